@@ -1,0 +1,176 @@
+/* env.h: the one door to clocks, randomness, threads, the network and the disk. base/uv implements
+ * it on libuv, and base/sim in one thread from a seed, so the simulator runs the shipped code.
+ *
+ * A struct env is one event loop of a process; env_loop() reaches its siblings.
+ *
+ * Threads: clocks, randomness, env_loop and env_post may be used from any thread. Timers, jobs and
+ * streams belong to a loop: use them only there, where their callbacks run too. No callback runs
+ * inside the call that arranged it. File calls block, so they are for jobs and for start-up. */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/slice.h"
+
+typedef void task_fn(void *arg);
+typedef struct error *job_fn(void *arg);
+
+/* Embedded in its owner, who must stop it before freeing it. Zero is a stopped timer. */
+struct timer {
+    task_fn *fire;
+    void *arg;
+    uint64_t due_ms, sequence;
+    size_t slot; /* Its place in the loop's heap plus one; 0 when stopped. */
+};
+
+/* Each lane has threads of its own, so no lane can starve another. */
+enum lane {
+    LANE_LOG,        /* One thread: jobs run in the order given. */
+    LANE_FOREGROUND, /* A client is waiting: applies and scans. */
+    LANE_BACKGROUND, /* Flushes, compactions and copies. */
+    LANE_COUNT,
+};
+
+struct env {
+    const struct env_ops *ops;
+    struct env **loops;
+    size_t loop_count, loop_index;
+};
+
+struct stream {
+    const struct stream_ops *ops;
+    struct env *env;
+};
+
+struct stream_handler {
+    /* Where the next bytes should go; *size must be above 0. Bytes need not follow. */
+    uint8_t *(*space)(void *arg, size_t *size);
+    void (*received)(void *arg, size_t size);
+    /* The last call, after every write's done, whichever side closed. The stream is then freed. */
+    done_fn *closed;
+};
+
+/* Runs on stream->env, which may be any loop, and must call stream_start. */
+typedef void accept_fn(void *arg, struct stream *stream);
+
+struct file {
+    const struct file_ops *ops;
+};
+
+enum file_mode {
+    FILE_READ,
+    FILE_WRITE,  /* An existing file, to read and write. */
+    FILE_CREATE, /* The same, but created or emptied first. */
+};
+
+struct names {
+    const char **items;
+    size_t count;
+};
+
+/* The tables that an implementation fills. The functions below document them. */
+struct env_ops {
+    uint64_t (*now_us)(struct env *env);
+    uint64_t (*wall_us)(struct env *env);
+    uint64_t (*random)(struct env *env);
+    void (*post)(struct env *env, task_fn *task, void *arg);
+    void (*timer_start)(struct env *env, struct timer *timer);
+    void (*timer_stop)(struct env *env, struct timer *timer);
+    void (*work)(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
+    struct error *(*listen)(struct env *env, struct address *address, accept_fn *accept, void *arg);
+    struct stream *(*connect)(struct env *env, const struct address *address);
+    const struct disk_ops *disk;
+};
+
+struct disk_ops {
+    struct error *(*open)(struct env *env, const char *path, enum file_mode mode,
+                          struct file **out);
+    struct error *(*rename)(struct env *env, const char *from, const char *to);
+    struct error *(*remove)(struct env *env, const char *path);
+    struct error *(*make_dir)(struct env *env, const char *path);
+    struct error *(*sync_dir)(struct env *env, const char *path);
+    struct error *(*list_dir)(struct env *env, const char *path, struct arena *arena,
+                              struct names *out);
+    struct error *(*lock_dir)(struct env *env, const char *path);
+    struct error *(*free_space)(struct env *env, const char *path, uint64_t *bytes);
+};
+
+struct stream_ops {
+    void (*start)(struct stream *stream, const struct stream_handler *handler, void *arg);
+    void (*pause)(struct stream *stream, bool paused);
+    void (*write)(struct stream *stream, const struct slice *parts, size_t count, done_fn *done,
+                  void *arg);
+    void (*close)(struct stream *stream);
+};
+
+struct file_ops {
+    struct error *(*read)(struct file *file, uint64_t offset, void *out, size_t size);
+    struct error *(*write)(struct file *file, uint64_t offset, struct slice bytes);
+    struct error *(*sync)(struct file *file);
+    struct error *(*size)(struct file *file, uint64_t *size);
+    struct error *(*truncate)(struct file *file, uint64_t size);
+    void (*close)(struct file *file);
+};
+
+/* Time and chance */
+
+uint64_t env_now_us(struct env *env); /* Monotonic, from an arbitrary start. */
+uint64_t env_now_ms(struct env *env);
+uint64_t env_wall_us(struct env *env); /* Since 1970. May jump either way. */
+uint64_t env_random(struct env *env);
+
+/* Loops, timers and jobs */
+
+struct env *env_loop(struct env *env, size_t index); /* The index wraps around loop_count. */
+/* Runs task on env's loop. Tasks posted from one thread to one loop run in order. */
+void env_post(struct env *env, task_fn *task, void *arg);
+/* Posts done(arg, err): how an operation that already knows its outcome ends. */
+void env_post_done(struct env *env, done_fn *done, void *arg, struct error *err);
+/* Fires once. Starting a pending timer moves it; stopping a stopped one does nothing. */
+void env_timer_start(struct env *env, struct timer *timer, uint64_t delay_ms, task_fn *fire,
+                     void *arg);
+void env_timer_stop(struct env *env, struct timer *timer);
+bool timer_pending(const struct timer *timer);
+/* Runs job(arg) on a worker, then done(arg, its result) on this loop. */
+void env_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
+
+/* Streams */
+
+/* Listens until the process ends, and deals connections out over all loops. A port of 0 is
+ * replaced by the one chosen. */
+MUST_USE struct error *env_listen(struct env *env, struct address *address, accept_fn *accept,
+                                  void *arg);
+/* Call stream_start next. Writes wait for the connection; a failure arrives as closed. */
+struct stream *env_connect(struct env *env, const struct address *address);
+void stream_start(struct stream *stream, const struct stream_handler *handler, void *arg);
+void stream_pause(struct stream *stream, bool paused); /* Stops or resumes receiving. */
+/* Copies the array, and borrows the bytes until done. After a close, done gets an error. */
+void stream_write(struct stream *stream, const struct slice *parts, size_t count, done_fn *done,
+                  void *arg);
+/* Abandons unsent bytes; only done and closed calls follow. May be repeated until closed runs. */
+void stream_close(struct stream *stream);
+
+/* Files. After a crash, only bytes that were synced are sure to be there, and only under names
+ * whose folder was synced. A missing path is ERR_NOT_FOUND. Threads may share a file to read. */
+
+MUST_USE struct error *env_open(struct env *env, const char *path, enum file_mode mode,
+                                struct file **out);
+/* Reads exactly size bytes; a file that ends early is ERR_CORRUPT. */
+MUST_USE struct error *file_read(struct file *file, uint64_t offset, void *out, size_t size);
+MUST_USE struct error *file_write(struct file *file, uint64_t offset, struct slice bytes);
+MUST_USE struct error *file_sync(struct file *file);
+MUST_USE struct error *file_size(struct file *file, uint64_t *size);
+MUST_USE struct error *file_truncate(struct file *file, uint64_t size);
+void file_close(struct file *file); /* Lets NULL through. */
+/* Replaces a file at to, atomically. */
+MUST_USE struct error *env_rename(struct env *env, const char *from, const char *to);
+MUST_USE struct error *env_remove(struct env *env, const char *path); /* A file or empty folder. */
+MUST_USE struct error *env_make_dir(struct env *env, const char *path); /* Or ERR_EXISTS. */
+MUST_USE struct error *env_sync_dir(struct env *env, const char *path);
+/* The names in a folder, sorted, without "." and "..". */
+MUST_USE struct error *env_list_dir(struct env *env, const char *path, struct arena *arena,
+                                    struct names *out);
+/* Holds a folder until the process ends; ERR_BUSY if it is held already. */
+MUST_USE struct error *env_lock_dir(struct env *env, const char *path);
+MUST_USE struct error *env_free_space(struct env *env, const char *path, uint64_t *bytes);

@@ -1,0 +1,26 @@
+/* files.h: whole files and folders, durably. All of these block. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/env.h"
+
+/* Creates a folder and its missing parents, and syncs their names. It may exist already. */
+MUST_USE struct error *files_make_dirs(struct env *env, const char *path);
+/* Removes a folder and the files in it. It may be gone already. */
+MUST_USE struct error *files_remove_dir(struct env *env, const char *path);
+
+/* A sealed file is small, read whole and replaced whole:
+ *
+ *     magic (8 bytes) | format version (u32) | payload | checksum of all before it (u64)
+ */
+struct file_format {
+    char magic[9];
+    uint32_t version;
+};
+
+/* After a crash, path holds the old payload or the new one. Uses "<path>.new" on the way. */
+MUST_USE struct error *files_write_sealed(struct env *env, const char *path,
+                                          const struct file_format *format, struct slice payload);
+/* Replaces payload's contents. Damage is ERR_CORRUPT, a newer version ERR_UNSUPPORTED. */
+MUST_USE struct error *files_read_sealed(struct env *env, const char *path,
+                                         const struct file_format *format, struct buffer *payload);

@@ -1,0 +1,1 @@
+puku_layer(model LINK puku_base)

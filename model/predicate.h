@@ -1,0 +1,50 @@
+/* predicate.h: conditions on single columns. A scan's predicates must all hold. Only IS_NULL
+ * matches NULL, and only IS_NOT_NULL matches NaN. A predicate borrows its bytes. */
+#pragma once
+
+#include "model/key.h"
+
+enum predicate_kind {
+    PREDICATE_RANGE,
+    PREDICATE_IN, /* Equality is a list of one; an empty list matches nothing. */
+    PREDICATE_IS_NULL,
+    PREDICATE_IS_NOT_NULL,
+};
+
+struct predicate {
+    size_t column; /* An index into the table's schema. */
+    enum predicate_kind kind;
+    struct cell lower, upper;   /* RANGE: lower <= x < upper. One may be unset; neither is NaN. */
+    const struct slice *values; /* IN: ascending and distinct, without NaN. */
+    size_t value_count;
+};
+
+enum comparison { COMPARE_LT, COMPARE_LE, COMPARE_EQ, COMPARE_GE, COMPARE_GT };
+
+/* These make predicates that keep the rules above, with copies of the values in arena. A value of
+ * the wrong size, or a range without bounds, is ERR_INVALID. */
+MUST_USE struct error *predicate_range(const struct schema *schema, size_t column,
+                                       struct cell lower, struct cell upper, struct arena *arena,
+                                       struct predicate *out);
+MUST_USE struct error *predicate_in(const struct schema *schema, size_t column,
+                                    const struct slice *values, size_t count, struct arena *arena,
+                                    struct predicate *out);
+MUST_USE struct error *predicate_compare(const struct schema *schema, size_t column,
+                                         enum comparison comparison, struct slice value,
+                                         struct arena *arena, struct predicate *out);
+struct predicate predicate_copy(const struct predicate *predicate, struct arena *arena);
+
+/* The definition of a match, one cell at a time. The scan kernels are tested against it. */
+bool predicate_matches(const struct predicate *predicate, enum physical physical, struct cell cell);
+/* Whether any value from min to max, both inclusive and not NaN, could match. */
+bool predicate_overlaps(const struct predicate *predicate, enum physical physical, struct slice min,
+                        struct slice max);
+
+/* A range that holds the encoded key of every matching row, and perhaps others. The first is for
+ * the primary key, the second for any list of key columns. */
+struct key_range predicates_key_range(const struct schema *schema,
+                                      const struct predicate *predicates, size_t count,
+                                      struct arena *arena);
+struct key_range predicates_column_range(const struct schema *schema, struct key_columns columns,
+                                         const struct predicate *predicates, size_t count,
+                                         struct arena *arena);

@@ -1,0 +1,73 @@
+/* schema.h: an ordered list of columns, the key's first. A schema never changes once made, and is
+ * shared by reference. It may describe a table, a write request or a projection. Threads: any. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "base/arena.h"
+#include "base/error.h"
+#include "base/map.h"
+#include "base/reader.h"
+#include "model/type.h"
+
+enum {
+    SCHEMA_MAX_COLUMNS = 1000,
+    SCHEMA_MAX_NAME = 256, /* Bytes in a table's or column's name, or in a comment. */
+    SCHEMA_MAX_CELL = 64 * 1024,
+    SCHEMA_MAX_KEY = 16 * 1024, /* Bytes in an encoded key. */
+};
+
+struct column {
+    uint32_t id; /* Stays with the column through alters. Means nothing outside a table. */
+    const char *name;
+    enum type type;
+    enum physical physical; /* Filled by schema_new, as is width. */
+    uint32_t width;
+    bool nullable;
+    int32_t precision, scale; /* Of a decimal. */
+    int32_t length;           /* Of a VARCHAR, in characters. */
+    /* Each is unset or a value: what rows older than the column show, and what new rows get. */
+    struct cell read_default, write_default;
+    const char *comment; /* May be NULL on the way in; never in a schema. */
+    /* Kudu's storage hints. They are kept and echoed, but encodings are chosen per block. */
+    int32_t encoding, compression, block_size;
+};
+
+struct schema {
+    const struct column *columns;
+    size_t column_count, key_count;
+    bool has_nullable;
+
+    atomic_size_t refs;
+    struct map by_name;
+    struct arena arena;
+};
+
+/* Copies the columns. Checks their count, names, type attributes and defaults (ERR_INVALID). */
+MUST_USE struct error *schema_new(const struct column *columns, size_t column_count,
+                                  size_t key_count, struct schema **out);
+struct schema *schema_ref(struct schema *schema);
+void schema_unref(struct schema *schema);           /* Lets NULL through. */
+void schema_unref_indirect(struct schema **schema); /* For CLEANUP. */
+
+/* The further rules for a table: a key of suitable columns, and distinct ids. */
+MUST_USE struct error *schema_check_table(const struct schema *schema);
+/* A name is 1 to SCHEMA_MAX_NAME bytes of UTF-8 without NUL. what is "table name" or the like. */
+MUST_USE struct error *name_check(const char *what, struct slice name);
+
+/* Both give a column's index, or -1. */
+int schema_find(const struct schema *schema, struct slice name);
+int schema_find_id(const struct schema *schema, uint32_t id);
+/* The index in table of a request's column: same name, type and nullability, or ERR_MISMATCH. */
+MUST_USE struct error *schema_match(const struct schema *table, const struct column *column,
+                                    size_t *index);
+
+struct type_text {
+    char text[40];
+};
+
+struct type_text column_type_format(const struct column *column); /* "DECIMAL(12,2)" */
+
+/* The stored form, used in manifests, log entries and Puku's own calls. */
+void schema_encode(const struct schema *schema, struct buffer *out);
+MUST_USE struct error *schema_decode(struct reader *in, struct schema **out);
