@@ -1,0 +1,479 @@
+/* puku.h: the client library of Puku, for C99 and C++11 and later. It also works with Apache Kudu.
+ *
+ * Errors    A call that can fail returns a puku_error *: NULL for success, else yours to free. Its
+ *           out parameters are then NULL or zero. Setters return none: a spec, row or scanner
+ *           keeps its first mistake, and the call that uses it returns that.
+ * Owners    What you get from _new, _open or an out parameter is yours until its _free or _close,
+ *           which accept NULL and may come in any order: objects keep alive what they need. A
+ *           const pointer is borrowed from the object that gave it, and lasts as long as that
+ *           object. The library copies whatever you pass in.
+ * Threads   Clients, tables and sessions may be shared by threads, as may anything const. Specs,
+ *           rows, scanners and streams are for one thread at a time. Each client has a thread of
+ *           its own, so it does not survive fork().
+ * Waiting   Calls that reach the cluster block, and retry through leader changes until a timeout.
+ * Indexes   count from 0. A getter given one that is out of range returns NULL, zero or no value.
+ * Growth    Later versions add functions and enum values, and change nothing that is here.
+ *
+ * The library prints nothing and handles no signals. It aborts if malloc fails. */
+#ifndef PUKU_H
+#define PUKU_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#if defined(__GNUC__)
+#define PUKU_API __attribute__((visibility("default")))
+#define PUKU_CHECKED PUKU_API __attribute__((warn_unused_result))
+#else
+#define PUKU_API
+#define PUKU_CHECKED
+#endif
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Arrow's C data and stream interfaces, as https://arrow.apache.org/docs/format/ specifies them. */
+
+#ifndef ARROW_C_DATA_INTERFACE
+#define ARROW_C_DATA_INTERFACE
+
+#define ARROW_FLAG_DICTIONARY_ORDERED 1
+#define ARROW_FLAG_NULLABLE 2
+#define ARROW_FLAG_MAP_KEYS_SORTED 4
+
+struct ArrowSchema {
+    const char *format;
+    const char *name;
+    const char *metadata;
+    int64_t flags;
+    int64_t n_children;
+    struct ArrowSchema **children;
+    struct ArrowSchema *dictionary;
+    void (*release)(struct ArrowSchema *);
+    void *private_data;
+};
+
+struct ArrowArray {
+    int64_t length;
+    int64_t null_count;
+    int64_t offset;
+    int64_t n_buffers;
+    int64_t n_children;
+    const void **buffers;
+    struct ArrowArray **children;
+    struct ArrowArray *dictionary;
+    void (*release)(struct ArrowArray *);
+    void *private_data;
+};
+
+#endif
+
+#ifndef ARROW_C_STREAM_INTERFACE
+#define ARROW_C_STREAM_INTERFACE
+
+struct ArrowArrayStream {
+    int (*get_schema)(struct ArrowArrayStream *, struct ArrowSchema *out);
+    int (*get_next)(struct ArrowArrayStream *, struct ArrowArray *out);
+    const char *(*get_last_error)(struct ArrowArrayStream *);
+    void (*release)(struct ArrowArrayStream *);
+    void *private_data;
+};
+
+#endif
+
+typedef struct puku_error puku_error;
+typedef struct puku_options puku_options;
+typedef struct puku_client puku_client;
+typedef struct puku_names puku_names;
+typedef struct puku_servers puku_servers;
+typedef struct puku_server puku_server;
+typedef struct puku_spec puku_spec;
+typedef struct puku_column puku_column;
+typedef struct puku_table puku_table;
+typedef struct puku_layout puku_layout;
+typedef struct puku_tablet puku_tablet;
+typedef struct puku_row puku_row;
+typedef struct puku_session puku_session;
+typedef struct puku_scanner puku_scanner;
+
+PUKU_API const char *puku_version(void); /* Of the library that is loaded: "0.1.0". */
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef enum puku_code {
+    PUKU_OK = 0,
+    PUKU_INVALID = 1,     /* The request is wrong, and would be wrong again. */
+    PUKU_NOT_FOUND = 2,   /* No such table, column or row, or no partition for the row. */
+    PUKU_EXISTS = 3,      /* A table of that name, or a row with that key. */
+    PUKU_UNSUPPORTED = 4, /* Not by these servers. */
+    PUKU_EXPIRED = 5,     /* The server no longer has that history or scanner. */
+    PUKU_TIMEOUT = 6,     /* Retries ran out of time. The message gives the last cause. */
+    PUKU_UNAVAILABLE = 7, /* A server that the call cannot do without is down. */
+    PUKU_FAILED = 8       /* Anything else, such as a server's disk or a malformed reply. */
+} puku_code;
+
+PUKU_API puku_code puku_error_code(const puku_error *error); /* PUKU_OK for NULL. */
+PUKU_API const char *puku_error_message(const puku_error *error);
+/* For an error from puku_session_next_error: the tag that the row was applied with, and whether
+ * the write may have taken effect all the same. Zero and false for any other error. */
+PUKU_API uint64_t puku_error_tag(const puku_error *error);
+PUKU_API bool puku_error_outcome_unknown(const puku_error *error);
+PUKU_API void puku_error_free(puku_error *error);
+
+/* ---- Types and values ------------------------------------------------------------------------ */
+
+/* Each with the kinds of value that it takes, and its type in Arrow. */
+typedef enum puku_type {
+    PUKU_BOOL = 1,      /* BOOL         boolean */
+    PUKU_INT8 = 2,      /* INT          int8 */
+    PUKU_INT16 = 3,     /* INT          int16 */
+    PUKU_INT32 = 4,     /* INT          int32 */
+    PUKU_INT64 = 5,     /* INT          int64 */
+    PUKU_FLOAT = 6,     /* DOUBLE, INT  float32; rounds to the nearest */
+    PUKU_DOUBLE = 7,    /* DOUBLE, INT  float64 */
+    PUKU_DECIMAL = 8,   /* DECIMAL, INT decimal128; never rounds */
+    PUKU_STRING = 9,    /* BYTES        utf8; up to 64 KiB of valid UTF-8 */
+    PUKU_VARCHAR = 10,  /* BYTES        utf8; never truncates */
+    PUKU_BINARY = 11,   /* BYTES        binary; up to 64 KiB */
+    PUKU_DATE = 12,     /* INT          date32: days since 1970, in the years 1 to 9999 */
+    PUKU_TIMESTAMP = 13 /* INT          timestamp[us, UTC]: microseconds since 1970 */
+} puku_type;
+
+typedef enum puku_kind {
+    PUKU_VALUE_NONE = 0, /* No value at all: no default, no bound, or a column left unset. */
+    PUKU_VALUE_NULL = 1,
+    PUKU_VALUE_BOOL = 2,
+    PUKU_VALUE_INT = 3,
+    PUKU_VALUE_DOUBLE = 4,
+    PUKU_VALUE_DECIMAL = 5,
+    PUKU_VALUE_BYTES = 6
+} puku_kind;
+
+/* A 128-bit integer in two's complement: high * 2^64 + low. */
+typedef struct puku_int128 {
+    uint64_t low;
+    int64_t high;
+} puku_int128;
+
+typedef struct puku_span {
+    const char *data; /* Has no final NUL. */
+    size_t size;
+} puku_span;
+
+/* One value, passed by copy. It borrows its bytes. Make one with the functions below. */
+typedef struct puku_value {
+    puku_kind kind;
+    int32_t scale; /* A decimal is as.decimal / 10^scale. */
+    union {
+        puku_int128 decimal;
+        bool boolean;
+        int64_t integer;
+        double real;
+        puku_span bytes;
+    } as;
+} puku_value;
+
+static inline puku_value puku_null(void) {
+    puku_value value = {PUKU_VALUE_NULL, 0, {{0, 0}}};
+    return value;
+}
+
+static inline puku_value puku_bool(bool boolean) {
+    puku_value value = {PUKU_VALUE_BOOL, 0, {{0, 0}}};
+    value.as.boolean = boolean;
+    return value;
+}
+
+static inline puku_value puku_int(int64_t integer) {
+    puku_value value = {PUKU_VALUE_INT, 0, {{0, 0}}};
+    value.as.integer = integer;
+    return value;
+}
+
+static inline puku_value puku_double(double real) {
+    puku_value value = {PUKU_VALUE_DOUBLE, 0, {{0, 0}}};
+    value.as.real = real;
+    return value;
+}
+
+static inline puku_value puku_decimal128(int64_t high, uint64_t low, int scale) {
+    puku_value value = {PUKU_VALUE_DECIMAL, scale, {{low, high}}};
+    return value;
+}
+
+/* 19.99 is puku_decimal(1999, 2), whatever the scale of the column. */
+static inline puku_value puku_decimal(int64_t unscaled, int scale) {
+    return puku_decimal128(unscaled < 0 ? -1 : 0, (uint64_t)unscaled, scale);
+}
+
+static inline puku_value puku_bytes(const void *data, size_t size) {
+    puku_value value = {PUKU_VALUE_BYTES, 0, {{0, 0}}};
+    value.as.bytes.data = (const char *)data;
+    value.as.bytes.size = size;
+    return value;
+}
+
+/* A C string, or the null value for NULL. */
+static inline puku_value puku_string(const char *text) {
+    return text ? puku_bytes(text, strlen(text)) : puku_null();
+}
+
+/* ---- Clients --------------------------------------------------------------------------------- */
+
+PUKU_API puku_options *puku_options_new(void);
+/* How long a call, a batch of writes or a step of a scan keeps trying. Default: 30 seconds. */
+PUKU_API void puku_options_set_timeout_ms(puku_options *options, uint32_t timeout_ms);
+PUKU_API void puku_options_free(puku_options *options);
+
+/* masters is "host:port,host:port,..."; the port defaults to 7051. options may be NULL. Returns
+ * once the leading master has answered. One client is enough for a whole program. */
+PUKU_CHECKED puku_error *puku_connect(const char *masters, const puku_options *options,
+                                      puku_client **out);
+PUKU_API void puku_client_close(puku_client *client);
+
+/* The names of all tables, sorted. */
+PUKU_CHECKED puku_error *puku_client_list_tables(puku_client *client, puku_names **out);
+PUKU_API size_t puku_names_count(const puku_names *names);
+PUKU_API const char *puku_names_get(const puku_names *names, size_t index);
+PUKU_API void puku_names_free(puku_names *names);
+
+typedef enum puku_role { PUKU_MASTER = 1, PUKU_TABLET_SERVER = 2 } puku_role;
+
+/* The masters, then the tablet servers, each in order of address. */
+PUKU_CHECKED puku_error *puku_client_list_servers(puku_client *client, puku_servers **out);
+PUKU_API size_t puku_servers_count(const puku_servers *servers);
+PUKU_API const puku_server *puku_servers_get(const puku_servers *servers, size_t index);
+PUKU_API void puku_servers_free(puku_servers *servers);
+
+PUKU_API const char *puku_server_id(const puku_server *server); /* "" for a master that is down. */
+PUKU_API const char *puku_server_address(const puku_server *server);
+PUKU_API puku_role puku_server_role(const puku_server *server);
+PUKU_API bool puku_server_is_live(const puku_server *server);
+/* The replicas that it holds, and how many of them lead. A master holds one, of the catalog. */
+PUKU_API size_t puku_server_replicas(const puku_server *server);
+PUKU_API size_t puku_server_leaders(const puku_server *server);
+
+/* ---- Creating and dropping tables ------------------------------------------------------------ */
+
+PUKU_API puku_spec *puku_spec_new(const char *table_name);
+PUKU_API void puku_spec_free(puku_spec *spec);
+
+/* Add the primary key's columns first, in order. They are never null; the others may be, unless
+ * you say otherwise. The column belongs to the spec. */
+PUKU_API puku_column *puku_spec_add_key(puku_spec *spec, const char *name, puku_type type);
+PUKU_API puku_column *puku_spec_add_column(puku_spec *spec, const char *name, puku_type type);
+PUKU_API void puku_column_set_nullable(puku_column *column, bool nullable);
+/* A DECIMAL needs 1 <= precision <= 38, and a VARCHAR a length of 1 to 65,535 characters. */
+PUKU_API void puku_column_set_decimal(puku_column *column, int precision, int scale);
+PUKU_API void puku_column_set_length(puku_column *column, int length);
+PUKU_API void puku_column_set_default(puku_column *column, puku_value value);
+PUKU_API void puku_column_set_comment(puku_column *column, const char *comment);
+
+/* A table has one tablet for each combination of hash buckets and range. Both use key columns. */
+PUKU_API void puku_spec_add_hash(puku_spec *spec, const char *const *columns, size_t count,
+                                 uint32_t buckets, uint32_t seed);
+PUKU_API void puku_spec_set_range_columns(puku_spec *spec, const char *const *columns,
+                                          size_t count);
+
+enum { PUKU_LOWER_EXCLUSIVE = 1, PUKU_UPPER_INCLUSIVE = 2 };
+
+/* Adds the range lower <= x < upper, unless flags, a sum of the above, say otherwise. A bound holds
+ * values for the first so many range columns; one with no values is no bound. A table that is
+ * given no range has one without bounds. A split divides the range that it falls in. */
+PUKU_API void puku_spec_add_range(puku_spec *spec, const puku_value *lower, size_t lower_count,
+                                  const puku_value *upper, size_t upper_count, unsigned flags);
+PUKU_API void puku_spec_add_split(puku_spec *spec, const puku_value *values, size_t count);
+
+PUKU_API void puku_spec_set_replicas(puku_spec *spec, int replicas); /* Default: the cluster's. */
+PUKU_API void puku_spec_set_comment(puku_spec *spec, const char *comment);
+PUKU_API void puku_spec_set_setting(puku_spec *spec, const char *key, const char *value);
+
+/* Returns once every tablet of the new table is ready. */
+PUKU_CHECKED puku_error *puku_client_create_table(puku_client *client, const puku_spec *spec);
+PUKU_CHECKED puku_error *puku_client_drop_table(puku_client *client, const char *name);
+
+/* ---- Open tables ----------------------------------------------------------------------------- */
+
+/* The getters show the table as it was when it was opened. */
+PUKU_CHECKED puku_error *puku_table_open(puku_client *client, const char *name, puku_table **out);
+PUKU_API void puku_table_close(puku_table *table);
+
+PUKU_API const char *puku_table_name(const puku_table *table);
+PUKU_API const char *puku_table_id(const puku_table *table);
+PUKU_API const char *puku_table_comment(const puku_table *table); /* "" if it has none. */
+PUKU_API int puku_table_replicas(const puku_table *table);
+PUKU_API size_t puku_table_setting_count(const puku_table *table); /* They are sorted by key. */
+PUKU_API const char *puku_table_setting_key(const puku_table *table, size_t index);
+PUKU_API const char *puku_table_setting_value(const puku_table *table, size_t index);
+
+#define PUKU_NO_COLUMN ((size_t)-1)
+
+PUKU_API size_t puku_table_column_count(const puku_table *table);
+PUKU_API size_t puku_table_key_count(const puku_table *table); /* The key's columns come first. */
+PUKU_API const puku_column *puku_table_column(const puku_table *table, size_t index);
+/* A column's index, or PUKU_NO_COLUMN. Case matters. */
+PUKU_API size_t puku_table_find_column(const puku_table *table, const char *name);
+
+PUKU_API const char *puku_column_name(const puku_column *column);
+PUKU_API puku_type puku_column_type(const puku_column *column);
+PUKU_API bool puku_column_is_nullable(const puku_column *column);
+PUKU_API int puku_column_precision(const puku_column *column);
+PUKU_API int puku_column_scale(const puku_column *column);
+PUKU_API int puku_column_length(const puku_column *column);
+PUKU_API puku_value puku_column_default(const puku_column *column);  /* May be PUKU_VALUE_NONE. */
+PUKU_API const char *puku_column_comment(const puku_column *column); /* "" if it has none. */
+
+/* The partitioning. Columns are given by their index in the table, else PUKU_NO_COLUMN. */
+PUKU_API size_t puku_table_hash_count(const puku_table *table);
+PUKU_API uint32_t puku_table_hash_buckets(const puku_table *table, size_t hash);
+PUKU_API uint32_t puku_table_hash_seed(const puku_table *table, size_t hash);
+PUKU_API size_t puku_table_hash_column_count(const puku_table *table, size_t hash);
+PUKU_API size_t puku_table_hash_column(const puku_table *table, size_t hash, size_t index);
+PUKU_API size_t puku_table_range_column_count(const puku_table *table);
+PUKU_API size_t puku_table_range_column(const puku_table *table, size_t index);
+
+/* Asks the master for the table's ranges and tablets as they are now. */
+PUKU_CHECKED puku_error *puku_table_layout(puku_table *table, puku_layout **out);
+PUKU_API void puku_layout_free(puku_layout *layout);
+
+/* Ranges are in ascending order, each lower <= x < upper. A bound has a value for every range
+ * column, counted as by puku_table_range_column; they are PUKU_VALUE_NONE if there is no bound. */
+PUKU_API size_t puku_layout_range_count(const puku_layout *layout);
+PUKU_API puku_value puku_layout_range_lower(const puku_layout *layout, size_t range, size_t index);
+PUKU_API puku_value puku_layout_range_upper(const puku_layout *layout, size_t range, size_t index);
+PUKU_API size_t puku_layout_tablet_count(const puku_layout *layout);
+PUKU_API const puku_tablet *puku_layout_tablet(const puku_layout *layout, size_t index);
+
+PUKU_API const char *puku_tablet_id(const puku_tablet *tablet);
+PUKU_API size_t puku_tablet_range(const puku_tablet *tablet); /* An index into the ranges. */
+PUKU_API uint32_t puku_tablet_bucket(const puku_tablet *tablet, size_t hash);
+/* Servers are given by address. The leader is NULL while the master knows of none. */
+PUKU_API const char *puku_tablet_leader(const puku_tablet *tablet);
+PUKU_API size_t puku_tablet_replica_count(const puku_tablet *tablet);
+PUKU_API const char *puku_tablet_replica(const puku_tablet *tablet, size_t index);
+
+typedef enum puku_statistic { PUKU_LIVE_ROWS = 1, PUKU_DISK_BYTES = 2 } puku_statistic;
+
+/* Counts one replica of each tablet, and lags by a heartbeat. *out is -1 if it is not yet known. */
+PUKU_CHECKED puku_error *puku_table_statistic(puku_table *table, puku_statistic statistic,
+                                              int64_t *out);
+
+/* Servers do both by themselves. These make every replica do it now, and wait until all have. */
+PUKU_CHECKED puku_error *puku_table_flush(puku_table *table);
+PUKU_CHECKED puku_error *puku_table_compact(puku_table *table);
+
+/* ---- Writing --------------------------------------------------------------------------------- */
+
+/* A row starts with every column unset, and is meant to be used again and again. */
+PUKU_API puku_row *puku_row_new(puku_table *table);
+PUKU_API void puku_row_free(puku_row *row);
+PUKU_API void puku_row_clear(puku_row *row); /* Unsets all columns, and forgets a mistake. */
+
+/* Each returns false if the column cannot hold the value exactly as puku_type describes. You need
+ * not look: the row keeps its first mistake, and puku_session_apply returns it. */
+PUKU_API bool puku_row_set(puku_row *row, size_t column, puku_value value);
+PUKU_API bool puku_row_set_null(puku_row *row, size_t column);
+PUKU_API bool puku_row_set_bool(puku_row *row, size_t column, bool value);
+PUKU_API bool puku_row_set_int(puku_row *row, size_t column, int64_t value);
+PUKU_API bool puku_row_set_double(puku_row *row, size_t column, double value);
+PUKU_API bool puku_row_set_decimal(puku_row *row, size_t column, int64_t unscaled, int scale);
+PUKU_API bool puku_row_set_string(puku_row *row, size_t column, const char *text);
+PUKU_API bool puku_row_set_bytes(puku_row *row, size_t column, const void *data, size_t size);
+/* That mistake, or NULL. It lasts until the row is cleared or applied. */
+PUKU_API const puku_error *puku_row_error(const puku_row *row);
+
+/* Every operation needs the whole key. A column left unset gets its default in a new row, and keeps
+ * its value in one that exists. The IGNORE forms pass over a duplicate or missing key. */
+typedef enum puku_op {
+    PUKU_INSERT = 1,
+    PUKU_UPSERT = 2,
+    PUKU_UPDATE = 3,
+    PUKU_DELETE = 4, /* Looks only at the key. */
+    PUKU_INSERT_IGNORE = 5,
+    PUKU_UPSERT_IGNORE = 6,
+    PUKU_UPDATE_IGNORE = 7,
+    PUKU_DELETE_IGNORE = 8
+} puku_op;
+
+/* A session writes to one table, in batches, in the background. Its writes to one key take effect
+ * in the order in which they were applied, each at most once, whatever fails on the way. */
+PUKU_CHECKED puku_error *puku_session_open(puku_table *table, puku_session **out);
+/* How many bytes of rows may await an answer before apply blocks. Default: 32 MiB. */
+PUKU_API void puku_session_set_buffer_bytes(puku_session *session, size_t bytes);
+/* How long a row may wait for others to share its batch. Default: 5 ms. */
+PUKU_API void puku_session_set_linger_ms(puku_session *session, uint32_t linger_ms);
+/* How many errors may await puku_session_next_error; more are only counted. Default: 1,000. */
+PUKU_API void puku_session_set_max_errors(puku_session *session, size_t count);
+
+/* Queues a write, and clears the row either way. An error means that this row was refused and has
+ * no effect: it has a mistake (PUKU_INVALID), or no range holds its key (PUKU_NOT_FOUND). What the
+ * server makes of a queued row is known later; tag, such as a line number, tells you which it was.
+ */
+PUKU_CHECKED puku_error *puku_session_apply(puku_session *session, puku_op op, puku_row *row,
+                                            uint64_t tag);
+/* Waits until every row queued before the call has its outcome. NULL means that all rows since the
+ * last flush are durable. Otherwise the error says how many failed, with the first one's code and
+ * cause, and the session goes on working. */
+PUKU_CHECKED puku_error *puku_session_flush(puku_session *session);
+/* Takes the oldest error of a queued row, or gives NULL. Never waits. */
+PUKU_CHECKED puku_error *puku_session_next_error(puku_session *session);
+/* Queued rows that have their outcome. One that an IGNORE passed over counts as written. */
+PUKU_API uint64_t puku_session_rows_written(const puku_session *session);
+PUKU_API uint64_t puku_session_rows_failed(const puku_session *session);
+/* Flushes, and frees the session whatever the flush returns. */
+PUKU_CHECKED puku_error *puku_session_close(puku_session *session);
+
+/* ---- Scanning -------------------------------------------------------------------------------- */
+
+/* A scanner describes a scan, at first of all rows and columns, and may run any number of times. */
+PUKU_API puku_scanner *puku_scanner_new(puku_table *table);
+PUKU_API void puku_scanner_free(puku_scanner *scanner);
+PUKU_API void puku_scanner_select(puku_scanner *scanner, const char *const *columns, size_t count);
+PUKU_API void puku_scanner_set_limit(puku_scanner *scanner, uint64_t rows);
+
+typedef enum puku_comparison {
+    PUKU_LT = 1,
+    PUKU_LE = 2,
+    PUKU_EQ = 3,
+    PUKU_GE = 4,
+    PUKU_GT = 5
+} puku_comparison;
+
+/* All conditions must hold. As in SQL, no comparison matches a null; nor does any match a NaN. A
+ * number need not fit the column: "INT8 < 1000" matches every value. */
+PUKU_API void puku_scanner_where(puku_scanner *scanner, const char *column,
+                                 puku_comparison comparison, puku_value value);
+PUKU_API void puku_scanner_where_in(puku_scanner *scanner, const char *column,
+                                    const puku_value *values, size_t count);
+PUKU_API void puku_scanner_where_null(puku_scanner *scanner, const char *column);
+PUKU_API void puku_scanner_where_not_null(puku_scanner *scanner, const char *column);
+
+/* Latest, the default, reads each tablet as it is when the scan gets to it. A snapshot reads all
+ * tablets at one instant. Both see every write that was acknowledged before the scan began. */
+PUKU_API void puku_scanner_read_latest(puku_scanner *scanner);
+PUKU_API void puku_scanner_read_snapshot(puku_scanner *scanner);
+/* A snapshot of the writes before a time, in microseconds since 1970, within the table's history.
+ */
+PUKU_API void puku_scanner_read_as_of(puku_scanner *scanner, int64_t time_us);
+
+/* Starts the scan, and gives its rows as record batches in no particular order. The stream ends
+ * only when every row has come, exactly once; otherwise get_next fails and get_last_error says why.
+ * Release the stream and each batch, in any order. On an error, out->release is NULL. */
+PUKU_CHECKED puku_error *puku_scanner_stream(const puku_scanner *scanner,
+                                             struct ArrowArrayStream *out);
+/* Counts the rows that the scan would give, without fetching them. */
+PUKU_CHECKED puku_error *puku_scanner_count(const puku_scanner *scanner, uint64_t *out);
+
+/* One cell of a batch from such a stream, for programs without an Arrow library. Bytes are
+ * borrowed from the batch. */
+PUKU_API puku_value puku_batch_value(const struct ArrowSchema *schema,
+                                     const struct ArrowArray *batch, size_t column, size_t row);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
