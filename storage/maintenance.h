@@ -1,0 +1,36 @@
+/* maintenance.h: flushes and compactions. The tablet says what would help; the server, which sees
+ * all tablets, its memory and its log, decides when. A task that fails or is abandoned loses
+ * nothing, and the next one starts afresh.
+ *
+ * Threads: any, but a tablet has one task at a time. Only maintenance_step blocks. */
+#pragma once
+
+#include "storage/tablet.h"
+
+struct maintenance_needs {
+    size_t flush_bytes;     /* The memory that a flush would free. */
+    uint64_t flush_entries; /* The log entries that it would release. */
+    bool flush_expires;     /* A flush would let a compaction drop history that has run out. */
+    /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
+     * the sooner: from 1 up, about how many times over its threshold the tablet is. */
+    double compaction_score;
+    /* An entry with this timestamp or a later one, even an empty entry, would set flush_expires.
+     * TIMESTAMP_NEVER if time alone would free nothing, or if flush_expires is set already. */
+    uint64_t expiry_timestamp;
+};
+
+struct maintenance_needs maintenance_needs(struct tablet *tablet);
+
+enum maintenance_kind {
+    MAINTENANCE_FLUSH,       /* Makes all that was applied before its first step durable. */
+    MAINTENANCE_COMPACT,     /* One round of what the policy asks for, which may be nothing. */
+    MAINTENANCE_COMPACT_ALL, /* A flush, then a merge that leaves no overlap and no dead row. */
+};
+
+struct maintenance;
+
+/* The task holds a reference to the tablet. */
+struct maintenance *maintenance_begin(struct tablet *tablet, enum maintenance_kind kind);
+/* Blocks, for some milliseconds of work or a few syncs. After an error or *done, only free it. */
+MUST_USE struct error *maintenance_step(struct maintenance *task, bool *done);
+void maintenance_free(struct maintenance *task); /* At any time between steps. Lets NULL through. */

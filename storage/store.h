@@ -1,0 +1,21 @@
+/* store.h: what the tablets of one server share: the environment, the caches and the memory budget.
+ * Threads: any. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/env.h"
+
+struct store_options {
+    /* Borrowed. Unflushed rows, deaths, retry records, scanners and maintenance tasks charge it,
+     * and never wait for it. The block cache is bounded by its own size instead. */
+    struct budget *memory;
+    size_t block_cache_bytes;
+    size_t open_files;   /* How many may stay open between uses. 0: 256. */
+    size_t rowset_bytes; /* The size at which a flush or compaction starts a new file. 0: 64 MiB. */
+};
+
+struct store;
+
+/* Borrows env, of which it uses only the file calls. */
+struct store *store_new(struct env *env, const struct store_options *options);
+void store_free(struct store *store); /* After its last tablet, scanner and task. */
