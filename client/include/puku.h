@@ -272,6 +272,12 @@ PUKU_API void puku_column_set_length(puku_column *column, int length);
 PUKU_API void puku_column_set_default(puku_column *column, puku_value value);
 PUKU_API void puku_column_set_comment(puku_column *column, const char *comment);
 
+/* Storage hints, numbered as in Kudu's protocol, where 0 is automatic. Kudu obeys them. Puku keeps
+ * them with the column, but chooses for itself block by block. */
+typedef enum puku_hint { PUKU_ENCODING = 1, PUKU_COMPRESSION = 2, PUKU_BLOCK_SIZE = 3 } puku_hint;
+
+PUKU_API void puku_column_set_hint(puku_column *column, puku_hint hint, int value);
+
 /* A table has one tablet for each combination of hash buckets and range. Both use key columns. */
 PUKU_API void puku_spec_add_hash(puku_spec *spec, const char *const *columns, size_t count,
                                  uint32_t buckets, uint32_t seed);
@@ -325,6 +331,7 @@ PUKU_API int puku_column_scale(const puku_column *column);
 PUKU_API int puku_column_length(const puku_column *column);
 PUKU_API puku_value puku_column_default(const puku_column *column);  /* May be PUKU_VALUE_NONE. */
 PUKU_API const char *puku_column_comment(const puku_column *column); /* "" if it has none. */
+PUKU_API int puku_column_hint(const puku_column *column, puku_hint hint);
 
 /* The partitioning. Columns are given by their index in the table, else PUKU_NO_COLUMN. */
 PUKU_API size_t puku_table_hash_count(const puku_table *table);

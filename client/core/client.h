@@ -1,0 +1,22 @@
+/* client.h: the asynchronous client of one cluster: its connections, and its search for the leading
+ * master. catalog.h, table.h, session.h, table_scan.h and admin.h build on it. libpuku runs it on a
+ * loop of its own, and the simulator on the one that it shares with the servers.
+ *
+ * Operations retry through leader changes and overload, and end with ERR_TIMEOUT and the last cause
+ * once timeout_ms has passed. Unless they say otherwise, they borrow their arguments until done,
+ * and set *out only on success.
+ *
+ * Threads: every call and callback of client/core runs on the client's loop, unless marked. */
+#pragma once
+
+#include "base/env.h"
+
+struct client;
+
+/* Copies the addresses, and dials on demand. */
+struct client *client_new(struct env *env, const struct address *masters, size_t master_count,
+                          uint64_t timeout_ms);
+/* Waits until a leading master answers. Every other operation does so too, where it must. */
+void client_connect(struct client *client, done_fn *done, void *arg);
+/* Every operation must have ended, and every session, scan and table be closed. Frees client. */
+void client_close(struct client *client, done_fn *done, void *arg);
