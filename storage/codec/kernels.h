@@ -1,0 +1,50 @@
+/* kernels.h: the innermost loops of scans and flushes. kernels.c is built once per instruction set,
+ * and every build gives the same results. Callers outside the codec want array.h or a cursor.
+ * Threads: any. */
+#pragma once
+
+#include "storage/codec/filter.h"
+#include "storage/codec/packed.h"
+#include "storage/codec/selection.h"
+
+/* What decides how a sequence of integers is encoded. */
+struct integer_stats {
+    int64_t min, max;
+    int64_t min_delta, max_delta; /* Between neighbours, wrapping; 0 for a single value. */
+    size_t runs;
+};
+
+/* Counts are at most BLOCK_ROWS. A filtering kernel clears the bits of rows that fail. */
+struct kernels {
+    const char *name;
+
+    /* On plain values, by physical type. PHYS_BYTES has none. */
+    void (*between[PHYS_COUNT])(const void *values, size_t count, const struct filter *filter,
+                                struct selection *selection);
+    void (*pick[PHYS_COUNT])(const void *values, const struct picks *picks, void *out);
+    /* To and from the 64-bit integers that encodings work on, for PHYS_I8 to PHYS_I64. */
+    void (*widen[PHYS_I64 + 1])(const void *values, size_t count, int64_t *out);
+    void (*narrow[PHYS_I64 + 1])(const int64_t *values, size_t count, void *out);
+
+    /* A flag is a byte that is 0 or 1. Keeps the rows whose flag is wanted. */
+    void (*keep_flagged)(const uint8_t *flags, size_t count, bool wanted,
+                         struct selection *selection);
+    size_t (*count)(const struct selection *selection);
+
+    void (*measure)(const int64_t *values, size_t count, struct integer_stats *out);
+    /* out needs room for count rounded up to a multiple of 8. */
+    void (*unpack)(const struct packed *packed, size_t count, int64_t *out);
+    /* Compares the codes themselves: low <= code <= high, where high fits the width. */
+    void (*codes_between)(const struct packed *packed, size_t count, uint64_t low, uint64_t high,
+                          struct selection *selection);
+    /* Adds to each of bits the bits of the PHYS_F32 or PHYS_F64 nearest to digits / scale. */
+    void (*add_decimals)(enum physical physical, const int64_t *digits, size_t count, double scale,
+                         int64_t *bits);
+};
+
+/* Chosen before main: the fastest that the CPU runs, or the one that PUKU_KERNELS names
+ * ("portable", "avx2"). Only tests assign to it. */
+extern const struct kernels *kernels;
+
+/* The tables that this CPU runs, slowest first; NULL past the last. */
+const struct kernels *kernels_available(size_t index);

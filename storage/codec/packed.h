@@ -1,0 +1,49 @@
+/* packed.h: frame of reference with bit-packing, which every other encoding is built from.
+ *
+ *     width (u8) | base (zigzag varint) | step (varint) | codes, width bits each, lowest bit first
+ *
+ * Value i is base + step * code i, modulo 2^64. A width of 0 is a constant and one of 64 is plain.
+ * The step divides out what prices in cents and times in whole seconds have in common.
+ *
+ * Codes lie end to end rather than interleaved by SIMD lane: an update reads single cells of every
+ * column, and here a cell is one load. Widths from 57 to 63 would need two, so they round up. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/reader.h"
+
+/* Decoders load whole words and vectors. This many bytes after any encoding must be readable. */
+enum { CODEC_PADDING = 64 };
+
+struct packed {
+    const uint8_t *codes;
+    uint64_t base, step;
+    unsigned width;
+};
+
+/* Picks base, step and width for values from min to max. */
+struct packed packed_plan(const int64_t *values, size_t count, int64_t min, int64_t max);
+/* Appends values, which must fit the plan. */
+void packed_write(const struct packed *plan, const int64_t *values, size_t count,
+                  struct buffer *out);
+/* Borrows the reader's bytes. Any fault sets overrun. */
+struct packed packed_read(struct reader *in, size_t count);
+
+/* The width that codes up to highest need. */
+static inline unsigned packed_width(uint64_t highest) {
+    unsigned width = highest ? 64 - (unsigned)__builtin_clzll(highest) : 0;
+    return width > 56 ? 64 : width;
+}
+
+static inline uint64_t packed_highest_code(const struct packed *packed) {
+    return packed->width == 64 ? UINT64_MAX : ((uint64_t)1 << packed->width) - 1;
+}
+
+static inline uint64_t packed_code(const struct packed *packed, size_t i) {
+    size_t bit = i * packed->width;
+    return (load_u64(packed->codes + bit / 8) >> (bit % 8)) & packed_highest_code(packed);
+}
+
+static inline int64_t packed_get(const struct packed *packed, size_t i) {
+    return (int64_t)(packed->base + packed->step * packed_code(packed, i));
+}

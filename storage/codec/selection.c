@@ -1,0 +1,37 @@
+#include "storage/codec/selection.h"
+
+#include "storage/codec/kernels.h"
+
+/* The bits of one word that stand for rows below end. */
+static uint64_t bits_below(size_t end, size_t word) {
+    if (end <= word * 64) return 0;
+    return end - word * 64 >= 64 ? UINT64_MAX : ((uint64_t)1 << (end % 64)) - 1;
+}
+
+void selection_set_range(struct selection *selection, size_t begin, size_t end) {
+    for (size_t i = 0; i < SELECTION_WORDS; i++)
+        selection->words[i] = bits_below(end, i) & ~bits_below(begin, i);
+}
+
+size_t selection_count(const struct selection *selection) {
+    return kernels->count(selection);
+}
+
+void selection_to_picks(const struct selection *selection, struct picks *out) {
+    uint16_t *next = out->rows;
+    for (size_t i = 0; i < SELECTION_WORDS; i++) {
+        uint64_t word = selection->words[i];
+        if (word == UINT64_MAX) {
+            for (uint16_t bit = 0; bit < 64; bit++) next[bit] = (uint16_t)(i * 64 + bit);
+            next += 64;
+            continue;
+        }
+        for (; word; word &= word - 1) *next++ = (uint16_t)(i * 64 + __builtin_ctzll(word));
+    }
+    out->count = (size_t)(next - out->rows);
+}
+
+void picks_set_range(struct picks *picks, size_t begin, size_t end) {
+    picks->count = end - begin;
+    for (size_t i = 0; i < end - begin; i++) picks->rows[i] = (uint16_t)(begin + i);
+}

@@ -1,0 +1,24 @@
+/* cache.h: what a server keeps of its DiskRowSets: recently used pages, and a few open files. A
+ * rowset that nobody reads ends up with neither. Threads: any. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/env.h"
+
+struct disk_cache;
+
+struct disk_cache_options {
+    struct budget *budget; /* Charged for every page held. May be NULL. */
+    /* Only pages and files that are being read can take the cache past these. */
+    size_t capacity_bytes, max_open_files;
+};
+
+struct disk_cache_stats {
+    uint64_t hits, misses, evictions, bytes_read;
+    size_t bytes_held, open_files;
+};
+
+/* Borrows env and the budget. */
+struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_options *options);
+void disk_cache_free(struct disk_cache *cache); /* After its rowsets are closed. */
+struct disk_cache_stats disk_cache_stats(struct disk_cache *cache);

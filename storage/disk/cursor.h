@@ -1,0 +1,45 @@
+/* cursor.h: reads one column of a DiskRowSet, in any order. A cursor pins the page it last used
+ * (some tens of KiB) and the column's index, so reading nearby again takes no lock.
+ *
+ * Reads append to a vector of the column's physical type, which must be nullable if the column is.
+ * After an error it may hold some of the rows. Rows and blocks must exist.
+ *
+ * Threads: one at a time per cursor, from jobs. */
+#pragma once
+
+#include "storage/codec/filter.h"
+#include "storage/codec/selection.h"
+#include "storage/disk/rowset.h"
+
+/* The fields are private. Zero is a closed cursor. */
+struct disk_cursor {
+    struct disk_rowset *rowset;
+    const struct stored_column *column;
+    struct page *index, *page;
+    const struct block *blocks; /* Those of page. */
+    uint32_t first_block, block_count;
+    struct buffer scratch;
+};
+
+/* Reads and allocates nothing. If the file has no such column: false, and a closed cursor. */
+MUST_USE bool disk_cursor_open(struct disk_cursor *cursor, struct disk_rowset *rowset, uint32_t id);
+/* Lets go of all that it holds, but stays usable: for a scan that waits for its client. */
+void disk_cursor_unpin(struct disk_cursor *cursor);
+void disk_cursor_close(struct disk_cursor *cursor); /* Also fine on a closed one. */
+
+/* Points out at the bounds of all blocks, in order. They last until the unpin or close. */
+MUST_USE struct error *disk_cursor_bounds(struct disk_cursor *cursor, const struct bounds **out);
+/* Removes from selection the block's rows that do not match. The block is not read if its bounds
+ * decide; with several filters, try filter_judge on all of them before calling this for any. */
+MUST_USE struct error *disk_cursor_filter(struct disk_cursor *cursor, uint32_t block,
+                                          const struct filter *filter, struct selection *selection);
+
+MUST_USE struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
+                                        const struct picks *picks, struct vector *out);
+MUST_USE struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
+                                              uint32_t count, struct vector *out);
+/* Rows must ascend, and may repeat. Sparse rows cost a point access each, not a block. */
+MUST_USE struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows,
+                                          size_t count, struct vector *out);
+/* The cell's bytes last until the next call on this cursor. */
+MUST_USE struct error *disk_cursor_cell(struct disk_cursor *cursor, uint32_t row, struct cell *out);

@@ -1,0 +1,23 @@
+/* writer.h: writes a DiskRowSet from rows in key order. It holds a block and a page per column, and
+ * a few bytes per block written. Threads: one at a time, from jobs. */
+#pragma once
+
+#include "storage/disk/rowset.h"
+
+struct disk_writer;
+
+/* Creates or empties the file. The first key_count columns are the key, in order. Copies path and
+ * columns. */
+MUST_USE struct error *disk_writer_open(struct env *env, const char *path,
+                                        const struct disk_column *columns, size_t column_count,
+                                        size_t key_count, struct disk_writer **out);
+/* Takes a vector per column, all of one length, which may be any. Keys must never descend, and a
+ * file holds fewer than DISK_NO_ROW rows. After an error, only close. */
+MUST_USE struct error *disk_writer_append(struct disk_writer *writer, const struct vector *columns);
+uint32_t disk_writer_rows(const struct disk_writer *writer);
+/* Bytes encoded so far, for deciding when to start another file. */
+uint64_t disk_writer_size(const struct disk_writer *writer);
+/* Completes and syncs the file, which needs at least one row. The caller syncs the folder. */
+MUST_USE struct error *disk_writer_finish(struct disk_writer *writer);
+/* Frees the writer, and removes the file unless it was finished. Lets NULL through. */
+void disk_writer_close(struct disk_writer *writer);
