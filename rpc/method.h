@@ -1,0 +1,52 @@
+/* method.h: every call that Puku makes or serves, with the types of its request and reply. */
+#pragma once
+
+#include "rpc/pb.h"
+#include "rpc/proto/master.pb-c.h"
+#include "rpc/proto/puku.pb-c.h"
+#include "rpc/proto/tserver.pb-c.h"
+
+struct rpc_method {
+    const char *service, *name;
+    const ProtobufCMessageDescriptor *request;
+    const ProtobufCMessageDescriptor *reply; /* NULL: one-way, never answered. */
+    bool internal; /* The cluster's health depends on it, so it is never told "too busy". */
+};
+
+/* Names a write across its retries. */
+struct rpc_request_id {
+    struct slice client;
+    int64_t sequence, first_incomplete, attempt;
+};
+
+/* Kudu's feature flags, which are numbered per service. Flag n is bit n of a set. */
+enum {
+    MASTER_FEATURE_RANGE_BOUNDS = 1 << 1,
+    MASTER_FEATURE_CONNECT = 1 << 3,
+    MASTER_FEATURE_IGNORE_OPS = 1 << 7,
+    MASTER_FEATURE_UPSERT_IGNORE = 1 << 9,
+
+    TSERVER_FEATURE_PREDICATES = 1 << 1,
+    TSERVER_FEATURE_PADDED_TIMESTAMPS = 1 << 2,
+    TSERVER_FEATURE_COLUMNAR = 1 << 5,
+};
+
+/* What a flag that Puku lacks stands for, in the plural; NULL if that is not known. */
+const char *rpc_feature_name(const char *service, uint32_t flag);
+
+#define KUDU_MASTER_SERVICE "kudu.master.MasterService"
+#define KUDU_TSERVER_SERVICE "kudu.tserver.TabletServerService"
+#define PUKU_SERVER_SERVICE "puku.ServerService"
+#define PUKU_MASTER_SERVICE "puku.MasterService"
+#define PUKU_TABLET_SERVICE "puku.TabletService"
+
+/* method.c has the table of message types. */
+extern const struct rpc_method RPC_MASTER_PING, RPC_CONNECT_TO_MASTER, RPC_GET_MASTER_REGISTRATION,
+    RPC_LIST_MASTERS, RPC_LIST_TABLET_SERVERS, RPC_CREATE_TABLE, RPC_IS_CREATE_TABLE_DONE,
+    RPC_DELETE_TABLE, RPC_LIST_TABLES, RPC_GET_TABLE_SCHEMA, RPC_GET_TABLE_STATISTICS,
+    RPC_GET_TABLE_LOCATIONS, RPC_GET_TABLET_LOCATIONS;
+extern const struct rpc_method RPC_TSERVER_PING, RPC_WRITE, RPC_SCAN, RPC_KEEP_ALIVE,
+    RPC_SPLIT_KEY_RANGE;
+extern const struct rpc_method RPC_IDENTIFY, RPC_CLOCK, RPC_RAFT;
+extern const struct rpc_method RPC_HEARTBEAT, RPC_CLUSTER_STATUS;
+extern const struct rpc_method RPC_CREATE_REPLICA, RPC_DELETE_REPLICA, RPC_FLUSH, RPC_COMPACT;

@@ -1,0 +1,64 @@
+/* server.h: answers calls on one port. A server lives as long as its process.
+ *
+ * Frames and unsent replies count against a budget. When it is full, ordinary calls are told "too
+ * busy" and internal ones still pass. A malformed frame gets an error and at worst costs its own
+ * connection. A method or feature flag that no service lists is refused as not supported.
+ *
+ * Threads: set a server up from one thread. A handler runs on its connection's loop, which may be
+ * any, and a connection's calls start in the order sent. A call may then move to any thread. */
+#pragma once
+
+#include "base/blob.h"
+#include "base/budget.h"
+#include "base/env.h"
+#include "rpc/method.h"
+
+/* All of this is good until the call is answered. Take a reference to keep the frame for longer. */
+struct rpc_call {
+    const struct rpc_method *method;
+    const void *request; /* Of the method's type. Its bytes fields point into frame. */
+    struct blob *frame;
+    const struct blob_slice *sidecars;
+    size_t sidecar_count;
+    const struct rpc_request_id *id; /* NULL if the caller gave none. */
+    const char *user;
+    uint64_t deadline_ms; /* By env_now_ms; UINT64_MAX if there is none. */
+    struct env *env;      /* The connection's loop. */
+    struct arena arena;   /* Free for the handler to use, and to build the reply in. */
+};
+
+/* Must see to it that the call is answered, once. A one-way call ends when its handler returns. */
+typedef void rpc_handler_fn(void *arg, struct rpc_call *call);
+
+struct rpc_handler {
+    const struct rpc_method *method;
+    rpc_handler_fn *handle;
+};
+
+struct rpc_server;
+
+/* Borrows budget. */
+struct rpc_server *rpc_server_new(struct env *env, struct budget *budget);
+/* Copies the table. features is the set of flags that calls to these methods may require. */
+void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handlers, size_t count,
+                    uint64_t features, void *arg);
+/* Takes the port; 0 is replaced by the one chosen. Calls are told "unavailable" at first. */
+MUST_USE struct error *rpc_server_listen(struct rpc_server *server, struct address *address);
+/* Lets calls through. Nothing may be added afterwards. */
+void rpc_server_serve(struct rpc_server *server);
+/* For a server that never listened, or whose env has stopped. */
+void rpc_server_free(struct rpc_server *server);
+
+/* Makes bytes the reply's next sidecar, without a copy, and returns its index. Leaves it empty. */
+int32_t rpc_call_attach(struct rpc_call *call, struct buffer *bytes);
+/* The same for part of a blob, to which it takes a reference of its own. */
+int32_t rpc_call_attach_blob(struct rpc_call *call, struct blob_slice bytes);
+
+/* These two end the call, and are safe after its connection has gone. */
+
+/* Encodes reply, of the method's type, before it returns. NULL is an empty message. */
+void rpc_call_reply(struct rpc_call *call, const void *reply);
+/* Answers with an error of the RPC layer, and consumes err. Puku's callers get the same code and
+ * text. Kudu's retry after ERR_BUSY and ERR_UNAVAILABLE, and take ERR_EXPIRED for a stale request;
+ * other failures of Kudu's calls belong in the reply's error field (rpc/status.h). */
+void rpc_call_fail(struct rpc_call *call, struct error *err);
