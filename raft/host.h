@@ -1,0 +1,159 @@
+/* host.h: a server's Raft groups, on all its loops, over one log. An entry reaches a machine only
+ * once a majority has synced it, and every replica's machine gets the same entries in the same
+ * order. README.md argues the design.
+ *
+ * Owner: a host lasts as long as its process. A group is its opener's, until closed or removed.
+ * Threads: raft_host_ calls may come from any loop. A group belongs to the loop that opened it:
+ * all its calls and callbacks run there. No callback runs inside a call, and any call may be made
+ * inside a callback. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/env.h"
+#include "raft/clock.h"
+#include "raft/types.h"
+
+struct raft_host;
+struct raft_group;
+
+/* The host */
+
+#define RAFT_MAX_MESSAGE (RAFT_MAX_PAYLOAD + 4 * MIB)
+
+/* May lose, repeat and reorder messages, though losing or reordering them costs time. */
+struct raft_transport {
+    /* Called on loop. The message is the parts joined. They are borrowed for the call, so take a
+     * reference to each blob that is kept. Bound what waits for a peer by dropping messages. */
+    void (*send)(void *arg, struct env *loop, const struct raft_member *to,
+                 const struct blob_slice *parts, size_t count);
+    void *arg;
+};
+
+/* A zero field takes its default. */
+struct raft_timing {
+    uint32_t heartbeat_ms; /* 250: between two heartbeats to a server. */
+    uint32_t silence_ms;   /* 2,000: a server unheard for this long is taken for dead. */
+    uint32_t election_ms;  /* 200: before a failed election or a lost message is first retried. */
+    uint32_t stall_ms;     /* 5,000: a log write this late makes the server give up leading. */
+    uint32_t copy_hold_ms; /* 600,000: how long old log is kept for a replica that catches up. */
+};
+
+struct raft_host_options {
+    struct id server;
+    struct address address; /* Where peers reach this server; every message tells them. */
+    const char *log_dir;    /* Created if missing. */
+    struct budget *budget;  /* Charged for entries in memory. Borrowed. */
+    struct raft_transport transport;
+    struct raft_timing timing;
+    size_t segment_bytes; /* Of the log; 0 for its default. */
+    size_t log_bytes;     /* Above this size the log asks for checkpoints; 0 for its default. */
+};
+
+/* Recovers the log and the clock. Blocks, so it is for start-up. Sends nothing until a group is
+ * opened or a message received. */
+MUST_USE struct error *raft_host_open(struct env *env, const struct raft_host_options *options,
+                                      struct raft_host **out);
+struct hybrid_clock *raft_host_clock(struct raft_host *host);
+/* Borrows message for the call. One that is malformed, or meant for another server, is ERR_INVALID
+ * and has no effect. */
+MUST_USE struct error *raft_host_receive(struct raft_host *host, struct blob_slice message);
+/* The connection to a server closed, or could not be made. */
+void raft_host_peer_lost(struct raft_host *host, struct id server);
+/* Drops from the log, for good, every group that has not been opened since the start. Call it once
+ * the opening of all the server's groups has been tried; a group that was refused is kept. */
+void raft_host_drop_unopened(struct raft_host *host);
+
+/* Groups */
+
+/* What a group replicates. Each callback gets the group's arg; all but apply may be NULL. */
+struct raft_machine {
+    /* The next committed entries, at least one. They are borrowed, by any thread, until
+     * raft_group_applied, and no other run comes before that. */
+    void (*apply)(void *arg, const struct raft_entry *entries, size_t count);
+    /* This server will not learn, as leader, what became of a proposal: it may yet commit, and is
+     * then applied without its tag. Each tag but NULL comes back once, here or in apply. */
+    void (*abandoned)(void *arg, void *tag);
+    /* The role, term, leader, members or readiness changed: see raft_group_status. */
+    void (*changed)(void *arg);
+    /* The group pins old log: make a checkpoint of all that is applied, even if no entry since the
+     * last one changed the state. Repeated while that is so. */
+    void (*checkpoint_wanted)(void *arg);
+    /* This replica is behind the start of the leader's log. Fetch the leader's durable checkpoint;
+     * if its index is above the applied index, close the group, swap the copy in, and open the
+     * group from it. Repeated every few seconds while that is so. */
+    void (*copy_needed)(void *arg, const struct raft_member *leader);
+    /* The log could not be written or read back. The group has fallen silent: close it. The
+     * callee owns err. */
+    void (*failed)(void *arg, struct error *err);
+};
+
+struct raft_group_options {
+    struct id id;
+    /* The machine's durable state; entries above it are applied again. A new group has index 0,
+     * term 0 and its first members, the same on each of them. A replica that joins an existing
+     * group has index 0 and no members, or starts from a copy. */
+    const struct raft_checkpoint *checkpoint;
+    const struct raft_machine *machine; /* Borrowed until closed. */
+    void *arg;
+};
+
+/* Call it on loop; it does not block. If the log does not hold the checkpoint's (index, term), it
+ * is reset to the checkpoint, keeping the term and the vote. A group whose log is damaged, or
+ * starts after the checkpoint, is ERR_CORRUPT and never votes. One that is open is ERR_EXISTS. */
+MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
+                                       const struct raft_group_options *options,
+                                       struct raft_group **out);
+/* Fails the reads, abandons the proposals, waits for raft_group_applied if a run is out, and frees
+ * the group. Of the machine's callbacks only abandoned still runs, and none after done. From done
+ * on, the group may be opened again. */
+void raft_group_close(struct raft_group *group, done_fn *done, void *arg);
+/* Closes the group and durably forgets its log and its vote. This server must not hold the group
+ * again while any member still counts it as a voter. */
+void raft_group_remove(struct raft_group *group, done_fn *done, void *arg);
+
+/* A hint to stand for election now. It unseats no live leader. */
+void raft_group_campaign(struct raft_group *group);
+
+/* The run given to apply is applied. May be called inside apply. */
+void raft_group_applied(struct raft_group *group);
+/* A checkpoint at index is durable, so the log up to there may go. */
+void raft_group_checkpointed(struct raft_group *group, uint64_t index);
+
+/* Appends an entry, taking a reference of its own to the payload. Fails with ERR_NOT_LEADER,
+ * ERR_BUSY (memory, or a transfer under way) or ERR_INVALID (above RAFT_MAX_PAYLOAD), and then the
+ * tag does not come back. A leader accepts proposals before it is ready. */
+MUST_USE struct error *raft_group_propose(struct raft_group *group, struct blob_slice payload,
+                                          void *tag);
+
+#define RAFT_READ_NOW 0
+
+/* *timestamp is T, or RAFT_READ_NOW to have T chosen and stored there; it is borrowed until done.
+ * On success every entry below T is applied, and no leader will ever commit another, so a snapshot
+ * at T is the same for ever. A T chosen here is above every write acknowledged before this call.
+ * Fails with ERR_NOT_LEADER, ERR_TIMEOUT (at deadline_ms, by env_now_ms), ERR_BUSY, or ERR_INVALID
+ * (T is far in the future). A leader that is not ready yet waits. */
+void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
+                     done_fn *done, void *arg);
+
+/* Starts to hand leadership to a voter; changed tells if it worked. Proposals are ERR_BUSY
+ * meanwhile, for silence_ms at most. Fails with ERR_NOT_LEADER, ERR_INVALID or ERR_UNAVAILABLE. */
+MUST_USE struct error *raft_group_transfer(struct raft_group *group, struct id server);
+/* Proposes new members, whose voters differ from the present ones by one server at most. Fails
+ * like a proposal; also ERR_BUSY until the leader's first entry and the last change commit. */
+MUST_USE struct error *raft_group_change_members(struct raft_group *group,
+                                                 const struct raft_members *members, void *tag);
+
+struct raft_status {
+    enum raft_role role;
+    bool ready; /* A leader that has applied all earlier terms. */
+    uint64_t term;
+    struct id leader; /* Zero if unknown. */
+    /* The latest in the log, committed or not. Good until the next call on the group, or the end
+     * of this loop turn. */
+    const struct raft_members *members;
+    uint64_t members_index; /* Of their entry, or of the checkpoint that the group opened from. */
+    uint64_t first_index, last_index, durable_index, commit_index, applied_index;
+    uint64_t matched[RAFT_MAX_MEMBERS]; /* On a leader: how far each member's log is synced. */
+};
+
+struct raft_status raft_group_status(const struct raft_group *group);
