@@ -1,0 +1,151 @@
+/* wal.h: a server's one write-ahead log, shared by all its Raft groups on all its loops.
+ *
+ * 1. A write whose done reports success survives any crash, with every write started before it.
+ * 2. Of the writes still pending at a crash, a prefix survives; an append may survive in part.
+ * 3. After one failed write or sync, every pending and later write fails. Only a restart, which
+ *    looks at what the disk really holds, makes the log usable again.
+ * 4. Damage is reported, never hidden, and only for the groups that it may have touched.
+ *
+ * The log lives until the process ends. Threads: any loop; env names the caller's. A loop's done
+ * callbacks run there, in the order of its calls. One group is written by one loop at a time. */
+#pragma once
+
+#include "base/blob.h"
+#include "base/env.h"
+#include "base/id.h"
+
+#define WAL_MAX_PAYLOAD (64 * MIB)
+
+struct wal;
+
+struct wal_options {
+    size_t segment_size;  /* When to start the next file. 0: 32 MiB. */
+    uint64_t target_size; /* Above this, wal_pins names groups. 0: 1 GiB. */
+};
+
+/* Whose write it is. The first write under an id, or under another incarnation than the log knows
+ * for that id, starts from nothing: term 0, no vote, base 0 with no members, no entries. */
+struct wal_replica {
+    struct id group;
+    uint64_t incarnation;
+};
+
+struct wal_entry {
+    uint64_t term, index, timestamp;
+    uint8_t kind;              /* The caller's to define. */
+    struct blob_slice payload; /* Stored as it is. Appends use only the bytes. */
+};
+
+/* The last entry that the log no longer holds, and the group's members as of that entry. */
+struct wal_base {
+    uint64_t index, term;
+    struct slice members; /* In the caller's encoding. */
+};
+
+/* Start-up */
+
+/* Blocks. Creates dir if it is missing, and recovers what it holds. Damage to records is no error:
+ * see wal_state. options may be NULL. */
+MUST_USE struct error *wal_open(struct env *env, const char *dir, const struct wal_options *options,
+                                struct wal **out);
+
+enum wal_damage {
+    WAL_INTACT,
+    WAL_LOST_ENTRIES, /* Term, vote and base are right, but acknowledged entries are gone. */
+    WAL_LOST_STATE,   /* Term, vote and base may be out of date as well. */
+};
+
+struct wal_summary {
+    uint64_t term, timestamp;
+    uint32_t size; /* Of the payload. */
+    uint8_t kind;
+};
+
+struct wal_state {
+    struct wal_replica replica;
+    /* A damaged group has no entries, and stays damaged across restarts until it is reset or
+     * removed. It may record votes meanwhile, but must not append, truncate or release. */
+    enum wal_damage damage;
+    uint64_t term;
+    struct id voted_for; /* Zero: nobody. */
+    struct wal_base base;
+    struct wal_summary *entries; /* entries[i] is the entry at base.index + 1 + i. */
+    size_t entry_count;
+};
+
+/* These copy into arena what the log holds. They see every write whose done has run, and may see
+ * pending ones. */
+size_t wal_list(struct wal *wal, struct arena *arena, struct id **groups);
+MUST_USE bool wal_state(struct wal *wal, struct id group, struct arena *arena,
+                        struct wal_state *out); /* False if the log knows no such group. */
+uint64_t wal_clock_ceiling(struct wal *wal);    /* The highest one recorded, or 0. */
+/* Whether this start met damage that could hide a whole group, or a higher clock ceiling. */
+bool wal_lost_unknown(struct wal *wal);
+
+/* Writes. Each copies its arguments, but borrows entries' payload bytes until done; so the callers'
+ * memory budgets bound the queue. done may be NULL, except for an append. */
+
+/* At least one entry, with consecutive indexes. The first lies above the base and at most one past
+ * the last entry; it replaces any entry at its index and discards all after it. */
+void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
+                const struct wal_entry *entries, size_t count, done_fn *done, void *arg);
+void wal_vote(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t term,
+              struct id voted_for, done_fn *done, void *arg);
+/* Discards the entries after last_index, which is not below the base. */
+void wal_truncate(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t last_index,
+                  done_fn *done, void *arg);
+/* Moves the base forward to an entry that the group holds, and keeps those after it. Old segments
+ * are deleted once no group needs them. */
+void wal_release(struct wal *wal, struct env *env, struct wal_replica replica,
+                 const struct wal_base *base, done_fn *done, void *arg);
+/* Discards every entry and sets any base: how a group is created, or takes on a checkpoint. Keeps
+ * the term and vote, and clears damage; so after WAL_LOST_STATE, record a safe vote first. */
+void wal_reset(struct wal *wal, struct env *env, struct wal_replica replica,
+               const struct wal_base *base, done_fn *done, void *arg);
+/* Forgets the group, with its term and vote. */
+void wal_remove(struct wal *wal, struct env *env, struct wal_replica replica, done_fn *done,
+                void *arg);
+void wal_raise_clock_ceiling(struct wal *wal, struct env *env, uint64_t timestamp, done_fn *done,
+                             void *arg);
+
+/* Reads. Ask only for entries that were recovered or whose append is done, and that no write
+ * started since has discarded. Writes started after the call do not disturb it. */
+
+struct wal_range {
+    struct id group;
+    uint64_t first, last; /* Both included. */
+    size_t max_bytes;     /* Stops before the payloads pass this, but gives at least one entry. */
+};
+
+struct wal_entries {
+    struct wal_entry *items; /* Each holds a reference to its payload's blob. */
+    size_t count;
+};
+
+/* Fills *out before done reports success. A first entry that the log does not hold is
+ * ERR_NOT_FOUND; bytes that have rotted since they were written are ERR_CORRUPT. */
+void wal_read(struct wal *wal, struct env *env, const struct wal_range *range,
+              struct wal_entries *out, done_fn *done, void *arg);
+/* The same, but blocks: for start-up and jobs. */
+MUST_USE struct error *wal_read_now(struct wal *wal, const struct wal_range *range,
+                                    struct wal_entries *out);
+void wal_entries_release(struct wal_entries *entries); /* Leaves it empty. */
+
+/* Upkeep. Cheap enough to ask every second. */
+
+struct wal_pin {
+    struct id group;
+    uint64_t index; /* Releasing up to here unpins. */
+};
+
+/* The groups whose entries keep the log above its target size; none while it is below. */
+size_t wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins);
+
+struct wal_status {
+    bool failed;
+    uint64_t waiting_ms; /* How long the oldest pending write has waited. */
+    uint64_t size;       /* Of the segments in use. */
+    uint64_t segments, segments_trimmed, syncs, bytes_written;
+};
+
+struct wal_status wal_status(struct wal *wal);
