@@ -1,0 +1,86 @@
+# The front door. CMake builds, and scripts/install fetches whatever a target lacks.
+#
+#   make                the release build: build/bin/puku
+#   make demo           streams a year of real flights through a local cluster
+#   make test           every suite but the long ones; docs/testing.md lists them
+#   make bench          Puku and Apache Kudu side by side; BENCH=--help shows the options
+#   make lint           formatters and linters; make format applies the formatters
+#
+# SANITIZE=address,undefined or SANITIZE=thread builds and tests in a folder of its own.
+
+comma := ,
+BUILD := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
+VENV := build/venv/bin
+MAVEN := mvn -B -ntp -f tests/pom.xml
+CTEST := ctest --test-dir $(BUILD) -j$(shell nproc) --output-on-failure --no-tests=error
+C_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.[ch]' '*.inc'))
+
+export PUKU_BUILD := $(abspath $(BUILD))
+export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
+
+.NOTPARALLEL:
+.PHONY: puku everything configure demo bench lint format clean
+.PHONY: test test-c test-cluster test-java test-threads test-long test-kudu
+
+puku: configure
+	cmake --build $(BUILD) --target puku
+
+everything: configure
+	cmake --build $(BUILD)
+
+configure:
+	@scripts/install c
+	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DPUKU_SANITIZE=$(SANITIZE)
+
+demo: configure
+	@scripts/install flights
+	cmake --build $(BUILD) --target puku stream_flights
+	@$(VENV)/python -m demo
+
+bench: puku
+	@scripts/install python java kudu
+	$(MAVEN) -q -pl bench compile
+	@$(VENV)/python -m bench $(BENCH)
+
+test: test-c test-cluster test-java
+
+test-c: everything
+	$(CTEST) --label-exclude long
+
+test-cluster: everything
+	@scripts/install python flights kudu
+	$(VENV)/pytest $(PYTEST)
+
+test-java: puku
+	@scripts/install python java
+	$(MAVEN) -pl compat test
+
+test-threads:
+	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads"
+
+test-long: everything
+	$(CTEST) --label-regex long
+
+test-kudu:
+	@scripts/install python java kudu
+	$(VENV)/pytest --store kudu -m portable
+	$(MAVEN) -pl compat test -Dstore=kudu
+
+lint: everything
+	@scripts/install lint python java
+	@clang-format --dry-run --Werror $(C_FILES)
+	@$(VENV)/python scripts/check_includes.py $(C_FILES)
+	$(VENV)/ruff format --check
+	$(VENV)/ruff check
+	$(VENV)/mypy .
+	$(MAVEN) -q -Plint spotless:check test-compile
+	@$(VENV)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
+
+format:
+	@scripts/install lint python java
+	@clang-format -i $(C_FILES)
+	$(VENV)/ruff format
+	$(MAVEN) -q spotless:apply
+
+clean:
+	rm -rf build

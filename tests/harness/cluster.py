@@ -1,0 +1,161 @@
+"""Masters and tablet servers as real processes, and who leads what."""
+
+import contextlib
+import subprocess
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from harness.programs import run_puku
+from harness.protobuf import Message
+from harness.rpc import MASTER_SERVICE, Connection, RpcError, ServiceError, Status
+from harness.server import Server, ServerFailure
+from harness.stores import Puku, Store
+from harness.waiting import wait_for
+
+LEADER_ROLE = 1
+
+
+@dataclass(frozen=True)
+class Tablet:
+    id: bytes
+    replicas: Sequence[Server]
+    leader: Server | None  # As the master last heard; None also if that server is down or paused.
+
+
+class Cluster:
+    """Runs inside a `with` block. Leaving it stops every server, and raises ServerFailure if one
+    of them exited unasked or drew a sanitizer report."""
+
+    def __init__(
+        self,
+        root: Path,
+        store: Store | None = None,
+        *,
+        masters: int = 1,
+        tservers: int = 3,
+        data_dirs: int = 1,
+        tserver_flags: Sequence[str] = (),
+    ) -> None:
+        self.store = store or Puku()
+        self.masters = [Server("master", root / f"master{i}") for i in range(masters)]
+        self.tservers = [
+            Server("tserver", root / f"tserver{i}", data_dirs) for i in range(tservers)
+        ]
+        self.servers = self.masters + self.tservers
+        self.master_addresses = ",".join(server.address for server in self.masters)
+        for server in self.servers:
+            flags = tserver_flags if server.role == "tserver" else ()
+            server.command = [*self.store.command(server, self.master_addresses), *flags]
+            server.env = self.store.env
+
+    def __enter__(self) -> Self:
+        try:
+            self.start(self.servers)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self, servers: Sequence[Server]) -> None:
+        """Starts those servers, and waits until the leading master knows every tablet server."""
+        for server in servers:
+            server.start()
+        wait_for("the tablet servers to register", self._all_registered)
+
+    def close(self) -> None:
+        failures = []
+        for server in reversed(self.servers):
+            try:
+                server.close(self.store.stop_signal)
+            except ServerFailure as failure:
+                failures.append(str(failure))
+        if failures:
+            raise ServerFailure("\n\n".join(failures))
+
+    def check(self) -> None:
+        for server in self.servers:
+            server.check()
+
+    def server_at(self, address: str) -> Server:
+        return next(server for server in self.servers if server.address == address)
+
+    def cpu_seconds(self) -> float:
+        return sum(server.cpu_seconds() for server in self.servers)
+
+    def puku(
+        self, *arguments: str | Path, stdin: str = "", status: int | None = 0
+    ) -> subprocess.CompletedProcess[str]:
+        """Runs a client command against this cluster. Raises unless it exits with status."""
+        return run_puku(*arguments, "--masters", self.master_addresses, stdin=stdin, status=status)
+
+    def flushing(self, table: str) -> contextlib.AbstractContextManager[None]:
+        live = [server for server in self.tservers if server.reachable]
+        return self.store.flushing(table, self.master_addresses, live)
+
+    def leader_master(self) -> Server:
+        return wait_for("a leading master", self._find_leader_master)
+
+    def ask_master(self, method: str, request: Message) -> Message:
+        """Calls the leading master, waiting out elections and tables that are not ready."""
+
+        def attempt() -> Message | None:
+            try:
+                with Connection(self.leader_master().address) as connection:
+                    return connection.checked_call(MASTER_SERVICE, method, request).body
+            except (ConnectionError, RpcError):
+                return None
+            except ServiceError as error:
+                if error.status in (Status.SERVICE_UNAVAILABLE, Status.ILLEGAL_STATE):
+                    return None
+                raise
+
+        return wait_for(f"an answer to {method}", attempt)
+
+    def tablets(self, table: str) -> list[Tablet]:
+        """In partition order, once each has a reachable leader."""
+
+        def attempt() -> list[Tablet] | None:
+            tablets = self._locations(table)
+            return tablets if all(tablet.leader for tablet in tablets) else None
+
+        return wait_for(f"every tablet of {table} to have a leader", attempt)
+
+    def leader(self, table: str) -> Server:
+        """The tablet server that leads the most tablets of the table."""
+        leaders = Counter(tablet.leader for tablet in self.tablets(table) if tablet.leader)
+        return leaders.most_common(1)[0][0]
+
+    def _find_leader_master(self) -> Server | None:
+        self.check()
+        for server in self.masters:
+            if server.reachable:
+                with contextlib.suppress(OSError, RpcError), Connection(server.address) as peer:
+                    if peer.call(MASTER_SERVICE, "ConnectToMaster", b"").number(2) == LEADER_ROLE:
+                        return server
+        return None
+
+    def _all_registered(self) -> bool:
+        entries = self.ask_master("ListTabletServers", Message()).messages(2)
+        known = {_address(entry.message(2).message(1)) for entry in entries}
+        return all(server.address in known for server in self.tservers if server.reachable)
+
+    def _locations(self, table: str) -> list[Tablet]:
+        request = Message({1: Message({2: table}), 5: 1000, 7: True})
+        reply = self.ask_master("GetTableLocations", request)
+        servers = [self.server_at(_address(info.message(2))) for info in reply.messages(4)]
+        tablets = []
+        for location in reply.messages(2):
+            roles = {servers[peer.number(1)]: peer.number(2) for peer in location.messages(7)}
+            leaders = [s for s, role in roles.items() if role == LEADER_ROLE and s.reachable]
+            tablets.append(Tablet(location.blob(1), list(roles), leaders[0] if leaders else None))
+        return tablets
+
+
+def _address(host_port: Message) -> str:
+    return f"{host_port.text(1)}:{host_port.number(2)}"
