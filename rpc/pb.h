@@ -11,7 +11,7 @@
 /* Decodes in place: bytes fields point into bytes, and all else comes from arena, so there is
  * nothing to free. Unknown fields are skipped, and enums may hold any number. A malformed message,
  * a missing required field, a string with a NUL, or a message that would swell to many times its
- * size is ERR_INVALID. */
+ * size is ERR_INVALID. A oneof is not supported. */
 MUST_USE struct error *pb_decode(const ProtobufCMessageDescriptor *type, struct slice bytes,
                                  struct arena *arena, void **message);
 void pb_encode(const void *message, struct buffer *out); /* Appends. */

@@ -1,0 +1,440 @@
+/* A connection belongs to one loop. Other threads touch only its outbox, under the mutex.
+ *
+ * 1. Every frame that will reach the outbox was first counted in `owed`, on the loop.
+ * 2. A connection is freed once its stream has closed and nothing is owed, so an answer always has
+ *    an outbox to go to.
+ * 3. A flush is posted exactly when the outbox stops being empty. All answers that gather before
+ *    it runs leave in one write. */
+#include "rpc/server.h"
+
+#include "base/log.h"
+#include "base/mutex.h"
+#include "rpc/negotiation.h"
+
+enum {
+    NEGOTIATION_MS = 10000,
+    IDLE_MS = 65000, /* A connection is closed after one to two of these without progress. */
+    HANG_UP_MS = 1000,
+    MAX_NEGOTIATION_BODY = 64 * KIB,
+    MAX_OWED = 16384,
+    MAX_UNSENT = 64 * MIB,
+};
+
+struct route {
+    struct rpc_handler handler;
+    uint64_t features;
+    void *arg;
+};
+
+struct rpc_server {
+    struct env *env;
+    struct budget *budget;
+    VEC(struct route) routes;
+    atomic_bool serving;
+};
+
+struct connection {
+    struct rpc_server *server;
+    struct env *env;
+    struct stream *stream; /* NULL once closed. */
+    struct frame_reader reader;
+    struct negotiation negotiation;
+    struct call *arriving;
+    struct timer timer;
+    bool progressed, paused, hanging_up;
+    size_t owed, unsent;
+
+    struct mutex mutex;
+    struct list outbox;
+};
+
+struct call {
+    struct rpc_call public;
+    struct connection *connection;
+    const Kudu__RequestHeader *header;
+    const struct route *route;
+    struct rpc_request_id id;
+    size_t charged;
+    /* Set if the call will not run. Its body is then dropped as it arrives. */
+    struct error *refusal;
+    Kudu__RpcError refusal_details;
+    struct frame *reply;
+    VEC(uint32_t) sidecar_offsets; /* From the first sidecar, until the message's size is known. */
+};
+
+/* Answers */
+
+static void free_if_finished(struct connection *connection) {
+    if (!connection->stream && !connection->owed) free(connection);
+}
+
+static void pause_if_backed_up(struct connection *connection) {
+    bool backed_up = connection->unsent > MAX_UNSENT || connection->owed > 2 * (size_t)MAX_OWED;
+    if (backed_up != connection->paused) stream_pause(connection->stream, backed_up);
+    connection->paused = backed_up;
+}
+
+static void on_sent(void *arg, size_t size) {
+    struct connection *connection = arg;
+    budget_refund(connection->server->budget, size);
+    connection->unsent -= size;
+    connection->progressed = true;
+    pause_if_backed_up(connection);
+    if (connection->hanging_up && !connection->unsent && !connection->owed)
+        stream_close(connection->stream);
+}
+
+static void flush(void *arg) {
+    struct connection *connection = arg;
+    mutex_lock(&connection->mutex);
+    struct list frames = connection->outbox;
+    connection->outbox = (struct list){0};
+    mutex_unlock(&connection->mutex);
+
+    connection->owed -= frames.count;
+    if (!connection->stream) {
+        frames_free(&frames);
+        free_if_finished(connection);
+        return;
+    }
+    size_t size = 0;
+    LIST_EACH (frame, &frames, struct frame, link) size += frame_size(frame);
+    budget_charge(connection->server->budget, size);
+    connection->unsent += size;
+    frames_write(connection->stream, &frames, on_sent, connection);
+    pause_if_backed_up(connection);
+}
+
+/* The one function here that any thread may use. */
+static void deliver(struct connection *connection, struct frame *frame) {
+    mutex_lock(&connection->mutex);
+    bool first = connection->outbox.count == 0;
+    list_push(&connection->outbox, &frame->link);
+    mutex_unlock(&connection->mutex);
+    if (first) env_post(connection->env, flush, connection);
+}
+
+static Kudu__RpcError__Code code_of(const struct error *err) {
+    switch (err->code) {
+    case ERR_BUSY: return KUDU__RPC_ERROR__CODE__TOO_BUSY;
+    case ERR_UNAVAILABLE: return KUDU__RPC_ERROR__CODE__UNAVAILABLE;
+    case ERR_EXPIRED: return KUDU__RPC_ERROR__CODE__REQUEST_STALE;
+    case ERR_INVALID:
+    case ERR_UNSUPPORTED: return KUDU__RPC_ERROR__CODE__INVALID_REQUEST;
+    default: return KUDU__RPC_ERROR__CODE__APPLICATION;
+    }
+}
+
+/* Consumes err. details may hold a code already. */
+static struct frame *error_frame(int32_t call_id, Kudu__RpcError details, struct error *err) {
+    Kudu__ReplyHeader header = KUDU__REPLY_HEADER__INIT;
+    header.call_id = call_id;
+    PB_SET(&header, is_error, true);
+    details.message = err->text;
+    if (!details.has_code) PB_SET(&details, code, code_of(err));
+    PB_SET(&details, puku_code, err->code);
+    struct frame *frame = frame_new();
+    frame_seal(frame, &header, &details);
+    error_free(err);
+    return frame;
+}
+
+static void call_free(struct call *call) {
+    budget_refund(call->connection->server->budget, call->charged);
+    blob_unref(call->public.frame);
+    arena_release(&call->public.arena);
+    error_free(call->refusal);
+    if (call->reply) frame_free(call->reply);
+    VEC_RELEASE(&call->sidecar_offsets);
+    free(call);
+}
+
+static void call_finish(struct call *call, struct frame *answer) {
+    struct connection *connection = call->connection;
+    call_free(call);
+    deliver(connection, answer);
+}
+
+static int32_t start_sidecar(struct call *call) {
+    if (!call->reply) call->reply = frame_new();
+    VEC_PUSH(&call->sidecar_offsets, (uint32_t)call->reply->parts_size);
+    return (int32_t)call->sidecar_offsets.count - 1;
+}
+
+int32_t rpc_call_attach(struct rpc_call *public, struct buffer *bytes) {
+    struct call *call = CONTAINER_OF(public, struct call, public);
+    int32_t index = start_sidecar(call);
+    frame_add_buffer(call->reply, bytes);
+    return index;
+}
+
+int32_t rpc_call_attach_blob(struct rpc_call *public, struct blob_slice bytes) {
+    struct call *call = CONTAINER_OF(public, struct call, public);
+    int32_t index = start_sidecar(call);
+    frame_add_blob(call->reply, bytes);
+    return index;
+}
+
+void rpc_call_reply(struct rpc_call *public, const void *reply) {
+    struct call *call = CONTAINER_OF(public, struct call, public);
+    CHECK(public->method->reply);
+    CHECK(!reply || ((const ProtobufCMessage *)reply)->descriptor == public->method->reply);
+    if (call->sidecar_offsets.count) {
+        uint32_t message_size = (uint32_t)frame_message_size(reply);
+        VEC_EACH (offset, &call->sidecar_offsets) *offset += message_size;
+    }
+    Kudu__ReplyHeader header = KUDU__REPLY_HEADER__INIT;
+    header.call_id = call->header->call_id;
+    header.n_sidecar_offsets = call->sidecar_offsets.count;
+    header.sidecar_offsets = call->sidecar_offsets.items;
+    struct frame *answer = call->reply ? call->reply : frame_new();
+    call->reply = NULL;
+    frame_seal(answer, &header, reply);
+    call_finish(call, answer);
+}
+
+void rpc_call_fail(struct rpc_call *public, struct error *err) {
+    struct call *call = CONTAINER_OF(public, struct call, public);
+    CHECK(!public->method || public->method->reply);
+    call_finish(call, error_frame(call->header->call_id, call->refusal_details, err));
+}
+
+/* Admission: what can be decided from a header alone */
+
+static struct error *find_route(const struct rpc_server *server, struct call *call) {
+    const Kudu__RequestHeader__Method *wanted = call->header->method;
+    if (!wanted) return error_new(ERR_INVALID, "the call names no method");
+    struct slice service = pb_slice(wanted->service), name = pb_slice(wanted->name);
+    Kudu__RpcError__Code code = KUDU__RPC_ERROR__CODE__NO_SUCH_SERVICE;
+    VEC_EACH (route, &server->routes) {
+        const struct rpc_method *method = route->handler.method;
+        if (!slice_equal(service, slice_of_text(method->service))) continue;
+        code = KUDU__RPC_ERROR__CODE__NO_SUCH_METHOD;
+        if (!slice_equal(name, slice_of_text(method->name))) continue;
+        call->route = route;
+        call->public.method = method;
+        return NULL;
+    }
+    PB_SET(&call->refusal_details, code, code);
+    return error_new(ERR_UNSUPPORTED, "%.*s.%.*s is not supported by this Puku server",
+                     SLICE_ARGS(service), SLICE_ARGS(name));
+}
+
+static struct error *check_features(struct call *call) {
+    const Kudu__RequestHeader *header = call->header;
+    Kudu__RpcError *details = &call->refusal_details;
+    for (size_t i = 0; i < header->n_features; i++) {
+        uint32_t flag = header->features[i];
+        if (flag < 64 && (call->route->features >> flag & 1)) continue;
+        if (!details->unknown_features)
+            details->unknown_features =
+                ARENA_NEW(&call->public.arena, uint32_t, header->n_features);
+        details->unknown_features[details->n_unknown_features++] = flag;
+    }
+    if (!details->unknown_features) return NULL;
+    uint32_t flag = details->unknown_features[0];
+    const char *name = rpc_feature_name(call->public.method->service, flag);
+    return name ? error_new(ERR_UNSUPPORTED, "%s are not supported", name)
+                : error_new(ERR_UNSUPPORTED, "feature flag %u is not supported", flag);
+}
+
+static struct error *admit(struct connection *connection, struct call *call, size_t body_size) {
+    const struct rpc_server *server = connection->server;
+    if (!atomic_load_explicit(&server->serving, memory_order_acquire))
+        return error_new(ERR_UNAVAILABLE, "the server is starting");
+    TRY(find_route(server, call));
+    TRY(check_features(call));
+    const struct rpc_method *method = call->public.method;
+    /* A request that the whole budget cannot hold would be told "too busy" for ever. */
+    size_t limit = frame_limit(method);
+    if (!method->internal) limit = MIN(limit, server->budget->limit);
+    if (body_size > limit)
+        return error_new(ERR_INVALID, "a request of %zu bytes is over the limit of %zu", body_size,
+                         limit);
+    if (!method->internal && (connection->owed >= MAX_OWED || connection->unsent > MAX_UNSENT))
+        return error_new(ERR_BUSY, "too busy: this connection has too many calls open");
+    return NULL;
+}
+
+/* Frames */
+
+static struct error *on_begin(void *arg, struct slice header, size_t body_size) {
+    struct connection *connection = arg;
+    struct call *call =
+        NEW(struct call, .connection = connection, .refusal_details = KUDU__RPC_ERROR__INIT);
+    connection->arriving = call;
+    struct arena *arena = &call->public.arena;
+    TRY(pb_decode(&kudu__request_header__descriptor, arena_copy(arena, header), arena,
+                  (void **)&call->header));
+    if (connection->negotiation.stage != STAGE_DONE) {
+        if (body_size <= MAX_NEGOTIATION_BODY) return NULL;
+        return error_new(ERR_INVALID, "a negotiation step of %zu bytes is too big", body_size);
+    }
+    if (call->header->call_id < 0)
+        return error_new(ERR_INVALID, "call id %d is negative", call->header->call_id);
+    call->refusal = admit(connection, call, body_size);
+    return NULL;
+}
+
+static bool on_reserve(void *arg, size_t size) {
+    struct connection *connection = arg;
+    struct call *call = connection->arriving;
+    struct budget *budget = connection->server->budget;
+    if (call->refusal) return false;
+    if (!call->route || call->public.method->internal) {
+        budget_charge(budget, size);
+    } else if (!budget_try(budget, size)) {
+        budget_refund(budget, call->charged);
+        call->charged = 0;
+        call->refusal = error_new(ERR_BUSY, "too busy: the server's memory budget is full");
+        return false;
+    }
+    call->charged += size;
+    return true;
+}
+
+static struct error *negotiate(struct connection *connection, struct call *call) {
+    struct frame *next;
+    struct error *err = negotiation_server_step(&connection->negotiation, call->header->call_id,
+                                                blob_whole(call->public.frame).bytes, &next);
+    call_free(call);
+    if (next) {
+        connection->owed++;
+        deliver(connection, next);
+    }
+    return err;
+}
+
+static struct error *unpack(struct connection *connection, struct call *call) {
+    const Kudu__RequestHeader *header = call->header;
+    struct rpc_call *public = &call->public;
+    struct slice message;
+    TRY(frame_split(public->frame, header->sidecar_offsets, header->n_sidecar_offsets,
+                    &public->arena, &message, &public->sidecars));
+    TRY(pb_decode(public->method->request, message, &public->arena, (void **)&public->request));
+    budget_charge(connection->server->budget, public->arena.footprint);
+    call->charged += public->arena.footprint;
+
+    const Kudu__RequestHeader__RequestId *id = header->request_id;
+    if (id) {
+        call->id = (struct rpc_request_id){pb_slice(id->client), id->sequence, id->first_incomplete,
+                                           id->attempt};
+        public->id = &call->id;
+    }
+    public->sidecar_count = header->n_sidecar_offsets;
+    public->user = connection->negotiation.user;
+    public->env = connection->env;
+    public->deadline_ms =
+        header->timeout_ms ? env_now_ms(connection->env) + header->timeout_ms : UINT64_MAX;
+    return NULL;
+}
+
+static struct error *on_end(void *arg, struct blob *body) {
+    struct connection *connection = arg;
+    struct call *call = connection->arriving;
+    connection->arriving = NULL;
+    call->public.frame = body;
+    if (connection->negotiation.stage != STAGE_DONE) return negotiate(connection, call);
+
+    struct error *err = call->refusal ? call->refusal : unpack(connection, call);
+    call->refusal = NULL;
+    bool one_way = call->route && !call->public.method->reply;
+    if (!one_way) connection->owed++;
+    if (!err)
+        call->route->handler.handle(call->route->arg, &call->public);
+    else if (!one_way)
+        rpc_call_fail(&call->public, err);
+    else
+        log_failure(LOG_DEBUG, err, "dropped a one-way message");
+    if (one_way) call_free(call);
+    return NULL;
+}
+
+/* Connections */
+
+static void on_timer(void *arg) {
+    struct connection *connection = arg;
+    /* Waiting on us is no fault of the peer's, unless it has left a frame unfinished. */
+    bool waiting = connection->owed && !connection->arriving;
+    if (connection->negotiation.stage != STAGE_DONE || connection->hanging_up ||
+        !(connection->progressed || waiting)) {
+        stream_close(connection->stream);
+        return;
+    }
+    connection->progressed = false;
+    env_timer_start(connection->env, &connection->timer, IDLE_MS, on_timer, connection);
+}
+
+/* The stream cannot be followed any further: says why, and closes once that has been sent. */
+static void hang_up(struct connection *connection, struct error *err) {
+    log_debug("closing a connection: %s", err->text);
+    bool negotiating = connection->negotiation.stage != STAGE_DONE;
+    Kudu__RpcError details = KUDU__RPC_ERROR__INIT;
+    PB_SET(&details, code, KUDU__RPC_ERROR__CODE__FATAL_BAD_HEADER);
+    if (connection->reader.expect_preamble)
+        details.code = KUDU__RPC_ERROR__CODE__FATAL_BAD_VERSION;
+    else if (err->code == ERR_UNSUPPORTED)
+        details.code = KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED;
+    connection->hanging_up = true;
+    connection->owed++;
+    deliver(connection, error_frame(negotiating ? CALL_NEGOTIATION : CALL_UNKNOWN, details, err));
+    env_timer_start(connection->env, &connection->timer, HANG_UP_MS, on_timer, connection);
+}
+
+static uint8_t *on_space(void *arg, size_t *size) {
+    struct connection *connection = arg;
+    return frame_reader_space(&connection->reader, size);
+}
+
+static void on_received(void *arg, size_t size) {
+    struct connection *connection = arg;
+    connection->progressed = true;
+    struct error *err = frame_reader_received(&connection->reader, size);
+    if (err) hang_up(connection, err);
+    pause_if_backed_up(connection);
+}
+
+static void on_closed(void *arg, struct error *err) {
+    struct connection *connection = arg;
+    error_free(err);
+    env_timer_stop(connection->env, &connection->timer);
+    frame_reader_release(&connection->reader);
+    if (connection->arriving) call_free(connection->arriving);
+    connection->stream = NULL;
+    free_if_finished(connection);
+}
+
+static void on_accept(void *arg, struct stream *stream) {
+    static const struct frame_handler frames = {on_begin, on_reserve, on_end};
+    static const struct stream_handler bytes = {on_space, on_received, on_closed};
+    struct connection *connection =
+        NEW(struct connection, .server = arg, .env = stream->env, .stream = stream);
+    connection->reader =
+        (struct frame_reader){.handler = &frames, .arg = connection, .expect_preamble = true};
+    env_timer_start(connection->env, &connection->timer, NEGOTIATION_MS, on_timer, connection);
+    stream_start(stream, &bytes, connection);
+}
+
+struct rpc_server *rpc_server_new(struct env *env, struct budget *budget) {
+    return NEW(struct rpc_server, .env = env, .budget = budget);
+}
+
+void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handlers, size_t count,
+                    uint64_t features, void *arg) {
+    CHECK(!atomic_load(&server->serving));
+    for (size_t i = 0; i < count; i++)
+        VEC_PUSH(&server->routes, (struct route){handlers[i], features, arg});
+}
+
+struct error *rpc_server_listen(struct rpc_server *server, struct address *address) {
+    return env_listen(server->env, address, on_accept, server);
+}
+
+void rpc_server_serve(struct rpc_server *server) {
+    atomic_store_explicit(&server->serving, true, memory_order_release);
+}
+
+void rpc_server_free(struct rpc_server *server) {
+    VEC_RELEASE(&server->routes);
+    free(server);
+}
