@@ -6,7 +6,7 @@
 
 #include "base/macros.h"
 
-#define ALLOCATES MUST_USE __attribute__((returns_nonnull))
+#define ALLOCATES MUST_USE NEVER_NULL
 
 ALLOCATES void *xmalloc(size_t size);
 ALLOCATES void *xcalloc(size_t count, size_t size);

@@ -2,6 +2,8 @@
  * reader.h parses what the put_ functions write. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/slice.h"
 
 struct buffer {
@@ -13,6 +15,7 @@ void buffer_release(struct buffer *buffer); /* Leaves it empty and usable. */
 void buffer_grow(struct buffer *buffer, size_t extra);
 /* Appends text. A NUL follows it, not counted in size. */
 PRINTF(2, 3) void buffer_format(struct buffer *buffer, const char *format, ...);
+PRINTF(2, 0) void buffer_vformat(struct buffer *buffer, const char *format, va_list args);
 
 /* Makes room for extra more bytes and returns where they would start. */
 static inline uint8_t *buffer_reserve(struct buffer *buffer, size_t extra) {

@@ -28,11 +28,13 @@ struct error {
     char text[];
 };
 
-MUST_USE PRINTF(2, 3) struct error *error_new(enum error_code code, const char *format, ...);
+MUST_USE NEVER_NULL PRINTF(2, 3) struct error *error_new(enum error_code code, const char *format,
+                                                         ...);
 /* Keeps the code and puts "<context>: " before the text. Consumes cause; lets NULL through. */
 MUST_USE PRINTF(2, 3) struct error *error_wrap(struct error *cause, const char *format, ...);
 /* "<context>: <what errno_value means>", under the closest code. */
-MUST_USE PRINTF(2, 3) struct error *error_from_errno(int errno_value, const char *format, ...);
+MUST_USE NEVER_NULL PRINTF(2, 3) struct error *error_from_errno(int errno_value, const char *format,
+                                                                ...);
 MUST_USE struct error *error_copy(const struct error *err); /* Lets NULL through. */
 void error_free(struct error *err);
 

@@ -7,6 +7,7 @@
 
 #define MUST_USE __attribute__((warn_unused_result))
 #define UNUSED __attribute__((unused))
+#define NEVER_NULL __attribute__((returns_nonnull))
 #define NORETURN __attribute__((noreturn))
 #define PRINTF(string, first) __attribute__((format(printf, string, first)))
 #define CLEANUP(release) __attribute__((cleanup(release)))

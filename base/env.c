@@ -1,0 +1,144 @@
+#include "base/env.h"
+
+uint64_t env_now_ms(struct env *env) {
+    return env_now_us(env) / 1000;
+}
+
+struct env *env_loop(struct env *env, size_t index) {
+    return env->loops[index % env->loop_count];
+}
+
+struct outcome {
+    done_fn *done;
+    void *arg;
+    struct error *err;
+};
+
+static void deliver(void *arg) {
+    struct outcome outcome = *(struct outcome *)arg;
+    free(arg);
+    outcome.done(outcome.arg, outcome.err);
+}
+
+void env_post_done(struct env *env, done_fn *done, void *arg, struct error *err) {
+    env_post(env, deliver, NEW(struct outcome, done, arg, err));
+}
+
+bool timer_pending(const struct timer *timer) {
+    return timer->slot != 0;
+}
+
+void env_timer_start(struct env *env, struct timer *timer, uint64_t delay_ms, task_fn *fire,
+                     void *arg) {
+    env_timer_stop(env, timer);
+    *timer = (struct timer){.fire = fire, .arg = arg, .due_ms = env_now_ms(env) + delay_ms};
+    env->ops->timer_start(env, timer);
+}
+
+void env_timer_stop(struct env *env, struct timer *timer) {
+    if (timer_pending(timer)) env->ops->timer_stop(env, timer);
+}
+
+void file_close(struct file *file) {
+    if (file) file->ops->close(file);
+}
+
+/* The rest only pass the call on. */
+
+uint64_t env_now_us(struct env *env) {
+    return env->ops->now_us(env);
+}
+
+uint64_t env_wall_us(struct env *env) {
+    return env->ops->wall_us(env);
+}
+
+uint64_t env_random(struct env *env) {
+    return env->ops->random(env);
+}
+
+void env_post(struct env *env, task_fn *task, void *arg) {
+    env->ops->post(env, task, arg);
+}
+
+void env_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg) {
+    env->ops->work(env, lane, job, done, arg);
+}
+
+struct error *env_listen(struct env *env, struct address *address, accept_fn *accept, void *arg) {
+    return env->ops->listen(env, address, accept, arg);
+}
+
+struct stream *env_connect(struct env *env, const struct address *address) {
+    return env->ops->connect(env, address);
+}
+
+void stream_start(struct stream *stream, const struct stream_handler *handler, void *arg) {
+    stream->ops->start(stream, handler, arg);
+}
+
+void stream_pause(struct stream *stream, bool paused) {
+    stream->ops->pause(stream, paused);
+}
+
+void stream_write(struct stream *stream, const struct slice *parts, size_t count, done_fn *done,
+                  void *arg) {
+    stream->ops->write(stream, parts, count, done, arg);
+}
+
+void stream_close(struct stream *stream) {
+    stream->ops->close(stream);
+}
+
+struct error *env_open(struct env *env, const char *path, enum file_mode mode, struct file **out) {
+    return env->ops->disk->open(env, path, mode, out);
+}
+
+struct error *file_read(struct file *file, uint64_t offset, void *out, size_t size) {
+    return file->ops->read(file, offset, out, size);
+}
+
+struct error *file_write(struct file *file, uint64_t offset, struct slice bytes) {
+    return file->ops->write(file, offset, bytes);
+}
+
+struct error *file_sync(struct file *file) {
+    return file->ops->sync(file);
+}
+
+struct error *file_size(struct file *file, uint64_t *size) {
+    return file->ops->size(file, size);
+}
+
+struct error *file_truncate(struct file *file, uint64_t size) {
+    return file->ops->truncate(file, size);
+}
+
+struct error *env_rename(struct env *env, const char *from, const char *to) {
+    return env->ops->disk->rename(env, from, to);
+}
+
+struct error *env_remove(struct env *env, const char *path) {
+    return env->ops->disk->remove(env, path);
+}
+
+struct error *env_make_dir(struct env *env, const char *path) {
+    return env->ops->disk->make_dir(env, path);
+}
+
+struct error *env_sync_dir(struct env *env, const char *path) {
+    return env->ops->disk->sync_dir(env, path);
+}
+
+struct error *env_list_dir(struct env *env, const char *path, struct arena *arena,
+                           struct names *out) {
+    return env->ops->disk->list_dir(env, path, arena, out);
+}
+
+struct error *env_lock_dir(struct env *env, const char *path) {
+    return env->ops->disk->lock_dir(env, path);
+}
+
+struct error *env_free_space(struct env *env, const char *path, uint64_t *bytes) {
+    return env->ops->disk->free_space(env, path, bytes);
+}

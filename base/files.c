@@ -1,0 +1,100 @@
+#include "base/files.h"
+
+#include "base/checksum.h"
+#include "base/reader.h"
+
+enum { MAGIC_SIZE = 8, HEADER_SIZE = MAGIC_SIZE + 4, CHECKSUM_SIZE = 8 };
+
+static char *parent_of(const char *path) {
+    size_t length = strlen(path);
+    while (length > 1 && path[length - 1] == '/') length--;
+    while (length > 0 && path[length - 1] != '/') length--;
+    while (length > 1 && path[length - 1] == '/') length--;
+    return length ? xformat("%.*s", (int)length, path) : xstrdup(".");
+}
+
+struct error *files_make_dirs(struct env *env, const char *path) {
+    char *parent AUTO_FREE = parent_of(path);
+    struct error *err = env_make_dir(env, path);
+    if (error_is(err, ERR_NOT_FOUND) && strcmp(parent, path) != 0) {
+        error_free(err);
+        TRY(files_make_dirs(env, parent));
+        err = env_make_dir(env, path);
+    }
+    if (err && err->code != ERR_EXISTS) return err;
+    error_free(err);
+    /* Also if it was there: whoever made it may have died before this step. */
+    return env_sync_dir(env, parent);
+}
+
+struct error *files_remove_dir(struct env *env, const char *path) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names names = {0};
+    struct error *err = env_list_dir(env, path, &arena, &names);
+    if (error_is(err, ERR_NOT_FOUND)) {
+        error_free(err);
+        return NULL;
+    }
+    TRY(err);
+    for (size_t i = 0; i < names.count; i++)
+        TRY(env_remove(env, arena_format(&arena, "%s/%s", path, names.items[i])));
+    TRY(env_remove(env, path));
+    char *parent AUTO_FREE = parent_of(path);
+    return env_sync_dir(env, parent);
+}
+
+static struct error *write_and_sync(struct env *env, const char *path, struct slice bytes) {
+    struct file *file;
+    TRY(env_open(env, path, FILE_CREATE, &file));
+    struct error *err = file_write(file, 0, bytes);
+    if (!err) err = file_sync(file);
+    file_close(file);
+    return err;
+}
+
+struct error *files_write_sealed(struct env *env, const char *path,
+                                 const struct file_format *format, struct slice payload) {
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    buffer_reserve(&bytes, HEADER_SIZE + payload.size + CHECKSUM_SIZE);
+    put_bytes(&bytes, slice_of(format->magic, MAGIC_SIZE));
+    put_u32le(&bytes, format->version);
+    put_bytes(&bytes, payload);
+    put_u64le(&bytes, checksum(buffer_slice(&bytes)));
+
+    char *draft AUTO_FREE = xformat("%s.new", path);
+    char *parent AUTO_FREE = parent_of(path);
+    TRY(write_and_sync(env, draft, buffer_slice(&bytes)));
+    TRY(env_rename(env, draft, path));
+    return env_sync_dir(env, parent);
+}
+
+static struct error *read_whole(struct env *env, const char *path, struct buffer *out) {
+    struct file *file;
+    uint64_t size;
+    TRY(env_open(env, path, FILE_READ, &file));
+    struct error *err = file_size(file, &size);
+    if (!err) err = file_read(file, 0, buffer_extend(out, size), size);
+    file_close(file);
+    return err;
+}
+
+struct error *files_read_sealed(struct env *env, const char *path, const struct file_format *format,
+                                struct buffer *payload) {
+    payload->size = 0;
+    TRY(read_whole(env, path, payload));
+    struct reader in = {.rest = buffer_slice(payload)};
+    struct slice magic = read_bytes(&in, MAGIC_SIZE);
+    uint32_t version = read_u32le(&in);
+    struct slice body = read_bytes(&in, in.rest.size - CHECKSUM_SIZE);
+    uint64_t sum = read_u64le(&in);
+    if (in.overrun || !slice_equal(magic, slice_of(format->magic, MAGIC_SIZE)))
+        return error_new(ERR_CORRUPT, "%s is cut short, or is not a %s file", path, format->magic);
+    if (sum != checksum(slice_of(payload->data, HEADER_SIZE + body.size)))
+        return error_new(ERR_CORRUPT, "%s is damaged: its checksum does not match", path);
+    if (version > format->version)
+        return error_new(ERR_UNSUPPORTED, "%s has format %u, and this release reads up to %u", path,
+                         version, format->version);
+    memmove(payload->data, payload->data + HEADER_SIZE, body.size);
+    payload->size = body.size;
+    return NULL;
+}

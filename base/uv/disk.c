@@ -1,0 +1,172 @@
+/* Files and folders, by plain blocking system calls. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "base/uv/process.h"
+
+struct posix_file {
+    struct file file;
+    int fd;
+    bool skip_fsync;
+    char *path;
+};
+
+static struct posix_file *posix_of(struct file *file) {
+    return CONTAINER_OF(file, struct posix_file, file);
+}
+
+/* Turns a system call's result into an error, if it is one. */
+static struct error *outcome(ssize_t result, const char *verb, const char *path) {
+    return result < 0 ? error_from_errno(errno, "could not %s %s", verb, path) : NULL;
+}
+
+static struct error *read_at(struct file *file, uint64_t offset, void *out, size_t size) {
+    struct posix_file *self = posix_of(file);
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(self->fd, (char *)out + done, size - done, (off_t)(offset + done));
+        if (got < 0 && errno == EINTR) continue;
+        TRY(outcome(got, "read", self->path));
+        if (got == 0)
+            return error_new(ERR_CORRUPT, "%s ends before byte %zu", self->path, offset + size);
+        done += (size_t)got;
+    }
+    return NULL;
+}
+
+static struct error *write_at(struct file *file, uint64_t offset, struct slice bytes) {
+    struct posix_file *self = posix_of(file);
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t put =
+            pwrite(self->fd, bytes.data + done, bytes.size - done, (off_t)(offset + done));
+        if (put < 0 && errno == EINTR) continue;
+        TRY(outcome(put, "write", self->path));
+        done += (size_t)put;
+    }
+    return NULL;
+}
+
+static struct error *sync_file(struct file *file) {
+    struct posix_file *self = posix_of(file);
+    return self->skip_fsync ? NULL : outcome(fdatasync(self->fd), "sync", self->path);
+}
+
+static struct error *size_of(struct file *file, uint64_t *size) {
+    struct stat status;
+    TRY(outcome(fstat(posix_of(file)->fd, &status), "examine", posix_of(file)->path));
+    *size = (uint64_t)status.st_size;
+    return NULL;
+}
+
+static struct error *truncate_file(struct file *file, uint64_t size) {
+    return outcome(ftruncate(posix_of(file)->fd, (off_t)size), "resize", posix_of(file)->path);
+}
+
+static void close_file(struct file *file) {
+    struct posix_file *self = posix_of(file);
+    close(self->fd);
+    free(self->path);
+    free(self);
+}
+
+static struct error *open_file(struct env *env, const char *path, enum file_mode mode,
+                               struct file **out) {
+    static const struct file_ops ops = {read_at, write_at,      sync_file,
+                                        size_of, truncate_file, close_file};
+    static const int flags[] = {
+        [FILE_READ] = O_RDONLY,
+        [FILE_WRITE] = O_RDWR,
+        [FILE_CREATE] = O_RDWR | O_CREAT | O_TRUNC,
+    };
+    int fd = open(path, flags[mode] | O_CLOEXEC, 0640);
+    TRY(outcome(fd, mode == FILE_CREATE ? "create" : "open", path));
+    bool skip_fsync = loop_of(env)->process->skip_fsync;
+    *out = &NEW(struct posix_file, {&ops}, fd, skip_fsync, xstrdup(path))->file;
+    return NULL;
+}
+
+static struct error *rename_path(struct env *env UNUSED, const char *from, const char *to) {
+    return outcome(rename(from, to), "rename", from);
+}
+
+static struct error *remove_path(struct env *env UNUSED, const char *path) {
+    return outcome(remove(path), "remove", path);
+}
+
+static struct error *make_dir(struct env *env UNUSED, const char *path) {
+    return outcome(mkdir(path, 0750), "create the folder", path);
+}
+
+static struct error *open_dir(const char *path, int *fd) {
+    *fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return outcome(*fd, "open the folder", path);
+}
+
+static struct error *sync_dir(struct env *env, const char *path) {
+    int fd;
+    TRY(open_dir(path, &fd));
+    struct error *err = loop_of(env)->process->skip_fsync ? NULL : outcome(fsync(fd), "sync", path);
+    close(fd);
+    return err;
+}
+
+static int is_real_name(const struct dirent *entry) {
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static int by_bytes(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static struct error *list_dir(struct env *env UNUSED, const char *path, struct arena *arena,
+                              struct names *out) {
+    struct dirent **entries;
+    int count = scandir(path, &entries, is_real_name, by_bytes);
+    TRY(outcome(count, "list", path));
+    *out = (struct names){ARENA_NEW(arena, const char *, (size_t)count), (size_t)count};
+    for (size_t i = 0; i < out->count; i++) {
+        out->items[i] = arena_text(arena, slice_of_text(entries[i]->d_name));
+        free(entries[i]);
+    }
+    free(entries);
+    return NULL;
+}
+
+static struct error *lock_dir(struct env *env, const char *path) {
+    int fd;
+    TRY(open_dir(path, &fd));
+    if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
+        struct error *err = errno == EWOULDBLOCK
+                                ? error_new(ERR_BUSY, "%s is in use by another server", path)
+                                : outcome(-1, "lock", path);
+        close(fd);
+        return err;
+    }
+    struct process *process = loop_of(env)->process;
+    LOCK_SCOPE(&process->lock);
+    VEC_PUSH(&process->held_dirs, fd);
+    return NULL;
+}
+
+static struct error *free_space(struct env *env UNUSED, const char *path, uint64_t *bytes) {
+    struct statvfs status;
+    TRY(outcome(statvfs(path, &status), "examine", path));
+    *bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    return NULL;
+}
+
+const struct disk_ops posix_disk = {
+    .open = open_file,
+    .rename = rename_path,
+    .remove = remove_path,
+    .make_dir = make_dir,
+    .sync_dir = sync_dir,
+    .list_dir = list_dir,
+    .lock_dir = lock_dir,
+    .free_space = free_space,
+};

@@ -1,0 +1,200 @@
+/* The loops: tasks, timers and clocks, and the start and end of the whole environment. */
+#include "base/uv/env_uv.h"
+
+#include <sys/random.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/uv/process.h"
+
+enum { BACKGROUND_NICENESS = 5 };
+
+static _Thread_local struct loop *current_loop;
+
+static uint64_t read_clock_us(clockid_t clock) {
+    struct timespec now;
+    CHECK(clock_gettime(clock, &now) == 0);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+static uint64_t now_us(struct env *env UNUSED) {
+    return read_clock_us(CLOCK_MONOTONIC);
+}
+
+static uint64_t wall_us(struct env *env UNUSED) {
+    return read_clock_us(CLOCK_REALTIME);
+}
+
+static uint64_t next_random(struct env *env UNUSED) {
+    uint64_t value;
+    CHECK(getentropy(&value, sizeof value) == 0);
+    return value;
+}
+
+/* Tasks posted meanwhile wait for the next turn, so they cannot starve the network. */
+static void run_tasks(struct loop *loop) {
+    uv_idle_stop(&loop->again);
+    mutex_lock(&loop->lock);
+    task_queue batch = loop->inbox;
+    loop->inbox = loop->running;
+    mutex_unlock(&loop->lock);
+
+    VEC_EACH (task, &batch) task->run(task->arg);
+    atomic_fetch_sub(&loop->process->unfinished, batch.count);
+    batch.count = 0;
+    loop->running = batch;
+}
+
+static void on_doorbell(uv_async_t *handle) {
+    run_tasks(handle->loop->data);
+}
+
+static void on_again(uv_idle_t *handle) {
+    run_tasks(handle->loop->data);
+}
+
+static void post(struct env *env, task_fn *task, void *arg) {
+    struct loop *loop = loop_of(env);
+    atomic_fetch_add(&loop->process->unfinished, 1);
+    mutex_lock(&loop->lock);
+    VEC_PUSH(&loop->inbox, (struct task){task, arg});
+    mutex_unlock(&loop->lock);
+    if (loop == current_loop)
+        uv_idle_start(&loop->again, on_again);
+    else
+        uv_async_send(&loop->doorbell);
+}
+
+static void on_alarm(uv_timer_t *handle);
+
+static void set_alarm(struct loop *loop) {
+    const struct timer *first = timer_heap_first(&loop->timers);
+    if (!first || loop->stopping) return;
+    uv_update_time(&loop->uv);
+    uint64_t now_ms = env_now_ms(&loop->env);
+    /* Never 0: libuv would run a timer that restarts itself for ever, without polling. */
+    uv_timer_start(&loop->alarm, on_alarm, first->due_ms > now_ms ? first->due_ms - now_ms : 1, 0);
+}
+
+static void on_alarm(uv_timer_t *handle) {
+    struct loop *loop = handle->loop->data;
+    uint64_t now_ms = env_now_ms(&loop->env), started_before = loop->timers.started;
+    for (struct timer *timer; (timer = timer_heap_first(&loop->timers));) {
+        if (timer->due_ms > now_ms || timer->sequence >= started_before) break;
+        timer_heap_remove(&loop->timers, timer);
+        timer->fire(timer->arg);
+    }
+    set_alarm(loop);
+}
+
+static void timer_start(struct env *env, struct timer *timer) {
+    struct loop *loop = loop_of(env);
+    CHECK(loop == current_loop);
+    timer_heap_add(&loop->timers, timer);
+    if (timer_heap_first(&loop->timers) == timer) set_alarm(loop);
+}
+
+static void timer_stop(struct env *env, struct timer *timer) {
+    CHECK(loop_of(env) == current_loop);
+    timer_heap_remove(&loop_of(env)->timers, timer);
+}
+
+static const struct env_ops ops = {
+    .now_us = now_us,
+    .wall_us = wall_us,
+    .random = next_random,
+    .post = post,
+    .timer_start = timer_start,
+    .timer_stop = timer_stop,
+    .work = pool_work,
+    .listen = listener_open,
+    .connect = tcp_connect,
+    .disk = &posix_disk,
+};
+
+static void *run_loop(void *arg) {
+    current_loop = arg;
+    uv_run(&current_loop->uv, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+static struct error *add_loop(struct process *process, size_t loop_count) {
+    struct loop *loop = NEW(struct loop, .process = process,
+                            .env = {&ops, process->loops, loop_count, process->loop_count});
+    int status = uv_loop_init(&loop->uv);
+    if (status) {
+        free(loop);
+        return error_from_errno(-status, "could not start an event loop");
+    }
+    loop->uv.data = loop;
+    CHECK(uv_async_init(&loop->uv, &loop->doorbell, on_doorbell) == 0);
+    CHECK(uv_idle_init(&loop->uv, &loop->again) == 0);
+    CHECK(uv_timer_init(&loop->uv, &loop->alarm) == 0);
+    process->loops[process->loop_count++] = &loop->env;
+    loop->thread = thread_start(run_loop, loop);
+    return NULL;
+}
+
+static void begin_stop(void *arg) {
+    struct loop *loop = arg;
+    loop->stopping = true;
+    uv_timer_stop(&loop->alarm);
+    listener_close_all(loop);
+    tcp_close_all(loop);
+}
+
+static void leave_loop(void *arg) {
+    uv_stop(&((struct loop *)arg)->uv);
+}
+
+/* Handles are closed here, after the join, so that no doorbell is closed while it is being rung. */
+static void free_loop(struct loop *loop) {
+    uv_close((uv_handle_t *)&loop->doorbell, NULL);
+    uv_close((uv_handle_t *)&loop->again, NULL);
+    uv_close((uv_handle_t *)&loop->alarm, NULL);
+    uv_run(&loop->uv, UV_RUN_DEFAULT);
+    CHECK(uv_loop_close(&loop->uv) == 0);
+    timer_heap_release(&loop->timers);
+    VEC_RELEASE(&loop->inbox);
+    VEC_RELEASE(&loop->running);
+    free(loop);
+}
+
+static void stop_process(struct process *process) {
+    struct env **loops = process->loops;
+    for (size_t i = 0; i < process->loop_count; i++) post(loops[i], begin_stop, loop_of(loops[i]));
+    while (atomic_load(&process->unfinished) > 0) usleep(200);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) pool_stop(&process->pools[lane]);
+    for (size_t i = 0; i < process->loop_count; i++) {
+        post(loops[i], leave_loop, loop_of(loops[i]));
+        CHECK(pthread_join(loop_of(loops[i])->thread, NULL) == 0);
+    }
+    for (size_t i = 0; i < process->loop_count; i++) free_loop(loop_of(loops[i]));
+    VEC_EACH (dir, &process->held_dirs) close(*dir);
+    VEC_RELEASE(&process->held_dirs);
+    free(loops);
+    free(process);
+}
+
+struct error *env_uv_start(const struct env_uv_options *options, struct env **out) {
+    size_t cores = uv_available_parallelism();
+    size_t loop_count = options->loops ? options->loops : cores;
+    struct process *process = NEW(struct process, .skip_fsync = options->skip_fsync,
+                                  .loops = xcalloc(loop_count, sizeof(struct env *)));
+    pool_init(&process->pools[LANE_LOG], 1, 0);
+    pool_init(&process->pools[LANE_FOREGROUND], MAX(cores, 2), 0);
+    pool_init(&process->pools[LANE_BACKGROUND], MAX(cores / 2, 2), BACKGROUND_NICENESS);
+    while (process->loop_count < loop_count) {
+        struct error *err = add_loop(process, loop_count);
+        if (err) {
+            stop_process(process);
+            return err;
+        }
+    }
+    *out = process->loops[0];
+    return NULL;
+}
+
+void env_uv_stop(struct env *env) {
+    stop_process(loop_of(env)->process);
+}

@@ -1,0 +1,78 @@
+/* process.h: what the files of the real environment share. */
+#pragma once
+
+#include <stdatomic.h>
+#include <uv.h>
+
+#include "base/list.h"
+#include "base/mutex.h"
+#include "base/timer_heap.h"
+
+struct task {
+    task_fn *run;
+    void *arg;
+};
+
+typedef VEC(struct task) task_queue;
+
+struct loop {
+    struct env env;
+    struct process *process;
+    pthread_t thread;
+    uv_loop_t uv;
+    uv_async_t doorbell; /* Wakes the loop for tasks from other threads. */
+    uv_idle_t again;     /* Does the same for its own, without a system call. */
+    uv_timer_t alarm;    /* Set for the first of timers. */
+    struct timer_heap timers;
+    struct list streams, listeners;
+    bool stopping;
+
+    struct mutex lock; /* Guards inbox. */
+    task_queue inbox;
+    task_queue running;
+};
+
+struct pool {
+    struct mutex lock; /* Guards all below. */
+    pthread_cond_t wake;
+    struct list jobs;
+    VEC(pthread_t) threads;
+    size_t thread_limit, idle_count;
+    int niceness;
+    bool stopping;
+};
+
+struct process {
+    struct env **loops;
+    size_t loop_count;
+    struct pool pools[LANE_COUNT];
+    bool skip_fsync;
+    atomic_size_t unfinished; /* Tasks, jobs and streams: what a stop waits for. */
+
+    struct mutex lock; /* Guards held_dirs. */
+    VEC(int) held_dirs;
+};
+
+static inline struct loop *loop_of(struct env *env) {
+    return CONTAINER_OF(env, struct loop, env);
+}
+
+/* pool.c */
+pthread_t thread_start(void *(*run)(void *arg), void *arg);
+void pool_init(struct pool *pool, size_t thread_limit, int niceness);
+void pool_stop(struct pool *pool);
+void pool_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
+
+/* tcp.c */
+struct stream *tcp_connect(struct env *env, const struct address *address);
+struct stream *tcp_adopt(struct loop *loop, int socket);
+void tcp_close_all(struct loop *loop);
+
+/* listener.c */
+struct error *listener_open(struct env *env, struct address *address, accept_fn *accept, void *arg);
+void listener_close_all(struct loop *loop);
+/* The first IPv4 result, if there is one: "localhost" should mean the same on both ends. */
+const struct addrinfo *preferred_address(const struct addrinfo *results);
+
+/* disk.c */
+extern const struct disk_ops posix_disk;
