@@ -3,7 +3,7 @@
  * the consumer, and kept alive for as long as the consumer takes. Threads: the client's loop. */
 #pragma once
 
-#include "base/blob.h"
+#include "client/core/reply_batch.h"
 #include "client/core/table.h"
 
 struct table_scan;
@@ -25,25 +25,6 @@ struct table_scan_spec {
     uint64_t snapshot;    /* For TABLE_SCAN_SNAPSHOT_AT. */
     uint32_t batch_bytes; /* A hint for the size of a reply; 0 for the default. */
 };
-
-/* One column of a reply, checked to be laid out as in model/batch.h, but not aligned. */
-struct reply_column {
-    enum physical physical;
-    bool nullable;
-    struct slice values, bytes, valid;
-};
-
-/* At least one row. The buffers may hold more than row_count, where a limit cut the reply short. */
-struct reply_batch {
-    struct link link;
-    struct blob *frame; /* Holds the columns' bytes. */
-    size_t row_count, column_count;
-    struct reply_column columns[];
-};
-
-/* Any thread. */
-struct cell reply_batch_cell(const struct reply_batch *batch, size_t column, size_t row);
-void reply_batch_free(struct reply_batch *batch);
 
 /* Starts at once. Copies spec, and borrows table until closed. */
 struct table_scan *table_scan_open(struct client_table *table, const struct table_scan_spec *spec);

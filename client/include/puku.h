@@ -226,6 +226,8 @@ static inline puku_value puku_string(const char *text) {
 PUKU_API puku_options *puku_options_new(void);
 /* How long a call, a batch of writes or a step of a scan keeps trying. Default: 30 seconds. */
 PUKU_API void puku_options_set_timeout_ms(puku_options *options, uint32_t timeout_ms);
+/* How long puku_connect waits for a leading master. Default: the timeout above. */
+PUKU_API void puku_options_set_connect_timeout_ms(puku_options *options, uint32_t timeout_ms);
 PUKU_API void puku_options_free(puku_options *options);
 
 /* masters is "host:port,host:port,..."; the port defaults to 7051. options may be NULL. Returns

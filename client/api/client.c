@@ -1,0 +1,240 @@
+/* client.c: a client and its loop, and the calls that concern the whole cluster. */
+#include <errno.h>
+#include <semaphore.h>
+
+#include "base/uv/env_uv.h"
+#include "client/api/handles.h"
+#include "client/core/admin.h"
+#include "client/core/catalog.h"
+
+enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MASTER_PORT = 7051 };
+
+const char *puku_version(void) {
+    return PUKU_VERSION;
+}
+
+/* Waiting for the loop */
+
+struct blocked_caller {
+    start_fn *start;
+    void *arg;
+    struct error *err;
+    sem_t finished;
+};
+
+static void unblock(void *arg, struct error *err) {
+    struct blocked_caller *caller = arg;
+    caller->err = err;
+    CHECK(sem_post(&caller->finished) == 0);
+}
+
+static void start_for_caller(void *arg) {
+    struct blocked_caller *caller = arg;
+    caller->start(caller->arg, unblock, caller);
+}
+
+struct error *run_on_loop(const puku_client *client, start_fn *start, void *arg) {
+    struct blocked_caller caller = {.start = start, .arg = arg};
+    CHECK(sem_init(&caller.finished, 0, 0) == 0);
+    env_post(client->env, start_for_caller, &caller);
+    while (sem_wait(&caller.finished) != 0) CHECK(errno == EINTR);
+    sem_destroy(&caller.finished);
+    return caller.err;
+}
+
+void finish_on_loop(const puku_client *client, start_fn *start, void *arg) {
+    CHECK(!run_on_loop(client, start, arg));
+}
+
+/* Connecting */
+
+struct puku_options {
+    uint32_t timeout_ms, connect_timeout_ms; /* 0: the default. */
+};
+
+puku_options *puku_options_new(void) {
+    return xcalloc(1, sizeof(puku_options));
+}
+
+void puku_options_set_timeout_ms(puku_options *options, uint32_t timeout_ms) {
+    options->timeout_ms = timeout_ms;
+}
+
+void puku_options_set_connect_timeout_ms(puku_options *options, uint32_t timeout_ms) {
+    options->connect_timeout_ms = timeout_ms;
+}
+
+void puku_options_free(puku_options *options) {
+    free(options);
+}
+
+struct connecting {
+    puku_client *client;
+    const struct address *masters;
+    size_t master_count;
+    puku_options options;
+};
+
+static void start_connect(void *arg, done_fn *done, void *waiter) {
+    struct connecting *connecting = arg;
+    puku_client *client = connecting->client;
+    puku_options options = connecting->options;
+    if (!options.timeout_ms) options.timeout_ms = DEFAULT_TIMEOUT_MS;
+    if (!options.connect_timeout_ms) options.connect_timeout_ms = options.timeout_ms;
+    client->core =
+        client_new(client->env, connecting->masters, connecting->master_count, options.timeout_ms);
+    client_connect(client->core, options.connect_timeout_ms, done, waiter);
+}
+
+static struct error *connect_to(const char *masters, const puku_options *options,
+                                puku_client **out) {
+    struct connecting connecting = {.options = options ? *options : (puku_options){0}};
+    struct address *addresses AUTO_FREE = NULL;
+    TRY(address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &connecting.master_count));
+    struct env *env;
+    TRY(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
+    connecting.masters = addresses;
+    connecting.client = NEW(puku_client, .refs = 1, .env = env);
+    struct error *err = run_on_loop(connecting.client, start_connect, &connecting);
+    if (err)
+        puku_client_close(connecting.client);
+    else
+        *out = connecting.client;
+    return err;
+}
+
+puku_error *puku_connect(const char *masters, const puku_options *options, puku_client **out) {
+    *out = NULL;
+    if (!masters) return error_publish(error_new(ERR_INVALID, "no masters were given"));
+    return error_publish(error_wrap(connect_to(masters, options, out),
+                                    "could not connect to the masters at \"%s\"", masters));
+}
+
+puku_client *client_ref(puku_client *client) {
+    atomic_fetch_add(&client->refs, 1);
+    return client;
+}
+
+static void start_close(void *core, done_fn *done, void *waiter) {
+    client_close(core, done, waiter);
+}
+
+void puku_client_close(puku_client *client) {
+    if (!client || atomic_fetch_sub(&client->refs, 1) > 1) return;
+    finish_on_loop(client, start_close, client->core);
+    env_uv_stop(client->env);
+    free(client);
+}
+
+/* Tables by name */
+
+struct dropping {
+    struct client *core;
+    const char *name;
+};
+
+static void start_drop(void *arg, done_fn *done, void *waiter) {
+    struct dropping *dropping = arg;
+    client_drop_table(dropping->core, dropping->name, done, waiter);
+}
+
+puku_error *puku_client_drop_table(puku_client *client, const char *name) {
+    return error_publish(run_on_loop(client, start_drop, &(struct dropping){client->core, name}));
+}
+
+struct puku_names {
+    struct client *core; /* While it is being filled. */
+    struct arena arena;
+    struct names names;
+};
+
+static void start_list_tables(void *arg, done_fn *done, void *waiter) {
+    puku_names *names = arg;
+    client_list_tables(names->core, &names->arena, &names->names, done, waiter);
+}
+
+puku_error *puku_client_list_tables(puku_client *client, puku_names **out) {
+    puku_names *names = NEW(puku_names, .core = client->core);
+    struct error *err = run_on_loop(client, start_list_tables, names);
+    *out = err ? NULL : names;
+    if (err) puku_names_free(names);
+    return error_publish(err);
+}
+
+size_t puku_names_count(const puku_names *names) {
+    return names->names.count;
+}
+
+const char *puku_names_get(const puku_names *names, size_t index) {
+    return index < names->names.count ? names->names.items[index] : NULL;
+}
+
+void puku_names_free(puku_names *names) {
+    if (!names) return;
+    arena_release(&names->arena);
+    free(names);
+}
+
+/* Servers */
+
+struct puku_server {
+    struct client_server core;
+};
+
+struct puku_servers {
+    struct client *core; /* While it is being filled. */
+    struct arena arena;
+    struct client_servers servers;
+};
+
+static void start_list_servers(void *arg, done_fn *done, void *waiter) {
+    puku_servers *servers = arg;
+    client_list_servers(servers->core, &servers->arena, &servers->servers, done, waiter);
+}
+
+puku_error *puku_client_list_servers(puku_client *client, puku_servers **out) {
+    puku_servers *servers = NEW(puku_servers, .core = client->core);
+    struct error *err = run_on_loop(client, start_list_servers, servers);
+    *out = err ? NULL : servers;
+    if (err) puku_servers_free(servers);
+    return error_publish(err);
+}
+
+size_t puku_servers_count(const puku_servers *servers) {
+    return servers->servers.count;
+}
+
+const puku_server *puku_servers_get(const puku_servers *servers, size_t index) {
+    if (index >= servers->servers.count) return NULL;
+    return CONTAINER_OF(&servers->servers.items[index], puku_server, core);
+}
+
+void puku_servers_free(puku_servers *servers) {
+    if (!servers) return;
+    arena_release(&servers->arena);
+    free(servers);
+}
+
+const char *puku_server_id(const puku_server *server) {
+    return server->core.id;
+}
+
+const char *puku_server_address(const puku_server *server) {
+    return server->core.address;
+}
+
+puku_role puku_server_role(const puku_server *server) {
+    return server->core.is_master ? PUKU_MASTER : PUKU_TABLET_SERVER;
+}
+
+bool puku_server_is_live(const puku_server *server) {
+    return server->core.live;
+}
+
+size_t puku_server_replicas(const puku_server *server) {
+    return server->core.replicas;
+}
+
+size_t puku_server_leaders(const puku_server *server) {
+    return server->core.leaders;
+}

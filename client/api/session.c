@@ -1,0 +1,173 @@
+/* session.c: adds blocking, and a bounded memory of what failed, to the core's session. */
+#include "client/core/session.h"
+
+#include "base/mutex.h"
+#include "client/api/row.h"
+
+enum { DEFAULT_MAX_ERRORS = 1000 };
+
+/* The rows that failed since the last flush. */
+struct failures {
+    uint64_t count;
+    struct error *first;
+};
+
+struct puku_session {
+    puku_table *table;
+    struct session *core;
+
+    struct mutex mutex;
+    struct list errors;
+    size_t max_errors;
+    struct failures unflushed;
+};
+
+static void on_outcome(void *arg, const struct write_outcome *outcome) {
+    if (LIKELY(!outcome->error)) return;
+    puku_session *session = arg;
+    LOCK_SCOPE(&session->mutex);
+    if (session->unflushed.count++ == 0) session->unflushed.first = error_copy(outcome->error);
+    if (session->errors.count >= session->max_errors) return;
+    puku_error *error = error_publish_copy(outcome->error);
+    error->tag = outcome->tag;
+    error->outcome_unknown = outcome->unknown;
+    list_push(&session->errors, &error->link);
+}
+
+static void start_open(void *arg, done_fn *done, void *waiter) {
+    puku_session *session = arg;
+    session->core = session_open(session->table->core, on_outcome, session);
+    done(waiter, NULL);
+}
+
+puku_error *puku_session_open(puku_table *table, puku_session **out) {
+    *out = NEW(puku_session, .table = table_ref(table), .max_errors = DEFAULT_MAX_ERRORS);
+    finish_on_loop(table->client, start_open, *out);
+    return NULL;
+}
+
+void puku_session_set_buffer_bytes(puku_session *session, size_t bytes) {
+    session_set_buffer_bytes(session->core, bytes);
+}
+
+void puku_session_set_linger_ms(puku_session *session, uint32_t linger_ms) {
+    session_set_linger_ms(session->core, linger_ms);
+}
+
+void puku_session_set_max_errors(puku_session *session, size_t count) {
+    LOCK_SCOPE(&session->mutex);
+    session->max_errors = count;
+}
+
+/* Applying */
+
+static void start_wait_for_room(void *core, done_fn *done, void *waiter) {
+    session_wait_for_room(core, done, waiter);
+}
+
+static void start_find_tablets(void *core, done_fn *done, void *waiter) {
+    session_find_tablets(core, done, waiter);
+}
+
+static struct error *queue_row(puku_session *session, enum op_type type, const struct cell *row,
+                               uint64_t tag) {
+    bool searched = false;
+    for (;;) {
+        switch (session_add(session->core, type, row, tag)) {
+        case SESSION_ADDED: return NULL;
+        case SESSION_FULL:
+            finish_on_loop(session->table->client, start_wait_for_room, session->core);
+            break;
+        case SESSION_NO_TABLET:
+            if (searched)
+                return error_new(ERR_NOT_FOUND, "no range of table \"%s\" holds the row's key",
+                                 puku_table_name(session->table));
+            TRY(run_on_loop(session->table->client, start_find_tablets, session->core));
+            searched = true;
+            break;
+        }
+    }
+}
+
+static struct error *apply(puku_session *session, puku_op op, puku_row *row, uint64_t tag) {
+    static const enum op_type types[] = {
+        [PUKU_INSERT] = OP_INSERT, [PUKU_INSERT_IGNORE] = OP_INSERT_IGNORE,
+        [PUKU_UPSERT] = OP_UPSERT, [PUKU_UPSERT_IGNORE] = OP_UPSERT_IGNORE,
+        [PUKU_UPDATE] = OP_UPDATE, [PUKU_UPDATE_IGNORE] = OP_UPDATE_IGNORE,
+        [PUKU_DELETE] = OP_DELETE, [PUKU_DELETE_IGNORE] = OP_DELETE_IGNORE,
+    };
+    if (op < PUKU_INSERT || op >= COUNT_OF(types))
+        return error_new(ERR_INVALID, "unknown operation %d", op);
+    if (row->table != session->table)
+        return error_new(ERR_INVALID, "the row and the session come from different table handles");
+    const struct schema *schema = row->schema;
+    if (op == PUKU_DELETE || op == PUKU_DELETE_IGNORE)
+        memset(row->cells + schema->key_count, 0,
+               (schema->column_count - schema->key_count) * sizeof *row->cells);
+    struct row_error fault = row_check(schema, types[op], row->cells);
+    if (UNLIKELY(fault.fault != ROW_OK)) return row_error_explain(schema, fault);
+    return queue_row(session, types[op], row->cells, tag);
+}
+
+puku_error *puku_session_apply(puku_session *session, puku_op op, puku_row *row, uint64_t tag) {
+    puku_error *error = row->mistake;
+    row->mistake = NULL;
+    if (LIKELY(!error)) {
+        struct error *err = apply(session, op, row, tag);
+        if (UNLIKELY(err)) error = error_publish(err);
+    }
+    puku_row_clear(row);
+    return error;
+}
+
+/* Outcomes */
+
+static struct failures take_failures(puku_session *session) {
+    LOCK_SCOPE(&session->mutex);
+    struct failures failures = session->unflushed;
+    session->unflushed = (struct failures){0};
+    return failures;
+}
+
+static puku_error *summarize_failures(puku_session *session) {
+    struct failures failures = take_failures(session);
+    if (failures.count == 1) return error_publish(error_wrap(failures.first, "1 row failed"));
+    return error_publish(error_wrap(failures.first, "%llu rows failed, the first because",
+                                    (unsigned long long)failures.count));
+}
+
+static void start_flush(void *core, done_fn *done, void *waiter) {
+    session_flush(core, done, waiter);
+}
+
+puku_error *puku_session_flush(puku_session *session) {
+    finish_on_loop(session->table->client, start_flush, session->core);
+    return summarize_failures(session);
+}
+
+puku_error *puku_session_next_error(puku_session *session) {
+    LOCK_SCOPE(&session->mutex);
+    return LIST_POP(&session->errors, puku_error, link);
+}
+
+uint64_t puku_session_rows_written(const puku_session *session) {
+    return session_counts(session->core).written;
+}
+
+uint64_t puku_session_rows_failed(const puku_session *session) {
+    return session_counts(session->core).failed;
+}
+
+static void start_close(void *core, done_fn *done, void *waiter) {
+    session_close(core, done, waiter);
+}
+
+puku_error *puku_session_close(puku_session *session) {
+    if (!session) return NULL;
+    finish_on_loop(session->table->client, start_close, session->core);
+    puku_error *summary = summarize_failures(session);
+    LIST_EACH (error, &session->errors, puku_error, link) puku_error_free(error);
+    puku_table_close(session->table);
+    free(session);
+    return summary;
+}

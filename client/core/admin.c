@@ -1,0 +1,123 @@
+#include "client/core/admin.h"
+
+#include "client/core/errand.h"
+
+static void errand_for_table(struct errand *errand, const struct client_table *table,
+                             const char *verb, done_fn *done, void *arg) {
+    *errand = (struct errand){.client = table->client, .done = done, .arg = arg};
+    errand->context =
+        arena_format(&errand->arena, "could not %s table \"%s\"", verb, table->definition.name);
+}
+
+/* Locations */
+
+struct locate {
+    struct errand errand;
+    struct arena *arena;
+    struct locations *out;
+};
+
+static struct error *read_locations(void *arg, const struct rpc_reply *reply) {
+    struct locate *locate = arg;
+    return locations_read(reply->message, locate->arena, locate->out);
+}
+
+static void locate_start(struct locate *locate, const struct client_table *table, done_fn *next) {
+    errand_ask(&locate->errand, &RPC_GET_TABLE_LOCATIONS,
+               locations_request(table->id, &locate->errand.arena), read_locations, next);
+}
+
+void client_table_locations(struct client_table *table, struct arena *arena, struct locations *out,
+                            done_fn *done, void *arg) {
+    struct locate *locate = NEW(struct locate, .arena = arena, .out = out);
+    errand_for_table(&locate->errand, table, "locate the tablets of", done, arg);
+    locate_start(locate, table, errand_finish);
+}
+
+/* Statistics */
+
+struct measure {
+    struct errand errand;
+    struct client_statistics *out;
+};
+
+static struct error *read_statistics(void *arg, const struct rpc_reply *reply) {
+    const Kudu__GetTableStatisticsReply *message = reply->message;
+    *((struct measure *)arg)->out = (struct client_statistics){
+        .rows = message->has_rows ? message->rows : -1,
+        .bytes = message->has_bytes ? message->bytes : -1,
+    };
+    return NULL;
+}
+
+void client_table_statistics(struct client_table *table, struct client_statistics *out,
+                             done_fn *done, void *arg) {
+    struct measure *measure = NEW(struct measure, .out = out);
+    struct errand *errand = &measure->errand;
+    errand_for_table(errand, table, "get the statistics of", done, arg);
+    errand_ask(errand, &RPC_GET_TABLE_STATISTICS,
+               errand_table_request(errand, slice_of_text(table->id)), read_statistics,
+               errand_finish);
+}
+
+/* Flushing and compacting */
+
+struct replica_task {
+    const struct id *tablet;
+    const struct address *server;
+};
+
+struct maintain {
+    struct locate locate;
+    const struct rpc_method *method;
+    struct locations locations;
+    VEC(struct replica_task) tasks;
+};
+
+static void prepare_task(void *arg, size_t index, struct arena *arena, struct call *call) {
+    struct maintain *maintain = arg;
+    struct replica_task task = maintain->tasks.items[index];
+    Puku__TabletRequest *request = pb_new(arena, &puku__tablet_request__descriptor);
+    request->tablet_id = pb_id(task.tablet);
+    *call = (struct call){
+        .server = *task.server, .method = maintain->method, .request = request, .patient = true};
+}
+
+static void maintain_finish(void *arg, struct error *err) {
+    struct maintain *maintain = arg;
+    VEC_RELEASE(&maintain->tasks);
+    errand_finish(maintain, err);
+}
+
+static void maintain_replicas(void *arg, struct error *err) {
+    struct maintain *maintain = arg;
+    if (err) {
+        maintain_finish(maintain, err);
+        return;
+    }
+    for (size_t i = 0; i < maintain->locations.count; i++) {
+        const struct tablet_location *tablet = &maintain->locations.tablets[i];
+        for (size_t j = 0; j < tablet->replica_count; j++)
+            VEC_PUSH(&maintain->tasks, (struct replica_task){&tablet->id, &tablet->replicas[j]});
+    }
+    call_each(maintain->locate.errand.client, maintain->tasks.count, prepare_task, maintain_finish,
+              maintain);
+}
+
+static void maintain_table(struct client_table *table, const struct rpc_method *method,
+                           const char *verb, done_fn *done, void *arg) {
+    struct maintain *maintain = NEW(struct maintain, .method = method);
+    struct locate *locate = &maintain->locate;
+    errand_for_table(&locate->errand, table, verb, done, arg);
+    locate->arena = &locate->errand.arena;
+    locate->out = &maintain->locations;
+    locate_start(locate, table, maintain_replicas);
+}
+
+void client_table_flush(struct client_table *table, done_fn *done, void *arg) {
+    maintain_table(table, &RPC_FLUSH, "flush", done, arg);
+}
+
+void client_table_compact(struct client_table *table, done_fn *done, void *arg) {
+    maintain_table(table, &RPC_COMPACT, "compact", done, arg);
+}

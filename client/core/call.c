@@ -1,0 +1,239 @@
+#include "client/core/call.h"
+
+#include "rpc/status.h"
+
+enum {
+    SEARCH_PAUSE_MS = 8,
+    MAX_PAUSE_MS = 250,
+    MAX_AVOID_MS = 2000,
+    MAX_RECONNECTS = 6, /* To the one server that can answer. */
+    EACH_WIDTH = 32,
+};
+
+static void attempt(void *arg);
+
+/* After this, the call no longer touches its client. */
+static struct error *conclude(struct call *call, struct error *err) {
+    if (call->route && call->misses) call->client->searching--;
+    error_free(call->cause);
+    call->cause = NULL;
+    return err;
+}
+
+static void end_soon(struct call *call, struct error *err) {
+    env_post_done(call->client->env, call->done, call->arg, conclude(call, err));
+}
+
+static void pause_for(struct call *call, uint64_t pause_ms) {
+    struct env *env = call->client->env;
+    uint64_t now_ms = env_now_ms(env);
+    pause_ms = MIN(pause_ms, MAX_PAUSE_MS);
+    pause_ms -= env_random(env) % (pause_ms / 2 + 1);
+    uint64_t left_ms = call->deadline_ms > now_ms ? call->deadline_ms - now_ms : 0;
+    env_timer_start(env, &call->timer, MIN(pause_ms, left_ms), attempt, call);
+}
+
+static void back_off(struct call *call) {
+    pause_for(call, 4U << MIN(call->backoffs, 8U));
+    call->backoffs++;
+}
+
+/* The pause grows with the length of the outage, and with the number of calls that are searching:
+ * a thousand tablets must not drown out the very elections that they wait for. */
+static void pause_search(struct call *call) {
+    struct client *client = call->client;
+    if (call->route->doubt) call->route->doubt(call->route->doubt_arg);
+    uint64_t searched_ms = env_now_ms(client->env) - call->search_began_ms;
+    pause_for(call, SEARCH_PAUSE_MS + searched_ms / 128 + client->searching / 4);
+}
+
+static void try_next_replica(struct call *call, bool unreachable) {
+    uint64_t now_ms = env_now_ms(call->client->env);
+    /* A server that was slow to fail is probably frozen, and would hold up each round as long. */
+    uint64_t avoid_ms = unreachable ? MIN(now_ms - call->sent_ms, MAX_AVOID_MS) : 0;
+    route_miss(call->route, &call->server, now_ms + avoid_ms);
+    if (call->misses++ == 0) {
+        call->client->searching++;
+        call->search_began_ms = now_ms;
+    }
+    call->probing = call->probe != NULL;
+    if (call->misses % MAX(call->route->replicas.count, 1) == 0)
+        pause_search(call);
+    else
+        attempt(call);
+}
+
+static bool is_retriable(struct call *call, enum error_code code) {
+    if (call->cancelled) return false;
+    if (code == ERR_BUSY || code == ERR_UNAVAILABLE || code == ERR_TIMEOUT) return true;
+    if (code == ERR_NOT_LEADER) return call->route != NULL;
+    return code == ERR_NETWORK && (call->route || call->misses++ < MAX_RECONNECTS);
+}
+
+static bool may_have_run(enum error_code code) {
+    return code != ERR_BUSY && code != ERR_INVALID && code != ERR_MISMATCH &&
+           code != ERR_UNSUPPORTED && code != ERR_NOT_FOUND && code != ERR_EXISTS;
+}
+
+static void retry(struct call *call, struct error *err) {
+    enum error_code code = err->code;
+    /* The last attempt is cut short by the deadline, and says less than the one before. */
+    if (code == ERR_TIMEOUT && call->cause) {
+        error_free(err);
+    } else {
+        error_free(call->cause);
+        call->cause = err;
+    }
+    if (code == ERR_BUSY || !call->route)
+        back_off(call);
+    else
+        try_next_replica(call, code == ERR_NETWORK);
+}
+
+/* Kudu's replies carry the service's own failures in a field named error. */
+static struct error *error_in_reply(const ProtobufCMessage *message) {
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(message->descriptor, "error");
+    if (!field) return NULL;
+    const void *error = *(const void *const *)((const char *)message + field->offset);
+    if (field->descriptor == &kudu__master_error__descriptor) return master_error_from_pb(error);
+    CHECK(field->descriptor == &kudu__tablet_error__descriptor);
+    return tablet_error_from_pb(error);
+}
+
+static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
+    struct call *call = arg;
+    if (!err) err = error_in_reply(reply->message);
+    if (!call->probing) {
+        if (!err && call->read) err = call->read(call->arg, reply);
+        if (err && may_have_run(err->code)) call->ambiguous = true;
+    }
+    if (err && is_retriable(call, err->code)) {
+        retry(call, err);
+    } else if (call->probing) { /* Whatever else it said, this is the server to ask. */
+        error_free(err);
+        call->probing = false;
+        route_prefer(call->route, &call->server);
+        attempt(call);
+    } else {
+        if (!err && call->misses && call->route) route_prefer(call->route, &call->server);
+        call->done(call->arg, conclude(call, err));
+    }
+}
+
+static struct error *reason_to_stop(const struct call *call, uint64_t now_ms) {
+    if (call->cancelled) return error_new(ERR_CANCELLED, "cancelled");
+    if (call->route && call->route->gone)
+        return error_new(ERR_NOT_FOUND, "the tablet is gone: its table or range was dropped");
+    if (now_ms < call->deadline_ms) return NULL;
+    if (!call->cause) return error_new(ERR_TIMEOUT, "timed out waiting for a server");
+    return error_new(ERR_TIMEOUT, "timed out: %s", call->cause->text);
+}
+
+static void attempt(void *arg) {
+    struct call *call = arg;
+    uint64_t now_ms = env_now_ms(call->client->env);
+    struct error *err = reason_to_stop(call, now_ms);
+    if (err) {
+        end_soon(call, err);
+        return;
+    }
+    if (call->route && !route_pick(call->route, now_ms, &call->server)) {
+        pause_search(call);
+        return;
+    }
+    struct rpc_options options = {.timeout_ms = call->patient ? 0 : call->deadline_ms - now_ms,
+                                  .features = call->features};
+    if (call->id && !call->probing) {
+        call->id->attempt++;
+        options.id = call->id;
+    }
+    call->sent_ms = now_ms;
+    rpc_channel_call(rpc_pool_get(&call->client->pool, &call->server), call->method,
+                     call->probing ? call->probe : call->request, options, on_reply, call);
+}
+
+void call_start(struct call *call) {
+    call->search_began_ms = env_now_ms(call->client->env);
+    if (!call->deadline_ms) call->deadline_ms = call->search_began_ms + call->client->timeout_ms;
+    attempt(call);
+}
+
+void call_cancel(struct call *call) {
+    call->cancelled = true;
+    if (!timer_pending(&call->timer)) return;
+    env_timer_stop(call->client->env, &call->timer);
+    attempt(call);
+}
+
+struct call master_call(struct client *client, const struct rpc_method *method, const void *request,
+                        call_read_fn *read, done_fn *done, void *arg) {
+    return (struct call){.client = client,
+                         .route = &client->masters,
+                         .method = method,
+                         .request = request,
+                         .read = read,
+                         .done = done,
+                         .arg = arg};
+}
+
+/* Many calls */
+
+struct each {
+    struct client *client;
+    size_t count, started, running;
+    struct error *err;
+    call_prepare_fn *prepare;
+    done_fn *done;
+    void *arg;
+};
+
+struct each_call {
+    struct each *each;
+    struct call call;
+    call_read_fn *read;
+    struct arena arena;
+};
+
+static void each_advance(struct each *each);
+
+static struct error *each_read(void *arg, const struct rpc_reply *reply) {
+    struct each_call *one = arg;
+    return one->read ? one->read(one->each->arg, reply) : NULL;
+}
+
+static void each_done(void *arg, struct error *err) {
+    struct each_call *one = arg;
+    struct each *each = one->each;
+    if (each->err)
+        error_free(err);
+    else
+        each->err = err;
+    arena_release(&one->arena);
+    free(one);
+    each->running--;
+    each_advance(each);
+}
+
+static void each_advance(struct each *each) {
+    while (!each->err && each->started < each->count && each->running < EACH_WIDTH) {
+        struct each_call *one = NEW(struct each_call, .each = each);
+        each->prepare(each->arg, each->started++, &one->arena, &one->call);
+        one->read = one->call.read;
+        one->call.client = each->client;
+        one->call.read = each_read;
+        one->call.done = each_done;
+        one->call.arg = one;
+        each->running++;
+        call_start(&one->call);
+    }
+    if (each->running) return;
+    env_post_done(each->client->env, each->done, each->arg, each->err);
+    free(each);
+}
+
+void call_each(struct client *client, size_t count, call_prepare_fn *prepare, done_fn *done,
+               void *arg) {
+    each_advance(NEW(struct each, .client = client, .count = count, .prepare = prepare,
+                     .done = done, .arg = arg));
+}

@@ -1,0 +1,59 @@
+#include "client/core/client.h"
+
+#include "client/core/errand.h"
+#include "rpc/convert.h"
+
+struct client *client_new(struct env *env, const struct address *masters, size_t master_count,
+                          uint64_t timeout_ms) {
+    struct client *client = NEW(struct client, .env = env, .timeout_ms = timeout_ms,
+                                .pool = {.env = env, .user = "puku"});
+    route_set(&client->masters, masters, master_count);
+    return client;
+}
+
+/* The addresses given stay first: a master may know itself by a name that we cannot reach. */
+static struct error *learn_masters(struct route *masters, const Kudu__ConnectToMasterReply *reply) {
+    size_t count = masters->replicas.count;
+    if (reply->n_masters <= count) return NULL;
+    struct address *all AUTO_FREE = xcalloc(count + reply->n_masters, sizeof *all);
+    for (size_t i = 0; i < count; i++) all[i] = masters->replicas.items[i].address;
+    for (size_t i = 0; i < reply->n_masters; i++) {
+        TRY(address_from_pb(reply->masters[i], &all[count]));
+        size_t same = 0;
+        while (!address_equal(&all[same], &all[count])) same++;
+        if (same == count) count++;
+    }
+    route_set(masters, all, count);
+    return NULL;
+}
+
+static struct error *read_role(void *arg, const struct rpc_reply *reply) {
+    struct errand *errand = arg;
+    const Kudu__ConnectToMasterReply *message = reply->message;
+    TRY(learn_masters(&errand->client->masters, message));
+    if (message->has_role && message->role == KUDU__ROLE__LEADER) return NULL;
+    return error_new(ERR_NOT_LEADER, "master %s is not the leader",
+                     address_format(&errand->call.server).text);
+}
+
+void client_connect(struct client *client, uint64_t timeout_ms, done_fn *done, void *arg) {
+    struct errand *errand = NEW(struct errand, .client = client, .done = done, .arg = arg);
+    errand->call =
+        master_call(client, &RPC_CONNECT_TO_MASTER, NULL, read_role, errand_finish, errand);
+    errand->call.features = MASTER_FEATURE_CONNECT;
+    errand->call.deadline_ms = env_now_ms(client->env) + timeout_ms;
+    call_start(&errand->call);
+}
+
+static void on_pool_closed(void *arg, struct error *err) {
+    struct client *client = arg;
+    env_post_done(client->env, client->closed, client->closed_arg, err);
+    route_release(&client->masters);
+    free(client);
+}
+
+void client_close(struct client *client, done_fn *done, void *arg) {
+    client->closed = done;
+    client->closed_arg = arg;
+    rpc_pool_close(&client->pool, on_pool_closed, client);
+}

@@ -1,0 +1,28 @@
+/* reply_batch.h: the rows of one scan reply, left where they arrived. Threads: any. */
+#pragma once
+
+#include "model/schema.h"
+#include "rpc/channel.h"
+
+/* Checked to be laid out as in model/batch.h, but not aligned, and a NULL's slot holds anything. */
+struct reply_column {
+    enum physical physical;
+    bool nullable;
+    struct slice values, bytes, valid;
+};
+
+/* The buffers may hold more than row_count rows, where a limit cut the reply short. */
+struct reply_batch {
+    struct link link;
+    struct blob *frame; /* Holds the columns' bytes. */
+    size_t row_count, column_count;
+    struct reply_column columns[];
+};
+
+/* Expects those columns of schema, and checks every index, size and offset (ERR_CORRUPT). Gives
+ * NULL for a reply without rows. */
+MUST_USE struct error *reply_batch_read(const struct rpc_reply *reply, const struct schema *schema,
+                                        const size_t *columns, size_t column_count,
+                                        struct reply_batch **out);
+struct cell reply_batch_cell(const struct reply_batch *batch, size_t column, size_t row);
+void reply_batch_free(struct reply_batch *batch); /* Lets NULL through. */
