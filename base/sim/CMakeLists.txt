@@ -1,0 +1,1 @@
+puku_layer(sim LINK puku_base)

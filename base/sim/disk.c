@@ -1,0 +1,281 @@
+/* disk.c: a simulated process's file calls. Every path starts from the machine's root folder. Once
+ * the process is dead they all fail, which unwinds whatever code it still has on the stack. */
+#include <errno.h>
+
+#include "base/sim/inode.h"
+
+struct open_file {
+    struct file file;
+    struct link link;
+    struct process *process;
+    struct inode *inode; /* NULL once the process is dead. */
+    char *path;
+    bool writable;
+};
+
+/* Where a path leads. folder is NULL if a parent is missing, inode if the last name is. */
+struct place {
+    struct inode *folder, *inode;
+    struct slice name;
+};
+
+static const struct slice no_name;
+
+static struct place look_up(struct sim_machine *machine, const char *path) {
+    struct place place = {.inode = machine->root};
+    for (size_t size; *path; path += size + (path[size] == '/')) {
+        size = strcspn(path, "/");
+        if (size == 0 || (size == 1 && *path == '.')) continue;
+        if (!place.inode || !place.inode->is_folder) return (struct place){0};
+        place.folder = place.inode;
+        place.name = slice_of(path, size);
+        place.inode = map_get(&place.folder->names, place.name);
+    }
+    return place;
+}
+
+static struct error *check_alive(const struct process *process) {
+    return process->dead ? error_new(ERR_IO, "the process has crashed") : NULL;
+}
+
+static struct error *begin_read(struct process *process) {
+    struct sim *sim = process->sim;
+    if (!process->dead && random_one_in(&sim->random, 8)) sim_yield(sim, sim->delays.job_us);
+    return check_alive(process);
+}
+
+static struct error *begin_change(struct process *process) {
+    TRY(begin_read(process));
+    if (process->file_calls_left && --process->file_calls_left == 0) {
+        process->sim->counts.crashes_in_file_calls++;
+        sim_crash(process->machine, process->planned_crash);
+    }
+    return check_alive(process);
+}
+
+static struct error *begin_sync(struct process *process) {
+    if (!process->dead) sim_yield(process->sim, process->sim->delays.sync_us);
+    return begin_change(process);
+}
+
+static struct error *injected(struct process *process, enum sim_file_call call, const char *path) {
+    struct sim_machine *machine = process->machine;
+    return machine->fault ? machine->fault(machine->fault_arg, call, path) : NULL;
+}
+
+/* Open files */
+
+static struct open_file *open_file_of(struct file *file) {
+    return CONTAINER_OF(file, struct open_file, file);
+}
+
+static struct error *read_file(struct file *handle, uint64_t offset, void *out, size_t size) {
+    struct open_file *file = open_file_of(handle);
+    TRY(begin_read(file->process));
+    TRY(injected(file->process, SIM_READ, file->path));
+    const struct buffer *bytes = &file->inode->bytes;
+    if (size == 0) return NULL;
+    if (offset > bytes->size || size > bytes->size - offset)
+        return error_new(ERR_CORRUPT, "could not read %s: the file ends early", file->path);
+    memcpy(out, bytes->data + offset, size);
+    return NULL;
+}
+
+static uint64_t space_left(const struct sim_machine *machine) {
+    return machine->disk_size - MIN(machine->disk_used, machine->disk_size);
+}
+
+static struct error *write_file(struct file *handle, uint64_t offset, struct slice bytes) {
+    struct open_file *file = open_file_of(handle);
+    struct sim *sim = file->process->sim;
+    TRY(begin_change(file->process));
+    if (!file->writable) return error_from_errno(EBADF, "could not write %s", file->path);
+    struct error *err = injected(file->process, SIM_WRITE, file->path);
+    if (err) bytes.size = random_below(&sim->random, bytes.size);
+    uint64_t limit = file->inode->bytes.size + space_left(file->process->machine);
+    if (offset + bytes.size > limit) {
+        bytes.size = limit - MIN(offset, limit);
+        if (!err) err = error_from_errno(ENOSPC, "could not write %s", file->path);
+    }
+    inode_write(file->inode, offset, bytes);
+    sim_record(sim, bytes);
+    return err;
+}
+
+static struct error *sync_file(struct file *handle) {
+    struct open_file *file = open_file_of(handle);
+    TRY(begin_sync(file->process));
+    struct error *err = injected(file->process, SIM_SYNC, file->path);
+    if (err)
+        file->inode->unsaved.count = 0;
+    else
+        inode_sync(file->inode);
+    return err;
+}
+
+static struct error *measure_file(struct file *handle, uint64_t *size) {
+    struct open_file *file = open_file_of(handle);
+    TRY(check_alive(file->process));
+    *size = file->inode->bytes.size;
+    return NULL;
+}
+
+static struct error *truncate_file(struct file *handle, uint64_t size) {
+    struct open_file *file = open_file_of(handle);
+    TRY(begin_change(file->process));
+    if (!file->writable) return error_from_errno(EBADF, "could not truncate %s", file->path);
+    TRY(injected(file->process, SIM_WRITE, file->path));
+    inode_resize(file->inode, size);
+    return NULL;
+}
+
+static void drop_file(struct open_file *file) {
+    list_remove(&file->process->files, &file->link);
+    inode_unref(file->inode);
+    file->inode = NULL;
+}
+
+static void close_file(struct file *handle) {
+    struct open_file *file = open_file_of(handle);
+    if (file->inode) drop_file(file);
+    free(file->path);
+    free(file);
+}
+
+void sim_drop_files(struct process *process) {
+    LIST_EACH (file, &process->files, struct open_file, link) drop_file(file);
+}
+
+/* Names */
+
+static struct inode *create(struct place place, bool is_folder) {
+    struct inode *inode = inode_new(place.folder->machine, is_folder);
+    inode_change_names(place.folder, no_name, place.name, inode);
+    inode->refs--; /* The folder's references are the only ones. */
+    return inode;
+}
+
+static struct error *open_path(struct env *env, const char *path, enum file_mode mode,
+                               struct file **out) {
+    static const struct file_ops ops = {read_file,    write_file,    sync_file,
+                                        measure_file, truncate_file, close_file};
+    struct process *process = loop_of(env)->process;
+    TRY(mode == FILE_CREATE ? begin_change(process) : begin_read(process));
+    struct place place = look_up(process->machine, path);
+    if (!place.inode && place.folder && mode == FILE_CREATE) place.inode = create(place, false);
+    if (!place.inode || place.inode->is_folder)
+        return error_from_errno(place.inode ? EISDIR : ENOENT, "could not open %s", path);
+    if (mode == FILE_CREATE) inode_resize(place.inode, 0);
+
+    struct open_file *file =
+        NEW(struct open_file, .file = {&ops}, .process = process, .inode = inode_ref(place.inode),
+            .path = xstrdup(path), .writable = mode != FILE_READ);
+    list_push(&process->files, &file->link);
+    *out = &file->file;
+    return NULL;
+}
+
+static struct error *rename_path(struct env *env, const char *from, const char *to) {
+    struct process *process = loop_of(env)->process;
+    TRY(begin_change(process));
+    struct place old = look_up(process->machine, from), new = look_up(process->machine, to);
+    if (!old.inode || !old.folder || !new.folder)
+        return error_from_errno(ENOENT, "could not rename %s to %s", from, to);
+    if (new.inode && map_count(&new.inode->names))
+        return error_from_errno(ENOTEMPTY, "could not rename %s to %s", from, to);
+    bool same_folder = old.folder == new.folder;
+    inode_change_names(new.folder, same_folder ? old.name : no_name, new.name, old.inode);
+    if (!same_folder) inode_change_names(old.folder, old.name, no_name, NULL);
+    return NULL;
+}
+
+static struct error *remove_path(struct env *env, const char *path) {
+    struct process *process = loop_of(env)->process;
+    TRY(begin_change(process));
+    struct place place = look_up(process->machine, path);
+    if (!place.inode || !place.folder) return error_from_errno(ENOENT, "could not remove %s", path);
+    if (map_count(&place.inode->names))
+        return error_from_errno(ENOTEMPTY, "could not remove %s", path);
+    inode_change_names(place.folder, place.name, no_name, NULL);
+    return NULL;
+}
+
+static struct error *make_dir(struct env *env, const char *path) {
+    struct process *process = loop_of(env)->process;
+    TRY(begin_change(process));
+    struct place place = look_up(process->machine, path);
+    if (place.inode || !place.folder)
+        return error_from_errno(place.inode ? EEXIST : ENOENT, "could not create %s", path);
+    create(place, true);
+    return NULL;
+}
+
+static struct error *find_folder(struct process *process, const char *path, struct inode **out) {
+    TRY(check_alive(process));
+    *out = look_up(process->machine, path).inode;
+    if (*out && (*out)->is_folder) return NULL;
+    return error_from_errno(*out ? ENOTDIR : ENOENT, "could not open %s", path);
+}
+
+static struct error *sync_dir(struct env *env, const char *path) {
+    struct process *process = loop_of(env)->process;
+    struct inode *folder = NULL;
+    TRY(begin_sync(process));
+    TRY(find_folder(process, path, &folder));
+    TRY(injected(process, SIM_SYNC, path));
+    inode_sync(folder);
+    return NULL;
+}
+
+static int compare_names(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static struct error *list_dir(struct env *env, const char *path, struct arena *arena,
+                              struct names *out) {
+    struct inode *folder = NULL;
+    TRY(find_folder(loop_of(env)->process, path, &folder));
+    *out = (struct names){ARENA_NEW(arena, const char *, map_count(&folder->names)), 0};
+    MAP_EACH (entry, &folder->names) out->items[out->count++] = arena_text(arena, entry->key);
+    qsort(out->items, out->count, sizeof *out->items, compare_names);
+    return NULL;
+}
+
+static struct error *lock_dir(struct env *env, const char *path) {
+    struct process *process = loop_of(env)->process;
+    struct inode *folder = NULL;
+    TRY(find_folder(process, path, &folder));
+    if (folder->locked_by == process) return error_new(ERR_BUSY, "%s is in use", path);
+    folder->locked_by = process;
+    return NULL;
+}
+
+static struct error *free_space(struct env *env, const char *path, uint64_t *bytes) {
+    struct process *process = loop_of(env)->process;
+    struct inode *folder = NULL;
+    TRY(find_folder(process, path, &folder));
+    *bytes = space_left(process->machine);
+    return NULL;
+}
+
+const struct disk_ops sim_disk_ops = {open_path, rename_path, remove_path, make_dir,
+                                      sync_dir,  list_dir,    lock_dir,    free_space};
+
+/* Faults */
+
+void sim_set_disk_faults(struct sim_machine *machine, sim_fault_fn *fault, void *arg) {
+    machine->fault = fault;
+    machine->fault_arg = arg;
+}
+
+void sim_set_disk_size(struct sim_machine *machine, uint64_t bytes) {
+    machine->disk_size = bytes;
+}
+
+bool sim_flip_bit(struct sim_machine *machine, const char *path, uint64_t bit) {
+    struct inode *file = look_up(machine, path).inode;
+    if (!file || bit / 8 >= file->bytes.size) return false;
+    file->bytes.data[bit / 8] ^= 1U << (bit % 8);
+    if (bit / 8 < file->saved_bytes.size) file->saved_bytes.data[bit / 8] ^= 1U << (bit % 8);
+    return true;
+}
