@@ -1,0 +1,247 @@
+/* wal.c: the queue between the loops and the writer.
+ *
+ * The write that finds the queue empty starts a job on LANE_LOG, and that job takes whatever has
+ * gathered by the time it runs. So while one batch is being synced the next one forms, with its job
+ * already in line, and the writer never waits for a loop. */
+#include "base/files.h"
+#include "base/log.h"
+#include "raft/log/state.h"
+
+#define DEFAULT_SEGMENT_SIZE (32 * MIB)
+#define MAX_SEGMENT_SIZE GIB
+#define DEFAULT_TARGET_SIZE GIB
+
+/* Start-up */
+
+static struct error *start(struct wal *wal) {
+    TRY(files_make_dirs(wal->env, wal->dir));
+    TRY(wal_recover(wal));
+    return wal_begin_segment(wal);
+}
+
+static void abandon(struct wal *wal) {
+    file_close(wal->tail.file);
+    buffer_release(&wal->tail.staged);
+    buffer_release(&wal->tail.scratch);
+    ledger_release(&wal->ledger);
+    VEC_RELEASE(&wal->segments);
+    free(wal->dir);
+    free(wal);
+}
+
+struct error *wal_open(struct env *env, const char *dir, const struct wal_options *options,
+                       struct wal **out) {
+    struct wal *wal = NEW(struct wal, .env = env, .dir = xstrdup(dir));
+    if (options) wal->options = *options;
+    if (!wal->options.segment_size) wal->options.segment_size = DEFAULT_SEGMENT_SIZE;
+    if (!wal->options.target_size) wal->options.target_size = DEFAULT_TARGET_SIZE;
+    wal->options.segment_size = MIN(wal->options.segment_size, MAX_SEGMENT_SIZE);
+    struct error *err = start(wal);
+    if (err) {
+        abandon(wal);
+        return error_wrap(err, "could not open the log in %s", dir);
+    }
+    wal->outboxes = xcalloc(env->loop_count, sizeof *wal->outboxes);
+    for (size_t i = 0; i < env->loop_count; i++)
+        wal->outboxes[i] = (struct outbox){.wal = wal, .env = env_loop(env, i)};
+    *out = wal;
+    return NULL;
+}
+
+/* Completion */
+
+static void deliver(void *arg) {
+    struct outbox *outbox = arg;
+    mutex_lock(&outbox->wal->mutex);
+    struct list writes = outbox->writes;
+    outbox->writes = (struct list){0};
+    outbox->announced = false;
+    mutex_unlock(&outbox->wal->mutex);
+
+    LIST_EACH (write, &writes, struct write, link) {
+        if (write->done)
+            write->done(write->arg, write->err);
+        else
+            error_free(write->err);
+        free((void *)write->base.members.data);
+        free(write);
+    }
+}
+
+static bool claim_announcement(struct outbox *outbox) {
+    LOCK_SCOPE(&outbox->wal->mutex);
+    if (outbox->announced || outbox->writes.count == 0) return false;
+    return outbox->announced = true;
+}
+
+/* Wakes the loops that the writes came from, but for one that is about to be woken anyway. */
+static void complete(struct wal *wal, struct list *writes, const struct outbox *except) {
+    mutex_lock(&wal->mutex);
+    for (struct write *write; (write = LIST_POP(writes, struct write, link));) {
+        write->err = error_copy(wal->failure);
+        list_push(&wal->outboxes[write->env->loop_index].writes, &write->link);
+    }
+    mutex_unlock(&wal->mutex);
+    for (size_t i = 0; i < wal->env->loop_count; i++) {
+        struct outbox *outbox = &wal->outboxes[i];
+        if (outbox != except && claim_announcement(outbox)) env_post(outbox->env, deliver, outbox);
+    }
+}
+
+/* The writer's job */
+
+static void fail(struct wal *wal, struct error *err) {
+    err = error_wrap(err, "the log in %s has failed", wal->dir);
+    log_error("%s; it takes no more writes until the server is restarted", err->text);
+    LOCK_SCOPE(&wal->mutex);
+    wal->failure = err;
+}
+
+static struct error *write_queue(void *arg) {
+    const struct outbox *origin = arg;
+    struct wal *wal = origin->wal;
+    mutex_lock(&wal->mutex);
+    struct list writes = wal->queue;
+    wal->queue = (struct list){0};
+    wal->taken_queued_at_ms = wal->queued_at_ms;
+    wal->writing = true;
+    mutex_unlock(&wal->mutex);
+
+    while (writes.count && !wal->failure) {
+        struct list batch = {0};
+        struct error *err = wal_write_batch(wal, &writes, &batch);
+        if (err) fail(wal, err);
+        complete(wal, &batch, writes.count ? NULL : origin);
+    }
+    if (writes.count) complete(wal, &writes, origin);
+    LOCK_SCOPE(&wal->mutex);
+    wal->writing = false;
+    return NULL;
+}
+
+static void queue_written(void *arg, struct error *err UNUSED) {
+    struct outbox *origin = arg;
+    deliver(origin);
+    wal_trim_soon(origin->wal, origin->env);
+}
+
+/* Writes */
+
+static void enqueue(struct wal *wal, struct env *env, struct write *write, done_fn *done,
+                    void *arg) {
+    write->env = env;
+    write->done = done;
+    write->arg = arg;
+    mutex_lock(&wal->mutex);
+    bool is_first = wal->queue.count == 0;
+    if (is_first) wal->queued_at_ms = env_now_ms(env);
+    list_push(&wal->queue, &write->link);
+    mutex_unlock(&wal->mutex);
+    if (is_first)
+        env_work(env, LANE_LOG, write_queue, queue_written, &wal->outboxes[env->loop_index]);
+}
+
+static struct write *write_new(enum write_type type, struct wal_replica replica, uint64_t value) {
+    return NEW(struct write, .type = type, .replica = replica, .value = value);
+}
+
+static struct write *write_of_base(enum write_type type, struct wal_replica replica,
+                                   const struct wal_base *base) {
+    struct write *write = write_new(type, replica, 0);
+    write->base = *base;
+    write->base.members.data = xmemdup(base->members.data, base->members.size);
+    return write;
+}
+
+void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
+                const struct wal_entry *entries, size_t count, done_fn *done, void *arg) {
+    CHECK(count > 0 && done);
+    struct write *write = xmalloc(sizeof *write + count * sizeof *entries);
+    *write = (struct write){.type = WRITE_ENTRIES, .replica = replica, .entry_count = count};
+    for (size_t i = 0; i < count; i++) {
+        CHECK(entries[i].index == entries[0].index + i);
+        CHECK(entries[i].payload.bytes.size <= WAL_MAX_PAYLOAD);
+        write->entries[i] = entries[i];
+    }
+    enqueue(wal, env, write, done, arg);
+}
+
+void wal_vote(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t term,
+              struct id voted_for, done_fn *done, void *arg) {
+    struct write *write = write_new(WRITE_VOTE, replica, term);
+    write->voted_for = voted_for;
+    enqueue(wal, env, write, done, arg);
+}
+
+void wal_truncate(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t last_index,
+                  done_fn *done, void *arg) {
+    enqueue(wal, env, write_new(WRITE_TRUNCATION, replica, last_index), done, arg);
+}
+
+void wal_release(struct wal *wal, struct env *env, struct wal_replica replica,
+                 const struct wal_base *base, done_fn *done, void *arg) {
+    enqueue(wal, env, write_of_base(WRITE_RELEASE, replica, base), done, arg);
+}
+
+void wal_reset(struct wal *wal, struct env *env, struct wal_replica replica,
+               const struct wal_base *base, done_fn *done, void *arg) {
+    enqueue(wal, env, write_of_base(WRITE_RESET, replica, base), done, arg);
+}
+
+void wal_remove(struct wal *wal, struct env *env, struct wal_replica replica, done_fn *done,
+                void *arg) {
+    enqueue(wal, env, write_new(WRITE_REMOVAL, replica, 0), done, arg);
+}
+
+void wal_raise_clock_ceiling(struct wal *wal, struct env *env, uint64_t timestamp, done_fn *done,
+                             void *arg) {
+    enqueue(wal, env, write_new(WRITE_CLOCK, (struct wal_replica){0}, timestamp), done, arg);
+}
+
+/* Questions */
+
+size_t wal_list(struct wal *wal, struct arena *arena, struct id **groups) {
+    LOCK_SCOPE(&wal->mutex);
+    size_t count = 0;
+    *groups = ARENA_NEW(arena, struct id, map_count(&wal->ledger.groups));
+    MAP_EACH (entry, &wal->ledger.groups)
+        (*groups)[count++] = ((const struct ledger_group *)entry->value)->replica.group;
+    return count;
+}
+
+bool wal_state(struct wal *wal, struct id group, struct arena *arena, struct wal_state *out) {
+    LOCK_SCOPE(&wal->mutex);
+    struct ledger_group *known = ledger_find(&wal->ledger, group);
+    if (!known) return false;
+    *out = (struct wal_state){
+        .replica = known->replica,
+        .damage = known->damage,
+        .term = known->term,
+        .voted_for = known->voted_for,
+        .base = {known->base.index, known->base.term, arena_copy(arena, known->base.members)},
+        .entries = ARENA_NEW(arena, struct wal_summary, known->entries.count),
+    };
+    VEC_EACH (entry, &known->entries) out->entries[out->entry_count++] = entry->summary;
+    return true;
+}
+
+uint64_t wal_clock_ceiling(struct wal *wal) {
+    LOCK_SCOPE(&wal->mutex);
+    return wal->ledger.clock_ceiling;
+}
+
+bool wal_lost_unknown(struct wal *wal) {
+    return wal->lost_unknown;
+}
+
+struct wal_status wal_status(struct wal *wal) {
+    LOCK_SCOPE(&wal->mutex);
+    struct wal_status status = wal->counts;
+    status.failed = wal->failure != NULL;
+    if (wal->writing || wal->queue.count)
+        status.waiting_ms =
+            env_now_ms(wal->env) - (wal->writing ? wal->taken_queued_at_ms : wal->queued_at_ms);
+    status.segments = wal->segments.count;
+    VEC_EACH (segment, &wal->segments) status.size += segment->size;
+    return status;
+}
