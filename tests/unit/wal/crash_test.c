@@ -1,0 +1,303 @@
+/* Random writes against a model. After a crash the log must equal the model at some point between
+ * the last acknowledged write and the last started one; after damage, each group must equal the
+ * model or admit that it is damaged. */
+#include <inttypes.h>
+
+#include "base/vec.h"
+#include "tests/unit/test.h"
+#include "tests/unit/wal/rig.h"
+
+enum { GROUPS = 4, MAX_ENTRIES = 24 };
+
+/* An entry's, a vote's or a base's contents all follow from one number. */
+struct model_group {
+    uint64_t incarnation; /* 0 if there is no such group. */
+    uint64_t vote, base, base_index;
+    uint64_t entries[MAX_ENTRIES];
+    size_t entry_count;
+};
+
+struct model {
+    struct model_group groups[GROUPS];
+    uint64_t clock_ceiling;
+};
+
+struct run {
+    struct rig rig;
+    struct random *random;
+    uint64_t seed;
+    struct model model;
+    VEC(struct model) history; /* After each record since the last start. */
+    size_t acknowledged;       /* An index into history. */
+    size_t acknowledged_on[GROUPS];
+};
+
+struct pending {
+    struct run *run;
+    int group;
+    size_t position;
+};
+
+static struct wal_entry entry_from(struct run *run, uint64_t number, uint64_t index) {
+    size_t size = number % 97 == 0 ? 40 * KIB : number % 5 == 0 ? 0 : number % 700;
+    return (struct wal_entry){number % 1000, index, number, (uint8_t)number,
+                              .payload.bytes = noise(&run->rig.arena, number, size)};
+}
+
+static struct id vote_from(uint64_t number) {
+    struct id id = {{0}};
+    store_u64(id.bytes + 8, number);
+    return id;
+}
+
+static struct wal_base base_from(struct run *run, const struct model_group *group) {
+    return (struct wal_base){group->base_index, group->base,
+                             noise(&run->rig.arena, group->base, group->base % 60)};
+}
+
+static void acknowledge(void *arg, struct error *err) {
+    const struct pending *pending = arg;
+    struct run *run = pending->run;
+    assert_ok(err);
+    assert_true(pending->position > run->acknowledged_on[pending->group]);
+    run->acknowledged_on[pending->group] = pending->position;
+    run->acknowledged = MAX(run->acknowledged, pending->position);
+}
+
+static size_t draw_entries(struct run *run, struct model_group *group, struct wal_entry *entries) {
+    if (group->entry_count == MAX_ENTRIES || random_one_in(run->random, 8))
+        group->entry_count = random_below(run->random, group->entry_count);
+    size_t count = 1 + random_below(run->random, MIN(3, MAX_ENTRIES - group->entry_count));
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0) VEC_PUSH(&run->history, run->model);
+        uint64_t number = group->entries[group->entry_count++] = random_next(run->random);
+        entries[i] = entry_from(run, number, group->base_index + group->entry_count);
+    }
+    return count;
+}
+
+static void write_something(struct run *run) {
+    int which = (int)random_below(run->random, GROUPS);
+    struct model_group *group = &run->model.groups[which];
+    struct wal *wal = run->rig.wal;
+    struct env *env = env_loop(run->rig.env, which);
+    struct pending *pending = ARENA_NEW(&run->rig.arena, struct pending, 1);
+    uint64_t choice = random_below(run->random, 40), number = random_next(run->random);
+    if (choice > 1 && (!group->incarnation || random_one_in(run->random, 100)))
+        *group = (struct model_group){.incarnation = group->incarnation + 1};
+    struct wal_replica replica = {replica_of(which).group, group->incarnation};
+
+    if (choice == 0) {
+        run->model.clock_ceiling = MAX(run->model.clock_ceiling, number);
+        wal_raise_clock_ceiling(wal, env, number, acknowledge, pending);
+    } else if (choice == 1) {
+        *group = (struct model_group){0};
+        wal_remove(wal, env, replica, acknowledge, pending);
+    } else if (choice < 6) {
+        group->vote = number;
+        wal_vote(wal, env, replica, number, vote_from(number), acknowledge, pending);
+    } else if (choice < 8) {
+        group->entry_count = random_below(run->random, group->entry_count + 1);
+        wal_truncate(wal, env, replica, group->base_index + group->entry_count, acknowledge,
+                     pending);
+    } else if (choice < 14) {
+        size_t gone = choice == 8 ? group->entry_count : number % (group->entry_count + 1);
+        group->entry_count -= gone;
+        memmove(group->entries, group->entries + gone, group->entry_count * sizeof(uint64_t));
+        group->base_index = choice == 8 ? number % 50 : group->base_index + gone;
+        group->base = number;
+        struct wal_base base = base_from(run, group);
+        (choice == 8 ? wal_reset : wal_release)(wal, env, replica, &base, acknowledge, pending);
+    } else {
+        struct wal_entry entries[3];
+        size_t count = draw_entries(run, group, entries);
+        wal_append(wal, env, replica, entries, count, acknowledge, pending);
+    }
+    *pending = (struct pending){run, which, run->history.count};
+    VEC_PUSH(&run->history, run->model);
+}
+
+static void write_for_a_while(struct run *run) {
+    run->history.count = run->acknowledged = 0;
+    memset(run->acknowledged_on, 0, sizeof run->acknowledged_on);
+    VEC_PUSH(&run->history, run->model);
+    for (uint64_t n = 1 + random_below(run->random, 60); n && sim_is_up(run->rig.machine); n--) {
+        write_something(run);
+        if (random_one_in(run->random, 3)) sim_run_for(run->rig.sim, random_below(run->random, 4));
+    }
+}
+
+static void assert_entries_read_back(struct run *run, const struct wal_state *state) {
+    if (state->entry_count == 0) return;
+    struct wal_entries got;
+    struct wal_range range = {state->replica.group, state->base.index + 1, UINT64_MAX, SIZE_MAX};
+    assert_ok(wal_read_now(run->rig.wal, &range, &got));
+    assert_int_equal(got.count, state->entry_count);
+    for (size_t i = 0; i < got.count; i++) {
+        const struct wal_summary *summary = &state->entries[i];
+        const struct wal_entry *entry = &got.items[i];
+        struct wal_entry want = entry_from(run, summary->timestamp, range.first + i);
+        assert_true(entry->index == want.index && entry->timestamp == want.timestamp);
+        assert_true(entry->term == want.term && summary->term == want.term);
+        assert_true(entry->kind == want.kind && summary->kind == want.kind);
+        assert_int_equal(summary->size, want.payload.bytes.size);
+        assert_slice_equal(entry->payload.bytes, want.payload.bytes);
+    }
+    wal_entries_release(&got);
+}
+
+static struct model_group observe(struct run *run, int which, enum wal_damage *damage) {
+    struct wal_state state = {0};
+    bool known = wal_state(run->rig.wal, replica_of(which).group, &run->rig.arena, &state);
+    *damage = state.damage;
+    if (!known || state.damage == WAL_LOST_STATE) return (struct model_group){0};
+    struct model_group group = {state.replica.incarnation, state.term, state.base.term,
+                                state.base.index, .entry_count = state.entry_count};
+    assert_true(id_equal(state.voted_for, vote_from(group.vote)));
+    assert_slice_equal(state.base.members, base_from(run, &group).members);
+    assert_in_range(state.entry_count, 0, MAX_ENTRIES);
+    for (size_t i = 0; i < state.entry_count; i++) group.entries[i] = state.entries[i].timestamp;
+    assert_entries_read_back(run, &state);
+    return group;
+}
+
+static bool same_state(const struct model_group *a, const struct model_group *b) {
+    return a->incarnation == b->incarnation && a->vote == b->vote && a->base == b->base &&
+           a->base_index == b->base_index;
+}
+
+static bool same_group(const struct model_group *a, const struct model_group *b) {
+    return same_state(a, b) && a->entry_count == b->entry_count &&
+           memcmp(a->entries, b->entries, a->entry_count * sizeof(uint64_t)) == 0;
+}
+
+/* Returns how many started records the crash has cost. */
+static size_t adopt_recovered_state(struct run *run) {
+    run->model.clock_ceiling = wal_clock_ceiling(run->rig.wal);
+    assert_false(wal_lost_unknown(run->rig.wal));
+    for (int i = 0; i < GROUPS; i++) {
+        enum wal_damage damage;
+        run->model.groups[i] = observe(run, i, &damage);
+        if (damage) FAIL("seed %" PRIu64 ": a crash damaged group %d", run->seed, i);
+    }
+    for (size_t at = run->history.count; at-- > run->acknowledged;) {
+        const struct model *past = &run->history.items[at];
+        bool same = past->clock_ceiling == run->model.clock_ceiling;
+        for (int i = 0; i < GROUPS; i++)
+            same &= same_group(&past->groups[i], &run->model.groups[i]);
+        if (same) return run->history.count - 1 - at;
+    }
+    FAIL("seed %" PRIu64 ": the log holds no prefix with every acknowledged write", run->seed);
+}
+
+static void run_start(struct run *run, uint64_t seed) {
+    *run = (struct run){.seed = seed};
+    rig_start(&run->rig, seed, (struct wal_options){.segment_size = 512 << seed % 7});
+    run->random = sim_random(run->rig.sim);
+}
+
+static void run_stop(struct run *run) {
+    VEC_RELEASE(&run->history);
+    rig_stop(&run->rig);
+}
+
+static enum sim_crash draw_crash(struct run *run) {
+    return random_one_in(run->random, 3) ? SIM_KILL : SIM_POWER_CUT;
+}
+
+/* Recovery may crash too. */
+static void recover(struct run *run) {
+    for (;;) {
+        run->rig.env = sim_boot(run->rig.machine);
+        sim_crash_at_file_call(run->rig.machine, draw_crash(run), random_below(run->random, 30));
+        struct error *err = rig_boot(&run->rig);
+        if (!err) return;
+        assert_fails(err, ERR_IO, "crashed");
+    }
+}
+
+static void test_a_crash_leaves_a_prefix_with_every_acknowledged_write(void **state UNUSED) {
+    uint64_t records_lost = 0, torn = 0, trimmed = 0;
+    for (uint64_t seed = 0; seed < 120; seed++) {
+        struct run run;
+        run_start(&run, seed);
+        for (int round = 0; round < 10; round++) {
+            sim_crash_at_file_call(run.rig.machine, draw_crash(&run), random_below(run.random, 80));
+            write_for_a_while(&run);
+            trimmed += wal_status(run.rig.wal).segments_trimmed;
+            sim_crash(run.rig.machine, draw_crash(&run));
+            recover(&run);
+            records_lost += adopt_recovered_state(&run);
+        }
+        torn += sim_counts(run.rig.sim)->writes_torn;
+        run_stop(&run);
+    }
+    assert_true(records_lost > 100 && torn > 20 && trimmed > 100);
+}
+
+static void flip_a_bit(struct run *run) {
+    struct names segments = rig_segments(&run->rig);
+    size_t which = random_below(run->random, 2 * segments.count);
+    const char *path = segments.items[MIN(which, segments.count - 1)];
+    uint64_t bit = random_below(run->random, rig_file_size(&run->rig, path) * 8);
+    assert_true(sim_flip_bit(run->rig.machine, path, bit));
+}
+
+static enum wal_damage check_after_damage(struct run *run, int which, bool lost_unknown) {
+    enum wal_damage damage;
+    const struct model_group *want = &run->model.groups[which];
+    struct model_group got = observe(run, which, &damage);
+    if (damage == WAL_LOST_STATE || (!got.incarnation && lost_unknown)) return damage;
+    if (!(damage ? same_state : same_group)(&got, want))
+        FAIL("seed %" PRIu64 ": group %d has changed, with damage %d", run->seed, which, damage);
+    return damage;
+}
+
+static void rebuild(struct run *run, int which) {
+    struct outcome outcome = {0};
+    struct wal_state state;
+    assert_true(wal_state(run->rig.wal, replica_of(which).group, &run->rig.arena, &state));
+    struct model_group *group = &run->model.groups[which];
+    *group = (struct model_group){state.replica.incarnation, .vote = 9, .base = 8, .base_index = 7};
+    struct wal_base base = base_from(run, group);
+    wal_vote(run->rig.wal, run->rig.env, state.replica, 9, vote_from(9), NULL, NULL);
+    wal_reset(run->rig.wal, run->rig.env, state.replica, &base, rig_done, &outcome);
+    assert_ok(rig_await(&run->rig, &outcome));
+}
+
+static void test_damage_is_admitted_until_a_reset(void **state UNUSED) {
+    int seen[WAL_LOST_STATE + 1] = {0};
+    for (uint64_t seed = 0; seed < 400; seed++) {
+        struct run run;
+        run_start(&run, seed);
+        write_for_a_while(&run);
+        sim_run_for(run.rig.sim, 1000);
+        flip_a_bit(&run);
+        rig_restart(&run.rig, SIM_KILL);
+        bool lost_unknown = wal_lost_unknown(run.rig.wal);
+        assert_true(lost_unknown || wal_clock_ceiling(run.rig.wal) == run.model.clock_ceiling);
+        enum wal_damage damage[GROUPS];
+        for (int i = 0; i < GROUPS; i++)
+            seen[damage[i] = check_after_damage(&run, i, lost_unknown)]++;
+
+        rig_restart(&run.rig, SIM_POWER_CUT);
+        for (int i = 0; i < GROUPS; i++) {
+            assert_int_equal(check_after_damage(&run, i, lost_unknown), damage[i]);
+            if (damage[i]) rebuild(&run, i);
+        }
+        rig_restart(&run.rig, SIM_POWER_CUT);
+        for (int i = 0; i < GROUPS; i++)
+            assert_int_equal(check_after_damage(&run, i, lost_unknown), WAL_INTACT);
+        run_stop(&run);
+    }
+    assert_true(seen[WAL_LOST_ENTRIES] > 10 && seen[WAL_LOST_STATE] > 10);
+    assert_true(seen[WAL_INTACT] > 4 * (seen[WAL_LOST_ENTRIES] + seen[WAL_LOST_STATE]));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_crash_leaves_a_prefix_with_every_acknowledged_write),
+        cmocka_unit_test(test_damage_is_admitted_until_a_reset),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
