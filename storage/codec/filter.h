@@ -8,7 +8,7 @@ struct filter {
     struct predicate predicate;
     enum physical physical;
     /* For numbers: every match lies from low to high, both inclusive. If is_interval, all that
-     * lies there matches. A low above high matches nothing. */
+     * lies there matches. Both are values of the type; a low above high matches nothing. */
     bool is_interval;
     union {
         struct {
@@ -21,6 +21,12 @@ struct filter {
 };
 
 void filter_init(struct filter *filter, const struct predicate *predicate, enum physical physical);
+/* For a RANGE or IN filter on PHYS_BYTES. */
+bool filter_matches_string(const struct filter *filter, struct slice value);
+
+static inline bool filter_tests_values(const struct filter *filter) {
+    return filter->predicate.kind == PREDICATE_RANGE || filter->predicate.kind == PREDICATE_IN;
+}
 
 /* What is known of a block without reading it. */
 struct bounds {

@@ -19,12 +19,13 @@ struct kernels {
     const char *name;
 
     /* On plain values, by physical type. PHYS_BYTES has none. */
-    void (*between[PHYS_COUNT])(const void *values, size_t count, const struct filter *filter,
-                                struct selection *selection);
+    void (*filter[PHYS_COUNT])(const void *values, size_t count, const struct filter *filter,
+                               struct selection *selection);
     void (*pick[PHYS_COUNT])(const void *values, const struct picks *picks, void *out);
-    /* To and from the 64-bit integers that encodings work on, for PHYS_I8 to PHYS_I64. */
-    void (*widen[PHYS_I64 + 1])(const void *values, size_t count, int64_t *out);
-    void (*narrow[PHYS_I64 + 1])(const int64_t *values, size_t count, void *out);
+    /* To and from the 64-bit integers that encodings work on: a float gives its bits. No PHYS_I128.
+     */
+    void (*widen[PHYS_COUNT])(const void *values, size_t count, int64_t *out);
+    void (*narrow[PHYS_COUNT])(const int64_t *values, size_t count, void *out);
 
     /* A flag is a byte that is 0 or 1. Keeps the rows whose flag is wanted. */
     void (*keep_flagged)(const uint8_t *flags, size_t count, bool wanted,
@@ -37,7 +38,7 @@ struct kernels {
     /* Compares the codes themselves: low <= code <= high, where high fits the width. */
     void (*codes_between)(const struct packed *packed, size_t count, uint64_t low, uint64_t high,
                           struct selection *selection);
-    /* Adds to each of bits the bits of the PHYS_F32 or PHYS_F64 nearest to digits / scale. */
+    /* decimal_add on each of bits, in place. */
     void (*add_decimals)(enum physical physical, const int64_t *digits, size_t count, double scale,
                          int64_t *bits);
 };

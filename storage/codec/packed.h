@@ -11,6 +11,7 @@
 
 #include "base/buffer.h"
 #include "base/reader.h"
+#include "storage/codec/selection.h"
 
 /* Decoders load whole words and vectors. This many bytes after any encoding must be readable. */
 enum { CODEC_PADDING = 64 };
@@ -28,6 +29,9 @@ void packed_write(const struct packed *plan, const int64_t *values, size_t count
                   struct buffer *out);
 /* Borrows the reader's bytes. Any fault sets overrun. */
 struct packed packed_read(struct reader *in, size_t count);
+/* Removes from selection the values outside low to high, without decoding any. */
+void packed_filter(const struct packed *packed, size_t count, int64_t low, int64_t high,
+                   struct selection *selection);
 
 /* The width that codes up to highest need. */
 static inline unsigned packed_width(uint64_t highest) {

@@ -35,3 +35,10 @@ void picks_set_range(struct picks *picks, size_t begin, size_t end) {
     picks->count = end - begin;
     for (size_t i = 0; i < end - begin; i++) picks->rows[i] = (uint16_t)(begin + i);
 }
+
+bool picks_are_all(const struct picks *picks, size_t count) {
+    if (picks->count != count) return false;
+    uint16_t differences = 0, expected = 0;
+    for (size_t i = 0; i < count; i++) differences |= picks->rows[i] ^ expected++;
+    return differences == 0;
+}

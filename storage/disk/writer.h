@@ -19,5 +19,5 @@ uint32_t disk_writer_rows(const struct disk_writer *writer);
 uint64_t disk_writer_size(const struct disk_writer *writer);
 /* Completes and syncs the file, which needs at least one row. The caller syncs the folder. */
 MUST_USE struct error *disk_writer_finish(struct disk_writer *writer);
-/* Frees the writer, and removes the file unless it was finished. Lets NULL through. */
+/* Lets NULL through. An unfinished file stays, for the caller to remove. */
 void disk_writer_close(struct disk_writer *writer);

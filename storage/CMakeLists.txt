@@ -1,0 +1,21 @@
+puku_layer(storage LINK puku_model EXCLUDE "^codec/kernels\\.c$")
+
+# gcc 12 vectorizes the codec's loops only at -O3. Sanitized builds keep their own level.
+if(NOT PUKU_SANITIZE)
+    file(GLOB codec CONFIGURE_DEPENDS codec/*.c)
+    set_source_files_properties(${codec} PROPERTIES COMPILE_OPTIONS -O3)
+endif()
+
+# puku_kernels(name flags...) builds codec/kernels.c as the table kernels_<name>.
+function(puku_kernels name)
+    add_library(puku_kernels_${name} OBJECT codec/kernels.c)
+    target_compile_definitions(puku_kernels_${name} PRIVATE KERNELS=kernels_${name}
+                               KERNELS_NAME="${name}")
+    target_compile_options(puku_kernels_${name} PRIVATE ${ARGN})
+    target_sources(puku_storage PRIVATE $<TARGET_OBJECTS:puku_kernels_${name}>)
+endfunction()
+
+puku_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+    puku_kernels(avx2 -mavx2 -mbmi2 -mpopcnt)
+endif()

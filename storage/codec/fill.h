@@ -1,0 +1,19 @@
+/* fill.h: appending many rows to a vector at once, for decoders. */
+#pragma once
+
+#include "model/batch.h"
+
+/* Adds count rows that are not NULL. Returns where the caller must put their values, or for
+ * PHYS_BYTES the offsets of their ends. */
+static inline void *vector_extend(struct vector *vector, size_t count) {
+    size_t row = vector->count, end = row + count;
+    if (vector->nullable) {
+        put_zeros(&vector->valid, bitmap_size(end) - vector->valid.size);
+        for (; row < end && row % 8; row++) bitmap_set(vector->valid.data, row);
+        memset(vector->valid.data + row / 8, 0xff, (end - row) / 8);
+        for (row += (end - row) / 8 * 8; row < end; row++) bitmap_set(vector->valid.data, row);
+    }
+    vector->count = end;
+    size_t width = physical_width(vector->physical);
+    return buffer_extend(&vector->values, count * (width ? width : sizeof(uint32_t)));
+}

@@ -1,0 +1,88 @@
+#include "storage/codec/filter.h"
+
+#include <math.h>
+
+static double real_of(struct slice value) {
+    float narrow;
+    double wide;
+    if (value.size == sizeof narrow) {
+        memcpy(&narrow, value.data, sizeof narrow);
+        return narrow;
+    }
+    memcpy(&wide, value.data, sizeof wide);
+    return wide;
+}
+
+static void bound_integers(struct filter *filter, struct cell low, struct cell high,
+                           bool high_matches) {
+    size_t spare_bits = 128 - 8 * physical_width(filter->physical);
+    __int128 highest = (__int128)(~(unsigned __int128)0 >> (spare_bits + 1)), lowest = -highest - 1;
+    filter->integer.low = low.state ? value_to_integer(cell_value(low)) : lowest;
+    filter->integer.high = high.state ? value_to_integer(cell_value(high)) : highest;
+    if (!high.state || high_matches) return;
+    if (filter->integer.high == lowest)
+        filter->integer.low = highest;
+    else
+        filter->integer.high--;
+}
+
+static void bound_reals(struct filter *filter, struct cell low, struct cell high,
+                        bool high_matches) {
+    filter->real.low = low.state ? real_of(cell_value(low)) : -INFINITY;
+    filter->real.high = high.state ? real_of(cell_value(high)) : INFINITY;
+    if (!high.state || high_matches) return;
+    if (filter->real.high == -INFINITY)
+        filter->real.low = INFINITY;
+    else if (filter->physical == PHYS_F64)
+        filter->real.high = nextafter(filter->real.high, -INFINITY);
+    else
+        filter->real.high = nextafterf((float)filter->real.high, -INFINITY);
+}
+
+void filter_init(struct filter *filter, const struct predicate *predicate, enum physical physical) {
+    *filter = (struct filter){.predicate = *predicate, .physical = physical};
+    if (physical == PHYS_BYTES || !filter_tests_values(filter)) return;
+
+    bool is_real = physical == PHYS_F32 || physical == PHYS_F64;
+    bool is_list = predicate->kind == PREDICATE_IN;
+    filter->is_interval = !is_list || predicate->value_count <= 1;
+    if (is_list && predicate->value_count == 0) {
+        if (is_real)
+            filter->real.low = 1;
+        else
+            filter->integer.low = 1;
+        return;
+    }
+    struct cell low = is_list ? cell_of(predicate->values[0]) : predicate->lower;
+    struct cell high =
+        is_list ? cell_of(predicate->values[predicate->value_count - 1]) : predicate->upper;
+    (is_real ? bound_reals : bound_integers)(filter, low, high, is_list);
+}
+
+bool filter_matches_string(const struct filter *filter, struct slice value) {
+    const struct predicate *predicate = &filter->predicate;
+    if (predicate->kind == PREDICATE_IN && predicate->value_count == 1)
+        return slice_equal(predicate->values[0], value);
+    return predicate_matches(predicate, PHYS_BYTES, cell_of(value));
+}
+
+/* Whether all that lies within the bounds matches. A range has no gaps, so its ends tell. */
+static bool covers(const struct filter *filter, const struct bounds *bounds) {
+    if (filter->predicate.kind == PREDICATE_IN && !slice_equal(bounds->min, bounds->max))
+        return false;
+    return predicate_matches(&filter->predicate, filter->physical, cell_of(bounds->min)) &&
+           predicate_matches(&filter->predicate, filter->physical, cell_of(bounds->max));
+}
+
+enum verdict filter_judge(const struct filter *filter, const struct bounds *bounds) {
+    if (!filter_tests_values(filter)) {
+        if (bounds->has_null && (bounds->has_value || bounds->has_nan)) return MATCHES_SOME;
+        bool wants_null = filter->predicate.kind == PREDICATE_IS_NULL;
+        return bounds->has_null == wants_null ? MATCHES_ALL : MATCHES_NONE;
+    }
+    if (!bounds->has_value ||
+        !predicate_overlaps(&filter->predicate, filter->physical, bounds->min, bounds->max))
+        return MATCHES_NONE;
+    if (bounds->has_null || bounds->has_nan) return MATCHES_SOME;
+    return covers(filter, bounds) ? MATCHES_ALL : MATCHES_SOME;
+}

@@ -1,0 +1,297 @@
+#include "storage/codec/integers.h"
+
+enum {
+    RESTART_ROWS = 16,
+    RUN_MARK_SIZE = sizeof(uint64_t) + sizeof(uint16_t),
+    DICTIONARY_MAX = 256,
+    DICTIONARY_SLOT_BITS = 11,
+    SAMPLE_ROWS = 64,
+    SAMPLE_MAX_DISTINCT = 59, /* 64 draws from DICTIONARY_MAX values give 57, on average. */
+};
+
+/* Writing */
+
+struct dictionary {
+    size_t count;
+    int64_t entries[DICTIONARY_MAX], indexes[BLOCK_ROWS];
+};
+
+/* Looks at every stride-th value, and gives up at more than limit distinct ones. */
+static bool dictionary_build(struct dictionary *dictionary, const int64_t *values, size_t count,
+                             size_t stride, size_t limit) {
+    uint16_t slots[1 << DICTIONARY_SLOT_BITS] = {0}; /* An entry's index plus one. */
+    size_t distinct = 0;
+    for (size_t i = 0; i < count; i += stride) {
+        size_t slot = ((uint64_t)values[i] * 0x9e3779b97f4a7c15) >> (64 - DICTIONARY_SLOT_BITS);
+        while (slots[slot] && dictionary->entries[slots[slot] - 1] != values[i])
+            slot = (slot + 1) % COUNT_OF(slots);
+        if (!slots[slot]) {
+            if (distinct == limit) return false;
+            dictionary->entries[distinct++] = values[i];
+            slots[slot] = (uint16_t)distinct;
+        }
+        dictionary->indexes[i] = slots[slot] - 1;
+    }
+    dictionary->count = distinct;
+    return true;
+}
+
+/* Builds a dictionary if a sample suggests, and the rest confirms, that it takes under max_bits. */
+static bool dictionary_wins(struct dictionary *dictionary, const int64_t *values, size_t count,
+                            unsigned width, size_t max_bits) {
+    size_t index_width = max_bits / count;
+    if (index_width < 2) return false;
+    size_t limit = index_width < 8 ? (size_t)1 << index_width : DICTIONARY_MAX;
+    size_t stride = DIV_CEIL(count, SAMPLE_ROWS);
+    return dictionary_build(dictionary, values, count, stride, MIN(limit, SAMPLE_MAX_DISTINCT)) &&
+           dictionary_build(dictionary, values, count, 1, limit) &&
+           count * packed_width(dictionary->count - 1) + dictionary->count * width < max_bits;
+}
+
+static void write_dictionary(const struct packed *plan, const struct dictionary *dictionary,
+                             size_t count, struct buffer *out) {
+    put_u16le(out, (uint16_t)dictionary->count);
+    packed_write(plan, dictionary->entries, dictionary->count, out);
+    struct packed indexes = {.step = 1, .width = packed_width(dictionary->count - 1)};
+    packed_write(&indexes, dictionary->indexes, count, out);
+}
+
+static void write_delta(const struct packed *plan, const int64_t *values, size_t count,
+                        const struct integer_stats *stats, struct buffer *out) {
+    int64_t restarts[BLOCK_ROWS / RESTART_ROWS], deltas[BLOCK_ROWS];
+    for (size_t i = 0; i < count; i += RESTART_ROWS) restarts[i / RESTART_ROWS] = values[i];
+    packed_write(plan, restarts, DIV_CEIL(count, RESTART_ROWS), out);
+
+    deltas[0] = stats->min_delta;
+    for (size_t i = 1; i < count; i++)
+        deltas[i] = (int64_t)((uint64_t)values[i] - (uint64_t)values[i - 1]);
+    struct packed delta_plan = packed_plan(deltas, count, stats->min_delta, stats->max_delta);
+    packed_write(&delta_plan, deltas, count, out);
+}
+
+static void write_runs(const struct packed *plan, const int64_t *values, size_t count,
+                       struct buffer *out) {
+    int64_t run_values[BLOCK_ROWS];
+    size_t runs = 0;
+    for (size_t start = 0; start < count; start += 64) {
+        size_t before = runs;
+        uint64_t starts = 0;
+        for (size_t i = start; i < MIN(start + 64, count); i++) {
+            bool is_start = i == 0 || values[i] != values[i - 1];
+            starts |= (uint64_t)is_start << (i % 64);
+            run_values[runs] = values[i];
+            runs += is_start;
+        }
+        put_u64le(out, starts);
+        put_u16le(out, (uint16_t)before);
+    }
+    packed_write(plan, run_values, runs, out);
+}
+
+struct integer_stats integers_write(const int64_t *values, size_t count, struct buffer *out) {
+    struct integer_stats stats;
+    kernels->measure(values, count, &stats);
+    struct packed plan = packed_plan(values, count, stats.min, stats.max);
+    uint64_t delta_range = ((uint64_t)stats.max_delta - (uint64_t)stats.min_delta) / plan.step;
+    size_t delta_bits =
+        count * packed_width(delta_range) + DIV_CEIL(count, RESTART_ROWS) * plan.width;
+    size_t runs_bits = DIV_CEIL(count, 64) * RUN_MARK_SIZE * 8 + stats.runs * plan.width;
+
+    /* Packed values are the fastest to filter and to read, so another must save a fifth. */
+    enum integer_encoding encoding = INTEGERS_PACKED;
+    size_t best_bits = count * plan.width * 4 / 5;
+    if (MIN(runs_bits, delta_bits) < best_bits) {
+        encoding = runs_bits <= delta_bits ? INTEGERS_RUNS : INTEGERS_DELTA;
+        best_bits = MIN(runs_bits, delta_bits);
+    }
+    struct dictionary dictionary;
+    if (dictionary_wins(&dictionary, values, count, plan.width, best_bits))
+        encoding = INTEGERS_DICTIONARY;
+
+    put_u8(out, (uint8_t)encoding);
+    switch (encoding) {
+    case INTEGERS_PACKED: packed_write(&plan, values, count, out); break;
+    case INTEGERS_DELTA: write_delta(&plan, values, count, &stats, out); break;
+    case INTEGERS_RUNS: write_runs(&plan, values, count, out); break;
+    case INTEGERS_DICTIONARY: write_dictionary(&plan, &dictionary, count, out); break;
+    }
+    return stats;
+}
+
+/* Validating */
+
+static uint64_t run_starts(const struct integers *integers, size_t word) {
+    return load_u64(integers->run_marks + word * RUN_MARK_SIZE);
+}
+
+static size_t runs_before(const struct integers *integers, size_t word) {
+    return load_u16(integers->run_marks + word * RUN_MARK_SIZE + sizeof(uint64_t));
+}
+
+static void read_runs(struct reader *in, struct integers *out) {
+    size_t words = DIV_CEIL((size_t)out->count, 64), runs = 0;
+    out->run_marks = read_bytes(in, words * RUN_MARK_SIZE).data;
+    if (in->overrun) return;
+    for (size_t word = 0; word < words; word++) {
+        in->overrun |= runs_before(out, word) != runs;
+        runs += (size_t)__builtin_popcountll(run_starts(out, word));
+    }
+    in->overrun |= !(run_starts(out, 0) & 1);
+    out->table_count = (uint16_t)runs;
+    out->table = packed_read(in, runs);
+}
+
+static void read_dictionary(struct reader *in, struct integers *out) {
+    out->table_count = read_u16le(in);
+    in->overrun |= out->table_count == 0 || out->table_count > DICTIONARY_MAX;
+    out->table = packed_read(in, out->table_count);
+    out->rows = packed_read(in, out->count);
+    in->overrun |= out->rows.base != 0 || out->rows.step != 1;
+    if (in->overrun) return;
+    struct selection listed;
+    selection_set_range(&listed, 0, out->count);
+    packed_filter(&out->rows, out->count, 0, out->table_count - 1, &listed);
+    in->overrun |= selection_count(&listed) != out->count;
+}
+
+void integers_read(struct reader *in, size_t count, struct integers *out) {
+    *out = (struct integers){.encoding = read_u8(in), .count = (uint16_t)count};
+    switch (out->encoding) {
+    case INTEGERS_PACKED: out->rows = packed_read(in, count); return;
+    case INTEGERS_DELTA:
+        out->table_count = DIV_CEIL(count, RESTART_ROWS);
+        out->table = packed_read(in, out->table_count);
+        out->rows = packed_read(in, count);
+        return;
+    case INTEGERS_RUNS: read_runs(in, out); return;
+    case INTEGERS_DICTIONARY: read_dictionary(in, out); return;
+    }
+    in->overrun = true;
+}
+
+/* Decoding */
+
+static int64_t sum_from_restart(const struct integers *integers, size_t row) {
+    size_t steps = row % RESTART_ROWS;
+    uint64_t codes = 0;
+    for (size_t i = 0; i < steps; i++) codes += packed_code(&integers->rows, row - i);
+    return (int64_t)((uint64_t)packed_get(&integers->table, row / RESTART_ROWS) +
+                     integers->rows.base * steps + integers->rows.step * codes);
+}
+
+static size_t run_of(const struct integers *integers, size_t row) {
+    uint64_t up_to_row = run_starts(integers, row / 64) << (63 - row % 64);
+    return runs_before(integers, row / 64) + (size_t)__builtin_popcountll(up_to_row) - 1;
+}
+
+int64_t integers_fetch(const struct integers *integers, size_t row) {
+    if (integers->encoding == INTEGERS_DELTA) return sum_from_restart(integers, row);
+    bool is_runs = integers->encoding == INTEGERS_RUNS;
+    return packed_get(&integers->table,
+                      is_runs ? run_of(integers, row) : packed_code(&integers->rows, row));
+}
+
+static void add_up_deltas(const int64_t *restarts, size_t count, int64_t *deltas) {
+    for (size_t start = 0; start < count; start += RESTART_ROWS) {
+        deltas[start] = restarts[start / RESTART_ROWS];
+        uint64_t sum = 0;
+        for (size_t i = start; i < MIN(start + RESTART_ROWS, count); i++)
+            deltas[i] = (int64_t)(sum += (uint64_t)deltas[i]);
+    }
+}
+
+static void expand_runs(const struct integers *integers, const int64_t *run_values, int64_t *out) {
+    size_t runs = 0, count = integers->count;
+    for (size_t start = 0; start < count; start += 64) {
+        uint64_t starts = run_starts(integers, start / 64);
+        for (size_t i = start; i < MIN(start + 64, count); i++, starts >>= 1) {
+            runs += starts & 1;
+            out[i] = run_values[runs - 1];
+        }
+    }
+}
+
+void integers_decode(const struct integers *integers, int64_t *out) {
+    int64_t table[BLOCK_ROWS];
+    size_t count = integers->count;
+    if (integers->encoding != INTEGERS_RUNS) kernels->unpack(&integers->rows, count, out);
+    if (integers->encoding == INTEGERS_PACKED) return;
+    kernels->unpack(&integers->table, integers->table_count, table);
+    if (integers->encoding == INTEGERS_DELTA)
+        add_up_deltas(table, count, out);
+    else if (integers->encoding == INTEGERS_RUNS)
+        expand_runs(integers, table, out);
+    else
+        for (size_t i = 0; i < count; i++) out[i] = table[out[i]];
+}
+
+void integers_pick(const struct integers *integers, const struct picks *picks, int64_t *out) {
+    /* How many values can be decoded in bulk for the price of fetching one. */
+    static const uint8_t fetch_cost[] = {[INTEGERS_PACKED] = 3,
+                                         [INTEGERS_DELTA] = 24,
+                                         [INTEGERS_RUNS] = 6,
+                                         [INTEGERS_DICTIONARY] = 5};
+    size_t count = picks->count;
+    if (count * fetch_cost[integers->encoding] < integers->count) {
+        struct integers local = *integers; /* Cannot alias out, so it stays in registers. */
+        if (local.encoding == INTEGERS_PACKED)
+            for (size_t i = 0; i < count; i++) out[i] = packed_get(&local.rows, picks->rows[i]);
+        else
+            for (size_t i = 0; i < count; i++) out[i] = integers_fetch(integers, picks->rows[i]);
+    } else if (picks_are_all(picks, integers->count)) {
+        integers_decode(integers, out);
+    } else {
+        int64_t all[BLOCK_ROWS];
+        integers_decode(integers, all);
+        kernels->pick[PHYS_I64](all, picks, out);
+    }
+}
+
+/* Filtering */
+
+void integers_keep_values(const struct integers *integers, const struct selection *wanted,
+                          struct selection *selection) {
+    struct picks list;
+    selection_to_picks(wanted, &list);
+    if (list.count == 0) {
+        *selection = (struct selection){0};
+        return;
+    }
+    size_t low = list.rows[0], high = list.rows[list.count - 1];
+    if (integers->encoding == INTEGERS_PACKED && high - low == list.count - 1) {
+        packed_filter(&integers->rows, integers->count, (int64_t)low, (int64_t)high, selection);
+        return;
+    }
+    int64_t values[BLOCK_ROWS];
+    uint8_t is_wanted[BLOCK_ROWS] = {0}, flags[BLOCK_ROWS];
+    for (size_t i = 0; i < list.count; i++) is_wanted[list.rows[i]] = 1;
+    integers_decode(integers, values);
+    for (size_t i = 0; i < integers->count; i++) flags[i] = is_wanted[values[i]];
+    kernels->keep_flagged(flags, integers->count, true, selection);
+}
+
+/* Walks the runs, not the rows: each start flips all later bits if the verdict changes there. */
+static void keep_runs(const struct integers *integers, const struct selection *wanted,
+                      struct selection *selection) {
+    size_t run = 0;
+    uint64_t verdict = 0; /* Of the current run, in every bit. */
+    for (size_t word = 0; word * 64 < integers->count; word++) {
+        uint64_t kept = verdict;
+        for (uint64_t starts = run_starts(integers, word); starts; starts &= starts - 1) {
+            uint64_t next = -(uint64_t)selection_has(wanted, run++);
+            kept ^= (next ^ verdict) << __builtin_ctzll(starts);
+            verdict = next;
+        }
+        selection->words[word] &= kept;
+    }
+}
+
+void integers_keep_entries(const struct integers *integers, const struct selection *wanted,
+                           struct selection *selection) {
+    if (integers->encoding == INTEGERS_RUNS) {
+        keep_runs(integers, wanted, selection);
+        return;
+    }
+    struct integers indexes = {INTEGERS_PACKED, integers->count, .rows = integers->rows};
+    integers_keep_values(&indexes, wanted, selection);
+}

@@ -1,0 +1,81 @@
+/* kernels.inc: the kernels on plain values, included by kernels.c once per type T. FN(name) expands
+ * to name_T. IS_INTEGER and IS_NARROW (at most 64 bits) say which kernels it needs. */
+
+static void FN(between)(const T *values, size_t count, T low, T high, struct selection *selection) {
+    for (size_t start = 0; start < count; start += 64) {
+        if (!selection->words[start / 64]) continue;
+        const T *value = values + start;
+        uint8_t flags[64] = {0};
+        size_t n = MIN(count - start, 64);
+        for (size_t i = 0; i < n; i++) flags[i] = (value[i] >= low) & (value[i] <= high);
+        selection->words[start / 64] &= flags_to_word(flags);
+    }
+}
+
+static inline T FN(load)(struct slice bytes) {
+    T value;
+    memcpy(&value, bytes.data, sizeof value);
+    return value;
+}
+
+static inline uint64_t FN(among_few)(const T *values, size_t count, const struct predicate *list) {
+    uint8_t flags[64] = {0};
+    for (size_t v = 0; v < list->value_count; v++) {
+        T wanted = FN(load)(list->values[v]);
+        for (size_t i = 0; i < count; i++) flags[i] |= values[i] == wanted;
+    }
+    return flags_to_word(flags);
+}
+
+static inline uint64_t FN(among_many)(const T *values, uint64_t rows,
+                                      const struct predicate *list) {
+    uint64_t found = 0;
+    for (; rows; rows &= rows - 1) {
+        int row = __builtin_ctzll(rows);
+        const struct slice *at = list->values;
+        for (size_t n = list->value_count; n > 1; n -= n / 2)
+            at += FN(load)(at[n / 2]) <= values[row] ? n / 2 : 0;
+        found |= (uint64_t)(FN(load)(*at) == values[row]) << row;
+    }
+    return found;
+}
+
+static void FN(filter)(const void *cells, size_t count, const struct filter *filter,
+                       struct selection *selection) {
+    const T *values = cells;
+#ifdef IS_INTEGER
+    FN(between)(values, count, (T)filter->integer.low, (T)filter->integer.high, selection);
+#else
+    FN(between)(values, count, (T)filter->real.low, (T)filter->real.high, selection);
+#endif
+    if (filter->is_interval) return;
+    const struct predicate *list = &filter->predicate;
+    for (size_t start = 0; start < count; start += 64) {
+        uint64_t *word = &selection->words[start / 64];
+        if (!*word) continue;
+        *word &= list->value_count <= FEW_VALUES
+                     ? FN(among_few)(values + start, MIN(count - start, 64), list)
+                     : FN(among_many)(values + start, *word, list);
+    }
+}
+
+#ifdef IS_INTEGER
+static void FN(pick)(const void *cells, const struct picks *picks, void *out) {
+    size_t count = picks->count;
+    for (size_t i = 0; i < count; i++)
+        memcpy((T *)out + i, (const T *)cells + picks->rows[i], sizeof(T));
+}
+#endif
+
+#ifdef IS_NARROW
+static void FN(widen)(const void *cells, size_t count, int64_t *restrict out) {
+    for (size_t i = 0; i < count; i++)
+        out[i] = (int64_t)FN(load)(slice_of((const T *)cells + i, sizeof(T)));
+}
+
+static void FN(narrow)(const int64_t *restrict values, size_t count, void *restrict out) {
+    for (size_t i = 0; i < count; i++) memcpy((T *)out + i, &(T){(T)values[i]}, sizeof(T));
+}
+#endif
+
+#undef T

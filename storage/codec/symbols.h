@@ -1,0 +1,32 @@
+/* symbols.h: text compression with a static symbol table, after FSST (Boncz, Neumann and Leis,
+ * 2020). Up to 255 symbols of 1 to 8 bytes each get a one-byte code, and code 255 says that the
+ * next byte stands for itself. Every string is compressed alone, so any one can be read alone.
+ *
+ *     table:  symbol count (u8) | for each: size (u8), bytes
+ *
+ * Threads: any; tables and compressors do not change once made. */
+#pragma once
+
+#include "base/buffer.h"
+#include "base/reader.h"
+
+enum { SYMBOL_ESCAPE = 255, SYMBOL_MAX_SIZE = 8 };
+
+/* By code. Unused codes have no bytes, so that any input expands safely. */
+struct symbols {
+    uint64_t words[256];
+    uint8_t sizes[256];
+};
+
+void symbols_read(struct reader *in, struct symbols *out); /* Any fault sets overrun. */
+/* Appends the string to out. The byte after codes must be readable. */
+void symbols_expand(const struct symbols *symbols, struct slice codes, struct buffer *out);
+
+/* For both of these, the SYMBOL_MAX_SIZE bytes after each string must be readable. */
+struct compressor;
+/* Learns a table from a sample of the strings. Release with free(). */
+struct compressor *compressor_train(const struct slice *strings, size_t count);
+/* Appends the strings' codes to out, and sets ends[i] to the bytes appended up to the end of i. */
+void compressor_run(const struct compressor *compressor, const struct slice *strings, size_t count,
+                    int64_t *ends, struct buffer *out);
+void compressor_write_table(const struct compressor *compressor, struct buffer *out);

@@ -1,0 +1,337 @@
+/* cache.c: pages in shards, each under its own lock, and files under one more that only misses
+ * take. No two locks are ever held at once, and none across a file call.
+ *
+ * Replacement follows S3-FIFO (Yang and others, 2023). A new page is on probation, and is kept past
+ * the end of that queue only if it was used again meanwhile. Probation is evicted first, down to a
+ * quarter of the shard, so a big scan or a compaction displaces little but itself. A page evicted
+ * from probation leaves a ghost, and skips probation if it is soon read again: that is how a new
+ * working set gets in. A hit moves nothing: it only counts.
+ *
+ * 1. A page's pins rise only under its shard's lock, so one seen unpinned there may be freed.
+ * 2. A page is in its shard's map, in one of its queues and in its file's list, or in none.
+ * 3. A file is on the idle list exactly when it is open and has no users. */
+#include "storage/disk/page.h"
+
+#include "base/checksum.h"
+#include "base/map.h"
+#include "base/mutex.h"
+#include "storage/codec/packed.h"
+
+enum {
+    SHARD_BITS = 4,
+    SHARDS = 1 << SHARD_BITS,
+    USES_TO_STAY = 2, /* One more use is often the same scan, back for its next batch. */
+    MAX_USES = 3,
+    BYTES_PER_GHOST = 16 * 1024, /* Of capacity: so about twice as many ghosts as pages. */
+};
+
+struct page_key {
+    uint64_t file_id, offset;
+};
+
+struct page {
+    atomic_size_t pins;
+    unsigned uses;
+    bool on_probation;
+    struct parsed parsed;
+    struct page_key key;
+    struct cached_file *file;
+    struct link in_queue, in_file;
+    size_t size;
+    uint8_t bytes[];
+};
+
+struct shard {
+    struct mutex lock;
+    struct map pages;
+    struct list probation, proven;
+    uint32_t *ghosts; /* Hashes of keys. Each lasts until another takes its slot. */
+    size_t ghost_count;
+    uint64_t hits, misses, evictions, bytes_read;
+};
+
+struct cached_file {
+    struct disk_cache *cache;
+    char *path;
+    uint64_t id;
+    struct list pages[SHARDS]; /* Each under its shard's lock. */
+
+    struct file *handle; /* These three are under files_lock. */
+    size_t users;
+    struct link in_idle;
+};
+
+struct disk_cache {
+    struct env *env;
+    struct budget budget;
+    atomic_uint_least64_t next_file_id;
+    atomic_size_t next_to_evict;
+    struct shard shards[SHARDS];
+
+    struct mutex files_lock;
+    struct list idle_files; /* Least recently used first. */
+    size_t open_files, max_open_files;
+};
+
+struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_options *options) {
+    struct disk_cache *cache = xcalloc(1, sizeof *cache);
+    cache->env = env;
+    cache->budget.parent = options->budget;
+    cache->budget.limit = options->capacity_bytes;
+    cache->max_open_files = options->max_open_files;
+    for (struct shard *shard = cache->shards; shard < cache->shards + SHARDS; shard++) {
+        shard->ghost_count = 1 + options->capacity_bytes / SHARDS / BYTES_PER_GHOST;
+        shard->ghosts = xcalloc(shard->ghost_count, sizeof *shard->ghosts);
+    }
+    return cache;
+}
+
+void disk_cache_free(struct disk_cache *cache) {
+    CHECK(budget_used(&cache->budget) == 0 && cache->open_files == 0);
+    for (size_t i = 0; i < SHARDS; i++) {
+        map_release(&cache->shards[i].pages);
+        free(cache->shards[i].ghosts);
+    }
+    free(cache);
+}
+
+struct disk_cache_stats disk_cache_stats(struct disk_cache *cache) {
+    struct disk_cache_stats stats = {.bytes_held = budget_used(&cache->budget)};
+    for (struct shard *shard = cache->shards; shard < cache->shards + SHARDS; shard++) {
+        LOCK_SCOPE(&shard->lock);
+        stats.hits += shard->hits;
+        stats.misses += shard->misses;
+        stats.evictions += shard->evictions;
+        stats.bytes_read += shard->bytes_read;
+    }
+    LOCK_SCOPE(&cache->files_lock);
+    stats.open_files = cache->open_files;
+    return stats;
+}
+
+/* Open files */
+
+/* Becomes a user of the file if it is open, or if the caller has opened it. Returns its handle. */
+static struct file *join_users(struct cached_file *file, struct file *opened) {
+    struct disk_cache *cache = file->cache;
+    LOCK_SCOPE(&cache->files_lock);
+    if (!file->handle) {
+        if (!opened) return NULL;
+        file->handle = opened;
+        cache->open_files++;
+    } else if (file->users == 0) {
+        list_remove(&cache->idle_files, &file->in_idle);
+    }
+    file->users++;
+    return file->handle;
+}
+
+static struct error *acquire_handle(struct cached_file *file, struct file **out) {
+    *out = join_users(file, NULL);
+    if (*out) return NULL;
+    struct file *opened;
+    TRY(env_open(file->cache->env, file->path, FILE_READ, &opened));
+    *out = join_users(file, opened);
+    if (*out != opened) file_close(opened); /* Another thread was first. */
+    return NULL;
+}
+
+/* Takes an idle file's handle, to be closed once files_lock is let go. */
+static struct file *take_handle(struct cached_file *file) {
+    struct file *handle = file->handle;
+    if (!handle) return NULL;
+    list_remove(&file->cache->idle_files, &file->in_idle);
+    file->cache->open_files--;
+    file->handle = NULL;
+    return handle;
+}
+
+static void release_handle(struct cached_file *file) {
+    struct disk_cache *cache = file->cache;
+    mutex_lock(&cache->files_lock);
+    if (--file->users == 0) list_push(&cache->idle_files, &file->in_idle);
+    struct cached_file *oldest = LIST_PEEK(&cache->idle_files, struct cached_file, in_idle);
+    struct file *surplus =
+        oldest && cache->open_files > cache->max_open_files ? take_handle(oldest) : NULL;
+    mutex_unlock(&cache->files_lock);
+    file_close(surplus);
+}
+
+struct error *cached_file_size(struct cached_file *file, uint64_t *size) {
+    struct file *handle;
+    TRY(acquire_handle(file, &handle));
+    struct error *err = file_size(handle, size);
+    release_handle(file);
+    return err;
+}
+
+struct error *cached_file_read(struct cached_file *file, uint64_t offset, void *out, size_t size) {
+    struct file *handle;
+    TRY(acquire_handle(file, &handle));
+    struct error *err = file_read(handle, offset, out, size);
+    release_handle(file);
+    return err;
+}
+
+/* Pages */
+
+static uint32_t hash_of(struct page_key key) {
+    return (uint32_t)((key.offset ^ key.file_id << 40) * 0x9e3779b97f4a7c15 >> 32);
+}
+
+static size_t shard_of(struct page_key key) {
+    return hash_of(key) >> (32 - SHARD_BITS);
+}
+
+static uint32_t *ghost_slot(struct shard *shard, struct page_key key) {
+    return &shard->ghosts[hash_of(key) % shard->ghost_count];
+}
+
+static size_t footprint(const struct page *page) {
+    return sizeof *page + page->size + CODEC_PADDING + page->parsed.size;
+}
+
+static void page_free(struct page *page) {
+    free(page->parsed.data);
+    free(page);
+}
+
+static struct list *queue_of(struct shard *shard, const struct page *page) {
+    return page->on_probation ? &shard->probation : &shard->proven;
+}
+
+static bool is_pinned(struct page *page) {
+    return atomic_load_explicit(&page->pins, memory_order_acquire) > 0;
+}
+
+static void discard(struct shard *shard, struct page *page) {
+    map_remove(&shard->pages, slice_of(&page->key, sizeof page->key));
+    list_remove(queue_of(shard, page), &page->in_queue);
+    list_remove(&page->file->pages[shard_of(page->key)], &page->in_file);
+    budget_refund(&page->file->cache->budget, footprint(page));
+    page_free(page);
+}
+
+/* Evicts from one queue, passing over pinned pages and those that have earned another round. */
+static bool evict_from(struct shard *shard, struct list *queue) {
+    for (size_t tries = queue->count * (MAX_USES + 1); tries && queue->count; tries--) {
+        struct page *page = LIST_PEEK(queue, struct page, in_queue);
+        bool has_earned = page->uses >= (page->on_probation ? USES_TO_STAY : 1);
+        if (!has_earned && !is_pinned(page)) {
+            if (page->on_probation) *ghost_slot(shard, page->key) = hash_of(page->key);
+            discard(shard, page);
+            shard->evictions++;
+            return true;
+        }
+        list_remove(queue, &page->in_queue);
+        if (has_earned) {
+            page->uses--;
+            page->on_probation = false;
+        }
+        list_push(queue_of(shard, page), &page->in_queue);
+    }
+    return false;
+}
+
+/* Shards give up a page in turn. Proven pages are touched only after a whole round has found no
+ * probation longer than its share, and the shares are ignored only if the rest is all pinned. */
+static void make_room(struct disk_cache *cache) {
+    enum { LONG_PROBATION, PROVEN, ANY_PROBATION, ROUNDS };
+    size_t fruitless = 0;
+    while (budget_used(&cache->budget) > cache->budget.limit && fruitless / SHARDS < ROUNDS) {
+        size_t round = fruitless / SHARDS;
+        size_t turn = atomic_fetch_add_explicit(&cache->next_to_evict, 1, memory_order_relaxed);
+        struct shard *shard = &cache->shards[turn % SHARDS];
+        LOCK_SCOPE(&shard->lock);
+        bool is_spared =
+            round == LONG_PROBATION && shard->probation.count * 3 < shard->proven.count;
+        struct list *queue = round == PROVEN ? &shard->proven : &shard->probation;
+        fruitless = !is_spared && evict_from(shard, queue) ? 0 : fruitless + 1;
+    }
+}
+
+static struct error *load(struct cached_file *file, const struct extent *extent, parse_fn *parse,
+                          const void *arg, struct page *page) {
+    TRY(cached_file_read(file, extent->offset, page->bytes, page->size));
+    memset(page->bytes + page->size, 0, CODEC_PADDING);
+    if (checksum(page_bytes(page)) != extent->checksum)
+        return error_new(ERR_CORRUPT, "its checksum does not match");
+    return parse(arg, page_bytes(page), &page->parsed);
+}
+
+/* Pins the page under key. If there is none, loaded becomes it, unless that is NULL too. */
+static struct page *pin_or_enter(struct cached_file *file, struct page_key key,
+                                 struct page *loaded) {
+    size_t number = shard_of(key);
+    struct shard *shard = &file->cache->shards[number];
+    LOCK_SCOPE(&shard->lock);
+    struct page *page = map_get(&shard->pages, slice_of(&key, sizeof key));
+    if (page) {
+        page->uses += page->uses < MAX_USES;
+        shard->hits++;
+    } else if (loaded) {
+        page = loaded;
+        map_put(&shard->pages, slice_of(&key, sizeof key), page);
+        page->on_probation = *ghost_slot(shard, key) != hash_of(key);
+        list_push(queue_of(shard, page), &page->in_queue);
+        list_push(&file->pages[number], &page->in_file);
+        budget_charge(&file->cache->budget, footprint(page));
+        shard->misses++;
+        shard->bytes_read += page->size;
+    }
+    if (page) atomic_fetch_add_explicit(&page->pins, 1, memory_order_relaxed);
+    return page;
+}
+
+struct error *page_pin(struct cached_file *file, const struct extent *extent, parse_fn *parse,
+                       const void *arg, struct page **out) {
+    struct page_key key = {file->id, extent->offset};
+    *out = pin_or_enter(file, key, NULL);
+    if (*out) return NULL;
+
+    struct page *page = xmalloc(sizeof *page + extent->size + CODEC_PADDING);
+    *page = (struct page){.key = key, .file = file, .size = extent->size};
+    struct error *err = load(file, extent, parse, arg, page);
+    if (!err) *out = pin_or_enter(file, key, page);
+    if (*out != page) page_free(page);
+    make_room(file->cache);
+    return error_wrap(err, "could not read the page at byte %llu of %s",
+                      (unsigned long long)extent->offset, file->path);
+}
+
+void page_unpin(struct page **page) {
+    if (*page) atomic_fetch_sub_explicit(&(*page)->pins, 1, memory_order_release);
+    *page = NULL;
+}
+
+const void *page_parsed(const struct page *page) {
+    return page->parsed.data;
+}
+
+struct slice page_bytes(const struct page *page) {
+    return slice_of(page->bytes, page->size);
+}
+
+/* Files */
+
+struct cached_file *cached_file_new(struct disk_cache *cache, const char *path) {
+    return NEW(struct cached_file, .cache = cache, .path = xstrdup(path),
+               .id = atomic_fetch_add(&cache->next_file_id, 1));
+}
+
+void cached_file_free(struct cached_file *file) {
+    struct disk_cache *cache = file->cache;
+    for (size_t i = 0; i < SHARDS; i++) {
+        LOCK_SCOPE(&cache->shards[i].lock);
+        LIST_EACH (page, &file->pages[i], struct page, in_file) {
+            CHECK(!is_pinned(page));
+            discard(&cache->shards[i], page);
+        }
+    }
+    mutex_lock(&cache->files_lock);
+    struct file *handle = take_handle(file);
+    mutex_unlock(&cache->files_lock);
+    file_close(handle);
+    free(file->path);
+    free(file);
+}

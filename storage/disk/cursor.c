@@ -1,0 +1,125 @@
+#include "storage/disk/format.h"
+
+bool disk_cursor_open(struct disk_cursor *cursor, struct disk_rowset *rowset, uint32_t id) {
+    const struct stored_column *column = rowset_find_column(rowset, id);
+    *cursor = (struct disk_cursor){.rowset = column ? rowset : NULL, .column = column};
+    return column != NULL;
+}
+
+void disk_cursor_unpin(struct disk_cursor *cursor) {
+    page_unpin(&cursor->index);
+    page_unpin(&cursor->page);
+    cursor->block_count = 0;
+    buffer_release(&cursor->scratch);
+}
+
+void disk_cursor_close(struct disk_cursor *cursor) {
+    disk_cursor_unpin(cursor);
+    *cursor = (struct disk_cursor){0};
+}
+
+static struct error *pin_index(struct disk_cursor *cursor, const struct column_index **out) {
+    if (!cursor->index)
+        TRY(page_pin(cursor->rowset->file, &cursor->column->index, column_index_parse, cursor,
+                     &cursor->index));
+    *out = page_parsed(cursor->index);
+    return NULL;
+}
+
+struct page_shape {
+    const struct disk_column *column;
+    size_t rows;
+};
+
+static struct error *parse_data(const void *arg, struct slice page, struct parsed *out) {
+    const struct page_shape *shape = arg;
+    struct block *blocks;
+    TRY(blocks_parse(page, shape->column->physical, shape->column->nullable, shape->rows, &blocks,
+                     &out->size));
+    out->data = blocks;
+    return NULL;
+}
+
+struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
+    CHECK(block < cursor->rowset->block_count);
+    page_unpin(&cursor->page);
+    cursor->block_count = 0;
+
+    const struct column_index *index;
+    TRY(pin_index(cursor, &index));
+    const struct data_page *page = &index->pages[index->page_of[block]];
+    size_t rows_left = cursor->rowset->rows - (size_t)page->first_block * BLOCK_ROWS;
+    struct page_shape shape = {&cursor->column->column,
+                               MIN((size_t)page->block_count * BLOCK_ROWS, rows_left)};
+    TRY(page_pin(cursor->rowset->file, &page->extent, parse_data, &shape, &cursor->page));
+    cursor->blocks = page_parsed(cursor->page);
+    cursor->first_block = page->first_block;
+    cursor->block_count = page->block_count;
+    return NULL;
+}
+
+struct error *disk_cursor_bounds(struct disk_cursor *cursor, const struct bounds **out) {
+    const struct column_index *index;
+    TRY(pin_index(cursor, &index));
+    *out = index->bounds;
+    return NULL;
+}
+
+struct error *disk_cursor_filter(struct disk_cursor *cursor, uint32_t block,
+                                 const struct filter *filter, struct selection *selection) {
+    CHECK(block < cursor->rowset->block_count);
+    if (selection_is_empty(selection)) return NULL;
+    const struct bounds *bounds;
+    TRY(disk_cursor_bounds(cursor, &bounds));
+    enum verdict verdict = filter_judge(filter, &bounds[block]);
+    if (verdict == MATCHES_NONE) *selection = (struct selection){0};
+    if (verdict != MATCHES_SOME) return NULL;
+
+    const struct block *loaded;
+    TRY(cursor_block(cursor, block, &loaded));
+    block_filter(loaded, filter, selection);
+    return NULL;
+}
+
+struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
+                               const struct picks *picks, struct vector *out) {
+    if (picks->count == 0) return NULL;
+    const struct block *loaded;
+    TRY(cursor_block(cursor, block, &loaded));
+    CHECK(picks->rows[picks->count - 1] < loaded->count);
+    block_read(loaded, picks, out);
+    return NULL;
+}
+
+struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first, uint32_t count,
+                                     struct vector *out) {
+    struct picks picks;
+    for (size_t row = first, end = row + count; row < end; row += picks.count) {
+        size_t begin = row % BLOCK_ROWS;
+        picks_set_range(&picks, begin, MIN(begin + (end - row), BLOCK_ROWS));
+        TRY(disk_cursor_read(cursor, (uint32_t)(row / BLOCK_ROWS), &picks, out));
+    }
+    return NULL;
+}
+
+struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows, size_t count,
+                                 struct vector *out) {
+    struct picks picks;
+    for (size_t i = 0; i < count;) {
+        uint32_t block = rows[i] / BLOCK_ROWS;
+        size_t picked = 0;
+        for (; i < count && rows[i] / BLOCK_ROWS == block && picked < BLOCK_ROWS; i++)
+            picks.rows[picked++] = rows[i] % BLOCK_ROWS;
+        picks.count = picked;
+        TRY(disk_cursor_read(cursor, block, &picks, out));
+    }
+    return NULL;
+}
+
+struct error *disk_cursor_cell(struct disk_cursor *cursor, uint32_t row, struct cell *out) {
+    CHECK(row < cursor->rowset->rows);
+    const struct block *loaded;
+    TRY(cursor_block(cursor, row / BLOCK_ROWS, &loaded));
+    *out = block_cell(loaded, row % BLOCK_ROWS, &cursor->scratch);
+    return NULL;
+}

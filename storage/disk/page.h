@@ -1,0 +1,36 @@
+/* page.h: the cache as the rest of this folder sees it. Threads: any. */
+#pragma once
+
+#include "storage/disk/cache.h"
+
+/* Where a page is, and what it must add up to. */
+struct extent {
+    uint64_t offset, size, checksum;
+};
+
+struct cached_file;
+struct page;
+
+struct cached_file *cached_file_new(struct disk_cache *cache,
+                                    const char *path); /* Opens nothing. */
+void cached_file_free(struct cached_file *file); /* With its pages, none of which may be pinned. */
+/* These two go around the pages. */
+MUST_USE struct error *cached_file_size(struct cached_file *file, uint64_t *size);
+MUST_USE struct error *cached_file_read(struct cached_file *file, uint64_t offset, void *out,
+                                        size_t size);
+
+/* What a page's bytes mean, worked out once and cached with them. */
+struct parsed {
+    void *data; /* From malloc. The cache frees it, also if parsing fails. */
+    size_t size;
+};
+
+/* The bytes have passed their checksum, are followed by CODEC_PADDING zeros, and outlive out. */
+typedef struct error *parse_fn(const void *arg, struct slice page, struct parsed *out);
+
+/* Gives the page, which stays until it is unpinned. A miss reads it and calls parse. */
+MUST_USE struct error *page_pin(struct cached_file *file, const struct extent *extent,
+                                parse_fn *parse, const void *arg, struct page **out);
+void page_unpin(struct page **page); /* Sets it to NULL, and lets NULL through. */
+const void *page_parsed(const struct page *page);
+struct slice page_bytes(const struct page *page);

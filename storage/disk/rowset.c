@@ -1,0 +1,82 @@
+/* rowset.c: opening a file. keys.c has the calls that concern keys. */
+#include "base/checksum.h"
+#include "storage/disk/format.h"
+
+static struct error *read_footer(struct disk_rowset *rowset) {
+    uint8_t header[HEADER_SIZE], trailer[TRAILER_SIZE];
+    TRY(cached_file_size(rowset->file, &rowset->size));
+    if (rowset->size < HEADER_SIZE + TRAILER_SIZE)
+        return error_new(ERR_CORRUPT, "it is too short to be one");
+    TRY(cached_file_read(rowset->file, 0, header, sizeof header));
+    if (memcmp(header, FORMAT_MAGIC, strlen(FORMAT_MAGIC)) != 0)
+        return error_new(ERR_CORRUPT, "it does not start with %s", FORMAT_MAGIC);
+
+    uint64_t footer_end = rowset->size - TRAILER_SIZE;
+    TRY(cached_file_read(rowset->file, footer_end, trailer, sizeof trailer));
+    size_t size = load_u32(trailer);
+    if (size == 0 || size > MIN(footer_end - HEADER_SIZE, FOOTER_MAX_SIZE))
+        return error_new(ERR_CORRUPT, "its end is damaged or missing");
+    uint8_t *footer AUTO_FREE = xmalloc(size);
+    TRY(cached_file_read(rowset->file, footer_end - size, footer, size));
+    uint64_t seed = checksum(slice_of(header, sizeof header));
+    if (checksum_seeded(slice_of(footer, size), seed) != load_u64(trailer + sizeof(uint32_t)))
+        return error_new(ERR_CORRUPT, "the checksum of its footer does not match");
+
+    /* Only now is the version known to be as it was written. */
+    uint32_t version = load_u32(header + strlen(FORMAT_MAGIC));
+    if (version != FORMAT_VERSION)
+        return error_new(ERR_UNSUPPORTED, "its format is version %u, and this program reads %d",
+                         version, FORMAT_VERSION);
+    return footer_parse(slice_of(footer, size), rowset);
+}
+
+struct error *disk_rowset_open(struct disk_cache *cache, const char *path,
+                               struct disk_rowset **out) {
+    struct disk_rowset *rowset = NEW(struct disk_rowset, .file = cached_file_new(cache, path));
+    struct error *err = read_footer(rowset);
+    if (err)
+        disk_rowset_close(rowset);
+    else
+        *out = rowset;
+    return error_wrap(err, "could not open rowset %s", path);
+}
+
+void disk_rowset_close(struct disk_rowset *rowset) {
+    if (!rowset) return;
+    cached_file_free(rowset->file);
+    free(rowset->keys);
+    free(rowset->columns);
+    free(rowset->by_id);
+    free(rowset);
+}
+
+uint32_t disk_rowset_rows(const struct disk_rowset *rowset) {
+    return rowset->rows;
+}
+
+uint64_t disk_rowset_size(const struct disk_rowset *rowset) {
+    return rowset->size;
+}
+
+struct slice disk_rowset_first_key(const struct disk_rowset *rowset) {
+    return rowset->first_key;
+}
+
+struct slice disk_rowset_last_key(const struct disk_rowset *rowset) {
+    return rowset->last_key;
+}
+
+const struct stored_column *rowset_find_column(const struct disk_rowset *rowset, uint32_t id) {
+    /* Until a column is dropped, ids are likely to be indexes. */
+    if (id < rowset->column_count && rowset->columns[id].column.id == id)
+        return &rowset->columns[id];
+    const uint16_t *at = rowset->by_id;
+    for (size_t n = rowset->column_count; n > 1; n -= n / 2)
+        at += rowset->columns[at[n / 2]].column.id <= id ? n / 2 : 0;
+    return rowset->columns[*at].column.id == id ? &rowset->columns[*at] : NULL;
+}
+
+const struct disk_column *disk_rowset_column(const struct disk_rowset *rowset, uint32_t id) {
+    const struct stored_column *stored = rowset_find_column(rowset, id);
+    return stored ? &stored->column : NULL;
+}

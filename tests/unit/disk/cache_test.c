@@ -1,0 +1,133 @@
+#include <pthread.h>
+
+#include "tests/unit/disk/fixture.h"
+
+enum { FILES = 12, ROWS = 30000, NOISE = 1 };
+
+/* One file opened many times, which to the cache is many files. Its NOISE column takes 240 kB. */
+struct shelf {
+    struct table table;
+    struct budget budget;
+    struct disk_cache *cache;
+    struct disk_rowset *rowsets[FILES];
+};
+
+static void shelf_init(struct shelf *shelf, const struct fixture *fixture, size_t capacity) {
+    *shelf = (struct shelf){.budget.limit = SIZE_MAX};
+    table_add_even_keys(&shelf->table, ROWS);
+    sample_column(&(struct random){1}, SHAPE_NOISE, ROWS,
+                  table_add(&shelf->table, PHYS_I64, false));
+    table_write(&shelf->table, fixture->env, fixture->path);
+    shelf->cache = disk_cache_new(
+        fixture->env, &(struct disk_cache_options){&shelf->budget, capacity, .max_open_files = 2});
+    for (size_t i = 0; i < FILES; i++)
+        assert_ok(disk_rowset_open(shelf->cache, fixture->path, &shelf->rowsets[i]));
+}
+
+static void shelf_release(struct shelf *shelf) {
+    for (size_t i = 0; i < FILES; i++) disk_rowset_close(shelf->rowsets[i]);
+    assert_int_equal(budget_used(&shelf->budget), 0);
+    assert_int_equal(disk_cache_stats(shelf->cache).open_files, 0);
+    disk_cache_free(shelf->cache);
+    table_release(&shelf->table);
+}
+
+/* Returns how many pages had to come from the disk. */
+static uint64_t scan(struct shelf *shelf, size_t file) {
+    uint64_t before = disk_cache_stats(shelf->cache).misses;
+    assert_ok(read_and_compare(shelf->rowsets[file], &shelf->table, NOISE));
+    return disk_cache_stats(shelf->cache).misses - before;
+}
+
+static void test_memory_and_open_files_stay_within_their_limits(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 500 * KIB);
+    for (size_t i = 0; i < FILES; i++) {
+        assert_true(scan(&shelf, i) > 0);
+        struct disk_cache_stats stats = disk_cache_stats(shelf.cache);
+        assert_in_range(stats.bytes_held, 200 * KIB, 500 * KIB);
+        assert_int_equal(budget_used(&shelf.budget), stats.bytes_held);
+        assert_in_range(stats.open_files, 1, 2);
+    }
+}
+
+static void test_a_big_scan_leaves_hot_pages_alone(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, MIB);
+    for (int i = 0; i < 3; i++) scan(&shelf, 0);
+    for (size_t i = 1; i < FILES; i++) scan(&shelf, i);
+    assert_true(disk_cache_stats(shelf.cache).evictions > 50);
+    assert_int_equal(scan(&shelf, 0), 0);
+}
+
+static void test_a_new_working_set_displaces_the_old(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, MIB);
+    for (size_t i = 0; i < 3 * (size_t)FILES / 2; i++) scan(&shelf, i / 3);
+    uint64_t misses = 0;
+    for (int round = 0; round < 20; round++)
+        misses = scan(&shelf, FILES - 1) + scan(&shelf, FILES - 2) + scan(&shelf, FILES - 3);
+    assert_int_equal(misses, 0);
+}
+
+static void test_pinned_pages_outlast_a_cache_with_no_room(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 0);
+    struct disk_cursor cursor CLEANUP(disk_cursor_close);
+    struct cell cell;
+    assert_true(disk_cursor_open(&cursor, shelf.rowsets[0], shelf.table.columns[NOISE].id));
+    assert_ok(disk_cursor_cell(&cursor, 0, &cell));
+    scan(&shelf, 1);
+    uint64_t misses = disk_cache_stats(shelf.cache).misses;
+    assert_ok(disk_cursor_cell(&cursor, 1, &cell));
+    assert_true(cell_equal(cell, vector_cell(&shelf.table.vectors[NOISE], 1)));
+    assert_int_equal(disk_cache_stats(shelf.cache).misses, misses);
+}
+
+struct prober {
+    pthread_t thread;
+    const struct shelf *shelf;
+    struct random random;
+    size_t wrong; /* cmocka's assertions are for the main thread. */
+};
+
+static void *probe(void *arg) {
+    struct prober *prober = arg;
+    const struct table *table = &prober->shelf->table;
+    for (int i = 0; i < 1500; i++) {
+        struct disk_rowset *rowset = prober->shelf->rowsets[random_below(&prober->random, 4)];
+        uint32_t row = (uint32_t)random_below(&prober->random, ROWS);
+        struct disk_cursor cursor CLEANUP(disk_cursor_close);
+        CHECK(disk_cursor_open(&cursor, rowset, table->columns[NOISE].id));
+        struct cell cell;
+        struct error *err = disk_cursor_cell(&cursor, row, &cell);
+        prober->wrong += err || !cell_equal(cell, vector_cell(&table->vectors[NOISE], row));
+        error_free(err);
+    }
+    return NULL;
+}
+
+static void test_threads_share_a_cache_that_is_too_small(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 400 * KIB);
+    struct prober probers[4];
+    for (size_t i = 0; i < COUNT_OF(probers); i++) {
+        probers[i] = (struct prober){.shelf = &shelf, .random = {i}};
+        assert_int_equal(pthread_create(&probers[i].thread, NULL, probe, &probers[i]), 0);
+    }
+    for (size_t i = 0; i < COUNT_OF(probers); i++)
+        assert_int_equal(pthread_join(probers[i].thread, NULL), 0);
+    for (size_t i = 0; i < COUNT_OF(probers); i++) assert_int_equal(probers[i].wrong, 0);
+    assert_true(disk_cache_stats(shelf.cache).evictions > 1000);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_memory_and_open_files_stay_within_their_limits),
+        cmocka_unit_test(test_a_big_scan_leaves_hot_pages_alone),
+        cmocka_unit_test(test_a_new_working_set_displaces_the_old),
+        cmocka_unit_test(test_pinned_pages_outlast_a_cache_with_no_room),
+        cmocka_unit_test(test_threads_share_a_cache_that_is_too_small),
+    };
+    return cmocka_run_group_tests(tests, fixture_start, fixture_stop);
+}
