@@ -133,7 +133,7 @@ static void seal_request(struct frame *frame, int32_t call_id, const struct rpc_
     }
     uint32_t offset;
     if (call_id == CALL_ONE_WAY) {
-        offset = (uint32_t)frame_message_size(request);
+        offset = (uint32_t)frame_sidecars_start(frame, request);
         header.n_sidecar_offsets = 1;
         header.sidecar_offsets = &offset;
     }

@@ -7,6 +7,9 @@ enum {
     FIRST_CAPACITY = 256 * KIB,
     GROWTH = 8,
     DIRECT_READ_MIN = 16 * KIB,
+    ALIGNMENT = 16,
+    PADDING_TAG = 2047 << 3 | 2, /* Field 2047, of bytes. */
+    MIN_PADDING = 3,
 };
 
 uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size) {
@@ -169,16 +172,32 @@ size_t frame_message_size(const void *message) {
     return message ? protobuf_c_message_get_packed_size(message) : 0;
 }
 
+static size_t padding_size(const struct frame *frame, size_t message_size) {
+    if (!frame->parts_size || message_size % ALIGNMENT == 0) return 0;
+    return MIN_PADDING + -(message_size + MIN_PADDING) % ALIGNMENT;
+}
+
+size_t frame_sidecars_start(const struct frame *frame, const void *message) {
+    size_t size = frame_message_size(message);
+    return size + padding_size(frame, size);
+}
+
 void frame_seal(struct frame *frame, const void *header, const void *message) {
     size_t header_size = frame_message_size(header), message_size = frame_message_size(message);
+    size_t padding = padding_size(frame, message_size);
     struct buffer *head = &frame->head;
     size_t start = head->size;
-    buffer_reserve(head, 4 + 2 * MAX_VARINT + header_size + message_size);
+    buffer_reserve(head, 4 + 2 * MAX_VARINT + header_size + message_size + padding);
     put_u32le(head, 0);
     put_varint(head, header_size);
     protobuf_c_message_pack(header, buffer_extend(head, header_size));
-    put_varint(head, message_size + frame->parts_size);
+    put_varint(head, message_size + padding + frame->parts_size);
     if (message) protobuf_c_message_pack(message, buffer_extend(head, message_size));
+    if (padding) {
+        put_varint(head, PADDING_TAG);
+        put_varint(head, padding - MIN_PADDING);
+        put_zeros(head, padding - MIN_PADDING);
+    }
     size_t size = frame_size(frame) - start - 4;
     CHECK(size <= UINT32_MAX);
     store_u32(head->data + start, __builtin_bswap32((uint32_t)size));

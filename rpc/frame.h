@@ -20,9 +20,9 @@ enum { FRAME_PREAMBLE_SIZE = 7 };
 /* Calls that await a reply have ids from 1 up. */
 enum { CALL_ONE_WAY = 0, CALL_UNKNOWN = -2, CALL_CONTEXT = -3, CALL_NEGOTIATION = -33 };
 
-/* The largest body of a request. An internal one must hold the largest write and its wrapping. */
+/* The largest body of a request. An internal one must hold Raft's largest message. */
 static inline size_t frame_limit(const struct rpc_method *method) {
-    return method->internal ? 65 * MIB : 50 * MIB;
+    return method->internal ? 69 * MIB : 50 * MIB;
 }
 
 /* Reading */
@@ -79,6 +79,9 @@ ALLOCATES struct frame *frame_new(void);
 void frame_add_buffer(struct frame *frame, struct buffer *bytes); /* Takes its memory. */
 void frame_add_blob(struct frame *frame, struct blob_slice part); /* Copies if there is no blob. */
 size_t frame_message_size(const void *message);                   /* NULL is an empty message. */
+/* Where the first sidecar will start. The message is padded with a field that no reader knows, so
+ * that this is a multiple of 16 and columns can be used where they land. */
+size_t frame_sidecars_start(const struct frame *frame, const void *message);
 void frame_seal(struct frame *frame, const void *header, const void *message);
 void frame_free(struct frame *frame);
 void frames_free(struct list *frames);

@@ -180,8 +180,8 @@ void rpc_call_reply(struct rpc_call *public, const void *reply) {
     CHECK(public->method->reply);
     CHECK(!reply || ((const ProtobufCMessage *)reply)->descriptor == public->method->reply);
     if (call->sidecar_offsets.count) {
-        uint32_t message_size = (uint32_t)frame_message_size(reply);
-        VEC_EACH (offset, &call->sidecar_offsets) *offset += message_size;
+        uint32_t start = (uint32_t)frame_sidecars_start(call->reply, reply);
+        VEC_EACH (offset, &call->sidecar_offsets) *offset += start;
     }
     Kudu__ReplyHeader header = KUDU__REPLY_HEADER__INIT;
     header.call_id = call->header->call_id;
@@ -201,7 +201,7 @@ void rpc_call_fail(struct rpc_call *public, struct error *err) {
 
 /* Admission: what can be decided from a header alone */
 
-static struct error *find_route(const struct rpc_server *server, struct call *call) {
+static struct error *find_route(struct rpc_server *server, struct call *call) {
     const Kudu__RequestHeader__Method *wanted = call->header->method;
     if (!wanted) return error_new(ERR_INVALID, "the call names no method");
     struct slice service = pb_slice(wanted->service), name = pb_slice(wanted->name);
@@ -239,7 +239,7 @@ static struct error *check_features(struct call *call) {
 }
 
 static struct error *admit(struct connection *connection, struct call *call, size_t body_size) {
-    const struct rpc_server *server = connection->server;
+    struct rpc_server *server = connection->server;
     if (!atomic_load_explicit(&server->serving, memory_order_acquire))
         return error_new(ERR_UNAVAILABLE, "the server is starting");
     TRY(find_route(server, call));

@@ -107,9 +107,6 @@ Kudu__MasterError *master_error_to_pb(Kudu__MasterError__Code code, const struct
     for (size_t i = 0; i < COUNT_OF(master_codes); i++)
         if (code == KUDU__MASTER_ERROR__CODE__UNKNOWN && master_codes[i].error == err->code)
             pb->code = master_codes[i].master;
-    /* As Kudu's own masters do: Java waits and retries only with this status. */
-    if (pb->code == KUDU__MASTER_ERROR__CODE__NOT_THE_LEADER)
-        pb->status->code = KUDU__STATUS__CODE__SERVICE_UNAVAILABLE;
     return pb;
 }
 
