@@ -7,9 +7,7 @@ from typing import Any
 
 import pytest
 
-from harness import Cluster, Kudu, Puku, Store
-
-STORES: dict[str, type[Store]] = {"puku": Puku, "kudu": Kudu}
+from harness import STORES, Cluster, Store
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -18,7 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.fixture(scope="session")
 def store(request: pytest.FixtureRequest) -> Store:
-    return STORES[request.config.getoption("--store")]()
+    return STORES[request.config.getoption("--store")]
 
 
 running: list[Cluster] = []

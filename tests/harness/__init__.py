@@ -3,7 +3,7 @@
 from harness.cluster import Cluster, Tablet
 from harness.programs import KUDU_HOME, PUKU, PUKU_BUILD, ROOT, run_puku
 from harness.server import Server, ServerFailure
-from harness.stores import Kudu, Puku, Store
+from harness.stores import STORES, Kudu, Puku, Store
 from harness.waiting import wait_for
 
 __all__ = [
@@ -11,6 +11,7 @@ __all__ = [
     "PUKU",
     "PUKU_BUILD",
     "ROOT",
+    "STORES",
     "Cluster",
     "Kudu",
     "Puku",

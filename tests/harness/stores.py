@@ -2,6 +2,7 @@
 
 import contextlib
 import signal
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Protocol
 
@@ -18,6 +19,9 @@ class Store(Protocol):
 
     def command(self, server: Server, masters: str) -> Command:
         """The command line of a server that fsyncs its log."""
+
+    def memory_flag(self, mebibytes: int) -> str:
+        """The flag that limits a tablet server's memory."""
 
     def flushing(
         self, table: str, masters: str, tservers: Sequence[Server]
@@ -37,6 +41,9 @@ class Puku:
         if server.role == "tserver":
             command += ["--log-dir", str(server.log_dir)]
         return [*command, "--fsync", "on"]
+
+    def memory_flag(self, mebibytes: int) -> str:
+        return f"--memory={mebibytes}M"
 
     @contextlib.contextmanager
     def flushing(self, table: str, masters: str, tservers: Sequence[Server]) -> Iterator[None]:
@@ -69,10 +76,14 @@ class Kudu:
             return [*command, f"--tserver_master_addrs={masters}"]
         return [*command, f"--master_addresses={masters}"] if "," in masters else command
 
+    def memory_flag(self, mebibytes: int) -> str:
+        return f"--memory_limit_hard_bytes={mebibytes << 20}"
+
     @contextlib.contextmanager
     def flushing(self, table: str, masters: str, tservers: Sequence[Server]) -> Iterator[None]:
         """Kudu has no flush command, so lower the age at which it flushes by itself."""
         defaults = [self._set_flag(server, "flush_threshold_secs", "0") for server in tservers]
+        time.sleep(1)  # It looks for work four times a second.
         yield
         for server, default in zip(tservers, defaults, strict=True):
             self._set_flag(server, "flush_threshold_secs", default)
@@ -83,3 +94,6 @@ class Kudu:
             reply = connection.call(GENERIC_SERVICE, "SetFlag", Message({1: flag, 2: value}))
         assert reply.number(1) == 1, f"could not set {flag}: {reply.text(2)}"
         return reply.text(3)
+
+
+STORES: Mapping[str, Store] = {"puku": Puku(), "kudu": Kudu()}

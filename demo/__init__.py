@@ -1,0 +1,1 @@
+"""A year of real flights, streamed through a local cluster: `make demo`."""

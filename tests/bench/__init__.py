@@ -1,0 +1,1 @@
+"""Puku and Apache Kudu side by side. docs/performance.md gives the method."""

@@ -1,0 +1,79 @@
+"""Runs Puku and Apache Kudu through the same work, and compares their servers' CPU time.
+
+Exits with 1 if a target is missed or the stores' answers differ.
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import report
+from bench.measure import Measurement, open_session
+from harness import PUKU_BUILD, STORES, Cluster
+
+MEMORY_MIB = 4096
+WORKLOADS = ["load", "q6", "q1", "upsert", "wide"]
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
+    add = parser.add_argument
+    add("--store", choices=STORES, help="run one store alone, and so judge nothing")
+    add("--only", choices=WORKLOADS, nargs="+", default=WORKLOADS, help="which workloads")
+    add("--scale", type=float, default=0.5, help="TPC-H scale factor (default 0.5)")
+    add("--wide-rows", type=int, default=1_000_000, help="a tenth are updated (default 1000000)")
+    add("--default-key-encoding", action="store_true", help="do not tune the wide table for Kudu")
+    add("--repeats", type=int, default=20, help="measured runs of each scan (default 20)")
+    add("--dir", type=Path, default=PUKU_BUILD, help="where the servers keep their data")
+    return parser.parse_args()
+
+
+def run_lineitem(cluster: Cluster, options: argparse.Namespace) -> dict[str, Measurement]:
+    with open_session(cluster, "lineitem", options.scale) as session:
+        results = {"load": session.write("load")}
+        for query in ("q6", "q1"):  # Before any update, where Kudu's scans are fastest.
+            if query in options.only:
+                results[query] = session.scan(query, options.repeats)
+        if "upsert" in options.only:
+            results["upsert"] = session.write("upsert")
+            if "q6" in options.only:
+                results["q6-after"] = session.scan("q6", options.repeats)
+        return results
+
+
+def run_wide(cluster: Cluster, options: argparse.Namespace) -> dict[str, Measurement]:
+    # Kudu updates some sixty times faster with a plain key than with its default, bitshuffle.
+    encoding = "AUTO_ENCODING" if options.default_key_encoding else "PLAIN_ENCODING"
+    with open_session(cluster, "wide", options.wide_rows, encoding) as session:
+        return {"wide-load": session.write("load"), "wide": session.write("update")}
+
+
+def run_store(name: str, options: argparse.Namespace) -> dict[str, Measurement]:
+    store = STORES[name]
+    runs = [run_lineitem] if set(options.only) - {"wide"} else []
+    runs += [run_wide] if "wide" in options.only else []
+    results: dict[str, Measurement] = {}
+    for run in runs:
+        with (
+            tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as folder,
+            Cluster(Path(folder), store, tserver_flags=[store.memory_flag(MEMORY_MIB)]) as cluster,
+        ):
+            results |= run(cluster, options)
+    return results
+
+
+def main() -> int:
+    options = parse_arguments()
+    names = [options.store] if options.store else STORES
+    results = {name: run_store(name, options) for name in names}
+    print("", *report.table(results), "", sep="\n")
+    if options.store:
+        return 0
+    lines, passes = zip(*report.verdicts(results["puku"], results["kudu"]), strict=True)
+    print(*lines, sep="\n")
+    return 0 if all(passes) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,108 @@
+package puku.bench;
+
+import org.apache.kudu.ColumnSchema;
+import org.apache.kudu.Schema;
+import org.apache.kudu.client.AsyncKuduScanner.RowDataFormat;
+import org.apache.kudu.client.CreateTableOptions;
+import org.apache.kudu.client.KuduClient;
+import org.apache.kudu.client.KuduException;
+import org.apache.kudu.client.KuduScanner;
+import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
+import org.apache.kudu.client.KuduSession;
+import org.apache.kudu.client.KuduTable;
+import org.apache.kudu.client.Operation;
+import org.apache.kudu.client.RowResult;
+import org.apache.kudu.client.SessionConfiguration.FlushMode;
+
+import java.util.Arrays;
+import java.util.List;
+import java.util.SplittableRandom;
+import java.util.function.Consumer;
+import java.util.function.IntFunction;
+import java.util.stream.IntStream;
+
+/** How every workload creates, writes and scans. */
+final class Tables {
+    static final long TIMEOUT_MS = 300_000;
+    private static final int BUCKETS = 6;
+    private static final int REPLICAS = 3;
+    private static final int BUFFER_ROWS = 10_000;
+
+    private Tables() {}
+
+    /** Hashed on its first column. */
+    static KuduTable create(KuduClient client, String name, List<ColumnSchema> columns)
+            throws KuduException {
+        CreateTableOptions options = new CreateTableOptions()
+                .addHashPartitions(List.of(columns.get(0).getName()), BUCKETS)
+                .setNumReplicas(REPLICAS);
+        return client.createTable(name, new Schema(columns), options);
+    }
+
+    /** Returns once every row is acknowledged, and throws if any was refused. */
+    static String write(KuduClient client, int count, IntFunction<Operation> operation)
+            throws KuduException {
+        KuduSession session = client.newSession();
+        session.setFlushMode(FlushMode.AUTO_FLUSH_BACKGROUND);
+        session.setMutationBufferSpace(BUFFER_ROWS);
+        for (int i = 0; i < count; i++) {
+            session.apply(operation.apply(i));
+        }
+        session.close();
+        if (session.countPendingErrors() > 0) {
+            throw new IllegalStateException(
+                    "a write failed: " + session.getPendingErrors().getRowErrors()[0]);
+        }
+        return count + " rows";
+    }
+
+    static long scan(KuduScannerBuilder builder, Consumer<RowResult> visit) throws KuduException {
+        KuduScanner scanner = builder.build();
+        scanner.setRowDataFormat(RowDataFormat.COLUMNAR);
+        scanner.setReuseRowResult(true);
+        long rows = 0;
+        while (scanner.hasMoreRows()) {
+            for (RowResult row : scanner.nextRows()) {
+                visit.accept(row);
+                rows++;
+            }
+        }
+        return rows;
+    }
+
+    /** A checksum of every cell, in whatever order the rows come. */
+    static String checksum(KuduClient client, KuduTable table) throws KuduException {
+        int columns = table.getSchema().getColumnCount();
+        long[] sum = {0};
+        long rows = scan(client.newScannerBuilder(table), row -> {
+            long hash = 0;
+            for (int i = 0; i < columns; i++) {
+                hash = mix(hash + row.getObject(i).hashCode());
+            }
+            sum[0] += hash;
+        });
+        return String.format("%d rows, checksum %016x", rows, sum[0]);
+    }
+
+    /**
+     * Distinct numbers below bound, in random order. Two writes to one key could overtake each
+     * other in the Java client's background flush, and the stores' answers would then differ.
+     */
+    static int[] sample(SplittableRandom random, int count, int bound) {
+        int[] all = IntStream.range(0, bound).toArray();
+        for (int i = 0; i < count; i++) {
+            int j = random.nextInt(i, bound);
+            int chosen = all[j];
+            all[j] = all[i];
+            all[i] = chosen;
+        }
+        return Arrays.copyOf(all, count);
+    }
+
+    /** The finalizer of SplitMix64. */
+    static long mix(long value) {
+        long x = (value ^ (value >>> 30)) * 0xbf58476d1ce4e5b9L;
+        x = (x ^ (x >>> 27)) * 0x94d049bb133111ebL;
+        return x ^ (x >>> 31);
+    }
+}

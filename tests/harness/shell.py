@@ -1,0 +1,42 @@
+"""A cluster for tests in other languages: python -m harness.shell puku|kudu
+
+Prints the masters' addresses, then answers "ok" to each line of input:
+
+    flush TABLE | kill-leader TABLE | revive
+
+At the end of its input it stops the cluster, and exits with 1 if any server misbehaved.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from harness import STORES, Cluster
+
+
+def obey(cluster: Cluster, line: str) -> None:
+    match line.split():
+        case ["flush", table]:
+            with cluster.flushing(table):
+                pass
+        case ["kill-leader", table]:
+            cluster.leader(table).kill()
+        case ["revive"]:
+            cluster.start([server for server in cluster.servers if not server.reachable])
+        case _:
+            raise ValueError(f"unknown command: {line}")
+
+
+def main() -> None:
+    with (
+        tempfile.TemporaryDirectory(prefix="puku-") as folder,
+        Cluster(Path(folder), STORES[sys.argv[1]]) as cluster,
+    ):
+        print(cluster.master_addresses, flush=True)
+        for line in sys.stdin:
+            obey(cluster, line)
+            print("ok", flush=True)
+
+
+if __name__ == "__main__":
+    main()
