@@ -62,6 +62,9 @@ void raft_host_peer_lost(struct raft_host *host, struct id server);
 /* Drops from the log, for good, every group that has not been opened since the start. Call it once
  * the opening of all the server's groups has been tried; a group that was refused is kept. */
 void raft_host_drop_unopened(struct raft_host *host);
+/* raft_group_remove for a group that is not open, such as one that was refused. Call it on loop. */
+void raft_host_remove(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
+                      void *arg);
 
 /* Groups */
 
@@ -107,8 +110,8 @@ MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
  * the group. Of the machine's callbacks only abandoned still runs, and none after done. From done
  * on, the group may be opened again. */
 void raft_group_close(struct raft_group *group, done_fn *done, void *arg);
-/* Closes the group and durably forgets its log and its vote. This server must not hold the group
- * again while any member still counts it as a voter. */
+/* Closes the group and durably forgets its log and its vote. This server may hold the group
+ * again only from a copy made after it ceased to be a member. */
 void raft_group_remove(struct raft_group *group, done_fn *done, void *arg);
 
 /* A hint to stand for election now. It unseats no live leader. */

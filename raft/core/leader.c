@@ -1,0 +1,207 @@
+/* leader.c: what a leader decides for the whole group: what is committed, which reads are
+ * confirmed, who the members are, and when to stop leading. */
+#include "raft/core/roles.h"
+
+static void append_own(struct raft *raft, enum raft_entry_kind kind, struct blob_slice payload) {
+    core_append(raft, &(struct raft_entry){.index = raft->tail.last + 1,
+                                           .term = raft->ballot.term,
+                                           .kind = kind,
+                                           .payload = payload});
+}
+
+void leader_take_office(struct raft *raft) {
+    raft->role = RAFT_LEADER;
+    raft->leader = raft->config.self;
+    raft->election_ms = 0;
+    raft->attempts = 0;
+    VEC_EACH (peer, &raft->peers) progress_reset(raft, peer);
+    append_own(raft, RAFT_ENTRY_EMPTY, (struct blob_slice){0});
+    raft->leading.first = raft->tail.last;
+}
+
+static uint64_t match_of(const struct raft_peer *peer) {
+    return peer->progress.match;
+}
+
+static uint64_t round_of(const struct raft_peer *peer) {
+    return peer->progress.round;
+}
+
+static uint64_t life_of(const struct raft_peer *peer) {
+    return progress_is_alive(peer);
+}
+
+/* The highest value that a quorum of the voters has reached. */
+static uint64_t quorum_reach(const struct raft *raft, uint64_t own,
+                             uint64_t (*value_of)(const struct raft_peer *peer)) {
+    uint64_t values[RAFT_MAX_MEMBERS], best = 0;
+    size_t count = 0;
+    for (size_t i = 0; i < raft->peers.count; i++)
+        if (raft->peers.items[i].voter) values[count++] = value_of(&raft->peers.items[i]);
+    if (self_is_voter(raft)) values[count++] = own;
+    for (size_t i = 0; i < count; i++) {
+        size_t reached = 0;
+        for (size_t j = 0; j < count; j++) reached += values[j] >= values[i];
+        if (reached > count / 2) best = MAX(best, values[i]);
+    }
+    return best;
+}
+
+static void advance_commit(struct raft *raft) {
+    uint64_t index = quorum_reach(raft, raft->durable, match_of);
+    /* Counting replicas proves nothing about an entry of an earlier term. */
+    if (index >= raft->leading.first) core_commit(raft, index);
+    raft->floor = raft->durable;
+    VEC_EACH (peer, &raft->peers) raft->floor = MIN(raft->floor, peer->progress.match);
+}
+
+/* Reads. One round is out at a time; those that arrive meanwhile share the next. */
+
+static void send_round(struct raft *raft) {
+    raft->leading.round_ms = raft->now_ms + raft->config.election_ms;
+    VEC_EACH (peer, &raft->peers)
+        if (peer->voter && !peer->down && peer->progress.round < raft->leading.round)
+            core_send(raft, (struct raft_message){.kind = RAFT_CONFIRM,
+                                                  .peer = peer->server,
+                                                  .round = raft->leading.round,
+                                                  .timestamp = raft->leading.vouch});
+}
+
+void leader_on_confirm_reply(struct raft *raft, const struct raft_message *message) {
+    struct raft_peer *peer = raft_find_peer(raft, message->peer);
+    if (peer && message->round <= raft->leading.round)
+        peer->progress.round = MAX(peer->progress.round, message->round);
+}
+
+/* Whether the round that is out has now met its quorum. */
+static bool close_round(struct raft *raft, uint64_t ceiling, struct raft_output *out) {
+    out->vouch = MAX(out->vouch, raft->leading.vouch);
+    uint64_t own = raft->leading.vouch < ceiling ? raft->leading.round : 0;
+    if (quorum_reach(raft, own, round_of) < raft->leading.round) return false;
+    raft->leading.confirmed = raft->leading.round;
+    raft->leading.vouch = raft->leading.round_ms = 0;
+    return true;
+}
+
+static void advance_rounds(struct raft *raft, uint64_t ceiling, struct raft_output *out) {
+    if (raft->leading.vouch && !close_round(raft, ceiling, out)) return;
+    if (!raft->leading.next_vouch) return;
+    raft->leading.round++;
+    raft->leading.vouch = raft->leading.next_vouch;
+    raft->leading.next_vouch = 0;
+    if (!close_round(raft, ceiling, out)) send_round(raft);
+}
+
+/* Requests */
+
+struct error *raft_check_leading(const struct raft *raft) {
+    if (raft->role == RAFT_LEADER) return NULL;
+    if (id_is_zero(raft->leader))
+        return error_new(ERR_NOT_LEADER, "this replica is not the leader, and knows of none");
+    return error_new(ERR_NOT_LEADER, "this replica is not the leader; server %s is",
+                     id_format(raft->leader).text);
+}
+
+static struct error *check_accepting(const struct raft *raft) {
+    TRY(raft_check_leading(raft));
+    if (!id_is_zero(raft->leading.heir))
+        return error_new(ERR_BUSY, "leadership is passing to server %s",
+                         id_format(raft->leading.heir).text);
+    if (!self_is_voter(raft)) return error_new(ERR_BUSY, "the leader is leaving its group");
+    return NULL;
+}
+
+struct error *raft_propose(struct raft *raft, struct blob_slice payload) {
+    TRY(check_accepting(raft));
+    append_own(raft, RAFT_ENTRY_DATA, payload);
+    return NULL;
+}
+
+static size_t voters_only_in(const struct raft_members *these, const struct raft_members *those) {
+    size_t count = 0;
+    for (size_t i = 0; i < these->count; i++)
+        count += these->items[i].voter && !raft_members_is_voter(those, these->items[i].server);
+    return count;
+}
+
+struct error *raft_change_members(struct raft *raft, const struct raft_members *members) {
+    TRY(check_accepting(raft));
+    TRY(raft_members_check(members));
+    const struct raft_members *present = raft_members(raft);
+    size_t changes = voters_only_in(present, members) + voters_only_in(members, present);
+    if (changes > 1)
+        return error_new(ERR_INVALID, "%zu voters would change; change one at a time", changes);
+    if (raft_members_voters(members) == 0) return error_new(ERR_INVALID, "no voter would be left");
+    /* Until an entry of this term commits, an earlier leader's change could still come back. */
+    if (raft->commit < MAX(raft->leading.first, tail_roster(&raft->tail)->index))
+        return error_new(ERR_BUSY, "the last change of leader or members is not committed yet");
+
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    raft_members_encode(members, &encoded);
+    struct blob *payload = blob_copy(buffer_slice(&encoded));
+    append_own(raft, RAFT_ENTRY_MEMBERS, blob_whole(payload));
+    blob_unref(payload);
+    return NULL;
+}
+
+struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms) {
+    TRY(raft_check_leading(raft));
+    if (id_equal(heir, raft->config.self)) return NULL;
+    const struct raft_peer *peer = raft_find_peer(raft, heir);
+    if (!peer || !peer->voter)
+        return error_new(ERR_INVALID, "server %s is not a voter", id_format(heir).text);
+    if (!progress_is_alive(peer) || peer->progress.copy_base)
+        return error_new(ERR_UNAVAILABLE, "server %s is down or far behind", id_format(heir).text);
+    raft->leading.heir = heir;
+    raft->leading.heir_told = false;
+    raft->leading.transfer_ms = now_ms + raft->config.silence_ms;
+    return NULL;
+}
+
+/* Leaving office */
+
+/* Waits for the commit too, so that no proposal has to be abandoned. */
+static void advance_transfer(struct raft *raft) {
+    if (!raft->leading.transfer_ms || raft->leading.heir_told) return;
+    const struct raft_peer *heir = raft_find_peer(raft, raft->leading.heir);
+    if (!heir || MIN(heir->progress.match, raft->commit) < raft->tail.last) return;
+    raft->leading.heir_told = true;
+    core_send(raft, (struct raft_message){.kind = RAFT_TAKE_OVER, .peer = heir->server});
+}
+
+/* A lost connection may be back in a moment, so losing the quorum only starts a deadline. */
+static void watch_quorum(struct raft *raft) {
+    if (quorum_reach(raft, true, life_of))
+        raft->leading.quorum_ms = 0;
+    else if (!raft->leading.quorum_ms)
+        raft->leading.quorum_ms = raft->now_ms + raft->config.silence_ms / 2;
+}
+
+void leader_timer(struct raft *raft) {
+    watch_quorum(raft);
+    if (is_due(raft, raft->leading.quorum_ms)) {
+        election_stand_down(raft);
+        return;
+    }
+    if (is_due(raft, raft->leading.transfer_ms)) {
+        raft->leading.heir = (struct id){0};
+        raft->leading.transfer_ms = 0;
+    }
+    if (is_due(raft, raft->leading.round_ms)) send_round(raft);
+    VEC_EACH (peer, &raft->peers) progress_timer(raft, peer);
+}
+
+void leader_collect(struct raft *raft, uint64_t ceiling, struct raft_output *out) {
+    advance_commit(raft);
+    if (!self_is_voter(raft) && raft->commit >= tail_roster(&raft->tail)->index) {
+        election_stand_down(raft);
+        return;
+    }
+    VEC_EACH (peer, &raft->peers) progress_collect(raft, peer, out);
+    advance_rounds(raft, ceiling, out);
+    advance_transfer(raft);
+    watch_quorum(raft);
+    wake_by(out, raft->leading.round_ms);
+    wake_by(out, raft->leading.transfer_ms);
+    wake_by(out, raft->leading.quorum_ms);
+}

@@ -1,0 +1,148 @@
+#include "raft/host/clock.h"
+
+#include "base/log.h"
+#include "base/mutex.h"
+
+/* How far the ceiling is put ahead of the wall clock, and so the most that a restart leaps. */
+#define LEAD_US 500000
+/* A wall clock this far from the median is not believed. */
+#define MAX_SKEW_US 1000000
+#define MAX_CLIENT_LEAD_US 10000000
+#define MAX_WITNESSES 14
+
+/* A peer's wall clock, tied to our monotonic one so that it stays good while the peer is quiet. */
+struct witness {
+    struct id peer;
+    uint64_t wall_us, heard_us;
+};
+
+struct hybrid_clock {
+    struct env *env;
+    struct wal *wal;
+    task_fn *raised;
+    void *arg;
+    atomic_uint_least64_t durable; /* Changed under the mutex. */
+
+    struct mutex mutex;
+    uint64_t latest;
+    uint64_t requested; /* The highest ceiling given to the log. */
+    struct witness witnesses[MAX_WITNESSES];
+    size_t witness_count;
+};
+
+/* Our wall clock, or the median of all that we know if ours is far from it. Of two middle values
+ * the lower counts: a clock that is behind can catch up, but a leap ahead is for good. */
+static uint64_t physical_now(const struct hybrid_clock *clock) {
+    uint64_t own_us = env_wall_us(clock->env), now_us = env_now_us(clock->env);
+    uint64_t sorted[MAX_WITNESSES + 1] = {own_us};
+    for (size_t i = 0; i < clock->witness_count; i++) {
+        uint64_t wall_us = clock->witnesses[i].wall_us + (now_us - clock->witnesses[i].heard_us);
+        size_t at = i + 1;
+        for (; at > 0 && sorted[at - 1] > wall_us; at--) sorted[at] = sorted[at - 1];
+        sorted[at] = wall_us;
+    }
+    uint64_t median_us = sorted[clock->witness_count / 2];
+    bool believed = MAX(own_us, median_us) - MIN(own_us, median_us) <= MAX_SKEW_US;
+    uint64_t wall_us = believed ? own_us : median_us;
+    return timestamp_from_us(MIN(wall_us, timestamp_to_us(TIMESTAMP_LATEST) / 16 * 15));
+}
+
+struct hybrid_clock *hybrid_clock_new(struct env *env, struct wal *wal, task_fn *raised,
+                                      void *arg) {
+    uint64_t ceiling = wal_clock_ceiling(wal);
+    struct hybrid_clock *clock =
+        NEW(struct hybrid_clock, .env = env, .wal = wal, .raised = raised, .arg = arg,
+            .durable = ceiling, .latest = ceiling, .requested = ceiling);
+    if (wal_lost_unknown(wal)) {
+        log_warn("the log may have lost the clock's ceiling; the clock starts ahead to be safe");
+        uint64_t physical = physical_now(clock);
+        clock->latest = MAX(ceiling, physical) + timestamp_from_us(MAX_CLIENT_LEAD_US + LEAD_US);
+    }
+    return clock;
+}
+
+uint64_t hybrid_clock_take(struct hybrid_clock *clock, size_t count) {
+    LOCK_SCOPE(&clock->mutex);
+    uint64_t physical = physical_now(clock);
+    uint64_t first = MAX(physical, clock->latest + 1);
+    clock->latest = first + count - 1;
+    return first;
+}
+
+uint64_t hybrid_clock_now(struct hybrid_clock *clock) {
+    return hybrid_clock_take(clock, 1);
+}
+
+uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {
+    LOCK_SCOPE(&clock->mutex);
+    return clock->latest;
+}
+
+struct error *hybrid_clock_propagate(struct hybrid_clock *clock, uint64_t timestamp) {
+    LOCK_SCOPE(&clock->mutex);
+    if (timestamp <= clock->latest) return NULL;
+    uint64_t physical = physical_now(clock);
+    /* When all clocks are ahead of the wall, another server's is a few counts ahead of ours. */
+    bool near = timestamp <= physical + timestamp_from_us(MAX_CLIENT_LEAD_US) ||
+                timestamp - clock->latest <= timestamp_from_us(1000);
+    if (!near)
+        return error_new(ERR_INVALID, "timestamp %llu is %llu s ahead of this server's clock",
+                         (unsigned long long)timestamp,
+                         (unsigned long long)(timestamp_to_us(timestamp - physical) / 1000000));
+    clock->latest = timestamp;
+    return NULL;
+}
+
+static struct witness *witness_slot(struct hybrid_clock *clock, struct id peer) {
+    struct witness *stalest = clock->witnesses;
+    for (size_t i = 0; i < clock->witness_count; i++) {
+        if (id_equal(clock->witnesses[i].peer, peer)) return &clock->witnesses[i];
+        if (clock->witnesses[i].heard_us < stalest->heard_us) stalest = &clock->witnesses[i];
+    }
+    if (clock->witness_count == MAX_WITNESSES) return stalest;
+    return &clock->witnesses[clock->witness_count++];
+}
+
+void hybrid_clock_hear(struct hybrid_clock *clock, struct id peer, uint64_t latest,
+                       uint64_t wall_us) {
+    LOCK_SCOPE(&clock->mutex);
+    clock->latest = MAX(clock->latest, latest);
+    *witness_slot(clock, peer) = (struct witness){peer, wall_us, env_now_us(clock->env)};
+}
+
+struct raise {
+    struct hybrid_clock *clock;
+    uint64_t ceiling;
+};
+
+static void raise_done(void *arg, struct error *err) {
+    struct raise *raise AUTO_FREE = arg;
+    struct hybrid_clock *clock = raise->clock;
+    if (err) { /* The log has failed, and the host will tell every group. */
+        error_free(err);
+        return;
+    }
+    mutex_lock(&clock->mutex);
+    if (raise->ceiling > clock->durable) clock->durable = raise->ceiling;
+    mutex_unlock(&clock->mutex);
+    clock->raised(clock->arg);
+}
+
+/* Raises early, so that steady reads never wait. A clock that is ahead of the wall takes shorter
+ * steps, or each of a series of quick restarts would put it further ahead. */
+void hybrid_clock_vouch(struct hybrid_clock *clock, struct env *loop, uint64_t timestamp) {
+    const uint64_t lead = timestamp_from_us(LEAD_US);
+    LOCK_SCOPE(&clock->mutex);
+    clock->latest = MAX(clock->latest, timestamp);
+    if (timestamp + lead / 2 < clock->requested) return;
+    uint64_t physical = physical_now(clock);
+    if (physical + lead / 2 < clock->requested && timestamp + lead / 16 < clock->requested) return;
+    clock->requested = MAX(physical + lead, timestamp + lead / 8);
+    /* Under the mutex, so that whoever sees the new value writes after it. */
+    wal_raise_clock_ceiling(clock->wal, loop, clock->requested, raise_done,
+                            NEW(struct raise, clock, clock->requested));
+}
+
+uint64_t hybrid_clock_ceiling(struct hybrid_clock *clock) {
+    return clock->durable;
+}

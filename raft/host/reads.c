@@ -1,0 +1,76 @@
+/* reads.c: reads that wait for a quorum round and for apply. README.md says why that suffices. */
+#include "raft/host/internal.h"
+
+#define MAX_READS 4096 /* Per group. */
+
+struct read {
+    struct link link;
+    struct raft_group *group;
+    uint64_t round; /* The first that starts after the read did. */
+    uint64_t index; /* No entry above this is below the read's timestamp. */
+    uint64_t timestamp;
+    struct timer timer;
+    done_fn *done;
+    void *arg;
+};
+
+static void read_finish(struct read *read, struct error *err) {
+    done_fn *done = read->done;
+    void *arg = read->arg;
+    env_timer_stop(read->group->shard->env, &read->timer);
+    list_remove(&read->group->reads, &read->link);
+    free(read);
+    done(arg, err);
+}
+
+static void read_expired(void *arg) {
+    struct read *read = arg;
+    bool confirmed = read->group->core.leading.confirmed >= read->round;
+    read_finish(read, error_new(ERR_TIMEOUT, "the read timed out waiting for %s",
+                                confirmed ? "earlier writes to be applied" : "a quorum"));
+}
+
+/* Leaves the clock at or above the read's timestamp, so that later entries are above it. */
+static struct error *admit(struct raft_group *group, uint64_t *timestamp) {
+    struct hybrid_clock *clock = group->shard->host->clock;
+    TRY(group_check_running(group));
+    TRY(raft_check_leading(&group->core));
+    if (group->reads.count >= MAX_READS)
+        return error_new(ERR_BUSY, "%d reads are waiting already", MAX_READS);
+    if (*timestamp != RAFT_READ_NOW) return hybrid_clock_propagate(clock, *timestamp);
+    *timestamp = hybrid_clock_now(clock);
+    return NULL;
+}
+
+void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
+                     done_fn *done, void *arg) {
+    struct env *env = group->shard->env;
+    struct error *err = admit(group, timestamp);
+    if (err) {
+        env_post_done(env, done, arg, err);
+        return;
+    }
+    struct read *read =
+        NEW(struct read, .group = group, .round = group->core.leading.round + 1,
+            .index = group->core.tail.last, .timestamp = *timestamp, .done = done, .arg = arg);
+    list_push(&group->reads, &read->link);
+    uint64_t now_ms = env_now_ms(env);
+    uint64_t wait_ms = MIN(MAX(deadline_ms, now_ms) - now_ms, UINT32_MAX);
+    env_timer_start(env, &read->timer, wait_ms, read_expired, read);
+    group_step(group, (struct raft_event){.kind = RAFT_READ, .timestamp = *timestamp});
+}
+
+void reads_turn(struct raft_group *group) {
+    const struct raft *core = &group->core;
+    if (!raft_is_ready(core)) return;
+    LIST_EACH (read, &group->reads, struct read, link) {
+        if (read->round > core->leading.confirmed || group->halted) break;
+        if (core->applied >= read->index || group->applied_timestamp >= read->timestamp)
+            read_finish(read, NULL);
+    }
+}
+
+void reads_fail(struct raft_group *group) {
+    LIST_EACH (read, &group->reads, struct read, link)
+        read_finish(read, error_new(ERR_NOT_LEADER, "this replica is no longer the leader"));
+}
