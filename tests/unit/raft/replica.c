@@ -1,0 +1,271 @@
+/* replica.c: the toy machine, and its clients. */
+#include "base/checksum.h"
+#include "base/log.h"
+#include "tests/unit/raft/world.h"
+
+static struct world *world_of(const struct replica *replica) {
+    return replica->process->server->world;
+}
+
+static struct history *history_of(const struct replica *replica) {
+    return &world_of(replica)->histories[replica->number];
+}
+
+static struct state *saved_of(const struct replica *replica) {
+    return &replica->process->server->saved[replica->number];
+}
+
+static struct error *take_a_while(void *arg UNUSED) {
+    return NULL;
+}
+
+/* Proposals. A tag is freed when it comes back, so ASan sees one that comes back twice. */
+
+struct ticket {
+    uint64_t hash; /* Of the payload. */
+};
+
+static enum error_code outcome(struct replica *replica, struct ticket *ticket, struct error *err) {
+    enum error_code code = err ? err->code : 0;
+    replica->process->waiting += !err;
+    if (err) free(ticket);
+    error_free(err);
+    return code;
+}
+
+enum error_code replica_propose(struct replica *replica, size_t size) {
+    struct blob *payload = blob_new(size);
+    uint64_t serial = ++world_of(replica)->proposed;
+    memset(payload->data, (int)serial, size);
+    copy_bytes(payload->data, &serial, MIN(size, sizeof serial));
+    struct ticket *ticket = NEW(struct ticket, checksum(blob_whole(payload).bytes));
+    struct error *err = raft_group_propose(replica->group, blob_whole(payload), ticket);
+    blob_unref(payload);
+    return outcome(replica, ticket, err);
+}
+
+enum error_code replica_change_members(struct replica *replica,
+                                       const struct raft_members *members) {
+    struct buffer payload CLEANUP(buffer_release) = {0};
+    raft_members_encode(members, &payload);
+    struct ticket *ticket = NEW(struct ticket, checksum(buffer_slice(&payload)));
+    return outcome(replica, ticket, raft_group_change_members(replica->group, members, ticket));
+}
+
+static void abandoned(void *arg, void *tag) {
+    struct replica *replica = arg;
+    replica->process->waiting--;
+    world_of(replica)->tally.abandoned++;
+    free(tag);
+}
+
+/* Applying */
+
+static void record_fact(struct replica *replica, const struct raft_entry *entry) {
+    struct world *world = world_of(replica);
+    struct history *history = history_of(replica);
+    REQUIRE(world, entry->timestamp >= history->sealed);
+    if (history->facts.count > 0) {
+        REQUIRE(world, entry->timestamp > VEC_LAST(&history->facts).timestamp);
+        REQUIRE(world, entry->term >= VEC_LAST(&history->facts).term);
+    }
+    VEC_PUSH(&history->facts, (struct fact){entry->term, entry->timestamp, replica->state.hash});
+    if (entry->kind != RAFT_ENTRY_MEMBERS) return;
+    history->members = replica->state.at.members;
+    world->tally.member_changes++;
+}
+
+static void apply_entry(struct replica *replica, const struct raft_entry *entry) {
+    struct world *world = world_of(replica);
+    struct history *history = history_of(replica);
+    struct state *state = &replica->state;
+    REQUIRE(world, entry->index == state->at.index + 1);
+    raft_checkpoint_advance(&state->at, entry);
+    state->hash = checksum_seeded(entry->payload.bytes, state->hash + entry->kind);
+    if (entry->index > history->facts.count) record_fact(replica, entry);
+    const struct fact *fact = &history->facts.items[entry->index - 1];
+    REQUIRE(world, fact->hash == state->hash);
+    REQUIRE(world, fact->term == entry->term && fact->timestamp == entry->timestamp);
+
+    struct ticket *ticket AUTO_FREE = entry->tag;
+    if (!ticket) return;
+    REQUIRE(world, ticket->hash == checksum(entry->payload.bytes));
+    replica->process->waiting--;
+    world->tally.acknowledged++;
+}
+
+static void run_done(void *arg, struct error *err UNUSED) {
+    struct replica *replica = arg;
+    for (size_t i = 0; i < replica->run_count; i++) apply_entry(replica, &replica->run[i]);
+    replica->run = NULL;
+    raft_group_applied(replica->group ? replica->group : replica->closing);
+}
+
+static void apply(void *arg, const struct raft_entry *entries, size_t count) {
+    struct replica *replica = arg;
+    REQUIRE(world_of(replica), replica->group && !replica->run && count > 0);
+    replica->run = entries;
+    replica->run_count = count;
+    if (world_below(world_of(replica), 4) == 0)
+        run_done(replica, NULL);
+    else
+        env_work(replica->loop, LANE_FOREGROUND, take_a_while, run_done, replica);
+}
+
+static void changed(void *arg) {
+    struct replica *replica = arg;
+    struct world *world = world_of(replica);
+    struct history *history = history_of(replica);
+    struct raft_status status = raft_group_status(replica->group);
+    log_debug("group %zu: %s in term %lu, log %lu..%lu", replica->number,
+              raft_role_name(status.role), status.term, status.first_index, status.last_index);
+    if (status.role != RAFT_LEADER) return;
+    while (history->leaders.count <= status.term) VEC_PUSH(&history->leaders, NULL);
+    struct server **leader = &history->leaders.items[status.term];
+    REQUIRE(world, !*leader || *leader == replica->process->server);
+    world->tally.elections += !*leader;
+    *leader = replica->process->server;
+}
+
+/* Reads */
+
+struct reading {
+    struct replica *replica;
+    uint64_t timestamp;
+    uint64_t must_see; /* The timestamp of the latest entry that it has to hold. */
+};
+
+static void read_done(void *arg, struct error *err) {
+    struct reading *reading AUTO_FREE = arg;
+    struct replica *replica = reading->replica;
+    struct world *world = world_of(replica);
+    struct history *history = history_of(replica);
+    replica->process->waiting--;
+    world->last_read_error = err ? err->code : 0;
+    *(err ? &world->tally.failed_reads : &world->tally.reads) += 1;
+    if (err) {
+        error_free(err);
+        return;
+    }
+    uint64_t applied = replica->state.at.index;
+    REQUIRE(world, reading->timestamp > reading->must_see);
+    REQUIRE(world, applied == history->facts.count ||
+                       history->facts.items[applied].timestamp >= reading->timestamp);
+    history->sealed = MAX(history->sealed, reading->timestamp);
+}
+
+void replica_read(struct replica *replica, uint64_t timestamp, uint64_t wait_ms) {
+    const struct history *history = history_of(replica);
+    struct reading *reading = NEW(struct reading, replica, timestamp, 0);
+    if (timestamp == RAFT_READ_NOW && history->facts.count > 0)
+        reading->must_see = VEC_LAST(&history->facts).timestamp;
+    replica->process->waiting++;
+    raft_group_read(replica->group, &reading->timestamp, env_now_ms(replica->loop) + wait_ms,
+                    read_done, reading);
+}
+
+/* Checkpoints */
+
+struct saving {
+    struct replica *replica;
+    struct state state;
+};
+
+static void saved(void *arg, struct error *err UNUSED) {
+    struct saving *saving AUTO_FREE = arg;
+    struct replica *replica = saving->replica;
+    if (!replica->group || saving->state.at.index < saved_of(replica)->at.index) return;
+    *saved_of(replica) = saving->state;
+    raft_group_checkpointed(replica->group, saving->state.at.index);
+}
+
+void replica_checkpoint(struct replica *replica) {
+    env_work(replica->loop, LANE_BACKGROUND, take_a_while, saved,
+             NEW(struct saving, replica, replica->state));
+}
+
+static void checkpoint_wanted(void *arg) {
+    world_of(arg)->tally.checkpoints_wanted++;
+    replica_checkpoint(arg);
+}
+
+/* Closing, and copies */
+
+static void reopen(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    assert_ok(err);
+    replica->closing = NULL;
+    if (replica->copy.at.index > replica->state.at.index) {
+        *saved_of(replica) = replica->copy;
+        world_of(replica)->tally.copies++;
+    }
+    replica_open(replica);
+}
+
+static struct raft_group *let_go(struct replica *replica) {
+    replica->closing = replica->group;
+    replica->group = NULL;
+    return replica->closing;
+}
+
+void replica_reopen(struct replica *replica) {
+    raft_group_close(let_go(replica), reopen, replica);
+}
+
+static void removed(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    assert_ok(err);
+    replica->closing = NULL;
+}
+
+void replica_remove(struct replica *replica) {
+    struct server *server = replica->process->server;
+    server->holds[replica->number] = false;
+    server->held_before[replica->number] = true;
+    raft_group_remove(let_go(replica), removed, replica);
+}
+
+static void copy_arrived(void *arg) {
+    struct replica *replica = arg;
+    if (replica->group && replica->copy.at.index > replica->state.at.index) replica_reopen(replica);
+}
+
+static void copy_needed(void *arg, const struct raft_member *leader) {
+    struct replica *replica = arg;
+    struct world *world = world_of(replica);
+    const struct server *source = &world->servers[leader->server.bytes[0] - 1];
+    REQUIRE(world, address_equal(&leader->address, &source->member.address));
+    if (timer_pending(&replica->copy_timer) || !source->holds[replica->number]) return;
+    replica->copy = source->saved[replica->number];
+    env_timer_start(replica->loop, &replica->copy_timer, world_below(world, 1000), copy_arrived,
+                    replica);
+}
+
+static void failed(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    replica->process->failed = true;
+    world_of(replica)->tally.failures++;
+    REQUIRE(world_of(replica), err->code == ERR_IO);
+    error_free(err);
+}
+
+void replica_open(struct replica *replica) {
+    static const struct raft_machine machine = {
+        .apply = apply,
+        .abandoned = abandoned,
+        .changed = changed,
+        .checkpoint_wanted = checkpoint_wanted,
+        .copy_needed = copy_needed,
+        .failed = failed,
+    };
+    replica->state = *saved_of(replica);
+    struct raft_group_options options = {world_group_id(replica->number), &replica->state.at,
+                                         &machine, replica};
+    struct error *err =
+        raft_group_open(replica->process->host, replica->loop, &options, &replica->group);
+    replica->refused = error_is(err, ERR_CORRUPT) && replica->process->server->damaged;
+    if (replica->refused)
+        error_free(err);
+    else
+        assert_ok(err);
+}
