@@ -13,7 +13,7 @@ BUILD := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 VENV := build/venv/bin
 MAVEN := mvn -B -ntp -f tests/pom.xml
 CTEST := ctest --test-dir $(BUILD) -j$(shell nproc) --output-on-failure --no-tests=error
-C_FILES = $(wildcard $(shell git ls-files --cached --others --exclude-standard '*.[ch]' '*.inc'))
+C_FILES = $(shell find $(filter-out build/,$(wildcard */)) -name '*.[ch]' -o -name '*.inc')
 
 export PUKU_BUILD := $(abspath $(BUILD))
 export PYTHONPATH := $(CURDIR):$(CURDIR)/tests

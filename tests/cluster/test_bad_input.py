@@ -102,7 +102,7 @@ FRAMES = {
     "a header longer than its frame": sized(varint(1000) + b"abc"),
     "an endless varint": sized(b"\xff" * 20),
     "an unparsable header": sized(delimited(b"\xff\xff\xff") + delimited(b"")),
-    "a body longer than its frame": sized(delimited(CALL.encode()) + varint(1 << 40)),
+    "a body longer than its frame": sized(delimited(CALL.encode()) + varint(1000)),
     "no method": frame(Message({3: 1}), b""),
     "a sidecar past the end": frame(Message({3: 1, 6: PING, 16: 1000}), b""),
     "sidecars out of order": frame(Message({3: 1, 6: PING, 16: [4, 2]}), bytes(8)),
