@@ -1,0 +1,36 @@
+/* identity.h: which server a set of folders belongs to, and which cluster that server has joined.
+ *
+ * A server's votes are in its log and its rows in its data folders. If it came back under the same
+ * id with one of them empty, it would have forgotten promises that its peers rely on. So every
+ * folder names all the others, and a server refuses to start unless all are there. With all of
+ * them empty it is a new server, with a new id.
+ *
+ * Owner: it lasts as long as the process. Threads: any. */
+#pragma once
+
+#include "base/env.h"
+#include "base/id.h"
+#include "base/mutex.h"
+
+enum server_role { SERVER_MASTER = 1, SERVER_TSERVER = 2 }; /* Stored, and sent. */
+
+struct identity {
+    struct env *env;
+    struct arena arena;
+    enum server_role role;
+    struct id server;
+    const char **dirs;
+    size_t dir_count;
+    const char *log_dir;
+
+    struct mutex lock; /* Guards cluster. */
+    struct id cluster;
+};
+
+/* Blocks. Creates, locks and checks the folders, and formats those that are empty. */
+MUST_USE struct error *identity_open(struct env *env, enum server_role role,
+                                     const char *const *dirs, size_t dir_count, const char *log_dir,
+                                     struct identity **out);
+struct id identity_cluster(struct identity *identity); /* Zero until it has joined one. */
+/* Blocks. Records the cluster for good. One call at a time. */
+MUST_USE struct error *identity_join(struct identity *identity, struct id cluster);

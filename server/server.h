@@ -1,0 +1,62 @@
+/* server.h: what a master and a tablet server both are: folders with an identity, a port, and Raft
+ * groups that talk over that port. A server is crash-only: it stops by exiting, and every start is
+ * a recovery, so there is no close.
+ * Threads: the fields never change after server_open, and may be read anywhere. */
+#pragma once
+
+#include "raft/host.h"
+#include "rpc/channel.h"
+#include "rpc/server.h"
+#include "server/identity.h"
+
+#define SERVER_DEFAULT_MEMORY (4 * GIB)
+#define SERVER_MIN_MEMORY (16 * MIB)
+
+/* A zero field takes its default, where it has one. */
+struct server_options {
+    const char *const *dirs; /* At least one. Each is created and formatted if need be. */
+    size_t dir_count;
+    const char *log_dir;      /* The log goes in its "log" folder. Default: the first of dirs. */
+    struct address listen;    /* With port 0, a free one is chosen. */
+    struct address advertise; /* What others dial. Host and port each default to listen's. */
+    const struct address *masters;
+    size_t master_count;
+    size_t memory_bytes;
+
+    /* The simulator shrinks these, to make rare events common. */
+    struct raft_timing timing;
+    size_t segment_bytes, log_bytes;
+};
+
+struct server {
+    struct env *env;
+    struct identity *identity;
+    struct id id;
+    struct address address; /* As advertised. */
+    const struct address *masters;
+    size_t master_count;
+
+    /* The memory is divided, so that no use can starve another. */
+    struct budget calls;   /* Requests and replies. */
+    struct budget entries; /* Log entries on their way to peers and machines. */
+    size_t state_bytes;    /* The rest, for the machines themselves. */
+
+    struct rpc_server *rpc;
+    struct raft_host *raft;
+    struct hybrid_clock *clock;
+    struct rpc_pool *pools; /* One for each loop. */
+};
+
+/* Blocks. Copies options, opens the folders, recovers the log and takes the port. Add services to
+ * out->rpc, then call rpc_server_serve. */
+MUST_USE struct error *server_open(struct env *env, enum server_role role,
+                                   const struct server_options *options, struct server **out);
+
+/* The loop that a group belongs to. The masters' catalog, whose id is zero, has the first. */
+struct env *server_loop(const struct server *server, struct id group);
+/* Runs handle(arg, call) on that loop: at once, if the call arrived there. For use in a handler. */
+void server_dispatch(const struct server *server, struct id group, struct rpc_call *call,
+                     rpc_handler_fn *handle, void *arg);
+/* A channel for calls from loop, on which this must run. The server owns it. */
+struct rpc_channel *server_channel(struct server *server, struct env *loop,
+                                   const struct address *address);

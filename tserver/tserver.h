@@ -1,0 +1,25 @@
+/* tserver.h: a tablet server. It holds replicas, takes writes and scans for those that it leads,
+ * flushes and compacts them, and tells the masters what it has. It runs until its process ends. */
+#pragma once
+
+#include "server/server.h"
+
+/* A zero field takes its default. */
+struct tserver_options {
+    struct server_options server;
+    const char *rack;
+
+    /* The simulator shrinks these, to make rare events common. */
+    size_t flush_bytes;       /* 64 MiB: a tablet with this much in memory is flushed. */
+    uint64_t flush_age_ms;    /* 120,000: and so is one that has held rows there for this long. */
+    size_t rowset_bytes;      /* See struct store_options. */
+    uint64_t scanner_idle_ms; /* 60,000: a scanner that is left alone for this long expires. */
+};
+
+struct tserver;
+
+/* Blocks, on any thread, until the port is served; replicas go on opening after that. Copies
+ * options. After a failure the process should exit. */
+MUST_USE struct error *tserver_start(struct env *env, const struct tserver_options *options,
+                                     struct tserver **out);
+const struct server *tserver_server(const struct tserver *tserver); /* For its id and address. */
