@@ -3,96 +3,6 @@
 #include "storage/codec/decimal.h"
 #include "storage/codec/fill.h"
 
-/* Parsing */
-
-static void parse_strings(struct reader *in, size_t count, struct block *block) {
-    size_t size = read_u32le(in);
-    block->bytes = in->rest.data;
-    read_bytes(in, size);
-    integers_read(in, count, &block->second);
-    if (in->overrun) return;
-    int64_t ends[BLOCK_ROWS];
-    integers_decode(&block->second, ends);
-    /* Compression can double a string. A descent wraps around, and so is too long as well. */
-    bool too_long = (uint64_t)ends[0] > 2 * SCHEMA_MAX_CELL;
-    for (size_t i = 1; i < count; i++)
-        too_long |= (uint64_t)ends[i] - (uint64_t)ends[i - 1] > 2 * SCHEMA_MAX_CELL;
-    in->overrun |= too_long || (uint64_t)ends[count - 1] != size;
-}
-
-static void parse_dictionary(struct reader *in, struct block *block) {
-    integers_read(in, block->count, &block->first);
-    size_t entries = read_u16le(in);
-    in->overrun |= entries == 0 || entries > BLOCK_ROWS;
-    if (in->overrun) return;
-    int64_t numbers[BLOCK_ROWS];
-    struct integer_stats stats;
-    integers_decode(&block->first, numbers);
-    kernels->measure(numbers, block->count, &stats);
-    in->overrun |= stats.min < 0 || stats.max >= (int64_t)entries;
-    parse_strings(in, entries, block);
-}
-
-static bool form_suits(enum block_form form, enum physical physical) {
-    switch (form) {
-    case BLOCK_NULLS: return true;
-    case BLOCK_INTEGERS: return physical != PHYS_BYTES;
-    case BLOCK_HALVES: return physical == PHYS_I128;
-    case BLOCK_DECIMALS: return physical == PHYS_F32 || physical == PHYS_F64;
-    case BLOCK_STRINGS:
-    case BLOCK_DICTIONARY: return physical == PHYS_BYTES;
-    }
-    return false;
-}
-
-static void parse_block(struct reader *in, const struct symbols *symbols, struct block *block) {
-    static const uint8_t none_valid[BLOCK_ROWS / 8];
-    block->form = read_u8(in);
-    uint8_t flags = read_u8(in);
-    if (flags & BLOCK_HAS_NULLS) block->valid = read_bytes(in, bitmap_size(block->count)).data;
-    if (flags & BLOCK_IS_COMPRESSED) block->symbols = symbols;
-    in->overrun |=
-        !form_suits(block->form, block->physical) || ((flags & BLOCK_IS_COMPRESSED) && !symbols);
-    if (in->overrun) return;
-
-    if (block->form == BLOCK_DECIMALS) block->exponent = read_u8(in);
-    in->overrun |= block->exponent > DECIMAL_MAX_EXPONENT;
-    switch ((enum block_form)block->form) {
-    case BLOCK_NULLS: block->valid = none_valid; break;
-    case BLOCK_INTEGERS: integers_read(in, block->count, &block->first); break;
-    case BLOCK_HALVES:
-    case BLOCK_DECIMALS:
-        integers_read(in, block->count, &block->first);
-        integers_read(in, block->count, &block->second);
-        break;
-    case BLOCK_STRINGS: parse_strings(in, block->count, block); break;
-    case BLOCK_DICTIONARY: parse_dictionary(in, block); break;
-    }
-}
-
-struct error *blocks_parse(struct slice page, enum physical physical, bool nullable, size_t rows,
-                           struct block **out, size_t *footprint) {
-    struct reader in = {.rest = page};
-    size_t count = DIV_CEIL(rows, BLOCK_ROWS);
-    bool has_symbols = read_u8(&in);
-    *footprint = count * sizeof(struct block) + (has_symbols ? sizeof(struct symbols) : 0);
-    struct block *blocks = xmalloc(*footprint);
-    struct symbols *symbols = has_symbols ? (struct symbols *)(blocks + count) : NULL;
-    if (symbols) symbols_read(&in, symbols);
-    for (size_t i = 0; i < count && !in.overrun; i++) {
-        blocks[i] = (struct block){.count = (uint16_t)MIN(rows - i * BLOCK_ROWS, BLOCK_ROWS),
-                                   .physical = (uint8_t)physical};
-        parse_block(&in, symbols, &blocks[i]);
-        in.overrun |= blocks[i].valid && !nullable;
-    }
-    if (in.overrun || in.rest.size) {
-        free(blocks);
-        return error_new(ERR_CORRUPT, "a block is malformed");
-    }
-    *out = blocks;
-    return NULL;
-}
-
 static inline bool is_null(const struct block *block, size_t row) {
     return block->valid && !bitmap_get(block->valid, row);
 }
@@ -126,13 +36,20 @@ static void pick_numbers(const struct block *block, const struct picks *picks, v
     }
 }
 
+/* One value that is not NULL, or the low half of it. */
+static inline int64_t low_half(const struct block *block, size_t row) {
+    int64_t first = integers_get(&block->first, row);
+    if (block->form != BLOCK_DECIMALS) return first;
+    return decimal_add(block->physical, first, decimal_scale(block->exponent),
+                       integers_get(&block->second, row));
+}
+
+static inline int64_t high_half(const struct block *block, size_t row, int64_t low) {
+    return block->form == BLOCK_HALVES ? integers_get(&block->second, row) : -(int64_t)(low < 0);
+}
+
 static struct cell number_cell(const struct block *block, size_t row, struct buffer *scratch) {
-    int64_t halves[2] = {integers_get(&block->first, row)};
-    halves[1] = block->form == BLOCK_INTEGERS ? -(int64_t)(halves[0] < 0)
-                                              : integers_get(&block->second, row);
-    if (block->form == BLOCK_DECIMALS)
-        halves[0] =
-            decimal_add(block->physical, halves[0], decimal_scale(block->exponent), halves[1]);
+    int64_t low = low_half(block, row), halves[2] = {low, high_half(block, row, low)};
     put_bytes(scratch, slice_of(halves, sizeof halves));
     return cell_of(slice_of(scratch->data, physical_width(block->physical)));
 }
@@ -181,6 +98,11 @@ static struct slice stored_entry(const struct block *block, size_t entry) {
     return slice_of(block->bytes + start, (size_t)(integers_get(&block->second, entry) - start));
 }
 
+static struct slice stored_row(const struct block *block, size_t row) {
+    bool is_numbered = block->form == BLOCK_DICTIONARY;
+    return stored_entry(block, is_numbered ? (size_t)integers_get(&block->first, row) : row);
+}
+
 /* Finds the stored bytes of entries, which may come in any order. */
 static void locate_entries(const struct block *block, const struct picks *entries,
                            struct slice *out) {
@@ -206,18 +128,20 @@ static struct slice expand_entry(const struct block *block, struct slice stored,
     return buffer_slice(scratch);
 }
 
-/* Short strings are copied at a fixed size, which the page's padding allows, without a call. */
+/* Strings up to this size are copied as if they had it, which takes no call and no loop. */
+enum { SHORT_STRING = 32 };
+_Static_assert((int)SHORT_STRING <= CODEC_PADDING, "a short copy stays within the page");
+
 static void copy_strings(const struct slice *strings, size_t count, uint32_t *ends,
                          struct buffer *bytes) {
-    enum { SHORT = 32 };
     size_t end = bytes->size, total = 0;
     for (size_t i = 0; i < count; i++) total += strings[i].size;
-    buffer_reserve(bytes, total + SHORT);
+    buffer_reserve(bytes, total + SHORT_STRING);
     uint8_t *to = bytes->data;
     for (size_t i = 0; i < count; i++) {
         struct slice string = strings[i];
-        if (string.size <= SHORT)
-            memcpy(to + end, string.data, SHORT);
+        if (string.size <= SHORT_STRING)
+            memcpy(to + end, string.data, SHORT_STRING);
         else
             memcpy(to + end, string.data, string.size);
         end += string.size;
@@ -247,7 +171,40 @@ static void pick_strings(const struct block *block, const struct picks *picks, u
         symbols_expand(block->symbols, stored[i], bytes);
         ends[i] = (uint32_t)bytes->size;
     }
-    CHECK(bytes->size <= UINT32_MAX);
+}
+
+/* pick_strings in one pass, for the commonest case: flags, codes and names, from a dictionary of
+ * short entries. False, with nothing done, for any other. */
+static bool pick_labels(const struct block *block, const struct picks *picks, uint32_t *ends,
+                        struct buffer *bytes) {
+    size_t entries = block->second.count, count = picks->count, longest = 0;
+    if (block->form != BLOCK_DICTIONARY || block->symbols || count < entries) return false;
+    int64_t offsets[BLOCK_ROWS + 2], numbers[BLOCK_ROWS];
+    offsets[0] = 0;
+    integers_decode(&block->second, offsets + 1);
+    for (size_t i = 0; i < entries; i++)
+        longest = MAX(longest, (size_t)(offsets[i + 1] - offsets[i]));
+    if (longest > SHORT_STRING) return false;
+
+    integers_pick(&block->first, picks, numbers);
+    offsets[entries + 1] = offsets[entries]; /* One more entry, which is empty, for the NULLs. */
+    for (size_t i = 0; block->valid && i < count; i++)
+        if (is_null(block, picks->rows[i])) numbers[i] = (int64_t)entries;
+    buffer_reserve(bytes, count * longest + SHORT_STRING);
+    const uint8_t *from = block->bytes;
+    uint8_t *to = bytes->data;
+    size_t end = bytes->size;
+    for (size_t i = 0; i < count; i++) {
+        int64_t start = offsets[numbers[i]], stop = offsets[numbers[i] + 1];
+        if (longest <= sizeof(uint64_t))
+            memcpy(to + end, from + start, sizeof(uint64_t));
+        else
+            memcpy(to + end, from + start, SHORT_STRING);
+        end += (size_t)(stop - start);
+        ends[i] = (uint32_t)end;
+    }
+    bytes->size = end;
+    return true;
 }
 
 static void filter_entries(const struct block *block, const struct filter *filter,
@@ -309,10 +266,11 @@ void block_read(const struct block *block, const struct picks *picks, struct vec
         return;
     }
     void *values = vector_extend(out, picks->count);
-    if (block->physical == PHYS_BYTES)
-        pick_strings(block, picks, values, &out->bytes);
-    else
+    if (block->physical != PHYS_BYTES)
         pick_numbers(block, picks, values);
+    else if (!pick_labels(block, picks, values, &out->bytes))
+        pick_strings(block, picks, values, &out->bytes);
+    CHECK(out->bytes.size <= UINT32_MAX);
     if (block->valid) apply_nulls(block, picks, out);
 }
 
@@ -320,6 +278,62 @@ struct cell block_cell(const struct block *block, size_t row, struct buffer *scr
     if (is_null(block, row)) return cell_null();
     scratch->size = 0;
     if (block->physical != PHYS_BYTES) return number_cell(block, row, scratch);
-    size_t entry = block->form == BLOCK_DICTIONARY ? (size_t)integers_get(&block->first, row) : row;
-    return cell_of(expand_entry(block, stored_entry(block, entry), scratch));
+    return cell_of(expand_entry(block, stored_row(block, row), scratch));
+}
+
+/* Scattered rows. Their cost is cache misses, so each loop is kept short enough for the CPU to have
+ * many rows' misses in flight. */
+
+static void gather_numbers(const struct block *blocks, uint32_t base, const uint32_t *rows,
+                           size_t count, void *out) {
+    int64_t low[BLOCK_ROWS], high[BLOCK_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        const struct block *block = &blocks[(rows[i] - base) / BLOCK_ROWS];
+        size_t row = rows[i] % BLOCK_ROWS;
+        low[i] = is_null(block, row) ? 0 : low_half(block, row);
+        high[i] = is_null(block, row) ? 0 : high_half(block, row, low[i]);
+    }
+    store_numbers(blocks, low, high, count, out);
+}
+
+static void gather_strings(const struct block *blocks, uint32_t base, const uint32_t *rows,
+                           size_t count, uint32_t *ends, struct buffer *bytes) {
+    struct slice stored[BLOCK_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        const struct block *block = &blocks[(rows[i] - base) / BLOCK_ROWS];
+        size_t row = rows[i] % BLOCK_ROWS;
+        stored[i] = is_null(block, row) ? (struct slice){0} : stored_row(block, row);
+        __builtin_prefetch(stored[i].data);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct symbols *symbols = blocks[(rows[i] - base) / BLOCK_ROWS].symbols;
+        if (symbols)
+            symbols_expand(symbols, stored[i], bytes);
+        else
+            put_bytes(bytes, stored[i]);
+        ends[i] = (uint32_t)bytes->size;
+    }
+    CHECK(bytes->size <= UINT32_MAX);
+}
+
+void blocks_gather(const struct block *blocks, uint32_t base, const uint32_t *rows, size_t count,
+                   struct vector *out) {
+    CHECK(blocks->physical == out->physical && count > 0 && count <= BLOCK_ROWS);
+    bool has_nulls = false;
+    for (size_t i = 0; i < count; i++) {
+        const struct block *block = &blocks[(rows[i] - base) / BLOCK_ROWS];
+        integers_prefetch(block->form == BLOCK_STRINGS ? &block->second : &block->first,
+                          rows[i] % BLOCK_ROWS);
+        has_nulls |= block->valid != NULL;
+    }
+    CHECK(out->nullable || !has_nulls);
+    size_t first = out->count;
+    void *values = vector_extend(out, count);
+    if (out->physical == PHYS_BYTES)
+        gather_strings(blocks, base, rows, count, values, &out->bytes);
+    else
+        gather_numbers(blocks, base, rows, count, values);
+    for (size_t i = 0; has_nulls && i < count; i++)
+        if (is_null(&blocks[(rows[i] - base) / BLOCK_ROWS], rows[i] % BLOCK_ROWS))
+            bitmap_clear(out->valid.data, first + i);
 }

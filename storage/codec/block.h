@@ -55,5 +55,8 @@ void block_filter(const struct block *block, const struct filter *filter,
                   struct selection *selection);
 /* Appends the picked rows to out. */
 void block_read(const struct block *block, const struct picks *picks, struct vector *out);
+/* Appends 1 to BLOCK_ROWS rows of consecutive blocks, whose first row is numbered base. */
+void blocks_gather(const struct block *blocks, uint32_t base, const uint32_t *rows, size_t count,
+                   struct vector *out);
 /* The cell points into the page or into scratch, whose contents it replaces. */
 struct cell block_cell(const struct block *block, size_t row, struct buffer *scratch);

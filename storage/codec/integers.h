@@ -40,6 +40,15 @@ static inline int64_t integers_get(const struct integers *integers, size_t row) 
     return integers_fetch(integers, row);
 }
 
+/* Starts loading what integers_get will need. Harmless on a zeroed sequence. */
+static inline void integers_prefetch(const struct integers *integers, size_t row) {
+    if (integers->rows.codes)
+        __builtin_prefetch(integers->rows.codes + row * integers->rows.width / 8);
+    if (integers->encoding == INTEGERS_PACKED) return;
+    __builtin_prefetch(integers->table.codes);
+    __builtin_prefetch(integers->run_marks);
+}
+
 /* These remove rows from selection. The first keeps those whose value is in wanted, and needs all
  * values below BLOCK_ROWS. The second, for RUNS and DICTIONARY, those whose place in table is. */
 void integers_keep_values(const struct integers *integers, const struct selection *wanted,

@@ -7,7 +7,7 @@
 #include "base/alloc.h"
 
 enum {
-    TIERS = 3,
+    TIERS = 2, /* A third, from 5 bytes up, saves 1% of the size for 40% more time. */
     SLOT_BITS = 11,
     SAMPLE_BYTES = 16 * 1024,
     SAMPLE_PIECE = 256, /* At most this much of one string, so that many have a say. */
@@ -16,7 +16,7 @@ enum {
     CANDIDATE_SLOTS = 1 << CANDIDATE_BITS,
 };
 
-static const uint8_t tier_sizes[TIERS] = {2, 3, 5};
+static const uint8_t tier_sizes[TIERS] = {2, 3};
 
 struct compressor {
     struct symbols symbols;
@@ -63,28 +63,47 @@ static inline size_t longest_match(const struct compressor *compressor, uint64_t
         size_t code = compressor->by_prefix[tier][slot_of(word, tier)];
         uint64_t misfit = ((word & compressor->masks[code]) ^ compressor->symbols.words[code]) |
                           (compressor->symbols.sizes[code] > left);
-        best = misfit ? best : code;
+        best ^= (best ^ code) & -(size_t)(misfit == 0); /* gcc would make a branch of ?:. */
     }
     return best;
 }
 
+/* A string on its way through the compressor. */
+struct lane {
+    struct slice rest;
+    uint8_t *to;
+};
+
+static inline void advance(const struct compressor *compressor, struct lane *lane) {
+    uint64_t word = load_u64(lane->rest.data);
+    size_t code = longest_match(compressor, word, lane->rest.size);
+    size_t size = compressor->symbols.sizes[code];
+    store_u16(lane->to, (uint16_t)(code | word << 8));
+    lane->to += 1 + (code == SYMBOL_ESCAPE);
+    lane->rest = slice_of(lane->rest.data + size, lane->rest.size - size);
+}
+
+/* Each step waits for the one before, so two strings go side by side to keep the CPU busy. */
 void compressor_run(const struct compressor *compressor, const struct slice *strings, size_t count,
                     int64_t *ends, struct buffer *out) {
     size_t start = out->size;
-    for (size_t i = 0; i < count; i++) {
-        const uint8_t *from = strings[i].data;
-        uint8_t *to = buffer_reserve(out, 2 * strings[i].size);
-        for (size_t left = strings[i].size; left;) {
-            uint64_t word = load_u64(from);
-            size_t code = longest_match(compressor, word, left);
-            size_t size = compressor->symbols.sizes[code];
-            store_u16(to, (uint16_t)(code | word << 8));
-            to += 1 + (code == SYMBOL_ESCAPE);
-            from += size;
-            left -= size;
+    for (size_t i = 0; i < count; i += 2) {
+        struct lane a = {.rest = strings[i]},
+                    b = {.rest = i + 1 < count ? strings[i + 1] : (struct slice){0}};
+        a.to = buffer_reserve(out, 2 * (a.rest.size + b.rest.size));
+        uint8_t *b_start = b.to = a.to + 2 * a.rest.size; /* Past the most that a can take. */
+        while (a.rest.size && b.rest.size) {
+            advance(compressor, &a);
+            advance(compressor, &b);
         }
-        out->size = (size_t)(to - out->data);
-        ends[i] = (int64_t)(out->size - start);
+        while (a.rest.size) advance(compressor, &a);
+        while (b.rest.size) advance(compressor, &b);
+
+        size_t b_size = (size_t)(b.to - b_start);
+        memmove(a.to, b_start, b_size);
+        out->size = (size_t)(a.to - out->data) + b_size;
+        ends[i] = (int64_t)(out->size - b_size - start);
+        if (i + 1 < count) ends[i + 1] = (int64_t)(out->size - start);
     }
 }
 

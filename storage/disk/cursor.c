@@ -102,16 +102,30 @@ struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
     return NULL;
 }
 
+/* How many of the first rows, up to BLOCK_ROWS, lie before block. */
+static size_t count_before(const uint32_t *rows, size_t count, uint32_t block) {
+    size_t before = 0;
+    while (before < MIN(count, BLOCK_ROWS) && rows[before] / BLOCK_ROWS < block) before++;
+    return before;
+}
+
 struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows, size_t count,
                                  struct vector *out) {
-    struct picks picks;
-    for (size_t i = 0; i < count;) {
-        uint32_t block = rows[i] / BLOCK_ROWS;
-        size_t picked = 0;
-        for (; i < count && rows[i] / BLOCK_ROWS == block && picked < BLOCK_ROWS; i++)
-            picks.rows[picked++] = rows[i] % BLOCK_ROWS;
-        picks.count = picked;
-        TRY(disk_cursor_read(cursor, block, &picks, out));
+    enum { DENSE_ROWS = 48 }; /* From this many in a block, reading block by block is faster. */
+    CHECK(count == 0 || rows[count - 1] < cursor->rowset->rows);
+    for (size_t taken; count; rows += taken, count -= taken) {
+        uint32_t block = rows[0] / BLOCK_ROWS;
+        const struct block *loaded;
+        TRY(cursor_block(cursor, block, &loaded));
+        if (count >= DENSE_ROWS && rows[DENSE_ROWS - 1] / BLOCK_ROWS == block) {
+            struct picks picks;
+            picks.count = taken = count_before(rows, count, block + 1);
+            for (size_t i = 0; i < taken; i++) picks.rows[i] = rows[i] % BLOCK_ROWS;
+            block_read(loaded, &picks, out);
+        } else {
+            taken = count_before(rows, count, cursor->first_block + cursor->block_count);
+            blocks_gather(loaded, block * BLOCK_ROWS, rows, taken, out);
+        }
     }
     return NULL;
 }

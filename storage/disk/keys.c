@@ -92,19 +92,20 @@ static size_t search_keys(const struct slice *keys, size_t low, size_t high, str
     return low;
 }
 
-/* The same in the entered block, from row low on. Also tells if the row before is equal to key. */
-static size_t search_rows(struct search *search, size_t low, struct slice key, enum side side,
-                          bool *follows_equal) {
+/* The same in the entered block, from row low on. The first probe is at guess, if there is such a
+ * row. Also tells if a row equal to key was met. */
+static size_t search_rows(struct search *search, size_t low, size_t guess, struct slice key,
+                          enum side side, bool *met_equal) {
     size_t high = search->blocks[0]->count;
-    *follows_equal = false;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        int order = compare_row(search, middle, key);
-        *follows_equal |= order == 0;
+    *met_equal = false;
+    for (size_t probe = guess < high ? guess : (low + high) / 2; low < high;
+         probe = (low + high) / 2) {
+        int order = compare_row(search, probe, key);
+        *met_equal |= order == 0;
         if (order < (int)side)
-            low = middle + 1;
+            low = probe + 1;
         else
-            high = middle;
+            high = probe;
     }
     return low;
 }
@@ -148,6 +149,8 @@ struct error *disk_rowset_find(struct disk_rowset *rowset, const struct slice *k
     TRY(search_start(&search, rowset));
     uint32_t block = 0;
     size_t low = 0; /* No later key is in an earlier row of this block. */
+    size_t gap =
+        BLOCK_ROWS; /* Between the last two keys' rows. A batch is about as dense throughout. */
     for (size_t i = begin; i < end; i++) {
         uint32_t next = advance_block(&search, block, keys[i]);
         if (next != block) low = 0;
@@ -156,7 +159,8 @@ struct error *disk_rowset_find(struct disk_rowset *rowset, const struct slice *k
         TRY(ask_bloom(&search, block, keys[i], &found));
         if (!found) continue;
         TRY(enter_block(&search, block));
-        size_t after = search_rows(&search, low, keys[i], AFTER_EQUAL, &found);
+        size_t after = search_rows(&search, low, low + 2 * gap, keys[i], AFTER_EQUAL, &found);
+        gap = MAX(after - found - low, 1);
         low = after - found;
         if (found) rows[i] = block * BLOCK_ROWS + (uint32_t)low;
     }
@@ -173,7 +177,8 @@ struct error *disk_rowset_lower_bound(struct disk_rowset *rowset, struct slice k
         search_keys(search.index->first_keys, 1, rowset->block_count, key, BEFORE_EQUAL) - 1;
     TRY(enter_block(&search, (uint32_t)block));
     bool unused;
-    *row = (uint32_t)(block * BLOCK_ROWS + search_rows(&search, 0, key, BEFORE_EQUAL, &unused));
+    *row = (uint32_t)(block * BLOCK_ROWS +
+                      search_rows(&search, 0, BLOCK_ROWS, key, BEFORE_EQUAL, &unused));
     return NULL;
 }
 
