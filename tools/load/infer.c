@@ -1,0 +1,234 @@
+#include "tools/load/infer.h"
+
+#include "tools/text/chars.h"
+#include "tools/text/moment.h"
+#include "tools/text/number.h"
+#include "tools/text/value.h"
+
+enum { HASH_BUCKETS = 6, INT64_DIGITS = 19 };
+
+enum shape { SHAPE_BOOL = 1, SHAPE_NUMBER = 2, SHAPE_MOMENT = 4, SHAPE_TEXT = 8 };
+
+/* What one column's values have needed so far. */
+struct profile {
+    unsigned shapes;
+    int whole_digits, fraction_digits;
+    bool fractional, beyond_int64, beyond_double, has_infinity, has_time;
+    /* The first value whose reading hung on the column's spelling. */
+    const char *doubt;
+    uint64_t doubt_line;
+};
+
+struct survey {
+    struct input *input;
+    VEC(struct profile) profiles;
+    struct arena arena;
+};
+
+/* Values */
+
+static void note_doubt(struct survey *survey, struct profile *profile, struct slice text) {
+    if (profile->doubt) return;
+    profile->doubt = arena_text(&survey->arena, text);
+    profile->doubt_line = survey->input->line;
+}
+
+static bool fits_int64(const struct number *number) {
+    int digits = number_whole_digits(number);
+    if (digits != INT64_DIGITS || number->exponent) return digits < INT64_DIGITS;
+    __int128 value = number_scaled(number, 0);
+    return value == (int64_t)value;
+}
+
+static bool note_number(struct survey *survey, struct profile *profile, struct slice text,
+                        struct spelling *spelling) {
+    struct number number;
+    enum reading reading = number_read(text, &spelling->mark, &number);
+    if (reading == READ_MALFORMED || (reading == READ_CONTRARY && spelling->mark.given) ||
+        number.ornate || (number.leading_zero && !spelling->drop_leading_zeros))
+        return false;
+    if (reading != READ_OK || (spelling->mark.shown == MARK_COMMA && number.exponent < 0))
+        note_doubt(survey, profile, text);
+    int whole_digits = reading == READ_AMBIGUOUS ? number.count : number_whole_digits(&number);
+    int fraction_digits = number_fraction_digits(&number);
+    profile->whole_digits = MAX(profile->whole_digits, whole_digits);
+    profile->fraction_digits = MAX(profile->fraction_digits, fraction_digits);
+    profile->fractional |= number.exponent || number.scientific;
+    profile->beyond_int64 |= !fits_int64(&number);
+    profile->beyond_double |= !profile->beyond_double && !number_fits_double(&number);
+    return true;
+}
+
+static bool note_moment(struct survey *survey, struct profile *profile, struct slice text,
+                        struct spelling *spelling) {
+    struct moment moment;
+    enum reading reading = moment_read(text, &spelling->order, &moment);
+    if (reading == READ_MALFORMED || reading == READ_SHORT_YEAR || moment.too_fine ||
+        moment.day < DATE_FIRST_DAY || moment.day > DATE_LAST_DAY)
+        return false;
+    if (reading != READ_OK) note_doubt(survey, profile, text);
+    profile->has_time |= moment.has_time;
+    return true;
+}
+
+/* Gives 0 for a value that fits any type. */
+static unsigned note_field(struct survey *survey, const struct field *field) {
+    struct profile *profile = &survey->profiles.items[field->column];
+    struct spelling *spelling = &survey->input->columns.items[field->column]->spelling;
+    struct slice text = text_trim(field->text);
+    double special;
+    if (input_is_null(survey->input, field, false)) return 0;
+    if (field->kind == FIELD_NUMBER)
+        return note_number(survey, profile, text, &SPELLING_OF_PROGRAMS) ? SHAPE_NUMBER
+                                                                         : SHAPE_TEXT;
+    if (number_read_special(text, &special)) {
+        profile->has_infinity |= !text_is(text, "nan");
+        return 0;
+    }
+    if (field->kind != FIELD_STRING) { /* JSON has said that "12" is text. */
+        if (text_is(text, "true") || text_is(text, "false")) return SHAPE_BOOL;
+        if (note_number(survey, profile, text, spelling)) return SHAPE_NUMBER;
+    }
+    bool all_digits = true; /* 20240131 may be a date, but nothing says so. */
+    for (size_t i = 0; i < text.size && all_digits; i++) all_digits = is_digit(text.data[i]);
+    return !all_digits && note_moment(survey, profile, text, spelling) ? SHAPE_MOMENT : SHAPE_TEXT;
+}
+
+static bool is_text(const struct profile *profile) {
+    return profile->has_infinity
+               ? profile->shapes != SHAPE_NUMBER
+               : profile->shapes != SHAPE_BOOL && profile->shapes != SHAPE_NUMBER &&
+                     profile->shapes != SHAPE_MOMENT;
+}
+
+static struct error *survey_file(struct survey *survey, bool sampling) {
+    struct input *input = survey->input;
+    TRY(input_rewind(input, sampling));
+    survey->profiles.count = 0;
+    for (bool found = true; found;) {
+        TRY(input_next(input, &found));
+        while (survey->profiles.count < input->columns.count)
+            VEC_PUSH(&survey->profiles, (struct profile){0});
+        if (!found || input->record.fault) continue;
+        VEC_EACH (field, &input->record.fields) {
+            struct profile *profile = &survey->profiles.items[field->column];
+            if (!(profile->shapes & SHAPE_TEXT)) profile->shapes |= note_field(survey, field);
+        }
+    }
+    /* That a column of text holds 1.5 or 31/01/2024 says nothing about the others. */
+    for (size_t i = 0; i < survey->profiles.count; i++)
+        if (is_text(&survey->profiles.items[i]))
+            input->columns.items[i]->spelling = input->options.spelling;
+    input_share_spellings(input);
+    return NULL;
+}
+
+/* Columns */
+
+static void choose_number_type(const struct profile *profile, bool key, struct column *column) {
+    bool whole = !profile->fractional && !profile->has_infinity;
+    if (whole && !profile->beyond_int64) {
+        column->type = TYPE_INT64;
+    } else if (!whole && key) {
+        column->type = TYPE_STRING; /* 1.1 and 1.10 may be two keys. */
+    } else if (!whole && !profile->beyond_double) {
+        column->type = TYPE_DOUBLE;
+    } else if (!profile->has_infinity &&
+               profile->whole_digits + profile->fraction_digits <= DECIMAL_MAX_DIGITS) {
+        column->type = TYPE_DECIMAL128;
+        column->precision = DECIMAL_MAX_DIGITS;
+        column->scale = profile->fraction_digits;
+    }
+}
+
+/* A doubt stands unless later values, or the other columns, have settled it. */
+static struct error *check_doubt(const struct input *input, const struct profile *profile,
+                                 const struct column *column, struct spelling spelling) {
+    struct slice text = slice_of_text(profile->doubt), value;
+    struct buffer room CLEANUP(buffer_release) = {0};
+    TRY(value_parse(column, text, &spelling, &room, &value));
+    if (type_is_time(column->type) || spelling.mark.given || spelling.mark.shown != MARK_COMMA ||
+        !input_favors_point(input))
+        return NULL;
+    return error_new(ERR_INVALID,
+                     "%s may be a number or a list; pass --decimal-mark , for a number or "
+                     "--decimal-mark . for text",
+                     excerpt(text).text);
+}
+
+static struct error *choose_column(const struct survey *survey, uint32_t index, bool key,
+                                   struct column *column) {
+    const struct input *input = survey->input;
+    const struct profile *profile = &survey->profiles.items[index];
+    struct input_column *source = input->columns.items[index];
+    *column = (struct column){.name = source->name, .type = TYPE_STRING, .nullable = !key};
+    if (is_text(profile)) return NULL;
+    if (profile->shapes == SHAPE_NUMBER) choose_number_type(profile, key, column);
+    if (profile->shapes == SHAPE_MOMENT)
+        column->type = profile->has_time ? TYPE_TIMESTAMP : TYPE_DATE;
+    if (profile->shapes == SHAPE_BOOL && !key) column->type = TYPE_BOOL;
+    source->spelling.exact_floats = true;
+    if (!profile->doubt || column->type == TYPE_STRING) return NULL;
+    struct error *err = check_doubt(input, profile, column, source->spelling);
+    return input_at_line(input, profile->doubt_line, input_at_column(input, index, err));
+}
+
+static struct error *find_key(const struct input *input, const char *key, uint32_t *index) {
+    bool found = false;
+    VEC_EACH (column, &input->columns) {
+        const char *name = (*column)->name;
+        if (strcmp(name, key) == 0 ||
+            (!found && names_alike(slice_of_text(name), slice_of_text(key)))) {
+            *index = (*column)->index;
+            found = true;
+        }
+    }
+    if (found) return NULL;
+    return error_new(ERR_INVALID, "%s has no column %s for the key", input->source.name,
+                     excerpt(slice_of_text(key)).text);
+}
+
+static struct error *choose_schema(struct survey *survey, const char *const *keys, size_t key_count,
+                                   struct schema **out) {
+    const struct input *input = survey->input;
+    struct column *columns =
+        ARENA_NEW(&survey->arena, struct column, input->columns.count + key_count);
+    bool *is_key = ARENA_NEW(&survey->arena, bool, input->columns.count + 1);
+    size_t count = 0;
+    for (; count < key_count; count++) {
+        uint32_t index = 0;
+        TRY(find_key(input, keys[count], &index));
+        TRY(choose_column(survey, index, true, &columns[count]));
+        is_key[index] = true;
+    }
+    for (uint32_t i = 0; i < input->columns.count; i++) {
+        if (is_key[i]) continue;
+        if (input->columns.items[i]->name[0])
+            TRY(choose_column(survey, i, false, &columns[count++]));
+        else if (survey->profiles.items[i].shapes && !input->options.skip_unknown)
+            return error_new(ERR_INVALID,
+                             "%s: column %u has values but no name (--skip-unknown leaves it out)",
+                             input->source.name, i + 1);
+    }
+    for (size_t i = 0; i < count; i++) columns[i].id = (uint32_t)i;
+    return error_wrap(schema_new(columns, count, key_count, out), "%s", input->source.name);
+}
+
+struct error *infer_table(struct input *input, const char *const *keys, size_t key_count,
+                          struct table_def *table) {
+    struct survey survey = {.input = input};
+    /* The first pass settles the spellings, so that the second reads each value as the load will.
+     */
+    struct error *err = survey_file(&survey, true);
+    if (!err) err = survey_file(&survey, !input->source.size);
+    if (!err) err = choose_schema(&survey, keys, key_count, &table->schema);
+    VEC_RELEASE(&survey.profiles);
+    arena_release(&survey.arena);
+    TRY(err);
+
+    uint32_t *indexes = ARENA_NEW(&table->arena, uint32_t, key_count);
+    for (size_t i = 0; i < key_count; i++) indexes[i] = (uint32_t)i;
+    VEC_PUSH(&table->hashes,
+             (struct hash_dimension){{indexes, key_count}, .buckets = HASH_BUCKETS});
+    return NULL;
+}

@@ -1,0 +1,25 @@
+/* mapping.h: turns a file's records into rows of a table. Columns are matched by name. */
+#pragma once
+
+#include "model/schema.h"
+#include "tools/load/input.h"
+
+struct mapping {
+    struct cell *row; /* One cell for each of the table's columns; unset where the file has none. */
+    uint64_t words_nulled; /* Fields of text columns, such as a bare NA, that were read as NULL. */
+
+    struct input *input;
+    const struct schema *schema;
+    bool keys_only;
+    VEC(int) targets; /* The table's column for each of the file's. */
+    struct buffer *rooms;
+};
+
+/* Borrows both. Checks the header against the table, and learns the file's spellings from its
+ * sample. With keys_only, all other columns are left out. Release the mapping either way. */
+MUST_USE struct error *mapping_open(struct mapping *mapping, struct input *input,
+                                    const struct schema *schema, bool keys_only);
+void mapping_release(struct mapping *mapping); /* Also fine on a zeroed one. */
+
+/* Fills row from the input's record, until the next is read. An error condemns only that record. */
+MUST_USE struct error *mapping_fill_row(struct mapping *mapping);

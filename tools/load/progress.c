@@ -1,0 +1,57 @@
+#include "tools/load/progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/buffer.h"
+
+enum { REDRAW_MS = 100, BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
+
+static uint64_t now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
+}
+
+struct progress progress_start(void) {
+    return (struct progress){.enabled = isatty(STDERR_FILENO), .started_ms = now_ms()};
+}
+
+double progress_seconds(const struct progress *progress) {
+    return (double)(now_ms() - progress->started_ms) / 1000;
+}
+
+static size_t terminal_columns(void) {
+    struct winsize size;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col
+                                                                       : USUAL_COLUMNS;
+}
+
+void progress_update(struct progress *progress, uint64_t rows, uint64_t bytes,
+                     uint64_t total_bytes) {
+    if (!progress->enabled || now_ms() - progress->drawn_ms < REDRAW_MS) return;
+    progress->drawn_ms = now_ms();
+    progress->visible = true;
+    double seconds = progress_seconds(progress);
+    double done = total_bytes ? (double)MIN(bytes, total_bytes) / (double)total_bytes : 0;
+
+    struct buffer line CLEANUP(buffer_release) = {0};
+    if (total_bytes) {
+        put_u8(&line, '[');
+        for (int i = 0; i < BAR_WIDTH; i++) put_u8(&line, i < (int)(done * BAR_WIDTH) ? '#' : '-');
+        buffer_format(&line, "] %3d%%  ", (int)(done * 100));
+    }
+    buffer_format(&line, "%" PRIu64 " rows", rows);
+    if (seconds > 0) buffer_format(&line, "  %.0f rows/s", (double)rows / seconds);
+    if (seconds > 1 && done > 0) buffer_format(&line, "  %.0f s left", seconds / done - seconds);
+    line.size = MIN(line.size, terminal_columns() - 1); /* A line that wraps cannot be redrawn. */
+    fprintf(stderr, "\r%.*s\033[K", SLICE_ARGS(buffer_slice(&line)));
+}
+
+void progress_clear(struct progress *progress) {
+    if (progress->visible) fputs("\r\033[K", stderr);
+    progress->visible = false;
+}

@@ -1,0 +1,55 @@
+/* ddl.h: a table's definition, and its text as a CREATE TABLE statement in Impala's syntax for
+ * Kudu tables. docs/cli.md has the grammar. */
+#pragma once
+
+#include "base/vec.h"
+#include "model/partition.h"
+
+struct range_bound {
+    const struct cell *cells; /* One for each range column; NULL for no bound. */
+    bool inclusive;
+};
+
+struct table_range {
+    struct range_bound lower, upper;
+};
+
+struct table_setting {
+    const char *key, *value;
+};
+
+/* Zero is an empty definition. It owns its schema, and its arena holds all else. */
+struct table_def {
+    const char *name, *comment; /* The comment may be NULL. */
+    bool if_not_exists;
+    struct schema *schema;
+    VEC(struct hash_dimension) hashes;
+    struct key_columns range_columns;
+    VEC(struct table_range) ranges;
+    int replicas; /* 0: the cluster's default. */
+    VEC(struct table_setting) settings;
+    struct arena arena;
+};
+
+void table_def_release(struct table_def *table);
+
+/* Fills an empty definition, which must be released either way. */
+MUST_USE struct error *ddl_parse(const char *statement, struct table_def *table);
+/* Appends a statement that parses to the same table, with no control character but newlines. */
+void ddl_print(const struct table_def *table, struct buffer *out);
+/* Appends the part of it after the columns, starting with a newline. */
+void ddl_print_clauses(const struct table_def *table, struct buffer *out);
+/* Appends a column's type as that statement names it: BIGINT, DECIMAL(12,2). */
+void ddl_print_type(const struct column *column, struct buffer *out);
+
+/* The words that the parser and the printer share. A hint's name is at the index of its number. */
+
+struct type_word {
+    const char *word;
+    enum type type;
+};
+
+extern const struct type_word ddl_types[]; /* Ends with a NULL. A type's first name is printed. */
+extern const char *const ddl_encodings[7], *const ddl_compressions[5];
+
+#define DDL_REPLICAS_PROPERTY "kudu.num_tablet_replicas"
