@@ -5,9 +5,16 @@
 enum {
     SEARCH_PAUSE_MS = 8,
     MAX_PAUSE_MS = 250,
+    PATIENCE_MS = 500, /* Before a leader's silence raises doubt. */
+    WATCH_MS = 50,
     MAX_AVOID_MS = 2000,
     MAX_RECONNECTS = 6, /* To the one server that can answer. */
     EACH_WIDTH = 32,
+};
+
+/* An attempt that awaits its reply. */
+struct flight {
+    struct call *call; /* NULL once the call has moved on. */
 };
 
 static void attempt(void *arg);
@@ -102,7 +109,14 @@ static struct error *error_in_reply(const ProtobufCMessage *message) {
 }
 
 static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
-    struct call *call = arg;
+    struct call *call = ((struct flight *)arg)->call;
+    free(arg);
+    if (!call) {
+        error_free(err);
+        return;
+    }
+    call->flight = NULL;
+    env_timer_stop(call->client->env, &call->timer);
     if (!err) err = error_in_reply(reply->message);
     if (!call->probing) {
         if (!err && call->read) err = call->read(call->arg, reply);
@@ -119,6 +133,25 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
         if (!err && call->misses && call->route) route_prefer(call->route, &call->server);
         call->done(call->arg, conclude(call, err));
     }
+}
+
+/* A frozen leader is replaced well before its connection is given up. So a call that is kept
+ * waiting has the master asked, and follows if the route now points elsewhere. */
+static void watch(void *arg) {
+    struct call *call = arg;
+    struct env *env = call->client->env;
+    struct address leader;
+    if (route_pick(call->route, env_now_ms(env), &leader) &&
+        !address_equal(&leader, &call->server)) {
+        call->flight->call = NULL;
+        call->flight = NULL;
+        call->ambiguous |= !call->probing;
+        retry(call,
+              error_new(ERR_NETWORK, "%s did not answer", address_format(&call->server).text));
+        return;
+    }
+    call->route->doubt(call->route->doubt_arg);
+    env_timer_start(env, &call->timer, WATCH_MS, watch, call);
 }
 
 static struct error *reason_to_stop(const struct call *call, uint64_t now_ms) {
@@ -149,8 +182,11 @@ static void attempt(void *arg) {
         options.id = call->id;
     }
     call->sent_ms = now_ms;
+    call->flight = NEW(struct flight, call);
+    if (call->route && call->route->doubt)
+        env_timer_start(call->client->env, &call->timer, PATIENCE_MS, watch, call);
     rpc_channel_call(rpc_pool_get(&call->client->pool, &call->server), call->method,
-                     call->probing ? call->probe : call->request, options, on_reply, call);
+                     call->probing ? call->probe : call->request, options, on_reply, call->flight);
 }
 
 void call_start(struct call *call) {
@@ -161,7 +197,7 @@ void call_start(struct call *call) {
 
 void call_cancel(struct call *call) {
     call->cancelled = true;
-    if (!timer_pending(&call->timer)) return;
+    if (call->flight || !timer_pending(&call->timer)) return;
     env_timer_stop(call->client->env, &call->timer);
     attempt(call);
 }

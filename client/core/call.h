@@ -47,7 +47,8 @@ struct call {
 
     bool ambiguous; /* An attempt that failed may have run all the same. */
 
-    struct timer timer;
+    struct flight *flight;
+    struct timer timer;  /* Watches the flight if there is one; else ends a pause. */
     struct error *cause; /* Why the attempts so far have failed. */
     uint64_t sent_ms, search_began_ms;
     unsigned misses, backoffs;

@@ -1,5 +1,5 @@
 /* locator.h: what a client remembers of one table's tablets, for its sessions and scans to share.
- * It asks the master again when told to, and when a tablet's replicas all refuse a call.
+ * It asks the master again when told to, and when a call finds no leader or is kept waiting.
  * Threads: the client's loop. */
 #pragma once
 

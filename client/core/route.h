@@ -18,7 +18,7 @@ struct route {
     VEC(struct route_replica) replicas;
     size_t guess;
     bool gone;      /* The tablet was dropped. */
-    task_fn *doubt; /* If set, told when no replica leads: the list itself may be out of date. */
+    task_fn *doubt; /* If set, told when no replica leads, or the leader is silent. */
     void *doubt_arg;
 };
 
