@@ -14,8 +14,8 @@ struct maintenance_needs {
     /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */
     double compaction_score;
-    /* An entry with this timestamp or a later one, even an empty entry, would set flush_expires.
-     * TIMESTAMP_NEVER if time alone would free nothing, or if flush_expires is set already. */
+    /* An entry with this timestamp or a later one, even an empty entry, would set flush_expires or
+     * a compaction score. TIMESTAMP_NEVER if it would free nothing, or if such work is due now. */
     uint64_t expiry_timestamp;
 };
 

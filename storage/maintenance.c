@@ -1,0 +1,366 @@
+/* A flush and a compaction are the same round of steps, on other inputs:
+ *
+ *     start    A flush freezes the rowsets in memory, and moves the next manifest to the applied
+ *              position. A compaction picks files, and leaves the position where it is.
+ *     rewrite  New files hold the inputs as of that position.
+ *     commit   The deaths file, then the manifest, are written. Then, between two entries, the
+ *              deaths that came meanwhile are carried over and the view is swapped.
+ *     tidy     Files that nobody needs any more are deleted.
+ *
+ * Until the commit, the tablet does not know of the new files. The rowsets that a failed flush
+ * froze stay in the view, and are inputs to the next. */
+#include "storage/maintenance.h"
+
+#include "base/log.h"
+#include "storage/upkeep/rewrite.h"
+
+enum {
+    MAX_DEATHS_FILES = 32,
+    STALE_BYTES_PER_DEATH = 24, /* A few times what one takes. */
+    DELETIONS_PER_STEP = 8,
+    MIN_EXPIRY_FLUSH_US =
+        60 * 1000 * 1000, /* So that a short history does not mean tiny flushes. */
+};
+
+enum phase { PHASE_START, PHASE_REWRITE, PHASE_COMMIT, PHASE_TIDY, PHASE_DONE };
+
+struct maintenance {
+    struct tablet *tablet;
+    enum maintenance_kind kind;
+    bool flushing; /* In this round. */
+    enum phase phase;
+    struct view *inputs;
+    struct rewrite *rewrite;
+    struct manifest next;
+};
+
+/* Leftovers */
+
+void tablet_discard(struct tablet *tablet, struct leftover leftover) {
+    LOCK_SCOPE(&tablet->lock);
+    VEC_PUSH(&tablet->leftovers, leftover);
+}
+
+/* Needs lock. A reference that only the list holds cannot be copied any more. */
+static struct leftover *deletable_leftover(struct tablet *tablet) {
+    if (tablet->image_count > 0 || tablet->manifest_in_doubt) return NULL;
+    VEC_EACH (leftover, &tablet->leftovers)
+        if (!leftover->rowset || leftover->rowset->refs == 1) return leftover;
+    return NULL;
+}
+
+static bool take_leftover(struct tablet *tablet, struct leftover *out) {
+    LOCK_SCOPE(&tablet->lock);
+    struct leftover *leftover = deletable_leftover(tablet);
+    if (!leftover) return false;
+    *out = *leftover;
+    *leftover = tablet->leftovers.items[--tablet->leftovers.count];
+    return true;
+}
+
+/* Returns true if none is left that could be deleted. */
+static bool delete_leftovers(struct tablet *tablet) {
+    for (size_t i = 0; i < DELETIONS_PER_STEP; i++) {
+        struct leftover leftover;
+        if (!take_leftover(tablet, &leftover)) return true;
+        rowset_unref(leftover.rowset);
+        char *path AUTO_FREE = file_path(tablet->folder, leftover.kind, leftover.number);
+        struct error *err = env_remove(tablet->store->env, path);
+        log_failure(error_is(err, ERR_NOT_FOUND) ? LOG_DEBUG : LOG_WARN, err,
+                    "an unused file stays until the next start");
+    }
+    return false;
+}
+
+/* Needs */
+
+static uint64_t after(uint64_t timestamp, uint64_t wait) {
+    return timestamp < TIMESTAMP_NEVER - wait ? timestamp + wait + 1 : TIMESTAMP_NEVER;
+}
+
+struct maintenance_needs maintenance_needs(struct tablet *tablet) {
+    struct tablet_stats stats = tablet_stats(tablet);
+    LOCK_SCOPE(&tablet->lock);
+    uint64_t now = tablet->applied.timestamp, history = tablet_history(tablet);
+    uint64_t flush_due = after(MIN(tablet->first_new_death, tablet->first_lost_death),
+                               MAX(history, timestamp_from_us(MIN_EXPIRY_FLUSH_US)));
+    uint64_t compaction_due = after(tablet->outlook.ripe_death, history);
+    struct maintenance_needs needs = {
+        .flush_bytes = stats.unflushed_bytes,
+        .flush_entries = stats.applied.index - stats.durable.index,
+        .flush_expires = flush_due <= now,
+        .compaction_score = tablet->outlook.score,
+        .expiry_timestamp = MIN(flush_due, compaction_due),
+    };
+    if (needs.expiry_timestamp <= now) needs.expiry_timestamp = TIMESTAMP_NEVER;
+    if (compaction_due <= now || deletable_leftover(tablet))
+        needs.compaction_score = MAX(needs.compaction_score, 1);
+    return needs;
+}
+
+/* Start */
+
+/* The deaths that a round keeps with their times: from the horizon to its position. */
+static struct period kept_period(const struct manifest *next) {
+    return (struct period){next->horizon, next->position.timestamp + 1};
+}
+
+/* Needs lock. Snapshots from the next position on need no death before it, whatever the history. */
+static void set_horizon(struct maintenance *task) {
+    uint64_t horizon = tablet_horizon(task->tablet);
+    task->next.horizon = MIN(horizon, task->next.position.timestamp + 1);
+}
+
+/* Returns false if the manifest is current. */
+static bool start_flush(struct maintenance *task) {
+    struct tablet *tablet = task->tablet;
+    LOCK_SCOPE(&tablet->apply_lock);
+    if (tablet->applied.index == tablet->manifest.position.index) return false;
+    task->next.position = tablet->applied;
+    put_bytes(&task->next.note, buffer_slice(&tablet->note));
+    retries_encode(&tablet->retries, &task->next.retries);
+
+    struct view *before = tablet->view, *view = tablet_start_rowsets(tablet);
+    VEC_EACH (rowset, &before->rowsets) {
+        if ((*rowset)->rows == 0) continue;
+        view_add(view, *rowset);
+        if (!as_file_rowset(*rowset)) view_add(task->inputs, *rowset);
+    }
+    mutex_lock(&tablet->lock);
+    tablet->view = view;
+    tablet->first_lost_death = MIN(tablet->first_lost_death, tablet->first_new_death);
+    tablet->first_new_death = TIMESTAMP_NEVER;
+    set_horizon(task);
+    mutex_unlock(&tablet->lock);
+    view_unref(before);
+    return true;
+}
+
+/* Returns false if there is nothing to compact. Only this task replaces the view. */
+static bool start_compaction(struct maintenance *task) {
+    struct tablet *tablet = task->tablet;
+    struct manifest *next = &task->next;
+    next->position = tablet->manifest.position;
+    put_bytes(&next->note, buffer_slice(&tablet->manifest.note));
+    put_bytes(&next->retries, buffer_slice(&tablet->manifest.retries));
+    mutex_lock(&tablet->lock);
+    set_horizon(task);
+    mutex_unlock(&tablet->lock);
+    if (task->kind == MAINTENANCE_COMPACT_ALL)
+        policy_choose_all(tablet->view, next->position, next->horizon, task->inputs);
+    else
+        policy_choose(tablet->view, next->position, tablet->store->rowset_bytes, next->horizon,
+                      task->inputs);
+    return task->inputs->rowsets.count > 0;
+}
+
+static enum phase start(struct maintenance *task) {
+    if (!delete_leftovers(task->tablet)) return PHASE_START; /* The disk may be full of them. */
+    task->inputs = view_new();
+    if (!(task->flushing ? start_flush(task) : start_compaction(task))) return PHASE_TIDY;
+    task->rewrite = rewrite_new(task->tablet, task->inputs, kept_period(&task->next));
+    return PHASE_REWRITE;
+}
+
+/* Commit */
+
+/* The view after the round: rowsets in memory, then the new files, then the older ones. */
+static struct view *next_view(const struct maintenance *task) {
+    const struct view *before = task->tablet->view, *outputs = rewrite_outputs(task->rewrite);
+    struct view *view = view_new();
+    VEC_EACH (rowset, &before->rowsets)
+        if (!as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
+    uint64_t weight = task->kind == MAINTENANCE_COMPACT
+                          ? policy_weight(task->inputs, task->next.position)
+                          : rewrite_live_bytes(task->rewrite);
+    VEC_EACH (rowset, &outputs->rowsets) {
+        as_file_rowset(*rowset)->info.weight = weight;
+        view_add(view, *rowset);
+    }
+    VEC_EACH (rowset, &before->rowsets)
+        if (as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
+    return view;
+}
+
+/* Whether there are so many deaths files, or so much in them is about rowsets that are gone, that
+ * one new file should replace them all. */
+static bool deaths_files_are_stale(const struct manifest *manifest, const struct view *view) {
+    uint64_t bytes = 0, deaths = 0;
+    VEC_EACH (file, &manifest->deaths_files) bytes += file->size;
+    VEC_EACH (rowset, &view->rowsets)
+        if (as_file_rowset(*rowset))
+            deaths += deaths_summarize(&(*rowset)->deaths, TIMESTAMP_NEVER).count;
+    return manifest->deaths_files.count >= MAX_DEATHS_FILES ||
+           bytes > deaths * STALE_BYTES_PER_DEATH;
+}
+
+/* Lists the next manifest's deaths files, of which it may write one. Syncs the folder. */
+static struct error *write_deaths(struct maintenance *task, const struct view *view, bool anew) {
+    struct tablet *tablet = task->tablet;
+    struct period all = {0, task->next.position.timestamp + 1};
+    struct period recent = {tablet->manifest.position.timestamp + 1, all.below};
+    struct buffer contents CLEANUP(buffer_release) = {0};
+    VEC_EACH (rowset, &view->rowsets) {
+        struct file_rowset *file = as_file_rowset(*rowset);
+        bool is_new = view_has(rewrite_outputs(task->rewrite), *rowset);
+        if (file) deaths_file_add(&contents, file, anew || is_new ? all : recent);
+    }
+    if (!anew)
+        VEC_EACH (file, &tablet->manifest.deaths_files) VEC_PUSH(&task->next.deaths_files, *file);
+    if (contents.size == 0)
+        return rewrite_outputs(task->rewrite)->rowsets.count
+                   ? env_sync_dir(tablet->store->env, tablet->folder)
+                   : NULL;
+    VEC_PUSH(&task->next.deaths_files, (struct deaths_file){.number = tablet->next_number++});
+    return deaths_file_write(tablet->store->env, tablet->folder, buffer_slice(&contents),
+                             &VEC_LAST(&task->next.deaths_files));
+}
+
+static struct error *write_manifest(struct maintenance *task, const struct view *view) {
+    struct tablet *tablet = task->tablet;
+    VEC_EACH (rowset, &view->rowsets)
+        if (as_file_rowset(*rowset)) VEC_PUSH(&task->next.rowsets, as_file_rowset(*rowset)->info);
+    task->next.next_number = tablet->next_number;
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    manifest_encode(&task->next, &tablet->spec, &encoded);
+    struct error *err = manifest_write(tablet->store->env, tablet->folder, buffer_slice(&encoded));
+    LOCK_SCOPE(&tablet->lock);
+    tablet->manifest_in_doubt = err != NULL;
+    return err;
+}
+
+/* Takes over the view, and leaves the manifest that was replaced in task->next. */
+static void install(struct maintenance *task, struct view *view) {
+    struct tablet *tablet = task->tablet;
+    struct outlook outlook = policy_outlook(view, task->next.position, tablet->store->rowset_bytes);
+    struct view *before = tablet->view;
+    struct manifest replaced = tablet->manifest;
+
+    mutex_lock(&tablet->apply_lock);
+    rewrite_catch_up(task->rewrite);
+    mutex_lock(&tablet->lock);
+    tablet->view = view;
+    tablet->manifest = task->next;
+    tablet->outlook = outlook;
+    if (task->flushing) tablet->first_lost_death = TIMESTAMP_NEVER;
+    mutex_unlock(&tablet->lock);
+    mutex_unlock(&tablet->apply_lock);
+
+    task->next = replaced;
+    view_unref(before);
+    VEC_EACH (rowset, &task->inputs->rowsets) {
+        struct file_rowset *file = as_file_rowset(*rowset);
+        if (!file) continue;
+        file->replaced = true;
+        tablet_discard(tablet,
+                       (struct leftover){FILE_OF_ROWS, file->info.number, rowset_ref(*rowset)});
+    }
+}
+
+static void forget_old_deaths(struct tablet *tablet) {
+    uint64_t below = tablet->manifest.horizon;
+    mutex_lock(&tablet->lock);
+    LIST_EACH (hold, &tablet->holds, struct hold, link) below = MIN(below, hold->timestamp);
+    mutex_unlock(&tablet->lock);
+    VEC_EACH (rowset, &tablet->view->rowsets)
+        if (as_file_rowset(*rowset)) deaths_forget(&(*rowset)->deaths, below);
+}
+
+/* Discards the deaths files of task->next that the tablet's manifest does not have. */
+static void discard_deaths_files(struct maintenance *task) {
+    VEC_EACH (file, &task->next.deaths_files) {
+        bool kept = false;
+        VEC_EACH (current, &task->tablet->manifest.deaths_files)
+            kept |= current->number == file->number;
+        if (!kept)
+            tablet_discard(task->tablet, (struct leftover){FILE_OF_DEATHS, file->number, NULL});
+    }
+}
+
+static struct error *commit(struct maintenance *task) {
+    struct view *view = next_view(task);
+    struct error *err =
+        write_deaths(task, view, deaths_files_are_stale(&task->tablet->manifest, view));
+    if (!err) err = write_manifest(task, view);
+    if (err) {
+        view_unref(view);
+    } else {
+        install(task, view);
+        rewrite_free(task->rewrite, true);
+        task->rewrite = NULL;
+        forget_old_deaths(task->tablet);
+    }
+    discard_deaths_files(task);
+    return err;
+}
+
+/* The task */
+
+static void end_round(struct maintenance *task) {
+    rewrite_free(task->rewrite, false);
+    task->rewrite = NULL;
+    view_unref(task->inputs);
+    task->inputs = NULL;
+    manifest_release(&task->next);
+}
+
+static enum phase tidy(struct maintenance *task) {
+    end_round(task);
+    if (!delete_leftovers(task->tablet)) return PHASE_TIDY;
+    if (task->kind != MAINTENANCE_COMPACT_ALL || !task->flushing) return PHASE_DONE;
+    task->flushing = false;
+    return PHASE_START;
+}
+
+static struct error *step(struct maintenance *task) {
+    TRY(tablet_check_alive(task->tablet));
+    bool rewritten;
+    switch (task->phase) {
+    case PHASE_START: task->phase = start(task); break;
+    case PHASE_REWRITE:
+        TRY(rewrite_step(task->rewrite, &rewritten));
+        if (rewritten) task->phase = PHASE_COMMIT;
+        break;
+    case PHASE_COMMIT:
+        TRY(commit(task));
+        task->phase = PHASE_TIDY;
+        break;
+    case PHASE_TIDY: task->phase = tidy(task); break;
+    case PHASE_DONE: UNREACHABLE();
+    }
+    return NULL;
+}
+
+struct maintenance *maintenance_begin(struct tablet *tablet, enum maintenance_kind kind) {
+    LOCK_SCOPE(&tablet->lock);
+    CHECK(!tablet->has_task);
+    tablet->has_task = true;
+    return NEW(struct maintenance, .tablet = tablet_ref(tablet), .kind = kind,
+               .flushing = kind != MAINTENANCE_COMPACT);
+}
+
+static void set_stepping(struct tablet *tablet, bool is_stepping) {
+    LOCK_SCOPE(&tablet->lock);
+    tablet->is_stepping = is_stepping;
+}
+
+struct error *maintenance_step(struct maintenance *task, bool *done) {
+    set_stepping(task->tablet, true);
+    struct error *err = step(task);
+    set_stepping(task->tablet, false);
+    *done = task->phase == PHASE_DONE;
+    if (err) task->phase = PHASE_DONE;
+    return error_wrap(err, "could not %s the tablet in %s", task->flushing ? "flush" : "compact",
+                      task->tablet->folder);
+}
+
+void maintenance_free(struct maintenance *task) {
+    if (!task) return;
+    struct tablet *tablet = task->tablet;
+    end_round(task);
+    free(task);
+    mutex_lock(&tablet->lock);
+    tablet->has_task = false;
+    mutex_unlock(&tablet->lock);
+    tablet_unref(tablet);
+}

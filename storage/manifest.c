@@ -1,0 +1,199 @@
+/* Both files are sealed (base/files.h). Numbers are varints.
+ *
+ *     manifest:  spec | index | term | timestamp | horizon | next file number | note (sized) |
+ *                retry records (sized) | count | rowsets | count | deaths files
+ *     rowset:    number | size | first birth | last birth | weight | repeats keys (u8)
+ *     deaths:    number | size
+ *     spec:      table id | table name (sized) | history | partitioning | partition | schema
+ *
+ *     a deaths file, for each rowset:  its number | its deaths (sized; see deaths.h)
+ */
+#include "storage/manifest.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/files.h"
+
+static const struct file_format manifest_format = {"PUKUTBLT", 1};
+static const struct file_format deaths_format = {"PUKUDEAD", 1};
+
+struct file_name file_name(enum file_kind kind, uint64_t number) {
+    struct file_name name;
+    snprintf(name.text, sizeof name.text, "%06" PRIu64 ".%s", number,
+             kind == FILE_OF_ROWS ? "rows" : "deaths");
+    return name;
+}
+
+char *file_path(const char *folder, enum file_kind kind, uint64_t number) {
+    return xformat("%s/%s", folder, file_name(kind, number).text);
+}
+
+void tablet_spec_encode(const struct tablet_spec *spec, struct buffer *out) {
+    put_id(out, spec->table_id);
+    put_sized(out, slice_of_text(spec->table_name));
+    put_varint(out, spec->history_us);
+    partitioning_encode(&spec->partitioning, out);
+    partition_encode(&spec->partition, out);
+    schema_encode(spec->schema, out);
+}
+
+static struct error *spec_check(const struct tablet_spec *spec) {
+    TRY(schema_check_table(spec->schema));
+    TRY(partitioning_check(&spec->partitioning, spec->schema));
+    if (spec->partition.bucket_count != spec->partitioning.hash_count)
+        return error_new(ERR_INVALID, "a tablet has %zu buckets, but its table hashes %zu times",
+                         spec->partition.bucket_count, spec->partitioning.hash_count);
+    return NULL;
+}
+
+struct error *tablet_spec_decode(struct reader *in, struct arena *arena, struct tablet_spec *out) {
+    struct tablet_spec spec = {.table_id = read_id(in)};
+    spec.table_name = arena_text(arena, read_sized(in));
+    spec.history_us = read_varint(in);
+    spec.partitioning = partitioning_decode(in, arena);
+    spec.partition = partition_decode(in, arena);
+    if (in->overrun) return error_new(ERR_CORRUPT, "a tablet's description is cut short");
+    TRY(schema_decode(in, &spec.schema));
+    struct error *err = spec_check(&spec);
+    if (err)
+        schema_unref(spec.schema);
+    else
+        *out = spec;
+    return err;
+}
+
+void manifest_release(struct manifest *manifest) {
+    buffer_release(&manifest->note);
+    buffer_release(&manifest->retries);
+    VEC_RELEASE(&manifest->rowsets);
+    VEC_RELEASE(&manifest->deaths_files);
+}
+
+void manifest_encode(const struct manifest *manifest, const struct tablet_spec *spec,
+                     struct buffer *out) {
+    tablet_spec_encode(spec, out);
+    put_varint(out, manifest->position.index);
+    put_varint(out, manifest->position.term);
+    put_varint(out, manifest->position.timestamp);
+    put_varint(out, manifest->horizon);
+    put_varint(out, manifest->next_number);
+    put_sized(out, buffer_slice(&manifest->note));
+    put_sized(out, buffer_slice(&manifest->retries));
+    put_varint(out, manifest->rowsets.count);
+    VEC_EACH (rowset, &manifest->rowsets) {
+        put_varint(out, rowset->number);
+        put_varint(out, rowset->size);
+        put_varint(out, rowset->first_birth);
+        put_varint(out, rowset->last_birth);
+        put_varint(out, rowset->weight);
+        put_u8(out, rowset->repeats_keys);
+    }
+    put_varint(out, manifest->deaths_files.count);
+    VEC_EACH (file, &manifest->deaths_files) {
+        put_varint(out, file->number);
+        put_varint(out, file->size);
+    }
+}
+
+static void manifest_decode(struct reader *in, struct manifest *out) {
+    out->position.index = read_varint(in);
+    out->position.term = read_varint(in);
+    out->position.timestamp = read_varint(in);
+    out->horizon = read_varint(in);
+    out->next_number = read_varint(in);
+    put_bytes(&out->note, read_sized(in));
+    put_bytes(&out->retries, read_sized(in));
+    for (size_t count = read_count(in, 6); count > 0; count--) {
+        struct rowset_info rowset = {.number = read_varint(in)};
+        rowset.size = read_varint(in);
+        rowset.first_birth = read_varint(in);
+        rowset.last_birth = read_varint(in);
+        rowset.weight = read_varint(in);
+        rowset.repeats_keys = read_u8(in);
+        VEC_PUSH(&out->rowsets, rowset);
+    }
+    for (size_t count = read_count(in, 2); count > 0; count--) {
+        struct deaths_file file = {.number = read_varint(in)};
+        file.size = read_varint(in);
+        VEC_PUSH(&out->deaths_files, file);
+    }
+}
+
+struct error *manifest_write(struct env *env, const char *folder, struct slice encoded) {
+    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
+    return files_write_sealed(env, path, &manifest_format, encoded);
+}
+
+struct error *manifest_read(struct env *env, const char *folder, struct arena *arena,
+                            struct tablet_spec *spec, struct manifest *out) {
+    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    TRY(files_read_sealed(env, path, &manifest_format, &encoded));
+    struct reader in = {.rest = buffer_slice(&encoded)};
+    TRY(tablet_spec_decode(&in, arena, spec));
+    manifest_decode(&in, out);
+    if (in.overrun || in.rest.size > 0) return error_new(ERR_CORRUPT, "%s is malformed", path);
+    return NULL;
+}
+
+size_t manifest_files(const struct manifest *manifest, struct arena *arena,
+                      struct tablet_file **out) {
+    size_t count = manifest->rowsets.count + manifest->deaths_files.count;
+    struct tablet_file *next = *out = ARENA_NEW(arena, struct tablet_file, count);
+    VEC_EACH (rowset, &manifest->rowsets) {
+        next->name = arena_format(arena, "%s", file_name(FILE_OF_ROWS, rowset->number).text);
+        next++->size = rowset->size;
+    }
+    VEC_EACH (file, &manifest->deaths_files) {
+        next->name = arena_format(arena, "%s", file_name(FILE_OF_DEATHS, file->number).text);
+        next++->size = file->size;
+    }
+    return count;
+}
+
+void deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period) {
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    deaths_encode(&rowset->rowset.deaths, period, &encoded);
+    if (encoded.size == 0) return;
+    put_varint(contents, rowset->info.number);
+    put_sized(contents, buffer_slice(&encoded));
+}
+
+struct error *deaths_file_write(struct env *env, const char *folder, struct slice contents,
+                                struct deaths_file *file) {
+    char *path AUTO_FREE = file_path(folder, FILE_OF_DEATHS, file->number);
+    struct error *err = files_write_sealed(env, path, &deaths_format, contents);
+    if (err) { /* No later write would replace this draft, as one does the manifest's. */
+        char *draft AUTO_FREE = xformat("%s.new", path);
+        error_free(env_remove(env, draft));
+        return err;
+    }
+    struct file *written;
+    TRY(env_open(env, path, FILE_READ, &written));
+    err = file_size(written, &file->size);
+    file_close(written);
+    return err;
+}
+
+static struct rowset *rowset_numbered(const struct view *view, uint64_t number) {
+    VEC_EACH (rowset, &view->rowsets) {
+        const struct file_rowset *file = as_file_rowset(*rowset);
+        if (file && file->info.number == number) return *rowset;
+    }
+    return NULL;
+}
+
+struct error *deaths_file_read(struct env *env, const char *folder, uint64_t number,
+                               const struct view *view) {
+    char *path AUTO_FREE = file_path(folder, FILE_OF_DEATHS, number);
+    struct buffer contents CLEANUP(buffer_release) = {0};
+    TRY(files_read_sealed(env, path, &deaths_format, &contents));
+    for (struct reader in = {.rest = buffer_slice(&contents)}; in.rest.size > 0;) {
+        struct rowset *rowset = rowset_numbered(view, read_varint(&in));
+        struct slice encoded = read_sized(&in);
+        if (in.overrun || (rowset && !deaths_decode(&rowset->deaths, encoded, rowset->rows)))
+            return error_new(ERR_CORRUPT, "%s is malformed", path);
+    }
+    return NULL;
+}

@@ -1,0 +1,57 @@
+/* manifest.h: a tablet's exact state at one position, and the files in its folder.
+ *
+ *     manifest       all but the rows; replacing it is the only way that the state on disk moves on
+ *     N.rows         a DiskRowSet
+ *     N.deaths       the deaths, in any rowsets, that no earlier file of the manifest has
+ *
+ * Files never change, and no two share a number. Threads: calls that take env block. */
+#pragma once
+
+#include "storage/rowset/file_rowset.h"
+#include "storage/tablet.h"
+
+#define MANIFEST_NAME "manifest"
+
+enum file_kind { FILE_OF_ROWS, FILE_OF_DEATHS };
+
+struct file_name {
+    char text[32];
+};
+
+struct file_name file_name(enum file_kind kind, uint64_t number);
+char *file_path(const char *folder, enum file_kind kind,
+                uint64_t number); /* The caller frees it. */
+
+struct deaths_file {
+    uint64_t number, size;
+};
+
+/* Zero is that of a new tablet. */
+struct manifest {
+    struct position position;
+    uint64_t horizon; /* Snapshots below it may be missing versions. */
+    uint64_t next_number;
+    struct buffer note, retries;
+    VEC(struct rowset_info) rowsets;
+    VEC(struct deaths_file) deaths_files; /* Oldest first. */
+};
+
+void manifest_release(struct manifest *manifest);
+void manifest_encode(const struct manifest *manifest, const struct tablet_spec *spec,
+                     struct buffer *out);
+MUST_USE struct error *manifest_write(struct env *env, const char *folder, struct slice encoded);
+/* Decodes the spec as tablet_spec_decode does. Release both either way. */
+MUST_USE struct error *manifest_read(struct env *env, const char *folder, struct arena *arena,
+                                     struct tablet_spec *spec, struct manifest *out);
+/* The manifest's files, less itself. */
+size_t manifest_files(const struct manifest *manifest, struct arena *arena,
+                      struct tablet_file **out);
+
+/* Adds a rowset's deaths in a period to the contents of a deaths file. */
+void deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period);
+/* Also syncs the folder. Sets the file's size. */
+MUST_USE struct error *deaths_file_write(struct env *env, const char *folder, struct slice contents,
+                                         struct deaths_file *file);
+/* Adds a file's deaths to the view's rowsets, skipping those of rowsets that are gone. */
+MUST_USE struct error *deaths_file_read(struct env *env, const char *folder, uint64_t number,
+                                        const struct view *view);

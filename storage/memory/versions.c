@@ -1,0 +1,253 @@
+#include "storage/memory/versions.h"
+
+#include "storage/codec/array.h"
+#include "storage/rowset/weave.h"
+
+struct __attribute__((packed)) version {
+    uint64_t birth;
+    uint32_t previous;
+};
+
+const struct field *fields_find(struct fields fields, size_t column) {
+    if (column < fields.count && fields.items[column].column == column)
+        return &fields.items[column];
+    size_t low = 0, high = MIN(fields.count, column);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (fields.items[middle].column == column) return &fields.items[middle];
+        if (fields.items[middle].column < column)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
+void directory_push(struct directory *directory, void *item, struct arena *arena) {
+    void **items = directory->items;
+    if (directory->count == directory->capacity) {
+        directory->capacity = MAX(2 * directory->capacity, (size_t)8);
+        void **grown = arena_alloc(arena, directory->capacity * sizeof *grown);
+        copy_bytes(grown, items, directory->count * sizeof *grown);
+        directory->items = items = grown;
+    }
+    items[directory->count++] = item;
+}
+
+void versions_init(struct versions *versions, const struct rowset_ops *ops, struct schema *schema,
+                   struct budget *budget) {
+    rowset_init(&versions->rowset, ops, budget);
+    versions->schema = schema_ref(schema);
+}
+
+void versions_release(struct versions *versions) {
+    schema_unref(versions->schema);
+    arena_release(&versions->cells);
+    btree_release(&versions->newest);
+    VEC_RELEASE(&versions->all);
+}
+
+static struct slice stored_copy(const struct btree *tree, struct slice key) {
+    struct btree_cursor cursor = btree_seek(tree, key);
+    uint32_t row;
+    CHECK(btree_next(&cursor, &key, &row));
+    return key;
+}
+
+void versions_add(struct versions *versions, const struct slice *keys, size_t count,
+                  uint64_t birth) {
+    LOCK_SCOPE(&versions->lock);
+    bool first = versions->all.count == 0;
+    CHECK(count > 0 && versions->all.count + count < NO_ROW);
+    CHECK(first || VEC_LAST(&versions->all).birth <= birth);
+    VEC_RESERVE(&versions->all, count);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t row = (uint32_t)versions->all.count++;
+        uint32_t previous = btree_put(&versions->newest, keys[i], row);
+        versions->all.items[row] = (struct version){birth, previous};
+    }
+    if (first || slice_compare(keys[0], versions->lowest_key) < 0)
+        versions->lowest_key = stored_copy(&versions->newest, keys[0]);
+    if (first || slice_compare(keys[count - 1], versions->highest_key) > 0)
+        versions->highest_key = stored_copy(&versions->newest, keys[count - 1]);
+
+    versions->rowset.rows = (uint32_t)versions->all.count;
+    rowset_set_memory(&versions->rowset, versions->cells.footprint +
+                                             btree_footprint(&versions->newest) +
+                                             versions->all.capacity * sizeof(struct version));
+}
+
+bool versions_all_in_range(struct versions *versions, const struct walk_spec *spec,
+                           uint32_t *born) {
+    LOCK_SCOPE(&versions->lock);
+    if (!key_range_contains(spec->keys, versions->lowest_key) ||
+        !key_range_contains(spec->keys, versions->highest_key))
+        return false;
+    size_t low = 0, high = versions->all.count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (versions->all.items[middle].birth < spec->snapshot)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    *born = (uint32_t)low;
+    return true;
+}
+
+int versions_column(const struct versions *versions, const struct column *column) {
+    const struct schema *schema = versions->schema;
+    if (column->id < schema->column_count && schema->columns[column->id].id == column->id)
+        return (int)column->id; /* As it is until a column is dropped. */
+    return schema_find_id(schema, column->id);
+}
+
+struct error *versions_find(struct rowset *rowset, const struct slice *keys, size_t count,
+                            uint32_t *rows) {
+    for (size_t i = 0; i < count; i++) rows[i] = btree_get(&versions_of(rowset)->newest, keys[i]);
+    return NULL;
+}
+
+struct error *versions_births(struct rowset *rowset, const uint32_t *rows, size_t count,
+                              uint64_t *out) {
+    struct versions *versions = versions_of(rowset);
+    LOCK_SCOPE(&versions->lock);
+    for (size_t i = 0; i < count; i++) out[i] = versions->all.items[rows[i]].birth;
+    return NULL;
+}
+
+/* The walk in key order. The tree may change between spans, so each span seeks anew. */
+
+struct key_walk {
+    struct walk walk;
+    struct slice resume_key;
+    uint32_t resume_row; /* Where in that key's versions, or NO_ROW for its newest. */
+    bool ended;
+    struct vector filtered;
+    uint32_t rows[BLOCK_ROWS];
+    struct slice keys[BLOCK_ROWS];
+};
+
+static struct key_walk *key_walk_of(struct walk *walk) {
+    return CONTAINER_OF(walk, struct key_walk, walk);
+}
+
+/* Lists the wanted versions of one key from row back, and returns false if they did not fit. */
+static bool list_versions(struct key_walk *self, const struct version *all, struct slice key,
+                          uint32_t row) {
+    uint64_t snapshot = self->walk.spec->snapshot;
+    size_t *count = &self->walk.span.count;
+    for (; row != NO_ROW; row = all[row].previous) {
+        if (*count == BLOCK_ROWS) {
+            self->resume_key = key;
+            self->resume_row = row;
+            return false;
+        }
+        if (all[row].birth >= snapshot) continue;
+        self->keys[*count] = key;
+        self->rows[(*count)++] = row;
+        if (snapshot != TIMESTAMP_NEVER) break; /* The older ones were dead by then. */
+    }
+    return true;
+}
+
+static struct error *key_walk_next(struct walk *walk) {
+    struct key_walk *self = key_walk_of(walk);
+    struct versions *versions = versions_of(walk->rowset);
+    walk->span.count = 0;
+    if (self->ended) return NULL;
+
+    LOCK_SCOPE(&versions->lock);
+    struct btree_cursor cursor = btree_seek(&versions->newest, self->resume_key);
+    struct slice key, upper = walk->spec->keys.upper;
+    for (uint32_t row;;) {
+        self->ended =
+            !btree_next(&cursor, &key, &row) || (upper.size && slice_compare(key, upper) >= 0);
+        if (self->ended) break;
+        if (self->resume_row != NO_ROW) row = self->resume_row;
+        self->resume_row = NO_ROW;
+        if (!list_versions(self, versions->all.items, key, row)) break;
+    }
+    selection_set_range(&walk->span.selection, 0, walk->span.count);
+    return NULL;
+}
+
+static struct error *gather_picked(struct walk *walk, size_t column, const struct picks *picks,
+                                   struct vector *out) {
+    uint32_t rows[BLOCK_ROWS];
+    for (size_t i = 0; i < picks->count; i++) rows[i] = walk->span.list[picks->rows[i]];
+    return walk->rowset->ops->gather(walk->rowset, &walk->spec->schema->columns[column], rows,
+                                     picks->count, out);
+}
+
+static void vector_filter(const struct vector *vector, const struct filter *filter,
+                          struct selection *selection) {
+    struct slice strings[BLOCK_ROWS];
+    uint8_t nulls[BLOCK_ROWS];
+    bool is_bytes = vector->physical == PHYS_BYTES;
+    for (size_t i = 0; i < vector->count; i++) {
+        struct cell cell = vector_cell(vector, i);
+        strings[i] = cell_value(cell);
+        nulls[i] = cell.state == CELL_NULL;
+    }
+    struct array array = {vector->physical, is_bytes ? (void *)strings : vector->values.data,
+                          nulls};
+    array_filter(&array, vector->count, filter, selection);
+}
+
+static struct error *key_walk_filter(struct walk *walk) {
+    struct vector *cells = &key_walk_of(walk)->filtered;
+    const struct walk_spec *spec = walk->spec;
+    for (size_t i = 0; i < spec->filter_count && !selection_is_empty(&walk->span.selection); i++) {
+        size_t column = spec->filters[i].predicate.column;
+        struct picks picks;
+        selection_to_picks(&walk->span.selection, &picks);
+        vector_retype(cells, &spec->schema->columns[column]);
+        TRY(gather_picked(walk, column, &picks, cells));
+
+        struct selection matches;
+        selection_set_range(&matches, 0, picks.count);
+        vector_filter(cells, &spec->filters[i], &matches);
+        for (size_t pick = 0; pick < picks.count; pick++)
+            if (!selection_has(&matches, pick))
+                selection_remove(&walk->span.selection, picks.rows[pick]);
+    }
+    return NULL;
+}
+
+static struct error *key_walk_read(struct walk *walk, const struct picks *picks,
+                                   struct vector *out) {
+    for (size_t i = 0; i < walk->spec->column_count; i++)
+        TRY(gather_picked(walk, walk->spec->columns[i], picks, &out[i]));
+    return NULL;
+}
+
+static struct error *key_walk_keys(struct walk *walk, const struct slice **out) {
+    *out = key_walk_of(walk)->keys;
+    return NULL;
+}
+
+static void key_walk_close(struct walk *walk) {
+    vector_release(&key_walk_of(walk)->filtered);
+    free(key_walk_of(walk));
+}
+
+static const struct walk_ops key_walk_ops = {
+    .next = key_walk_next,
+    .filter = key_walk_filter,
+    .read = key_walk_read,
+    .keys = key_walk_keys,
+    .close = key_walk_close,
+};
+
+struct error *versions_walk(struct rowset *rowset, const struct walk_spec *spec,
+                            struct walk **out) {
+    struct key_walk *self = xmalloc(sizeof *self); /* A lookup should not pay to clear the lists. */
+    self->walk = (struct walk){&key_walk_ops, rowset, spec, {.list = self->rows}};
+    self->resume_key = spec->keys.lower;
+    self->resume_row = NO_ROW;
+    self->ended = false;
+    self->filtered = (struct vector){0};
+    *out = &self->walk;
+    return NULL;
+}

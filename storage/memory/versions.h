@@ -1,0 +1,77 @@
+/* versions.h: what both kinds of rowset in memory have in common: the keys and births of versions
+ * that are numbered as they arrive. A B-tree leads from a key to its newest version, and each
+ * version to the one before.
+ *
+ * A version's cells are written before versions_add and never again. A reader learns of its number
+ * under the lock, so it needs none to read the cells.
+ *
+ * Threads: one at a time adds, and only that one may find; any number read meanwhile. */
+#pragma once
+
+#include "storage/memory/btree.h"
+#include "storage/rowset/rowset.h"
+
+/* One cell that a write sets. A row is a list of them, by ascending column. */
+struct field {
+    const uint8_t *data;
+    uint32_t size;
+    uint16_t column;
+    uint16_t state; /* CELL_VALUE or CELL_NULL. */
+};
+
+struct fields {
+    const struct field *items;
+    size_t count;
+};
+
+static inline struct field field_of(size_t column, struct cell cell) {
+    return (struct field){cell.data, cell.size, (uint16_t)column, (uint16_t)cell.state};
+}
+
+static inline struct cell field_cell(const struct field *field) {
+    return (struct cell){field->data, field->size, (enum cell_state)field->state};
+}
+
+const struct field *fields_find(struct fields fields, size_t column); /* NULL if it is not set. */
+
+/* An array of pointers that others may read while it grows: outgrown copies stay in the arena. */
+struct directory {
+    void **_Atomic items;
+    size_t count, capacity;
+};
+
+void directory_push(struct directory *directory, void *item, struct arena *arena);
+
+struct versions {
+    struct rowset rowset;
+    struct schema *schema;
+    struct arena cells; /* These two are for the rowset that embeds this. */
+    struct directory directory;
+    struct mutex lock; /* Guards the rest. */
+    struct btree newest;
+    VEC(struct version) all;
+    struct slice lowest_key, highest_key;
+};
+
+void versions_init(struct versions *versions, const struct rowset_ops *ops, struct schema *schema,
+                   struct budget *budget);
+void versions_release(struct versions *versions);
+/* Publishes the next versions. Their keys ascend, and births never fall. */
+void versions_add(struct versions *versions, const struct slice *keys, size_t count,
+                  uint64_t birth);
+/* How many versions were born below the spec's snapshot; or false, if some keys are out of range.
+ */
+bool versions_all_in_range(struct versions *versions, const struct walk_spec *spec, uint32_t *born);
+/* The column's index in this rowset's schema, or -1. */
+int versions_column(const struct versions *versions, const struct column *column);
+
+static inline struct versions *versions_of(struct rowset *rowset) {
+    return CONTAINER_OF(rowset, struct versions, rowset);
+}
+
+/* Ready for struct rowset_ops. The walk goes in key order, and reads cells with gather. */
+struct error *versions_find(struct rowset *rowset, const struct slice *keys, size_t count,
+                            uint32_t *rows);
+struct error *versions_births(struct rowset *rowset, const uint32_t *rows, size_t count,
+                              uint64_t *out);
+struct error *versions_walk(struct rowset *rowset, const struct walk_spec *spec, struct walk **out);

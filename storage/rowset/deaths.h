@@ -1,0 +1,73 @@
+/* deaths.h: which rows of one rowset are dead, and since when.
+ *
+ * Each block of rows that has a death keeps a bitmap of all of them, and a list of the recent ones
+ * in time order. A snapshot takes the bitmap and revives the list's tail, which for a current scan
+ * is empty. Once no snapshot can tell, a death is forgotten: only its bit stays, and its timestamp
+ * reads as 0.
+ *
+ * Threads: any, but one at a time adds, and only that one may call deaths_has. */
+#pragma once
+
+#include "base/budget.h"
+#include "base/buffer.h"
+#include "base/mutex.h"
+#include "base/reader.h"
+#include "base/vec.h"
+
+/* Unlike the one in vec.h, this also takes a vec that is reached through a const pointer. */
+#undef VEC_EACH
+#define VEC_EACH(item, vec)                                                                        \
+    for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
+         item && item < (vec)->items + (vec)->count; item++)
+
+#include "storage/codec/selection.h"
+
+struct deaths_summary {
+    uint32_t count;
+    uint64_t latest;
+};
+
+/* Zero, but for the budget, is none. */
+struct deaths {
+    struct budget *budget;
+    struct mutex lock;
+    VEC(struct death_block *) blocks; /* NULL where all rows live. */
+    struct deaths_summary all;
+    size_t charged;
+};
+
+struct death {
+    uint32_t row;
+    uint64_t timestamp;
+};
+
+void deaths_release(struct deaths *deaths);
+void deaths_add(struct deaths *deaths, struct death death); /* Of a live row, in any order. */
+bool deaths_has(const struct deaths *deaths, uint32_t row);
+void deaths_forget(struct deaths *deaths, uint64_t below);
+struct deaths_summary deaths_summarize(struct deaths *deaths, uint64_t below);
+
+/* These remove from selection the rows that died below snapshot. Its bit i stands for row
+ * first + i, where first is a multiple of 64 and all are in one block; or for rows[i]. */
+void deaths_hide_range(struct deaths *deaths, uint64_t snapshot, uint32_t first,
+                       struct selection *selection);
+void deaths_hide_listed(struct deaths *deaths, uint64_t snapshot, const uint32_t *rows,
+                        size_t count, struct selection *selection);
+
+/* Timestamps from `from` up to, but not including, `below`. */
+struct period {
+    uint64_t from, below;
+};
+
+/* Calls visit for each death in the period: block by block, and in time order within a block. */
+typedef void death_fn(void *arg, struct death death);
+void deaths_visit(struct deaths *deaths, struct period period, death_fn *visit, void *arg);
+
+/* The stored form of the deaths in a period, which is no bytes if there are none:
+ *
+ *     for each block:  its number (varint) | count (varint) | the deaths, oldest first
+ *     a death:         row within the block (u16) | time since the one before (varint)
+ *
+ * Decoding adds them, and fails on a row that is dead already or not below row_count. */
+void deaths_encode(struct deaths *deaths, struct period period, struct buffer *out);
+MUST_USE bool deaths_decode(struct deaths *deaths, struct slice bytes, uint32_t row_count);

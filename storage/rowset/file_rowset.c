@@ -1,0 +1,300 @@
+#include "storage/rowset/file_rowset.h"
+
+#include "storage/disk/cursor.h"
+#include "storage/shared.h"
+
+#define BIRTH_COLUMN_ID UINT32_MAX
+
+static const struct rowset_ops file_rowset_ops;
+
+struct file_rowset *as_file_rowset(struct rowset *rowset) {
+    return rowset->ops == &file_rowset_ops ? CONTAINER_OF(rowset, struct file_rowset, rowset)
+                                           : NULL;
+}
+
+static struct disk_rowset *disk_of(struct rowset *rowset) {
+    return CONTAINER_OF(rowset, struct file_rowset, rowset)->disk;
+}
+
+/* Walks */
+
+struct condition {
+    const struct filter *filter;
+    struct disk_cursor cursor;
+    const struct bounds *bounds; /* NULL while paused. */
+};
+
+struct file_walk {
+    struct walk walk;
+    uint32_t next_row, end_row;
+    struct disk_cursor *cursors; /* For the spec's columns; closed where the file lacks one. */
+    /* The filter on births comes first, if one is needed. */
+    struct condition *conditions;
+    size_t condition_count;
+    uint64_t birth_bound;
+    struct filter born;
+    struct vector key_vector;
+    struct slice *keys;
+};
+
+static struct file_walk *file_walk_of(struct walk *walk) {
+    return CONTAINER_OF(walk, struct file_walk, walk);
+}
+
+static struct error *load_bounds(struct file_walk *self) {
+    for (size_t i = 0; i < self->condition_count; i++) {
+        struct condition *condition = &self->conditions[i];
+        if (!condition->bounds) TRY(disk_cursor_bounds(&condition->cursor, &condition->bounds));
+    }
+    return NULL;
+}
+
+static bool block_may_match(const struct file_walk *self, uint32_t block) {
+    for (size_t i = 0; i < self->condition_count; i++) {
+        const struct condition *condition = &self->conditions[i];
+        if (filter_judge(condition->filter, &condition->bounds[block]) == MATCHES_NONE)
+            return false;
+    }
+    return true;
+}
+
+static struct error *file_walk_next(struct walk *walk) {
+    struct file_walk *self = file_walk_of(walk);
+    struct span *span = &walk->span;
+    span->count = 0;
+    if (self->next_row >= self->end_row) return NULL;
+    TRY(load_bounds(self));
+    while (self->next_row < self->end_row) {
+        uint32_t block = self->next_row / BLOCK_ROWS, begin = self->next_row % BLOCK_ROWS;
+        span->first = block * BLOCK_ROWS;
+        uint32_t end = MIN(self->end_row - span->first, (uint32_t)BLOCK_ROWS);
+        self->next_row = span->first + end;
+        if (!block_may_match(self, block)) continue;
+        span->count = end;
+        selection_set_range(&span->selection, begin, end);
+        if (self->condition_count == 0 || self->conditions[0].filter != &self->born) break;
+        return disk_cursor_filter(&self->conditions[0].cursor, block, &self->born,
+                                  &span->selection);
+    }
+    return NULL;
+}
+
+static struct error *file_walk_filter(struct walk *walk) {
+    struct file_walk *self = file_walk_of(walk);
+    struct selection *selection = &walk->span.selection;
+    for (size_t i = 0; i < self->condition_count && !selection_is_empty(selection); i++) {
+        struct condition *condition = &self->conditions[i];
+        if (condition->filter == &self->born) continue;
+        TRY(disk_cursor_filter(&condition->cursor, walk->span.first / BLOCK_ROWS, condition->filter,
+                               selection));
+    }
+    return NULL;
+}
+
+static struct error *file_walk_read(struct walk *walk, const struct picks *picks,
+                                    struct vector *out) {
+    const struct walk_spec *spec = walk->spec;
+    for (size_t i = 0; i < spec->column_count; i++) {
+        struct disk_cursor *cursor = &file_walk_of(walk)->cursors[i];
+        const struct column *column = &spec->schema->columns[spec->columns[i]];
+        if (cursor->rowset)
+            TRY(disk_cursor_read(cursor, walk->span.first / BLOCK_ROWS, picks, &out[i]));
+        else
+            vector_append_repeated(&out[i], absent_cell(column), picks->count);
+    }
+    return NULL;
+}
+
+static struct error *file_walk_keys(struct walk *walk, const struct slice **out) {
+    struct file_walk *self = file_walk_of(walk);
+    if (!self->keys) {
+        self->keys = xcalloc(BLOCK_ROWS, sizeof *self->keys);
+        vector_init(&self->key_vector, PHYS_BYTES, false);
+    }
+    vector_clear(&self->key_vector);
+    TRY(disk_rowset_read_keys(disk_of(walk->rowset), walk->span.first, (uint32_t)walk->span.count,
+                              &self->key_vector));
+    for (size_t i = 0; i < walk->span.count; i++)
+        self->keys[i] = cell_value(vector_cell(&self->key_vector, i));
+    *out = self->keys;
+    return NULL;
+}
+
+static void file_walk_pause(struct walk *walk) {
+    struct file_walk *self = file_walk_of(walk);
+    for (size_t i = 0; i < walk->spec->column_count; i++)
+        if (self->cursors[i].rowset) disk_cursor_unpin(&self->cursors[i]);
+    for (size_t i = 0; i < self->condition_count; i++) {
+        disk_cursor_unpin(&self->conditions[i].cursor);
+        self->conditions[i].bounds = NULL;
+    }
+}
+
+static void file_walk_close(struct walk *walk) {
+    struct file_walk *self = file_walk_of(walk);
+    for (size_t i = 0; i < walk->spec->column_count; i++) disk_cursor_close(&self->cursors[i]);
+    for (size_t i = 0; i < self->condition_count; i++)
+        disk_cursor_close(&self->conditions[i].cursor);
+    vector_release(&self->key_vector);
+    free(self->keys);
+    free(self->cursors);
+    free(self->conditions);
+    free(self);
+}
+
+static const struct walk_ops file_walk_ops = {
+    .next = file_walk_next,
+    .filter = file_walk_filter,
+    .read = file_walk_read,
+    .keys = file_walk_keys,
+    .pause = file_walk_pause,
+    .close = file_walk_close,
+};
+
+/* Returns false if the file has no such column. */
+static bool add_condition(struct file_walk *self, uint32_t id, const struct filter *filter) {
+    struct condition *condition = &self->conditions[self->condition_count];
+    if (!disk_cursor_open(&condition->cursor, disk_of(self->walk.rowset), id)) return false;
+    condition->filter = filter;
+    self->condition_count++;
+    return true;
+}
+
+static void open_cursors(struct file_walk *self, const struct file_rowset *file) {
+    const struct walk_spec *spec = self->walk.spec;
+    const struct column *columns = spec->schema->columns;
+    self->cursors = xcalloc(spec->column_count, sizeof *self->cursors);
+    for (size_t i = 0; i < spec->column_count; i++)
+        if (!disk_cursor_open(&self->cursors[i], file->disk, columns[spec->columns[i]].id))
+            self->cursors[i] = (struct disk_cursor){0};
+
+    self->conditions = xcalloc(spec->filter_count + 1, sizeof *self->conditions);
+    if (file->info.last_birth >= spec->snapshot) {
+        self->birth_bound = birth_flip(spec->snapshot);
+        struct predicate born = {
+            .kind = PREDICATE_RANGE,
+            .upper = cell_of(slice_of(&self->birth_bound, sizeof self->birth_bound)),
+        };
+        filter_init(&self->born, &born, PHYS_I64);
+        CHECK(add_condition(self, BIRTH_COLUMN_ID, &self->born));
+    }
+    for (size_t i = 0; i < spec->filter_count; i++) {
+        const struct filter *filter = &spec->filters[i];
+        const struct column *column = &columns[filter->predicate.column];
+        if (!add_condition(self, column->id, filter) && !absent_matches(column, filter))
+            self->end_row = 0;
+    }
+}
+
+static bool is_single_key(struct key_range range) {
+    return range.upper.size == range.lower.size + 1 && range.upper.data[range.lower.size] == 0 &&
+           slice_equal(range.lower, slice_of(range.upper.data, range.lower.size));
+}
+
+static struct error *find_rows(const struct file_rowset *file, struct key_range range,
+                               uint32_t *begin, uint32_t *end) {
+    *begin = 0;
+    *end = file->rowset.rows;
+    if (is_single_key(range)) { /* The Bloom filter can answer that. */
+        uint32_t row;
+        TRY(disk_rowset_find(file->disk, &range.lower, 1, &row));
+        *end = row == DISK_NO_ROW ? 0 : row + 1;
+        if (row != DISK_NO_ROW && file->info.repeats_keys)
+            return disk_rowset_lower_bound(file->disk, range.lower, begin);
+        *begin = row;
+        return NULL;
+    }
+    if (slice_compare(range.lower, disk_rowset_first_key(file->disk)) > 0)
+        TRY(disk_rowset_lower_bound(file->disk, range.lower, begin));
+    if (range.upper.size && slice_compare(range.upper, disk_rowset_last_key(file->disk)) <= 0)
+        TRY(disk_rowset_lower_bound(file->disk, range.upper, end));
+    return NULL;
+}
+
+static struct error *file_rowset_walk(struct rowset *rowset, const struct walk_spec *spec,
+                                      struct walk **out) {
+    const struct file_rowset *file = CONTAINER_OF(rowset, struct file_rowset, rowset);
+    *out = NULL;
+    if (file->info.first_birth >= spec->snapshot) return NULL;
+    uint32_t begin, end;
+    TRY(find_rows(file, spec->keys, &begin, &end));
+    if (begin >= end) return NULL;
+    struct file_walk *self = NEW(struct file_walk, .walk = {&file_walk_ops, rowset, spec, {0}},
+                                 .next_row = begin, .end_row = end);
+    open_cursors(self, file);
+    *out = &self->walk;
+    return NULL;
+}
+
+/* The rowset */
+
+static struct error *file_rowset_find(struct rowset *rowset, const struct slice *keys, size_t count,
+                                      uint32_t *rows) {
+    return disk_rowset_find(disk_of(rowset), keys, count, rows);
+}
+
+static struct error *file_rowset_gather(struct rowset *rowset, const struct column *column,
+                                        const uint32_t *rows, size_t count, struct vector *out) {
+    struct disk_cursor cursor CLEANUP(disk_cursor_close) = {0};
+    if (disk_cursor_open(&cursor, disk_of(rowset), column->id))
+        return disk_cursor_gather(&cursor, rows, count, out);
+    vector_append_repeated(out, absent_cell(column), count);
+    return NULL;
+}
+
+static struct error *file_rowset_births(struct rowset *rowset, const uint32_t *rows, size_t count,
+                                        uint64_t *out) {
+    struct vector cells CLEANUP(vector_release);
+    vector_init(&cells, PHYS_I64, false);
+    TRY(file_rowset_gather(rowset, &(struct column){.id = BIRTH_COLUMN_ID}, rows, count, &cells));
+    for (size_t i = 0; i < count; i++) out[i] = birth_flip(load_u64(cells.values.data + 8 * i));
+    return NULL;
+}
+
+static void file_rowset_free(struct rowset *rowset) {
+    disk_rowset_close(disk_of(rowset));
+    free((void *)rowset->keys.upper.data);
+    free(CONTAINER_OF(rowset, struct file_rowset, rowset));
+}
+
+static const struct rowset_ops file_rowset_ops = {
+    .find = file_rowset_find,
+    .gather = file_rowset_gather,
+    .births = file_rowset_births,
+    .walk = file_rowset_walk,
+    .free = file_rowset_free,
+};
+
+struct error *file_rowset_open(struct store *store, const char *path,
+                               const struct rowset_info *info, struct file_rowset **out) {
+    struct disk_rowset *disk;
+    TRY(disk_rowset_open(store->cache, path, &disk));
+    const struct disk_column *births = disk_rowset_column(disk, BIRTH_COLUMN_ID);
+    if (!births || births->physical != PHYS_I64 || births->nullable) {
+        disk_rowset_close(disk);
+        return error_new(ERR_CORRUPT, "%s has no column of births", path);
+    }
+    struct buffer past_last = {0};
+    put_bytes(&past_last, disk_rowset_last_key(disk));
+    put_u8(&past_last, 0);
+
+    struct file_rowset *file = NEW(struct file_rowset, .info = *info, .disk = disk);
+    rowset_init(&file->rowset, &file_rowset_ops, store->memory);
+    file->rowset.rows = disk_rowset_rows(disk);
+    file->rowset.keys = (struct key_range){disk_rowset_first_key(disk), buffer_slice(&past_last)};
+    file->info.size = disk_rowset_size(disk);
+    *out = file;
+    return NULL;
+}
+
+struct error *file_rowset_create(struct env *env, const char *path, const struct schema *schema,
+                                 struct disk_writer **out) {
+    size_t count = schema->column_count;
+    struct disk_column *columns AUTO_FREE = xcalloc(count + 1, sizeof *columns);
+    for (size_t i = 0; i < count; i++) {
+        const struct column *column = &schema->columns[i];
+        columns[i] = (struct disk_column){column->id, column->physical, column->nullable};
+    }
+    columns[count] = (struct disk_column){BIRTH_COLUMN_ID, PHYS_I64, false};
+    return disk_writer_open(env, path, columns, count + 1, schema->key_count, out);
+}

@@ -1,0 +1,37 @@
+/* file_rowset.h: a DiskRowSet as a rowset. Births are one more column of the file, so they are
+ * encoded, bounded and filtered like any other. Threads: as in rowset.h. */
+#pragma once
+
+#include "storage/disk/writer.h"
+#include "storage/rowset/rowset.h"
+#include "storage/store.h"
+
+/* What the manifest says of a file. */
+struct rowset_info {
+    uint64_t number, size;
+    uint64_t first_birth, last_birth;
+    uint64_t weight; /* See policy.c. */
+    bool repeats_keys;
+};
+
+struct file_rowset {
+    struct rowset rowset;
+    struct rowset_info info;
+    struct disk_rowset *disk;
+    atomic_bool
+        replaced; /* It has left the manifest, and lives only for those who still read it. */
+};
+
+/* Blocks. The caller gets one reference. */
+MUST_USE struct error *file_rowset_open(struct store *store, const char *path,
+                                        const struct rowset_info *info, struct file_rowset **out);
+struct file_rowset *as_file_rowset(struct rowset *rowset); /* NULL if it is of another kind. */
+
+/* Blocks. The writer takes the schema's columns, then a PHYS_I64 vector of birth cells. */
+MUST_USE struct error *file_rowset_create(struct env *env, const char *path,
+                                          const struct schema *schema, struct disk_writer **out);
+
+/* Turns a birth into its cell and back. Cells are signed, so this keeps their order. */
+static inline uint64_t birth_flip(uint64_t birth) {
+    return birth ^ ((uint64_t)1 << 63);
+}

@@ -1,0 +1,68 @@
+#include "storage/rowset/rowset.h"
+
+void rowset_init(struct rowset *rowset, const struct rowset_ops *ops, struct budget *budget) {
+    rowset->ops = ops;
+    rowset->refs = 1;
+    rowset->deaths.budget = budget;
+}
+
+void rowset_set_memory(struct rowset *rowset, size_t bytes) {
+    size_t before = atomic_exchange(&rowset->memory, bytes);
+    if (bytes > before) budget_charge(rowset->deaths.budget, bytes - before);
+    if (bytes < before) budget_refund(rowset->deaths.budget, before - bytes);
+}
+
+struct rowset *rowset_ref(struct rowset *rowset) {
+    atomic_fetch_add(&rowset->refs, 1);
+    return rowset;
+}
+
+void rowset_unref(struct rowset *rowset) {
+    if (!rowset || atomic_fetch_sub(&rowset->refs, 1) > 1) return;
+    rowset_set_memory(rowset, 0);
+    deaths_release(&rowset->deaths);
+    rowset->ops->free(rowset);
+}
+
+bool rowset_is_dead(struct rowset *rowset, uint64_t timestamp) {
+    struct deaths_summary all = deaths_summarize(&rowset->deaths, TIMESTAMP_NEVER);
+    return all.count == rowset->rows && all.latest < timestamp;
+}
+
+void walk_hide_dead(const struct walk *walk, uint64_t timestamp, struct selection *selection) {
+    const struct span *span = &walk->span;
+    if (span->list)
+        deaths_hide_listed(&walk->rowset->deaths, timestamp, span->list, span->count, selection);
+    else
+        deaths_hide_range(&walk->rowset->deaths, timestamp, span->first, selection);
+}
+
+void walk_close(struct walk *walk) {
+    if (walk) walk->ops->close(walk);
+}
+
+struct view *view_new(void) {
+    return NEW(struct view, .refs = 1);
+}
+
+void view_add(struct view *view, struct rowset *rowset) {
+    VEC_PUSH(&view->rowsets, rowset_ref(rowset));
+}
+
+bool view_has(const struct view *view, const struct rowset *rowset) {
+    VEC_EACH (each, &view->rowsets)
+        if (*each == rowset) return true;
+    return false;
+}
+
+struct view *view_ref(struct view *view) {
+    atomic_fetch_add(&view->refs, 1);
+    return view;
+}
+
+void view_unref(struct view *view) {
+    if (!view || atomic_fetch_sub(&view->refs, 1) > 1) return;
+    VEC_EACH (rowset, &view->rowsets) rowset_unref(*rowset);
+    VEC_RELEASE(&view->rowsets);
+    free(view);
+}

@@ -1,0 +1,77 @@
+/* state.h: the inside of a tablet.
+ *
+ * Invariants
+ *   1. A key has at most one live version in the view.
+ *   2. The view's files are the manifest's. They hold no birth after the manifest's position, and
+ *      its deaths files hold exactly their deaths up to it.
+ *   3. A scanner reads no later than `applied` was when it took the view. So it cannot see an apply
+ *      in progress, and does not miss the deaths that later go to the rowsets of newer views.
+ *   4. A file is deleted only when no manifest that a crash could leave names it, and no view,
+ *      patch or image holds it.
+ *
+ * No lock is held over I/O. A field under both changes under both, and is read under either.
+ *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries
+ *   lock        never for long: loops take it
+ */
+#pragma once
+
+#include "storage/manifest.h"
+#include "storage/shared.h"
+#include "storage/upkeep/policy.h"
+#include "storage/write/retries.h"
+
+/* A file that waits to be deleted. */
+struct leftover {
+    enum file_kind kind;
+    uint64_t number;
+    struct rowset *rowset; /* A reference, if it may have readers. */
+};
+
+/* Keeps the times of deaths from its timestamp on from being forgotten. */
+struct hold {
+    struct link link;
+    uint64_t timestamp;
+};
+
+struct tablet {
+    atomic_size_t refs;
+    struct store *store;
+    struct arena arena; /* Of the folder's name and the spec. */
+    const char *folder;
+    struct tablet_spec spec;
+
+    atomic_bool destroyed;
+    uint64_t next_number; /* The task's. */
+    size_t likely_column; /* The applier's. */
+
+    struct mutex apply_lock;
+    struct rowset *memrowset, *patchset; /* Those of the view that take new versions. */
+    struct retries retries;
+    size_t retries_charged;
+
+    struct mutex lock;
+    struct view *view;       /* And apply_lock. Newest rowsets first. */
+    struct position applied; /* And apply_lock, as are the next three. */
+    struct buffer note;
+    uint64_t live_rows;
+    uint64_t first_new_death;  /* Since the last flush began, or TIMESTAMP_NEVER. */
+    uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
+    struct manifest manifest;  /* Changed only by the task, which reads it freely. */
+    bool manifest_in_doubt;    /* A write of it failed, so a later one may be on disk. */
+    struct outlook outlook;
+    struct list holds;
+    VEC(struct leftover) leftovers;
+    size_t image_count;
+    bool has_task, is_stepping;
+};
+
+/* Makes an empty MemRowSet and patchset the ones that take new versions, as the first rowsets of a
+ * new view. Needs apply_lock. */
+struct view *tablet_start_rowsets(struct tablet *tablet);
+/* The oldest snapshot that the tablet still serves. Needs lock. */
+uint64_t tablet_horizon(const struct tablet *tablet);
+uint64_t tablet_history(const struct tablet *tablet); /* As a difference of timestamps. */
+MUST_USE struct error *tablet_check_alive(const struct tablet *tablet);
+
+/* Has the file deleted by a later step of maintenance, once that is safe. Takes lock. */
+void tablet_discard(struct tablet *tablet, struct leftover leftover);

@@ -1,0 +1,227 @@
+/* A tablet's life, and what it tells of itself. */
+#include "base/files.h"
+#include "storage/memory/memrowset.h"
+#include "storage/memory/patchset.h"
+#include "storage/state.h"
+
+struct view *tablet_start_rowsets(struct tablet *tablet) {
+    struct view *view = view_new();
+    tablet->memrowset = memrowset_new(tablet->spec.schema, tablet->store->memory);
+    tablet->patchset = patchset_new(tablet->spec.schema, tablet->store->memory);
+    VEC_PUSH(&view->rowsets, tablet->memrowset);
+    VEC_PUSH(&view->rowsets, tablet->patchset);
+    return view;
+}
+
+uint64_t tablet_history(const struct tablet *tablet) {
+    return timestamp_from_us(MIN(tablet->spec.history_us, timestamp_to_us(TIMESTAMP_NEVER)));
+}
+
+uint64_t tablet_horizon(const struct tablet *tablet) {
+    uint64_t now = tablet->applied.timestamp, history = tablet_history(tablet);
+    return MAX(now > history ? now - history : 0, tablet->manifest.horizon);
+}
+
+struct error *tablet_check_alive(const struct tablet *tablet) {
+    if (!tablet->destroyed) return NULL;
+    return error_new(ERR_CANCELLED, "the tablet in %s was deleted", tablet->folder);
+}
+
+static struct error *load_files(struct tablet *tablet) {
+    VEC_EACH (info, &tablet->manifest.rowsets) {
+        char *path AUTO_FREE = file_path(tablet->folder, FILE_OF_ROWS, info->number);
+        struct file_rowset *file;
+        TRY(file_rowset_open(tablet->store, path, info, &file));
+        VEC_PUSH(&tablet->view->rowsets, &file->rowset);
+    }
+    VEC_EACH (file, &tablet->manifest.deaths_files)
+        TRY(deaths_file_read(tablet->store->env, tablet->folder, file->number, tablet->view));
+    VEC_EACH (rowset, &tablet->view->rowsets) {
+        struct deaths *deaths = &(*rowset)->deaths;
+        deaths_forget(deaths, tablet->manifest.horizon);
+        tablet->live_rows += (*rowset)->rows - deaths_summarize(deaths, TIMESTAMP_NEVER).count;
+    }
+    return NULL;
+}
+
+static struct error *remove_strays(struct tablet *tablet) {
+    struct env *env = tablet->store->env;
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct map kept CLEANUP(map_release) = {0};
+    struct tablet_file *files;
+    size_t count = manifest_files(&tablet->manifest, &arena, &files);
+    for (size_t i = 0; i < count; i++) map_put(&kept, slice_of_text(files[i].name), tablet);
+    map_put(&kept, slice_of_text(MANIFEST_NAME), tablet);
+
+    struct names names;
+    TRY(env_list_dir(env, tablet->folder, &arena, &names));
+    for (size_t i = 0; i < names.count; i++)
+        if (!map_get(&kept, slice_of_text(names.items[i])))
+            TRY(env_remove(env, arena_format(&arena, "%s/%s", tablet->folder, names.items[i])));
+    return NULL;
+}
+
+static struct error *load(struct tablet *tablet) {
+    struct manifest *manifest = &tablet->manifest;
+    TRY(manifest_read(tablet->store->env, tablet->folder, &tablet->arena, &tablet->spec, manifest));
+    /* Its writer may have died before this sync, and both the log and strays are cut by it. */
+    TRY(env_sync_dir(tablet->store->env, tablet->folder));
+    tablet->applied = manifest->position;
+    tablet->next_number = manifest->next_number;
+    put_bytes(&tablet->note, buffer_slice(&manifest->note));
+    if (!retries_decode(&tablet->retries, buffer_slice(&manifest->retries)))
+        return error_new(ERR_CORRUPT, "its retry records are malformed");
+
+    tablet->view = tablet_start_rowsets(tablet);
+    struct error *err = load_files(tablet);
+    if (error_is(err, ERR_NOT_FOUND)) err->code = ERR_CORRUPT;
+    TRY(err);
+    tablet->outlook = policy_outlook(tablet->view, manifest->position, tablet->store->rowset_bytes);
+    return remove_strays(tablet);
+}
+
+struct error *tablet_open(struct store *store, const char *folder, struct tablet **out) {
+    struct tablet *tablet =
+        NEW(struct tablet, .refs = 1, .store = store, .first_new_death = TIMESTAMP_NEVER,
+            .first_lost_death = TIMESTAMP_NEVER);
+    tablet->folder = arena_text(&tablet->arena, slice_of_text(folder));
+    struct error *err = error_wrap(load(tablet), "could not open the tablet in %s", folder);
+    if (err)
+        tablet_unref(tablet);
+    else
+        *out = tablet;
+    return err;
+}
+
+struct error *tablet_write_manifest(struct store *store, const char *folder,
+                                    struct slice manifest) {
+    return manifest_write(store->env, folder, manifest);
+}
+
+static struct error *check_vacant(struct env *env, const char *folder) {
+    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
+    struct file *file;
+    struct error *err = env_open(env, path, FILE_READ, &file);
+    if (!err) {
+        file_close(file);
+        return error_new(ERR_EXISTS, "%s holds a tablet already", folder);
+    }
+    if (err->code != ERR_NOT_FOUND) return err;
+    error_free(err);
+    return NULL;
+}
+
+struct error *tablet_create(struct store *store, const char *folder, const struct tablet_spec *spec,
+                            struct slice note, struct tablet **out) {
+    struct manifest manifest CLEANUP(manifest_release) = {0};
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    put_bytes(&manifest.note, note);
+    manifest_encode(&manifest, spec, &encoded);
+    TRY(files_make_dirs(store->env, folder));
+    TRY(check_vacant(store->env, folder));
+    TRY(manifest_write(store->env, folder, buffer_slice(&encoded)));
+    return tablet_open(store, folder, out);
+}
+
+struct error *tablet_destroy(struct tablet *tablet) {
+    struct env *env = tablet->store->env;
+    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, tablet->folder);
+    mutex_lock(&tablet->lock);
+    tablet->destroyed = true;
+    bool is_stepping = tablet->is_stepping;
+    mutex_unlock(&tablet->lock);
+    if (is_stepping)
+        return error_new(ERR_BUSY, "the tablet in %s is being written", tablet->folder);
+
+    struct error *err = env_remove(env, path);
+    if (!err || err->code == ERR_NOT_FOUND) { /* An earlier attempt may have got further. */
+        error_free(err);
+        err = env_sync_dir(env, tablet->folder);
+    }
+    if (!err || err->code == ERR_NOT_FOUND) {
+        error_free(err);
+        err = files_remove_dir(env, tablet->folder);
+    }
+    return error_wrap(err, "could not delete the tablet in %s", tablet->folder);
+}
+
+struct tablet *tablet_ref(struct tablet *tablet) {
+    atomic_fetch_add(&tablet->refs, 1);
+    return tablet;
+}
+
+void tablet_unref(struct tablet *tablet) {
+    if (!tablet || atomic_fetch_sub(&tablet->refs, 1) > 1) return;
+    view_unref(tablet->view);
+    VEC_EACH (leftover, &tablet->leftovers) rowset_unref(leftover->rowset);
+    VEC_RELEASE(&tablet->leftovers);
+    manifest_release(&tablet->manifest);
+    buffer_release(&tablet->note);
+    retries_release(&tablet->retries);
+    budget_refund(tablet->store->memory, tablet->retries_charged);
+    schema_unref(tablet->spec.schema);
+    arena_release(&tablet->arena);
+    free(tablet);
+}
+
+const struct tablet_spec *tablet_spec(const struct tablet *tablet) {
+    return &tablet->spec;
+}
+
+void tablet_note(struct tablet *tablet, struct buffer *out) {
+    LOCK_SCOPE(&tablet->lock);
+    put_bytes(out, buffer_slice(&tablet->note));
+}
+
+struct tablet_stats tablet_stats(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    const struct manifest *manifest = &tablet->manifest;
+    struct tablet_stats stats = {
+        .applied = tablet->applied,
+        .durable = manifest->position,
+        .live_rows = tablet->live_rows,
+        .rowsets = manifest->rowsets.count,
+    };
+    for (size_t i = 0; i < tablet->view->rowsets.count - manifest->rowsets.count; i++)
+        stats.unflushed_bytes += tablet->view->rowsets.items[i]->memory;
+    VEC_EACH (rowset, &manifest->rowsets) stats.disk_bytes += rowset->size;
+    VEC_EACH (file, &manifest->deaths_files) stats.disk_bytes += file->size;
+    return stats;
+}
+
+struct pinned_image {
+    struct tablet_image image;
+    struct tablet *tablet;
+    struct arena arena;
+    struct buffer manifest;
+};
+
+struct tablet_image *tablet_image_pin(struct tablet *tablet) {
+    struct pinned_image *pinned = NEW(struct pinned_image, .tablet = tablet_ref(tablet));
+    LOCK_SCOPE(&tablet->lock);
+    tablet->image_count++;
+    manifest_encode(&tablet->manifest, &tablet->spec, &pinned->manifest);
+    struct tablet_file *files;
+    size_t file_count = manifest_files(&tablet->manifest, &pinned->arena, &files);
+    pinned->image = (struct tablet_image){
+        .position = tablet->manifest.position,
+        .note = arena_copy(&pinned->arena, buffer_slice(&tablet->manifest.note)),
+        .manifest = buffer_slice(&pinned->manifest),
+        .folder = tablet->folder,
+        .files = files,
+        .file_count = file_count,
+    };
+    return &pinned->image;
+}
+
+void tablet_image_release(struct tablet_image *image) {
+    if (!image) return;
+    struct pinned_image *pinned = CONTAINER_OF(image, struct pinned_image, image);
+    mutex_lock(&pinned->tablet->lock);
+    pinned->tablet->image_count--;
+    mutex_unlock(&pinned->tablet->lock);
+    tablet_unref(pinned->tablet);
+    arena_release(&pinned->arena);
+    buffer_release(&pinned->manifest);
+    free(pinned);
+}

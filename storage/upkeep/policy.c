@@ -1,0 +1,202 @@
+/* A file is history if all its rows are dead, and current otherwise. In order of urgency:
+ *
+ *   expired   History behind the horizon is dropped, which rewrites nothing.
+ *   dead      A current file that is 30% dead is rewritten; 10% will do once those have expired.
+ *   overlap   Four or more current files that share a key are merged.
+ *   tiny      Four or more small files that are neighbours in key order are merged, and so are
+ *             eight or more small history files that are neighbours in time.
+ *
+ * A flushed file weighs as much as its flush, and a merged one as much as its inputs together; dead
+ * rows are discounted. No merge takes a file that is over a third of the total, so each triples the
+ * weight of the rows in it. A row is therefore rewritten about log3(tablet / flush) times, and a
+ * key lies in a few files of each of as many weights. Files that overlap nothing stay as they are.
+ */
+#include "storage/upkeep/policy.h"
+
+#define DEAD_FRACTION 0.3
+#define EXPIRED_FRACTION 0.1
+#define MAX_WEIGHT ((uint64_t)1 << 48)
+
+enum { MIN_MERGE = 4, MIN_HISTORY_MERGE = 8, MAX_MERGE = 32, TINY_DIVISOR = 16 };
+
+struct candidate {
+    struct file_rowset *file;
+    struct deaths_summary dead;
+    uint64_t weight;
+};
+
+struct survey {
+    VEC(struct candidate) current; /* By first key. */
+    VEC(struct candidate) history; /* By latest death. */
+};
+
+struct choice {
+    double score;
+    size_t count;
+    struct candidate files[MAX_MERGE];
+};
+
+static double dead_fraction(const struct candidate *candidate) {
+    return (double)candidate->dead.count / candidate->file->rowset.rows;
+}
+
+static struct candidate candidate_of(struct file_rowset *file, struct position durable) {
+    struct candidate candidate = {file,
+                                  deaths_summarize(&file->rowset.deaths, durable.timestamp + 1), 0};
+    candidate.weight = (uint64_t)((double)file->info.weight * (1 - dead_fraction(&candidate)));
+    return candidate;
+}
+
+static int by_number(const struct candidate *a, const struct candidate *b) {
+    return COMPARE(a->file->info.number, b->file->info.number);
+}
+
+static int by_first_key(const void *left, const void *right) {
+    const struct candidate *a = left, *b = right;
+    int order = slice_compare(a->file->rowset.keys.lower, b->file->rowset.keys.lower);
+    return order ? order : by_number(a, b);
+}
+
+static int by_latest_death(const void *left, const void *right) {
+    const struct candidate *a = left, *b = right;
+    return a->dead.latest != b->dead.latest ? COMPARE(a->dead.latest, b->dead.latest)
+                                            : by_number(a, b);
+}
+
+static int by_weight(const void *left, const void *right) {
+    const struct candidate *a = left, *b = right;
+    return a->weight != b->weight ? COMPARE(a->weight, b->weight) : by_number(a, b);
+}
+
+static void sort(struct candidate *items, size_t count, int (*order)(const void *, const void *)) {
+    if (count > 1) qsort(items, count, sizeof *items, order);
+}
+
+static struct survey survey_new(const struct view *view, struct position durable) {
+    struct survey survey = {0};
+    VEC_EACH (rowset, &view->rowsets) {
+        struct file_rowset *file = as_file_rowset(*rowset);
+        if (!file) continue;
+        struct candidate candidate = candidate_of(file, durable);
+        if (candidate.dead.count == file->rowset.rows)
+            VEC_PUSH(&survey.history, candidate);
+        else
+            VEC_PUSH(&survey.current, candidate);
+    }
+    sort(survey.current.items, survey.current.count, by_first_key);
+    sort(survey.history.items, survey.history.count, by_latest_death);
+    return survey;
+}
+
+static void survey_release(struct survey *survey) {
+    VEC_RELEASE(&survey->current);
+    VEC_RELEASE(&survey->history);
+}
+
+static void consider(struct choice *best, const struct candidate *files, size_t count,
+                     double score) {
+    if (score < 1 || score <= best->score) return;
+    best->score = score;
+    best->count = count;
+    memcpy(best->files, files, count * sizeof *files);
+}
+
+/* The most files from the start of the list that are fit to be merged, by weight or by size. */
+static size_t balanced_prefix(const struct candidate *files, size_t count, bool by_size) {
+    uint64_t total = 0, largest = 0;
+    size_t longest = 0;
+    for (size_t i = 0; i < MIN(count, (size_t)MAX_MERGE); i++) {
+        uint64_t amount = by_size ? files[i].file->info.size : files[i].weight;
+        total += amount;
+        largest = MAX(largest, amount);
+        if (3 * largest <= total) longest = i + 1;
+    }
+    return longest;
+}
+
+static void consider_overlaps(const struct survey *survey, struct choice *best) {
+    VEC(struct candidate) open = {0}; /* The files that hold the key reached. */
+    VEC_EACH (next, &survey->current) {
+        size_t kept = 0;
+        VEC_EACH (earlier, &open)
+            if (key_range_contains(earlier->file->rowset.keys, next->file->rowset.keys.lower))
+                open.items[kept++] = *earlier;
+        open.count = kept;
+        VEC_PUSH(&open, *next);
+        if (open.count < MIN_MERGE) continue;
+        sort(open.items, open.count, by_weight);
+        size_t count = balanced_prefix(open.items, open.count, false);
+        consider(best, open.items, count, (double)count / MIN_MERGE);
+    }
+    VEC_RELEASE(&open);
+}
+
+static void consider_tiny(const struct candidate *files, size_t count, size_t file_bytes,
+                          size_t fewest, struct choice *best) {
+    for (size_t start = 0, end = 0; start < count; start++) {
+        end = MAX(end, start);
+        while (end < count && files[end].file->info.size < file_bytes / TINY_DIVISOR) end++;
+        size_t taken = balanced_prefix(files + start, end - start, true);
+        if (taken >= fewest) consider(best, files + start, taken, 1 + (double)taken / MAX_MERGE);
+    }
+}
+
+static void choose(const struct survey *survey, size_t file_bytes, struct choice *best) {
+    VEC_EACH (file, &survey->current) consider(best, file, 1, dead_fraction(file) / DEAD_FRACTION);
+    consider_overlaps(survey, best);
+    consider_tiny(survey->current.items, survey->current.count, file_bytes, MIN_MERGE, best);
+    consider_tiny(survey->history.items, survey->history.count, file_bytes, MIN_HISTORY_MERGE,
+                  best);
+}
+
+/* The current file worth rewriting soonest as the horizon moves, or NULL. */
+static const struct candidate *ripest(const struct survey *survey) {
+    const struct candidate *best = NULL;
+    VEC_EACH (file, &survey->current)
+        if (dead_fraction(file) >= EXPIRED_FRACTION && (!best || by_latest_death(file, best) < 0))
+            best = file;
+    return best;
+}
+
+struct outlook policy_outlook(const struct view *view, struct position durable, size_t file_bytes) {
+    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
+    struct choice best = {0};
+    choose(&survey, file_bytes, &best);
+    const struct candidate *ripe = ripest(&survey);
+    struct outlook outlook = {best.score, ripe ? ripe->dead.latest : TIMESTAMP_NEVER};
+    if (survey.history.count)
+        outlook.ripe_death = MIN(outlook.ripe_death, survey.history.items[0].dead.latest);
+    return outlook;
+}
+
+static void take_expired(const struct survey *survey, uint64_t horizon, struct view *inputs) {
+    VEC_EACH (file, &survey->history)
+        if (file->dead.latest < horizon) view_add(inputs, &file->file->rowset);
+}
+
+void policy_choose(const struct view *view, struct position durable, size_t file_bytes,
+                   uint64_t horizon, struct view *inputs) {
+    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
+    take_expired(&survey, horizon, inputs);
+    if (inputs->rowsets.count) return;
+    struct choice best = {0};
+    choose(&survey, file_bytes, &best);
+    const struct candidate *ripe = ripest(&survey);
+    if (ripe && ripe->dead.latest < horizon) consider(&best, ripe, 1, 1);
+    for (size_t i = 0; i < best.count; i++) view_add(inputs, &best.files[i].file->rowset);
+}
+
+void policy_choose_all(const struct view *view, struct position durable, uint64_t horizon,
+                       struct view *inputs) {
+    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
+    take_expired(&survey, horizon, inputs);
+    if (survey.current.count == 1 && survey.current.items[0].dead.count == 0) return;
+    VEC_EACH (file, &survey.current) view_add(inputs, &file->file->rowset);
+}
+
+uint64_t policy_weight(const struct view *inputs, struct position durable) {
+    uint64_t weight = 0;
+    VEC_EACH (rowset, &inputs->rowsets)
+        weight += candidate_of(as_file_rowset(*rowset), durable).weight;
+    return MIN(weight, MAX_WEIGHT);
+}

@@ -1,0 +1,25 @@
+/* policy.h: which files to compact. It judges them as of the manifest's position, since that is
+ * what a compaction rewrites. So its answers change only with the manifest and with the horizon.
+ * Threads: any. */
+#pragma once
+
+#include "storage/rowset/file_rowset.h"
+#include "storage/tablet.h"
+
+struct outlook {
+    double score; /* Of the best compaction that waits for no history to expire, or 0. */
+    /* Another is due once the horizon is above this, which may be TIMESTAMP_NEVER. */
+    uint64_t ripe_death;
+};
+
+struct outlook policy_outlook(const struct view *view, struct position durable, size_t file_bytes);
+
+/* These add the files to rewrite to inputs, if there are any. */
+void policy_choose(const struct view *view, struct position durable, size_t file_bytes,
+                   uint64_t horizon, struct view *inputs);
+void policy_choose_all(const struct view *view, struct position durable, uint64_t horizon,
+                       struct view *inputs);
+
+/* The weight of the files that replace what policy_choose picked. That of any others is the size of
+ * the live rows that were written together. */
+uint64_t policy_weight(const struct view *inputs, struct position durable);

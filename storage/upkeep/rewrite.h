@@ -1,0 +1,24 @@
+/* rewrite.h: turns rowsets into new files, which is the bulk of both a flush and a compaction.
+ *
+ * It works as of a period. Versions that died before it are dropped. Those that died within it go
+ * to files of their own, which current scans and writes never open. The rest are live as far as the
+ * new files know, and the deaths that they meet later are carried over when the caller says.
+ *
+ * Threads: those of the tablet's maintenance task. */
+#pragma once
+
+#include "storage/state.h"
+
+struct rewrite;
+
+/* Borrows both. The inputs take no new versions. */
+struct rewrite *rewrite_new(struct tablet *tablet, const struct view *inputs, struct period period);
+/* Blocks. When done, the files are synced, though not their folder, and have the period's deaths.
+ */
+MUST_USE struct error *rewrite_step(struct rewrite *rewrite, bool *done);
+const struct view *rewrite_outputs(const struct rewrite *rewrite);
+uint64_t rewrite_live_bytes(const struct rewrite *rewrite);
+/* Gives the outputs the deaths that followed the period. No more may reach the inputs. */
+void rewrite_catch_up(struct rewrite *rewrite);
+/* Unless they are kept, the files join the tablet's leftovers. Lets NULL through. */
+void rewrite_free(struct rewrite *rewrite, bool keep_files);

@@ -1,0 +1,40 @@
+/* changes.h: the net effect of one write on each key that it names. Planning does all the reading
+ * and changes nothing; committing cannot fail. Threads: the one that applies. */
+#pragma once
+
+#include "storage/write/operations.h"
+
+struct change {
+    struct rowset *old; /* Holds the key's live version, if it has one that is to die. */
+    uint32_t old_row;
+    uint32_t first_rank; /* Where the key's operations start. */
+    /* The new version, if there is one. The cells that it leaves unset come from the old version,
+     * or failing that from the defaults. */
+    struct fields fields;
+};
+
+/* Start with the schema, and the rest zero. */
+struct changes {
+    const struct schema *schema;
+    size_t count;
+    struct slice *keys; /* Distinct and ascending. */
+    struct change *items;
+    struct arena arena;
+};
+
+/* How many versions a write added and ended. */
+struct effect {
+    size_t births, deaths;
+};
+
+/* Also marks the operations that fail, afresh each time. The changes borrow them and the view.
+ * likely_column is a hint that one write leaves for the next. */
+MUST_USE struct error *changes_plan(struct changes *changes, struct operations *operations,
+                                    const struct view *view, size_t *likely_column);
+/* The two rowsets are in the view that was planned on. */
+struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
+                             struct rowset *patchset, uint64_t timestamp);
+void changes_release(struct changes *changes);
+
+/* Sets row[column] for every column, from fields or else from the column's default. */
+void fields_with_defaults(const struct schema *schema, struct fields fields, struct field *row);

@@ -1,0 +1,105 @@
+/* A new version goes to the MemRowSet if all its cells are at hand: it is new, or sets every
+ * column, or replaces a version in a MemRowSet. Otherwise it is a patch. Versions are appended in
+ * runs that fit the processor's cache, and that keep readers waiting for the B-tree only briefly.
+ */
+#include "storage/memory/memrowset.h"
+#include "storage/memory/patchset.h"
+#include "storage/write/changes.h"
+
+enum { RUN_ROWS = 128, RUN_FIELDS = 4096 };
+
+struct committer {
+    const struct schema *schema;
+    struct rowset *memrowset, *patchset;
+    uint64_t timestamp;
+    size_t run_rows;
+
+    size_t row_count, patch_count;
+    struct slice row_keys[RUN_ROWS], patch_keys[RUN_ROWS];
+    const struct field *rows[RUN_ROWS];
+    struct patch patches[RUN_ROWS];
+    struct field *spare; /* Room for every column of each version in the run. */
+};
+
+static struct field *spare_row(const struct committer *self) {
+    return self->spare + (self->row_count + self->patch_count) * self->schema->column_count;
+}
+
+static void append_run(struct committer *self) {
+    if (self->row_count)
+        memrowset_append(self->memrowset, self->row_keys, self->rows, self->row_count,
+                         self->timestamp);
+    if (self->patch_count)
+        patchset_append(self->patchset, self->patch_keys, self->patches, self->patch_count,
+                        self->timestamp);
+    self->row_count = self->patch_count = 0;
+}
+
+static struct fields merge_fields(struct fields older, struct fields newer, struct field *out) {
+    size_t count = 0, next = 0;
+    for (size_t i = 0; i < newer.count; i++) {
+        for (; next < older.count && older.items[next].column <= newer.items[i].column; next++)
+            if (older.items[next].column < newer.items[i].column) out[count++] = older.items[next];
+        out[count++] = newer.items[i];
+    }
+    while (next < older.count) out[count++] = older.items[next++];
+    return (struct fields){out, count};
+}
+
+/* Adds to the change's fields what can be inherited without reading a file. */
+static struct patch inherit(const struct committer *self, const struct change *change) {
+    const struct schema *schema = self->schema;
+    if (change->fields.count == schema->column_count)
+        return (struct patch){.fields = change->fields};
+    struct field *row = spare_row(self);
+    if (!change->old) {
+        fields_with_defaults(schema, change->fields, row);
+    } else if (is_memrowset(change->old)) {
+        memrowset_row(change->old, change->old_row, row);
+        for (size_t i = 0; i < change->fields.count; i++)
+            row[change->fields.items[i].column] = change->fields.items[i];
+    } else if (is_patchset(change->old)) {
+        struct patch patch = *patchset_row(change->old, change->old_row);
+        patch.fields = merge_fields(patch.fields, change->fields, row);
+        return patch;
+    } else {
+        return (struct patch){as_file_rowset(change->old), change->old_row, change->fields};
+    }
+    return (struct patch){.fields = {row, schema->column_count}};
+}
+
+static void add_version(struct committer *self, struct slice key, const struct change *change) {
+    struct patch version = inherit(self, change);
+    if (version.fields.count == self->schema->column_count) {
+        self->row_keys[self->row_count] = key;
+        self->rows[self->row_count++] = version.fields.items;
+    } else {
+        CHECK(version.origin);
+        self->patch_keys[self->patch_count] = key;
+        self->patches[self->patch_count++] = version;
+    }
+    if (self->row_count + self->patch_count == self->run_rows) append_run(self);
+}
+
+struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
+                             struct rowset *patchset, uint64_t timestamp) {
+    size_t columns = changes->schema->column_count;
+    struct committer self = {.schema = changes->schema,
+                             .memrowset = memrowset,
+                             .patchset = patchset,
+                             .timestamp = timestamp};
+    self.run_rows = MIN(MIN(changes->count, (size_t)RUN_ROWS), RUN_FIELDS / columns);
+    self.spare = arena_alloc(&changes->arena, self.run_rows * columns * sizeof *self.spare);
+
+    struct effect effect = {0};
+    for (size_t i = 0; i < changes->count; i++) {
+        const struct change *change = &changes->items[i];
+        if (change->old)
+            deaths_add(&change->old->deaths, (struct death){change->old_row, timestamp});
+        if (change->fields.count) add_version(&self, changes->keys[i], change);
+        effect.births += change->fields.count > 0;
+        effect.deaths += change->old != NULL;
+    }
+    append_run(&self);
+    return effect;
+}

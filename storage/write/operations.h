@@ -1,0 +1,58 @@
+/* operations.h: a write's rows, decoded, checked and put in key order. They borrow the request's
+ * bytes. Threads: one at a time. */
+#pragma once
+
+#include "storage/memory/versions.h"
+#include "storage/tablet.h"
+
+/* Only the cells that are set are listed, so memory follows the request's size and not the table's
+ * width. */
+struct operation {
+    uint32_t first_field, key_offset;
+    uint16_t field_count, key_size;
+    uint16_t fault, fault_column; /* As in struct row_error. */
+    enum op_type type;
+};
+
+struct ranked {
+    uint64_t head; /* Of the key. */
+    uint32_t operation;
+};
+
+struct operations {
+    VEC(struct operation) all; /* As they came. */
+    VEC(struct ranked) sorted; /* Those without a fault of their own: by key, then as they came. */
+    VEC(struct field) fields;
+    struct buffer keys;
+};
+
+/* Fills out, which is zero. An error refuses the whole request. Release out either way. */
+MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
+                                         const struct write_request *request,
+                                         struct operations *out);
+void operations_release(struct operations *operations);
+/* Fills in the result's errors and counts, once every fault is known. */
+void operations_report(const struct operations *operations, struct write_result *result);
+
+static inline struct operation *operation_at(const struct operations *operations, size_t rank) {
+    return &operations->all.items[operations->sorted.items[rank].operation];
+}
+
+static inline struct slice operation_key(const struct operations *operations,
+                                         const struct operation *operation) {
+    return slice_of(operations->keys.data + operation->key_offset, operation->key_size);
+}
+
+static inline struct fields operation_fields(const struct operations *operations,
+                                             const struct operation *operation) {
+    return (struct fields){operations->fields.items + operation->first_field,
+                           operation->field_count};
+}
+
+/* Appends the cells of row that are set to out, and returns how many. */
+static inline size_t fields_from_cells(const struct cell *row, size_t columns, struct field *out) {
+    size_t count = 0;
+    for (size_t i = 0; i < columns; i++)
+        if (row[i].state != CELL_UNSET) out[count++] = field_of(i, row[i]);
+    return count;
+}

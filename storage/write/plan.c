@@ -1,0 +1,277 @@
+/* Planning a write takes four passes over its keys, all in key order:
+ *
+ *   1. locate   each key's live version, asking each rowset once about all keys in its range;
+ *   2. fold     each key's operations into one change, which decides the row errors;
+ *   3. compare  the cells that were set with the old version's, and drop changes that are none;
+ *   4. detach   changes from origins that are on their way out.
+ */
+#include "storage/memory/patchset.h"
+#include "storage/rowset/weave.h"
+#include "storage/write/changes.h"
+
+/* The changes whose old versions are in one rowset. */
+struct group {
+    struct rowset *rowset;
+    uint32_t *members;
+    size_t count;
+};
+
+struct planner {
+    const struct schema *schema;
+    const struct view *view;
+    size_t *likely_column;
+    struct operations *operations;
+    struct changes *changes;
+    struct arena *arena;
+    VEC(struct group) groups;
+    uint32_t *found; /* The members of all groups. */
+    size_t found_count;
+    struct cell *overlay; /* A row of unset cells, between uses. */
+    struct vector old_cells;
+};
+
+static void planner_release(struct planner *planner) {
+    VEC_RELEASE(&planner->groups);
+    vector_release(&planner->old_cells);
+}
+
+static void list_keys(struct planner *planner) {
+    const struct operations *operations = planner->operations;
+    struct changes *changes = planner->changes;
+    size_t ranks = operations->sorted.count;
+    changes->keys = arena_alloc(planner->arena, ranks * sizeof *changes->keys);
+    changes->items = arena_alloc(planner->arena, (ranks + 1) * sizeof *changes->items);
+    const struct ranked *sorted = operations->sorted.items;
+    for (uint32_t rank = 0; rank < ranks; rank++) {
+        struct slice key = operation_key(operations, operation_at(operations, rank));
+        if (rank > 0 && sorted[rank].head == sorted[rank - 1].head &&
+            slice_equal(key, changes->keys[changes->count - 1]))
+            continue;
+        changes->keys[changes->count] = key;
+        changes->items[changes->count++] = (struct change){.first_rank = rank};
+    }
+    changes->items[changes->count] = (struct change){.first_rank = (uint32_t)ranks};
+}
+
+/* Locate */
+
+static size_t keys_below(const struct changes *changes, struct slice bound) {
+    size_t low = 0, high = changes->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(changes->keys[middle], bound) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Asks about a block's worth of the keys from *next on that have not been found yet. */
+static struct error *locate_some(struct planner *planner, struct rowset *rowset, size_t *next,
+                                 size_t end) {
+    struct changes *changes = planner->changes;
+    struct slice keys[BLOCK_ROWS];
+    uint32_t asked[BLOCK_ROWS], rows[BLOCK_ROWS];
+    size_t count = 0;
+    for (; *next < end && count < BLOCK_ROWS; ++*next) {
+        if (changes->items[*next].old) continue;
+        keys[count] = changes->keys[*next];
+        asked[count++] = (uint32_t)*next;
+    }
+    if (count > 0) TRY(rowset->ops->find(rowset, keys, count, rows));
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i] == NO_ROW || deaths_has(&rowset->deaths, rows[i])) continue;
+        changes->items[asked[i]].old = rowset;
+        changes->items[asked[i]].old_row = rows[i];
+        planner->found[planner->found_count++] = asked[i];
+    }
+    return NULL;
+}
+
+static struct error *locate(struct planner *planner) {
+    struct changes *changes = planner->changes;
+    planner->found = arena_alloc(planner->arena, changes->count * sizeof *planner->found);
+    VEC_EACH (each, &planner->view->rowsets) {
+        struct rowset *rowset = *each;
+        size_t before = planner->found_count;
+        if (before == changes->count) break;
+        size_t next = keys_below(changes, rowset->keys.lower);
+        size_t end =
+            rowset->keys.upper.size ? keys_below(changes, rowset->keys.upper) : changes->count;
+        if (next == end || rowset_is_dead(rowset, TIMESTAMP_NEVER)) continue;
+        while (next < end) TRY(locate_some(planner, rowset, &next, end));
+        if (planner->found_count > before)
+            VEC_PUSH(&planner->groups, (struct group){rowset, planner->found + before,
+                                                      planner->found_count - before});
+    }
+    return NULL;
+}
+
+/* Fold */
+
+void fields_with_defaults(const struct schema *schema, struct fields fields, struct field *row) {
+    for (size_t i = 0; i < schema->column_count; i++) {
+        struct cell value = schema->columns[i].write_default;
+        row[i] = field_of(i, value.state == CELL_VALUE ? value : cell_null());
+    }
+    for (size_t i = 0; i < fields.count; i++) row[fields.items[i].column] = fields.items[i];
+}
+
+/* The cells that the operations in a range of ranks set, later ones winning. */
+static struct fields overlay(struct planner *planner, size_t first, size_t end) {
+    const struct operations *operations = planner->operations;
+    if (end - first == 1) return operation_fields(operations, operation_at(operations, first));
+    size_t columns = planner->schema->column_count, most = 0;
+    if (!planner->overlay) planner->overlay = ARENA_NEW(planner->arena, struct cell, columns);
+    for (size_t rank = first; rank < end; rank++) {
+        const struct operation *operation = operation_at(operations, rank);
+        if (operation->fault) continue;
+        struct fields fields = operation_fields(operations, operation);
+        for (size_t i = 0; i < fields.count; i++)
+            planner->overlay[fields.items[i].column] = field_cell(&fields.items[i]);
+        most += fields.count;
+    }
+    struct field *merged = arena_alloc(planner->arena, MIN(most, columns) * sizeof *merged);
+    size_t count = fields_from_cells(planner->overlay, columns, merged);
+    memset(planner->overlay, 0, columns * sizeof *planner->overlay);
+    return (struct fields){merged, count};
+}
+
+static void fold(struct planner *planner, struct change *change) {
+    size_t end = change[1].first_rank, since_delete = change->first_rank;
+    bool exists = change->old, applied = false;
+    for (size_t rank = change->first_rank; rank < end; rank++) {
+        struct operation *operation = operation_at(planner->operations, rank);
+        enum op_type type = op_plain(operation->type);
+        operation->fault = ROW_OK;
+        if (exists ? type == OP_INSERT : type == OP_UPDATE || type == OP_DELETE) {
+            operation->fault = exists ? ROW_DUPLICATE : ROW_NOT_FOUND;
+            continue;
+        }
+        applied = true;
+        exists = type != OP_DELETE;
+        if (!exists) since_delete = rank + 1;
+    }
+    if (!applied) change->old = NULL;
+    if (!applied || !exists) return;
+
+    change->fields = overlay(planner, since_delete, end);
+    if (change->old && since_delete > change->first_rank) { /* It inherits nothing. */
+        const struct schema *schema = planner->schema;
+        struct field *row = arena_alloc(planner->arena, schema->column_count * sizeof *row);
+        fields_with_defaults(schema, change->fields, row);
+        change->fields = (struct fields){row, schema->column_count};
+    }
+}
+
+/* Compare */
+
+/* Removes from the group those changes that set the column to something new. */
+static struct error *compare_column(struct planner *planner, struct group *group, size_t index) {
+    const struct change *changes = planner->changes->items;
+    uint32_t rows[BLOCK_ROWS];
+    const struct field *fields[BLOCK_ROWS];
+    size_t count = 0;
+    for (size_t i = 0; i < group->count; i++) {
+        const struct change *change = &changes[group->members[i]];
+        fields[i] = fields_find(change->fields, index);
+        if (fields[i]) rows[count++] = change->old_row;
+    }
+    if (count == 0) return NULL;
+
+    const struct column *column = &planner->schema->columns[index];
+    vector_retype(&planner->old_cells, column);
+    TRY(group->rowset->ops->gather(group->rowset, column, rows, count, &planner->old_cells));
+    size_t kept = 0, next = 0;
+    for (size_t i = 0; i < group->count; i++)
+        if (!fields[i] ||
+            cell_equal(field_cell(fields[i]), vector_cell(&planner->old_cells, next++)))
+            group->members[kept++] = group->members[i];
+    if (2 * kept < group->count) *planner->likely_column = index;
+    group->count = kept;
+    return NULL;
+}
+
+/* One differing cell settles a row, and writes tend to change the same column as the last did, so
+ * most rows cost one read. Takes at most a block's worth. */
+static struct error *compare_some(struct planner *planner, struct group group) {
+    const struct schema *schema = planner->schema;
+    struct change *changes = planner->changes->items;
+    uint8_t is_set[SCHEMA_MAX_COLUMNS / 8 + 1] = {0};
+    bool sets_all = false;
+    size_t kept = 0;
+    for (size_t i = 0; i < group.count; i++) {
+        const struct change *change = &changes[group.members[i]];
+        if (!change->old || change->fields.count == 0) continue;
+        group.members[kept++] = group.members[i];
+        sets_all |= change->fields.count == schema->column_count;
+        for (size_t field = 0; !sets_all && field < change->fields.count; field++)
+            bitmap_set(is_set, change->fields.items[field].column);
+    }
+    group.count = kept;
+
+    size_t first = *planner->likely_column;
+    for (size_t i = 0; i < schema->column_count && group.count > 0; i++) {
+        size_t column = (first + i) % schema->column_count;
+        if (column >= schema->key_count && (sets_all || bitmap_get(is_set, column)))
+            TRY(compare_column(planner, &group, column));
+    }
+    for (size_t i = 0; i < group.count; i++) changes[group.members[i]] = (struct change){0};
+    return NULL;
+}
+
+static struct error *compare(struct planner *planner, struct group group) {
+    for (size_t done = 0; done < group.count; done += BLOCK_ROWS) {
+        size_t count = MIN(group.count - done, (size_t)BLOCK_ROWS);
+        TRY(compare_some(planner, (struct group){group.rowset, group.members + done, count}));
+    }
+    return NULL;
+}
+
+/* Detach. A patch on a patch takes over its origin. A key that is written during every flush would
+ * so keep that file for ever, also after a compaction replaced it; such a row is made whole. */
+static struct error *detach(struct planner *planner, struct change *change) {
+    const struct schema *schema = planner->schema;
+    if (!change->old || change->fields.count == 0 || !is_patchset(change->old)) return NULL;
+    if (!patchset_row(change->old, change->old_row)->origin->replaced) return NULL;
+
+    struct field *row = arena_alloc(planner->arena, schema->column_count * sizeof *row);
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const struct field *field = fields_find(change->fields, i);
+        if (field) {
+            row[i] = *field;
+            continue;
+        }
+        vector_retype(&planner->old_cells, &schema->columns[i]);
+        TRY(change->old->ops->gather(change->old, &schema->columns[i], &change->old_row, 1,
+                                     &planner->old_cells));
+        struct cell cell = vector_cell(&planner->old_cells, 0);
+        cell.data = arena_copy(planner->arena, cell_value(cell)).data;
+        row[i] = field_of(i, cell);
+    }
+    change->fields = (struct fields){row, schema->column_count};
+    return NULL;
+}
+
+struct error *changes_plan(struct changes *changes, struct operations *operations,
+                           const struct view *view, size_t *likely_column) {
+    struct planner planner CLEANUP(planner_release) = {
+        .schema = changes->schema,
+        .view = view,
+        .likely_column = likely_column,
+        .operations = operations,
+        .changes = changes,
+        .arena = &changes->arena,
+    };
+    list_keys(&planner);
+    TRY(locate(&planner));
+    for (size_t i = 0; i < changes->count; i++) fold(&planner, &changes->items[i]);
+    VEC_EACH (group, &planner.groups) TRY(compare(&planner, *group));
+    for (size_t i = 0; i < changes->count; i++) TRY(detach(&planner, &changes->items[i]));
+    return NULL;
+}
+
+void changes_release(struct changes *changes) {
+    arena_release(&changes->arena);
+}

@@ -1,0 +1,206 @@
+/* The stored form. All numbers are varints, and a result is kept in this form in memory too.
+ *
+ *     client:  id (sized) | stale below | last write's timestamp | count | records
+ *     record:  sequence | timestamp | result (sized)
+ *     result:  for each op type: succeeded, ignored | count | for each error: row, fault, column
+ */
+#include "storage/write/retries.h"
+
+#include "base/timestamp.h"
+#include "base/vec.h"
+
+/* Unlike the one in vec.h, this also takes a vec that is reached through a const pointer. */
+#undef VEC_EACH
+#define VEC_EACH(item, vec)                                                                        \
+    for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
+         item && item < (vec)->items + (vec)->count; item++)
+
+enum {
+    MAX_CLIENT_ID = 256,
+    MAX_RECORDS = 16384, /* For each client. */
+    RECORD_MINUTES = 10,
+    CLIENT_MINUTES = 60,
+};
+
+struct record {
+    int64_t sequence;
+    uint64_t timestamp;
+    uint8_t *result;
+    size_t size;
+};
+
+struct client {
+    int64_t stale_below; /* No record is below it. */
+    uint64_t last_write;
+    VEC(struct record) records; /* By sequence. */
+};
+
+static uint64_t minute_of(uint64_t timestamp) {
+    return timestamp_to_us(timestamp) / 60000000;
+}
+
+static void result_encode(const struct write_result *result, struct buffer *out) {
+    for (size_t type = 0; type < OP_TYPE_LIMIT; type++) {
+        put_varint(out, result->succeeded[type]);
+        put_varint(out, result->ignored[type]);
+    }
+    put_varint(out, result->error_count);
+    for (size_t i = 0; i < result->error_count; i++) {
+        put_varint(out, result->errors[i].row);
+        put_varint(out, result->errors[i].fault);
+        put_varint(out, result->errors[i].column);
+    }
+}
+
+static void result_decode(const struct record *record, struct write_result *result) {
+    struct reader in = {.rest = slice_of(record->result, record->size)};
+    result->timestamp = record->timestamp;
+    for (size_t type = 0; type < OP_TYPE_LIMIT; type++) {
+        result->succeeded[type] = (uint32_t)read_varint(&in);
+        result->ignored[type] = (uint32_t)read_varint(&in);
+    }
+    result->error_count = read_count(&in, 3);
+    if (result->error_count) result->errors = xcalloc(result->error_count, sizeof *result->errors);
+    for (size_t i = 0; i < result->error_count; i++) {
+        result->errors[i].row = (uint32_t)read_varint(&in);
+        result->errors[i].fault = (uint16_t)read_varint(&in);
+        result->errors[i].column = (uint16_t)read_varint(&in);
+    }
+}
+
+/* How many of the client's records are below the sequence. */
+static size_t rank(const struct client *client, int64_t sequence) {
+    size_t count = client->records.count;
+    while (count > 0 && client->records.items[count - 1].sequence >= sequence) count--;
+    return count;
+}
+
+static struct client *client_add(struct retries *retries, struct slice id) {
+    struct client *client = NEW(struct client, .stale_below = INT64_MIN);
+    map_put(&retries->clients, id, client);
+    retries->footprint += sizeof *client + sizeof(struct map_entry) + id.size;
+    return client;
+}
+
+static void record_add(struct retries *retries, struct client *client, int64_t sequence,
+                       uint64_t timestamp, struct slice result) {
+    size_t slot = rank(client, sequence);
+    VEC_RESERVE(&client->records, 1);
+    struct record *at = client->records.items + slot;
+    memmove(at + 1, at, (client->records.count++ - slot) * sizeof *at);
+    *at = (struct record){sequence, timestamp, xmemdup(result.data, result.size), result.size};
+    retries->footprint += sizeof *at + result.size;
+}
+
+/* A request whose record is gone must be refused, or it would be applied twice. */
+static void drop_lowest(struct retries *retries, struct client *client, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        struct record *record = &client->records.items[i];
+        client->stale_below = record->sequence + 1;
+        retries->footprint -= sizeof *record + record->size;
+        free(record->result);
+    }
+    if (count) VEC_ERASE(&client->records, 0, count);
+}
+
+static void client_remove(struct retries *retries, struct map_entry *entry) {
+    struct client *client = entry->value;
+    drop_lowest(retries, client, client->records.count);
+    retries->footprint -= sizeof *client + sizeof *entry + entry->key.size;
+    map_remove(&retries->clients, entry->key);
+    VEC_RELEASE(&client->records);
+    free(client);
+}
+
+bool retries_answer(const struct retries *retries, const struct request_id *id,
+                    struct write_result *result) {
+    if (id->client.size > MAX_CLIENT_ID || id->sequence == INT64_MAX) {
+        result->refusal = error_new(ERR_INVALID,
+                                    "a request id needs a client id of at most %d bytes and a "
+                                    "sequence number below 2^63 - 1",
+                                    MAX_CLIENT_ID);
+        return true;
+    }
+    const struct client *client = map_get(&retries->clients, id->client);
+    int64_t stale_below = id->first_incomplete;
+    if (client) {
+        size_t slot = rank(client, id->sequence);
+        if (slot < client->records.count && client->records.items[slot].sequence == id->sequence) {
+            result_decode(&client->records.items[slot], result);
+            return true;
+        }
+        stale_below = MAX(stale_below, client->stale_below);
+    }
+    if (id->sequence >= stale_below) return false;
+    result->refusal =
+        error_new(ERR_EXPIRED, "request %lld is stale: this client's results below %lld are gone",
+                  (long long)id->sequence, (long long)stale_below);
+    return true;
+}
+
+void retries_record(struct retries *retries, const struct request_id *id,
+                    const struct write_result *result) {
+    struct client *client = map_get(&retries->clients, id->client);
+    if (!client) client = client_add(retries, id->client);
+    client->last_write = result->timestamp;
+
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    result_encode(result, &encoded);
+    record_add(retries, client, id->sequence, result->timestamp, buffer_slice(&encoded));
+    size_t answered = rank(client, id->first_incomplete);
+    drop_lowest(retries, client, MAX(answered, (size_t)(client->records.count > MAX_RECORDS)));
+    client->stale_below = MAX(client->stale_below, id->first_incomplete);
+}
+
+void retries_expire(struct retries *retries, uint64_t before, uint64_t now) {
+    uint64_t minute = minute_of(now);
+    if (minute == minute_of(before)) return;
+    MAP_EACH (entry, &retries->clients) {
+        struct client *client = entry->value;
+        size_t old = 0;
+        while (old < client->records.count &&
+               minute_of(client->records.items[old].timestamp) + RECORD_MINUTES < minute)
+            old++;
+        drop_lowest(retries, client, old);
+        if (minute_of(client->last_write) + CLIENT_MINUTES < minute) client_remove(retries, entry);
+    }
+}
+
+void retries_release(struct retries *retries) {
+    MAP_EACH (entry, &retries->clients) client_remove(retries, entry);
+    map_release(&retries->clients);
+}
+
+void retries_encode(const struct retries *retries, struct buffer *out) {
+    MAP_EACH (entry, &retries->clients) {
+        const struct client *client = entry->value;
+        put_sized(out, entry->key);
+        put_varint(out, (uint64_t)client->stale_below);
+        put_varint(out, client->last_write);
+        put_varint(out, client->records.count);
+        VEC_EACH (record, &client->records) {
+            put_varint(out, (uint64_t)record->sequence);
+            put_varint(out, record->timestamp);
+            put_sized(out, slice_of(record->result, record->size));
+        }
+    }
+}
+
+bool retries_decode(struct retries *retries, struct slice bytes) {
+    struct reader in = {.rest = bytes};
+    while (in.rest.size > 0 && !in.overrun) {
+        struct slice id = read_sized(&in);
+        if (map_get(&retries->clients, id)) return false;
+        struct client *client = client_add(retries, id);
+        client->stale_below = (int64_t)read_varint(&in);
+        client->last_write = read_varint(&in);
+        for (size_t count = read_count(&in, 3); count > 0; count--) {
+            int64_t sequence = (int64_t)read_varint(&in);
+            uint64_t timestamp = read_varint(&in);
+            struct slice result = read_sized(&in);
+            if (result.size == 0 || sequence == INT64_MAX) return false;
+            record_add(retries, client, sequence, timestamp, result);
+        }
+    }
+    return !in.overrun;
+}

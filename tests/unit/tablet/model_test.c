@@ -1,0 +1,338 @@
+/* Random writes, retries, scans, tasks, copies, disk faults and crashes against the model. Scanners
+ * and tasks go a step at a time, also from inside each other's file calls.
+ * PUKU_SEED=n runs one seed, and PUKU_SEEDS=n that many. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "tests/unit/tablet/model.h"
+#include "tests/unit/tablet/rig.h"
+
+enum { DEFAULT_SEEDS = 60, ACTIONS = 700, SCANS = 3 };
+
+struct entry {
+    struct position position;
+    struct row_ops ops;
+    struct request_id id; /* Without a client if there is none. */
+    struct write_result wanted;
+    const char *note; /* If it sets one. */
+    bool has_rows;
+};
+
+struct scan {
+    struct scanner *scanner;
+    struct scan_spec spec;
+    struct batch batch;
+};
+
+struct run {
+    struct random random;
+    struct model model;
+    struct rig rig;
+    VEC(struct entry) log;
+    struct scan scans[SCANS];
+    struct maintenance *task;
+    struct tablet_image *image;
+    uint64_t durable_index; /* The highest that was reported. */
+    bool applying, stepping;
+    bool may_fail, failed; /* Whether the disk may fail now, and did. */
+};
+
+/* Over all seeds. */
+static struct {
+    size_t rows_scanned, expired, repeats, task_failures, crashes, interleaved, copies;
+} seen;
+
+static bool one_in(struct run *run, uint64_t n) {
+    return random_one_in(&run->random, n);
+}
+
+static uint64_t now(const struct run *run) {
+    return run->log.count ? VEC_LAST(&run->log).position.timestamp : 0;
+}
+
+static void expect_injected(struct run *run, struct error *err) {
+    if (!run->failed && sim_is_up(run->rig.machine)) FAIL("unexpected error: %s", err->text);
+    error_free(err);
+}
+
+/* Entries */
+
+static void expect_result(const struct write_result *got, const struct write_result *wanted) {
+    if (got->refusal) FAIL("refused: %s", got->refusal->text);
+    assert_int_equal(got->timestamp, wanted->timestamp);
+    assert_memory_equal(got->succeeded, wanted->succeeded, sizeof got->succeeded);
+    assert_memory_equal(got->ignored, wanted->ignored, sizeof got->ignored);
+    assert_int_equal(got->error_count, wanted->error_count);
+    assert_memory_equal(got->errors, wanted->errors, got->error_count * sizeof *got->errors);
+}
+
+static void apply_entry(struct run *run, struct tablet *tablet, const struct entry *entry) {
+    if (entry->note) {
+        tablet_set_note(tablet, entry->position, slice_of_text(entry->note));
+    } else if (!entry->has_rows) {
+        tablet_advance(tablet, entry->position);
+    } else {
+        struct write_request request = {entry->id.client.size ? &entry->id : NULL,
+                                        run->model.spec.schema, entry->ops};
+        struct write_result got CLEANUP(write_result_release);
+        for (struct error *err; (err = tablet_apply(tablet, entry->position, &request, &got));) {
+            expect_injected(run, err);
+            run->may_fail = false;
+        }
+        expect_result(&got, &entry->wanted);
+    }
+}
+
+static void make_write(struct run *run, struct entry *entry) {
+    struct arena *arena = &run->model.arena;
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    model_write(&run->model, entry->position.timestamp, &writer, &entry->wanted);
+    entry->has_rows = true;
+    entry->ops.rows = arena_copy(arena, row_writer_ops(&writer).rows);
+    entry->ops.indirect = arena_copy(arena, row_writer_ops(&writer).indirect);
+    int64_t sequence = (int64_t)entry->position.index;
+    if (!one_in(run, 4))
+        entry->id = (struct request_id){slice_of_text(one_in(run, 2) ? "ann" : "bob"), sequence,
+                                        sequence - 20};
+}
+
+static void append_entry(struct run *run) {
+    size_t count = run->log.count;
+    uint64_t pause = one_in(run, 3) ? 0 : random_below(&run->random, SECOND);
+    struct entry entry = {.position = {count + 1, 1 + count / 50, now(run) + 1 + pause}};
+    const struct entry *recent =
+        count ? &run->log.items[count - 1 - random_below(&run->random, MIN(count, (size_t)10))]
+              : NULL;
+    if (recent && recent->id.client.size && recent->id.sequence + 15 > (int64_t)count &&
+        one_in(run, 8)) {
+        struct position position = entry.position;
+        entry = *recent;
+        entry.position = position;
+        seen.repeats++;
+    } else if (one_in(run, 30)) {
+        entry.note = arena_format(&run->model.arena, "note %zu", count);
+    } else if (!one_in(run, 30)) {
+        make_write(run, &entry);
+    }
+    run->applying = true;
+    apply_entry(run, run->rig.tablet, &entry);
+    run->applying = false;
+    VEC_PUSH(&run->log, entry);
+}
+
+/* Scans */
+
+static void close_scan(struct scan *scan) {
+    scanner_close(scan->scanner);
+    batch_release(&scan->batch);
+    scan->scanner = NULL;
+}
+
+static void open_scan(struct run *run, struct tablet *tablet, struct scan *scan) {
+    uint64_t snapshot = TIMESTAMP_NEVER, history = timestamp_from_us(run->model.spec.history_us);
+    if (run->log.count && one_in(run, 2)) {
+        size_t back = random_below(&run->random, MIN(run->log.count, (size_t)40));
+        snapshot = run->log.items[run->log.count - 1 - back].position.timestamp + one_in(run, 2);
+    }
+    scan->spec = model_scan(&run->model, snapshot);
+    struct error *err = scanner_open(tablet, &scan->spec, &scan->scanner);
+    if (now(run) > history && snapshot < now(run) - history) {
+        assert_fails(err, ERR_EXPIRED, "too old");
+        seen.expired++;
+        return;
+    }
+    assert_ok(err);
+    scan->spec.snapshot = MIN(snapshot, now(run) + 1);
+    batch_init(&scan->batch, run->model.spec.schema, scan->spec.columns, scan->spec.column_count);
+}
+
+static void step_scan(struct run *run, struct scan *scan) {
+    size_t target =
+        batch_size(&scan->batch) + random_below(&run->random, 40 * run->model.key_count);
+    bool more;
+    struct error *err = scanner_next(scan->scanner, &scan->batch, target, &more);
+    if (err) {
+        expect_injected(run, err);
+    } else if (more) {
+        return;
+    } else {
+        model_check(&run->model, &scan->spec, &scan->batch);
+        seen.rows_scanned += scan->batch.row_count;
+    }
+    close_scan(scan);
+}
+
+/* Tasks */
+
+static void end_task(struct run *run) {
+    maintenance_free(run->task);
+    run->task = NULL;
+}
+
+static void step_task(struct run *run) {
+    if (!run->task) {
+        enum maintenance_kind kind = one_in(run, 2) ? MAINTENANCE_FLUSH : MAINTENANCE_COMPACT;
+        run->task =
+            maintenance_begin(run->rig.tablet, one_in(run, 15) ? MAINTENANCE_COMPACT_ALL : kind);
+    }
+    bool done;
+    run->stepping = true;
+    struct error *err = maintenance_step(run->task, &done);
+    run->stepping = false;
+    if (err) expect_injected(run, err);
+    seen.task_failures += err != NULL;
+    if (err || done || one_in(run, 300)) end_task(run);
+    if (sim_is_up(run->rig.machine))
+        run->durable_index = tablet_stats(run->rig.tablet).durable.index;
+}
+
+static struct error *on_file_call(void *arg, enum sim_file_call call UNUSED, const char *path) {
+    struct run *run = arg;
+    if (run->may_fail && one_in(run, 10)) {
+        run->failed = true;
+        return error_new(ERR_IO, "injected failure on %s", path);
+    }
+    if (run->applying && !run->stepping && run->task && one_in(run, 3)) {
+        while (run->task && !one_in(run, 20)) step_task(run);
+        seen.interleaved++;
+    } else if (run->stepping && !run->applying && one_in(run, 100)) {
+        append_entry(run);
+    }
+    return NULL;
+}
+
+/* Recovery */
+
+/* Replays the log into a tablet that was just opened, and checks all of it. */
+static void catch_up(struct run *run, struct tablet *tablet) {
+    for (size_t i = tablet_stats(tablet).durable.index; i < run->log.count; i++)
+        apply_entry(run, tablet, &run->log.items[i]);
+
+    const char *wanted = "first";
+    VEC_EACH (entry, &run->log) wanted = entry->note ? entry->note : wanted;
+    struct buffer note CLEANUP(buffer_release) = {0};
+    tablet_note(tablet, &note);
+    assert_slice_equal(buffer_slice(&note), slice_of_text(wanted));
+
+    size_t live = 0;
+    for (size_t i = 0; i < run->model.key_count; i++)
+        live += model_row(&run->model.keys[i], TIMESTAMP_NEVER) != NULL;
+    assert_int_equal(tablet_stats(tablet).live_rows, live);
+    for (size_t i = 0; i < 4; i++) {
+        struct scan scan = {0};
+        open_scan(run, tablet, &scan);
+        while (scan.scanner) step_scan(run, &scan);
+    }
+}
+
+static void drop_everything(struct run *run) {
+    for (size_t i = 0; i < SCANS; i++) close_scan(&run->scans[i]);
+    end_task(run);
+    tablet_image_release(run->image);
+    run->image = NULL;
+}
+
+static void crash(struct run *run) {
+    sim_set_disk_faults(run->rig.machine, NULL, NULL);
+    sim_crash_at_file_call(run->rig.machine, one_in(run, 2) ? SIM_KILL : SIM_POWER_CUT,
+                           1 + random_below(&run->random, 12));
+    for (size_t i = 0; i < 50 && sim_is_up(run->rig.machine); i++) step_task(run);
+    sim_crash_at_file_call(run->rig.machine, SIM_KILL, 0);
+    drop_everything(run);
+    rig_restart(&run->rig, one_in(run, 2));
+    assert_true(tablet_stats(run->rig.tablet).durable.index >= run->durable_index);
+    run->durable_index = tablet_stats(run->rig.tablet).durable.index;
+    catch_up(run, run->rig.tablet);
+    sim_set_disk_faults(run->rig.machine, on_file_call, run);
+    seen.crashes++;
+}
+
+static void copy_step(struct run *run) {
+    if (!run->image) {
+        run->image = tablet_image_pin(run->rig.tablet);
+        return;
+    }
+    struct tablet *copy = rig_copy(&run->rig, run->image, "/data/copy");
+    assert_int_equal(tablet_stats(copy).durable.index, run->image->position.index);
+    catch_up(run, copy);
+    assert_ok(tablet_destroy(copy));
+    tablet_unref(copy);
+    tablet_image_release(run->image);
+    run->image = NULL;
+    seen.copies++;
+}
+
+static void act(struct run *run) {
+    uint64_t choice = random_below(&run->random, 200);
+    run->failed = false;
+    run->may_fail = choice >= 3 && one_in(run, 25);
+    if (choice == 0) {
+        crash(run);
+    } else if (choice < 3) {
+        copy_step(run);
+    } else if (choice < 40) {
+        append_entry(run);
+    } else if (choice < 110) {
+        struct scan *scan = &run->scans[random_below(&run->random, 20) / 9];
+        if (scan->scanner)
+            step_scan(run, scan);
+        else
+            open_scan(run, run->rig.tablet, scan);
+    } else {
+        for (size_t i = 1 + random_below(&run->random, 5); i > 0; i--) step_task(run);
+    }
+}
+
+/* Once all is quiet, the folder holds the manifest and its files alone. */
+static void expect_no_strays(struct run *run) {
+    tablet_advance(run->rig.tablet, (struct position){run->log.count + 1, 99, now(run) + 1});
+    assert_ok(run_task(run->rig.tablet, MAINTENANCE_FLUSH));
+    settle(run->rig.tablet);
+    struct names names;
+    assert_ok(env_list_dir(run->rig.env, RIG_FOLDER, &run->model.arena, &names));
+    struct tablet_image *image = tablet_image_pin(run->rig.tablet);
+    assert_int_equal(names.count, image->file_count + 1);
+    tablet_image_release(image);
+}
+
+static void run_seed(uint64_t seed) {
+    struct run run = {.random = {seed}};
+    model_init(&run.model, &run.random);
+    run.model.spec.history_us = (uint64_t[]){0, 2, 8, 1000}[random_below(&run.random, 4)] * 1000000;
+    struct store_options options = {
+        .block_cache_bytes = one_in(&run, 2) ? 1 : 16 * MIB,
+        .open_files = 3,
+        .rowset_bytes = one_in(&run, 3) ? 20 * run.model.key_count : MIB,
+    };
+    rig_start(&run.rig, seed, options, &run.model.spec);
+    sim_set_disk_faults(run.rig.machine, on_file_call, &run);
+    for (size_t i = 0; i < (run.model.key_count > 1000 ? ACTIONS / 3 : ACTIONS); i++) act(&run);
+
+    sim_set_disk_faults(run.rig.machine, NULL, NULL);
+    drop_everything(&run);
+    expect_no_strays(&run);
+    rig_stop(&run.rig);
+    VEC_RELEASE(&run.log);
+    model_release(&run.model);
+}
+
+static uint64_t running_seed;
+
+static void test_agrees_with_the_model(void **state UNUSED) {
+    const char *one = getenv("PUKU_SEED"), *many = getenv("PUKU_SEEDS");
+    uint64_t first = one ? strtoull(one, NULL, 10) : 1;
+    uint64_t count = many ? strtoull(many, NULL, 10) : one ? 1 : DEFAULT_SEEDS;
+    for (running_seed = first; running_seed < first + count; running_seed++) run_seed(running_seed);
+    if (count < DEFAULT_SEEDS) return;
+    assert_true(seen.rows_scanned && seen.expired && seen.repeats && seen.task_failures);
+    assert_true(seen.crashes && seen.interleaved && seen.copies);
+}
+
+int main(void) {
+    log_set_level(LOG_ERROR);
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_agrees_with_the_model)};
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    if (failures) fprintf(stderr, "replay with PUKU_SEED=%" PRIu64 "\n", running_seed);
+    return failures;
+}

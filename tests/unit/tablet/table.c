@@ -1,0 +1,77 @@
+#include "tests/unit/tablet/table.h"
+
+static const size_t summed[] = {0, 1, 2};
+
+struct tablet_spec table_spec(void) {
+    static const struct column columns[] = {
+        {.id = 0, .name = "k", .type = TYPE_INT64},
+        {.id = 1, .name = "a", .type = TYPE_INT64},
+        {.id = 2, .name = "b", .type = TYPE_INT64},
+        {.id = 3, .name = "s", .type = TYPE_STRING, .nullable = true},
+    };
+    struct tablet_spec spec = {.table_name = "t", .history_us = TABLE_HISTORY_SECONDS * 1000000};
+    assert_ok(schema_new(columns, COUNT_OF(columns), 1, &spec.schema));
+    return spec;
+}
+
+void rows_encode(const struct schema *schema, struct rows rows, struct row_writer *out) {
+    for (int64_t i = 0; i < rows.count; i++) {
+        int64_t key = rows.first + i * (rows.stride ? rows.stride : 1);
+        uint64_t noise = random_next(&(struct random){(uint64_t)key});
+        struct cell row[4] = {cell_of(slice_of(&key, 8))};
+        if (rows.type != OP_DELETE) row[1] = cell_of(slice_of(&rows.value, 8));
+        if (rows.type == OP_INSERT || rows.type == OP_UPSERT) {
+            row[2] = row[0];
+            row[3] = cell_of(slice_of(&noise, 8));
+        }
+        row_writer_add(out, schema, rows.type, row);
+    }
+}
+
+struct position next_position(struct tablet *tablet, uint64_t wait) {
+    struct position last = tablet_stats(tablet).applied;
+    return (struct position){last.index + 1, 1, last.timestamp + wait};
+}
+
+void write_rows(struct tablet *tablet, struct rows rows) {
+    const struct schema *schema = tablet_spec(tablet)->schema;
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    rows_encode(schema, rows, &writer);
+    struct write_request request = {NULL, schema, row_writer_ops(&writer)};
+    struct write_result result CLEANUP(write_result_release);
+    assert_ok(tablet_apply(tablet, next_position(tablet, 1), &request, &result));
+    assert_int_equal(result.succeeded[rows.type], rows.count);
+}
+
+struct scanner *open_sums(struct tablet *tablet, uint64_t snapshot) {
+    struct scan_spec spec = {.columns = summed,
+                             .column_count = COUNT_OF(summed),
+                             .snapshot = snapshot,
+                             .limit = SCAN_NO_LIMIT};
+    struct scanner *scanner;
+    assert_ok(scanner_open(tablet, &spec, &scanner));
+    return scanner;
+}
+
+struct error *finish_sums(struct tablet *tablet, struct scanner *scanner, struct sums *out) {
+    struct batch batch CLEANUP(batch_release);
+    batch_init(&batch, tablet_spec(tablet)->schema, summed, COUNT_OF(summed));
+    struct error *err = NULL;
+    for (bool more = true; more && !err;)
+        err = scanner_next(scanner, &batch, batch_size(&batch) + 8 * KIB, &more);
+    scanner_close(scanner);
+    TRY(err);
+    *out = (struct sums){.count = (int64_t)batch.row_count};
+    for (size_t row = 0; row < batch.row_count; row++) {
+        out->k += (int64_t)load_u64(vector_cell(&batch.columns[0], row).data);
+        out->a += (int64_t)load_u64(vector_cell(&batch.columns[1], row).data);
+        out->b += (int64_t)load_u64(vector_cell(&batch.columns[2], row).data);
+    }
+    return NULL;
+}
+
+struct sums sums_at(struct tablet *tablet, uint64_t snapshot) {
+    struct sums sums;
+    assert_ok(finish_sums(tablet, open_sums(tablet, snapshot), &sums));
+    return sums;
+}

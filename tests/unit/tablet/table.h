@@ -1,0 +1,30 @@
+/* table.h: a tablet of (k INT64 key, a INT64, b INT64, s STRING NULL), for tests with set plots. */
+#pragma once
+
+#include "tests/unit/tablet/rig.h"
+
+enum { TABLE_HISTORY_SECONDS = 900 };
+
+struct tablet_spec table_spec(void); /* The caller owns a reference to its schema. */
+
+/* Rows with keys first, first + stride and so on. An update sets a to value; an insert or upsert
+ * also sets b to the key, and s to some text. */
+struct rows {
+    enum op_type type;
+    int64_t first, count, value;
+    int64_t stride; /* 0 means 1. */
+};
+
+void rows_encode(const struct schema *schema, struct rows rows, struct row_writer *out);
+/* The position of the next entry, that long after the last. */
+struct position next_position(struct tablet *tablet, uint64_t wait);
+void write_rows(struct tablet *tablet, struct rows rows); /* All must succeed. */
+
+struct sums {
+    int64_t count, k, a, b;
+};
+
+struct scanner *open_sums(struct tablet *tablet, uint64_t snapshot);
+MUST_USE struct error *finish_sums(struct tablet *tablet, struct scanner *scanner,
+                                   struct sums *out);
+struct sums sums_at(struct tablet *tablet, uint64_t snapshot);
