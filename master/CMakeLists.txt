@@ -1,0 +1,1 @@
+puku_layer(master LINK puku_server)

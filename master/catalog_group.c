@@ -1,0 +1,327 @@
+/* The sealed file "catalog":  founding | Raft checkpoint | catalog
+ *
+ * 1. It exists before the group is first opened, and before the folders name their cluster.
+ * 2. One new version is on its way at a time, and none is older than the last.
+ * 3. The same bytes are what a lagging master copies. It stores them while its group still runs,
+ *    which is safe because they are committed state, and then reopens the group from them. */
+#include "master/catalog_group.h"
+
+#include "base/files.h"
+#include "base/log.h"
+#include "server/copy.h"
+
+static const struct file_format format = {"PUKUCTLG", 1};
+
+struct image {
+    struct founding founding;
+    struct raft_checkpoint checkpoint;
+    struct catalog catalog;
+};
+
+static struct blob *image_encode(const struct founding *founding,
+                                 const struct raft_checkpoint *checkpoint,
+                                 const struct catalog *catalog) {
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    founding_encode(founding, &bytes);
+    raft_checkpoint_encode(checkpoint, &bytes);
+    catalog_encode(catalog, &bytes);
+    return blob_copy(buffer_slice(&bytes));
+}
+
+static struct error *image_decode(struct slice bytes, struct image *image) {
+    struct reader in = {.rest = bytes};
+    TRY(founding_decode(&in, &image->founding));
+    TRY(raft_checkpoint_decode(&in, &image->checkpoint));
+    struct error *err = catalog_decode(&in, &image->catalog);
+    if (err) catalog_release(&image->catalog);
+    return err;
+}
+
+static void take_image(struct catalog_group *group, struct image *image) {
+    catalog_release(&group->catalog);
+    group->founding = image->founding;
+    group->applied = image->checkpoint;
+    group->catalog = image->catalog;
+    image->catalog = (struct catalog){0};
+}
+
+/* New versions of the file. Each runs through the steps that it needs of these:
+ *
+ *     a checkpoint:  write
+ *     the founding:  write, open
+ *     a copy:        fetch, write, close, open */
+
+enum step { STEP_FETCH, STEP_WRITE, STEP_CLOSE, STEP_FINISH };
+
+struct version {
+    struct catalog_group *group;
+    enum step next;
+    struct copy_order order;
+    struct blob *bytes;
+    uint64_t index;
+    bool replaces; /* image is to take the place of the state in memory. */
+    struct image image;
+    done_fn *done;
+    void *arg;
+};
+
+static struct error *join_cluster(struct catalog_group *group, struct id cluster) {
+    struct identity *identity = group->server->identity;
+    struct id joined = identity_cluster(identity);
+    if (id_is_zero(joined)) return identity_join(identity, cluster);
+    if (id_equal(joined, cluster)) return NULL;
+    return error_new(ERR_CORRUPT, "the catalog is of cluster %s, but the folder of %s",
+                     id_format(cluster).text, id_format(joined).text);
+}
+
+static struct error *write_version(void *arg) {
+    struct version *version = arg;
+    struct catalog_group *group = version->group;
+    TRY(files_write_sealed(group->env, group->path, &format, blob_whole(version->bytes).bytes));
+    return version->replaces ? join_cluster(group, version->image.founding.cluster_id) : NULL;
+}
+
+static struct error *accept_copy(struct version *version) {
+    struct slice bytes = buffer_slice(&version->order.manifest);
+    TRY(image_decode(bytes, &version->image));
+    version->index = version->image.checkpoint.index;
+    if (!id_equal(version->image.founding.cluster_id, version->group->founding.cluster_id))
+        return error_new(ERR_INVALID, "the copy is of another cluster");
+    if (version->index <= version->group->applied.index)
+        return error_new(ERR_CANCELLED, "the copy is no longer needed");
+    version->bytes = blob_copy(bytes);
+    return NULL;
+}
+
+static void version_finish(struct version *version, struct error *err) {
+    struct catalog_group *group = version->group;
+    group->busy = false;
+    if (!err) {
+        blob_unref(group->saved);
+        group->saved = blob_ref(version->bytes);
+        group->saved_index = version->index;
+        if (version->replaces) {
+            take_image(group, &version->image);
+            catalog_group_open(group);
+        } else if (group->raft) {
+            raft_group_checkpointed(group->raft, version->index);
+        }
+    }
+    version->done(version->arg, err);
+    blob_unref(version->bytes);
+    buffer_release(&version->order.manifest);
+    catalog_release(&version->image.catalog);
+    free(version);
+}
+
+static void version_resume(void *arg, struct error *err) {
+    struct version *version = arg;
+    struct catalog_group *group = version->group;
+    if (!err && !version->bytes && version->next == STEP_WRITE) err = accept_copy(version);
+    if (err || (version->next == STEP_CLOSE && !(version->replaces && group->raft)))
+        version->next = STEP_FINISH;
+    switch (version->next++) {
+    case STEP_FETCH: copy_fetch(group->server, &version->order, version_resume, version); break;
+    case STEP_WRITE:
+        env_work(group->env, LANE_BACKGROUND, write_version, version_resume, version);
+        break;
+    case STEP_CLOSE:
+        raft_group_close(group->raft, version_resume, version);
+        group->raft = NULL;
+        break;
+    case STEP_FINISH: version_finish(version, err); break;
+    }
+}
+
+static void version_start(struct version *version) {
+    CHECK(!version->group->busy);
+    version->group->busy = true;
+    version_resume(version, NULL);
+}
+
+static void on_saved(void *arg UNUSED, struct error *err) {
+    log_failure(LOG_WARN, err, "could not save the catalog, so its log grows");
+}
+
+static void save(void *arg) {
+    struct catalog_group *group = arg;
+    if (group->busy) return;
+    version_start(NEW(struct version, .group = group, .next = STEP_WRITE,
+                      .bytes = image_encode(&group->founding, &group->applied, &group->catalog),
+                      .index = group->applied.index, .done = on_saved));
+}
+
+static void on_copied(void *arg UNUSED, struct error *err) {
+    if (!err) log_info("copied the catalog from the leading master");
+    log_failure(LOG_WARN, err, "could not copy the catalog");
+}
+
+static void on_copy_needed(void *arg, const struct raft_member *leader) {
+    struct catalog_group *group = arg;
+    if (group->busy) return;
+    struct copy_order order = {
+        .group = CATALOG_GROUP_ID, .from = leader->address, .above_index = group->applied.index};
+    version_start(NEW(struct version, .group = group, .next = STEP_FETCH, .order = order,
+                      .replaces = true, .done = on_copied));
+}
+
+void catalog_group_form(struct catalog_group *group, const struct founding *founding, done_fn *done,
+                        void *arg) {
+    struct image image = {.founding = *founding, .checkpoint.members = founding->members};
+    version_start(NEW(struct version, .group = group, .next = STEP_WRITE,
+                      .bytes = image_encode(founding, &image.checkpoint, &image.catalog),
+                      .replaces = true, .image = image, .done = done, .arg = arg));
+}
+
+/* The machine */
+
+struct proposal {
+    done_fn *done;
+    void *arg;
+};
+
+static void settle(struct proposal *proposal, struct error *outcome) {
+    if (proposal)
+        proposal->done(proposal->arg, outcome);
+    else
+        error_free(outcome);
+    free(proposal);
+}
+
+static void on_abandoned(void *arg UNUSED, void *tag) {
+    settle(tag,
+           error_new(ERR_NOT_LEADER, "this master stopped leading before it knew the outcome"));
+}
+
+static void on_shut(void *arg UNUSED, struct error *err) {
+    error_free(err);
+}
+
+static void on_failed(void *arg, struct error *err) {
+    struct catalog_group *group = arg;
+    log_failure(LOG_ERROR, err, "this master has stopped serving the catalog; restart it");
+    if (group->raft) raft_group_close(group->raft, on_shut, NULL);
+    group->raft = NULL;
+    group->failed = true;
+}
+
+static struct error *apply_entry(struct catalog_group *group, const struct raft_entry *entry) {
+    struct error *outcome = entry->kind == RAFT_ENTRY_DATA
+                                ? catalog_apply(&group->catalog, entry->payload.bytes)
+                                : NULL;
+    if (outcome && outcome->code != ERR_EXISTS && outcome->code != ERR_NOT_FOUND) return outcome;
+    raft_checkpoint_advance(&group->applied, entry);
+    settle(entry->tag, outcome);
+    return NULL;
+}
+
+static void on_apply(void *arg, const struct raft_entry *entries, size_t count) {
+    struct catalog_group *group = arg;
+    struct error *err = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (!err) err = apply_entry(group, &entries[i]);
+        if (err && entries[i].tag) on_abandoned(group, entries[i].tag);
+    }
+    if (err) {
+        struct raft_group *raft = group->raft;
+        on_failed(group, err); /* First, so that no read is let through. */
+        raft_group_applied(raft);
+        return;
+    }
+    raft_group_applied(group->raft);
+    if (group->applied.index - group->saved_index >= group->checkpoint_entries) save(group);
+    group->changed(group->arg);
+}
+
+static void on_changed(void *arg) {
+    struct catalog_group *group = arg;
+    bool leads = catalog_group_leads(group);
+    if (leads != group->led) log_info("this master %s", leads ? "leads" : "no longer leads");
+    group->led = leads;
+    group->changed(group->arg);
+}
+
+void catalog_group_open(struct catalog_group *group) {
+    static const struct raft_machine machine = {on_apply, on_abandoned,   on_changed,
+                                                save,     on_copy_needed, on_failed};
+    if (group->failed) return;
+    struct raft_group_options options = {CATALOG_GROUP_ID, &group->applied, &machine, group};
+    struct error *err = raft_group_open(group->server->raft, group->env, &options, &group->raft);
+    if (err)
+        on_failed(group, err);
+    else if (id_equal(group->applied.members.items[0].server, group->server->id))
+        raft_group_campaign(group->raft);
+}
+
+static void unpin(void *blob) {
+    blob_unref(blob);
+}
+
+static struct error *pin(void *arg, struct id id, struct arena *arena UNUSED,
+                         struct copy_image *image) {
+    struct catalog_group *group = arg;
+    if (!id_is_zero(id)) return error_new(ERR_NOT_FOUND, "a master holds no tablets");
+    TRY(catalog_group_check_formed(group));
+    *image = (struct copy_image){.index = group->saved_index,
+                                 .manifest = blob_whole(group->saved).bytes,
+                                 .release = unpin,
+                                 .arg = blob_ref(group->saved)};
+    return NULL;
+}
+
+struct error *catalog_group_load(struct catalog_group *group) {
+    struct identity *identity = group->server->identity;
+    group->env = server_loop(group->server, CATALOG_GROUP_ID);
+    group->path = xformat("%s/catalog", identity->dirs[0]);
+    copy_serve(group->server, pin, group);
+
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    struct error *err = files_read_sealed(group->env, group->path, &format, &bytes);
+    if (error_is(err, ERR_NOT_FOUND) && id_is_zero(identity_cluster(identity))) {
+        error_free(err);
+        return NULL;
+    }
+    struct image image = {0};
+    if (!err) err = image_decode(buffer_slice(&bytes), &image);
+    TRY(error_wrap(err, "could not load the catalog"));
+    take_image(group, &image);
+    group->saved = blob_copy(buffer_slice(&bytes));
+    group->saved_index = group->applied.index;
+    /* A process that was killed may have renamed the file without syncing its folder. */
+    TRY(env_sync_dir(group->env, identity->dirs[0]));
+    return join_cluster(group, group->founding.cluster_id);
+}
+
+struct error *catalog_group_check_formed(const struct catalog_group *group) {
+    if (catalog_group_is_formed(group)) return NULL;
+    return error_new(ERR_UNAVAILABLE, "this master has not joined a cluster");
+}
+
+bool catalog_group_leads(const struct catalog_group *group) {
+    if (!group->raft) return false;
+    struct raft_status status = raft_group_status(group->raft);
+    return status.role == RAFT_LEADER && status.ready;
+}
+
+static struct error *not_leader(void) {
+    return error_new(ERR_NOT_LEADER, "this master is not the leader");
+}
+
+void catalog_group_read(struct catalog_group *group, uint64_t *timestamp, uint64_t deadline_ms,
+                        done_fn *done, void *arg) {
+    if (group->raft)
+        raft_group_read(group->raft, timestamp, deadline_ms, done, arg);
+    else
+        env_post_done(group->env, done, arg, not_leader());
+}
+
+struct error *catalog_group_propose(struct catalog_group *group, struct slice command,
+                                    done_fn *done, void *arg) {
+    if (!group->raft) return not_leader();
+    struct proposal *proposal = NEW(struct proposal, done, arg);
+    struct blob *payload = blob_copy(command);
+    struct error *err = raft_group_propose(group->raft, blob_whole(payload), proposal);
+    blob_unref(payload);
+    if (err) free(proposal);
+    return err;
+}

@@ -1,0 +1,53 @@
+/* catalog_group.h: this master's replica of the catalog: its Raft group and its checkpoint file.
+ * Owner: it lasts as long as the process. Threads: the master's loop, but for loading. */
+#pragma once
+
+#include "master/catalog.h"
+#include "master/founding.h"
+#include "server/server.h"
+
+#define CATALOG_GROUP_ID ((struct id){{0}})
+
+/* Set the first four; the rest starts at zero. */
+struct catalog_group {
+    struct server *server;
+    size_t checkpoint_entries;
+    task_fn *changed; /* The catalog, or this master's role, may have changed. */
+    void *arg;
+
+    struct founding founding; /* Zero until formed. */
+    struct catalog catalog;
+    struct raft_checkpoint applied;
+    struct raft_group *raft; /* NULL unless it is open. */
+
+    struct env *env;
+    char *path;
+    struct blob *saved; /* What the file holds. */
+    uint64_t saved_index;
+    bool busy;   /* A new file is being fetched or written. */
+    bool failed; /* It stays closed until the process restarts. */
+    bool led;    /* As last logged. */
+};
+
+/* Blocks. Reads the checkpoint if there is one, and offers it to other masters. */
+MUST_USE struct error *catalog_group_load(struct catalog_group *group);
+/* Starts to take part. A failure, now or later, is logged and leaves the group closed. */
+void catalog_group_open(struct catalog_group *group);
+/* Durably starts an empty catalog, and opens the group. */
+void catalog_group_form(struct catalog_group *group, const struct founding *founding, done_fn *done,
+                        void *arg);
+
+static inline bool catalog_group_is_formed(const struct catalog_group *group) {
+    return !id_is_zero(group->founding.cluster_id);
+}
+
+MUST_USE struct error *catalog_group_check_formed(const struct catalog_group *group);
+bool catalog_group_leads(const struct catalog_group *group); /* And has applied earlier terms. */
+
+/* As raft_group_read: on success the catalog holds every change acknowledged before the call. */
+void catalog_group_read(struct catalog_group *group, uint64_t *timestamp, uint64_t deadline_ms,
+                        done_fn *done, void *arg);
+/* Copies command. Unless this fails, done gets the outcome of applying it, or ERR_NOT_LEADER if
+ * that will not be known here. */
+MUST_USE struct error *catalog_group_propose(struct catalog_group *group, struct slice command,
+                                             done_fn *done, void *arg);

@@ -1,0 +1,66 @@
+#include "master/master.h"
+
+#include "master/ops/request.h"
+
+enum { DEFAULT_CHECKPOINT_ENTRIES = 256, SETTLING_MS = 3000 };
+
+struct rpc_channel *master_channel(struct master *master, const struct address *address) {
+    return server_channel(master->server, master->env, address);
+}
+
+const struct address *master_address_of(const struct master *master, struct id tserver) {
+    const struct tserver_entry *heard = roster_find(&master->roster, tserver);
+    if (heard) return &heard->address;
+    const struct server_record *record =
+        map_get(&master->group.catalog.servers, id_slice(&tserver));
+    CHECK(record);
+    return &record->address;
+}
+
+bool master_is_settling(const struct master *master) {
+    return env_now_ms(master->env) - master->formed_ms < SETTLING_MS;
+}
+
+const struct server *master_server(const struct master *master) {
+    return master->server;
+}
+
+static void on_group_changed(void *arg) {
+    reconciler_wake(arg);
+}
+
+static void run(void *arg) {
+    struct master *master = arg;
+    if (catalog_group_is_formed(&master->group))
+        catalog_group_open(&master->group);
+    else
+        founding_start(master);
+    raft_host_drop_unopened(master->server->raft);
+}
+
+struct error *master_start(struct env *env, const struct master_options *options,
+                           struct master **out) {
+    if (options->server.master_count > RAFT_MAX_MEMBERS)
+        return error_new(ERR_INVALID, "%zu masters are listed; a cluster has at most %d",
+                         options->server.master_count, RAFT_MAX_MEMBERS);
+    struct server *server;
+    TRY(server_open(env, SERVER_MASTER, &options->server, &server));
+    struct master *master =
+        NEW(struct master, .env = server_loop(server, CATALOG_GROUP_ID), .server = server,
+            .masters = server->master_count ? server->masters : &server->address,
+            .master_count = MAX(server->master_count, 1), .started_wall_us = env_wall_us(env),
+            .formed_ms = env_now_ms(env));
+    master->group = (struct catalog_group){
+        .server = server,
+        .checkpoint_entries =
+            options->checkpoint_entries ? options->checkpoint_entries : DEFAULT_CHECKPOINT_ENTRIES,
+        .changed = on_group_changed,
+        .arg = master,
+    };
+    operations_add(master, server->rpc);
+    TRY(catalog_group_load(&master->group));
+    env_post(master->env, run, master);
+    rpc_server_serve(server->rpc);
+    *out = master;
+    return NULL;
+}

@@ -1,0 +1,23 @@
+/* master.h: a master. One, three or five of them keep the catalog of tables in a Raft group, place
+ * replicas on tablet servers, and tell clients where tablets are. It runs until its process ends.
+ */
+#pragma once
+
+#include "server/server.h"
+
+/* A zero field takes its default. */
+struct master_options {
+    /* masters lists all of them, this one included. With none, this master is the only one. */
+    struct server_options server;
+
+    /* The simulator shrinks this, to make rare events common. */
+    size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */
+};
+
+struct master;
+
+/* Blocks, on any thread, until the port is served; the masters find each other after that. Copies
+ * options. After a failure the process should exit. */
+MUST_USE struct error *master_start(struct env *env, const struct master_options *options,
+                                    struct master **out);
+const struct server *master_server(const struct master *master); /* For its id and address. */

@@ -1,0 +1,142 @@
+/* Where tablets are: their servers by the catalog, their leaders and addresses by the roster. */
+#include "base/vec.h"
+#include "master/ops/request.h"
+
+enum { LOCATION_TTL_MS = 5 * 60 * 1000 };
+
+/* Builds the locations of one reply, which lists each server once. */
+struct locator {
+    const struct master *master;
+    struct arena *arena;
+    bool shared_servers;
+    VEC(Kudu__ServerLocation *) servers;
+    struct map indexes; /* Into servers, by id. */
+};
+
+static void locator_release(struct locator *locator) {
+    VEC_RELEASE(&locator->servers);
+    map_release(&locator->indexes);
+}
+
+static Kudu__ServerLocation *describe_server(const struct locator *locator, struct id id) {
+    const struct tserver_entry *heard = roster_find(&locator->master->roster, id);
+    Kudu__ServerLocation *pb = pb_new(locator->arena, &kudu__server_location__descriptor);
+    pb->id = pb_hex_id(id, locator->arena);
+    pb->n_addresses = 1;
+    pb->addresses = ARENA_NEW(locator->arena, Kudu__Address *, 1);
+    pb->addresses[0] = address_to_pb(master_address_of(locator->master, id), locator->arena);
+    if (heard && heard->rack[0]) pb->rack = heard->rack;
+    return pb;
+}
+
+static uint32_t server_index(struct locator *locator, struct id id) {
+    uint32_t *index = map_get(&locator->indexes, id_slice(&id));
+    if (index) return *index;
+    index = ARENA_NEW(locator->arena, uint32_t, 1);
+    *index = (uint32_t)locator->servers.count;
+    map_put(&locator->indexes, id_slice(&id), index);
+    VEC_PUSH(&locator->servers, describe_server(locator, id));
+    return *index;
+}
+
+static size_t list_servers(const struct locator *locator, Kudu__ServerLocation ***out) {
+    size_t count = locator->shared_servers ? locator->servers.count : 0;
+    *out = ARENA_NEW(locator->arena, Kudu__ServerLocation *, count);
+    copy_bytes(*out, locator->servers.items, count * sizeof(void *));
+    return count;
+}
+
+static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet_record *tablet) {
+    struct arena *arena = locator->arena;
+    Kudu__TabletLocation *pb = pb_new(arena, &kudu__tablet_location__descriptor);
+    pb->tablet_id = pb_hex_id(tablet->id, arena);
+    pb->partition = partition_to_pb(&tablet->partition, arena);
+    *(locator->shared_servers ? &pb->n_replicas : &pb->n_inline_replicas) = tablet->replica_count;
+    pb->replicas = pb_new_list(arena, &kudu__tablet_location__replica__descriptor, pb->n_replicas);
+    pb->inline_replicas = pb_new_list(arena, &kudu__tablet_location__inline_replica__descriptor,
+                                      pb->n_inline_replicas);
+    int leader = roster_leader(&locator->master->roster, tablet);
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        uint32_t index = server_index(locator, tablet->replicas[i].server);
+        Kudu__Role role = (int)i == leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
+        if (locator->shared_servers) {
+            pb->replicas[i]->server = index;
+            pb->replicas[i]->role = role;
+        } else {
+            pb->inline_replicas[i]->server = locator->servers.items[index];
+            pb->inline_replicas[i]->role = role;
+        }
+    }
+    return pb;
+}
+
+static struct error *check_started(const struct master *master,
+                                   const struct tablet_record *tablet) {
+    for (size_t i = 0; i < tablet->replica_count; i++)
+        if (tablet->replicas[i].existed ||
+            roster_report(&master->roster, tablet->replicas[i].server, tablet->id))
+            return NULL;
+    return error_new(ERR_UNAVAILABLE, "tablet %s of table \"%s\" is still being created",
+                     id_format(tablet->id).text, tablet->table->name);
+}
+
+/* Clients take a gap in the list for a gap in the table, so it is whole or else an error. */
+struct error *op_get_table_locations(struct request *request) {
+    const Kudu__GetTableLocationsRequest *in = request->in;
+    const struct table *table;
+    TRY(request_find_table(request, in->table, &table));
+    if (in->limit == 0) return error_new(ERR_INVALID, "no locations were asked for");
+    size_t first = table_find_tablet(table, pb_slice(in->start)), end = table->tablet_count;
+    if (in->end.len && end) end = table_find_tablet(table, pb_slice(in->end)) + 1;
+    if (end < first) return error_new(ERR_INVALID, "the start key lies after the end key");
+
+    struct locator locator CLEANUP(locator_release) = {
+        .master = request->master, .arena = request->arena, .shared_servers = in->shared_servers};
+    Kudu__GetTableLocationsReply *out = request->out;
+    out->n_tablets = MIN(end - first, in->limit);
+    out->tablets = ARENA_NEW(request->arena, Kudu__TabletLocation *, out->n_tablets);
+    request->code = KUDU__MASTER_ERROR__CODE__TABLET_NOT_RUNNING;
+    for (size_t i = 0; i < out->n_tablets; i++) {
+        TRY(check_started(request->master, &table->tablets[first + i]));
+        out->tablets[i] = locate(&locator, &table->tablets[first + i]);
+    }
+    out->n_servers = list_servers(&locator, &out->servers);
+    PB_SET(out, ttl_ms, LOCATION_TTL_MS);
+    return NULL;
+}
+
+static struct error *locate_by_id(struct locator *locator, struct slice text,
+                                  Kudu__GetTabletLocationsReply *out) {
+    const struct map *tablets = &locator->master->group.catalog.tablets;
+    struct id id;
+    const struct tablet_record *tablet =
+        id_parse(text, &id) ? map_get(tablets, id_slice(&id)) : NULL;
+    if (!tablet) return error_new(ERR_NOT_FOUND, "the tablet does not exist");
+    TRY(check_started(locator->master, tablet));
+    out->tablets[out->n_tablets++] = locate(locator, tablet);
+    return NULL;
+}
+
+struct error *op_get_tablet_locations(struct request *request) {
+    const Kudu__GetTabletLocationsRequest *in = request->in;
+    if (in->n_tablet_ids > PARTITION_MAX_TABLETS)
+        return error_new(ERR_INVALID, "ask for at most %d tablets at once", PARTITION_MAX_TABLETS);
+    struct arena *arena = request->arena;
+    struct locator locator CLEANUP(locator_release) = {
+        .master = request->master, .arena = arena, .shared_servers = in->shared_servers};
+    Kudu__GetTabletLocationsReply *out = request->out;
+    out->tablets = ARENA_NEW(arena, Kudu__TabletLocation *, in->n_tablet_ids);
+    out->failures = ARENA_NEW(arena, Kudu__GetTabletLocationsReply__Failure *, in->n_tablet_ids);
+    for (size_t i = 0; i < in->n_tablet_ids; i++) {
+        struct error *err = locate_by_id(&locator, pb_slice(in->tablet_ids[i]), out);
+        if (!err) continue;
+        Kudu__GetTabletLocationsReply__Failure *failure =
+            pb_new(arena, &kudu__get_tablet_locations_reply__failure__descriptor);
+        failure->tablet_id = in->tablet_ids[i];
+        failure->status = status_to_pb(err, arena);
+        out->failures[out->n_failures++] = failure;
+        error_free(err);
+    }
+    out->n_servers = list_servers(&locator, &out->servers);
+    return NULL;
+}

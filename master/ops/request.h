@@ -1,0 +1,45 @@
+/* request.h: one call to a master, and the operations that serve it. Threads: the master's loop. */
+#pragma once
+
+#include "master/state.h"
+#include "rpc/convert.h"
+#include "rpc/status.h"
+
+struct request {
+    struct master *master;
+    struct rpc_call *call;
+    struct arena *arena; /* The call's. */
+    const void *in;
+    void *out;                    /* The reply, empty at first. */
+    Kudu__MasterError__Code code; /* For a failure, if the error's own code says too little. */
+
+    const struct operation *operation;
+    uint64_t read_timestamp;
+    size_t holds;
+    struct error *err;
+};
+
+/* Fills request->out. The answer goes when it returns, unless it has taken a hold. */
+typedef struct error *operation_fn(struct request *request);
+
+/* Keeps a request open until a matching request_release, which fits done_fn. A reply that is held
+ * must not point into the catalog or the roster. */
+struct request *request_hold(struct request *request);
+void request_release(void *request, struct error *err);
+/* Holds the request until command has been applied, and answers with its outcome. */
+MUST_USE struct error *request_commit(struct request *request, struct slice command);
+MUST_USE struct error *request_find_table(const struct request *request, const Kudu__TableRef *ref,
+                                          const struct table **table);
+
+operation_fn op_create_table, op_is_create_table_done;                           /* create.c */
+operation_fn op_delete_table, op_list_tables, op_get_schema, op_get_statistics;  /* tables.c */
+operation_fn op_get_table_locations, op_get_tablet_locations;                    /* locations.c */
+operation_fn op_connect, op_get_registration, op_list_masters, op_list_tservers; /* servers.c */
+operation_fn op_cluster_status;
+operation_fn op_heartbeat; /* heartbeat.c */
+operation_fn op_get_founding;
+
+/* Adds the master's services to an RPC server. */
+void operations_add(struct master *master, struct rpc_server *rpc);
+/* Answers the IsCreateTableDone calls that need wait no longer. */
+void creations_review(struct master *master);

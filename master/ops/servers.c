@@ -1,0 +1,226 @@
+/* Who is in the cluster. Any master answers these, so they work while there is no leader. */
+#include "master/ops/request.h"
+
+enum { PEER_TIMEOUT_MS = 1000, KUDU_STATE_IN_SERVICE = 1 };
+
+static Kudu__Role role_of(const struct master *master) {
+    return catalog_group_leads(&master->group) ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
+}
+
+static char *cluster_text(const struct request *request) {
+    const struct catalog_group *group = &request->master->group;
+    if (!catalog_group_is_formed(group)) return NULL;
+    return arena_format(request->arena, "%s", id_format(group->founding.cluster_id).text);
+}
+
+static Kudu__Instance *new_instance(struct id id, uint64_t boot_id, struct arena *arena) {
+    Kudu__Instance *pb = pb_new(arena, &kudu__instance__descriptor);
+    pb->id = pb_hex_id(id, arena);
+    pb->boot = (int64_t)(boot_id & INT64_MAX);
+    return pb;
+}
+
+static Kudu__Registration *new_registration(const struct address *address, struct arena *arena) {
+    Kudu__Registration *pb = pb_new(arena, &kudu__registration__descriptor);
+    pb->n_addresses = 1;
+    pb->addresses = ARENA_NEW(arena, Kudu__Address *, 1);
+    pb->addresses[0] = address_to_pb(address, arena);
+    return pb;
+}
+
+struct error *op_connect(struct request *request) {
+    const struct master *master = request->master;
+    Kudu__ConnectToMasterReply *out = request->out;
+    PB_SET(out, role, role_of(master));
+    out->cluster_id = cluster_text(request);
+    out->n_masters = master->master_count;
+    out->masters = ARENA_NEW(request->arena, Kudu__Address *, out->n_masters);
+    for (size_t i = 0; i < out->n_masters; i++)
+        out->masters[i] = address_to_pb(&master->masters[i], request->arena);
+    return NULL;
+}
+
+static void describe_self(const struct request *request, Kudu__GetMasterRegistrationReply *out) {
+    const struct master *master = request->master;
+    bool member = master->group.raft != NULL;
+    out->instance = new_instance(master->server->id, master->started_wall_us, request->arena);
+    out->registration = new_registration(&master->server->address, request->arena);
+    out->registration->version = "puku " PUKU_VERSION;
+    PB_SET(out->registration, start_time_s, (int64_t)(master->started_wall_us / 1000000));
+    PB_SET(out, role, member ? role_of(master) : KUDU__ROLE__OUTSIDER);
+    PB_SET(out, voter, member);
+    out->cluster_id = cluster_text(request);
+}
+
+struct error *op_get_registration(struct request *request) {
+    describe_self(request, request->out);
+    return NULL;
+}
+
+struct error *op_list_tservers(struct request *request) {
+    const struct master *master = request->master;
+    TRY(catalog_group_check_formed(&master->group));
+    Kudu__ListTabletServersReply *out = request->out;
+    out->servers = pb_new_list(request->arena, &kudu__list_tablet_servers_reply__server__descriptor,
+                               map_count(&master->roster.servers));
+    uint64_t now_ms = env_now_ms(master->env);
+    MAP_EACH (entry, &master->roster.servers) {
+        const struct tserver_entry *server = entry->value;
+        if (server->replaced) continue;
+        Kudu__ListTabletServersReply__Server *pb = out->servers[out->n_servers++];
+        pb->instance = new_instance(server->id, server->boot_id, request->arena);
+        pb->registration = new_registration(&server->address, request->arena);
+        pb->rack = server->rack[0] ? server->rack : NULL;
+        PB_SET(pb, silent_ms, (int32_t)MIN(now_ms - server->heard_ms, INT32_MAX));
+        PB_SET(pb, state, KUDU_STATE_IN_SERVICE);
+    }
+    return NULL;
+}
+
+/* A survey asks every master to describe itself. */
+
+struct question;
+/* Gets either answer, which lasts as long as the request, or err, which it borrows. */
+typedef void answer_fn(const struct question *question,
+                       const Kudu__GetMasterRegistrationReply *answer, const struct error *err);
+
+struct question {
+    struct request *request;
+    size_t index; /* In the list of masters. */
+    answer_fn *take;
+};
+
+static void on_answer(void *arg, const struct rpc_reply *reply, struct error *err) {
+    const struct question *question = arg;
+    struct arena *arena = question->request->arena;
+    void *answer = NULL;
+    if (reply) {
+        struct slice bytes = arena_copy(arena, blob_whole(reply->frame).bytes);
+        err = pb_decode(RPC_GET_MASTER_REGISTRATION.reply, bytes, arena, &answer);
+    }
+    question->take(question, answer, err);
+    error_free(err);
+    request_release(question->request, NULL);
+}
+
+static void survey(struct request *request, answer_fn *take) {
+    struct master *master = request->master;
+    struct question *questions = ARENA_NEW(request->arena, struct question, master->master_count);
+    for (size_t i = 0; i < master->master_count; i++) {
+        questions[i] = (struct question){request, i, take};
+        if (address_equal(&master->masters[i], &master->server->address)) {
+            void *own = pb_new(request->arena, RPC_GET_MASTER_REGISTRATION.reply);
+            describe_self(request, own);
+            take(&questions[i], own, NULL);
+            continue;
+        }
+        request_hold(request);
+        rpc_channel_call(master_channel(master, &master->masters[i]), &RPC_GET_MASTER_REGISTRATION,
+                         NULL, (struct rpc_options){.timeout_ms = PEER_TIMEOUT_MS}, on_answer,
+                         &questions[i]);
+    }
+}
+
+/* The id of the founder at an address; zero if there is none. */
+static struct id founder_at(const struct master *master, const struct address *address) {
+    const struct raft_members *members = &master->group.founding.members;
+    for (size_t i = 0; i < members->count; i++)
+        if (address_equal(&members->items[i].address, address)) return members->items[i].server;
+    return (struct id){{0}};
+}
+
+static void list_master(const struct question *question,
+                        const Kudu__GetMasterRegistrationReply *answer, const struct error *err) {
+    struct request *request = question->request;
+    Kudu__ListMastersReply__Master *pb =
+        ((Kudu__ListMastersReply *)request->out)->masters[question->index];
+    if (err) {
+        const struct address *address = &request->master->masters[question->index];
+        pb->error = status_to_pb(err, request->arena);
+        pb->instance = new_instance(founder_at(request->master, address), 0, request->arena);
+        pb->registration = new_registration(address, request->arena);
+        return;
+    }
+    pb->instance = answer->instance;
+    pb->registration = answer->registration;
+    pb->cluster_id = answer->cluster_id;
+    PB_SET(pb, role, answer->role);
+    PB_SET(pb, voter, answer->voter);
+}
+
+struct error *op_list_masters(struct request *request) {
+    Kudu__ListMastersReply *out = request->out;
+    out->n_masters = request->master->master_count;
+    out->masters =
+        pb_new_list(request->arena, &kudu__list_masters_reply__master__descriptor, out->n_masters);
+    survey(request, list_master);
+    return NULL;
+}
+
+static void set_identity(Puku__ClusterStatusReply__Server *pb, Puku__ServerRole role, struct id id,
+                         const struct address *address, struct arena *arena) {
+    pb->role = role;
+    pb->id = pb_bytes(arena_copy(arena, id_slice(&id)));
+    pb->address = arena_format(arena, "%s", address_format(address).text);
+}
+
+static void add_master_status(const struct question *question,
+                              const Kudu__GetMasterRegistrationReply *answer,
+                              const struct error *err UNUSED) {
+    struct request *request = question->request;
+    const struct address *address = &request->master->masters[question->index];
+    Puku__ClusterStatusReply__Server *pb =
+        ((Puku__ClusterStatusReply *)request->out)->servers[question->index];
+    struct id id;
+    pb->live = answer && id_parse(pb_slice(answer->instance->id), &id);
+    if (!pb->live) id = founder_at(request->master, address);
+    set_identity(pb, PUKU__SERVER_ROLE__MASTER, id, address, request->arena);
+    pb->replicas = !pb->live || answer->voter;
+    pb->leaders = pb->live && answer->role == KUDU__ROLE__LEADER;
+}
+
+static Puku__ClusterStatusReply__Server *tserver_status(struct request *request, struct map *listed,
+                                                        struct id id) {
+    Puku__ClusterStatusReply__Server *pb = map_get(listed, id_slice(&id));
+    if (pb) return pb;
+    const struct master *master = request->master;
+    const struct tserver_entry *heard = roster_find(&master->roster, id);
+    Puku__ClusterStatusReply *out = request->out;
+    pb = out->servers[out->n_servers++];
+    map_put(listed, id_slice(&id), pb);
+    set_identity(pb, PUKU__SERVER_ROLE__TSERVER, id, master_address_of(master, id), request->arena);
+    pb->live = tserver_is_live(heard, env_now_ms(master->env));
+    if (heard && heard->rack[0]) pb->rack = arena_text(request->arena, slice_of_text(heard->rack));
+    if (pb->live) pb->replicas = (uint32_t)map_count(&heard->reports);
+    return pb;
+}
+
+/* A live server's replicas are those that it reports, a dead one's those that the catalog lists. */
+struct error *op_cluster_status(struct request *request) {
+    const struct master *master = request->master;
+    const struct catalog *catalog = &master->group.catalog;
+    TRY(catalog_group_check_formed(&master->group));
+    Puku__ClusterStatusReply *out = request->out;
+    out->cluster_id = pb_id(&master->group.founding.cluster_id);
+    out->n_servers = master->master_count;
+    out->servers = pb_new_list(request->arena, &puku__cluster_status_reply__server__descriptor,
+                               out->n_servers + map_count(&master->roster.servers) +
+                                   map_count(&catalog->servers));
+    struct map listed CLEANUP(map_release) = {0};
+    MAP_EACH (entry, &master->roster.servers) {
+        const struct tserver_entry *server = entry->value;
+        if (!server->replaced) tserver_status(request, &listed, server->id);
+    }
+    MAP_EACH (entry, &catalog->tablets) {
+        const struct tablet_record *tablet = entry->value;
+        int leader = roster_leader(&master->roster, tablet);
+        for (size_t i = 0; i < tablet->replica_count; i++) {
+            Puku__ClusterStatusReply__Server *pb =
+                tserver_status(request, &listed, tablet->replicas[i].server);
+            pb->replicas += !pb->live;
+            pb->leaders += pb->live && (int)i == leader;
+        }
+    }
+    survey(request, add_master_status);
+    return NULL;
+}

@@ -1,0 +1,24 @@
+/* placement.h: which servers get the replicas of a new table. A pure function.
+ *
+ * A tablet's replicas go to different servers, and to as many racks as there are. Within that,
+ * replicas and first leaders are spread evenly over each range, since a stream usually writes to
+ * one range at a time; then over the table; then over the cluster. Threads: any. */
+#pragma once
+
+#include "base/macros.h"
+
+struct placement_server {
+    const char *rack;         /* Servers with none, "", count as one rack. */
+    size_t replicas, leaders; /* Of other tables. */
+};
+
+struct placement_request {
+    const struct placement_server *servers;
+    size_t server_count;
+    size_t range_count, tablets_per_range;
+    size_t replication; /* From 1 to server_count. */
+};
+
+/* Fills chosen, range by range and tablet by tablet, with replication indexes into servers for each
+ * tablet. The first of them is to lead. */
+void placement_choose(const struct placement_request *request, size_t *chosen);

@@ -1,0 +1,49 @@
+/* roster.h: what tablet servers have told this master. It is not replicated: every master hears
+ * every heartbeat, and one that restarts has it all back within a second or two.
+ * Zero is an empty roster. Threads: one at a time. */
+#pragma once
+
+#include "base/address.h"
+#include "master/table.h"
+#include "rpc/method.h"
+
+enum { ROSTER_SILENCE_MS = 5000 }; /* A server unheard for this long is not live. */
+
+struct report {
+    struct id tablet;
+    Puku__ReplicaReport__State state;
+    bool leads;
+    uint64_t term, rows, bytes;
+};
+
+struct tserver_entry {
+    struct id id;
+    uint64_t boot_id;
+    struct address address;
+    char *rack;
+    uint64_t heard_ms;
+    bool replaced;      /* Another server has been heard at its address since. */
+    bool complete;      /* It has sent a full report since it booted. */
+    struct map reports; /* struct report, by tablet id. */
+};
+
+/* An entry lasts as long as the roster; a report until the next heartbeat. */
+struct roster {
+    struct map servers; /* struct tserver_entry, by id. */
+};
+
+/* Takes a heartbeat in, or refuses it whole. *news says whether it told of more than sizes. */
+MUST_USE struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *heartbeat,
+                                   uint64_t now_ms, struct tserver_entry **server, bool *news);
+void roster_release(struct roster *roster);
+
+/* These give NULL if there is none. */
+struct tserver_entry *roster_find(const struct roster *roster, struct id server);
+const struct report *roster_report(const struct roster *roster, struct id server, struct id tablet);
+
+/* The index of the replica that leads in the highest term reported, or -1. */
+int roster_leader(const struct roster *roster, const struct tablet_record *tablet);
+
+static inline bool tserver_is_live(const struct tserver_entry *server, uint64_t now_ms) {
+    return server && !server->replaced && now_ms - server->heard_ms < ROSTER_SILENCE_MS;
+}

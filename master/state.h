@@ -1,0 +1,26 @@
+/* state.h: a master's parts. Threads: after start-up, all of it belongs to one loop, env. */
+#pragma once
+
+#include "master/catalog_group.h"
+#include "master/reconciler.h"
+#include "master/roster.h"
+
+struct master {
+    struct env *env;
+    struct server *server;
+    const struct address *masters; /* At least one. */
+    size_t master_count;
+    uint64_t started_wall_us;
+    uint64_t formed_ms; /* Since when it has taken heartbeats. */
+
+    struct catalog_group group;
+    struct roster roster;
+    struct reconciler reconciler;
+    struct list creation_waiters;
+};
+
+struct rpc_channel *master_channel(struct master *master, const struct address *address);
+/* Where a tablet server that the roster or the catalog knows was last seen. */
+const struct address *master_address_of(const struct master *master, struct id tserver);
+/* Whether it started so recently that live tablet servers may not have been heard yet. */
+bool master_is_settling(const struct master *master);
