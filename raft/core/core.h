@@ -140,6 +140,7 @@ struct raft {
         uint64_t match, acked; /* How far the log is known to be its, and it was told so. */
         uint64_t round, vouch; /* A confirm that waits for the ceiling, or 0. */
         bool ack_due, copy_due;
+        struct raft_message suitor; /* A pre-vote refused since the leader last spoke, or zero. */
     } following;
 
     /* While leading. */

@@ -92,15 +92,25 @@ static size_t place_in_line(const struct raft *raft, struct id gone) {
     return count ? (place + raft->config.spread) % count : 0;
 }
 
+/* Above 0 if the candidate's log is newer than ours. */
+static int compare_logs(const struct raft *raft, const struct raft_message *request) {
+    int order = COMPARE(request->index_term, tail_last_term(&raft->tail));
+    return order ? order : COMPARE(request->index, raft->tail.last);
+}
+
+/* Servers notice a death at different times. Whoever was first has been refused by now, and gets
+ * a second answer; otherwise the last to notice would end up leading everything. */
 void election_leader_gone(struct raft *raft, struct id leader) {
     if (raft->role != RAFT_FOLLOWER || !id_equal(raft->leader, leader)) return;
+    size_t place = place_in_line(raft, leader);
     raft->leader = (struct id){0};
-    raft->election_ms = raft->now_ms + place_in_line(raft, leader) * raft->config.election_ms / 2;
-    if (raft->election_ms == raft->now_ms) {
-        raft->election_ms = 0;
+    raft->election_ms = raft->now_ms + MAX(place, 1) * raft->config.election_ms / 2;
+    struct raft_message suitor = raft->following.suitor;
+    raft->following.suitor.term = 0;
+    if (suitor.term && (place > 0 || compare_logs(raft, &suitor) > 0))
+        election_on_pre_vote(raft, &suitor);
+    else if (place == 0)
         election_campaign(raft);
-    }
-    if (!raft->election_ms) raft->election_ms = random_deadline(raft, 0);
 }
 
 void election_peer_up(struct raft *raft) {
@@ -127,12 +137,6 @@ void election_timer(struct raft *raft) {
     raft->attempts = MIN(raft->attempts + 1, MAX_DOUBLINGS);
 }
 
-/* Above 0 if the candidate's log is newer than ours. */
-static int compare_logs(const struct raft *raft, const struct raft_message *request) {
-    int order = COMPARE(request->index_term, tail_last_term(&raft->tail));
-    return order ? order : COMPARE(request->index, raft->tail.last);
-}
-
 /* Someone has lost our leader. Make sure that we are not trusting a ghost. */
 static void doubt_leader(struct raft *raft) {
     core_send(raft, (struct raft_message){.kind = RAFT_SEEK, .peer = raft->leader});
@@ -146,6 +150,7 @@ static bool decide_pre_vote(struct raft *raft, const struct raft_message *reques
     }
     if (!id_is_zero(raft->leader)) {
         doubt_leader(raft);
+        raft->following.suitor = *request;
         return false;
     }
     int order = compare_logs(raft, request);

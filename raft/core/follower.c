@@ -9,6 +9,7 @@ static void follow(struct raft *raft, struct id leader) {
     raft->leader = leader;
     raft->election_ms = 0;
     raft->attempts = 0;
+    raft->following.suitor.term = 0;
 }
 
 static void refuse(struct raft *raft, const struct raft_message *append) {

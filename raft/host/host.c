@@ -199,13 +199,8 @@ static void removal_finish(void *arg, struct error *err) {
 
 static void removal_start(void *arg) {
     struct removal *removal = arg;
-    struct wal *wal = removal->shard->host->wal;
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct wal_state state;
-    if (wal_state(wal, removal->group, &arena, &state))
-        wal_remove(wal, removal->shard->env, state.replica, removal_finish, removal);
-    else
-        removal_finish(removal, NULL);
+    wal_remove(removal->shard->host->wal, removal->shard->env,
+               (struct wal_replica){.group = removal->group}, removal_finish, removal);
 }
 
 void host_forget(struct shard *shard, struct id group, done_fn *done, void *arg) {

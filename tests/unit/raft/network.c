@@ -71,6 +71,7 @@ void network_send(void *arg, struct env *loop, const struct raft_member *to,
     struct process *process = arg;
     struct server *from = process->server;
     struct world *world = from->world;
+    if (world->unchecked) return;
     size_t number = to->server.bytes[0] - 1U;
     struct server *target = &world->servers[number];
     REQUIRE(world, address_equal(&to->address, &target->member.address));

@@ -96,7 +96,8 @@ static void apply_entry(struct replica *replica, const struct raft_entry *entry)
 
 static void run_done(void *arg, struct error *err UNUSED) {
     struct replica *replica = arg;
-    for (size_t i = 0; i < replica->run_count; i++) apply_entry(replica, &replica->run[i]);
+    for (size_t i = 0; i < replica->run_count && !world_of(replica)->unchecked; i++)
+        apply_entry(replica, &replica->run[i]);
     replica->run = NULL;
     raft_group_applied(replica->group ? replica->group : replica->closing);
 }
@@ -119,7 +120,7 @@ static void changed(void *arg) {
     struct raft_status status = raft_group_status(replica->group);
     log_debug("group %zu: %s in term %lu, log %lu..%lu", replica->number,
               raft_role_name(status.role), status.term, status.first_index, status.last_index);
-    if (status.role != RAFT_LEADER) return;
+    if (status.role != RAFT_LEADER || world->unchecked) return;
     while (history->leaders.count <= status.term) VEC_PUSH(&history->leaders, NULL);
     struct server **leader = &history->leaders.items[status.term];
     REQUIRE(world, !*leader || *leader == replica->process->server);
@@ -233,6 +234,7 @@ static void copy_arrived(void *arg) {
 static void copy_needed(void *arg, const struct raft_member *leader) {
     struct replica *replica = arg;
     struct world *world = world_of(replica);
+    if (world->unchecked) return;
     const struct server *source = &world->servers[leader->server.bytes[0] - 1];
     REQUIRE(world, address_equal(&leader->address, &source->member.address));
     if (timer_pending(&replica->copy_timer) || !source->holds[replica->number]) return;

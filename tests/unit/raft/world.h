@@ -100,6 +100,7 @@ struct world {
     struct history histories[MAX_GROUPS];
     unsigned mishaps;    /* One packet in this many is lost, repeated or late; 0 for none. */
     struct blob *packet; /* The last one sent that carried entries. */
+    bool unchecked;      /* Forged packets are about, so nothing is delivered or judged. */
     enum error_code last_read_error;
     uint64_t proposed;
     struct tally tally;

@@ -1,0 +1,366 @@
+/* host_test.c: what a host promises beyond safety, one scenario each. Times are simulated. */
+#include "tests/unit/raft/world.h"
+
+#define HOUR_US 3600000000
+
+static struct world *start_world(struct world_options options) {
+    options.servers = options.replicas = 3;
+    options.loops = 2;
+    options.groups = MAX(options.groups, 1);
+    struct world *world = world_new(options);
+    for (size_t group = 0; group < options.groups; group++)
+        raft_group_campaign(world->servers[0].process->replicas[group].group);
+    assert_true(world_await_leaders(world) < 200);
+    world_await_level(world);
+    for (size_t group = 0; group < options.groups; group++)
+        assert_ptr_equal(world_leader(world, group)->process, world->servers[0].process);
+    return world;
+}
+
+static void write_entries(struct world *world, size_t group, size_t count, size_t size) {
+    for (size_t i = 0; i < count; i++) {
+        assert_int_equal(replica_propose(world_leader(world, group), size), 0);
+        sim_run_for(world->sim, 20);
+    }
+}
+
+static struct raft_status status_of(struct world *world, size_t server, size_t group) {
+    return raft_group_status(world->servers[server].process->replicas[group].group);
+}
+
+/* How far a timestamp is ahead of a server's wall clock. */
+static int64_t lead_ms(struct server *server, uint64_t timestamp) {
+    return (int64_t)(timestamp_to_us(timestamp) - env_wall_us(server->process->env)) / 1000;
+}
+
+static uint64_t last_timestamp(struct world *world) {
+    return VEC_LAST(&world->histories[0].facts).timestamp;
+}
+
+/* Leaders */
+
+static void test_failover_is_quick_and_takes_one_term(void **state UNUSED) {
+    for (uint64_t seed = 1; seed <= 20; seed++) {
+        struct world *world = start_world((struct world_options){.seed = seed, .groups = 12});
+        bool frozen = seed % 2;
+        if (frozen)
+            server_pause(&world->servers[0], true);
+        else
+            server_crash(&world->servers[0], SIM_KILL);
+        uint64_t waited_ms = world_await_leaders(world);
+        assert_in_range(waited_ms, frozen ? 1750 : 0, frozen ? 2600 : 300);
+        size_t led_by_b = 0;
+        for (size_t group = 0; group < 12; group++) {
+            assert_int_equal(status_of(world, 1, group).term, 2);
+            led_by_b += status_of(world, 1, group).role == RAFT_LEADER;
+        }
+        assert_in_range(led_by_b, 1, 11);
+        world_free(world);
+    }
+}
+
+static void test_hiccups_cause_no_election(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){.groups = 4});
+    *sim_delays(world->sim) = (struct sim_delays){3000, 10000, 30000, 200};
+    write_entries(world, 0, 200, 1000);
+    for (size_t i = 0; i < 3; i++) server_pause(&world->servers[i], true);
+    sim_run_for(world->sim, 3000);
+    for (size_t i = 0; i < 3; i++) server_pause(&world->servers[i], false);
+    write_entries(world, 0, 50, 1000);
+    server_break_connections(&world->servers[2]);
+    write_entries(world, 0, 200, 1000);
+    world_await_level(world);
+    assert_int_equal(world->tally.elections, 4);
+    world_free(world);
+}
+
+static void test_a_closed_leader_is_replaced(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    world->servers[0].cut[1] = world->servers[0].cut[2] = true; /* Its first word of it is lost. */
+    replica_remove(world_leader(world, 0));
+    sim_run_for(world->sim, 100);
+    world->servers[0].cut[1] = world->servers[0].cut[2] = false;
+    assert_true(world_await_leaders(world) < 500);
+    world_free(world);
+}
+
+static void test_a_stalled_log_gives_up_every_group(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){.groups = 4});
+    struct server *server = &world->servers[0];
+    server->cut[1] = server->cut[2] = true;
+    sim_delays(world->sim)->sync_us = 600000000;
+    write_entries(world, 0, 1, 10);
+    sim_delays(world->sim)->sync_us = 1000;
+    server->cut[1] = server->cut[2] = false;
+    sim_run_for(world->sim, 6000);
+    for (size_t group = 0; group < 4; group++) {
+        assert_non_null(world_leader(world, group));
+        assert_ptr_not_equal(world_leader(world, group)->process->server, server);
+    }
+    world_free(world);
+}
+
+static void test_reads_fail_without_a_quorum(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct replica *leader = world_leader(world, 0);
+    const struct {
+        struct replica *replica;
+        uint64_t timestamp, wait_ms;
+        enum error_code code;
+    } cases[] = {
+        {&world->servers[1].process->replicas[0], RAFT_READ_NOW, 100, ERR_NOT_LEADER},
+        {leader, last_timestamp(world) + timestamp_from_us(HOUR_US), 100, ERR_INVALID},
+        {leader, RAFT_READ_NOW, 100, ERR_TIMEOUT},
+        {leader, RAFT_READ_NOW, 10000, ERR_NOT_LEADER},
+    };
+    world->servers[1].cut[0] = world->servers[2].cut[0] = true;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        replica_read(cases[i].replica, cases[i].timestamp, cases[i].wait_ms);
+        sim_run_for(world->sim, cases[i].wait_ms + 10);
+        assert_int_equal(world->tally.failed_reads, i + 1);
+        assert_int_equal(world->last_read_error, cases[i].code);
+    }
+    world_free(world);
+}
+
+/* Cost */
+
+static void test_groups_share_packets(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){.groups = MAX_GROUPS});
+    struct tally before = world->tally;
+    sim_run_for(world->sim, 10000);
+    assert_int_equal(world->tally.packets, before.packets);
+    assert_in_range(world->tally.heartbeats - before.heartbeats, 6 * 39, 6 * 41);
+
+    for (size_t group = 0; group < MAX_GROUPS; group++)
+        replica_read(world_leader(world, group), RAFT_READ_NOW, 1000);
+    sim_run_for(world->sim, 200);
+    assert_int_equal(world->tally.reads, MAX_GROUPS);
+    /* From each of two loops to each follower, and from each of its loops twice at most. */
+    assert_true(world->tally.packets - before.packets <= 4 + 8);
+    assert_int_equal(status_of(world, 0, 0).last_index, 1);
+    world_free(world);
+}
+
+static void test_the_largest_payload_is_sent_in_place(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    assert_int_equal(replica_propose(world_leader(world, 0), RAFT_MAX_PAYLOAD + 1), ERR_INVALID);
+    server_crash(&world->servers[2], SIM_POWER_CUT);
+    assert_int_equal(replica_propose(world_leader(world, 0), RAFT_MAX_PAYLOAD), 0);
+    assert_int_equal(replica_propose(world_leader(world, 0), 1), ERR_BUSY);
+    sim_run_for(world->sim, 1000);
+    assert_int_equal(world->tally.acknowledged, 1);
+    assert_int_equal(world->tally.payload_parts, 2);
+    world_free(world);
+}
+
+static void test_memory_is_bounded_while_a_follower_lags(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){.memory = MIB});
+    struct replica *leader = world_leader(world, 0);
+    size_t accepted = 0;
+    while (replica_propose(leader, 100 * KIB) == 0) accepted++;
+    assert_int_equal(accepted, 10);
+    world_await_level(world);
+    world->servers[0].cut[2] = true;
+    write_entries(world, 0, 150, 100 * KIB); /* Beyond its window, and far beyond the budget. */
+    world->servers[0].cut[2] = false;
+    world_await_level(world);
+    assert_int_equal(world->tally.copies, 0);
+    assert_int_equal(budget_used(&leader->process->budget), 0);
+    world_free(world);
+}
+
+static void test_nothing_pins_the_log_for_ever(void **state UNUSED) {
+    struct world *world = start_world(
+        (struct world_options){.groups = 2, .segment_bytes = 32 * KIB, .log_bytes = 128 * KIB});
+    write_entries(world, 1, 1, 100); /* Then this group is quiet, and one follower dead. */
+    server_crash(&world->servers[2], SIM_KILL);
+    write_entries(world, 0, 500, 4 * KIB);
+    sim_run_for(world->sim, 5000);
+    for (size_t i = 0; i < 2; i++) assert_true(server_log_bytes(&world->servers[i]) < 400 * KIB);
+    server_start(&world->servers[2]);
+    world_await_level(world);
+    assert_true(world->tally.copies >= 1);
+    world_free(world);
+}
+
+/* The clock */
+
+static void test_a_wild_wall_clock_is_ignored(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    for (int64_t offset_us = HOUR_US; offset_us >= -HOUR_US; offset_us -= 2 * HOUR_US) {
+        sim_set_clock_offset(world->servers[0].machine, offset_us);
+        sim_run_for(world->sim, 5000);
+        write_entries(world, 0, 1, 10);
+        assert_true(llabs(lead_ms(&world->servers[1], last_timestamp(world))) < 200);
+    }
+    world_free(world);
+}
+
+static void test_quick_restarts_leave_the_clock_near_the_wall(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    for (size_t restart = 0; restart < 20; restart++) {
+        for (size_t i = 0; i < 3; i++) server_crash(&world->servers[i], SIM_POWER_CUT);
+        for (size_t i = 0; i < 3; i++) server_start(&world->servers[i]);
+        raft_group_campaign(world->servers[0].process->replicas[0].group);
+        world_await_leaders(world);
+        write_entries(world, 0, 5, 10);
+        assert_true(lead_ms(&world->servers[0], last_timestamp(world)) <= 500);
+    }
+    world_free(world);
+}
+
+static void test_a_read_outlives_its_quorum(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    uint64_t future = last_timestamp(world) + timestamp_from_us(9000000);
+    world->servers[0].cut[2] = world->servers[1].cut[2] = true;
+    replica_read(world_leader(world, 0), future, 1000);
+    while (world->tally.reads + world->tally.failed_reads == 0) sim_run_for(world->sim, 1);
+    assert_int_equal(world->tally.reads, 1);
+    for (size_t i = 0; i < 2; i++) server_crash(&world->servers[i], SIM_POWER_CUT);
+    world->servers[1].cut[2] = false;
+    server_start(&world->servers[1]);
+    world_await_leaders(world);
+    assert_true(last_timestamp(world) > future);
+    world_free(world);
+}
+
+static void test_a_client_moves_the_clock_within_reason(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct hybrid_clock *clock = raft_host_clock(world->servers[0].process->host);
+    uint64_t soon = hybrid_clock_now(clock) + timestamp_from_us(5000000);
+    assert_fails(hybrid_clock_propagate(clock, UINT64_MAX), ERR_INVALID, "ahead");
+    assert_fails(hybrid_clock_propagate(clock, soon + timestamp_from_us(6000000)), ERR_INVALID,
+                 "ahead");
+    assert_true(hybrid_clock_now(clock) < soon);
+    assert_ok(hybrid_clock_propagate(clock, soon));
+    write_entries(world, 0, 1, 10);
+    sim_run_for(world->sim, 100);
+    assert_true(last_timestamp(world) > soon);
+    world_free(world);
+}
+
+/* Bad input */
+
+static void test_a_packet_is_for_one_server(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    assert_fails(raft_host_receive(world->servers[0].process->host, blob_whole(world->packet)),
+                 ERR_INVALID, "is for server");
+    world_free(world);
+}
+
+/* What a mangled packet that still parses does to the data is unchecked; it must not crash. */
+static void test_mangled_packets_are_errors(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct raft_members members = world->histories[0].members;
+    assert_int_equal(replica_propose(world_leader(world, 0), 20), 0);
+    assert_int_equal(replica_change_members(world_leader(world, 0), &members), 0);
+    world_await_level(world);
+    server_crash(&world->servers[0], SIM_POWER_CUT);
+    world->unchecked = true;
+    struct blob *original = blob_ref(world->packet);
+    struct raft_host *host = world->servers[original->data[1] - 1].process->host;
+    size_t refused = 0;
+    for (size_t i = 0; i < 20000; i++) {
+        size_t size = i % 4 ? original->size : world_below(world, original->size + 1);
+        struct blob *mangled = blob_copy(slice_of(original->data, size));
+        for (size_t flips = i % 3; flips > 0 && size > 0; flips--)
+            mangled->data[world_below(world, size)] ^= 1 << world_below(world, 8);
+        struct error *err = raft_host_receive(host, blob_whole(mangled));
+        assert_true(!err || err->code == ERR_INVALID);
+        refused += err != NULL;
+        error_free(err);
+        blob_unref(mangled);
+        if (i % 16 == 0) sim_run_for(world->sim, 1);
+    }
+    assert_in_range(refused, 5000, 19000);
+    blob_unref(original);
+    world_free(world);
+}
+
+static void test_a_damaged_replica_never_votes(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct server *victim = &world->servers[1];
+    write_entries(world, 0, 20, 4 * KIB);
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names names;
+    assert_ok(env_list_dir(victim->process->env, "/log", &arena, &names));
+    server_crash(victim, SIM_POWER_CUT);
+    for (size_t i = 0; i < names.count; i++)
+        victim->damaged |= sim_flip_bit(
+            victim->machine, arena_format(&arena, "/log/%s", names.items[i]), 8 * 10 * KIB);
+    server_crash(&world->servers[0], SIM_KILL);
+    for (size_t restart = 0; restart < 2; restart++) {
+        server_start(victim);
+        assert_true(victim->process->replicas[0].refused);
+        sim_run_for(world->sim, 10000);
+        assert_null(world_leader(world, 0));
+        server_crash(victim, SIM_KILL);
+    }
+    world_free(world);
+}
+
+static void note_done(void *arg, struct error *err) {
+    assert_ok(err);
+    *(bool *)arg = true;
+}
+
+static void test_a_checkpoint_older_than_the_log_is_refused(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct server *server = &world->servers[0];
+    struct state first = server->saved[0];
+    replica_checkpoint(world_leader(world, 0));
+    sim_run_for(world->sim, 500);
+    server_crash(server, SIM_KILL);
+    server->saved[0] = first;
+    server->damaged = true;
+    server_start(server);
+    struct replica *replica = &server->process->replicas[0];
+    assert_true(replica->refused);
+
+    bool removed = false;
+    raft_host_remove(server->process->host, replica->loop, world_group_id(0), note_done, &removed);
+    assert_true(sim_run_until(world->sim, &removed, 1000));
+    replica_open(replica);
+    assert_false(replica->refused);
+    world_free(world);
+}
+
+static void test_unopened_groups_are_dropped(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){.groups = 2});
+    struct server *server = &world->servers[2];
+    for (size_t restart = 0; restart < 2; restart++) {
+        sim_run_for(world->sim, 500);
+        server_crash(server, SIM_POWER_CUT);
+        server->holds[1] = restart;
+        server_start(server);
+    }
+    assert_int_equal(status_of(world, 2, 0).last_index, 1);
+    assert_int_equal(status_of(world, 2, 1).last_index, 0);
+    assert_int_equal(status_of(world, 2, 1).term, 0);
+    world_free(world);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_failover_is_quick_and_takes_one_term),
+        cmocka_unit_test(test_hiccups_cause_no_election),
+        cmocka_unit_test(test_a_closed_leader_is_replaced),
+        cmocka_unit_test(test_a_stalled_log_gives_up_every_group),
+        cmocka_unit_test(test_reads_fail_without_a_quorum),
+        cmocka_unit_test(test_groups_share_packets),
+        cmocka_unit_test(test_the_largest_payload_is_sent_in_place),
+        cmocka_unit_test(test_memory_is_bounded_while_a_follower_lags),
+        cmocka_unit_test(test_nothing_pins_the_log_for_ever),
+        cmocka_unit_test(test_a_wild_wall_clock_is_ignored),
+        cmocka_unit_test(test_quick_restarts_leave_the_clock_near_the_wall),
+        cmocka_unit_test(test_a_read_outlives_its_quorum),
+        cmocka_unit_test(test_a_client_moves_the_clock_within_reason),
+        cmocka_unit_test(test_a_packet_is_for_one_server),
+        cmocka_unit_test(test_mangled_packets_are_errors),
+        cmocka_unit_test(test_a_damaged_replica_never_votes),
+        cmocka_unit_test(test_a_checkpoint_older_than_the_log_is_refused),
+        cmocka_unit_test(test_unopened_groups_are_dropped),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
