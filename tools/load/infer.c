@@ -1,36 +1,45 @@
 #include "tools/load/infer.h"
 
+#include <inttypes.h>
+
 #include "tools/text/chars.h"
 #include "tools/text/moment.h"
 #include "tools/text/number.h"
 #include "tools/text/value.h"
 
-enum { HASH_BUCKETS = 6, INT64_DIGITS = 19 };
+enum { HASH_BUCKETS = 6, INT64_DIGITS = 19, FEW_TEXTS = 10 };
 
 enum shape { SHAPE_BOOL = 1, SHAPE_NUMBER = 2, SHAPE_MOMENT = 4, SHAPE_TEXT = 8 };
+
+struct witness {
+    const char *text; /* NULL until there is one. */
+    uint64_t line;
+};
 
 /* What one column's values have needed so far. */
 struct profile {
     unsigned shapes;
     int whole_digits, fraction_digits;
     bool fractional, beyond_int64, beyond_double, has_infinity, has_time;
-    /* The first value whose reading hung on the column's spelling. */
-    const char *doubt;
-    uint64_t doubt_line;
+    bool has_plain_sign;
+    uint64_t typed_count, text_count; /* Counted only while the texts are few. */
+    struct witness first_text;
+    struct witness doubt; /* The first value whose reading hung on the column's spelling. */
 };
 
 struct survey {
     struct input *input;
     VEC(struct profile) profiles;
+    bool has_rows;
+    struct buffer *notes;
     struct arena arena;
 };
 
 /* Values */
 
-static void note_doubt(struct survey *survey, struct profile *profile, struct slice text) {
-    if (profile->doubt) return;
-    profile->doubt = arena_text(&survey->arena, text);
-    profile->doubt_line = survey->input->line;
+static void keep_first(struct survey *survey, struct witness *witness, struct slice text) {
+    if (!witness->text)
+        *witness = (struct witness){arena_text(&survey->arena, text), survey->input->line};
 }
 
 static bool fits_int64(const struct number *number) {
@@ -48,11 +57,12 @@ static bool note_number(struct survey *survey, struct profile *profile, struct s
         number.ornate || (number.leading_zero && !spelling->drop_leading_zeros))
         return false;
     if (reading != READ_OK || (spelling->mark.shown == MARK_COMMA && number.exponent < 0))
-        note_doubt(survey, profile, text);
+        keep_first(survey, &profile->doubt, text);
     int whole_digits = reading == READ_AMBIGUOUS ? number.count : number_whole_digits(&number);
     int fraction_digits = number_fraction_digits(&number);
     profile->whole_digits = MAX(profile->whole_digits, whole_digits);
     profile->fraction_digits = MAX(profile->fraction_digits, fraction_digits);
+    profile->has_plain_sign |= !number.bookkeepers_sign;
     profile->fractional |= number.exponent || number.scientific;
     profile->beyond_int64 |= !fits_int64(&number);
     profile->beyond_double |= !profile->beyond_double && !number_fits_double(&number);
@@ -66,7 +76,7 @@ static bool note_moment(struct survey *survey, struct profile *profile, struct s
     if (reading == READ_MALFORMED || reading == READ_SHORT_YEAR || moment.too_fine ||
         moment.day < DATE_FIRST_DAY || moment.day > DATE_LAST_DAY)
         return false;
-    if (reading != READ_OK) note_doubt(survey, profile, text);
+    if (reading != READ_OK) keep_first(survey, &profile->doubt, text);
     profile->has_time |= moment.has_time;
     return true;
 }
@@ -94,11 +104,20 @@ static unsigned note_field(struct survey *survey, const struct field *field) {
     return !all_digits && note_moment(survey, profile, text, spelling) ? SHAPE_MOMENT : SHAPE_TEXT;
 }
 
+static void profile_field(struct survey *survey, const struct field *field) {
+    struct profile *profile = &survey->profiles.items[field->column];
+    if (profile->text_count > FEW_TEXTS) return;
+    unsigned shape = note_field(survey, field);
+    profile->shapes |= shape;
+    profile->typed_count += shape && shape != SHAPE_TEXT;
+    if (shape == SHAPE_TEXT && !profile->text_count++)
+        keep_first(survey, &profile->first_text, field->text);
+}
+
 static bool is_text(const struct profile *profile) {
-    return profile->has_infinity
-               ? profile->shapes != SHAPE_NUMBER
-               : profile->shapes != SHAPE_BOOL && profile->shapes != SHAPE_NUMBER &&
-                     profile->shapes != SHAPE_MOMENT;
+    if (profile->shapes == SHAPE_NUMBER) return !profile->has_plain_sign; /* (1), (2), (3) */
+    return profile->has_infinity ||
+           (profile->shapes != SHAPE_BOOL && profile->shapes != SHAPE_MOMENT);
 }
 
 static struct error *survey_file(struct survey *survey, bool sampling) {
@@ -110,10 +129,8 @@ static struct error *survey_file(struct survey *survey, bool sampling) {
         while (survey->profiles.count < input->columns.count)
             VEC_PUSH(&survey->profiles, (struct profile){0});
         if (!found || input->record.fault) continue;
-        VEC_EACH (field, &input->record.fields) {
-            struct profile *profile = &survey->profiles.items[field->column];
-            if (!(profile->shapes & SHAPE_TEXT)) profile->shapes |= note_field(survey, field);
-        }
+        survey->has_rows = true;
+        VEC_EACH (field, &input->record.fields) profile_field(survey, field);
     }
     /* That a column of text holds 1.5 or 31/01/2024 says nothing about the others. */
     for (size_t i = 0; i < survey->profiles.count; i++)
@@ -144,7 +161,7 @@ static void choose_number_type(const struct profile *profile, bool key, struct c
 /* A doubt stands unless later values, or the other columns, have settled it. */
 static struct error *check_doubt(const struct input *input, const struct profile *profile,
                                  const struct column *column, struct spelling spelling) {
-    struct slice text = slice_of_text(profile->doubt), value;
+    struct slice text = slice_of_text(profile->doubt.text), value;
     struct buffer room CLEANUP(buffer_release) = {0};
     TRY(value_parse(column, text, &spelling, &room, &value));
     if (type_is_time(column->type) || spelling.mark.given || spelling.mark.shown != MARK_COMMA ||
@@ -162,15 +179,20 @@ static struct error *choose_column(const struct survey *survey, uint32_t index, 
     const struct profile *profile = &survey->profiles.items[index];
     struct input_column *source = input->columns.items[index];
     *column = (struct column){.name = source->name, .type = TYPE_STRING, .nullable = !key};
+    if (profile->text_count && profile->text_count <= FEW_TEXTS &&
+        profile->text_count < profile->typed_count)
+        buffer_format(survey->notes, "-- %s is STRING because line %" PRIu64 " has %s\n",
+                      excerpt(slice_of_text(source->name)).text, profile->first_text.line,
+                      excerpt(slice_of_text(profile->first_text.text)).text);
     if (is_text(profile)) return NULL;
     if (profile->shapes == SHAPE_NUMBER) choose_number_type(profile, key, column);
     if (profile->shapes == SHAPE_MOMENT)
         column->type = profile->has_time ? TYPE_TIMESTAMP : TYPE_DATE;
     if (profile->shapes == SHAPE_BOOL && !key) column->type = TYPE_BOOL;
     source->spelling.exact_floats = true;
-    if (!profile->doubt || column->type == TYPE_STRING) return NULL;
+    if (!profile->doubt.text || column->type == TYPE_STRING) return NULL;
     struct error *err = check_doubt(input, profile, column, source->spelling);
-    return input_at_line(input, profile->doubt_line, input_at_column(input, index, err));
+    return input_at_line(input, profile->doubt.line, input_at_column(input, index, err));
 }
 
 static struct error *find_key(const struct input *input, const char *key, uint32_t *index) {
@@ -191,6 +213,9 @@ static struct error *find_key(const struct input *input, const char *key, uint32
 static struct error *choose_schema(struct survey *survey, const char *const *keys, size_t key_count,
                                    struct schema **out) {
     const struct input *input = survey->input;
+    if (!survey->has_rows)
+        return error_new(ERR_INVALID, "%s has no good row to take the types from",
+                         input->source.name);
     struct column *columns =
         ARENA_NEW(&survey->arena, struct column, input->columns.count + key_count);
     bool *is_key = ARENA_NEW(&survey->arena, bool, input->columns.count + 1);
@@ -215,8 +240,8 @@ static struct error *choose_schema(struct survey *survey, const char *const *key
 }
 
 struct error *infer_table(struct input *input, const char *const *keys, size_t key_count,
-                          struct table_def *table) {
-    struct survey survey = {.input = input};
+                          struct table_def *table, struct buffer *notes) {
+    struct survey survey = {.input = input, .notes = notes};
     /* The first pass settles the spellings, so that the second reads each value as the load will.
      */
     struct error *err = survey_file(&survey, true);

@@ -6,6 +6,7 @@
 #include "tools/sql/ddl.h"
 
 /* Reads all of a file, or a pipe's sample, and fills the table's schema and partitioning. A column
- * whose values have two readings is an error. */
+ * whose values have two readings is an error. Appends a line to notes for each column that is
+ * STRING because of a few values. */
 MUST_USE struct error *infer_table(struct input *input, const char *const *keys, size_t key_count,
-                                   struct table_def *table);
+                                   struct table_def *table, struct buffer *notes);

@@ -271,10 +271,21 @@ static bool is_null_word(const struct input_options *options, struct slice text)
     return !options->null_count && text_means_null(text);
 }
 
+/* For files that quote everything, a word may be given with its quotes: --null '""'. */
+static bool is_quoted_null_word(const struct input_options *options, struct slice text) {
+    for (size_t i = 0; i < options->null_count; i++) {
+        struct slice word = slice_of_text(options->nulls[i]);
+        if (text_take(&word, "\"") && text_take_end(&word, "\"") && slice_equal(text, word))
+            return true;
+    }
+    return false;
+}
+
 bool input_is_null(const struct input *input, const struct field *field, bool as_text) {
     static const char *const other_words[] = {"na", "n/a", "null", "none", "nil", "<na>", "nat"};
     const struct input_options *options = &input->options;
     if (field->kind == FIELD_NULL) return true;
+    if (field->kind == FIELD_QUOTED && is_quoted_null_word(options, field->text)) return true;
     if (as_text) return field->kind == FIELD_BARE && is_null_word(options, field->text);
     if (field->kind == FIELD_NUMBER) return false;
     if (!options->null_count && is_digit(text_peek(field->text))) return false;

@@ -136,8 +136,10 @@ static struct error *syntax_error(struct jsonl *jsonl) {
     if (!text_take(&cause, "parse error: ")) text_take(&cause, "lexical error: ");
     text_take_end(&cause, "\n");
     text_take_end(&cause, ".");
-    struct error *err = error_new(ERR_INVALID, "byte %zu: not JSON: %.*s",
-                                  yajl_get_bytes_consumed(jsonl->parser), SLICE_ARGS(cause));
+    size_t byte = MIN(MAX(yajl_get_bytes_consumed(jsonl->parser), 1), jsonl->line.size);
+    struct error *err =
+        error_new(ERR_INVALID, "not JSON near byte %zu, %s: %.*s", byte,
+                  excerpt(text_after(jsonl->line, byte - 1)).text, SLICE_ARGS(cause));
     yajl_free_error(jsonl->parser, message);
     return err;
 }

@@ -62,7 +62,11 @@ static bool is_null(struct mapping *mapping, const struct column *column,
         return input_is_null(mapping->input, field, false) ||
                (field->text.size == 3 && !type_is_float(column->type) &&
                 text_is(field->text, "nan"));
-    if (!input_is_null(mapping->input, field, true)) return false;
+    if (!input_is_null(mapping->input, field, true)) {
+        mapping->empties_kept +=
+            mapping->input->quotes_all && column->nullable && !field->text.size;
+        return false;
+    }
     if (!field->text.size) return true;
     /* Where NULL is not allowed, NA has one reading left: Namibia. */
     mapping->words_nulled += column->nullable;
@@ -135,7 +139,7 @@ static struct error *learn_spellings(struct mapping *mapping) {
         VEC_EACH (field, &input->record.fields) error_free(fill_cell(mapping, field));
     }
     input_share_spellings(input);
-    mapping->words_nulled = 0;
+    mapping->words_nulled = mapping->empties_kept = 0;
     return input_rewind(input, false);
 }
 

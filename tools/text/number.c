@@ -46,10 +46,10 @@ static struct slice strip_ornaments(struct slice text, struct number *out) {
     } else if (take_minus(&text)) {
         out->negative = true;
     } else if (text_take_end(&text, "-")) {
-        out->negative = out->ornate = true;
+        out->negative = out->bookkeepers_sign = true;
     } else if (text_peek(text) == '(' && text_take_end(&text, ")")) {
         text = text_after(text, 1);
-        out->negative = out->ornate = true;
+        out->negative = out->bookkeepers_sign = true;
     }
     out->ornate |= currency || take_currency(&text);
     return text;

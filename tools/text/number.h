@@ -11,9 +11,10 @@ enum { NUMBER_MAX_DIGITS = 400, DECIMAL_MAX_DIGITS = 38 };
 /* digits * 10^exponent. Zero has no digits. */
 struct number {
     bool negative;
-    bool leading_zero; /* 00123, which may be a code. */
-    bool ornate;       /* Written in a way that codes and telephone numbers are too. */
-    bool two_readings; /* 1.234 or 1,234. */
+    bool leading_zero;     /* 00123, which may be a code. */
+    bool ornate;           /* Written in a way that codes and telephone numbers are too. */
+    bool bookkeepers_sign; /* (12.50) or 12.50- */
+    bool two_readings;     /* 1.234 or 1,234. */
     bool scientific;
     int exponent;
     int count;

@@ -111,7 +111,7 @@ static struct error *load_file(const char *path, struct args *args, struct table
     struct input input CLEANUP(input_close);
     TRY(input_open(&input, path, &options, keys.items, keys.count));
     if (!table->schema) {
-        TRY(infer_table(&input, keys.items, keys.count, table));
+        TRY(infer_table(&input, keys.items, keys.count, table, out));
         for (size_t i = 0; i < table->schema->column_count; i++) {
             ddl_print_type(&table->schema->columns[i], out);
             put_u8(out, i + 1 < table->schema->column_count ? ' ' : '\n');

@@ -1,0 +1,276 @@
+/* cluster_start.c: puku cluster start, which runs a whole cluster as its own child processes.
+ *
+ *     DIR/ports                      the four ports, the master's first; DIR is locked while in use
+ *     DIR/master, DIR/tserver1 ...   the servers' data
+ *     DIR/master.log ...             what they print
+ *
+ * The kernel kills the children when this process ends, however it ends. */
+#include <arpa/inet.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/files.h"
+#include "base/uv/env_uv.h"
+#include "tools/commands/commands.h"
+#include "tools/commands/remote.h"
+#include "tools/text/chars.h"
+
+enum {
+    SERVERS = 4,
+    /* Chosen ports lie below those that the kernel gives to outgoing connections. */
+    LOWEST_CHOSEN_PORT = 10000,
+    CHOSEN_PORTS = 9000,
+    PROBE_TIMEOUT_MS = 250,
+    POLL_MS = 20,
+    STOP_GRACE_MS = 10000,
+    EXIT_NOT_STARTED = 127,
+};
+
+static const struct file_format ports_format = {"PUKUPORT", 1};
+
+static const struct flag dir_flag = {"dir", "DIR",
+                                     .help = "where data and logs go (default: puku-data)"};
+static const struct flag port_flag = {
+    "port", "N", .help = "a new cluster's master port; 0 picks a free one (default: 7051)"};
+
+struct child {
+    const char *role, *address, *dir, *log;
+    pid_t pid; /* 0 once it has ended. */
+};
+
+struct cluster {
+    struct args *args;
+    const char *dir;
+    uint16_t ports[SERVERS];
+    struct child children[SERVERS];
+    size_t running;
+    sigset_t signals;
+    bool stopping;
+};
+
+/* Ports */
+
+static struct error *try_port(uint16_t port) {
+    struct sockaddr_in address = {
+        .sin_family = AF_INET, .sin_port = htons(port), .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+    bool bound = fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+                 bind(fd, (struct sockaddr *)&address, sizeof address) == 0;
+    struct error *err =
+        bound ? NULL : error_from_errno(errno, "cannot listen on 127.0.0.1:%u", port);
+    if (fd >= 0) close(fd);
+    return err;
+}
+
+/* The tablet servers take the first free ports after the master's. */
+static struct error *choose_ports(uint32_t port, uint16_t *ports) {
+    if (port) {
+        TRY(error_wrap(try_port((uint16_t)port), "choose another --port, or --port 0 for any"));
+    } else {
+        if (getrandom(&port, sizeof port, 0) < 0) return error_from_errno(errno, "no random port");
+        port = LOWEST_CHOSEN_PORT + port % CHOSEN_PORTS;
+    }
+    for (size_t found = 0; found < SERVERS; port++) {
+        if (port > UINT16_MAX) return error_new(ERR_INVALID, "too few free ports follow --port");
+        struct error *busy = try_port((uint16_t)port);
+        if (!busy) ports[found++] = (uint16_t)port;
+        error_free(busy);
+    }
+    return NULL;
+}
+
+static struct error *reuse_ports(struct cluster *cluster, struct slice saved, uint64_t wanted) {
+    if (saved.size != sizeof cluster->ports) return error_new(ERR_CORRUPT, "its ports are damaged");
+    memcpy(cluster->ports, saved.data, saved.size);
+    if (args_text(cluster->args, &port_flag) && wanted && wanted != cluster->ports[0])
+        return error_new(ERR_INVALID,
+                         "its master has port %u; leave out --port, or use another --dir",
+                         cluster->ports[0]);
+    for (size_t i = 0; i < SERVERS; i++)
+        TRY(error_wrap(try_port(cluster->ports[i]), "it needs the ports that it had before"));
+    return NULL;
+}
+
+static struct error *claim_folder(struct cluster *cluster, struct env *env, uint64_t port) {
+    TRY(files_make_dirs(env, cluster->dir));
+    struct error *err = env_lock_dir(env, cluster->dir);
+    if (error_is(err, ERR_BUSY)) {
+        error_free(err);
+        return error_new(ERR_BUSY, "it is running already");
+    }
+    TRY(err);
+    char *path AUTO_FREE = xformat("%s/ports", cluster->dir);
+    struct buffer saved CLEANUP(buffer_release) = {0};
+    err = files_read_sealed(env, path, &ports_format, &saved);
+    if (!error_is(err, ERR_NOT_FOUND))
+        return err ? err : reuse_ports(cluster, buffer_slice(&saved), port);
+    error_free(err);
+    TRY(choose_ports((uint32_t)port, cluster->ports));
+    return files_write_sealed(env, path, &ports_format,
+                              slice_of(cluster->ports, sizeof cluster->ports));
+}
+
+/* Children */
+
+/* Other threads exist at the fork, so this makes only system calls. */
+static NORETURN void become_server(const char *program, const char *const *words, int log,
+                                   pid_t parent) {
+    sigset_t none;
+    sigemptyset(&none);
+    setpgid(0, 0); /* Ctrl-C reaches the parent alone, which then expects the deaths. */
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
+        dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0 &&
+        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
+        execv(program, (char *const *)words);
+    _exit(EXIT_NOT_STARTED);
+}
+
+static struct error *start_child(struct cluster *cluster, const char *program, size_t index) {
+    struct arena *arena = &cluster->args->arena;
+    struct child *child = &cluster->children[index];
+    child->role = index ? "tserver" : "master";
+    child->address = arena_format(arena, "127.0.0.1:%u", cluster->ports[index]);
+    child->dir = arena_format(arena, "%s/%s%.0zu", cluster->dir, child->role, index);
+    child->log = arena_format(arena, "%s.log", child->dir);
+
+    const char *fsync = args_text(cluster->args, &fsync_flag);
+    const char *memory = index ? args_text(cluster->args, &memory_flag) : NULL;
+    const char *words[] = {program,
+                           child->role,
+                           arena_format(arena, "--dir=%s", child->dir),
+                           arena_format(arena, "--listen=%s", child->address),
+                           arena_format(arena, "--masters=%s", cluster->children[0].address),
+                           arena_format(arena, "--fsync=%s", fsync ? fsync : "on"),
+                           memory ? arena_format(arena, "--memory=%s", memory) : NULL,
+                           NULL};
+    int log = open(child->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (log < 0) return error_from_errno(errno, "could not open %s", child->log);
+    pid_t parent = getpid(), pid = fork();
+    if (pid == 0) become_server(program, words, log, parent);
+    struct error *err =
+        pid < 0 ? error_from_errno(errno, "could not start a %s", child->role) : NULL;
+    close(log);
+    TRY(err);
+    child->pid = pid;
+    cluster->running++;
+    print_line("%-7s  %s  pid %d  log %s", child->role, child->address, pid, child->log);
+    return NULL;
+}
+
+static void reap_children(struct cluster *cluster) {
+    for (struct child *child = cluster->children; child < cluster->children + SERVERS; child++) {
+        int status;
+        if (!child->pid || waitpid(child->pid, &status, WNOHANG) != child->pid) continue;
+        if (!cluster->stopping || status != 0)
+            print_note("%s %s (pid %d) %s %d; see %s", child->role, child->address, child->pid,
+                       WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
+                       WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), child->log);
+        child->pid = 0;
+        cluster->running--;
+    }
+}
+
+/* Waits for a death or a request to stop: briefly, or for as long as it takes. */
+static void await_event(struct cluster *cluster, bool briefly) {
+    struct timespec moment = {.tv_nsec = POLL_MS * 1000000L};
+    int number = sigtimedwait(&cluster->signals, NULL, briefly ? &moment : NULL);
+    cluster->stopping |= number > 0 && number != SIGCHLD;
+    reap_children(cluster);
+}
+
+static void signal_children(const struct cluster *cluster, int number) {
+    for (size_t i = 0; i < SERVERS; i++)
+        if (cluster->children[i].pid) kill(cluster->children[i].pid, number);
+}
+
+static void stop_children(struct cluster *cluster) {
+    cluster->stopping = true;
+    signal_children(cluster, SIGTERM);
+    signal_children(cluster, SIGCONT);
+    for (int waited_ms = 0; cluster->running; waited_ms += POLL_MS) {
+        if (waited_ms == STOP_GRACE_MS) signal_children(cluster, SIGKILL);
+        await_event(cluster, true);
+    }
+}
+
+/* The cluster's life */
+
+static bool can_take_a_table(const char *master) {
+    puku_options *options = puku_options_new();
+    puku_options_set_timeout_ms(options, PROBE_TIMEOUT_MS);
+    puku_client *client;
+    puku_servers *servers = NULL;
+    puku_error_free(puku_connect(master, options, &client));
+    if (client) puku_error_free(puku_client_list_servers(client, &servers));
+    size_t live = 0;
+    for (size_t i = 0; servers && i < puku_servers_count(servers); i++)
+        live += puku_server_is_live(puku_servers_get(servers, i));
+    puku_servers_free(servers);
+    puku_client_close(client);
+    puku_options_free(options);
+    return live >= SERVERS;
+}
+
+static struct error *supervise(struct cluster *cluster) {
+    char *program AUTO_FREE = realpath("/proc/self/exe", NULL);
+    if (!program) return error_from_errno(errno, "could not find this program's file");
+    for (size_t i = 0; i < SERVERS; i++) TRY(start_child(cluster, program, i));
+
+    const char *master = cluster->children[0].address;
+    do {
+        await_event(cluster, true);
+        if (cluster->stopping) return NULL;
+        if (cluster->running < SERVERS) return error_new(ERR_IO, "the cluster could not start");
+    } while (!can_take_a_table(master));
+    print_line("cluster ready: masters %s", master);
+    if (cluster->ports[0] != DEFAULT_MASTER_PORT)
+        print_note("in another shell: export PUKU_MASTERS=%s", master);
+
+    while (!cluster->stopping && cluster->running) await_event(cluster, false);
+    return cluster->stopping ? NULL : error_new(ERR_IO, "every server has stopped");
+}
+
+static struct error *run(struct args *args) {
+    const char *dir = args_text(args, &dir_flag);
+    struct cluster cluster = {.args = args, .dir = dir ? dir : "puku-data"};
+    uint64_t port = DEFAULT_MASTER_PORT;
+    if (!cluster.dir[0]) return usage_error(args, "--dir is empty");
+    TRY(args_number(args, &port_flag, UINT16_MAX, &port));
+    TRY(resource_flags_check(args));
+
+    static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
+    sigemptyset(&cluster.signals);
+    for (size_t i = 0; i < COUNT_OF(watched); i++) sigaddset(&cluster.signals, watched[i]);
+    struct sigaction hangup; /* Under nohup, the cluster outlasts its terminal. */
+    if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler == SIG_IGN)
+        sigdelset(&cluster.signals, SIGHUP);
+    signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &cluster.signals, NULL);
+
+    struct env *env;
+    TRY(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
+    struct error *err = error_wrap(claim_folder(&cluster, env, port),
+                                   "could not start the cluster in %s", cluster.dir);
+    if (!err) err = supervise(&cluster);
+    stop_children(&cluster);
+    env_uv_stop(env);
+    return err;
+}
+
+const struct command cluster_start_command = {
+    .name = "cluster start",
+    .summary = "Run a master and three tablet servers on this machine",
+    .details =
+        "They listen on 127.0.0.1 only. Ctrl-C stops them. Starting again in the same folder\n"
+        "brings back the same tables on the same ports.",
+    .examples =
+        "puku cluster start\npuku cluster start --dir /tmp/trial --port 0 --fsync off --memory 1G",
+    .flags = FLAGS(&dir_flag, &port_flag, &fsync_flag, &memory_flag),
+    .run = run,
+};

@@ -1,0 +1,20 @@
+/* commands.h: every command of `puku`. */
+#pragma once
+
+#include "tools/command.h"
+
+extern const struct command master_command, tserver_command;
+extern const struct command cluster_start_command, cluster_status_command;
+extern const struct command table_create_command, table_list_command, table_describe_command,
+    table_drop_command, table_flush_command, table_compact_command;
+extern const struct command load_command, scan_command;
+
+enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050 };
+
+/* A server's flags that `cluster start` passes on, and the check of their values. */
+extern const struct flag fsync_flag, memory_flag;
+
+MUST_USE struct error *resource_flags_check(struct args *args);
+
+/* The value of --masters if it was given, else that of PUKU_MASTERS, else this machine. */
+const char *masters_or_default(const char *given);

@@ -1,0 +1,310 @@
+#include "tools/commands/remote.h"
+
+#include "base/address.h"
+#include "tools/commands/commands.h"
+#include "tools/text/chars.h"
+#include "tools/text/moment.h"
+#include "tools/text/value.h"
+
+/* A cluster that is not there is told from one that is busy, so a wrong address fails soon. */
+enum { CONNECT_TIMEOUT_MS = 5000, DEFAULT_TIMEOUT_MS = 60000 };
+
+const struct flag masters_flag = {
+    "masters", "H:P,...", .help = "the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
+const struct flag timeout_flag = {
+    "timeout", "TIME", .help = "how long each step keeps trying (default: 60s; 5s to connect)"};
+const struct flag format_flag = {"format", "table|csv|jsonl",
+                                 .help = "how to print (default: table)"};
+
+struct error *args_output(struct args *args, struct output_options *out) {
+    int format = OUTPUT_TABLE;
+    TRY(args_choice(args, &format_flag, &format));
+    *out = (struct output_options){.format = (enum output_format)format};
+    return NULL;
+}
+
+struct error *error_from_puku(puku_error *error) {
+    static const enum error_code codes[] = {
+        [PUKU_INVALID] = ERR_INVALID,         [PUKU_NOT_FOUND] = ERR_NOT_FOUND,
+        [PUKU_EXISTS] = ERR_EXISTS,           [PUKU_UNSUPPORTED] = ERR_UNSUPPORTED,
+        [PUKU_EXPIRED] = ERR_EXPIRED,         [PUKU_TIMEOUT] = ERR_TIMEOUT,
+        [PUKU_UNAVAILABLE] = ERR_UNAVAILABLE,
+    };
+    if (!error) return NULL;
+    size_t code = puku_error_code(error);
+    struct error *err =
+        error_new(code < COUNT_OF(codes) ? codes[code] : ERR_IO, "%s", puku_error_message(error));
+    puku_error_free(error);
+    return err;
+}
+
+/* Connecting */
+
+const char *masters_or_default(const char *given) {
+    const char *from_environment = getenv("PUKU_MASTERS");
+    if (given) return given;
+    return from_environment && *from_environment ? from_environment : "127.0.0.1:7051";
+}
+
+static struct error *connect_within(const char *masters, uint32_t timeout_ms, puku_client **out) {
+    puku_options *options = puku_options_new();
+    puku_options_set_timeout_ms(options, timeout_ms);
+    struct error *err = error_from_puku(puku_connect(masters, options, out));
+    puku_options_free(options);
+    if (!err) return NULL;
+    struct error *advice = error_new(
+        err->code, "%s\nStart a local cluster with puku cluster start, or name one with --masters.",
+        err->text);
+    error_free(err);
+    return advice;
+}
+
+struct error *remote_connect(struct remote *remote, struct args *args) {
+    const char *masters = masters_or_default(args_text(args, &masters_flag));
+    const char *timeout = args_text(args, &timeout_flag);
+    struct address *addresses AUTO_FREE = NULL;
+    size_t count;
+    TRY(flag_error(args, &masters_flag,
+                   address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &count)));
+
+    int64_t timeout_us = (int64_t)DEFAULT_TIMEOUT_MS * 1000;
+    if (timeout && (!duration_read(slice_of_text(timeout), &timeout_us) || timeout_us == 0))
+        return usage_error(args, "--timeout takes a time such as 500ms, 30s or 10m");
+    if (!timeout) {
+        puku_client *probe;
+        TRY(connect_within(masters, CONNECT_TIMEOUT_MS, &probe));
+        puku_client_close(probe);
+    }
+    return connect_within(masters, (uint32_t)MIN(timeout_us / 1000, UINT32_MAX), &remote->client);
+}
+
+void remote_close(struct remote *remote) {
+    table_def_release(&remote->def);
+    puku_table_close(remote->table);
+    puku_client_close(remote->client);
+}
+
+/* Types and values */
+
+static const enum type model_types[] = {
+    [PUKU_BOOL] = TYPE_BOOL,           [PUKU_INT8] = TYPE_INT8,
+    [PUKU_INT16] = TYPE_INT16,         [PUKU_INT32] = TYPE_INT32,
+    [PUKU_INT64] = TYPE_INT64,         [PUKU_FLOAT] = TYPE_FLOAT,
+    [PUKU_DOUBLE] = TYPE_DOUBLE,       [PUKU_DECIMAL] = TYPE_DECIMAL128,
+    [PUKU_STRING] = TYPE_STRING,       [PUKU_VARCHAR] = TYPE_VARCHAR,
+    [PUKU_BINARY] = TYPE_BINARY,       [PUKU_DATE] = TYPE_DATE,
+    [PUKU_TIMESTAMP] = TYPE_TIMESTAMP,
+};
+
+static puku_type public_type(enum type type) {
+    if (type_is_decimal(type)) return PUKU_DECIMAL;
+    size_t index = 0;
+    while (model_types[index] != type) index++;
+    return (puku_type)index;
+}
+
+puku_value value_from_cell(const struct column *column, struct cell cell) {
+    if (cell.state != CELL_VALUE) return cell.state == CELL_NULL ? puku_null() : (puku_value){0};
+    if (type_is_text(column->type)) return puku_bytes(cell.data, cell.size);
+    if (column->type == TYPE_FLOAT) {
+        float narrow;
+        memcpy(&narrow, cell.data, sizeof narrow);
+        return puku_double(narrow);
+    }
+    if (column->type == TYPE_DOUBLE) {
+        double wide;
+        memcpy(&wide, cell.data, sizeof wide);
+        return puku_double(wide);
+    }
+    __int128 integer = value_to_integer(cell_value(cell));
+    if (column->type == TYPE_BOOL) return puku_bool(integer != 0);
+    if (!type_is_decimal(column->type)) return puku_int((int64_t)integer);
+    return puku_decimal128((int64_t)(integer >> 64), (uint64_t)integer, column->scale);
+}
+
+struct cell cell_from_value(const struct column *column, puku_value value, __int128 *room) {
+    switch (value.kind) {
+    case PUKU_VALUE_NONE: return (struct cell){0};
+    case PUKU_VALUE_NULL: return cell_null();
+    case PUKU_VALUE_BYTES: return cell_of(slice_of(value.as.bytes.data, value.as.bytes.size));
+    case PUKU_VALUE_BOOL: *room = value.as.boolean; break;
+    case PUKU_VALUE_INT: *room = value.as.integer; break;
+    case PUKU_VALUE_DECIMAL: memcpy(room, &value.as.decimal, sizeof *room); break;
+    case PUKU_VALUE_DOUBLE:
+        if (column->type == TYPE_DOUBLE)
+            memcpy(room, &value.as.real, sizeof(double));
+        else
+            memcpy(room, &(float){(float)value.as.real}, sizeof(float));
+        break;
+    }
+    return cell_of(slice_of(room, physical_width(type_physical(column->type))));
+}
+
+/* From an open table to its definition */
+
+static struct cell keep_value(const struct column *column, puku_value value, struct arena *arena) {
+    __int128 room;
+    struct cell cell = cell_from_value(column, value, &room);
+    return cell.state == CELL_VALUE ? cell_of(arena_copy(arena, cell_value(cell)))
+                                    : (struct cell){0};
+}
+
+static struct column describe_column(const puku_column *source, struct arena *arena) {
+    struct column column = {
+        .name = puku_column_name(source),
+        .type = model_types[puku_column_type(source)],
+        .nullable = puku_column_is_nullable(source),
+        .precision = puku_column_precision(source),
+        .scale = puku_column_scale(source),
+        .length = puku_column_length(source),
+        .comment = puku_column_comment(source),
+        .encoding = puku_column_hint(source, PUKU_ENCODING),
+        .compression = puku_column_hint(source, PUKU_COMPRESSION),
+        .block_size = puku_column_hint(source, PUKU_BLOCK_SIZE),
+    };
+    if (type_is_decimal(column.type)) column.type = type_of_decimal((unsigned)column.precision);
+    column.write_default = keep_value(&column, puku_column_default(source), arena);
+    return column;
+}
+
+static void describe_partitioning(const puku_table *table, struct table_def *def) {
+    for (size_t h = 0; h < puku_table_hash_count(table); h++) {
+        size_t count = puku_table_hash_column_count(table, h);
+        uint32_t *indexes = ARENA_NEW(&def->arena, uint32_t, count);
+        for (size_t i = 0; i < count; i++)
+            indexes[i] = (uint32_t)puku_table_hash_column(table, h, i);
+        VEC_PUSH(&def->hashes, (struct hash_dimension){{indexes, count},
+                                                       puku_table_hash_buckets(table, h),
+                                                       puku_table_hash_seed(table, h)});
+    }
+    size_t count = puku_table_range_column_count(table);
+    uint32_t *indexes = ARENA_NEW(&def->arena, uint32_t, count);
+    for (size_t i = 0; i < count; i++) indexes[i] = (uint32_t)puku_table_range_column(table, i);
+    def->range_columns = (struct key_columns){indexes, count};
+}
+
+static struct error *describe_table(const puku_table *table, struct table_def *def) {
+    def->name = puku_table_name(table);
+    def->comment = puku_table_comment(table);
+    def->replicas = puku_table_replicas(table);
+    for (size_t i = 0; i < puku_table_setting_count(table); i++)
+        VEC_PUSH(&def->settings, (struct table_setting){puku_table_setting_key(table, i),
+                                                        puku_table_setting_value(table, i)});
+    describe_partitioning(table, def);
+    size_t count = puku_table_column_count(table);
+    struct column *columns = ARENA_NEW(&def->arena, struct column, count);
+    for (size_t i = 0; i < count; i++)
+        columns[i] = describe_column(puku_table_column(table, i), &def->arena);
+    return schema_new(columns, count, puku_table_key_count(table), &def->schema);
+}
+
+static struct error *no_such_table(puku_client *client, const char *name) {
+    struct suggestion suggestion = {.typed = slice_of_text(name)};
+    puku_names *names;
+    puku_error_free(puku_client_list_tables(client, &names));
+    for (size_t i = 0; names && i < puku_names_count(names); i++)
+        suggestion_offer(&suggestion, puku_names_get(names, i));
+    struct error *err =
+        error_new(ERR_NOT_FOUND, "table %s does not exist%s", excerpt(suggestion.typed).text,
+                  suggestion_text(&suggestion, "").text);
+    puku_names_free(names);
+    return err;
+}
+
+struct error *remote_open_table(struct remote *remote, const char *name) {
+    struct error *err = error_from_puku(puku_table_open(remote->client, name, &remote->table));
+    if (!error_is(err, ERR_NOT_FOUND))
+        return err ? err : describe_table(remote->table, &remote->def);
+    error_free(err);
+    return no_such_table(remote->client, name);
+}
+
+typedef puku_value bound_fn(const puku_layout *layout, size_t range, size_t index);
+
+static const struct cell *describe_bound(struct table_def *def, const puku_layout *layout,
+                                         size_t range, bound_fn *bound) {
+    if (bound(layout, range, 0).kind == PUKU_VALUE_NONE) return NULL;
+    struct cell *cells = ARENA_NEW(&def->arena, struct cell, def->range_columns.count);
+    for (size_t i = 0; i < def->range_columns.count; i++)
+        cells[i] = keep_value(&def->schema->columns[def->range_columns.indexes[i]],
+                              bound(layout, range, i), &def->arena);
+    return cells;
+}
+
+struct error *remote_fetch_ranges(struct remote *remote) {
+    struct table_def *def = &remote->def;
+    if (!def->range_columns.count) return NULL;
+    puku_layout *layout;
+    TRY(error_from_puku(puku_table_layout(remote->table, &layout)));
+    for (size_t i = 0; i < puku_layout_range_count(layout); i++)
+        VEC_PUSH(
+            &def->ranges,
+            (struct table_range){{describe_bound(def, layout, i, puku_layout_range_lower), true},
+                                 {describe_bound(def, layout, i, puku_layout_range_upper), false}});
+    puku_layout_free(layout);
+    return NULL;
+}
+
+/* From a definition to a new table */
+
+static void specify_column(puku_spec *spec, const struct column *column, bool key) {
+    puku_type type = public_type(column->type);
+    puku_column *added = key ? puku_spec_add_key(spec, column->name, type)
+                             : puku_spec_add_column(spec, column->name, type);
+    if (!key) puku_column_set_nullable(added, column->nullable);
+    if (type == PUKU_DECIMAL) puku_column_set_decimal(added, column->precision, column->scale);
+    if (type == PUKU_VARCHAR) puku_column_set_length(added, column->length);
+    if (column->write_default.state == CELL_VALUE)
+        puku_column_set_default(added, value_from_cell(column, column->write_default));
+    if (column->comment[0]) puku_column_set_comment(added, column->comment);
+    puku_column_set_hint(added, PUKU_ENCODING, column->encoding);
+    puku_column_set_hint(added, PUKU_COMPRESSION, column->compression);
+    puku_column_set_hint(added, PUKU_BLOCK_SIZE, column->block_size);
+}
+
+static const char **column_names(const struct schema *schema, struct key_columns columns,
+                                 struct arena *arena) {
+    const char **names = ARENA_NEW(arena, const char *, columns.count);
+    for (size_t i = 0; i < columns.count; i++) names[i] = schema->columns[columns.indexes[i]].name;
+    return names;
+}
+
+static puku_value *bound_values(const struct table_def *def, struct range_bound bound,
+                                struct arena *arena) {
+    puku_value *values = ARENA_NEW(arena, puku_value, def->range_columns.count);
+    for (size_t i = 0; bound.cells && i < def->range_columns.count; i++)
+        values[i] =
+            value_from_cell(&def->schema->columns[def->range_columns.indexes[i]], bound.cells[i]);
+    return values;
+}
+
+static void specify_partitioning(puku_spec *spec, const struct table_def *def) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    VEC_EACH (hash, &def->hashes)
+        puku_spec_add_hash(spec, column_names(def->schema, hash->columns, &arena),
+                           hash->columns.count, hash->buckets, hash->seed);
+    size_t count = def->range_columns.count;
+    if (count)
+        puku_spec_set_range_columns(spec, column_names(def->schema, def->range_columns, &arena),
+                                    count);
+    VEC_EACH (range, &def->ranges) {
+        struct range_bound lower = range->lower, upper = range->upper;
+        unsigned flags = (lower.cells && !lower.inclusive ? PUKU_LOWER_EXCLUSIVE : 0) |
+                         (upper.cells && upper.inclusive ? PUKU_UPPER_INCLUSIVE : 0);
+        puku_spec_add_range(spec, bound_values(def, lower, &arena), lower.cells ? count : 0,
+                            bound_values(def, upper, &arena), upper.cells ? count : 0, flags);
+    }
+}
+
+struct error *remote_create_table(struct remote *remote, const struct table_def *def) {
+    puku_spec *spec = puku_spec_new(def->name);
+    for (size_t i = 0; i < def->schema->column_count; i++)
+        specify_column(spec, &def->schema->columns[i], i < def->schema->key_count);
+    specify_partitioning(spec, def);
+    if (def->replicas) puku_spec_set_replicas(spec, def->replicas);
+    if (def->comment) puku_spec_set_comment(spec, def->comment);
+    VEC_EACH (setting, &def->settings) puku_spec_set_setting(spec, setting->key, setting->value);
+    struct error *err = error_from_puku(puku_client_create_table(remote->client, spec));
+    puku_spec_free(spec);
+    return err;
+}

@@ -1,0 +1,41 @@
+/* remote.h: what the client commands share: their flags, their connection, and the way between
+ * libpuku's public types and the model's. They use nothing of the library but puku.h. */
+#pragma once
+
+#include <puku.h>
+
+#include "tools/command.h"
+#include "tools/sql/ddl.h"
+#include "tools/text/output.h"
+
+extern const struct flag masters_flag, timeout_flag, format_flag;
+
+#define CLIENT_FLAGS &masters_flag, &timeout_flag
+
+/* Zero is not connected. */
+struct remote {
+    puku_client *client;
+    puku_table *table;
+    struct table_def def; /* The open table, but for its ranges. */
+};
+
+MUST_USE struct error *remote_connect(struct remote *remote, struct args *args);
+/* A missing table is ERR_NOT_FOUND, with a suggestion. */
+MUST_USE struct error *remote_open_table(struct remote *remote, const char *name);
+MUST_USE struct error *remote_fetch_ranges(struct remote *remote);
+MUST_USE struct error *remote_create_table(struct remote *remote, const struct table_def *def);
+void remote_close(struct remote *remote);
+
+/* Consumes error; lets NULL through. */
+MUST_USE struct error *error_from_puku(puku_error *error);
+/* The value borrows the cell's bytes. */
+puku_value value_from_cell(const struct column *column, struct cell cell);
+/* The cell borrows the value's bytes, or is in *room. */
+struct cell cell_from_value(const struct column *column, puku_value value, __int128 *room);
+
+/* Reads --format. */
+MUST_USE struct error *args_output(struct args *args, struct output_options *out);
+
+static inline struct cell cell_of_text(const char *text) {
+    return cell_of(slice_of_text(text));
+}

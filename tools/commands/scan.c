@@ -1,0 +1,184 @@
+/* scan.c: puku scan. */
+#include <inttypes.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "tools/commands/commands.h"
+#include "tools/commands/remote.h"
+#include "tools/sql/parser.h"
+#include "tools/sql/where.h"
+#include "tools/text/moment.h"
+
+static const struct flag columns_flag = {"columns", "A,B",
+                                         .help = "the columns to print (default: all)"};
+static const struct flag where_flag = {"where", "CONDITION", .help = "only the rows that meet it"};
+static const struct flag as_of_flag = {
+    "as-of", "TIME", .help = "the table as it was: 2025-01-31T13:05:09Z, or 5m ago as -5m"};
+static const struct flag limit_flag = {"limit", "N", .help = "stop after N rows"};
+static const struct flag count_flag = {"count", .help = "print only the number of rows"};
+static const struct flag formulas_flag = {
+    "escape-formulas", .help = "in csv, put ' before text that starts with = + - or @"};
+
+struct scan {
+    struct remote remote;
+    puku_scanner *scanner;
+    struct output_options output;
+    struct words names;
+    uint64_t limit;
+    int64_t as_of_us;
+    struct column *columns;
+    size_t column_count;
+};
+
+static void scan_release(struct scan *scan) {
+    puku_scanner_free(scan->scanner);
+    remote_close(&scan->remote);
+}
+
+static struct error *read_flags(struct scan *scan, struct args *args) {
+    TRY(args_output(args, &scan->output));
+    TRY(args_names(args, &columns_flag, &scan->names));
+    TRY(args_number(args, &limit_flag, INT64_MAX, &scan->limit));
+    scan->output.escape_formulas = args_text(args, &formulas_flag);
+    if (scan->output.escape_formulas && scan->output.format != OUTPUT_CSV)
+        return usage_error(args, "--escape-formulas needs --format csv");
+    const char *as_of = args_text(args, &as_of_flag);
+    if (!as_of) return NULL;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t now_us = now.tv_sec * US_PER_SECOND + now.tv_nsec / 1000;
+    return flag_error(args, &as_of_flag, as_of_parse(as_of, now_us, &scan->as_of_us));
+}
+
+static struct error *choose_columns(struct scan *scan, struct arena *arena) {
+    const struct schema *schema = scan->remote.def.schema;
+    scan->column_count = scan->names.count ? scan->names.count : schema->column_count;
+    scan->columns = ARENA_NEW(arena, struct column, scan->column_count);
+    const char **names = ARENA_NEW(arena, const char *, scan->column_count);
+    for (size_t i = 0; i < scan->column_count; i++) {
+        size_t index = i;
+        if (scan->names.count)
+            TRY(column_lookup(schema->columns, schema->column_count,
+                              slice_of_text(scan->names.items[i]), &index));
+        scan->columns[i] = schema->columns[index];
+        names[i] = schema->columns[index].name;
+    }
+    puku_scanner_select(scan->scanner, names, scan->column_count);
+    return NULL;
+}
+
+static void add_condition(puku_scanner *scanner, const struct condition *condition) {
+    static const puku_comparison comparisons[] = {
+        [COMPARE_LT] = PUKU_LT, [COMPARE_LE] = PUKU_LE, [COMPARE_EQ] = PUKU_EQ,
+        [COMPARE_GE] = PUKU_GE, [COMPARE_GT] = PUKU_GT,
+    };
+    const char *name = condition->column.name;
+    puku_value *values AUTO_FREE = xcalloc(condition->value_count + 1, sizeof *values);
+    for (size_t i = 0; i < condition->value_count; i++)
+        values[i] = value_from_cell(&condition->column, condition->values[i]);
+    switch (condition->kind) {
+    case CONDITION_COMPARE:
+        puku_scanner_where(scanner, name, comparisons[condition->comparison], values[0]);
+        break;
+    case CONDITION_IN: puku_scanner_where_in(scanner, name, values, condition->value_count); break;
+    case CONDITION_NULL: puku_scanner_where_null(scanner, name); break;
+    case CONDITION_NOT_NULL: puku_scanner_where_not_null(scanner, name); break;
+    }
+}
+
+static struct error *describe_scan(struct scan *scan, struct args *args) {
+    scan->scanner = puku_scanner_new(scan->remote.table);
+    TRY(error_wrap(choose_columns(scan, &args->arena), "--columns"));
+    const char *where = args_text(args, &where_flag);
+    const struct condition *condition = NULL;
+    if (where)
+        TRY(error_wrap(where_parse(where, scan->remote.def.schema, &args->arena, &condition),
+                       "--where"));
+    for (; condition; condition = condition->next) add_condition(scan->scanner, condition);
+    if (args_text(args, &limit_flag)) puku_scanner_set_limit(scan->scanner, scan->limit);
+    if (args_text(args, &as_of_flag)) puku_scanner_read_as_of(scan->scanner, scan->as_of_us);
+    return NULL;
+}
+
+static struct error *print_count(const struct scan *scan) {
+    static const struct column column = {.name = "count", .type = TYPE_INT64};
+    uint64_t count;
+    TRY(error_from_puku(puku_scanner_count(scan->scanner, &count)));
+    if (scan->output.format == OUTPUT_TABLE) { /* Bare, for $(puku scan t --count). */
+        char *line AUTO_FREE = xformat("%" PRIu64 "\n", count);
+        return output_write(STDOUT_FILENO, slice_of_text(line));
+    }
+    struct output *output = output_open(STDOUT_FILENO, scan->output, &column, 1);
+    struct cell cell = cell_of(slice_of(&count, sizeof count));
+    return output_close(output, output_row(output, &cell));
+}
+
+static struct error *print_batch(const struct scan *scan, const struct ArrowSchema *schema,
+                                 const struct ArrowArray *batch, struct output *output) {
+    struct cell *row AUTO_FREE = xcalloc(scan->column_count, sizeof *row);
+    __int128 *rooms AUTO_FREE = xcalloc(scan->column_count, sizeof *rooms);
+    for (size_t r = 0; r < (size_t)batch->length; r++) {
+        for (size_t c = 0; c < scan->column_count; c++)
+            row[c] = cell_from_value(&scan->columns[c], puku_batch_value(schema, batch, c, r),
+                                     &rooms[c]);
+        TRY(output_row(output, row));
+    }
+    return NULL;
+}
+
+static void release_stream(struct ArrowArrayStream *stream) {
+    if (stream->release) stream->release(stream);
+}
+
+static void release_schema(struct ArrowSchema *schema) {
+    if (schema->release) schema->release(schema);
+}
+
+static struct error *stream_check(struct ArrowArrayStream *stream, int status) {
+    return status ? error_new(ERR_IO, "%s", stream->get_last_error(stream)) : NULL;
+}
+
+static struct error *print_rows(const struct scan *scan) {
+    struct ArrowArrayStream stream CLEANUP(release_stream) = {0};
+    struct ArrowSchema schema CLEANUP(release_schema) = {0};
+    struct ArrowArray batch;
+    TRY(error_from_puku(puku_scanner_stream(scan->scanner, &stream)));
+    TRY(stream_check(&stream, stream.get_schema(&stream, &schema)));
+    TRY(stream_check(&stream,
+                     stream.get_next(&stream, &batch))); /* Before any header is printed. */
+
+    struct output *output =
+        output_open(STDOUT_FILENO, scan->output, scan->columns, scan->column_count);
+    struct error *err = NULL;
+    while (!err && batch.release) {
+        err = print_batch(scan, &schema, &batch, output);
+        batch.release(&batch);
+        if (!err) err = stream_check(&stream, stream.get_next(&stream, &batch));
+    }
+    return output_close(output, err);
+}
+
+static struct error *run(struct args *args) {
+    struct scan scan CLEANUP(scan_release) = {0};
+    TRY(read_flags(&scan, args));
+    TRY(remote_connect(&scan.remote, args));
+    TRY(remote_open_table(&scan.remote, args->operands[0]));
+    TRY(describe_scan(&scan, args));
+    return args_text(args, &count_flag) ? print_count(&scan) : print_rows(&scan);
+}
+
+const struct command scan_command = {
+    .name = "scan",
+    .operands = {"TABLE"},
+    .summary = "Print a table's rows",
+    .details = "Rows come in no particular order. A condition has =, <, <=, >, >=, BETWEEN, IN,\n"
+               "IS NULL and IS NOT NULL, joined by AND.",
+    .examples =
+        "puku scan sales --limit 10\n"
+        "puku scan sales --columns shop,total --where \"day >= '2025-03-01' and shop in (1, 2)\"\n"
+        "puku scan sales --as-of -5m --count\n"
+        "puku scan sales --format csv > sales.csv",
+    .flags = FLAGS(&columns_flag, &where_flag, &as_of_flag, &limit_flag, &count_flag, &format_flag,
+                   &formulas_flag, CLIENT_FLAGS),
+    .run = run,
+};

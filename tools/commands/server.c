@@ -1,0 +1,169 @@
+/* server.c: puku master and puku tserver. A server's work is on env's threads; this one only waits
+ * for the signal to exit. */
+#include <signal.h>
+#include <sys/resource.h>
+
+#include "base/uv/env_uv.h"
+#include "master/master.h"
+#include "tools/commands/commands.h"
+#include "tserver/tserver.h"
+
+const struct flag fsync_flag = {
+    "fsync", "on|off", .help = "off risks the latest writes if the machine fails (default: on)"};
+const struct flag memory_flag = {"memory", "SIZE",
+                                 .help = "a tablet server's budget (default: 4G)"};
+
+static const struct flag dir_flag = {"dir", "DIR",
+                                     .help = "where the data goes; created if missing"};
+static const struct flag dirs_flag = {
+    "dir", "DIR", .help = "where the data goes; created if missing; one for each disk",
+    .repeats = true};
+static const struct flag log_dir_flag = {
+    "log-dir", "DIR", .help = "where the write-ahead log goes (default: the first --dir)"};
+static const struct flag listen_flag = {
+    "listen", "H:P", .help = "default: 127.0.0.1:7051 for a master, :7050 for a tablet server"};
+static const struct flag advertise_flag = {
+    "advertise", "H:P", .help = "the address that others dial (default: that of --listen)"};
+static const struct flag peers_flag = {
+    "masters", "H:P,...", .help = "all the masters, this one too (default: this one alone)"};
+static const struct flag all_masters_flag = {
+    "masters", "H:P,...", .help = "all the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
+static const struct flag rack_flag = {"rack", "NAME", .help = "the rack or zone that it stands in"};
+
+/* A server is never closed, and this keeps it reachable for a leak checker. */
+static struct {
+    struct env *env;
+    struct master *master;
+    struct tserver *tserver;
+} running;
+
+/* Flags */
+
+static struct error *read_resources(struct args *args, struct env_uv_options *env, size_t *memory) {
+    int fsync = 0;
+    TRY(args_choice(args, &fsync_flag, &fsync));
+    env->skip_fsync = fsync == 1;
+    *memory = SERVER_DEFAULT_MEMORY;
+    TRY(args_size(args, &memory_flag, memory));
+    if (*memory >= SERVER_MIN_MEMORY) return NULL;
+    return usage_error(args, "--memory must be at least %zuM", SERVER_MIN_MEMORY / MIB);
+}
+
+struct error *resource_flags_check(struct args *args) {
+    size_t memory;
+    return read_resources(args, &(struct env_uv_options){0}, &memory);
+}
+
+static struct error *read_addresses(struct args *args, uint16_t default_port,
+                                    struct server_options *options) {
+    const char *listen = args_text(args, &listen_flag),
+               *advertise = args_text(args, &advertise_flag);
+    TRY(flag_error(args, &listen_flag,
+                   address_parse(slice_of_text(listen ? listen : "127.0.0.1"), default_port,
+                                 &options->listen)));
+    if (!advertise) return NULL;
+    return flag_error(args, &advertise_flag,
+                      address_parse(slice_of_text(advertise), 0, &options->advertise));
+}
+
+static struct error *read_masters(struct args *args, const char *list,
+                                  struct server_options *options) {
+    struct address *masters AUTO_FREE = NULL;
+    TRY(flag_error(
+        args, &peers_flag,
+        address_parse_list(list, DEFAULT_MASTER_PORT, &masters, &options->master_count)));
+    size_t size = options->master_count * sizeof *masters;
+    options->masters = memcpy(arena_alloc(&args->arena, size), masters, size);
+    return NULL;
+}
+
+static struct error *read_dirs(struct args *args, const struct flag *flag,
+                               struct server_options *options) {
+    struct words dirs = args_all(args, flag);
+    options->dirs = dirs.items;
+    options->dir_count = dirs.count;
+    options->log_dir = args_text(args, &log_dir_flag);
+    bool named = dirs.count > 0 && !(options->log_dir && !options->log_dir[0]);
+    for (size_t i = 0; i < dirs.count; i++) named &= dirs.items[i][0] != '\0';
+    return named ? NULL : usage_error(args, "%s needs a folder: --dir DIR", args->command->name);
+}
+
+/* Running */
+
+static sigset_t stop_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    return signals;
+}
+
+static struct error *start_env(struct args *args, struct server_options *options) {
+    struct env_uv_options env = {0};
+    TRY(read_resources(args, &env, &options->memory_bytes));
+    sigset_t signals = stop_signals();
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    signal(SIGXFSZ, SIG_IGN); /* A file that grows past its limit is a write that fails. */
+
+    /* Every connection and column file is a descriptor, and the usual soft limit is 1,024. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    return env_uv_start(&env, &running.env);
+}
+
+static void serve(const char *role, const struct server *server) {
+    print_line("%s ready on %s", role, address_format(&server->address).text);
+    sigset_t signals = stop_signals();
+    while (sigwaitinfo(&signals, NULL) < 0) {
+    }
+}
+
+static struct error *run_master(struct args *args) {
+    struct master_options options = {0};
+    const char *masters = args_text(args, &peers_flag);
+    TRY(read_dirs(args, &dir_flag, &options.server));
+    TRY(read_addresses(args, DEFAULT_MASTER_PORT, &options.server));
+    if (masters) TRY(read_masters(args, masters, &options.server));
+    TRY(start_env(args, &options.server));
+    TRY(master_start(running.env, &options, &running.master));
+    serve("master", master_server(running.master));
+    return NULL;
+}
+
+static struct error *run_tserver(struct args *args) {
+    struct tserver_options options = {.rack = args_text(args, &rack_flag)};
+    TRY(read_dirs(args, &dirs_flag, &options.server));
+    TRY(read_addresses(args, DEFAULT_TSERVER_PORT, &options.server));
+    TRY(read_masters(args, masters_or_default(args_text(args, &all_masters_flag)),
+                     &options.server));
+    TRY(start_env(args, &options.server));
+    TRY(tserver_start(running.env, &options, &running.tserver));
+    serve("tserver", tserver_server(running.tserver));
+    return NULL;
+}
+
+const struct command master_command = {
+    .name = "master",
+    .summary = "Run a master, which keeps the catalog of tables and places their replicas",
+    .details = "Run one or three. Servers may start in any order; SIGINT or SIGTERM stops one.",
+    .examples = "puku master --dir /data/master\n"
+                "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
+    .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag),
+    .run = run_master,
+};
+
+const struct command tserver_command = {
+    .name = "tserver",
+    .summary = "Run a tablet server, which stores rows",
+    .details = "Servers may start in any order; SIGINT or SIGTERM stops one.",
+    .examples =
+        "puku tserver --dir /data/tserver\n"
+        "puku tserver --dir /disk1/puku --dir /disk2/puku --log-dir /nvme/puku --memory 32G \\\n"
+        "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
+    .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
+                   &fsync_flag, &memory_flag, &rack_flag),
+    .run = run_tserver,
+};
