@@ -21,7 +21,6 @@ struct record ledger_state_record(const struct ledger_group *state, uint64_t las
     put_id(payload, state->voted_for);
     put_u64le(payload, state->base.index);
     put_u64le(payload, state->base.term);
-    put_bytes(payload, state->base.members);
     return (struct record){
         .type = RECORD_STATE,
         .kind = state->damage,
@@ -36,7 +35,6 @@ struct record ledger_state_record(const struct ledger_group *state, uint64_t las
 static void forget(struct ledger *ledger, struct id id) {
     struct ledger_group *group = map_remove(&ledger->groups, id_slice(&id));
     if (!group) return;
-    free((void *)group->base.members.data);
     VEC_RELEASE(&group->entries);
     free(group);
 }
@@ -85,8 +83,7 @@ static void apply_entry(struct ledger_group *group, const struct record *record,
         return;
     }
     end_entries_at(group, record->index - 1);
-    struct wal_summary summary = {record->term, record->timestamp, (uint32_t)record->payload.size,
-                                  record->kind};
+    struct wal_summary summary = {record->term, (uint32_t)record->payload.size, record->kind};
     VEC_PUSH(&group->entries, (struct ledger_entry){record->place, summary});
 }
 
@@ -102,8 +99,6 @@ static void apply_state(struct ledger_group *group, const struct record *record,
     group->voted_for = read_id(&in);
     group->base.index = read_u64le(&in);
     group->base.term = read_u64le(&in);
-    free((void *)group->base.members.data);
-    group->base.members = slice_of(xmemdup(in.rest.data, in.rest.size), in.rest.size);
     drop_released_entries(group);
 }
 

@@ -24,7 +24,7 @@ struct ledger_group {
     enum wal_damage damage;
     uint64_t term;
     struct id voted_for;
-    struct wal_base base; /* Owns its members. */
+    struct wal_base base;
     uint64_t first_index; /* Of entries. Follows the base, unless entries were lost. */
     VEC(struct ledger_entry) entries;
     uint64_t last_place; /* Of its latest record. */

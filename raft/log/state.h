@@ -30,7 +30,7 @@ struct segment {
 enum write_type {
     WRITE_ENTRIES,
     WRITE_VOTE,
-    WRITE_TRUNCATION,
+
     WRITE_RELEASE,
     WRITE_RESET,
     WRITE_REMOVAL,
@@ -42,9 +42,9 @@ struct write {
     struct link link;
     enum write_type type;
     struct wal_replica replica;
-    uint64_t value; /* The term, last index or clock ceiling. */
+    uint64_t value; /* The term or the clock ceiling. */
     struct id voted_for;
-    struct wal_base base; /* Owns its members. */
+    struct wal_base base;
     struct env *env;
     done_fn *done;
     void *arg;

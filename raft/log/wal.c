@@ -63,7 +63,6 @@ static void deliver(void *arg) {
             write->done(write->arg, write->err);
         else
             error_free(write->err);
-        free((void *)write->base.members.data);
         free(write);
     }
 }
@@ -141,18 +140,6 @@ static void enqueue(struct wal *wal, struct env *env, struct write *write, done_
         env_work(env, LANE_LOG, write_queue, queue_written, &wal->outboxes[env->loop_index]);
 }
 
-static struct write *write_new(enum write_type type, struct wal_replica replica, uint64_t value) {
-    return NEW(struct write, .type = type, .replica = replica, .value = value);
-}
-
-static struct write *write_of_base(enum write_type type, struct wal_replica replica,
-                                   const struct wal_base *base) {
-    struct write *write = write_new(type, replica, 0);
-    write->base = *base;
-    write->base.members.data = xmemdup(base->members.data, base->members.size);
-    return write;
-}
-
 void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
                 const struct wal_entry *entries, size_t count, done_fn *done, void *arg) {
     CHECK(count > 0 && done);
@@ -168,34 +155,32 @@ void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
 
 void wal_vote(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t term,
               struct id voted_for, done_fn *done, void *arg) {
-    struct write *write = write_new(WRITE_VOTE, replica, term);
-    write->voted_for = voted_for;
-    enqueue(wal, env, write, done, arg);
-}
-
-void wal_truncate(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t last_index,
-                  done_fn *done, void *arg) {
-    enqueue(wal, env, write_new(WRITE_TRUNCATION, replica, last_index), done, arg);
+    enqueue(wal, env,
+            NEW(struct write, .type = WRITE_VOTE, .replica = replica, .value = term,
+                .voted_for = voted_for),
+            done, arg);
 }
 
 void wal_release(struct wal *wal, struct env *env, struct wal_replica replica,
                  const struct wal_base *base, done_fn *done, void *arg) {
-    enqueue(wal, env, write_of_base(WRITE_RELEASE, replica, base), done, arg);
+    enqueue(wal, env, NEW(struct write, .type = WRITE_RELEASE, .replica = replica, .base = *base),
+            done, arg);
 }
 
 void wal_reset(struct wal *wal, struct env *env, struct wal_replica replica,
                const struct wal_base *base, done_fn *done, void *arg) {
-    enqueue(wal, env, write_of_base(WRITE_RESET, replica, base), done, arg);
+    enqueue(wal, env, NEW(struct write, .type = WRITE_RESET, .replica = replica, .base = *base),
+            done, arg);
 }
 
 void wal_remove(struct wal *wal, struct env *env, struct wal_replica replica, done_fn *done,
                 void *arg) {
-    enqueue(wal, env, write_new(WRITE_REMOVAL, replica, 0), done, arg);
+    enqueue(wal, env, NEW(struct write, .type = WRITE_REMOVAL, .replica = replica), done, arg);
 }
 
 void wal_raise_clock_ceiling(struct wal *wal, struct env *env, uint64_t timestamp, done_fn *done,
                              void *arg) {
-    enqueue(wal, env, write_new(WRITE_CLOCK, (struct wal_replica){0}, timestamp), done, arg);
+    enqueue(wal, env, NEW(struct write, .type = WRITE_CLOCK, .value = timestamp), done, arg);
 }
 
 /* Questions */
@@ -218,7 +203,7 @@ bool wal_state(struct wal *wal, struct id group, struct arena *arena, struct wal
         .damage = known->damage,
         .term = known->term,
         .voted_for = known->voted_for,
-        .base = {known->base.index, known->base.term, arena_copy(arena, known->base.members)},
+        .base = known->base,
         .entries = ARENA_NEW(arena, struct wal_summary, known->entries.count),
     };
     VEC_EACH (entry, &known->entries) out->entries[out->entry_count++] = entry->summary;

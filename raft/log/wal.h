@@ -24,7 +24,7 @@ struct wal_options {
 };
 
 /* Whose write it is. The first write under an id, or under another incarnation than the log knows
- * for that id, starts from nothing: term 0, no vote, base 0 with no members, no entries. */
+ * for that id, starts from nothing: term 0, no vote, base 0, no entries. */
 struct wal_replica {
     struct id group;
     uint64_t incarnation;
@@ -36,10 +36,9 @@ struct wal_entry {
     struct blob_slice payload; /* Stored as it is. Appends use only the bytes. */
 };
 
-/* The last entry that the log no longer holds, and the group's members as of that entry. */
+/* The last entry that the log no longer holds. */
 struct wal_base {
     uint64_t index, term;
-    struct slice members; /* In the caller's encoding. */
 };
 
 /* Start-up */
@@ -56,7 +55,7 @@ enum wal_damage {
 };
 
 struct wal_summary {
-    uint64_t term, timestamp;
+    uint64_t term;
     uint32_t size; /* Of the payload. */
     uint8_t kind;
 };
@@ -64,7 +63,7 @@ struct wal_summary {
 struct wal_state {
     struct wal_replica replica;
     /* A damaged group has no entries, and stays damaged across restarts until it is reset or
-     * removed. It may record votes meanwhile, but must not append, truncate or release. */
+     * removed. It may record votes meanwhile, but must not append or release. */
     enum wal_damage damage;
     uint64_t term;
     struct id voted_for; /* Zero: nobody. */
@@ -86,14 +85,11 @@ bool wal_lost_unknown(struct wal *wal);
  * memory budgets bound the queue. done may be NULL, except for an append. */
 
 /* At least one entry, with consecutive indexes. The first lies above the base and at most one past
- * the last entry; it replaces any entry at its index and discards all after it. */
+ * the last entry; it replaces any entry at its index, and truncates the log there. */
 void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
                 const struct wal_entry *entries, size_t count, done_fn *done, void *arg);
 void wal_vote(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t term,
               struct id voted_for, done_fn *done, void *arg);
-/* Discards the entries after last_index, which is not below the base. */
-void wal_truncate(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t last_index,
-                  done_fn *done, void *arg);
 /* Moves the base forward to an entry that the group holds, and keeps those after it. Old segments
  * are deleted once no group needs them. */
 void wal_release(struct wal *wal, struct env *env, struct wal_replica replica,
@@ -126,9 +122,6 @@ struct wal_entries {
  * ERR_NOT_FOUND; bytes that have rotted since they were written are ERR_CORRUPT. */
 void wal_read(struct wal *wal, struct env *env, const struct wal_range *range,
               struct wal_entries *out, done_fn *done, void *arg);
-/* The same, but blocks: for start-up and jobs. */
-MUST_USE struct error *wal_read_now(struct wal *wal, const struct wal_range *range,
-                                    struct wal_entries *out);
 void wal_entries_release(struct wal_entries *entries); /* Leaves it empty. */
 
 /* Upkeep. Cheap enough to ask every second. */

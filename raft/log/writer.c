@@ -79,9 +79,6 @@ static struct error *add_state(struct wal *wal, const struct write *write) {
     if (write->type == WRITE_VOTE) {
         state.term = write->value;
         state.voted_for = write->voted_for;
-    } else if (write->type == WRITE_TRUNCATION) {
-        CHECK(!state.damage && write->value >= state.base.index);
-        last_index = MIN(last_index, write->value);
     } else if (write->type == WRITE_RELEASE) {
         CHECK(!state.damage && write->base.index >= state.base.index);
         CHECK(write->base.index <= last_index);
@@ -98,7 +95,6 @@ static struct error *add_write(struct wal *wal, const struct write *write) {
     switch (write->type) {
     case WRITE_ENTRIES: return add_entries(wal, write);
     case WRITE_VOTE:
-    case WRITE_TRUNCATION:
     case WRITE_RELEASE:
     case WRITE_RESET: return add_state(wal, write);
     case WRITE_REMOVAL:

@@ -9,10 +9,11 @@
 
 enum { GROUPS = 4, MAX_ENTRIES = 24 };
 
-/* An entry's, a vote's or a base's contents all follow from one number. */
+/* An entry's or a vote's contents all follow from one number. */
 struct model_group {
     uint64_t incarnation; /* 0 if there is no such group. */
-    uint64_t vote, base, base_index;
+    uint64_t vote;
+    struct wal_base base;
     uint64_t entries[MAX_ENTRIES];
     size_t entry_count;
 };
@@ -50,11 +51,6 @@ static struct id vote_from(uint64_t number) {
     return id;
 }
 
-static struct wal_base base_from(struct run *run, const struct model_group *group) {
-    return (struct wal_base){group->base_index, group->base,
-                             noise(&run->rig.arena, group->base, group->base % 60)};
-}
-
 static void acknowledge(void *arg, struct error *err) {
     const struct pending *pending = arg;
     struct run *run = pending->run;
@@ -71,7 +67,7 @@ static size_t draw_entries(struct run *run, struct model_group *group, struct wa
     for (size_t i = 0; i < count; i++) {
         if (i > 0) VEC_PUSH(&run->history, run->model);
         uint64_t number = group->entries[group->entry_count++] = random_next(run->random);
-        entries[i] = entry_from(run, number, group->base_index + group->entry_count);
+        entries[i] = entry_from(run, number, group->base.index + group->entry_count);
     }
     return count;
 }
@@ -93,21 +89,17 @@ static void write_something(struct run *run) {
     } else if (choice == 1) {
         *group = (struct model_group){0};
         wal_remove(wal, env, replica, acknowledge, pending);
-    } else if (choice < 6) {
+    } else if (choice < 8) {
         group->vote = number;
         wal_vote(wal, env, replica, number, vote_from(number), acknowledge, pending);
-    } else if (choice < 8) {
-        group->entry_count = random_below(run->random, group->entry_count + 1);
-        wal_truncate(wal, env, replica, group->base_index + group->entry_count, acknowledge,
-                     pending);
     } else if (choice < 14) {
         size_t gone = choice == 8 ? group->entry_count : number % (group->entry_count + 1);
         group->entry_count -= gone;
         memmove(group->entries, group->entries + gone, group->entry_count * sizeof(uint64_t));
-        group->base_index = choice == 8 ? number % 50 : group->base_index + gone;
-        group->base = number;
-        struct wal_base base = base_from(run, group);
-        (choice == 8 ? wal_reset : wal_release)(wal, env, replica, &base, acknowledge, pending);
+        group->base =
+            (struct wal_base){choice == 8 ? number % 50 : group->base.index + gone, number};
+        (choice == 8 ? wal_reset : wal_release)(wal, env, replica, &group->base, acknowledge,
+                                                pending);
     } else {
         struct wal_entry entries[3];
         size_t count = draw_entries(run, group, entries);
@@ -127,17 +119,18 @@ static void write_for_a_while(struct run *run) {
     }
 }
 
-static void assert_entries_read_back(struct run *run, const struct wal_state *state) {
+static void read_entries(struct run *run, const struct wal_state *state, uint64_t *numbers) {
     if (state->entry_count == 0) return;
     struct wal_entries got;
     struct wal_range range = {state->replica.group, state->base.index + 1, UINT64_MAX, SIZE_MAX};
-    assert_ok(wal_read_now(run->rig.wal, &range, &got));
+    assert_ok(rig_read(&run->rig, &range, &got));
     assert_int_equal(got.count, state->entry_count);
     for (size_t i = 0; i < got.count; i++) {
         const struct wal_summary *summary = &state->entries[i];
         const struct wal_entry *entry = &got.items[i];
-        struct wal_entry want = entry_from(run, summary->timestamp, range.first + i);
-        assert_true(entry->index == want.index && entry->timestamp == want.timestamp);
+        numbers[i] = entry->timestamp;
+        struct wal_entry want = entry_from(run, numbers[i], range.first + i);
+        assert_int_equal(entry->index, want.index);
         assert_true(entry->term == want.term && summary->term == want.term);
         assert_true(entry->kind == want.kind && summary->kind == want.kind);
         assert_int_equal(summary->size, want.payload.bytes.size);
@@ -151,19 +144,18 @@ static struct model_group observe(struct run *run, int which, enum wal_damage *d
     bool known = wal_state(run->rig.wal, replica_of(which).group, &run->rig.arena, &state);
     *damage = state.damage;
     if (!known || state.damage == WAL_LOST_STATE) return (struct model_group){0};
-    struct model_group group = {state.replica.incarnation, state.term, state.base.term,
-                                state.base.index, .entry_count = state.entry_count};
+    struct model_group group = {state.replica.incarnation, state.term, state.base,
+                                .entry_count = state.entry_count};
     assert_true(id_equal(state.voted_for, vote_from(group.vote)));
-    assert_slice_equal(state.base.members, base_from(run, &group).members);
+
     assert_in_range(state.entry_count, 0, MAX_ENTRIES);
-    for (size_t i = 0; i < state.entry_count; i++) group.entries[i] = state.entries[i].timestamp;
-    assert_entries_read_back(run, &state);
+    read_entries(run, &state, group.entries);
     return group;
 }
 
 static bool same_state(const struct model_group *a, const struct model_group *b) {
-    return a->incarnation == b->incarnation && a->vote == b->vote && a->base == b->base &&
-           a->base_index == b->base_index;
+    return a->incarnation == b->incarnation && a->vote == b->vote &&
+           a->base.index == b->base.index && a->base.term == b->base.term;
 }
 
 static bool same_group(const struct model_group *a, const struct model_group *b) {
@@ -211,6 +203,7 @@ static void recover(struct run *run) {
         run->rig.env = sim_boot(run->rig.machine);
         sim_crash_at_file_call(run->rig.machine, draw_crash(run), random_below(run->random, 30));
         struct error *err = rig_boot(&run->rig);
+        sim_crash_at_file_call(run->rig.machine, SIM_KILL, 0);
         if (!err) return;
         assert_fails(err, ERR_IO, "crashed");
     }
@@ -258,10 +251,9 @@ static void rebuild(struct run *run, int which) {
     struct wal_state state;
     assert_true(wal_state(run->rig.wal, replica_of(which).group, &run->rig.arena, &state));
     struct model_group *group = &run->model.groups[which];
-    *group = (struct model_group){state.replica.incarnation, .vote = 9, .base = 8, .base_index = 7};
-    struct wal_base base = base_from(run, group);
+    *group = (struct model_group){state.replica.incarnation, .vote = 9, .base = {7, 8}};
     wal_vote(run->rig.wal, run->rig.env, state.replica, 9, vote_from(9), NULL, NULL);
-    wal_reset(run->rig.wal, run->rig.env, state.replica, &base, rig_done, &outcome);
+    wal_reset(run->rig.wal, run->rig.env, state.replica, &group->base, rig_done, &outcome);
     assert_ok(rig_await(&run->rig, &outcome));
 }
 

@@ -38,6 +38,12 @@ struct error *rig_await(struct rig *rig, struct outcome *outcome) {
     return outcome->err;
 }
 
+struct error *rig_read(struct rig *rig, const struct wal_range *range, struct wal_entries *out) {
+    struct outcome outcome = {0};
+    wal_read(rig->wal, rig->env, range, out, rig_done, &outcome);
+    return rig_await(rig, &outcome);
+}
+
 struct names rig_segments(struct rig *rig) {
     struct names names = {0};
     assert_ok(env_list_dir(rig->env, RIG_DIR, &rig->arena, &names));

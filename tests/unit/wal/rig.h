@@ -29,6 +29,9 @@ void rig_restart(struct rig *rig, enum sim_crash how);
 void rig_done(void *outcome, struct error *err);
 MUST_USE struct error *rig_await(struct rig *rig, struct outcome *outcome); /* Leaves it unused. */
 
+MUST_USE struct error *rig_read(struct rig *rig, const struct wal_range *range,
+                                struct wal_entries *out);
+
 /* Paths, oldest first. */
 struct names rig_segments(struct rig *rig);
 uint64_t rig_file_size(struct rig *rig, const char *path);

@@ -57,14 +57,12 @@ static void test_reads_are_bounded(void **state UNUSED) {
     } cases[] = {{1, 10, SIZE_MAX, 10}, {3, 4, SIZE_MAX, 2}, {1, 10, 300, 3},
                  {1, 10, 299, 2},       {10, 10, 0, 1},      {9, 99, SIZE_MAX, 2}};
     struct rig rig;
-    struct outcome outcome = {0};
     struct wal_entries got;
     rig_start(&rig, 1, (struct wal_options){.segment_size = 600});
     append(&rig, 0, 1, 10, 100);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct wal_range range = range_of(0, cases[i].first, cases[i].last, cases[i].max_bytes);
-        wal_read(rig.wal, rig.env, &range, &got, rig_done, &outcome);
-        assert_ok(rig_await(&rig, &outcome));
+        assert_ok(rig_read(&rig, &range, &got));
         assert_int_equal(got.count, cases[i].count);
         for (size_t j = 0; j < got.count; j++)
             assert_slice_equal(got.items[j].payload.bytes, noise(&rig.arena, range.first + j, 100));
@@ -72,8 +70,7 @@ static void test_reads_are_bounded(void **state UNUSED) {
     }
     release(&rig, 0, 4);
     struct wal_range range = range_of(0, 4, 5, SIZE_MAX);
-    wal_read(rig.wal, rig.env, &range, &got, rig_done, &outcome);
-    assert_fails(rig_await(&rig, &outcome), ERR_NOT_FOUND, "does not hold entry 4");
+    assert_fails(rig_read(&rig, &range, &got), ERR_NOT_FOUND, "does not hold entry 4");
     rig_stop(&rig);
 }
 
@@ -106,7 +103,7 @@ static void test_the_largest_payload_survives(void **state UNUSED) {
     rig_start(&rig, 1, (struct wal_options){0});
     append(&rig, 0, 1, 1, WAL_MAX_PAYLOAD);
     rig_restart(&rig, SIM_KILL);
-    assert_ok(wal_read_now(rig.wal, &range, &got));
+    assert_ok(rig_read(&rig, &range, &got));
     assert_slice_equal(got.items[0].payload.bytes, noise(&rig.arena, 1, WAL_MAX_PAYLOAD));
     wal_entries_release(&got);
     rig_stop(&rig);
@@ -219,7 +216,7 @@ static void test_rot_is_not_read_back(void **state UNUSED) {
     rig_start(&rig, 1, (struct wal_options){0});
     append(&rig, 0, 1, 2, 1000);
     assert_true(sim_flip_bit(rig.machine, rig_segments(&rig).items[0], 2000 * 8));
-    assert_fails(wal_read_now(rig.wal, &range, &got), ERR_CORRUPT, "could not read entry 2");
+    assert_fails(rig_read(&rig, &range, &got), ERR_CORRUPT, "could not read entry 2");
     assert_int_equal(got.count, 0);
     rig_stop(&rig);
 }
