@@ -8,6 +8,9 @@
 struct row_slot {
     struct value_room fixed;
     struct buffer string;
+    /* What the column takes as it is, worked out once for the setters' short cuts. */
+    struct exact_range numbers; /* Empty unless the column is exact. */
+    size_t ascii_limit;         /* ASCII below that length; 0 unless it holds strings. */
 };
 
 struct puku_row {

@@ -84,22 +84,27 @@ static enum fit shift_digits(__int128 *number, int64_t shift) {
     return FIT_BETWEEN;
 }
 
+bool column_is_exact(const struct column *column) {
+    return column->physical <= PHYS_I128 && column->type != TYPE_BOOL;
+}
+
+struct exact_range column_exact_range(const struct column *column) {
+    if (column->type == TYPE_DATE) return (struct exact_range){FIRST_DAY, LAST_DAY, 0};
+    if (type_is_decimal(column->type)) {
+        __int128 highest = power_of_ten(column->precision) - 1;
+        return (struct exact_range){-highest, highest, column->scale};
+    }
+    int64_t highest = INT64_MAX >> (64 - 8 * column->width);
+    return (struct exact_range){-highest - 1, highest, 0};
+}
+
 static enum fit place_exact(const struct column *column, __int128 number, int scale,
                             struct value_room *room) {
-    __int128 lowest = FIRST_DAY, highest = LAST_DAY;
-    int column_scale = 0;
-    if (type_is_decimal(column->type)) {
-        column_scale = column->scale;
-        highest = power_of_ten(column->precision) - 1;
-        lowest = -highest;
-    } else if (column->type != TYPE_DATE) {
-        highest = INT64_MAX >> (64 - 8 * column->width);
-        lowest = -highest - 1;
-    }
-    enum fit fit = shift_digits(&number, (int64_t)column_scale - scale);
+    struct exact_range range = column_exact_range(column);
+    enum fit fit = shift_digits(&number, (int64_t)range.scale - scale);
     if (fit == FIT_BELOW || fit == FIT_ABOVE) return fit;
-    memcpy(room->bytes, &number, sizeof number); /* Little-endian, so any prefix is the same. */
-    return number < lowest ? FIT_BELOW : number > highest ? FIT_ABOVE : fit;
+    value_room_set(room, number);
+    return number < range.lowest ? FIT_BELOW : number > range.highest ? FIT_ABOVE : fit;
 }
 
 static enum fit place_real(const struct column *column, double real, struct value_room *room) {
@@ -139,7 +144,7 @@ static __int128 join_halves(puku_int128 halves) {
 struct error *value_place(const struct column *column, puku_value value, struct value_room *room,
                           struct cell *cell, enum fit *fit) {
     bool is_real = column->physical == PHYS_F32 || column->physical == PHYS_F64;
-    bool is_exact = column->physical <= PHYS_I128 && column->type != TYPE_BOOL;
+    bool is_exact = column_is_exact(column);
     bool is_time = column->type == TYPE_DATE || column->type == TYPE_TIMESTAMP;
     *cell = cell_of(slice_of(room->bytes, column->width));
     *fit = FIT_EXACT;

@@ -9,6 +9,21 @@ struct value_room {
     uint8_t bytes[16];
 };
 
+/* Values are little-endian, so a number of any width is a prefix of this. */
+static inline void value_room_set(struct value_room *room, __int128 number) {
+    store_u64(room->bytes, (uint64_t)number);
+    store_u64(room->bytes + 8, (uint64_t)(number >> 64));
+}
+
+/* What a column of integers, times or decimals holds, in units of 10^-scale. */
+struct exact_range {
+    __int128 lowest, highest;
+    int scale;
+};
+
+bool column_is_exact(const struct column *column);
+struct exact_range column_exact_range(const struct column *column);
+
 /* A decimal's type depends on its precision. False if type is not one of puku_type. */
 MUST_USE bool type_import(puku_type type, int precision, enum type *out);
 puku_type type_export(enum type type);

@@ -109,7 +109,7 @@ typedef enum puku_code {
     PUKU_NOT_FOUND = 2,   /* No such table, column or row, or no partition for the row. */
     PUKU_EXISTS = 3,      /* A table of that name, or a row with that key. */
     PUKU_UNSUPPORTED = 4, /* Not by these servers. */
-    PUKU_EXPIRED = 5,     /* The server no longer has that history or scanner. */
+    PUKU_EXPIRED = 5,     /* The server no longer has what the call needs, such as a scanner. */
     PUKU_TIMEOUT = 6,     /* Retries ran out of time. The message gives the last cause. */
     PUKU_UNAVAILABLE = 7, /* A server that the call cannot do without is down. */
     PUKU_FAILED = 8       /* Anything else, such as a server's disk or a malformed reply. */
@@ -125,7 +125,8 @@ PUKU_API void puku_error_free(puku_error *error);
 
 /* ---- Types and values ------------------------------------------------------------------------ */
 
-/* Each with the kinds of value that it takes, and its type in Arrow. */
+/* Each with the kinds of value that it takes, and its type in Arrow. The integer types also take a
+ * DECIMAL that is a whole number. */
 typedef enum puku_type {
     PUKU_BOOL = 1,      /* BOOL         boolean */
     PUKU_INT8 = 2,      /* INT          int8 */
@@ -224,7 +225,7 @@ static inline puku_value puku_string(const char *text) {
 /* ---- Clients --------------------------------------------------------------------------------- */
 
 PUKU_API puku_options *puku_options_new(void);
-/* How long a call, a batch of writes or a step of a scan keeps trying. Default: 30 seconds. */
+/* How long a call, a batch of writes or a step of a scan keeps trying. Default, or 0: 30 s. */
 PUKU_API void puku_options_set_timeout_ms(puku_options *options, uint32_t timeout_ms);
 /* How long puku_connect waits for a leading master. Default: the timeout above. */
 PUKU_API void puku_options_set_connect_timeout_ms(puku_options *options, uint32_t timeout_ms);
@@ -376,12 +377,13 @@ PUKU_CHECKED puku_error *puku_table_compact(puku_table *table);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
-/* A row starts with every column unset, and is meant to be used again and again. */
+/* A row starts with every column unset, and is meant to be used again and again, with sessions of
+ * the same puku_table. */
 PUKU_API puku_row *puku_row_new(puku_table *table);
 PUKU_API void puku_row_free(puku_row *row);
 PUKU_API void puku_row_clear(puku_row *row); /* Unsets all columns, and forgets a mistake. */
 
-/* Each returns false if the column cannot hold the value exactly as puku_type describes. You need
+/* Each returns false if the column does not take the value, as puku_type describes. You need
  * not look: the row keeps its first mistake, and puku_session_apply returns it. */
 PUKU_API bool puku_row_set(puku_row *row, size_t column, puku_value value);
 PUKU_API bool puku_row_set_null(puku_row *row, size_t column);

@@ -4,10 +4,11 @@
 
 #include "base/random.h"
 #include "client/api/condition.h"
+#include "client/api/row.h"
 #include "client/api/spec.h"
 #include "tests/unit/test.h"
 
-enum { BOOL, TINY, BIG, DAY, REAL, MONEY, HUGE_DECIMAL, TEXT, CODE, BYTES };
+enum { BOOL, TINY, BIG, DAY, REAL, WIDE_REAL, MONEY, HUGE_DECIMAL, TEXT, CODE, BYTES };
 
 static int make_schema(void **state) {
     static const struct column columns[] = {
@@ -16,6 +17,7 @@ static int make_schema(void **state) {
         [BIG] = {.name = "big", .type = TYPE_INT64},
         [DAY] = {.name = "day", .type = TYPE_DATE},
         [REAL] = {.name = "real", .type = TYPE_FLOAT},
+        [WIDE_REAL] = {.name = "wide", .type = TYPE_DOUBLE},
         [MONEY] = {.name = "money", .type = TYPE_DECIMAL32, .precision = 3, .scale = 1},
         [HUGE_DECIMAL] = {.name = "huge", .type = TYPE_DECIMAL128, .precision = 38, .scale = 30},
         [TEXT] = {.name = "text", .type = TYPE_STRING},
@@ -79,6 +81,41 @@ static void test_a_column_takes_only_what_it_can_hold(void **state) {
             FAIL("case %zu: %s", i, err ? err->text : "accepted");
         error_free(err);
     }
+}
+
+/* Sets one random value in both rows: in the first by its typed setter. */
+static void set_both(puku_row *typed, puku_row *general, size_t column, struct random *random) {
+    static const char *const texts[] = {
+        "", "ab", "abc", "\xc3\xa4z", "seven..\xff", "eight...\xff", NULL};
+    static const int64_t edges[] = {0, 127, 999, 719162, 2932896, INT64_MAX - 1};
+    int64_t number = edges[random_below(random, COUNT_OF(edges))] + random_one_in(random, 2);
+    if (random_one_in(random, 2)) number = -number - random_one_in(random, 2);
+    int scale = random_one_in(random, 4) ? 30 : (int)random_below(random, 3);
+    const char *text = texts[random_below(random, COUNT_OF(texts))];
+    puku_value values[] = {puku_int(number), puku_decimal(number, scale),
+                           puku_double((double)number), puku_string(text)};
+    size_t choice = random_below(random, COUNT_OF(values));
+    bool taken = choice == 0   ? puku_row_set_int(typed, column, number)
+                 : choice == 1 ? puku_row_set_decimal(typed, column, number, scale)
+                 : choice == 2 ? puku_row_set_double(typed, column, (double)number)
+                               : puku_row_set_string(typed, column, text);
+    assert_int_equal(taken, puku_row_set(general, column, values[choice]));
+}
+
+static void test_the_typed_setters_agree_with_the_general_one(void **state) {
+    struct schema *schema = *state;
+    struct client_table core = {.definition = {.name = "t"}};
+    puku_table table = {.refs = 1, .core = &core, .schema = schema};
+    puku_row *typed = puku_row_new(&table), *general = puku_row_new(&table);
+    struct random random = {2};
+    for (int i = 0; i < 50000; i++) {
+        size_t column = random_below(&random, schema->column_count + 1);
+        set_both(typed, general, column, &random);
+        if (column < schema->column_count)
+            assert_true(cell_equal(typed->cells[column], general->cells[column]));
+    }
+    puku_row_free(typed);
+    puku_row_free(general);
 }
 
 static bool holds(puku_comparison comparison, int order) {
@@ -172,6 +209,7 @@ static void test_a_specs_mistakes_need_no_server(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_column_takes_only_what_it_can_hold),
+        cmocka_unit_test(test_the_typed_setters_agree_with_the_general_one),
         cmocka_unit_test(test_decimals_compare_as_numbers),
         cmocka_unit_test(test_a_float_compares_with_what_it_cannot_hold),
         cmocka_unit_test(test_a_specs_mistakes_need_no_server),
