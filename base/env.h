@@ -123,7 +123,7 @@ uint64_t env_random(struct env *env);
 /* Loops, timers and jobs */
 
 struct env *env_loop(struct env *env, size_t index); /* The index wraps around loop_count. */
-/* Runs task on env's loop. Tasks posted from one thread to one loop run in order. */
+/* Runs task on env's loop. A loop runs its tasks in the order in which they were posted. */
 void env_post(struct env *env, task_fn *task, void *arg);
 /* Posts done(arg, err): how an operation that already knows its outcome ends. */
 void env_post_done(struct env *env, done_fn *done, void *arg, struct error *err);

@@ -16,6 +16,8 @@ size_t utf8_first_size(struct slice text) {
 }
 
 bool utf8_is_valid(struct slice text) {
+    while (text.size >= 8 && !(load_u64(text.data) & 0x8080808080808080)) /* ASCII, quickly. */
+        text = slice_of(text.data + 8, text.size - 8);
     for (size_t size; (size = utf8_first_size(text));)
         text = slice_of(text.data + size, text.size - size);
     return text.size == 0;

@@ -48,8 +48,8 @@ ALLOCATES void *vec_grow(void *items, size_t *capacity, size_t needed, size_t it
 
 /* item points at each element in turn. */
 #define VEC_EACH(item, vec)                                                                        \
-    for (__typeof__((vec)->items) item = (vec)->items; item && item < (vec)->items + (vec)->count; \
-         item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
+         item && item < (vec)->items + (vec)->count; item++)
 
 #define VEC_RELEASE(vec)                                                                           \
     (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))

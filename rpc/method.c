@@ -35,16 +35,20 @@ METHOD(RPC_WRITE, KUDU_TSERVER_SERVICE, "Write", kudu__write_request, kudu__writ
 METHOD(RPC_SCAN, KUDU_TSERVER_SERVICE, "Scan", kudu__scan_request, kudu__scan_reply, false);
 METHOD(RPC_KEEP_ALIVE, KUDU_TSERVER_SERVICE, "ScannerKeepAlive", kudu__keep_alive_request,
        kudu__keep_alive_reply, true);
-METHOD(RPC_SPLIT_KEY_RANGE, KUDU_TSERVER_SERVICE, "SplitKeyRange", kudu__split_key_range_request,
-       kudu__split_key_range_reply, false);
 
 METHOD(RPC_IDENTIFY, PUKU_SERVER_SERVICE, "Identify", kudu__empty, puku__identify_reply, true);
-METHOD(RPC_CLOCK, PUKU_SERVER_SERVICE, "Clock", kudu__empty, puku__clock_reply, true);
-const struct rpc_method RPC_RAFT = {PUKU_SERVER_SERVICE, "Raft", &puku__raft_message__descriptor,
-                                    NULL, true};
+const struct rpc_method RPC_RAFT = {PUKU_SERVER_SERVICE, "Raft", &kudu__empty__descriptor, NULL,
+                                    true};
+METHOD(RPC_COPY_BEGIN, PUKU_SERVER_SERVICE, "CopyBegin", puku__copy_request, puku__copy_begin_reply,
+       true);
+METHOD(RPC_COPY_READ, PUKU_SERVER_SERVICE, "CopyRead", puku__copy_request, puku__copy_read_reply,
+       true);
+METHOD(RPC_COPY_END, PUKU_SERVER_SERVICE, "CopyEnd", puku__copy_request, kudu__empty, true);
 
 METHOD(RPC_HEARTBEAT, PUKU_MASTER_SERVICE, "Heartbeat", puku__heartbeat_request,
        puku__heartbeat_reply, true);
+METHOD(RPC_GET_FOUNDING, PUKU_MASTER_SERVICE, "GetFounding", kudu__empty, puku__get_founding_reply,
+       true);
 METHOD(RPC_CLUSTER_STATUS, PUKU_MASTER_SERVICE, "ClusterStatus", kudu__empty,
        puku__cluster_status_reply, false);
 

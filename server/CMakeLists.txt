@@ -1,0 +1,1 @@
+puku_layer(server LINK puku_raft puku_rpc)

@@ -1,0 +1,111 @@
+#include "server/server.h"
+
+#include "server/transport.h"
+
+/* Calls and entries get an eighth of the memory each. */
+enum { MEMORY_SHARES = 8 };
+
+static void identify(void *arg, struct rpc_call *call) {
+    struct server *server = arg;
+    struct id cluster = identity_cluster(server->identity);
+    Puku__IdentifyReply reply = PUKU__IDENTIFY_REPLY__INIT;
+    reply.server_id = pb_id(&server->id);
+    reply.role = (Puku__ServerRole)server->identity->role;
+    if (!id_is_zero(cluster)) PB_SET(&reply, cluster_id, pb_id(&cluster));
+    rpc_call_reply(call, &reply);
+}
+
+static struct error *check_options(const struct server_options *options) {
+    if (options->memory_bytes && options->memory_bytes < SERVER_MIN_MEMORY)
+        return error_new(ERR_INVALID, "--memory must be at least %zuM", SERVER_MIN_MEMORY / MIB);
+    const char *host = options->advertise.host[0] ? options->advertise.host : options->listen.host;
+    if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
+        return error_new(ERR_INVALID,
+                         "others cannot dial %s: give this host's name with --advertise", host);
+    return NULL;
+}
+
+static struct server *server_new(struct env *env, struct identity *identity,
+                                 const struct server_options *options) {
+    size_t memory = options->memory_bytes ? options->memory_bytes : SERVER_DEFAULT_MEMORY;
+    size_t share = memory / MEMORY_SHARES;
+    struct server *server =
+        NEW(struct server, .env = env, .identity = identity, .id = identity->server,
+            .masters = xmemdup(options->masters, options->master_count * sizeof(struct address)),
+            .master_count = options->master_count, .calls = {.limit = share},
+            .entries = {.limit = share}, .state_bytes = memory - 2 * share,
+            .pools = xcalloc(env->loop_count, sizeof(struct rpc_pool)));
+    for (size_t i = 0; i < env->loop_count; i++)
+        server->pools[i] = (struct rpc_pool){.env = env_loop(env, i), .user = SERVER_USER};
+    server->rpc = rpc_server_new(env, &server->calls);
+    rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
+    return server;
+}
+
+static struct error *take_port(struct server *server, const struct server_options *options) {
+    server->address = options->listen;
+    TRY(rpc_server_listen(server->rpc, &server->address));
+    uint16_t port = options->advertise.port ? options->advertise.port : server->address.port;
+    if (options->advertise.host[0]) server->address = options->advertise;
+    server->address.port = port;
+    return NULL;
+}
+
+static struct error *open_raft(struct server *server, const struct server_options *options) {
+    char *segments AUTO_FREE = xformat("%s/segments", server->identity->log_dir);
+    struct raft_host_options raft = {
+        .server = server->id,
+        .address = server->address,
+        .log_dir = segments,
+        .budget = &server->entries,
+        .transport = transport_new(server),
+        .timing = options->timing,
+        .segment_bytes = options->segment_bytes,
+        .log_bytes = options->log_bytes,
+    };
+    TRY(error_wrap(raft_host_open(server->env, &raft, &server->raft), "could not recover the log"));
+    server->clock = raft_host_clock(server->raft);
+    return NULL;
+}
+
+struct error *server_open(struct env *env, enum server_role role,
+                          const struct server_options *options, struct server **out) {
+    struct identity *identity;
+    TRY(check_options(options));
+    TRY(identity_open(env, role, options->dirs, options->dir_count, options->log_dir, &identity));
+    *out = server_new(env, identity, options);
+    TRY(take_port(*out, options));
+    return open_raft(*out, options);
+}
+
+struct env *server_loop(const struct server *server, struct id group) {
+    return env_loop(server->env, load_u32(group.bytes));
+}
+
+struct dispatch {
+    struct rpc_call *call;
+    rpc_handler_fn *handle;
+    void *arg;
+};
+
+static void run_dispatched(void *arg) {
+    struct dispatch dispatch = *(struct dispatch *)arg; /* It ends with the call. */
+    dispatch.handle(dispatch.arg, dispatch.call);
+}
+
+void server_dispatch(const struct server *server, struct id group, struct rpc_call *call,
+                     rpc_handler_fn *handle, void *arg) {
+    struct env *loop = server_loop(server, group);
+    if (loop == call->env) {
+        handle(arg, call);
+        return;
+    }
+    struct dispatch *dispatch = ARENA_NEW(&call->arena, struct dispatch, 1);
+    *dispatch = (struct dispatch){call, handle, arg};
+    env_post(loop, run_dispatched, dispatch);
+}
+
+struct rpc_channel *server_channel(struct server *server, struct env *loop,
+                                   const struct address *address) {
+    return rpc_pool_get(&server->pools[loop->loop_index], address);
+}

@@ -1,0 +1,9 @@
+/* transport.h: Raft's messages as one-way calls. Each loop has a connection of its own to each
+ * peer, apart from those for ordinary calls, so that a copy never stands before a heartbeat. */
+#pragma once
+
+#include "server/server.h"
+
+/* Also adds the receiving side to server->rpc. server->raft must be set before the first message.
+ */
+struct raft_transport transport_new(struct server *server);
