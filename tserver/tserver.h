@@ -22,4 +22,11 @@ struct tserver;
  * options. After a failure the process should exit. */
 MUST_USE struct error *tserver_start(struct env *env, const struct tserver_options *options,
                                      struct tserver **out);
+
+/* How often things have happened since the start. */
+struct tserver_counts {
+    atomic_size_t flushes, compactions, copies, busy_refusals;
+};
+
+const struct tserver_counts *tserver_counts(const struct tserver *tserver);
 const struct server *tserver_server(const struct tserver *tserver); /* For its id and address. */

@@ -1,0 +1,122 @@
+#include "tserver/admin.h"
+
+#include "server/members.h"
+#include "tserver/upkeep.h"
+
+/* Runs on the tablet's shard, and answers call unless it fails. */
+typedef struct error *action_fn(struct shard *shard, struct id tablet, struct rpc_call *call);
+
+/* Lives in the call's arena. */
+struct routed {
+    struct shard *shard;
+    struct id tablet;
+    action_fn *action;
+};
+
+static void act(void *arg, struct rpc_call *call) {
+    struct routed routed = *(struct routed *)arg;
+    struct error *err = routed.action(routed.shard, routed.tablet, call);
+    if (err) rpc_call_fail(call, err);
+}
+
+static void route(struct tserver *tserver, struct rpc_call *call, ProtobufCBinaryData tablet,
+                  action_fn *action) {
+    struct routed *routed = ARENA_NEW(&call->arena, struct routed, 1);
+    struct error *err = id_from_pb(tablet, &routed->tablet);
+    if (err) {
+        rpc_call_fail(call, err);
+        return;
+    }
+    routed->shard = shard_of(tserver, routed->tablet);
+    routed->action = action;
+    server_dispatch(tserver->server, routed->tablet, call, act, routed);
+}
+
+/* Another server may have had this address before. */
+static struct error *check_addressee(const struct shard *shard, ProtobufCBinaryData addressee) {
+    const struct id *own = &shard->tserver->server->id;
+    if (slice_equal(pb_slice(addressee), id_slice(own))) return NULL;
+    return error_new(ERR_INVALID, "the call is for another server than %s", id_format(*own).text);
+}
+
+static struct error *read_seed(const Puku__CreateReplicaRequest *request,
+                               struct replica_seed *seed) {
+    struct tablet_spec *spec = &seed->spec;
+    TRY(id_from_pb(request->table_id, &spec->table_id));
+    TRY(name_check("table name", slice_of_text(request->table_name)));
+    TRY(schema_decode(&(struct reader){.rest = pb_slice(request->schema)}, &spec->schema));
+    TRY(schema_check_table(spec->schema));
+    spec->table_name = arena_text(&seed->arena, slice_of_text(request->table_name));
+    spec->history_us = MIN(request->history_ms, UINT64_MAX / 1000) * 1000;
+
+    struct reader partitioning = {.rest = pb_slice(request->partitioning)};
+    struct reader partition = {.rest = pb_slice(request->partition)};
+    spec->partitioning = partitioning_decode(&partitioning, &seed->arena);
+    spec->partition = partition_decode(&partition, &seed->arena);
+    if (partitioning.overrun || partition.overrun ||
+        spec->partition.bucket_count != spec->partitioning.hash_count)
+        return error_new(ERR_INVALID, "the tablet's partition is malformed");
+    TRY(partitioning_check(&spec->partitioning, spec->schema));
+    seed->campaign = request->campaign;
+    return members_from_pb(request->members, request->n_members, &seed->members);
+}
+
+static struct error *create_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
+    const Puku__CreateReplicaRequest *request = call->request;
+    TRY(check_addressee(shard, request->server_id));
+    struct replica *replica = map_get(&shard->replicas, id_slice(&tablet));
+    if (!replica) {
+        struct replica_seed *seed = xcalloc(1, sizeof *seed);
+        struct error *err = read_seed(request, seed);
+        if (err) {
+            replica_seed_free(seed);
+            return error_wrap(err, "could not create tablet %s", id_format(tablet).text);
+        }
+        replica = replica_add_new(shard, tablet, seed);
+    }
+    replica_await_running(replica, call);
+    return NULL;
+}
+
+static struct error *delete_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
+    TRY(check_addressee(shard, ((const Puku__DeleteReplicaRequest *)call->request)->server_id));
+    struct replica *replica = map_get(&shard->replicas, id_slice(&tablet));
+    if (replica)
+        replica_delete(replica, call);
+    else
+        rpc_call_reply(call, NULL);
+    return NULL;
+}
+
+static struct error *maintain_replica(struct shard *shard, struct id tablet,
+                                      struct rpc_call *call) {
+    struct replica *replica;
+    TRY(replica_find(shard, tablet, false, &replica));
+    upkeep_demand(replica, call->method == &RPC_FLUSH ? MAINTENANCE_FLUSH : MAINTENANCE_COMPACT_ALL,
+                  call);
+    return NULL;
+}
+
+static void handle_create(void *arg, struct rpc_call *call) {
+    route(arg, call, ((const Puku__CreateReplicaRequest *)call->request)->tablet_id,
+          create_replica);
+}
+
+static void handle_delete(void *arg, struct rpc_call *call) {
+    route(arg, call, ((const Puku__DeleteReplicaRequest *)call->request)->tablet_id,
+          delete_replica);
+}
+
+static void handle_maintain(void *arg, struct rpc_call *call) {
+    route(arg, call, ((const Puku__TabletRequest *)call->request)->tablet_id, maintain_replica);
+}
+
+void admin_add_service(struct tserver *tserver) {
+    static const struct rpc_handler handlers[] = {
+        {&RPC_CREATE_REPLICA, handle_create},
+        {&RPC_DELETE_REPLICA, handle_delete},
+        {&RPC_FLUSH, handle_maintain},
+        {&RPC_COMPACT, handle_maintain},
+    };
+    rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers), 0, tserver);
+}

@@ -1,0 +1,96 @@
+#include "tserver/apply.h"
+
+#include <inttypes.h>
+
+#include "tserver/upkeep.h"
+#include "tserver/write.h"
+
+/* A job ends after the entry that takes it past this, so that it holds no worker for long. */
+enum { JOB_BYTES = 1 << 20 };
+
+struct apply {
+    struct replica *replica;
+    struct raft_group *group; /* The replica forgets it when it begins to close. */
+    const struct raft_entry *entries;
+    size_t count, done;
+    bool stalled;
+};
+
+static struct error *apply_data(struct replica *replica, const struct raft_entry *from_log,
+                                struct position position, struct buffer *scratch) {
+    struct entry entry;
+    TRY(entry_unpack(from_log->payload.bytes, scratch, &entry));
+    if (!entry.is_write) {
+        tablet_advance(replica->tablet, position);
+        return NULL;
+    }
+    /* The leader decoded this schema before it proposed, so a failure here is damage. */
+    TRY(layout_update(&replica->applied, entry.schema));
+    struct write_request request = {entry.has_id ? &entry.id : NULL, replica->applied.schema,
+                                    entry.ops};
+    struct write_result result CLEANUP(write_result_release) = {0};
+    TRY(tablet_apply(replica->tablet, position, &request, &result));
+    if (from_log->tag) write_answer(from_log->tag, tablet_spec(replica->tablet)->schema, &result);
+    return NULL;
+}
+
+static struct error *apply_one(struct replica *replica, const struct raft_entry *entry,
+                               struct buffer *scratch) {
+    struct position position = {entry->index, entry->term, entry->timestamp};
+    switch (entry->kind) {
+    case RAFT_ENTRY_DATA: return apply_data(replica, entry, position, scratch);
+    case RAFT_ENTRY_EMPTY: tablet_advance(replica->tablet, position); break;
+    case RAFT_ENTRY_MEMBERS:
+        tablet_set_note(replica->tablet, position, entry->payload.bytes);
+        break;
+    }
+    return NULL;
+}
+
+static struct error *apply_some(void *arg) {
+    struct apply *apply = arg;
+    struct buffer scratch CLEANUP(buffer_release) = {0};
+    for (size_t bytes = 0; apply->done < apply->count && bytes < JOB_BYTES; apply->done++) {
+        const struct raft_entry *entry = &apply->entries[apply->done];
+        scratch.size = 0;
+        TRY(error_wrap(apply_one(apply->replica, entry, &scratch), "could not apply entry %" PRIu64,
+                       entry->index));
+        bytes += MAX(entry->payload.bytes.size, scratch.size);
+    }
+    return NULL;
+}
+
+/* Entries are left over only when the group is closing, which waits for this. */
+static void apply_finish(struct apply *apply) {
+    for (size_t i = apply->done; i < apply->count; i++)
+        if (apply->entries[i].tag) write_abandon(apply->replica, apply->entries[i].tag);
+    apply->replica->apply = NULL;
+    raft_group_applied(apply->group);
+    free(apply);
+}
+
+static void apply_resume(void *arg, struct error *err) {
+    struct apply *apply = arg;
+    struct replica *replica = apply->replica;
+    struct shard *shard = replica->shard;
+    if (err) replica_fail(replica, err);
+    upkeep_consider(replica);
+    if (apply->done == apply->count || !replica_is_running(replica))
+        apply_finish(apply);
+    else if (memory_is_full(shard->tserver) && (shard->flushing || replica->in_upkeep))
+        apply->stalled = true;
+    else
+        env_work(shard->env, LANE_FOREGROUND, apply_some, apply_resume, apply);
+}
+
+void apply_entries(void *arg, const struct raft_entry *entries, size_t count) {
+    struct replica *replica = arg;
+    replica->apply = NEW(struct apply, replica, replica->group, entries, .count = count);
+    apply_resume(replica->apply, NULL);
+}
+
+void apply_wake(struct replica *replica) {
+    if (!replica->apply || !replica->apply->stalled) return;
+    replica->apply->stalled = false;
+    env_post_done(replica->shard->env, apply_resume, replica->apply, NULL);
+}

@@ -1,0 +1,11 @@
+/* apply.h: takes committed entries to the tablet, on workers, and answers the writes that wait for
+ * them. It never refuses an entry, but it stalls while the memory is full and a task that will free
+ * some is running. Threads: the replica's loop. */
+#pragma once
+
+#include "tserver/replica.h"
+
+/* The machine's apply callback; arg is the replica. */
+void apply_entries(void *arg, const struct raft_entry *entries, size_t count);
+/* Lets a stalled apply look again. */
+void apply_wake(struct replica *replica);

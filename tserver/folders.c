@@ -1,0 +1,87 @@
+#include "tserver/folders.h"
+
+#include <inttypes.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "storage/manifest.h"
+
+enum { ID_DIGITS = 32 };
+
+char *folder_path(const struct identity *identity, struct folder folder) {
+    return xformat("%s/tablets/%s.%" PRIu64, identity->dirs[folder.dir],
+                   id_format(folder.tablet).text, folder.generation);
+}
+
+static bool parse_name(const char *name, struct folder *folder) {
+    if (strlen(name) < ID_DIGITS + 2 || name[ID_DIGITS] != '.') return false;
+    char *end;
+    folder->generation = strtoull(name + ID_DIGITS + 1, &end, 10);
+    return *end == '\0' && id_parse(slice_of(name, ID_DIGITS), &folder->tablet);
+}
+
+static struct error *list_folders(const struct identity *identity, size_t dir, folder_list *out) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    const char *root = arena_format(&arena, "%s/tablets", identity->dirs[dir]);
+    struct names names;
+    TRY(files_make_dirs(identity->env, root));
+    TRY(env_list_dir(identity->env, root, &arena, &names));
+    for (size_t i = 0; i < names.count; i++) {
+        struct folder folder = {.dir = dir};
+        if (parse_name(names.items[i], &folder))
+            VEC_PUSH(out, folder);
+        else
+            log_warn("ignoring %s/%s, which is not a replica's folder", root, names.items[i]);
+    }
+    return NULL;
+}
+
+static int by_tablet_newest_first(const void *a, const void *b) {
+    const struct folder *x = a, *y = b;
+    int order = slice_compare(id_slice(&x->tablet), id_slice(&y->tablet));
+    return order ? order : COMPARE(y->generation, x->generation);
+}
+
+static struct error *find_manifest(struct env *env, const char *folder, bool *found) {
+    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
+    struct file *file = NULL;
+    struct error *err = env_open(env, path, FILE_READ, &file);
+    *found = !err;
+    file_close(file);
+    if (!error_is(err, ERR_NOT_FOUND)) return err;
+    error_free(err);
+    return NULL;
+}
+
+struct error *folders_recover(const struct identity *identity, folder_list *out) {
+    for (size_t dir = 0; dir < identity->dir_count; dir++) TRY(list_folders(identity, dir, out));
+    if (out->count == 0) return NULL;
+    qsort(out->items, out->count, sizeof(struct folder), by_tablet_newest_first);
+
+    size_t kept = 0;
+    VEC_EACH (folder, out) {
+        char *path AUTO_FREE = folder_path(identity, *folder);
+        bool superseded = kept > 0 && id_equal(out->items[kept - 1].tablet, folder->tablet);
+        bool current = false;
+        if (!superseded) TRY(find_manifest(identity->env, path, &current));
+        if (current)
+            out->items[kept++] = *folder;
+        else
+            TRY(files_remove_dir(identity->env, path));
+    }
+    out->count = kept;
+    return NULL;
+}
+
+struct error *folders_choose(const struct identity *identity, size_t *dir) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < identity->dir_count; i++) {
+        uint64_t free_bytes = 0;
+        log_failure(LOG_WARN, env_free_space(identity->env, identity->dirs[i], &free_bytes),
+                    "passing over a data folder");
+        total += free_bytes;
+        /* Weighted sampling in one pass: each takes over with its share of the total so far. */
+        if (free_bytes && env_random(identity->env) % total < free_bytes) *dir = i;
+    }
+    return total ? NULL : error_new(ERR_NO_SPACE, "no data folder has free space");
+}

@@ -1,0 +1,24 @@
+/* folders.h: where replicas are kept: <data folder>/tablets/<tablet id>.<generation>.
+ *
+ * A replica lies wholly in one data folder, so that a bad disk harms only its own. A copy from a
+ * peer arrives as the next generation beside the one in use, and the highest generation with a
+ * manifest is the replica. Threads: any. All but folder_path block. */
+#pragma once
+
+#include "base/vec.h"
+#include "server/identity.h"
+
+struct folder {
+    struct id tablet;
+    size_t dir; /* An index into the identity's data folders. */
+    uint64_t generation;
+};
+
+typedef VEC(struct folder) folder_list;
+
+char *folder_path(const struct identity *identity, struct folder folder); /* The caller frees it. */
+
+/* Finds every replica. Removes what an interrupted creation, copy or deletion left behind. */
+MUST_USE struct error *folders_recover(const struct identity *identity, folder_list *out);
+/* Picks a data folder for a new replica: by chance, in proportion to free space. */
+MUST_USE struct error *folders_choose(const struct identity *identity, size_t *dir);

@@ -1,0 +1,24 @@
+/* heartbeat.h: tells every master, each second, that this server lives and what has changed among
+ * its replicas. Followers hear it too, so that a master that takes over knows the cluster already.
+ * Owner: it lasts as long as the process. Threads: any; the work is done on the first loop. */
+#pragma once
+
+#include "server/server.h"
+
+struct report {
+    struct id tablet;
+    Puku__ReplicaReport__State state;
+    uint64_t term;
+    bool leads;
+    struct raft_members members;
+    uint64_t rows, bytes;
+};
+
+struct heartbeats;
+
+struct heartbeats *heartbeats_new(struct server *server, const char *rack);
+/* Call it after the first update of each replica that exists: a master believes a full report. */
+void heartbeats_start(struct heartbeats *heartbeats);
+/* An urgent change goes out at once, another with the next beat. */
+void heartbeats_update(struct heartbeats *heartbeats, const struct report *report, bool urgent);
+void heartbeats_remove(struct heartbeats *heartbeats, struct id tablet);

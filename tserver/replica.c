@@ -1,0 +1,384 @@
+#include "tserver/replica.h"
+
+#include <inttypes.h>
+
+#include "base/files.h"
+#include "base/log.h"
+#include "tserver/apply.h"
+#include "tserver/heartbeat.h"
+#include "tserver/upkeep.h"
+#include "tserver/write.h"
+
+static struct server *server_of(const struct replica *replica) {
+    return replica->shard->tserver->server;
+}
+
+void replica_seed_free(struct replica_seed *seed) {
+    if (!seed) return;
+    schema_unref(seed->spec.schema);
+    arena_release(&seed->arena);
+    free(seed);
+}
+
+static struct replica *add_replica(struct shard *shard, struct folder folder) {
+    struct replica *replica =
+        NEW(struct replica, .id = folder.tablet, .shard = shard, .folder = folder);
+    CHECK(!map_put(&shard->replicas, id_slice(&replica->id), replica));
+    return replica;
+}
+
+struct replica *replica_add_new(struct shard *shard, struct id id, struct replica_seed *seed) {
+    struct replica *replica = add_replica(shard, (struct folder){.tablet = id});
+    replica->seed = seed;
+    return replica;
+}
+
+struct replica *replica_add_found(struct shard *shard, struct folder folder) {
+    struct replica *replica = add_replica(shard, folder);
+    replica->on_disk = replica->in_log = replica->found_at_start = true;
+    return replica;
+}
+
+static void replica_free(struct replica *replica) {
+    tablet_unref(replica->tablet);
+    layout_release(&replica->checked);
+    layout_release(&replica->applied);
+    replica_seed_free(replica->seed);
+    error_free(replica->failure);
+    free(replica);
+}
+
+struct error *replica_find(struct shard *shard, struct id id, bool must_lead,
+                           struct replica **out) {
+    struct replica *replica = map_get(&shard->replicas, id_slice(&id));
+    if (!replica || replica->goal == GOAL_DELETE)
+        return error_new(ERR_NOT_FOUND, "tablet %s is not on this server", id_format(id).text);
+    if (!replica_is_running(replica))
+        return error_new(ERR_NOT_LEADER, "tablet %s is not running on this server: %s",
+                         id_format(id).text,
+                         replica->failure ? replica->failure->text : "it is starting");
+    if (must_lead && raft_group_status(replica->group).role != RAFT_LEADER)
+        return error_new(ERR_NOT_LEADER, "this server is not the leader of tablet %s",
+                         id_format(id).text);
+    *out = replica;
+    return NULL;
+}
+
+void replica_report(struct replica *replica, bool urgent) {
+    struct report report = {.tablet = replica->id, .state = PUKU__REPLICA_REPORT__STATE__STARTING};
+    if (replica->failure) report.state = PUKU__REPLICA_REPORT__STATE__FAILED;
+    if (replica_is_running(replica)) {
+        struct raft_status status = raft_group_status(replica->group);
+        struct tablet_stats stats = tablet_stats(replica->tablet);
+        report.state = PUKU__REPLICA_REPORT__STATE__RUNNING;
+        report.term = status.term;
+        report.leads = status.role == RAFT_LEADER;
+        report.members = *status.members;
+        report.rows = stats.live_rows;
+        report.bytes = stats.disk_bytes;
+        replica->reported_index = stats.applied.index;
+    }
+    /* One that was never stored is not reported, so that the master goes on trying to create it. */
+    if (replica->on_disk) heartbeats_update(replica->shard->tserver->heartbeats, &report, urgent);
+}
+
+/* Answers the calls in a list: with a copy of err, or with success. */
+static void answer_all(call_list *calls, const struct error *err) {
+    VEC_EACH (call, calls) {
+        if (err)
+            rpc_call_fail(*call, error_copy(err));
+        else
+            rpc_call_reply(*call, NULL);
+    }
+    VEC_RELEASE(calls);
+}
+
+static void count_opened(struct replica *replica, bool ok) {
+    if (replica->found_at_start) tserver_count_opened(replica->shard->tserver, ok);
+    replica->found_at_start = false;
+}
+
+static void set_goal(struct replica *replica, enum replica_goal goal) {
+    replica->goal = MAX(replica->goal, goal);
+    upkeep_cancel_demands(replica);
+}
+
+static void record_failure(struct replica *replica, struct error *cause) {
+    log_error("the replica of tablet %s has failed: %s", id_format(replica->id).text, cause->text);
+    error_free(replica->failure);
+    replica->failure = cause;
+    set_goal(replica, GOAL_FAIL);
+    count_opened(replica, false);
+    replica_report(replica, true);
+}
+
+void replica_fail(struct replica *replica, struct error *cause) {
+    record_failure(replica, cause);
+    replica_advance(replica);
+}
+
+/* Steps. One runs at a time, and may use the replica's fields on a worker meanwhile. */
+
+static void on_step_done(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    replica->stepping = false;
+    if (err) record_failure(replica, err);
+    replica_advance(replica);
+}
+
+static void start_job(struct replica *replica, job_fn *job, done_fn *done) {
+    replica->stepping = true;
+    env_work(replica->shard->env, LANE_FOREGROUND, job, done, replica);
+}
+
+static struct error *load_tablet(void *arg) {
+    struct replica *replica = arg;
+    struct store *store = replica->shard->tserver->store;
+    const struct identity *identity = server_of(replica)->identity;
+    if (replica->seed) TRY(folders_choose(identity, &replica->folder.dir));
+    char *path AUTO_FREE = folder_path(identity, replica->folder);
+    if (!replica->seed) return tablet_open(store, path, &replica->opened);
+
+    struct buffer note CLEANUP(buffer_release) = {0};
+    raft_members_encode(&replica->seed->members, &note);
+    struct error *err =
+        tablet_create(store, path, &replica->seed->spec, buffer_slice(&note), &replica->opened);
+    if (err) error_free(files_remove_dir(identity->env, path)); /* The next try may go elsewhere. */
+    return err;
+}
+
+static void on_tablet_loaded(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    replica->tablet = replica->opened;
+    replica->opened = NULL;
+    replica->on_disk |= !err;
+    on_step_done(replica, err);
+}
+
+static void drop_copy(struct replica *replica) {
+    buffer_release(&replica->copy->manifest);
+    free(replica->copy);
+    free(replica->copy_path);
+    replica->copy = NULL;
+    replica->copy_path = NULL;
+}
+
+/* A flush may have overtaken the copy, and the log may be trimmed up to that flush. Then the copy
+ * is dropped, and the replica starts again from its own files. */
+static struct error *install_copy(void *arg) {
+    struct replica *replica = arg;
+    struct tserver *tserver = replica->shard->tserver;
+    if (replica->copy->index <= tablet_stats(replica->tablet).durable.index)
+        return files_remove_dir(replica->shard->env, replica->copy_path);
+    TRY(tablet_write_manifest(tserver->store, replica->copy_path,
+                              buffer_slice(&replica->copy->manifest)));
+    replica->folder.generation++;
+    tserver->counts.copies++;
+    log_info("tablet %s caught up by a copy at index %" PRIu64, id_format(replica->id).text,
+             replica->copy->index);
+    return tablet_destroy(replica->tablet);
+}
+
+static void on_copy_installed(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    drop_copy(replica);
+    tablet_unref(replica->tablet);
+    replica->tablet = NULL;
+    if (replica->goal == GOAL_INSTALL) replica->goal = GOAL_RUN;
+    on_step_done(replica, err);
+}
+
+static struct error *destroy_tablet(void *arg) {
+    struct replica *replica = arg;
+    struct folder next = replica->folder;
+    next.generation++;
+    char *path AUTO_FREE = folder_path(server_of(replica)->identity, replica->folder);
+    char *copy_path AUTO_FREE = folder_path(server_of(replica)->identity, next);
+    TRY(files_remove_dir(replica->shard->env, copy_path));
+    return replica->tablet ? tablet_destroy(replica->tablet)
+                           : files_remove_dir(replica->shard->env, path);
+}
+
+static void on_tablet_destroyed(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    log_failure(LOG_WARN, err, "files of the deleted tablet %s remain",
+                id_format(replica->id).text);
+    replica->on_disk = false;
+    on_step_done(replica, NULL);
+}
+
+static void close_group(struct replica *replica) {
+    struct raft_group *group = replica->group;
+    replica->group = NULL;
+    replica->stepping = true;
+    raft_group_close(group, on_step_done, replica);
+    apply_wake(replica);
+}
+
+static void remove_group(struct replica *replica) {
+    replica->in_log = false;
+    replica->stepping = true;
+    raft_host_remove(server_of(replica)->raft, replica->shard->env, replica->id, on_step_done,
+                     replica);
+}
+
+static void leave_shard(struct replica *replica) {
+    struct error *gone = replica->failure ? error_copy(replica->failure)
+                                          : error_new(ERR_CANCELLED, "the replica was deleted");
+    answer_all(&replica->creations, gone);
+    answer_all(&replica->deletions, NULL);
+    error_free(gone);
+    count_opened(replica, true);
+    heartbeats_remove(replica->shard->tserver->heartbeats, replica->id);
+    map_remove(&replica->shard->replicas, id_slice(&replica->id));
+    replica_free(replica);
+}
+
+/* What the group tells its machine */
+
+static void on_changed(void *arg) {
+    struct replica *replica = arg;
+    struct raft_status status = raft_group_status(replica->group);
+    if (status.role == RAFT_LEADER && !replica->leads)
+        log_info("leading tablet %s of \"%s\" in term %" PRIu64, id_format(replica->id).text,
+                 tablet_spec(replica->tablet)->table_name, status.term);
+    bool leadership_changed = replica->leads != (status.role == RAFT_LEADER);
+    replica->leads = status.role == RAFT_LEADER;
+    replica_report(replica, leadership_changed);
+}
+
+static void on_checkpoint_wanted(void *arg) {
+    struct replica *replica = arg;
+    replica->checkpoint_wanted = true;
+    upkeep_consider(replica);
+}
+
+static void on_copy_fetched(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    if (err || replica->goal != GOAL_RUN)
+        drop_copy(replica);
+    else
+        set_goal(replica, GOAL_INSTALL);
+    log_failure(LOG_WARN, err, "tablet %s is still behind its leader", id_format(replica->id).text);
+    replica->fetching = false;
+    replica_advance(replica);
+}
+
+static void on_copy_needed(void *arg, const struct raft_member *leader) {
+    struct replica *replica = arg;
+    if (replica->copy) return;
+    struct folder next = replica->folder;
+    next.generation++;
+    replica->copy_path = folder_path(server_of(replica)->identity, next);
+    replica->copy = NEW(struct copy_order, .group = replica->id, .from = leader->address,
+                        .above_index = raft_group_status(replica->group).applied_index,
+                        .folder = replica->copy_path);
+    replica->fetching = true;
+    copy_fetch(server_of(replica), replica->copy, on_copy_fetched, replica);
+}
+
+static void on_group_failed(void *arg, struct error *err) {
+    replica_fail(arg, err);
+}
+
+static struct error *open_group(struct replica *replica) {
+    static const struct raft_machine machine = {
+        .apply = apply_entries,
+        .abandoned = write_abandon,
+        .changed = on_changed,
+        .checkpoint_wanted = on_checkpoint_wanted,
+        .copy_needed = on_copy_needed,
+        .failed = on_group_failed,
+    };
+    struct position durable = tablet_stats(replica->tablet).durable;
+    struct raft_checkpoint checkpoint = {.index = durable.index, .term = durable.term};
+    struct buffer note CLEANUP(buffer_release) = {0};
+    tablet_note(replica->tablet, &note);
+    TRY(raft_members_decode(&(struct reader){.rest = buffer_slice(&note)}, &checkpoint.members));
+    replica->in_log = true;
+    TRY(raft_group_open(server_of(replica)->raft, replica->shard->env,
+                        &(struct raft_group_options){replica->id, &checkpoint, &machine, replica},
+                        &replica->group));
+
+    if (replica->seed && replica->seed->campaign) raft_group_campaign(replica->group);
+    replica_seed_free(replica->seed);
+    replica->seed = NULL;
+    count_opened(replica, true);
+    replica_report(replica, true);
+    upkeep_start(replica->shard);
+    return NULL;
+}
+
+static void advance_to_run(struct replica *replica) {
+    if (!replica->tablet) {
+        replica_report(replica, false);
+        start_job(replica, load_tablet, on_tablet_loaded);
+        return;
+    }
+    struct error *err = replica->group ? NULL : open_group(replica);
+    if (err)
+        replica_fail(replica, err);
+    else
+        answer_all(&replica->creations, NULL);
+}
+
+void replica_advance(struct replica *replica) {
+    if (replica->stepping) return;
+    if (replica->goal == GOAL_RUN) {
+        advance_to_run(replica);
+        return;
+    }
+    if (replica->group) {
+        close_group(replica);
+        return;
+    }
+    if (replica->in_upkeep || replica->fetching) return;
+    if (replica->goal == GOAL_INSTALL) {
+        start_job(replica, install_copy, on_copy_installed);
+        return;
+    }
+    if (replica->copy) drop_copy(replica);
+
+    /* The files go before the log: a tablet that opened without its log could vote twice. */
+    if (replica->goal == GOAL_FAIL && replica->on_disk)
+        answer_all(&replica->creations, replica->failure);
+    else if (replica->on_disk)
+        start_job(replica, destroy_tablet, on_tablet_destroyed);
+    else if (replica->in_log)
+        remove_group(replica);
+    else
+        leave_shard(replica);
+}
+
+void replica_await_running(struct replica *replica, struct rpc_call *call) {
+    VEC_PUSH(&replica->creations, call);
+    replica_advance(replica);
+}
+
+void replica_delete(struct replica *replica, struct rpc_call *call) {
+    VEC_PUSH(&replica->deletions, call);
+    set_goal(replica, GOAL_DELETE);
+    replica_advance(replica);
+}
+
+static void release_image(void *arg) {
+    tablet_image_release(arg);
+}
+
+struct error *replica_pin_image(void *arg, struct id id, struct arena *arena,
+                                struct copy_image *image) {
+    struct replica *replica;
+    TRY(replica_find(shard_of(arg, id), id, false, &replica));
+    struct tablet_image *pinned = tablet_image_pin(replica->tablet);
+    struct copy_file *files = ARENA_NEW(arena, struct copy_file, pinned->file_count);
+    for (size_t i = 0; i < pinned->file_count; i++)
+        files[i] = (struct copy_file){pinned->files[i].name, pinned->files[i].size};
+    *image = (struct copy_image){.index = pinned->position.index,
+                                 .manifest = pinned->manifest,
+                                 .folder = pinned->folder,
+                                 .files = files,
+                                 .file_count = pinned->file_count,
+                                 .release = release_image,
+                                 .arg = pinned};
+    return NULL;
+}

@@ -1,0 +1,90 @@
+/* replica.h: one tablet on this server: its rows (storage/) joined to its Raft group (raft/).
+ *
+ * A replica has a goal, and replica_advance takes the next step towards it whenever it can:
+ *
+ *     RUN      create or open the tablet, then open the group from the tablet's manifest
+ *     INSTALL  close the group, commit the copy that has arrived, then RUN
+ *     FAIL     close the group, and keep the files for the operator
+ *     DELETE   close the group, destroy the tablet, drop its log, and leave the shard
+ *
+ * 1. A goal only gives way to a later one in that list, but for INSTALL's return to RUN.
+ * 2. The group is open only while the tablet is, and no step touches the tablet until the group has
+ *    closed (so no apply is out) and no maintenance task is running.
+ * 3. Calls are served only while the goal is RUN and the group is open.
+ *
+ * Owner: its shard. A call that waits keeps the id, and finds the replica again.
+ * Threads: its loop. */
+#pragma once
+
+#include "server/copy.h"
+#include "tserver/entry.h"
+#include "tserver/folders.h"
+#include "tserver/shard.h"
+
+enum replica_goal { GOAL_RUN, GOAL_INSTALL, GOAL_FAIL, GOAL_DELETE };
+
+typedef VEC(struct rpc_call *) call_list;
+
+struct replica {
+    struct id id;
+    struct shard *shard;
+
+    struct tablet *tablet;
+    struct raft_group *group; /* NULL once it has begun to close. */
+    struct layout checked;    /* write.c: the schema of the last write that was proposed. */
+
+    /* replica.c */
+    enum replica_goal goal;
+    bool stepping, fetching;
+    bool on_disk, in_log; /* What a deletion still has to remove. */
+    bool found_at_start, leads;
+    struct folder folder;
+    struct replica_seed *seed; /* Until the tablet has been created. */
+    struct tablet *opened;     /* A job's result, on its way to the loop. */
+    struct copy_order *copy;   /* While one is fetched or installed. */
+    char *copy_path;
+    call_list creations, deletions; /* Answered when the goal is reached. */
+    struct error *failure;
+
+    struct apply *apply; /* apply.c: the run of entries that is out. */
+    struct layout applied;
+
+    /* upkeep.c */
+    bool in_upkeep, checkpoint_wanted;
+    uint64_t dirty_since_ms, upkeep_paused_until_ms, reported_index;
+    struct list demands;
+};
+
+/* What a new replica is made from. */
+struct replica_seed {
+    struct arena arena;
+    struct tablet_spec spec; /* Holds a reference to its schema. */
+    struct raft_members members;
+    bool campaign;
+};
+
+void replica_seed_free(struct replica_seed *seed);
+
+/* These add a replica to its shard; replica_advance then starts it. The first takes seed. */
+struct replica *replica_add_new(struct shard *shard, struct id id, struct replica_seed *seed);
+struct replica *replica_add_found(struct shard *shard, struct folder folder);
+void replica_advance(struct replica *replica);
+
+/* Each answers call once that is so. */
+void replica_await_running(struct replica *replica, struct rpc_call *call);
+void replica_delete(struct replica *replica, struct rpc_call *call);
+void replica_fail(struct replica *replica, struct error *cause);
+
+static inline bool replica_is_running(const struct replica *replica) {
+    return replica->goal == GOAL_RUN && replica->group;
+}
+
+/* The running replica of that tablet. ERR_NOT_FOUND if there is none here, ERR_NOT_LEADER if it is
+ * not running, or if it must lead and does not. */
+MUST_USE struct error *replica_find(struct shard *shard, struct id id, bool must_lead,
+                                    struct replica **out);
+/* Tells the masters how it is now. */
+void replica_report(struct replica *replica, bool urgent);
+/* A copy_pin_fn, whose arg is the struct tserver. */
+struct error *replica_pin_image(void *arg, struct id id, struct arena *arena,
+                                struct copy_image *image);

@@ -1,0 +1,108 @@
+/* Start-up, and the server's memory. */
+#include "tserver/tserver.h"
+
+#include "tserver/admin.h"
+#include "tserver/heartbeat.h"
+#include "tserver/scan.h"
+#include "tserver/write.h"
+
+enum {
+    DEFAULT_FLUSH_BYTES = 64 << 20,
+    DEFAULT_FLUSH_AGE_MS = 120000,
+    DEFAULT_SCANNER_IDLE_MS = 60000,
+    CACHE_SHARE = 3, /* The block cache has a third of the state's memory: a quarter of all. */
+};
+
+struct error *tserver_admit(struct tserver *tserver) {
+    if (!memory_is_full(tserver)) return NULL;
+    tserver->counts.busy_refusals++;
+    return error_new(ERR_BUSY, "the server's memory is full: try again, or raise its --memory");
+}
+
+/* The log also holds the groups of tablets whose deletion was cut short. They can be told apart
+ * only if every tablet opened: one that failed must keep its votes. */
+void tserver_count_opened(struct tserver *tserver, bool ok) {
+    if (!ok) tserver->opening_failed = true;
+    if (atomic_fetch_sub(&tserver->unopened, 1) == 1 && !tserver->opening_failed)
+        raft_host_drop_unopened(tserver->server->raft);
+}
+
+static void ping(void *arg UNUSED, struct rpc_call *call) {
+    rpc_call_reply(call, NULL);
+}
+
+static void add_services(struct tserver *tserver) {
+    static const struct rpc_handler handlers[] = {
+        {&RPC_TSERVER_PING, ping},
+        {&RPC_WRITE, write_handle},
+        {&RPC_SCAN, scan_handle},
+        {&RPC_KEEP_ALIVE, scan_handle_keep_alive},
+    };
+    rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers),
+                   TSERVER_FEATURE_PREDICATES | TSERVER_FEATURE_COLUMNAR, tserver);
+    admin_add_service(tserver);
+    copy_serve(tserver->server, replica_pin_image, tserver);
+}
+
+static struct tserver *tserver_new(struct server *server, const struct tserver_options *options) {
+    size_t cache_bytes = server->state_bytes / CACHE_SHARE;
+    struct tserver *tserver = NEW(
+        struct tserver, .server = server, .memory = {.limit = server->state_bytes - cache_bytes},
+        .flush_bytes = options->flush_bytes ?: DEFAULT_FLUSH_BYTES,
+        .flush_age_ms = options->flush_age_ms ?: DEFAULT_FLUSH_AGE_MS,
+        .scanner_idle_ms = options->scanner_idle_ms ?: DEFAULT_SCANNER_IDLE_MS,
+        .heartbeats = heartbeats_new(server, options->rack),
+        .shards = xcalloc(server->env->loop_count, sizeof(struct shard)));
+    tserver->store = store_new(server->env, &(struct store_options){
+                                                .memory = &tserver->memory,
+                                                .block_cache_bytes = cache_bytes,
+                                                .rowset_bytes = options->rowset_bytes,
+                                            });
+    for (size_t i = 0; i < server->env->loop_count; i++)
+        tserver->shards[i] = (struct shard){.tserver = tserver, .env = env_loop(server->env, i)};
+    return tserver;
+}
+
+static void open_shard(void *arg) {
+    struct shard *shard = arg;
+    MAP_EACH (entry, &shard->replicas) replica_advance(entry->value);
+}
+
+static void finish_start(void *arg) {
+    tserver_count_opened(arg, true);
+}
+
+/* No loop knows of the shards yet, so this thread may fill them. */
+static void add_replicas(struct tserver *tserver, const folder_list *folders) {
+    tserver->unopened = folders->count + 1;
+    VEC_EACH (folder, folders)
+        replica_report(replica_add_found(shard_of(tserver, folder->tablet), *folder), false);
+    for (size_t i = 0; i < tserver->server->env->loop_count; i++)
+        env_post(tserver->shards[i].env, open_shard, &tserver->shards[i]);
+    env_post(tserver->server->env, finish_start, tserver);
+}
+
+struct error *tserver_start(struct env *env, const struct tserver_options *options,
+                            struct tserver **out) {
+    struct server *server;
+    folder_list folders = {0};
+    TRY(server_open(env, SERVER_TSERVER, &options->server, &server));
+    struct error *err = folders_recover(server->identity, &folders);
+    if (!err) {
+        *out = tserver_new(server, options);
+        add_services(*out);
+        add_replicas(*out, &folders);
+        rpc_server_serve(server->rpc);
+        heartbeats_start((*out)->heartbeats);
+    }
+    VEC_RELEASE(&folders);
+    return err;
+}
+
+const struct tserver_counts *tserver_counts(const struct tserver *tserver) {
+    return &tserver->counts;
+}
+
+const struct server *tserver_server(const struct tserver *tserver) {
+    return tserver->server;
+}

@@ -1,0 +1,235 @@
+#include "tserver/upkeep.h"
+
+#include <math.h>
+
+#include "base/log.h"
+#include "tserver/apply.h"
+
+enum {
+    TICK_MS = 1000,
+    PAUSE_AFTER_FAILURE_MS = 5000,
+    DEMAND_PATIENCE_MS = 3000, /* How long a demand waits for entries that are not applied yet. */
+    SMALLEST_RELIEF = 256,     /* A flush for memory's sake frees at least this part of it. */
+};
+
+/* Lives in the call's arena. */
+struct demand {
+    struct link link;
+    struct rpc_call *call;
+    enum maintenance_kind kind;
+    uint64_t index, start_by_ms;
+};
+
+struct task {
+    struct replica *replica;
+    enum maintenance_kind kind;
+    struct maintenance *maintenance;
+    struct list demands;
+    bool done;
+};
+
+static void schedule(struct shard *shard);
+
+static void answer_demands(struct list *demands, const struct error *err) {
+    for (struct demand *demand; (demand = LIST_POP(demands, struct demand, link));) {
+        if (err)
+            rpc_call_fail(demand->call, error_copy(err));
+        else
+            rpc_call_reply(demand->call, NULL);
+    }
+}
+
+static struct error *stopped(const struct replica *replica) {
+    return error_new(ERR_UNAVAILABLE, "the replica of tablet %s has stopped",
+                     id_format(replica->id).text);
+}
+
+void upkeep_cancel_demands(struct replica *replica) {
+    struct error *err = stopped(replica);
+    answer_demands(&replica->demands, err);
+    error_free(err);
+}
+
+static bool demand_is_due(const struct demand *demand, const struct replica *replica) {
+    return tablet_stats(replica->tablet).applied.index >= demand->index ||
+           env_now_ms(replica->shard->env) >= demand->start_by_ms;
+}
+
+static bool is_demanded(const struct replica *replica, enum maintenance_kind kind) {
+    LIST_EACH (demand, &replica->demands, struct demand, link)
+        if (demand->kind == kind && demand_is_due(demand, replica)) return true;
+    return false;
+}
+
+/* Running a task */
+
+static bool *slot_for(struct shard *shard, enum maintenance_kind kind) {
+    return kind == MAINTENANCE_FLUSH ? &shard->flushing : &shard->compacting;
+}
+
+static void take_stock(struct task *task, const struct error *err) {
+    struct replica *replica = task->replica;
+    struct tserver_counts *counts = &replica->shard->tserver->counts;
+    if (!replica_is_running(replica)) return;
+    raft_group_checkpointed(replica->group, tablet_stats(replica->tablet).durable.index);
+    replica_report(replica, task->demands.count > 0);
+    if (!err) {
+        ++*(task->kind == MAINTENANCE_FLUSH ? &counts->flushes : &counts->compactions);
+    } else if (err->code == ERR_CORRUPT) {
+        replica_fail(replica, error_copy(err));
+    } else {
+        log_warn("could not %s tablet %s, and will try again: %s",
+                 task->kind == MAINTENANCE_FLUSH ? "flush" : "compact", id_format(replica->id).text,
+                 err->text);
+        replica->upkeep_paused_until_ms = env_now_ms(replica->shard->env) + PAUSE_AFTER_FAILURE_MS;
+    }
+}
+
+static void task_finish(struct task *task, struct error *err) {
+    struct replica *replica = task->replica;
+    struct shard *shard = replica->shard;
+    maintenance_free(task->maintenance);
+    take_stock(task, err);
+    answer_demands(&task->demands, err);
+    error_free(err);
+    *slot_for(shard, task->kind) = replica->in_upkeep = false;
+    free(task);
+
+    replica_advance(replica);
+    MAP_EACH (entry, &shard->replicas) apply_wake(entry->value);
+    schedule(shard);
+}
+
+static struct error *task_step(void *arg) {
+    struct task *task = arg;
+    return maintenance_step(task->maintenance, &task->done);
+}
+
+static void task_resume(void *arg, struct error *err) {
+    struct task *task = arg;
+    if (!err && !task->done && !replica_is_running(task->replica)) err = stopped(task->replica);
+    if (err || task->done)
+        task_finish(task, err);
+    else
+        env_work(task->replica->shard->env, LANE_BACKGROUND, task_step, task_resume, task);
+}
+
+static void task_start(struct replica *replica, enum maintenance_kind kind) {
+    struct task *task =
+        NEW(struct task, replica, kind, .maintenance = maintenance_begin(replica->tablet, kind));
+    LIST_EACH (demand, &replica->demands, struct demand, link) {
+        if (demand->kind != kind || !demand_is_due(demand, replica)) continue;
+        list_remove(&replica->demands, &demand->link);
+        list_push(&task->demands, &demand->link);
+    }
+    if (kind != MAINTENANCE_COMPACT) {
+        replica->checkpoint_wanted = false;
+        replica->dirty_since_ms = 0;
+    }
+    *slot_for(replica->shard, kind) = replica->in_upkeep = true;
+    task_resume(task, NULL);
+}
+
+/* Choosing a task */
+
+static bool is_available(const struct replica *replica) {
+    return replica_is_running(replica) && !replica->in_upkeep &&
+           env_now_ms(replica->shard->env) >= replica->upkeep_paused_until_ms;
+}
+
+/* 0 if no flush is due. Otherwise, the more memory it frees the more urgent it is. Flushing starts
+ * when the memory is half used, so that it usually keeps up and no write is refused. */
+static double flush_urgency(const struct replica *replica) {
+    const struct tserver *tserver = replica->shard->tserver;
+    struct maintenance_needs needs = maintenance_needs(replica->tablet);
+    size_t limit = tserver->memory.limit;
+    uint64_t age_ms = env_now_ms(replica->shard->env) - replica->dirty_since_ms;
+
+    bool big = needs.flush_bytes >= tserver->flush_bytes;
+    bool crowded = budget_used(&tserver->memory) > limit / 2 &&
+                   needs.flush_bytes > (memory_is_full(tserver) ? 0 : limit / SMALLEST_RELIEF);
+    bool old = replica->dirty_since_ms && age_ms >= tserver->flush_age_ms;
+    bool pins_log = replica->checkpoint_wanted && needs.flush_entries > 0;
+    bool due = big || crowded || old || pins_log || needs.flush_expires ||
+               is_demanded(replica, MAINTENANCE_FLUSH);
+    return due ? 1 + (double)needs.flush_bytes : 0;
+}
+
+static double compaction_urgency(const struct replica *replica) {
+    if (is_demanded(replica, MAINTENANCE_COMPACT_ALL)) return INFINITY;
+    return maintenance_needs(replica->tablet).compaction_score;
+}
+
+static struct replica *most_urgent(struct shard *shard, double (*urgency)(const struct replica *)) {
+    struct replica *best = NULL;
+    double highest = 0;
+    MAP_EACH (entry, &shard->replicas) {
+        double score = is_available(entry->value) ? urgency(entry->value) : 0;
+        if (score <= highest) continue;
+        highest = score;
+        best = entry->value;
+    }
+    return best;
+}
+
+static void schedule(struct shard *shard) {
+    struct replica *chosen = shard->flushing ? NULL : most_urgent(shard, flush_urgency);
+    if (chosen) task_start(chosen, MAINTENANCE_FLUSH);
+    chosen = shard->compacting ? NULL : most_urgent(shard, compaction_urgency);
+    if (chosen)
+        task_start(chosen, is_demanded(chosen, MAINTENANCE_COMPACT_ALL) ? MAINTENANCE_COMPACT_ALL
+                                                                        : MAINTENANCE_COMPACT);
+}
+
+void upkeep_consider(struct replica *replica) {
+    if (!is_available(replica)) return;
+    if (replica->demands.count || (!replica->shard->flushing && flush_urgency(replica) > 0))
+        schedule(replica->shard);
+}
+
+void upkeep_demand(struct replica *replica, enum maintenance_kind kind, struct rpc_call *call) {
+    struct demand *demand = ARENA_NEW(&call->arena, struct demand, 1);
+    *demand = (struct demand){.call = call,
+                              .kind = kind,
+                              .index = raft_group_status(replica->group).last_index,
+                              .start_by_ms = env_now_ms(replica->shard->env) + DEMAND_PATIENCE_MS};
+    list_push(&replica->demands, &demand->link);
+    upkeep_consider(replica);
+}
+
+/* What comes with time */
+
+/* History expires by the timestamps of entries, so an idle tablet's leader appends one. */
+static void let_history_expire(struct replica *replica, uint64_t expiry_timestamp) {
+    if (!replica->leads || expiry_timestamp == TIMESTAMP_NEVER) return;
+    struct raft_status status = raft_group_status(replica->group);
+    if (status.applied_index < status.last_index ||
+        hybrid_clock_now(replica->shard->tserver->server->clock) < expiry_timestamp)
+        return;
+    struct blob *tick = entry_pack(&(struct entry){.is_write = false});
+    error_free(raft_group_propose(replica->group, blob_whole(tick), NULL)); /* Or next time. */
+    blob_unref(tick);
+}
+
+static void on_tick(void *arg) {
+    struct shard *shard = arg;
+    MAP_EACH (entry, &shard->replicas) {
+        struct replica *replica = entry->value;
+        if (!replica_is_running(replica)) continue;
+        struct maintenance_needs needs = maintenance_needs(replica->tablet);
+        if (needs.flush_bytes == 0)
+            replica->dirty_since_ms = 0;
+        else if (!replica->dirty_since_ms)
+            replica->dirty_since_ms = env_now_ms(shard->env);
+        if (tablet_stats(replica->tablet).applied.index != replica->reported_index)
+            replica_report(replica, false);
+        let_history_expire(replica, needs.expiry_timestamp);
+    }
+    schedule(shard);
+    if (map_count(&shard->replicas)) upkeep_start(shard);
+}
+
+void upkeep_start(struct shard *shard) {
+    if (!timer_pending(&shard->tick))
+        env_timer_start(shard->env, &shard->tick, TICK_MS, on_tick, shard);
+}

@@ -1,0 +1,186 @@
+#include "tserver/write.h"
+
+#include "rpc/convert.h"
+#include "rpc/status.h"
+
+enum {
+    MAX_CLIENT_ID = 256,
+    PACK_INLINE_BYTES = 16 * 1024, /* Below this, compressing costs less than going to a worker. */
+};
+
+/* Lives in the call's arena. */
+struct write {
+    struct rpc_call *call;
+    struct tserver *tserver;
+    struct id tablet;
+    struct entry entry;
+    struct blob *payload;
+};
+
+static void refuse(struct rpc_call *call, struct error *err) {
+    if (err->code == ERR_BUSY || err->code == ERR_UNAVAILABLE || err->code == ERR_EXPIRED) {
+        rpc_call_fail(call, err);
+        return;
+    }
+    Kudu__WriteReply reply = KUDU__WRITE_REPLY__INIT;
+    reply.error =
+        tablet_error_to_pb(err->code == ERR_NOT_FOUND ? KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND
+                                                      : KUDU__TABLET_ERROR__CODE__UNKNOWN,
+                           err, &call->arena);
+    error_free(err);
+    rpc_call_reply(call, &reply);
+}
+
+/* From the request to the log */
+
+static struct error *read_request(struct write *write) {
+    const Kudu__WriteRequest *request = write->call->request;
+    const struct rpc_request_id *id = write->call->id;
+    if (!id_parse(pb_slice(request->tablet_id), &write->tablet))
+        return error_new(ERR_NOT_FOUND, "a tablet's id is 32 hex digits");
+    if (request->has_transaction_id)
+        return error_new(ERR_UNSUPPORTED, "transactions are not supported");
+    if (id && id->client.size > MAX_CLIENT_ID)
+        return error_new(ERR_INVALID, "a client's id may have at most %d bytes", MAX_CLIENT_ID);
+    if (request->has_propagated_timestamp)
+        TRY(hybrid_clock_propagate(write->tserver->server->clock, request->propagated_timestamp));
+
+    write->entry = (struct entry){.is_write = true,
+                                  .has_id = id != NULL,
+                                  .schema = pb_slice(request->schema),
+                                  .ops = row_ops_from_pb(request->ops)};
+    if (id) write->entry.id = (struct request_id){id->client, id->sequence, id->first_incomplete};
+    return NULL;
+}
+
+static struct error *pack(void *arg) {
+    struct write *write = arg;
+    write->payload = entry_pack(&write->entry);
+    return NULL;
+}
+
+/* The replica is looked up afresh, since it may have gone while the entry was packed. */
+static void propose(void *arg, struct error *err) {
+    struct write *write = arg;
+    struct blob *payload = write->payload;
+    struct replica *replica;
+    if (!err)
+        err = replica_find(shard_of(write->tserver, write->tablet), write->tablet, true, &replica);
+    if (!err) err = raft_group_propose(replica->group, blob_whole(payload), write->call);
+    if (err) refuse(write->call, err);
+    blob_unref(payload);
+}
+
+static struct error *begin(struct write *write) {
+    struct shard *shard = shard_of(write->tserver, write->tablet);
+    struct replica *replica;
+    TRY(replica_find(shard, write->tablet, true, &replica));
+    TRY(error_wrap(layout_update(&replica->checked, write->entry.schema), "bad schema"));
+    struct row_ops ops = write->entry.ops;
+    if (ops.rows.size == 0) {
+        struct write_result nothing = {.timestamp =
+                                           hybrid_clock_now(write->tserver->server->clock)};
+        write_answer(write->call, NULL, &nothing);
+        return NULL;
+    }
+    TRY(tserver_admit(write->tserver));
+    if (ops.rows.size + ops.indirect.size < PACK_INLINE_BYTES)
+        propose(write, pack(write));
+    else
+        env_work(shard->env, LANE_FOREGROUND, pack, propose, write);
+    return NULL;
+}
+
+static void begin_on_shard(void *arg, struct rpc_call *call) {
+    struct error *err = begin(arg);
+    if (err) refuse(call, err);
+}
+
+void write_handle(void *arg, struct rpc_call *call) {
+    struct write *write = ARENA_NEW(&call->arena, struct write, 1);
+    *write = (struct write){.call = call, .tserver = arg};
+    struct error *err = read_request(write);
+    if (err)
+        refuse(call, err);
+    else
+        server_dispatch(write->tserver->server, write->tablet, call, begin_on_shard, write);
+}
+
+/* From the result to the reply */
+
+void write_abandon(void *arg UNUSED, void *tag) {
+    rpc_call_fail(tag,
+                  error_new(ERR_UNAVAILABLE,
+                            "the leader changed, and the write may or may not have been applied"));
+}
+
+static void add_row_errors(Kudu__WriteReply *reply, const struct schema *table,
+                           const struct write_result *result, struct arena *arena) {
+    reply->n_row_errors = result->error_count;
+    reply->row_errors =
+        pb_new_list(arena, &kudu__write_reply__row_error__descriptor, result->error_count);
+    Kudu__Status *status = NULL; /* Shared by a run of rows that failed alike. */
+    for (size_t i = 0; i < result->error_count; i++) {
+        const struct row_error *error = &result->errors[i];
+        if (i == 0 || error->fault != error[-1].fault || error->column != error[-1].column) {
+            struct error *explained = row_error_explain(table, *error);
+            status = status_to_pb(explained, arena);
+            error_free(explained);
+        }
+        reply->row_errors[i]->row = (int32_t)error->row;
+        reply->row_errors[i]->status = status;
+    }
+}
+
+static void add_counts(Kudu__WriteReply *reply, const struct write_result *result,
+                       struct arena *arena) {
+    const uint32_t *done = result->succeeded, *ignored = result->ignored;
+    reply->counts = pb_new(arena, &kudu__write_reply__counts__descriptor);
+    PB_SET(reply->counts, inserts, done[OP_INSERT] + done[OP_INSERT_IGNORE]);
+    PB_SET(reply->counts, upserts, done[OP_UPSERT] + done[OP_UPSERT_IGNORE]);
+    PB_SET(reply->counts, updates, done[OP_UPDATE] + done[OP_UPDATE_IGNORE]);
+    PB_SET(reply->counts, deletes, done[OP_DELETE] + done[OP_DELETE_IGNORE]);
+    PB_SET(reply->counts, inserts_ignored, ignored[OP_INSERT_IGNORE]);
+    PB_SET(reply->counts, upserts_ignored, ignored[OP_UPSERT_IGNORE]);
+    PB_SET(reply->counts, updates_ignored, ignored[OP_UPDATE_IGNORE]);
+    PB_SET(reply->counts, deletes_ignored, ignored[OP_DELETE_IGNORE]);
+}
+
+/* Lives in the call's arena. */
+struct answer {
+    struct rpc_call *call;
+    Kudu__WriteReply reply;
+    struct timer wait;
+};
+
+static void send_answer(void *arg) {
+    struct answer *answer = arg;
+    rpc_call_reply(answer->call, &answer->reply);
+}
+
+/* COMMIT_WAIT: the reply waits until this server's wall clock has passed the write's timestamp. */
+static void wait_out_timestamp(void *arg) {
+    struct answer *answer = arg;
+    struct env *env = answer->call->env;
+    uint64_t written_us = timestamp_to_us(answer->reply.timestamp), now_us = env_wall_us(env);
+    uint64_t wait_ms = written_us < now_us ? 0 : (written_us - now_us) / 1000 + 2;
+    env_timer_start(env, &answer->wait, wait_ms, send_answer, answer);
+}
+
+void write_answer(struct rpc_call *call, const struct schema *table,
+                  const struct write_result *result) {
+    if (result->refusal) {
+        refuse(call, error_copy(result->refusal));
+        return;
+    }
+    struct answer *answer = ARENA_NEW(&call->arena, struct answer, 1);
+    *answer = (struct answer){.call = call, .reply = KUDU__WRITE_REPLY__INIT};
+    PB_SET(&answer->reply, timestamp, result->timestamp);
+    add_row_errors(&answer->reply, table, result, &call->arena);
+    add_counts(&answer->reply, result, &call->arena);
+    const Kudu__WriteRequest *request = call->request;
+    if (request->consistency == KUDU__WRITE_REQUEST__CONSISTENCY__COMMIT_WAIT)
+        env_post(call->env, wait_out_timestamp, answer);
+    else
+        send_answer(answer);
+}
