@@ -103,21 +103,23 @@ static struct slice stored_row(const struct block *block, size_t row) {
     return stored_entry(block, is_numbered ? (size_t)integers_get(&block->first, row) : row);
 }
 
-/* Finds the stored bytes of entries, which may come in any order. */
-static void locate_entries(const struct block *block, const struct picks *entries,
-                           struct slice *out) {
+/* Finds the stored bytes of entries, which may come in any order. Returns how many. */
+static size_t locate_entries(const struct block *block, const struct picks *entries,
+                             struct slice *out) {
     enum { LOCATE_COST = 24 }; /* The ends that can be decoded for the price of finding one. */
-    if (entries->count * LOCATE_COST < block->second.count) {
-        for (size_t i = 0; i < entries->count; i++) out[i] = stored_entry(block, entries->rows[i]);
-        return;
+    size_t count = entries->count;
+    if (count * LOCATE_COST < block->second.count) {
+        for (size_t i = 0; i < count; i++) out[i] = stored_entry(block, entries->rows[i]);
+        return count;
     }
     int64_t offsets[1 + BLOCK_ROWS];
     offsets[0] = 0;
     integers_decode(&block->second, offsets + 1);
-    for (size_t i = 0; i < entries->count; i++) {
+    for (size_t i = 0; i < count; i++) {
         const int64_t *at = &offsets[entries->rows[i]];
         out[i] = slice_of(block->bytes + at[0], (size_t)(at[1] - at[0]));
     }
+    return count;
 }
 
 static struct slice expand_entry(const struct block *block, struct slice stored,
@@ -152,22 +154,22 @@ static void copy_strings(const struct slice *strings, size_t count, uint32_t *en
 
 static void pick_strings(const struct block *block, const struct picks *picks, uint32_t *ends,
                          struct buffer *bytes) {
-    struct slice stored[BLOCK_ROWS];
+    struct picks numbered;
+    const struct picks *entries = picks;
     if (block->form == BLOCK_DICTIONARY) {
         int64_t numbers[BLOCK_ROWS];
-        struct picks entries;
-        entries.count = picks->count;
         integers_pick(&block->first, picks, numbers);
-        kernels->narrow[PHYS_I16](numbers, picks->count, entries.rows);
-        locate_entries(block, &entries, stored);
-    } else {
-        locate_entries(block, picks, stored);
+        kernels->narrow[PHYS_I16](numbers, picks->count, numbered.rows);
+        numbered.count = picks->count;
+        entries = &numbered;
     }
-    for (size_t i = 0; block->valid && i < picks->count; i++)
+    struct slice stored[BLOCK_ROWS];
+    size_t count = locate_entries(block, entries, stored);
+    for (size_t i = 0; block->valid && i < count; i++)
         stored[i].size *= bitmap_get(block->valid, picks->rows[i]);
 
-    if (!block->symbols) copy_strings(stored, picks->count, ends, bytes);
-    for (size_t i = 0; block->symbols && i < picks->count; i++) {
+    if (!block->symbols) copy_strings(stored, count, ends, bytes);
+    for (size_t i = 0; block->symbols && i < count; i++) {
         symbols_expand(block->symbols, stored[i], bytes);
         ends[i] = (uint32_t)bytes->size;
     }
@@ -213,8 +215,8 @@ static void filter_entries(const struct block *block, const struct filter *filte
     struct picks picks;
     struct slice stored[BLOCK_ROWS];
     selection_to_picks(entries, &picks);
-    locate_entries(block, &picks, stored);
-    for (size_t i = 0; i < picks.count; i++)
+    size_t count = locate_entries(block, &picks, stored);
+    for (size_t i = 0; i < count; i++)
         if (!filter_matches_string(filter, expand_entry(block, stored[i], &scratch)))
             selection_remove(entries, picks.rows[i]);
 }
@@ -248,7 +250,8 @@ void block_filter(const struct block *block, const struct filter *filter,
 /* Marks the NULLs among the picked rows, which are the last of out. */
 static void apply_nulls(const struct block *block, const struct picks *picks, struct vector *out) {
     size_t width = physical_width(out->physical), first = out->count - picks->count, count = 0;
-    uint16_t nulls[BLOCK_ROWS];
+    uint16_t nulls[BLOCK_ROWS] = {
+        0}; /* Listed first, since a branch per row would be mispredicted. */
     for (size_t i = 0; i < picks->count; i++) {
         nulls[count] = (uint16_t)i;
         count += !bitmap_get(block->valid, picks->rows[i]);
@@ -322,8 +325,9 @@ void blocks_gather(const struct block *blocks, uint32_t base, const uint32_t *ro
     bool has_nulls = false;
     for (size_t i = 0; i < count; i++) {
         const struct block *block = &blocks[(rows[i] - base) / BLOCK_ROWS];
-        integers_prefetch(block->form == BLOCK_STRINGS ? &block->second : &block->first,
-                          rows[i] % BLOCK_ROWS);
+        if (block->form != BLOCK_STRINGS) integers_prefetch(&block->first, rows[i] % BLOCK_ROWS);
+        if (block->form != BLOCK_INTEGERS && block->form != BLOCK_DICTIONARY)
+            integers_prefetch(&block->second, rows[i] % BLOCK_ROWS);
         has_nulls |= block->valid != NULL;
     }
     CHECK(out->nullable || !has_nulls);

@@ -260,6 +260,7 @@ static enum block_form encode_strings(struct encoder *encoder, struct vector *ve
     const uint32_t *offsets = (const uint32_t *)vector->values.data;
     struct slice strings[BLOCK_ROWS];
     size_t count = vector->count;
+    CHECK(count > 0);
     for (size_t i = 0; i < count; i++)
         strings[i] = slice_of(vector->bytes.data + offsets[i], offsets[i + 1] - offsets[i]);
     if (bounds->has_null) fill_nulls(vector, strings, sizeof *strings);

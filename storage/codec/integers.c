@@ -131,7 +131,7 @@ static size_t runs_before(const struct integers *integers, size_t word) {
 static void read_runs(struct reader *in, struct integers *out) {
     size_t words = DIV_CEIL((size_t)out->count, 64), runs = 0;
     out->run_marks = read_bytes(in, words * RUN_MARK_SIZE).data;
-    if (in->overrun) return;
+    if (!out->run_marks) return;
     for (size_t word = 0; word < words; word++) {
         in->overrun |= runs_before(out, word) != runs;
         runs += (size_t)__builtin_popcountll(run_starts(out, word));

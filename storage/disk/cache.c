@@ -8,12 +8,12 @@
  * working set gets in. A hit moves nothing: it only counts.
  *
  * 1. A page's pins rise only under its shard's lock, so one seen unpinned there may be freed.
- * 2. A page is in its shard's map, in one of its queues and in its file's list, or in none.
+ * 2. A page is in its shard's table, in one of its queues and in its file's list, or in none.
  * 3. A file is on the idle list exactly when it is open and has no users. */
 #include "storage/disk/page.h"
 
 #include "base/checksum.h"
-#include "base/map.h"
+#include "base/list.h"
 #include "base/mutex.h"
 #include "storage/codec/packed.h"
 
@@ -35,6 +35,7 @@ struct page {
     bool on_probation;
     struct parsed parsed;
     struct page_key key;
+    struct page *chain;
     struct cached_file *file;
     struct link in_queue, in_file;
     size_t size;
@@ -43,7 +44,10 @@ struct page {
 
 struct shard {
     struct mutex lock;
-    struct map pages;
+    /* Chained through the pages. A scattered read waits for memory at each hop of a lookup, and a
+     * struct map has twice as many. */
+    struct page **buckets;
+    size_t bucket_count; /* A power of two. */
     struct list probation, proven;
     uint32_t *ghosts; /* Hashes of keys. Each lasts until another takes its slot. */
     size_t ghost_count;
@@ -80,6 +84,8 @@ struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_optio
     cache->budget.limit = options->capacity_bytes;
     cache->max_open_files = options->max_open_files;
     for (struct shard *shard = cache->shards; shard < cache->shards + SHARDS; shard++) {
+        shard->bucket_count = 1;
+        shard->buckets = xcalloc(1, sizeof(struct page *));
         shard->ghost_count = 1 + options->capacity_bytes / SHARDS / BYTES_PER_GHOST;
         shard->ghosts = xcalloc(shard->ghost_count, sizeof *shard->ghosts);
     }
@@ -89,7 +95,7 @@ struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_optio
 void disk_cache_free(struct disk_cache *cache) {
     CHECK(budget_used(&cache->budget) == 0 && cache->open_files == 0);
     for (size_t i = 0; i < SHARDS; i++) {
-        map_release(&cache->shards[i].pages);
+        free(cache->shards[i].buckets);
         free(cache->shards[i].ghosts);
     }
     free(cache);
@@ -187,6 +193,29 @@ static uint32_t *ghost_slot(struct shard *shard, struct page_key key) {
     return &shard->ghosts[hash_of(key) % shard->ghost_count];
 }
 
+/* Where the chain points to the page with that key, or else its end. */
+static struct page **find(struct shard *shard, struct page_key key) {
+    struct page **at = &shard->buckets[hash_of(key) & (shard->bucket_count - 1)];
+    while (*at && memcmp(&(*at)->key, &key, sizeof key) != 0) at = &(*at)->chain;
+    return at;
+}
+
+static void rechain(struct shard *shard, struct list *queue) {
+    LIST_EACH (page, queue, struct page, in_queue) {
+        page->chain = NULL;
+        *find(shard, page->key) = page;
+    }
+}
+
+static void grow_if_crowded(struct shard *shard) {
+    if (2 * (shard->probation.count + shard->proven.count) <= shard->bucket_count) return;
+    free(shard->buckets);
+    shard->bucket_count *= 2;
+    shard->buckets = xcalloc(shard->bucket_count, sizeof(struct page *));
+    rechain(shard, &shard->probation);
+    rechain(shard, &shard->proven);
+}
+
 static size_t footprint(const struct page *page) {
     return sizeof *page + page->size + CODEC_PADDING + page->parsed.size;
 }
@@ -205,7 +234,7 @@ static bool is_pinned(struct page *page) {
 }
 
 static void discard(struct shard *shard, struct page *page) {
-    map_remove(&shard->pages, slice_of(&page->key, sizeof page->key));
+    *find(shard, page->key) = page->chain;
     list_remove(queue_of(shard, page), &page->in_queue);
     list_remove(&page->file->pages[shard_of(page->key)], &page->in_file);
     budget_refund(&page->file->cache->budget, footprint(page));
@@ -265,16 +294,16 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key,
     size_t number = shard_of(key);
     struct shard *shard = &file->cache->shards[number];
     LOCK_SCOPE(&shard->lock);
-    struct page *page = map_get(&shard->pages, slice_of(&key, sizeof key));
+    struct page **at = find(shard, key), *page = *at;
     if (page) {
         page->uses += page->uses < MAX_USES;
         shard->hits++;
     } else if (loaded) {
-        page = loaded;
-        map_put(&shard->pages, slice_of(&key, sizeof key), page);
+        page = *at = loaded;
         page->on_probation = *ghost_slot(shard, key) != hash_of(key);
         list_push(queue_of(shard, page), &page->in_queue);
         list_push(&file->pages[number], &page->in_file);
+        grow_if_crowded(shard);
         budget_charge(&file->cache->budget, footprint(page));
         shard->misses++;
         shard->bytes_read += page->size;

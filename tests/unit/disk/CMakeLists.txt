@@ -1,1 +1,1 @@
-puku_unit_tests(codec_test_helpers)
+puku_unit_tests(codec_test_helpers puku_sim)
