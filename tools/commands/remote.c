@@ -46,8 +46,10 @@ const char *masters_or_default(const char *given) {
     return from_environment && *from_environment ? from_environment : "127.0.0.1:7051";
 }
 
-static struct error *connect_within(const char *masters, uint32_t timeout_ms, puku_client **out) {
+static struct error *connect_within(const char *masters, uint32_t connect_ms, uint32_t timeout_ms,
+                                    puku_client **out) {
     puku_options *options = puku_options_new();
+    puku_options_set_connect_timeout_ms(options, connect_ms);
     puku_options_set_timeout_ms(options, timeout_ms);
     struct error *err = error_from_puku(puku_connect(masters, options, out));
     puku_options_free(options);
@@ -67,15 +69,13 @@ struct error *remote_connect(struct remote *remote, struct args *args) {
     TRY(flag_error(args, &masters_flag,
                    address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &count)));
 
-    int64_t timeout_us = (int64_t)DEFAULT_TIMEOUT_MS * 1000;
-    if (timeout && (!duration_read(slice_of_text(timeout), &timeout_us) || timeout_us == 0))
+    if (!timeout)
+        return connect_within(masters, CONNECT_TIMEOUT_MS, DEFAULT_TIMEOUT_MS, &remote->client);
+    int64_t timeout_us;
+    if (!duration_read(slice_of_text(timeout), &timeout_us) || timeout_us == 0)
         return usage_error(args, "--timeout takes a time such as 500ms, 30s or 10m");
-    if (!timeout) {
-        puku_client *probe;
-        TRY(connect_within(masters, CONNECT_TIMEOUT_MS, &probe));
-        puku_client_close(probe);
-    }
-    return connect_within(masters, (uint32_t)MIN(timeout_us / 1000, UINT32_MAX), &remote->client);
+    uint32_t timeout_ms = (uint32_t)MIN(timeout_us / 1000, UINT32_MAX);
+    return connect_within(masters, timeout_ms, timeout_ms, &remote->client);
 }
 
 void remote_close(struct remote *remote) {

@@ -2,6 +2,7 @@
  * for the signal to exit. */
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/uv/env_uv.h"
 #include "master/master.h"
@@ -114,6 +115,13 @@ static struct error *start_env(struct args *args, struct server_options *options
     return env_uv_start(&env, &running.env);
 }
 
+/* A server that is half started cannot be taken apart, so the process ends as in a crash. */
+static void exit_if_failed(const char *role, struct error *err) {
+    if (!err) return;
+    print_note("could not start the %s: %s", role, err->text);
+    _exit(EXIT_FAILURE);
+}
+
 static void serve(const char *role, const struct server *server) {
     print_line("%s ready on %s", role, address_format(&server->address).text);
     sigset_t signals = stop_signals();
@@ -128,7 +136,7 @@ static struct error *run_master(struct args *args) {
     TRY(read_addresses(args, DEFAULT_MASTER_PORT, &options.server));
     if (masters) TRY(read_masters(args, masters, &options.server));
     TRY(start_env(args, &options.server));
-    TRY(master_start(running.env, &options, &running.master));
+    exit_if_failed("master", master_start(running.env, &options, &running.master));
     serve("master", master_server(running.master));
     return NULL;
 }
@@ -140,7 +148,7 @@ static struct error *run_tserver(struct args *args) {
     TRY(read_masters(args, masters_or_default(args_text(args, &all_masters_flag)),
                      &options.server));
     TRY(start_env(args, &options.server));
-    TRY(tserver_start(running.env, &options, &running.tserver));
+    exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
     serve("tserver", tserver_server(running.tserver));
     return NULL;
 }
