@@ -1,0 +1,191 @@
+/* Schemas, row operations and batches. The byte strings were seen on the wire with Kudu 1.18. */
+#include "base/random.h"
+#include "model/batch.h"
+#include "tests/unit/model/fixture.h"
+
+static struct schema *three_columns(void) {
+    return make_schema(1, COLUMNS(COLUMN("k", INT32), COLUMN("s", STRING, .nullable = true),
+                                  COLUMN("v", INT16, .nullable = true)));
+}
+
+static void write_four_rows(struct row_writer *writer, const struct schema *schema) {
+    row_writer_add(writer, schema, OP_INSERT, ROW(I32(1), TEXT("hi"), cell_null()));
+    row_writer_add(writer, schema, OP_INSERT, ROW(I32(2), UNSET, I16(-2)));
+    row_writer_add(writer, schema, OP_UPDATE, ROW(I32(2), TEXT("xyz"), UNSET));
+    row_writer_add(writer, schema, OP_DELETE, ROW(I32(3), UNSET, UNSET));
+}
+
+static void test_rows_are_written_as_kudu_writes_them(void **state UNUSED) {
+    struct schema *schema OWNED = three_columns();
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    write_four_rows(&writer, schema);
+    assert_hex(buffer_slice(&writer.indirect), "686978797a");
+    assert_hex(buffer_slice(&writer.rows), "01 07 04 01000000 0000000000000000 0200000000000000"
+                                           "01 05 00 02000000 feff"
+                                           "02 03 00 02000000 0200000000000000 0300000000000000"
+                                           "03 01 00 03000000");
+}
+
+static void test_rows_are_read_into_the_tables_order(void **state UNUSED) {
+    struct schema *layout OWNED = three_columns();
+    struct schema *table OWNED = make_schema(
+        1, COLUMNS(COLUMN("k", INT32), COLUMN("v", INT16, .nullable = true),
+                   COLUMN("extra", BOOL, .nullable = true), COLUMN("s", STRING, .nullable = true)));
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    write_four_rows(&writer, layout);
+    struct row_cursor cursor CLEANUP(row_cursor_release);
+    struct cell row[4], *expected = ROW(I32(1), cell_null(), UNSET, TEXT("hi"));
+    enum op_type type;
+    assert_ok(row_cursor_open(&cursor, layout, table, row_writer_ops(&writer)));
+    assert_ok(row_cursor_next(&cursor, &type, row));
+    assert_int_equal(type, OP_INSERT);
+    for (size_t i = 0; i < 4; i++) assert_true(cell_equal(row[i], expected[i]));
+}
+
+static void assert_mismatch(struct schema *layout, struct schema *table, const char *phrase) {
+    struct row_cursor cursor CLEANUP(row_cursor_release);
+    assert_fails(row_cursor_open(&cursor, layout, table, (struct row_ops){0}), ERR_MISMATCH,
+                 phrase);
+    schema_unref(layout);
+}
+
+static void test_a_layout_must_fit_the_table(void **state UNUSED) {
+    struct schema *table OWNED = three_columns();
+    assert_mismatch(make_schema(1, COLUMNS(COLUMN("x", INT32))), table, "no column \"x\"");
+    assert_mismatch(make_schema(1, COLUMNS(COLUMN("k", INT64))), table, "is INT32 NOT NULL");
+    assert_mismatch(make_schema(0, COLUMNS(COLUMN("s", STRING, .nullable = true))), table,
+                    "required column \"k\"");
+}
+
+static void test_damaged_rows_are_refused_or_stay_in_bounds(void **state UNUSED) {
+    struct schema *schema OWNED = three_columns();
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    write_four_rows(&writer, schema);
+    struct random random = {4};
+    size_t refused = 0;
+    for (int round = 0; round < 5000; round++) {
+        size_t size = 1 + random_below(&random, writer.rows.size);
+        uint8_t *bytes AUTO_FREE = xmemdup(writer.rows.data, size);
+        bytes[random_below(&random, size)] = (uint8_t)random_next(&random);
+        struct row_ops ops = {slice_of(bytes, size), buffer_slice(&writer.indirect)};
+        struct row_cursor cursor CLEANUP(row_cursor_release);
+        struct error *err = row_cursor_open(&cursor, schema, schema, ops);
+        while (!err && !row_cursor_done(&cursor)) {
+            struct cell row[3];
+            enum op_type type;
+            err = row_cursor_next(&cursor, &type, row);
+            if (!err && row[1].size)
+                assert_true(row[1].data + row[1].size <= ops.indirect.data + ops.indirect.size);
+        }
+        refused += err != NULL;
+        if (err) assert_fails(err, ERR_INVALID, "row ");
+    }
+    assert_in_range(refused, 1000, 4999);
+}
+
+static void test_row_faults(void **state UNUSED) {
+    static const uint8_t zeros[SCHEMA_MAX_CELL + 1];
+    struct schema *table OWNED =
+        make_schema(2, COLUMNS(COLUMN("a", BINARY), COLUMN("b", INT8), COLUMN("needed", BINARY),
+                               COLUMN("defaulted", INT8, .write_default = I8(7))));
+    struct cell a = TEXT("a"), b = I8(1);
+    const struct {
+        enum op_type type;
+        const struct cell *row;
+        enum row_fault fault;
+        size_t column;
+    } cases[] = {
+        {OP_INSERT, ROW(a, b, a, UNSET), ROW_OK, 0},
+        {OP_UPDATE, ROW(a, b, UNSET, b), ROW_OK, 0},
+        {OP_DELETE, ROW(a, UNSET, UNSET, UNSET), ROW_MISSING_VALUE, 1},
+        {OP_UPSERT_IGNORE, ROW(a, b, UNSET, b), ROW_MISSING_VALUE, 2},
+        {OP_UPDATE, ROW(a, b, cell_null(), UNSET), ROW_NULL_VALUE, 2},
+        {OP_UPDATE, ROW(a, b, UNSET, UNSET), ROW_NOTHING_TO_UPDATE, 0},
+        {OP_DELETE, ROW(a, b, UNSET, b), ROW_DELETE_SETS_VALUE, 3},
+        {OP_INSERT, ROW(a, b, cell_of(slice_of(zeros, SCHEMA_MAX_CELL)), b), ROW_OK, 0},
+        {OP_INSERT, ROW(a, b, cell_of(slice_of(zeros, sizeof zeros)), b), ROW_CELL_TOO_BIG, 2},
+        {OP_INSERT, ROW(cell_of(slice_of(zeros, 8190)), b, a, b), ROW_OK, 0},
+        {OP_INSERT, ROW(cell_of(slice_of(zeros, 8191)), b, a, b), ROW_KEY_TOO_BIG, 0},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct row_error got = row_check(table, cases[i].type, cases[i].row);
+        if (got.fault != cases[i].fault || got.column != cases[i].column)
+            FAIL("case %zu: fault %u in column %u", i, got.fault, got.column);
+    }
+}
+
+static void test_batches_have_kudus_two_layouts(void **state UNUSED) {
+    struct schema *schema OWNED = three_columns();
+    struct batch batch CLEANUP(batch_release);
+    batch_init(&batch, schema, NULL, 3);
+    const struct cell *cells = ROW(I32(1), TEXT("hi"), cell_null(), I32(2), cell_null(), I16(-2));
+    for (size_t i = 0; i < 6; i++) vector_append(&batch.columns[i % 3], cells[i]);
+    batch.row_count = 2;
+    assert_hex(buffer_slice(&batch.columns[1].values), "00000000 02000000 02000000");
+    assert_hex(buffer_slice(&batch.columns[2].values), "0000 feff");
+    assert_hex(buffer_slice(&batch.columns[2].valid), "02");
+
+    struct buffer rows CLEANUP(buffer_release) = {0}, indirect CLEANUP(buffer_release) = {0};
+    batch_to_rows(&batch, &rows, &indirect);
+    assert_hex(buffer_slice(&indirect), "6869");
+    assert_hex(buffer_slice(&rows), "01000000 0000000000000000 0200000000000000 0000 04"
+                                    "02000000 0000000000000000 0000000000000000 feff 02");
+}
+
+static void test_bad_schemas(void **state UNUSED) {
+    const struct {
+        struct column second;
+        const char *phrase;
+    } cases[] = {
+        {COLUMN("k", INT8), "duplicate column name"},
+        {COLUMN("", INT8), "is empty"},
+        {COLUMN("\xff", INT8), "not valid UTF-8"},
+        {{.name = "x", .type = 14}, "type 14 is not supported"},
+        {COLUMN("x", DECIMAL32, .precision = 10), "width of decimal"},
+        {COLUMN("x", DECIMAL64, .precision = 10, .scale = 11), "scale 11"},
+        {COLUMN("x", VARCHAR), "length 0"},
+        {COLUMN("x", INT32, .read_default = I8(1)), "does not fit"},
+        {COLUMN("x", DOUBLE, .id = 1), "may not have type DOUBLE"},
+        {COLUMN("x", INT8, .id = 1, .nullable = true), "may not be nullable"},
+        {COLUMN("x", INT8), "two columns have the id 0"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct schema *schema OWNED = NULL;
+        struct error *err = schema_new(COLUMNS(COLUMN("k", INT8), cases[i].second), 2, &schema);
+        assert_fails(err ? err : schema_check_table(schema), ERR_INVALID, cases[i].phrase);
+    }
+}
+
+static void test_a_stored_schema_comes_back_whole_or_not_at_all(void **state UNUSED) {
+    struct schema *schema OWNED = make_schema(
+        1, COLUMNS(COLUMN("k", VARCHAR, .length = 9, .comment = "key", .block_size = -1),
+                   COLUMN("d", DECIMAL64, .id = 7, .precision = 12, .scale = 2, .nullable = true,
+                          .read_default = I64(5), .write_default = I64(6))));
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    schema_encode(schema, &bytes);
+    struct schema *back OWNED = NULL;
+    for (size_t size = 0; size < bytes.size; size++)
+        assert_fails(schema_decode(&(struct reader){.rest = {bytes.data, size}}, &back),
+                     ERR_CORRUPT, "malformed");
+    assert_ok(schema_decode(&(struct reader){.rest = buffer_slice(&bytes)}, &back));
+    assert_string_equal(back->columns[0].comment, "key");
+    assert_int_equal(back->columns[0].block_size, -1);
+    assert_int_equal(schema_find_id(back, 7), 1);
+    assert_string_equal(column_type_format(&back->columns[1]).text, "DECIMAL(12,2)");
+    assert_true(cell_equal(back->columns[1].read_default, I64(5)));
+    assert_true(cell_equal(back->columns[1].write_default, I64(6)));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_rows_are_written_as_kudu_writes_them),
+        cmocka_unit_test(test_rows_are_read_into_the_tables_order),
+        cmocka_unit_test(test_a_layout_must_fit_the_table),
+        cmocka_unit_test(test_damaged_rows_are_refused_or_stay_in_bounds),
+        cmocka_unit_test(test_row_faults),
+        cmocka_unit_test(test_batches_have_kudus_two_layouts),
+        cmocka_unit_test(test_bad_schemas),
+        cmocka_unit_test(test_a_stored_schema_comes_back_whole_or_not_at_all),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
