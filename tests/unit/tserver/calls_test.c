@@ -1,0 +1,240 @@
+/* One tablet server in the simulator, with one tablet, called directly. */
+#include "base/log.h"
+#include "base/sim/sim.h"
+#include "rpc/convert.h"
+#include "rpc/status.h"
+#include "server/members.h"
+#include "tests/unit/test.h"
+#include "tserver/tserver.h"
+
+enum { HISTORY_MS = 10000, ROWS = 20000 };
+
+static const struct id tablet = {{1, 2, 3}};
+
+struct rig {
+    struct sim *sim;
+    struct sim_machine *machine;
+    struct tserver *tserver;
+    struct rpc_channel *channel;
+    struct schema *schema;
+    struct arena arena;
+
+    bool answered;
+    void *reply;
+    struct error *err;
+};
+
+static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
+    struct rig *rig = arg;
+    rig->answered = true;
+    rig->err = err;
+    if (err) return;
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    pb_encode(reply->message, &bytes);
+    assert_ok(pb_decode(((const ProtobufCMessage *)reply->message)->descriptor,
+                        arena_copy(&rig->arena, buffer_slice(&bytes)), &rig->arena, &rig->reply));
+}
+
+static struct error *call(struct rig *rig, const struct rpc_method *method, const void *request,
+                          const struct rpc_request_id *id) {
+    rig->answered = false;
+    rpc_channel_call(rig->channel, method, request, (struct rpc_options){.id = id}, on_reply, rig);
+    assert_true(sim_run_until(rig->sim, &rig->answered, 20000));
+    return rig->err;
+}
+
+static void boot(struct rig *rig) {
+    struct env *env = sim_boot(rig->machine);
+    struct tserver_options options = {
+        .server = {.dirs = (const char *[]){"/data"}, .dir_count = 1, .listen = {"server", 7050}}};
+    assert_ok(tserver_start(env, &options, &rig->tserver));
+    sim_keep(env, rig->tserver);
+    sim_run_for(rig->sim, 1000);
+}
+
+static struct error *create_replica(struct rig *rig, struct id addressee) {
+    const struct server *server = tserver_server(rig->tserver);
+    struct raft_members members = {1, {{server->id, server->address, true}}};
+    struct buffer schema CLEANUP(buffer_release) = {0};
+    schema_encode(rig->schema, &schema);
+    Puku__CreateReplicaRequest request = PUKU__CREATE_REPLICA_REQUEST__INIT;
+    request.server_id = pb_id(&addressee);
+    request.tablet_id = request.table_id = pb_id(&tablet);
+    request.table_name = "t";
+    request.schema = pb_bytes(buffer_slice(&schema));
+    request.partitioning = pb_bytes(slice_of("\0\0", 2)); /* No hash dimensions, and no range. */
+    request.partition = pb_bytes(slice_of("\0\0\0", 3));
+    request.history_ms = HISTORY_MS;
+    request.n_members = 1;
+    request.members = members_to_pb(&members, &rig->arena);
+    PB_SET(&request, campaign, true);
+    return call(rig, &RPC_CREATE_REPLICA, &request, NULL);
+}
+
+static int set_up(void **state) {
+    struct rig *rig = *state = NEW(struct rig, .sim = sim_new(1));
+    struct column columns[] = {{.id = 0, .name = "k", .type = TYPE_INT64},
+                               {.id = 1, .name = "v", .type = TYPE_INT64}};
+    log_set_level(LOG_NONE);
+    assert_ok(schema_new(columns, 2, 1, &rig->schema));
+    rig->machine = sim_add_machine(rig->sim, "server", 2);
+    boot(rig);
+    struct env *client = sim_boot(sim_add_machine(rig->sim, "client", 1));
+    rig->channel = rpc_channel_new(client, &tserver_server(rig->tserver)->address, "user");
+    sim_keep(client, rig->channel);
+    assert_ok(create_replica(rig, tserver_server(rig->tserver)->id));
+    sim_run_for(rig->sim, 1000);
+    return 0;
+}
+
+static int tear_down(void **state) {
+    struct rig *rig = *state;
+    sim_free(rig->sim);
+    schema_unref(rig->schema);
+    arena_release(&rig->arena);
+    free(rig);
+    return 0;
+}
+
+/* Writes keys 0 to ROWS - 1 with values that do not compress. */
+static struct error *write_rows(struct rig *rig, enum op_type type, uint64_t seed,
+                                const struct rpc_request_id *id) {
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    struct random random = {seed};
+    for (int64_t key = 0; key < ROWS; key++) {
+        uint64_t value = random_next(&random);
+        row_writer_add(&writer, rig->schema, type,
+                       (struct cell[]){cell_of(slice_of(&key, 8)), cell_of(slice_of(&value, 8))});
+    }
+    struct buffer schema CLEANUP(buffer_release) = {0};
+    schema_to_wire(rig->schema, &schema);
+    Kudu__WriteRequest request = KUDU__WRITE_REQUEST__INIT;
+    request.tablet_id = pb_hex_id(tablet, &rig->arena);
+    PB_SET(&request, schema, pb_bytes(buffer_slice(&schema)));
+    request.ops = row_ops_to_pb(row_writer_ops(&writer), &rig->arena);
+    TRY(call(rig, &RPC_WRITE, &request, id));
+    return tablet_error_from_pb(((Kudu__WriteReply *)rig->reply)->error);
+}
+
+static struct error *scan(struct rig *rig, const Kudu__ScanRequest *request) {
+    TRY(call(rig, &RPC_SCAN, request, NULL));
+    return tablet_error_from_pb(((Kudu__ScanReply *)rig->reply)->error);
+}
+
+static struct error *open_scan(struct rig *rig, uint64_t snapshot, ProtobufCBinaryData *scanner) {
+    Kudu__NewScan new_scan = KUDU__NEW_SCAN__INIT;
+    new_scan.tablet_id = pb_hex_id(tablet, &rig->arena);
+    new_scan.n_projection = 2;
+    new_scan.projection = projection_to_pb(rig->schema, (size_t[]){0, 1}, 2, &rig->arena);
+    if (snapshot) PB_SET(&new_scan, read_mode, KUDU__NEW_SCAN__READ_MODE__SNAPSHOT);
+    if (snapshot) PB_SET(&new_scan, snapshot_timestamp, snapshot);
+    Kudu__ScanRequest request = KUDU__SCAN_REQUEST__INIT;
+    request.new_scan = &new_scan;
+    PB_SET(&request, batch_bytes, 0);
+    TRY(scan(rig, &request));
+    *scanner = ((Kudu__ScanReply *)rig->reply)->scanner_id;
+    return NULL;
+}
+
+static struct error *next_batch(struct rig *rig, ProtobufCBinaryData scanner, uint32_t sequence) {
+    Kudu__ScanRequest request = KUDU__SCAN_REQUEST__INIT;
+    PB_SET(&request, scanner_id, scanner);
+    PB_SET(&request, sequence, sequence);
+    PB_SET(&request, batch_bytes, 100);
+    return scan(rig, &request);
+}
+
+static void test_a_retry_gets_the_first_answer_even_after_a_power_cut(void **state) {
+    struct rig *rig = *state;
+    struct rpc_request_id id = {slice_of_text("client"), .sequence = 5, .first_incomplete = 5};
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    uint64_t timestamp = ((Kudu__WriteReply *)rig->reply)->timestamp;
+    sim_crash(rig->machine, SIM_POWER_CUT);
+    boot(rig);
+    sim_reset_streams(rig->machine);
+    error_free(call(rig, &RPC_TSERVER_PING, NULL, NULL)); /* Finds the old connection dead. */
+
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    assert_int_equal(((Kudu__WriteReply *)rig->reply)->timestamp, timestamp);
+    assert_int_equal(((Kudu__WriteReply *)rig->reply)->n_row_errors, 0);
+    id.sequence = id.first_incomplete = 6;
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    assert_int_equal(((Kudu__WriteReply *)rig->reply)->n_row_errors, ROWS);
+    id.sequence = id.first_incomplete = 5;
+    struct error *stale = write_rows(rig, OP_INSERT, 1, &id);
+    assert_true(error_is(stale, ERR_EXPIRED));
+    error_free(stale);
+}
+
+static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
+    struct rig *rig = *state;
+    Kudu__KeepAliveRequest keep = KUDU__KEEP_ALIVE_REQUEST__INIT;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(open_scan(rig, 0, &keep.scanner_id));
+    for (int i = 0; i < 4; i++) {
+        sim_run_for(rig->sim, 40000);
+        assert_ok(call(rig, &RPC_KEEP_ALIVE, &keep, NULL));
+    }
+    assert_ok(next_batch(rig, keep.scanner_id, 1));
+    assert_true(((Kudu__ScanReply *)rig->reply)->more);
+    assert_fails(next_batch(rig, keep.scanner_id, 1), ERR_INVALID, "out of sequence");
+    sim_run_for(rig->sim, 61000);
+    assert_fails(next_batch(rig, keep.scanner_id, 2), ERR_EXPIRED, "may have expired");
+}
+
+static uint64_t disk_used(struct rig *rig) {
+    struct env *env = tserver_server(rig->tserver)->env;
+    const char *folder = arena_format(&rig->arena, "/data/tablets/%s.0", id_format(tablet).text);
+    struct names names;
+    assert_ok(env_list_dir(env, folder, &rig->arena, &names));
+    uint64_t total = 0, size;
+    for (size_t i = 0; i < names.count; i++) {
+        struct file *file;
+        assert_ok(env_open(env, arena_format(&rig->arena, "%s/%s", folder, names.items[i]),
+                           FILE_READ, &file));
+        assert_ok(file_size(file, &size));
+        file_close(file);
+        total += size;
+    }
+    return total;
+}
+
+static void test_an_idle_tablet_flushes_and_sheds_its_history(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData scanner;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    uint64_t after_first = ((Kudu__WriteReply *)rig->reply)->timestamp + 1;
+    for (uint64_t seed = 2; seed <= 5; seed++) assert_ok(write_rows(rig, OP_UPSERT, seed, NULL));
+    assert_ok(open_scan(rig, after_first, &scanner));
+    sim_run_for(rig->sim, 300000);
+    assert_in_range(disk_used(rig), ROWS * 8, ROWS * 8 * 2);
+    assert_fails(open_scan(rig, after_first, &scanner), ERR_INVALID, "history");
+}
+
+static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData scanner;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(open_scan(rig, 0, &scanner));
+    Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
+    request.tablet_id = request.server_id = pb_id(&tablet);
+    assert_fails(call(rig, &RPC_DELETE_REPLICA, &request, NULL), ERR_INVALID, "another server");
+    request.server_id = pb_id(&tserver_server(rig->tserver)->id);
+    assert_ok(call(rig, &RPC_DELETE_REPLICA, &request, NULL));
+    assert_fails(next_batch(rig, scanner, 1), ERR_NOT_FOUND, "");
+
+    sim_crash(rig->machine, SIM_KILL);
+    boot(rig);
+    assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not on this server");
+}
+
+int main(void) {
+#define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+    const struct CMUnitTest tests[] = {
+        RIGGED(test_a_retry_gets_the_first_answer_even_after_a_power_cut),
+        RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
+        RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
+        RIGGED(test_a_deleted_replica_ends_its_scans_and_stays_gone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
