@@ -18,8 +18,8 @@ enum {
 };
 
 struct column {
-    uint32_t id; /* Stays with the column through alters. Means nothing outside a table. */
     const char *name;
+    uint32_t id; /* Stays with the column through alters. Means nothing outside a table. */
     enum type type;
     enum physical physical; /* Filled by schema_new, as is width. */
     uint32_t width;

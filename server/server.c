@@ -2,8 +2,12 @@
 
 #include "server/transport.h"
 
-/* Calls and entries get an eighth of the memory each. */
-enum { MEMORY_SHARES = 8 };
+enum {
+    MEMORY_SHARES = 8, /* Calls and entries get one each. */
+    MAX_LOG_BYTES = 1 << 30,
+    MAX_SEGMENT_BYTES = 32 << 20,
+    MIN_SEGMENTS = 8,
+};
 
 static void identify(void *arg, struct rpc_call *call) {
     struct server *server = arg;
@@ -27,7 +31,7 @@ static struct error *check_options(const struct server_options *options) {
 
 static struct server *server_new(struct env *env, struct identity *identity,
                                  const struct server_options *options) {
-    size_t memory = options->memory_bytes ? options->memory_bytes : SERVER_DEFAULT_MEMORY;
+    size_t memory = options->memory_bytes ?: SERVER_DEFAULT_MEMORY;
     size_t share = memory / MEMORY_SHARES;
     struct server *server =
         NEW(struct server, .env = env, .identity = identity, .id = identity->server,
@@ -52,6 +56,9 @@ static struct error *take_port(struct server *server, const struct server_option
 }
 
 static struct error *open_raft(struct server *server, const struct server_options *options) {
+    /* What a restart replays should fit in memory, so a small server keeps a small log. */
+    size_t log_bytes =
+        options->log_bytes ?: MIN(options->memory_bytes ?: SERVER_DEFAULT_MEMORY, MAX_LOG_BYTES);
     char *segments AUTO_FREE = xformat("%s/segments", server->identity->log_dir);
     struct raft_host_options raft = {
         .server = server->id,
@@ -60,8 +67,8 @@ static struct error *open_raft(struct server *server, const struct server_option
         .budget = &server->entries,
         .transport = transport_new(server),
         .timing = options->timing,
-        .segment_bytes = options->segment_bytes,
-        .log_bytes = options->log_bytes,
+        .segment_bytes = options->segment_bytes ?: MIN(log_bytes / MIN_SEGMENTS, MAX_SEGMENT_BYTES),
+        .log_bytes = log_bytes,
     };
     TRY(error_wrap(raft_host_open(server->env, &raft, &server->raft), "could not recover the log"));
     server->clock = raft_host_clock(server->raft);
