@@ -164,7 +164,7 @@ struct env *sim_boot(struct sim_machine *machine) {
 #ifdef __SANITIZE_ADDRESS__
     __lsan_ignore_object(machine->process); /* Which also makes it a root. */
 #endif
-    if (!machine->sim->current) machine->sim->current = machine->process;
+    machine->sim->current = machine->process; /* For the log lines of its start-up. */
     return &machine->process->loops[0].env;
 }
 

@@ -1,0 +1,19 @@
+add_library(simulation_checker STATIC checker.c history.c)
+target_link_libraries(simulation_checker PUBLIC puku_model)
+
+add_executable(simulation_checker_test checker_test.c)
+target_link_libraries(simulation_checker_test PRIVATE simulation_checker PkgConfig::CMOCKA)
+set_target_properties(simulation_checker_test PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+add_test(NAME simulation_checker_test COMMAND simulation_checker_test)
+set_tests_properties(simulation_checker_test PROPERTIES LABELS unit)
+
+add_executable(puku-sim cluster.c faults.c main.c probes.c reader.c rows.c run.c trial.c worker.c)
+target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
+                                       puku_sim)
+foreach(probed wal_open maintenance_begin tablet_write_manifest tablet_apply)
+    target_link_options(puku-sim PRIVATE LINKER:--wrap=${probed})
+endforeach()
+
+add_test(NAME simulation COMMAND puku-sim --coverage 1-50)
+set_tests_properties(simulation PROPERTIES TIMEOUT 900 LABELS simulation)

@@ -1,0 +1,42 @@
+/* coverage.h: counts of the events that the simulation means to cause. A suite in which one of them
+ * never happens has stopped testing something, and fails. */
+#pragma once
+
+#include "base/macros.h"
+
+#define COVERAGE_EVENTS(X)                                                                         \
+    X(tables_checked)                                                                              \
+    X(tables_dropped_under_faults)                                                                 \
+    X(writes_acknowledged)                                                                         \
+    X(row_errors)                                                                                  \
+    X(unknown_writes_applied)                                                                      \
+    X(unknown_writes_lost)                                                                         \
+    X(retries_deduplicated)                                                                        \
+    X(latest_scans)                                                                                \
+    X(new_snapshots)                                                                               \
+    X(past_snapshots)                                                                              \
+    X(expired_snapshots)                                                                           \
+    X(scans_of_several_batches)                                                                    \
+    X(flushes)                                                                                     \
+    X(compactions)                                                                                 \
+    X(segments_trimmed)                                                                            \
+    X(replicas_copied)                                                                             \
+    X(leader_changes)                                                                              \
+    X(kills)                                                                                       \
+    X(power_cuts)                                                                                  \
+    X(blackouts)                                                                                   \
+    X(crashes_in_file_calls)                                                                       \
+    X(crashes_in_start_up)                                                                         \
+    X(disk_writes_lost)                                                                            \
+    X(disk_writes_torn)                                                                            \
+    X(file_names_lost)                                                                             \
+    X(partitions)                                                                                  \
+    X(pauses)                                                                                      \
+    X(clock_jumps)                                                                                 \
+    X(streams_reset)
+
+struct coverage {
+#define DECLARE(event) uint64_t event;
+    COVERAGE_EVENTS(DECLARE)
+#undef DECLARE
+};

@@ -1,0 +1,17 @@
+/* faults.h: what goes wrong in a run. Each seed enables only some kinds of fault, because a bug
+ * that needs many of one kind hides when every kind strikes all the time. */
+#pragma once
+
+#include "tests/simulation/run.h"
+
+struct faults {
+    struct run *run;
+    uint64_t enabled; /* A bit for each kind. */
+    uint64_t interval_ms, next_ms, heal_at_ms, speed_up_at_ms;
+    struct sim_delays usual_delays;
+};
+
+void faults_start(struct faults *faults, struct run *run);
+/* Strikes when it is time, mends what has lasted long enough, and boots servers that are down. */
+void faults_tick(struct faults *faults);
+void faults_stop(struct faults *faults); /* Mends everything, and leaves every server up. */

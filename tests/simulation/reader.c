@@ -1,0 +1,178 @@
+/* reader.c: one scan, from drawing it to its place in the history. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "base/timestamp.h"
+#include "tests/simulation/trial.h"
+
+struct reading {
+    struct trial *trial;
+    struct scan scan;
+    enum table_scan_mode mode;
+    size_t columns[COLUMNS], column_count;
+    struct table_scan *source;
+    struct reply_batch *batch;
+    size_t batches;
+    VEC(struct row) rows;
+    struct error *err;
+    done_fn *done;
+    void *arg;
+};
+
+static struct condition draw_condition(struct trial *trial, size_t column) {
+    struct random *random = trial->run->random;
+    const struct history *history = &trial->history;
+    if (column == COLUMN_TEXT || (column == COLUMN_SERIAL && random_one_in(random, 3)))
+        return random_one_in(random, 2) ? (struct condition){column, VALUE_NULL, 0}
+                                        : (struct condition){column, 0, INT64_MAX};
+    const uint64_t limits[] = {SHARDS, 2 * (uint64_t)history->hot_keys, 10,
+                               history->writes.count + 1};
+    int64_t lower = (int64_t)random_below(random, limits[column]);
+    int64_t width = (int64_t)run_draw_scale(trial->run, 1, limits[column]);
+    return (struct condition){column, lower, lower + width};
+}
+
+/* A recent snapshot's, to see it repeat, or one right beside a recent write. 0 if there is none. */
+static uint64_t draw_past_timestamp(struct trial *trial) {
+    struct run *run = trial->run;
+    const struct history *history = &trial->history;
+    size_t scans = history->scans.count, writes = history->writes.count;
+    if (scans && random_one_in(run->random, 2))
+        return history->scans.items[scans - run_draw_scale(run, 1, scans)]->snapshot;
+    if (!writes) return 0;
+    uint64_t timestamp = history->writes.items[writes - run_draw_scale(run, 1, writes)]->timestamp;
+    return timestamp ? timestamp + random_below(run->random, 2) : 0;
+}
+
+struct scan reader_draw_scan(struct trial *trial, enum table_scan_mode *mode) {
+    struct random *random = trial->run->random;
+    struct scan scan = {.only_counts = random_one_in(random, 8)};
+    if (scan.only_counts) {
+        int64_t shard = (int64_t)random_below(random, SHARDS);
+        scan.conditions[scan.condition_count++] =
+            (struct condition){COLUMN_SHARD, shard, shard + 1};
+    }
+    while (scan.condition_count < MAX_CONDITIONS && random_one_in(random, 2))
+        scan.conditions[scan.condition_count++] =
+            draw_condition(trial, random_below(random, COLUMNS));
+    *mode = random_one_in(random, 2) ? TABLE_SCAN_LATEST : TABLE_SCAN_SNAPSHOT_NOW;
+    if (random_one_in(random, 3)) scan.snapshot = draw_past_timestamp(trial);
+    scan.in_the_past = scan.snapshot != 0;
+    if (scan.in_the_past) *mode = TABLE_SCAN_SNAPSHOT_AT;
+    return scan;
+}
+
+static void take_rows(struct reading *reading) {
+    const struct reply_batch *batch = reading->batch;
+    reading->scan.row_count += batch->row_count;
+    for (size_t i = 0; i < batch->row_count && !reading->scan.only_counts; i++) {
+        struct row row = {{VALUE_UNSET, VALUE_UNSET, VALUE_UNSET, VALUE_UNSET, VALUE_UNSET}};
+        for (size_t j = 0; j < reading->column_count; j++) {
+            size_t column = reading->columns[j];
+            if (!rows_from_cell(column, reply_batch_cell(batch, j, i), &row.cells[column]))
+                run_fail(reading->trial->run, "a scan gave a value that nobody wrote");
+        }
+        VEC_PUSH(&reading->rows, row);
+    }
+}
+
+static void record(struct reading *reading) {
+    struct trial *trial = reading->trial;
+    struct coverage *coverage = trial->run->coverage;
+    struct scan *scan = &reading->scan;
+    scan->rows = reading->rows.items;
+    if (reading->mode == TABLE_SCAN_SNAPSHOT_NOW) {
+        scan->snapshot = table_scan_snapshot(reading->source);
+        for (int64_t shard = 0; shard < SHARDS; shard++)
+            if (scan_reaches_shard(scan, shard)) trial->snapshot_at[shard] = scan->span.began;
+    }
+    history_add_scan(&trial->history, scan);
+    log_debug("%s scan of moment %" PRIu64 " gives %zu rows at snapshot %" PRIu64, trial->name,
+              scan->span.began, scan->row_count, scan->snapshot);
+    coverage->latest_scans += reading->mode == TABLE_SCAN_LATEST;
+    coverage->new_snapshots += reading->mode == TABLE_SCAN_SNAPSHOT_NOW;
+    coverage->past_snapshots += reading->mode == TABLE_SCAN_SNAPSHOT_AT;
+    coverage->scans_of_several_batches += reading->batches > SHARDS;
+}
+
+/* History is counted by the servers' clocks, which a restart may put half a second ahead. */
+static bool may_have_expired(const struct reading *reading) {
+    const struct trial *trial = reading->trial;
+    uint64_t snapshot_us = timestamp_to_us(table_scan_snapshot(reading->source));
+    return trial->run->clocks_jumped ||
+           env_wall_us(trial->owner->env) + 1000000 > snapshot_us + trial->history_s * 1000000;
+}
+
+/* A scan that has begun cannot move to another server, and its scanner may be forgotten. */
+static void tolerate(const struct reading *reading, const struct error *err) {
+    struct trial *trial = reading->trial;
+    bool expired = strstr(err->text, "is too old") && may_have_expired(reading);
+    trial->run->coverage->expired_snapshots += expired;
+    if (expired || err->code == ERR_EXPIRED || err->code == ERR_NETWORK ||
+        err->code == ERR_NOT_LEADER)
+        log_debug("scanning %s: %s", trial->name, err->text);
+    else
+        trial_tolerate(trial, error_copy(err), "scanning");
+}
+
+static void on_closed(void *arg, struct error *err) {
+    struct reading *reading = arg;
+    if (err) run_fail(reading->trial->run, "could not close a scan: %s", err->text);
+    reading->done(reading->arg, reading->err);
+    VEC_RELEASE(&reading->rows);
+    free(reading);
+}
+
+static void on_batch(void *arg, struct error *err) {
+    struct reading *reading = arg;
+    if (!err && reading->batch) {
+        reading->batches++;
+        take_rows(reading);
+        reply_batch_free(reading->batch);
+        table_scan_next(reading->source, &reading->batch, on_batch, reading);
+        return;
+    }
+    if (err)
+        tolerate(reading, err);
+    else
+        record(reading);
+    reading->err = err;
+    table_scan_close(reading->source, on_closed, reading);
+}
+
+/* The key and some other columns, in any order; but the last scan shows everything. */
+static void draw_columns(struct reading *reading) {
+    struct random *random = reading->trial->run->random;
+    bool all = reading->trial->step == TRIAL_LAST_SCAN;
+    for (size_t column = 0; column < COLUMNS && !reading->scan.only_counts; column++) {
+        if (column > COLUMN_KEY && !all && random_one_in(random, 3)) continue;
+        size_t at = random_below(random, reading->column_count + 1);
+        reading->columns[reading->column_count++] = reading->columns[at];
+        reading->columns[at] = column;
+    }
+}
+
+void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,
+                  enum table_scan_mode mode, done_fn *done, void *arg) {
+    struct reading *reading =
+        NEW(struct reading, .trial = trial, .scan = *scan, .mode = mode, .done = done, .arg = arg);
+    reading->scan.span.began = history_next_moment(&trial->history);
+    log_debug("%s scan of moment %" PRIu64 " begins", trial->name, reading->scan.span.began);
+    draw_columns(reading);
+
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct predicate predicates[MAX_CONDITIONS];
+    for (size_t i = 0; i < scan->condition_count; i++)
+        predicates[i] = rows_predicate(&scan->conditions[i], table->definition.schema, &arena);
+    struct table_scan_spec spec = {
+        .columns = reading->columns,
+        .column_count = reading->column_count,
+        .predicates = predicates,
+        .predicate_count = scan->condition_count,
+        .mode = mode,
+        .snapshot = scan->snapshot,
+        .batch_bytes = (uint32_t)run_draw_scale(trial->run, 256, 64 * KIB),
+    };
+    reading->source = table_scan_open(table, &spec);
+    table_scan_next(reading->source, &reading->batch, on_batch, reading);
+}

@@ -1,0 +1,133 @@
+#include "tests/simulation/trial.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/log.h"
+#include "client/core/catalog.h"
+
+void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms) {
+    size_t owner = run->server_count + number % (run->node_count - run->server_count);
+    *trial = (struct trial){.run = run, .owner = &run->nodes[owner], .work_ms = work_ms};
+    snprintf(trial->name, sizeof trial->name, "t%zu", number);
+    trial->history.hot_keys = (int64_t)run_draw_scale(run, 2, 200);
+    trial->history_s = run_draw_scale(run, 2, 100);
+    trial->setting =
+        (struct client_setting){"kudu.table.history_max_age_sec",
+                                arena_format(&trial->history.arena, "%" PRIu64, trial->history_s)};
+    struct schema *schema = rows_schema();
+    trial->definition = (struct client_table_definition){
+        .name = trial->name,
+        .schema = schema,
+        .partitioning =
+            rows_draw_partitioning(run->random, schema, &trial->splits, &trial->history),
+        .replicas = cluster_tservers(run) < 3 ? 1 : 3,
+        .settings = &trial->setting,
+        .setting_count = 1,
+    };
+}
+
+void trial_tolerate(const struct trial *trial, struct error *err, const char *doing) {
+    if (err->code != ERR_TIMEOUT)
+        run_fail(trial->run, "%s %s: error %d: %s", doing, trial->name, err->code, err->text);
+    log_failure(LOG_DEBUG, err, "%s %s", doing, trial->name);
+}
+
+bool trial_has_served_since(const struct trial *trial, uint64_t moment) {
+    for (size_t shard = 0; shard < SHARDS; shard++)
+        if (trial->written_at[shard] <= moment || trial->snapshot_at[shard] <= moment) return false;
+    return true;
+}
+
+/* Moves on after a success, or after the error that a retry gets from its own earlier success. */
+static bool end_step(struct trial *trial, struct error *err, enum error_code done_already,
+                     const char *doing) {
+    trial->busy = false;
+    if (err && err->code != done_already) {
+        trial_tolerate(trial, err, doing);
+        return false;
+    }
+    error_free(err);
+    log_info("%s %s is done", doing, trial->name);
+    trial->step++;
+    return true;
+}
+
+static void on_created(void *arg, struct error *err) {
+    /* A master that has only just started may not have heard from enough tablet servers. */
+    if (error_is(err, ERR_INVALID) && strstr(err->text, "live")) err->code = ERR_TIMEOUT;
+    end_step(arg, err, ERR_EXISTS, "creating");
+}
+
+static void on_opened(void *arg, struct error *err) {
+    struct trial *trial = arg;
+    struct run *run = trial->run;
+    if (!end_step(trial, err, 0, "opening")) return;
+    trial->table_id = arena_format(&trial->history.arena, "%s", trial->table->id);
+    trial->work_began_ms = run_now_ms(run);
+    for (size_t i = run->server_count; i < run->node_count; i++)
+        worker_start(trial, &run->nodes[i]);
+}
+
+static void on_last_scan(void *arg, struct error *err) {
+    struct trial *trial = arg;
+    struct coverage *coverage = trial->run->coverage;
+    trial->busy = false;
+    if (err) {
+        error_free(err);
+        return;
+    }
+    struct verdict verdict = {0};
+    err = history_check(&trial->history, &verdict);
+    if (err) run_fail(trial->run, "table %s: %s", trial->name, err->text);
+    coverage->tables_checked++;
+    coverage->unknown_writes_applied += verdict.unknown_applied;
+    coverage->unknown_writes_lost += verdict.unknown_lost;
+    client_table_close(trial->table);
+    trial->step++;
+}
+
+static void on_dropped(void *arg, struct error *err) {
+    struct trial *trial = arg;
+    if (end_step(trial, err, ERR_NOT_FOUND, "dropping") && !trial->run->calm)
+        trial->run->coverage->tables_dropped_under_faults++;
+}
+
+/* A request to create it that was held up in the network may yet make another of the same name. */
+static void on_reopened(void *arg, struct error *err) {
+    struct trial *trial = arg;
+    if (!err && strcmp(trial->table->id, trial->table_id) == 0)
+        run_fail(trial->run, "table %s is back after it was dropped", trial->name);
+    if (!err) client_table_close(trial->table);
+    if (!end_step(trial, err, ERR_NOT_FOUND, "looking for")) return;
+    schema_unref(trial->definition.schema);
+    row_writer_release(&trial->splits);
+    history_release(&trial->history);
+}
+
+static void start_step(void *arg) {
+    struct trial *trial = arg;
+    struct client *client = trial->owner->client;
+    if (trial->step == TRIAL_CREATE)
+        client_create_table(client, &trial->definition, row_writer_ops(&trial->splits), on_created,
+                            trial);
+    else if (trial->step == TRIAL_LAST_SCAN)
+        reader_start(trial, trial->table, &(struct scan){0}, TABLE_SCAN_LATEST, on_last_scan,
+                     trial);
+    else if (trial->step == TRIAL_DROP)
+        client_drop_table(client, trial->name, on_dropped, trial);
+    else
+        client_table_open(client, trial->name, &trial->table,
+                          trial->step == TRIAL_OPEN ? on_opened : on_reopened, trial);
+}
+
+void trial_tick(struct trial *trial) {
+    if (trial->step == TRIAL_WORK) {
+        if (run_now_ms(trial->run) - trial->work_began_ms >= trial->work_ms) trial->step++;
+    } else if (trial->step == TRIAL_WIND_DOWN) {
+        if (trial->workers == 0) trial->step++;
+    } else if (trial->step != TRIAL_OVER && !trial->busy) {
+        trial->busy = true;
+        env_post(trial->owner->env, start_step, trial);
+    }
+}

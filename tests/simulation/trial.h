@@ -1,0 +1,57 @@
+/* trial.h: the life of one table. It is created, every client works on it, the history is checked,
+ * and it is dropped. Each step is retried for as long as faults defeat it. */
+#pragma once
+
+#include "client/core/session.h"
+#include "tests/simulation/rows.h"
+#include "tests/simulation/run.h"
+
+enum trial_step {
+    TRIAL_CREATE,
+    TRIAL_OPEN,
+    TRIAL_WORK,
+    TRIAL_WIND_DOWN,
+    TRIAL_LAST_SCAN,
+    TRIAL_DROP,
+    TRIAL_CONFIRM_DROP,
+    TRIAL_OVER,
+};
+
+struct trial {
+    struct run *run;
+    struct node *owner; /* The client that creates and drops it. */
+    char name[16];
+    enum trial_step step;
+    bool busy;
+    uint64_t work_ms; /* How long the work lasts; may be cut to 0 at any time. */
+    uint64_t work_began_ms;
+    size_t workers;
+
+    struct client_table_definition definition;
+    uint64_t history_s;
+    struct client_setting setting;
+    struct row_writer splits;
+    struct client_table *table;
+    const char *table_id;
+
+    struct history history;
+    /* For each shard, when the latest successful write and new snapshot began. */
+    uint64_t written_at[SHARDS], snapshot_at[SHARDS];
+};
+
+void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms);
+void trial_tick(struct trial *trial); /* Takes the next step, if the last has ended. */
+/* Whether every shard has served a write and a snapshot that began after the moment. */
+bool trial_has_served_since(const struct trial *trial, uint64_t moment);
+/* Fails the run unless faults explain the error, which it frees. */
+void trial_tolerate(const struct trial *trial, struct error *err, const char *doing);
+
+/* worker.c: writes and scans until the trial winds down, and counts itself in trial->workers. */
+void worker_start(struct trial *trial, struct node *node);
+
+/* reader.c */
+
+struct scan reader_draw_scan(struct trial *trial, enum table_scan_mode *mode);
+/* Adds the scan to the history if it succeeds. A failure that is tolerated goes to done. */
+void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,
+                  enum table_scan_mode mode, done_fn *done, void *arg);

@@ -1,0 +1,165 @@
+/* worker.c: one client's work on one table: random writes, several in flight, and one scan at a
+ * time beside them. */
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "tests/simulation/trial.h"
+
+enum { MAX_WRITES_IN_FLIGHT = 6 };
+
+struct worker {
+    struct trial *trial;
+    struct node *node;
+    struct client_table *table;
+    struct session *session;
+    struct timer timer;
+    uint64_t pause_ms; /* Between two operations, at most. */
+    size_t writes_in_flight;
+    bool scanning;
+};
+
+static int64_t draw_nullable(struct random *random, int64_t serial) {
+    switch (random_below(random, 6)) {
+    case 0:
+    case 1: return VALUE_UNSET;
+    case 2: return VALUE_NULL;
+    case 3: return (int64_t)random_below(random, 3); /* So that some writes change nothing. */
+    default: return serial;
+    }
+}
+
+static struct change draw_change(struct random *random, const struct history *history,
+                                 int64_t shard) {
+    static const enum op_type ops[] = {OP_INSERT, OP_UPSERT, OP_UPSERT, OP_UPDATE, OP_DELETE};
+    struct change change = {.op = ops[random_below(random, COUNT_OF(ops))]};
+    int64_t *cells = change.row.cells, serial = (int64_t)history->writes.count;
+    cells[COLUMN_SHARD] = shard;
+    cells[COLUMN_KEY] = (int64_t)random_below(random, (uint64_t)history->hot_keys);
+    cells[COLUMN_COUNT] = cells[COLUMN_SERIAL] = cells[COLUMN_TEXT] = VALUE_UNSET;
+    if (change.op == OP_DELETE) return change;
+    cells[COLUMN_SERIAL] = draw_nullable(random, serial);
+    cells[COLUMN_TEXT] = draw_nullable(random, serial);
+    bool needs_one = change.op == OP_UPDATE && cells[COLUMN_SERIAL] == VALUE_UNSET;
+    if (needs_one || random_one_in(random, 2))
+        cells[COLUMN_COUNT] = (int64_t)random_below(random, 10);
+    return change;
+}
+
+static void start_write(struct worker *worker) {
+    struct trial *trial = worker->trial;
+    struct run *run = trial->run;
+    struct change changes[MAX_CHANGES];
+    size_t count = run_draw_scale(run, 1, MAX_CHANGES / 2);
+    int64_t shard = (int64_t)random_below(run->random, SHARDS);
+    for (size_t i = 0; i < count; i++)
+        changes[i] = draw_change(run->random, &trial->history, shard);
+    const struct write *write =
+        history_begin_write(&trial->history, (size_t)(worker->node - run->nodes), changes, count);
+    log_debug("%s write %zu begins, on shard %" PRId64, trial->name, write->number, shard);
+
+    struct arena arena CLEANUP(arena_release) = {0};
+    for (size_t i = 0; i < write->change_count; i++) {
+        struct cell cells[COLUMNS];
+        rows_to_cells(&write->changes[i].row, &arena, cells);
+        if (session_add(worker->session, write->changes[i].op, cells,
+                        write->number * MAX_CHANGES + i) != SESSION_ADDED)
+            run_fail(run, "the session of %s refused a row", trial->name);
+    }
+    worker->writes_in_flight++;
+}
+
+static void end_write(struct trial *trial, struct write *write,
+                      const struct write_outcome *outcome) {
+    struct run *run = trial->run;
+    enum write_fate fate = outcome->unknown ? WRITE_UNKNOWN : WRITE_FAILED;
+    if (outcome->timestamp) fate = WRITE_ACKNOWLEDGED;
+    history_end_write(&trial->history, write, fate, outcome->timestamp);
+    log_debug("%s write %zu ends at timestamp %" PRIu64, trial->name, write->number,
+              outcome->timestamp);
+    if (fate != WRITE_ACKNOWLEDGED) {
+        if (!outcome->error) run_fail(run, "a write succeeded without a timestamp");
+        trial_tolerate(trial, error_copy(outcome->error), "writing to");
+        return;
+    }
+    run->coverage->writes_acknowledged++;
+    trial->written_at[write->changes->row.cells[COLUMN_SHARD]] = write->span.began;
+    if (run->blackout_on_next_ack) cluster_black_out(run);
+}
+
+static void on_outcome(void *arg, const struct write_outcome *outcome) {
+    struct worker *worker = arg;
+    struct trial *trial = worker->trial;
+    struct write *write = trial->history.writes.items[outcome->tag / MAX_CHANGES];
+    struct change *change = &write->changes[outcome->tag % MAX_CHANGES];
+    if (write->fate != WRITE_PENDING) run_fail(trial->run, "a row had two outcomes");
+    if (outcome->timestamp && outcome->error) {
+        if (outcome->error->code != (change->op == OP_INSERT ? ERR_EXISTS : ERR_NOT_FOUND))
+            run_fail(trial->run, "a row had the wrong error: %s", outcome->error->text);
+        change->refused = true;
+        trial->run->coverage->row_errors++;
+    }
+    if (change != &write->changes[write->change_count - 1]) return;
+    worker->writes_in_flight--;
+    end_write(trial, write, outcome);
+}
+
+static void on_scanned(void *arg, struct error *err) {
+    error_free(err);
+    ((struct worker *)arg)->scanning = false;
+}
+
+static void on_closed(void *arg, struct error *err) {
+    struct worker *worker = arg;
+    if (err || worker->writes_in_flight) run_fail(worker->trial->run, "a session closed early");
+    client_table_close(worker->table);
+    worker->trial->workers--;
+    free(worker);
+}
+
+static void work(void *arg) {
+    struct worker *worker = arg;
+    struct trial *trial = worker->trial;
+    struct random *random = trial->run->random;
+    if (trial->step != TRIAL_WORK) {
+        if (!worker->scanning) {
+            session_close(worker->session, on_closed, worker);
+            return;
+        }
+    } else if (!random_one_in(random, 4)) {
+        if (worker->writes_in_flight < MAX_WRITES_IN_FLIGHT) start_write(worker);
+    } else if (!worker->scanning) {
+        enum table_scan_mode mode;
+        struct scan scan = reader_draw_scan(trial, &mode);
+        worker->scanning = true;
+        reader_start(trial, worker->table, &scan, mode, on_scanned, worker);
+    }
+    /* Bursts make operations overlap without making the run long. */
+    uint64_t pause_ms = random_below(random, random_one_in(random, 3) ? worker->pause_ms : 3);
+    env_timer_start(worker->node->env, &worker->timer, pause_ms, work, worker);
+}
+
+static void open_table(void *arg);
+
+static void on_opened(void *arg, struct error *err) {
+    struct worker *worker = arg;
+    if (err) {
+        trial_tolerate(worker->trial, err, "opening");
+        open_table(worker);
+        return;
+    }
+    worker->session = session_open(worker->table, on_outcome, worker);
+    session_set_linger_ms(worker->session, (uint32_t)random_below(worker->trial->run->random, 6));
+    work(worker);
+}
+
+static void open_table(void *arg) {
+    struct worker *worker = arg;
+    client_table_open(worker->node->client, worker->trial->name, &worker->table, on_opened, worker);
+}
+
+void worker_start(struct trial *trial, struct node *node) {
+    trial->workers++;
+    env_post(node->env, open_table,
+             NEW(struct worker, .trial = trial, .node = node,
+                 .pause_ms = run_draw_scale(trial->run, 500, 2000)));
+}
