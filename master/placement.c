@@ -35,7 +35,7 @@ static struct cost cost_of(const struct placement_request *request, const struct
         same_rack += strcmp(request->servers[tablet[i]].rack, request->servers[server].rack) == 0;
     }
     /* Of equals, the next after the tablet's last server, so that tablets do not all pair up. */
-    size_t distance = (server + request->server_count - tablet[count - 1]) % request->server_count;
+    size_t distance = server - tablet[count - 1]; /* Wraps around. */
     return (struct cost){{same_server, same_rack, load->replicas[IN_RANGE],
                           load->replicas[IN_TABLE], load->replicas[IN_CLUSTER], distance}};
 }

@@ -94,10 +94,9 @@ static void finish(struct pending *pending, const struct rpc_reply *reply, struc
 
 /* Fails the calls that exist now, and not those that their callbacks make. */
 static void fail_calls(struct rpc_channel *channel, const struct error *cause) {
-    for (size_t left = map_count(&channel->calls); left > 0; left--) {
-        struct map_entry *oldest = LIST_PEEK(&channel->calls.entries, struct map_entry, order);
-        finish(oldest->value, NULL, error_copy(cause));
-    }
+    struct map calls CLEANUP(map_release) = channel->calls;
+    channel->calls = (struct map){0};
+    MAP_EACH (entry, &calls) finish(entry->value, NULL, error_copy(cause));
 }
 
 static void on_call_timer(void *arg) {

@@ -161,42 +161,42 @@ static int32_t start_sidecar(struct call *call) {
     return (int32_t)call->sidecar_offsets.count - 1;
 }
 
-int32_t rpc_call_attach(struct rpc_call *public, struct buffer *bytes) {
-    struct call *call = CONTAINER_OF(public, struct call, public);
-    int32_t index = start_sidecar(call);
-    frame_add_buffer(call->reply, bytes);
+int32_t rpc_call_attach(struct rpc_call *call, struct buffer *bytes) {
+    struct call *self = CONTAINER_OF(call, struct call, public);
+    int32_t index = start_sidecar(self);
+    frame_add_buffer(self->reply, bytes);
     return index;
 }
 
-int32_t rpc_call_attach_blob(struct rpc_call *public, struct blob_slice bytes) {
-    struct call *call = CONTAINER_OF(public, struct call, public);
-    int32_t index = start_sidecar(call);
-    frame_add_blob(call->reply, bytes);
+int32_t rpc_call_attach_blob(struct rpc_call *call, struct blob_slice bytes) {
+    struct call *self = CONTAINER_OF(call, struct call, public);
+    int32_t index = start_sidecar(self);
+    frame_add_blob(self->reply, bytes);
     return index;
 }
 
-void rpc_call_reply(struct rpc_call *public, const void *reply) {
-    struct call *call = CONTAINER_OF(public, struct call, public);
-    CHECK(public->method->reply);
-    CHECK(!reply || ((const ProtobufCMessage *)reply)->descriptor == public->method->reply);
-    if (call->sidecar_offsets.count) {
-        uint32_t start = (uint32_t)frame_sidecars_start(call->reply, reply);
-        VEC_EACH (offset, &call->sidecar_offsets) *offset += start;
+void rpc_call_reply(struct rpc_call *call, const void *reply) {
+    struct call *self = CONTAINER_OF(call, struct call, public);
+    CHECK(call->method->reply);
+    CHECK(!reply || ((const ProtobufCMessage *)reply)->descriptor == call->method->reply);
+    if (self->sidecar_offsets.count) {
+        uint32_t start = (uint32_t)frame_sidecars_start(self->reply, reply);
+        VEC_EACH (offset, &self->sidecar_offsets) *offset += start;
     }
     Kudu__ReplyHeader header = KUDU__REPLY_HEADER__INIT;
-    header.call_id = call->header->call_id;
-    header.n_sidecar_offsets = call->sidecar_offsets.count;
-    header.sidecar_offsets = call->sidecar_offsets.items;
-    struct frame *answer = call->reply ? call->reply : frame_new();
-    call->reply = NULL;
+    header.call_id = self->header->call_id;
+    header.n_sidecar_offsets = self->sidecar_offsets.count;
+    header.sidecar_offsets = self->sidecar_offsets.items;
+    struct frame *answer = self->reply ? self->reply : frame_new();
+    self->reply = NULL;
     frame_seal(answer, &header, reply);
-    call_finish(call, answer);
+    call_finish(self, answer);
 }
 
-void rpc_call_fail(struct rpc_call *public, struct error *err) {
-    struct call *call = CONTAINER_OF(public, struct call, public);
-    CHECK(!public->method || public->method->reply);
-    call_finish(call, error_frame(call->header->call_id, call->refusal_details, err));
+void rpc_call_fail(struct rpc_call *call, struct error *err) {
+    struct call *self = CONTAINER_OF(call, struct call, public);
+    CHECK(!call->method || call->method->reply);
+    call_finish(self, error_frame(self->header->call_id, self->refusal_details, err));
 }
 
 /* Admission: what can be decided from a header alone */
@@ -336,6 +336,7 @@ static struct error *on_end(void *arg, struct blob *body) {
     call->public.frame = body;
     if (connection->negotiation.stage != STAGE_DONE) return negotiate(connection, call);
 
+    CHECK(call->refusal || call->route);
     struct error *err = call->refusal ? call->refusal : unpack(connection, call);
     call->refusal = NULL;
     bool one_way = call->route && !call->public.method->reply;

@@ -40,7 +40,7 @@ static uint32_t server_index(struct locator *locator, struct id id) {
 }
 
 static size_t list_servers(const struct locator *locator, Kudu__ServerLocation ***out) {
-    size_t count = locator->shared_servers ? locator->servers.count : 0;
+    size_t count = locator->servers.count;
     *out = ARENA_NEW(locator->arena, Kudu__ServerLocation *, count);
     copy_bytes(*out, locator->servers.items, count * sizeof(void *));
     return count;
@@ -57,13 +57,13 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
                                       pb->n_inline_replicas);
     int leader = roster_leader(&locator->master->roster, tablet);
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        uint32_t index = server_index(locator, tablet->replicas[i].server);
+        struct id id = tablet->replicas[i].server;
         Kudu__Role role = (int)i == leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
         if (locator->shared_servers) {
-            pb->replicas[i]->server = index;
+            pb->replicas[i]->server = server_index(locator, id);
             pb->replicas[i]->role = role;
         } else {
-            pb->inline_replicas[i]->server = locator->servers.items[index];
+            pb->inline_replicas[i]->server = describe_server(locator, id);
             pb->inline_replicas[i]->role = role;
         }
     }

@@ -22,10 +22,10 @@ struct request {
 /* Fills request->out. The answer goes when it returns, unless it has taken a hold. */
 typedef struct error *operation_fn(struct request *request);
 
-/* Keeps a request open until a matching request_release, which fits done_fn. A reply that is held
- * must not point into the catalog or the roster. */
+/* Keeps a request open until a matching request_release, a done_fn whose arg it is. A reply that is
+ * held must not point into the catalog or the roster. */
 struct request *request_hold(struct request *request);
-void request_release(void *request, struct error *err);
+void request_release(void *arg, struct error *err);
 /* Holds the request until command has been applied, and answers with its outcome. */
 MUST_USE struct error *request_commit(struct request *request, struct slice command);
 MUST_USE struct error *request_find_table(const struct request *request, const Kudu__TableRef *ref,

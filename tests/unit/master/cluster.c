@@ -7,7 +7,7 @@ static void on_heartbeat_reply(void *arg, const struct rpc_reply *reply, struct 
     struct fake_tserver *tserver = arg;
     tserver->refusals += error_is(err, ERR_INVALID);
     error_free(err);
-    if (!reply) return;
+    if (!reply || !id_is_zero(tserver->cluster_id)) return;
     assert_ok(id_from_pb(((const Puku__HeartbeatReply *)reply->message)->cluster_id,
                          &tserver->cluster_id));
 }

@@ -15,10 +15,9 @@ static struct error *call(struct rig *rig, const struct rpc_method *method,
 }
 
 static bool send_text(struct rig *rig, const char *text) {
-    Puku__RaftMessage message = PUKU__RAFT_MESSAGE__INIT;
     struct blob *blob = blob_copy(slice_of_text(text));
     struct blob_slice parts[] = {{NULL, slice_of_text("<")}, blob_whole(blob)};
-    bool sent = rpc_channel_send(rig->channel, &RPC_RAFT, &message, parts, COUNT_OF(parts));
+    bool sent = rpc_channel_send(rig->channel, &RPC_RAFT, NULL, parts, COUNT_OF(parts));
     blob_unref(blob);
     return sent;
 }
@@ -114,12 +113,10 @@ static void test_silent_peer_is_given_up(void **state) {
 static void test_messages_wait_in_a_bounded_queue(void **state) {
     struct rig *rig = *state;
     sim_isolate(rig->server_machine);
-    Puku__RaftMessage message = PUKU__RAFT_MESSAGE__INIT;
     struct blob *blob = blob_new(MIB);
     struct blob_slice part = blob_whole(blob);
     size_t accepted = 0;
-    while (accepted < 100 && rpc_channel_send(rig->channel, &RPC_RAFT, &message, &part, 1))
-        accepted++;
+    while (accepted < 100 && rpc_channel_send(rig->channel, &RPC_RAFT, NULL, &part, 1)) accepted++;
     assert_int_equal(accepted, 64);
     sim_run_for(rig->sim, 7000);
     assert_int_equal(atomic_load(&blob->refs), 1);

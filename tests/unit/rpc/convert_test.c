@@ -163,15 +163,12 @@ static void fill_batch(struct rig *rig, struct batch *batch) {
 }
 
 static void test_blocks(void **state) {
-    static const char *const expected[] = {"01000000 0000000000000000 0200000000000000 0000 04"
-                                           "02000000 0000000000000000 0000000000000000 feff 02",
-                                           "6869",
-                                           "01000000 02000000",
-                                           "00000000 02000000 02000000",
-                                           "0000 feff",
-                                           "6869",
-                                           "01",
-                                           "02"};
+    static const char rows[] = "01000000 0000000000000000 0200000000000000 0000 04"
+                               "02000000 0000000000000000 0000000000000000 feff 02";
+    static const char *const expected[] = {
+        rows, "6869", "01000000 02000000", "00000000 02000000 02000000", "0000 feff", "6869",
+        "01", "02",
+    };
     struct rig *rig = *state;
     struct schema *table SCHEMA = new_schema(1);
     struct batch batch CLEANUP(batch_release) = {0};
