@@ -116,3 +116,9 @@ struct rpc_channel *server_channel(struct server *server, struct env *loop,
                                    const struct address *address) {
     return rpc_pool_get(&server->pools[loop->loop_index], address);
 }
+
+/* The client has it from some server, so one of two wall clocks is wrong. To refuse the call would
+ * shut the client out until that is mended, and no tablet's safety rests on this timestamp. */
+void server_heed_client_clock(struct server *server, uint64_t timestamp) {
+    error_free(hybrid_clock_propagate(server->clock, timestamp));
+}

@@ -58,6 +58,8 @@ struct env *server_loop(const struct server *server, struct id group);
 /* Runs handle(arg, call) on that loop: at once, if the call arrived there. For use in a handler. */
 void server_dispatch(const struct server *server, struct id group, struct rpc_call *call,
                      rpc_handler_fn *handle, void *arg);
+/* Moves the clock past the latest timestamp that a client has seen, unless that is far ahead. */
+void server_heed_client_clock(struct server *server, uint64_t timestamp);
 /* A channel for calls from loop, on which this must run. The server owns it. */
 struct rpc_channel *server_channel(struct server *server, struct env *loop,
                                    const struct address *address);

@@ -97,9 +97,7 @@ static struct error *confirm_snapshot(struct opening *opening) {
     TRY(read_spec(opening, tablet_spec(replica->tablet)->schema));
 
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
-    if (opening->request->has_propagated_timestamp)
-        TRY(hybrid_clock_propagate(opening->tserver->server->clock,
-                                   opening->request->propagated_timestamp));
+    server_heed_client_clock(opening->tserver->server, opening->request->propagated_timestamp);
     uint64_t give_up_ms = env_now_ms(shard->env) + CONFIRM_MS;
     raft_group_read(replica->group, &opening->spec.snapshot,
                     MIN(opening->call->deadline_ms, give_up_ms), on_confirmed, opening);

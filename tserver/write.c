@@ -42,8 +42,7 @@ static struct error *read_request(struct write *write) {
         return error_new(ERR_UNSUPPORTED, "transactions are not supported");
     if (id && id->client.size > MAX_CLIENT_ID)
         return error_new(ERR_INVALID, "a client's id may have at most %d bytes", MAX_CLIENT_ID);
-    if (request->has_propagated_timestamp)
-        TRY(hybrid_clock_propagate(write->tserver->server->clock, request->propagated_timestamp));
+    server_heed_client_clock(write->tserver->server, request->propagated_timestamp);
 
     write->entry = (struct entry){.is_write = true,
                                   .has_id = id != NULL,

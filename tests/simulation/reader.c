@@ -103,13 +103,18 @@ static bool may_have_expired(const struct reading *reading) {
            env_wall_us(trial->owner->env) + 1000000 > snapshot_us + trial->history_s * 1000000;
 }
 
-/* A scan that has begun cannot move to another server, and its scanner may be forgotten. */
+/* A scan that has begun cannot move to another server, nor have a lost reply sent again. */
+static bool lost_its_scanner(const struct error *err) {
+    return err->code == ERR_EXPIRED || err->code == ERR_NETWORK || err->code == ERR_NOT_LEADER ||
+           strstr(err->text, "is out of sequence");
+}
+
 static void tolerate(const struct reading *reading, const struct error *err) {
     struct trial *trial = reading->trial;
     bool expired = strstr(err->text, "is too old") && may_have_expired(reading);
+    bool in_the_future = strstr(err->text, "ahead of this server") && trial->run->clocks_jumped;
     trial->run->coverage->expired_snapshots += expired;
-    if (expired || err->code == ERR_EXPIRED || err->code == ERR_NETWORK ||
-        err->code == ERR_NOT_LEADER)
+    if (expired || in_the_future || lost_its_scanner(err))
         log_debug("scanning %s: %s", trial->name, err->text);
     else
         trial_tolerate(trial, error_copy(err), "scanning");
