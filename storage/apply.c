@@ -2,7 +2,6 @@
  * entries change what a view's rowsets hold. If a task has swapped the view by the time it is to be
  * committed, it is planned again. */
 #include "storage/state.h"
-#include "storage/write/changes.h"
 
 /* Ends an entry, and lets new scanners see it. Needs apply_lock. */
 static void publish(struct tablet *tablet, struct position position, struct effect effect,
@@ -35,7 +34,7 @@ static struct error *try_write(struct tablet *tablet, const struct view *view,
                                struct position position, const struct request_id *id,
                                struct operations *operations, struct write_result *result) {
     struct changes changes CLEANUP(changes_release) = {.schema = tablet->spec.schema};
-    TRY(changes_plan(&changes, operations, view, &tablet->likely_column));
+    TRY(changes_plan(&changes, operations, view, &tablet->hints));
 
     LOCK_SCOPE(&tablet->apply_lock);
     if (tablet->view != view) return NULL;

@@ -18,6 +18,7 @@
 #include "storage/manifest.h"
 #include "storage/shared.h"
 #include "storage/upkeep/policy.h"
+#include "storage/write/changes.h"
 #include "storage/write/retries.h"
 
 /* A file that waits to be deleted. */
@@ -41,8 +42,8 @@ struct tablet {
     struct tablet_spec spec;
 
     atomic_bool destroyed;
-    uint64_t next_number; /* The task's. */
-    size_t likely_column; /* The applier's. */
+    uint64_t next_number;     /* The task's. */
+    struct write_hints hints; /* The applier's. */
 
     struct mutex apply_lock;
     struct rowset *memrowset, *patchset; /* Those of the view that take new versions. */

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 
-enum { FANOUT = 32, MAX_HEIGHT = 16, KEY_SPACE_BYTES = 1024 };
+enum { FANOUT = 32, MAX_HEIGHT = 8, KEY_SPACE_BYTES = 1024, CACHE_LINE = 64 };
 
 /* A stored key is a u16 size and the bytes. A branch never compares with its first key. */
 struct btree_node {
@@ -27,10 +27,13 @@ struct probe {
     struct slice key;
 };
 
-/* The branches above a leaf, lowest first, and the child taken in each. */
+/* The branches above a leaf, from the root down, and the child taken in each. Fill it forwards:
+ * gcc 12.2 at -O2 dropped the stores of a loop that counted down over two parallel arrays. */
 struct path {
-    struct btree_node *branches[MAX_HEIGHT];
-    unsigned slots[MAX_HEIGHT];
+    struct turn {
+        struct btree_node *branch;
+        unsigned slot;
+    } turns[MAX_HEIGHT];
 };
 
 static struct slice stored_key(const uint8_t *stored) {
@@ -42,15 +45,16 @@ static int compare_slot(const struct btree_node *node, unsigned slot, struct pro
     return slice_compare(stored_key(node->keys[slot]), probe.key);
 }
 
-/* The first slot from low on whose key is not below the probe. Counting heads has no branch to
- * mispredict and fetches the node's cache lines side by side; only ties need a search. */
+/* The first slot from low on whose key is not below the probe. The search among heads has no
+ * branch to mispredict; only ties look at the keys. */
 static unsigned lower_bound(const struct btree_node *node, unsigned low, struct probe probe,
                             bool *equal) {
+    unsigned left = node->count - low;
+    for (; left > 1; left -= left / 2)
+        low += node->heads[low + left / 2 - 1] < probe.head ? left / 2 : 0;
+    low += left && node->heads[low] < probe.head;
     unsigned high = low;
-    for (unsigned i = low; i < node->count; i++) {
-        low += node->heads[i] < probe.head;
-        high += node->heads[i] <= probe.head;
-    }
+    while (high < node->count && node->heads[high] == probe.head) high++;
     *equal = false;
     while (low < high) {
         unsigned middle = (low + high) / 2;
@@ -69,13 +73,15 @@ static unsigned lower_bound(const struct btree_node *node, unsigned low, struct 
 
 static struct btree_node *descend(const struct btree *tree, struct probe probe, struct path *path) {
     struct btree_node *node = tree->root;
-    for (unsigned level = tree->height; level-- > 0;) {
+    for (struct turn *turn = path->turns; turn < path->turns + tree->height; turn++) {
         bool equal;
         unsigned slot = lower_bound(node, 1, probe, &equal);
         slot -= !equal;
-        path->branches[level] = node;
-        path->slots[level] = slot;
+        *turn = (struct turn){node, slot};
         node = node->slots[slot].child;
+        /* One wait for memory, in place of one for each step of the search and of the insert. */
+        for (size_t at = 0; at < sizeof *node; at += CACHE_LINE)
+            __builtin_prefetch((char *)node + at);
     }
     return node;
 }
@@ -162,13 +168,13 @@ static void split_upwards(struct btree *tree, struct btree_node *leaf, unsigned 
     leaf->next = right;
     if (leaf == tree->last_leaf) tree->last_leaf = right;
 
-    for (unsigned level = 0; level < tree->height; level++) {
-        struct btree_node *branch = path->branches[level];
+    for (const struct turn *turn = path->turns + tree->height; turn > path->turns;) {
+        struct btree_node *branch = (--turn)->branch;
         if (branch->count < FANOUT) {
-            node_insert(branch, path->slots[level] + 1, entry_for_child(right));
+            node_insert(branch, turn->slot + 1, entry_for_child(right));
             return;
         }
-        right = node_split(tree, branch, path->slots[level] + 1, entry_for_child(right), at_edge);
+        right = node_split(tree, branch, turn->slot + 1, entry_for_child(right), at_edge);
     }
     CHECK(tree->height < MAX_HEIGHT);
     struct btree_node *root = node_new(tree);

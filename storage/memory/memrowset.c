@@ -4,7 +4,7 @@
 #include "storage/memory/memrowset.h"
 
 #include "storage/codec/array.h"
-#include "storage/rowset/weave.h"
+#include "storage/rowset/cells.h"
 
 enum { FIRST_CHUNK_ROWS = 64, SMALL_CHUNKS = 5 };
 
@@ -62,7 +62,7 @@ static void store_strings(struct slice *to, const struct field *const *rows, siz
                           size_t column, struct arena *arena) {
     size_t total = 0;
     for (size_t i = 0; i < count; i++) total += rows[i][column].size;
-    uint8_t *bytes = arena_alloc(arena, total);
+    uint8_t *bytes = arena_alloc(arena, total + STRING_SLACK);
     for (size_t i = 0; i < count; i++) {
         const struct field *field = &rows[i][column];
         copy_bytes(bytes, field->data, field->size);
@@ -125,6 +125,22 @@ void memrowset_row(struct rowset *rowset, uint32_t row, struct field *out) {
     }
 }
 
+/* Finds each row's slot in a column, and its null flag if the column has any. */
+static inline void locate_slots(const struct memrowset *self, size_t index, const uint32_t *rows,
+                                size_t count, const void **slots, uint8_t *nulls) {
+    void *const *chunks = self->versions.directory.items;
+    const struct column *column = &self->versions.schema->columns[index];
+    size_t offset = self->offsets[index], width = slot_width(column);
+    for (size_t i = 0; i < count; i++) {
+        struct chunk_place place = chunk_place(rows[i]);
+        const uint8_t *values = (uint8_t *)chunks[place.index] + offset * place.capacity;
+        size_t slot = rows[i] - place.first_row;
+        slots[i] = values + slot * width;
+        __builtin_prefetch(slots[i]);
+        if (nulls) nulls[i] = values[width * place.capacity + slot];
+    }
+}
+
 static struct error *memrowset_gather(struct rowset *rowset, const struct column *column,
                                       const uint32_t *rows, size_t count, struct vector *out) {
     struct memrowset *self = memrowset_of(rowset);
@@ -133,20 +149,15 @@ static struct error *memrowset_gather(struct rowset *rowset, const struct column
         vector_append_repeated(out, absent_cell(column), count);
         return NULL;
     }
-    struct chunk_place place = {0};
-    struct array array = {0};
     for (size_t done = 0; done < count; done += CELL_RUN) {
-        struct cell cells[CELL_RUN];
+        const void *slots[CELL_RUN];
+        uint8_t nulls[CELL_RUN];
         size_t run = MIN(count - done, (size_t)CELL_RUN);
-        for (size_t i = 0; i < run; i++) {
-            uint32_t row = rows[done + i];
-            if (row - place.first_row >= place.capacity) {
-                place = chunk_place(row);
-                array = chunk_array(self, place, (size_t)index);
-            }
-            cells[i] = array_cell(&array, row - place.first_row);
-        }
-        vector_append_cells(out, cells, run);
+        if (column->nullable)
+            locate_slots(self, (size_t)index, rows + done, run, slots, nulls);
+        else
+            locate_slots(self, (size_t)index, rows + done, run, slots, NULL);
+        vector_append_slots(out, slots, nulls, run);
     }
     return NULL;
 }

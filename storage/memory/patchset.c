@@ -5,7 +5,6 @@
 struct patchset {
     struct versions versions; /* Its directory has a struct patch for each row. */
     struct map origins;       /* By file number. Holds a reference to each. */
-    atomic_bool is_set[];     /* For each column: whether any patch sets it. */
 };
 
 static struct patchset *patchset_of(struct rowset *rowset) {
@@ -16,6 +15,10 @@ const struct patch *patchset_row(struct rowset *rowset, uint32_t row) {
     return versions_of(rowset)->directory.items[row];
 }
 
+static uint64_t sketch_bit(size_t column) {
+    return (uint64_t)1 << (column % 64);
+}
+
 /* One allocation, so that reading a cell touches little memory: the patch, its fields, their bytes.
  */
 static struct patch *patch_copy(const struct patch *patch, struct arena *arena) {
@@ -24,13 +27,15 @@ static struct patch *patch_copy(const struct patch *patch, struct arena *arena) 
     struct patch *copy = arena_alloc(arena, size);
     struct field *fields = (struct field *)(copy + 1);
     uint8_t *bytes = (uint8_t *)(fields + count);
+    uint64_t sketch = 0;
     for (size_t i = 0; i < count; i++) {
         fields[i] = patch->fields.items[i];
         copy_bytes(bytes, fields[i].data, fields[i].size);
         fields[i].data = bytes;
         bytes += fields[i].size;
+        sketch |= sketch_bit(fields[i].column);
     }
-    *copy = (struct patch){patch->origin, patch->origin_row, {fields, count}};
+    *copy = (struct patch){patch->origin, patch->origin_row, {fields, count}, sketch};
     return copy;
 }
 
@@ -43,36 +48,50 @@ void patchset_append(struct rowset *rowset, const struct slice *keys, const stru
         struct slice number = slice_of(&patch->origin->info.number, sizeof(uint64_t));
         if (!map_get(&self->origins, number))
             map_put(&self->origins, number, rowset_ref(&patch->origin->rowset));
-        for (size_t field = 0; field < patch->fields.count; field++)
-            atomic_store_explicit(&self->is_set[patch->fields.items[field].column], true,
-                                  memory_order_relaxed);
         directory_push(&self->versions.directory, patch_copy(patch, arena), arena);
     }
     versions_add(&self->versions, keys, count, birth);
 }
 
+/* A cell that a patch has, and its place among the rows asked for. */
+struct own_cell {
+    size_t place;
+    const struct field *field;
+};
+
 static struct error *patchset_gather(struct rowset *rowset, const struct column *column,
                                      const uint32_t *rows, size_t count, struct vector *out) {
     int index = versions_column(versions_of(rowset), column);
-    bool is_set = index >= 0 && patchset_of(rowset)->is_set[index];
-    struct cell *cells AUTO_FREE = is_set ? xcalloc(count, sizeof *cells) : NULL;
+    uint64_t bit = index < 0 ? 0 : sketch_bit((size_t)index);
+    void *const *patches = versions_of(rowset)->directory.items;
+    struct own_cell *own AUTO_FREE = xmalloc((count + 1) * sizeof *own);
+    size_t own_count = 0;
     struct weave origins CLEANUP(weave_release) = {0};
+    VEC_RESERVE(&origins.stitches, count);
     for (size_t i = 0; i < count; i++) {
-        const struct patch *patch = patchset_row(rowset, rows[i]);
-        const struct field *field = is_set ? fields_find(patch->fields, (size_t)index) : NULL;
+        const struct patch *patch = patches[rows[i]];
+        const struct field *field =
+            patch->sketch & bit ? fields_find(patch->fields, (size_t)index) : NULL;
         if (field)
-            cells[i] = field_cell(field);
+            own[own_count++] = (struct own_cell){i, field};
         else
             weave_add(&origins, &patch->origin->rowset, patch->origin_row);
     }
-    if (!is_set) return weave_gather(&origins, column, out);
+    if (own_count == 0) return weave_gather(&origins, column, out);
 
-    struct vector inherited CLEANUP(vector_release);
-    vector_init(&inherited, column->physical, column->nullable);
-    TRY(weave_gather(&origins, column, &inherited));
-    for (size_t i = 0, next = 0; i < count; i++)
-        if (cells[i].state == CELL_UNSET) cells[i] = vector_cell(&inherited, next++);
-    vector_append_cells(out, cells, count);
+    /* Line up the inherited cells and then the patches' own, and deal both out in order. */
+    struct vector both CLEANUP(vector_release);
+    vector_init(&both, column->physical, column->nullable);
+    TRY(weave_gather(&origins, column, &both));
+    uint32_t *places AUTO_FREE = xmalloc(count * sizeof *places);
+    own[own_count].place = count;
+    for (size_t next = 0, i = 0; next <= own_count; next++) {
+        for (; i < own[next].place; i++) places[i] = (uint32_t)(i - next);
+        if (i == count) break;
+        places[i++] = (uint32_t)both.count;
+        vector_append(&both, field_cell(own[next].field));
+    }
+    vector_append_places(out, &both, places, count);
     return NULL;
 }
 
@@ -93,7 +112,7 @@ static const struct rowset_ops patchset_ops = {
 };
 
 struct rowset *patchset_new(struct schema *schema, struct budget *budget) {
-    struct patchset *self = xcalloc(1, sizeof *self + schema->column_count * sizeof(atomic_bool));
+    struct patchset *self = xcalloc(1, sizeof *self);
     versions_init(&self->versions, &patchset_ops, schema, budget);
     return &self->versions.rowset;
 }

@@ -1,7 +1,7 @@
 #include "storage/memory/versions.h"
 
 #include "storage/codec/array.h"
-#include "storage/rowset/weave.h"
+#include "storage/rowset/cells.h"
 
 struct __attribute__((packed)) version {
     uint64_t birth;

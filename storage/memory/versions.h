@@ -8,29 +8,14 @@
  * Threads: one at a time adds, and only that one may find; any number read meanwhile. */
 #pragma once
 
+#include "model/row_shape.h"
 #include "storage/memory/btree.h"
 #include "storage/rowset/rowset.h"
-
-/* One cell that a write sets. A row is a list of them, by ascending column. */
-struct field {
-    const uint8_t *data;
-    uint32_t size;
-    uint16_t column;
-    uint16_t state; /* CELL_VALUE or CELL_NULL. */
-};
 
 struct fields {
     const struct field *items;
     size_t count;
 };
-
-static inline struct field field_of(size_t column, struct cell cell) {
-    return (struct field){cell.data, cell.size, (uint16_t)column, (uint16_t)cell.state};
-}
-
-static inline struct cell field_cell(const struct field *field) {
-    return (struct cell){field->data, field->size, (enum cell_state)field->state};
-}
 
 const struct field *fields_find(struct fields fields, size_t column); /* NULL if it is not set. */
 

@@ -69,7 +69,8 @@ void deaths_add(struct deaths *deaths, struct death death) {
     deaths->all.latest = MAX(deaths->all.latest, death.timestamp);
     if (death.timestamp == 0) return;
 
-    size_t capacity = block->recent.capacity, slot = first_since(block, death.timestamp + 1);
+    size_t capacity = block->recent.capacity, slot = block->recent.count;
+    if (death.timestamp < deaths->all.latest) slot = first_since(block, death.timestamp + 1);
     VEC_RESERVE(&block->recent, 1);
     struct recent_death *at = block->recent.items + slot;
     if (block->recent.capacity > capacity)

@@ -13,13 +13,6 @@
 #include "base/mutex.h"
 #include "base/reader.h"
 #include "base/vec.h"
-
-/* Unlike the one in vec.h, this also takes a vec that is reached through a const pointer. */
-#undef VEC_EACH
-#define VEC_EACH(item, vec)                                                                        \
-    for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
-         item && item < (vec)->items + (vec)->count; item++)
-
 #include "storage/codec/selection.h"
 
 struct deaths_summary {

@@ -1,7 +1,7 @@
 /* A file is history if all its rows are dead, and current otherwise. In order of urgency:
  *
  *   expired   History behind the horizon is dropped, which rewrites nothing.
- *   dead      A current file that is 30% dead is rewritten; 10% will do once those have expired.
+ *   dead      A current file that is half dead is rewritten; 10% will do once those have expired.
  *   overlap   Four or more current files that share a key are merged.
  *   tiny      Four or more small files that are neighbours in key order are merged, and so are
  *             eight or more small history files that are neighbours in time.
@@ -13,7 +13,7 @@
  */
 #include "storage/upkeep/policy.h"
 
-#define DEAD_FRACTION 0.3
+#define DEAD_FRACTION 0.5
 #define EXPIRED_FRACTION 0.1
 #define MAX_WEIGHT ((uint64_t)1 << 48)
 

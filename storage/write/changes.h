@@ -22,15 +22,20 @@ struct changes {
     struct arena arena;
 };
 
+/* What one write tells the next. It only orders the work, and never changes a result. */
+struct write_hints {
+    size_t likely_column; /* Where the new versions differed. */
+    bool files_first;     /* Most old versions were in files. */
+};
+
 /* How many versions a write added and ended. */
 struct effect {
     size_t births, deaths;
 };
 
-/* Also marks the operations that fail, afresh each time. The changes borrow them and the view.
- * likely_column is a hint that one write leaves for the next. */
+/* Also marks the operations that fail, afresh each time. The changes borrow them and the view. */
 MUST_USE struct error *changes_plan(struct changes *changes, struct operations *operations,
-                                    const struct view *view, size_t *likely_column);
+                                    const struct view *view, struct write_hints *hints);
 /* The two rowsets are in the view that was planned on. */
 struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              struct rowset *patchset, uint64_t timestamp);

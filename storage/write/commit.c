@@ -6,7 +6,7 @@
 #include "storage/memory/patchset.h"
 #include "storage/write/changes.h"
 
-enum { RUN_ROWS = 128, RUN_FIELDS = 4096 };
+enum { RUN_ROWS = 64, RUN_FIELDS = 4096 };
 
 struct committer {
     const struct schema *schema;
@@ -63,7 +63,9 @@ static struct patch inherit(const struct committer *self, const struct change *c
         patch.fields = merge_fields(patch.fields, change->fields, row);
         return patch;
     } else {
-        return (struct patch){as_file_rowset(change->old), change->old_row, change->fields};
+        return (struct patch){.origin = as_file_rowset(change->old),
+                              .origin_row = change->old_row,
+                              .fields = change->fields};
     }
     return (struct patch){.fields = {row, schema->column_count}};
 }

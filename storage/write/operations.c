@@ -1,8 +1,12 @@
 #include "storage/write/operations.h"
 
+enum { MISSES_PER_LESSON = 16 };
+
 struct decoder {
     const struct tablet_spec *spec;
     struct row_cursor cursor;
+    struct row_shape shape;
+    size_t misses; /* Rows since the last that had the shape. */
     struct cell *row;
     struct buffer partition_key;
     struct operations *out;
@@ -10,6 +14,7 @@ struct decoder {
 
 static void decoder_release(struct decoder *decoder) {
     row_cursor_release(&decoder->cursor);
+    row_shape_release(&decoder->shape);
     free(decoder->row);
     buffer_release(&decoder->partition_key);
 }
@@ -26,37 +31,61 @@ static bool is_in_partition(struct decoder *decoder) {
     return partition_contains(&spec->partition, buffer_slice(&decoder->partition_key));
 }
 
-/* Keeps the key and the cells of a row that has passed row_check, or returns its fault. */
-static enum row_fault admit_row(struct decoder *decoder, struct operation *operation) {
-    const struct schema *schema = decoder->spec->schema;
+/* Keeps a row that has passed row_check, unless it belongs elsewhere. Its key cells are in
+ * decoder->row, and its fields just past the end of the list. */
+static void admit_row(struct decoder *decoder, struct operation *operation) {
     struct operations *out = decoder->out;
-    if (!is_in_partition(decoder)) return ROW_WRONG_PARTITION;
-    size_t key_offset = out->keys.size;
-    key_encode(schema, decoder->row, &out->keys);
-    size_t key_size = out->keys.size - key_offset;
-    operation->key_offset = (uint32_t)key_offset;
-    operation->key_size = (uint16_t)key_size;
-
-    VEC_RESERVE(&out->fields, schema->column_count);
+    if (!is_in_partition(decoder)) {
+        operation->fault = ROW_WRONG_PARTITION;
+        return;
+    }
+    operation->key_offset = (uint32_t)out->keys.size;
+    key_encode(decoder->spec->schema, decoder->row, &out->keys);
+    operation->key_size = (uint16_t)(out->keys.size - operation->key_offset);
     operation->first_field = (uint32_t)out->fields.count;
-    operation->field_count = (uint16_t)fields_from_cells(decoder->row, schema->column_count,
-                                                         out->fields.items + out->fields.count);
     out->fields.count += operation->field_count;
     VEC_PUSH(&out->sorted,
              (struct ranked){key_head(operation_key(out, operation)), (uint32_t)out->all.count});
-    return ROW_OK;
+}
+
+static bool read_shaped(struct decoder *decoder, struct operation *operation,
+                        struct field *fields) {
+    if (!row_shape_read(&decoder->shape, &decoder->cursor, fields)) return false;
+    operation->type = (enum op_type)decoder->shape.header.data[0];
+    operation->field_count = (uint16_t)decoder->shape.count;
+    for (size_t i = 0; i < decoder->spec->schema->key_count; i++)
+        decoder->row[i] = field_cell(&fields[i]);
+    decoder->misses = 0;
+    return true;
+}
+
+static struct error *read_any(struct decoder *decoder, struct operation *operation,
+                              struct field *fields) {
+    const struct schema *schema = decoder->spec->schema;
+    const uint8_t *record = decoder->cursor.in.rest.data;
+    TRY(row_cursor_next(&decoder->cursor, &operation->type, decoder->row));
+    if (!op_is_write(operation->type))
+        return error_new(ERR_INVALID, "row %zu has operation %d, which is not a write",
+                         decoder->out->all.count, (int)operation->type);
+    struct row_error error = row_check(schema, operation->type, decoder->row);
+    operation->fault = error.fault;
+    operation->fault_column = error.column;
+    if (error.fault) return NULL;
+    operation->field_count =
+        (uint16_t)fields_from_cells(decoder->row, schema->column_count, fields);
+    /* Learning costs more than reading, so it is tried seldom if rows keep differing. */
+    if (decoder->misses++ % MISSES_PER_LESSON == 0 && !row_cursor_done(&decoder->cursor))
+        row_shape_learn(&decoder->shape, &decoder->cursor, record);
+    return NULL;
 }
 
 static struct error *decode_row(struct decoder *decoder) {
     struct operations *out = decoder->out;
     struct operation operation = {0};
-    TRY(row_cursor_next(&decoder->cursor, &operation.type, decoder->row));
-    if (!op_is_write(operation.type))
-        return error_new(ERR_INVALID, "row %zu has operation %d, which is not a write",
-                         out->all.count, (int)operation.type);
-    struct row_error error = row_check(decoder->spec->schema, operation.type, decoder->row);
-    operation.fault = error.fault ? error.fault : (uint16_t)admit_row(decoder, &operation);
-    operation.fault_column = error.column;
+    VEC_RESERVE(&out->fields, decoder->spec->schema->column_count);
+    struct field *fields = out->fields.items + out->fields.count;
+    if (!read_shaped(decoder, &operation, fields)) TRY(read_any(decoder, &operation, fields));
+    if (!operation.fault) admit_row(decoder, &operation);
     VEC_PUSH(&out->all, operation);
     /* Rows can share their strings, so a request's size does not bound that of its keys. */
     if (out->keys.size > GIB || out->fields.count > GIB)
@@ -99,6 +128,7 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct wri
         .out = out,
     };
     buffer_reserve(&out->keys, 1);
+    VEC_RESERVE(&out->fields, request->ops.rows.size / 8); /* A guess, to spare most regrowing. */
     TRY(row_cursor_open(&decoder.cursor, request->layout, spec->schema, request->ops));
     while (!row_cursor_done(&decoder.cursor)) TRY(decode_row(&decoder));
 

@@ -19,7 +19,7 @@ struct group {
 struct planner {
     const struct schema *schema;
     const struct view *view;
-    size_t *likely_column;
+    struct write_hints *hints;
     struct operations *operations;
     struct changes *changes;
     struct arena *arena;
@@ -89,13 +89,13 @@ static struct error *locate_some(struct planner *planner, struct rowset *rowset,
     return NULL;
 }
 
-static struct error *locate(struct planner *planner) {
+/* Searches either the files or the rowsets in memory. */
+static struct error *locate_in(struct planner *planner, bool files) {
     struct changes *changes = planner->changes;
-    planner->found = arena_alloc(planner->arena, changes->count * sizeof *planner->found);
     VEC_EACH (each, &planner->view->rowsets) {
         struct rowset *rowset = *each;
         size_t before = planner->found_count;
-        if (before == changes->count) break;
+        if (before == changes->count || files != (as_file_rowset(rowset) != NULL)) continue;
         size_t next = keys_below(changes, rowset->keys.lower);
         size_t end =
             rowset->keys.upper.size ? keys_below(changes, rowset->keys.upper) : changes->count;
@@ -105,6 +105,16 @@ static struct error *locate(struct planner *planner) {
             VEC_PUSH(&planner->groups, (struct group){rowset, planner->found + before,
                                                       planner->found_count - before});
     }
+    return NULL;
+}
+
+static struct error *locate(struct planner *planner) {
+    bool *files_first = &planner->hints->files_first;
+    planner->found = arena_alloc(planner->arena, planner->changes->count * sizeof *planner->found);
+    TRY(locate_in(planner, *files_first));
+    size_t found_first = planner->found_count;
+    TRY(locate_in(planner, !*files_first));
+    if (2 * found_first < planner->found_count) *files_first = !*files_first;
     return NULL;
 }
 
@@ -188,7 +198,7 @@ static struct error *compare_column(struct planner *planner, struct group *group
         if (!fields[i] ||
             cell_equal(field_cell(fields[i]), vector_cell(&planner->old_cells, next++)))
             group->members[kept++] = group->members[i];
-    if (2 * kept < group->count) *planner->likely_column = index;
+    if (2 * kept < group->count) planner->hints->likely_column = index;
     group->count = kept;
     return NULL;
 }
@@ -211,7 +221,7 @@ static struct error *compare_some(struct planner *planner, struct group group) {
     }
     group.count = kept;
 
-    size_t first = *planner->likely_column;
+    size_t first = planner->hints->likely_column;
     for (size_t i = 0; i < schema->column_count && group.count > 0; i++) {
         size_t column = (first + i) % schema->column_count;
         if (column >= schema->key_count && (sets_all || bitmap_get(is_set, column)))
@@ -255,11 +265,11 @@ static struct error *detach(struct planner *planner, struct change *change) {
 }
 
 struct error *changes_plan(struct changes *changes, struct operations *operations,
-                           const struct view *view, size_t *likely_column) {
+                           const struct view *view, struct write_hints *hints) {
     struct planner planner CLEANUP(planner_release) = {
         .schema = changes->schema,
         .view = view,
-        .likely_column = likely_column,
+        .hints = hints,
         .operations = operations,
         .changes = changes,
         .arena = &changes->arena,

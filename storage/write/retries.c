@@ -9,12 +9,6 @@
 #include "base/timestamp.h"
 #include "base/vec.h"
 
-/* Unlike the one in vec.h, this also takes a vec that is reached through a const pointer. */
-#undef VEC_EACH
-#define VEC_EACH(item, vec)                                                                        \
-    for (__typeof__(*(vec)->items) *item = (vec)->items;                                           \
-         item && item < (vec)->items + (vec)->count; item++)
-
 enum {
     MAX_CLIENT_ID = 256,
     MAX_RECORDS = 16384, /* For each client. */

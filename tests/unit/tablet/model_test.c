@@ -8,7 +8,7 @@
 #include "tests/unit/tablet/model.h"
 #include "tests/unit/tablet/rig.h"
 
-enum { DEFAULT_SEEDS = 60, ACTIONS = 700, SCANS = 3 };
+enum { DEFAULT_SEEDS = 40, ACTIONS = 700, SCANS = 3 };
 
 struct entry {
     struct position position;

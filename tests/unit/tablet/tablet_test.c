@@ -139,6 +139,50 @@ static void test_a_key_may_have_more_versions_than_a_block(void **state) {
     }
 }
 
+static void test_a_column_that_a_file_lacks_shows_its_default(void **state) {
+    struct rig *rig = *state;
+    write_and_flush(rig, (struct rows){OP_INSERT, .count = 2000, .value = 1});
+
+    /* The same files under a schema in which b was dropped and added again. */
+    struct tablet_spec spec = *tablet_spec(rig->tablet);
+    struct buffer old_spec CLEANUP(buffer_release) = {0}, manifest CLEANUP(buffer_release) = {0};
+    tablet_spec_encode(&spec, &old_spec);
+    struct column columns[4];
+    memcpy(columns, spec.schema->columns, sizeof columns);
+    int64_t seven = 7;
+    columns[2].id = 4;
+    columns[2].read_default = cell_of(slice_of(&seven, 8));
+    assert_ok(schema_new(columns, 4, 1, &spec.schema));
+    tablet_spec_encode(&spec, &manifest);
+    schema_unref(spec.schema);
+    struct tablet_image *image = tablet_image_pin(rig->tablet);
+    put_bytes(&manifest,
+              slice_of(image->manifest.data + old_spec.size, image->manifest.size - old_spec.size));
+    assert_ok(tablet_write_manifest(rig->store, RIG_FOLDER, buffer_slice(&manifest)));
+    tablet_image_release(image);
+    rig_restart(rig, false);
+
+    write_rows(rig->tablet, (struct rows){OP_UPDATE, .count = 100, .value = 2});
+    for (int round = 0; round < 2; round++) {
+        assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).b, 7 * 2000);
+        for (int64_t value = 7; value <= 8; value++) {
+            struct slice wanted = slice_of(&value, 8);
+            struct predicate equal = {2, PREDICATE_IN, .values = &wanted, .value_count = 1};
+            struct scan_spec scan = {.predicates = &equal,
+                                     .predicate_count = 1,
+                                     .snapshot = TIMESTAMP_NEVER,
+                                     .limit = SCAN_NO_LIMIT};
+            struct scanner *scanner;
+            struct batch counted = {0};
+            assert_ok(scanner_open(rig->tablet, &scan, &scanner));
+            for (bool more = true; more;) assert_ok(scanner_next(scanner, &counted, KIB, &more));
+            scanner_close(scanner);
+            assert_int_equal(counted.row_count, value == 7 ? 2000 : 0);
+        }
+        assert_ok(run_task(rig->tablet, MAINTENANCE_COMPACT_ALL));
+    }
+}
+
 /* Compaction */
 
 static void test_a_load_in_key_order_is_not_rewritten(void **state) {
@@ -338,6 +382,7 @@ int main(void) {
         TEST(test_a_refused_request_changes_nothing),
         TEST(test_a_request_without_its_record_is_stale),
         TEST(test_a_key_may_have_more_versions_than_a_block),
+        TEST(test_a_column_that_a_file_lacks_shows_its_default),
         TEST(test_a_load_in_key_order_is_not_rewritten),
         TEST(test_overlapping_files_are_merged_in_tiers),
         TEST(test_a_flush_writes_only_new_deaths),

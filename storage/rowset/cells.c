@@ -1,0 +1,78 @@
+#include "storage/rowset/cells.h"
+
+void vector_retype(struct vector *vector, const struct column *column) {
+    vector->physical = column->physical;
+    vector->nullable = column->nullable;
+    vector_clear(vector);
+}
+
+static void append_validity(struct vector *out, const uint8_t *nulls, size_t count) {
+    put_zeros(&out->valid, bitmap_size(out->count + count) - out->valid.size);
+    uint8_t *valid = out->valid.data;
+    for (size_t i = 0, bit = out->count; i < count; i++, bit++)
+        valid[bit / 8] |= (uint8_t)(!nulls[i] << (bit % 8));
+}
+
+static inline void copy_fixed(uint8_t *to, const void *const *slots, size_t count, size_t width) {
+    for (size_t i = 0; i < count; i++) memcpy(to + i * width, slots[i], width);
+}
+
+static void append_strings(struct vector *out, const void *const *slots, size_t count) {
+    size_t total = 0, end = out->bytes.size;
+    for (size_t i = 0; i < count; i++) {
+        const struct slice *string = slots[i];
+        __builtin_prefetch(string->data);
+        total += string->size;
+    }
+    CHECK(end + total <= UINT32_MAX);
+    buffer_reserve(&out->bytes, total + STRING_SLACK);
+    uint8_t *bytes = out->bytes.data;
+    uint8_t *offsets = buffer_extend(&out->values, count * sizeof(uint32_t));
+    for (size_t i = 0; i < count; i++) {
+        struct slice string = *(const struct slice *)slots[i];
+        if (string.size <= STRING_SLACK)
+            memcpy(bytes + end, string.data, STRING_SLACK);
+        else
+            memcpy(bytes + end, string.data, string.size);
+        end += string.size;
+        store_u32(offsets + i * sizeof(uint32_t), (uint32_t)end);
+    }
+    out->bytes.size = end;
+}
+
+void vector_append_slots(struct vector *out, const void *const *slots, const uint8_t *nulls,
+                         size_t count) {
+    if (out->nullable) append_validity(out, nulls, count);
+    size_t width = physical_width(out->physical);
+    uint8_t *to = buffer_extend(&out->values, count * width);
+    switch (width) { /* A constant width makes each copy one move. */
+    case 0: append_strings(out, slots, count); break;
+    case 1: copy_fixed(to, slots, count, 1); break;
+    case 2: copy_fixed(to, slots, count, 2); break;
+    case 4: copy_fixed(to, slots, count, 4); break;
+    case 8: copy_fixed(to, slots, count, 8); break;
+    default: copy_fixed(to, slots, count, 16); break;
+    }
+    out->count += count;
+}
+
+void vector_append_places(struct vector *out, struct vector *from, const uint32_t *places,
+                          size_t count) {
+    size_t width = physical_width(from->physical);
+    if (!width) buffer_reserve(&from->bytes, STRING_SLACK);
+    const uint8_t *values = from->values.data, *bytes = from->bytes.data;
+    for (size_t done = 0; done < count; done += CELL_RUN, places += CELL_RUN) {
+        const void *slots[CELL_RUN];
+        struct slice strings[CELL_RUN];
+        uint8_t nulls[CELL_RUN];
+        size_t run = MIN(count - done, (size_t)CELL_RUN);
+        for (size_t i = 0; i < run; i++) {
+            slots[i] = width ? (const void *)(values + places[i] * width) : &strings[i];
+            if (out->nullable) nulls[i] = !bitmap_get(from->valid.data, places[i]);
+            if (width) continue;
+            const uint32_t *offsets = (const uint32_t *)values + places[i];
+            strings[i] = slice_of(bytes + offsets[0], offsets[1] - offsets[0]);
+        }
+        vector_append_slots(out, slots, nulls, run);
+    }
+}
