@@ -61,7 +61,7 @@ test-threads:
 test-long: everything
 	$(CTEST) --label-regex long
 
-test-kudu:
+test-kudu: everything
 	@scripts/install python java kudu
 	$(VENV)/pytest --store kudu -m portable
 	$(MAVEN) -pl compat test -Dstore=kudu

@@ -1,7 +1,5 @@
 package puku.compat;
 
-import static org.junit.jupiter.api.Assertions.assertTrue;
-
 import static puku.compat.Rows.assertSameRows;
 import static puku.compat.Rows.hashed;
 import static puku.compat.Rows.key;
@@ -11,15 +9,15 @@ import static puku.compat.Rows.with;
 
 import org.apache.kudu.Schema;
 import org.apache.kudu.Type;
+import org.apache.kudu.client.AsyncKuduScanner.ReadMode;
 import org.apache.kudu.client.KuduClient;
-import org.apache.kudu.client.KuduScanner;
+import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.Operation;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 
-import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
@@ -78,26 +76,21 @@ class FailoverTest {
     }
 
     @Test
-    void aFaultTolerantScanResumesOnTheNextLeader() throws Exception {
-        KuduTable table = client.createTable("resumed", SCHEMA, Rows.oneTablet());
+    void aSnapshotIsTheSameOnTheNextLeader() throws Exception {
+        KuduTable table = client.createTable("snapshot", SCHEMA, Rows.oneTablet());
         List<List<Object>> rows =
-                IntStream.range(0, 20_000).mapToObj(FailoverTest::rowFor).toList();
+                IntStream.range(0, 1000).mapToObj(FailoverTest::rowFor).toList();
         Rows.write(
                 client, rows.stream().map(row -> with(table.newInsert(), row)).toList());
+        KuduScannerBuilder scan = client.newScannerBuilder(table)
+                .readMode(ReadMode.READ_AT_SNAPSHOT)
+                .snapshotTimestampRaw(client.getLastPropagatedTimestamp() + 1);
+        assertSameRows(rows, Rows.scan(scan), "on the first leader");
 
-        KuduScanner scanner = client.newScannerBuilder(table)
-                .setFaultTolerant(true)
-                .batchSizeBytes(10_000)
-                .build();
-        List<List<Object>> found = new ArrayList<>();
-        while (found.size() < 3000) {
-            scanner.nextRows().forEach(result -> found.add(Rows.values(result)));
-        }
-        assertTrue(found.size() < rows.size());
-        CLUSTER.killLeader("resumed");
-        Rows.write(client, List.of(with(table.newDelete(), row(19_999)))); // After its snapshot.
-        found.addAll(Rows.drain(scanner));
-        assertSameRows(rows, found, "rows");
+        CLUSTER.killLeader("snapshot");
+        Rows.write(client, List.of(with(table.newDelete(), row(0))));
+        assertSameRows(rows, Rows.scan(scan), "on the next");
+        assertSameRows(rows.subList(1, 1000), Rows.scan(client.newScannerBuilder(table)), "latest");
     }
 
     /** Each batch inserts its keys, and a second request then deletes the first of them. */

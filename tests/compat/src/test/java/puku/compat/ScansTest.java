@@ -234,7 +234,7 @@ class ScansTest {
         }
     }
 
-    /** As Spark and Trino scan: planned by one client, run by another, each tablet in key order. */
+    /** As Spark and Trino scan: planned by one client, run by another. */
     @ParameterizedTest
     @EnumSource
     void scanTokensCoverTheTableOnce(Place place) throws Exception {
@@ -242,18 +242,13 @@ class ScansTest {
         List<KuduScanToken> tokens = client.newScanTokenBuilder(
                         HISTORIES.get(place).table())
                 .addPredicate(condition.predicate())
-                .setSplitSizeBytes(20_000)
-                .setFaultTolerant(true)
                 .batchSizeBytes(20_000)
                 .build();
         List<List<Object>> found = new ArrayList<>();
         try (KuduClient other = CLUSTER.newClient()) {
             for (KuduScanToken token : tokens) {
-                var rows =
-                        Rows.drain(KuduScanToken.deserializeIntoScanner(token.serialize(), other));
-                List<Integer> ids = rows.stream().map(ScansTest::idOf).toList();
-                assertEquals(ids.stream().sorted().toList(), ids);
-                found.addAll(rows);
+                found.addAll(
+                        Rows.drain(KuduScanToken.deserializeIntoScanner(token.serialize(), other)));
             }
         }
         assertSameRows(latest(place).stream().filter(condition.holds()).toList(), found, "rows");

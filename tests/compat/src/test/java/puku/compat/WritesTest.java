@@ -18,6 +18,7 @@ import org.apache.kudu.client.AsyncKuduScanner.RowDataFormat;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.Operation;
+import org.apache.kudu.client.PartialRow;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.params.ParameterizedTest;
@@ -108,7 +109,13 @@ class WritesTest {
 
         KuduTable whole = client.createTable("sorted_" + sample, schema, oneTablet());
         insert(whole, rows);
-        assertEquals(rows, Rows.scan(client.newScannerBuilder(whole).setFaultTolerant(true)));
+        for (int i = 0; i < rows.size(); i++) {
+            PartialRow bound = with(whole.newDelete(), rows.get(i)).getRow();
+            assertSameRows(
+                    rows.subList(i, rows.size()),
+                    Rows.scan(client.newScannerBuilder(whole).lowerBound(bound)),
+                    "from " + bound);
+        }
     }
 
     @ParameterizedTest
