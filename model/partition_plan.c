@@ -108,6 +108,7 @@ static int by_key(const void *a, const void *b) {
 
 static struct error *sort_ranges(struct plan *plan) {
     struct key_range *ranges = plan->ranges.items;
+    CHECK(ranges);
     qsort(ranges, plan->ranges.count, sizeof *ranges, by_key);
     for (size_t i = 0; i < plan->ranges.count; i++) {
         if (key_range_is_empty(ranges[i]))

@@ -367,8 +367,9 @@ static void release_image(void *arg) {
 
 struct error *replica_pin_image(void *arg, struct id id, struct arena *arena,
                                 struct copy_image *image) {
-    struct replica *replica;
-    TRY(replica_find(shard_of(arg, id), id, false, &replica));
+    struct replica *replica = NULL;
+    struct error *err = replica_find(shard_of(arg, id), id, false, &replica);
+    if (!replica) return err;
     struct tablet_image *pinned = tablet_image_pin(replica->tablet);
     struct copy_file *files = ARENA_NEW(arena, struct copy_file, pinned->file_count);
     for (size_t i = 0; i < pinned->file_count; i++)

@@ -90,22 +90,22 @@ static void test_row_faults(void **state UNUSED) {
                                COLUMN("defaulted", INT8, .write_default = I8(7))));
     struct cell a = TEXT("a"), b = I8(1);
     const struct {
-        enum op_type type;
         const struct cell *row;
+        enum op_type type;
         enum row_fault fault;
         size_t column;
     } cases[] = {
-        {OP_INSERT, ROW(a, b, a, UNSET), ROW_OK, 0},
-        {OP_UPDATE, ROW(a, b, UNSET, b), ROW_OK, 0},
-        {OP_DELETE, ROW(a, UNSET, UNSET, UNSET), ROW_MISSING_VALUE, 1},
-        {OP_UPSERT_IGNORE, ROW(a, b, UNSET, b), ROW_MISSING_VALUE, 2},
-        {OP_UPDATE, ROW(a, b, cell_null(), UNSET), ROW_NULL_VALUE, 2},
-        {OP_UPDATE, ROW(a, b, UNSET, UNSET), ROW_NOTHING_TO_UPDATE, 0},
-        {OP_DELETE, ROW(a, b, UNSET, b), ROW_DELETE_SETS_VALUE, 3},
-        {OP_INSERT, ROW(a, b, cell_of(slice_of(zeros, SCHEMA_MAX_CELL)), b), ROW_OK, 0},
-        {OP_INSERT, ROW(a, b, cell_of(slice_of(zeros, sizeof zeros)), b), ROW_CELL_TOO_BIG, 2},
-        {OP_INSERT, ROW(cell_of(slice_of(zeros, 8190)), b, a, b), ROW_OK, 0},
-        {OP_INSERT, ROW(cell_of(slice_of(zeros, 8191)), b, a, b), ROW_KEY_TOO_BIG, 0},
+        {ROW(a, b, a, UNSET), OP_INSERT, ROW_OK, 0},
+        {ROW(a, b, UNSET, b), OP_UPDATE, ROW_OK, 0},
+        {ROW(a, UNSET, UNSET, UNSET), OP_DELETE, ROW_MISSING_VALUE, 1},
+        {ROW(a, b, UNSET, b), OP_UPSERT_IGNORE, ROW_MISSING_VALUE, 2},
+        {ROW(a, b, cell_null(), UNSET), OP_UPDATE, ROW_NULL_VALUE, 2},
+        {ROW(a, b, UNSET, UNSET), OP_UPDATE, ROW_NOTHING_TO_UPDATE, 0},
+        {ROW(a, b, UNSET, b), OP_DELETE, ROW_DELETE_SETS_VALUE, 3},
+        {ROW(a, b, cell_of(slice_of(zeros, SCHEMA_MAX_CELL)), b), OP_INSERT, ROW_OK, 0},
+        {ROW(a, b, cell_of(slice_of(zeros, sizeof zeros)), b), OP_INSERT, ROW_CELL_TOO_BIG, 2},
+        {ROW(cell_of(slice_of(zeros, 8190)), b, a, b), OP_INSERT, ROW_OK, 0},
+        {ROW(cell_of(slice_of(zeros, 8191)), b, a, b), OP_INSERT, ROW_KEY_TOO_BIG, 0},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct row_error got = row_check(table, cases[i].type, cases[i].row);
