@@ -1,6 +1,6 @@
 /* bloom.h: a blocked Bloom filter over 64-bit hashes. It is a whole number of 32-byte buckets. A
  * hash's top half picks a bucket, and its bottom half one bit in each of the bucket's eight words,
- * so a probe touches one place in memory. About 1 absent key in 80 gets through. */
+ * so a probe touches one place in memory. About 1 absent key in 75 gets through. */
 #pragma once
 
 #include "base/slice.h"

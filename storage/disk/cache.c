@@ -3,7 +3,7 @@
  *
  * Replacement follows S3-FIFO (Yang and others, 2023). A new page is on probation, and is kept past
  * the end of that queue only if it was used again meanwhile. Probation is evicted first, down to a
- * quarter of the shard, so a big scan or a compaction displaces little but itself. A page evicted
+ * quarter of the cache, so a big scan or a compaction displaces little but itself. A page evicted
  * from probation leaves a ghost, and skips probation if it is soon read again: that is how a new
  * working set gets in. A hit moves nothing: it only counts.
  *
@@ -69,7 +69,7 @@ struct disk_cache {
     struct env *env;
     struct budget budget;
     atomic_uint_least64_t next_file_id;
-    atomic_size_t next_to_evict;
+    atomic_size_t next_to_evict, probation_bytes;
     struct shard shards[SHARDS];
 
     struct mutex files_lock;
@@ -182,7 +182,7 @@ struct error *cached_file_read(struct cached_file *file, uint64_t offset, void *
 /* Pages */
 
 static uint32_t hash_of(struct page_key key) {
-    return (uint32_t)((key.offset ^ key.file_id << 40) * 0x9e3779b97f4a7c15 >> 32);
+    return (uint32_t)((key.offset * 0x9e3779b97f4a7c15 + key.file_id * 0xbf58476d1ce4e5b9) >> 32);
 }
 
 static size_t shard_of(struct page_key key) {
@@ -225,8 +225,14 @@ static void page_free(struct page *page) {
     free(page);
 }
 
-static struct list *queue_of(struct shard *shard, const struct page *page) {
-    return page->on_probation ? &shard->probation : &shard->proven;
+static void enqueue(struct shard *shard, struct page *page) {
+    list_push(page->on_probation ? &shard->probation : &shard->proven, &page->in_queue);
+    if (page->on_probation) atomic_fetch_add(&page->file->cache->probation_bytes, footprint(page));
+}
+
+static void dequeue(struct shard *shard, struct page *page) {
+    list_remove(page->on_probation ? &shard->probation : &shard->proven, &page->in_queue);
+    if (page->on_probation) atomic_fetch_sub(&page->file->cache->probation_bytes, footprint(page));
 }
 
 static bool is_pinned(struct page *page) {
@@ -235,7 +241,7 @@ static bool is_pinned(struct page *page) {
 
 static void discard(struct shard *shard, struct page *page) {
     *find(shard, page->key) = page->chain;
-    list_remove(queue_of(shard, page), &page->in_queue);
+    dequeue(shard, page);
     list_remove(&page->file->pages[shard_of(page->key)], &page->in_file);
     budget_refund(&page->file->cache->budget, footprint(page));
     page_free(page);
@@ -252,30 +258,27 @@ static bool evict_from(struct shard *shard, struct list *queue) {
             shard->evictions++;
             return true;
         }
-        list_remove(queue, &page->in_queue);
+        dequeue(shard, page);
         if (has_earned) {
             page->uses--;
             page->on_probation = false;
         }
-        list_push(queue_of(shard, page), &page->in_queue);
+        enqueue(shard, page);
     }
     return false;
 }
 
-/* Shards give up a page in turn. Proven pages are touched only after a whole round has found no
- * probation longer than its share, and the shares are ignored only if the rest is all pinned. */
+/* Shards give up a page in turn. The queue is chosen for the whole cache, since shards fill
+ * unevenly; if a whole round finds nothing there, the other queue is tried. */
 static void make_room(struct disk_cache *cache) {
-    enum { LONG_PROBATION, PROVEN, ANY_PROBATION, ROUNDS };
     size_t fruitless = 0;
-    while (budget_used(&cache->budget) > cache->budget.limit && fruitless / SHARDS < ROUNDS) {
-        size_t round = fruitless / SHARDS;
-        size_t turn = atomic_fetch_add_explicit(&cache->next_to_evict, 1, memory_order_relaxed);
-        struct shard *shard = &cache->shards[turn % SHARDS];
+    while (budget_used(&cache->budget) > cache->budget.limit && fruitless / SHARDS < 2) {
+        bool from_probation = atomic_load(&cache->probation_bytes) > cache->budget.limit / 4;
+        if (fruitless >= SHARDS) from_probation = !from_probation;
+        struct shard *shard = &cache->shards[atomic_fetch_add(&cache->next_to_evict, 1) % SHARDS];
         LOCK_SCOPE(&shard->lock);
-        bool is_spared =
-            round == LONG_PROBATION && shard->probation.count * 3 < shard->proven.count;
-        struct list *queue = round == PROVEN ? &shard->proven : &shard->probation;
-        fruitless = !is_spared && evict_from(shard, queue) ? 0 : fruitless + 1;
+        bool evicted = evict_from(shard, from_probation ? &shard->probation : &shard->proven);
+        fruitless = evicted ? 0 : fruitless + 1;
     }
 }
 
@@ -301,7 +304,7 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key,
     } else if (loaded) {
         page = *at = loaded;
         page->on_probation = *ghost_slot(shard, key) != hash_of(key);
-        list_push(queue_of(shard, page), &page->in_queue);
+        enqueue(shard, page);
         list_push(&file->pages[number], &page->in_file);
         grow_if_crowded(shard);
         budget_charge(&file->cache->budget, footprint(page));

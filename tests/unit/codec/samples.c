@@ -8,6 +8,7 @@ struct recipe {
     enum physical physical;
     uint64_t base, spread, step;
     double scale;
+    size_t max_text;
 };
 
 static void put_words(struct random *random, struct buffer *out) {
@@ -81,6 +82,7 @@ void sample_column(struct random *random, enum shape shape, size_t count, struct
     recipe.spread = UINT64_MAX >> random_below(random, 64);
     recipe.step = 2 + random_below(random, random_one_in(random, 2) ? 1000 : (uint64_t)1 << 40);
     recipe.scale = pow(10, (double)random_below(random, 5));
+    recipe.max_text = shape == SHAPE_FEW ? (size_t)1 << random_below(random, 7) : SIZE_MAX;
     unsigned null_percent =
         out->nullable ? null_percents[random_below(random, COUNT_OF(null_percents))] : 0;
 
@@ -89,6 +91,7 @@ void sample_column(struct random *random, enum shape shape, size_t count, struct
     for (size_t i = 0; i < count; i++) {
         value.size = 0;
         put_shaped(random, &recipe, shape, &last, &value);
+        if (out->physical == PHYS_BYTES) value.size = MIN(value.size, recipe.max_text);
         bool is_null = random_below(random, 100) < null_percent;
         vector_append(out, is_null ? cell_null() : cell_of(buffer_slice(&value)));
     }

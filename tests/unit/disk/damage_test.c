@@ -71,6 +71,7 @@ static void test_a_file_cut_anywhere_is_reported(void **state) {
     victim_init(&victim, *state);
     struct disk_rowset *opened_before;
     assert_ok(disk_rowset_open(victim.cache, victim.fixture->path, &opened_before));
+    assert_int_equal(disk_rowset_size(opened_before), victim.size);
     for (uint64_t size = victim.size; size-- > 0;) {
         assert_ok(file_truncate(victim.file, size));
         assert_fails(open_and_read_all(&victim), ERR_CORRUPT, victim.fixture->path);
