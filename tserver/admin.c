@@ -91,7 +91,10 @@ static struct error *delete_replica(struct shard *shard, struct id tablet, struc
 static struct error *maintain_replica(struct shard *shard, struct id tablet,
                                       struct rpc_call *call) {
     struct replica *replica;
-    TRY(replica_find(shard, tablet, false, &replica));
+    struct error *err = replica_find(shard, tablet, false, &replica);
+    /* No other replica can do it for this one, so the caller should wait for it. */
+    if (error_is(err, ERR_NOT_LEADER)) err->code = ERR_UNAVAILABLE;
+    TRY(err);
     upkeep_demand(replica, call->method == &RPC_FLUSH ? MAINTENANCE_FLUSH : MAINTENANCE_COMPACT_ALL,
                   call);
     return NULL;
