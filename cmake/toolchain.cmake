@@ -15,6 +15,9 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_definitions(_GNU_SOURCE PUKU_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -fno-omit-frame-pointer -fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
+# gcc 12's loop optimizer can base an address on zero. A later pass takes that for a NULL access,
+# concludes that the function has no effects, and drops its stores.
+add_compile_options(-fno-delete-null-pointer-checks)
 include_directories(${PROJECT_SOURCE_DIR})
 
 if(PUKU_SANITIZE)
