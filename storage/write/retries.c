@@ -1,7 +1,7 @@
 /* The stored form. All numbers are varints, and a result is kept in this form in memory too.
  *
- *     client:  id (sized) | stale below | last write's timestamp | count | records
- *     record:  sequence | timestamp | result (sized)
+ *     client:  id (sized) | stale below | idle minutes | count | records
+ *     record:  sequence | timestamp | age in minutes | result (sized)
  *     result:  for each op type: succeeded, ignored | count | for each error: row, fault, column
  */
 #include "storage/write/retries.h"
@@ -18,14 +18,14 @@ enum {
 
 struct record {
     int64_t sequence;
-    uint64_t timestamp;
+    uint64_t timestamp, age_minutes;
     uint8_t *result;
     size_t size;
 };
 
 struct client {
     int64_t stale_below; /* No record is below it. */
-    uint64_t last_write;
+    uint64_t idle_minutes;
     VEC(struct record) records; /* By sequence. */
 };
 
@@ -77,12 +77,13 @@ static struct client *client_add(struct retries *retries, struct slice id) {
 }
 
 static void record_add(struct retries *retries, struct client *client, int64_t sequence,
-                       uint64_t timestamp, struct slice result) {
+                       uint64_t timestamp, uint64_t age_minutes, struct slice result) {
     size_t slot = rank(client, sequence);
     VEC_RESERVE(&client->records, 1);
     struct record *at = client->records.items + slot;
     memmove(at + 1, at, (client->records.count++ - slot) * sizeof *at);
-    *at = (struct record){sequence, timestamp, xmemdup(result.data, result.size), result.size};
+    *at = (struct record){sequence, timestamp, age_minutes, xmemdup(result.data, result.size),
+                          result.size};
     retries->footprint += sizeof *at + result.size;
 }
 
@@ -136,27 +137,29 @@ void retries_record(struct retries *retries, const struct request_id *id,
                     const struct write_result *result) {
     struct client *client = map_get(&retries->clients, id->client);
     if (!client) client = client_add(retries, id->client);
-    client->last_write = result->timestamp;
+    client->idle_minutes = 0;
 
     struct buffer encoded CLEANUP(buffer_release) = {0};
     result_encode(result, &encoded);
-    record_add(retries, client, id->sequence, result->timestamp, buffer_slice(&encoded));
+    record_add(retries, client, id->sequence, result->timestamp, 0, buffer_slice(&encoded));
     size_t answered = rank(client, id->first_incomplete);
     drop_lowest(retries, client, MAX(answered, (size_t)(client->records.count > MAX_RECORDS)));
     client->stale_below = MAX(client->stale_below, id->first_incomplete);
 }
 
+/* Only minutes in which the tablet had an entry count. A wall clock that leaps hours ahead would
+ * otherwise wipe out the record of a write that is still being retried. */
 void retries_expire(struct retries *retries, uint64_t before, uint64_t now) {
-    uint64_t minute = minute_of(now);
-    if (minute == minute_of(before)) return;
+    if (minute_of(now) == minute_of(before)) return;
     MAP_EACH (entry, &retries->clients) {
         struct client *client = entry->value;
+        VEC_EACH (record, &client->records) record->age_minutes++;
         size_t old = 0;
         while (old < client->records.count &&
-               minute_of(client->records.items[old].timestamp) + RECORD_MINUTES < minute)
+               client->records.items[old].age_minutes > RECORD_MINUTES)
             old++;
         drop_lowest(retries, client, old);
-        if (minute_of(client->last_write) + CLIENT_MINUTES < minute) client_remove(retries, entry);
+        if (++client->idle_minutes > CLIENT_MINUTES) client_remove(retries, entry);
     }
 }
 
@@ -170,11 +173,12 @@ void retries_encode(const struct retries *retries, struct buffer *out) {
         const struct client *client = entry->value;
         put_sized(out, entry->key);
         put_varint(out, (uint64_t)client->stale_below);
-        put_varint(out, client->last_write);
+        put_varint(out, client->idle_minutes);
         put_varint(out, client->records.count);
         VEC_EACH (record, &client->records) {
             put_varint(out, (uint64_t)record->sequence);
             put_varint(out, record->timestamp);
+            put_varint(out, record->age_minutes);
             put_sized(out, slice_of(record->result, record->size));
         }
     }
@@ -187,13 +191,14 @@ bool retries_decode(struct retries *retries, struct slice bytes) {
         if (map_get(&retries->clients, id)) return false;
         struct client *client = client_add(retries, id);
         client->stale_below = (int64_t)read_varint(&in);
-        client->last_write = read_varint(&in);
+        client->idle_minutes = read_varint(&in);
         for (size_t count = read_count(&in, 3); count > 0; count--) {
             int64_t sequence = (int64_t)read_varint(&in);
             uint64_t timestamp = read_varint(&in);
+            uint64_t age_minutes = read_varint(&in);
             struct slice result = read_sized(&in);
             if (result.size == 0 || sequence == INT64_MAX) return false;
-            record_add(retries, client, sequence, timestamp, result);
+            record_add(retries, client, sequence, timestamp, age_minutes, result);
         }
     }
     return !in.overrun;

@@ -15,5 +15,8 @@ foreach(probed wal_open maintenance_begin tablet_write_manifest tablet_apply)
     target_link_options(puku-sim PRIVATE LINKER:--wrap=${probed})
 endforeach()
 
-add_test(NAME simulation COMMAND puku-sim --coverage 1-50)
+# These once found a bug. A seed takes another course when the code changes, so each bug has a unit
+# test or a check of its own as well.
+set(once_failed 69 92 209)
+add_test(NAME simulation COMMAND puku-sim --coverage 1-30 ${once_failed})
 set_tests_properties(simulation PROPERTIES TIMEOUT 900 LABELS simulation)

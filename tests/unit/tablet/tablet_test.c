@@ -101,6 +101,10 @@ static void test_a_refused_request_changes_nothing(void **state) {
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).count, 10);
 }
 
+static void pass_minutes(struct rig *rig, int64_t minutes) {
+    while (minutes-- > 0) tablet_advance(rig->tablet, next_position(rig->tablet, 60 * SECOND));
+}
+
 static void test_a_request_without_its_record_is_stale(void **state) {
     struct rig *rig = *state;
     static const struct {
@@ -118,13 +122,15 @@ static void test_a_request_without_its_record_is_stale(void **state) {
         rows_encode(schema, (struct rows){OP_INSERT, .first = (int64_t)i, .count = 1}, &writer);
         struct request_id id = {slice_of_text("c"), steps[i].sequence, steps[i].first_incomplete};
         struct write_request request = {&id, schema, row_writer_ops(&writer)};
-        assert_int_equal(refusal_of(rig, &request, 1 + steps[i].minutes_later * 60 * SECOND),
-                         steps[i].refusal);
+        pass_minutes(rig, steps[i].minutes_later);
+        assert_int_equal(refusal_of(rig, &request, 1), steps[i].refusal);
         assert_int_equal(tablet_stats(rig->tablet).live_rows, steps[i].rows);
         flush(rig);
         rig_restart(rig, true);
     }
-    tablet_advance(rig->tablet, next_position(rig->tablet, 62 * 60 * SECOND));
+    tablet_advance(rig->tablet, next_position(rig->tablet, 24 * 3600 * SECOND));
+    assert_true(budget_used(&rig->memory) > 0); /* A leap of the clock forgets nobody. */
+    pass_minutes(rig, 60);
     assert_int_equal(budget_used(&rig->memory), 0);
 }
 
