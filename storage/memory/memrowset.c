@@ -41,7 +41,7 @@ static size_t slot_width(const struct column *column) {
 static inline struct array chunk_array(const struct memrowset *self, struct chunk_place place,
                                        size_t index) {
     const struct column *column = &self->versions.schema->columns[index];
-    const uint8_t *chunk = self->versions.directory.items[place.index];
+    const uint8_t *chunk = directory_items(&self->versions.directory)[place.index];
     const uint8_t *values = chunk + self->offsets[index] * place.capacity;
     const uint8_t *nulls = values + slot_width(column) * place.capacity;
     return (struct array){column->physical, values, column->nullable ? nulls : NULL};
@@ -128,7 +128,7 @@ void memrowset_row(struct rowset *rowset, uint32_t row, struct field *out) {
 /* Finds each row's slot in a column, and its null flag if the column has any. */
 static inline void locate_slots(const struct memrowset *self, size_t index, const uint32_t *rows,
                                 size_t count, const void **slots, uint8_t *nulls) {
-    void *const *chunks = self->versions.directory.items;
+    void *const *chunks = directory_items(&self->versions.directory);
     const struct column *column = &self->versions.schema->columns[index];
     size_t offset = self->offsets[index], width = slot_width(column);
     for (size_t i = 0; i < count; i++) {

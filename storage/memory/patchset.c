@@ -12,7 +12,7 @@ static struct patchset *patchset_of(struct rowset *rowset) {
 }
 
 const struct patch *patchset_row(struct rowset *rowset, uint32_t row) {
-    return versions_of(rowset)->directory.items[row];
+    return directory_items(&versions_of(rowset)->directory)[row];
 }
 
 static uint64_t sketch_bit(size_t column) {
@@ -63,7 +63,7 @@ static struct error *patchset_gather(struct rowset *rowset, const struct column 
                                      const uint32_t *rows, size_t count, struct vector *out) {
     int index = versions_column(versions_of(rowset), column);
     uint64_t bit = index < 0 ? 0 : sketch_bit((size_t)index);
-    void *const *patches = versions_of(rowset)->directory.items;
+    void *const *patches = directory_items(&versions_of(rowset)->directory);
     struct own_cell *own AUTO_FREE = xmalloc((count + 1) * sizeof *own);
     size_t own_count = 0;
     struct weave origins CLEANUP(weave_release) = {0};

@@ -24,7 +24,7 @@ const struct field *fields_find(struct fields fields, size_t column) {
 }
 
 void directory_push(struct directory *directory, void *item, struct arena *arena) {
-    void **items = directory->items;
+    void **items = directory_items(directory);
     if (directory->count == directory->capacity) {
         directory->capacity = MAX(2 * directory->capacity, (size_t)8);
         void **grown = arena_alloc(arena, directory->capacity * sizeof *grown);

@@ -27,6 +27,10 @@ struct directory {
 
 void directory_push(struct directory *directory, void *item, struct arena *arena);
 
+static inline void **directory_items(const struct directory *directory) {
+    return atomic_load_explicit(&directory->items, memory_order_acquire);
+}
+
 struct versions {
     struct rowset rowset;
     struct schema *schema;
