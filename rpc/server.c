@@ -329,6 +329,15 @@ static struct error *unpack(struct connection *connection, struct call *call) {
     return NULL;
 }
 
+/* Unless this fails, the handler has the call. */
+static struct error *run(struct connection *connection, struct call *call) {
+    const struct route *route = call->route;
+    CHECK(route);
+    TRY(unpack(connection, call));
+    route->handler.handle(route->arg, &call->public);
+    return NULL;
+}
+
 static struct error *on_end(void *arg, struct blob *body) {
     struct connection *connection = arg;
     struct call *call = connection->arriving;
@@ -336,18 +345,17 @@ static struct error *on_end(void *arg, struct blob *body) {
     call->public.frame = body;
     if (connection->negotiation.stage != STAGE_DONE) return negotiate(connection, call);
 
-    CHECK(call->refusal || call->route);
-    struct error *err = call->refusal ? call->refusal : unpack(connection, call);
-    call->refusal = NULL;
     bool one_way = call->route && !call->public.method->reply;
     if (!one_way) connection->owed++;
-    if (!err)
-        call->route->handler.handle(call->route->arg, &call->public);
-    else if (!one_way)
-        rpc_call_fail(&call->public, err);
-    else
+    struct error *err = call->refusal;
+    call->refusal = NULL;
+    if (!err) err = run(connection, call);
+    if (one_way) {
         log_failure(LOG_DEBUG, err, "dropped a one-way message");
-    if (one_way) call_free(call);
+        call_free(call);
+    } else if (err) {
+        rpc_call_fail(&call->public, err);
+    }
     return NULL;
 }
 
