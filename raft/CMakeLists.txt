@@ -1,1 +1,1 @@
-puku_layer(raft LINK puku_base PkgConfig::LZ4)
+puku_layer(raft LINK puku_base)

@@ -102,7 +102,8 @@ struct raft_group_options {
 
 /* Call it on loop; it does not block. If the log does not hold the checkpoint's (index, term), it
  * is reset to the checkpoint, keeping the term and the vote. A group whose log is damaged, or
- * starts after the checkpoint, is ERR_CORRUPT and never votes. One that is open is ERR_EXISTS. */
+ * starts after the checkpoint, is ERR_CORRUPT and never votes. One that is open is ERR_EXISTS.
+ * Once the log has failed, every group is ERR_IO until the server restarts. */
 MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
                                        const struct raft_group_options *options,
                                        struct raft_group **out);

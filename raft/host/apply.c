@@ -99,6 +99,7 @@ static void loaded_for_apply(struct raft_group *group, const struct raft_load *l
                              uint64_t term UNUSED, const struct raft_entry *entries, size_t count) {
     group->run_loading = false;
     fill_run(group, entries, count);
+    apply_settle_budget(group);
     shard_mark_dirty(group);
 }
 

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "raft/host/internal.h"
 
-/* Kept in memory for followers and for apply, while the budget is less than half used. */
+/* Kept in memory for followers and for apply, unless memory is tight. */
 #define CACHE_BYTES (32 * MIB)
 
 static uint64_t now_ms(const struct raft_group *group) {
@@ -114,11 +114,7 @@ static void do_work(struct raft_group *group) {
 }
 
 static void shed_memory(struct raft_group *group) {
-    struct budget *budget = group->shard->host->budget;
-    bool tight = false;
-    for (const struct budget *each = budget; each; each = each->parent)
-        tight |= budget_used(each) > (each == budget ? each->limit / 2 : each->limit);
-    raft_evict(&group->core, tight ? 0 : CACHE_BYTES);
+    raft_evict(&group->core, host_memory_is_tight(group->shard->host) ? 0 : CACHE_BYTES);
     apply_settle_budget(group);
 }
 

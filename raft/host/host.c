@@ -15,6 +15,13 @@ void host_broadcast(struct raft_host *host, struct notice notice) {
     for (size_t i = 0; i < host->shard_count; i++) shard_notify(&host->shards[i], notice);
 }
 
+bool host_memory_is_tight(const struct raft_host *host) {
+    bool tight = budget_used(host->budget) > host->budget->limit / 2;
+    for (const struct budget *outer = host->budget->parent; outer; outer = outer->parent)
+        tight |= budget_used(outer) > outer->limit;
+    return tight;
+}
+
 static void announce(struct raft_host *host, enum notice_kind kind) {
     LOCK_SCOPE(&host->mutex);
     host_broadcast(host, (struct notice){.kind = kind});

@@ -148,6 +148,8 @@ struct raft_group {
 MUST_USE struct error *host_claim(struct shard *shard, struct id group); /* Or ERR_EXISTS. */
 void host_unclaim(struct raft_host *host, struct id group);
 bool host_has_started(struct raft_host *host);
+/* Half of the budget is kept for new proposals. */
+bool host_memory_is_tight(const struct raft_host *host);
 /* Removes a claimed group from the log, and gives up the claim. done may be NULL. */
 void host_forget(struct shard *shard, struct id group, done_fn *done, void *arg);
 struct shard *host_shard(struct raft_host *host, const struct env *loop);

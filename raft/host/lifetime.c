@@ -85,6 +85,9 @@ static struct error *inspect_log(struct shard *shard, const struct raft_group_op
                                  struct arena *arena, struct wal_state *log, bool *known) {
     struct raft_host *host = shard->host;
     *known = wal_state(host->wal, options->id, arena, log);
+    /* A failed log still lists the writes that it could not sync, and we would vouch for them. */
+    if (wal_status(host->wal).failed)
+        return error_new(ERR_IO, "the log has failed; restart the server");
     if (!*known) *log = (struct wal_state){.replica = {options->id, env_random(shard->env) >> 1}};
     if (!*known && wal_lost_unknown(host->wal) && !host_has_started(host)) {
         log->replica.incarnation = LOST_INCARNATION;

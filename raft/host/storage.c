@@ -2,6 +2,9 @@
  * none is outstanding. */
 #include "raft/host/internal.h"
 
+/* A load never waits for memory. When all groups replay at once, later ones take less at a time. */
+#define TIGHT_LOAD_BYTES (32 * KIB)
+
 /* Whether the group should go on. */
 static bool call_ended(struct raft_group *group, struct error *err) {
     group->log_calls--;
@@ -89,6 +92,7 @@ struct load {
     struct raft_load range;
     uint64_t term;
     loaded_fn *loaded;
+    size_t max_bytes; /* Charged to the budget. */
     struct wal_entries found;
 };
 
@@ -107,16 +111,22 @@ static void hand_over(const struct load *load) {
 
 static void load_done(void *arg, struct error *err) {
     struct load *load AUTO_FREE = arg;
+    budget_refund(load->group->shard->host->budget, load->max_bytes);
     if (call_ended(load->group, err)) hand_over(load);
     wal_entries_release(&load->found);
 }
 
 void storage_load(struct raft_group *group, struct raft_load range, loaded_fn *loaded) {
-    struct load *load = NEW(struct load, group, range, group->core.ballot.term, loaded, {0});
+    struct raft_host *host = group->shard->host;
+    size_t max_bytes = MIN(PACKET_BYTES, host->budget->limit / 8);
+    if (host_memory_is_tight(host)) max_bytes = MIN(max_bytes, TIGHT_LOAD_BYTES);
+    budget_charge(host->budget, max_bytes);
+    struct load *load =
+        NEW(struct load, group, range, group->core.ballot.term, loaded, max_bytes, {0});
     struct wal_range piece = {.group = group->replica.group,
                               .first = range.first,
                               .last = MIN(range.last, range.first + PACKET_MAX_ENTRIES - 1),
-                              .max_bytes = PACKET_BYTES};
+                              .max_bytes = max_bytes};
     group->log_calls++;
-    wal_read(group->shard->host->wal, group->shard->env, &piece, &load->found, load_done, load);
+    wal_read(host->wal, group->shard->env, &piece, &load->found, load_done, load);
 }

@@ -104,7 +104,7 @@ static void black_out(struct world *world) {
 static void do_harm(struct world *world) {
     struct server *server = any_server(world);
     if (!server_is_up(server)) return;
-    switch (world_below(world, 14)) {
+    switch (world_below(world, 15)) {
     case 0:
     case 1: server_crash(server, any_crash(world)); break;
     case 2:
@@ -120,6 +120,7 @@ static void do_harm(struct world *world) {
     case 10: server_break_connections(server); break;
     case 11: world->mishaps = 3 + world_below(world, 40); break;
     case 12: sim_delays(world->sim)->sync_us = 1000 << world_below(world, 8); break;
+    case 13: world->ambushes = 3; break;
     default: server->failing_writes = world_below(world, 3) == 0; break;
     }
 }
@@ -132,7 +133,7 @@ static void revive(struct server *server) {
 
 static void stop_faults(struct world *world) {
     heal_network(world);
-    world->mishaps = 0;
+    world->mishaps = world->ambushes = 0;
     sim_delays(world->sim)->sync_us = 1000;
     for (size_t i = 0; i < world->options.servers; i++) {
         world->servers[i].failing_writes = 0;
@@ -243,6 +244,11 @@ static void test_groups_survive_chaos(void **state UNUSED) {
     assert_true(writes_lost > 0);
 }
 
+static void test_seeds_that_once_failed(void **state UNUSED) {
+    static const uint64_t seeds[] = {46, 1858}; /* A group was opened again after its log failed. */
+    for (size_t i = 0; i < COUNT_OF(seeds); i++) world_free(run_seed(seeds[i]));
+}
+
 static void test_a_seed_replays(void **state UNUSED) {
     uint64_t traces[2];
     for (size_t i = 0; i < COUNT_OF(traces); i++) {
@@ -256,6 +262,7 @@ static void test_a_seed_replays(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_groups_survive_chaos),
+        cmocka_unit_test(test_seeds_that_once_failed),
         cmocka_unit_test(test_a_seed_replays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,5 @@
 /* host_test.c: what a host promises beyond safety, one scenario each. Times are simulated. */
+#include "raft/host/packet.h"
 #include "tests/unit/raft/world.h"
 
 #define HOUR_US 3600000000
@@ -210,18 +211,48 @@ static void test_quick_restarts_leave_the_clock_near_the_wall(void **state UNUSE
     world_free(world);
 }
 
+/* Only b vouches for the read besides the leader, slowly, and only its disk tells c. */
 static void test_a_read_outlives_its_quorum(void **state UNUSED) {
     struct world *world = start_world((struct world_options){0});
+    struct server *a = &world->servers[0], *b = &world->servers[1];
     uint64_t future = last_timestamp(world) + timestamp_from_us(9000000);
-    world->servers[0].cut[2] = world->servers[1].cut[2] = true;
-    replica_read(world_leader(world, 0), future, 1000);
+    a->cut[1] = a->cut[2] = b->cut[2] = true;
+    replica_read(world_leader(world, 0), future, 5000);
+    sim_run_for(world->sim, 100);
+    a->cut[1] = false;
+    sim_delays(world->sim)->job_us = 100000;
     while (world->tally.reads + world->tally.failed_reads == 0) sim_run_for(world->sim, 1);
     assert_int_equal(world->tally.reads, 1);
-    for (size_t i = 0; i < 2; i++) server_crash(&world->servers[i], SIM_POWER_CUT);
-    world->servers[1].cut[2] = false;
-    server_start(&world->servers[1]);
+    server_crash(a, SIM_POWER_CUT);
+    server_crash(b, SIM_POWER_CUT);
+    sim_delays(world->sim)->job_us = 200;
+    b->cut[2] = false;
+    server_start(b);
     world_await_leaders(world);
     assert_true(last_timestamp(world) > future);
+    world_free(world);
+}
+
+static void test_a_vote_outlives_a_crash(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct server *a = &world->servers[0], *b = &world->servers[1], *c = &world->servers[2];
+    server_crash(b, SIM_POWER_CUT);
+    assert_ok(raft_group_transfer(world_leader(world, 0)->group, c->member.server));
+    while (status_of(world, 2, 0).role != RAFT_LEADER) sim_run_for(world->sim, 1);
+    server_crash(c, SIM_POWER_CUT); /* Before a hears that it has won. */
+    server_crash(a, SIM_POWER_CUT);
+    server_start(a);
+
+    struct packet packet CLEANUP(packet_release) = {0};
+    struct raft_message request = {.kind = RAFT_VOTE, .term = 2, .index = 9, .index_term = 2};
+    packet_add(&packet, world_group_id(0), &request);
+    struct packet_header header = {.to = a->member.server, .from = b->member.server, .boot = 1};
+    struct packet_parts parts CLEANUP(packet_parts_release) = packet_finish(&packet, &header);
+    uint64_t votes = world->tally.votes, refusals = world->tally.refusals;
+    assert_ok(raft_host_receive(a->process->host, parts.items[0]));
+    sim_run_for(world->sim, 100);
+    assert_int_equal(world->tally.votes, votes);
+    assert_int_equal(world->tally.refusals, refusals + 1);
     world_free(world);
 }
 
@@ -355,6 +386,7 @@ int main(void) {
         cmocka_unit_test(test_a_wild_wall_clock_is_ignored),
         cmocka_unit_test(test_quick_restarts_leave_the_clock_near_the_wall),
         cmocka_unit_test(test_a_read_outlives_its_quorum),
+        cmocka_unit_test(test_a_vote_outlives_a_crash),
         cmocka_unit_test(test_a_client_moves_the_clock_within_reason),
         cmocka_unit_test(test_a_packet_is_for_one_server),
         cmocka_unit_test(test_mangled_packets_are_errors),

@@ -7,10 +7,13 @@ struct delivery {
     struct process *to;
     struct blob *packet; /* Or NULL, to report that the connection to lost has closed. */
     struct id lost;
+    struct process *victim; /* Loses power on arrival, or NULL. */
 };
 
 static void arrive(void *arg) {
     struct delivery *delivery AUTO_FREE = arg;
+    struct process *victim = delivery->victim;
+    if (victim && victim == victim->server->process) server_crash(victim->server, SIM_POWER_CUT);
     if (delivery->packet)
         assert_ok(raft_host_receive(delivery->to->host, blob_whole(delivery->packet)));
     else
@@ -40,7 +43,9 @@ static struct blob *join(const struct blob_slice *parts, size_t count) {
     return packet;
 }
 
-static void count_traffic(struct world *world, struct blob *packet) {
+/* Says whether the packet holds a vote, or vouches for a read. */
+static bool inspect(struct world *world, struct blob *packet) {
+    bool promises = false;
     struct reader in = {.rest = blob_whole(packet).bytes};
     struct packet_header header;
     struct raft_entries entries = {0};
@@ -51,11 +56,15 @@ static void count_traffic(struct world *world, struct blob *packet) {
         struct raft_message message;
         struct id group;
         assert_ok(packet_read_message(&in, packet, &group, &message, &entries));
+        if (message.kind == RAFT_VOTE_REPLY)
+            *(message.ok ? &world->tally.votes : &world->tally.refusals) += 1;
+        promises |= message.kind == RAFT_VOTE_REPLY || message.kind == RAFT_CONFIRM_REPLY;
         if (message.count == 0) continue;
         blob_unref(world->packet);
         world->packet = blob_ref(packet);
     }
     VEC_RELEASE(&entries);
+    return promises;
 }
 
 static void carry(struct world *world, struct delivery delivery, size_t loop) {
@@ -77,9 +86,12 @@ void network_send(void *arg, struct env *loop, const struct raft_member *to,
     REQUIRE(world, address_equal(&to->address, &target->member.address));
     for (size_t i = 1; i < count; i++) world->tally.payload_parts += parts[i].blob != parts[0].blob;
     struct blob *packet = join(parts, count);
-    count_traffic(world, packet);
+    struct delivery delivery = {.to = target->process, .packet = packet};
+    if (inspect(world, packet) && world->ambushes > 0 && world_below(world, 4) == 0) {
+        world->ambushes--;
+        delivery.victim = process;
+    }
     if (!from->cut[number] && target->refusing) network_report_loss(from, target);
-    if (!from->cut[number] && server_is_up(target))
-        carry(world, (struct delivery){.to = target->process, .packet = packet}, loop->loop_index);
+    if (!from->cut[number] && server_is_up(target)) carry(world, delivery, loop->loop_index);
     blob_unref(packet);
 }

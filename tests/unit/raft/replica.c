@@ -247,7 +247,8 @@ static void failed(void *arg, struct error *err) {
     struct replica *replica = arg;
     replica->process->failed = true;
     world_of(replica)->tally.failures++;
-    REQUIRE(world_of(replica), err->code == ERR_IO);
+    log_debug("%s", err->text);
+    REQUIRE(world_of(replica), err->code == ERR_IO && replica->process->disk_failed);
     error_free(err);
 }
 
@@ -268,6 +269,6 @@ void replica_open(struct replica *replica) {
     replica->refused = error_is(err, ERR_CORRUPT) && replica->process->server->damaged;
     if (replica->refused)
         error_free(err);
-    else
-        assert_ok(err);
+    else if (err)
+        failed(replica, err);
 }

@@ -64,7 +64,7 @@ static struct id id_of(char name) {
 }
 
 static char name_of(struct id id) {
-    return id.bytes[0] ? (char)id.bytes[0] : (char)'-';
+    return (char)(id.bytes[0] ? id.bytes[0] : '-');
 }
 
 static struct node *node_of(struct stage *stage, char name) {

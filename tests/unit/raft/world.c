@@ -20,6 +20,7 @@ static struct error *watch_disk(void *arg, enum sim_file_call call, const char *
     server->world->tally.syncs += call == SIM_SYNC;
     if (call != SIM_WRITE || server->failing_writes == 0) return NULL;
     server->failing_writes--;
+    server->process->disk_failed = true;
     return error_new(ERR_IO, "could not write %s", path);
 }
 
@@ -38,6 +39,7 @@ static void add_server(struct world *world, size_t number) {
 
 static void place_group(struct world *world, size_t group) {
     struct raft_members *members = &world->histories[group].members;
+    CHECK(world->options.servers > 0);
     for (; members->count < world->options.replicas; members->count++)
         members->items[members->count] =
             world->servers[(group + members->count) % world->options.servers].member;

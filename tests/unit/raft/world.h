@@ -57,7 +57,8 @@ struct process {
     struct budget budget;
     struct replica replicas[MAX_GROUPS];
     size_t waiting; /* Proposals and reads. */
-    bool failed;    /* A group has. */
+    bool disk_failed;
+    bool failed; /* A group has. */
 };
 
 struct server {
@@ -90,7 +91,7 @@ struct history {
 struct tally {
     uint64_t acknowledged, abandoned, reads, failed_reads, elections, member_changes;
     uint64_t checkpoints_wanted, copies, failures;
-    uint64_t messages, packets, heartbeats, payload_parts, syncs;
+    uint64_t votes, refusals, messages, packets, heartbeats, payload_parts, syncs;
 };
 
 struct world {
@@ -99,6 +100,7 @@ struct world {
     struct server servers[MAX_SERVERS];
     struct history histories[MAX_GROUPS];
     unsigned mishaps;    /* One packet in this many is lost, repeated or late; 0 for none. */
+    unsigned ambushes;   /* So many servers lose power just as a promise of theirs arrives. */
     struct blob *packet; /* The last one sent that carried entries. */
     bool unchecked;      /* Forged packets are about, so nothing is delivered or judged. */
     enum error_code last_read_error;
