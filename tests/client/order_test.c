@@ -1,17 +1,22 @@
-/* order_test.c: writes until its input ends, while whoever runs it kills servers. It prints a line
- * now and then with the count of rows written.
+/* order_test.c: writes until its input ends, while whoever runs it kills servers. It answers each
+ * byte of input with a line, once it has written more to every tablet than its buffer holds.
  *
  * Every key goes round insert, update, delete. A write that is lost, repeated or overtaken meets
  * the key in the wrong state, and so draws a row error or leaves the wrong value. */
 #include <poll.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "tests/client/fixture.h"
 
-enum { KEYS = 2000, ROUNDS_PER_LINE = 15 };
+enum { KEYS = 2000, BUFFER_BYTES = 256 * KIB, ROUNDS_TO_ANSWER = 40 };
 
-static bool input_has_ended(void) {
-    return poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0) > 0;
+/* False once the input has ended. */
+static bool attend_to_input(int64_t round, int64_t *answer_round) {
+    if (round == *answer_round) assert_true(puts("written") >= 0 && fflush(stdout) == 0);
+    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) <= 0) return true;
+    *answer_round = round + ROUNDS_TO_ANSWER;
+    return read(STDIN_FILENO, &(char){0}, 1) == 1;
 }
 
 static void check_last_value(void *arg, int64_t k UNUSED, int64_t v) {
@@ -23,17 +28,14 @@ static void test_each_keys_writes_stay_in_order(void **state) {
     puku_table *table = create_and_open(*state, pairs_spec("ordered", 4), "ordered");
     puku_session *session;
     assert_ok(puku_session_open(table, &session));
-    puku_session_set_buffer_bytes(session, 256 * KIB);
+    puku_session_set_buffer_bytes(session, BUFFER_BYTES);
     puku_row *row = puku_row_new(table);
 
-    int64_t round = 0;
+    int64_t round = 0, answer_round = -1;
     for (;; round++) {
         for (int64_t k = 0; k < KEYS; k++) apply_pair(session, row, cycle[round % 3], k, round);
         assert_ok(puku_session_next_error(session));
-        if (cycle[round % 3] == PUKU_UPDATE && input_has_ended()) break;
-        if (round % ROUNDS_PER_LINE) continue;
-        printf("written %llu\n", (unsigned long long)puku_session_rows_written(session));
-        assert_int_equal(fflush(stdout), 0);
+        if (!attend_to_input(round, &answer_round) && cycle[round % 3] == PUKU_UPDATE) break;
     }
     assert_ok(puku_session_flush(session));
     assert_int_equal(puku_session_rows_written(session), (round + 1) * KEYS);

@@ -53,20 +53,19 @@ def test_each_keys_writes_stay_in_order_while_leaders_die(start_cluster: StartCl
     ) as writer:
 
         def await_progress() -> None:
-            """The writer's buffer holds less than a line's worth, so this needs every tablet."""
+            assert writer.stdin
             assert writer.stdout
-            output, lines = "", 0
-            while lines < 3 and (line := writer.stdout.readline()):
+            print(file=writer.stdin, flush=True)
+            output = ""
+            while (line := writer.stdout.readline()) not in ("written\n", ""):
                 output += line
-                lines += line.startswith("written")
-            assert lines == 3, output
+            assert line, output
 
         await_progress()
         first_master.kill()
         for _ in range(2):
             victim = cluster.leader("ordered")
             victim.kill()
-            cluster.tablets("ordered")
             await_progress()
             cluster.start([victim])
         output, _ = writer.communicate(timeout=300)
