@@ -60,15 +60,15 @@ static struct error *start_server(struct run *run, struct node *node) {
         sim_keep(node->env, master);
         return NULL;
     }
-    struct tserver *tserver = NULL;
     options.server.dir_count += (size_t)(node - run->nodes) % 2;
-    TRY(tserver_start(node->env, &options, &tserver));
-    sim_keep(node->env, tserver);
+    TRY(tserver_start(node->env, &options, &node->tserver));
+    sim_keep(node->env, node->tserver);
     return NULL;
 }
 
 void cluster_boot(struct run *run, struct node *node) {
-    node->boot_at_ms = node->thaw_at_ms = 0;
+    node->boot_at_ms = node->thaw_at_ms = node->repair_at_ms = 0;
+    sim_set_disk_faults(node->machine, NULL, NULL);
     node->env = sim_boot(node->machine);
     log_info("boots");
     if (!run->calm && random_one_in(run->random, 8))
@@ -81,9 +81,18 @@ void cluster_boot(struct run *run, struct node *node) {
     error_free(err);
 }
 
+static void count_work(const struct node *node, struct coverage *coverage) {
+    coverage->segments_trimmed += wal_status(node->wal).segments_trimmed;
+    if (node->role != NODE_TSERVER) return;
+    const struct tserver_counts *counts = tserver_counts(node->tserver);
+    coverage->flushes += counts->flushes;
+    coverage->compactions += counts->compactions;
+    coverage->replicas_copied += counts->copies;
+    coverage->refusals_for_memory += counts->busy_refusals;
+}
+
 void cluster_crash(struct run *run, struct node *node, enum sim_crash how) {
-    if (sim_is_up(node->machine))
-        run->coverage->segments_trimmed += wal_status(node->wal).segments_trimmed;
+    if (sim_is_up(node->machine)) count_work(node, run->coverage);
     sim_crash(node->machine, how);
 }
 

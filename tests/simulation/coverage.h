@@ -18,6 +18,9 @@
     X(expired_snapshots)                                                                           \
     X(scans_of_several_batches)                                                                    \
     X(flushes)                                                                                     \
+    X(forced_compactions)                                                                          \
+    X(refusals_for_memory)                                                                         \
+    X(replicas_compared)                                                                           \
     X(compactions)                                                                                 \
     X(segments_trimmed)                                                                            \
     X(replicas_copied)                                                                             \
@@ -30,6 +33,7 @@
     X(disk_writes_lost)                                                                            \
     X(disk_writes_torn)                                                                            \
     X(file_names_lost)                                                                             \
+    X(disk_errors)                                                                                 \
     X(partitions)                                                                                  \
     X(pauses)                                                                                      \
     X(clock_jumps)                                                                                 \

@@ -38,6 +38,23 @@ static void black_out(struct faults *faults) {
         cluster_black_out(faults->run);
 }
 
+static struct error *fail_now_and_then(void *arg, enum sim_file_call call, const char *path) {
+    struct run *run = arg;
+    if (!random_one_in(run->random, call == SIM_READ ? 100 : 20)) return NULL;
+    run->coverage->disk_errors++;
+    return error_new(ERR_IO, "%s is on a failing disk", path);
+}
+
+/* Until the operator restarts the server, which is what a failed log or replica waits for. */
+static void fail_disk(struct faults *faults) {
+    struct run *run = faults->run;
+    struct node *node = any_of(run, run->server_count);
+    log_info("the disk of %s begins to fail", node->address.host);
+    run->disks_failed = true;
+    sim_set_disk_faults(node->machine, fail_now_and_then, run);
+    node->repair_at_ms = some_time_from_now(run);
+}
+
 static void begin_partition(struct faults *faults) {
     faults->run->coverage->partitions++;
     if (!faults->heal_at_ms) faults->heal_at_ms = some_time_from_now(faults->run);
@@ -113,8 +130,9 @@ static void slow_down(struct faults *faults) {
 }
 
 static void (*const kinds[])(struct faults *) = {
-    crash,          crash_in_file_call, black_out,     isolate_from_servers, split,
-    cut_some_links, reset_streams,      pause_process, jump_clock,           slow_down,
+    crash,      crash_in_file_call, black_out,     isolate_from_servers,
+    split,      cut_some_links,     reset_streams, pause_process,
+    jump_clock, slow_down,          fail_disk,
 };
 
 void faults_start(struct faults *faults, struct run *run) {
@@ -141,6 +159,7 @@ static void mend(struct faults *faults) {
             log_info("%s goes on", node->address.host);
             sim_pause(node->machine, false);
         }
+        if (is_due(run, &node->repair_at_ms)) cluster_crash(run, node, SIM_KILL);
         if (!sim_is_up(node->machine) && !node->boot_at_ms)
             node->boot_at_ms = node->env ? some_time_from_now(run) : run_draw_scale(run, 1, 1000);
         if (is_due(run, &node->boot_at_ms)) cluster_boot(run, node);

@@ -9,7 +9,7 @@
 #include "base/vec.h"
 #include "model/row_ops.h"
 
-enum { SHARDS = 6, MAX_CHANGES = 64, MAX_CONDITIONS = 2, DEFAULT_COUNT = 7 };
+enum { SHARDS = 6, MAX_CHANGES = 512, MAX_CONDITIONS = 2, DEFAULT_COUNT = 7 };
 
 /* The first two are the key. COLUMN_COUNT has a default, and the last two may be NULL. */
 enum { COLUMN_SHARD, COLUMN_KEY, COLUMN_COUNT, COLUMN_SERIAL, COLUMN_TEXT, COLUMNS };

@@ -1,19 +1,24 @@
-/* probes.c: a view inside the servers, which the linker's --wrap gives without a hook in their
- * code. It counts what clients cannot see, and checks that replicas agree: whoever applies an
- * entry, and however often after restarts, must find the same entry and reach the same result. */
+/* probes.c: a reach inside the servers, which the linker's --wrap gives without a hook in their
+ * code. It shrinks their memory below what an operator may ask for, and checks that replicas agree:
+ * whoever applies an entry, and however often after restarts, must find the same entry, reach the
+ * same result, and be left with the same rows. */
 #include <inttypes.h>
 
 #include "base/checksum.h"
+#include "base/timestamp.h"
 #include "raft/log/wal.h"
-#include "storage/maintenance.h"
+#include "storage/scanner.h"
+#include "tests/simulation/history.h"
 #include "tests/simulation/run.h"
 
 #define WRAP(function) __typeof__(function) __real_##function, __wrap_##function
 
 WRAP(wal_open);
-WRAP(maintenance_begin);
-WRAP(tablet_write_manifest);
+WRAP(raft_host_open);
+WRAP(store_new);
 WRAP(tablet_apply);
+
+enum { COMPARE_ROWS_EVERY = 16 };
 
 /* What the first replica to get that far made of each entry of a tablet. */
 struct applied {
@@ -46,17 +51,18 @@ struct error *__wrap_wal_open(struct env *env, const char *dir, const struct wal
     return NULL;
 }
 
-struct maintenance *__wrap_maintenance_begin(struct tablet *tablet, enum maintenance_kind kind) {
-    struct coverage *coverage = probes.run->coverage;
-    ++*(kind == MAINTENANCE_FLUSH ? &coverage->flushes : &coverage->compactions);
-    return __real_maintenance_begin(tablet, kind);
+struct error *__wrap_raft_host_open(struct env *env, const struct raft_host_options *options,
+                                    struct raft_host **out) {
+    options->budget->limit = run_draw_scale(probes.run, 64 * KIB, options->budget->limit);
+    return __real_raft_host_open(env, options, out);
 }
 
-struct error *__wrap_tablet_write_manifest(struct store *store, const char *folder,
-                                           struct slice manifest) {
-    TRY(__real_tablet_write_manifest(store, folder, manifest));
-    probes.run->coverage->replicas_copied++;
-    return NULL;
+struct store *__wrap_store_new(struct env *env, const struct store_options *options) {
+    struct store_options small = *options;
+    small.memory->limit = run_draw_scale(probes.run, 256 * KIB, small.memory->limit);
+    small.block_cache_bytes = run_draw_scale(probes.run, 4 * KIB, small.block_cache_bytes);
+    small.open_files = run_draw_scale(probes.run, 1, 256);
+    return __real_store_new(env, &small);
 }
 
 static struct applied *applied_to(const struct tablet *tablet) {
@@ -69,8 +75,30 @@ static struct applied *applied_to(const struct tablet *tablet) {
     return applied;
 }
 
-static uint64_t digest_of(struct tablet *tablet, struct position position, struct row_ops ops,
-                          const struct write_result *result) {
+/* The same for any order of rows. */
+static struct error *digest_rows(struct tablet *tablet, uint64_t *digest) {
+    static const size_t columns[COLUMNS] = {0, 1, 2, 3, 4};
+    struct scan_spec spec = {columns, COLUMNS, .snapshot = TIMESTAMP_NEVER, .limit = SCAN_NO_LIMIT};
+    struct scanner *scanner = NULL;
+    struct batch batch CLEANUP(batch_release) = {0};
+    batch_init(&batch, tablet_spec(tablet)->schema, columns, COLUMNS);
+    struct error *err = scanner_open(tablet, &spec, &scanner);
+    for (bool more = true; more && !err;) err = scanner_next(scanner, &batch, SIZE_MAX, &more);
+    scanner_close(scanner);
+    TRY(err);
+    for (size_t row = 0; row < batch.row_count; row++) {
+        uint64_t hash = 0;
+        for (size_t i = 0; i < COLUMNS; i++) {
+            struct cell cell = vector_cell(&batch.columns[i], row);
+            hash = checksum_seeded(cell_value(cell), hash + cell.state);
+        }
+        *digest += hash;
+    }
+    return NULL;
+}
+
+static uint64_t digest_entry(struct position position, struct row_ops ops,
+                             const struct write_result *result) {
     uint64_t facts[] = {
         position.term,
         position.timestamp,
@@ -78,7 +106,6 @@ static uint64_t digest_of(struct tablet *tablet, struct position position, struc
         result->refusal ? result->refusal->code : 0,
         result->timestamp,
         checksum(slice_of(result->errors, result->error_count * sizeof *result->errors)),
-        tablet_stats(tablet).live_rows,
     };
     return checksum(slice_of(facts, sizeof facts));
 }
@@ -87,11 +114,20 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
                                   const struct write_request *request,
                                   struct write_result *result) {
     TRY(__real_tablet_apply(tablet, position, request, result));
+    uint64_t digest = digest_entry(position, request->ops, result) + tablet_stats(tablet).live_rows;
+    bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;
+    struct error *err = compares_rows ? digest_rows(tablet, &digest) : NULL;
+    if (err) {
+        if (err->code != ERR_IO) run_fail(probes.run, "a replica is unreadable: %s", err->text);
+        error_free(err);
+        return NULL;
+    }
+
     struct coverage *coverage = probes.run->coverage;
     struct applied *applied = applied_to(tablet);
     while (applied->digests.count <= position.index) VEC_PUSH(&applied->digests, 0);
     uint64_t *first = &applied->digests.items[position.index];
-    uint64_t digest = digest_of(tablet, position, request->ops, result);
+    coverage->replicas_compared += *first && compares_rows;
     if (*first && *first != digest)
         run_fail(probes.run, "replicas of table %s disagree on entry %" PRIu64,
                  tablet_spec(tablet)->table_name, position.index);

@@ -1,6 +1,7 @@
 #include "tests/simulation/rows.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 static const int32_t default_count = DEFAULT_COUNT;
 
@@ -24,10 +25,12 @@ struct schema *rows_schema(void) {
 /* The number, a colon, and letters that follow from it: mostly a few, now and then hundreds. */
 static struct slice text_of(int64_t value, struct arena *arena) {
     struct random random = {(uint64_t)value};
-    int letters = (int)random_below(&random, random_one_in(&random, 16) ? 1000 : 20);
-    char *text = arena_format(arena, "%" PRId64 ":%*s", value, letters, "");
-    for (char *at = strchr(text, ':') + 1; *at; at++) *at = (char)('a' + random_below(&random, 26));
-    return slice_of_text(text);
+    size_t most = value >= LONG_TEXT ? 60000 : random_one_in(&random, 16) ? 1000 : 20;
+    size_t letters = random_below(&random, most), room = letters + 24;
+    char *text = arena_alloc(arena, room);
+    size_t size = (size_t)snprintf(text, room, "%" PRId64 ":", value);
+    while (letters--) text[size++] = (char)('a' + random_below(&random, 26));
+    return slice_of(text, size);
 }
 
 static struct cell cell_from(size_t column, int64_t value, struct arena *arena) {

@@ -5,6 +5,8 @@
 #include "client/core/table_scan.h"
 #include "tests/simulation/history.h"
 
+#define LONG_TEXT INT64_C(1000000) /* Numbers from here up make texts of many kilobytes. */
+
 struct schema *rows_schema(void);
 /* Draws hash buckets and range splits on the shard, and notes which tablet each shard is in. */
 struct partitioning rows_draw_partitioning(struct random *random, const struct schema *schema,

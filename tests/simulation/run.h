@@ -17,9 +17,10 @@ struct node {
     struct address address;
     struct sim_machine *machine;
     struct env *env;
-    struct wal *wal;                 /* A server's, while it is up. */
-    struct client *client;           /* A client's. */
-    uint64_t boot_at_ms, thaw_at_ms; /* 0 if none is planned. */
+    struct wal *wal; /* A server's, while it is up. */
+    struct tserver *tserver;
+    struct client *client;                         /* A client's. */
+    uint64_t boot_at_ms, thaw_at_ms, repair_at_ms; /* 0 if none is planned. */
 };
 
 struct run {
@@ -35,7 +36,7 @@ struct run {
     struct node *booting;
 
     bool calm; /* The faults have stopped. */
-    bool clocks_jumped;
+    bool clocks_jumped, disks_failed;
     bool blackout_on_next_ack; /* The worst moment for one. */
 };
 

@@ -10,7 +10,7 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
     size_t owner = run->server_count + number % (run->node_count - run->server_count);
     *trial = (struct trial){.run = run, .owner = &run->nodes[owner], .work_ms = work_ms};
     snprintf(trial->name, sizeof trial->name, "t%zu", number);
-    trial->history.hot_keys = (int64_t)run_draw_scale(run, 2, 200);
+    trial->history.hot_keys = (int64_t)run_draw_scale(run, 2, 1000);
     trial->history_s = run_draw_scale(run, 2, 100);
     trial->setting =
         (struct client_setting){"kudu.table.history_max_age_sec",
@@ -28,7 +28,8 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
 }
 
 void trial_tolerate(const struct trial *trial, struct error *err, const char *doing) {
-    if (err->code != ERR_TIMEOUT)
+    if (err->code != ERR_TIMEOUT &&
+        !(trial->run->disks_failed && strstr(err->text, "failing disk")))
         run_fail(trial->run, "%s %s: error %d: %s", doing, trial->name, err->code, err->text);
     log_failure(LOG_DEBUG, err, "%s %s", doing, trial->name);
 }

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "client/core/admin.h"
 #include "tests/simulation/trial.h"
 
 enum { MAX_WRITES_IN_FLIGHT = 6 };
@@ -15,7 +16,7 @@ struct worker {
     struct timer timer;
     uint64_t pause_ms; /* Between two operations, at most. */
     size_t writes_in_flight;
-    bool scanning;
+    bool scanning, compacting;
 };
 
 static int64_t draw_nullable(struct random *random, int64_t serial) {
@@ -49,10 +50,12 @@ static void start_write(struct worker *worker) {
     struct trial *trial = worker->trial;
     struct run *run = trial->run;
     struct change changes[MAX_CHANGES];
-    size_t count = run_draw_scale(run, 1, MAX_CHANGES / 2);
+    size_t count = run_draw_scale(run, 1, random_one_in(run->random, 16) ? MAX_CHANGES - 1 : 16);
     int64_t shard = (int64_t)random_below(run->random, SHARDS);
     for (size_t i = 0; i < count; i++)
         changes[i] = draw_change(run->random, &trial->history, shard);
+    if (changes->op != OP_DELETE && random_one_in(run->random, 100))
+        changes->row.cells[COLUMN_TEXT] = LONG_TEXT + (int64_t)trial->history.writes.count;
     const struct write *write =
         history_begin_write(&trial->history, (size_t)(worker->node - run->nodes), changes, count);
     log_debug("%s write %zu begins, on shard %" PRId64, trial->name, write->number, shard);
@@ -108,6 +111,14 @@ static void on_scanned(void *arg, struct error *err) {
     ((struct worker *)arg)->scanning = false;
 }
 
+/* It needs every replica, so any fault may defeat it. */
+static void on_compacted(void *arg, struct error *err) {
+    struct worker *worker = arg;
+    worker->trial->run->coverage->forced_compactions += !err;
+    log_failure(LOG_DEBUG, err, "compacting %s", worker->trial->name);
+    worker->compacting = false;
+}
+
 static void on_closed(void *arg, struct error *err) {
     struct worker *worker = arg;
     if (err || worker->writes_in_flight) run_fail(worker->trial->run, "a session closed early");
@@ -121,10 +132,13 @@ static void work(void *arg) {
     struct trial *trial = worker->trial;
     struct random *random = trial->run->random;
     if (trial->step != TRIAL_WORK) {
-        if (!worker->scanning) {
+        if (!worker->scanning && !worker->compacting) {
             session_close(worker->session, on_closed, worker);
             return;
         }
+    } else if (!worker->compacting && random_one_in(random, 200)) {
+        worker->compacting = true;
+        client_table_compact(worker->table, on_compacted, worker);
     } else if (!random_one_in(random, 4)) {
         if (worker->writes_in_flight < MAX_WRITES_IN_FLIGHT) start_write(worker);
     } else if (!worker->scanning) {
