@@ -75,6 +75,7 @@ static void store_column(struct memrowset *self, uint32_t first, const struct fi
                          size_t count, size_t column) {
     struct chunk_place place = chunk_place(first);
     struct array array = chunk_array(self, place, column);
+    CHECK(array.values);
     size_t slot = first - place.first_row, width = physical_width(array.physical);
     if (array.nulls) {
         uint8_t *nulls = (uint8_t *)array.nulls + slot;

@@ -44,7 +44,7 @@ static inline bool is_before(const struct head *a, const struct head *b) {
 }
 
 static inline struct head head_of(struct input *input) {
-    if (!input->keys) return (struct head){.input = input};
+    if (!input->keys) return (struct head){0, slice_of_text(""), input};
     struct slice key = input->keys[input->wanted.rows[input->next]];
     return (struct head){key_head(key), key, input};
 }

@@ -182,7 +182,7 @@ static struct error *copy_step(struct rewrite *self) {
         for (size_t kind = 0; kind < STREAM_COUNT; kind++)
             TRY(weave_gather(&self->streams[kind].run, &self->schema->columns[i],
                              &self->streams[kind].columns[i]));
-    self->next_column = end % self->schema->column_count;
+    self->next_column = end < self->schema->column_count ? end : 0;
     return self->next_column == 0 ? write_run(self) : NULL;
 }
 

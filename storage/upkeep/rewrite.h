@@ -15,10 +15,10 @@ struct rewrite;
 struct rewrite *rewrite_new(struct tablet *tablet, const struct view *inputs, struct period period);
 /* Blocks. When done, the files are synced, though not their folder, and have the period's deaths.
  */
-MUST_USE struct error *rewrite_step(struct rewrite *rewrite, bool *done);
-const struct view *rewrite_outputs(const struct rewrite *rewrite);
-uint64_t rewrite_live_bytes(const struct rewrite *rewrite);
+MUST_USE struct error *rewrite_step(struct rewrite *self, bool *done);
+const struct view *rewrite_outputs(const struct rewrite *self);
+uint64_t rewrite_live_bytes(const struct rewrite *self);
 /* Gives the outputs the deaths that followed the period. No more may reach the inputs. */
-void rewrite_catch_up(struct rewrite *rewrite);
+void rewrite_catch_up(struct rewrite *self);
 /* Unless they are kept, the files join the tablet's leftovers. Lets NULL through. */
-void rewrite_free(struct rewrite *rewrite, bool keep_files);
+void rewrite_free(struct rewrite *self, bool keep_files);

@@ -53,6 +53,13 @@ struct scanner *open_sums(struct tablet *tablet, uint64_t snapshot) {
     return scanner;
 }
 
+static int64_t sum_of(const struct vector *vector) {
+    int64_t sum = 0;
+    for (size_t row = 0; row < vector->count; row++)
+        sum += (int64_t)load_u64(vector->values.data + 8 * row);
+    return sum;
+}
+
 struct error *finish_sums(struct tablet *tablet, struct scanner *scanner, struct sums *out) {
     struct batch batch CLEANUP(batch_release);
     batch_init(&batch, tablet_spec(tablet)->schema, summed, COUNT_OF(summed));
@@ -61,12 +68,8 @@ struct error *finish_sums(struct tablet *tablet, struct scanner *scanner, struct
         err = scanner_next(scanner, &batch, batch_size(&batch) + 8 * KIB, &more);
     scanner_close(scanner);
     TRY(err);
-    *out = (struct sums){.count = (int64_t)batch.row_count};
-    for (size_t row = 0; row < batch.row_count; row++) {
-        out->k += (int64_t)load_u64(vector_cell(&batch.columns[0], row).data);
-        out->a += (int64_t)load_u64(vector_cell(&batch.columns[1], row).data);
-        out->b += (int64_t)load_u64(vector_cell(&batch.columns[2], row).data);
-    }
+    *out = (struct sums){(int64_t)batch.row_count, sum_of(&batch.columns[0]),
+                         sum_of(&batch.columns[1]), sum_of(&batch.columns[2])};
     return NULL;
 }
 
