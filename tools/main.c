@@ -14,6 +14,8 @@ static const struct command *const commands[] = {
 
 /* Help */
 
+enum { FLAG_WIDTH = 25 };
+
 /* Whether the command's name is two words, of which group is the first. */
 static bool is_in_group(const struct command *command, const char *group) {
     size_t size = strlen(group);
@@ -65,7 +67,9 @@ static void print_help(const struct command *command) {
     for (const struct flag *const *each = command->flags; *each; each++) {
         const struct flag *flag = *each;
         char *form AUTO_FREE = xformat("--%s %s", flag->name, flag->value ? flag->value : "");
-        printf("  %-25s %s\n", form, flag->help);
+        bool fits = strlen(form) <= FLAG_WIDTH;
+        if (!fits) printf("  %s\n", form);
+        printf("  %-*s %s\n", FLAG_WIDTH, fits ? form : "", flag->help);
     }
     print_indented(stdout, "Examples", command->examples);
 }

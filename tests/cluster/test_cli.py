@@ -4,6 +4,7 @@ import datetime
 import json
 import socket
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -240,3 +241,16 @@ def test_status_has_a_record_for_each_server(typed: Cluster) -> None:
         return counted == (len(tablets), sum(len(tablet.replicas) for tablet in tablets))
 
     wait_for("the status to count every replica and leader", settled)
+
+
+def test_a_load_gives_up_on_a_cluster_that_cannot_write(
+    start_cluster: Callable[..., Cluster],
+) -> None:
+    cluster = start_cluster()
+    cluster.puku("load", "t", "-", "--key", "k", stdin="k\n1\n")
+    for server in cluster.tservers[1:]:
+        server.kill()
+    flags = ("--on-error", "skip", "--timeout", "2s")
+    done = cluster.puku("load", "t", "-", *flags, stdin="k\n2\n3\n", status=1)
+    assert done.stdout.startswith("0 rows written")
+    assert "2 rows failed; stopped because the cluster cannot take writes" in done.stderr

@@ -123,5 +123,5 @@ def test_a_terminal_gets_a_progress_bar(cluster: Cluster, tmp_path: Path) -> Non
                 shown += chunk
     os.close(ours)
     assert load.returncode == 0
-    assert shown.startswith(b"\r[-")
+    assert shown.startswith(b"\rloading [-")
     assert b"\r\x1b[K5000 rows written" in shown

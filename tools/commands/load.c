@@ -2,6 +2,7 @@
  * each tagged with its line. */
 #include <inttypes.h>
 #include <signal.h>
+#include <unistd.h>
 
 #include "tools/commands/commands.h"
 #include "tools/commands/remote.h"
@@ -15,7 +16,7 @@ enum {
     LISTED_WHEN_STOPPING = 10, /* Rows that were on their way may be refused by the thousand. */
     BUFFER_BYTES = 16 << 20,
     MAX_WAITING_ERRORS = 1 << 20,
-    ROWS_PER_LOOK_AT_CLOCK = 1024,
+
 };
 
 static const struct flag key_flag = {
@@ -182,15 +183,14 @@ static bool may_go_on(const struct load *load) {
 }
 
 static struct error *write_records(struct load *load) {
-    const struct source *source = &load->input.source;
-    for (uint64_t rows = 0; may_go_on(load); rows++) {
+    load->progress = progress_start("loading");
+    while (may_go_on(load)) {
         bool found;
         TRY(input_next(&load->input, &found));
         if (!found) break;
         report_bad_line(load, load->input.line, write_record(load));
         report_refusals(load);
-        if (rows % ROWS_PER_LOOK_AT_CLOCK == 0 || !source_window(source).size)
-            progress_update(&load->progress, rows + 1, source_bytes_done(source), source->size);
+        progress_step(&load->progress, &load->input.source);
     }
     return NULL;
 }
@@ -233,8 +233,10 @@ static struct error *verdict(const struct load *load) {
                      bad, plural(bad));
 }
 
-static void on_signal(int number UNUSED) {
+/* A signal breaks a read that waits on a pipe. The alarm is for one that was about to begin. */
+static void on_signal(int number) {
     interrupted = true;
+    if (number != SIGALRM) alarm(1);
 }
 
 static struct error *write_all(struct load *load) {
@@ -242,6 +244,7 @@ static struct error *write_all(struct load *load) {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    sigaction(SIGALRM, &action, NULL);
     struct error *err = write_records(load);
     settle(load);
     if (err && !interrupted) return err;
@@ -250,7 +253,8 @@ static struct error *write_all(struct load *load) {
 }
 
 static struct error *run(struct args *args) {
-    struct load load CLEANUP(load_release) = {.progress = progress_start()};
+    struct load load CLEANUP(load_release) = {0};
+    struct progress overall = progress_start("");
     TRY(read_flags(&load, args));
     struct error *err = remote_connect(&load.remote, args);
     if (args->misused) return err;
@@ -258,7 +262,7 @@ static struct error *run(struct args *args) {
     if (!err) err = write_all(&load);
     uint64_t rows = load.session ? puku_session_rows_written(load.session) : 0;
     print_line("%" PRIu64 " row%s written to %s in %.1f s", rows, plural(rows), load.table_name,
-               progress_seconds(&load.progress));
+               progress_seconds(&overall));
     return err;
 }
 

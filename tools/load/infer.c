@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "tools/load/progress.h"
 #include "tools/text/chars.h"
 #include "tools/text/moment.h"
 #include "tools/text/number.h"
@@ -105,6 +106,7 @@ static unsigned note_field(struct survey *survey, const struct field *field) {
 }
 
 static void profile_field(struct survey *survey, const struct field *field) {
+    CHECK(field->column < survey->profiles.count);
     struct profile *profile = &survey->profiles.items[field->column];
     if (profile->text_count > FEW_TEXTS) return;
     unsigned shape = note_field(survey, field);
@@ -124,12 +126,15 @@ static struct error *survey_file(struct survey *survey, bool sampling) {
     struct input *input = survey->input;
     TRY(input_rewind(input, sampling));
     survey->profiles.count = 0;
+    struct progress progress CLEANUP(progress_clear) =
+        sampling ? (struct progress){0} : progress_start("finding types");
     for (bool found = true; found;) {
         TRY(input_next(input, &found));
         while (survey->profiles.count < input->columns.count)
             VEC_PUSH(&survey->profiles, (struct profile){0});
         if (!found || input->record.fault) continue;
         survey->has_rows = true;
+        progress_step(&progress, &input->source);
         VEC_EACH (field, &input->record.fields) profile_field(survey, field);
     }
     /* That a column of text holds 1.5 or 31/01/2024 says nothing about the others. */
@@ -189,7 +194,7 @@ static struct error *choose_column(const struct survey *survey, uint32_t index, 
     if (profile->shapes == SHAPE_MOMENT)
         column->type = profile->has_time ? TYPE_TIMESTAMP : TYPE_DATE;
     if (profile->shapes == SHAPE_BOOL && !key) column->type = TYPE_BOOL;
-    source->spelling.exact_floats = true;
+    source->spelling.inferred = true;
     if (!profile->doubt.text || column->type == TYPE_STRING) return NULL;
     struct error *err = check_doubt(input, profile, column, source->spelling);
     return input_at_line(input, profile->doubt.line, input_at_column(input, index, err));

@@ -96,7 +96,7 @@ static struct error *fill_cell(struct mapping *mapping, const struct field *fiel
     }
     struct spelling *spelling = &mapping->input->columns.items[field->column]->spelling;
     struct spelling json = SPELLING_OF_PROGRAMS;
-    json.exact_floats = spelling->exact_floats;
+    json.inferred = spelling->inferred;
     struct slice value;
     TRY(value_parse(column, field->text, field->kind == FIELD_NUMBER ? &json : spelling,
                     &mapping->rooms[target], &value));

@@ -8,7 +8,7 @@
 
 #include "base/buffer.h"
 
-enum { REDRAW_MS = 100, BAR_WIDTH = 24, USUAL_COLUMNS = 80 };
+enum { REDRAW_MS = 100, BAR_WIDTH = 24, USUAL_COLUMNS = 80, ROWS_PER_LOOK_AT_CLOCK = 1024 };
 
 static uint64_t now_ms(void) {
     struct timespec now;
@@ -16,8 +16,9 @@ static uint64_t now_ms(void) {
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
-struct progress progress_start(void) {
-    return (struct progress){.enabled = isatty(STDERR_FILENO), .started_ms = now_ms()};
+struct progress progress_start(const char *label) {
+    return (struct progress){
+        .label = label, .enabled = isatty(STDERR_FILENO), .started_ms = now_ms()};
 }
 
 double progress_seconds(const struct progress *progress) {
@@ -30,16 +31,22 @@ static size_t terminal_columns(void) {
                                                                        : USUAL_COLUMNS;
 }
 
-void progress_update(struct progress *progress, uint64_t rows, uint64_t bytes,
-                     uint64_t total_bytes) {
-    if (!progress->enabled || now_ms() - progress->drawn_ms < REDRAW_MS) return;
+/* The sample is read ahead of its rows, so within it the count goes by the text. */
+static double fraction_done(const struct source *source) {
+    double done = (double)MIN(source->read, source->size) / (double)source->size;
+    return source->moved ? done : done * (double)source->used / (double)source->text.size;
+}
+
+static void draw(struct progress *progress, const struct source *source) {
+    uint64_t rows = progress->rows;
     progress->drawn_ms = now_ms();
     progress->visible = true;
     double seconds = progress_seconds(progress);
-    double done = total_bytes ? (double)MIN(bytes, total_bytes) / (double)total_bytes : 0;
+    double done = source->size ? fraction_done(source) : 0;
 
     struct buffer line CLEANUP(buffer_release) = {0};
-    if (total_bytes) {
+    buffer_format(&line, "%s ", progress->label);
+    if (source->size) {
         put_u8(&line, '[');
         for (int i = 0; i < BAR_WIDTH; i++) put_u8(&line, i < (int)(done * BAR_WIDTH) ? '#' : '-');
         buffer_format(&line, "] %3d%%  ", (int)(done * 100));
@@ -49,6 +56,12 @@ void progress_update(struct progress *progress, uint64_t rows, uint64_t bytes,
     if (seconds > 1 && done > 0) buffer_format(&line, "  %.0f s left", seconds / done - seconds);
     line.size = MIN(line.size, terminal_columns() - 1); /* A line that wraps cannot be redrawn. */
     fprintf(stderr, "\r%.*s\033[K", SLICE_ARGS(buffer_slice(&line)));
+}
+
+void progress_step(struct progress *progress, const struct source *source) {
+    bool may_wait = source_window(source).size == 0;
+    if (progress->rows++ % ROWS_PER_LOOK_AT_CLOCK && !may_wait) return;
+    if (progress->enabled && now_ms() - progress->drawn_ms >= REDRAW_MS) draw(progress, source);
 }
 
 void progress_clear(struct progress *progress) {

@@ -50,9 +50,3 @@ static inline struct slice source_window(const struct source *source) {
 static inline void source_consume(struct source *source, size_t size) {
     source->used += size;
 }
-
-/* About how many of the file's bytes are behind the window. */
-static inline uint64_t source_bytes_done(const struct source *source) {
-    if (source->moved || !source->text.size) return source->read;
-    return source->read * source->used / source->text.size;
-}

@@ -60,7 +60,7 @@ static int parse_hint(struct parser *parser, const char *const *names, size_t co
 
 static void add_to_key(struct parser *parser, struct draft *draft, size_t index,
                        const struct token *at) {
-    if (parser->err) return;
+    if (index >= draft->columns.count) return; /* The lookup has failed. */
     struct column *column = &draft->columns.items[index];
     const struct token *said_null = draft->said_null.items[index];
     if (index < draft->key_count) parser_fail(parser, at, "this column is in the key already");

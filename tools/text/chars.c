@@ -85,8 +85,20 @@ bool character_is_control(int32_t code) {
            (code >= 0x2066 && code <= 0x2069);
 }
 
+static bool is_plain(uint8_t c) {
+    return c >= ' ' && c <= '~' && c != '\\' && c != '"' && c != '\'' && c != '`';
+}
+
+bool put_plain_start(struct buffer *out, struct slice *text) {
+    size_t size = 0;
+    while (size < text->size && is_plain(text->data[size])) size++;
+    put_bytes(out, slice_of(text->data, size));
+    *text = text_after(*text, size);
+    return text->size > 0;
+}
+
 static void put_escaped(struct buffer *out, struct slice text, char quote) {
-    while (text.size) {
+    while (put_plain_start(out, &text)) {
         const uint8_t *start = text.data;
         int32_t code = text_take_character(&text);
         struct slice bytes = slice_of(start, (size_t)(text.data - start));

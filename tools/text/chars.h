@@ -54,7 +54,9 @@ size_t text_width(struct slice text); /* In a terminal's cells. */
 
 /* Whether a character moves the cursor, starts an escape sequence or reorders the line. */
 bool character_is_control(int32_t code);
-/* Appends text with such characters, and bytes that are not UTF-8, written as \n or \x1b. */
+/* Moves the start of text that no format escapes to out, and says whether anything is left. */
+bool put_plain_start(struct buffer *out, struct slice *text);
+/* Appends text with control characters, and bytes that are not UTF-8, written as \n or \x1b. */
 void put_visible(struct buffer *out, struct slice text);
 /* The same between quotes, with the quote and the backslash escaped too, so it can be read back. */
 void put_quoted(struct buffer *out, struct slice text, char quote);

@@ -99,24 +99,28 @@ static void csv_put_row(struct output *output, const struct cell *row) {
 
 /* JSON Lines */
 
+static void json_put_character(struct buffer *out, struct slice *text) {
+    const uint8_t *start = text->data;
+    int32_t code = text_take_character(text);
+    if (code == '"')
+        put_text(out, "\\\"");
+    else if (code == '\\')
+        put_text(out, "\\\\");
+    else if (code == '\n')
+        put_text(out, "\\n");
+    else if (code == '\r')
+        put_text(out, "\\r");
+    else if (code == '\t')
+        put_text(out, "\\t");
+    else if (character_is_control(code))
+        buffer_format(out, "\\u%04x", code < 0 ? 0xfffd : code);
+    else
+        put_bytes(out, slice_of(start, (size_t)(text->data - start)));
+}
+
 static void json_put_string(struct buffer *out, struct slice text) {
     put_u8(out, '"');
-    while (text.size) {
-        const uint8_t *start = text.data;
-        int32_t code = text_take_character(&text);
-        if (code == '"' || code == '\\')
-            put_text(out, code == '"' ? "\\\"" : "\\\\");
-        else if (code == '\n')
-            put_text(out, "\\n");
-        else if (code == '\r')
-            put_text(out, "\\r");
-        else if (code == '\t')
-            put_text(out, "\\t");
-        else if (character_is_control(code))
-            buffer_format(out, "\\u%04x", code < 0 ? 0xfffd : code);
-        else
-            put_bytes(out, slice_of(start, (size_t)(text.data - start)));
-    }
+    while (put_plain_start(out, &text)) json_put_character(out, &text);
     put_u8(out, '"');
 }
 

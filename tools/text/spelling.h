@@ -20,7 +20,7 @@ struct habit {
 struct spelling {
     struct habit mark, order;
     bool drop_leading_zeros; /* 00123 may be read as a number. */
-    bool exact_floats;       /* A number may not be rounded to fit a DOUBLE. */
+    bool inferred; /* Nobody chose the type, so a value that might be text is not bent to it. */
 };
 
 /* How SQL and JSON write numbers. */

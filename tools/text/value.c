@@ -27,10 +27,11 @@ static bool put_integer(struct buffer *out, enum type type, __int128 value) {
     return above == 0 || above == -1;
 }
 
-static struct error *parse_bool(struct slice text, struct buffer *out) {
+static struct error *parse_bool(struct slice text, const struct spelling *spelling,
+                                struct buffer *out) {
     static const char *const words[] = {"false", "true", "0", "1", "f",   "t",
                                         "no",    "yes",  "n", "y", "off", "on"};
-    int index = text_index(text, words, COUNT_OF(words));
+    int index = text_index(text, words, spelling->inferred ? 2 : COUNT_OF(words));
     if (index < 0) return refuse(text, "is not true or false");
     put_u8(out, (uint8_t)(index % 2));
     return NULL;
@@ -49,6 +50,8 @@ static struct error *read_number(struct slice text, struct spelling *spelling, s
                                 ? "is not a number with a decimal point"
                                 : "is not a number with a decimal comma");
     if (reading != READ_OK) return refuse(text, "is not a number");
+    if (out->ornate && spelling->inferred)
+        return refuse(text, "is not a plain number like those that the type was taken from");
     if (out->leading_zero && !spelling->drop_leading_zeros)
         return refuse(text, "would lose its leading zeros as a number; load it into a STRING "
                             "column, or pass --drop-leading-zeros");
@@ -87,7 +90,7 @@ static struct error *parse_float(const struct column *column, struct slice text,
         TRY(read_number(text, spelling, &number));
         value = column->type == TYPE_FLOAT ? number_to_float(&number) : number_to_double(&number);
         if (isinf(value) || (value == 0 && number.count)) return out_of_range(text, column);
-        if (spelling->exact_floats && !number_fits_double(&number))
+        if (spelling->inferred && !number_fits_double(&number))
             return refuse(text, "has more digits than a DOUBLE holds");
     }
     float narrow = (float)value;
@@ -167,7 +170,7 @@ struct error *value_parse(const struct column *column, struct slice text, struct
     }
     text = text_trim(text);
     if (column->type == TYPE_BOOL)
-        TRY(parse_bool(text, room));
+        TRY(parse_bool(text, spelling, room));
     else if (type_is_time(column->type))
         TRY(parse_time(column, text, spelling, room));
     else if (type_is_float(column->type))

@@ -199,6 +199,20 @@ static void test_types_come_from_all_of_a_file_but_the_start_of_a_pipe(void **st
     }
 }
 
+static void test_a_late_value_is_not_bent_to_an_inferred_type(void **state UNUSED) {
+    struct buffer file CLEANUP(buffer_release) = {0}, out CLEANUP(buffer_release) = {0};
+    struct table_def table CLEANUP(table_def_release) = {0};
+    put_text(&file, "id,x,ok,text\n");
+    for (int i = 0; i < 100; i++) buffer_format(&file, "%d,0.5,true,x%60000d\n", i, i);
+    put_text(&file, "007,1,true,\n+4930123456,1,true,\n1,9007199254740993,true,\n1,1,n,\n");
+    load_bytes(FROM_PIPE, buffer_slice(&file), "--key id", &table, OUTPUT_CSV, &out);
+    put_u8(&out, 0);
+    static const char *const causes[] = {"\"007\" would lose", "456\" is not a plain number",
+                                         "993\" has more digits", "\"n\" is not true"};
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        assert_non_null(strstr((char *)out.data, causes[i]));
+}
+
 static void test_gzip_that_is_cut_short_is_an_error(void **state UNUSED) {
     struct buffer file CLEANUP(buffer_release) = {0}, zipped CLEANUP(buffer_release) = {0},
                        out CLEANUP(buffer_release) = {0};
@@ -249,6 +263,7 @@ int main(void) {
         cmocka_unit_test(test_damaged_files_give_rows_or_placed_errors),
         cmocka_unit_test(test_a_record_is_the_same_wherever_the_window_ends),
         cmocka_unit_test(test_types_come_from_all_of_a_file_but_the_start_of_a_pipe),
+        cmocka_unit_test(test_a_late_value_is_not_bent_to_an_inferred_type),
         cmocka_unit_test(test_gzip_that_is_cut_short_is_an_error),
         cmocka_unit_test(test_a_line_past_the_limit_is_refused),
         cmocka_unit_test(test_a_table_aligns_text_and_disarms_it),
