@@ -13,3 +13,10 @@ static inline uint64_t timestamp_from_us(uint64_t wall_us) {
 static inline uint64_t timestamp_to_us(uint64_t timestamp) {
     return timestamp >> 12;
 }
+
+struct timestamp_text {
+    char text[40];
+};
+
+/* For messages: "2026-01-31T13:05:09.250000Z". The counter is left out. */
+struct timestamp_text timestamp_format(uint64_t timestamp);

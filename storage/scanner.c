@@ -1,7 +1,6 @@
 #include "storage/scanner.h"
 
-#include <inttypes.h>
-
+#include "base/timestamp.h"
 #include "storage/state.h"
 
 enum {
@@ -86,9 +85,8 @@ static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_
     uint64_t horizon = tablet_horizon(tablet);
     if (snapshot < horizon)
         return error_new(ERR_EXPIRED,
-                         "the snapshot at %" PRIu64 " is too old: history starts at %" PRIu64
-                         "; scan a later one, or raise the table's history setting",
-                         snapshot, horizon);
+                         "the snapshot at %s is too old: the table's history starts at %s",
+                         timestamp_format(snapshot).text, timestamp_format(horizon).text);
     scanner->tablet = tablet_ref(tablet);
     scanner->view = view_ref(tablet->view);
     scanner->hold.timestamp = MIN(snapshot, tablet->applied.timestamp + 1);

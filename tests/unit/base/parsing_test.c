@@ -3,6 +3,7 @@
 #include "base/checksum.h"
 #include "base/id.h"
 #include "base/log.h"
+#include "base/timestamp.h"
 #include "base/utf8.h"
 #include "tests/unit/test.h"
 
@@ -71,6 +72,11 @@ static void test_ids_are_32_hex_digits(void **state UNUSED) {
     assert_false(id_parse(slice_of(text + 1, 32), &id));
 }
 
+static void test_a_timestamp_reads_as_utc(void **state UNUSED) {
+    assert_string_equal(timestamp_format(timestamp_from_us(86400250000) + 7).text,
+                        "1970-01-02T00:00:00.250000Z");
+}
+
 static void test_utf8(void **state UNUSED) {
     static const char *const good[] = {"", "plain text of some length", "é€😀", "\xf4\x8f\xbf\xbf"};
     static const char *const bad[] = {
@@ -102,6 +108,7 @@ int main(void) {
         cmocka_unit_test(test_a_count_cannot_exceed_the_bytes_left),
         cmocka_unit_test(test_addresses),
         cmocka_unit_test(test_ids_are_32_hex_digits),
+        cmocka_unit_test(test_a_timestamp_reads_as_utc),
         cmocka_unit_test(test_utf8),
         cmocka_unit_test(test_the_checksum_is_xxh3),
         cmocka_unit_test(test_a_logged_name_cannot_forge_a_line),
