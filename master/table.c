@@ -121,6 +121,12 @@ static bool parse_duration(const char *text, uint64_t *total_ms) {
     return true;
 }
 
+/* Kudu's scheduling hints are kept and echoed, so that its tables can be created as they are. */
+static bool is_kudu_hint(const char *key) {
+    return strcmp(key, "kudu.table.maintenance_priority") == 0 ||
+           strcmp(key, "kudu.table.disable_compaction") == 0;
+}
+
 struct error *settings_history_ms(const struct setting *settings, size_t count,
                                   uint64_t *history_ms) {
     const char *chosen_by = NULL;
@@ -128,7 +134,10 @@ struct error *settings_history_ms(const struct setting *settings, size_t count,
     for (size_t i = 0; i < count; i++) {
         const char *key = settings[i].key, *value = settings[i].value;
         bool in_seconds = strcmp(key, "kudu.table.history_max_age_sec") == 0;
-        if (!in_seconds && strcmp(key, "history") != 0) continue;
+        if (is_kudu_hint(key)) continue;
+        if (!in_seconds && strcmp(key, "history") != 0)
+            return error_new(ERR_INVALID, "setting \"%s\" is unknown; a table can have \"history\"",
+                             key);
         uint64_t ms;
         if (!parse_duration(value, &ms) || (in_seconds && value[strspn(value, "0123456789")]))
             return error_new(

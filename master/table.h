@@ -46,6 +46,6 @@ MUST_USE struct error *table_decode(struct reader *in, struct table **out);
 
 /* The last tablet that starts at or before a partition key, or else the first. */
 size_t table_find_tablet(const struct table *table, struct slice key);
-/* How long the settings say to keep history. A value that does not parse is ERR_INVALID. */
+/* How long the settings say to keep history. An unknown key or a bad value is ERR_INVALID. */
 MUST_USE struct error *settings_history_ms(const struct setting *settings, size_t count,
                                            uint64_t *history_ms);

@@ -108,12 +108,19 @@ static void test_history_settings(void **state UNUSED) {
         struct setting setting;
         int64_t ms; /* -1: refused. */
     } cases[] = {
-        {{"other", "x"}, 900000},        {{"history", "90s"}, 90000},
-        {{"history", "1h30m"}, 5400000}, {{"history", "250ms"}, 250},
-        {{"history", "7d"}, 604800000},  {{"history", "0"}, 0},
-        {{seconds, "60"}, 60000},        {{seconds, "1m"}, -1},
-        {{"history", "1h30"}, -1},       {{"history", "-1s"}, -1},
-        {{"history", "1.5h"}, -1},       {{"history", "9999999999d"}, -1},
+        {{"kudu.table.maintenance_priority", "1"}, 900000},
+        {{"histroy", "5m"}, -1},
+        {{"history", "90s"}, 90000},
+        {{"history", "1h30m"}, 5400000},
+        {{"history", "250ms"}, 250},
+        {{"history", "7d"}, 604800000},
+        {{"history", "0"}, 0},
+        {{seconds, "60"}, 60000},
+        {{seconds, "1m"}, -1},
+        {{"history", "1h30"}, -1},
+        {{"history", "-1s"}, -1},
+        {{"history", "1.5h"}, -1},
+        {{"history", "9999999999d"}, -1},
     };
     uint64_t ms;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
