@@ -75,7 +75,7 @@ void replica_report(struct replica *replica, bool urgent) {
         report.leads = status.role == RAFT_LEADER;
         report.members = *status.members;
         report.rows = stats.live_rows;
-        report.bytes = stats.disk_bytes;
+        report.bytes = stats.disk_bytes + stats.unflushed_bytes; /* Planners size joins by it. */
         replica->reported_index = stats.applied.index;
     }
     /* One that was never stored is not reported, so that the master goes on trying to create it. */
