@@ -8,7 +8,10 @@ void errand_ask(struct errand *errand, const struct rpc_method *method, const vo
 
 void errand_finish(void *arg, struct error *err) {
     struct errand *errand = arg;
-    if (errand->context) err = error_wrap(err, "%s", errand->context);
+    const char *context = errand->context;
+    /* Puku's master may have begun its text with the same words; Kudu's never does. */
+    if (err && context && strncmp(err->text, context, strlen(context)) != 0)
+        err = error_wrap(err, "%s", context);
     errand->done(errand->arg, err);
     arena_release(&errand->arena);
     free(errand);

@@ -83,7 +83,9 @@ static void test_tables_are_created_listed_and_dropped(void **state) {
 
     spec = pairs_spec("too_many", 1);
     puku_spec_set_replicas(spec, 5);
-    assert_fails(puku_client_create_table(*state, spec), PUKU_INVALID, "too_many");
+    puku_error *error = puku_client_create_table(*state, spec);
+    assert_null(strstr(puku_error_message(error), ": could not create"));
+    assert_fails(error, PUKU_INVALID, "could not create table \"too_many\": ");
     puku_spec_free(spec);
 }
 
