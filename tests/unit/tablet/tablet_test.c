@@ -380,6 +380,41 @@ static void test_a_full_disk_loses_nothing(void **state) {
     assert_int_equal(sums_at(rig->tablet, 2).a, 5000);
 }
 
+static struct error *fail_one_sync(void *arg, enum sim_file_call call, const char *path) {
+    int *countdown = arg;
+    if (call != SIM_SYNC || --*countdown != 0) return NULL;
+    return error_new(ERR_IO, "could not sync %s", path);
+}
+
+/* Whichever manifest a crash or a failed sync leaves behind, its files are there. */
+static void test_a_flush_may_end_at_any_file_call(void **state UNUSED) {
+    struct tablet_spec spec = table_spec();
+    for (int seed = 0; seed < 240; seed++) {
+        struct rig rig;
+        rig_start(&rig, (uint64_t)seed, (struct store_options){0}, &spec);
+        write_rows(rig.tablet, (struct rows){OP_INSERT, .count = 10});
+        int nth = 1 + seed / 2 % 12;
+        bool cuts_power = seed % 2;
+        if (cuts_power)
+            sim_crash_at_file_call(rig.machine, SIM_POWER_CUT, (uint64_t)nth);
+        else
+            sim_set_disk_faults(rig.machine, fail_one_sync, &nth);
+        struct error *err = run_task(rig.tablet, MAINTENANCE_FLUSH);
+        bool is_durable = !err && sim_is_up(rig.machine);
+        error_free(err);
+        sim_crash_at_file_call(rig.machine, SIM_KILL, 0);
+        sim_set_disk_faults(rig.machine, NULL, NULL);
+        if (!cuts_power) settle(rig.tablet); /* It deletes the files that it takes for unused. */
+
+        rig_restart(&rig, cuts_power);
+        uint64_t index = tablet_stats(rig.tablet).durable.index;
+        assert_in_range(index, is_durable, 1);
+        assert_int_equal(sums_at(rig.tablet, TIMESTAMP_NEVER).count, 10 * index);
+        rig_stop(&rig);
+    }
+    schema_unref(spec.schema);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -397,6 +432,7 @@ int main(void) {
         TEST(test_a_destroyed_tablet_leaves_its_folder_to_another),
         TEST(test_a_damaged_or_missing_file_stops_the_opening),
         TEST(test_a_full_disk_loses_nothing),
+        cmocka_unit_test(test_a_flush_may_end_at_any_file_call),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
