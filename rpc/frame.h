@@ -20,9 +20,12 @@ enum { FRAME_PREAMBLE_SIZE = 7 };
 /* Calls that await a reply have ids from 1 up. */
 enum { CALL_ONE_WAY = 0, CALL_UNKNOWN = -2, CALL_CONTEXT = -3, CALL_NEGOTIATION = -33 };
 
-/* The largest body of a request. An internal one must hold Raft's largest message. */
+/* The largest body of a request. No budget refuses an internal one, so it gets what it needs and no
+ * more: Raft's largest message, a report on every replica, or a few ids. */
 static inline size_t frame_limit(const struct rpc_method *method) {
-    return method->internal ? 69 * MIB : 50 * MIB;
+    if (!method->internal) return 50 * MIB;
+    if (method == &RPC_RAFT) return 69 * MIB;
+    return method == &RPC_HEARTBEAT ? 16 * MIB : 64 * KIB;
 }
 
 /* Reading */

@@ -42,6 +42,7 @@ struct connection {
     struct call *arriving;
     struct timer timer;
     bool progressed, paused, hanging_up;
+    bool from_peer; /* It has carried one-way messages. */
     size_t owed, unsent;
 
     struct mutex mutex;
@@ -346,6 +347,7 @@ static struct error *on_end(void *arg, struct blob *body) {
     if (connection->negotiation.stage != STAGE_DONE) return negotiate(connection, call);
 
     bool one_way = call->route && !call->public.method->reply;
+    connection->from_peer |= one_way;
     if (!one_way) connection->owed++;
     struct error *err = call->refusal;
     call->refusal = NULL;
@@ -363,8 +365,9 @@ static struct error *on_end(void *arg, struct blob *body) {
 
 static void on_timer(void *arg) {
     struct connection *connection = arg;
-    /* Waiting on us is no fault of the peer's, unless it has left a frame unfinished. */
-    bool waiting = connection->owed && !connection->arriving;
+    /* Waiting on us is no fault of the peer's, unless it has left a frame unfinished. Nor is a
+     * fellow server's silence, and it would take a close for our death. */
+    bool waiting = (connection->owed || connection->from_peer) && !connection->arriving;
     if (connection->negotiation.stage != STAGE_DONE || connection->hanging_up ||
         !(connection->progressed || waiting)) {
         stream_close(connection->stream);

@@ -97,7 +97,7 @@ static void test_call_outlives_its_connection(void **state) {
 static void test_silent_peer_is_given_up(void **state) {
     struct rig *rig = *state;
     assert_true(send_text(rig, "a"));
-    sim_run_for(rig->sim, 20000);
+    sim_run_for(rig->sim, 300000); /* Long enough for a client's connection to be closed as idle. */
     assert_int_equal(rig->losses, 0);
 
     sim_cut_link(rig->server_machine, rig->client_machine);
