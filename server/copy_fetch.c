@@ -3,7 +3,7 @@
 #include "base/files.h"
 #include "server/copy.h"
 
-enum { CALL_TIMEOUT_MS = 30000 };
+enum { CALL_TIMEOUT_MS = 30000, RETRY_MS = 500, TRIES_PER_CHUNK = 4 };
 
 enum fetch_step { FETCH_BEGIN, FETCH_CLEAR, FETCH_READ, FETCH_WRITE, FETCH_FINISH };
 
@@ -23,6 +23,8 @@ struct fetch {
     size_t file_index;
     uint64_t offset;
     struct file *file;
+    unsigned failures; /* In reading this chunk. */
+    struct timer retry;
     struct blob_slice chunk; /* Owns a reference between a read and its write. */
 };
 
@@ -80,8 +82,21 @@ static struct error *accept_chunk(struct fetch *fetch, const struct rpc_reply *r
     return NULL;
 }
 
+static void read_again(void *arg) {
+    fetch_resume(arg, NULL);
+}
+
+/* One hiccup should not cost all that has been fetched. */
 static void on_chunk(void *arg, const struct rpc_reply *reply, struct error *err) {
-    fetch_resume(arg, err ? err : accept_chunk(arg, reply));
+    struct fetch *fetch = arg;
+    if (!err) err = accept_chunk(fetch, reply);
+    fetch->failures = err ? fetch->failures + 1 : 0;
+    if (err && err->code != ERR_NOT_FOUND && fetch->failures < TRIES_PER_CHUNK) {
+        error_free(err);
+        env_timer_start(fetch->loop, &fetch->retry, RETRY_MS, read_again, fetch);
+    } else {
+        fetch_resume(fetch, err);
+    }
 }
 
 static struct error *write_chunk(void *arg) {

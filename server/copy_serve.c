@@ -19,6 +19,7 @@ struct loan {
     struct copy_image image;
     struct timer expiry;
     struct rpc_call *reading; /* A job has the loan while this is set. */
+    uint64_t checksum;        /* Of what it has read. */
 };
 
 static void end_loan(void *arg) {
@@ -76,16 +77,19 @@ static struct error *read_chunk(void *arg) {
     file_close(file);
     TRY(err);
 
-    Puku__CopyReadReply reply = PUKU__COPY_READ_REPLY__INIT;
-    reply.checksum = checksum(buffer_slice(&chunk));
+    loan->checksum = checksum(buffer_slice(&chunk));
     rpc_call_attach(loan->reading, &chunk);
-    rpc_call_reply(loan->reading, &reply);
     return NULL;
 }
 
 static void on_chunk_read(void *arg, struct error *err) {
     struct loan *loan = arg;
-    if (err) rpc_call_fail(loan->reading, err);
+    Puku__CopyReadReply reply = PUKU__COPY_READ_REPLY__INIT;
+    reply.checksum = loan->checksum;
+    if (err)
+        rpc_call_fail(loan->reading, err);
+    else
+        rpc_call_reply(loan->reading, &reply);
     loan->reading = NULL;
     env_timer_start(loan->loop, &loan->expiry, IDLE_MS, end_loan, loan);
 }
