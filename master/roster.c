@@ -98,13 +98,3 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
         *news |= take_report(server, heartbeat->replicas[i]);
     return NULL;
 }
-
-void roster_release(struct roster *roster) {
-    MAP_EACH (entry, &roster->servers) {
-        struct tserver_entry *server = entry->value;
-        forget_reports(server);
-        free(server->rack);
-        free(server);
-    }
-    map_release(&roster->servers);
-}

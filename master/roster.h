@@ -35,7 +35,6 @@ struct roster {
 /* Takes a heartbeat in, or refuses it whole. *news says whether it told of more than sizes. */
 MUST_USE struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *heartbeat,
                                    uint64_t now_ms, struct tserver_entry **server, bool *news);
-void roster_release(struct roster *roster);
 
 /* These give NULL if there is none. */
 struct tserver_entry *roster_find(const struct roster *roster, struct id server);

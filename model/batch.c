@@ -1,7 +1,5 @@
 #include "model/batch.h"
 
-enum { STRING_CELL_SIZE = 16 };
-
 void vector_init(struct vector *vector, enum physical physical, bool nullable) {
     *vector = (struct vector){.physical = physical, .nullable = nullable};
     vector_clear(vector);

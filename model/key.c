@@ -74,19 +74,6 @@ static struct cell read_column(struct reader *in, const struct column *column, b
                         : read_escaped(in, arena));
 }
 
-static struct error *check_fully_read(const struct reader *in) {
-    if (!in->overrun && in->rest.size == 0) return NULL;
-    return error_new(ERR_INVALID, "encoded key does not fit its columns");
-}
-
-struct error *key_decode(const struct schema *schema, struct slice key, struct arena *arena,
-                         struct cell *row) {
-    struct reader in = {.rest = key};
-    for (size_t i = 0; i < schema->key_count; i++)
-        row[i] = read_column(&in, &schema->columns[i], i + 1 == schema->key_count, arena);
-    return check_fully_read(&in);
-}
-
 struct error *key_decode_columns(const struct schema *schema, struct key_columns columns,
                                  struct slice key, struct arena *arena, struct cell *row) {
     struct reader in = {.rest = key};
@@ -94,7 +81,8 @@ struct error *key_decode_columns(const struct schema *schema, struct key_columns
         size_t column = columns.indexes[i];
         row[column] = read_column(&in, &schema->columns[column], i + 1 == columns.count, arena);
     }
-    return check_fully_read(&in);
+    if (!in.overrun && in.rest.size == 0) return NULL;
+    return error_new(ERR_INVALID, "encoded key does not fit its columns");
 }
 
 bool key_range_contains(struct key_range range, struct slice key) {

@@ -23,9 +23,7 @@ void key_encode(const struct schema *schema, const struct cell *row, struct buff
 void key_encode_columns(const struct schema *schema, struct key_columns columns,
                         const struct cell *row, struct buffer *out);
 
-/* The reverse: fill those cells of row, with bytes from arena. A bad key is ERR_INVALID. */
-MUST_USE struct error *key_decode(const struct schema *schema, struct slice key,
-                                  struct arena *arena, struct cell *row);
+/* The reverse: fills those cells of row, with bytes from arena. A bad key is ERR_INVALID. */
 MUST_USE struct error *key_decode_columns(const struct schema *schema, struct key_columns columns,
                                           struct slice key, struct arena *arena, struct cell *row);
 

@@ -167,20 +167,6 @@ static const uint32_t *copy_numbers(const uint32_t *numbers, size_t count, struc
     return (const uint32_t *)arena_copy(arena, slice_of(numbers, count * sizeof *numbers)).data;
 }
 
-struct partitioning partitioning_copy(const struct partitioning *partitioning,
-                                      struct arena *arena) {
-    struct partitioning copy = *partitioning;
-    struct hash_dimension *hashes = ARENA_NEW(arena, struct hash_dimension, copy.hash_count);
-    for (size_t i = 0; i < copy.hash_count; i++) {
-        hashes[i] = copy.hashes[i];
-        struct key_columns *columns = &hashes[i].columns;
-        columns->indexes = copy_numbers(columns->indexes, columns->count, arena);
-    }
-    copy.hashes = hashes;
-    copy.range.indexes = copy_numbers(copy.range.indexes, copy.range.count, arena);
-    return copy;
-}
-
 struct partition partition_copy(const struct partition *partition, struct arena *arena) {
     return (struct partition){
         copy_numbers(partition->buckets, partition->bucket_count, arena),

@@ -53,7 +53,6 @@ MUST_USE struct error *partitions_plan(const struct partitioning *partitioning,
                                        const struct schema *schema, struct row_ops bounds,
                                        struct arena *arena, struct partition **out, size_t *count);
 
-struct partitioning partitioning_copy(const struct partitioning *partitioning, struct arena *arena);
 struct partition partition_copy(const struct partition *partition, struct arena *arena);
 
 /* The stored forms. Decoding copies into arena, and leaves errors in the reader. */

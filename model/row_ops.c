@@ -2,7 +2,8 @@
 
 #include "base/bitmap.h"
 
-enum { STRING_CELL_SIZE = 16 };
+/* For its place in an index and its timestamps, or for its error. */
+enum { STORED_ROW_OVERHEAD = 64 };
 
 enum op_type op_plain(enum op_type type) {
     switch (type) {
@@ -147,6 +148,28 @@ struct error *row_cursor_next(struct row_cursor *cursor, enum op_type *type, str
 void row_cursor_release(struct row_cursor *cursor) {
     free(cursor->fields);
     cursor->fields = NULL;
+}
+
+struct error *row_ops_weigh(const struct schema *layout, const struct schema *table,
+                            struct row_ops ops, uint64_t *bytes) {
+    struct row_cursor cursor CLEANUP(row_cursor_release);
+    TRY(row_cursor_open(&cursor, layout, table, ops));
+    uint64_t row_bytes = STORED_ROW_OVERHEAD;
+    size_t *strings AUTO_FREE = xcalloc(table->column_count, sizeof *strings), string_count = 0;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        row_bytes += column->width ?: STRING_CELL_SIZE + column->write_default.size;
+        if (!column->width) strings[string_count++] = i;
+    }
+    struct cell *row AUTO_FREE = xcalloc(table->column_count, sizeof *row);
+    for (*bytes = 0; !row_cursor_done(&cursor); *bytes += row_bytes) {
+        if (cursor.index == ROW_OPS_MAX_ROWS)
+            return error_new(ERR_INVALID, "a request may hold at most %d rows", ROW_OPS_MAX_ROWS);
+        enum op_type type;
+        TRY(row_cursor_next(&cursor, &type, row));
+        for (size_t i = 0; i < string_count; i++) *bytes += row[strings[i]].size;
+    }
+    return NULL;
 }
 
 static struct row_error fault_at(enum row_fault fault, size_t column) {

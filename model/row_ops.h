@@ -30,6 +30,8 @@ enum op_type {
 enum op_type op_plain(enum op_type type);
 bool op_is_write(enum op_type type);
 
+enum { ROW_OPS_MAX_ROWS = 1000000 }; /* Each may have an error, which the reply must hold. */
+
 struct row_ops {
     struct slice rows, indirect;
 };
@@ -68,6 +70,12 @@ void row_cursor_release(struct row_cursor *cursor);
 static inline bool row_cursor_done(const struct row_cursor *cursor) {
     return cursor->in.rest.size == 0;
 }
+
+/* About the most memory that the rows can take once stored. Their own size does not tell: rows may
+ * share their strings, and columns that they leave unset take room too. Fails as a cursor does,
+ * and for too many rows. */
+MUST_USE struct error *row_ops_weigh(const struct schema *layout, const struct schema *table,
+                                     struct row_ops ops, uint64_t *bytes);
 
 /* Why one row of a write failed. The numbers are stored in retry records. */
 enum row_fault {

@@ -2,8 +2,6 @@
 
 #include "base/bitmap.h"
 
-enum { STRING_CELL_SIZE = 16 };
-
 struct shape_step {
     uint32_t longest; /* Of a string; 0 for other types. */
     uint16_t column, bit;

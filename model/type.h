@@ -38,6 +38,9 @@ static inline size_t physical_width(enum physical physical) {
     return widths[physical];
 }
 
+/* In Kudu's row layouts, a string is a u64 offset and a u64 size into bytes that lie apart. */
+enum { STRING_CELL_SIZE = 16 };
+
 /* A value is a slice: little-endian and unaligned for fixed types, the raw bytes otherwise. */
 
 /* Floats compare as numbers, so -0 equals 0. NaN sorts above all else and equals itself. */

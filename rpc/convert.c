@@ -333,9 +333,18 @@ static struct error *predicate_from_pb(const Kudu__Predicate *pb, const struct s
     return NULL;
 }
 
+/* They are sorted and copied on a loop, which must not be held up for long. */
+enum { MAX_PREDICATES = 10000, MAX_LISTED_VALUES = 100000 };
+
 struct error *predicates_from_pb(Kudu__Predicate *const *pb, size_t count,
                                  const struct schema *table, struct arena *arena,
                                  struct predicate **out) {
+    size_t listed = 0;
+    for (size_t i = 0; i < count; i++) listed += pb[i]->in ? pb[i]->in->n_values : 0;
+    if (count > MAX_PREDICATES || listed > MAX_LISTED_VALUES)
+        return error_new(ERR_INVALID,
+                         "a scan may have at most %d predicates, which list at most %d values",
+                         MAX_PREDICATES, MAX_LISTED_VALUES);
     *out = ARENA_NEW(arena, struct predicate, count);
     for (size_t i = 0; i < count; i++) TRY(predicate_from_pb(pb[i], table, arena, &(*out)[i]));
     return NULL;

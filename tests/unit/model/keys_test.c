@@ -15,9 +15,11 @@ static void test_keys_are_encoded_as_kudu_encodes_them(void **state UNUSED) {
     struct buffer key CLEANUP(buffer_release) = {0};
     key_encode(schema, row, &key);
     assert_hex(buffer_slice(&key), "7f 610001620000 8000000000000001 00ff");
-    assert_ok(key_decode(schema, buffer_slice(&key), &arena, back));
+    struct key_columns all = KEY_COLUMNS(0, 1, 2, 3);
+    assert_ok(key_decode_columns(schema, all, buffer_slice(&key), &arena, back));
     for (size_t i = 0; i < 4; i++) assert_true(cell_equal(row[i], back[i]));
-    assert_fails(key_decode(schema, slice_of(key.data, 9), &arena, back), ERR_INVALID, "not fit");
+    assert_fails(key_decode_columns(schema, all, slice_of(key.data, 9), &arena, back), ERR_INVALID,
+                 "not fit");
 
     key.size = 0;
     key_append(&key, PHYS_I128, slice_of(&(__int128){-150}, 16), false);

@@ -83,6 +83,23 @@ static void test_damaged_rows_are_refused_or_stay_in_bounds(void **state UNUSED)
     assert_in_range(refused, 1000, 4999);
 }
 
+static void test_rows_weigh_what_they_would_store(void **state UNUSED) {
+    static const uint8_t text[1000];
+    struct schema *table OWNED = make_schema(
+        1, COLUMNS(COLUMN("k", INT8), COLUMN("s", BINARY, .write_default = TEXT("12345"))));
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    row_writer_add(&writer, table, OP_INSERT, ROW(I8(1), cell_of(slice_of(text, sizeof text))));
+    struct buffer record CLEANUP(buffer_release) = {0};
+    put_bytes(&record, buffer_slice(&writer.rows));
+    for (size_t i = 1; i < ROW_OPS_MAX_ROWS; i++) put_bytes(&writer.rows, buffer_slice(&record));
+    uint64_t bytes;
+    assert_ok(row_ops_weigh(table, table, row_writer_ops(&writer), &bytes));
+    assert_int_equal(bytes, (uint64_t)ROW_OPS_MAX_ROWS * (64 + 1 + 16 + 5 + sizeof text));
+    put_bytes(&writer.rows, buffer_slice(&record));
+    assert_fails(row_ops_weigh(table, table, row_writer_ops(&writer), &bytes), ERR_INVALID,
+                 "at most 1000000 rows");
+}
+
 static void test_row_faults(void **state UNUSED) {
     static const uint8_t zeros[SCHEMA_MAX_CELL + 1];
     struct schema *table OWNED =
@@ -182,6 +199,7 @@ int main(void) {
         cmocka_unit_test(test_rows_are_read_into_the_tables_order),
         cmocka_unit_test(test_a_layout_must_fit_the_table),
         cmocka_unit_test(test_damaged_rows_are_refused_or_stay_in_bounds),
+        cmocka_unit_test(test_rows_weigh_what_they_would_store),
         cmocka_unit_test(test_row_faults),
         cmocka_unit_test(test_batches_have_kudus_two_layouts),
         cmocka_unit_test(test_bad_schemas),
