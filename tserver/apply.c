@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "tserver/pressure.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
 
@@ -77,7 +78,7 @@ static void apply_resume(void *arg, struct error *err) {
     upkeep_consider(replica);
     if (apply->done == apply->count || !replica_is_running(replica))
         apply_finish(apply);
-    else if (memory_is_full(shard->tserver) && (shard->flushing || replica->in_upkeep))
+    else if (pressure_stalls_apply(replica))
         apply->stalled = true;
     else
         env_work(shard->env, LANE_FOREGROUND, apply_some, apply_resume, apply);

@@ -1,6 +1,6 @@
 /* apply.h: takes committed entries to the tablet, on workers, and answers the writes that wait for
- * them. It never refuses an entry, but it stalls while the memory is full and a task that will free
- * some is running. Threads: the replica's loop. */
+ * them. It never refuses an entry, but it may stall for memory (pressure.h).
+ * Threads: the replica's loop. */
 #pragma once
 
 #include "tserver/replica.h"

@@ -42,32 +42,42 @@ static int by_tablet_newest_first(const void *a, const void *b) {
     return order ? order : COMPARE(y->generation, x->generation);
 }
 
-static struct error *find_manifest(struct env *env, const char *folder, bool *found) {
-    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
-    struct file *file = NULL;
-    struct error *err = env_open(env, path, FILE_READ, &file);
-    *found = !err;
-    file_close(file);
-    if (!error_is(err, ERR_NOT_FOUND)) return err;
-    error_free(err);
+enum contents { HOLDS_NOTHING, HOLDS_FILES, HOLDS_MANIFEST };
+
+static struct error *examine(const struct identity *identity, struct folder folder,
+                             enum contents *out) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    char *path AUTO_FREE = folder_path(identity, folder);
+    struct names names;
+    TRY(env_list_dir(identity->env, path, &arena, &names));
+    *out = HOLDS_NOTHING;
+    for (size_t i = 0; i < names.count && *out != HOLDS_MANIFEST; i++)
+        if (strcmp(names.items[i], MANIFEST_NAME ".new") != 0)
+            *out = strcmp(names.items[i], MANIFEST_NAME) == 0 ? HOLDS_MANIFEST : HOLDS_FILES;
     return NULL;
 }
 
+/* A tablet's last folder is kept even if its manifest is gone. It then fails to open, and says so:
+ * its files may be all that is left of something. If it was being deleted, the master asks again.
+ */
 struct error *folders_recover(const struct identity *identity, folder_list *out) {
     for (size_t dir = 0; dir < identity->dir_count; dir++) TRY(list_folders(identity, dir, out));
     if (out->count == 0) return NULL;
     qsort(out->items, out->count, sizeof(struct folder), by_tablet_newest_first);
 
     size_t kept = 0;
-    VEC_EACH (folder, out) {
-        char *path AUTO_FREE = folder_path(identity, *folder);
-        bool superseded = kept > 0 && id_equal(out->items[kept - 1].tablet, folder->tablet);
-        bool current = false;
-        if (!superseded) TRY(find_manifest(identity->env, path, &current));
-        if (current)
-            out->items[kept++] = *folder;
-        else
-            TRY(files_remove_dir(identity->env, path));
+    for (size_t i = 0; i < out->count; i++) {
+        struct folder folder = out->items[i];
+        bool superseded = kept > 0 && id_equal(out->items[kept - 1].tablet, folder.tablet);
+        bool last = i + 1 == out->count || !id_equal(out->items[i + 1].tablet, folder.tablet);
+        enum contents contents = HOLDS_NOTHING;
+        if (!superseded) TRY(examine(identity, folder, &contents));
+        if (contents == HOLDS_MANIFEST || (contents == HOLDS_FILES && last)) {
+            out->items[kept++] = folder;
+            continue;
+        }
+        char *path AUTO_FREE = folder_path(identity, folder);
+        TRY(files_remove_dir(identity->env, path));
     }
     out->count = kept;
     return NULL;

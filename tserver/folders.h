@@ -18,7 +18,7 @@ typedef VEC(struct folder) folder_list;
 
 char *folder_path(const struct identity *identity, struct folder folder); /* The caller frees it. */
 
-/* Finds every replica. Removes what an interrupted creation, copy or deletion left behind. */
+/* Finds every replica. Removes what an interrupted creation or copy left behind. */
 MUST_USE struct error *folders_recover(const struct identity *identity, folder_list *out);
 /* Picks a data folder for a new replica: by chance, in proportion to free space. */
 MUST_USE struct error *folders_choose(const struct identity *identity, size_t *dir);

@@ -1,7 +1,6 @@
 #include "tserver/heartbeat.h"
 
 #include "base/log.h"
-#include "server/members.h"
 
 enum { BEAT_MS = 1000, FIRST_RETRY_MS = 50, CALL_TIMEOUT_MS = 5000 };
 
@@ -87,8 +86,7 @@ static Puku__ReplicaReport *report_to_pb(const struct report *report, struct are
     PB_SET(pb, leads, report->leads);
     PB_SET(pb, rows, report->rows);
     PB_SET(pb, bytes, report->bytes);
-    pb->n_members = report->members.count;
-    pb->members = members_to_pb(&report->members, arena);
+
     return pb;
 }
 

@@ -10,7 +10,7 @@ struct report {
     Puku__ReplicaReport__State state;
     uint64_t term;
     bool leads;
-    struct raft_members members;
+
     uint64_t rows, bytes;
 };
 

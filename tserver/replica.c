@@ -35,7 +35,7 @@ struct replica *replica_add_new(struct shard *shard, struct id id, struct replic
 
 struct replica *replica_add_found(struct shard *shard, struct folder folder) {
     struct replica *replica = add_replica(shard, folder);
-    replica->on_disk = replica->in_log = replica->found_at_start = true;
+    replica->on_disk = replica->in_log = true;
     return replica;
 }
 
@@ -73,7 +73,7 @@ void replica_report(struct replica *replica, bool urgent) {
         report.state = PUKU__REPLICA_REPORT__STATE__RUNNING;
         report.term = status.term;
         report.leads = status.role == RAFT_LEADER;
-        report.members = *status.members;
+
         report.rows = stats.live_rows;
         report.bytes = stats.disk_bytes + stats.unflushed_bytes; /* Planners size joins by it. */
         replica->reported_index = stats.applied.index;
@@ -93,11 +93,6 @@ static void answer_all(call_list *calls, const struct error *err) {
     VEC_RELEASE(calls);
 }
 
-static void count_opened(struct replica *replica, bool ok) {
-    if (replica->found_at_start) tserver_count_opened(replica->shard->tserver, ok);
-    replica->found_at_start = false;
-}
-
 static void set_goal(struct replica *replica, enum replica_goal goal) {
     replica->goal = MAX(replica->goal, goal);
     upkeep_cancel_demands(replica);
@@ -108,7 +103,6 @@ static void record_failure(struct replica *replica, struct error *cause) {
     error_free(replica->failure);
     replica->failure = cause;
     set_goal(replica, GOAL_FAIL);
-    count_opened(replica, false);
     replica_report(replica, true);
 }
 
@@ -215,6 +209,12 @@ static void close_group(struct replica *replica) {
     apply_wake(replica);
 }
 
+static void create_group(struct replica *replica) {
+    replica->in_log = replica->stepping = true;
+    raft_host_create(server_of(replica)->raft, replica->shard->env, replica->id, on_step_done,
+                     replica);
+}
+
 static void remove_group(struct replica *replica) {
     replica->in_log = false;
     replica->stepping = true;
@@ -228,7 +228,6 @@ static void leave_shard(struct replica *replica) {
     answer_all(&replica->creations, gone);
     answer_all(&replica->deletions, NULL);
     error_free(gone);
-    count_opened(replica, true);
     heartbeats_remove(replica->shard->tserver->heartbeats, replica->id);
     map_remove(&replica->shard->replicas, id_slice(&replica->id));
     replica_free(replica);
@@ -295,7 +294,6 @@ static struct error *open_group(struct replica *replica) {
     struct buffer note CLEANUP(buffer_release) = {0};
     tablet_note(replica->tablet, &note);
     TRY(raft_members_decode(&(struct reader){.rest = buffer_slice(&note)}, &checkpoint.members));
-    replica->in_log = true;
     TRY(raft_group_open(server_of(replica)->raft, replica->shard->env,
                         &(struct raft_group_options){replica->id, &checkpoint, &machine, replica},
                         &replica->group));
@@ -303,13 +301,16 @@ static struct error *open_group(struct replica *replica) {
     if (replica->seed && replica->seed->campaign) raft_group_campaign(replica->group);
     replica_seed_free(replica->seed);
     replica->seed = NULL;
-    count_opened(replica, true);
     replica_report(replica, true);
     upkeep_start(replica->shard);
     return NULL;
 }
 
 static void advance_to_run(struct replica *replica) {
+    if (!replica->in_log) {
+        create_group(replica);
+        return;
+    }
     if (!replica->tablet) {
         replica_report(replica, false);
         start_job(replica, load_tablet, on_tablet_loaded);
@@ -332,7 +333,7 @@ void replica_advance(struct replica *replica) {
         close_group(replica);
         return;
     }
-    if (replica->in_upkeep || replica->fetching) return;
+    if (replica_in_upkeep(replica) || replica->fetching) return;
     if (replica->goal == GOAL_INSTALL) {
         start_job(replica, install_copy, on_copy_installed);
         return;

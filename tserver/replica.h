@@ -37,7 +37,7 @@ struct replica {
     enum replica_goal goal;
     bool stepping, fetching;
     bool on_disk, in_log; /* What a deletion still has to remove. */
-    bool found_at_start, leads;
+    bool leads;
     struct folder folder;
     struct replica_seed *seed; /* Until the tablet has been created. */
     struct tablet *opened;     /* A job's result, on its way to the loop. */
@@ -50,7 +50,7 @@ struct replica {
     struct layout applied;
 
     /* upkeep.c */
-    bool in_upkeep, checkpoint_wanted;
+    bool checkpoint_wanted;
     uint64_t dirty_since_ms, upkeep_paused_until_ms, reported_index;
     struct list demands;
 };
@@ -77,6 +77,10 @@ void replica_fail(struct replica *replica, struct error *cause);
 
 static inline bool replica_is_running(const struct replica *replica) {
     return replica->goal == GOAL_RUN && replica->group;
+}
+
+static inline bool replica_in_upkeep(const struct replica *replica) {
+    return replica->shard->flushing == replica || replica->shard->compacting == replica;
 }
 
 /* The running replica of that tablet. ERR_NOT_FOUND if there is none here, ERR_NOT_LEADER if it is

@@ -67,6 +67,9 @@ static struct error *read_rows(void *arg) {
         scan->reply.columns = column_block_attach(scan->call, batch);
     } else {
         scan->reply.rows = row_block_attach(scan->call, batch);
+        /* A scan may lie idle for a minute, and should hold no batch's worth of memory meanwhile.
+         */
+        for (size_t i = 0; i < batch->column_count; i++) vector_release(&batch->columns[i]);
         batch_clear(batch);
     }
     return NULL;
@@ -92,6 +95,8 @@ static void send_batch(struct scan *scan) {
 
 static void scan_resume(void *arg, struct error *err) {
     struct scan *scan = arg;
+    if (err || scan->complete)
+        budget_refund(&scan->shard->tserver->server->calls, scan->target_bytes);
     if (err) {
         /* Not TABLET_NOT_FOUND: rows have gone out, so the client must not quietly start again. */
         if (err->code == ERR_CANCELLED) err->code = ERR_NOT_FOUND;
@@ -112,7 +117,10 @@ static void serve_batch(struct scan *scan, struct rpc_call *call) {
     env_timer_stop(scan->shard->env, &scan->expiry);
     scan->call = call;
     scan->next_sequence++;
-    scan->target_bytes = MIN(wanted, MAX_BATCH_BYTES);
+    /* The batch is charged while it is made, so that the calls after it feel it. */
+    struct budget *calls = &scan->shard->tserver->server->calls;
+    scan->target_bytes = MIN(wanted, MIN(MAX_BATCH_BYTES, calls->limit / 8));
+    budget_charge(calls, scan->target_bytes);
     scan->reply_by_ms = env_now_ms(scan->shard->env) + MAX_BATCH_MS;
     scan->complete = wanted == 0;
     scan->reply = (Kudu__ScanReply)KUDU__SCAN_REPLY__INIT;

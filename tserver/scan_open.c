@@ -1,5 +1,6 @@
 /* From the request for a new scan to an open scanner. */
 #include "rpc/convert.h"
+#include "tserver/pressure.h"
 #include "tserver/scan.h"
 
 enum { MAX_SCANS_PER_SHARD = 10000, CONFIRM_MS = 3000 };
@@ -91,7 +92,7 @@ static struct error *confirm_snapshot(struct opening *opening) {
     struct shard *shard = shard_of(opening->tserver, opening->tablet);
     struct replica *replica;
     TRY(replica_find(shard, opening->tablet, true, &replica));
-    TRY(tserver_admit(opening->tserver));
+    TRY(pressure_admit_scan(opening->tserver));
     if (map_count(&shard->scans) >= MAX_SCANS_PER_SHARD)
         return error_new(ERR_BUSY, "too many scanners are open");
     TRY(read_spec(opening, tablet_spec(replica->tablet)->schema));

@@ -14,7 +14,7 @@ struct shard {
 
     /* upkeep.c */
     struct timer tick;
-    bool flushing, compacting;
+    struct replica *flushing, *compacting;
 };
 
 struct tserver {
@@ -26,20 +26,9 @@ struct tserver {
     struct heartbeats *heartbeats;
     struct shard *shards;
 
-    atomic_size_t unopened;     /* Replicas found at start-up whose opening has not been tried. */
-    atomic_bool opening_failed; /* For one of those. */
     struct tserver_counts counts;
 };
 
 static inline struct shard *shard_of(struct tserver *tserver, struct id id) {
     return &tserver->shards[server_loop(tserver->server, id)->loop_index];
 }
-
-static inline bool memory_is_full(const struct tserver *tserver) {
-    return budget_used(&tserver->memory) > tserver->memory.limit;
-}
-
-/* ERR_BUSY while the memory is full: the back-pressure on new writes and scans. */
-MUST_USE struct error *tserver_admit(struct tserver *tserver);
-/* One of the replicas found at start-up has opened, or failed to. */
-void tserver_count_opened(struct tserver *tserver, bool ok);

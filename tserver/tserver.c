@@ -1,4 +1,4 @@
-/* Start-up, and the server's memory. */
+/* Start-up. */
 #include "tserver/tserver.h"
 
 #include "tserver/admin.h"
@@ -12,20 +12,6 @@ enum {
     DEFAULT_SCANNER_IDLE_MS = 60000,
     CACHE_SHARE = 3, /* The block cache has a third of the state's memory: a quarter of all. */
 };
-
-struct error *tserver_admit(struct tserver *tserver) {
-    if (!memory_is_full(tserver)) return NULL;
-    tserver->counts.busy_refusals++;
-    return error_new(ERR_BUSY, "the server's memory is full: try again, or raise its --memory");
-}
-
-/* The log also holds the groups of tablets whose deletion was cut short. They can be told apart
- * only if every tablet opened: one that failed must keep its votes. */
-void tserver_count_opened(struct tserver *tserver, bool ok) {
-    if (!ok) tserver->opening_failed = true;
-    if (atomic_fetch_sub(&tserver->unopened, 1) == 1 && !tserver->opening_failed)
-        raft_host_drop_unopened(tserver->server->raft);
-}
 
 static void ping(void *arg UNUSED, struct rpc_call *call) {
     rpc_call_reply(call, NULL);
@@ -68,18 +54,15 @@ static void open_shard(void *arg) {
     MAP_EACH (entry, &shard->replicas) replica_advance(entry->value);
 }
 
-static void finish_start(void *arg) {
-    tserver_count_opened(arg, true);
-}
-
 /* No loop knows of the shards yet, so this thread may fill them. */
 static void add_replicas(struct tserver *tserver, const folder_list *folders) {
-    tserver->unopened = folders->count + 1;
+    struct id *ids AUTO_FREE = xcalloc(folders->count, sizeof *ids);
+    for (size_t i = 0; i < folders->count; i++) ids[i] = folders->items[i].tablet;
+    raft_host_keep_only(tserver->server->raft, ids, folders->count);
     VEC_EACH (folder, folders)
         replica_report(replica_add_found(shard_of(tserver, folder->tablet), *folder), false);
     for (size_t i = 0; i < tserver->server->env->loop_count; i++)
         env_post(tserver->shards[i].env, open_shard, &tserver->shards[i]);
-    env_post(tserver->server->env, finish_start, tserver);
 }
 
 struct error *tserver_start(struct env *env, const struct tserver_options *options,

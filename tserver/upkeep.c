@@ -4,12 +4,13 @@
 
 #include "base/log.h"
 #include "tserver/apply.h"
+#include "tserver/pressure.h"
 
 enum {
     TICK_MS = 1000,
     PAUSE_AFTER_FAILURE_MS = 5000,
     DEMAND_PATIENCE_MS = 3000, /* How long a demand waits for entries that are not applied yet. */
-    SMALLEST_RELIEF = 256,     /* A flush for memory's sake frees at least this part of it. */
+
 };
 
 /* Lives in the call's arena. */
@@ -63,7 +64,7 @@ static bool is_demanded(const struct replica *replica, enum maintenance_kind kin
 
 /* Running a task */
 
-static bool *slot_for(struct shard *shard, enum maintenance_kind kind) {
+static struct replica **slot_for(struct shard *shard, enum maintenance_kind kind) {
     return kind == MAINTENANCE_FLUSH ? &shard->flushing : &shard->compacting;
 }
 
@@ -92,7 +93,7 @@ static void task_finish(struct task *task, struct error *err) {
     take_stock(task, err);
     answer_demands(&task->demands, err);
     error_free(err);
-    *slot_for(shard, task->kind) = replica->in_upkeep = false;
+    *slot_for(shard, task->kind) = NULL;
     free(task);
 
     replica_advance(replica);
@@ -126,32 +127,29 @@ static void task_start(struct replica *replica, enum maintenance_kind kind) {
         replica->checkpoint_wanted = false;
         replica->dirty_since_ms = 0;
     }
-    *slot_for(replica->shard, kind) = replica->in_upkeep = true;
+    *slot_for(replica->shard, kind) = replica;
     task_resume(task, NULL);
 }
 
 /* Choosing a task */
 
 static bool is_available(const struct replica *replica) {
-    return replica_is_running(replica) && !replica->in_upkeep &&
+    return replica_is_running(replica) && !replica_in_upkeep(replica) &&
            env_now_ms(replica->shard->env) >= replica->upkeep_paused_until_ms;
 }
 
-/* 0 if no flush is due. Otherwise, the more memory it frees the more urgent it is. Flushing starts
- * when the memory is half used, so that it usually keeps up and no write is refused. */
+/* 0 if no flush is due. Those that someone or the log waits for come first, or a busy neighbour
+ * could put them off for ever. Among the rest, the one that frees the most memory does. */
 static double flush_urgency(const struct replica *replica) {
     const struct tserver *tserver = replica->shard->tserver;
     struct maintenance_needs needs = maintenance_needs(replica->tablet);
-    size_t limit = tserver->memory.limit;
-    uint64_t age_ms = env_now_ms(replica->shard->env) - replica->dirty_since_ms;
-
-    bool big = needs.flush_bytes >= tserver->flush_bytes;
-    bool crowded = budget_used(&tserver->memory) > limit / 2 &&
-                   needs.flush_bytes > (memory_is_full(tserver) ? 0 : limit / SMALLEST_RELIEF);
-    bool old = replica->dirty_since_ms && age_ms >= tserver->flush_age_ms;
     bool pins_log = replica->checkpoint_wanted && needs.flush_entries > 0;
-    bool due = big || crowded || old || pins_log || needs.flush_expires ||
-               is_demanded(replica, MAINTENANCE_FLUSH);
+    if (pins_log || is_demanded(replica, MAINTENANCE_FLUSH)) return INFINITY;
+
+    uint64_t age_ms = env_now_ms(replica->shard->env) - replica->dirty_since_ms;
+    bool old = replica->dirty_since_ms && age_ms >= tserver->flush_age_ms;
+    bool due = old || needs.flush_expires || needs.flush_bytes >= tserver->flush_bytes ||
+               pressure_wants_flush(replica, needs.flush_bytes);
     return due ? 1 + (double)needs.flush_bytes : 0;
 }
 
@@ -224,6 +222,7 @@ static void on_tick(void *arg) {
         if (tablet_stats(replica->tablet).applied.index != replica->reported_index)
             replica_report(replica, false);
         let_history_expire(replica, needs.expiry_timestamp);
+        apply_wake(replica);
     }
     schedule(shard);
     if (map_count(&shard->replicas)) upkeep_start(shard);

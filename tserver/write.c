@@ -1,10 +1,14 @@
 #include "tserver/write.h"
 
+#include <inttypes.h>
+
 #include "rpc/convert.h"
 #include "rpc/status.h"
+#include "tserver/pressure.h"
 
 enum {
     MAX_CLIENT_ID = 256,
+    MAX_COMMIT_WAIT_MS = 10000, /* A wall clock that is further behind is wrong, and not heeded. */
     PACK_INLINE_BYTES = 16 * 1024, /* Below this, compressing costs less than going to a worker. */
 };
 
@@ -14,6 +18,7 @@ struct write {
     struct tserver *tserver;
     struct id tablet;
     struct entry entry;
+    struct schema *layout, *table; /* References, while the entry is packed. */
     struct blob *payload;
 };
 
@@ -52,8 +57,18 @@ static struct error *read_request(struct write *write) {
     return NULL;
 }
 
+/* Apply cannot refuse, so an entry that is too heavy must never reach the log: it would exhaust the
+ * memory of every replica, and again at every restart. */
 static struct error *pack(void *arg) {
     struct write *write = arg;
+    uint64_t weight, limit = write->tserver->memory.limit / 2;
+    TRY(row_ops_weigh(write->layout, write->table, write->entry.ops, &weight));
+    if (weight > limit)
+        return error_new(ERR_INVALID,
+                         "the rows of this request would take %" PRIu64
+                         " MiB, and the limit is %" PRIu64
+                         ": send smaller batches, or raise the server's --memory",
+                         weight / MIB + 1, limit / MIB);
     write->payload = entry_pack(&write->entry);
     return NULL;
 }
@@ -62,6 +77,8 @@ static struct error *pack(void *arg) {
 static void propose(void *arg, struct error *err) {
     struct write *write = arg;
     struct blob *payload = write->payload;
+    schema_unref(write->layout);
+    schema_unref(write->table);
     struct replica *replica;
     if (!err)
         err = replica_find(shard_of(write->tserver, write->tablet), write->tablet, true, &replica);
@@ -82,7 +99,9 @@ static struct error *begin(struct write *write) {
         write_answer(write->call, NULL, &nothing);
         return NULL;
     }
-    TRY(tserver_admit(write->tserver));
+    TRY(pressure_admit_write(replica));
+    write->layout = schema_ref(replica->checked.schema);
+    write->table = schema_ref(tablet_spec(replica->tablet)->schema);
     if (ops.rows.size + ops.indirect.size < PACK_INLINE_BYTES)
         propose(write, pack(write));
     else
@@ -163,7 +182,8 @@ static void wait_out_timestamp(void *arg) {
     struct env *env = answer->call->env;
     uint64_t written_us = timestamp_to_us(answer->reply.timestamp), now_us = env_wall_us(env);
     uint64_t wait_ms = written_us < now_us ? 0 : (written_us - now_us) / 1000 + 2;
-    env_timer_start(env, &answer->wait, wait_ms, send_answer, answer);
+    env_timer_start(env, &answer->wait, wait_ms > MAX_COMMIT_WAIT_MS ? 0 : wait_ms, send_answer,
+                    answer);
 }
 
 void write_answer(struct rpc_call *call, const struct schema *table,

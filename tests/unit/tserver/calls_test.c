@@ -18,6 +18,7 @@ struct rig {
     struct rpc_channel *channel;
     struct schema *schema;
     struct arena arena;
+    int64_t rows; /* In each write. */
 
     bool answered;
     void *reply;
@@ -45,8 +46,10 @@ static struct error *call(struct rig *rig, const struct rpc_method *method, cons
 
 static void boot(struct rig *rig) {
     struct env *env = sim_boot(rig->machine);
-    struct tserver_options options = {
-        .server = {.dirs = (const char *[]){"/data"}, .dir_count = 1, .listen = {"server", 7050}}};
+    struct tserver_options options = {.server = {.dirs = (const char *[]){"/data"},
+                                                 .dir_count = 1,
+                                                 .memory_bytes = 64 * MIB,
+                                                 .listen = {"server", 7050}}};
     assert_ok(tserver_start(env, &options, &rig->tserver));
     sim_keep(env, rig->tserver);
     sim_run_for(rig->sim, 1000);
@@ -72,7 +75,7 @@ static struct error *create_replica(struct rig *rig, struct id addressee) {
 }
 
 static int set_up(void **state) {
-    struct rig *rig = *state = NEW(struct rig, .sim = sim_new(1));
+    struct rig *rig = *state = NEW(struct rig, .sim = sim_new(1), .rows = ROWS);
     struct column columns[] = {{.id = 0, .name = "k", .type = TYPE_INT64},
                                {.id = 1, .name = "v", .type = TYPE_INT64}};
     log_set_level(LOG_NONE);
@@ -96,12 +99,12 @@ static int tear_down(void **state) {
     return 0;
 }
 
-/* Writes keys 0 to ROWS - 1 with values that do not compress. */
+/* Writes keys from 0 up with values that do not compress. */
 static struct error *write_rows(struct rig *rig, enum op_type type, uint64_t seed,
                                 const struct rpc_request_id *id) {
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     struct random random = {seed};
-    for (int64_t key = 0; key < ROWS; key++) {
+    for (int64_t key = 0; key < rig->rows; key++) {
         uint64_t value = random_next(&random);
         row_writer_add(&writer, rig->schema, type,
                        (struct cell[]){cell_of(slice_of(&key, 8)), cell_of(slice_of(&value, 8))});
@@ -208,7 +211,7 @@ static void test_an_idle_tablet_flushes_and_sheds_its_history(void **state) {
     assert_ok(open_scan(rig, after_first, &scanner));
     sim_run_for(rig->sim, 300000);
     assert_in_range(disk_used(rig), ROWS * 8, ROWS * 8 * 2);
-    assert_fails(open_scan(rig, after_first, &scanner), ERR_INVALID, "history");
+    assert_fails(open_scan(rig, after_first, &scanner), ERR_EXPIRED, "history");
 }
 
 static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
@@ -228,11 +231,38 @@ static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
     assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not on this server");
 }
 
+static void test_a_write_that_would_swamp_the_memory_is_refused(void **state) {
+    struct rig *rig = *state;
+    rig->rows = 300000; /* 5 MB on the wire. */
+    assert_fails(write_rows(rig, OP_INSERT, 1, NULL), ERR_INVALID, "23 MiB, and the limit is 16");
+    rig->rows = ROWS;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_int_equal(((Kudu__WriteReply *)rig->reply)->n_row_errors, 0);
+}
+
+static void test_a_replica_without_its_manifest_fails_and_keeps_its_files(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData scanner;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    Puku__TabletRequest flush = PUKU__TABLET_REQUEST__INIT;
+    flush.tablet_id = pb_id(&tablet);
+    assert_ok(call(rig, &RPC_FLUSH, &flush, NULL));
+    assert_ok(env_remove(
+        tserver_server(rig->tserver)->env,
+        arena_format(&rig->arena, "/data/tablets/%s.0/manifest", id_format(tablet).text)));
+    sim_crash(rig->machine, SIM_KILL);
+    boot(rig);
+    assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "manifest");
+    assert_true(disk_used(rig) > ROWS * 8);
+}
+
 int main(void) {
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         RIGGED(test_a_retry_gets_the_first_answer_even_after_a_power_cut),
         RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
+        RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
+        RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
         RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
         RIGGED(test_a_deleted_replica_ends_its_scans_and_stays_gone),
     };
