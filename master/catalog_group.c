@@ -48,10 +48,10 @@ static void take_image(struct catalog_group *group, struct image *image) {
 /* New versions of the file. Each runs through the steps that it needs of these:
  *
  *     a checkpoint:  write
- *     the founding:  write, open
+ *     the founding:  create, write, open
  *     a copy:        fetch, write, close, open */
 
-enum step { STEP_FETCH, STEP_WRITE, STEP_CLOSE, STEP_FINISH };
+enum step { STEP_BEGIN, STEP_WRITE, STEP_CLOSE, STEP_FINISH };
 
 struct version {
     struct catalog_group *group;
@@ -121,7 +121,13 @@ static void version_resume(void *arg, struct error *err) {
     if (err || (version->next == STEP_CLOSE && !(version->replaces && group->raft)))
         version->next = STEP_FINISH;
     switch (version->next++) {
-    case STEP_FETCH: copy_fetch(group->server, &version->order, version_resume, version); break;
+    case STEP_BEGIN:
+        if (version->bytes)
+            raft_host_create(group->server->raft, group->env, CATALOG_GROUP_ID, version_resume,
+                             version);
+        else
+            copy_fetch(group->server, &version->order, version_resume, version);
+        break;
     case STEP_WRITE:
         env_work(group->env, LANE_BACKGROUND, write_version, version_resume, version);
         break;
@@ -161,14 +167,14 @@ static void on_copy_needed(void *arg, const struct raft_member *leader) {
     if (group->busy) return;
     struct copy_order order = {
         .group = CATALOG_GROUP_ID, .from = leader->address, .above_index = group->applied.index};
-    version_start(NEW(struct version, .group = group, .next = STEP_FETCH, .order = order,
+    version_start(NEW(struct version, .group = group, .next = STEP_BEGIN, .order = order,
                       .replaces = true, .done = on_copied));
 }
 
 void catalog_group_form(struct catalog_group *group, const struct founding *founding, done_fn *done,
                         void *arg) {
     struct image image = {.founding = *founding, .checkpoint.members = founding->members};
-    version_start(NEW(struct version, .group = group, .next = STEP_WRITE,
+    version_start(NEW(struct version, .group = group, .next = STEP_BEGIN,
                       .bytes = image_encode(founding, &image.checkpoint, &image.catalog),
                       .replaces = true, .image = image, .done = done, .arg = arg));
 }

@@ -35,7 +35,6 @@ static void run(void *arg) {
         catalog_group_open(&master->group);
     else
         founding_start(master);
-    raft_host_drop_unopened(master->server->raft);
 }
 
 struct error *master_start(struct env *env, const struct master_options *options,

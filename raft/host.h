@@ -46,7 +46,7 @@ struct raft_host_options {
     struct raft_transport transport;
     struct raft_timing timing;
     size_t segment_bytes; /* Of the log; 0 for its default. */
-    size_t log_bytes;     /* Above this size the log asks for checkpoints; 0 for its default. */
+    size_t log_bytes;     /* Above this the log asks for checkpoints; 0 for its default. */
 };
 
 /* Recovers the log and the clock. Blocks, so it is for start-up. Sends nothing until a group is
@@ -59,9 +59,13 @@ struct hybrid_clock *raft_host_clock(struct raft_host *host);
 MUST_USE struct error *raft_host_receive(struct raft_host *host, struct blob_slice message);
 /* The connection to a server closed, or could not be made. */
 void raft_host_peer_lost(struct raft_host *host, struct id server);
-/* Drops from the log, for good, every group that has not been opened since the start. Call it once
- * the opening of all the server's groups has been tried; a group that was refused is kept. */
-void raft_host_drop_unopened(struct raft_host *host);
+/* For start-up: drops from the log, for good, every group but these. The others are left over from
+ * creations and removals that a crash cut short. */
+void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count);
+/* Durably enters a new group in the log, unless it is there. Do so before its machine stores
+ * anything: then a machine whose group the log does not know has lost its log. Call it on loop. */
+void raft_host_create(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
+                      void *arg);
 /* raft_group_remove for a group that is not open, such as one that was refused. Call it on loop. */
 void raft_host_remove(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
                       void *arg);
@@ -101,8 +105,9 @@ struct raft_group_options {
 };
 
 /* Call it on loop; it does not block. If the log does not hold the checkpoint's (index, term), it
- * is reset to the checkpoint, keeping the term and the vote. A group whose log is damaged, or
- * starts after the checkpoint, is ERR_CORRUPT and never votes. One that is open is ERR_EXISTS.
+ * is reset to the checkpoint, keeping the term and the vote. A group whose log is missing,
+ * damaged, or starts after the checkpoint, is ERR_CORRUPT and never votes.
+ * One that is open is ERR_EXISTS.
  * Once the log has failed, every group is ERR_IO until the server restarts. */
 MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
                                        const struct raft_group_options *options,

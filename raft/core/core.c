@@ -225,14 +225,14 @@ void raft_evict(struct raft *raft, size_t max_bytes) {
     while (tail->bytes > max_bytes && tail->evicted < spare) tail_evict(tail, tail->evicted + 1);
 }
 
-void raft_trim(struct raft *raft, uint64_t checkpoint, bool pressed, uint64_t now_ms) {
+void raft_trim(struct raft *raft, uint64_t checkpoint, enum raft_keep keep, uint64_t now_ms) {
     CHECK(checkpoint <= raft->applied && now_ms >= raft->now_ms);
     raft->now_ms = now_ms;
     uint64_t base = MIN(checkpoint, raft->durable);
-    if (!pressed) base = MIN(base, raft->floor);
-    if (raft->role == RAFT_LEADER)
+    if (keep == RAFT_KEEP_FOR_ALL) base = MIN(base, raft->floor);
+    if (raft->role == RAFT_LEADER && keep != RAFT_KEEP_FOR_NONE)
         VEC_EACH (peer, &raft->peers)
-            if (!pressed || progress_holds_log(raft, peer, checkpoint))
+            if (keep == RAFT_KEEP_FOR_ALL || progress_holds_log(raft, peer, checkpoint))
                 base = MIN(base, peer->progress.match);
     if (base > raft->tail.base) tail_trim(&raft->tail, base);
 }

@@ -173,9 +173,16 @@ MUST_USE struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t
 /* Frees the entries that are applied and that no follower in step still needs; then, while more
  * than max_bytes remain, those that can be read back. */
 void raft_evict(struct raft *raft, size_t max_bytes);
-/* Moves tail.base towards a durable checkpoint, as far as no member needs the log. When pressed
- * for space, only live followers count, and each for copy_hold_ms at most. */
-void raft_trim(struct raft *raft, uint64_t checkpoint, bool pressed, uint64_t now_ms);
+
+/* Who may keep the log from being trimmed. */
+enum raft_keep {
+    RAFT_KEEP_FOR_ALL,
+    RAFT_KEEP_FOR_LIVE, /* Followers that are alive, each for copy_hold_ms at most. */
+    RAFT_KEEP_FOR_NONE,
+};
+
+/* Moves tail.base towards a durable checkpoint. */
+void raft_trim(struct raft *raft, uint64_t checkpoint, enum raft_keep keep, uint64_t now_ms);
 
 struct raft_peer *raft_find_peer(const struct raft *raft, struct id server); /* Or NULL. */
 

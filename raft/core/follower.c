@@ -42,6 +42,8 @@ void follower_on_append(struct raft *raft, const struct raft_message *message) {
         /* No sitting leader contradicts itself or what is committed. */
         if (entry->index <= MAX(raft->following.match, raft->commit)) return;
         if (entry->term < tail_term(&raft->tail, entry->index - 1)) return;
+        uint64_t previous = entry->index > raft->tail.last ? raft->tail.last_timestamp : 0;
+        if (previous && entry->timestamp <= previous) return;
         if (entry->index <= raft->tail.last) core_truncate(raft, entry->index - 1);
         core_append(raft, entry);
         grew = true;

@@ -39,6 +39,7 @@ void tail_append(struct raft_tail *tail, const struct raft_entry *entry) {
     CHECK(entry->index == tail->last + 1);
     grow(tail, entry->index, entry->term);
     if (entry->kind == RAFT_ENTRY_MEMBERS) tail_add_roster(tail, entry);
+    tail->last_timestamp = entry->timestamp;
     blob_ref(entry->payload.blob);
     VEC_PUSH(&tail->entries, *entry);
     tail->bytes += raft_entry_weight(entry);
@@ -54,6 +55,7 @@ void tail_truncate(struct raft_tail *tail, uint64_t last) {
     for (; tail->last > MAX(last, tail->evicted); tail->last--)
         release_entry(tail, &tail->entries.items[--tail->entries.count]);
     tail->last = last;
+    tail->last_timestamp = 0;
     tail->evicted = MIN(tail->evicted, last);
     while (VEC_LAST(&tail->runs).index > last) tail->runs.count--;
     while (tail_roster(tail)->index > last) tail->rosters.count--;

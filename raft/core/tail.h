@@ -32,7 +32,8 @@ struct raft_tail {
     VEC(struct raft_roster) rosters;
     VEC(struct raft_entry) entries; /* Entry evicted + 1 is items[head]. Owns their payloads. */
     size_t head;
-    size_t bytes; /* The weight of the entries in memory. */
+    uint64_t last_timestamp; /* Of the last entry, or 0 if that is not known. */
+    size_t bytes;            /* The weight of the entries in memory. */
 };
 
 /* What an entry counts for in budgets and windows. */

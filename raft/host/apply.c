@@ -103,6 +103,13 @@ static void loaded_for_apply(struct raft_group *group, const struct raft_load *l
     shard_mark_dirty(group);
 }
 
+static bool run_is_in_order(const struct raft_group *group) {
+    uint64_t previous = group->applied_timestamp;
+    for (size_t i = 0; i < group->run.count; previous = group->run.items[i++].timestamp)
+        if (group->run.items[i].timestamp <= previous) return false;
+    return true;
+}
+
 void apply_turn(struct raft_group *group) {
     const struct raft *core = &group->core;
     if (group->run_out || group->run_loading || core->applied == core->commit) return;
@@ -115,6 +122,10 @@ void apply_turn(struct raft_group *group) {
     }
     if (group->run.count == 0)
         fill_run(group, tail_entry(&core->tail, first), core->commit - core->applied);
+    if (!run_is_in_order(group)) {
+        group_fail(group, error_new(ERR_CORRUPT, "the timestamps in its log do not rise"));
+        return;
+    }
     VEC_EACH (entry, &group->run) entry->tag = take_tag(group, entry);
     group->run_out = true;
     group->machine->apply(group->arg, group->run.items, group->run.count);

@@ -190,17 +190,22 @@ static void trim(struct raft_group *group) {
     uint64_t base = core->tail.base;
     /* The machine may be ahead of us by the run that it has not reported yet. */
     uint64_t checkpoint = MIN(group->checkpoint, core->applied);
-    raft_trim(core, checkpoint, false, now_ms(group));
+    raft_trim(core, checkpoint, RAFT_KEEP_FOR_ALL, now_ms(group));
     /* Under pressure, give up no more than the log asks for: a follower may want the rest. */
     if (group->pinned > core->tail.base)
-        raft_trim(core, MIN(checkpoint, group->pinned), true, now_ms(group));
+        raft_trim(core, MIN(checkpoint, group->pinned), group->pinned_keep, now_ms(group));
     if (core->tail.base > base) storage_release(group);
     shard_mark_dirty(group);
 }
 
-void group_pinned(struct raft_group *group, uint64_t index) {
+void group_pinned(struct raft_group *group, uint64_t index, enum raft_keep keep) {
     if (!group_is_running(group)) return;
+    const struct raft *core = &group->core;
+    /* No checkpoint can take in entries that do not commit. */
+    if (index > core->commit && core->tail.base == core->commit)
+        wal_carry_forward(group->shard->host->wal, group->shard->env, group->replica.group);
     group->pinned = index;
+    group->pinned_keep = keep;
     group->checkpoint_wanted = group->checkpoint < MIN(index, group->core.applied);
     trim(group);
 }

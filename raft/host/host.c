@@ -2,8 +2,6 @@
 #include "base/log.h"
 #include "raft/host/internal.h"
 
-/* Messages beyond this are dropped, as the network might have done. */
-#define MAX_INBOX_BYTES (256 * MIB)
 #define TICKS_PER_PIN_CHECK 4
 
 struct shard *host_shard(struct raft_host *host, const struct env *loop) {
@@ -16,10 +14,7 @@ void host_broadcast(struct raft_host *host, struct notice notice) {
 }
 
 bool host_memory_is_tight(const struct raft_host *host) {
-    bool tight = budget_used(host->budget) > host->budget->limit / 2;
-    for (const struct budget *outer = host->budget->parent; outer; outer = outer->parent)
-        tight |= budget_used(outer) > outer->limit;
-    return tight;
+    return budget_used(host->budget) > host->budget->limit / 2;
 }
 
 static void announce(struct raft_host *host, enum notice_kind kind) {
@@ -41,24 +36,12 @@ static void watch_log(struct raft_host *host) {
     host->failed = status.failed;
 }
 
-static void press_pins(struct raft_host *host) {
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct wal_pin *pins = NULL;
-    size_t count = wal_pins(host->wal, &arena, &pins);
-    LOCK_SCOPE(&host->mutex);
-    for (size_t i = 0; i < count; i++) {
-        struct shard *home = map_get(&host->homes, id_slice(&pins[i].group));
-        struct notice notice = {.kind = NOTICE_PINNED, .id = pins[i].group, .index = pins[i].index};
-        if (home) shard_notify(home, notice);
-    }
-}
-
 static void tick(void *arg) {
     struct raft_host *host = arg;
     env_timer_start(host->shards[0].env, &host->ticker, host->timing.heartbeat_ms, tick, host);
     peers_tick(host);
     watch_log(host);
-    if (++host->ticks % TICKS_PER_PIN_CHECK == 0) press_pins(host);
+    if (++host->ticks % TICKS_PER_PIN_CHECK == 0) homes_press(host);
 }
 
 /* Start-up */
@@ -112,6 +95,7 @@ struct hybrid_clock *raft_host_clock(struct raft_host *host) {
 struct parcel {
     struct id group;
     struct slice bytes;
+    bool has_entries;
 };
 
 struct parcels {
@@ -127,10 +111,20 @@ static struct error *split_packet(struct reader *in, struct parcels *parcels) {
         struct raft_message message;
         err = packet_read_message(in, NULL, &parcel.group, &message, &entries);
         parcel.bytes.size -= in->rest.size;
+        parcel.has_entries = message.count > 0;
         VEC_PUSH(parcels, parcel);
     }
     VEC_RELEASE(&entries);
     return err;
+}
+
+/* What does not fit is dropped, as the network might have done. Proposals may fill the budget to
+ * its limit, and free it only if followers take entries and leaders hear answers: hence the
+ * margins. */
+static bool has_room(const struct budget *budget, const struct parcel *parcel) {
+    size_t over = MAX(budget_used(budget), budget->limit) - budget->limit;
+    return over <=
+           (parcel->has_entries ? budget->limit / 4 : budget->limit / 4 + RAFT_MAX_MESSAGE + MIB);
 }
 
 static struct error *deliver(struct raft_host *host, struct blob_slice packet,
@@ -149,8 +143,9 @@ static struct error *deliver(struct raft_host *host, struct blob_slice packet,
     VEC_EACH (parcel, parcels) {
         struct shard *home = map_get(&host->homes, id_slice(&parcel->group));
         /* A resignation is acknowledged with its heartbeat, so it must not be dropped. */
-        if (!home || (home->inbox_bytes > MAX_INBOX_BYTES && !header.heartbeat)) continue;
-        home->inbox_bytes += sizeof(struct notice) + parcel->bytes.size;
+        bool needed = header.heartbeat && !parcel->has_entries;
+        if (!home || !(needed || has_room(host->budget, parcel))) continue;
+        budget_charge(host->budget, notice_weight(parcel->bytes));
         shard_notify(home, (struct notice){.kind = NOTICE_MESSAGE,
                                            .id = header.from,
                                            .message = {blob_ref(packet.blob), parcel->bytes}});
@@ -163,77 +158,4 @@ struct error *raft_host_receive(struct raft_host *host, struct blob_slice messag
     struct error *err = deliver(host, message, &parcels);
     VEC_RELEASE(&parcels);
     return error_wrap(err, "refused a Raft message");
-}
-
-/* Which groups there are. A claim keeps other loops off a group's part of the log. */
-
-struct error *host_claim(struct shard *shard, struct id group) {
-    struct raft_host *host = shard->host;
-    LOCK_SCOPE(&host->mutex);
-    if (map_get(&host->homes, id_slice(&group)))
-        return error_new(ERR_EXISTS, "group %s is open, or still closing", id_format(group).text);
-    map_put(&host->homes, id_slice(&group), shard);
-    if (!host->started) map_put(&host->tried, id_slice(&group), shard);
-    return NULL;
-}
-
-void host_unclaim(struct raft_host *host, struct id group) {
-    LOCK_SCOPE(&host->mutex);
-    map_remove(&host->homes, id_slice(&group));
-}
-
-bool host_has_started(struct raft_host *host) {
-    LOCK_SCOPE(&host->mutex);
-    return host->started;
-}
-
-struct removal {
-    struct shard *shard;
-    struct id group;
-    done_fn *done;
-    void *arg;
-};
-
-static void removal_finish(void *arg, struct error *err) {
-    struct removal *removal AUTO_FREE = arg;
-    host_unclaim(removal->shard->host, removal->group);
-    err = error_wrap(err, "could not remove group %s", id_format(removal->group).text);
-    if (removal->done)
-        removal->done(removal->arg, err);
-    else
-        log_failure(LOG_WARN, err, "the log keeps a group that nobody opened");
-}
-
-static void removal_start(void *arg) {
-    struct removal *removal = arg;
-    wal_remove(removal->shard->host->wal, removal->shard->env,
-               (struct wal_replica){.group = removal->group}, removal_finish, removal);
-}
-
-void host_forget(struct shard *shard, struct id group, done_fn *done, void *arg) {
-    env_post(shard->env, removal_start, NEW(struct removal, shard, group, done, arg));
-}
-
-void raft_host_remove(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
-                      void *arg) {
-    struct error *err = host_claim(host_shard(host, loop), group);
-    if (err)
-        env_post_done(loop, done, arg, err);
-    else
-        host_forget(host_shard(host, loop), group, done, arg);
-}
-
-void raft_host_drop_unopened(struct raft_host *host) {
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct id *groups = NULL;
-    size_t count = wal_list(host->wal, &arena, &groups);
-    LOCK_SCOPE(&host->mutex);
-    if (host->started) return;
-    host->started = true;
-    for (size_t i = 0; i < count; i++) {
-        if (map_get(&host->tried, id_slice(&groups[i]))) continue;
-        map_put(&host->homes, id_slice(&groups[i]), &host->shards[0]);
-        host_forget(&host->shards[0], groups[i], NULL, NULL);
-    }
-    map_release(&host->tried);
 }

@@ -36,7 +36,7 @@ enum notice_kind {
     NOTICE_MESSAGE,   /* id sent message. */
     NOTICE_PEER_DOWN, /* id */
     NOTICE_PEER_UP,   /* id */
-    NOTICE_PINNED,    /* Group id pins the log up to index. */
+    NOTICE_PINNED,    /* Group id pins the log up to index; keep. */
     NOTICE_CEILING,   /* The clock's ceiling has risen. */
     NOTICE_LOG_STALLED,
     NOTICE_LOG_MOVING,
@@ -48,8 +48,13 @@ struct notice {
     enum notice_kind kind;
     struct id id;
     uint64_t index;
-    struct blob_slice message; /* Holds a reference. */
+    enum raft_keep keep;
+    struct blob_slice message; /* Holds a reference, and is charged to the budget. */
 };
+
+static inline size_t notice_weight(struct slice message) {
+    return sizeof(struct notice) + message.size;
+}
 
 struct notices {
     struct notice *items;
@@ -60,8 +65,7 @@ struct shard {
     struct raft_host *host;
     struct env *env;
     atomic_bool turn_posted;
-    struct notices inbox; /* Under the host's mutex, with inbox_bytes. */
-    size_t inbox_bytes;
+    struct notices inbox; /* Under the host's mutex. */
 
     struct map groups;                    /* Id -> struct raft_group. */
     struct map routes;                    /* Server -> struct route. */
@@ -88,10 +92,9 @@ struct raft_host {
     bool stalled, failed;
 
     struct mutex mutex;
-    struct map homes; /* Group -> the shard that has claimed it. */
-    struct map peers; /* Server -> struct peer. */
-    struct map tried; /* Until started: the groups that anyone tried to open. */
-    bool started;     /* raft_host_drop_unopened has been called. */
+    struct map homes;   /* Group -> the shard that has claimed it. */
+    struct map peers;   /* Server -> struct peer. */
+    struct map orphans; /* Group that pins the log and is not open -> struct orphan. */
     bool urgent_posted;
 };
 
@@ -141,19 +144,22 @@ struct raft_group {
     size_t charged;
     uint64_t checkpoint;
     uint64_t pinned; /* The log wants its space up to here, or 0. */
+    enum raft_keep pinned_keep;
     bool checkpoint_wanted, copy_needed;
 };
 
 /* host.c */
-MUST_USE struct error *host_claim(struct shard *shard, struct id group); /* Or ERR_EXISTS. */
-void host_unclaim(struct raft_host *host, struct id group);
-bool host_has_started(struct raft_host *host);
-/* Half of the budget is kept for new proposals. */
-bool host_memory_is_tight(const struct raft_host *host);
-/* Removes a claimed group from the log, and gives up the claim. done may be NULL. */
-void host_forget(struct shard *shard, struct id group, done_fn *done, void *arg);
 struct shard *host_shard(struct raft_host *host, const struct env *loop);
 void host_broadcast(struct raft_host *host, struct notice notice); /* Under the mutex. */
+/* Half of the budget is kept for new proposals. */
+bool host_memory_is_tight(const struct raft_host *host);
+
+/* homes.c */
+MUST_USE struct error *homes_claim(struct shard *shard, struct id group); /* Or ERR_EXISTS. */
+void homes_unclaim(struct raft_host *host, struct id group);
+/* Removes a claimed group from the log, and gives up the claim. */
+void homes_forget(struct shard *shard, struct id group, done_fn *done, void *arg);
+void homes_press(struct raft_host *host); /* Deals with the groups that pin the log. */
 
 /* peers.c */
 struct peer *peers_find(struct raft_host *host, struct id server); /* Or NULL. */
@@ -180,7 +186,7 @@ void shard_drop(struct raft_group *group);
 /* group.c */
 void group_step(struct raft_group *group, struct raft_event event); /* Fills in the time. */
 void group_fail(struct raft_group *group, struct error *err);
-void group_pinned(struct raft_group *group, uint64_t index);
+void group_pinned(struct raft_group *group, uint64_t index, enum raft_keep keep);
 void group_turn(struct raft_group *group); /* May free it. */
 void group_unwatch(struct raft_group *group);
 

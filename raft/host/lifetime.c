@@ -6,8 +6,6 @@
 #include "raft/host/internal.h"
 
 #define WINDOW_BYTES (8 * MIB)
-/* Marks in the log a group that the log may have lost whole, so that it stays refused. */
-#define LOST_INCARNATION UINT64_MAX
 
 /* The latest members in the log are in force, so their entries are read before the core starts. */
 struct recovery {
@@ -80,21 +78,14 @@ static void recover_tail(struct recovery *recovery, const struct wal_state *log,
     }
 }
 
-/* What the log holds of a group. *known is false for a new one, which gets an incarnation. */
-static struct error *inspect_log(struct shard *shard, const struct raft_group_options *options,
-                                 struct arena *arena, struct wal_state *log, bool *known) {
-    struct raft_host *host = shard->host;
-    *known = wal_state(host->wal, options->id, arena, log);
+static struct error *inspect_log(struct wal *wal, const struct raft_group_options *options,
+                                 struct arena *arena, struct wal_state *log) {
+    bool known = wal_state(wal, options->id, arena, log);
     /* A failed log still lists the writes that it could not sync, and we would vouch for them. */
-    if (wal_status(host->wal).failed)
-        return error_new(ERR_IO, "the log has failed; restart the server");
-    if (!*known) *log = (struct wal_state){.replica = {options->id, env_random(shard->env) >> 1}};
-    if (!*known && wal_lost_unknown(host->wal) && !host_has_started(host)) {
-        log->replica.incarnation = LOST_INCARNATION;
-        wal_vote(host->wal, shard->env, log->replica, 0, (struct id){0}, NULL, NULL);
-    }
-    if (log->damage != WAL_INTACT || log->replica.incarnation == LOST_INCARNATION)
-        return error_new(ERR_CORRUPT, "its log is damaged; rebuild the replica from its peers");
+    if (wal_status(wal).failed) return error_new(ERR_IO, "the log has failed; restart the server");
+    if (!known || log->damage != WAL_INTACT)
+        return error_new(ERR_CORRUPT, "its log is %s; rebuild the replica from its peers",
+                         known ? "damaged" : "missing");
     /* A reset would forget entries that this replica has acknowledged. */
     if (options->checkpoint->index < log->base.index)
         return error_new(ERR_CORRUPT, "its checkpoint is at index %llu, but its log starts at %llu",
@@ -108,13 +99,12 @@ struct error *raft_group_open(struct raft_host *host, struct env *loop,
     struct shard *shard = host_shard(host, loop);
     const struct raft_checkpoint *checkpoint = options->checkpoint;
     TRY(raft_members_check(&checkpoint->members));
-    TRY(host_claim(shard, options->id));
+    TRY(homes_claim(shard, options->id));
     struct arena arena CLEANUP(arena_release) = {0};
     struct wal_state log;
-    bool known = false;
-    struct error *err = inspect_log(shard, options, &arena, &log, &known);
+    struct error *err = inspect_log(host->wal, options, &arena, &log);
     if (err) {
-        host_unclaim(host, options->id);
+        homes_unclaim(host, options->id);
         return error_wrap(err, "could not open group %s", id_format(options->id).text);
     }
 
@@ -123,7 +113,7 @@ struct error *raft_group_open(struct raft_host *host, struct env *loop,
             .arg = options->arg, .checkpoint = checkpoint->index,
             .recovery = NEW(struct recovery, .ballot = {log.term, log.voted_for}));
     map_put(&shard->groups, id_slice(&options->id), group);
-    if (!known || !log_holds(&log, checkpoint)) {
+    if (!log_holds(&log, checkpoint)) {
         storage_reset(group, checkpoint);
         log = (struct wal_state){.base = {.index = checkpoint->index, .term = checkpoint->term}};
     }
@@ -182,9 +172,9 @@ void lifetime_try_finish(struct raft_group *group) {
     struct id id = group->replica.group;
     group_free(group);
     if (closing.remove) {
-        host_forget(shard, id, closing.done, closing.arg);
+        homes_forget(shard, id, closing.done, closing.arg);
     } else {
-        host_unclaim(shard->host, id);
+        homes_unclaim(shard->host, id);
         closing.done(closing.arg, NULL);
     }
 }

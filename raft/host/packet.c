@@ -148,6 +148,8 @@ static struct error *read_entries(struct reader *in, struct blob *blob,
             entry->timestamp == 0 || entry->timestamp > TIMESTAMP_LATEST ||
             entry->payload.bytes.size > RAFT_MAX_PAYLOAD)
             return error_new(ERR_INVALID, "an entry has a field out of range");
+        if (i > 0 && entry->timestamp <= entries[i - 1].timestamp)
+            return error_new(ERR_INVALID, "the timestamps of its entries do not rise");
         entry->kind = kind;
         if (kind == RAFT_ENTRY_MEMBERS) TRY(check_members(entry->payload.bytes));
         lowest_term = entry->term;

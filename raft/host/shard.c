@@ -69,6 +69,8 @@ static void receive(struct shard *shard, const struct notice *notice) {
     message.peer = notice->id;
     struct raft_group *group = map_get(&shard->groups, id_slice(&id));
     if (group) group_step(group, (struct raft_event){.kind = RAFT_MESSAGE, .message = &message});
+    if (group && message.count > 0) apply_settle_budget(group);
+    budget_refund(shard->host->budget, notice_weight(notice->message.bytes));
     blob_unref(notice->message.blob);
 }
 
@@ -92,7 +94,7 @@ static void fail_all(struct shard *shard) {
 
 static void press(struct shard *shard, const struct notice *notice) {
     struct raft_group *group = map_get(&shard->groups, id_slice(&notice->id));
-    if (group) group_pinned(group, notice->index);
+    if (group) group_pinned(group, notice->index, notice->keep);
 }
 
 static void heed(struct shard *shard, const struct notice *notice) {
@@ -115,7 +117,6 @@ static void empty_inbox(struct shard *shard) {
     mutex_lock(&shard->host->mutex);
     struct notices taken = shard->inbox;
     shard->inbox = shard->taken;
-    shard->inbox_bytes = 0;
     shard->taken = taken;
     mutex_unlock(&shard->host->mutex);
     VEC_EACH (notice, &shard->taken) heed(shard, notice);

@@ -36,6 +36,7 @@ static void forget(struct ledger *ledger, struct id id) {
     struct ledger_group *group = map_remove(&ledger->groups, id_slice(&id));
     if (!group) return;
     VEC_RELEASE(&group->entries);
+    VEC_RELEASE(&group->carried);
     free(group);
 }
 
@@ -46,19 +47,21 @@ static void drop_entries(struct ledger_group *group, uint64_t last_index) {
 
 /* If the entry at last_index is not here, those that are do not lead up to it and are useless. */
 static void end_entries_at(struct ledger_group *group, uint64_t last_index) {
-    if (last_index < group->first_index || last_index > ledger_last_index(group))
+    size_t kept = last_index < group->first_index ? 0 : last_index + 1 - group->first_index;
+    if (kept == 0 || kept > group->entries.count)
         drop_entries(group, last_index);
     else
-        group->entries.count = last_index + 1 - group->first_index;
+        group->entries.count = kept;
 }
 
 static void drop_released_entries(struct ledger_group *group) {
-    if (group->base.index >= ledger_last_index(group)) {
+    if (group->base.index < group->first_index) return;
+    size_t gone = group->base.index + 1 - group->first_index;
+    if (gone >= group->entries.count)
         drop_entries(group, group->base.index);
-    } else if (group->base.index >= group->first_index) {
-        VEC_ERASE(&group->entries, 0, group->base.index + 1 - group->first_index);
-        group->first_index = group->base.index + 1;
-    }
+    else
+        VEC_ERASE(&group->entries, 0, gone);
+    group->first_index = group->base.index + 1;
 }
 
 static struct ledger_group *follow_chain(struct ledger *ledger, const struct record *record) {
@@ -69,6 +72,8 @@ static struct ledger_group *follow_chain(struct ledger *ledger, const struct rec
         *group = blank(record->replica);
         map_put(&ledger->groups, id_slice(&record->replica.group), group);
     }
+    if (record->type != RECORD_CARRIED || record->previous != group->last_place)
+        VEC_RELEASE(&group->carried);
     if (record->previous != group->last_place) {
         drop_entries(group, ledger_last_index(group));
         group->damage = WAL_LOST_STATE;
@@ -77,14 +82,32 @@ static struct ledger_group *follow_chain(struct ledger *ledger, const struct rec
     return group;
 }
 
+static struct ledger_entry entry_of(const struct record *record) {
+    return (struct ledger_entry){record->place,
+                                 {record->term, (uint32_t)record->payload.size, record->kind}};
+}
+
 static void apply_entry(struct ledger_group *group, const struct record *record, bool sound) {
     if (!sound) {
         drop_entries(group, record->index);
         return;
     }
     end_entries_at(group, record->index - 1);
-    struct wal_summary summary = {record->term, (uint32_t)record->payload.size, record->kind};
-    VEC_PUSH(&group->entries, (struct ledger_entry){record->place, summary});
+    VEC_PUSH(&group->entries, entry_of(record));
+}
+
+static void apply_carried(struct ledger_group *group, const struct record *record, bool sound) {
+    uint64_t first = group->base.index + 1;
+    if (record->index == first) group->carried.count = 0;
+    if (!sound || record->index != first + group->carried.count) {
+        VEC_RELEASE(&group->carried);
+        return;
+    }
+    VEC_PUSH(&group->carried, entry_of(record));
+    if (record->index != ledger_last_index(group)) return;
+    drop_entries(group, group->base.index);
+    group->entries = group->carried;
+    memset(&group->carried, 0, sizeof group->carried);
 }
 
 static void apply_state(struct ledger_group *group, const struct record *record, bool sound) {
@@ -116,6 +139,9 @@ static void apply_roster(struct ledger *ledger, const struct record *roster) {
 void ledger_apply(struct ledger *ledger, const struct record *record, bool payload_is_sound) {
     switch (record->type) {
     case RECORD_ENTRY: apply_entry(follow_chain(ledger, record), record, payload_is_sound); break;
+    case RECORD_CARRIED:
+        apply_carried(follow_chain(ledger, record), record, payload_is_sound);
+        break;
     case RECORD_STATE: apply_state(follow_chain(ledger, record), record, payload_is_sound); break;
     case RECORD_REMOVAL: forget(ledger, record->replica.group); break;
     case RECORD_ROSTER: apply_roster(ledger, record); /* fall through */

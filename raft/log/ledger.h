@@ -26,8 +26,8 @@ struct ledger_group {
     struct id voted_for;
     struct wal_base base;
     uint64_t first_index; /* Of entries. Follows the base, unless entries were lost. */
-    VEC(struct ledger_entry) entries;
-    uint64_t last_place; /* Of its latest record. */
+    VEC(struct ledger_entry) entries, carried; /* carried: a run of copies, not yet whole. */
+    uint64_t last_place;                       /* Of its latest record. */
 };
 
 struct ledger {

@@ -122,6 +122,14 @@ void wal_read(struct wal *wal, struct env *env, const struct wal_range *range,
         env_work(env, LANE_FOREGROUND, fetch, fetched, xmemdup(&read, sizeof read));
 }
 
+struct error *wal_read_blocking(struct wal *wal, const struct wal_range *range,
+                                struct wal_entries *out) {
+    struct read read = {.wal = wal, .range = *range, .out = out};
+    *out = (struct wal_entries){0};
+    TRY(plan(&read));
+    return fetch(&read);
+}
+
 void wal_entries_release(struct wal_entries *entries) {
     for (size_t i = 0; i < entries->count; i++) blob_unref(entries->items[i].payload.blob);
     free(entries->items);

@@ -27,6 +27,9 @@ enum record_type {
     RECORD_STATE,
     RECORD_REMOVAL,
     RECORD_CLOCK, /* timestamp is the ceiling. */
+    /* A copy of an entry. A run of them, from the group's first entry to its last, takes the
+     * place of the originals; one that is cut short counts for nothing. */
+    RECORD_CARRIED,
     /* Each of the rest also says that everything before it was synced. */
     RECORD_MARK,
     RECORD_ROSTER, /* The states before it name every group. timestamp is the clock ceiling. */

@@ -30,10 +30,11 @@ struct segment {
 enum write_type {
     WRITE_ENTRIES,
     WRITE_VOTE,
-
     WRITE_RELEASE,
     WRITE_RESET,
     WRITE_REMOVAL,
+    WRITE_CARRY,
+    WRITE_FORSAKE,
     WRITE_CLOCK,
 };
 
@@ -61,6 +62,7 @@ struct tail {
     uint64_t file_size;
     struct buffer staged; /* The segment's last bytes, not yet written. */
     struct buffer scratch;
+    uint64_t carry_credit; /* Bytes that may be carried forward; earned by appends. */
 };
 
 /* The writes that one loop is yet to hear about. */
@@ -107,6 +109,12 @@ char *wal_spare_path(const struct wal *wal, uint32_t number);
 MUST_USE struct error *wal_find_segments(struct wal *wal);
 struct segment *wal_segment(struct wal *wal, uint32_t number); /* Hold the mutex. */
 void wal_trim_soon(struct wal *wal, struct env *env);          /* If there is anything to trim. */
+
+/* reads.c */
+
+/* wal_read, but blocking. */
+MUST_USE struct error *wal_read_blocking(struct wal *wal, const struct wal_range *range,
+                                         struct wal_entries *out);
 
 /* recovery.c */
 

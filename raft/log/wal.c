@@ -178,6 +178,14 @@ void wal_remove(struct wal *wal, struct env *env, struct wal_replica replica, do
     enqueue(wal, env, NEW(struct write, .type = WRITE_REMOVAL, .replica = replica), done, arg);
 }
 
+void wal_carry_forward(struct wal *wal, struct env *env, struct id group) {
+    enqueue(wal, env, NEW(struct write, .type = WRITE_CARRY, .replica.group = group), NULL, NULL);
+}
+
+void wal_forsake(struct wal *wal, struct env *env, struct id group, done_fn *done, void *arg) {
+    enqueue(wal, env, NEW(struct write, .type = WRITE_FORSAKE, .replica.group = group), done, arg);
+}
+
 void wal_raise_clock_ceiling(struct wal *wal, struct env *env, uint64_t timestamp, done_fn *done,
                              void *arg) {
     enqueue(wal, env, NEW(struct write, .type = WRITE_CLOCK, .value = timestamp), done, arg);
@@ -222,6 +230,7 @@ bool wal_lost_unknown(struct wal *wal) {
 struct wal_status wal_status(struct wal *wal) {
     LOCK_SCOPE(&wal->mutex);
     struct wal_status status = wal->counts;
+    status.target_size = wal->options.target_size;
     status.failed = wal->failure != NULL;
     if (wal->writing || wal->queue.count)
         status.waiting_ms =

@@ -101,6 +101,12 @@ void wal_reset(struct wal *wal, struct env *env, struct wal_replica replica,
 /* Forgets the group, with its term and vote. */
 void wal_remove(struct wal *wal, struct env *env, struct wal_replica replica, done_fn *done,
                 void *arg);
+/* Copies a group's entries to the end of the log, so that they pin no old segment. It is a hint,
+ * and changes nothing that a caller can see, so any loop may give it at any time. It is ignored
+ * if the entries are many, or if copies would make up over a third of what the log writes. */
+void wal_carry_forward(struct wal *wal, struct env *env, struct id group);
+/* Discards a group's entries, and marks it WAL_LOST_ENTRIES. Keeps its term and vote. */
+void wal_forsake(struct wal *wal, struct env *env, struct id group, done_fn *done, void *arg);
 void wal_raise_clock_ceiling(struct wal *wal, struct env *env, uint64_t timestamp, done_fn *done,
                              void *arg);
 
@@ -138,7 +144,8 @@ struct wal_status {
     bool failed;
     uint64_t waiting_ms; /* How long the oldest pending write has waited. */
     uint64_t size;       /* Of the segments in use. */
-    uint64_t segments, segments_trimmed, syncs, bytes_written;
+    uint64_t target_size;
+    uint64_t segments, segments_trimmed, syncs;
 };
 
 struct wal_status wal_status(struct wal *wal);

@@ -1,5 +1,6 @@
 /* writer.c: turns writes into records, and records into synced bytes. Runs on LANE_LOG, and once
  * at start-up. */
+#include "base/log.h"
 #include "raft/log/state.h"
 
 /* Smaller payloads are gathered into one write; for larger ones the copy costs more than a call. */
@@ -10,6 +11,9 @@
  * that rare, but writes those bytes twice, which pays only while batches are small. */
 #define SMALL_BATCH (16 * KIB)
 #define ZEROS_AHEAD (256 * KIB)
+
+/* A group is carried forward in one go, which holds up all others. */
+#define CARRY_LIMIT (128 * MIB)
 
 static struct error *write_at(struct tail *tail, uint64_t offset, struct slice bytes) {
     tail->file_size = MAX(tail->file_size, offset + bytes.size);
@@ -51,26 +55,82 @@ static struct error *write_marker(struct tail *tail, enum record_type type) {
 
 /* Writes as records */
 
+static struct record entry_record(enum record_type type, struct wal_replica replica,
+                                  uint64_t previous, const struct wal_entry *entry) {
+    return (struct record){
+        .type = type,
+        .kind = entry->kind,
+        .replica = replica,
+        .previous = previous,
+        .term = entry->term,
+        .index = entry->index,
+        .timestamp = entry->timestamp,
+        .payload = entry->payload.bytes,
+    };
+}
+
 static struct error *add_entries(struct wal *wal, const struct write *write) {
+    struct tail *tail = &wal->tail;
     struct ledger_group group = ledger_peek(&wal->ledger, write->replica);
     uint64_t first = write->entries[0].index, previous = group.last_place;
     CHECK(!group.damage && first > group.base.index && first <= ledger_last_index(&group) + 1);
     for (size_t i = 0; i < write->entry_count; i++) {
-        const struct wal_entry *entry = &write->entries[i];
-        struct record record = {
-            .type = RECORD_ENTRY,
-            .kind = entry->kind,
-            .replica = write->replica,
-            .previous = previous,
-            .term = entry->term,
-            .index = entry->index,
-            .timestamp = entry->timestamp,
-            .payload = entry->payload.bytes,
-        };
-        previous = place_at(wal->tail.segment.number, (uint32_t)wal->tail.segment.size);
+        struct record record =
+            entry_record(RECORD_ENTRY, write->replica, previous, &write->entries[i]);
+        previous = place_at(tail->segment.number, (uint32_t)tail->segment.size);
+        tail->carry_credit =
+            MIN(tail->carry_credit + record_size(&record) / 2, wal->options.target_size / 2);
         TRY(add_record(wal, record));
     }
     return NULL;
+}
+
+static bool spend_carry_credit(struct tail *tail, const struct ledger_group *group) {
+    if (!group || group->entries.count == 0) return false;
+    if (place_segment(group->entries.items[0].place) == tail->segment.number) return false;
+    uint64_t size = 0;
+    for (size_t i = 0; i < group->entries.count; i++)
+        size += RECORD_HEADER_SIZE + group->entries.items[i].summary.size;
+    if (size > MIN(tail->carry_credit, CARRY_LIMIT)) return false;
+    tail->carry_credit -= size;
+    return true;
+}
+
+/* The last record turns readers to the copies, so they must all be in the file by then. */
+static struct error *add_copy(struct wal *wal, const struct ledger_group *group,
+                              const struct wal_entry *entry) {
+    struct record record = entry_record(RECORD_CARRIED, group->replica, group->last_place, entry);
+    TRY(put_record(&wal->tail, &record));
+    if (entry->index == ledger_last_index(group)) TRY(write_staged(&wal->tail));
+    LOCK_SCOPE(&wal->mutex);
+    ledger_apply(&wal->ledger, &record, true);
+    return NULL;
+}
+
+static struct error *add_carried(struct wal *wal, struct id id) {
+    const struct ledger_group *group = ledger_find(&wal->ledger, id);
+    if (!spend_carry_credit(&wal->tail, group)) return NULL;
+    TRY(write_staged(&wal->tail)); /* Its newest entries may be there. */
+    struct wal_range range = {id, group->first_index, ledger_last_index(group), MIB};
+    while (range.first <= range.last) {
+        struct wal_entries piece CLEANUP(wal_entries_release) = {0};
+        struct error *err = wal_read_blocking(wal, &range, &piece);
+        if (err) { /* That is the group's trouble, not the log's. */
+            log_failure(LOG_WARN, err, "could not carry entries forward");
+            return NULL;
+        }
+        for (size_t i = 0; i < piece.count; i++) TRY(add_copy(wal, group, &piece.items[i]));
+        range.first += piece.count;
+    }
+    return NULL;
+}
+
+static struct error *add_forsaken(struct wal *wal, struct id id) {
+    const struct ledger_group *group = ledger_find(&wal->ledger, id);
+    if (!group || group->damage) return NULL;
+    struct ledger_group state = *group;
+    state.damage = WAL_LOST_ENTRIES;
+    return add_record(wal, ledger_state_record(&state, state.base.index, &wal->tail.scratch));
 }
 
 static struct error *add_state(struct wal *wal, const struct write *write) {
@@ -97,6 +157,8 @@ static struct error *add_write(struct wal *wal, const struct write *write) {
     case WRITE_VOTE:
     case WRITE_RELEASE:
     case WRITE_RESET: return add_state(wal, write);
+    case WRITE_CARRY: return add_carried(wal, write->replica.group);
+    case WRITE_FORSAKE: return add_forsaken(wal, write->replica.group);
     case WRITE_REMOVAL:
         return add_record(wal, (struct record){.type = RECORD_REMOVAL, .replica = write->replica});
     case WRITE_CLOCK:
@@ -151,7 +213,6 @@ static void publish(struct wal *wal, bool may_have_freed) {
     if (may_have_freed) wal->needed_from = MIN(oldest, tail->number);
     if (!wal_segment(wal, tail->number))
         VEC_PUSH(&wal->segments, (struct segment){.number = tail->number, .salt = tail->salt});
-    wal->counts.bytes_written += tail->size - VEC_LAST(&wal->segments).size;
     wal->counts.syncs++;
     VEC_LAST(&wal->segments).size = tail->size;
 }

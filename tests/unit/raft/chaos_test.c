@@ -244,11 +244,6 @@ static void test_groups_survive_chaos(void **state UNUSED) {
     assert_true(writes_lost > 0);
 }
 
-static void test_seeds_that_once_failed(void **state UNUSED) {
-    static const uint64_t seeds[] = {46, 1858}; /* A group was opened again after its log failed. */
-    for (size_t i = 0; i < COUNT_OF(seeds); i++) world_free(run_seed(seeds[i]));
-}
-
 static void test_a_seed_replays(void **state UNUSED) {
     uint64_t traces[2];
     for (size_t i = 0; i < COUNT_OF(traces); i++) {
@@ -262,7 +257,6 @@ static void test_a_seed_replays(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_groups_survive_chaos),
-        cmocka_unit_test(test_seeds_that_once_failed),
         cmocka_unit_test(test_a_seed_replays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,6 @@
 /* host_test.c: what a host promises beyond safety, one scenario each. Times are simulated. */
+#include "base/files.h"
+#include "raft/host/clock.h"
 #include "raft/host/packet.h"
 #include "tests/unit/raft/world.h"
 
@@ -36,6 +38,47 @@ static int64_t lead_ms(struct server *server, uint64_t timestamp) {
 
 static uint64_t last_timestamp(struct world *world) {
     return VEC_LAST(&world->histories[0].facts).timestamp;
+}
+
+struct stall {
+    struct server *server;
+    struct timer timer;
+    size_t writes_left, peak_bytes;
+};
+
+static void go_on_writing(void *arg) {
+    struct stall *stall = arg;
+    struct world *world = stall->server->world;
+    struct process *process = stall->server->process;
+    sim_delays(world->sim)->sync_us = 1000;
+    stall->peak_bytes = MAX(stall->peak_bytes, budget_used(&process->budget));
+    if (stall->writes_left-- == 0) return;
+    assert_int_equal(replica_propose(world_leader(world, 0), 100 * KIB), 0);
+    env_timer_start(process->env, &stall->timer, 20, go_on_writing, stall);
+}
+
+/* Has one server sync a ceiling for minutes, while the first group takes some writes. The
+ * simulation does not return meanwhile, so a timer makes them. Gives the server's peak memory. */
+static size_t stall_log(struct server *server, size_t writes) {
+    struct world *world = server->world;
+    struct stall stall = {server, .writes_left = writes};
+    struct hybrid_clock *clock = raft_host_clock(server->process->host);
+    sim_run_for(world->sim, 1000);
+    sim_delays(world->sim)->sync_us = 100000000;
+    hybrid_clock_vouch(clock, server->process->env, hybrid_clock_now(clock));
+    env_timer_start(server->process->env, &stall.timer, 20, go_on_writing, &stall);
+    sim_run_for(world->sim, 20);
+    assert_false(timer_pending(&stall.timer));
+    return stall.peak_bytes;
+}
+
+/* Hands a server a message about the first group. */
+static struct error *forge(struct server *from, struct server *to, struct raft_message message) {
+    struct packet packet CLEANUP(packet_release) = {0};
+    packet_add(&packet, world_group_id(0), &message);
+    struct packet_header header = {.to = to->member.server, .from = from->member.server, .boot = 1};
+    struct packet_parts parts CLEANUP(packet_parts_release) = packet_finish(&packet, &header);
+    return raft_host_receive(to->process->host, parts.items[0]);
 }
 
 /* Leaders */
@@ -88,12 +131,7 @@ static void test_a_closed_leader_is_replaced(void **state UNUSED) {
 static void test_a_stalled_log_gives_up_every_group(void **state UNUSED) {
     struct world *world = start_world((struct world_options){.groups = 4});
     struct server *server = &world->servers[0];
-    server->cut[1] = server->cut[2] = true;
-    sim_delays(world->sim)->sync_us = 600000000;
-    write_entries(world, 0, 1, 10);
-    sim_delays(world->sim)->sync_us = 1000;
-    server->cut[1] = server->cut[2] = false;
-    sim_run_for(world->sim, 6000);
+    stall_log(server, 0);
     for (size_t group = 0; group < 4; group++) {
         assert_non_null(world_leader(world, group));
         assert_ptr_not_equal(world_leader(world, group)->process->server, server);
@@ -185,6 +223,103 @@ static void test_nothing_pins_the_log_for_ever(void **state UNUSED) {
     world_free(world);
 }
 
+static struct world *start_small_log(void) {
+    return start_world(
+        (struct world_options){.groups = 2, .segment_bytes = 32 * KIB, .log_bytes = 256 * KIB});
+}
+
+static void note_done(void *arg, struct error *err) {
+    assert_ok(err);
+    *(bool *)arg = true;
+}
+
+static void close_replica(struct world *world, size_t server, size_t group) {
+    struct replica *replica = &world->servers[server].process->replicas[group];
+    bool closed = false;
+    raft_group_close(replica->group, note_done, &closed);
+    replica->group = NULL;
+    assert_true(sim_run_until(world->sim, &closed, 1000));
+}
+
+/* On a the group is open but cannot commit its tail; on the others it is closed. */
+static void test_stuck_entries_are_carried_forward(void **state UNUSED) {
+    for (uint64_t crash_at = 0; crash_at < 10; crash_at++) {
+        struct world *world = start_small_log();
+        write_entries(world, 1, 3, 100);
+        world_await_level(world);
+        for (size_t i = 1; i < 3; i++) close_replica(world, i, 1);
+        write_entries(world, 1, 3, 33 * KIB);
+        /* Pins are looked for each second, so the next file calls after this burst are the copy's.
+         */
+        sim_run_for(world->sim, 1050 - sim_now_us(world->sim) / 1000 % 1000);
+        write_entries(world, 0, crash_at ? 10 : 100, 24 * KIB);
+        sim_run_for(world->sim, 100);
+        sim_crash_at_file_call(world->servers[0].machine, SIM_POWER_CUT, crash_at);
+        sim_run_for(world->sim, 5000);
+        assert_int_equal(server_is_up(&world->servers[0]), crash_at == 0);
+        for (size_t i = 0; i < 3; i++) {
+            if (!crash_at) assert_true(server_log_bytes(&world->servers[i]) < 640 * KIB);
+            server_crash(&world->servers[i], SIM_POWER_CUT);
+        }
+        for (size_t i = 0; i < 3; i++) {
+            server_start(&world->servers[i]);
+            assert_int_equal(status_of(world, i, 1).last_index, i ? 4 : 7);
+        }
+        raft_group_campaign(world->servers[0].process->replicas[1].group);
+        world_await_level(world);
+        assert_int_equal(world->histories[1].facts.count, 8);
+        world_free(world);
+    }
+}
+
+static void test_a_closed_group_too_large_to_carry_is_given_up(void **state UNUSED) {
+    struct world *world = start_small_log();
+    struct server *server = &world->servers[2];
+    write_entries(world, 1, 40, 4 * KIB);
+    world_await_level(world);
+    close_replica(world, 2, 1);
+    write_entries(world, 0, 100, 4 * KIB);
+    replica_open(&server->process->replicas[1]); /* Not yet. */
+    world_await_level(world);
+    close_replica(world, 2, 1);
+    write_entries(world, 0, 500, 4 * KIB);
+    sim_run_for(world->sim, 5000);
+    assert_true(server_log_bytes(server) < 640 * KIB);
+    server_crash(server, SIM_POWER_CUT);
+    server->damaged = true;
+    server_start(server);
+    assert_true(server->process->replicas[1].refused);
+    assert_false(server->process->replicas[0].refused);
+    world_free(world);
+}
+
+static void test_the_log_is_kept_for_a_follower_within_a_limit(void **state UNUSED) {
+    struct world *world = start_small_log();
+    close_replica(world, 2, 0);
+    write_entries(world, 0, 100, 4 * KIB);
+    sim_run_for(world->sim, 5000);
+    world->no_copies = true;
+    replica_open(&world->servers[2].process->replicas[0]);
+    sim_run_for(world->sim, 1000);
+    uint64_t first = status_of(world, 0, 0).first_index;
+    write_entries(world, 0, 100, 4 * KIB);
+    sim_run_for(world->sim, 5000);
+    assert_int_equal(status_of(world, 0, 0).first_index, first);
+    for (size_t i = 0; i < 10; i++) {
+        write_entries(world, 0, 100, 4 * KIB);
+        assert_true(server_log_bytes(&world->servers[0]) < 1700 * KIB);
+    }
+    world_free(world);
+}
+
+static void test_a_follower_with_a_stuck_log_keeps_to_its_budget(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){.memory = MIB});
+    assert_in_range(stall_log(&world->servers[2], 60), MIB, 3 * MIB / 2);
+    assert_int_equal(world->tally.acknowledged, 60);
+    world_await_level(world);
+    world_free(world);
+}
+
 /* The clock */
 
 static void test_a_wild_wall_clock_is_ignored(void **state UNUSED) {
@@ -243,13 +378,9 @@ static void test_a_vote_outlives_a_crash(void **state UNUSED) {
     server_crash(a, SIM_POWER_CUT);
     server_start(a);
 
-    struct packet packet CLEANUP(packet_release) = {0};
     struct raft_message request = {.kind = RAFT_VOTE, .term = 2, .index = 9, .index_term = 2};
-    packet_add(&packet, world_group_id(0), &request);
-    struct packet_header header = {.to = a->member.server, .from = b->member.server, .boot = 1};
-    struct packet_parts parts CLEANUP(packet_parts_release) = packet_finish(&packet, &header);
     uint64_t votes = world->tally.votes, refusals = world->tally.refusals;
-    assert_ok(raft_host_receive(a->process->host, parts.items[0]));
+    assert_ok(forge(b, a, request));
     sim_run_for(world->sim, 100);
     assert_int_equal(world->tally.votes, votes);
     assert_int_equal(world->tally.refusals, refusals + 1);
@@ -331,9 +462,62 @@ static void test_a_damaged_replica_never_votes(void **state UNUSED) {
     world_free(world);
 }
 
-static void note_done(void *arg, struct error *err) {
-    assert_ok(err);
-    *(bool *)arg = true;
+static void test_a_replica_without_its_log_is_refused(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct server *server = &world->servers[1];
+    server_crash(server, SIM_KILL);
+    assert_ok(files_remove_dir(sim_boot(server->machine), "/log"));
+    server->damaged = true;
+    for (size_t restart = 0; restart < 2; restart++) {
+        server_crash(server, SIM_KILL);
+        server_start(server);
+        sim_run_for(world->sim, 1000);
+        assert_true(server->process->replicas[0].refused);
+    }
+    server->created[1] = false; /* A new group is welcome all the same. */
+    server->process->replicas[1] =
+        (struct replica){server->process, 1, .loop = server->process->env};
+    server_adopt(server, 1, &(struct state){0});
+    sim_run_for(world->sim, 100);
+    assert_non_null(server->process->replicas[1].group);
+    world_free(world);
+}
+
+static void test_no_group_opens_on_a_failed_log(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct replica *replica = &world->servers[1].process->replicas[0];
+    world->servers[1].failing_writes = 1;
+    write_entries(world, 0, 5, 10);
+    assert_int_equal(world->tally.failures, 1);
+    replica_reopen(replica);
+    sim_run_for(world->sim, 100);
+    assert_null(replica->group);
+    assert_int_equal(world->tally.failures, 2);
+    world_free(world);
+}
+
+static void test_timestamps_that_do_not_rise_reach_no_machine(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct server *a = &world->servers[0], *b = &world->servers[1];
+    uint64_t last = last_timestamp(world);
+    server_crash(a, SIM_POWER_CUT);
+    world->unchecked = true;
+    struct raft_entry entries[] = {{2, 1, .timestamp = last}, {3, 1, .timestamp = last}};
+    struct raft_message append = {RAFT_APPEND, .term = 1,          .index = 1, .index_term = 1,
+                                  .commit = 3, .entries = entries, .count = 2};
+    assert_fails(forge(a, b, append), ERR_INVALID, "do not rise");
+    append.count = 1;
+    assert_ok(forge(a, b, append));
+    sim_run_for(world->sim, 100);
+    assert_int_equal(status_of(world, 1, 0).last_index, 1);
+
+    replica_reopen(&b->process->replicas[0]); /* It forgets its last timestamp. */
+    sim_run_for(world->sim, 100);
+    assert_ok(forge(a, b, append));
+    sim_run_for(world->sim, 100);
+    assert_int_equal(world->tally.failures, 1);
+    assert_int_equal(status_of(world, 1, 0).applied_index, 1);
+    world_free(world);
 }
 
 static void test_a_checkpoint_older_than_the_log_is_refused(void **state UNUSED) {
@@ -353,7 +537,11 @@ static void test_a_checkpoint_older_than_the_log_is_refused(void **state UNUSED)
     raft_host_remove(server->process->host, replica->loop, world_group_id(0), note_done, &removed);
     assert_true(sim_run_until(world->sim, &removed, 1000));
     replica_open(replica);
-    assert_false(replica->refused);
+    assert_true(replica->refused);
+    server->created[0] = false;
+    replica_open(replica);
+    sim_run_for(world->sim, 100);
+    assert_non_null(replica->group);
     world_free(world);
 }
 
@@ -363,12 +551,11 @@ static void test_unopened_groups_are_dropped(void **state UNUSED) {
     for (size_t restart = 0; restart < 2; restart++) {
         sim_run_for(world->sim, 500);
         server_crash(server, SIM_POWER_CUT);
-        server->holds[1] = restart;
+        server->holds[1] = server->damaged = restart;
         server_start(server);
     }
     assert_int_equal(status_of(world, 2, 0).last_index, 1);
-    assert_int_equal(status_of(world, 2, 1).last_index, 0);
-    assert_int_equal(status_of(world, 2, 1).term, 0);
+    assert_true(server->process->replicas[1].refused);
     world_free(world);
 }
 
@@ -383,6 +570,10 @@ int main(void) {
         cmocka_unit_test(test_the_largest_payload_is_sent_in_place),
         cmocka_unit_test(test_memory_is_bounded_while_a_follower_lags),
         cmocka_unit_test(test_nothing_pins_the_log_for_ever),
+        cmocka_unit_test(test_stuck_entries_are_carried_forward),
+        cmocka_unit_test(test_a_closed_group_too_large_to_carry_is_given_up),
+        cmocka_unit_test(test_the_log_is_kept_for_a_follower_within_a_limit),
+        cmocka_unit_test(test_a_follower_with_a_stuck_log_keeps_to_its_budget),
         cmocka_unit_test(test_a_wild_wall_clock_is_ignored),
         cmocka_unit_test(test_quick_restarts_leave_the_clock_near_the_wall),
         cmocka_unit_test(test_a_read_outlives_its_quorum),
@@ -391,6 +582,9 @@ int main(void) {
         cmocka_unit_test(test_a_packet_is_for_one_server),
         cmocka_unit_test(test_mangled_packets_are_errors),
         cmocka_unit_test(test_a_damaged_replica_never_votes),
+        cmocka_unit_test(test_a_replica_without_its_log_is_refused),
+        cmocka_unit_test(test_no_group_opens_on_a_failed_log),
+        cmocka_unit_test(test_timestamps_that_do_not_rise_reach_no_machine),
         cmocka_unit_test(test_a_checkpoint_older_than_the_log_is_refused),
         cmocka_unit_test(test_unopened_groups_are_dropped),
     };

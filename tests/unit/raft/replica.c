@@ -221,7 +221,7 @@ static void removed(void *arg, struct error *err) {
 
 void replica_remove(struct replica *replica) {
     struct server *server = replica->process->server;
-    server->holds[replica->number] = false;
+    server->holds[replica->number] = server->created[replica->number] = false;
     server->held_before[replica->number] = true;
     raft_group_remove(let_go(replica), removed, replica);
 }
@@ -237,7 +237,8 @@ static void copy_needed(void *arg, const struct raft_member *leader) {
     if (world->unchecked) return;
     const struct server *source = &world->servers[leader->server.bytes[0] - 1];
     REQUIRE(world, address_equal(&leader->address, &source->member.address));
-    if (timer_pending(&replica->copy_timer) || !source->holds[replica->number]) return;
+    if (world->no_copies || timer_pending(&replica->copy_timer) || !source->holds[replica->number])
+        return;
     replica->copy = source->saved[replica->number];
     env_timer_start(replica->loop, &replica->copy_timer, world_below(world, 1000), copy_arrived,
                     replica);
@@ -248,8 +249,18 @@ static void failed(void *arg, struct error *err) {
     replica->process->failed = true;
     world_of(replica)->tally.failures++;
     log_debug("%s", err->text);
-    REQUIRE(world_of(replica), err->code == ERR_IO && replica->process->disk_failed);
+    REQUIRE(world_of(replica),
+            (err->code == ERR_IO && replica->process->disk_failed) || world_of(replica)->unchecked);
     error_free(err);
+}
+
+static void created(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    replica->process->server->created[replica->number] = !err;
+    if (err)
+        failed(replica, err);
+    else
+        replica_open(replica);
 }
 
 void replica_open(struct replica *replica) {
@@ -261,6 +272,11 @@ void replica_open(struct replica *replica) {
         .copy_needed = copy_needed,
         .failed = failed,
     };
+    if (!replica->process->server->created[replica->number]) {
+        raft_host_create(replica->process->host, replica->loop, world_group_id(replica->number),
+                         created, replica);
+        return;
+    }
     replica->state = *saved_of(replica);
     struct raft_group_options options = {world_group_id(replica->number), &replica->state.at,
                                          &machine, replica};

@@ -309,7 +309,8 @@ static struct error *command_node(struct stage *stage, struct node *node, const 
     } else if (is(verb, "ceiling")) {
         node->ceiling = number;
     } else if (is(verb, "trim") || is(verb, "press")) {
-        raft_trim(raft, number, is(verb, "press"), stage->now_ms);
+        raft_trim(raft, number, is(verb, "press") ? RAFT_KEEP_FOR_LIVE : RAFT_KEEP_FOR_ALL,
+                  stage->now_ms);
         buffer_format(&stage->out, "%c keeps its log from %lu\n", node->name, raft->tail.base + 1);
     } else if (is(verb, "install")) {
         install(stage, node, &node_of(stage, word[0])->raft);

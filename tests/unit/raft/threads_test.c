@@ -129,14 +129,25 @@ static void poll_replica(void *arg) {
     if (!replica->finished) env_timer_start(replica->loop, &replica->timer, 50, poll_replica, arg);
 }
 
-static void open_replica(void *arg) {
+static struct id group_of(const struct replica *replica) {
+    return (struct id){{1, (uint8_t)replica->number}};
+}
+
+static void open_replica(void *arg, struct error *err) {
     static const struct raft_machine machine = {
         .apply = apply, .abandoned = abandoned, .changed = keep_busy};
     struct replica *replica = arg;
-    struct raft_group_options options = {
-        {{1, (uint8_t)replica->number}}, &replica->server->cluster->first, &machine, replica};
+    CHECK(!err);
+    struct raft_group_options options = {group_of(replica), &replica->server->cluster->first,
+                                         &machine, replica};
     CHECK(!raft_group_open(replica->server->host, replica->loop, &options, &replica->group));
     poll_replica(replica);
+}
+
+static void create_replica(void *arg) {
+    struct replica *replica = arg;
+    raft_host_create(replica->server->host, replica->loop, group_of(replica), open_replica,
+                     replica);
 }
 
 static void open_host(struct cluster *cluster, size_t number, const char *dir) {
@@ -171,7 +182,7 @@ static void test_replicas_agree_across_threads(void **state UNUSED) {
         struct replica *replica = &server->replicas[i % GROUPS];
         *replica =
             (struct replica){server, i % GROUPS, .loop = env_loop(server->env, i + i / GROUPS)};
-        env_post(replica->loop, open_replica, replica);
+        env_post(replica->loop, create_replica, replica);
     }
     for (size_t i = 0; i < SERVERS * GROUPS; i++) assert_int_equal(sem_wait(&cluster.finished), 0);
 

@@ -58,6 +58,7 @@ struct world *world_new(struct world_options options) {
     for (size_t i = 0; i < options.servers; i++) add_server(world, i);
     for (size_t group = 0; group < options.groups; group++) place_group(world, group);
     for (size_t i = 0; i < options.servers; i++) server_start(&world->servers[i]);
+    sim_run_for(world->sim, 100); /* For the groups to enter the logs. */
     return world;
 }
 
@@ -98,12 +99,16 @@ void server_start(struct server *server) {
         .log_bytes = options->log_bytes,
     };
     assert_ok(raft_host_open(process->env, &host, &process->host));
+    struct id held[MAX_GROUPS];
+    size_t held_count = 0;
     for (size_t group = 0; group < options->groups; group++) {
         struct env *loop = env_loop(process->env, world_below(server->world, options->loops));
         process->replicas[group] = (struct replica){process, group, .loop = loop};
-        if (server->holds[group]) replica_open(&process->replicas[group]);
+        if (!server->holds[group]) continue;
+        held[held_count++] = world_group_id(group);
+        replica_open(&process->replicas[group]);
     }
-    raft_host_drop_unopened(process->host);
+    raft_host_keep_only(process->host, held, held_count);
 }
 
 void server_adopt(struct server *server, size_t group, const struct state *state) {

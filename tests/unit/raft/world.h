@@ -73,7 +73,7 @@ struct server {
     bool damaged; /* Its log is, so groups may be refused. */
 
     /* The machines' durable storage. */
-    bool holds[MAX_GROUPS], held_before[MAX_GROUPS];
+    bool holds[MAX_GROUPS], created[MAX_GROUPS], held_before[MAX_GROUPS];
     struct state saved[MAX_GROUPS];
 };
 
@@ -102,6 +102,7 @@ struct world {
     unsigned mishaps;    /* One packet in this many is lost, repeated or late; 0 for none. */
     unsigned ambushes;   /* So many servers lose power just as a promise of theirs arrives. */
     struct blob *packet; /* The last one sent that carried entries. */
+    bool no_copies;      /* Replicas that need one wait. */
     bool unchecked;      /* Forged packets are about, so nothing is delivered or judged. */
     enum error_code last_read_error;
     uint64_t proposed;
