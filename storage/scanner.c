@@ -7,6 +7,8 @@ enum {
     /* One call's work, in columns of spans: some milliseconds even if each is a read from disk. */
     WORK_PER_CALL = 2048,
     FIRST_ROWS = 64, /* Until some have been measured, rows could be of any size. */
+    /* Rows may dwarf those measured, so one read takes no more than surely fit in this. */
+    MAX_READ_BYTES = 8 * MIB,
 };
 
 struct scanner {
@@ -20,6 +22,7 @@ struct scanner {
 
     size_t next_rowset;
     struct walk *walk;
+    size_t max_read_rows; /* In its rowset. */
     struct picks pending; /* Rows of the walk's span that match, and are yet to be read. */
 };
 
@@ -116,9 +119,13 @@ static bool has_more(const struct scanner *scanner) {
 static struct error *open_next_rowset(struct scanner *scanner) {
     while (scanner->next_rowset < scanner->view->rowsets.count) {
         struct rowset *rowset = scanner->view->rowsets.items[scanner->next_rowset++];
-        if (!key_range_is_empty(key_range_intersect(rowset->keys, scanner->spec.keys)) &&
-            !rowset_is_dead(rowset, scanner->spec.snapshot))
-            return rowset->ops->walk(rowset, &scanner->spec, &scanner->walk);
+        const struct walk_spec *spec = &scanner->spec;
+        if (key_range_is_empty(key_range_intersect(rowset->keys, spec->keys)) ||
+            rowset_is_dead(rowset, spec->snapshot))
+            continue;
+        size_t widest = rowset_widest_row(rowset, spec->schema, spec->columns, spec->column_count);
+        scanner->max_read_rows = MAX(MAX_READ_BYTES / (widest + 1), (size_t)1);
+        return rowset->ops->walk(rowset, spec, &scanner->walk);
     }
     return NULL;
 }
@@ -154,6 +161,7 @@ static struct error *read_pending(struct scanner *scanner, struct batch *batch, 
     struct picks *pending = &scanner->pending;
     size_t room = target_bytes > size ? target_bytes - size : 0, all = pending->count;
     size_t count = scanner->row_bytes ? room / scanner->row_bytes + 1 : FIRST_ROWS;
+    count = MIN(count, scanner->max_read_rows);
     pending->count = count = MIN(MIN(count, all), scanner->rows_left);
     TRY(scanner->walk->ops->read(scanner->walk, pending, batch->columns));
     count_rows(scanner, batch, count);

@@ -28,7 +28,8 @@ MUST_USE struct error *scanner_open(struct tablet *tablet, const struct scan_spe
                                     struct scanner **out);
 /* Blocks. Appends rows to a batch that was made for the spec's columns, until batch_size reaches
  * about target_bytes or some milliseconds of work are done; so it may append none and still set
- * *more. After an error, drop the batch's rows and close the scanner. */
+ * *more. It passes the target by at most 8 MiB, or by one row if that is more.
+ * After an error, drop the batch's rows and close the scanner. */
 MUST_USE struct error *scanner_next(struct scanner *scanner, struct batch *batch,
                                     size_t target_bytes, bool *more);
 void scanner_close(struct scanner *scanner); /* Lets NULL through. */

@@ -50,6 +50,7 @@ static void read_columns(struct reader *in, struct disk_rowset *rowset) {
         column->id = (uint32_t)read_varint(in);
         column->physical = read_u8(in);
         column->nullable = read_u8(in);
+        column->longest = (uint32_t)read_varint(in);
         columns[i].index = read_extent(in, rowset);
         in->overrun |= (size_t)column->physical >= PHYS_COUNT;
         if (i < rowset->key_count)

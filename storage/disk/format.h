@@ -4,7 +4,8 @@
  *     header        "PUKUROWS" | format version (u32)
  *     trailer       footer size (u32) | checksum of the footer, seeded by the header's (u64)
  *     footer        rows | first key | last key | key index* | key column count | column count
- *                   | per column: id, physical type (u8), nullable (u8), column index*
+ *                   | per column: id, physical type (u8), nullable (u8), longest string,
+ *                   column index*
  *
  *     column index  page count | per page: block count, data page* | per block: flags (u8), min,
  * max data page     see storage/codec/block.h key index     per block: its first key | per

@@ -16,6 +16,7 @@ struct disk_column {
     uint32_t id; /* Any number, distinct within the file. */
     enum physical physical;
     bool nullable;
+    uint32_t longest; /* Of its strings, in bytes. A writer works it out. */
 };
 
 struct disk_rowset;

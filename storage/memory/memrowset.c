@@ -59,10 +59,14 @@ static inline void store_fixed(uint8_t *to, const struct field *const *rows, siz
 }
 
 static void store_strings(struct slice *to, const struct field *const *rows, size_t count,
-                          size_t column, struct arena *arena) {
-    size_t total = 0;
-    for (size_t i = 0; i < count; i++) total += rows[i][column].size;
-    uint8_t *bytes = arena_alloc(arena, total + STRING_SLACK);
+                          size_t column, struct versions *versions) {
+    size_t total = 0, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        total += rows[i][column].size;
+        longest = MAX(longest, (size_t)rows[i][column].size);
+    }
+    versions_note_size(versions, column, longest);
+    uint8_t *bytes = arena_alloc(&versions->cells, total + STRING_SLACK);
     for (size_t i = 0; i < count; i++) {
         const struct field *field = &rows[i][column];
         copy_bytes(bytes, field->data, field->size);
@@ -84,8 +88,7 @@ static void store_column(struct memrowset *self, uint32_t first, const struct fi
     uint8_t *to = (uint8_t *)array.values + slot * width;
     switch (width) { /* A constant width makes each copy one move. */
     case 0:
-        store_strings((struct slice *)array.values + slot, rows, count, column,
-                      &self->versions.cells);
+        store_strings((struct slice *)array.values + slot, rows, count, column, &self->versions);
         break;
     case 1: store_fixed(to, rows, count, column, 1); break;
     case 2: store_fixed(to, rows, count, column, 2); break;
@@ -244,6 +247,7 @@ static const struct rowset_ops memrowset_ops = {
     .find = versions_find,
     .gather = memrowset_gather,
     .births = versions_births,
+    .longest = versions_longest,
     .walk = memrowset_walk,
     .free = memrowset_free,
 };

@@ -39,15 +39,27 @@ static struct patch *patch_copy(const struct patch *patch, struct arena *arena) 
     return copy;
 }
 
+static void hold_origin(struct patchset *self, struct file_rowset *file) {
+    struct slice number = slice_of(&file->info.number, sizeof file->info.number);
+    if (map_get(&self->origins, number)) return;
+    struct rowset *origin = rowset_ref(&file->rowset);
+    map_put(&self->origins, number, origin);
+    const struct schema *schema = self->versions.schema;
+    for (size_t i = 0; i < schema->column_count; i++)
+        versions_note_size(&self->versions, i, origin->ops->longest(origin, &schema->columns[i]));
+}
+
 void patchset_append(struct rowset *rowset, const struct slice *keys, const struct patch *patches,
                      size_t count, uint64_t birth) {
     struct patchset *self = patchset_of(rowset);
     struct arena *arena = &self->versions.cells;
     for (size_t i = 0; i < count; i++) {
         const struct patch *patch = &patches[i];
-        struct slice number = slice_of(&patch->origin->info.number, sizeof(uint64_t));
-        if (!map_get(&self->origins, number))
-            map_put(&self->origins, number, rowset_ref(&patch->origin->rowset));
+        hold_origin(self, patch->origin);
+        for (size_t j = 0; j < patch->fields.count; j++) {
+            const struct field *field = &patch->fields.items[j];
+            versions_note_size(&self->versions, field->column, field->size);
+        }
         directory_push(&self->versions.directory, patch_copy(patch, arena), arena);
     }
     versions_add(&self->versions, keys, count, birth);
@@ -107,6 +119,7 @@ static const struct rowset_ops patchset_ops = {
     .find = versions_find,
     .gather = patchset_gather,
     .births = versions_births,
+    .longest = versions_longest,
     .walk = versions_walk,
     .free = patchset_free,
 };

@@ -38,10 +38,12 @@ void versions_init(struct versions *versions, const struct rowset_ops *ops, stru
                    struct budget *budget) {
     rowset_init(&versions->rowset, ops, budget);
     versions->schema = schema_ref(schema);
+    versions->longest = xcalloc(schema->column_count, sizeof *versions->longest);
 }
 
 void versions_release(struct versions *versions) {
     schema_unref(versions->schema);
+    free(versions->longest);
     arena_release(&versions->cells);
     btree_release(&versions->newest);
     VEC_RELEASE(&versions->all);
@@ -114,6 +116,12 @@ struct error *versions_births(struct rowset *rowset, const uint32_t *rows, size_
     LOCK_SCOPE(&versions->lock);
     for (size_t i = 0; i < count; i++) out[i] = versions->all.items[rows[i]].birth;
     return NULL;
+}
+
+size_t versions_longest(struct rowset *rowset, const struct column *column) {
+    int index = versions_column(versions_of(rowset), column);
+    if (index < 0) return absent_cell(column).size;
+    return versions_of(rowset)->longest[index];
 }
 
 /* The walk in key order. The tree may change between spans, so each span seeks anew. */

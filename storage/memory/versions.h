@@ -36,7 +36,8 @@ struct versions {
     struct schema *schema;
     struct arena cells; /* These two are for the rowset that embeds this. */
     struct directory directory;
-    struct mutex lock; /* Guards the rest. */
+    atomic_size_t *longest; /* By column. */
+    struct mutex lock;      /* Guards the rest. */
     struct btree newest;
     VEC(struct version) all;
     struct slice lowest_key, highest_key;
@@ -58,9 +59,16 @@ static inline struct versions *versions_of(struct rowset *rowset) {
     return CONTAINER_OF(rowset, struct versions, rowset);
 }
 
+/* Notes the size of a string, before the version that shows it is added. */
+static inline void versions_note_size(struct versions *versions, size_t column, size_t size) {
+    if (size > atomic_load_explicit(&versions->longest[column], memory_order_relaxed))
+        versions->longest[column] = size;
+}
+
 /* Ready for struct rowset_ops. The walk goes in key order, and reads cells with gather. */
 struct error *versions_find(struct rowset *rowset, const struct slice *keys, size_t count,
                             uint32_t *rows);
 struct error *versions_births(struct rowset *rowset, const uint32_t *rows, size_t count,
                               uint64_t *out);
+size_t versions_longest(struct rowset *rowset, const struct column *column);
 struct error *versions_walk(struct rowset *rowset, const struct walk_spec *spec, struct walk **out);

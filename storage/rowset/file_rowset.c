@@ -251,6 +251,11 @@ static struct error *file_rowset_births(struct rowset *rowset, const uint32_t *r
     return NULL;
 }
 
+static size_t file_rowset_longest(struct rowset *rowset, const struct column *column) {
+    const struct disk_column *stored = disk_rowset_column(disk_of(rowset), column->id);
+    return stored ? stored->longest : absent_cell(column).size;
+}
+
 static void file_rowset_free(struct rowset *rowset) {
     disk_rowset_close(disk_of(rowset));
     free((void *)rowset->keys.upper.data);
@@ -261,6 +266,7 @@ static const struct rowset_ops file_rowset_ops = {
     .find = file_rowset_find,
     .gather = file_rowset_gather,
     .births = file_rowset_births,
+    .longest = file_rowset_longest,
     .walk = file_rowset_walk,
     .free = file_rowset_free,
 };
@@ -293,8 +299,9 @@ struct error *file_rowset_create(struct env *env, const char *path, const struct
     struct disk_column *columns AUTO_FREE = xcalloc(count + 1, sizeof *columns);
     for (size_t i = 0; i < count; i++) {
         const struct column *column = &schema->columns[i];
-        columns[i] = (struct disk_column){column->id, column->physical, column->nullable};
+        columns[i] =
+            (struct disk_column){column->id, column->physical, .nullable = column->nullable};
     }
-    columns[count] = (struct disk_column){BIRTH_COLUMN_ID, PHYS_I64, false};
+    columns[count] = (struct disk_column){.id = BIRTH_COLUMN_ID, .physical = PHYS_I64};
     return disk_writer_open(env, path, columns, count + 1, schema->key_count, out);
 }

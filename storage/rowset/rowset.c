@@ -29,6 +29,18 @@ bool rowset_is_dead(struct rowset *rowset, uint64_t timestamp) {
     return all.count == rowset->rows && all.latest < timestamp;
 }
 
+size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, const size_t *columns,
+                         size_t count) {
+    size_t bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct column *column = &schema->columns[columns ? columns[i] : i];
+        size_t width = physical_width(column->physical);
+        if (!width) width = sizeof(uint32_t) + rowset->ops->longest(rowset, column);
+        bytes += width + column->nullable;
+    }
+    return bytes;
+}
+
 void walk_hide_dead(const struct walk *walk, uint64_t timestamp, struct selection *selection) {
     const struct span *span = &walk->span;
     if (span->list)

@@ -61,6 +61,8 @@ struct rowset_ops {
                             const uint32_t *rows, size_t count, struct vector *out);
     struct error *(*births)(struct rowset *rowset, const uint32_t *rows, size_t count,
                             uint64_t *out);
+    /* No string that it has held so far in the column is longer. Does not block. */
+    size_t (*longest)(struct rowset *rowset, const struct column *column);
     /* Leaves *out NULL if it can tell that there is nothing to walk. */
     struct error *(*walk)(struct rowset *rowset, const struct walk_spec *spec, struct walk **out);
     void (*free)(struct rowset *rowset);
@@ -87,6 +89,9 @@ struct rowset *rowset_ref(struct rowset *rowset);
 void rowset_unref(struct rowset *rowset); /* Lets NULL through. */
 /* Whether every version died below the timestamp, so that nothing from then on sees any. */
 bool rowset_is_dead(struct rowset *rowset, uint64_t timestamp);
+/* The most that one of its rows so far adds to vectors of these columns, or of all if NULL. */
+size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, const size_t *columns,
+                         size_t count);
 
 /* Removes from selection the rows of the walk's span that died below the timestamp. */
 void walk_hide_dead(const struct walk *walk, uint64_t timestamp, struct selection *selection);

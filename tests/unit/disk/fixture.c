@@ -27,7 +27,7 @@ int fixture_stop(void **state) {
 struct vector *table_add(struct table *table, enum physical physical, bool nullable) {
     size_t i = table->column_count++;
     uint32_t id = i % 2 ? UINT32_MAX - (uint32_t)i : (uint32_t)(i / 2 * 3); /* In no order. */
-    table->columns[i] = (struct disk_column){id, physical, nullable};
+    table->columns[i] = (struct disk_column){id, physical, .nullable = nullable};
     vector_init(&table->vectors[i], physical, nullable);
     return &table->vectors[i];
 }

@@ -1,0 +1,128 @@
+/* What a tablet may hold or take at once, however large its rows, requests and files are. */
+#include "storage/state.h"
+#include "tests/unit/tablet/table.h"
+
+enum { BLOB_COLUMNS = 16, BLOB_ROW_BYTES = BLOB_COLUMNS * SCHEMA_MAX_CELL };
+
+static int start(void **state) {
+    struct rig *rig = *state = xmalloc(sizeof *rig);
+    struct tablet_spec spec = table_spec();
+    rig_start(rig, 1, (struct store_options){.block_cache_bytes = MIB, .rowset_bytes = 16 * KIB},
+              &spec);
+    schema_unref(spec.schema);
+    return 0;
+}
+
+static int stop(void **state) {
+    rig_stop(*state);
+    free(*state);
+    return 0;
+}
+
+static void flush(struct rig *rig) {
+    assert_ok(run_task(rig->tablet, MAINTENANCE_FLUSH));
+}
+
+/* A table of a key, a number and some strings. */
+static void start_blobs(struct rig *rig, size_t strings) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct column *columns = ARENA_NEW(&arena, struct column, strings + 2);
+    for (uint32_t i = 0; i < strings + 2; i++)
+        columns[i] = (struct column){.id = i,
+                                     .name = arena_format(&arena, "c%u", i),
+                                     .type = i < 2 ? TYPE_INT64 : TYPE_BINARY,
+                                     .nullable = i > 0};
+    struct tablet_spec spec = {.table_name = "blobs"};
+    assert_ok(schema_new(columns, strings + 2, 1, &spec.schema));
+    rig_start(rig, 1, (struct store_options){.block_cache_bytes = 64 * MIB}, &spec);
+    schema_unref(spec.schema);
+}
+
+/* Sets the number to the rows' value, and that many strings to zeros of that size. */
+static void write_blobs(struct rig *rig, struct rows rows, size_t strings, size_t size) {
+    const struct schema *schema = tablet_spec(rig->tablet)->schema;
+    uint8_t *zeros AUTO_FREE = xcalloc(size + 1, 1);
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    for (int64_t key = rows.first; key < rows.first + rows.count; key++) {
+        struct cell row[BLOB_COLUMNS + 2] = {cell_of(slice_of(&key, 8)),
+                                             cell_of(slice_of(&rows.value, 8))};
+        for (size_t i = 0; i < strings; i++) row[2 + i] = cell_of(slice_of(zeros, size));
+        row_writer_add(&writer, schema, rows.type, row);
+    }
+    struct write_request request = {NULL, schema, row_writer_ops(&writer)};
+    struct write_result result CLEANUP(write_result_release);
+    assert_ok(tablet_apply(rig->tablet, next_position(rig->tablet, 1), &request, &result));
+    assert_int_equal(result.succeeded[rows.type], rows.count);
+}
+
+struct scanned {
+    size_t rows, string_bytes, largest_batch;
+};
+
+static struct scanned scan_blobs(struct rig *rig) {
+    const struct schema *schema = tablet_spec(rig->tablet)->schema;
+    size_t columns[BLOB_COLUMNS + 2];
+    for (size_t i = 0; i < COUNT_OF(columns); i++) columns[i] = i;
+    struct scan_spec spec = {.columns = columns,
+                             .column_count = COUNT_OF(columns),
+                             .snapshot = TIMESTAMP_NEVER,
+                             .limit = SCAN_NO_LIMIT};
+    struct scanner *scanner;
+    assert_ok(scanner_open(rig->tablet, &spec, &scanner));
+    struct batch batch CLEANUP(batch_release);
+    batch_init(&batch, schema, columns, COUNT_OF(columns));
+    struct scanned scanned = {0};
+    for (bool more = true; more; batch_clear(&batch)) {
+        assert_ok(scanner_next(scanner, &batch, MIB, &more));
+        scanned.rows += batch.row_count;
+        for (size_t i = 0; i < COUNT_OF(columns); i++)
+            scanned.string_bytes += batch.columns[i].bytes.size;
+        scanned.largest_batch = MAX(scanned.largest_batch, batch_size(&batch));
+    }
+    scanner_close(scanner);
+    return scanned;
+}
+
+static void assert_scan_is_bounded(struct rig *rig) {
+    struct scanned scanned = scan_blobs(rig);
+    assert_int_equal(scanned.rows, 112);
+    assert_int_equal(scanned.string_bytes, 12 * BLOB_ROW_BYTES);
+    assert_in_range(scanned.largest_batch, 1, 9 * MIB);
+}
+
+static void test_large_rows_after_small_ones_do_not_swell_a_batch(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, BLOB_COLUMNS);
+    write_blobs(&rig, (struct rows){OP_INSERT, .count = 100}, 0, 0);
+    write_blobs(&rig, (struct rows){OP_INSERT, .first = 100, .count = 12}, BLOB_COLUMNS,
+                SCHEMA_MAX_CELL);
+    assert_scan_is_bounded(&rig);
+    flush(&rig);
+    rig_restart(&rig, true);
+    assert_scan_is_bounded(&rig);
+    write_blobs(&rig, (struct rows){OP_UPDATE, .count = 112, .value = 1}, 0, 0);
+    assert_scan_is_bounded(&rig); /* Patches are as large as their origins. */
+    rig_stop(&rig);
+}
+
+static void test_small_rows_are_read_a_block_at_a_time(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 20000});
+    struct scanner *scanner = open_sums(rig->tablet, TIMESTAMP_NEVER);
+    struct batch batch CLEANUP(batch_release);
+    batch_init(&batch, tablet_spec(rig->tablet)->schema, (size_t[]){0, 1, 2}, 3);
+    bool more;
+    assert_ok(scanner_next(scanner, &batch, MIB, &more));
+    assert_int_equal(batch.row_count, 20000); /* Smaller reads would use up the call's work. */
+    scanner_close(scanner);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_large_rows_after_small_ones_do_not_swell_a_batch),
+        TEST(test_small_rows_are_read_a_block_at_a_time),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
