@@ -82,6 +82,7 @@ struct error *tablet_error_from_pb(const Kudu__TabletError *pb) {
     case KUDU__TABLET_ERROR__CODE__TABLET_NOT_RUNNING:
     case KUDU__TABLET_ERROR__CODE__TABLET_FAILED:
     case KUDU__TABLET_ERROR__CODE__NOT_THE_LEADER: return error_of(ERR_NOT_LEADER, pb->status);
+    case KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT:
     case KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED: return error_of(ERR_EXPIRED, pb->status);
     case KUDU__TABLET_ERROR__CODE__MISMATCHED_SCHEMA: return error_of(ERR_MISMATCH, pb->status);
     case KUDU__TABLET_ERROR__CODE__THROTTLED: return error_of(ERR_BUSY, pb->status);

@@ -17,7 +17,7 @@ MUST_USE struct error *status_from_pb(const Kudu__Status *status);
 Kudu__TabletError *tablet_error_to_pb(Kudu__TabletError__Code code, const struct error *err,
                                       struct arena *arena);
 /* ERR_NOT_LEADER stands for every answer that means "try another replica", a missing tablet too.
- * A scanner that is gone is ERR_EXPIRED. */
+ * A scanner that is gone, or a snapshot outside the history, is ERR_EXPIRED. */
 MUST_USE struct error *tablet_error_from_pb(const Kudu__TabletError *pb);
 
 /* Given UNKNOWN, ERR_NOT_FOUND, ERR_EXISTS, ERR_NOT_LEADER and ERR_UNAVAILABLE pick their own. */

@@ -1,5 +1,6 @@
 /* condition.h: a scanner's conditions as the model's predicates. A number that the column cannot
- * hold is compared as a number all the same. The values are copied into arena. Threads: any. */
+ * hold is compared as a number all the same, except that a floating-point column rounds one within
+ * its range. The values are copied into arena. Threads: any. */
 #pragma once
 
 #include "client/include/puku.h"

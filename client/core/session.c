@@ -24,6 +24,9 @@ enum {
     DEFAULT_BUFFER_BYTES = 32 * MIB,
     DEFAULT_LINGER_MS = 5,
     BATCH_BYTES = MIB,
+    /* A server budgets for whole rows, however few columns are sent, and refuses too many. */
+    BATCH_STORED_BYTES = 4 * MIB,
+    STORED_ROW_OVERHEAD = 64,
     PROBE_ABOVE_BYTES = 32 * KIB, /* A larger batch is not sent around in search of a leader. */
     FIND_INTERVAL_MS = 1000,
 };
@@ -59,6 +62,7 @@ struct session {
     outcome_fn *on_outcome;
     void *arg;
     struct buffer wire_schema;
+    size_t batch_rows;
     VEC(struct write_lane *) lanes; /* By their tablets' serials; NULL where there is none. */
     struct list flushes;            /* Waiters, marked with the last batch that they await. */
     struct list blocked;            /* Waiters for room. */
@@ -161,7 +165,9 @@ enum session_admission session_add(struct session *session, enum op_type type,
     struct write_lane *lane = route_row(session, row);
     if (UNLIKELY(!lane)) return SESSION_NO_TABLET;
     struct write_batch *batch = LIST_ITEM(lane->queue.last, struct write_batch, in_lane);
-    if (UNLIKELY(!batch || batch_bytes(batch) >= BATCH_BYTES)) batch = open_batch(lane);
+    if (UNLIKELY(!batch || batch_bytes(batch) >= BATCH_BYTES ||
+                 batch->tags.count >= session->batch_rows))
+        batch = open_batch(lane);
     size_t before = batch_bytes(batch);
     row_writer_add(&batch->writer, session->table->definition.schema, type, row);
     VEC_PUSH(&batch->tags, tag);
@@ -319,10 +325,18 @@ static uint64_t hurry(struct session *session) {
 
 /* The session's life */
 
+static size_t most_rows_in_a_batch(const struct schema *schema) {
+    size_t row_bytes = STORED_ROW_OVERHEAD;
+    for (size_t i = 0; i < schema->column_count; i++)
+        row_bytes += schema->columns[i].width ? schema->columns[i].width : sizeof(uint64_t);
+    return BATCH_STORED_BYTES / row_bytes;
+}
+
 struct session *session_open(struct client_table *table, outcome_fn *on_outcome, void *arg) {
     struct session *session =
         NEW(struct session, .table = table, .env = table->client->env, .on_outcome = on_outcome,
             .arg = arg, .buffer_bytes = DEFAULT_BUFFER_BYTES, .linger_ms = DEFAULT_LINGER_MS);
+    session->batch_rows = most_rows_in_a_batch(table->definition.schema);
     schema_to_wire(table->definition.schema, &session->wire_schema);
     update_routes(session);
     return session;

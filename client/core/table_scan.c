@@ -9,6 +9,7 @@
  * 4. Queued batches and calls for more never number above MAX_AHEAD. */
 #include "client/core/table_scan.h"
 
+#include "base/timestamp.h"
 #include "client/core/locator.h"
 #include "rpc/convert.h"
 
@@ -115,6 +116,13 @@ static bool may_reopen(struct tablet_reader *reader, const struct error *err) {
            reader->reopens++ < MAX_REOPENS;
 }
 
+/* The protocol has one code for a snapshot that is too old and for one that is yet to come. */
+static bool asks_for_the_future(const struct tablet_reader *reader) {
+    const struct table_scan *scan = reader->scan;
+    return reader->request.new_scan && scan->spec.mode == TABLE_SCAN_SNAPSHOT_AT &&
+           timestamp_to_us(scan->spec.snapshot) > env_wall_us(scan->env);
+}
+
 static void on_fetched(void *arg, struct error *err) {
     struct tablet_reader *reader = arg;
     reader->busy = false;
@@ -122,6 +130,7 @@ static void on_fetched(void *arg, struct error *err) {
         error_free(err);
         reader->scanner_id.size = 0;
     } else if (err) {
+        if (err->code == ERR_EXPIRED && asks_for_the_future(reader)) err->code = ERR_INVALID;
         scan_fail(reader->scan, error_wrap(err, "tablet %s", reader->tablet->id.text));
     }
     advance(reader->scan);

@@ -109,7 +109,7 @@ typedef enum puku_code {
     PUKU_NOT_FOUND = 2,   /* No such table, column or row, or no partition for the row. */
     PUKU_EXISTS = 3,      /* A table of that name, or a row with that key. */
     PUKU_UNSUPPORTED = 4, /* Not by these servers. */
-    PUKU_EXPIRED = 5,     /* The server no longer has what the call needs, such as a scanner. */
+    PUKU_EXPIRED = 5,     /* The server no longer has that history or scanner. */
     PUKU_TIMEOUT = 6,     /* Retries ran out of time. The message gives the last cause. */
     PUKU_UNAVAILABLE = 7, /* A server that the call cannot do without is down. */
     PUKU_FAILED = 8       /* Anything else, such as a server's disk or a malformed reply. */
@@ -402,7 +402,7 @@ typedef enum puku_op {
     PUKU_INSERT = 1,
     PUKU_UPSERT = 2,
     PUKU_UPDATE = 3,
-    PUKU_DELETE = 4, /* Looks only at the key. */
+    PUKU_DELETE = 4, /* Sends only the key, though a mistake in any column refuses the row. */
     PUKU_INSERT_IGNORE = 5,
     PUKU_UPSERT_IGNORE = 6,
     PUKU_UPDATE_IGNORE = 7,
@@ -427,7 +427,11 @@ PUKU_CHECKED puku_error *puku_session_apply(puku_session *session, puku_op op, p
                                             uint64_t tag);
 /* Waits until every row queued before the call has its outcome. NULL means that all rows since the
  * last flush are durable. Otherwise the error says how many failed, with the first one's code and
- * cause, and the session goes on working. */
+ * cause, and the session goes on working.
+ *
+ * Each failure is reported by one flush, whichever thread applied the row. So if several threads
+ * flush one session, a thread's rows are known to be durable only if puku_session_rows_failed is
+ * the same after its flush as before its first apply. A session for each thread is simpler. */
 PUKU_CHECKED puku_error *puku_session_flush(puku_session *session);
 /* Takes the oldest error of a queued row, or gives NULL. Never waits. */
 PUKU_CHECKED puku_error *puku_session_next_error(puku_session *session);
@@ -454,7 +458,8 @@ typedef enum puku_comparison {
 } puku_comparison;
 
 /* All conditions must hold. As in SQL, no comparison matches a null; nor does any match a NaN. A
- * number need not fit the column: "INT8 < 1000" matches every value. */
+ * number need not fit the column: "INT8 < 1000" matches every value. A FLOAT or DOUBLE column
+ * first rounds it as it would to store it, so "FLOAT = 0.1" finds the rows that were given 0.1. */
 PUKU_API void puku_scanner_where(puku_scanner *scanner, const char *column,
                                  puku_comparison comparison, puku_value value);
 PUKU_API void puku_scanner_where_in(puku_scanner *scanner, const char *column,

@@ -446,7 +446,9 @@ static void test_snapshots_see_what_was_acknowledged(void **state) {
 
     uint64_t count;
     puku_scanner_read_as_of(scanner, 1);
-    assert_fails(puku_scanner_count(scanner, &count), PUKU_INVALID, "history");
+    assert_fails(puku_scanner_count(scanner, &count), PUKU_EXPIRED, "history");
+    puku_scanner_read_as_of(scanner, wall_us() + INT64_C(3600000000));
+    assert_fails(puku_scanner_count(scanner, &count), PUKU_INVALID, "could not scan");
     puku_scanner_free(scanner);
     puku_table_close(table);
 }

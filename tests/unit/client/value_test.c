@@ -159,6 +159,12 @@ static void test_a_float_compares_with_what_it_cannot_hold(void **state) {
                     holds(comparison, COMPARE((double)stored[i], sign * 1e300)));
 }
 
+static void test_a_float_finds_the_number_that_it_was_given(void **state) {
+    assert_true(matches(*state, REAL, PUKU_EQ, puku_double(0.1), &(float){0.1F}));
+    assert_false(matches(*state, REAL, PUKU_GT, puku_double(0.1), &(float){0.1F}));
+    assert_true(matches(*state, REAL, PUKU_EQ, puku_int(16777217), &(float){16777216.0F}));
+}
+
 /* Specs */
 
 static puku_spec *keyed_spec(void) {
@@ -212,6 +218,7 @@ int main(void) {
         cmocka_unit_test(test_the_typed_setters_agree_with_the_general_one),
         cmocka_unit_test(test_decimals_compare_as_numbers),
         cmocka_unit_test(test_a_float_compares_with_what_it_cannot_hold),
+        cmocka_unit_test(test_a_float_finds_the_number_that_it_was_given),
         cmocka_unit_test(test_a_specs_mistakes_need_no_server),
     };
     return cmocka_run_group_tests(tests, make_schema, free_schema);
