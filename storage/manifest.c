@@ -2,7 +2,8 @@
  *
  *     manifest:  spec | index | term | timestamp | horizon | next file number | note (sized) |
  *                retry records (sized) | count | rowsets | count | deaths files
- *     rowset:    number | size | first birth | last birth | weight | repeats keys (u8)
+ *     rowset:    number | size | first birth | last birth | weight | repeats keys (u8) |
+ *                is full (u8)
  *     deaths:    number | size
  *     spec:      table id | table name (sized) | history | partitioning | partition | schema
  *
@@ -88,6 +89,7 @@ void manifest_encode(const struct manifest *manifest, const struct tablet_spec *
         put_varint(out, rowset->last_birth);
         put_varint(out, rowset->weight);
         put_u8(out, rowset->repeats_keys);
+        put_u8(out, rowset->is_full);
     }
     put_varint(out, manifest->deaths_files.count);
     VEC_EACH (file, &manifest->deaths_files) {
@@ -111,6 +113,7 @@ static void manifest_decode(struct reader *in, struct manifest *out) {
         rowset.last_birth = read_varint(in);
         rowset.weight = read_varint(in);
         rowset.repeats_keys = read_u8(in);
+        rowset.is_full = read_u8(in);
         VEC_PUSH(&out->rowsets, rowset);
     }
     for (size_t count = read_count(in, 2); count > 0; count--) {

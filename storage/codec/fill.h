@@ -17,3 +17,8 @@ static inline void *vector_extend(struct vector *vector, size_t count) {
     size_t width = physical_width(vector->physical);
     return buffer_extend(&vector->values, count * (width ? width : sizeof(uint32_t)));
 }
+
+/* The memory that it holds, in use or not. */
+static inline size_t vector_footprint(const struct vector *vector) {
+    return vector->values.capacity + vector->bytes.capacity + vector->valid.capacity;
+}

@@ -91,6 +91,21 @@ uint64_t disk_writer_size(const struct disk_writer *writer) {
     return size;
 }
 
+size_t disk_writer_pending(const struct disk_writer *writer) {
+    size_t size = 0;
+    for (size_t i = 0; i < writer->column_count; i++) size += vector_size(&writer->block[i]);
+    return size;
+}
+
+size_t disk_writer_footprint(const struct disk_writer *writer) {
+    size_t size = sizeof *writer + writer->unwritten.capacity + writer->first_keys.capacity +
+                  vector_footprint(&writer->keys);
+    for (size_t i = 0; i < writer->column_count; i++)
+        size += vector_footprint(&writer->block[i]) + writer->columns[i].encoder.blocks.capacity +
+                writer->columns[i].bounds.capacity;
+    return size;
+}
+
 /* Pages */
 
 static struct error *write_if_over(struct disk_writer *writer, size_t threshold) {

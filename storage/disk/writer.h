@@ -17,6 +17,10 @@ MUST_USE struct error *disk_writer_append(struct disk_writer *writer, const stru
 uint32_t disk_writer_rows(const struct disk_writer *writer);
 /* Bytes encoded so far, for deciding when to start another file. */
 uint64_t disk_writer_size(const struct disk_writer *writer);
+/* Bytes of the rows that wait for their block to fill. Only a file's last block may be short, so
+ * the caller ends the file when they are too many. */
+size_t disk_writer_pending(const struct disk_writer *writer);
+size_t disk_writer_footprint(const struct disk_writer *writer); /* About the memory it holds. */
 /* Completes and syncs the file, which needs at least one row. The caller syncs the folder. */
 MUST_USE struct error *disk_writer_finish(struct disk_writer *writer);
 /* Lets NULL through. An unfinished file stays, for the caller to remove. */

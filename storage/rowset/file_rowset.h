@@ -12,6 +12,7 @@ struct rowset_info {
     uint64_t first_birth, last_birth;
     uint64_t weight; /* See policy.c. */
     bool repeats_keys;
+    bool is_full; /* It ended at a limit, so joining it to its neighbours gains nothing. */
 };
 
 struct file_rowset {

@@ -131,11 +131,15 @@ static void consider_overlaps(const struct survey *survey, struct choice *best) 
     VEC_RELEASE(&open);
 }
 
+static bool is_tiny(const struct rowset_info *info, size_t file_bytes) {
+    return !info->is_full && info->size < file_bytes / TINY_DIVISOR;
+}
+
 static void consider_tiny(const struct candidate *files, size_t count, size_t file_bytes,
                           size_t fewest, struct choice *best) {
     for (size_t start = 0, end = 0; start < count; start++) {
         end = MAX(end, start);
-        while (end < count && files[end].file->info.size < file_bytes / TINY_DIVISOR) end++;
+        while (end < count && is_tiny(&files[end].file->info, file_bytes)) end++;
         size_t taken = balanced_prefix(files + start, end - start, true);
         if (taken >= fewest) consider(best, files + start, taken, 1 + (double)taken / MAX_MERGE);
     }

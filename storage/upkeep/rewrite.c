@@ -2,13 +2,16 @@
  * cells are gathered, a few columns in each step, and handed to each stream's writer. */
 #include "storage/upkeep/rewrite.h"
 
+#include "storage/codec/fill.h"
 #include "storage/rowset/merge.h"
 #include "storage/rowset/weave.h"
 
 enum {
     FIRST_RUN_ROWS = 64,
     MAX_RUN_ROWS = 8 * BLOCK_ROWS,
-    RUN_BYTES = 4 * MIB,
+    RUN_BYTES = 4 * MIB,        /* The aim, judging by the run before. */
+    MAX_RUN_BYTES = 8 * MIB,    /* Even if each row is the widest that its rowset could hold. */
+    MAX_BLOCK_BYTES = 16 * MIB, /* A block that is not full by then is its file's last. */
     COLUMNS_PER_STEP = 32,
     SPANS_PER_RUN = 256,
     MAX_FILE_ROWS = 4 << 20, /* Bounds the work on one file's deaths, however well it packs. */
@@ -42,7 +45,8 @@ struct rewrite {
     struct period period;
     struct merge *merge;
     struct place **places; /* By input, made at its first row that is kept. */
-    size_t charged;
+    size_t *widest_rows;   /* By input. */
+    size_t place_bytes, charged;
 
     struct stream_state streams[STREAM_COUNT];
     size_t run_rows;
@@ -60,7 +64,11 @@ struct rewrite *rewrite_new(struct tablet *tablet, const struct view *inputs,
         NEW(struct rewrite, .tablet = tablet, .schema = schema, .inputs = inputs, .period = period,
             .merge = merge_new(inputs->rowsets.items, inputs->rowsets.count, schema, period),
             .places = xcalloc(inputs->rowsets.count, sizeof(struct place *)),
+            .widest_rows = xcalloc(inputs->rowsets.count, sizeof(size_t)),
             .run_rows = FIRST_RUN_ROWS, .finished = view_new());
+    for (size_t i = 0; i < inputs->rowsets.count; i++)
+        self->widest_rows[i] =
+            rowset_widest_row(inputs->rowsets.items[i], schema, NULL, schema->column_count);
     for (size_t kind = 0; kind < STREAM_COUNT; kind++) {
         struct vector *columns = xcalloc(schema->column_count + 1, sizeof *columns);
         for (size_t i = 0; i < schema->column_count; i++)
@@ -107,14 +115,14 @@ static struct place *places_of(struct rewrite *self, const struct merged *versio
     if (!*places) {
         size_t rows = version->rowset->rows;
         *places = xcalloc(rows, sizeof **places);
-        self->charged += rows * sizeof **places;
-        budget_charge(self->tablet->store->memory, rows * sizeof **places);
+        self->place_bytes += rows * sizeof **places;
     }
     return *places;
 }
 
 static struct error *deal_run(struct rewrite *self) {
-    for (size_t rows = 0, spans = 0; rows < self->run_rows && spans < SPANS_PER_RUN;) {
+    size_t rows = 0, spans = 0, most_bytes = 0;
+    while (rows < self->run_rows && spans < SPANS_PER_RUN && most_bytes < MAX_RUN_BYTES) {
         struct merged version;
         TRY(merge_next(self->merge, &version));
         if (!version.rowset) {
@@ -127,6 +135,7 @@ static struct error *deal_run(struct rewrite *self) {
         places_of(self, &version)[version.row] = (struct place){stream->output, stream->rows++};
         weave_add(&stream->run, version.rowset, version.row);
         rows++;
+        most_bytes += self->widest_rows[version.input];
     }
     return NULL;
 }
@@ -148,6 +157,35 @@ static struct error *gather_births(struct rewrite *self, struct stream_state *st
     return NULL;
 }
 
+static size_t run_footprint(const struct rewrite *self, const struct stream_state *stream) {
+    size_t bytes = 0;
+    for (size_t i = 0; i <= self->schema->column_count; i++)
+        bytes += vector_footprint(&stream->columns[i]);
+    return bytes;
+}
+
+/* Vectors keep their memory, which adds up if each run is large in other columns. */
+static void trim_run(const struct rewrite *self, struct stream_state *stream) {
+    if (run_footprint(self, stream) <= (size_t)4 * MAX_RUN_BYTES) return;
+    for (size_t i = 0; i < self->schema->column_count; i++) {
+        const struct column *column = &self->schema->columns[i];
+        vector_release(&stream->columns[i]);
+        vector_init(&stream->columns[i], column->physical, column->nullable);
+    }
+}
+
+static void update_charge(struct rewrite *self) {
+    size_t bytes = self->place_bytes;
+    for (size_t kind = 0; kind < STREAM_COUNT; kind++) {
+        const struct stream_state *stream = &self->streams[kind];
+        bytes += run_footprint(self, stream) + vector_footprint(&stream->run.grouped);
+        if (stream->writer) bytes += disk_writer_footprint(stream->writer);
+    }
+    budget_charge(self->tablet->store->memory, bytes);
+    budget_refund(self->tablet->store->memory, self->charged);
+    self->charged = bytes;
+}
+
 static struct error *write_stream(struct rewrite *self, struct stream_state *stream,
                                   size_t *bytes) {
     TRY(gather_births(self, stream));
@@ -157,8 +195,11 @@ static struct error *write_stream(struct rewrite *self, struct stream_state *str
         vector_clear(&stream->columns[i]);
     }
     weave_clear(&stream->run);
+    trim_run(self, stream);
     bool is_full = disk_writer_size(stream->writer) >= self->tablet->store->rowset_bytes ||
+                   disk_writer_pending(stream->writer) >= MAX_BLOCK_BYTES ||
                    stream->rows >= MAX_FILE_ROWS;
+    self->outputs.items[stream->output - 1].info.is_full = is_full;
     return is_full ? finish_file(self, stream) : NULL;
 }
 
@@ -183,7 +224,9 @@ static struct error *copy_step(struct rewrite *self) {
             TRY(weave_gather(&self->streams[kind].run, &self->schema->columns[i],
                              &self->streams[kind].columns[i]));
     self->next_column = end < self->schema->column_count ? end : 0;
-    return self->next_column == 0 ? write_run(self) : NULL;
+    if (self->next_column == 0) TRY(write_run(self));
+    update_charge(self);
+    return NULL;
 }
 
 struct carrier {
@@ -241,6 +284,7 @@ void rewrite_free(struct rewrite *self, bool keep_files) {
     merge_free(self->merge);
     for (size_t i = 0; i < self->inputs->rowsets.count; i++) free(self->places[i]);
     free(self->places);
+    free(self->widest_rows);
     budget_refund(self->tablet->store->memory, self->charged);
     view_unref(self->finished);
     if (!keep_files)

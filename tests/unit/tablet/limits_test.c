@@ -117,12 +117,33 @@ static void test_small_rows_are_read_a_block_at_a_time(void **state) {
     scanner_close(scanner);
 }
 
+static void test_a_flush_of_large_rows_holds_little_and_is_charged(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, BLOB_COLUMNS);
+    write_blobs(&rig, (struct rows){OP_INSERT, .count = 100}, 0, 0);
+    write_blobs(&rig, (struct rows){OP_INSERT, .first = 100, .count = 100}, BLOB_COLUMNS,
+                SCHEMA_MAX_CELL);
+    size_t before = budget_used(&rig.memory), peak = before;
+    struct maintenance *task = maintenance_begin(rig.tablet, MAINTENANCE_FLUSH);
+    for (bool done = false; !done; peak = MAX(peak, budget_used(&rig.memory)))
+        assert_ok(maintenance_step(task, &done));
+    maintenance_free(task);
+    assert_in_range(peak - before, 8 * MIB, 64 * MIB);
+    assert_in_range(tablet_stats(rig.tablet).rowsets, 5, 7);
+    assert_int_equal(settle(rig.tablet), 0); /* They pack small, but would come out the same. */
+    rig_restart(&rig, true);
+    assert_int_equal(settle(rig.tablet), 0);
+    assert_int_equal(scan_blobs(&rig).string_bytes, 100 * BLOB_ROW_BYTES);
+    rig_stop(&rig);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_large_rows_after_small_ones_do_not_swell_a_batch),
         TEST(test_small_rows_are_read_a_block_at_a_time),
+        cmocka_unit_test(test_a_flush_of_large_rows_holds_little_and_is_charged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
