@@ -62,13 +62,17 @@ static void store_strings(struct slice *to, const struct field *const *rows, siz
                           size_t column, struct versions *versions) {
     size_t total = 0, longest = 0;
     for (size_t i = 0; i < count; i++) {
-        total += rows[i][column].size;
+        total += field_size_to_copy(&rows[i][column]);
         longest = MAX(longest, (size_t)rows[i][column].size);
     }
     versions_note_size(versions, column, longest);
     uint8_t *bytes = arena_alloc(&versions->cells, total + STRING_SLACK);
     for (size_t i = 0; i < count; i++) {
         const struct field *field = &rows[i][column];
+        if (field->state == FIELD_SHARED) {
+            to[i] = slice_of(field->data, field->size);
+            continue;
+        }
         copy_bytes(bytes, field->data, field->size);
         to[i] = slice_of(bytes, field->size);
         bytes += field->size;

@@ -23,17 +23,21 @@ static uint64_t sketch_bit(size_t column) {
  */
 static struct patch *patch_copy(const struct patch *patch, struct arena *arena) {
     size_t count = patch->fields.count, size = sizeof *patch + count * sizeof(struct field);
-    for (size_t i = 0; i < count; i++) size += patch->fields.items[i].size;
+    for (size_t i = 0; i < count; i++) size += field_size_to_copy(&patch->fields.items[i]);
     struct patch *copy = arena_alloc(arena, size);
     struct field *fields = (struct field *)(copy + 1);
     uint8_t *bytes = (uint8_t *)(fields + count);
     uint64_t sketch = 0;
     for (size_t i = 0; i < count; i++) {
         fields[i] = patch->fields.items[i];
+        sketch |= sketch_bit(fields[i].column);
+        if (fields[i].state == FIELD_SHARED) {
+            fields[i].state = CELL_VALUE;
+            continue;
+        }
         copy_bytes(bytes, fields[i].data, fields[i].size);
         fields[i].data = bytes;
         bytes += fields[i].size;
-        sketch |= sketch_bit(fields[i].column);
     }
     *copy = (struct patch){patch->origin, patch->origin_row, {fields, count}, sketch};
     return copy;

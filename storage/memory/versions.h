@@ -17,6 +17,14 @@ struct fields {
     size_t count;
 };
 
+/* A field's state in place of CELL_VALUE, when it is appended to the rowset that holds its bytes
+ * already. They are then not copied. Only for strings longer than any value of a fixed type. */
+enum { FIELD_SHARED = CELL_VALUE + 1, MIN_SHARED_SIZE = 17 };
+
+static inline size_t field_size_to_copy(const struct field *field) {
+    return field->state == FIELD_SHARED ? 0 : field->size;
+}
+
 const struct field *fields_find(struct fields fields, size_t column); /* NULL if it is not set. */
 
 /* An array of pointers that others may read while it grows: outgrown copies stay in the arena. */

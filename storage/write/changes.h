@@ -7,7 +7,8 @@
 struct change {
     struct rowset *old; /* Holds the key's live version, if it has one that is to die. */
     uint32_t old_row;
-    uint32_t first_rank; /* Where the key's operations start. */
+    uint32_t first_rank : 31; /* Where the key's operations start. */
+    uint32_t is_reinsert : 1; /* The row was deleted on the way, so it inherits nothing. */
     /* The new version, if there is one. The cells that it leaves unset come from the old version,
      * or failing that from the defaults. */
     struct fields fields;
@@ -41,5 +42,8 @@ struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              struct rowset *patchset, uint64_t timestamp);
 void changes_release(struct changes *changes);
 
-/* Sets row[column] for every column, from fields or else from the column's default. */
-void fields_with_defaults(const struct schema *schema, struct fields fields, struct field *row);
+/* What an insert stores in a column that it leaves unset. */
+static inline struct field default_field(const struct schema *schema, size_t column) {
+    struct cell value = schema->columns[column].write_default;
+    return field_of(column, value.state == CELL_VALUE ? value : cell_null());
+}

@@ -46,21 +46,37 @@ static struct fields merge_fields(struct fields older, struct fields newer, stru
     return (struct fields){out, count};
 }
 
+static void fields_with_defaults(const struct schema *schema, struct fields fields,
+                                 struct field *row) {
+    for (size_t i = 0; i < schema->column_count; i++) row[i] = default_field(schema, i);
+    for (size_t i = 0; i < fields.count; i++) row[fields.items[i].column] = fields.items[i];
+}
+
+/* Marks the long strings of a row that the change did not set. */
+static void share_inherited(struct field *row, size_t count, const struct change *change) {
+    for (size_t i = 0; i < count; i++)
+        if (row[i].size >= MIN_SHARED_SIZE && !fields_find(change->fields, row[i].column))
+            row[i].state = FIELD_SHARED;
+}
+
 /* Adds to the change's fields what can be inherited without reading a file. */
 static struct patch inherit(const struct committer *self, const struct change *change) {
     const struct schema *schema = self->schema;
     if (change->fields.count == schema->column_count)
         return (struct patch){.fields = change->fields};
     struct field *row = spare_row(self);
-    if (!change->old) {
+    if (!change->old || change->is_reinsert) {
         fields_with_defaults(schema, change->fields, row);
     } else if (is_memrowset(change->old)) {
         memrowset_row(change->old, change->old_row, row);
         for (size_t i = 0; i < change->fields.count; i++)
             row[change->fields.items[i].column] = change->fields.items[i];
+        if (change->old == self->memrowset) share_inherited(row, schema->column_count, change);
     } else if (is_patchset(change->old)) {
         struct patch patch = *patchset_row(change->old, change->old_row);
         patch.fields = merge_fields(patch.fields, change->fields, row);
+        if (change->old == self->patchset && patch.fields.count < schema->column_count)
+            share_inherited(row, patch.fields.count, change);
         return patch;
     } else {
         return (struct patch){.origin = as_file_rowset(change->old),

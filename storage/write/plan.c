@@ -120,14 +120,6 @@ static struct error *locate(struct planner *planner) {
 
 /* Fold */
 
-void fields_with_defaults(const struct schema *schema, struct fields fields, struct field *row) {
-    for (size_t i = 0; i < schema->column_count; i++) {
-        struct cell value = schema->columns[i].write_default;
-        row[i] = field_of(i, value.state == CELL_VALUE ? value : cell_null());
-    }
-    for (size_t i = 0; i < fields.count; i++) row[fields.items[i].column] = fields.items[i];
-}
-
 /* The cells that the operations in a range of ranks set, later ones winning. */
 static struct fields overlay(struct planner *planner, size_t first, size_t end) {
     const struct operations *operations = planner->operations;
@@ -167,12 +159,7 @@ static void fold(struct planner *planner, struct change *change) {
     if (!applied || !exists) return;
 
     change->fields = overlay(planner, since_delete, end);
-    if (change->old && since_delete > change->first_rank) { /* It inherits nothing. */
-        const struct schema *schema = planner->schema;
-        struct field *row = arena_alloc(planner->arena, schema->column_count * sizeof *row);
-        fields_with_defaults(schema, change->fields, row);
-        change->fields = (struct fields){row, schema->column_count};
-    }
+    change->is_reinsert = since_delete > change->first_rank;
 }
 
 /* Compare */
@@ -181,11 +168,12 @@ static void fold(struct planner *planner, struct change *change) {
 static struct error *compare_column(struct planner *planner, struct group *group, size_t index) {
     const struct change *changes = planner->changes->items;
     uint32_t rows[BLOCK_ROWS];
-    const struct field *fields[BLOCK_ROWS];
+    const struct field *fields[BLOCK_ROWS], unset = default_field(planner->schema, index);
     size_t count = 0;
     for (size_t i = 0; i < group->count; i++) {
         const struct change *change = &changes[group->members[i]];
         fields[i] = fields_find(change->fields, index);
+        if (!fields[i] && change->is_reinsert) fields[i] = &unset;
         if (fields[i]) rows[count++] = change->old_row;
     }
     if (count == 0) return NULL;
@@ -215,7 +203,7 @@ static struct error *compare_some(struct planner *planner, struct group group) {
         const struct change *change = &changes[group.members[i]];
         if (!change->old || change->fields.count == 0) continue;
         group.members[kept++] = group.members[i];
-        sets_all |= change->fields.count == schema->column_count;
+        sets_all |= change->is_reinsert || change->fields.count == schema->column_count;
         for (size_t field = 0; !sets_all && field < change->fields.count; field++)
             bitmap_set(is_set, change->fields.items[field].column);
     }
@@ -244,7 +232,8 @@ static struct error *compare(struct planner *planner, struct group group) {
 static struct error *detach(struct planner *planner, struct change *change) {
     const struct schema *schema = planner->schema;
     if (!change->old || change->fields.count == 0 || !is_patchset(change->old)) return NULL;
-    if (!patchset_row(change->old, change->old_row)->origin->replaced) return NULL;
+    if (change->is_reinsert || !patchset_row(change->old, change->old_row)->origin->replaced)
+        return NULL;
 
     struct field *row = arena_alloc(planner->arena, schema->column_count * sizeof *row);
     for (size_t i = 0; i < schema->column_count; i++) {

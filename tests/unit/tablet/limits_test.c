@@ -137,6 +137,53 @@ static void test_a_flush_of_large_rows_holds_little_and_is_charged(void **state 
     rig_stop(&rig);
 }
 
+static void assert_updates_copy_no_strings(struct rig *rig, int64_t first_value) {
+    size_t before = budget_used(&rig->memory);
+    for (int64_t i = 0; i < 20; i++)
+        write_blobs(rig, (struct rows){OP_UPDATE, .count = 2, .value = first_value + i}, 0, 0);
+    assert_in_range(budget_used(&rig->memory) - before, 0, 2 * MIB);
+}
+
+static void test_an_update_shares_the_strings_that_it_keeps(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, BLOB_COLUMNS);
+    write_blobs(&rig, (struct rows){OP_INSERT, .count = 2}, BLOB_COLUMNS, SCHEMA_MAX_CELL);
+    assert_updates_copy_no_strings(&rig, 1);
+    assert_int_equal(scan_blobs(&rig).string_bytes, 2 * BLOB_ROW_BYTES);
+    flush(&rig);
+
+    write_blobs(&rig, (struct rows){OP_UPDATE, .count = 2}, 8, SCHEMA_MAX_CELL - 1);
+    assert_updates_copy_no_strings(&rig, 100); /* Patches on patches. */
+    assert_int_equal(scan_blobs(&rig).string_bytes, 2 * (BLOB_ROW_BYTES - 8));
+    flush(&rig);
+    assert_int_equal(scan_blobs(&rig).string_bytes, 2 * (BLOB_ROW_BYTES - 8));
+    rig_stop(&rig);
+}
+
+static void test_the_plan_of_a_reinsert_does_not_grow_with_the_columns(void **state UNUSED) {
+    enum { KEYS = 200 };
+    struct rig rig;
+    start_blobs(&rig, 500);
+    const struct schema *schema = tablet_spec(rig.tablet)->schema;
+    struct cell *row AUTO_FREE = xcalloc(schema->column_count, sizeof *row);
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    for (int64_t key = 0; key < KEYS; key++) {
+        row[0] = cell_of(slice_of(&key, 8));
+        row_writer_add(&writer, schema, OP_DELETE, row);
+        row_writer_add(&writer, schema, OP_INSERT, row);
+    }
+    struct write_request request = {NULL, schema, row_writer_ops(&writer)};
+    struct write_result result CLEANUP(write_result_release);
+    assert_ok(tablet_apply(rig.tablet, next_position(rig.tablet, 1), &request, &result));
+
+    struct operations operations CLEANUP(operations_release) = {0};
+    struct changes changes CLEANUP(changes_release) = {.schema = schema};
+    assert_ok(operations_decode(tablet_spec(rig.tablet), &request, &operations));
+    assert_ok(changes_plan(&changes, &operations, rig.tablet->view, &rig.tablet->hints));
+    assert_in_range(changes.arena.footprint, 1, KEYS * KIB);
+    rig_stop(&rig);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -144,6 +191,8 @@ int main(void) {
         cmocka_unit_test(test_large_rows_after_small_ones_do_not_swell_a_batch),
         TEST(test_small_rows_are_read_a_block_at_a_time),
         cmocka_unit_test(test_a_flush_of_large_rows_holds_little_and_is_charged),
+        cmocka_unit_test(test_an_update_shares_the_strings_that_it_keeps),
+        cmocka_unit_test(test_the_plan_of_a_reinsert_does_not_grow_with_the_columns),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
