@@ -9,13 +9,13 @@ static void publish(struct tablet *tablet, struct position position, struct effe
     retries_expire(&tablet->retries, tablet->applied.timestamp, position.timestamp);
     budget_charge(tablet->store->memory, tablet->retries.footprint);
     budget_refund(tablet->store->memory, tablet->retries_charged);
-    tablet->retries_charged = tablet->retries.footprint;
 
     LOCK_SCOPE(&tablet->lock);
     CHECK(position.index > tablet->applied.index);
     CHECK(position.timestamp > tablet->applied.timestamp);
     CHECK(position.timestamp < TIMESTAMP_NEVER - 1);
     tablet->applied = position;
+    tablet->retries_charged = tablet->retries.footprint;
     tablet->live_rows = tablet->live_rows + effect.births - effect.deaths;
     if (effect.deaths) tablet->first_new_death = MIN(tablet->first_new_death, position.timestamp);
     if (note) {

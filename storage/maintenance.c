@@ -93,6 +93,8 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
         .expiry_timestamp = MIN(flush_due, compaction_due),
     };
     if (needs.expiry_timestamp <= now) needs.expiry_timestamp = TIMESTAMP_NEVER;
+    if (tablet->retries_charged)
+        needs.expiry_timestamp = MIN(needs.expiry_timestamp, retries_next_ageing(now));
     if (compaction_due <= now || deletable_leftover(tablet))
         needs.compaction_score = MAX(needs.compaction_score, 1);
     return needs;

@@ -15,7 +15,8 @@ struct maintenance_needs {
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */
     double compaction_score;
     /* An entry with this timestamp or a later one, even an empty entry, would set flush_expires or
-     * a compaction score. TIMESTAMP_NEVER if it would free nothing, or if such work is due now. */
+     * a compaction score, or age the retry records. TIMESTAMP_NEVER if it would free nothing, or
+     * only bring on work that is due now. */
     uint64_t expiry_timestamp;
 };
 

@@ -48,11 +48,11 @@ struct tablet {
     struct mutex apply_lock;
     struct rowset *memrowset, *patchset; /* Those of the view that take new versions. */
     struct retries retries;
-    size_t retries_charged;
 
     struct mutex lock;
     struct view *view;       /* And apply_lock. Newest rowsets first. */
-    struct position applied; /* And apply_lock, as are the next three. */
+    struct position applied; /* And apply_lock, as are the next four. */
+    size_t retries_charged;
     struct buffer note;
     uint64_t live_rows;
     uint64_t first_new_death;  /* Since the last flush began, or TIMESTAMP_NEVER. */

@@ -71,6 +71,8 @@ static struct error *load(struct tablet *tablet) {
     put_bytes(&tablet->note, buffer_slice(&manifest->note));
     if (!retries_decode(&tablet->retries, buffer_slice(&manifest->retries)))
         return error_new(ERR_CORRUPT, "its retry records are malformed");
+    tablet->retries_charged = tablet->retries.footprint;
+    budget_charge(tablet->store->memory, tablet->retries_charged);
 
     tablet->view = tablet_start_rowsets(tablet);
     struct error *err = load_files(tablet);

@@ -72,7 +72,8 @@ struct write_request {
 
 struct write_result {
     /* If set, no row was applied and the rest is zero: ERR_MISMATCH for a layout that does not fit,
-     * ERR_INVALID for malformed rows, ERR_EXPIRED for a request id whose record is gone. */
+     * ERR_INVALID for malformed rows, ERR_EXPIRED for a request id whose record is gone,
+     * ERR_BUSY for a new client while the tablet tracks as many as it can. */
     struct error *refusal;
     uint64_t timestamp;       /* For a repeated request this, like the rest, is the first one's. */
     struct row_error *errors; /* By ascending row. */

@@ -10,7 +10,12 @@
 #include "base/vec.h"
 
 enum {
-    MAX_CLIENT_ID = 256,
+    MAX_RECORD_BYTES = 8 * MIB, /* Of all clients. Then the oldest quarter goes. */
+    MAX_CLIENT_BYTES = 8 * MIB, /* Then new ones wait: to forget one could repeat its write. */
+    /* What each counts for besides its bytes. Not sizeof, since all replicas must agree. */
+    RECORD_OVERHEAD = 64,
+    CLIENT_OVERHEAD = 128,
+    MINUTE_US = 60 * 1000 * 1000,
     MAX_RECORDS = 16384, /* For each client. */
     RECORD_MINUTES = 10,
     CLIENT_MINUTES = 60,
@@ -30,7 +35,7 @@ struct client {
 };
 
 static uint64_t minute_of(uint64_t timestamp) {
-    return timestamp_to_us(timestamp) / 60000000;
+    return timestamp_to_us(timestamp) / MINUTE_US;
 }
 
 static void result_encode(const struct write_result *result, struct buffer *out) {
@@ -72,7 +77,7 @@ static size_t rank(const struct client *client, int64_t sequence) {
 static struct client *client_add(struct retries *retries, struct slice id) {
     struct client *client = NEW(struct client, .stale_below = INT64_MIN);
     map_put(&retries->clients, id, client);
-    retries->footprint += sizeof *client + sizeof(struct map_entry) + id.size;
+    retries->footprint += CLIENT_OVERHEAD + id.size;
     return client;
 }
 
@@ -84,7 +89,8 @@ static void record_add(struct retries *retries, struct client *client, int64_t s
     memmove(at + 1, at, (client->records.count++ - slot) * sizeof *at);
     *at = (struct record){sequence, timestamp, age_minutes, xmemdup(result.data, result.size),
                           result.size};
-    retries->footprint += sizeof *at + result.size;
+    retries->footprint += RECORD_OVERHEAD + result.size;
+    retries->record_bytes += RECORD_OVERHEAD + result.size;
 }
 
 /* A request whose record is gone must be refused, or it would be applied twice. */
@@ -92,31 +98,37 @@ static void drop_lowest(struct retries *retries, struct client *client, size_t c
     for (size_t i = 0; i < count; i++) {
         struct record *record = &client->records.items[i];
         client->stale_below = record->sequence + 1;
-        retries->footprint -= sizeof *record + record->size;
+        retries->footprint -= RECORD_OVERHEAD + record->size;
+        retries->record_bytes -= RECORD_OVERHEAD + record->size;
         free(record->result);
     }
     if (count) VEC_ERASE(&client->records, 0, count);
+    if (client->records.count == 0) VEC_RELEASE(&client->records);
 }
 
 static void client_remove(struct retries *retries, struct map_entry *entry) {
     struct client *client = entry->value;
     drop_lowest(retries, client, client->records.count);
-    retries->footprint -= sizeof *client + sizeof *entry + entry->key.size;
+    retries->footprint -= CLIENT_OVERHEAD + entry->key.size;
     map_remove(&retries->clients, entry->key);
-    VEC_RELEASE(&client->records);
     free(client);
 }
 
 bool retries_answer(const struct retries *retries, const struct request_id *id,
                     struct write_result *result) {
-    if (id->client.size > MAX_CLIENT_ID || id->sequence == INT64_MAX) {
-        result->refusal = error_new(ERR_INVALID,
-                                    "a request id needs a client id of at most %d bytes and a "
-                                    "sequence number below 2^63 - 1",
-                                    MAX_CLIENT_ID);
+    if (id->sequence == INT64_MAX) {
+        result->refusal =
+            error_new(ERR_INVALID, "a request's sequence number must be below 2^63 - 1");
         return true;
     }
     const struct client *client = map_get(&retries->clients, id->client);
+    if (!client && retries->footprint - retries->record_bytes >= MAX_CLIENT_BYTES) {
+        result->refusal = error_new(ERR_BUSY,
+                                    "%zu clients have written to this tablet within an hour, which "
+                                    "is all that it can track: try again later, and reuse clients",
+                                    map_count(&retries->clients));
+        return true;
+    }
     int64_t stale_below = id->first_incomplete;
     if (client) {
         size_t slot = rank(client, id->sequence);
@@ -133,6 +145,37 @@ bool retries_answer(const struct retries *retries, const struct request_id *id,
     return true;
 }
 
+static int by_timestamp(const void *a, const void *b) {
+    return COMPARE(((const struct record *)a)->timestamp, ((const struct record *)b)->timestamp);
+}
+
+/* The timestamp from which on the records fit in that many bytes. The newest always stays. */
+static uint64_t oldest_to_keep(const struct retries *retries, size_t room) {
+    VEC(struct record) all = {0};
+    MAP_EACH (entry, &retries->clients) {
+        const struct client *client = entry->value;
+        VEC_EACH (record, &client->records) VEC_PUSH(&all, *record);
+    }
+    CHECK(all.items);
+    qsort(all.items, all.count, sizeof *all.items, by_timestamp);
+    size_t first = 0;
+    for (size_t bytes = retries->record_bytes; bytes > room && first + 1 < all.count; first++)
+        bytes -= RECORD_OVERHEAD + all.items[first].size;
+    uint64_t timestamp = all.items[first].timestamp;
+    VEC_RELEASE(&all);
+    return timestamp;
+}
+
+static void evict_oldest(struct retries *retries) {
+    uint64_t kept_from = oldest_to_keep(retries, (size_t)MAX_RECORD_BYTES / 4 * 3);
+    MAP_EACH (entry, &retries->clients) {
+        struct client *client = entry->value;
+        size_t count = client->records.count;
+        while (count > 0 && client->records.items[count - 1].timestamp >= kept_from) count--;
+        drop_lowest(retries, client, count);
+    }
+}
+
 void retries_record(struct retries *retries, const struct request_id *id,
                     const struct write_result *result) {
     struct client *client = map_get(&retries->clients, id->client);
@@ -145,6 +188,7 @@ void retries_record(struct retries *retries, const struct request_id *id,
     size_t answered = rank(client, id->first_incomplete);
     drop_lowest(retries, client, MAX(answered, (size_t)(client->records.count > MAX_RECORDS)));
     client->stale_below = MAX(client->stale_below, id->first_incomplete);
+    if (retries->record_bytes > MAX_RECORD_BYTES) evict_oldest(retries);
 }
 
 /* Only minutes in which the tablet had an entry count. A wall clock that leaps hours ahead would
@@ -161,6 +205,11 @@ void retries_expire(struct retries *retries, uint64_t before, uint64_t now) {
         drop_lowest(retries, client, old);
         if (++client->idle_minutes > CLIENT_MINUTES) client_remove(retries, entry);
     }
+}
+
+uint64_t retries_next_ageing(uint64_t now) {
+    uint64_t us = (minute_of(now) + 1) * MINUTE_US;
+    return us < timestamp_to_us(TIMESTAMP_NEVER) ? timestamp_from_us(us) : TIMESTAMP_NEVER;
 }
 
 void retries_release(struct retries *retries) {

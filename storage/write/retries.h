@@ -7,7 +7,8 @@
 
 struct retries {
     struct map clients;
-    size_t footprint;
+    size_t footprint;    /* At most about 16 MiB. */
+    size_t record_bytes; /* The part of it that is not the clients themselves. */
 };
 
 /* Returns true, and fills result, if the request was applied before or must be refused. */
@@ -18,6 +19,8 @@ void retries_record(struct retries *retries, const struct request_id *id,
                     const struct write_result *result);
 /* Call it for each entry, with the timestamp of the one before. */
 void retries_expire(struct retries *retries, uint64_t before, uint64_t now);
+/* The first timestamp at which an entry ages them. 61 such entries leave nothing. */
+uint64_t retries_next_ageing(uint64_t now);
 void retries_release(struct retries *retries);
 
 void retries_encode(const struct retries *retries, struct buffer *out);

@@ -184,6 +184,92 @@ static void test_the_plan_of_a_reinsert_does_not_grow_with_the_columns(void **st
     rig_stop(&rig);
 }
 
+/* Gives the code of the refusal, or 0. */
+static int refusal_of(struct rig *rig, struct request_id id, const struct row_writer *rows) {
+    struct write_request request = {&id, tablet_spec(rig->tablet)->schema, row_writer_ops(rows)};
+    struct write_result result CLEANUP(write_result_release);
+    assert_ok(tablet_apply(rig->tablet, next_position(rig->tablet, 1), &request, &result));
+    return result.refusal ? (int)result.refusal->code : 0;
+}
+
+/* Gives how many entries it asked for. */
+static size_t tick_while_asked(struct tablet *tablet) {
+    size_t ticks = 0;
+    for (uint64_t due; (due = maintenance_needs(tablet).expiry_timestamp) != TIMESTAMP_NEVER;) {
+        assert_true(++ticks < 100);
+        struct position position = next_position(tablet, 0);
+        position.timestamp = due;
+        tablet_advance(tablet, position);
+    }
+    return ticks;
+}
+
+static void test_an_idle_tablet_asks_for_entries_until_its_records_are_gone(void **state) {
+    struct rig *rig = *state;
+    struct row_writer rows CLEANUP(row_writer_release) = {0};
+    rows_encode(tablet_spec(rig->tablet)->schema, (struct rows){OP_INSERT, .count = 1}, &rows);
+    assert_int_equal(refusal_of(rig, (struct request_id){slice_of_text("c"), 1, 1}, &rows), 0);
+    flush(rig);
+    rig_restart(rig, true);
+    assert_true(budget_used(&rig->memory) > 0);
+    assert_int_equal(tick_while_asked(rig->tablet), 61);
+    assert_int_equal(budget_used(&rig->memory), 0);
+}
+
+/* Whether the request would be applied, for the first time or again. */
+static bool is_admitted(const struct retries *retries, struct request_id id) {
+    struct write_result result CLEANUP(write_result_release) = {0};
+    return !retries_answer(retries, &id, &result);
+}
+
+static void test_the_oldest_results_make_room_and_stay_refused(void **state UNUSED) {
+    enum { ERRORS = 100000, WRITES = 60 };
+    struct write_result result CLEANUP(write_result_release) = {
+        .errors = xcalloc(ERRORS, sizeof(struct row_error)), .error_count = ERRORS};
+    const struct slice clients[] = {slice_of_text("ann"), slice_of_text("bob")};
+    struct retries retries CLEANUP(retries_release) = {0}, copy CLEANUP(retries_release) = {0};
+    struct buffer stored CLEANUP(buffer_release) = {0}, same CLEANUP(buffer_release) = {0};
+    for (int64_t i = 0; i < WRITES; i++) {
+        struct request_id id = {clients[i % 2], i, 0};
+        result.timestamp = (uint64_t)i + 1;
+        retries_record(&retries, &id, &result);
+        assert_in_range(retries.footprint, 1, 9 * MIB);
+        if (i > WRITES / 2) retries_record(&copy, &id, &result);
+        if (i != WRITES / 2) continue;
+        retries_encode(&retries, &stored); /* A replica that restarts here evicts the same. */
+        assert_true(retries_decode(&copy, buffer_slice(&stored)));
+    }
+    stored.size = 0;
+    retries_encode(&retries, &stored);
+    retries_encode(&copy, &same);
+    assert_slice_equal(buffer_slice(&stored), buffer_slice(&same));
+    for (int64_t i = 0; i < WRITES; i++) {
+        struct write_result again CLEANUP(write_result_release) = {0};
+        assert_true(retries_answer(&retries, &(struct request_id){clients[i % 2], i, 0}, &again));
+        if (i < WRITES / 2) assert_true(error_is(again.refusal, ERR_EXPIRED));
+        if (i >= WRITES - 20) assert_int_equal(again.error_count, ERRORS);
+    }
+}
+
+static void test_new_clients_wait_while_too_many_are_remembered(void **state UNUSED) {
+    struct retries retries CLEANUP(retries_release) = {0};
+    uint64_t name[32] = {0};
+    struct request_id id = {slice_of(name, sizeof name), 1, 1};
+    for (; is_admitted(&retries, id); name[0]++) {
+        retries_record(&retries, &id, &(struct write_result){.timestamp = name[0] + 1});
+        assert_in_range(retries.footprint, 1, 17 * MIB);
+    }
+    assert_true(name[0] > 20000);
+    struct write_result result CLEANUP(write_result_release) = {0};
+    assert_true(retries_answer(&retries, &id, &result));
+    assert_true(error_is(result.refusal, ERR_BUSY));
+
+    name[0] = 0; /* Nobody was forgotten, and those who are known go on. */
+    assert_false(is_admitted(&retries, id));
+    id.sequence++;
+    assert_true(is_admitted(&retries, id));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -193,6 +279,9 @@ int main(void) {
         cmocka_unit_test(test_a_flush_of_large_rows_holds_little_and_is_charged),
         cmocka_unit_test(test_an_update_shares_the_strings_that_it_keeps),
         cmocka_unit_test(test_the_plan_of_a_reinsert_does_not_grow_with_the_columns),
+        TEST(test_an_idle_tablet_asks_for_entries_until_its_records_are_gone),
+        cmocka_unit_test(test_the_oldest_results_make_room_and_stay_refused),
+        cmocka_unit_test(test_new_clients_wait_while_too_many_are_remembered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
