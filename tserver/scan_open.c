@@ -21,7 +21,9 @@ static void refuse(struct opening *opening, struct error *err) {
     if (err->code == ERR_NOT_FOUND || err->code == ERR_NOT_LEADER || err->code == ERR_CANCELLED)
         code = KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
     if (err->code == ERR_MISMATCH) code = KUDU__TABLET_ERROR__CODE__MISMATCHED_SCHEMA;
-    if (err->code == ERR_TIMEOUT) err->code = ERR_BUSY;
+    if (err->code == ERR_TIMEOUT || err->code == ERR_UNAVAILABLE) err->code = ERR_BUSY;
+    if (err->code == ERR_IO || err->code == ERR_CORRUPT || err->code == ERR_NO_SPACE)
+        code = KUDU__TABLET_ERROR__CODE__UNKNOWN;
     scan_refuse(opening->call, code, err);
 }
 
