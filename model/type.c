@@ -51,7 +51,7 @@ static bool is_real(enum physical physical) {
     return physical == PHYS_F32 || physical == PHYS_F64;
 }
 
-static double value_to_real(struct slice value) {
+double value_to_real(struct slice value) {
     float narrow;
     double wide;
     if (value.size == sizeof narrow) return *(float *)memcpy(&narrow, value.data, sizeof narrow);

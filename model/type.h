@@ -47,6 +47,7 @@ enum { STRING_CELL_SIZE = 16 };
 int value_compare(enum physical physical, struct slice a, struct slice b);
 bool value_is_nan(enum physical physical, struct slice value);
 __int128 value_to_integer(struct slice value); /* Of an integer of any width. */
+double value_to_real(struct slice value);      /* Of a FLOAT or a DOUBLE. */
 /* Appends the lowest value of a type to out. */
 void value_lowest(enum physical physical, struct buffer *out);
 /* Appends the next higher value to out, or returns false if there is none. */
