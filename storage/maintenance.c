@@ -32,6 +32,7 @@ struct maintenance {
     struct view *inputs;
     struct rewrite *rewrite;
     struct manifest next;
+    enum claim claim; /* On the files that this round wrote, should it fail. */
 };
 
 /* Leftovers */
@@ -43,9 +44,11 @@ void tablet_discard(struct tablet *tablet, struct leftover leftover) {
 
 /* Needs lock. A reference that only the list holds cannot be copied any more. */
 static struct leftover *deletable_leftover(struct tablet *tablet) {
-    if (tablet->image_count > 0 || tablet->manifest_in_doubt) return NULL;
-    VEC_EACH (leftover, &tablet->leftovers)
-        if (!leftover->rowset || leftover->rowset->refs == 1) return leftover;
+    VEC_EACH (leftover, &tablet->leftovers) {
+        bool is_claimed = leftover->claim == CLAIM_RECOVERY ||
+                          (leftover->claim == CLAIM_IMAGES && tablet->image_count > 0);
+        if (!is_claimed && (!leftover->rowset || leftover->rowset->refs == 1)) return leftover;
+    }
     return NULL;
 }
 
@@ -196,7 +199,7 @@ static bool deaths_files_are_stale(const struct manifest *manifest, const struct
            bytes > deaths * STALE_BYTES_PER_DEATH;
 }
 
-/* Lists the next manifest's deaths files, of which it may write one. Syncs the folder. */
+/* Lists the next manifest's deaths files, of which it may write one. */
 static struct error *write_deaths(struct maintenance *task, const struct view *view, bool anew) {
     struct tablet *tablet = task->tablet;
     struct period all = {0, task->next.position.timestamp + 1};
@@ -209,10 +212,7 @@ static struct error *write_deaths(struct maintenance *task, const struct view *v
     }
     if (!anew)
         VEC_EACH (file, &tablet->manifest.deaths_files) VEC_PUSH(&task->next.deaths_files, *file);
-    if (contents.size == 0)
-        return rewrite_outputs(task->rewrite)->rowsets.count
-                   ? env_sync_dir(tablet->store->env, tablet->folder)
-                   : NULL;
+    if (contents.size == 0) return NULL;
     VEC_PUSH(&task->next.deaths_files, (struct deaths_file){.number = tablet->next_number++});
     return deaths_file_write(tablet->store->env, tablet->folder, buffer_slice(&contents),
                              &VEC_LAST(&task->next.deaths_files));
@@ -225,10 +225,9 @@ static struct error *write_manifest(struct maintenance *task, const struct view 
     task->next.next_number = tablet->next_number;
     struct buffer encoded CLEANUP(buffer_release) = {0};
     manifest_encode(&task->next, &tablet->spec, &encoded);
-    struct error *err = manifest_write(tablet->store->env, tablet->folder, buffer_slice(&encoded));
-    LOCK_SCOPE(&tablet->lock);
-    tablet->manifest_in_doubt = err != NULL;
-    return err;
+    TRY(manifest_stage(tablet->store->env, tablet->folder, buffer_slice(&encoded)));
+    task->claim = CLAIM_RECOVERY;
+    return manifest_publish(tablet->store->env, tablet->folder);
 }
 
 /* Takes over the view, and leaves the manifest that was replaced in task->next. */
@@ -244,6 +243,8 @@ static void install(struct maintenance *task, struct view *view) {
     tablet->view = view;
     tablet->manifest = task->next;
     tablet->outlook = outlook;
+    VEC_EACH (leftover, &tablet->leftovers)
+        if (leftover->claim == CLAIM_RECOVERY) leftover->claim = CLAIM_NONE;
     if (task->flushing) tablet->first_lost_death = TIMESTAMP_NEVER;
     mutex_unlock(&tablet->lock);
     mutex_unlock(&tablet->apply_lock);
@@ -254,8 +255,8 @@ static void install(struct maintenance *task, struct view *view) {
         struct file_rowset *file = as_file_rowset(*rowset);
         if (!file) continue;
         file->replaced = true;
-        tablet_discard(tablet,
-                       (struct leftover){FILE_OF_ROWS, file->info.number, rowset_ref(*rowset)});
+        tablet_discard(tablet, (struct leftover){FILE_OF_ROWS, file->info.number,
+                                                 rowset_ref(*rowset), CLAIM_IMAGES});
     }
 }
 
@@ -269,13 +270,14 @@ static void forget_old_deaths(struct tablet *tablet) {
 }
 
 /* Discards the deaths files of task->next that the tablet's manifest does not have. */
-static void discard_deaths_files(struct maintenance *task) {
+static void discard_deaths_files(struct maintenance *task, enum claim claim) {
     VEC_EACH (file, &task->next.deaths_files) {
         bool kept = false;
         VEC_EACH (current, &task->tablet->manifest.deaths_files)
             kept |= current->number == file->number;
         if (!kept)
-            tablet_discard(task->tablet, (struct leftover){FILE_OF_DEATHS, file->number, NULL});
+            tablet_discard(task->tablet,
+                           (struct leftover){FILE_OF_DEATHS, file->number, NULL, claim});
     }
 }
 
@@ -288,18 +290,19 @@ static struct error *commit(struct maintenance *task) {
         view_unref(view);
     } else {
         install(task, view);
-        rewrite_free(task->rewrite, true);
+        rewrite_free(task->rewrite);
         task->rewrite = NULL;
         forget_old_deaths(task->tablet);
     }
-    discard_deaths_files(task);
+    discard_deaths_files(task, err ? task->claim : CLAIM_IMAGES);
     return err;
 }
 
 /* The task */
 
 static void end_round(struct maintenance *task) {
-    rewrite_free(task->rewrite, false);
+    if (task->rewrite) rewrite_discard(task->rewrite, task->claim);
+    task->claim = CLAIM_NONE;
     task->rewrite = NULL;
     view_unref(task->inputs);
     task->inputs = NULL;

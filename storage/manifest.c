@@ -16,6 +16,8 @@
 
 #include "base/files.h"
 
+#define STAGED_NAME MANIFEST_NAME ".next"
+
 static const struct file_format manifest_format = {"PUKUTBLT", 1};
 static const struct file_format deaths_format = {"PUKUDEAD", 1};
 
@@ -126,6 +128,18 @@ static void manifest_decode(struct reader *in, struct manifest *out) {
 struct error *manifest_write(struct env *env, const char *folder, struct slice encoded) {
     char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
     return files_write_sealed(env, path, &manifest_format, encoded);
+}
+
+struct error *manifest_stage(struct env *env, const char *folder, struct slice encoded) {
+    char *staged AUTO_FREE = xformat("%s/" STAGED_NAME, folder);
+    return files_write_sealed(env, staged, &manifest_format, encoded);
+}
+
+struct error *manifest_publish(struct env *env, const char *folder) {
+    char *staged AUTO_FREE = xformat("%s/" STAGED_NAME, folder);
+    char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
+    TRY(env_rename(env, staged, path));
+    return env_sync_dir(env, folder);
 }
 
 struct error *manifest_read(struct env *env, const char *folder, struct arena *arena,

@@ -40,6 +40,11 @@ void manifest_release(struct manifest *manifest);
 void manifest_encode(const struct manifest *manifest, const struct tablet_spec *spec,
                      struct buffer *out);
 MUST_USE struct error *manifest_write(struct env *env, const char *folder, struct slice encoded);
+/* The same in two steps, for a caller that must know what a failure left. Staging syncs the folder,
+ * with the names of any new files, and leaves the manifest as it is. If publishing fails, a crash
+ * may leave either manifest. */
+MUST_USE struct error *manifest_stage(struct env *env, const char *folder, struct slice encoded);
+MUST_USE struct error *manifest_publish(struct env *env, const char *folder);
 /* Decodes the spec as tablet_spec_decode does. Release both either way. */
 MUST_USE struct error *manifest_read(struct env *env, const char *folder, struct arena *arena,
                                      struct tablet_spec *spec, struct manifest *out);

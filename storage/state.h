@@ -21,11 +21,19 @@
 #include "storage/write/changes.h"
 #include "storage/write/retries.h"
 
+/* Who, besides its readers, may still need a file that the tablet's manifest does not name. */
+enum claim {
+    CLAIM_NONE,    /* No manifest has ever named it. */
+    CLAIM_IMAGES,  /* An earlier one did. */
+    CLAIM_RECOVERY /* One whose publishing failed does, and a crash could leave that one. */
+};
+
 /* A file that waits to be deleted. */
 struct leftover {
     enum file_kind kind;
     uint64_t number;
     struct rowset *rowset; /* A reference, if it may have readers. */
+    enum claim claim;
 };
 
 /* Keeps the times of deaths from its timestamp on from being forgotten. */
@@ -58,7 +66,6 @@ struct tablet {
     uint64_t first_new_death;  /* Since the last flush began, or TIMESTAMP_NEVER. */
     uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
     struct manifest manifest;  /* Changed only by the task, which reads it freely. */
-    bool manifest_in_doubt;    /* A write of it failed, so a later one may be on disk. */
     struct outlook outlook;
     struct list holds;
     VEC(struct leftover) leftovers;

@@ -271,8 +271,7 @@ void rewrite_catch_up(struct rewrite *self) {
         carry_deaths(self, i, (struct period){self->period.below, TIMESTAMP_NEVER});
 }
 
-void rewrite_free(struct rewrite *self, bool keep_files) {
-    if (!self) return;
+void rewrite_free(struct rewrite *self) {
     for (struct stream_state *stream = self->streams; stream < self->streams + STREAM_COUNT;
          stream++) {
         disk_writer_close(stream->writer);
@@ -287,10 +286,13 @@ void rewrite_free(struct rewrite *self, bool keep_files) {
     free(self->widest_rows);
     budget_refund(self->tablet->store->memory, self->charged);
     view_unref(self->finished);
-    if (!keep_files)
-        VEC_EACH (output, &self->outputs)
-            tablet_discard(self->tablet,
-                           (struct leftover){FILE_OF_ROWS, output->info.number, NULL});
     VEC_RELEASE(&self->outputs);
     free(self);
+}
+
+void rewrite_discard(struct rewrite *self, enum claim claim) {
+    VEC_EACH (output, &self->outputs)
+        tablet_discard(self->tablet,
+                       (struct leftover){FILE_OF_ROWS, output->info.number, NULL, claim});
+    rewrite_free(self);
 }

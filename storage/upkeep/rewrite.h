@@ -20,5 +20,6 @@ const struct view *rewrite_outputs(const struct rewrite *self);
 uint64_t rewrite_live_bytes(const struct rewrite *self);
 /* Gives the outputs the deaths that followed the period. No more may reach the inputs. */
 void rewrite_catch_up(struct rewrite *self);
-/* Unless they are kept, the files join the tablet's leftovers. Lets NULL through. */
-void rewrite_free(struct rewrite *self, bool keep_files);
+void rewrite_free(struct rewrite *self); /* The files stay. */
+/* Frees it, and adds its files to the tablet's leftovers. */
+void rewrite_discard(struct rewrite *self, enum claim claim);

@@ -389,11 +389,11 @@ static struct error *fail_one_sync(void *arg, enum sim_file_call call, const cha
 /* Whichever manifest a crash or a failed sync leaves behind, its files are there. */
 static void test_a_flush_may_end_at_any_file_call(void **state UNUSED) {
     struct tablet_spec spec = table_spec();
-    for (int seed = 0; seed < 240; seed++) {
+    for (int seed = 0; seed < 280; seed++) {
         struct rig rig;
         rig_start(&rig, (uint64_t)seed, (struct store_options){0}, &spec);
         write_rows(rig.tablet, (struct rows){OP_INSERT, .count = 10});
-        int nth = 1 + seed / 2 % 12;
+        int nth = 1 + seed / 2 % 14;
         bool cuts_power = seed % 2;
         if (cuts_power)
             sim_crash_at_file_call(rig.machine, SIM_POWER_CUT, (uint64_t)nth);
@@ -415,6 +415,40 @@ static void test_a_flush_may_end_at_any_file_call(void **state UNUSED) {
     schema_unref(spec.schema);
 }
 
+static struct error *no_room_for_manifest(void *arg UNUSED, enum sim_file_call call,
+                                          const char *path) {
+    if (call != SIM_WRITE || !strstr(path, "manifest")) return NULL;
+    return error_new(ERR_NO_SPACE, "no room for %s", path);
+}
+
+static void test_failed_flushes_do_not_pile_up_files(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 100});
+    write_rows(rig->tablet, (struct rows){OP_DELETE, .count = 10});
+    struct tablet_image *image = tablet_image_pin(rig->tablet); /* It names none of them. */
+    sim_set_disk_faults(rig->machine, no_room_for_manifest, NULL);
+    for (int i = 0; i < 5; i++)
+        assert_fails(run_task(rig->tablet, MAINTENANCE_FLUSH), ERR_NO_SPACE, "no room");
+    settle(rig->tablet);
+    assert_int_equal(files_in_folder(rig), 2); /* The manifest and its draft. */
+    tablet_image_release(image);
+}
+
+static void test_a_manifest_in_doubt_keeps_only_its_own_files(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 5000, .value = 1});
+    int nth = 4; /* The rows, the manifest, the folder, and the folder after the renaming. */
+    sim_set_disk_faults(rig->machine, fail_one_sync, &nth);
+    assert_fails(run_task(rig->tablet, MAINTENANCE_FLUSH), ERR_IO, "could not sync");
+    sim_set_disk_size(rig->machine, 10 * KIB);
+    for (int i = 0; i < 5; i++)
+        assert_fails(run_task(rig->tablet, MAINTENANCE_FLUSH), ERR_NO_SPACE, "could not flush");
+    settle(rig->tablet);
+    assert_int_equal(files_in_folder(rig), 2);
+    rig_restart(rig, false);
+    assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).a, 5000);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -433,6 +467,8 @@ int main(void) {
         TEST(test_a_damaged_or_missing_file_stops_the_opening),
         TEST(test_a_full_disk_loses_nothing),
         cmocka_unit_test(test_a_flush_may_end_at_any_file_call),
+        TEST(test_failed_flushes_do_not_pile_up_files),
+        TEST(test_a_manifest_in_doubt_keeps_only_its_own_files),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
