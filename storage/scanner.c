@@ -13,14 +13,16 @@ enum {
 
 struct scanner {
     struct tablet *tablet;
-    struct view *view;
     struct hold hold;
     struct arena arena;
     struct walk_spec spec;
     uint64_t rows_left;
     size_t row_bytes; /* As last measured; 0 if unknown. */
 
-    size_t next_rowset;
+    /* A reference to each that is yet to be walked, from next_rowset on. The walk, if there is one,
+     * is in that one. So a scanner that waits for its client keeps nothing that it is done with. */
+    struct rowset **rowsets;
+    size_t next_rowset, rowset_count;
     struct walk *walk;
     size_t max_read_rows; /* In its rowset. */
     struct picks pending; /* Rows of the walk's span that match, and are yet to be read. */
@@ -83,7 +85,17 @@ static void plan(struct scanner *scanner, const struct scan_spec *spec) {
     scanner->rows_left = key_range_is_empty(scanner->spec.keys) ? 0 : spec->limit;
 }
 
-static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_t snapshot) {
+static void choose_rowsets(struct scanner *scanner, const struct view *view) {
+    const struct walk_spec *spec = &scanner->spec;
+    scanner->rowsets = ARENA_NEW(&scanner->arena, struct rowset *, view->rowsets.count);
+    VEC_EACH (rowset, &view->rowsets)
+        if (!key_range_is_empty(key_range_intersect((*rowset)->keys, spec->keys)) &&
+            !rowset_is_dead(*rowset, spec->snapshot))
+            scanner->rowsets[scanner->rowset_count++] = rowset_ref(*rowset);
+}
+
+static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_t snapshot,
+                         struct view **view) {
     LOCK_SCOPE(&tablet->lock);
     uint64_t horizon = tablet_horizon(tablet);
     if (snapshot < horizon)
@@ -91,7 +103,7 @@ static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_
                          "the snapshot at %s is too old: the table's history starts at %s",
                          timestamp_format(snapshot).text, timestamp_format(horizon).text);
     scanner->tablet = tablet_ref(tablet);
-    scanner->view = view_ref(tablet->view);
+    *view = view_ref(tablet->view);
     scanner->hold.timestamp = MIN(snapshot, tablet->applied.timestamp + 1);
     list_push(&tablet->holds, &scanner->hold.link);
     return NULL;
@@ -100,33 +112,44 @@ static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_
 struct error *scanner_open(struct tablet *tablet, const struct scan_spec *spec,
                            struct scanner **out) {
     struct scanner *scanner = xcalloc(1, sizeof *scanner);
-    struct error *err = pin(scanner, tablet, spec->snapshot);
+    struct view *view = NULL;
+    struct error *err = pin(scanner, tablet, spec->snapshot, &view);
     if (err) {
         free(scanner);
         return err;
     }
     plan(scanner, spec);
+    if (scanner->rows_left > 0) choose_rowsets(scanner, view);
+    view_unref(view);
     budget_charge(tablet->store->memory, sizeof *scanner + scanner->arena.footprint);
     *out = scanner;
     return NULL;
 }
 
 static bool has_more(const struct scanner *scanner) {
-    return scanner->rows_left > 0 &&
-           (scanner->walk || scanner->next_rowset < scanner->view->rowsets.count);
+    return scanner->rows_left > 0 && scanner->next_rowset < scanner->rowset_count;
+}
+
+static void leave_rowset(struct scanner *scanner) {
+    walk_close(scanner->walk);
+    scanner->walk = NULL;
+    rowset_unref(scanner->rowsets[scanner->next_rowset++]);
+}
+
+static void leave_all_rowsets(struct scanner *scanner) {
+    while (scanner->next_rowset < scanner->rowset_count) leave_rowset(scanner);
 }
 
 static struct error *open_next_rowset(struct scanner *scanner) {
-    while (scanner->next_rowset < scanner->view->rowsets.count) {
-        struct rowset *rowset = scanner->view->rowsets.items[scanner->next_rowset++];
-        const struct walk_spec *spec = &scanner->spec;
-        if (key_range_is_empty(key_range_intersect(rowset->keys, spec->keys)) ||
-            rowset_is_dead(rowset, spec->snapshot))
-            continue;
-        size_t widest = rowset_widest_row(rowset, spec->schema, spec->columns, spec->column_count);
-        scanner->max_read_rows = MAX(MAX_READ_BYTES / (widest + 1), (size_t)1);
-        return rowset->ops->walk(rowset, spec, &scanner->walk);
+    struct rowset *rowset = scanner->rowsets[scanner->next_rowset];
+    const struct walk_spec *spec = &scanner->spec;
+    TRY(rowset->ops->walk(rowset, spec, &scanner->walk));
+    if (!scanner->walk) {
+        leave_rowset(scanner);
+        return NULL;
     }
+    size_t widest = rowset_widest_row(rowset, spec->schema, spec->columns, spec->column_count);
+    scanner->max_read_rows = MAX(MAX_READ_BYTES / (widest + 1), (size_t)1);
     return NULL;
 }
 
@@ -140,8 +163,7 @@ static struct error *filter_next_span(struct scanner *scanner, struct batch *bat
     struct selection *selection = &walk->span.selection;
     TRY(walk->ops->next(walk));
     if (walk->span.count == 0) {
-        walk_close(walk);
-        scanner->walk = NULL;
+        leave_rowset(scanner);
         return NULL;
     }
     walk_hide_dead(walk, scanner->spec.snapshot, selection);
@@ -195,6 +217,7 @@ struct error *scanner_next(struct scanner *scanner, struct batch *batch, size_t 
     struct error *err = scanner->tablet->destroyed ? NULL : fill(scanner, batch, target_bytes);
     if (scanner->walk && scanner->walk->ops->pause) scanner->walk->ops->pause(scanner->walk);
     *more = has_more(scanner);
+    if (!*more) leave_all_rowsets(scanner);
     if (!scanner->tablet->destroyed) return err;
     error_free(err); /* Whatever was read may be of another tablet that took over the folder. */
     return tablet_check_alive(scanner->tablet);
@@ -203,8 +226,7 @@ struct error *scanner_next(struct scanner *scanner, struct batch *batch, size_t 
 void scanner_close(struct scanner *scanner) {
     if (!scanner) return;
     struct tablet *tablet = scanner->tablet;
-    walk_close(scanner->walk);
-    view_unref(scanner->view);
+    leave_all_rowsets(scanner);
     mutex_lock(&tablet->lock);
     list_remove(&tablet->holds, &scanner->hold.link);
     mutex_unlock(&tablet->lock);

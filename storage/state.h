@@ -7,7 +7,7 @@
  *   3. A scanner reads no later than `applied` was when it took the view. So it cannot see an apply
  *      in progress, and does not miss the deaths that later go to the rowsets of newer views.
  *   4. A file is deleted only when no manifest that a crash could leave names it, and no view,
- *      patch or image holds it.
+ *      scanner, patch or image holds it.
  *
  * No lock is held over I/O. A field under both changes under both, and is read under either.
  *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries

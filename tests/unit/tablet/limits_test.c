@@ -270,6 +270,27 @@ static void test_new_clients_wait_while_too_many_are_remembered(void **state UNU
     assert_true(is_admitted(&retries, id));
 }
 
+static void test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 1000});
+    flush(rig);
+    struct scanner *early = open_sums(rig->tablet, TIMESTAMP_NEVER); /* Nothing is in memory yet. */
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .first = 1000, .count = 5000});
+    struct scanner *past = open_sums(rig->tablet, TIMESTAMP_NEVER);
+    struct batch batch CLEANUP(batch_release);
+    batch_init(&batch, tablet_spec(rig->tablet)->schema, (size_t[]){0, 1, 2}, 3);
+    for (bool more; batch.row_count <= 5000;)
+        assert_ok(scanner_next(past, &batch, batch_size(&batch) + KIB, &more));
+
+    flush(rig);
+    assert_in_range(budget_used(&rig->memory), 1, 32 * KIB);
+    struct sums sums;
+    assert_ok(finish_sums(rig->tablet, past, &sums));
+    assert_int_equal(sums.count + (int64_t)batch.row_count, 6000);
+    assert_ok(finish_sums(rig->tablet, early, &sums));
+    assert_int_equal(sums.count, 1000);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -282,6 +303,7 @@ int main(void) {
         TEST(test_an_idle_tablet_asks_for_entries_until_its_records_are_gone),
         cmocka_unit_test(test_the_oldest_results_make_room_and_stay_refused),
         cmocka_unit_test(test_new_clients_wait_while_too_many_are_remembered),
+        TEST(test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
