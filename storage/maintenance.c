@@ -27,7 +27,9 @@ enum phase { PHASE_START, PHASE_REWRITE, PHASE_COMMIT, PHASE_TIDY, PHASE_DONE };
 struct maintenance {
     struct tablet *tablet;
     enum maintenance_kind kind;
-    bool flushing; /* In this round. */
+    bool flushing;    /* In this round. */
+    bool is_sweeping; /* A full compaction has begun its rounds, and may have more. */
+    uint64_t sweep_weight;
     enum phase phase;
     struct view *inputs;
     struct rewrite *rewrite;
@@ -151,11 +153,16 @@ static bool start_compaction(struct maintenance *task) {
     mutex_lock(&tablet->lock);
     set_horizon(task);
     mutex_unlock(&tablet->lock);
-    if (task->kind == MAINTENANCE_COMPACT_ALL)
-        policy_choose_all(tablet->view, next->position, next->horizon, task->inputs);
-    else
-        policy_choose(tablet->view, next->position, tablet->store->rowset_bytes, next->horizon,
-                      task->inputs);
+    size_t file_bytes = tablet->store->rowset_bytes;
+    if (task->kind == MAINTENANCE_COMPACT) {
+        policy_choose(tablet->view, next->position, file_bytes, next->horizon, task->inputs);
+    } else {
+        if (!task->is_sweeping)
+            task->sweep_weight =
+                policy_begin_sweep(tablet->view, next->position, next->horizon, task->inputs);
+        policy_continue_sweep(tablet->view, next->position, file_bytes, task->inputs);
+        task->is_sweeping = task->inputs->rowsets.count > 0;
+    }
     return task->inputs->rowsets.count > 0;
 }
 
@@ -169,17 +176,22 @@ static enum phase start(struct maintenance *task) {
 
 /* Commit */
 
+static uint64_t output_weight(const struct maintenance *task) {
+    if (task->flushing) return rewrite_live_bytes(task->rewrite);
+    return task->is_sweeping ? task->sweep_weight
+                             : policy_weight(task->inputs, task->next.position);
+}
+
 /* The view after the round: rowsets in memory, then the new files, then the older ones. */
 static struct view *next_view(const struct maintenance *task) {
     const struct view *before = task->tablet->view, *outputs = rewrite_outputs(task->rewrite);
     struct view *view = view_new();
     VEC_EACH (rowset, &before->rowsets)
         if (!as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
-    uint64_t weight = task->kind == MAINTENANCE_COMPACT
-                          ? policy_weight(task->inputs, task->next.position)
-                          : rewrite_live_bytes(task->rewrite);
+    uint64_t weight = output_weight(task);
     VEC_EACH (rowset, &outputs->rowsets) {
         as_file_rowset(*rowset)->info.weight = weight;
+        if (task->is_sweeping && !task->flushing) as_file_rowset(*rowset)->sweep = SWEEP_WRITTEN;
         view_add(view, *rowset);
     }
     VEC_EACH (rowset, &before->rowsets)
@@ -309,11 +321,19 @@ static void end_round(struct maintenance *task) {
     manifest_release(&task->next);
 }
 
+/* Whether to flush between two rounds of a sweep, since nobody else can. */
+static bool much_has_arrived(struct tablet *tablet) {
+    const struct store *store = tablet->store;
+    return tablet_stats(tablet).unflushed_bytes >
+           MIN(store->rowset_bytes / 4, store->memory->limit / 16);
+}
+
 static enum phase tidy(struct maintenance *task) {
     end_round(task);
     if (!delete_leftovers(task->tablet)) return PHASE_TIDY;
-    if (task->kind != MAINTENANCE_COMPACT_ALL || !task->flushing) return PHASE_DONE;
-    task->flushing = false;
+    if (task->kind != MAINTENANCE_COMPACT_ALL || !(task->flushing || task->is_sweeping))
+        return PHASE_DONE;
+    task->flushing = !task->flushing && much_has_arrived(task->tablet);
     return PHASE_START;
 }
 

@@ -23,9 +23,11 @@ struct maintenance_needs {
 struct maintenance_needs maintenance_needs(struct tablet *tablet);
 
 enum maintenance_kind {
-    MAINTENANCE_FLUSH,       /* Makes all that was applied before its first step durable. */
-    MAINTENANCE_COMPACT,     /* One round of what the policy asks for, which may be nothing. */
-    MAINTENANCE_COMPACT_ALL, /* A flush, then a merge that leaves no overlap and no dead row. */
+    MAINTENANCE_FLUSH,   /* Makes all that was applied before its first step durable. */
+    MAINTENANCE_COMPACT, /* One round of what the policy asks for, which may be nothing. */
+    /* A flush, then rounds that leave no overlap and no dead row in what the tablet had by then.
+     * Between them it flushes again if much has arrived. */
+    MAINTENANCE_COMPACT_ALL,
 };
 
 struct maintenance;

@@ -15,12 +15,15 @@ struct rowset_info {
     bool is_full; /* It ended at a limit, so joining it to its neighbours gains nothing. */
 };
 
+/* A file's part in the latest full compaction: see policy.c. */
+enum sweep { SWEEP_NONE, SWEEP_DUE, SWEEP_WRITTEN };
+
 struct file_rowset {
     struct rowset rowset;
     struct rowset_info info;
     struct disk_rowset *disk;
-    atomic_bool
-        replaced; /* It has left the manifest, and lives only for those who still read it. */
+    enum sweep sweep;     /* The task's. */
+    atomic_bool replaced; /* It has left the manifest, and lives only for its readers. */
 };
 
 /* Blocks. The caller gets one reference. */

@@ -10,6 +10,12 @@
  * rows are discounted. No merge takes a file that is over a third of the total, so each triples the
  * weight of the rows in it. A row is therefore rewritten about log3(tablet / flush) times, and a
  * key lies in a few files of each of as many weights. Files that overlap nothing stay as they are.
+ *
+ * The tablet cannot flush during a round, so a round takes a bounded amount. A full compaction is a
+ * sweep of such rounds over the files that were current at its start, and over what it makes of
+ * them. Each round takes neighbours from the first file that is not yet rewritten or that overlaps
+ * the next. It uses up a file of the first kind or moves the lowest overlap up, so the sweep ends,
+ * whatever is flushed meanwhile.
  */
 #include "storage/upkeep/policy.h"
 
@@ -17,7 +23,14 @@
 #define EXPIRED_FRACTION 0.1
 #define MAX_WEIGHT ((uint64_t)1 << 48)
 
-enum { MIN_MERGE = 4, MIN_HISTORY_MERGE = 8, MAX_MERGE = 32, TINY_DIVISOR = 16 };
+enum {
+    MIN_MERGE = 4,
+    MIN_HISTORY_MERGE = 8,
+    MAX_MERGE = 32,
+    TINY_DIVISOR = 16,
+    ROUND_FULL_FILES = 8,  /* A round reads as many bytes as this many full files have. */
+    ROUND_ROWS = 20 << 20, /* A rewrite holds 8 bytes for each. */
+};
 
 struct candidate {
     struct file_rowset *file;
@@ -101,11 +114,26 @@ static void consider(struct choice *best, const struct candidate *files, size_t 
     memcpy(best->files, files, count * sizeof *files);
 }
 
+/* How many files from the start of the list one round may take. Any may take MIN_MERGE. */
+static size_t round_prefix(const struct candidate *files, size_t count, size_t file_bytes) {
+    uint64_t bytes = 0, rows = 0;
+    size_t taken = 0;
+    for (; taken < MIN(count, (size_t)MAX_MERGE); taken++) {
+        bytes += files[taken].file->info.size;
+        rows += files[taken].file->rowset.rows;
+        if (taken >= MIN_MERGE && (bytes > ROUND_FULL_FILES * file_bytes || rows > ROUND_ROWS))
+            break;
+    }
+    return taken;
+}
+
 /* The most files from the start of the list that are fit to be merged, by weight or by size. */
-static size_t balanced_prefix(const struct candidate *files, size_t count, bool by_size) {
+static size_t balanced_prefix(const struct candidate *files, size_t count, size_t file_bytes,
+                              bool by_size) {
     uint64_t total = 0, largest = 0;
     size_t longest = 0;
-    for (size_t i = 0; i < MIN(count, (size_t)MAX_MERGE); i++) {
+    count = round_prefix(files, count, file_bytes);
+    for (size_t i = 0; i < count; i++) {
         uint64_t amount = by_size ? files[i].file->info.size : files[i].weight;
         total += amount;
         largest = MAX(largest, amount);
@@ -114,7 +142,7 @@ static size_t balanced_prefix(const struct candidate *files, size_t count, bool 
     return longest;
 }
 
-static void consider_overlaps(const struct survey *survey, struct choice *best) {
+static void consider_overlaps(const struct survey *survey, size_t file_bytes, struct choice *best) {
     VEC(struct candidate) open = {0}; /* The files that hold the key reached. */
     VEC_EACH (next, &survey->current) {
         size_t kept = 0;
@@ -125,8 +153,13 @@ static void consider_overlaps(const struct survey *survey, struct choice *best) 
         VEC_PUSH(&open, *next);
         if (open.count < MIN_MERGE) continue;
         sort(open.items, open.count, by_weight);
-        size_t count = balanced_prefix(open.items, open.count, false);
-        consider(best, open.items, count, (double)count / MIN_MERGE);
+        /* Light files that cannot be merged must not use up the round of heavier ones that can. */
+        for (size_t start = 0, count = 0; count < MIN_MERGE && start + MIN_MERGE <= open.count;
+             start++) {
+            count = balanced_prefix(open.items + start, open.count - start, file_bytes, false);
+            if (count >= MIN_MERGE)
+                consider(best, open.items + start, count, (double)(open.count - start) / MIN_MERGE);
+        }
     }
     VEC_RELEASE(&open);
 }
@@ -140,14 +173,14 @@ static void consider_tiny(const struct candidate *files, size_t count, size_t fi
     for (size_t start = 0, end = 0; start < count; start++) {
         end = MAX(end, start);
         while (end < count && is_tiny(&files[end].file->info, file_bytes)) end++;
-        size_t taken = balanced_prefix(files + start, end - start, true);
+        size_t taken = balanced_prefix(files + start, end - start, file_bytes, true);
         if (taken >= fewest) consider(best, files + start, taken, 1 + (double)taken / MAX_MERGE);
     }
 }
 
 static void choose(const struct survey *survey, size_t file_bytes, struct choice *best) {
     VEC_EACH (file, &survey->current) consider(best, file, 1, dead_fraction(file) / DEAD_FRACTION);
-    consider_overlaps(survey, best);
+    consider_overlaps(survey, file_bytes, best);
     consider_tiny(survey->current.items, survey->current.count, file_bytes, MIN_MERGE, best);
     consider_tiny(survey->history.items, survey->history.count, file_bytes, MIN_HISTORY_MERGE,
                   best);
@@ -190,12 +223,36 @@ void policy_choose(const struct view *view, struct position durable, size_t file
     for (size_t i = 0; i < best.count; i++) view_add(inputs, &best.files[i].file->rowset);
 }
 
-void policy_choose_all(const struct view *view, struct position durable, uint64_t horizon,
-                       struct view *inputs) {
+uint64_t policy_begin_sweep(const struct view *view, struct position durable, uint64_t horizon,
+                            struct view *inputs) {
     struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
     take_expired(&survey, horizon, inputs);
-    if (survey.current.count == 1 && survey.current.items[0].dead.count == 0) return;
-    VEC_EACH (file, &survey.current) view_add(inputs, &file->file->rowset);
+    bool is_compact = survey.current.count == 1 && survey.current.items[0].dead.count == 0;
+    uint64_t weight = 0;
+    VEC_EACH (each, &survey.current) {
+        each->file->sweep = is_compact ? SWEEP_NONE : SWEEP_DUE;
+        weight += (uint64_t)((double)each->file->info.size * (1 - dead_fraction(each)));
+    }
+    return weight;
+}
+
+static bool is_swept(const struct candidate *files, size_t count) {
+    return files[0].file->sweep == SWEEP_WRITTEN &&
+           (count == 1 ||
+            !key_range_contains(files[0].file->rowset.keys, files[1].file->rowset.keys.lower));
+}
+
+void policy_continue_sweep(const struct view *view, struct position durable, size_t file_bytes,
+                           struct view *inputs) {
+    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
+    struct candidate *files = survey.current.items;
+    size_t count = 0, start = 0;
+    VEC_EACH (each, &survey.current)
+        if (each->file->sweep != SWEEP_NONE) files[count++] = *each;
+    while (start < count && is_swept(files + start, count - start)) start++;
+    if (start == count) return;
+    size_t end = start + round_prefix(files + start, count - start, file_bytes);
+    for (size_t i = start; i < end; i++) view_add(inputs, &files[i].file->rowset);
 }
 
 uint64_t policy_weight(const struct view *inputs, struct position durable) {

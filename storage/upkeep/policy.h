@@ -17,9 +17,14 @@ struct outlook policy_outlook(const struct view *view, struct position durable, 
 /* These add the files to rewrite to inputs, if there are any. */
 void policy_choose(const struct view *view, struct position durable, size_t file_bytes,
                    uint64_t horizon, struct view *inputs);
-void policy_choose_all(const struct view *view, struct position durable, uint64_t horizon,
-                       struct view *inputs);
+/* A full compaction. Beginning marks the files that are due, adds only expired history, and gives
+ * the weight of all that the sweep will write. Then each round adds some files, until none is left.
+ * The caller marks their outputs SWEEP_WRITTEN. */
+uint64_t policy_begin_sweep(const struct view *view, struct position durable, uint64_t horizon,
+                            struct view *inputs);
+void policy_continue_sweep(const struct view *view, struct position durable, size_t file_bytes,
+                           struct view *inputs);
 
-/* The weight of the files that replace what policy_choose picked. That of any others is the size of
- * the live rows that were written together. */
+/* The weight of the files that replace what policy_choose picked. That of a flush's files is the
+ * size of their live rows together. */
 uint64_t policy_weight(const struct view *inputs, struct position durable);

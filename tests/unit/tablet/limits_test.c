@@ -291,6 +291,58 @@ static void test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it(void **state
     assert_int_equal(sums.count, 1000);
 }
 
+/* Files that each span all keys, and are nearly as large as a file may be. */
+static void write_layers(struct rig *rig, int64_t layers) {
+    for (int64_t i = 0; i < layers; i++) {
+        write_rows(rig->tablet,
+                   (struct rows){OP_INSERT, .first = i, .count = 900, .stride = layers});
+        flush(rig);
+    }
+}
+
+static void test_a_round_of_compaction_takes_a_few_files(void **state) {
+    struct rig *rig = *state;
+    write_layers(rig, 30);
+    struct view *inputs = view_new();
+    policy_choose(rig->tablet->view, rig->tablet->manifest.position, 16 * KIB, 0, inputs);
+    uint64_t bytes = 0;
+    VEC_EACH (rowset, &inputs->rowsets) bytes += as_file_rowset(*rowset)->info.size;
+    view_unref(inputs);
+    assert_in_range(bytes, 1, 8 * 16 * KIB);
+    settle(rig->tablet);
+    assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).k, 27000 * 26999 / 2);
+}
+
+static void assert_no_overlap_below(struct rig *rig, int64_t limit) {
+    struct buffer key CLEANUP(buffer_release) = {0};
+    for (int64_t value = 0; value < limit; value += 50) {
+        key.size = 0;
+        key_append(&key, PHYS_I64, slice_of(&value, 8), true);
+        size_t holders = 0;
+        VEC_EACH (rowset, &rig->tablet->view->rowsets)
+            holders +=
+                as_file_rowset(*rowset) && key_range_contains((*rowset)->keys, buffer_slice(&key));
+        assert_int_equal(holders, 1);
+    }
+}
+
+static void test_a_full_compaction_flushes_on_its_way_and_ends(void **state) {
+    struct rig *rig = *state;
+    write_layers(rig, 30);
+    uint64_t started = tablet_stats(rig->tablet).applied.index;
+    struct maintenance *task = maintenance_begin(rig->tablet, MAINTENANCE_COMPACT_ALL);
+    int64_t rows = 27000;
+    for (bool done = false; !done; rows += 10) {
+        assert_true(rows < 100000);
+        assert_ok(maintenance_step(task, &done));
+        write_rows(rig->tablet, (struct rows){OP_INSERT, .first = rows, .count = 10});
+    }
+    maintenance_free(task);
+    assert_true(tablet_stats(rig->tablet).durable.index > started + 10);
+    assert_no_overlap_below(rig, 27000);
+    assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).k, rows * (rows - 1) / 2);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -304,6 +356,8 @@ int main(void) {
         cmocka_unit_test(test_the_oldest_results_make_room_and_stay_refused),
         cmocka_unit_test(test_new_clients_wait_while_too_many_are_remembered),
         TEST(test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it),
+        TEST(test_a_round_of_compaction_takes_a_few_files),
+        TEST(test_a_full_compaction_flushes_on_its_way_and_ends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
