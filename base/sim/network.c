@@ -166,7 +166,7 @@ static void arrive(void *arg) {
         establish(connection);
     } else if (receiver) {
         deliver(pipe, receiver);
-    } else {
+    } else if (sender) {
         sim->counts.streams_reset++;
         detach(sender, "connection reset by peer", false);
     }

@@ -179,7 +179,8 @@ static const struct event *most_urgent(const struct search *search, struct front
 
 static bool has_begun(const struct search *search, struct frontier *frontier,
                       const struct event *event) {
-    return event->span.began < most_urgent(search, frontier)->span.ended;
+    const struct event *urgent = most_urgent(search, frontier);
+    return !urgent || event->span.began < urgent->span.ended;
 }
 
 static void place_latest_scans(struct search *search, struct frontier *frontier) {

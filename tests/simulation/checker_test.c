@@ -21,11 +21,8 @@ struct script {
 
 static void add_write(struct script *script, char op, int64_t value, uint64_t at,
                       const char *marks) {
-    struct change change = {op == 'u'   ? OP_UPSERT
-                            : op == 'i' ? OP_INSERT
-                                        : OP_DELETE,
-                            {{0, 0, value, VALUE_UNSET, VALUE_UNSET}},
-                            *marks == '!'};
+    enum op_type type = op == 'u' ? OP_UPSERT : op == 'i' ? OP_INSERT : OP_DELETE;
+    struct change change = {{{0, 0, value, VALUE_UNSET, VALUE_UNSET}}, type, *marks == '!'};
     struct write *write = history_begin_write(&script->history, script->steps, &change, 1);
     enum write_fate fate = at ? WRITE_ACKNOWLEDGED : *marks == 'x' ? WRITE_FAILED : WRITE_UNKNOWN;
     history_end_write(&script->history, write, fate, at);

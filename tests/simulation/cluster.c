@@ -11,7 +11,7 @@ enum { PORT = 7050 };
 static void add_nodes(struct run *run, enum node_role role, const char *name, size_t count) {
     for (size_t i = 0; i < count; i++) {
         struct node *node = &run->nodes[run->node_count++];
-        *node = (struct node){.role = role, .address.port = PORT};
+        *node = (struct node){.run = run, .role = role, .address.port = PORT};
         snprintf(node->address.host, sizeof node->address.host, "%s%zu", name, i + 1);
         size_t loops = role == NODE_CLIENT ? 1 : 1 + random_below(run->random, 3);
         node->machine = sim_add_machine(run->sim, node->address.host, loops);

@@ -31,6 +31,22 @@ static void crash_in_file_call(struct faults *faults) {
                            run_draw_scale(run, 1, 100));
 }
 
+static struct error *watch_for_data_file(void *arg, enum sim_file_call call, const char *path) {
+    struct node *node = arg;
+    if (call == SIM_READ || strstr(path, "/log")) return NULL;
+    sim_set_disk_faults(node->machine, NULL, NULL);
+    if (!node->run->calm)
+        sim_crash_at_file_call(node->machine, any_crash(node->run),
+                               run_draw_scale(node->run, 1, 20));
+    return NULL;
+}
+
+/* Most file calls are the log's. This aims at creations, flushes, compactions and copies. */
+static void crash_near_data_file(struct faults *faults) {
+    struct node *node = any_of(faults->run, faults->run->server_count);
+    sim_set_disk_faults(node->machine, watch_for_data_file, node);
+}
+
 static void black_out(struct faults *faults) {
     if (random_one_in(faults->run->random, 2))
         faults->run->blackout_on_next_ack = true;
@@ -132,7 +148,7 @@ static void slow_down(struct faults *faults) {
 static void (*const kinds[])(struct faults *) = {
     crash,      crash_in_file_call, black_out,     isolate_from_servers,
     split,      cut_some_links,     reset_streams, pause_process,
-    jump_clock, slow_down,          fail_disk,
+    jump_clock, slow_down,          fail_disk,     crash_near_data_file,
 };
 
 void faults_start(struct faults *faults, struct run *run) {

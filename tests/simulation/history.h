@@ -22,8 +22,8 @@ struct row {
 };
 
 struct change {
-    enum op_type op;
     struct row row;
+    enum op_type op;
     bool refused; /* With a row error: the key was there, or was not. */
 };
 

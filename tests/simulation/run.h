@@ -13,6 +13,7 @@ enum { MAX_NODES = MAX_MASTERS + MAX_TSERVERS + MAX_CLIENTS };
 enum node_role { NODE_MASTER, NODE_TSERVER, NODE_CLIENT };
 
 struct node {
+    struct run *run;
     enum node_role role;
     struct address address;
     struct sim_machine *machine;

@@ -54,7 +54,7 @@ static void start_write(struct worker *worker) {
     int64_t shard = (int64_t)random_below(run->random, SHARDS);
     for (size_t i = 0; i < count; i++)
         changes[i] = draw_change(run->random, &trial->history, shard);
-    if (changes->op != OP_DELETE && random_one_in(run->random, 100))
+    if (count == 1 && changes->op != OP_DELETE && random_one_in(run->random, 20))
         changes->row.cells[COLUMN_TEXT] = LONG_TEXT + (int64_t)trial->history.writes.count;
     const struct write *write =
         history_begin_write(&trial->history, (size_t)(worker->node - run->nodes), changes, count);
