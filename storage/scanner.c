@@ -24,7 +24,8 @@ struct scanner {
     struct rowset **rowsets;
     size_t next_rowset, rowset_count;
     struct walk *walk;
-    size_t max_read_rows; /* In its rowset. */
+    struct dead_rows dead; /* These two are of its rowset. */
+    size_t max_read_rows;
     struct picks pending; /* Rows of the walk's span that match, and are yet to be read. */
 };
 
@@ -82,6 +83,7 @@ static void plan(struct scanner *scanner, const struct scan_spec *spec) {
         .filters = filters,
         .filter_count = filter_count,
     };
+    scanner->dead.below = scanner->spec.snapshot;
     scanner->rows_left = key_range_is_empty(scanner->spec.keys) ? 0 : spec->limit;
 }
 
@@ -133,6 +135,7 @@ static bool has_more(const struct scanner *scanner) {
 static void leave_rowset(struct scanner *scanner) {
     walk_close(scanner->walk);
     scanner->walk = NULL;
+    dead_rows_release(&scanner->dead);
     rowset_unref(scanner->rowsets[scanner->next_rowset++]);
 }
 
@@ -166,7 +169,7 @@ static struct error *filter_next_span(struct scanner *scanner, struct batch *bat
         leave_rowset(scanner);
         return NULL;
     }
-    walk_hide_dead(walk, scanner->spec.snapshot, selection);
+    walk_hide_dead(walk, &scanner->dead, selection);
     TRY(walk->ops->filter(walk));
     if (scanner->spec.column_count > 0) {
         selection_to_picks(selection, &scanner->pending);

@@ -1,5 +1,7 @@
 #include "storage/rowset/deaths.h"
 
+enum { SHORT_TAIL = 16 }; /* Searching so few deaths for each row beats remembering the block. */
+
 struct __attribute__((packed)) recent_death {
     uint64_t timestamp;
     uint16_t row;
@@ -125,20 +127,38 @@ void deaths_hide_range(struct deaths *deaths, uint64_t snapshot, uint32_t first,
         selection->words[i - skipped] &= ~dead.words[i];
 }
 
-static bool died_below(const struct deaths *deaths, uint32_t row, uint64_t timestamp) {
+void dead_rows_release(struct dead_rows *dead) {
+    VEC_EACH (block, &dead->blocks) free(*block);
+    VEC_RELEASE(&dead->blocks);
+}
+
+static const struct selection *remember_block(struct dead_rows *dead, size_t index,
+                                              const struct death_block *block) {
+    while (dead->blocks.count <= index) VEC_PUSH(&dead->blocks, NULL);
+    struct selection rows = dead_below(block, dead->below);
+    return dead->blocks.items[index] = xmemdup(&rows, sizeof rows);
+}
+
+static bool died_below(const struct deaths *deaths, struct dead_rows *dead, uint32_t row) {
     if (!deaths_has(deaths, row)) return false;
-    const struct death_block *block = deaths->blocks.items[row / BLOCK_ROWS];
-    for (size_t i = first_since(block, timestamp); i < block->recent.count; i++)
-        if (block->recent.items[i].row == row % BLOCK_ROWS) return false;
+    size_t index = row / BLOCK_ROWS, slot = row % BLOCK_ROWS;
+    if (index < dead->blocks.count && dead->blocks.items[index])
+        return selection_has(dead->blocks.items[index], slot);
+    const struct death_block *block = deaths->blocks.items[index];
+    size_t tail = first_since(block, dead->below);
+    if (block->recent.count - tail > SHORT_TAIL)
+        return selection_has(remember_block(dead, index, block), slot);
+    for (size_t i = tail; i < block->recent.count; i++)
+        if (block->recent.items[i].row == slot) return false;
     return true;
 }
 
-void deaths_hide_listed(struct deaths *deaths, uint64_t snapshot, const uint32_t *rows,
+void deaths_hide_listed(struct deaths *deaths, struct dead_rows *dead, const uint32_t *rows,
                         size_t count, struct selection *selection) {
     LOCK_SCOPE(&deaths->lock);
     if (deaths->all.count == 0) return;
     for (size_t i = 0; i < count; i++)
-        if (died_below(deaths, rows[i], snapshot)) selection_remove(selection, i);
+        if (died_below(deaths, dead, rows[i])) selection_remove(selection, i);
 }
 
 /* Copies out a block's deaths in the period, so that the lock is held for one block at a time.

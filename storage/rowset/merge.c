@@ -5,7 +5,8 @@
 struct input {
     struct rowset *rowset;
     struct walk *walk;
-    struct picks wanted; /* Of the walk's span. */
+    struct dead_rows before, by_end; /* Of the period. */
+    struct picks wanted;             /* Of the walk's span. */
     struct selection alive;
     const struct slice *keys;
     size_t next;
@@ -20,7 +21,6 @@ struct head {
 /* An input is in the heap, or is hungry for its next span, or has ended. */
 struct merge {
     struct walk_spec spec;
-    struct period period;
     struct input *inputs;
     size_t input_count;
     VEC(struct head) heap;
@@ -29,11 +29,12 @@ struct merge {
 
 struct merge *merge_new(struct rowset *const *rowsets, size_t count, struct schema *schema,
                         struct period period) {
-    struct merge *merge =
-        NEW(struct merge, .spec = {.snapshot = TIMESTAMP_NEVER, .schema = schema}, .period = period,
-            .inputs = xcalloc(count, sizeof(struct input)), .input_count = count);
+    struct merge *merge = NEW(struct merge, .spec = {.snapshot = TIMESTAMP_NEVER, .schema = schema},
+                              .inputs = xcalloc(count, sizeof(struct input)), .input_count = count);
     for (size_t i = 0; i < count; i++) {
         merge->inputs[i].rowset = rowsets[i];
+        merge->inputs[i].before.below = period.from;
+        merge->inputs[i].by_end.below = period.below;
         if (!rowset_is_dead(rowsets[i], period.from)) VEC_PUSH(&merge->hungry, &merge->inputs[i]);
     }
     return merge;
@@ -79,11 +80,11 @@ static struct error *feed(struct merge *merge) {
         merge->hungry.count--;
         return NULL;
     }
-    walk_hide_dead(walk, merge->period.from, &walk->span.selection);
+    walk_hide_dead(walk, &input->before, &walk->span.selection);
     selection_to_picks(&walk->span.selection, &input->wanted);
     if (input->wanted.count == 0) return NULL;
     input->alive = walk->span.selection;
-    walk_hide_dead(walk, merge->period.below, &input->alive);
+    walk_hide_dead(walk, &input->by_end, &input->alive);
 
     input->next = 0;
     input->keys = NULL;
@@ -119,7 +120,11 @@ bool merge_done(const struct merge *merge) {
 
 void merge_free(struct merge *merge) {
     if (!merge) return;
-    for (size_t i = 0; i < merge->input_count; i++) walk_close(merge->inputs[i].walk);
+    for (size_t i = 0; i < merge->input_count; i++) {
+        walk_close(merge->inputs[i].walk);
+        dead_rows_release(&merge->inputs[i].before);
+        dead_rows_release(&merge->inputs[i].by_end);
+    }
     free(merge->inputs);
     VEC_RELEASE(&merge->heap);
     VEC_RELEASE(&merge->hungry);

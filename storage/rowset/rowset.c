@@ -41,12 +41,12 @@ size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, con
     return bytes;
 }
 
-void walk_hide_dead(const struct walk *walk, uint64_t timestamp, struct selection *selection) {
+void walk_hide_dead(const struct walk *walk, struct dead_rows *dead, struct selection *selection) {
     const struct span *span = &walk->span;
     if (span->list)
-        deaths_hide_listed(&walk->rowset->deaths, timestamp, span->list, span->count, selection);
+        deaths_hide_listed(&walk->rowset->deaths, dead, span->list, span->count, selection);
     else
-        deaths_hide_range(&walk->rowset->deaths, timestamp, span->first, selection);
+        deaths_hide_range(&walk->rowset->deaths, dead->below, span->first, selection);
 }
 
 void walk_close(struct walk *walk) {

@@ -93,8 +93,8 @@ bool rowset_is_dead(struct rowset *rowset, uint64_t timestamp);
 size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, const size_t *columns,
                          size_t count);
 
-/* Removes from selection the rows of the walk's span that died below the timestamp. */
-void walk_hide_dead(const struct walk *walk, uint64_t timestamp, struct selection *selection);
+/* Removes from selection the rows of the walk's span that died below dead's timestamp. */
+void walk_hide_dead(const struct walk *walk, struct dead_rows *dead, struct selection *selection);
 void walk_close(struct walk *walk); /* Lets NULL through. */
 
 static inline uint32_t span_row(const struct span *span, size_t i) {

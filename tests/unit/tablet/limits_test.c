@@ -343,6 +343,33 @@ static void test_a_full_compaction_flushes_on_its_way_and_ends(void **state) {
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).k, rows * (rows - 1) / 2);
 }
 
+static void test_scattered_rows_consult_a_long_list_of_deaths_once(void **state UNUSED) {
+    enum { ROWS = 3 * BLOCK_ROWS, STEP = 1031 }; /* The step visits every row, out of order. */
+    struct budget budget = {.limit = GIB};
+    struct deaths deaths CLEANUP(deaths_release) = {.budget = &budget};
+    uint64_t died[ROWS] = {0};
+    for (uint32_t i = 1; i <= 2000; i++) {
+        died[i * STEP % ROWS] = i;
+        deaths_add(&deaths, (struct death){i * STEP % ROWS, i});
+    }
+    deaths_forget(&deaths, 100);
+    for (uint64_t snapshot = 100; snapshot <= 2000; snapshot += 190) {
+        struct dead_rows dead CLEANUP(dead_rows_release) = {.below = snapshot};
+        for (uint32_t first = 0; first < ROWS; first += 64) {
+            uint32_t rows[64];
+            for (uint32_t i = 0; i < 64; i++) rows[i] = (first + i) * 7 % ROWS;
+            struct selection kept;
+            selection_set_range(&kept, 0, 64);
+            deaths_hide_listed(&deaths, &dead, rows, 64, &kept);
+            for (size_t i = 0; i < 64; i++)
+                assert_int_equal(selection_has(&kept, i),
+                                 !died[rows[i]] || died[rows[i]] >= snapshot);
+        }
+        assert_int_equal(dead.blocks.count,
+                         snapshot < 2000 ? 3 : 0); /* Short tails keep nothing. */
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -358,6 +385,7 @@ int main(void) {
         TEST(test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it),
         TEST(test_a_round_of_compaction_takes_a_few_files),
         TEST(test_a_full_compaction_flushes_on_its_way_and_ends),
+        cmocka_unit_test(test_scattered_rows_consult_a_long_list_of_deaths_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
