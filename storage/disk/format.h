@@ -3,13 +3,19 @@
  *     file          header | pages, in the order that they filled | footer | trailer
  *     header        "PUKUROWS" | format version (u32)
  *     trailer       footer size (u32) | checksum of the footer, seeded by the header's (u64)
- *     footer        rows | first key | last key | key index* | key column count | column count
- *                   | per column: id, physical type (u8), nullable (u8), longest string,
- *                   column index*
+ *     footer        rows | first key | last key | key index* | key column count
+ *                   | column count | columns | extra count | extras
+ *     column        id | physical type (u8) | nullable (u8) | longest string | column index*
+ *     extra         kind | page*
  *
- *     column index  page count | per page: block count, data page* | per block: flags (u8), min,
- * max data page     see storage/codec/block.h key index     per block: its first key | per
- * BLOOM_BLOCKS blocks: Bloom page* Bloom page    see bloom.h
+ *     column index  page count | per page: block count, data page*
+ *                   | per block: flags (u8), min, max
+ *     data page     see storage/codec/block.h
+ *     key index     per block: its first key | per BLOOM_BLOCKS blocks: Bloom page*
+ *     Bloom page    see bloom.h
+ *
+ * An extra is an aid that readers can do without, so they skip the kinds that they do not know, and
+ * a new kind needs no new version. There are no kinds yet.
  *
  * Numbers are varints unless marked, and keys and bounds have their size before them. A star is an
  * extent: offset, size, checksum (u64). Header and trailer keep their form in every version.
@@ -34,8 +40,8 @@ enum {
     FORMAT_VERSION = 1,
     HEADER_SIZE = 12,
     TRAILER_SIZE = 12,
-    FOOTER_MAX_SIZE =
-        4 * 1024 * 1024, /* Far above any real one; a damaged size allocates no more. */
+    /* Far above any real one; a damaged size allocates no more. */
+    FOOTER_MAX_SIZE = 4 * 1024 * 1024,
     BLOOM_BLOCKS = 16,
 };
 

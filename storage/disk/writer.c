@@ -256,6 +256,7 @@ static struct error *write_end(struct disk_writer *writer) {
     put_varint(&footer, writer->column_count);
     for (size_t i = 0; i < writer->column_count; i++)
         TRY(write_column_index(writer, &writer->columns[i], &footer));
+    put_varint(&footer, 0); /* No extras. */
     CHECK(footer.size <= FOOTER_MAX_SIZE);
 
     put_bytes(&writer->unwritten, buffer_slice(&footer));

@@ -93,11 +93,44 @@ static void test_a_newer_format_is_not_called_damage(void **state) {
     assert_fails(open_and_read_all(&victim), ERR_UNSUPPORTED, "version 2");
 }
 
+/* Ends the footer with one optional extent in place of none. */
+static void add_extra(struct victim *victim, struct extent extent) {
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    assert_ok(file_read(victim->file, 0, buffer_extend(&bytes, victim->size), victim->size));
+    bytes.size -= TRAILER_SIZE;
+    size_t start = bytes.size - load_u32(bytes.data + bytes.size);
+    assert_int_equal(bytes.data[--bytes.size], 0);
+    put_varint(&bytes, 1);
+    put_varint(&bytes, 77);
+    put_extent(&bytes, extent);
+    struct slice footer = slice_of(bytes.data + start, bytes.size - start);
+    uint64_t sum = checksum_seeded(footer, checksum(slice_of(bytes.data, HEADER_SIZE)));
+    put_u32le(&bytes, (uint32_t)footer.size);
+    put_u64le(&bytes, sum);
+    assert_ok(file_write(victim->file, 0, buffer_slice(&bytes)));
+}
+
+static void test_an_unknown_extra_is_skipped(void **state) {
+    struct victim victim CLEANUP(victim_release);
+    victim_init(&victim, *state);
+    add_extra(&victim, (struct extent){HEADER_SIZE, 10, 0});
+    assert_ok(open_and_read_all(&victim));
+}
+
+static void test_an_extra_outside_the_file_is_damage(void **state) {
+    struct victim victim CLEANUP(victim_release);
+    victim_init(&victim, *state);
+    add_extra(&victim, (struct extent){HEADER_SIZE, GIB, 0});
+    assert_fails(open_and_read_all(&victim), ERR_CORRUPT, "footer is malformed");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_flip_in_any_byte_is_reported),
         cmocka_unit_test(test_a_file_cut_anywhere_is_reported),
         cmocka_unit_test(test_a_newer_format_is_not_called_damage),
+        cmocka_unit_test(test_an_unknown_extra_is_skipped),
+        cmocka_unit_test(test_an_extra_outside_the_file_is_damage),
     };
     return cmocka_run_group_tests(tests, fixture_start, fixture_stop);
 }
