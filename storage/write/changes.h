@@ -7,8 +7,9 @@
 struct change {
     struct rowset *old; /* Holds the key's live version, if it has one that is to die. */
     uint32_t old_row;
-    uint32_t first_rank : 31; /* Where the key's operations start. */
+    uint32_t first_rank : 30; /* Where the key's operations start. */
     uint32_t is_reinsert : 1; /* The row was deleted on the way, so it inherits nothing. */
+    uint32_t is_detached : 1; /* It is made whole, to let go of its origin. */
     /* The new version, if there is one. The cells that it leaves unset come from the old version,
      * or failing that from the defaults. */
     struct fields fields;

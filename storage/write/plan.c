@@ -9,6 +9,8 @@
 #include "storage/rowset/weave.h"
 #include "storage/write/changes.h"
 
+enum { MAX_DETACHED_BYTES = 16 * MIB }; /* By one write. The rest wait for a later one. */
+
 /* The changes whose old versions are in one rowset. */
 struct group {
     struct rowset *rowset;
@@ -229,27 +231,52 @@ static struct error *compare(struct planner *planner, struct group group) {
 
 /* Detach. A patch on a patch takes over its origin. A key that is written during every flush would
  * so keep that file for ever, also after a compaction replaced it; such a row is made whole. */
-static struct error *detach(struct planner *planner, struct change *change) {
-    const struct schema *schema = planner->schema;
-    if (!change->old || change->fields.count == 0 || !is_patchset(change->old)) return NULL;
-    if (change->is_reinsert || !patchset_row(change->old, change->old_row)->origin->replaced)
-        return NULL;
+static bool needs_detaching(const struct planner *planner, const struct change *change) {
+    return change->old && is_patchset(change->old) && !change->is_reinsert &&
+           change->fields.count > 0 && change->fields.count < planner->schema->column_count &&
+           patchset_row(change->old, change->old_row)->origin->replaced;
+}
 
-    struct field *row = arena_alloc(planner->arena, schema->column_count * sizeof *row);
-    for (size_t i = 0; i < schema->column_count; i++) {
-        const struct field *field = fields_find(change->fields, i);
-        if (field) {
-            row[i] = *field;
-            continue;
-        }
-        vector_retype(&planner->old_cells, &schema->columns[i]);
-        TRY(change->old->ops->gather(change->old, &schema->columns[i], &change->old_row, 1,
-                                     &planner->old_cells));
-        struct cell cell = vector_cell(&planner->old_cells, 0);
-        cell.data = arena_copy(planner->arena, cell_value(cell)).data;
-        row[i] = field_of(i, cell);
+/* Fills in one column of each of the weave's rows, which lie end to end. */
+static struct error *fetch_column(struct planner *planner, struct weave *old, size_t index,
+                                  struct field *rows) {
+    const struct schema *schema = planner->schema;
+    vector_retype(&planner->old_cells, &schema->columns[index]);
+    TRY(weave_gather(old, &schema->columns[index], &planner->old_cells));
+    struct vector kept = planner->old_cells;
+    struct buffer *bytes = kept.physical == PHYS_BYTES ? &kept.bytes : &kept.values;
+    uint8_t *copy = arena_alloc(planner->arena, bytes->size + 1);
+    copy_bytes(copy, bytes->data, bytes->size);
+    bytes->data = copy;
+    for (size_t i = 0; i < kept.count; i++)
+        rows[i * schema->column_count + index] = field_of(index, vector_cell(&kept, i));
+    return NULL;
+}
+
+static struct error *detach(struct planner *planner) {
+    const struct schema *schema = planner->schema;
+    struct change *first = planner->changes->items, *end = first;
+    struct weave old CLEANUP(weave_release) = {0};
+    size_t columns = schema->column_count;
+    for (size_t bytes = 0; end < first + planner->changes->count && bytes < MAX_DETACHED_BYTES;
+         end++) {
+        if (!needs_detaching(planner, end)) continue;
+        end->is_detached = true;
+        weave_add(&old, end->old, end->old_row);
+        bytes +=
+            columns * sizeof(struct field) + rowset_widest_row(end->old, schema, NULL, columns);
     }
-    change->fields = (struct fields){row, schema->column_count};
+    if (old.stitches.count == 0) return NULL;
+
+    struct field *row = arena_alloc(planner->arena, old.stitches.count * columns * sizeof *row);
+    for (size_t i = 0; i < columns; i++) TRY(fetch_column(planner, &old, i, row));
+    for (struct change *change = first; change < end; change++) {
+        if (!change->is_detached) continue;
+        for (size_t i = 0; i < change->fields.count; i++)
+            row[change->fields.items[i].column] = change->fields.items[i];
+        change->fields = (struct fields){row, columns};
+        row += columns;
+    }
     return NULL;
 }
 
@@ -267,8 +294,7 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
     TRY(locate(&planner));
     for (size_t i = 0; i < changes->count; i++) fold(&planner, &changes->items[i]);
     VEC_EACH (group, &planner.groups) TRY(compare(&planner, *group));
-    for (size_t i = 0; i < changes->count; i++) TRY(detach(&planner, &changes->items[i]));
-    return NULL;
+    return detach(&planner);
 }
 
 void changes_release(struct changes *changes) {

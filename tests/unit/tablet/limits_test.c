@@ -46,6 +46,7 @@ static void write_blobs(struct rig *rig, struct rows rows, size_t strings, size_
     for (int64_t key = rows.first; key < rows.first + rows.count; key++) {
         struct cell row[BLOB_COLUMNS + 2] = {cell_of(slice_of(&key, 8)),
                                              cell_of(slice_of(&rows.value, 8))};
+        if (rows.type == OP_DELETE) row[1] = (struct cell){0};
         for (size_t i = 0; i < strings; i++) row[2 + i] = cell_of(slice_of(zeros, size));
         row_writer_add(&writer, schema, rows.type, row);
     }
@@ -370,6 +371,47 @@ static void test_scattered_rows_consult_a_long_list_of_deaths_once(void **state 
     }
 }
 
+static uint64_t page_uses(struct rig *rig) {
+    struct disk_cache_stats stats = disk_cache_stats(rig->store->cache);
+    return stats.hits + stats.misses;
+}
+
+/* Leaves patches for the rows, on files that a compaction has replaced. */
+static void strand_patches(struct rig *rig, int64_t rows, size_t string_size) {
+    write_blobs(rig, (struct rows){OP_INSERT, .count = rows + 1}, BLOB_COLUMNS, string_size);
+    flush(rig);
+    write_blobs(rig, (struct rows){OP_DELETE, .first = rows, .count = 1}, 0, 0);
+    struct maintenance *task = maintenance_begin(rig->tablet, MAINTENANCE_COMPACT_ALL);
+    bool done;
+    assert_ok(maintenance_step(task, &done));
+    write_blobs(rig, (struct rows){OP_UPDATE, .count = rows, .value = 1}, 0, 0);
+    while (!done) assert_ok(maintenance_step(task, &done));
+    maintenance_free(task);
+}
+
+static void test_rows_leave_a_replaced_file_a_column_at_a_time(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, BLOB_COLUMNS);
+    strand_patches(&rig, 2000, 20);
+    uint64_t before = page_uses(&rig);
+    write_blobs(&rig, (struct rows){OP_UPDATE, .count = 2000, .value = 2}, 0, 0);
+    assert_in_range(page_uses(&rig) - before, 1, 200);
+    assert_int_equal(rig.tablet->memrowset->rows, 2000);
+    assert_int_equal(scan_blobs(&rig).string_bytes, 2000 * BLOB_COLUMNS * 20);
+    rig_stop(&rig);
+}
+
+static void test_one_write_takes_only_so_much_out_of_a_replaced_file(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, BLOB_COLUMNS);
+    strand_patches(&rig, 24, SCHEMA_MAX_CELL);
+    write_blobs(&rig, (struct rows){OP_UPDATE, .count = 24, .value = 2}, 0, 0);
+    assert_int_equal(rig.tablet->memrowset->rows, 16);
+    assert_int_equal(rig.tablet->patchset->rows, 24 + 8);
+    assert_int_equal(scan_blobs(&rig).string_bytes, 24 * BLOB_ROW_BYTES);
+    rig_stop(&rig);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -386,6 +428,8 @@ int main(void) {
         TEST(test_a_round_of_compaction_takes_a_few_files),
         TEST(test_a_full_compaction_flushes_on_its_way_and_ends),
         cmocka_unit_test(test_scattered_rows_consult_a_long_list_of_deaths_once),
+        cmocka_unit_test(test_rows_leave_a_replaced_file_a_column_at_a_time),
+        cmocka_unit_test(test_one_write_takes_only_so_much_out_of_a_replaced_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
