@@ -449,6 +449,22 @@ static void test_a_manifest_in_doubt_keeps_only_its_own_files(void **state) {
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).a, 5000);
 }
 
+static struct error *fail_folder_sync(void *arg UNUSED, enum sim_file_call call, const char *path) {
+    if (call != SIM_SYNC || strcmp(path, RIG_FOLDER) != 0) return NULL;
+    return error_new(ERR_IO, "could not sync %s", path);
+}
+
+/* Or a power cut could keep the manifest's new name and lose those of its files. */
+static void test_the_folder_is_synced_before_the_manifest_is_replaced(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 10});
+    sim_set_disk_faults(rig->machine, fail_folder_sync, NULL);
+    assert_fails(run_task(rig->tablet, MAINTENANCE_FLUSH), ERR_IO, "could not sync");
+    sim_set_disk_faults(rig->machine, NULL, NULL);
+    rig_restart(rig, false);
+    assert_int_equal(tablet_stats(rig->tablet).durable.index, 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void) {
@@ -469,6 +485,7 @@ int main(void) {
         cmocka_unit_test(test_a_flush_may_end_at_any_file_call),
         TEST(test_failed_flushes_do_not_pile_up_files),
         TEST(test_a_manifest_in_doubt_keeps_only_its_own_files),
+        TEST(test_the_folder_is_synced_before_the_manifest_is_replaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
