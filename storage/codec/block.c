@@ -130,27 +130,7 @@ static struct slice expand_entry(const struct block *block, struct slice stored,
     return buffer_slice(scratch);
 }
 
-/* Strings up to this size are copied as if they had it, which takes no call and no loop. */
-enum { SHORT_STRING = 32 };
-_Static_assert((int)SHORT_STRING <= CODEC_PADDING, "a short copy stays within the page");
-
-static void copy_strings(const struct slice *strings, size_t count, uint32_t *ends,
-                         struct buffer *bytes) {
-    size_t end = bytes->size, total = 0;
-    for (size_t i = 0; i < count; i++) total += strings[i].size;
-    buffer_reserve(bytes, total + SHORT_STRING);
-    uint8_t *to = bytes->data;
-    for (size_t i = 0; i < count; i++) {
-        struct slice string = strings[i];
-        if (string.size <= SHORT_STRING)
-            memcpy(to + end, string.data, SHORT_STRING);
-        else
-            memcpy(to + end, string.data, string.size);
-        end += string.size;
-        ends[i] = (uint32_t)end;
-    }
-    bytes->size = end;
-}
+_Static_assert((int)STRING_SLACK <= CODEC_PADDING, "a short copy stays within the page");
 
 static void pick_strings(const struct block *block, const struct picks *picks, uint32_t *ends,
                          struct buffer *bytes) {
@@ -186,13 +166,13 @@ static bool pick_labels(const struct block *block, const struct picks *picks, ui
     integers_decode(&block->second, offsets + 1);
     for (size_t i = 0; i < entries; i++)
         longest = MAX(longest, (size_t)(offsets[i + 1] - offsets[i]));
-    if (longest > SHORT_STRING) return false;
+    if (longest > STRING_SLACK) return false;
 
     integers_pick(&block->first, picks, numbers);
     offsets[entries + 1] = offsets[entries]; /* One more entry, which is empty, for the NULLs. */
     for (size_t i = 0; block->valid && i < count; i++)
         if (is_null(block, picks->rows[i])) numbers[i] = (int64_t)entries;
-    buffer_reserve(bytes, count * longest + SHORT_STRING);
+    buffer_reserve(bytes, count * longest + STRING_SLACK);
     const uint8_t *from = block->bytes;
     uint8_t *to = bytes->data;
     size_t end = bytes->size;
@@ -201,7 +181,7 @@ static bool pick_labels(const struct block *block, const struct picks *picks, ui
         if (longest <= sizeof(uint64_t))
             memcpy(to + end, from + start, sizeof(uint64_t));
         else
-            memcpy(to + end, from + start, SHORT_STRING);
+            memcpy(to + end, from + start, STRING_SLACK);
         end += (size_t)(stop - start);
         ends[i] = (uint32_t)end;
     }

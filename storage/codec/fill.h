@@ -22,3 +22,27 @@ static inline void *vector_extend(struct vector *vector, size_t count) {
 static inline size_t vector_footprint(const struct vector *vector) {
     return vector->values.capacity + vector->bytes.capacity + vector->valid.capacity;
 }
+
+/* Strings up to this long are copied as if they were this long, which takes no call and no loop. So
+ * this many bytes from a string's start must be readable. */
+enum { STRING_SLACK = 32 };
+
+/* Appends the strings to bytes, and stores where each ends. */
+static inline void copy_strings(const struct slice *strings, size_t count, uint32_t *ends,
+                                struct buffer *bytes) {
+    size_t end = bytes->size, total = 0;
+    for (size_t i = 0; i < count; i++) total += strings[i].size;
+    CHECK(end + total <= UINT32_MAX);
+    buffer_reserve(bytes, total + STRING_SLACK);
+    uint8_t *to = bytes->data;
+    for (size_t i = 0; i < count; i++) {
+        struct slice string = strings[i];
+        if (string.size <= STRING_SLACK)
+            memcpy(to + end, string.data, STRING_SLACK);
+        else
+            memcpy(to + end, string.data, string.size);
+        end += string.size;
+        ends[i] = (uint32_t)end;
+    }
+    bytes->size = end;
+}

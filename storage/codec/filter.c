@@ -2,17 +2,6 @@
 
 #include <math.h>
 
-static double real_of(struct slice value) {
-    float narrow;
-    double wide;
-    if (value.size == sizeof narrow) {
-        memcpy(&narrow, value.data, sizeof narrow);
-        return narrow;
-    }
-    memcpy(&wide, value.data, sizeof wide);
-    return wide;
-}
-
 static void bound_integers(struct filter *filter, struct cell low, struct cell high,
                            bool high_matches) {
     size_t spare_bits = 128 - 8 * physical_width(filter->physical);
@@ -28,8 +17,8 @@ static void bound_integers(struct filter *filter, struct cell low, struct cell h
 
 static void bound_reals(struct filter *filter, struct cell low, struct cell high,
                         bool high_matches) {
-    filter->real.low = low.state ? real_of(cell_value(low)) : -INFINITY;
-    filter->real.high = high.state ? real_of(cell_value(high)) : INFINITY;
+    filter->real.low = low.state ? value_to_real(cell_value(low)) : -INFINITY;
+    filter->real.high = high.state ? value_to_real(cell_value(high)) : INFINITY;
     if (!high.state || high_matches) return;
     if (filter->real.high == -INFINITY)
         filter->real.low = INFINITY;

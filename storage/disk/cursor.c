@@ -129,11 +129,3 @@ struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *row
     }
     return NULL;
 }
-
-struct error *disk_cursor_cell(struct disk_cursor *cursor, uint32_t row, struct cell *out) {
-    CHECK(row < cursor->rowset->rows);
-    const struct block *loaded;
-    TRY(cursor_block(cursor, row / BLOCK_ROWS, &loaded));
-    *out = block_cell(loaded, row % BLOCK_ROWS, &cursor->scratch);
-    return NULL;
-}

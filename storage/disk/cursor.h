@@ -41,5 +41,3 @@ MUST_USE struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32
 /* Rows must ascend, and may repeat. Sparse rows cost a point access each, not a block. */
 MUST_USE struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows,
                                           size_t count, struct vector *out);
-/* The cell's bytes last until the next call on this cursor. */
-MUST_USE struct error *disk_cursor_cell(struct disk_cursor *cursor, uint32_t row, struct cell *out);

@@ -80,10 +80,6 @@ void disk_writer_close(struct disk_writer *writer) {
     free(writer);
 }
 
-uint32_t disk_writer_rows(const struct disk_writer *writer) {
-    return writer->rows;
-}
-
 uint64_t disk_writer_size(const struct disk_writer *writer) {
     uint64_t size = writer->written + writer->unwritten.size;
     for (size_t i = 0; i < writer->column_count; i++)

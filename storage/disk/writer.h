@@ -14,7 +14,6 @@ MUST_USE struct error *disk_writer_open(struct env *env, const char *path,
 /* Takes a vector per column, all of one length, which may be any. Keys must never descend, and a
  * file holds fewer than DISK_NO_ROW rows. After an error, only close. */
 MUST_USE struct error *disk_writer_append(struct disk_writer *writer, const struct vector *columns);
-uint32_t disk_writer_rows(const struct disk_writer *writer);
 /* Bytes encoded so far, for deciding when to start another file. */
 uint64_t disk_writer_size(const struct disk_writer *writer);
 /* Bytes of the rows that wait for their block to fill. Only a file's last block may be short, so

@@ -18,26 +18,14 @@ static inline void copy_fixed(uint8_t *to, const void *const *slots, size_t coun
 }
 
 static void append_strings(struct vector *out, const void *const *slots, size_t count) {
-    size_t total = 0, end = out->bytes.size;
+    CHECK(count <= CELL_RUN);
+    struct slice strings[CELL_RUN];
     for (size_t i = 0; i < count; i++) {
-        const struct slice *string = slots[i];
-        __builtin_prefetch(string->data);
-        total += string->size;
+        strings[i] = *(const struct slice *)slots[i];
+        __builtin_prefetch(strings[i].data);
     }
-    CHECK(end + total <= UINT32_MAX);
-    buffer_reserve(&out->bytes, total + STRING_SLACK);
-    uint8_t *bytes = out->bytes.data;
-    uint8_t *offsets = buffer_extend(&out->values, count * sizeof(uint32_t));
-    for (size_t i = 0; i < count; i++) {
-        struct slice string = *(const struct slice *)slots[i];
-        if (string.size <= STRING_SLACK)
-            memcpy(bytes + end, string.data, STRING_SLACK);
-        else
-            memcpy(bytes + end, string.data, string.size);
-        end += string.size;
-        store_u32(offsets + i * sizeof(uint32_t), (uint32_t)end);
-    }
-    out->bytes.size = end;
+    uint32_t *ends = (uint32_t *)buffer_extend(&out->values, count * sizeof *ends);
+    copy_strings(strings, count, ends, &out->bytes);
 }
 
 void vector_append_slots(struct vector *out, const void *const *slots, const uint8_t *nulls,

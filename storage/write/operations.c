@@ -88,7 +88,7 @@ static struct error *decode_row(struct decoder *decoder) {
     if (!operation.fault) admit_row(decoder, &operation);
     VEC_PUSH(&out->all, operation);
     /* Rows can share their strings, so a request's size does not bound that of its keys. */
-    if (out->keys.size > GIB || out->fields.count > GIB)
+    if (out->keys.size > GIB)
         return error_new(ERR_INVALID, "the request is too large: send its rows in smaller batches");
     return NULL;
 }

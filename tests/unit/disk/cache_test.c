@@ -70,17 +70,24 @@ static void test_a_new_working_set_displaces_the_old(void **state) {
     assert_int_equal(misses, 0);
 }
 
+static bool reads_right(struct disk_cursor *cursor, const struct vector *column, uint32_t row) {
+    struct vector got CLEANUP(vector_release);
+    vector_init(&got, column->physical, column->nullable);
+    struct error *err = disk_cursor_gather(cursor, &row, 1, &got);
+    bool is_right = !err && cell_equal(vector_cell(&got, 0), vector_cell(column, row));
+    error_free(err);
+    return is_right;
+}
+
 static void test_pinned_pages_outlast_a_cache_with_no_room(void **state) {
     struct shelf shelf CLEANUP(shelf_release);
     shelf_init(&shelf, *state, 0);
     struct disk_cursor cursor CLEANUP(disk_cursor_close);
-    struct cell cell;
     assert_true(disk_cursor_open(&cursor, shelf.rowsets[0], shelf.table.columns[NOISE].id));
-    assert_ok(disk_cursor_cell(&cursor, 0, &cell));
+    assert_true(reads_right(&cursor, &shelf.table.vectors[NOISE], 0));
     scan(&shelf, 1);
     uint64_t misses = disk_cache_stats(shelf.cache).misses;
-    assert_ok(disk_cursor_cell(&cursor, 1, &cell));
-    assert_true(cell_equal(cell, vector_cell(&shelf.table.vectors[NOISE], 1)));
+    assert_true(reads_right(&cursor, &shelf.table.vectors[NOISE], 1));
     assert_int_equal(disk_cache_stats(shelf.cache).misses, misses);
 }
 
@@ -99,10 +106,7 @@ static void *probe(void *arg) {
         uint32_t row = (uint32_t)random_below(&prober->random, ROWS);
         struct disk_cursor cursor CLEANUP(disk_cursor_close);
         CHECK(disk_cursor_open(&cursor, rowset, table->columns[NOISE].id));
-        struct cell cell;
-        struct error *err = disk_cursor_cell(&cursor, row, &cell);
-        prober->wrong += err || !cell_equal(cell, vector_cell(&table->vectors[NOISE], row));
-        error_free(err);
+        prober->wrong += !reads_right(&cursor, &table->vectors[NOISE], row);
     }
     return NULL;
 }

@@ -25,10 +25,6 @@ static void check_scattered_reads(struct random *random, struct disk_cursor *cur
         vector_append(&wanted, vector_cell(column, row));
     assert_ok(disk_cursor_read_range(cursor, (uint32_t)first, (uint32_t)count, &got));
     assert_vectors_equal(&got, &wanted);
-
-    struct cell cell;
-    assert_ok(disk_cursor_cell(cursor, (uint32_t)first, &cell));
-    assert_true(cell_equal(cell, vector_cell(column, first)));
 }
 
 static void check_filter(struct random *random, struct disk_cursor *cursor,

@@ -64,7 +64,6 @@ void table_write(const struct table *table, struct env *env, const char *path) {
             for (size_t row = first; row < end; row++) vector_append(to, vector_cell(from, row));
         }
         assert_ok(disk_writer_append(writer, batch.vectors));
-        assert_int_equal(disk_writer_rows(writer), end);
         first = end;
     }
     uint64_t size_so_far = disk_writer_size(writer);
