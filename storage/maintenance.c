@@ -131,7 +131,7 @@ static bool start_flush(struct maintenance *task) {
     VEC_EACH (rowset, &before->rowsets) {
         if ((*rowset)->rows == 0) continue;
         view_add(view, *rowset);
-        if (!as_file_rowset(*rowset)) view_add(task->inputs, *rowset);
+        if (rowset_is_in_memory(*rowset)) view_add(task->inputs, *rowset);
     }
     mutex_lock(&tablet->lock);
     tablet->view = view;
@@ -187,7 +187,8 @@ static struct view *next_view(const struct maintenance *task) {
     const struct view *before = task->tablet->view, *outputs = rewrite_outputs(task->rewrite);
     struct view *view = view_new();
     VEC_EACH (rowset, &before->rowsets)
-        if (!as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
+        if (rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
+            view_add(view, *rowset);
     uint64_t weight = output_weight(task);
     VEC_EACH (rowset, &outputs->rowsets) {
         as_file_rowset(*rowset)->info.weight = weight;
@@ -195,7 +196,8 @@ static struct view *next_view(const struct maintenance *task) {
         view_add(view, *rowset);
     }
     VEC_EACH (rowset, &before->rowsets)
-        if (as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
+        if (!rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
+            view_add(view, *rowset);
     return view;
 }
 

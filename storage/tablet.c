@@ -184,8 +184,10 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
         .live_rows = tablet->live_rows,
         .rowsets = manifest->rowsets.count,
     };
-    for (size_t i = 0; i < tablet->view->rowsets.count - manifest->rowsets.count; i++)
-        stats.unflushed_bytes += tablet->view->rowsets.items[i]->memory;
+    VEC_EACH (rowset, &tablet->view->rowsets) {
+        if (!rowset_is_in_memory(*rowset)) break; /* Those come first. */
+        stats.unflushed_bytes += (*rowset)->memory;
+    }
     VEC_EACH (rowset, &manifest->rowsets) stats.disk_bytes += rowset->size;
     VEC_EACH (file, &manifest->deaths_files) stats.disk_bytes += file->size;
     return stats;

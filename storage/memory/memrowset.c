@@ -18,8 +18,6 @@ struct chunk_place {
     uint32_t index, first_row, capacity;
 };
 
-static const struct rowset_ops memrowset_ops;
-
 static struct memrowset *memrowset_of(struct rowset *rowset) {
     return CONTAINER_OF(versions_of(rowset), struct memrowset, versions);
 }
@@ -248,6 +246,7 @@ static void memrowset_free(struct rowset *rowset) {
 }
 
 static const struct rowset_ops memrowset_ops = {
+    .kind = ROWSET_MEMROWSET,
     .find = versions_find,
     .gather = memrowset_gather,
     .births = versions_births,
@@ -264,8 +263,4 @@ struct rowset *memrowset_new(struct schema *schema, struct budget *budget) {
         self->offsets[i + 1] = self->offsets[i] + slot_width(column) + column->nullable;
     }
     return &self->versions.rowset;
-}
-
-bool is_memrowset(const struct rowset *rowset) {
-    return rowset->ops == &memrowset_ops;
 }

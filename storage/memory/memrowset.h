@@ -5,7 +5,6 @@
 #include "storage/memory/versions.h"
 
 struct rowset *memrowset_new(struct schema *schema, struct budget *budget);
-bool is_memrowset(const struct rowset *rowset);
 
 /* Copies rows, each of which has a field for every column. There is at least one; keys ascend. */
 void memrowset_append(struct rowset *rowset, const struct slice *keys,

@@ -120,6 +120,7 @@ static void patchset_free(struct rowset *rowset) {
 }
 
 static const struct rowset_ops patchset_ops = {
+    .kind = ROWSET_PATCHSET,
     .find = versions_find,
     .gather = patchset_gather,
     .births = versions_births,
@@ -132,8 +133,4 @@ struct rowset *patchset_new(struct schema *schema, struct budget *budget) {
     struct patchset *self = xcalloc(1, sizeof *self);
     versions_init(&self->versions, &patchset_ops, schema, budget);
     return &self->versions.rowset;
-}
-
-bool is_patchset(const struct rowset *rowset) {
-    return rowset->ops == &patchset_ops;
 }

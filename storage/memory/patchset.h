@@ -19,7 +19,6 @@ struct patch {
 };
 
 struct rowset *patchset_new(struct schema *schema, struct budget *budget);
-bool is_patchset(const struct rowset *rowset);
 
 /* Copies patches. There is at least one, and keys ascend. */
 void patchset_append(struct rowset *rowset, const struct slice *keys, const struct patch *patches,

@@ -5,11 +5,9 @@
 
 #define BIRTH_COLUMN_ID UINT32_MAX
 
-static const struct rowset_ops file_rowset_ops;
-
 struct file_rowset *as_file_rowset(struct rowset *rowset) {
-    return rowset->ops == &file_rowset_ops ? CONTAINER_OF(rowset, struct file_rowset, rowset)
-                                           : NULL;
+    return rowset_kind(rowset) == ROWSET_FILE ? CONTAINER_OF(rowset, struct file_rowset, rowset)
+                                              : NULL;
 }
 
 static struct disk_rowset *disk_of(struct rowset *rowset) {
@@ -263,6 +261,7 @@ static void file_rowset_free(struct rowset *rowset) {
 }
 
 static const struct rowset_ops file_rowset_ops = {
+    .kind = ROWSET_FILE,
     .find = file_rowset_find,
     .gather = file_rowset_gather,
     .births = file_rowset_births,

@@ -14,6 +14,9 @@
 
 #define NO_ROW UINT32_MAX
 
+/* Ask for the kind that is meant: a rowset that is not a file need not be in memory. */
+enum rowset_kind { ROWSET_MEMROWSET, ROWSET_PATCHSET, ROWSET_FILE };
+
 struct rowset {
     const struct rowset_ops *ops;
     atomic_size_t refs;
@@ -53,6 +56,7 @@ struct walk {
 };
 
 struct rowset_ops {
+    enum rowset_kind kind;
     /* Sets rows[i] to the newest version of keys[i], dead or not, or to NO_ROW. The keys ascend. */
     struct error *(*find)(struct rowset *rowset, const struct slice *keys, size_t count,
                           uint32_t *rows);
@@ -96,6 +100,15 @@ size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, con
 /* Removes from selection the rows of the walk's span that died below dead's timestamp. */
 void walk_hide_dead(const struct walk *walk, struct dead_rows *dead, struct selection *selection);
 void walk_close(struct walk *walk); /* Lets NULL through. */
+
+static inline enum rowset_kind rowset_kind(const struct rowset *rowset) {
+    return rowset->ops->kind;
+}
+
+/* Whether its rows wait for a flush. */
+static inline bool rowset_is_in_memory(const struct rowset *rowset) {
+    return rowset_kind(rowset) == ROWSET_MEMROWSET || rowset_kind(rowset) == ROWSET_PATCHSET;
+}
 
 static inline uint32_t span_row(const struct span *span, size_t i) {
     return span->list ? span->list[i] : span->first + (uint32_t)i;

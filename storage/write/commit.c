@@ -59,31 +59,43 @@ static void share_inherited(struct field *row, size_t count, const struct change
             row[i].state = FIELD_SHARED;
 }
 
+static struct patch inherit_row(const struct committer *self, const struct change *change) {
+    struct field *row = spare_row(self);
+    size_t columns = self->schema->column_count;
+    memrowset_row(change->old, change->old_row, row);
+    for (size_t i = 0; i < change->fields.count; i++)
+        row[change->fields.items[i].column] = change->fields.items[i];
+    if (change->old == self->memrowset) share_inherited(row, columns, change);
+    return (struct patch){.fields = {row, columns}};
+}
+
+static struct patch inherit_patch(const struct committer *self, const struct change *change) {
+    struct field *row = spare_row(self);
+    struct patch patch = *patchset_row(change->old, change->old_row);
+    patch.fields = merge_fields(patch.fields, change->fields, row);
+    if (change->old == self->patchset && patch.fields.count < self->schema->column_count)
+        share_inherited(row, patch.fields.count, change);
+    return patch;
+}
+
 /* Adds to the change's fields what can be inherited without reading a file. */
 static struct patch inherit(const struct committer *self, const struct change *change) {
     const struct schema *schema = self->schema;
     if (change->fields.count == schema->column_count)
         return (struct patch){.fields = change->fields};
-    struct field *row = spare_row(self);
     if (!change->old || change->is_reinsert) {
-        fields_with_defaults(schema, change->fields, row);
-    } else if (is_memrowset(change->old)) {
-        memrowset_row(change->old, change->old_row, row);
-        for (size_t i = 0; i < change->fields.count; i++)
-            row[change->fields.items[i].column] = change->fields.items[i];
-        if (change->old == self->memrowset) share_inherited(row, schema->column_count, change);
-    } else if (is_patchset(change->old)) {
-        struct patch patch = *patchset_row(change->old, change->old_row);
-        patch.fields = merge_fields(patch.fields, change->fields, row);
-        if (change->old == self->patchset && patch.fields.count < schema->column_count)
-            share_inherited(row, patch.fields.count, change);
-        return patch;
-    } else {
+        fields_with_defaults(schema, change->fields, spare_row(self));
+        return (struct patch){.fields = {spare_row(self), schema->column_count}};
+    }
+    switch (rowset_kind(change->old)) {
+    case ROWSET_MEMROWSET: return inherit_row(self, change);
+    case ROWSET_PATCHSET: return inherit_patch(self, change);
+    case ROWSET_FILE:
         return (struct patch){.origin = as_file_rowset(change->old),
                               .origin_row = change->old_row,
                               .fields = change->fields};
     }
-    return (struct patch){.fields = {row, schema->column_count}};
+    UNREACHABLE();
 }
 
 static void add_version(struct committer *self, struct slice key, const struct change *change) {

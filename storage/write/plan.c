@@ -97,7 +97,7 @@ static struct error *locate_in(struct planner *planner, bool files) {
     VEC_EACH (each, &planner->view->rowsets) {
         struct rowset *rowset = *each;
         size_t before = planner->found_count;
-        if (before == changes->count || files != (as_file_rowset(rowset) != NULL)) continue;
+        if (before == changes->count || files == rowset_is_in_memory(rowset)) continue;
         size_t next = keys_below(changes, rowset->keys.lower);
         size_t end =
             rowset->keys.upper.size ? keys_below(changes, rowset->keys.upper) : changes->count;
@@ -232,7 +232,7 @@ static struct error *compare(struct planner *planner, struct group group) {
 /* Detach. A patch on a patch takes over its origin. A key that is written during every flush would
  * so keep that file for ever, also after a compaction replaced it; such a row is made whole. */
 static bool needs_detaching(const struct planner *planner, const struct change *change) {
-    return change->old && is_patchset(change->old) && !change->is_reinsert &&
+    return change->old && rowset_kind(change->old) == ROWSET_PATCHSET && !change->is_reinsert &&
            change->fields.count > 0 && change->fields.count < planner->schema->column_count &&
            patchset_row(change->old, change->old_row)->origin->replaced;
 }
