@@ -157,8 +157,7 @@ static void consider_overlaps(const struct survey *survey, size_t file_bytes, st
         for (size_t start = 0, count = 0; count < MIN_MERGE && start + MIN_MERGE <= open.count;
              start++) {
             count = balanced_prefix(open.items + start, open.count - start, file_bytes, false);
-            if (count >= MIN_MERGE)
-                consider(best, open.items + start, count, (double)(open.count - start) / MIN_MERGE);
+            consider(best, open.items + start, count, (double)count / MIN_MERGE);
         }
     }
     VEC_RELEASE(&open);
