@@ -12,7 +12,7 @@ comma := ,
 BUILD := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 VENV := build/venv/bin
 MAVEN := mvn -B -ntp -f tests/pom.xml
-CTEST := ctest --test-dir $(BUILD) -j$(shell nproc) --output-on-failure --no-tests=error
+SEEDS := 1-1000
 C_FILES = $(shell find $(filter-out build/,$(wildcard */)) -name '*.[ch]' -o -name '*.inc')
 
 export PUKU_BUILD := $(abspath $(BUILD))
@@ -45,7 +45,7 @@ bench: puku
 test: test-c test-cluster test-java
 
 test-c: everything
-	$(CTEST) --label-exclude long
+	ctest --test-dir $(BUILD) -j$(shell nproc) --output-on-failure --no-tests=error $(CTEST)
 
 test-cluster: everything
 	@scripts/install python flights kudu
@@ -55,11 +55,12 @@ test-java: puku
 	@scripts/install python java
 	$(MAVEN) -pl compat test
 
+# The simulation has one thread, so it would cost minutes here and show nothing.
 test-threads:
-	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads"
+	$(MAKE) test-c test-cluster SANITIZE=thread CTEST="-LE simulation" PYTEST="-m threads"
 
 test-long: everything
-	$(CTEST) --label-regex long
+	$(BUILD)/bin/puku-sim --coverage $(SEEDS)
 
 test-kudu: everything
 	@scripts/install python java kudu

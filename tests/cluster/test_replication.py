@@ -47,7 +47,12 @@ class Writer:
 
 def await_progress(writers: list[Writer], batches: int) -> None:
     goals = [(writer, writer.acknowledged + batches) for writer in writers]
-    wait_for("more writes", lambda: all(writer.acknowledged >= goal for writer, goal in goals))
+
+    def reached() -> bool:
+        writers[0].table.cluster.check()
+        return all(writer.acknowledged >= goal for writer, goal in goals)
+
+    wait_for("more writes", reached)
 
 
 @pytest.mark.portable
