@@ -125,3 +125,27 @@ def test_a_terminal_gets_a_progress_bar(cluster: Cluster, tmp_path: Path) -> Non
     assert load.returncode == 0
     assert shown.startswith(b"\rloading [-")
     assert b"\r\x1b[K5000 rows written" in shown
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b"id;amt\n1;1\xa0234,50\n2;7,25\n", "--encoding"),
+        (b"id,v\n1,a\n2\n", "--on-error skip"),
+        (b"id,v\n1.23457E+15,a\n1.23457E+15,b\n", "rounded by a spreadsheet"),
+        (b"Filter:,id,all\n\nid,v,w\n1,a,b\n", "--header-line 3"),
+    ],
+)
+def test_a_load_that_must_stop_creates_nothing(
+    cluster: Cluster, tmp_path: Path, content: bytes, complaint: str
+) -> None:
+    path = tmp_path / "doomed.csv"
+    path.write_bytes(content)
+    assert complaint in cluster.puku("load", "doomed", path, "--key", "id", status=1).stderr
+    assert "doomed" not in cluster.puku("table", "list").stdout
+
+
+def test_rounded_keys_of_text_get_a_note(cluster: Cluster) -> None:
+    cluster.puku("table", "create", "CREATE TABLE cards (id STRING PRIMARY KEY)")
+    done = cluster.puku("load", "cards", "-", stdin="id\n1.23457E+15\n1.23457E+15\nA7\n")
+    assert "2 keys such as 1.23457E+15 may have been rounded" in done.stderr

@@ -16,7 +16,6 @@ enum {
     LISTED_WHEN_STOPPING = 10, /* Rows that were on their way may be refused by the thousand. */
     BUFFER_BYTES = 16 << 20,
     MAX_WAITING_ERRORS = 1 << 20,
-
 };
 
 static const struct flag key_flag = {
@@ -86,7 +85,8 @@ static struct error *create_table(struct load *load) {
     struct table_def def CLEANUP(table_def_release) = {.name = load->table_name};
     TRY(open_input(load, load->keys));
     struct buffer notes CLEANUP(buffer_release) = {0};
-    TRY(infer_table(&load->input, load->keys.items, load->keys.count, &def, &notes));
+    TRY(infer_table(&load->input, load->keys.items, load->keys.count, load->skip_bad_lines, &def,
+                    &notes));
     struct error *err = remote_create_table(&load->remote, &def);
     if (err && err->code != ERR_EXISTS) return err; /* Another load may have been quicker. */
     if (!err) {
@@ -212,8 +212,14 @@ static void settle(struct load *load) {
     if (kept && !load->options.null_count)
         print_note("read %" PRIu64 " field%s of \"\" as empty text; --null '\"\"' makes them NULL",
                    kept, plural(kept));
+    uint64_t rounded = load->mapping.rounded_keys;
+    if (rounded)
+        print_note("%" PRIu64 " key%s such as 1.23457E+15 may have been rounded by a spreadsheet; "
+                   "rows whose keys became the same are one row now",
+                   rounded, plural(rounded));
     if (load->unknown_outcomes)
-        print_note("%" PRIu64 " more row%s may have been written, but no server confirmed it",
+        print_note("%" PRIu64
+                   " failed row%s may still have been written, but no server confirmed it",
                    load->unknown_outcomes, plural(load->unknown_outcomes));
 }
 

@@ -165,7 +165,8 @@ static bool is_padded(struct slice text, bool ended, uint8_t delimiter, struct r
 /* How well one line would do as the header. */
 struct candidate {
     struct csv_layout layout;
-    size_t keys_named, field_count;
+    size_t keys_named, field_count, filled_count;
+    bool has_label; /* A field such as "Filter:". */
     const char *missing_key;
 };
 
@@ -184,6 +185,11 @@ static struct candidate try_line(struct slice text, bool ended, struct csv_layou
         layout.dialect = (struct csv_dialect){given ? given : usual_delimiters[d], .padded = true};
         if (!csv_split(text, ended, layout.dialect, &record) || record.fault) continue;
         struct candidate tried = {.layout = layout, .field_count = record.fields.count};
+        VEC_EACH (field, &record.fields) {
+            struct slice name = field->text;
+            tried.filled_count += name.size > 0;
+            tried.has_label |= text_take_end(&name, ":");
+        }
         for (size_t k = key_count; k-- > 0;) {
             if (names_column(&record, keys[k]))
                 tried.keys_named++;
@@ -205,19 +211,52 @@ static bool says_something(struct slice line) {
     return false;
 }
 
+/* A title may name the keys too, and so may a row. A later line that does is a rival if it follows
+ * a gap or is fuller, or if the first has a label. text starts at the first. */
+static struct error *check_for_rival(struct slice text, bool ended, struct csv_layout layout,
+                                     struct candidate first, const char *const *keys,
+                                     size_t key_count) {
+    struct record record CLEANUP(record_release) = {0};
+    struct slice first_line = {0};
+    bool after_gap = false;
+    size_t length, size;
+    while (text.size && layout.header_line <= HEADER_SEARCH_LINES &&
+           csv_split(text, ended, first.layout.dialect, &record) &&
+           line_find(text, ended, &length, &size)) {
+        struct slice line = slice_of(text.data, length);
+        text_take(&line, "\ufeff");
+        if (layout.header_line == first.layout.header_line) first_line = line;
+        struct candidate tried = try_line(text, ended, layout, keys, key_count);
+        if (!tried.missing_key && !slice_equal(line, first_line) &&
+            (after_gap || first.has_label || tried.filled_count > first.filled_count))
+            return error_new(ERR_INVALID,
+                             "the header may be line %zu, %s, or line %zu, %s; choose with "
+                             "--header-line %zu or --header-line %zu",
+                             first.layout.header_line, excerpt(first_line).text, layout.header_line,
+                             excerpt(line).text, first.layout.header_line, layout.header_line);
+        after_gap = !says_something(line);
+        text = text_after(text, record.size);
+        layout.header_line += record.line_count;
+    }
+    return NULL;
+}
+
 struct error *csv_find_header(struct slice sample, bool ended, uint8_t delimiter,
-                              const char *const *keys, size_t key_count, struct csv_layout *out) {
+                              uint64_t header_line, const char *const *keys, size_t key_count,
+                              struct csv_layout *out) {
     struct slice text = sample, closest_line = {0};
     struct csv_layout layout = begin_layout(&text, ended, delimiter);
     struct candidate closest = {.layout = layout, .missing_key = keys[0]};
-    size_t length, size;
-    while (text.size && layout.header_line <= HEADER_SEARCH_LINES &&
-           line_find(text, ended, &length, &size)) {
+    size_t length, size, last_line = header_line ? header_line : HEADER_SEARCH_LINES;
+    while (text.size && layout.header_line <= last_line && line_find(text, ended, &length, &size)) {
         struct slice line = slice_of(text.data, length);
-        struct candidate tried = try_line(text, ended, layout, keys, key_count);
+        struct candidate tried = {.missing_key = keys[0]};
+        if (layout.header_line >= header_line)
+            tried = try_line(text, ended, layout, keys, key_count);
         if (!tried.missing_key) {
             *out = tried.layout;
-            return NULL;
+            return header_line ? NULL
+                               : check_for_rival(text, ended, layout, tried, keys, key_count);
         }
         if (tried.keys_named > closest.keys_named ||
             (closest.field_count < 2 && tried.field_count > closest.field_count)) {
@@ -229,6 +268,8 @@ struct error *csv_find_header(struct slice sample, bool ended, uint8_t delimiter
         layout.header_line++;
         layout.title_lines += says_something(line);
     }
+    if (header_line && !closest.field_count)
+        return error_new(ERR_INVALID, "found no header at line %zu", last_line);
     return error_new(ERR_INVALID,
                      "found no header that names the key column %s; line %zu is %s. Pass --columns "
                      "if the file has no header, or --delimiter if it is not , ; | or tab",

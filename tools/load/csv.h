@@ -22,10 +22,12 @@ struct csv_layout {
 
 /* Both look at a sample. A delimiter of 0 is to be found out: by a "sep=" line, else by trial. */
 
-/* The header is the first line that names all the keys, under whichever delimiter makes it so. */
+/* The header is the first line that names all the keys, under whichever delimiter makes it so. It
+ * is an error if a later one looks as much like the header. A header_line other than 0 settles
+ * that. */
 MUST_USE struct error *csv_find_header(struct slice sample, bool ended, uint8_t delimiter,
-                                       const char *const *keys, size_t key_count,
-                                       struct csv_layout *out);
+                                       uint64_t header_line, const char *const *keys,
+                                       size_t key_count, struct csv_layout *out);
 /* For a file with no header, whose records have field_count fields. */
 struct csv_layout csv_find_rows(struct slice sample, bool ended, uint8_t delimiter,
                                 size_t field_count);

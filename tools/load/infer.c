@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "tools/load/mapping.h"
 #include "tools/load/progress.h"
 #include "tools/text/chars.h"
 #include "tools/text/moment.h"
@@ -21,17 +22,22 @@ struct witness {
 struct profile {
     unsigned shapes;
     int whole_digits, fraction_digits;
-    bool fractional, beyond_int64, beyond_double, has_infinity, has_time;
+    bool beyond_int64, beyond_double, has_infinity, has_time;
     bool has_plain_sign;
     uint64_t typed_count, text_count; /* Counted only while the texts are few. */
-    struct witness first_text;
-    struct witness doubt; /* The first value whose reading hung on the column's spelling. */
+    uint64_t near_miss_count;
+    struct witness first_text, first_fraction;
+    struct witness near_miss;  /* The first text that is almost a number or a time, */
+    const char *near_miss_why; /* and what it lacks. */
+    struct witness rounded;    /* The first value such as 1.23457E+15. */
+    struct witness doubt;      /* The first value whose reading hung on the column's spelling. */
 };
 
 struct survey {
     struct input *input;
     VEC(struct profile) profiles;
     bool has_rows;
+    struct error *first_fault;
     struct buffer *notes;
     struct arena arena;
 };
@@ -41,6 +47,29 @@ struct survey {
 static void keep_first(struct survey *survey, struct witness *witness, struct slice text) {
     if (!witness->text)
         *witness = (struct witness){arena_text(&survey->arena, text), survey->input->line};
+}
+
+static void note_near_miss(struct survey *survey, struct profile *profile, struct slice text,
+                           const char *why) {
+    if (!profile->near_miss_count++) profile->near_miss_why = why;
+    keep_first(survey, &profile->near_miss, text);
+}
+
+static const char *why_not_a_number(const struct number *number, enum reading reading,
+                                    const struct spelling *spelling) {
+    if (reading == READ_CONTRARY && spelling->mark.given)
+        return "which goes against --decimal-mark";
+    if (number->leading_zero && !spelling->drop_leading_zeros)
+        return "and a number would lose its leading zeros";
+    return NULL;
+}
+
+static const char *why_not_a_moment(const struct moment *moment, enum reading reading) {
+    if (reading == READ_SHORT_YEAR) return "and a date needs all four digits of its year";
+    if (moment->too_fine) return "and a TIMESTAMP holds nothing below a microsecond";
+    if (moment->day < DATE_FIRST_DAY || moment->day > DATE_LAST_DAY)
+        return "which is outside the years 1 to 9999";
+    return NULL;
 }
 
 static bool fits_int64(const struct number *number) {
@@ -54,9 +83,12 @@ static bool note_number(struct survey *survey, struct profile *profile, struct s
                         struct spelling *spelling) {
     struct number number;
     enum reading reading = number_read(text, &spelling->mark, &number);
-    if (reading == READ_MALFORMED || (reading == READ_CONTRARY && spelling->mark.given) ||
-        number.ornate || (number.leading_zero && !spelling->drop_leading_zeros))
+    if (reading == READ_MALFORMED || number.ornate) return false;
+    const char *why = why_not_a_number(&number, reading, spelling);
+    if (why) {
+        note_near_miss(survey, profile, text, why);
         return false;
+    }
     if (reading != READ_OK || (spelling->mark.shown == MARK_COMMA && number.exponent < 0))
         keep_first(survey, &profile->doubt, text);
     int whole_digits = reading == READ_AMBIGUOUS ? number.count : number_whole_digits(&number);
@@ -64,7 +96,7 @@ static bool note_number(struct survey *survey, struct profile *profile, struct s
     profile->whole_digits = MAX(profile->whole_digits, whole_digits);
     profile->fraction_digits = MAX(profile->fraction_digits, fraction_digits);
     profile->has_plain_sign |= !number.bookkeepers_sign;
-    profile->fractional |= number.exponent || number.scientific;
+    if (number.exponent || number.scientific) keep_first(survey, &profile->first_fraction, text);
     profile->beyond_int64 |= !fits_int64(&number);
     profile->beyond_double |= !profile->beyond_double && !number_fits_double(&number);
     return true;
@@ -74,9 +106,12 @@ static bool note_moment(struct survey *survey, struct profile *profile, struct s
                         struct spelling *spelling) {
     struct moment moment;
     enum reading reading = moment_read(text, &spelling->order, &moment);
-    if (reading == READ_MALFORMED || reading == READ_SHORT_YEAR || moment.too_fine ||
-        moment.day < DATE_FIRST_DAY || moment.day > DATE_LAST_DAY)
+    if (reading == READ_MALFORMED) return false;
+    const char *why = why_not_a_moment(&moment, reading);
+    if (why) {
+        note_near_miss(survey, profile, text, why);
         return false;
+    }
     if (reading != READ_OK) keep_first(survey, &profile->doubt, text);
     profile->has_time |= moment.has_time;
     return true;
@@ -108,12 +143,33 @@ static unsigned note_field(struct survey *survey, const struct field *field) {
 static void profile_field(struct survey *survey, const struct field *field) {
     CHECK(field->column < survey->profiles.count);
     struct profile *profile = &survey->profiles.items[field->column];
+    if (number_looks_rounded(field->text)) keep_first(survey, &profile->rounded, field->text);
     if (profile->text_count > FEW_TEXTS) return;
     unsigned shape = note_field(survey, field);
     profile->shapes |= shape;
     profile->typed_count += shape && shape != SHAPE_TEXT;
     if (shape == SHAPE_TEXT && !profile->text_count++)
         keep_first(survey, &profile->first_text, field->text);
+}
+
+/* In the wrong encoding a number may look like text, so no type could be trusted. */
+static struct error *profile_record(struct survey *survey) {
+    const struct input *input = survey->input;
+    if (input->record.fault) {
+        if (!survey->first_fault)
+            survey->first_fault =
+                input_at_line(input, input->line, error_copy(input->record.fault));
+        return NULL;
+    }
+    survey->has_rows = true;
+    VEC_EACH (field, &input->record.fields) {
+        if (input->columns.items[field->column]->name[0] && text_length(field->text) < 0)
+            return input_at_line(
+                input, input->line,
+                input_at_column(input, field->column, value_not_utf8(field->text)));
+        profile_field(survey, field);
+    }
+    return NULL;
 }
 
 static bool is_text(const struct profile *profile) {
@@ -132,23 +188,21 @@ static struct error *survey_file(struct survey *survey, bool sampling) {
         TRY(input_next(input, &found));
         while (survey->profiles.count < input->columns.count)
             VEC_PUSH(&survey->profiles, (struct profile){0});
-        if (!found || input->record.fault) continue;
-        survey->has_rows = true;
+        if (found) TRY(profile_record(survey));
         progress_step(&progress, &input->source);
-        VEC_EACH (field, &input->record.fields) profile_field(survey, field);
     }
     /* That a column of text holds 1.5 or 31/01/2024 says nothing about the others. */
     for (size_t i = 0; i < survey->profiles.count; i++)
         if (is_text(&survey->profiles.items[i]))
             input->columns.items[i]->spelling = input->options.spelling;
-    input_share_spellings(input);
+    input_assume_point(input);
     return NULL;
 }
 
 /* Columns */
 
 static void choose_number_type(const struct profile *profile, bool key, struct column *column) {
-    bool whole = !profile->fractional && !profile->has_infinity;
+    bool whole = !profile->first_fraction.text && !profile->has_infinity;
     if (whole && !profile->beyond_int64) {
         column->type = TYPE_INT64;
     } else if (!whole && key) {
@@ -163,7 +217,7 @@ static void choose_number_type(const struct profile *profile, bool key, struct c
     }
 }
 
-/* A doubt stands unless later values, or the other columns, have settled it. */
+/* A doubt stands unless later values have settled it. */
 static struct error *check_doubt(const struct input *input, const struct profile *profile,
                                  const struct column *column, struct spelling spelling) {
     struct slice text = slice_of_text(profile->doubt.text), value;
@@ -178,23 +232,58 @@ static struct error *check_doubt(const struct input *input, const struct profile
                      excerpt(text).text);
 }
 
+static void add_note(const struct survey *survey, const struct column *column, const char *claim,
+                     struct witness witness, const char *why) {
+    buffer_format(survey->notes, "-- %s %s line %" PRIu64 " has %s%s%s\n",
+                  excerpt(slice_of_text(column->name)).text, claim, witness.line,
+                  excerpt(slice_of_text(witness.text)).text, why ? ", " : "", why ? why : "");
+}
+
+/* For a column that a person would expect to have another type. */
+static void explain_string(const struct survey *survey, const struct profile *profile, bool key,
+                           const struct column *column) {
+    const char *claim = "is STRING because";
+    if (2 * profile->near_miss_count > profile->text_count)
+        add_note(survey, column, claim, profile->near_miss, profile->near_miss_why);
+    else if (profile->text_count && profile->text_count <= FEW_TEXTS &&
+             profile->text_count < profile->typed_count)
+        add_note(survey, column, claim, profile->first_text, NULL);
+    else if (key && profile->shapes == SHAPE_NUMBER && profile->first_fraction.text)
+        add_note(survey, column, claim, profile->first_fraction,
+                 "and a key with a fraction is kept as written: 1 and 1.0 are two keys");
+}
+
+static void choose_type(const struct profile *profile, bool key, struct column *column) {
+    if (is_text(profile)) return;
+    if (profile->shapes == SHAPE_NUMBER) choose_number_type(profile, key, column);
+    if (profile->shapes == SHAPE_MOMENT)
+        column->type = profile->has_time ? TYPE_TIMESTAMP : TYPE_DATE;
+    if (profile->shapes == SHAPE_BOOL && !key) column->type = TYPE_BOOL;
+}
+
+static struct error *refuse_rounded_key(const struct input *input, uint32_t index,
+                                        struct witness rounded) {
+    struct error *err = error_new(
+        ERR_INVALID,
+        "%s may have been rounded by a spreadsheet, which makes different keys the same; export "
+        "all of its digits, or create the table first to keep it as text",
+        excerpt(slice_of_text(rounded.text)).text);
+    return input_at_line(input, rounded.line, input_at_column(input, index, err));
+}
+
 static struct error *choose_column(const struct survey *survey, uint32_t index, bool key,
                                    struct column *column) {
     const struct input *input = survey->input;
     const struct profile *profile = &survey->profiles.items[index];
     struct input_column *source = input->columns.items[index];
+    if (key && profile->rounded.text) return refuse_rounded_key(input, index, profile->rounded);
     *column = (struct column){.name = source->name, .type = TYPE_STRING, .nullable = !key};
-    if (profile->text_count && profile->text_count <= FEW_TEXTS &&
-        profile->text_count < profile->typed_count)
-        buffer_format(survey->notes, "-- %s is STRING because line %" PRIu64 " has %s\n",
-                      excerpt(slice_of_text(source->name)).text, profile->first_text.line,
-                      excerpt(slice_of_text(profile->first_text.text)).text);
-    if (is_text(profile)) return NULL;
-    if (profile->shapes == SHAPE_NUMBER) choose_number_type(profile, key, column);
-    if (profile->shapes == SHAPE_MOMENT)
-        column->type = profile->has_time ? TYPE_TIMESTAMP : TYPE_DATE;
-    if (profile->shapes == SHAPE_BOOL && !key) column->type = TYPE_BOOL;
+    choose_type(profile, key, column);
     source->spelling.inferred = true;
+    if (column->type == TYPE_STRING) explain_string(survey, profile, key, column);
+    if (profile->rounded.text)
+        add_note(survey, column, "may have lost digits:", profile->rounded,
+                 "as a spreadsheet rounds a long number");
     if (!profile->doubt.text || column->type == TYPE_STRING) return NULL;
     struct error *err = check_doubt(input, profile, column, source->spelling);
     return input_at_line(input, profile->doubt.line, input_at_column(input, index, err));
@@ -215,12 +304,18 @@ static struct error *find_key(const struct input *input, const char *key, uint32
                      excerpt(slice_of_text(key)).text);
 }
 
+static struct error *no_good_row(const struct error *first_fault) {
+    return error_new(ERR_INVALID,
+                     "%s\nNo table was created: there is no good row to take the types from.",
+                     first_fault->text);
+}
+
 static struct error *choose_schema(struct survey *survey, const char *const *keys, size_t key_count,
                                    struct schema **out) {
     const struct input *input = survey->input;
+    if (!survey->has_rows && survey->first_fault) return no_good_row(survey->first_fault);
     if (!survey->has_rows)
-        return error_new(ERR_INVALID, "%s has no good row to take the types from",
-                         input->source.name);
+        return error_new(ERR_INVALID, "%s has no row to take the types from", input->source.name);
     struct column *columns =
         ARENA_NEW(&survey->arena, struct column, input->columns.count + key_count);
     bool *is_key = ARENA_NEW(&survey->arena, bool, input->columns.count + 1);
@@ -244,8 +339,39 @@ static struct error *choose_schema(struct survey *survey, const char *const *key
     return error_wrap(schema_new(columns, count, key_count, out), "%s", input->source.name);
 }
 
+/* Reads the rows as the load will, so that one that is sure to fail leaves no table behind. */
+static struct error *rehearse(struct input *input, const struct schema *schema,
+                              bool skip_bad_lines) {
+    struct mapping mapping CLEANUP(mapping_release);
+    TRY(mapping_open(&mapping, input, schema, false));
+    TRY(input_rewind(input, !input->source.size));
+    struct progress progress CLEANUP(progress_clear) =
+        input->source.size ? progress_start("checking") : (struct progress){0};
+    struct error *first_bad = NULL, *err = NULL;
+    bool any_good = false, found = true;
+    while (!(any_good && (first_bad || skip_bad_lines))) {
+        err = input_next(input, &found);
+        if (err || !found) break;
+        struct error *bad = mapping_fill_row(&mapping);
+        any_good |= !bad;
+        if (first_bad)
+            error_free(bad);
+        else if (bad)
+            first_bad = input_at_line(input, input->line, bad);
+        progress_step(&progress, &input->source);
+    }
+    if (!err && first_bad && !any_good)
+        err = no_good_row(first_bad);
+    else if (!err && first_bad && !skip_bad_lines)
+        err = error_new(ERR_INVALID,
+                        "%s\nNo table was created; --on-error skip loads the good lines.",
+                        first_bad->text);
+    error_free(first_bad);
+    return err;
+}
+
 struct error *infer_table(struct input *input, const char *const *keys, size_t key_count,
-                          struct table_def *table, struct buffer *notes) {
+                          bool skip_bad_lines, struct table_def *table, struct buffer *notes) {
     struct survey survey = {.input = input, .notes = notes};
     /* The first pass settles the spellings, so that the second reads each value as the load will.
      */
@@ -253,8 +379,10 @@ struct error *infer_table(struct input *input, const char *const *keys, size_t k
     if (!err) err = survey_file(&survey, !input->source.size);
     if (!err) err = choose_schema(&survey, keys, key_count, &table->schema);
     VEC_RELEASE(&survey.profiles);
+    error_free(survey.first_fault);
     arena_release(&survey.arena);
     TRY(err);
+    TRY(rehearse(input, table->schema, skip_bad_lines));
 
     uint32_t *indexes = ARENA_NEW(&table->arena, uint32_t, key_count);
     for (size_t i = 0; i < key_count; i++) indexes[i] = (uint32_t)i;

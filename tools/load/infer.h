@@ -6,7 +6,8 @@
 #include "tools/sql/ddl.h"
 
 /* Reads all of a file, or a pipe's sample, and fills the table's schema and partitioning. A column
- * whose values have two readings is an error. Appends a line to notes for each column that is
- * STRING because of a few values. */
+ * whose values have two readings is an error, as are text that is not UTF-8, a rounded key, and a
+ * bad line unless those are skipped. Appends a line to notes for each column that may surprise. */
 MUST_USE struct error *infer_table(struct input *input, const char *const *keys, size_t key_count,
-                                   struct table_def *table, struct buffer *notes);
+                                   bool skip_bad_lines, struct table_def *table,
+                                   struct buffer *notes);

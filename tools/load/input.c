@@ -100,7 +100,8 @@ static struct error *read_header(struct input *input, const char *const *keys, s
     bool ended = input->source.ended;
     size_t length, size;
     if (!line_find(sample, ended, &length, &size) || length > SOURCE_MAX_LINE) return too_long();
-    TRY(csv_find_header(sample, ended, input->options.delimiter, keys, key_count, &input->layout));
+    TRY(csv_find_header(sample, ended, input->options.delimiter, input->options.header_line, keys,
+                        key_count, &input->layout));
     struct slice text = text_after(sample, input->layout.header_offset);
     CHECK(csv_split(text, ended, input->layout.dialect, &input->record));
     VEC_EACH (field, &input->record.fields) {
@@ -247,21 +248,13 @@ bool input_favors_point(const struct input *input) {
     return input->jsonl || input->layout.dialect.delimiter == ',';
 }
 
-void input_share_spellings(struct input *input) {
-    struct habit mark = {0}, order = {0};
+void input_assume_point(struct input *input) {
+    if (!input_favors_point(input)) return;
+    VEC_EACH (column, &input->columns)
+        if ((*column)->spelling.mark.shown & MARK_COMMA) return;
     VEC_EACH (column, &input->columns) {
-        const struct spelling *own = &(*column)->spelling;
-        if (!own->mark.assumed) mark.shown |= own->mark.shown;
-        order.shown |= own->order.shown;
-    }
-    if (input_favors_point(input)) {
-        mark.assumed = !mark.shown;
-        mark.shown |= MARK_POINT;
-    }
-    VEC_EACH (column, &input->columns) {
-        struct spelling *own = &(*column)->spelling;
-        if ((!own->mark.shown || own->mark.assumed) && habit_is_settled(mark)) own->mark = mark;
-        if (!own->order.shown && habit_is_settled(order)) own->order = order;
+        struct habit *mark = &(*column)->spelling.mark;
+        if (!mark->shown) *mark = (struct habit){.shown = MARK_POINT, .assumed = true};
     }
 }
 

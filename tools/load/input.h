@@ -16,6 +16,7 @@ struct input_options {
     enum input_format format;
     const char *encoding;
     uint8_t delimiter;
+    uint64_t header_line;
     const char *const *names; /* The columns of a CSV file that has no header. */
     size_t name_count;
     const char *const *nulls; /* In place of the usual words for NULL. */
@@ -61,8 +62,9 @@ MUST_USE struct error *input_next(struct input *input, bool *found);
 /* Goes back to the first record. A pipe can do so only while nothing but its sample was read. */
 MUST_USE struct error *input_rewind(struct input *input, bool sampling);
 
-/* Lets a column whose values settled nothing follow the others, if they all agree. */
-void input_share_spellings(struct input *input);
+/* Where the format favors a point and no column has shown a decimal comma, lets 1.234 be a
+ * fraction. One column's values can so raise a doubt about another's, but never settle one. */
+void input_assume_point(struct input *input);
 /* Whether the format itself says that a point starts a fraction. */
 bool input_favors_point(const struct input *input);
 

@@ -4,6 +4,8 @@ const struct flag file_format_flag = {"format", "csv|jsonl",
                                       .help = "the file's format (default: by its content)"};
 const struct flag delimiter_flag = {"delimiter", "C",
                                     .help = "a character, or tab (default: by the header)"};
+const struct flag header_line_flag = {
+    "header-line", "N", .help = "where the header is (default: the line that names the key)"};
 const struct flag file_columns_flag = {"columns", "A,B,C",
                                        .help = "the columns of a CSV file that has no header"};
 const struct flag skip_unknown_flag = {"skip-unknown",
@@ -52,6 +54,10 @@ struct error *args_input(struct args *args, struct input_options *options) {
     };
     if (names.count && options->format == INPUT_JSONL)
         return usage_error(args, "--columns is for CSV");
+    TRY(args_number(args, &header_line_flag, UINT32_MAX, &options->header_line));
+    if (args_text(args, &header_line_flag) && (!options->header_line || names.count))
+        return usage_error(args,
+                           "--header-line counts from 1, and is for a file without --columns");
     TRY(read_delimiter(args, &options->delimiter));
     TRY(read_habit(args, &date_order_flag, &options->spelling.order));
     return read_habit(args, &decimal_mark_flag, &options->spelling.mark);

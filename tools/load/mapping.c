@@ -1,6 +1,7 @@
 #include "tools/load/mapping.h"
 
 #include "tools/text/chars.h"
+#include "tools/text/number.h"
 #include "tools/text/value.h"
 
 enum { NO_TARGET = -1 };
@@ -101,6 +102,8 @@ static struct error *fill_cell(struct mapping *mapping, const struct field *fiel
     TRY(value_parse(column, field->text, field->kind == FIELD_NUMBER ? &json : spelling,
                     &mapping->rooms[target], &value));
     *cell = cell_of(value);
+    mapping->rounded_keys += target < (int)mapping->schema->key_count &&
+                             type_is_text(column->type) && number_looks_rounded(field->text);
     return NULL;
 }
 
@@ -138,8 +141,8 @@ static struct error *learn_spellings(struct mapping *mapping) {
         clear_row(mapping);
         VEC_EACH (field, &input->record.fields) error_free(fill_cell(mapping, field));
     }
-    input_share_spellings(input);
-    mapping->words_nulled = mapping->empties_kept = 0;
+    input_assume_point(input);
+    mapping->words_nulled = mapping->empties_kept = mapping->rounded_keys = 0;
     return input_rewind(input, false);
 }
 

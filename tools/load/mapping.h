@@ -8,6 +8,7 @@ struct mapping {
     struct cell *row; /* One cell for each of the table's columns; unset where the file has none. */
     uint64_t words_nulled; /* Fields of text columns, such as a bare NA, that were read as NULL. */
     uint64_t empties_kept; /* "" in such columns, where the file quotes all and might mean NULL. */
+    uint64_t rounded_keys; /* Fields such as 1.23457E+15 in key columns of text. */
 
     struct input *input;
     const struct schema *schema;

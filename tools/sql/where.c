@@ -36,6 +36,14 @@ static struct condition *add_condition(struct where *where, enum condition_kind 
 static struct cell parse_operand(struct parser *parser, const struct column *column) {
     if (parser_sees(parser, "NULL"))
         parser_fail(parser, parser->next, "nothing compares with NULL; write IS NULL");
+    if (parser->err) return (struct cell){0};
+    struct parser before = *parser;
+    struct column wide = widen(*column);
+    struct cell cell = parser_value(parser, &wide);
+    if (!parser->err) return cell;
+    /* The column's own type fails too, and is the one that the error should name. */
+    error_free(parser->err);
+    *parser = before;
     return parser_value(parser, column);
 }
 
@@ -43,7 +51,7 @@ static void parse_comparison(struct where *where, const struct column *column,
                              enum comparison comparison) {
     struct condition *condition = add_condition(where, CONDITION_COMPARE, column);
     struct cell *value = ARENA_NEW(where->parser.arena, struct cell, 1);
-    *value = parse_operand(&where->parser, &condition->column);
+    *value = parse_operand(&where->parser, column);
     condition->comparison = comparison;
     condition->values = value;
     condition->value_count = 1;
@@ -55,7 +63,7 @@ static void parse_list(struct where *where, const struct column *column) {
     VEC(struct cell) values = {0};
     parser_expect(parser, "(");
     do {
-        VEC_PUSH(&values, parse_operand(parser, &condition->column));
+        VEC_PUSH(&values, parse_operand(parser, column));
     } while (parser_accept(parser, ","));
     parser_expect(parser, ")");
     struct cell *kept = ARENA_NEW(parser->arena, struct cell, values.count);

@@ -123,6 +123,16 @@ static enum reading order_date(int a, int b, int year, struct habit *order, stru
     return READ_OK;
 }
 
+/* Whether three short parts are a date in any of the usual orders. */
+static enum reading find_short_date(int a, int b, int c, struct date *out) {
+    const struct date readings[] = {{2000 + c, b, a}, {2000 + c, a, b}, {2000 + a, b, c}};
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
+        *out = readings[i];
+        if (date_exists(*out)) return READ_SHORT_YEAR;
+    }
+    return READ_MALFORMED;
+}
+
 static enum reading take_date(struct slice *text, struct habit *order, struct date *out) {
     /* ISO 8601 puts a sign before years outside 0 to 9999. */
     int sign = text_take_byte(text, '-') ? -1 : text_take_byte(text, '+');
@@ -145,7 +155,8 @@ static enum reading take_date(struct slice *text, struct habit *order, struct da
         return c.digits <= 2 && date_exists(*out) ? READ_OK : READ_MALFORMED;
     }
     if (sign || a.digits > 2 || (!a.digits && !b.digits)) return READ_MALFORMED;
-    if (c.digits != 4) return c.digits == 2 ? READ_SHORT_YEAR : READ_MALFORMED;
+    if (c.digits == 2) return find_short_date(a.value, b.value, c.value, out);
+    if (c.digits != 4) return READ_MALFORMED;
     if (!named) return order_date(a.value, b.value, c.value, order, out);
     *out = a.digits ? (struct date){c.value, b.value, a.value}
                     : (struct date){c.value, a.value, b.value};
@@ -203,7 +214,7 @@ enum reading moment_read(struct slice text, struct habit *order, struct moment *
     struct habit learned = *order;
     struct date date;
     enum reading reading = take_date(&text, &learned, &date);
-    if (reading == READ_MALFORMED || reading == READ_SHORT_YEAR) return reading;
+    if (reading == READ_MALFORMED) return reading;
     if (text.size) {
         if (!text_take_byte(&text, 'T') && !take_gap(&text)) return READ_MALFORMED;
         if (!take_time(&text, out) || !take_zone(&text, out) || text.size) return READ_MALFORMED;

@@ -156,6 +156,13 @@ bool number_read_special(struct slice text, double *out) {
     return true;
 }
 
+bool number_looks_rounded(struct slice text) {
+    if (text.size < 5 || text.data[text.size - 3] != '+') return false;
+    struct number number;
+    return number_read(text, &(struct habit){0}, &number) == READ_OK && number.scientific &&
+           number.exponent > 0 && number_whole_digits(&number) > SPREADSHEET_DIGITS;
+}
+
 static int significant_digits(const struct number *number) {
     int count = number->count;
     while (count && number->digits[count - 1] == '0') count--;

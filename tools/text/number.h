@@ -6,7 +6,7 @@
 #include "base/buffer.h"
 #include "tools/text/spelling.h"
 
-enum { NUMBER_MAX_DIGITS = 400, DECIMAL_MAX_DIGITS = 38 };
+enum { NUMBER_MAX_DIGITS = 400, DECIMAL_MAX_DIGITS = 38, SPREADSHEET_DIGITS = 11 };
 
 /* digits * 10^exponent. Zero has no digits. */
 struct number {
@@ -25,6 +25,8 @@ struct number {
 enum reading number_read(struct slice text, struct habit *mark, struct number *out);
 /* NaN and the infinities, which have no digits. */
 bool number_read_special(struct slice text, double *out);
+/* Whether text is how a spreadsheet shows, and saves, an integer of over 11 digits: 1.23457E+15. */
+bool number_looks_rounded(struct slice text);
 
 int number_whole_digits(const struct number *number);
 int number_fraction_digits(const struct number *number); /* Not counting final zeros. */

@@ -20,12 +20,15 @@ struct habit {
 struct spelling {
     struct habit mark, order;
     bool drop_leading_zeros; /* 00123 may be read as a number. */
-    bool inferred; /* Nobody chose the type, so a value that might be text is not bent to it. */
+    bool inferred;   /* Nobody chose the type, so a value that might be text is not bent to it. */
+    bool no_options; /* No option applies, so an error names none. */
 };
 
 /* How SQL and JSON write numbers. */
 #define SPELLING_OF_PROGRAMS                                                                       \
-    ((struct spelling){.mark = {.shown = MARK_POINT, .given = true}, .drop_leading_zeros = true})
+    ((struct spelling){.mark = {.shown = MARK_POINT, .given = true},                               \
+                       .drop_leading_zeros = true,                                                 \
+                       .no_options = true})
 
 enum reading {
     READ_OK,

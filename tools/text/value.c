@@ -6,9 +6,6 @@
 #include "tools/text/moment.h"
 #include "tools/text/number.h"
 
-/* Spreadsheets show longer integers as 1.23457E+11, and save what they show. */
-enum { SPREADSHEET_DIGITS = 11 };
-
 static struct error *refuse(struct slice text, const char *why) {
     return error_new(ERR_INVALID, "%s %s", excerpt(text).text, why);
 }
@@ -99,13 +96,18 @@ static struct error *parse_float(const struct column *column, struct slice text,
     return NULL;
 }
 
-static struct error *read_moment(struct slice text, struct habit *order, struct moment *out) {
+static struct error *read_moment(struct slice text, struct spelling *spelling, struct moment *out) {
+    struct habit *order = &spelling->order;
     switch (moment_read(text, order, out)) {
     case READ_OK: return out->too_fine ? refuse(text, "is finer than a microsecond") : NULL;
     case READ_MALFORMED:
         return refuse(text, "is not a date or time such as 2024-01-31 or 2024-01-31 13:05:09");
     case READ_SHORT_YEAR: return refuse(text, "has a two-digit year; write all four digits");
     case READ_AMBIGUOUS:
+        if (spelling->no_options)
+            return refuse(
+                text,
+                "may start with the day or the month; write the year first, as in 2024-01-31");
         return refuse(text, "may start with the day or the month; write the year first, or load "
                             "with --date-order dmy or --date-order mdy");
     case READ_CONTRARY:
@@ -119,7 +121,7 @@ static struct error *read_moment(struct slice text, struct habit *order, struct 
 static struct error *parse_time(const struct column *column, struct slice text,
                                 struct spelling *spelling, struct buffer *out) {
     struct moment moment;
-    TRY(read_moment(text, &spelling->order, &moment));
+    TRY(read_moment(text, spelling, &moment));
     if (column->type == TYPE_TIMESTAMP) {
         int64_t us;
         if (!moment_to_us(&moment, &us)) return out_of_range(text, column);
@@ -133,11 +135,15 @@ static struct error *parse_time(const struct column *column, struct slice text,
     return NULL;
 }
 
-static struct error *check_string(const struct column *column, struct slice text) {
+struct error *value_not_utf8(struct slice text) {
+    return refuse(text, "is not UTF-8; name the file's encoding, as in --encoding windows-1252");
+}
+
+static struct error *check_string(const struct column *column, struct slice text,
+                                  const struct spelling *spelling) {
     ptrdiff_t length = text_length(text);
     if (length < 0)
-        return refuse(text,
-                      "is not UTF-8; name the file's encoding, as in --encoding windows-1252");
+        return spelling->no_options ? refuse(text, "is not UTF-8") : value_not_utf8(text);
     if (column->type == TYPE_VARCHAR && length > column->length)
         return error_new(ERR_INVALID, "%s has %td characters, too many for %s", excerpt(text).text,
                          length, column_type_format(column).text);
@@ -163,7 +169,7 @@ struct error *value_parse(const struct column *column, struct slice text, struct
     if (type_is_text(column->type)) {
         *value = text;
         TRY(column->type == TYPE_BINARY ? parse_binary(text, room, value)
-                                        : check_string(column, text));
+                                        : check_string(column, text, spelling));
         if (value->size <= SCHEMA_MAX_CELL) return NULL;
         return error_new(ERR_INVALID, "%s has %zu bytes, and a cell holds at most %d",
                          excerpt(text).text, value->size, SCHEMA_MAX_CELL);

@@ -26,6 +26,7 @@ static inline bool type_is_number(enum type type) {
 MUST_USE struct error *value_parse(const struct column *column, struct slice text,
                                    struct spelling *spelling, struct buffer *room,
                                    struct slice *value);
+MUST_USE struct error *value_not_utf8(struct slice text); /* For text from a file. */
 
 /* Appends to out. Times are ISO 8601 in UTC, BINARY is \x and hex digits, and strings are raw. */
 void value_format(const struct column *column, struct slice value, struct buffer *out);

@@ -73,7 +73,9 @@ void script_run(const char *path, script_fn *run) {
 /* Loading */
 
 static const struct flag key_flag = {"key", "A,B", .help = ""};
-static const struct command load = {.name = "load", .flags = FLAGS(&key_flag, INPUT_FLAGS)};
+static const struct flag skip_flag = {"skip", .help = ""};
+static const struct command load = {.name = "load",
+                                    .flags = FLAGS(&key_flag, &skip_flag, INPUT_FLAGS)};
 
 static struct error *print_rows(struct input *input, const struct schema *schema,
                                 enum output_format format, struct buffer *out) {
@@ -111,7 +113,7 @@ static struct error *load_file(const char *path, struct args *args, struct table
     struct input input CLEANUP(input_close);
     TRY(input_open(&input, path, &options, keys.items, keys.count));
     if (!table->schema) {
-        TRY(infer_table(&input, keys.items, keys.count, table, out));
+        TRY(infer_table(&input, keys.items, keys.count, args_text(args, &skip_flag), table, out));
         for (size_t i = 0; i < table->schema->column_count; i++) {
             ddl_print_type(&table->schema->columns[i], out);
             put_u8(out, i + 1 < table->schema->column_count ? ' ' : '\n');
