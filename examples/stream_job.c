@@ -1,8 +1,10 @@
 /* Keeps the latest reading of every sensor, from a feed of "sensor seconds celsius" lines:
  *     echo "boiler-7 1767225600 81.5" | stream_job 127.0.0.1:7051 */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <puku.h>
 
@@ -33,25 +35,25 @@ int main(int argc, char **argv) {
     puku_row *row = puku_row_new(table);
     char line[256];
     for (uint64_t number = 1; fgets(line, sizeof line, stdin); number++) {
-        char sensor[64];
-        uint32_t seconds;
+        char sensor[64], seconds[11], more;
         double celsius;
-        if (sscanf(line, "%63s %" SCNu32 " %lf", sensor, &seconds, &celsius) != 3) {
+        int got =
+            sscanf(line, "%63s%*[ \t]%10[0-9]%*[ \t]%lf %c", sensor, seconds, &celsius, &more);
+        while (!strchr(line, '\n') && fgets(line, sizeof line, stdin)) got = 0; /* Too long. */
+        if (got != 3 || !isfinite(celsius)) {
             fprintf(stderr, "stream_job: line %" PRIu64 " is not a reading\n", number);
             continue;
         }
         puku_row_set_string(row, 0, sensor);
-        puku_row_set_int(row, 1, seconds * INT64_C(1000000));
+        puku_row_set_int(row, 1, strtoll(seconds, NULL, 10) * 1000000);
         puku_row_set_double(row, 2, celsius);
         check(puku_session_apply(session, PUKU_UPSERT, row, number), PUKU_OK);
         check(puku_session_next_error(session), PUKU_OK); /* Of any earlier row. */
     }
     check(puku_session_flush(session), PUKU_OK);
     printf("%" PRIu64 " readings written\n", puku_session_rows_written(session));
-
     check(puku_session_close(session), PUKU_OK);
     puku_row_free(row);
     puku_table_close(table);
     puku_client_close(client);
-    return 0;
 }

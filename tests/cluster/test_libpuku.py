@@ -16,6 +16,10 @@ StartCluster = Callable[..., Cluster]
 LIBRARY = PUKU_BUILD / "lib" / "libpuku.so"
 EXAMPLE = ROOT / "examples" / "stream_job.c"
 READINGS = "boiler 1767225600 81.5\nattic 1767225601 -3\nnonsense\nboiler 1767225602 82\n"
+NOT_READINGS = [
+    *("c -5 1", "d 1767225600000 2", "e 1767225600 81,5", "f 1767225600.5 20"),
+    *("g 1767225600 nan", "h 1767225600 1 2", f"{'i' * 63}5 1", f"j 1 2{' ' * 300}k 1 2"),
+]
 
 
 def cmake_setting(name: str) -> str:
@@ -120,3 +124,6 @@ def test_the_example_builds_against_an_installed_copy(cluster: Cluster, tmp_path
         done = run(command, stdin=READINGS, env={"LD_LIBRARY_PATH": str(libdir)})
         assert done.stdout == "3 readings written\n"
         assert done.stderr == "stream_job: line 3 is not a reading\n"
+        done = run(command, stdin="\n".join(NOT_READINGS), env={"LD_LIBRARY_PATH": str(libdir)})
+        assert done.stdout == "0 readings written\n"
+        assert done.stderr.count("is not a reading") == len(NOT_READINGS)
