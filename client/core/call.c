@@ -1,5 +1,6 @@
 #include "client/core/call.h"
 
+#include "base/buffer.h"
 #include "rpc/status.h"
 
 enum {
@@ -82,14 +83,26 @@ static bool may_have_run(enum error_code code) {
            code != ERR_UNSUPPORTED && code != ERR_NOT_FOUND && code != ERR_EXISTS;
 }
 
+static bool is_to_masters(const struct call *call) {
+    return call->route == &call->client->masters;
+}
+
+/* A server's own errors do not say whose they are. */
+static struct error *name_server(const struct call *call, struct error *err) {
+    if (!err) return NULL;
+    struct address_text server = address_format(&call->server);
+    return strstr(err->text, server.text) ? err : error_wrap(err, "%s", server.text);
+}
+
 static void retry(struct call *call, struct error *err) {
     enum error_code code = err->code;
+    call->met_follower |= code == ERR_NOT_LEADER;
     /* The last attempt is cut short by the deadline, and says less than the one before. */
     if (code == ERR_TIMEOUT && call->cause) {
         error_free(err);
     } else {
         error_free(call->cause);
-        call->cause = err;
+        call->cause = name_server(call, err);
     }
     if (code == ERR_BUSY || !call->route)
         back_off(call);
@@ -131,7 +144,7 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
         attempt(call);
     } else {
         if (!err && call->misses && call->route) route_prefer(call->route, &call->server);
-        call->done(call->arg, conclude(call, err));
+        call->done(call->arg, conclude(call, is_to_masters(call) ? err : name_server(call, err)));
     }
 }
 
@@ -154,13 +167,33 @@ static void watch(void *arg) {
     env_timer_start(env, &call->timer, WATCH_MS, watch, call);
 }
 
+static bool found_no_leader(const struct call *call) {
+    enum error_code code = call->cause->code;
+    if (!call->route || code == ERR_BUSY) return false;
+    /* Masters that are all out of reach may well have a leader, and one that leads may be unready.
+     */
+    return !is_to_masters(call) || (call->met_follower && code != ERR_UNAVAILABLE);
+}
+
+static struct error *timed_out(const struct call *call) {
+    if (!call->cause) return error_new(ERR_TIMEOUT, "timed out waiting for a server");
+    if (!found_no_leader(call)) return error_new(ERR_TIMEOUT, "timed out: %s", call->cause->text);
+    struct buffer list CLEANUP(buffer_release) = {0};
+    VEC_EACH (replica, &call->route->replicas)
+        buffer_format(&list, "%s%s", list.size ? ", " : "", address_format(&replica->address).text);
+    bool masters = is_to_masters(call);
+    return error_new(ERR_TIMEOUT, "timed out: %s among %.*s (last try: %s); %s",
+                     masters ? "no master leads" : "the tablet has no reachable leader",
+                     SLICE_ARGS(buffer_slice(&list)), call->cause->text,
+                     masters ? "most of them must be up, and all of them when a cluster is new"
+                             : "puku cluster status shows which servers are down");
+}
+
 static struct error *reason_to_stop(const struct call *call, uint64_t now_ms) {
     if (call->cancelled) return error_new(ERR_CANCELLED, "cancelled");
     if (call->route && call->route->gone)
         return error_new(ERR_NOT_FOUND, "the tablet is gone: its table or range was dropped");
-    if (now_ms < call->deadline_ms) return NULL;
-    if (!call->cause) return error_new(ERR_TIMEOUT, "timed out waiting for a server");
-    return error_new(ERR_TIMEOUT, "timed out: %s", call->cause->text);
+    return now_ms < call->deadline_ms ? NULL : timed_out(call);
 }
 
 static void attempt(void *arg) {

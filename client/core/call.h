@@ -45,7 +45,8 @@ struct call {
     done_fn *done;
     void *arg;
 
-    bool ambiguous; /* An attempt that failed may have run all the same. */
+    bool ambiguous;    /* An attempt that failed may have run all the same. */
+    bool met_follower; /* A replica answered that it does not lead. */
 
     struct flight *flight;
     struct timer timer;  /* Watches the flight if there is one; else ends a pause. */

@@ -36,10 +36,22 @@ static struct error *read_role(void *arg, const struct rpc_reply *reply) {
                      address_format(&errand->call.server).text);
 }
 
+static void on_connected(void *arg, struct error *err) {
+    struct errand *errand = arg;
+    if (error_is(err, ERR_UNSUPPORTED)) {
+        error_free(err);
+        err = error_new(ERR_INVALID, "%s is not a master; it may be a tablet server",
+                        address_format(&errand->call.server).text);
+    } else if (error_is(err, ERR_TIMEOUT) && errand->call.met_follower) {
+        err->code = ERR_UNAVAILABLE; /* There is a cluster, unlike when nothing answers. */
+    }
+    errand_finish(errand, err);
+}
+
 void client_connect(struct client *client, uint64_t timeout_ms, done_fn *done, void *arg) {
     struct errand *errand = NEW(struct errand, .client = client, .done = done, .arg = arg);
     errand->call =
-        master_call(client, &RPC_CONNECT_TO_MASTER, NULL, read_role, errand_finish, errand);
+        master_call(client, &RPC_CONNECT_TO_MASTER, NULL, read_role, on_connected, errand);
     errand->call.features = MASTER_FEATURE_CONNECT;
     errand->call.deadline_ms = env_now_ms(client->env) + timeout_ms;
     call_start(&errand->call);

@@ -232,7 +232,8 @@ PUKU_API void puku_options_set_connect_timeout_ms(puku_options *options, uint32_
 PUKU_API void puku_options_free(puku_options *options);
 
 /* masters is "host:port,host:port,..."; the port defaults to 7051. options may be NULL. Returns
- * once the leading master has answered. One client is enough for a whole program. */
+ * once the leading master has answered. One client is enough for a whole program. Gives
+ * PUKU_TIMEOUT if no master answers in time, and PUKU_UNAVAILABLE if some do but none leads. */
 PUKU_CHECKED puku_error *puku_connect(const char *masters, const puku_options *options,
                                       puku_client **out);
 PUKU_API void puku_client_close(puku_client *client);

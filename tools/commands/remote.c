@@ -53,7 +53,7 @@ static struct error *connect_within(const char *masters, uint32_t connect_ms, ui
     puku_options_set_timeout_ms(options, timeout_ms);
     struct error *err = error_from_puku(puku_connect(masters, options, out));
     puku_options_free(options);
-    if (!err) return NULL;
+    if (!error_is(err, ERR_TIMEOUT)) return err;
     struct error *advice = error_new(
         err->code, "%s\nStart a local cluster with puku cluster start, or name one with --masters.",
         err->text);
