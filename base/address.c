@@ -35,6 +35,11 @@ struct error *address_parse(struct slice text, uint16_t default_port, struct add
     *out = (struct address){.port = default_port};
     struct slice host = text = trim(text);
     const uint8_t *colon = text.size ? memrchr(text.data, ':', text.size) : NULL;
+    uint16_t lone_port;
+    if (parse_port(text, &lone_port)) /* A resolver would take it for an IPv4 address. */
+        return error_new(ERR_INVALID,
+                         "\"%.*s\" is only a port; write host:port, as in 127.0.0.1:%u",
+                         SLICE_ARGS(text), lone_port);
     bool ok = true;
     if (colon && text.data[text.size - 1] != ']') {
         host.size = (size_t)(colon - text.data);

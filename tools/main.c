@@ -102,7 +102,10 @@ static const char *closest_command(const char *group, const char *word, struct a
 static int refuse_command(const char *group, const char *word) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct suggestion suggestion = {.best = closest_command(group, word, &arena)};
-    if (word[0] == '-')
+    if (strcmp(word, "stop") == 0)
+        print_note("there is no stop command; press Ctrl-C where puku cluster start runs, or send "
+                   "it SIGTERM");
+    else if (word[0] == '-')
         print_note("name a command first; flags such as %s follow it", word);
     else
         print_note("there is no command \"%s%s%s\"%s", group ? group : "", group ? " " : "", word,

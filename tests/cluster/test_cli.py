@@ -82,6 +82,9 @@ def test_version() -> None:
         ("scan t --as-of 2999-01-01", "in the future"),
         ("scan t --masters a:b", "not an address"),
         ("load t - --op merge", "upsert|insert|update|delete"),
+        ("cluster stop", "Ctrl-C"),
+        ("master --dir d --listen 17307", "127.0.0.1:17307"),
+        ("scan t --as-of 01/02/2024", "write the year first, as in"),
         ("master", "needs a folder"),
         ("master --dir d --lake x", 'no flag "--lake"'),
         ("tserver --dir d --memory lots", "a size such as"),
@@ -254,3 +257,17 @@ def test_a_load_gives_up_on_a_cluster_that_cannot_write(
     done = cluster.puku("load", "t", "-", *flags, stdin="k\n2\n3\n", status=1)
     assert done.stdout.startswith("0 rows written")
     assert "2 rows failed; stopped because the cluster cannot take writes" in done.stderr
+    assert "more row" not in done.stderr
+    scan = cluster.puku("scan", "t", "--timeout", "2s", status=1)
+    for stderr in (done.stderr, scan.stderr):
+        assert "no reachable leader" in stderr
+        assert "puku cluster status" in stderr
+        assert all(server.address in stderr for server in cluster.tservers)
+    flush = cluster.puku("table", "flush", "t", "--timeout", "2s", status=1)
+    assert any(server.address in flush.stderr for server in cluster.tservers)
+
+
+def test_a_tablet_server_is_not_a_master(cluster: Cluster) -> None:
+    address = cluster.tservers[0].address
+    done = run_puku("table", "list", "--masters", address, status=1)
+    assert f"{address} is not a master" in done.stderr

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import PUKU, run_puku, wait_for
+from harness import PUKU, Cluster, run_puku, wait_for
 from harness.programs import environment, tethered
 
 
@@ -82,6 +82,7 @@ def test_it_outlives_a_child_but_no_child_outlives_it(tmp_path: Path) -> None:
         assert cluster.process.stderr
         report = next(line for line in cluster.process.stderr if "pid" in line)
         assert f"tserver {address} (pid {pid}) was killed by signal 9" in report
+        assert "to bring it back" in cluster.process.stderr.readline()
         cluster.puku("load", "t", "-", stdin="id\n2\n")
         assert cluster.puku("scan", "t", "--count") == "2\n"
 
@@ -111,3 +112,12 @@ def test_servers_say_where_they_listen_and_exit_with_0(tmp_path: Path) -> None:
         for server, stop in ((ts, signal.SIGINT), (master, signal.SIGTERM)):
             server.process.send_signal(stop)
             assert server.process.wait(60) == 0
+
+
+def test_masters_without_a_leader_are_told_from_no_cluster(tmp_path: Path) -> None:
+    first, second, third = Cluster(tmp_path, masters=3, tservers=0).masters
+    masters = ("--masters", f"{first.address},{second.address},{third.address}")
+    with started("master", "--dir", tmp_path / "m", "--listen", first.address, *masters):
+        done = run_puku("table", "list", *masters, "--timeout", "2s", status=1)
+    assert "no master leads" in done.stderr
+    assert "cluster start" not in done.stderr

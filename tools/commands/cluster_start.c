@@ -232,7 +232,12 @@ static struct error *supervise(struct cluster *cluster) {
     if (cluster->ports[0] != DEFAULT_MASTER_PORT)
         print_note("in another shell: export PUKU_MASTERS=%s", master);
 
-    while (!cluster->stopping && cluster->running) await_event(cluster, false);
+    while (!cluster->stopping && cluster->running) {
+        size_t before = cluster->running;
+        await_event(cluster, false);
+        if (cluster->running < before && !cluster->stopping)
+            print_note("to bring it back, press Ctrl-C and run this command again; the data stays");
+    }
     return cluster->stopping ? NULL : error_new(ERR_IO, "every server has stopped");
 }
 
