@@ -58,6 +58,7 @@ static void test_addresses(void **state UNUSED) {
     struct address *list AUTO_FREE = NULL;
     size_t count;
     assert_fails(address_parse_list("a:1,", 0, &list, &count), ERR_INVALID, "host:port");
+    assert_fails(address_parse_list("a,7051", 0, &list, &count), ERR_INVALID, "127.0.0.1:7051");
     assert_ok(address_parse_list("a:1, b", 2, &list, &count));
     assert_int_equal(count, 2);
     assert_string_equal(address_format(&list[1]).text, "b:2");

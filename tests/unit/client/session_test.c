@@ -1,5 +1,6 @@
 #include "client/core/session.h"
 
+#include "client/core/admin.h"
 #include "tests/unit/client/mock.h"
 
 struct result {
@@ -162,6 +163,12 @@ static void test_a_write_given_up_cannot_overtake_a_later_one(void **state) {
     assert_int_equal(VEC_LAST(&writer->mock->applied).v, 2);
 }
 
+static void test_a_servers_own_error_gets_its_address(void **state) {
+    struct mock *mock = ((struct writer *)*state)->mock; /* Its servers cannot flush. */
+    assert_fails(AWAIT(mock, client_table_flush, mock->table), ERR_UNSUPPORTED,
+                 "could not flush table \"t\": s");
+}
+
 static void test_ranges_come_and_go(void **state) {
     struct writer *writer = *state;
     struct mock *mock = writer->mock;
@@ -231,6 +238,7 @@ int main(void) {
         TEST(test_a_frozen_leader_is_left_behind),
         TEST(test_an_outage_costs_one_timeout),
         TEST(test_a_write_given_up_cannot_overtake_a_later_one),
+        TEST(test_a_servers_own_error_gets_its_address),
         TEST(test_ranges_come_and_go),
         cmocka_unit_test(test_writes_apply_once_and_in_order_whatever_fails),
     };
