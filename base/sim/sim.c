@@ -11,7 +11,6 @@
 #include "base/sim/inode.h"
 #include "base/sim/world.h"
 
-/* A waiting job resumes only after those that began to wait later, so deep stacks distort time. */
 enum { MAX_WAITING_JOBS = 4 };
 
 static void print_line(void *arg, enum log_level level, const char *line) {
@@ -132,15 +131,21 @@ void sim_run_for(struct sim *sim, uint64_t ms) {
     CHECK(!sim_run_until(sim, &never, ms));
 }
 
-/* The scheduler runs on top of the job's stack, which gives threads' interleavings without any. */
+/* The scheduler runs on top of the job's stack, which gives threads' interleavings without any.
+ * A job cannot resume before those above it, so their waits are cut to fit within its own: if they
+ * could stretch it, the delays would multiply with the depth. */
 void sim_yield(struct sim *sim, uint64_t typical_us) {
     if (!sim->in_job || sim->waiting_jobs == MAX_WAITING_JOBS) return;
     struct process *process = sim->current;
+    uint64_t outer_us = sim->wait_ends_us;
     uint64_t deadline_us = sim->now_us + sim_draw_delay(sim, typical_us);
+    if (sim->waiting_jobs) deadline_us = MIN(deadline_us, outer_us);
+    sim->wait_ends_us = deadline_us;
     sim->in_job = false;
     sim->waiting_jobs++;
     while (step(sim, deadline_us)) sim->counts.preemptions++;
     sim->waiting_jobs--;
+    sim->wait_ends_us = outer_us;
     sim->in_job = true;
     sim->current = process;
 }

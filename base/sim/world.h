@@ -28,6 +28,7 @@ struct sim {
     struct process *current; /* Whose code is running, if that is known. */
     bool in_job;             /* Whether that code is a job. */
     unsigned waiting_jobs;   /* On the stack, each inside a file call. */
+    uint64_t wait_ends_us;   /* For the topmost of them. */
 };
 
 struct sim_machine {

@@ -246,6 +246,25 @@ static void test_loops_run_while_a_job_syncs(void **state UNUSED) {
     sim_free(sim);
 }
 
+static struct error *sync_often(void *arg) {
+    for (int i = 0; i < 20; i++) TRY(env_sync_dir(arg, "/"));
+    return NULL;
+}
+
+static void sync_again(void *env, struct error *err) {
+    assert_ok(err);
+    env_work(env, LANE_FOREGROUND, sync_often, sync_again, env);
+}
+
+static void test_waiting_jobs_do_not_stretch_each_other(void **state UNUSED) {
+    struct sim *sim = sim_new(1);
+    struct env *env = sim_boot(sim_add_machine(sim, "a", 1));
+    for (int i = 0; i < 8; i++) sync_again(env, NULL);
+    sim_run_for(sim, 10);
+    assert_true(sim_now_us(sim) < 200 * sim_delays(sim)->sync_us);
+    sim_free(sim);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_seed_replays),
@@ -257,6 +276,7 @@ int main(void) {
         cmocka_unit_test(test_a_sealed_file_is_old_or_new_wherever_the_crash_strikes),
         cmocka_unit_test(test_disks_fail_fill_and_rot),
         cmocka_unit_test(test_loops_run_while_a_job_syncs),
+        cmocka_unit_test(test_waiting_jobs_do_not_stretch_each_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
