@@ -212,8 +212,8 @@ static struct error *why_stuck(const struct search *search, const struct event *
 
 static struct error *try_to_place(struct search *search, struct frontier *frontier,
                                   struct event *event) {
-    if (!has_begun(search, frontier, event))
-        return why_stuck(search, most_urgent(search, frontier));
+    const struct event *urgent = most_urgent(search, frontier);
+    if (urgent && event->span.began > urgent->span.ended) return why_stuck(search, urgent);
     if (event->after && !event->after->placed)
         return about(error_new(ERR_MISMATCH, "it overtook its client's write %zu",
                                event->after->write->number),
