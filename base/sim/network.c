@@ -124,6 +124,7 @@ static void establish(struct connection *connection) {
     const struct listener *listener = find_listener(process, connection->port);
     if (!listener) {
         connection->sim->counts.streams_refused++;
+        CHECK(connection->ends[0]); /* Or the connection would have gone with it. */
         detach(connection->ends[0], "connection refused", false);
         return;
     }

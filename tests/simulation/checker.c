@@ -199,6 +199,7 @@ static struct error *about(struct error *err, const struct event *event) {
     if (event->write)
         return error_wrap(err, "write %zu (timestamp %" PRIu64 ")", event->write->number,
                           event->timestamp);
+    CHECK(event->scan);
     return error_wrap(err, "the scan begun at moment %" PRIu64 " (snapshot %" PRIu64 ")",
                       event->scan->span.began, event->timestamp);
 }
