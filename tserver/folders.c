@@ -24,7 +24,6 @@ static struct error *list_folders(const struct identity *identity, size_t dir, f
     struct arena arena CLEANUP(arena_release) = {0};
     const char *root = arena_format(&arena, "%s/tablets", identity->dirs[dir]);
     struct names names;
-    TRY(files_make_dirs(identity->env, root));
     TRY(env_list_dir(identity->env, root, &arena, &names));
     for (size_t i = 0; i < names.count; i++) {
         struct folder folder = {.dir = dir};
@@ -61,7 +60,11 @@ static struct error *examine(const struct identity *identity, struct folder fold
  * its files may be all that is left of something. If it was being deleted, the master asks again.
  */
 struct error *folders_recover(const struct identity *identity, folder_list *out) {
-    for (size_t dir = 0; dir < identity->dir_count; dir++) TRY(list_folders(identity, dir, out));
+    for (size_t dir = 0; dir < identity->dir_count; dir++) {
+        char *root AUTO_FREE = xformat("%s/tablets", identity->dirs[dir]);
+        TRY(files_make_dirs(identity->env, root));
+        TRY(list_folders(identity, dir, out));
+    }
     if (out->count == 0) return NULL;
     qsort(out->items, out->count, sizeof(struct folder), by_tablet_newest_first);
 
@@ -83,15 +86,27 @@ struct error *folders_recover(const struct identity *identity, folder_list *out)
     return NULL;
 }
 
+static struct error *room_per_replica(const struct identity *identity, size_t dir, uint64_t *room) {
+    folder_list present = {0};
+    struct error *err = list_folders(identity, dir, &present);
+    if (!err) err = env_free_space(identity->env, identity->dirs[dir], room);
+    *room = err ? 0 : *room / (present.count + 1);
+    VEC_RELEASE(&present);
+    return err;
+}
+
+/* Free space alone would send a whole new table to one folder, since its replicas start empty. */
 struct error *folders_choose(const struct identity *identity, size_t *dir) {
-    uint64_t total = 0;
+    uint64_t most = 0;
+    size_t first = env_random(identity->env) % identity->dir_count; /* Spreads ties. */
     for (size_t i = 0; i < identity->dir_count; i++) {
-        uint64_t free_bytes = 0;
-        log_failure(LOG_WARN, env_free_space(identity->env, identity->dirs[i], &free_bytes),
+        size_t candidate = (first + i) % identity->dir_count;
+        uint64_t room;
+        log_failure(LOG_WARN, room_per_replica(identity, candidate, &room),
                     "passing over a data folder");
-        total += free_bytes;
-        /* Weighted sampling in one pass: each takes over with its share of the total so far. */
-        if (free_bytes && env_random(identity->env) % total < free_bytes) *dir = i;
+        if (room <= most) continue;
+        most = room;
+        *dir = candidate;
     }
-    return total ? NULL : error_new(ERR_NO_SPACE, "no data folder has free space");
+    return most ? NULL : error_new(ERR_NO_SPACE, "no data folder has free space");
 }

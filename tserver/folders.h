@@ -20,5 +20,5 @@ char *folder_path(const struct identity *identity, struct folder folder); /* The
 
 /* Finds every replica. Removes what an interrupted creation or copy left behind. */
 MUST_USE struct error *folders_recover(const struct identity *identity, folder_list *out);
-/* Picks a data folder for a new replica: by chance, in proportion to free space. */
+/* Picks a data folder for a new replica: the one with the most free space for each replica. */
 MUST_USE struct error *folders_choose(const struct identity *identity, size_t *dir);

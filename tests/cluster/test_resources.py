@@ -85,7 +85,6 @@ def test_a_follower_catches_up_after_the_log_was_trimmed(start_cluster: StartClu
 def test_every_data_folder_is_used(start_cluster: StartCluster) -> None:
     cluster = start_cluster(tservers=1, data_dirs=3)
     (server,) = cluster.tservers
-    # Each replica draws a folder by free space. Of 48 draws, all miss one once in 10^8 runs.
     table = Table.create(cluster, "t", tablets=48, replicas=1)
     rows = load(table, 48)
     cluster.puku("table", "flush", "t")
