@@ -120,6 +120,7 @@ struct error *scanner_open(struct tablet *tablet, const struct scan_spec *spec,
         free(scanner);
         return err;
     }
+    CHECK(view);
     plan(scanner, spec);
     if (scanner->rows_left > 0) choose_rowsets(scanner, view);
     view_unref(view);
@@ -188,6 +189,7 @@ static struct error *read_pending(struct scanner *scanner, struct batch *batch, 
     size_t count = scanner->row_bytes ? room / scanner->row_bytes + 1 : FIRST_ROWS;
     count = MIN(count, scanner->max_read_rows);
     pending->count = count = MIN(MIN(count, all), scanner->rows_left);
+    CHECK(count > 0);
     TRY(scanner->walk->ops->read(scanner->walk, pending, batch->columns));
     count_rows(scanner, batch, count);
     scanner->row_bytes = (batch_size(batch) - size) / count + 1;
