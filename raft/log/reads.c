@@ -90,6 +90,7 @@ static struct error *read_segment(struct read *read) {
 
 static struct error *fetch(void *arg) {
     struct read *read = arg;
+    CHECK(read->wanted.items); /* A plan that succeeds wants at least one. */
     *read->out = (struct wal_entries){xcalloc(read->wanted.count, sizeof(struct wal_entry)), 0};
     struct error *err = NULL;
     while (!err && read->out->count < read->wanted.count) err = read_segment(read);

@@ -178,6 +178,7 @@ static bool dictionary_build(struct dictionary *dictionary, const struct slice *
 }
 
 static void bound_strings(struct encoder *encoder, const struct slice *strings, size_t count) {
+    CHECK(count > 0);
     struct slice min = strings[0], max = min;
     uint64_t min_head = __builtin_bswap64(head_of(min)), max_head = min_head;
     for (size_t i = 1; i < count; i++) {
