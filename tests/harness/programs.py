@@ -65,4 +65,7 @@ def run_puku(
 
 def run_kudu(*arguments: str) -> subprocess.CompletedProcess[str]:
     """Apache Kudu's own command-line tool."""
-    return run([KUDU_HOME / "bin" / "kudu", *arguments], env=KUDU_ENV)
+    preload = PUKU_BUILD / "lib" / "libno_exit_handlers.so"  # Its source says why.
+    assert preload.exists(), f"{preload} is missing: run make everything"
+    env = {**KUDU_ENV, "LD_PRELOAD": str(preload)}
+    return run([KUDU_HOME / "bin" / "kudu", *arguments], env=env)
