@@ -39,6 +39,7 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
         .scanner_idle_ms = options->scanner_idle_ms ?: DEFAULT_SCANNER_IDLE_MS,
         .heartbeats = heartbeats_new(server, options->rack),
         .shards = xcalloc(server->env->loop_count, sizeof(struct shard)));
+    tserver->max_write_bytes = tserver->memory.limit / 2;
     tserver->store = store_new(server->env, &(struct store_options){
                                                 .memory = &tserver->memory,
                                                 .block_cache_bytes = cache_bytes,

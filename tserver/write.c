@@ -61,7 +61,7 @@ static struct error *read_request(struct write *write) {
  * memory of every replica, and again at every restart. */
 static struct error *pack(void *arg) {
     struct write *write = arg;
-    uint64_t weight, limit = write->tserver->memory.limit / 2;
+    uint64_t weight, limit = write->tserver->max_write_bytes;
     TRY(row_ops_weigh(write->layout, write->table, write->entry.ops, &weight));
     if (weight > limit)
         return error_new(ERR_INVALID,

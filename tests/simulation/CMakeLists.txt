@@ -17,6 +17,6 @@ endforeach()
 
 # These once found a bug. A seed takes another course when the code changes, so each bug has a unit
 # test or a check of its own as well.
-set(once_failed 24 69 92 209)
+set(once_failed 24 69 92 152 209)
 add_test(NAME simulation COMMAND puku-sim --coverage 1-15 ${once_failed})
 set_tests_properties(simulation PROPERTIES TIMEOUT 900 LABELS simulation)
