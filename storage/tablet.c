@@ -170,6 +170,11 @@ const struct tablet_spec *tablet_spec(const struct tablet *tablet) {
     return &tablet->spec;
 }
 
+struct schema *tablet_schema(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    return schema_ref(tablet->spec.schema);
+}
+
 void tablet_note(struct tablet *tablet, struct buffer *out) {
     LOCK_SCOPE(&tablet->lock);
     put_bytes(out, buffer_slice(&tablet->note));

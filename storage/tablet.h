@@ -54,6 +54,9 @@ struct tablet *tablet_ref(struct tablet *tablet);
 void tablet_unref(struct tablet *tablet); /* Lets NULL through. The last drops unflushed entries. */
 
 const struct tablet_spec *tablet_spec(const struct tablet *tablet); /* Lasts as the tablet does. */
+/* The schema as of the latest applied entry, which may change between any two calls. The caller
+ * gets a reference. */
+struct schema *tablet_schema(struct tablet *tablet);
 void tablet_note(struct tablet *tablet, struct buffer *out); /* Appends the latest applied. */
 
 /* Entries */

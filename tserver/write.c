@@ -101,7 +101,7 @@ static struct error *begin(struct write *write) {
     }
     TRY(pressure_admit_write(replica));
     write->layout = schema_ref(replica->checked.schema);
-    write->table = schema_ref(tablet_spec(replica->tablet)->schema);
+    write->table = tablet_schema(replica->tablet);
     if (ops.rows.size + ops.indirect.size < PACK_INLINE_BYTES)
         propose(write, pack(write));
     else
