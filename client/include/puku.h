@@ -1,15 +1,15 @@
 /* puku.h: the client library of Puku, for C99 and C++11 and later. It also works with Apache Kudu.
  *
  * Errors    A call that can fail returns a puku_error *: NULL for success, else yours to free. Its
- *           out parameters are then NULL or zero. Setters return none: a spec, row or scanner
+ *           out parameters are then NULL or zero. Setters return none: their object
  *           keeps its first mistake, and the call that uses it returns that.
  * Owners    What you get from _new, _open or an out parameter is yours until its _free or _close,
  *           which accept NULL and may come in any order: objects keep alive what they need. A
  *           const pointer is borrowed from the object that gave it, and lasts as long as that
  *           object. The library copies whatever you pass in.
- * Threads   Clients, tables and sessions may be shared by threads, as may anything const. Specs,
- *           rows, scanners and streams are for one thread at a time. Each client has a thread of
- *           its own, so it does not survive fork().
+ * Threads   Clients, tables and sessions may be shared by threads, as may anything const. The other
+ *           objects are for one thread at a time. Each client has a thread of its own, so it does
+ *           not survive fork().
  * Waiting   Calls that reach the cluster block, and retry through leader changes until a timeout.
  * Indexes   count from 0. A getter given one that is out of range returns NULL, zero or no value.
  * Growth    Later versions add functions and enum values, and change nothing that is here.
@@ -91,6 +91,7 @@ typedef struct puku_names puku_names;
 typedef struct puku_servers puku_servers;
 typedef struct puku_server puku_server;
 typedef struct puku_spec puku_spec;
+typedef struct puku_alter puku_alter;
 typedef struct puku_column puku_column;
 typedef struct puku_table puku_table;
 typedef struct puku_layout puku_layout;
@@ -98,6 +99,8 @@ typedef struct puku_tablet puku_tablet;
 typedef struct puku_row puku_row;
 typedef struct puku_session puku_session;
 typedef struct puku_scanner puku_scanner;
+typedef struct puku_bloom puku_bloom;
+typedef struct puku_parts puku_parts;
 
 PUKU_API const char *puku_version(void); /* Of the library that is loaded: "0.1.0". */
 
@@ -222,6 +225,18 @@ static inline puku_value puku_string(const char *text) {
     return text ? puku_bytes(text, strlen(text)) : puku_null();
 }
 
+/* A point in a cluster's history: microseconds since 1970, times 4096, plus a counter. Each write
+ * has one, and a snapshot at an instant holds the writes below it. 0 is none. */
+typedef uint64_t puku_instant;
+
+static inline puku_instant puku_instant_from_us(int64_t time_us) {
+    return (puku_instant)time_us << 12;
+}
+
+static inline int64_t puku_instant_to_us(puku_instant instant) {
+    return (int64_t)(instant >> 12);
+}
+
 /* ---- Clients --------------------------------------------------------------------------------- */
 
 PUKU_API puku_options *puku_options_new(void);
@@ -237,11 +252,19 @@ PUKU_API void puku_options_free(puku_options *options);
 PUKU_CHECKED puku_error *puku_connect(const char *masters, const puku_options *options,
                                       puku_client **out);
 PUKU_API void puku_client_close(puku_client *client);
+PUKU_API bool puku_client_is_kudu(const puku_client *client); /* Else its servers are Puku's. */
 
-/* The names of all tables, sorted. */
+/* The latest instant that the client has seen in a write or a scan. Have another client of the same
+ * cluster observe it, and that one's reads of its own writes include this one's. */
+PUKU_API puku_instant puku_client_instant(puku_client *client);
+PUKU_API void puku_client_observe(puku_client *client, puku_instant instant);
+
+/* The names of all tables, sorted; and of those that were dropped but can still be recalled. */
 PUKU_CHECKED puku_error *puku_client_list_tables(puku_client *client, puku_names **out);
+PUKU_CHECKED puku_error *puku_client_list_dropped_tables(puku_client *client, puku_names **out);
 PUKU_API size_t puku_names_count(const puku_names *names);
 PUKU_API const char *puku_names_get(const puku_names *names, size_t index);
+PUKU_API const char *puku_names_id(const puku_names *names, size_t index); /* That table's id. */
 PUKU_API void puku_names_free(puku_names *names);
 
 typedef enum puku_role { PUKU_MASTER = 1, PUKU_TABLET_SERVER = 2 } puku_role;
@@ -264,6 +287,12 @@ PUKU_API size_t puku_server_leaders(const puku_server *server);
 
 PUKU_API puku_spec *puku_spec_new(const char *table_name);
 PUKU_API void puku_spec_free(puku_spec *spec);
+/* A spec for a table just like this one, with the ranges that it has now. Any setter may follow. */
+PUKU_CHECKED puku_error *puku_table_spec(puku_table *table, puku_spec **out);
+PUKU_API void puku_spec_set_name(puku_spec *spec, const char *table_name);
+/* A column that was added, to change it. An auto-incrementing one does not count. */
+PUKU_API size_t puku_spec_column_count(const puku_spec *spec);
+PUKU_API puku_column *puku_spec_column(puku_spec *spec, size_t index);
 
 /* Add the primary key's columns first, in order. They are never null; the others may be, unless
  * you say otherwise. The column belongs to the spec. */
@@ -275,6 +304,13 @@ PUKU_API void puku_column_set_decimal(puku_column *column, int precision, int sc
 PUKU_API void puku_column_set_length(puku_column *column, int length);
 PUKU_API void puku_column_set_default(puku_column *column, puku_value value);
 PUKU_API void puku_column_set_comment(puku_column *column, const char *comment);
+/* An immutable column keeps the value that its row was inserted with. */
+PUKU_API void puku_column_set_immutable(puku_column *column, bool immutable);
+
+/* Lets rows share a key. The table gets one more key column after yours, an INT64 of this name,
+ * in which each tablet numbers its rows. An INSERT leaves it unset; other operations set it. */
+#define PUKU_AUTO_INCREMENTING_ID "auto_incrementing_id"
+PUKU_API void puku_spec_set_non_unique_key(puku_spec *spec, bool non_unique);
 
 /* Storage hints, numbered as in Kudu's protocol, where 0 is automatic. Kudu obeys them. Puku keeps
  * them with the column, but chooses for itself block by block. */
@@ -296,24 +332,46 @@ enum { PUKU_LOWER_EXCLUSIVE = 1, PUKU_UPPER_INCLUSIVE = 2 };
 PUKU_API void puku_spec_add_range(puku_spec *spec, const puku_value *lower, size_t lower_count,
                                   const puku_value *upper, size_t upper_count, unsigned flags);
 PUKU_API void puku_spec_add_split(puku_spec *spec, const puku_value *values, size_t count);
+/* Gives the range that was added last a hash of its own. Such a range needs as many as the table
+ * has, and uses them instead. A table with such ranges takes no splits. */
+PUKU_API void puku_spec_add_range_hash(puku_spec *spec, const char *const *columns, size_t count,
+                                       uint32_t buckets, uint32_t seed);
+/* If no range is given, the table has none, and takes no rows until an alter adds one. */
+PUKU_API void puku_spec_allow_no_ranges(puku_spec *spec);
 
 PUKU_API void puku_spec_set_replicas(puku_spec *spec, int replicas); /* Default: the cluster's. */
+PUKU_API void puku_spec_unset_replicas(puku_spec *spec);
+PUKU_API void puku_spec_set_owner(puku_spec *spec,
+                                  const char *owner); /* NULL: the client's user. */
 PUKU_API void puku_spec_set_comment(puku_spec *spec, const char *comment);
 PUKU_API void puku_spec_set_setting(puku_spec *spec, const char *key, const char *value);
+PUKU_API void puku_spec_unset_setting(puku_spec *spec, const char *key);
 
 /* Returns once every tablet of the new table is ready. */
 PUKU_CHECKED puku_error *puku_client_create_table(puku_client *client, const puku_spec *spec);
 PUKU_CHECKED puku_error *puku_client_drop_table(puku_client *client, const char *name);
+/* Hides the table, and drops it after keep_s seconds, at least 1. Until then its name stays taken,
+ * puku_client_drop_table ends it at once, and a recall brings it back: under new_name, unless that
+ * is NULL. */
+PUKU_CHECKED puku_error *puku_client_soft_drop_table(puku_client *client, const char *name,
+                                                     uint32_t keep_s);
+PUKU_CHECKED puku_error *puku_client_recall_table(puku_client *client, const char *name,
+                                                  const char *new_name);
 
 /* ---- Open tables ----------------------------------------------------------------------------- */
 
-/* The getters show the table as it was when it was opened. */
+/* The getters show the table as it was when it was opened, and rows and scanners go by those names
+ * and indexes. They keep working when the table or a column is renamed, or columns and ranges come
+ * and go. Only a row or scan that uses a dropped column fails, with PUKU_INVALID. */
 PUKU_CHECKED puku_error *puku_table_open(puku_client *client, const char *name, puku_table **out);
+/* An id stays with its table through renames, and is never used again. */
+PUKU_CHECKED puku_error *puku_table_open_id(puku_client *client, const char *id, puku_table **out);
 PUKU_API void puku_table_close(puku_table *table);
 
 PUKU_API const char *puku_table_name(const puku_table *table);
 PUKU_API const char *puku_table_id(const puku_table *table);
 PUKU_API const char *puku_table_comment(const puku_table *table); /* "" if it has none. */
+PUKU_API const char *puku_table_owner(const puku_table *table);
 PUKU_API int puku_table_replicas(const puku_table *table);
 PUKU_API size_t puku_table_setting_count(const puku_table *table); /* They are sorted by key. */
 PUKU_API const char *puku_table_setting_key(const puku_table *table, size_t index);
@@ -336,6 +394,10 @@ PUKU_API int puku_column_length(const puku_column *column);
 PUKU_API puku_value puku_column_default(const puku_column *column);  /* May be PUKU_VALUE_NONE. */
 PUKU_API const char *puku_column_comment(const puku_column *column); /* "" if it has none. */
 PUKU_API int puku_column_hint(const puku_column *column, puku_hint hint);
+PUKU_API bool puku_column_is_immutable(const puku_column *column);
+PUKU_API bool puku_column_is_auto_incrementing(const puku_column *column);
+/* Stays with the column through renames, and is never used again in its table. */
+PUKU_API uint32_t puku_column_id(const puku_column *column);
 
 /* The partitioning. Columns are given by their index in the table, else PUKU_NO_COLUMN. */
 PUKU_API size_t puku_table_hash_count(const puku_table *table);
@@ -355,6 +417,13 @@ PUKU_API void puku_layout_free(puku_layout *layout);
 PUKU_API size_t puku_layout_range_count(const puku_layout *layout);
 PUKU_API puku_value puku_layout_range_lower(const puku_layout *layout, size_t range, size_t index);
 PUKU_API puku_value puku_layout_range_upper(const puku_layout *layout, size_t range, size_t index);
+/* A range has puku_table_hash_count hashes: the table's, unless it has its own. */
+PUKU_API bool puku_layout_range_has_own_hashes(const puku_layout *layout, size_t range);
+PUKU_API uint32_t puku_layout_hash_buckets(const puku_layout *layout, size_t range, size_t hash);
+PUKU_API uint32_t puku_layout_hash_seed(const puku_layout *layout, size_t range, size_t hash);
+PUKU_API size_t puku_layout_hash_column_count(const puku_layout *layout, size_t range, size_t hash);
+PUKU_API size_t puku_layout_hash_column(const puku_layout *layout, size_t range, size_t hash,
+                                        size_t index);
 PUKU_API size_t puku_layout_tablet_count(const puku_layout *layout);
 PUKU_API const puku_tablet *puku_layout_tablet(const puku_layout *layout, size_t index);
 
@@ -375,6 +444,58 @@ PUKU_CHECKED puku_error *puku_table_statistic(puku_table *table, puku_statistic 
 /* Servers do both by themselves. These make every replica do it now, and wait until all have. */
 PUKU_CHECKED puku_error *puku_table_flush(puku_table *table);
 PUKU_CHECKED puku_error *puku_table_compact(puku_table *table);
+
+/* An instant above every write to the table that was acknowledged, to any client, before the call.
+ */
+PUKU_CHECKED puku_error *puku_table_now(puku_table *table, puku_instant *out);
+
+/* ---- Altering tables ------------------------------------------------------------------------- */
+
+/* An alter lists changes to one table. Those to columns take effect in order, each under the names
+ * that the earlier ones left; then those to ranges, in order. */
+PUKU_API puku_alter *puku_alter_new(puku_table *table);
+PUKU_API void puku_alter_free(puku_alter *alter);
+/* Makes all of the changes or none, and returns once every tablet has them. Open the table again to
+ * see them in its getters. */
+PUKU_CHECKED puku_error *puku_alter_apply(const puku_alter *alter);
+
+PUKU_API void puku_alter_rename(puku_alter *alter, const char *table_name);
+PUKU_API void puku_alter_set_owner(puku_alter *alter, const char *owner);
+PUKU_API void puku_alter_set_comment(puku_alter *alter, const char *comment);
+PUKU_API void puku_alter_set_replicas(puku_alter *alter, int replicas);
+/* A value that is NULL or empty removes the setting. */
+PUKU_API void puku_alter_set_setting(puku_alter *alter, const char *key, const char *value);
+
+/* The column belongs to the alter, and takes the puku_column setters. It must be nullable or have a
+ * default, which the rows that exist then show. */
+PUKU_API puku_column *puku_alter_add_column(puku_alter *alter, const char *name, puku_type type);
+/* Adds a column just like one of an open table, down to what the rows older than it show. */
+PUKU_API puku_column *puku_alter_copy_column(puku_alter *alter, const puku_column *column);
+PUKU_API void puku_alter_drop_column(puku_alter *alter, const char *column);
+PUKU_API void puku_alter_rename_column(puku_alter *alter, const char *column, const char *name);
+/* For rows inserted from now on. A null or PUKU_VALUE_NONE removes the default. */
+PUKU_API void puku_alter_set_default(puku_alter *alter, const char *column, puku_value value);
+PUKU_API void puku_alter_set_column_comment(puku_alter *alter, const char *column,
+                                            const char *comment);
+PUKU_API void puku_alter_set_hint(puku_alter *alter, const char *column, puku_hint hint, int value);
+PUKU_API void puku_alter_set_immutable(puku_alter *alter, const char *column, bool immutable);
+
+/* As for a spec. A drop must match a range exactly, and discards its rows; to drop a range and add
+ * it again truncates it. */
+PUKU_API void puku_alter_add_range(puku_alter *alter, const puku_value *lower, size_t lower_count,
+                                   const puku_value *upper, size_t upper_count, unsigned flags);
+PUKU_API void puku_alter_add_range_hash(puku_alter *alter, const char *const *columns, size_t count,
+                                        uint32_t buckets, uint32_t seed);
+PUKU_API void puku_alter_drop_range(puku_alter *alter, const puku_value *lower, size_t lower_count,
+                                    const puku_value *upper, size_t upper_count, unsigned flags);
+/* Add or drop a range of a layout, of this table or of one with a key of the same types. */
+PUKU_API void puku_alter_add_range_of(puku_alter *alter, const puku_layout *layout, size_t range);
+PUKU_API void puku_alter_drop_range_of(puku_alter *alter, const puku_layout *layout, size_t range);
+
+/* Whether a layout has the range that a drop with these bounds would match. */
+PUKU_CHECKED puku_error *puku_layout_has_range(const puku_layout *layout, const puku_value *lower,
+                                               size_t lower_count, const puku_value *upper,
+                                               size_t upper_count, unsigned flags, bool *out);
 
 /* ---- Writing --------------------------------------------------------------------------------- */
 
@@ -398,7 +519,8 @@ PUKU_API bool puku_row_set_bytes(puku_row *row, size_t column, const void *data,
 PUKU_API const puku_error *puku_row_error(const puku_row *row);
 
 /* Every operation needs the whole key. A column left unset gets its default in a new row, and keeps
- * its value in one that exists. The IGNORE forms pass over a duplicate or missing key. */
+ * its value in one that exists. The IGNORE forms pass over a duplicate or missing key, and
+ * over a value for an immutable column of a row that exists. */
 typedef enum puku_op {
     PUKU_INSERT = 1,
     PUKU_UPSERT = 2,
@@ -426,6 +548,20 @@ PUKU_API void puku_session_set_max_errors(puku_session *session, size_t count);
  */
 PUKU_CHECKED puku_error *puku_session_apply(puku_session *session, puku_op op, puku_row *row,
                                             uint64_t tag);
+/* Queues every row of a batch from a scan, usually of another table, with tags that count up from
+ * first_tag. Columns go by name and must have the same Arrow type. Values pass bit for bit, even
+ * those that a row would refuse, such as a STRING that is not UTF-8. To keep auto-incrementing ids,
+ * use an UPSERT. After an error, the rows before the one that its tag names are queued. */
+PUKU_CHECKED puku_error *puku_session_apply_batch(puku_session *session, puku_op op,
+                                                  const struct ArrowSchema *schema,
+                                                  const struct ArrowArray *batch,
+                                                  uint64_t first_tag);
+/* The same for a batch of puku_scanner_read_changes: deletes the rows that are flagged, and upserts
+ * the others. In a table with immutable columns, it deletes those first, which counts as a row. */
+PUKU_CHECKED puku_error *puku_session_apply_changes(puku_session *session,
+                                                    const struct ArrowSchema *schema,
+                                                    const struct ArrowArray *batch,
+                                                    uint64_t first_tag);
 /* Waits until every row queued before the call has its outcome. NULL means that all rows since the
  * last flush are durable. Otherwise the error says how many failed, with the first one's code and
  * cause, and the session goes on working.
@@ -449,6 +585,8 @@ PUKU_API puku_scanner *puku_scanner_new(puku_table *table);
 PUKU_API void puku_scanner_free(puku_scanner *scanner);
 PUKU_API void puku_scanner_select(puku_scanner *scanner, const char *const *columns, size_t count);
 PUKU_API void puku_scanner_set_limit(puku_scanner *scanner, uint64_t rows);
+/* About how large a batch should be. Default, or 0: 1 MiB. */
+PUKU_API void puku_scanner_set_batch_bytes(puku_scanner *scanner, uint32_t bytes);
 
 typedef enum puku_comparison {
     PUKU_LT = 1,
@@ -468,6 +606,21 @@ PUKU_API void puku_scanner_where_in(puku_scanner *scanner, const char *column,
 PUKU_API void puku_scanner_where_null(puku_scanner *scanner, const char *column);
 PUKU_API void puku_scanner_where_not_null(puku_scanner *scanner, const char *column);
 
+/* Bounds the primary key, as puku_spec_add_range does a range. To go on after a row, give its whole
+ * key as lower, with PUKU_LOWER_EXCLUSIVE. */
+PUKU_API void puku_scanner_set_key_range(puku_scanner *scanner, const puku_value *lower,
+                                         size_t lower_count, const puku_value *upper,
+                                         size_t upper_count, unsigned flags);
+
+/* A Bloom filter of values of that column's type, sized so that with count values in it, about that
+ * share of all others passes too. A scan gives every row whose value was added, and may give any
+ * other whose value is not null. */
+PUKU_API puku_bloom *puku_bloom_new(const puku_column *column, size_t count, double false_share);
+PUKU_API void puku_bloom_add(puku_bloom *bloom, puku_value value);
+PUKU_API void puku_bloom_free(puku_bloom *bloom);
+PUKU_API void puku_scanner_where_bloom(puku_scanner *scanner, const char *column,
+                                       const puku_bloom *bloom);
+
 /* Latest, the default, reads each tablet as it is when the scan gets to it. A snapshot reads all
  * tablets at one instant. Both see every write that was acknowledged before the scan began. */
 PUKU_API void puku_scanner_read_latest(puku_scanner *scanner);
@@ -475,12 +628,51 @@ PUKU_API void puku_scanner_read_snapshot(puku_scanner *scanner);
 /* A snapshot of the writes before a time, in microseconds since 1970, within the table's history.
  */
 PUKU_API void puku_scanner_read_as_of(puku_scanner *scanner, int64_t time_us);
+PUKU_API void puku_scanner_read_at(puku_scanner *scanner, puku_instant instant);
+/* Reads each tablet at an instant of its own, above puku_client_instant. */
+PUKU_API void puku_scanner_read_your_writes(puku_scanner *scanner);
+/* Gives each row that changed from one instant until before another, once, as it was at the end; an
+ * until of 0 is now. Batches get a last column, a boolean named is_deleted (and as many underscores
+ * as make it unique). Of a deleted row, only the key has meaning. The scan is an ordered one. Rows
+ * that went with a dropped range do not show. History that is gone gives PUKU_EXPIRED. */
+PUKU_API void puku_scanner_read_changes(puku_scanner *scanner, puku_instant from,
+                                        puku_instant until);
 
-/* Starts the scan, and gives its rows as record batches in no particular order. The stream ends
- * only when every row has come, exactly once; otherwise get_next fails and get_last_error says why.
- * Release the stream and each batch, in any order. On an error, out->release is NULL. */
+typedef enum puku_order {
+    PUKU_UNORDERED = 0,
+    PUKU_ORDERED_IN_TABLETS = 1, /* Each tablet by primary key; their batches may alternate. */
+    PUKU_ORDERED = 2             /* The whole result by primary key. Reads all tablets at once. */
+} puku_order;
+
+/* An ordered scan reads a snapshot, of now unless it is given an instant. It survives the loss of a
+ * server at any point, by going on after the last key elsewhere. */
+PUKU_API void puku_scanner_set_order(puku_scanner *scanner, puku_order order);
+
+/* Divides the scan into parts that together hold each of its rows once: one for each tablet that
+ * may match, or with part_bytes above 0, key ranges of about that size on disk. */
+PUKU_CHECKED puku_error *puku_scanner_split(const puku_scanner *scanner, uint64_t part_bytes,
+                                            puku_parts **out);
+PUKU_API size_t puku_parts_count(const puku_parts *parts);
+/* A part is a tablet and a key range, as a word of ASCII that may be stored or sent elsewhere. */
+PUKU_API const char *puku_parts_get(const puku_parts *parts, size_t index);
+PUKU_API const char *puku_parts_tablet_id(const puku_parts *parts, size_t index);
+PUKU_API uint64_t puku_parts_bytes(const puku_parts *parts, size_t index); /* 0 if not known. */
+PUKU_API void puku_parts_free(puku_parts *parts);
+/* Confines any scanner of the table to a part, or with NULL frees it again. Give all parts one
+ * instant to read one snapshot. If its range was dropped or truncated, it gives PUKU_NOT_FOUND. */
+PUKU_API void puku_scanner_set_part(puku_scanner *scanner, const char *part);
+
+/* Starts the scan, and gives its rows as record batches. The stream ends only when every row has
+ * come, exactly once; otherwise get_next fails and get_last_error says why. Release the stream and
+ * each batch, in any order. On an error, out->release is NULL. */
 PUKU_CHECKED puku_error *puku_scanner_stream(const puku_scanner *scanner,
                                              struct ArrowArrayStream *out);
+/* Of such a stream: why get_next failed, or NULL; and the instant of its snapshot, or 0. */
+PUKU_API const puku_error *puku_stream_error(const struct ArrowArrayStream *stream);
+PUKU_API puku_instant puku_stream_instant(const struct ArrowArrayStream *stream);
+/* For an ordered scan of a part: the part that holds what follows the batches taken so far. It
+ * lasts until the next get_next. NULL for other scans. */
+PUKU_API const char *puku_stream_rest(const struct ArrowArrayStream *stream);
 /* Counts the rows that the scan would give, without fetching them. */
 PUKU_CHECKED puku_error *puku_scanner_count(const puku_scanner *scanner, uint64_t *out);
 
