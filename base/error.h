@@ -21,6 +21,7 @@ enum error_code {
     ERR_IO,
     ERR_NO_SPACE,
     ERR_CORRUPT,
+    ERR_IMMUTABLE, /* A write would change a column that only an insert may set. */
 };
 
 struct error {

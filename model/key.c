@@ -100,3 +100,11 @@ struct key_range key_range_intersect(struct key_range a, struct key_range b) {
         a.upper = b.upper;
     return a;
 }
+
+static int by_index(const void *a, const void *b) {
+    return COMPARE(*(const uint32_t *)a, *(const uint32_t *)b);
+}
+
+void key_indexes_sort(uint32_t *indexes, size_t count) {
+    qsort(indexes, count, sizeof *indexes, by_index);
+}

@@ -17,6 +17,8 @@ struct key_columns {
     size_t count;
 };
 
+void key_indexes_sort(uint32_t *indexes, size_t count);
+
 /* These append to out. The cells that they use must be values. */
 void key_append(struct buffer *out, enum physical physical, struct slice value, bool last);
 void key_encode(const struct schema *schema, const struct cell *row, struct buffer *out);

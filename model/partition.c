@@ -55,26 +55,88 @@ static struct error *claim_columns(const struct schema *schema, struct key_colum
     return NULL;
 }
 
+static struct error *check_hashes(const struct hash_dimension *hashes, size_t count,
+                                  const struct schema *schema) {
+    bool hashed[SCHEMA_MAX_COLUMNS] = {0};
+    for (size_t i = 0; i < count; i++) {
+        if (hashes[i].columns.count == 0)
+            return error_new(ERR_INVALID, "hash partitioning needs at least one column");
+        if (hashes[i].buckets < 2)
+            return error_new(ERR_INVALID,
+                             "hash partitioning must have at least two hash buckets, not %u",
+                             hashes[i].buckets);
+        TRY(claim_columns(schema, hashes[i].columns, hashed, "hash"));
+    }
+    return NULL;
+}
+
 struct error *partitioning_check(const struct partitioning *partitioning,
                                  const struct schema *schema) {
-    bool hashed[SCHEMA_MAX_COLUMNS] = {0}, ranged[SCHEMA_MAX_COLUMNS] = {0};
-    for (size_t i = 0; i < partitioning->hash_count; i++) {
-        const struct hash_dimension *hash = &partitioning->hashes[i];
-        if (hash->columns.count == 0)
-            return error_new(ERR_INVALID, "hash partitioning needs at least one column");
-        if (hash->buckets < 2)
-            return error_new(ERR_INVALID, "hash partitioning needs at least two buckets, not %u",
-                             hash->buckets);
-        TRY(claim_columns(schema, hash->columns, hashed, "hash"));
+    TRY(check_hashes(partitioning->hashes, partitioning->hash_count, schema));
+    for (size_t i = 0; i < partitioning->custom_count; i++) {
+        const struct custom_range *custom = &partitioning->customs[i];
+        TRY(check_hashes(custom->hashes, custom->hash_count, schema));
+        if (custom->hash_count != partitioning->hash_count)
+            return error_new(
+                ERR_UNSUPPORTED,
+                "a varying number of hash dimensions is not supported: a range has %zu, "
+                "and its table %zu",
+                custom->hash_count, partitioning->hash_count);
+        if (i > 0 && key_range_contains(custom[-1].range, custom->range.lower))
+            return error_new(ERR_INVALID, "there are overlapping range partitions");
     }
+    bool ranged[SCHEMA_MAX_COLUMNS] = {0};
     return claim_columns(schema, partitioning->range, ranged, "range");
 }
 
+struct partitioning partitioning_at(const struct partitioning *partitioning,
+                                    struct slice range_key) {
+    struct partitioning own = {partitioning->hashes, partitioning->hash_count,
+                               .range = partitioning->range};
+    size_t low = 0, high = partitioning->custom_count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(partitioning->customs[middle].range.lower, range_key) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low > 0 && key_range_contains(partitioning->customs[low - 1].range, range_key))
+        own.hashes = partitioning->customs[low - 1].hashes;
+    return own;
+}
+
+static struct slice numbers_slice(const uint32_t *numbers, size_t count) {
+    return slice_of(numbers, count * sizeof *numbers);
+}
+
+bool custom_range_differs(const struct custom_range *custom, const struct partitioning *table) {
+    if (custom->hash_count != table->hash_count) return true;
+    for (size_t i = 0; i < custom->hash_count; i++) {
+        const struct hash_dimension *a = &custom->hashes[i], *b = &table->hashes[i];
+        if (a->buckets != b->buckets || a->seed != b->seed ||
+            !slice_equal(numbers_slice(a->columns.indexes, a->columns.count),
+                         numbers_slice(b->columns.indexes, b->columns.count)))
+            return true;
+    }
+    return false;
+}
+
+/* The range decides how the row is hashed, so it is encoded first, after room for the buckets. */
 void partition_key_encode(const struct partitioning *partitioning, const struct schema *schema,
                           const struct cell *row, struct buffer *out) {
-    for (size_t i = 0; i < partitioning->hash_count; i++)
-        put_bucket(out, bucket_of(&partitioning->hashes[i], schema, row, out));
+    size_t buckets_at = out->size;
+    for (size_t i = 0; i < partitioning->hash_count; i++) put_bucket(out, 0);
+    size_t range_at = out->size;
     key_encode_columns(schema, partitioning->range, row, out);
+    const struct hash_dimension *hashes = partitioning->hashes;
+    if (partitioning->custom_count)
+        hashes = partitioning_at(partitioning, slice_of(out->data + range_at, out->size - range_at))
+                     .hashes;
+    for (size_t i = 0; i < partitioning->hash_count; i++) {
+        uint32_t bucket = __builtin_bswap32(bucket_of(&hashes[i], schema, row, out));
+        memcpy(out->data + buckets_at + i * BUCKET_SIZE, &bucket, BUCKET_SIZE);
+    }
 }
 
 bool partition_contains(const struct partition *partition, struct slice partition_key) {
@@ -154,9 +216,10 @@ bool partition_may_match(const struct partitioning *partitioning, const struct s
                          const struct partition *partition, const struct predicate *predicates,
                          size_t count) {
     struct arena scratch CLEANUP(arena_release) = {0};
-    for (size_t i = 0; i < partitioning->hash_count; i++)
-        if (!bucket_may_match(&partitioning->hashes[i], partition->buckets[i], schema, predicates,
-                              count, &scratch))
+    struct partitioning own = partitioning_at(partitioning, partition->range.lower);
+    for (size_t i = 0; i < own.hash_count; i++)
+        if (!bucket_may_match(&own.hashes[i], partition->buckets[i], schema, predicates, count,
+                              &scratch))
             return false;
     struct key_range wanted =
         predicates_column_range(schema, partitioning->range, predicates, count, &scratch);
@@ -164,14 +227,26 @@ bool partition_may_match(const struct partitioning *partitioning, const struct s
 }
 
 static const uint32_t *copy_numbers(const uint32_t *numbers, size_t count, struct arena *arena) {
-    return (const uint32_t *)arena_copy(arena, slice_of(numbers, count * sizeof *numbers)).data;
+    return (const uint32_t *)arena_copy(arena, numbers_slice(numbers, count)).data;
+}
+
+static struct key_range copy_range(struct key_range range, struct arena *arena) {
+    return (struct key_range){arena_copy(arena, range.lower), arena_copy(arena, range.upper)};
+}
+
+struct custom_range custom_range_copy(const struct custom_range *custom, struct arena *arena) {
+    struct hash_dimension *hashes = ARENA_NEW(arena, struct hash_dimension, custom->hash_count);
+    for (size_t i = 0; i < custom->hash_count; i++) {
+        hashes[i] = custom->hashes[i];
+        hashes[i].columns.indexes =
+            copy_numbers(hashes[i].columns.indexes, hashes[i].columns.count, arena);
+    }
+    return (struct custom_range){copy_range(custom->range, arena), hashes, custom->hash_count};
 }
 
 struct partition partition_copy(const struct partition *partition, struct arena *arena) {
-    return (struct partition){
-        copy_numbers(partition->buckets, partition->bucket_count, arena),
-        partition->bucket_count,
-        {arena_copy(arena, partition->range.lower), arena_copy(arena, partition->range.upper)}};
+    return (struct partition){copy_numbers(partition->buckets, partition->bucket_count, arena),
+                              partition->bucket_count, copy_range(partition->range, arena)};
 }
 
 /* The stored forms are varints throughout. A list is its count, then its items. */
@@ -188,40 +263,69 @@ static const uint32_t *read_numbers(struct reader *in, struct arena *arena, size
     return numbers;
 }
 
-void partitioning_encode(const struct partitioning *partitioning, struct buffer *out) {
-    put_varint(out, partitioning->hash_count);
-    for (size_t i = 0; i < partitioning->hash_count; i++) {
-        const struct hash_dimension *hash = &partitioning->hashes[i];
-        put_numbers(out, hash->columns.indexes, hash->columns.count);
-        put_varint(out, hash->buckets);
-        put_varint(out, hash->seed);
+static void put_hashes(struct buffer *out, const struct hash_dimension *hashes, size_t count) {
+    put_varint(out, count);
+    for (size_t i = 0; i < count; i++) {
+        put_numbers(out, hashes[i].columns.indexes, hashes[i].columns.count);
+        put_varint(out, hashes[i].buckets);
+        put_varint(out, hashes[i].seed);
     }
-    put_numbers(out, partitioning->range.indexes, partitioning->range.count);
 }
 
-struct partitioning partitioning_decode(struct reader *in, struct arena *arena) {
-    struct partitioning out = {.hash_count = read_count(in, 3)};
-    struct hash_dimension *hashes = ARENA_NEW(arena, struct hash_dimension, out.hash_count);
-    for (size_t i = 0; i < out.hash_count; i++) {
+static const struct hash_dimension *read_hashes(struct reader *in, struct arena *arena,
+                                                size_t *count) {
+    *count = read_count(in, 3);
+    struct hash_dimension *hashes = ARENA_NEW(arena, struct hash_dimension, *count);
+    for (size_t i = 0; i < *count; i++) {
         hashes[i].columns.indexes = read_numbers(in, arena, &hashes[i].columns.count);
         hashes[i].buckets = (uint32_t)read_varint(in);
         hashes[i].seed = (uint32_t)read_varint(in);
     }
-    out.hashes = hashes;
+    return hashes;
+}
+
+static void put_range(struct buffer *out, struct key_range range) {
+    put_sized(out, range.lower);
+    put_sized(out, range.upper);
+}
+
+static struct key_range read_range(struct reader *in, struct arena *arena) {
+    struct slice lower = read_sized(in), upper = read_sized(in);
+    return copy_range((struct key_range){lower, upper}, arena);
+}
+
+void custom_range_encode(const struct custom_range *custom, struct buffer *out) {
+    put_hashes(out, custom->hashes, custom->hash_count);
+    put_range(out, custom->range);
+}
+
+struct custom_range custom_range_decode(struct reader *in, struct arena *arena) {
+    struct custom_range out = {0};
+    out.hashes = read_hashes(in, arena, &out.hash_count);
+    out.range = read_range(in, arena);
+    return out;
+}
+
+void partitioning_encode(const struct partitioning *partitioning, struct buffer *out) {
+    put_hashes(out, partitioning->hashes, partitioning->hash_count);
+    put_numbers(out, partitioning->range.indexes, partitioning->range.count);
+}
+
+struct partitioning partitioning_decode(struct reader *in, struct arena *arena) {
+    struct partitioning out = {0};
+    out.hashes = read_hashes(in, arena, &out.hash_count);
     out.range.indexes = read_numbers(in, arena, &out.range.count);
     return out;
 }
 
 void partition_encode(const struct partition *partition, struct buffer *out) {
     put_numbers(out, partition->buckets, partition->bucket_count);
-    put_sized(out, partition->range.lower);
-    put_sized(out, partition->range.upper);
+    put_range(out, partition->range);
 }
 
 struct partition partition_decode(struct reader *in, struct arena *arena) {
     struct partition out = {0};
     out.buckets = read_numbers(in, arena, &out.bucket_count);
-    out.range.lower = arena_copy(arena, read_sized(in));
-    out.range.upper = arena_copy(arena, read_sized(in));
+    out.range = read_range(in, arena);
     return out;
 }

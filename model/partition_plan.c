@@ -1,9 +1,9 @@
-/* From the bounds and split rows of a CREATE TABLE to the list of its tablets. */
+/* From range bounds and split rows, as requests hold them, to lists of tablets. */
 #include "base/vec.h"
 #include "model/partition.h"
 
 struct plan {
-    const struct partitioning *partitioning;
+    struct key_columns columns;
     const struct schema *schema;
     struct arena *arena;
     VEC(struct key_range) ranges;
@@ -21,7 +21,7 @@ static struct error *too_many_tablets(void) {
 
 static struct error *count_set_cells(const struct plan *plan, const struct cell *row,
                                      size_t *count) {
-    struct key_columns range = plan->partitioning->range;
+    struct key_columns range = plan->columns;
     *count = 0;
     for (size_t column = 0; column < plan->schema->column_count; column++) {
         if (row[column].state == CELL_UNSET) continue;
@@ -50,7 +50,7 @@ static bool step_cell(const struct column *column, struct cell *cell, struct are
  * half-open range are moved to the next key, carrying leftwards like a number. */
 static struct error *encode_bound(struct plan *plan, enum op_type type, struct cell *row,
                                   struct slice *key) {
-    struct key_columns range = plan->partitioning->range;
+    struct key_columns range = plan->columns;
     size_t set_count;
     *key = (struct slice){0};
     TRY(count_set_cells(plan, row, &set_count));
@@ -73,10 +73,12 @@ static struct error *encode_bound(struct plan *plan, enum op_type type, struct c
     return NULL;
 }
 
-static struct error *read_bounds(struct plan *plan, struct row_ops bounds) {
+static struct error *read_bounds(struct plan *plan, const struct schema *layout,
+                                 struct row_ops bounds) {
     struct row_cursor cursor CLEANUP(row_cursor_release);
-    TRY(row_cursor_open(&cursor, plan->schema, plan->schema, bounds));
-    struct cell *row = ARENA_NEW(plan->arena, struct cell, plan->schema->column_count);
+    TRY(row_cursor_open(&cursor, layout, plan->schema, bounds));
+    struct arena scratch CLEANUP(arena_release) = {0};
+    struct cell *row = ARENA_NEW(&scratch, struct cell, plan->schema->column_count);
     bool awaits_upper = false;
     while (!row_cursor_done(&cursor)) {
         if (plan->ranges.count + plan->splits.count > PARTITION_MAX_TABLETS)
@@ -97,7 +99,6 @@ static struct error *read_bounds(struct plan *plan, struct row_ops bounds) {
             VEC_PUSH(&plan->splits, key);
     }
     if (awaits_upper) return error_new(ERR_INVALID, "a lower bound has no upper bound");
-    if (plan->ranges.count == 0) VEC_PUSH(&plan->ranges, (struct key_range){0});
     return NULL;
 }
 
@@ -114,7 +115,7 @@ static struct error *sort_ranges(struct plan *plan) {
         if (key_range_is_empty(ranges[i]))
             return error_new(ERR_INVALID, "a range's lower bound must be below its upper bound");
         if (i > 0 && key_range_contains(ranges[i - 1], ranges[i].lower))
-            return error_new(ERR_INVALID, "two range partitions overlap");
+            return error_new(ERR_INVALID, "there are overlapping range partitions");
     }
     return NULL;
 }
@@ -136,31 +137,90 @@ static struct error *apply_splits(struct plan *plan) {
     return sort_ranges(plan);
 }
 
+struct error *range_from_bounds(struct key_columns columns, const struct schema *layout,
+                                const struct schema *table, struct row_ops bounds,
+                                struct arena *arena, struct key_range *out) {
+    struct plan plan CLEANUP(plan_release) = {columns, table, .arena = arena};
+    TRY(read_bounds(&plan, layout, bounds));
+    if (plan.ranges.count != 1 || plan.splits.count)
+        return error_new(ERR_INVALID, "a range needs one lower and one upper bound");
+    *out = plan.ranges.items[0];
+    return sort_ranges(&plan);
+}
+
+static struct error *put_bound(struct key_columns columns, const struct schema *table,
+                               enum op_type type, struct slice key, struct row_writer *out) {
+    struct arena scratch CLEANUP(arena_release) = {0};
+    struct cell *row = ARENA_NEW(&scratch, struct cell, table->column_count);
+    if (key.size) TRY(key_decode_columns(table, columns, key, &scratch, row));
+    row_writer_add(out, table, type, row);
+    return NULL;
+}
+
+struct error *range_to_bounds(struct key_columns columns, const struct schema *table,
+                              struct key_range range, struct row_writer *out) {
+    TRY(put_bound(columns, table, OP_LOWER_BOUND, range.lower, out));
+    return put_bound(columns, table, OP_UPPER_BOUND, range.upper, out);
+}
+
+/* Stops counting soon after the limit. */
+static size_t tablets_in_range(const struct partitioning *own) {
+    size_t count = 1;
+    for (size_t i = 0; i < own->hash_count && count <= PARTITION_MAX_TABLETS; i++)
+        count *= own->hashes[i].buckets;
+    return count;
+}
+
+/* The number's digits are the buckets. */
+static struct partition nth_partition(const struct partitioning *own, struct key_range range,
+                                      size_t number, struct arena *arena) {
+    uint32_t *buckets = ARENA_NEW(arena, uint32_t, own->hash_count);
+    for (size_t i = own->hash_count; i-- > 0; number /= own->hashes[i].buckets)
+        buckets[i] = (uint32_t)(number % own->hashes[i].buckets);
+    return (struct partition){buckets, own->hash_count, range};
+}
+
+static int by_partition_key(const void *left, const void *right) {
+    const struct partition *a = left, *b = right;
+    for (size_t i = 0; i < a->bucket_count; i++)
+        if (a->buckets[i] != b->buckets[i]) return COMPARE(a->buckets[i], b->buckets[i]);
+    return slice_compare(a->range.lower, b->range.lower);
+}
+
+struct error *partitions_of_ranges(const struct partitioning *partitioning,
+                                   const struct key_range *ranges, size_t range_count,
+                                   struct arena *arena, struct partition **out, size_t *count) {
+    size_t total = 0;
+    for (size_t i = 0; i < range_count; i++) {
+        struct partitioning own = partitioning_at(partitioning, ranges[i].lower);
+        total += tablets_in_range(&own);
+        if (total > PARTITION_MAX_TABLETS) return too_many_tablets();
+    }
+    struct partition *next = *out = ARENA_NEW(arena, struct partition, total);
+    for (size_t i = 0; i < range_count; i++) {
+        struct partitioning own = partitioning_at(partitioning, ranges[i].lower);
+        for (size_t number = 0, end = tablets_in_range(&own); number < end; number++)
+            *next++ = nth_partition(&own, ranges[i], number, arena);
+    }
+    if (total) qsort(*out, total, sizeof **out, by_partition_key);
+    *count = total;
+    return NULL;
+}
+
 struct error *partitions_plan(const struct partitioning *partitioning, const struct schema *schema,
                               struct row_ops bounds, struct arena *arena, struct partition **out,
                               size_t *count) {
-    struct plan plan CLEANUP(plan_release) = {partitioning, schema, .arena = arena};
+    struct plan plan CLEANUP(plan_release) = {partitioning->range, schema, .arena = arena};
     TRY(partitioning_check(partitioning, schema));
-    TRY(read_bounds(&plan, bounds));
+    if (partitioning->custom_count && bounds.rows.size)
+        return error_new(ERR_INVALID, "ranges with hash schemas of their own cannot be given "
+                                      "together with split rows or other bounds");
+    TRY(read_bounds(&plan, schema, bounds));
+    for (size_t i = 0; i < partitioning->custom_count; i++)
+        VEC_PUSH(&plan.ranges, partitioning->customs[i].range);
+    if (plan.ranges.count == 0) VEC_PUSH(&plan.ranges, (struct key_range){0});
     TRY(sort_ranges(&plan));
     TRY(apply_splits(&plan));
-
-    size_t total = plan.ranges.count, dimensions = partitioning->hash_count;
-    for (size_t i = 0; i < dimensions && total <= PARTITION_MAX_TABLETS; i++)
-        total *= partitioning->hashes[i].buckets;
-    if (total > PARTITION_MAX_TABLETS) return too_many_tablets();
-
-    /* Counting with the range as the last digit gives partition key order. */
-    *out = ARENA_NEW(arena, struct partition, total);
-    *count = total;
-    for (size_t number = 0; number < total; number++) {
-        uint32_t *buckets = ARENA_NEW(arena, uint32_t, dimensions);
-        for (size_t i = dimensions, rest = number / plan.ranges.count; i-- > 0;) {
-            buckets[i] = (uint32_t)(rest % partitioning->hashes[i].buckets);
-            rest /= partitioning->hashes[i].buckets;
-        }
-        (*out)[number] =
-            (struct partition){buckets, dimensions, plan.ranges.items[number % plan.ranges.count]};
-    }
-    return NULL;
+    return partitions_of_ranges(partitioning, plan.ranges.items, plan.ranges.count, arena, out,
+                                count);
 }

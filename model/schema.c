@@ -114,12 +114,28 @@ void schema_unref_indirect(struct schema **schema) {
     schema_unref(*schema);
 }
 
+static struct error *check_auto_incrementing(const struct schema *schema, size_t index) {
+    const struct column *column = &schema->columns[index];
+    bool has_the_name = strcmp(column->name, AUTO_INCREMENTING_NAME) == 0;
+    if (!column->auto_incrementing)
+        return has_the_name ? error_new(ERR_INVALID, "column name \"%s\" is reserved", column->name)
+                            : NULL;
+    if (!has_the_name || index == 0 || index + 1 != schema->key_count ||
+        column->type != TYPE_INT64 || column->immutable || column->write_default.state)
+        return error_new(ERR_INVALID,
+                         "auto-incrementing column \"%s\" must be a plain INT64 named %s that "
+                         "follows the other key columns",
+                         column->name, AUTO_INCREMENTING_NAME);
+    return NULL;
+}
+
 struct error *schema_check_table(const struct schema *schema) {
     if (schema->key_count == 0) return error_new(ERR_INVALID, "a table needs a primary key");
     for (size_t i = 0; i < schema->column_count; i++) {
         const struct column *column = &schema->columns[i];
         if (schema_find_id(schema, column->id) != (int)i)
             return error_new(ERR_INVALID, "two columns have the id %u", column->id);
+        TRY(check_auto_incrementing(schema, i));
         if (i >= schema->key_count) continue;
         if (column->nullable)
             return error_new(ERR_INVALID, "key column \"%s\" may not be nullable", column->name);
@@ -171,7 +187,14 @@ struct type_text column_type_format(const struct column *column) {
  *     column count | key count | for each column:
  *         flags | id | name | type | precision | scale | length | comment | three hints | defaults
  */
-enum { NULLABLE = 1, HAS_READ_DEFAULT = 2, HAS_WRITE_DEFAULT = 4, KNOWN_FLAGS = 7 };
+enum {
+    NULLABLE = 1,
+    HAS_READ_DEFAULT = 2,
+    HAS_WRITE_DEFAULT = 4,
+    IMMUTABLE = 8,
+    AUTO_INCREMENTING = 16,
+    KNOWN_FLAGS = 31,
+};
 enum { SMALLEST_COLUMN = 11 };
 
 void schema_encode(const struct schema *schema, struct buffer *out) {
@@ -181,7 +204,9 @@ void schema_encode(const struct schema *schema, struct buffer *out) {
         const struct column *column = &schema->columns[i];
         unsigned flags = (column->nullable ? NULLABLE : 0) |
                          (column->read_default.state ? HAS_READ_DEFAULT : 0) |
-                         (column->write_default.state ? HAS_WRITE_DEFAULT : 0);
+                         (column->write_default.state ? HAS_WRITE_DEFAULT : 0) |
+                         (column->immutable ? IMMUTABLE : 0) |
+                         (column->auto_incrementing ? AUTO_INCREMENTING : 0);
         put_varint(out, flags);
         put_varint(out, column->id);
         put_sized(out, slice_of_text(column->name));
@@ -202,6 +227,8 @@ static void decode_column(struct reader *in, struct arena *arena, struct column 
     uint64_t flags = read_varint(in);
     in->overrun |= flags > KNOWN_FLAGS;
     column->nullable = flags & NULLABLE;
+    column->immutable = flags & IMMUTABLE;
+    column->auto_incrementing = flags & AUTO_INCREMENTING;
     column->id = (uint32_t)read_varint(in);
     column->name = arena_text(arena, read_sized(in));
     column->type = (enum type)read_varint(in);

@@ -17,6 +17,9 @@ enum {
     SCHEMA_MAX_KEY = 16 * 1024, /* Bytes in an encoded key. */
 };
 
+/* The protocol fixes the name of an auto-incrementing column, and keeps it from all others. */
+#define AUTO_INCREMENTING_NAME "auto_incrementing_id"
+
 struct column {
     const char *name;
     uint32_t id; /* Stays with the column through alters. Means nothing outside a table. */
@@ -24,6 +27,8 @@ struct column {
     enum physical physical; /* Filled by schema_new, as is width. */
     uint32_t width;
     bool nullable;
+    bool immutable;           /* Only an insert may set it. */
+    bool auto_incrementing;   /* The last column of a key that is otherwise not unique. */
     int32_t precision, scale; /* Of a decimal. */
     int32_t length;           /* Of a VARCHAR, in characters. */
     /* Each is unset or a value: what rows older than the column show, and what new rows get. */
@@ -54,6 +59,11 @@ void schema_unref_indirect(struct schema **schema); /* For CLEANUP. */
 MUST_USE struct error *schema_check_table(const struct schema *schema);
 /* A name is 1 to SCHEMA_MAX_NAME bytes of UTF-8 without NUL. what is "table name" or the like. */
 MUST_USE struct error *name_check(const char *what, struct slice name);
+
+/* Whether each tablet numbers the rows itself, in the key's last column. */
+static inline bool schema_is_auto_incrementing(const struct schema *schema) {
+    return schema->key_count && schema->columns[schema->key_count - 1].auto_incrementing;
+}
 
 /* Both give a column's index, or -1. */
 int schema_find(const struct schema *schema, struct slice name);

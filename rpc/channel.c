@@ -205,7 +205,7 @@ static struct error *decode_error(struct slice message, struct arena *arena) {
     Kudu__RpcError *pb;
     TRY(pb_decode(&kudu__rpc_error__descriptor, message, arena, (void **)&pb));
     enum error_code code = ERR_INVALID;
-    if (pb->puku_code >= ERR_INVALID && pb->puku_code <= ERR_CORRUPT)
+    if (pb->puku_code >= ERR_INVALID && pb->puku_code <= ERR_IMMUTABLE)
         code = pb->puku_code;
     else if (pb->code == KUDU__RPC_ERROR__CODE__TOO_BUSY)
         code = ERR_BUSY;

@@ -8,11 +8,25 @@
 #include "model/partition.h"
 #include "rpc/method.h"
 
+/* Names from outside are shown in errors, but only so much of them. */
+static inline struct slice name_shown(ProtobufCBinaryData name) {
+    return slice_of(name.data, MIN(name.len, SCHEMA_MAX_NAME));
+}
+
+/* A cell's size has 32 bits, which no frame exceeds. */
+static inline struct cell cell_from_pb(bool present, ProtobufCBinaryData value) {
+    return present ? cell_of(pb_slice(value)) : (struct cell){0};
+}
+
 /* Schemas. Only a master's replies carry column ids. A column that has none gets its index. */
 
 Kudu__Schema *schema_to_pb(const struct schema *schema, bool with_ids, struct arena *arena);
 MUST_USE struct error *schema_from_pb(const Kudu__Schema *pb, struct schema **out);
-/* The same for the encoded form that a write request holds. */
+/* One column, with all its attributes but the id. Only schema_new checks the values. */
+Kudu__Column *column_to_pb(const struct column *column, struct arena *arena);
+MUST_USE struct error *column_from_pb(const Kudu__Column *pb, struct arena *arena,
+                                      struct column *out);
+/* A schema in the encoded form that a write request holds. */
 void schema_to_wire(const struct schema *schema, struct buffer *out);
 MUST_USE struct error *schema_from_wire(struct slice bytes, struct schema **out);
 
@@ -32,21 +46,21 @@ struct row_ops row_ops_from_pb(const Kudu__RowOps *pb); /* NULL is no rows. */
 Kudu__Partitioning *partitioning_to_pb(const struct partitioning *partitioning,
                                        const struct schema *schema, bool by_id,
                                        struct arena *arena);
-/* NULL is a range over the primary key. The result has passed partitioning_check. */
+/* NULL is a range over the primary key, less an auto-incrementing column. The result has passed
+ * partitioning_check. It has a custom for each range that pb lists, be it hashed as the table is.
+ */
 MUST_USE struct error *partitioning_from_pb(const Kudu__Partitioning *pb,
                                             const struct schema *schema, struct arena *arena,
                                             struct partitioning *out);
+Kudu__Partitioning__Hash **hashes_to_pb(const struct hash_dimension *hashes, size_t count,
+                                        const struct schema *schema, bool by_id,
+                                        struct arena *arena);
+MUST_USE struct error *hashes_from_pb(Kudu__Partitioning__Hash *const *pb, size_t count,
+                                      const struct schema *schema, struct arena *arena,
+                                      const struct hash_dimension **out);
 Kudu__Partition *partition_to_pb(const struct partition *partition, struct arena *arena);
 MUST_USE struct error *partition_from_pb(const Kudu__Partition *pb, struct arena *arena,
                                          struct partition *out);
-
-/* Predicates, as arrays of count. */
-
-Kudu__Predicate **predicates_to_pb(const struct predicate *predicates, size_t count,
-                                   const struct schema *table, struct arena *arena);
-MUST_USE struct error *predicates_from_pb(Kudu__Predicate *const *pb, size_t count,
-                                          const struct schema *table, struct arena *arena,
-                                          struct predicate **out);
 
 Kudu__Address *address_to_pb(const struct address *address, struct arena *arena);
 MUST_USE struct error *address_from_pb(const Kudu__Address *pb, struct address *out);

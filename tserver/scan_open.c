@@ -1,5 +1,5 @@
 /* From the request for a new scan to an open scanner. */
-#include "rpc/convert.h"
+#include "rpc/predicates.h"
 #include "tserver/pressure.h"
 #include "tserver/scan.h"
 

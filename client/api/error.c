@@ -5,6 +5,7 @@
 static puku_code public_code(enum error_code code) {
     switch (code) {
     case ERR_INVALID:
+    case ERR_IMMUTABLE:
     case ERR_MISMATCH: return PUKU_INVALID;
     case ERR_NOT_FOUND: return PUKU_NOT_FOUND;
     case ERR_EXISTS: return PUKU_EXISTS;

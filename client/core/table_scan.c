@@ -11,7 +11,7 @@
 
 #include "base/timestamp.h"
 #include "client/core/locator.h"
-#include "rpc/convert.h"
+#include "rpc/predicates.h"
 
 enum {
     READERS = 4,

@@ -200,7 +200,8 @@ Kudu__CreateTableRequest *table_request(struct cluster *cluster, const char *nam
     struct schema *schema CLEANUP(schema_unref_indirect) = NULL;
     assert_ok(schema_from_pb(request->schema, &schema));
     struct key_columns columns = {(uint32_t[]){0}, 1};
-    struct partitioning partitioning = {&(struct hash_dimension){columns, buckets, 0}, 1, columns};
+    struct partitioning partitioning = {&(struct hash_dimension){columns, buckets, 0}, 1,
+                                        .range = columns};
     request->partitioning = partitioning_to_pb(&partitioning, schema, true, arena);
     return request;
 }

@@ -155,7 +155,7 @@ static void test_pruning_never_loses_a_matching_row(void **state UNUSED) {
     struct schema *schema OWNED = make_schema(
         4, COLUMNS(COLUMN("a", INT8), COLUMN("b", BINARY), COLUMN("c", INT8), COLUMN("d", BINARY)));
     struct hash_dimension hash = {KEY_COLUMNS(0, 3), 3, 0};
-    struct partitioning partitioning = {&hash, 1, KEY_COLUMNS(2, 1)};
+    struct partitioning partitioning = {&hash, 1, .range = KEY_COLUMNS(2, 1)};
     struct row_writer splits CLEANUP(row_writer_release) = {0};
     for (size_t n = 1; n < EDGES; n++)
         row_writer_add(&splits, schema, OP_SPLIT_ROW,

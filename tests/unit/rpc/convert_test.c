@@ -1,5 +1,5 @@
 #include "rpc/block.h"
-#include "rpc/convert.h"
+#include "rpc/predicates.h"
 #include "rpc/status.h"
 #include "tests/unit/rpc/rig.h"
 
@@ -28,6 +28,7 @@ static void test_schema_round_trips(void **state UNUSED) {
          .read_default = cell_of(slice_of_text("")),
          .write_default = cell_of(slice_of_text("x")),
          .comment = "why",
+         .immutable = true,
          .encoding = 5,
          .compression = 3,
          .block_size = 4096},
@@ -54,8 +55,6 @@ static void test_bad_columns_are_refused(void **state UNUSED) {
         enum error_code code;
         const char *phrase;
     } cases[] = {
-        {"0a07 120161 1805 6801", ERR_UNSUPPORTED, "immutable columns are not supported"},
-        {"0a07 120161 1807 7001", ERR_UNSUPPORTED, "auto-incrementing columns are not supported"},
         {"0a05 120161 1815", ERR_UNSUPPORTED, "array columns are not supported"},
         {"0a05 120161 1806", ERR_UNSUPPORTED, "type 6 is not supported"},
         {"0a06 12026100 1805", ERR_INVALID, "column name"},
@@ -97,8 +96,6 @@ static void test_partitioning(void **state UNUSED) {
 
     pb->hashes[0]->columns[0]->name = pb_text("nope");
     assert_fails(partitioning_from_pb(pb, table, &arena, &got), ERR_INVALID, "\"nope\"");
-    pb->n_per_range_hashes = 1;
-    assert_fails(partitioning_from_pb(pb, table, &arena, &got), ERR_UNSUPPORTED, "not supported");
 
     struct partition partition = {(uint32_t[]){1}, 1, {from_hex(&arena, "80000064"), {0}}}, back;
     Kudu__Partition *span = partition_to_pb(&partition, &arena);
@@ -107,6 +104,60 @@ static void test_partitioning(void **state UNUSED) {
     assert_ok(partition_from_pb(span, &arena, &back));
     assert_hex(back.range.lower, "80000064");
     assert_hex(back.range.upper, "");
+}
+
+/* The tablets and keys are those that Kudu 1.18.0 and its Java client gave for this table. */
+static void test_a_range_with_its_own_hash(void **state UNUSED) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct schema *table SCHEMA = new_schema(2);
+    struct slice hundred = from_hex(&arena, "80000064");
+    struct hash_dimension by_k = {{(uint32_t[]){0}, 1}, 2, 0},
+                          by_both = {{(uint32_t[]){1, 0}, 2}, 3, 42};
+    struct custom_range customs[] = {{{.lower = hundred}, &by_both, 1},
+                                     {{.upper = hundred}, &by_k, 1}};
+    struct partitioning sent = {&by_k, 1, by_k.columns, customs, 2}, got;
+    assert_ok(
+        partitioning_from_pb(partitioning_to_pb(&sent, table, false, &arena), table, &arena, &got));
+    assert_false(custom_range_differs(&got.customs[0], &got));
+    assert_true(custom_range_differs(&got.customs[1], &got));
+
+    static const char *const spans[][2] = {
+        {"00000000", "00000000 80000064"}, {"00000000 80000064", "00000001"},
+        {"00000001", "00000001 80000064"}, {"00000001 80000064", "00000002"},
+        {"00000002 80000064", "00000003"},
+    };
+    struct partition *partitions;
+    size_t count;
+    assert_ok(partitions_plan(&got, table, (struct row_ops){0}, &arena, &partitions, &count));
+    assert_int_equal(count, COUNT_OF(spans));
+    for (size_t i = 0; i < COUNT_OF(spans); i++) {
+        assert_hex(partition_span(&partitions[i], &arena).lower, spans[i][0]);
+        assert_hex(partition_span(&partitions[i], &arena).upper, spans[i][1]);
+    }
+
+    static const struct {
+        int32_t k;
+        const char *s, *key;
+    } rows[] = {
+        {3, "x", "00000000 80000003"},   {-5, "x", "00000000 7ffffffb"},
+        {1, "x", "00000001 80000001"},   {100, "x", "00000000 80000064"},
+        {100, "y", "00000001 80000064"}, {100, "z", "00000002 80000064"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct buffer key CLEANUP(buffer_release) = {0};
+        struct cell row[] = {cell_of(slice_of(&rows[i].k, 4)), cell_of(slice_of_text(rows[i].s))};
+        partition_key_encode(&got, table, row, &key);
+        assert_hex(buffer_slice(&key), rows[i].key);
+    }
+
+    customs[0].hash_count = 0;
+    assert_fails(
+        partitioning_from_pb(partitioning_to_pb(&sent, table, false, &arena), table, &arena, &got),
+        ERR_UNSUPPORTED, "hash dimensions");
+    customs[0] = (struct custom_range){{.lower = from_hex(&arena, "80000063")}, &by_k, 1};
+    assert_fails(
+        partitioning_from_pb(partitioning_to_pb(&sent, table, false, &arena), table, &arena, &got),
+        ERR_INVALID, "overlapping");
 }
 
 static void test_predicates(void **state UNUSED) {
@@ -128,7 +179,7 @@ static void test_predicates(void **state UNUSED) {
 
     pb[2]->is_not_null = pb[2]->is_null;
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "one condition");
-    pb[2]->bloom = pb[2]->is_null;
+    pb[2]->bloom = pb_new(&arena, &kudu__predicate__bloom__descriptor);
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_UNSUPPORTED, "Bloom");
     pb[0]->column = pb_text("nope");
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "\"nope\"");
@@ -196,6 +247,7 @@ int main(void) {
         cmocka_unit_test(test_bad_columns_are_refused),
         cmocka_unit_test(test_projection),
         cmocka_unit_test(test_partitioning),
+        cmocka_unit_test(test_a_range_with_its_own_hash),
         cmocka_unit_test(test_predicates),
         cmocka_unit_test(test_errors_carry_both_codes),
         RIG_TEST(test_blocks),

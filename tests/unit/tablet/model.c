@@ -77,7 +77,7 @@ static void make_spec(struct model *model) {
 
     static const uint32_t first_column[] = {0}, bucket[] = {1};
     static const struct hash_dimension hash = {{first_column, 1}, 2, 7};
-    model->spec.partitioning = (struct partitioning){&hash, 1, {first_column, 1}};
+    model->spec.partitioning = (struct partitioning){&hash, 1, .range = {first_column, 1}};
     model->spec.partition = (struct partition){.buckets = bucket, .bucket_count = 1};
     if (one_in(model, 2)) model->spec.partition.range.upper = slice_of_text("\x81");
 }
