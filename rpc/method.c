@@ -19,6 +19,12 @@ METHOD(RPC_IS_CREATE_TABLE_DONE, KUDU_MASTER_SERVICE, "IsCreateTableDone", kudu_
        kudu__is_create_table_done_reply, false);
 METHOD(RPC_DELETE_TABLE, KUDU_MASTER_SERVICE, "DeleteTable", kudu__delete_table_request,
        kudu__delete_table_reply, false);
+METHOD(RPC_RECALL_TABLE, KUDU_MASTER_SERVICE, "RecallDeletedTable", kudu__recall_table_request,
+       kudu__recall_table_reply, false);
+METHOD(RPC_ALTER_TABLE, KUDU_MASTER_SERVICE, "AlterTable", kudu__alter_table_request,
+       kudu__alter_table_reply, false);
+METHOD(RPC_IS_ALTER_TABLE_DONE, KUDU_MASTER_SERVICE, "IsAlterTableDone", kudu__table_request,
+       kudu__is_alter_table_done_reply, false);
 METHOD(RPC_LIST_TABLES, KUDU_MASTER_SERVICE, "ListTables", kudu__list_tables_request,
        kudu__list_tables_reply, false);
 METHOD(RPC_GET_TABLE_SCHEMA, KUDU_MASTER_SERVICE, "GetTableSchema", kudu__table_request,
@@ -35,6 +41,10 @@ METHOD(RPC_WRITE, KUDU_TSERVER_SERVICE, "Write", kudu__write_request, kudu__writ
 METHOD(RPC_SCAN, KUDU_TSERVER_SERVICE, "Scan", kudu__scan_request, kudu__scan_reply, false);
 METHOD(RPC_KEEP_ALIVE, KUDU_TSERVER_SERVICE, "ScannerKeepAlive", kudu__keep_alive_request,
        kudu__keep_alive_reply, true);
+METHOD(RPC_SPLIT_KEY_RANGE, KUDU_TSERVER_SERVICE, "SplitKeyRange", kudu__split_key_range_request,
+       kudu__split_key_range_reply, false);
+METHOD(RPC_CHECKSUM, KUDU_TSERVER_SERVICE, "Checksum", kudu__checksum_request, kudu__checksum_reply,
+       false);
 
 METHOD(RPC_IDENTIFY, PUKU_SERVER_SERVICE, "Identify", kudu__empty, puku__identify_reply, true);
 const struct rpc_method RPC_RAFT = {PUKU_SERVER_SERVICE, "Raft", &kudu__empty__descriptor, NULL,
@@ -54,6 +64,8 @@ METHOD(RPC_CLUSTER_STATUS, PUKU_MASTER_SERVICE, "ClusterStatus", kudu__empty,
 
 METHOD(RPC_CREATE_REPLICA, PUKU_TABLET_SERVICE, "CreateReplica", puku__create_replica_request,
        kudu__empty, false);
+METHOD(RPC_ALTER_TABLET, PUKU_TABLET_SERVICE, "AlterTablet", puku__alter_tablet_request,
+       kudu__empty, false);
 METHOD(RPC_DELETE_REPLICA, PUKU_TABLET_SERVICE, "DeleteReplica", puku__delete_replica_request,
        kudu__empty, true);
 METHOD(RPC_FLUSH, PUKU_TABLET_SERVICE, "Flush", puku__tablet_request, kudu__empty, true);
@@ -65,13 +77,8 @@ const char *rpc_feature_name(const char *service, uint32_t flag) {
         uint32_t flag;
         const char *name;
     } features[] = {
-        {KUDU_MASTER_SERVICE, 8, "per-range hash schemas"},
-        {KUDU_MASTER_SERVICE, 10, "immutable columns"},
-        {KUDU_MASTER_SERVICE, 11, "auto-incrementing columns"},
         {KUDU_MASTER_SERVICE, 12, "array columns"},
-        {KUDU_TSERVER_SERVICE, 2, "padded timestamps"},
-        {KUDU_TSERVER_SERVICE, 4, "Bloom filter predicates"},
-        {KUDU_TSERVER_SERVICE, 6, "Bloom filter predicates"},
+        {KUDU_TSERVER_SERVICE, 4, "Bloom filter predicates of the first kind"},
     };
     for (size_t i = 0; i < COUNT_OF(features); i++)
         if (features[i].flag == flag && strcmp(features[i].service, service) == 0)
