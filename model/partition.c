@@ -39,8 +39,9 @@ static uint32_t read_bucket(struct reader *in) {
     return __builtin_bswap32(read_u32le(in));
 }
 
-static struct error *claim_columns(const struct schema *schema, struct key_columns columns,
-                                   bool *taken, const char *use) {
+static struct error *check_columns(const struct schema *schema, struct key_columns columns,
+                                   const char *use) {
+    bool named[SCHEMA_MAX_COLUMNS] = {0};
     for (size_t i = 0; i < columns.count; i++) {
         uint32_t index = columns.indexes[i];
         if (index >= schema->column_count)
@@ -48,24 +49,31 @@ static struct error *claim_columns(const struct schema *schema, struct key_colum
         const char *name = schema->columns[index].name;
         if (index >= schema->key_count)
             return error_new(ERR_INVALID, "%s column \"%s\" must be in the primary key", use, name);
-        if (taken[index])
+        if (named[index])
             return error_new(ERR_INVALID, "%s partitioning names column \"%s\" twice", use, name);
-        taken[index] = true;
+        named[index] = true;
     }
     return NULL;
 }
 
+/* Programs written for Kudu compare the whole text of the errors that name no value. */
 static struct error *check_hashes(const struct hash_dimension *hashes, size_t count,
                                   const struct schema *schema) {
     bool hashed[SCHEMA_MAX_COLUMNS] = {0};
     for (size_t i = 0; i < count; i++) {
-        if (hashes[i].columns.count == 0)
+        struct key_columns columns = hashes[i].columns;
+        if (columns.count == 0)
             return error_new(ERR_INVALID, "hash partitioning needs at least one column");
         if (hashes[i].buckets < 2)
-            return error_new(ERR_INVALID,
-                             "hash partitioning must have at least two hash buckets, not %u",
-                             hashes[i].buckets);
-        TRY(claim_columns(schema, hashes[i].columns, hashed, "hash"));
+            return error_new(ERR_INVALID, "must have at least two hash buckets");
+        TRY(check_columns(schema, columns, "hash"));
+        for (size_t c = 0; c < columns.count; c++) {
+            if (hashed[columns.indexes[c]])
+                return error_new(
+                    ERR_INVALID,
+                    "hash bucket schema components must not contain columns in common");
+            hashed[columns.indexes[c]] = true;
+        }
     }
     return NULL;
 }
@@ -77,16 +85,12 @@ struct error *partitioning_check(const struct partitioning *partitioning,
         const struct custom_range *custom = &partitioning->customs[i];
         TRY(check_hashes(custom->hashes, custom->hash_count, schema));
         if (custom->hash_count != partitioning->hash_count)
-            return error_new(
-                ERR_UNSUPPORTED,
-                "a varying number of hash dimensions is not supported: a range has %zu, "
-                "and its table %zu",
-                custom->hash_count, partitioning->hash_count);
+            return error_new(ERR_UNSUPPORTED,
+                             "varying number of hash dimensions per range is not yet supported");
         if (i > 0 && key_range_contains(custom[-1].range, custom->range.lower))
             return error_new(ERR_INVALID, "there are overlapping range partitions");
     }
-    bool ranged[SCHEMA_MAX_COLUMNS] = {0};
-    return claim_columns(schema, partitioning->range, ranged, "range");
+    return check_columns(schema, partitioning->range, "range");
 }
 
 struct partitioning partitioning_at(const struct partitioning *partitioning,

@@ -17,6 +17,12 @@ struct error *name_check(const char *what, struct slice name) {
     return NULL;
 }
 
+struct error *column_count_check(size_t count, size_t limit) {
+    if (count <= limit) return NULL;
+    return error_new(ERR_INVALID, "number of columns %zu is greater than the permitted maximum %zu",
+                     count, limit);
+}
+
 static struct error *check_type(const struct column *column) {
     if (!type_is_known((int)column->type))
         return error_new(ERR_INVALID, "type %d is not supported", (int)column->type);
@@ -86,9 +92,7 @@ static struct error *adopt_columns(struct schema *schema, const struct column *g
 
 struct error *schema_new(const struct column *columns, size_t column_count, size_t key_count,
                          struct schema **out) {
-    if (column_count > SCHEMA_MAX_COLUMNS)
-        return error_new(ERR_INVALID, "there are %zu columns, and the limit is %d", column_count,
-                         SCHEMA_MAX_COLUMNS);
+    TRY(column_count_check(column_count, SCHEMA_MAX_COLUMNS));
     if (key_count > column_count)
         return error_new(ERR_INVALID, "there are more key columns than columns");
     struct schema *schema CLEANUP(schema_unref_indirect) =

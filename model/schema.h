@@ -57,6 +57,7 @@ void schema_unref_indirect(struct schema **schema); /* For CLEANUP. */
 
 /* The further rules for a table: a key of suitable columns, and distinct ids. */
 MUST_USE struct error *schema_check_table(const struct schema *schema);
+MUST_USE struct error *column_count_check(size_t count, size_t limit);
 /* A name is 1 to SCHEMA_MAX_NAME bytes of UTF-8 without NUL. what is "table name" or the like. */
 MUST_USE struct error *name_check(const char *what, struct slice name);
 

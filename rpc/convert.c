@@ -97,9 +97,7 @@ struct error *column_from_pb(const Kudu__Column *pb, struct arena *arena, struct
 
 struct error *schema_from_pb(const Kudu__Schema *pb, struct schema **out) {
     if (!pb) return error_new(ERR_INVALID, "the schema is missing");
-    if (pb->n_columns > SCHEMA_MAX_COLUMNS)
-        return error_new(ERR_INVALID, "%zu columns are more than the limit of %d", pb->n_columns,
-                         SCHEMA_MAX_COLUMNS);
+    TRY(column_count_check(pb->n_columns, SCHEMA_MAX_COLUMNS));
     struct arena arena CLEANUP(arena_release) = {0};
     struct column *columns = ARENA_NEW(&arena, struct column, pb->n_columns);
     size_t key_count = 0;
@@ -107,8 +105,10 @@ struct error *schema_from_pb(const Kudu__Schema *pb, struct schema **out) {
         TRY(column_from_pb(pb->columns[i], &arena, &columns[i]));
         if (!pb->columns[i]->has_id) columns[i].id = (uint32_t)i;
         if (pb->columns[i]->is_key && key_count++ != i)
-            return error_new(ERR_INVALID, "key column \"%s\" must come before all other columns",
-                             columns[i].name);
+            return error_new(
+                ERR_INVALID,
+                "Got out-of-order key column: \"%s\" must come before all other columns",
+                columns[i].name);
     }
     return schema_new(columns, pb->n_columns, key_count, out);
 }
