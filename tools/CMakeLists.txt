@@ -2,11 +2,15 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
 
 # puku_tools is all that needs no cluster: flags, SQL, values as text, and reading files.
-puku_layer(tools LINK puku_model PkgConfig::ZLIB PkgConfig::YAJL EXCLUDE "^(main\\.c|commands/)")
+puku_layer(tools LINK puku_model PkgConfig::ZLIB PkgConfig::YAJL
+           EXCLUDE "^(main\\.c|commands/|local/|control_shell/)")
+
+add_library(puku_local STATIC local/child.c)
+target_link_libraries(puku_local PUBLIC puku_tools puku_client)
 
 file(GLOB commands CONFIGURE_DEPENDS commands/*.c)
 add_executable(puku main.c ${commands})
-target_link_libraries(puku PRIVATE puku_tools puku_client puku_master puku_tserver)
+target_link_libraries(puku PRIVATE puku_local puku_master puku_tserver)
 install(TARGETS puku COMPONENT puku)
 
 # A sanitizer brings its own allocator.
@@ -14,3 +18,11 @@ if(NOT PUKU_SANITIZE)
     pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
     target_link_libraries(puku PRIVATE PkgConfig::JEMALLOC)
 endif()
+
+# Kudu's test harness runs a program named kudu. It lives off the PATH, where it shadows nothing.
+file(GLOB shell_sources CONFIGURE_DEPENDS control_shell/*.c)
+add_executable(control_shell ${shell_sources})
+target_link_libraries(control_shell PRIVATE puku_local)
+set_target_properties(control_shell PROPERTIES OUTPUT_NAME kudu
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/puku)
+install(TARGETS control_shell DESTINATION libexec/puku COMPONENT puku)

@@ -10,26 +10,21 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/prctl.h>
 #include <sys/random.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/uv/env_uv.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/remote.h"
-#include "tools/text/chars.h"
+#include "tools/local/child.h"
 
 enum {
     SERVERS = 4,
     /* Chosen ports lie below those that the kernel gives to outgoing connections. */
     LOWEST_CHOSEN_PORT = 10000,
     CHOSEN_PORTS = 9000,
-    PROBE_TIMEOUT_MS = 250,
     POLL_MS = 20,
     STOP_GRACE_MS = 10000,
-    EXIT_NOT_STARTED = 127,
 };
 
 static const struct file_format ports_format = {"PUKUPORT", 1};
@@ -38,11 +33,6 @@ static const struct flag dir_flag = {"dir", "DIR",
                                      .help = "where data and logs go (default: puku-data)"};
 static const struct flag port_flag = {
     "port", "N", .help = "a new cluster's master port; 0 picks a free one (default: 7051)"};
-
-struct child {
-    const char *role, *address, *dir, *log;
-    pid_t pid; /* 0 once it has ended. */
-};
 
 struct cluster {
     struct args *args;
@@ -118,60 +108,42 @@ static struct error *claim_folder(struct cluster *cluster, struct env *env, uint
 
 /* Children */
 
-/* Other threads exist at the fork, so this makes only system calls. */
-static NORETURN void become_server(const char *program, const char *const *words, int log,
-                                   pid_t parent) {
-    sigset_t none;
-    sigemptyset(&none);
-    setpgid(0, 0); /* Ctrl-C reaches the parent alone, which then expects the deaths. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent &&
-        dup2(log, STDOUT_FILENO) >= 0 && dup2(log, STDERR_FILENO) >= 0 &&
-        sigprocmask(SIG_SETMASK, &none, NULL) == 0)
-        execv(program, (char *const *)words);
-    _exit(EXIT_NOT_STARTED);
+static const char *log_of(struct cluster *cluster, const struct child *child) {
+    return arena_format(&cluster->args->arena, "%s.log", child->dir);
 }
 
 static struct error *start_child(struct cluster *cluster, const char *program, size_t index) {
     struct arena *arena = &cluster->args->arena;
     struct child *child = &cluster->children[index];
+    child->program = program;
     child->role = index ? "tserver" : "master";
     child->address = arena_format(arena, "127.0.0.1:%u", cluster->ports[index]);
+    child->masters = cluster->children[0].address;
     child->dir = arena_format(arena, "%s/%s%.0zu", cluster->dir, child->role, index);
-    child->log = arena_format(arena, "%s.log", child->dir);
 
     const char *fsync = args_text(cluster->args, &fsync_flag);
     const char *memory = index ? args_text(cluster->args, &memory_flag) : NULL;
-    const char *words[] = {program,
-                           child->role,
-                           arena_format(arena, "--dir=%s", child->dir),
-                           arena_format(arena, "--listen=%s", child->address),
-                           arena_format(arena, "--masters=%s", cluster->children[0].address),
-                           arena_format(arena, "--fsync=%s", fsync ? fsync : "on"),
-                           memory ? arena_format(arena, "--memory=%s", memory) : NULL,
-                           NULL};
-    int log = open(child->log, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    if (log < 0) return error_from_errno(errno, "could not open %s", child->log);
-    pid_t parent = getpid(), pid = fork();
-    if (pid == 0) become_server(program, words, log, parent);
-    struct error *err =
-        pid < 0 ? error_from_errno(errno, "could not start a %s", child->role) : NULL;
+    VEC_PUSH(&child->flags, arena_format(arena, "--fsync=%s", fsync ? fsync : "on"));
+    if (memory) VEC_PUSH(&child->flags, arena_format(arena, "--memory=%s", memory));
+
+    const char *path = log_of(cluster, child);
+    int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (log < 0) return error_from_errno(errno, "could not open %s", path);
+    struct error *err = child_start(child, log, log);
     close(log);
     TRY(err);
-    child->pid = pid;
     cluster->running++;
-    print_line("%-7s  %s  pid %d  log %s", child->role, child->address, pid, child->log);
+    print_line("%-7s  %s  pid %d  log %s", child->role, child->address, child->pid, path);
     return NULL;
 }
 
 static void reap_children(struct cluster *cluster) {
     for (struct child *child = cluster->children; child < cluster->children + SERVERS; child++) {
-        int status;
-        if (!child->pid || waitpid(child->pid, &status, WNOHANG) != child->pid) continue;
-        if (!cluster->stopping || status != 0)
-            print_note("%s %s (pid %d) %s %d; see %s", child->role, child->address, child->pid,
-                       WIFSIGNALED(status) ? "was killed by signal" : "exited with status",
-                       WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status), child->log);
-        child->pid = 0;
+        pid_t pid = child->pid;
+        if (!child_reap(child)) continue;
+        if (!cluster->stopping || child->status != 0)
+            print_note("%s %s (pid %d) %s; see %s", child->role, child->address, pid,
+                       child_end(child).text, log_of(cluster, child));
         cluster->running--;
     }
 }
@@ -185,8 +157,7 @@ static void await_event(struct cluster *cluster, bool briefly) {
 }
 
 static void signal_children(const struct cluster *cluster, int number) {
-    for (size_t i = 0; i < SERVERS; i++)
-        if (cluster->children[i].pid) kill(cluster->children[i].pid, number);
+    for (size_t i = 0; i < SERVERS; i++) child_signal(&cluster->children[i], number);
 }
 
 static void stop_children(struct cluster *cluster) {
@@ -197,29 +168,14 @@ static void stop_children(struct cluster *cluster) {
         if (waited_ms == STOP_GRACE_MS) signal_children(cluster, SIGKILL);
         await_event(cluster, true);
     }
+    for (size_t i = 0; i < SERVERS; i++) VEC_RELEASE(&cluster->children[i].flags);
 }
 
 /* The cluster's life */
 
-static bool can_take_a_table(const char *master) {
-    puku_options *options = puku_options_new();
-    puku_options_set_timeout_ms(options, PROBE_TIMEOUT_MS);
-    puku_client *client;
-    puku_servers *servers = NULL;
-    puku_error_free(puku_connect(master, options, &client));
-    if (client) puku_error_free(puku_client_list_servers(client, &servers));
-    size_t live = 0;
-    for (size_t i = 0; servers && i < puku_servers_count(servers); i++)
-        live += puku_server_is_live(puku_servers_get(servers, i));
-    puku_servers_free(servers);
-    puku_client_close(client);
-    puku_options_free(options);
-    return live >= SERVERS;
-}
-
 static struct error *supervise(struct cluster *cluster) {
-    char *program AUTO_FREE = realpath("/proc/self/exe", NULL);
-    if (!program) return error_from_errno(errno, "could not find this program's file");
+    char *program AUTO_FREE = NULL;
+    TRY(own_program(&program));
     for (size_t i = 0; i < SERVERS; i++) TRY(start_child(cluster, program, i));
 
     const char *master = cluster->children[0].address;
@@ -227,7 +183,7 @@ static struct error *supervise(struct cluster *cluster) {
         await_event(cluster, true);
         if (cluster->stopping) return NULL;
         if (cluster->running < SERVERS) return error_new(ERR_IO, "the cluster could not start");
-    } while (!can_take_a_table(master));
+    } while (count_live_servers(master) < SERVERS);
     print_line("cluster ready: masters %s", master);
     if (cluster->ports[0] != DEFAULT_MASTER_PORT)
         print_note("in another shell: export PUKU_MASTERS=%s", master);

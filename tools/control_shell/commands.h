@@ -1,0 +1,6 @@
+/* commands.h: the commands of Kudu's tool that its test harness and its tests run. */
+#pragma once
+
+#include "tools/command.h"
+
+extern const struct command mini_cluster_command;
