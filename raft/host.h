@@ -59,6 +59,10 @@ struct hybrid_clock *raft_host_clock(struct raft_host *host);
 MUST_USE struct error *raft_host_receive(struct raft_host *host, struct blob_slice message);
 /* The connection to a server closed, or could not be made. */
 void raft_host_peer_lost(struct raft_host *host, struct id server);
+/* A quiescing server hands over every group that it leads, and takes one on only if no other voter
+ * does. That lasts until it is undone, or the process ends. */
+void raft_host_quiesce(struct raft_host *host, bool quiescing);
+bool raft_host_is_quiescing(struct raft_host *host);
 /* For start-up: drops from the log, for good, every group but these. The others are left over from
  * creations and removals that a crash cut short. */
 void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count);
@@ -144,9 +148,12 @@ MUST_USE struct error *raft_group_propose(struct raft_group *group, struct blob_
 void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
                      done_fn *done, void *arg);
 
-/* Starts to hand leadership to a voter; changed tells if it worked. Proposals are ERR_BUSY
- * meanwhile, for silence_ms at most. Fails with ERR_NOT_LEADER, ERR_INVALID or ERR_UNAVAILABLE. */
+/* Starts to hand leadership to a voter, or with a zero id to whichever is fittest; changed tells if
+ * it worked. Proposals are ERR_BUSY meanwhile, for silence_ms at most. Fails with ERR_NOT_LEADER,
+ * ERR_INVALID or ERR_UNAVAILABLE. */
 MUST_USE struct error *raft_group_transfer(struct raft_group *group, struct id server);
+/* Stops leading at once, and leaves the rest to an election. Fails with ERR_NOT_LEADER. */
+MUST_USE struct error *raft_group_step_down(struct raft_group *group);
 /* Proposes new members, whose voters differ from the present ones by one server at most. Fails
  * like a proposal; also ERR_BUSY until the leader's first entry and the last change commit. */
 MUST_USE struct error *raft_group_change_members(struct raft_group *group,
@@ -160,6 +167,7 @@ struct raft_status {
     /* The latest in the log, committed or not. Good until the next call on the group, or the end
      * of this loop turn. */
     const struct raft_members *members;
+    const struct raft_members *committed; /* The latest known to be. Often the same pointer. */
     uint64_t members_index; /* Of their entry, or of the checkpoint that the group opened from. */
     uint64_t first_index, last_index, durable_index, commit_index, applied_index;
     uint64_t matched[RAFT_MAX_MEMBERS]; /* On a leader: how far each member's log is synced. */

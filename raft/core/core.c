@@ -121,7 +121,10 @@ static void receive(struct raft *raft, const struct raft_message *message) {
     case RAFT_PRE_VOTE_REPLY:
     case RAFT_VOTE_REPLY: election_on_grant(raft, message); break;
     case RAFT_SEEK: election_on_seek(raft, message); break;
-    case RAFT_TAKE_OVER: election_on_take_over(raft); break;
+    case RAFT_TAKE_OVER: election_on_take_over(raft, message); break;
+    case RAFT_DECLINE:
+        if (leading) transfer_on_decline(raft, message);
+        break;
     case RAFT_APPEND:
         if (!leading) follower_on_append(raft, message);
         break;
@@ -181,6 +184,8 @@ void raft_step(struct raft *raft, const struct raft_event *event) {
     case RAFT_PEER_UP: mark_peer(raft, event->peer, false); break;
     case RAFT_LOG_STALLED: mark_stalled(raft); break;
     case RAFT_LOG_MOVING: raft->stalled = false; break;
+    case RAFT_QUIESCE: raft->quiescing = true; break;
+    case RAFT_RESUME: raft->quiescing = false; break;
     }
     CHECK(raft->tail.base <= raft->applied && raft->applied <= raft->commit);
     CHECK(raft->commit <= raft->tail.last);

@@ -46,6 +46,8 @@ enum raft_event_kind {
     RAFT_PEER_UP,     /* peer. A restart is down, then up. */
     RAFT_LOG_STALLED, /* Stop leading, and do not stand... */
     RAFT_LOG_MOVING,  /* ...until this. */
+    RAFT_QUIESCE,     /* Lead only if no other voter will... */
+    RAFT_RESUME,      /* ...until this. */
 };
 
 struct raft_event {
@@ -95,6 +97,7 @@ struct raft_progress {
     bool probing;                 /* Send no entries until an empty append is accepted. */
     bool nudge;                   /* Send an append now, even an empty one. */
     bool loading;
+    bool passed_over;   /* It was asked to take over, and did not. */
     unsigned misses;    /* Retries in a row without an answer. */
     uint64_t copy_base; /* It refused the log from here, our oldest, so it needs a copy; or 0. */
     uint64_t retry_ms, commit_ms, hold_ms; /* Deadlines, or 0. */
@@ -118,7 +121,7 @@ struct raft {
     enum raft_role role;
     struct raft_ballot ballot;
     struct id leader;
-    bool stalled;
+    bool stalled, quiescing;
     VEC(struct raft_peer) peers;
     uint64_t roster_changes; /* Counts changes of the members in force. */
 
@@ -150,7 +153,8 @@ struct raft {
         uint64_t vouch, next_vouch; /* The timestamps of this round and the next, or 0. */
         struct id heir;             /* Of a transfer under way. */
         bool heir_told;
-        uint64_t round_ms, transfer_ms, quorum_ms; /* Deadlines, or 0. */
+        bool any_heir;                                       /* If it declines, ask another. */
+        uint64_t round_ms, transfer_ms, quorum_ms, offer_ms; /* Deadlines, or 0. */
     } leading;
 };
 
@@ -168,7 +172,9 @@ void raft_collect(struct raft *raft, uint64_t now_ms, uint64_t ceiling, struct r
 MUST_USE struct error *raft_check_leading(const struct raft *raft);
 MUST_USE struct error *raft_propose(struct raft *raft, struct blob_slice payload);
 MUST_USE struct error *raft_change_members(struct raft *raft, const struct raft_members *members);
+/* With a zero heir, to the voter that is furthest along and willing. */
 MUST_USE struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms);
+MUST_USE struct error *raft_step_down(struct raft *raft, uint64_t now_ms);
 
 /* Frees the entries that are applied and that no follower in step still needs; then, while more
  * than max_bytes remain, those that can be read back. */
@@ -185,6 +191,8 @@ enum raft_keep {
 void raft_trim(struct raft *raft, uint64_t checkpoint, enum raft_keep keep, uint64_t now_ms);
 
 struct raft_peer *raft_find_peer(const struct raft *raft, struct id server); /* Or NULL. */
+/* On a leader: the follower answers, and has been sent all that is committed. */
+bool progress_is_in_step(const struct raft *raft, const struct raft_peer *peer);
 
 static inline const struct raft_members *raft_members(const struct raft *raft) {
     return &tail_roster(&raft->tail)->members;

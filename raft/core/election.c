@@ -18,11 +18,17 @@ static void defer(struct raft *raft) {
     raft->election_ms = MAX(raft->election_ms, deadline_ms);
 }
 
+/* A quiescing voter lets the others try first. But it may hold entries that they lack, and then
+ * only it can win. */
+static bool holds_back(const struct raft *raft) {
+    return raft->quiescing && raft->attempts < MAX_DOUBLINGS && quorum_size(raft) > 1;
+}
+
 /* A voter stands until its removal is known to be committed: it may hold the only copy of that
  * entry, and then no other can win its vote. */
 static bool may_stand(const struct raft *raft) {
     const struct raft_tail *tail = &raft->tail;
-    if (raft->stalled) return false;
+    if (raft->stalled || holds_back(raft)) return false;
     if (self_is_voter(raft)) return true;
     return tail->rosters.count > 1 &&
            raft_members_is_voter(&tail->rosters.items[tail->rosters.count - 2].members,
@@ -107,7 +113,7 @@ void election_leader_gone(struct raft *raft, struct id leader) {
     raft->election_ms = raft->now_ms + MAX(place, 1) * raft->config.election_ms / 2;
     struct raft_message suitor = raft->following.suitor;
     raft->following.suitor.term = 0;
-    if (suitor.term && (place > 0 || compare_logs(raft, &suitor) > 0))
+    if (suitor.term && (place > 0 || holds_back(raft) || compare_logs(raft, &suitor) > 0))
         election_on_pre_vote(raft, &suitor);
     else if (place == 0)
         election_campaign(raft);
@@ -210,6 +216,9 @@ void election_on_seek(struct raft *raft, const struct raft_message *message) {
         ask_for_vote(raft, peer->server); /* It has just opened, and missed the first request. */
 }
 
-void election_on_take_over(struct raft *raft) {
-    if (raft->role == RAFT_FOLLOWER && may_stand(raft)) stand(raft, RAFT_CANDIDATE);
+void election_on_take_over(struct raft *raft, const struct raft_message *message) {
+    if (raft->role == RAFT_FOLLOWER && may_stand(raft))
+        stand(raft, RAFT_CANDIDATE);
+    else
+        core_send(raft, (struct raft_message){.kind = RAFT_DECLINE, .peer = message->peer});
 }

@@ -144,29 +144,13 @@ struct error *raft_change_members(struct raft *raft, const struct raft_members *
     return NULL;
 }
 
-struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms) {
-    TRY(raft_check_leading(raft));
-    if (id_equal(heir, raft->config.self)) return NULL;
-    const struct raft_peer *peer = raft_find_peer(raft, heir);
-    if (!peer || !peer->voter)
-        return error_new(ERR_INVALID, "server %s is not a voter", id_format(heir).text);
-    if (!progress_is_alive(peer) || peer->progress.copy_base)
-        return error_new(ERR_UNAVAILABLE, "server %s is down or far behind", id_format(heir).text);
-    raft->leading.heir = heir;
-    raft->leading.heir_told = false;
-    raft->leading.transfer_ms = now_ms + raft->config.silence_ms;
-    return NULL;
-}
-
 /* Leaving office */
 
-/* Waits for the commit too, so that no proposal has to be abandoned. */
-static void advance_transfer(struct raft *raft) {
-    if (!raft->leading.transfer_ms || raft->leading.heir_told) return;
-    const struct raft_peer *heir = raft_find_peer(raft, raft->leading.heir);
-    if (!heir || MIN(heir->progress.match, raft->commit) < raft->tail.last) return;
-    raft->leading.heir_told = true;
-    core_send(raft, (struct raft_message){.kind = RAFT_TAKE_OVER, .peer = heir->server});
+struct error *raft_step_down(struct raft *raft, uint64_t now_ms) {
+    TRY(raft_check_leading(raft));
+    raft->now_ms = now_ms;
+    election_stand_down(raft);
+    return NULL;
 }
 
 /* A lost connection may be back in a moment, so losing the quorum only starts a deadline. */
@@ -183,10 +167,7 @@ void leader_timer(struct raft *raft) {
         election_stand_down(raft);
         return;
     }
-    if (is_due(raft, raft->leading.transfer_ms)) {
-        raft->leading.heir = (struct id){0};
-        raft->leading.transfer_ms = 0;
-    }
+    transfer_timer(raft);
     if (is_due(raft, raft->leading.round_ms)) send_round(raft);
     VEC_EACH (peer, &raft->peers) progress_timer(raft, peer);
 }
@@ -199,9 +180,8 @@ void leader_collect(struct raft *raft, uint64_t ceiling, struct raft_output *out
     }
     VEC_EACH (peer, &raft->peers) progress_collect(raft, peer, out);
     advance_rounds(raft, ceiling, out);
-    advance_transfer(raft);
+    transfer_collect(raft, out);
     watch_quorum(raft);
     wake_by(out, raft->leading.round_ms);
-    wake_by(out, raft->leading.transfer_ms);
     wake_by(out, raft->leading.quorum_ms);
 }

@@ -15,9 +15,10 @@ enum raft_message_kind {
     RAFT_TAKE_OVER, /* Stand for election now, without a pre-vote. */
     RAFT_SEEK,      /* If you lead, say so. */
     RAFT_RESIGN,    /* I no longer lead in this term. */
+    RAFT_DECLINE,   /* I will not take over. */
 };
 
-#define RAFT_LAST_MESSAGE_KIND RAFT_RESIGN
+#define RAFT_LAST_MESSAGE_KIND RAFT_DECLINE
 
 struct raft_message {
     enum raft_message_kind kind;

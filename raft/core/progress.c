@@ -32,6 +32,12 @@ bool progress_is_alive(const struct raft_peer *peer) {
     return !peer->down && peer->progress.misses < MISSES_FOR_DEAD;
 }
 
+bool progress_is_in_step(const struct raft *raft, const struct raft_peer *peer) {
+    const struct raft_progress *progress = &peer->progress;
+    return progress_is_alive(peer) && !progress->probing && progress->next > raft->commit &&
+           progress->match >= raft->leading.first;
+}
+
 bool progress_holds_log(struct raft *raft, struct raft_peer *peer, uint64_t checkpoint) {
     struct raft_progress *progress = &peer->progress;
     if (progress->match >= checkpoint) {

@@ -50,7 +50,7 @@ void election_on_pre_vote(struct raft *raft, const struct raft_message *message)
 void election_on_vote(struct raft *raft, const struct raft_message *message);
 void election_on_grant(struct raft *raft, const struct raft_message *message);
 void election_on_seek(struct raft *raft, const struct raft_message *message);
-void election_on_take_over(struct raft *raft);
+void election_on_take_over(struct raft *raft, const struct raft_message *message);
 
 /* follower.c */
 void follower_on_append(struct raft *raft, const struct raft_message *message);
@@ -62,6 +62,11 @@ void leader_take_office(struct raft *raft);
 void leader_timer(struct raft *raft);
 void leader_on_confirm_reply(struct raft *raft, const struct raft_message *message);
 void leader_collect(struct raft *raft, uint64_t ceiling, struct raft_output *out);
+
+/* transfer.c */
+void transfer_on_decline(struct raft *raft, const struct raft_message *message);
+void transfer_timer(struct raft *raft);
+void transfer_collect(struct raft *raft, struct raft_output *out);
 
 /* progress.c */
 void progress_reset(struct raft *raft, struct raft_peer *peer);

@@ -228,12 +228,19 @@ struct error *raft_group_transfer(struct raft_group *group, struct id server) {
     return raft_transfer(&group->core, server, now_ms(group));
 }
 
+struct error *raft_group_step_down(struct raft_group *group) {
+    TRY(group_check_running(group));
+    shard_mark_dirty(group);
+    return raft_step_down(&group->core, now_ms(group));
+}
+
 struct raft_status raft_group_status(const struct raft_group *group) {
     if (group->recovery) return lifetime_status(group);
     const struct raft *core = &group->core;
     struct raft_status status = {
         .term = core->ballot.term,
         .members = raft_members(core),
+        .committed = &core->tail.rosters.items[0].members,
         .members_index = tail_roster(&core->tail)->index,
         .first_index = core->tail.base + 1,
         .last_index = core->tail.last,

@@ -22,6 +22,14 @@ static void announce(struct raft_host *host, enum notice_kind kind) {
     host_broadcast(host, (struct notice){.kind = kind});
 }
 
+void raft_host_quiesce(struct raft_host *host, bool quiescing) {
+    if (atomic_exchange(&host->quiescing, quiescing) != quiescing) announce(host, NOTICE_QUIESCE);
+}
+
+bool raft_host_is_quiescing(struct raft_host *host) {
+    return host->quiescing;
+}
+
 /* Upkeep */
 
 static void watch_log(struct raft_host *host) {

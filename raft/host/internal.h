@@ -38,6 +38,7 @@ enum notice_kind {
     NOTICE_PEER_UP,   /* id */
     NOTICE_PINNED,    /* Group id pins the log up to index; keep. */
     NOTICE_CEILING,   /* The clock's ceiling has risen. */
+    NOTICE_QUIESCE,   /* The host's quiescing has changed. */
     NOTICE_LOG_STALLED,
     NOTICE_LOG_MOVING,
     NOTICE_LOG_FAILED,
@@ -85,6 +86,7 @@ struct raft_host {
     struct hybrid_clock *clock;
     struct shard *shards;
     size_t shard_count;
+    atomic_bool quiescing;
 
     /* On the first loop. */
     struct timer ticker;

@@ -43,6 +43,7 @@ static void start_core(struct raft_group *group) {
               group->checkpoint, env_now_ms(shard->env));
     recovery_free(group);
     if (shard->stalled) group_step(group, (struct raft_event){.kind = RAFT_LOG_STALLED});
+    if (host->quiescing) group_step(group, (struct raft_event){.kind = RAFT_QUIESCE});
     shard_mark_dirty(group);
 }
 
@@ -127,6 +128,7 @@ struct raft_status lifetime_status(const struct raft_group *group) {
     const struct raft_tail *tail = &group->recovery->tail;
     return (struct raft_status){.term = group->recovery->ballot.term,
                                 .members = &tail_roster(tail)->members,
+                                .committed = &tail->rosters.items[0].members,
                                 .members_index = tail_roster(tail)->index,
                                 .first_index = tail->base + 1,
                                 .last_index = tail->last,

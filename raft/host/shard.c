@@ -104,6 +104,9 @@ static void heed(struct shard *shard, const struct notice *notice) {
     case NOTICE_PEER_UP: step_all(shard, RAFT_PEER_UP, notice->id); break;
     case NOTICE_PINNED: press(shard, notice); break;
     case NOTICE_CEILING: wake_unvouched(shard); break;
+    case NOTICE_QUIESCE:
+        step_all(shard, shard->host->quiescing ? RAFT_QUIESCE : RAFT_RESUME, (struct id){0});
+        break;
     case NOTICE_LOG_FAILED: fail_all(shard); break;
     case NOTICE_LOG_STALLED:
     case NOTICE_LOG_MOVING:

@@ -13,6 +13,8 @@
  *     campaign NS          propose N COUNT      members N MEMBERS transfer N HEIR
  *     read N TIMESTAMP     ceiling N TIMESTAMP  trim N INDEX      press N INDEX
  *     install N FROM       status NS            quietly COMMAND   leave out its output
+ *     quiesce NS           resume NS            abdicate N        step down at once
+ *     transfer N           to whichever voter is fittest
  *     keep N COUNT         lose all but its first messages
  *     sync N COUNT         finish all but its last writes
  */
@@ -92,7 +94,7 @@ static void show_entries(struct buffer *out, const struct raft_entry *entries, s
 static void show_message(struct buffer *out, char from, const struct raft_message *m) {
     static const char *const kinds[] = {"pre-vote",  "pre-vote reply", "vote",    "vote reply",
                                         "append",    "append reply",   "confirm", "confirm reply",
-                                        "take over", "seek",           "resign"};
+                                        "take over", "seek",           "resign",  "decline"};
     buffer_format(out, "%c -> %c: %s, term %lu", from, name_of(m->peer), kinds[m->kind], m->term);
     if (m->kind == RAFT_PRE_VOTE || m->kind == RAFT_VOTE)
         buffer_format(out, ", last %lu/%lu", m->index, m->index_term);
@@ -304,6 +306,11 @@ static struct error *command_node(struct stage *stage, struct node *node, const 
     } else if (is(verb, "stall") || is(verb, "campaign")) {
         step(stage, node,
              (struct raft_event){.kind = is(verb, "stall") ? RAFT_LOG_STALLED : RAFT_CAMPAIGN});
+    } else if (is(verb, "quiesce") || is(verb, "resume")) {
+        step(stage, node,
+             (struct raft_event){.kind = is(verb, "quiesce") ? RAFT_QUIESCE : RAFT_RESUME});
+    } else if (is(verb, "abdicate")) {
+        return raft_step_down(raft, stage->now_ms);
     } else if (is(verb, "read")) {
         step(stage, node, (struct raft_event){.kind = RAFT_READ, .timestamp = number});
     } else if (is(verb, "ceiling")) {
