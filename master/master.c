@@ -47,8 +47,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     struct master *master =
         NEW(struct master, .env = server_loop(server, CATALOG_GROUP_ID), .server = server,
             .masters = server->master_count ? server->masters : &server->address,
-            .master_count = MAX(server->master_count, 1), .started_wall_us = env_wall_us(env),
-            .formed_ms = env_now_ms(env));
+            .master_count = MAX(server->master_count, 1), .formed_ms = env_now_ms(env));
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =

@@ -10,7 +10,6 @@ struct master {
     struct server *server;
     const struct address *masters; /* At least one. */
     size_t master_count;
-    uint64_t started_wall_us;
     uint64_t formed_ms; /* Since when it has taken heartbeats. */
 
     struct catalog_group group;

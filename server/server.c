@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "server/operator.h"
 #include "server/transport.h"
 
 enum {
@@ -35,6 +36,7 @@ static struct server *server_new(struct env *env, struct identity *identity,
     size_t share = memory / MEMORY_SHARES;
     struct server *server =
         NEW(struct server, .env = env, .identity = identity, .id = identity->server,
+            .started_wall_us = env_wall_us(env),
             .masters = xmemdup(options->masters, options->master_count * sizeof(struct address)),
             .master_count = options->master_count, .calls = {.limit = share},
             .entries = {.limit = share}, .state_bytes = memory - 2 * share,
@@ -43,6 +45,7 @@ static struct server *server_new(struct env *env, struct identity *identity,
         server->pools[i] = (struct rpc_pool){.env = env_loop(env, i), .user = SERVER_USER};
     server->rpc = rpc_server_new(env, &server->calls);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
+    operator_add_generic_service(server);
     return server;
 }
 

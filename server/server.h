@@ -11,6 +11,7 @@
 
 #define SERVER_DEFAULT_MEMORY (4 * GIB)
 #define SERVER_MIN_MEMORY (16 * MIB)
+#define SERVER_VERSION "puku " PUKU_VERSION
 #define SERVER_USER "puku" /* Who servers say they are when they call each other. */
 
 /* A zero field takes its default, where it has one. */
@@ -33,6 +34,7 @@ struct server {
     struct env *env;
     struct identity *identity;
     struct id id;
+    uint64_t started_wall_us;
     struct address address; /* As advertised. */
     const struct address *masters;
     size_t master_count;

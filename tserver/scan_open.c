@@ -94,6 +94,8 @@ static struct error *confirm_snapshot(struct opening *opening) {
     struct shard *shard = shard_of(opening->tserver, opening->tablet);
     struct replica *replica;
     TRY(replica_find(shard, opening->tablet, true, &replica));
+    if (raft_host_is_quiescing(opening->tserver->server->raft))
+        return error_new(ERR_NOT_LEADER, "this tablet server is quiescing, and takes no new scans");
     TRY(pressure_admit_scan(opening->tserver));
     if (map_count(&shard->scans) >= MAX_SCANS_PER_SHARD)
         return error_new(ERR_BUSY, "too many scanners are open");

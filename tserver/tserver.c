@@ -3,6 +3,7 @@
 
 #include "tserver/admin.h"
 #include "tserver/heartbeat.h"
+#include "tserver/operator.h"
 #include "tserver/scan.h"
 #include "tserver/write.h"
 
@@ -27,6 +28,7 @@ static void add_services(struct tserver *tserver) {
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers),
                    TSERVER_FEATURE_PREDICATES | TSERVER_FEATURE_COLUMNAR, tserver);
     admin_add_service(tserver);
+    operator_add_services(tserver);
     copy_serve(tserver->server, replica_pin_image, tserver);
 }
 

@@ -1,5 +1,7 @@
 #include "master/ops/request.h"
 
+#include "rpc/operator.h"
+
 enum { READ_TIMEOUT_MS = 3000 };
 
 struct operation {
@@ -17,6 +19,7 @@ static const struct operation operations[] = {
     {&RPC_LIST_MASTERS, op_list_masters, false},
     {&RPC_LIST_TABLET_SERVERS, op_list_tservers, false},
     {&RPC_CLUSTER_STATUS, op_cluster_status, false},
+    {&RPC_GET_CONSENSUS_STATE, op_get_consensus_state, false},
     {&RPC_HEARTBEAT, op_heartbeat, false},
     {&RPC_GET_FOUNDING, op_get_founding, false},
     {&RPC_CREATE_TABLE, op_create_table, true},

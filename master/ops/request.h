@@ -35,7 +35,7 @@ operation_fn op_create_table, op_is_create_table_done;                          
 operation_fn op_delete_table, op_list_tables, op_get_schema, op_get_statistics;  /* tables.c */
 operation_fn op_get_table_locations, op_get_tablet_locations;                    /* locations.c */
 operation_fn op_connect, op_get_registration, op_list_masters, op_list_tservers; /* servers.c */
-operation_fn op_cluster_status;
+operation_fn op_cluster_status, op_get_consensus_state;
 operation_fn op_heartbeat; /* heartbeat.c */
 operation_fn op_get_founding;
 

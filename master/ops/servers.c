@@ -1,5 +1,6 @@
 /* Who is in the cluster. Any master answers these, so they work while there is no leader. */
 #include "master/ops/request.h"
+#include "server/operator.h"
 
 enum { PEER_TIMEOUT_MS = 1000, KUDU_STATE_IN_SERVICE = 1 };
 
@@ -11,13 +12,6 @@ static char *cluster_text(const struct request *request) {
     const struct catalog_group *group = &request->master->group;
     if (!catalog_group_is_formed(group)) return NULL;
     return arena_format(request->arena, "%s", id_format(group->founding.cluster_id).text);
-}
-
-static Kudu__Instance *new_instance(struct id id, uint64_t boot_id, struct arena *arena) {
-    Kudu__Instance *pb = pb_new(arena, &kudu__instance__descriptor);
-    pb->id = pb_hex_id(id, arena);
-    pb->boot = (int64_t)(boot_id & INT64_MAX);
-    return pb;
 }
 
 static Kudu__Registration *new_registration(const struct address *address, struct arena *arena) {
@@ -43,10 +37,11 @@ struct error *op_connect(struct request *request) {
 static void describe_self(const struct request *request, Kudu__GetMasterRegistrationReply *out) {
     const struct master *master = request->master;
     bool member = master->group.raft != NULL;
-    out->instance = new_instance(master->server->id, master->started_wall_us, request->arena);
+    out->instance =
+        instance_to_pb(master->server->id, master->server->started_wall_us, request->arena);
     out->registration = new_registration(&master->server->address, request->arena);
-    out->registration->version = "puku " PUKU_VERSION;
-    PB_SET(out->registration, start_time_s, (int64_t)(master->started_wall_us / 1000000));
+    out->registration->version = SERVER_VERSION;
+    PB_SET(out->registration, start_time_s, (int64_t)(master->server->started_wall_us / 1000000));
     PB_SET(out, role, member ? role_of(master) : KUDU__ROLE__OUTSIDER);
     PB_SET(out, voter, member);
     out->cluster_id = cluster_text(request);
@@ -68,12 +63,26 @@ struct error *op_list_tservers(struct request *request) {
         const struct tserver_entry *server = entry->value;
         if (server->replaced) continue;
         Kudu__ListTabletServersReply__Server *pb = out->servers[out->n_servers++];
-        pb->instance = new_instance(server->id, server->boot_id, request->arena);
+        pb->instance = instance_to_pb(server->id, server->boot_id, request->arena);
         pb->registration = new_registration(&server->address, request->arena);
         pb->rack = server->rack[0] ? server->rack : NULL;
         PB_SET(pb, silent_ms, (int32_t)MIN(now_ms - server->heard_ms, INT32_MAX));
         PB_SET(pb, state, KUDU_STATE_IN_SERVICE);
     }
+    return NULL;
+}
+
+struct error *op_get_consensus_state(struct request *request) {
+    const struct master *master = request->master;
+    const Kudu__GetConsensusStateRequest *in = request->in;
+    Kudu__GetConsensusStateReply *out = request->out;
+    TRY(operator_check_addressee(master->server, in->server_id));
+    if (!master->group.raft)
+        return error_new(ERR_UNAVAILABLE, "this master's replica of the catalog is not running");
+    out->groups = ARENA_NEW(request->arena, Kudu__GroupState *, 1);
+    if (operator_asks_for(in, CATALOG_GROUP_ID))
+        out->groups[out->n_groups++] =
+            group_state_to_pb(CATALOG_GROUP_ID, master->group.raft, request->arena);
     return NULL;
 }
 
@@ -137,7 +146,7 @@ static void list_master(const struct question *question,
     if (err) {
         const struct address *address = &request->master->masters[question->index];
         pb->error = status_to_pb(err, request->arena);
-        pb->instance = new_instance(founder_at(request->master, address), 0, request->arena);
+        pb->instance = instance_to_pb(founder_at(request->master, address), 0, request->arena);
         pb->registration = new_registration(address, request->arena);
         return;
     }

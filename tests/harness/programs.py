@@ -63,9 +63,9 @@ def run_puku(
     return run([PUKU, *arguments], stdin=stdin, status=status)
 
 
-def run_kudu(*arguments: str) -> subprocess.CompletedProcess[str]:
+def run_kudu(*arguments: str, status: int | None = 0) -> subprocess.CompletedProcess[str]:
     """Apache Kudu's own command-line tool."""
     preload = PUKU_BUILD / "lib" / "libno_exit_handlers.so"  # Its source says why.
     assert preload.exists(), f"{preload} is missing: run make everything"
     env = {**KUDU_ENV, "LD_PRELOAD": str(preload)}
-    return run([KUDU_HOME / "bin" / "kudu", *arguments], env=env)
+    return run([KUDU_HOME / "bin" / "kudu", *arguments], env=env, status=status)
