@@ -1,8 +1,9 @@
-"""A cluster for tests in other languages: python -m harness.shell puku|kudu
+"""A cluster for tests in other languages: python -m harness.shell puku|kudu [TSERVERS [FLAG...]]
 
-Prints the masters' addresses, then answers "ok" to each line of input:
+The flags go to the tablet servers. Prints the masters' addresses, then answers "ok" to each line
+of input:
 
-    flush TABLE | kill-leader TABLE | revive
+    flush TABLE | compact TABLE | kill-leader TABLE | revive | restart
 
 At the end of its input it stops the cluster, and exits with 1 if any server misbehaved.
 """
@@ -19,18 +20,26 @@ def obey(cluster: Cluster, line: str) -> None:
         case ["flush", table]:
             with cluster.flushing(table):
                 pass
+        case ["compact", table]:
+            cluster.puku("table", "compact", table)
         case ["kill-leader", table]:
             cluster.leader(table).kill()
         case ["revive"]:
             cluster.start([server for server in cluster.servers if not server.reachable])
+        case ["restart"]:
+            for server in cluster.servers:
+                server.kill()
+            cluster.start(cluster.servers)
         case _:
             raise ValueError(f"unknown command: {line}")
 
 
-def main() -> None:
+def main(store: str, tservers: str = "3", *flags: str) -> None:
     with (
         tempfile.TemporaryDirectory(prefix="puku-") as folder,
-        Cluster(Path(folder), STORES[sys.argv[1]]) as cluster,
+        Cluster(
+            Path(folder), STORES[store], tservers=int(tservers), tserver_flags=flags
+        ) as cluster,
     ):
         print(cluster.master_addresses, flush=True)
         for line in sys.stdin:
@@ -39,4 +48,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
