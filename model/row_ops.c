@@ -1,5 +1,7 @@
 #include "model/row_ops.h"
 
+#include <ctype.h>
+
 #include "base/bitmap.h"
 
 /* For its place in an index and its timestamps, or for its error. */
@@ -78,6 +80,15 @@ static bool needs_value(const struct column *column) {
     return !column->nullable && column->write_default.state == CELL_UNSET;
 }
 
+/* Kudu's clients know an unknown column's error by how it begins. */
+static struct error *match_column(const struct schema *table, const struct column *column,
+                                  size_t *index) {
+    struct error *err = schema_match(table, column, index);
+    if (!err || schema_find(table, slice_of_text(column->name)) >= 0) return err;
+    return error_wrap(err, "Client provided column %s %s %s not present in tablet", column->name,
+                      column_type_format(column).text, column->nullable ? "NULLABLE" : "NOT NULL");
+}
+
 struct error *row_cursor_open(struct row_cursor *cursor, const struct schema *layout,
                               const struct schema *table, struct row_ops ops) {
     *cursor =
@@ -89,7 +100,7 @@ struct error *row_cursor_open(struct row_cursor *cursor, const struct schema *la
     for (size_t i = 0; i < layout->column_count; i++) {
         const struct column *column = &layout->columns[i];
         size_t target = i;
-        if (layout != table) TRY(schema_match(table, column, &target));
+        if (layout != table) TRY(match_column(table, column, &target));
         struct row_field *field = &cursor->fields[i];
         *field = (struct row_field){(uint16_t)target, (uint8_t)column->width, FIELD_FIXED};
         if (column->type == TYPE_BOOL) field->kind = FIELD_BOOL;
@@ -150,26 +161,32 @@ void row_cursor_release(struct row_cursor *cursor) {
     cursor->fields = NULL;
 }
 
-struct error *row_ops_weigh(const struct schema *layout, const struct schema *table,
-                            struct row_ops ops, uint64_t *bytes) {
+struct error *row_ops_tally(const struct schema *layout, struct row_ops ops,
+                            struct row_tally *out) {
     struct row_cursor cursor CLEANUP(row_cursor_release);
-    TRY(row_cursor_open(&cursor, layout, table, ops));
-    uint64_t row_bytes = STORED_ROW_OVERHEAD;
-    size_t *strings AUTO_FREE = xcalloc(table->column_count, sizeof *strings), string_count = 0;
-    for (size_t i = 0; i < table->column_count; i++) {
-        const struct column *column = &table->columns[i];
-        row_bytes += column->width ?: STRING_CELL_SIZE + column->write_default.size;
-        if (!column->width) strings[string_count++] = i;
-    }
-    struct cell *row AUTO_FREE = xcalloc(table->column_count, sizeof *row);
-    for (*bytes = 0; !row_cursor_done(&cursor); *bytes += row_bytes) {
-        if (cursor.index == ROW_OPS_MAX_ROWS)
+    TRY(row_cursor_open(&cursor, layout, layout, ops));
+    size_t *strings AUTO_FREE = xcalloc(layout->column_count, sizeof *strings), string_count = 0;
+    for (size_t i = 0; i < layout->column_count; i++)
+        if (!layout->columns[i].width) strings[string_count++] = i;
+    struct cell *row AUTO_FREE = xcalloc(layout->column_count, sizeof *row);
+    for (*out = (struct row_tally){0}; !row_cursor_done(&cursor); out->count++) {
+        if (out->count == ROW_OPS_MAX_ROWS)
             return error_new(ERR_INVALID, "a request may hold at most %d rows", ROW_OPS_MAX_ROWS);
         enum op_type type;
         TRY(row_cursor_next(&cursor, &type, row));
-        for (size_t i = 0; i < string_count; i++) *bytes += row[strings[i]].size;
+        for (size_t i = 0; i < string_count; i++) out->string_bytes += row[strings[i]].size;
     }
     return NULL;
+}
+
+uint64_t row_weight(const struct schema *table) {
+    uint64_t bytes = STORED_ROW_OVERHEAD;
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        uint32_t default_size = MAX(column->read_default.size, column->write_default.size);
+        bytes += column->width ?: STRING_CELL_SIZE + default_size;
+    }
+    return bytes;
 }
 
 static struct row_error fault_at(enum row_fault fault, size_t column) {
@@ -216,8 +233,31 @@ struct row_error row_check(const struct schema *table, enum op_type type, const 
     return fault_at(type == OP_UPDATE && set_count == 0 ? ROW_NOTHING_TO_UPDATE : ROW_OK, 0);
 }
 
+/* Kudu's clients know these two errors by how they begin. */
+
+static struct error *explain_immutable(const struct column *column) {
+    static const char opening[] = "UPDATE not allowed for immutable column";
+    if (!column) return error_new(ERR_IMMUTABLE, "%s, which has been dropped since", opening);
+    return error_new(ERR_IMMUTABLE, "%s: %s %s %s IMMUTABLE", opening, column->name,
+                     column_type_format(column).text, column->nullable ? "NULLABLE" : "NOT NULL");
+}
+
+static struct error *explain_empty_update(const struct schema *table) {
+    struct buffer key CLEANUP(buffer_release) = {0};
+    for (size_t i = 0; i < table->key_count; i++) {
+        struct type_text type = column_type_format(&table->columns[i]);
+        for (char *letter = type.text; *letter; letter++) *letter = (char)tolower(*letter);
+        buffer_format(&key, "%s%s %s=<redacted>", i ? ", " : "", type.text, table->columns[i].name);
+    }
+    return error_new(ERR_INVALID,
+                     "No fields updated, key is: (%.*s): the update sets no column that can change",
+                     (int)key.size, (const char *)key.data);
+}
+
 struct error *row_error_explain(const struct schema *table, struct row_error error) {
-    const char *name = error.column < table->column_count ? table->columns[error.column].name : "?";
+    const struct column *column =
+        error.column < table->column_count ? &table->columns[error.column] : NULL;
+    const char *name = column ? column->name : "(dropped)";
     switch ((enum row_fault)error.fault) {
     case ROW_DUPLICATE: return error_new(ERR_EXISTS, "key already present");
     case ROW_NOT_FOUND: return error_new(ERR_NOT_FOUND, "key not found");
@@ -232,7 +272,8 @@ struct error *row_error_explain(const struct schema *table, struct row_error err
     case ROW_KEY_TOO_BIG:
         return error_new(ERR_INVALID, "encoded primary key too large: the limit is %d bytes",
                          SCHEMA_MAX_KEY);
-    case ROW_NOTHING_TO_UPDATE: return error_new(ERR_INVALID, "update sets no column but the key");
+    case ROW_NOTHING_TO_UPDATE: return explain_empty_update(table);
+    case ROW_IMMUTABLE: return explain_immutable(column);
     case ROW_DELETE_SETS_VALUE:
         return error_new(ERR_INVALID, "delete sets column \"%s\", which is not in the key", name);
     case ROW_OK:

@@ -71,11 +71,16 @@ static inline bool row_cursor_done(const struct row_cursor *cursor) {
     return cursor->in.rest.size == 0;
 }
 
-/* About the most memory that the rows can take once stored. Their own size does not tell: rows may
- * share their strings, and columns that they leave unset take room too. Fails as a cursor does,
- * and for too many rows. */
-MUST_USE struct error *row_ops_weigh(const struct schema *layout, const struct schema *table,
-                                     struct row_ops ops, uint64_t *bytes);
+/* The memory that rows take once stored is at most about count * row_weight + string_bytes. Their
+ * own size does not tell: they may share their strings, and unset columns take room too. */
+struct row_tally {
+    uint64_t count, string_bytes;
+};
+
+/* Fails as a cursor does, and for too many rows. */
+MUST_USE struct error *row_ops_tally(const struct schema *layout, struct row_ops ops,
+                                     struct row_tally *out);
+uint64_t row_weight(const struct schema *table);
 
 /* Why one row of a write failed. The numbers are stored in retry records. */
 enum row_fault {
@@ -89,8 +94,11 @@ enum row_fault {
     ROW_KEY_TOO_BIG = 7,
     ROW_NOTHING_TO_UPDATE = 8,
     ROW_DELETE_SETS_VALUE = 9,
+    ROW_IMMUTABLE = 10, /* Only a tablet says so, since an alter may have lifted the ban. */
     ROW_FAULT_LIMIT,
 };
+
+enum { ROW_COLUMN_GONE = UINT16_MAX }; /* In place of the index of a column that was dropped. */
 
 struct row_error {
     uint32_t row;    /* Its index in the request. */
@@ -100,5 +108,5 @@ struct row_error {
 
 /* Checks what a write's row can get wrong by itself. The result's row is 0. */
 struct row_error row_check(const struct schema *table, enum op_type type, const struct cell *row);
-/* ERR_EXISTS, ERR_NOT_FOUND or ERR_INVALID, with words that name the column. */
+/* ERR_EXISTS, ERR_NOT_FOUND, ERR_IMMUTABLE or ERR_INVALID, with words that name the column. */
 MUST_USE struct error *row_error_explain(const struct schema *table, struct row_error error);

@@ -2,7 +2,8 @@
  *
  *     start    A flush freezes the rowsets in memory, and moves the next manifest to the applied
  *              position. A compaction picks files, and leaves the position where it is.
- *     rewrite  New files hold the inputs as of that position.
+ *     rewrite  New files hold the inputs as of that position, and in its schema: entries that are
+ *              replayed from there read the columns that later alters drop.
  *     commit   The deaths file, then the manifest, are written. Then, between two entries, the
  *              deaths that came meanwhile are carried over and the view is swapped.
  *     tidy     Files that nobody needs any more are deleted.
@@ -18,6 +19,7 @@ enum {
     MAX_DEATHS_FILES = 32,
     STALE_BYTES_PER_DEATH = 24, /* A few times what one takes. */
     DELETIONS_PER_STEP = 8,
+    MANY_UNFLUSHED_ROWSETS = 10, /* A write may look for its keys in each. */
     MIN_EXPIRY_FLUSH_US =
         60 * 1000 * 1000, /* So that a short history does not mean tiny flushes. */
 };
@@ -94,6 +96,8 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
         .flush_bytes = stats.unflushed_bytes,
         .flush_entries = stats.applied.index - stats.durable.index,
         .flush_expires = flush_due <= now,
+        .flush_follows_alters = stats.unflushed_rowsets >= MANY_UNFLUSHED_ROWSETS ||
+                                (tablet->has_unflushed_drop && stats.rowsets > 0),
         .compaction_score = tablet->outlook.score,
         .expiry_timestamp = MIN(flush_due, compaction_due),
     };
@@ -124,15 +128,15 @@ static bool start_flush(struct maintenance *task) {
     LOCK_SCOPE(&tablet->apply_lock);
     if (tablet->applied.index == tablet->manifest.position.index) return false;
     task->next.position = tablet->applied;
+    task->next.definition = tablet_definition_copy(&tablet->definition);
+    task->next.counters = tablet->counters;
     put_bytes(&task->next.note, buffer_slice(&tablet->note));
     retries_encode(&tablet->retries, &task->next.retries);
 
-    struct view *before = tablet->view, *view = tablet_start_rowsets(tablet);
-    VEC_EACH (rowset, &before->rowsets) {
-        if ((*rowset)->rows == 0) continue;
-        view_add(view, *rowset);
-        if (rowset_is_in_memory(*rowset)) view_add(task->inputs, *rowset);
-    }
+    struct view *before = tablet->view;
+    struct view *view = tablet_start_rowsets(tablet, tablet->definition.schema);
+    VEC_EACH (rowset, &before->rowsets)
+        if (rowset_is_in_memory(*rowset) && (*rowset)->rows > 0) view_add(task->inputs, *rowset);
     mutex_lock(&tablet->lock);
     tablet->view = view;
     tablet->first_lost_death = MIN(tablet->first_lost_death, tablet->first_new_death);
@@ -143,26 +147,30 @@ static bool start_flush(struct maintenance *task) {
     return true;
 }
 
-/* Returns false if there is nothing to compact. Only this task replaces the view. */
+/* Returns false if there is nothing to compact. */
 static bool start_compaction(struct maintenance *task) {
     struct tablet *tablet = task->tablet;
     struct manifest *next = &task->next;
     next->position = tablet->manifest.position;
+    next->definition = tablet_definition_copy(&tablet->manifest.definition);
+    next->counters = tablet->manifest.counters;
     put_bytes(&next->note, buffer_slice(&tablet->manifest.note));
     put_bytes(&next->retries, buffer_slice(&tablet->manifest.retries));
     mutex_lock(&tablet->lock);
     set_horizon(task);
     mutex_unlock(&tablet->lock);
     size_t file_bytes = tablet->store->rowset_bytes;
+    struct view *view = tablet_view(tablet);
     if (task->kind == MAINTENANCE_COMPACT) {
-        policy_choose(tablet->view, next->position, file_bytes, next->horizon, task->inputs);
+        policy_choose(view, next->position, file_bytes, next->horizon, task->inputs);
     } else {
         if (!task->is_sweeping)
             task->sweep_weight =
-                policy_begin_sweep(tablet->view, next->position, next->horizon, task->inputs);
-        policy_continue_sweep(tablet->view, next->position, file_bytes, task->inputs);
+                policy_begin_sweep(view, next->position, next->horizon, task->inputs);
+        policy_continue_sweep(view, next->position, file_bytes, task->inputs);
         task->is_sweeping = task->inputs->rowsets.count > 0;
     }
+    view_unref(view);
     return task->inputs->rowsets.count > 0;
 }
 
@@ -170,7 +178,8 @@ static enum phase start(struct maintenance *task) {
     if (!delete_leftovers(task->tablet)) return PHASE_START; /* The disk may be full of them. */
     task->inputs = view_new();
     if (!(task->flushing ? start_flush(task) : start_compaction(task))) return PHASE_TIDY;
-    task->rewrite = rewrite_new(task->tablet, task->inputs, kept_period(&task->next));
+    task->rewrite = rewrite_new(task->tablet, task->next.definition.schema, task->inputs,
+                                kept_period(&task->next));
     return PHASE_REWRITE;
 }
 
@@ -182,47 +191,50 @@ static uint64_t output_weight(const struct maintenance *task) {
                              : policy_weight(task->inputs, task->next.position);
 }
 
-/* The view after the round: rowsets in memory, then the new files, then the older ones. */
-static struct view *next_view(const struct maintenance *task) {
-    const struct view *before = task->tablet->view, *outputs = rewrite_outputs(task->rewrite);
-    struct view *view = view_new();
-    VEC_EACH (rowset, &before->rowsets)
-        if (rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
-            view_add(view, *rowset);
+/* The files after the round: the new ones, then the older ones. */
+static struct view *next_files(const struct maintenance *task) {
+    struct view *before = tablet_view(task->tablet), *files = view_new();
     uint64_t weight = output_weight(task);
-    VEC_EACH (rowset, &outputs->rowsets) {
+    VEC_EACH (rowset, &rewrite_outputs(task->rewrite)->rowsets) {
         as_file_rowset(*rowset)->info.weight = weight;
         if (task->is_sweeping && !task->flushing) as_file_rowset(*rowset)->sweep = SWEEP_WRITTEN;
-        view_add(view, *rowset);
+        view_add(files, *rowset);
     }
     VEC_EACH (rowset, &before->rowsets)
-        if (!rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
-            view_add(view, *rowset);
+        if (as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(files, *rowset);
+    view_unref(before);
+    return files;
+}
+
+/* Needs apply_lock, since an alter may have added rowsets in memory while the round ran. */
+static struct view *next_view(const struct maintenance *task, const struct view *files) {
+    struct view *view = view_new();
+    VEC_EACH (rowset, &task->tablet->view->rowsets)
+        if (!as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
+    VEC_EACH (rowset, &files->rowsets) view_add(view, *rowset);
     return view;
 }
 
 /* Whether there are so many deaths files, or so much in them is about rowsets that are gone, that
  * one new file should replace them all. */
-static bool deaths_files_are_stale(const struct manifest *manifest, const struct view *view) {
+static bool deaths_files_are_stale(const struct manifest *manifest, const struct view *files) {
     uint64_t bytes = 0, deaths = 0;
     VEC_EACH (file, &manifest->deaths_files) bytes += file->size;
-    VEC_EACH (rowset, &view->rowsets)
-        if (as_file_rowset(*rowset))
-            deaths += deaths_summarize(&(*rowset)->deaths, TIMESTAMP_NEVER).count;
+    VEC_EACH (rowset, &files->rowsets)
+        deaths += deaths_summarize(&(*rowset)->deaths, TIMESTAMP_NEVER).count;
     return manifest->deaths_files.count >= MAX_DEATHS_FILES ||
            bytes > deaths * STALE_BYTES_PER_DEATH;
 }
 
 /* Lists the next manifest's deaths files, of which it may write one. */
-static struct error *write_deaths(struct maintenance *task, const struct view *view, bool anew) {
+static struct error *write_deaths(struct maintenance *task, const struct view *files, bool anew) {
     struct tablet *tablet = task->tablet;
     struct period all = {0, task->next.position.timestamp + 1};
     struct period recent = {tablet->manifest.position.timestamp + 1, all.below};
     struct buffer contents CLEANUP(buffer_release) = {0};
-    VEC_EACH (rowset, &view->rowsets) {
-        struct file_rowset *file = as_file_rowset(*rowset);
+    VEC_EACH (rowset, &files->rowsets) {
         bool is_new = view_has(rewrite_outputs(task->rewrite), *rowset);
-        if (file) deaths_file_add(&contents, file, anew || is_new ? all : recent);
+        deaths_file_add(&contents, as_file_rowset(*rowset), anew || is_new ? all : recent);
     }
     if (!anew)
         VEC_EACH (file, &tablet->manifest.deaths_files) VEC_PUSH(&task->next.deaths_files, *file);
@@ -232,10 +244,9 @@ static struct error *write_deaths(struct maintenance *task, const struct view *v
                              &VEC_LAST(&task->next.deaths_files));
 }
 
-static struct error *write_manifest(struct maintenance *task, const struct view *view) {
+static struct error *write_manifest(struct maintenance *task, const struct view *files) {
     struct tablet *tablet = task->tablet;
-    VEC_EACH (rowset, &view->rowsets)
-        if (as_file_rowset(*rowset)) VEC_PUSH(&task->next.rowsets, as_file_rowset(*rowset)->info);
+    VEC_EACH (rowset, &files->rowsets) VEC_PUSH(&task->next.rowsets, as_file_rowset(*rowset)->info);
     task->next.next_number = tablet->next_number;
     struct buffer encoded CLEANUP(buffer_release) = {0};
     manifest_encode(&task->next, &tablet->spec, &encoded);
@@ -244,19 +255,24 @@ static struct error *write_manifest(struct maintenance *task, const struct view 
     return manifest_publish(tablet->store->env, tablet->folder);
 }
 
-/* Takes over the view, and leaves the manifest that was replaced in task->next. */
-static void install(struct maintenance *task, struct view *view) {
+/* Leaves the manifest that was replaced in task->next. */
+static void install(struct maintenance *task, const struct view *files) {
     struct tablet *tablet = task->tablet;
-    struct outlook outlook = policy_outlook(view, task->next.position, tablet->store->rowset_bytes);
-    struct view *before = tablet->view;
     struct manifest replaced = tablet->manifest;
+    const struct schema *schema = task->next.definition.schema;
+    if (schema != replaced.definition.schema) policy_note_schema(files, schema);
+    struct outlook outlook =
+        policy_outlook(files, task->next.position, tablet->store->rowset_bytes);
 
     mutex_lock(&tablet->apply_lock);
     rewrite_catch_up(task->rewrite);
+    struct view *before = tablet->view, *view = next_view(task, files);
+    bool has_drop = has_column_beyond(schema, tablet->definition.schema);
     mutex_lock(&tablet->lock);
     tablet->view = view;
     tablet->manifest = task->next;
     tablet->outlook = outlook;
+    tablet->has_unflushed_drop = has_drop;
     VEC_EACH (leftover, &tablet->leftovers)
         if (leftover->claim == CLAIM_RECOVERY) leftover->claim = CLAIM_NONE;
     if (task->flushing) tablet->first_lost_death = TIMESTAMP_NEVER;
@@ -274,13 +290,12 @@ static void install(struct maintenance *task, struct view *view) {
     }
 }
 
-static void forget_old_deaths(struct tablet *tablet) {
+static void forget_old_deaths(struct tablet *tablet, const struct view *files) {
     uint64_t below = tablet->manifest.horizon;
     mutex_lock(&tablet->lock);
     LIST_EACH (hold, &tablet->holds, struct hold, link) below = MIN(below, hold->timestamp);
     mutex_unlock(&tablet->lock);
-    VEC_EACH (rowset, &tablet->view->rowsets)
-        if (as_file_rowset(*rowset)) deaths_forget(&(*rowset)->deaths, below);
+    VEC_EACH (rowset, &files->rowsets) deaths_forget(&(*rowset)->deaths, below);
 }
 
 /* Discards the deaths files of task->next that the tablet's manifest does not have. */
@@ -296,18 +311,17 @@ static void discard_deaths_files(struct maintenance *task, enum claim claim) {
 }
 
 static struct error *commit(struct maintenance *task) {
-    struct view *view = next_view(task);
+    struct view *files = next_files(task);
     struct error *err =
-        write_deaths(task, view, deaths_files_are_stale(&task->tablet->manifest, view));
-    if (!err) err = write_manifest(task, view);
-    if (err) {
-        view_unref(view);
-    } else {
-        install(task, view);
+        write_deaths(task, files, deaths_files_are_stale(&task->tablet->manifest, files));
+    if (!err) err = write_manifest(task, files);
+    if (!err) {
+        install(task, files);
         rewrite_free(task->rewrite);
         task->rewrite = NULL;
-        forget_old_deaths(task->tablet);
+        forget_old_deaths(task->tablet, files);
     }
+    view_unref(files);
     discard_deaths_files(task, err ? task->claim : CLAIM_IMAGES);
     return err;
 }

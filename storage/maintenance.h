@@ -11,6 +11,9 @@ struct maintenance_needs {
     size_t flush_bytes;     /* The memory that a flush would free. */
     uint64_t flush_entries; /* The log entries that it would release. */
     bool flush_expires;     /* A flush would let a compaction drop history that has run out. */
+    /* Alters have left many rowsets in memory, or a column in the files that a compaction could
+     * drop after a flush. */
+    bool flush_follows_alters;
     /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */
     double compaction_score;

@@ -1,7 +1,8 @@
 /* Both files are sealed (base/files.h). Numbers are varints.
  *
  *     manifest:  spec | index | term | timestamp | horizon | next file number | note (sized) |
- *                retry records (sized) | count | rowsets | count | deaths files
+ *                retry records (sized) | count | rowsets | count | deaths files |
+ *                version | last number | end of column ids     (these three from format 2 on)
  *     rowset:    number | size | first birth | last birth | weight | repeats keys (u8) |
  *                is full (u8)
  *     deaths:    number | size
@@ -18,7 +19,7 @@
 
 #define STAGED_NAME MANIFEST_NAME ".next"
 
-static const struct file_format manifest_format = {"PUKUTBLT", 1};
+static const struct file_format manifest_format = {"PUKUTBLT", 2};
 static const struct file_format deaths_format = {"PUKUDEAD", 1};
 
 struct file_name file_name(enum file_kind kind, uint64_t number) {
@@ -32,41 +33,41 @@ char *file_path(const char *folder, enum file_kind kind, uint64_t number) {
     return xformat("%s/%s", folder, file_name(kind, number).text);
 }
 
-void tablet_spec_encode(const struct tablet_spec *spec, struct buffer *out) {
+static void spec_encode(const struct tablet_spec *spec, const struct tablet_definition *definition,
+                        struct buffer *out) {
     put_id(out, spec->table_id);
-    put_sized(out, slice_of_text(spec->table_name));
-    put_varint(out, spec->history_us);
+    put_sized(out, slice_of_text(definition->table_name));
+    put_varint(out, definition->history_us);
     partitioning_encode(&spec->partitioning, out);
     partition_encode(&spec->partition, out);
-    schema_encode(spec->schema, out);
+    schema_encode(definition->schema, out);
 }
 
-static struct error *spec_check(const struct tablet_spec *spec) {
-    TRY(schema_check_table(spec->schema));
-    TRY(partitioning_check(&spec->partitioning, spec->schema));
+static struct error *spec_check(const struct tablet_spec *spec, const struct schema *schema) {
+    TRY(schema_check_table(schema));
+    TRY(partitioning_check(&spec->partitioning, schema));
     if (spec->partition.bucket_count != spec->partitioning.hash_count)
         return error_new(ERR_INVALID, "a tablet has %zu buckets, but its table hashes %zu times",
                          spec->partition.bucket_count, spec->partitioning.hash_count);
     return NULL;
 }
 
-struct error *tablet_spec_decode(struct reader *in, struct arena *arena, struct tablet_spec *out) {
-    struct tablet_spec spec = {.table_id = read_id(in)};
-    spec.table_name = arena_text(arena, read_sized(in));
-    spec.history_us = read_varint(in);
-    spec.partitioning = partitioning_decode(in, arena);
-    spec.partition = partition_decode(in, arena);
-    if (in->overrun) return error_new(ERR_CORRUPT, "a tablet's description is cut short");
-    TRY(schema_decode(in, &spec.schema));
-    struct error *err = spec_check(&spec);
-    if (err)
-        schema_unref(spec.schema);
-    else
-        *out = spec;
-    return err;
+static struct error *spec_decode(struct reader *in, struct arena *arena, struct tablet_spec *spec,
+                                 struct tablet_definition *definition) {
+    spec->table_id = read_id(in);
+    struct slice name = read_sized(in);
+    definition->history_us = read_varint(in);
+    spec->partitioning = partitioning_decode(in, arena);
+    spec->partition = partition_decode(in, arena);
+    if (in->overrun || name.size > SCHEMA_MAX_NAME)
+        return error_new(ERR_CORRUPT, "a tablet's description is malformed");
+    copy_bytes(definition->table_name, name.data, name.size);
+    TRY(schema_decode(in, &definition->schema));
+    return spec_check(spec, definition->schema);
 }
 
 void manifest_release(struct manifest *manifest) {
+    tablet_definition_release(&manifest->definition);
     buffer_release(&manifest->note);
     buffer_release(&manifest->retries);
     VEC_RELEASE(&manifest->rowsets);
@@ -75,7 +76,7 @@ void manifest_release(struct manifest *manifest) {
 
 void manifest_encode(const struct manifest *manifest, const struct tablet_spec *spec,
                      struct buffer *out) {
-    tablet_spec_encode(spec, out);
+    spec_encode(spec, &manifest->definition, out);
     put_varint(out, manifest->position.index);
     put_varint(out, manifest->position.term);
     put_varint(out, manifest->position.timestamp);
@@ -98,6 +99,9 @@ void manifest_encode(const struct manifest *manifest, const struct tablet_spec *
         put_varint(out, file->number);
         put_varint(out, file->size);
     }
+    put_varint(out, manifest->definition.version);
+    put_varint(out, (uint64_t)manifest->counters.last_number);
+    put_varint(out, manifest->counters.column_id_end);
 }
 
 static void manifest_decode(struct reader *in, struct manifest *out) {
@@ -123,6 +127,10 @@ static void manifest_decode(struct reader *in, struct manifest *out) {
         file.size = read_varint(in);
         VEC_PUSH(&out->deaths_files, file);
     }
+    if (in->rest.size == 0) return; /* Format 1 ends here. */
+    out->definition.version = (uint32_t)read_varint(in);
+    out->counters.last_number = (int64_t)read_varint(in);
+    out->counters.column_id_end = read_varint(in);
 }
 
 struct error *manifest_write(struct env *env, const char *folder, struct slice encoded) {
@@ -148,7 +156,7 @@ struct error *manifest_read(struct env *env, const char *folder, struct arena *a
     struct buffer encoded CLEANUP(buffer_release) = {0};
     TRY(files_read_sealed(env, path, &manifest_format, &encoded));
     struct reader in = {.rest = buffer_slice(&encoded)};
-    TRY(tablet_spec_decode(&in, arena, spec));
+    TRY(spec_decode(&in, arena, spec, &out->definition));
     manifest_decode(&in, out);
     if (in.overrun || in.rest.size > 0) return error_new(ERR_CORRUPT, "%s is malformed", path);
     return NULL;

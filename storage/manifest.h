@@ -26,9 +26,16 @@ struct deaths_file {
     uint64_t number, size;
 };
 
-/* Zero is that of a new tablet. */
+struct counters {
+    int64_t last_number;    /* The highest that the auto-incrementing column has drawn or met. */
+    uint64_t column_id_end; /* Above every id in the definitions so far, but for version 0. */
+};
+
+/* Zero, with a definition, is that of a new tablet. */
 struct manifest {
     struct position position;
+    struct tablet_definition definition;
+    struct counters counters;
     uint64_t horizon; /* Snapshots below it may be missing versions. */
     uint64_t next_number;
     struct buffer note, retries;
@@ -45,7 +52,7 @@ MUST_USE struct error *manifest_write(struct env *env, const char *folder, struc
  * may leave either manifest. */
 MUST_USE struct error *manifest_stage(struct env *env, const char *folder, struct slice encoded);
 MUST_USE struct error *manifest_publish(struct env *env, const char *folder);
-/* Decodes the spec as tablet_spec_decode does. Release both either way. */
+/* What the spec points to goes into arena. Release out either way. */
 MUST_USE struct error *manifest_read(struct env *env, const char *folder, struct arena *arena,
                                      struct tablet_spec *spec, struct manifest *out);
 /* The manifest's files, less itself. */

@@ -13,6 +13,7 @@ enum {
 
 struct scanner {
     struct tablet *tablet;
+    struct schema *schema;
     struct hold hold;
     struct arena arena;
     struct walk_spec spec;
@@ -56,7 +57,7 @@ static bool single_key(const struct schema *schema, const struct scan_spec *spec
 }
 
 static void plan(struct scanner *scanner, const struct scan_spec *spec) {
-    const struct schema *schema = scanner->tablet->spec.schema;
+    const struct schema *schema = scanner->schema;
     struct arena *arena = &scanner->arena;
     bool *implied = ARENA_NEW(arena, bool, spec->predicate_count);
     struct key_range keys,
@@ -105,6 +106,7 @@ static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_
                          "the snapshot at %s is too old: the table's history starts at %s",
                          timestamp_format(snapshot).text, timestamp_format(horizon).text);
     scanner->tablet = tablet_ref(tablet);
+    scanner->schema = schema_ref(tablet->definition.schema);
     *view = view_ref(tablet->view);
     scanner->hold.timestamp = MIN(snapshot, tablet->applied.timestamp + 1);
     list_push(&tablet->holds, &scanner->hold.link);
@@ -237,6 +239,7 @@ void scanner_close(struct scanner *scanner) {
     mutex_unlock(&tablet->lock);
     budget_refund(tablet->store->memory, sizeof *scanner + scanner->arena.footprint);
     tablet_unref(tablet);
+    schema_unref(scanner->schema);
     arena_release(&scanner->arena);
     free(scanner);
 }

@@ -8,6 +8,11 @@
  *      in progress, and does not miss the deaths that later go to the rowsets of newer views.
  *   4. A file is deleted only when no manifest that a crash could leave names it, and no view,
  *      scanner, patch or image holds it.
+ *   5. A file has every column of the manifest's definition that existed when it was written, and
+ *      none that was added after the manifest's position.
+ *   6. The two rowsets that take new versions have exactly the columns of the applied definition.
+ *
+ * The view is replaced by the task, and by an alter, which only changes its rowsets in memory.
  *
  * No lock is held over I/O. A field under both changes under both, and is read under either.
  *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries
@@ -56,26 +61,37 @@ struct tablet {
     struct mutex apply_lock;
     struct rowset *memrowset, *patchset; /* Those of the view that take new versions. */
     struct retries retries;
+    struct counters counters;
 
     struct mutex lock;
     struct view *view;       /* And apply_lock. Newest rowsets first. */
-    struct position applied; /* And apply_lock, as are the next four. */
+    struct position applied; /* And apply_lock, as are the next six. */
+    struct tablet_definition definition;
+    uint64_t least_horizon; /* Where the horizon was at the last alter. */
     size_t retries_charged;
     struct buffer note;
     uint64_t live_rows;
     uint64_t first_new_death;  /* Since the last flush began, or TIMESTAMP_NEVER. */
     uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
-    struct manifest manifest;  /* Changed only by the task, which reads it freely. */
+    struct manifest manifest; /* And apply_lock. Changed only by the task, which reads it freely. */
     struct outlook outlook;
+    bool has_unflushed_drop; /* A column of the manifest's definition has been dropped. */
     struct list holds;
     VEC(struct leftover) leftovers;
     size_t image_count;
     bool has_task, is_stepping;
 };
 
-/* Makes an empty MemRowSet and patchset the ones that take new versions, as the first rowsets of a
- * new view. Needs apply_lock. */
-struct view *tablet_start_rowsets(struct tablet *tablet);
+/* Makes an empty MemRowSet and patchset for the schema the ones that take new versions. Returns a
+ * view of them and of the present view's rowsets that have rows. Needs apply_lock. */
+struct view *tablet_start_rowsets(struct tablet *tablet, struct schema *schema);
+struct view *tablet_view(struct tablet *tablet); /* Gives a reference. Takes lock. */
+/* Every entry ends with these two. The first needs apply_lock. The second, which lets new scanners
+ * see the entry, needs both locks. */
+void tablet_age_retries(struct tablet *tablet, struct position position);
+void tablet_publish(struct tablet *tablet, struct position position);
+/* Whether some column of one schema is not in the other. */
+bool has_column_beyond(const struct schema *schema, const struct schema *other);
 /* The oldest snapshot that the tablet still serves. Needs lock. */
 uint64_t tablet_horizon(const struct tablet *tablet);
 uint64_t tablet_history(const struct tablet *tablet); /* As a difference of timestamps. */

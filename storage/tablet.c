@@ -4,22 +4,31 @@
 #include "storage/memory/patchset.h"
 #include "storage/state.h"
 
-struct view *tablet_start_rowsets(struct tablet *tablet) {
+struct view *tablet_start_rowsets(struct tablet *tablet, struct schema *schema) {
     struct view *view = view_new();
-    tablet->memrowset = memrowset_new(tablet->spec.schema, tablet->store->memory);
-    tablet->patchset = patchset_new(tablet->spec.schema, tablet->store->memory);
+    tablet->memrowset = memrowset_new(schema, tablet->store->memory);
+    tablet->patchset = patchset_new(schema, tablet->store->memory);
     VEC_PUSH(&view->rowsets, tablet->memrowset);
     VEC_PUSH(&view->rowsets, tablet->patchset);
+    if (!tablet->view) return view;
+    VEC_EACH (rowset, &tablet->view->rowsets)
+        if ((*rowset)->rows > 0) view_add(view, *rowset);
     return view;
 }
 
+struct view *tablet_view(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    return view_ref(tablet->view);
+}
+
 uint64_t tablet_history(const struct tablet *tablet) {
-    return timestamp_from_us(MIN(tablet->spec.history_us, timestamp_to_us(TIMESTAMP_NEVER)));
+    return timestamp_from_us(MIN(tablet->definition.history_us, timestamp_to_us(TIMESTAMP_NEVER)));
 }
 
 uint64_t tablet_horizon(const struct tablet *tablet) {
     uint64_t now = tablet->applied.timestamp, history = tablet_history(tablet);
-    return MAX(now > history ? now - history : 0, tablet->manifest.horizon);
+    uint64_t reached = MAX(tablet->least_horizon, tablet->manifest.horizon);
+    return MAX(now > history ? now - history : 0, reached);
 }
 
 struct error *tablet_check_alive(const struct tablet *tablet) {
@@ -67,6 +76,8 @@ static struct error *load(struct tablet *tablet) {
     /* Its writer may have died before this sync, and both the log and strays are cut by it. */
     TRY(env_sync_dir(tablet->store->env, tablet->folder));
     tablet->applied = manifest->position;
+    tablet->definition = tablet_definition_copy(&manifest->definition);
+    tablet->counters = manifest->counters;
     tablet->next_number = manifest->next_number;
     put_bytes(&tablet->note, buffer_slice(&manifest->note));
     if (!retries_decode(&tablet->retries, buffer_slice(&manifest->retries)))
@@ -74,10 +85,11 @@ static struct error *load(struct tablet *tablet) {
     tablet->retries_charged = tablet->retries.footprint;
     budget_charge(tablet->store->memory, tablet->retries_charged);
 
-    tablet->view = tablet_start_rowsets(tablet);
+    tablet->view = tablet_start_rowsets(tablet, tablet->definition.schema);
     struct error *err = load_files(tablet);
     if (error_is(err, ERR_NOT_FOUND)) err->code = ERR_CORRUPT;
     TRY(err);
+    policy_note_schema(tablet->view, manifest->definition.schema);
     tablet->outlook = policy_outlook(tablet->view, manifest->position, tablet->store->rowset_bytes);
     return remove_strays(tablet);
 }
@@ -114,8 +126,10 @@ static struct error *check_vacant(struct env *env, const char *folder) {
 }
 
 struct error *tablet_create(struct store *store, const char *folder, const struct tablet_spec *spec,
-                            struct slice note, struct tablet **out) {
-    struct manifest manifest CLEANUP(manifest_release) = {0};
+                            const struct tablet_definition *definition, struct slice note,
+                            struct tablet **out) {
+    struct manifest manifest CLEANUP(manifest_release) = {.definition =
+                                                              tablet_definition_copy(definition)};
     struct buffer encoded CLEANUP(buffer_release) = {0};
     put_bytes(&manifest.note, note);
     manifest_encode(&manifest, spec, &encoded);
@@ -161,7 +175,7 @@ void tablet_unref(struct tablet *tablet) {
     buffer_release(&tablet->note);
     retries_release(&tablet->retries);
     budget_refund(tablet->store->memory, tablet->retries_charged);
-    schema_unref(tablet->spec.schema);
+    tablet_definition_release(&tablet->definition);
     arena_release(&tablet->arena);
     free(tablet);
 }
@@ -170,9 +184,14 @@ const struct tablet_spec *tablet_spec(const struct tablet *tablet) {
     return &tablet->spec;
 }
 
+struct tablet_definition tablet_definition(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    return tablet_definition_copy(&tablet->definition);
+}
+
 struct schema *tablet_schema(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
-    return schema_ref(tablet->spec.schema);
+    return schema_ref(tablet->definition.schema);
 }
 
 void tablet_note(struct tablet *tablet, struct buffer *out) {
@@ -184,6 +203,7 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
     const struct manifest *manifest = &tablet->manifest;
     struct tablet_stats stats = {
+        .version = tablet->definition.version,
         .applied = tablet->applied,
         .durable = manifest->position,
         .live_rows = tablet->live_rows,
@@ -192,6 +212,7 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
     VEC_EACH (rowset, &tablet->view->rowsets) {
         if (!rowset_is_in_memory(*rowset)) break; /* Those come first. */
         stats.unflushed_bytes += (*rowset)->memory;
+        stats.unflushed_rowsets++;
     }
     VEC_EACH (rowset, &manifest->rowsets) stats.disk_bytes += rowset->size;
     VEC_EACH (file, &manifest->deaths_files) stats.disk_bytes += file->size;

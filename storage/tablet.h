@@ -15,20 +15,27 @@
 
 struct tablet;
 
-/* What a tablet is made from. It borrows all that it points to. */
+/* Which rows a tablet is for. It never changes, and borrows all that it points to. */
 struct tablet_spec {
     struct id table_id;
-    const char *table_name;
-    struct schema *schema;
-    struct partitioning partitioning;
+    struct partitioning partitioning; /* With the hash dimensions of the tablet's own range. */
     struct partition partition;
+};
+
+/* What an alter can change. It holds a reference to the schema. */
+struct tablet_definition {
+    uint32_t version; /* 0 is what a replica is created with, and may differ among replicas. */
+    char table_name[SCHEMA_MAX_NAME + 1];
+    struct schema *schema;
     uint64_t history_us; /* How far behind the latest entry a snapshot may be. */
 };
 
-void tablet_spec_encode(const struct tablet_spec *spec, struct buffer *out);
-/* Copies into arena. On success the caller also owns a reference to out->schema. */
-MUST_USE struct error *tablet_spec_decode(struct reader *in, struct arena *arena,
-                                          struct tablet_spec *out);
+/* Sets all but the version, from input that is not trusted: a name, and a table's schema in its
+ * stored form. Release out either way. */
+MUST_USE struct error *tablet_definition_init(struct tablet_definition *out, struct slice name,
+                                              struct slice schema, uint64_t history_us);
+struct tablet_definition tablet_definition_copy(const struct tablet_definition *definition);
+void tablet_definition_release(struct tablet_definition *definition); /* Also fine on zero. */
 
 /* A log entry's place. From one applied entry to the next, index and timestamp both rise. */
 struct position {
@@ -41,7 +48,8 @@ struct position {
 /* Blocks. Makes the folder if need be, and a manifest at the zero position; ERR_EXISTS if there
  * is one. */
 MUST_USE struct error *tablet_create(struct store *store, const char *folder,
-                                     const struct tablet_spec *spec, struct slice note,
+                                     const struct tablet_spec *spec,
+                                     const struct tablet_definition *definition, struct slice note,
                                      struct tablet **out);
 /* Blocks. Removes the files that the manifest does not name. ERR_NOT_FOUND means that there is no
  * manifest: a creation, copy or destruction was cut short. A missing data file is ERR_CORRUPT. */
@@ -54,8 +62,9 @@ struct tablet *tablet_ref(struct tablet *tablet);
 void tablet_unref(struct tablet *tablet); /* Lets NULL through. The last drops unflushed entries. */
 
 const struct tablet_spec *tablet_spec(const struct tablet *tablet); /* Lasts as the tablet does. */
-/* The schema as of the latest applied entry, which may change between any two calls. The caller
- * gets a reference. */
+/* These are as of the latest applied entry, so they may change between any two calls. The caller
+ * gets a reference to the schema. */
+struct tablet_definition tablet_definition(struct tablet *tablet);
 struct schema *tablet_schema(struct tablet *tablet);
 void tablet_note(struct tablet *tablet, struct buffer *out); /* Appends the latest applied. */
 
@@ -71,17 +80,21 @@ struct write_request {
     const struct request_id *id; /* NULL if the client does not retry. */
     const struct schema *layout;
     struct row_ops ops;
+    /* Unless it is 0, the request is refused if the table's row_weight is more than this. */
+    uint64_t max_row_weight;
 };
 
 struct write_result {
     /* If set, no row was applied and the rest is zero: ERR_MISMATCH for a layout that does not fit,
-     * ERR_INVALID for malformed rows, ERR_EXPIRED for a request id whose record is gone,
-     * ERR_BUSY for a new client while the tablet tracks as many as it can. */
+     * ERR_INVALID for rows that are malformed, too heavy or wrongly numbered, ERR_EXPIRED for a
+     * request id whose record is gone, ERR_BUSY for a new client while the tablet tracks as many
+     * as it can. */
     struct error *refusal;
     uint64_t timestamp;       /* For a repeated request this, like the rest, is the first one's. */
-    struct row_error *errors; /* By ascending row. */
+    struct row_error *errors; /* By ascending row. Their columns are of the current schema. */
     size_t error_count;
-    /* By enum op_type. A row counts once: as a success, as an ignored error, or in errors. */
+    /* By enum op_type. A row is a success, an ignored error, or in errors; or both of the first
+     * two, if it was applied without its immutable cells. */
     uint32_t succeeded[OP_TYPE_LIMIT], ignored[OP_TYPE_LIMIT];
 };
 
@@ -95,13 +108,20 @@ MUST_USE struct error *tablet_apply(struct tablet *tablet, struct position posit
 /* Entries without rows. They do no I/O, but may wait a moment for a maintenance step. */
 void tablet_advance(struct tablet *tablet, struct position position);
 void tablet_set_note(struct tablet *tablet, struct position position, struct slice note);
+/* Takes a copy of the definition, unless its version is not newer. Versions may be skipped. One
+ * that cannot follow the present one is ERR_INVALID. The position moves in every case. */
+MUST_USE struct error *tablet_alter(struct tablet *tablet, struct position position,
+                                    const struct tablet_definition *definition);
 
 struct tablet_stats {
+    uint32_t version; /* Of the definition. */
     struct position applied;
     struct position durable; /* The manifest's: the log up to here is no longer needed. */
     size_t unflushed_bytes;  /* The memory that a flush would free. */
     uint64_t disk_bytes, live_rows;
     size_t rowsets; /* On disk. */
+    /* In memory: two, and up to two for each unflushed alter that added or dropped a column. */
+    size_t unflushed_rowsets;
 };
 
 struct tablet_stats tablet_stats(struct tablet *tablet);

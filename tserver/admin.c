@@ -43,11 +43,9 @@ static struct error *read_seed(const Puku__CreateReplicaRequest *request,
                                struct replica_seed *seed) {
     struct tablet_spec *spec = &seed->spec;
     TRY(id_from_pb(request->table_id, &spec->table_id));
-    TRY(name_check("table name", slice_of_text(request->table_name)));
-    TRY(schema_decode(&(struct reader){.rest = pb_slice(request->schema)}, &spec->schema));
-    TRY(schema_check_table(spec->schema));
-    spec->table_name = arena_text(&seed->arena, slice_of_text(request->table_name));
-    spec->history_us = MIN(request->history_ms, UINT64_MAX / 1000) * 1000;
+    TRY(tablet_definition_init(&seed->definition, slice_of_text(request->table_name),
+                               pb_slice(request->schema),
+                               MIN(request->history_ms, UINT64_MAX / 1000) * 1000));
 
     struct reader partitioning = {.rest = pb_slice(request->partitioning)};
     struct reader partition = {.rest = pb_slice(request->partition)};
@@ -56,7 +54,7 @@ static struct error *read_seed(const Puku__CreateReplicaRequest *request,
     if (partitioning.overrun || partition.overrun ||
         spec->partition.bucket_count != spec->partitioning.hash_count)
         return error_new(ERR_INVALID, "the tablet's partition is malformed");
-    TRY(partitioning_check(&spec->partitioning, spec->schema));
+    TRY(partitioning_check(&spec->partitioning, seed->definition.schema));
     seed->campaign = request->campaign;
     return members_from_pb(request->members, request->n_members, &seed->members);
 }

@@ -15,31 +15,58 @@ struct apply {
     const struct raft_entry *entries;
     size_t count, done;
     bool stalled;
+    bool altered; /* The masters wait to hear of it. */
 };
 
-static struct error *apply_data(struct replica *replica, const struct raft_entry *from_log,
-                                struct position position, struct buffer *scratch) {
-    struct entry entry;
-    TRY(entry_unpack(from_log->payload.bytes, scratch, &entry));
-    if (!entry.is_write) {
-        tablet_advance(replica->tablet, position);
-        return NULL;
-    }
+static struct error *apply_write(struct replica *replica, const struct entry *entry,
+                                 struct position position, struct rpc_call *call) {
     /* The leader decoded this schema before it proposed, so a failure here is damage. */
-    TRY(layout_update(&replica->applied, entry.schema));
-    struct write_request request = {entry.has_id ? &entry.id : NULL, replica->applied.schema,
-                                    entry.ops};
+    TRY(layout_update(&replica->applied, entry->schema));
+    struct write_request request = {entry->has_id ? &entry->id : NULL, replica->applied.schema,
+                                    entry->ops, entry->max_row_weight};
     struct write_result result CLEANUP(write_result_release) = {0};
     TRY(tablet_apply(replica->tablet, position, &request, &result));
-    if (from_log->tag) write_answer(from_log->tag, tablet_spec(replica->tablet)->schema, &result);
+    if (!call) return NULL;
+    struct schema *table CLEANUP(schema_unref_indirect) =
+        result.error_count ? tablet_schema(replica->tablet) : NULL;
+    write_answer(call, table, &result);
     return NULL;
 }
 
-static struct error *apply_one(struct replica *replica, const struct raft_entry *entry,
+static struct error *apply_alter(struct replica *replica, const struct entry *entry,
+                                 struct position position, struct rpc_call *call) {
+    struct tablet_definition definition CLEANUP(tablet_definition_release);
+    TRY(entry_definition(entry, &definition)); /* As above. */
+    struct error *refusal = tablet_alter(replica->tablet, position, &definition);
+    if (!call)
+        error_free(refusal);
+    else if (refusal)
+        rpc_call_fail(call, refusal);
+    else
+        rpc_call_reply(call, NULL);
+    return NULL;
+}
+
+static struct error *apply_data(struct apply *apply, const struct raft_entry *from_log,
+                                struct position position, struct buffer *scratch) {
+    struct entry entry;
+    TRY(entry_unpack(from_log->payload.bytes, scratch, &entry));
+    switch (entry.kind) {
+    case ENTRY_WRITE: return apply_write(apply->replica, &entry, position, from_log->tag);
+    case ENTRY_ALTER:
+        apply->altered = true;
+        return apply_alter(apply->replica, &entry, position, from_log->tag);
+    case ENTRY_TICK: tablet_advance(apply->replica->tablet, position); break;
+    }
+    return NULL;
+}
+
+static struct error *apply_one(struct apply *apply, const struct raft_entry *entry,
                                struct buffer *scratch) {
+    struct replica *replica = apply->replica;
     struct position position = {entry->index, entry->term, entry->timestamp};
     switch (entry->kind) {
-    case RAFT_ENTRY_DATA: return apply_data(replica, entry, position, scratch);
+    case RAFT_ENTRY_DATA: return apply_data(apply, entry, position, scratch);
     case RAFT_ENTRY_EMPTY: tablet_advance(replica->tablet, position); break;
     case RAFT_ENTRY_MEMBERS:
         tablet_set_note(replica->tablet, position, entry->payload.bytes);
@@ -54,7 +81,7 @@ static struct error *apply_some(void *arg) {
     for (size_t bytes = 0; apply->done < apply->count && bytes < JOB_BYTES; apply->done++) {
         const struct raft_entry *entry = &apply->entries[apply->done];
         scratch.size = 0;
-        TRY(error_wrap(apply_one(apply->replica, entry, &scratch), "could not apply entry %" PRIu64,
+        TRY(error_wrap(apply_one(apply, entry, &scratch), "could not apply entry %" PRIu64,
                        entry->index));
         bytes += MAX(entry->payload.bytes.size, scratch.size);
     }
@@ -75,6 +102,8 @@ static void apply_resume(void *arg, struct error *err) {
     struct replica *replica = apply->replica;
     struct shard *shard = replica->shard;
     if (err) replica_fail(replica, err);
+    if (apply->altered && replica_is_running(replica)) replica_report(replica, true);
+    apply->altered = false;
     upkeep_consider(replica);
     if (apply->done == apply->count || !replica_is_running(replica))
         apply_finish(apply);

@@ -1,27 +1,43 @@
 /* entry.h: what a tablet's log entries hold.
  *
- *     payload:  kind (u8) | size of the body (varint) | body, LZ4-compressed if the kind says so
- *     a write:  has id (u8) | [client id | sequence | first incomplete] | schema | rows | indirect
+ *     payload:   kind (u8) | size of the body (varint) | body, LZ4-compressed if the kind says so
+ *     a write:   flags (u8) | [client id | sequence | first incomplete] | [most row weight] |
+ *                schema | rows | indirect
+ *     an alter:  version | table name | history | schema, in its stored form
  *
- * The schema and rows are the client's bytes as they came. The leader compresses them once, and
- * they stay so on the wire and in each replica's log. Threads: any. */
+ * A write's schema and rows are the client's bytes as they came. The leader compresses them once,
+ * and they stay so on the wire and in each replica's log. Threads: any. */
 #pragma once
 
 #include "base/blob.h"
 #include "storage/tablet.h"
 
+/* A tick only lets time pass, so that history expires. The numbers are stored. */
+enum entry_kind { ENTRY_TICK = 1, ENTRY_WRITE = 2, ENTRY_ALTER = 4 };
+
 struct entry {
-    bool is_write; /* Otherwise it only lets time pass, so that history expires. */
+    enum entry_kind kind;
+    struct slice schema;
+
+    /* A write */
     bool has_id;
     struct request_id id;
-    struct slice schema;
     struct row_ops ops;
+    uint64_t max_row_weight;
+
+    /* An alter */
+    uint32_t version;
+    struct slice table_name;
+    uint64_t history_us;
 };
 
 struct blob *entry_pack(const struct entry *entry);
 /* The entry points into payload, or into scratch, whose contents are replaced. */
 MUST_USE struct error *entry_unpack(struct slice payload, struct buffer *scratch,
                                     struct entry *out);
+
+/* What an alter carries. Release out either way. */
+MUST_USE struct error *entry_definition(const struct entry *entry, struct tablet_definition *out);
 
 /* A client sends the same schema with every write, so the last one is kept decoded. */
 struct layout {

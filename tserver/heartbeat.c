@@ -84,6 +84,7 @@ static Puku__ReplicaReport *report_to_pb(const struct report *report, struct are
     if (report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) return pb;
     PB_SET(pb, term, report->term);
     PB_SET(pb, leads, report->leads);
+    PB_SET(pb, version, report->version);
     PB_SET(pb, rows, report->rows);
     PB_SET(pb, bytes, report->bytes);
 

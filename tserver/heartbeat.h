@@ -11,6 +11,7 @@ struct report {
     uint64_t term;
     bool leads;
 
+    uint32_t version; /* Of its definition. */
     uint64_t rows, bytes;
 };
 

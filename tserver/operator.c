@@ -107,11 +107,12 @@ static Kudu__Role role_of(const struct replica *replica) {
 static void describe_tablet(struct tour *tour, const struct replica *replica,
                             Kudu__ListTabletsReply__Replica *pb) {
     struct arena *arena = &tour->call->arena;
-    struct loan loan = {tablet_ref(replica->tablet), tablet_schema(replica->tablet)};
+    struct tablet_definition definition = tablet_definition(replica->tablet);
+    struct loan loan = {tablet_ref(replica->tablet), definition.schema};
     VEC_PUSH(&tour->loans, loan);
     const struct tablet_spec *spec = tablet_spec(loan.tablet);
     Kudu__ReplicaStatus *status = pb->status;
-    status->table_name = (char *)spec->table_name;
+    status->table_name = arena_text(arena, slice_of_text(definition.table_name));
     status->partition = partition_to_pb(&spec->partition, arena);
     PB_SET(status, disk_bytes, (int64_t)tablet_stats(loan.tablet).disk_bytes);
     status->n_folders = 1;

@@ -15,7 +15,7 @@ static struct server *server_of(const struct replica *replica) {
 
 void replica_seed_free(struct replica_seed *seed) {
     if (!seed) return;
-    schema_unref(seed->spec.schema);
+    tablet_definition_release(&seed->definition);
     arena_release(&seed->arena);
     free(seed);
 }
@@ -74,6 +74,7 @@ void replica_report(struct replica *replica, bool urgent) {
         report.term = status.term;
         report.leads = status.role == RAFT_LEADER;
 
+        report.version = stats.version;
         report.rows = stats.live_rows;
         report.bytes = stats.disk_bytes + stats.unflushed_bytes; /* Planners size joins by it. */
         replica->reported_index = stats.applied.index;
@@ -135,8 +136,8 @@ static struct error *load_tablet(void *arg) {
 
     struct buffer note CLEANUP(buffer_release) = {0};
     raft_members_encode(&replica->seed->members, &note);
-    struct error *err =
-        tablet_create(store, path, &replica->seed->spec, buffer_slice(&note), &replica->opened);
+    struct error *err = tablet_create(store, path, &replica->seed->spec, &replica->seed->definition,
+                                      buffer_slice(&note), &replica->opened);
     if (err) error_free(files_remove_dir(identity->env, path)); /* The next try may go elsewhere. */
     return err;
 }
@@ -238,9 +239,12 @@ static void leave_shard(struct replica *replica) {
 static void on_changed(void *arg) {
     struct replica *replica = arg;
     struct raft_status status = raft_group_status(replica->group);
-    if (status.role == RAFT_LEADER && !replica->leads)
+    if (status.role == RAFT_LEADER && !replica->leads) {
+        struct tablet_definition definition CLEANUP(tablet_definition_release) =
+            tablet_definition(replica->tablet);
         log_info("leading tablet %s of \"%s\" in term %" PRIu64, id_format(replica->id).text,
-                 tablet_spec(replica->tablet)->table_name, status.term);
+                 definition.table_name, status.term);
+    }
     bool leadership_changed = replica->leads != (status.role == RAFT_LEADER);
     replica->leads = status.role == RAFT_LEADER;
     replica_report(replica, leadership_changed);

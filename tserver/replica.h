@@ -58,7 +58,8 @@ struct replica {
 /* What a new replica is made from. */
 struct replica_seed {
     struct arena arena;
-    struct tablet_spec spec; /* Holds a reference to its schema. */
+    struct tablet_spec spec;
+    struct tablet_definition definition;
     struct raft_members members;
     bool campaign;
 };

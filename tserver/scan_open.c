@@ -79,8 +79,8 @@ static struct error *open_scanner(struct opening *opening) {
                                  .columnar = opening->request->format != 0,
                                  .snapshot = spec->snapshot};
     TRY(scanner_open(replica->tablet, spec, &source.scanner));
-    batch_init(&source.batch, tablet_spec(replica->tablet)->schema, spec->columns,
-               spec->column_count);
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(replica->tablet);
+    batch_init(&source.batch, schema, spec->columns, spec->column_count);
     scan_start(shard, source, opening->call);
     return NULL;
 }
@@ -99,7 +99,8 @@ static struct error *confirm_snapshot(struct opening *opening) {
     TRY(pressure_admit_scan(opening->tserver));
     if (map_count(&shard->scans) >= MAX_SCANS_PER_SHARD)
         return error_new(ERR_BUSY, "too many scanners are open");
-    TRY(read_spec(opening, tablet_spec(replica->tablet)->schema));
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(replica->tablet);
+    TRY(read_spec(opening, schema));
 
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
     server_heed_client_clock(opening->tserver->server, opening->request->propagated_timestamp);

@@ -2,6 +2,7 @@
 #include "tserver/tserver.h"
 
 #include "tserver/admin.h"
+#include "tserver/alter.h"
 #include "tserver/heartbeat.h"
 #include "tserver/operator.h"
 #include "tserver/scan.h"
@@ -22,6 +23,7 @@ static void add_services(struct tserver *tserver) {
     static const struct rpc_handler handlers[] = {
         {&RPC_TSERVER_PING, ping},
         {&RPC_WRITE, write_handle},
+        {&RPC_ALTER_TABLET, alter_handle},
         {&RPC_SCAN, scan_handle},
         {&RPC_KEEP_ALIVE, scan_handle_keep_alive},
     };

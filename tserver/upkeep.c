@@ -148,7 +148,8 @@ static double flush_urgency(const struct replica *replica) {
 
     uint64_t age_ms = env_now_ms(replica->shard->env) - replica->dirty_since_ms;
     bool old = replica->dirty_since_ms && age_ms >= tserver->flush_age_ms;
-    bool due = old || needs.flush_expires || needs.flush_bytes >= tserver->flush_bytes ||
+    bool due = old || needs.flush_expires || needs.flush_follows_alters ||
+               needs.flush_bytes >= tserver->flush_bytes ||
                pressure_wants_flush(replica, needs.flush_bytes);
     return due ? 1 + (double)needs.flush_bytes : 0;
 }
@@ -204,7 +205,7 @@ static void let_history_expire(struct replica *replica, uint64_t expiry_timestam
     if (status.applied_index < status.last_index ||
         hybrid_clock_now(replica->shard->tserver->server->clock) < expiry_timestamp)
         return;
-    struct blob *tick = entry_pack(&(struct entry){.is_write = false});
+    struct blob *tick = entry_pack(&(struct entry){.kind = ENTRY_TICK});
     error_free(raft_group_propose(replica->group, blob_whole(tick), NULL)); /* Or next time. */
     blob_unref(tick);
 }

@@ -18,7 +18,7 @@ struct write {
     struct tserver *tserver;
     struct id tablet;
     struct entry entry;
-    struct schema *layout, *table; /* References, while the entry is packed. */
+    struct schema *layout; /* A reference, while the entry is packed. */
     struct blob *payload;
 };
 
@@ -49,7 +49,7 @@ static struct error *read_request(struct write *write) {
         return error_new(ERR_INVALID, "a client's id may have at most %d bytes", MAX_CLIENT_ID);
     server_heed_client_clock(write->tserver->server, request->propagated_timestamp);
 
-    write->entry = (struct entry){.is_write = true,
+    write->entry = (struct entry){.kind = ENTRY_WRITE,
                                   .has_id = id != NULL,
                                   .schema = pb_slice(request->schema),
                                   .ops = row_ops_from_pb(request->ops)};
@@ -57,18 +57,22 @@ static struct error *read_request(struct write *write) {
     return NULL;
 }
 
-/* Apply cannot refuse, so an entry that is too heavy must never reach the log: it would exhaust the
- * memory of every replica, and again at every restart. */
+/* An entry that is too heavy would exhaust the memory of every replica, and again at every restart.
+ * An alter may yet come before it, and it may repeat a write from before one. So the table's schema
+ * plays no part here: the entry says how heavy a row may be, and apply compares. */
 static struct error *pack(void *arg) {
     struct write *write = arg;
-    uint64_t weight, limit = write->tserver->max_write_bytes;
-    TRY(row_ops_weigh(write->layout, write->table, write->entry.ops, &weight));
+    struct row_tally tally;
+    TRY(row_ops_tally(write->layout, write->entry.ops, &tally));
+    uint64_t weight = tally.count * row_weight(write->layout) + tally.string_bytes;
+    uint64_t limit = write->tserver->max_write_bytes;
     if (weight > limit)
         return error_new(ERR_INVALID,
                          "the rows of this request would take %" PRIu64
                          " MiB, and the limit is %" PRIu64
                          ": send smaller batches, or raise the server's --memory",
                          weight / MIB + 1, limit / MIB);
+    write->entry.max_row_weight = (limit - tally.string_bytes) / MAX(tally.count, (uint64_t)1);
     write->payload = entry_pack(&write->entry);
     return NULL;
 }
@@ -78,7 +82,6 @@ static void propose(void *arg, struct error *err) {
     struct write *write = arg;
     struct blob *payload = write->payload;
     schema_unref(write->layout);
-    schema_unref(write->table);
     struct replica *replica;
     if (!err)
         err = replica_find(shard_of(write->tserver, write->tablet), write->tablet, true, &replica);
@@ -101,7 +104,6 @@ static struct error *begin(struct write *write) {
     }
     TRY(pressure_admit_write(replica));
     write->layout = schema_ref(replica->checked.schema);
-    write->table = tablet_schema(replica->tablet);
     if (ops.rows.size + ops.indirect.size < PACK_INLINE_BYTES)
         propose(write, pack(write));
     else

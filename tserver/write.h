@@ -6,7 +6,7 @@
 
 /* The handler; arg is the struct tserver. */
 void write_handle(void *arg, struct rpc_call *call);
-/* Any thread. */
+/* Any thread. The table is needed only for row errors. */
 void write_answer(struct rpc_call *call, const struct schema *table,
                   const struct write_result *result);
 /* The machine's abandoned callback. */

@@ -80,3 +80,7 @@ const struct disk_column *disk_rowset_column(const struct disk_rowset *rowset, u
     const struct stored_column *stored = rowset_find_column(rowset, id);
     return stored ? &stored->column : NULL;
 }
+
+const struct disk_column *disk_rowset_column_at(const struct disk_rowset *rowset, size_t index) {
+    return index < rowset->column_count ? &rowset->columns[index].column : NULL;
+}

@@ -35,6 +35,8 @@ struct slice disk_rowset_first_key(const struct disk_rowset *rowset);
 struct slice disk_rowset_last_key(const struct disk_rowset *rowset);
 /* NULL if the file has no such column. */
 const struct disk_column *disk_rowset_column(const struct disk_rowset *rowset, uint32_t id);
+/* The columns in the order written; NULL past the last. */
+const struct disk_column *disk_rowset_column_at(const struct disk_rowset *rowset, size_t index);
 
 /* Sets rows[i] to the last row that has keys[i], or to DISK_NO_ROW. The keys are encoded, and
  * ascend; they may repeat. Those outside the file's range cost next to nothing. */

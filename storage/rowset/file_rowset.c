@@ -292,6 +292,22 @@ struct error *file_rowset_open(struct store *store, const char *path,
     return NULL;
 }
 
+static size_t width_of(const struct disk_column *column) {
+    return physical_width(column->physical) ?: 1 + column->longest;
+}
+
+double file_rowset_share_beyond(const struct file_rowset *file, const struct schema *schema) {
+    size_t all = 0, kept = 0;
+    const struct disk_column *column;
+    for (size_t i = 0; (column = disk_rowset_column_at(file->disk, i)); i++)
+        if (column->id != BIRTH_COLUMN_ID) all += width_of(column);
+    for (size_t i = 0; i < schema->column_count; i++) {
+        column = disk_rowset_column(file->disk, schema->columns[i].id);
+        if (column) kept += width_of(column);
+    }
+    return all > kept ? (double)(all - kept) / (double)all : 0;
+}
+
 struct error *file_rowset_create(struct env *env, const char *path, const struct schema *schema,
                                  struct disk_writer **out) {
     size_t count = schema->column_count;

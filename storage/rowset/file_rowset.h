@@ -22,7 +22,8 @@ struct file_rowset {
     struct rowset rowset;
     struct rowset_info info;
     struct disk_rowset *disk;
-    enum sweep sweep;     /* The task's. */
+    enum sweep sweep;     /* The task's, as is the next. */
+    double dropped;       /* About what share of it the manifest's schema has no use for. */
     atomic_bool replaced; /* It has left the manifest, and lives only for its readers. */
 };
 
@@ -30,6 +31,8 @@ struct file_rowset {
 MUST_USE struct error *file_rowset_open(struct store *store, const char *path,
                                         const struct rowset_info *info, struct file_rowset **out);
 struct file_rowset *as_file_rowset(struct rowset *rowset); /* NULL if it is of another kind. */
+/* Roughly what share of its cells' bytes is in columns that the schema lacks; 0 only if none is. */
+double file_rowset_share_beyond(const struct file_rowset *file, const struct schema *schema);
 
 /* Blocks. The writer takes the schema's columns, then a PHYS_I64 vector of birth cells. */
 MUST_USE struct error *file_rowset_create(struct env *env, const char *path,

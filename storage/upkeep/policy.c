@@ -2,6 +2,7 @@
  *
  *   expired   History behind the horizon is dropped, which rewrites nothing.
  *   dead      A current file that is half dead is rewritten; 10% will do once those have expired.
+ *   dropped   So is one of which about a quarter is columns that the table no longer has.
  *   overlap   Four or more current files that share a key are merged.
  *   tiny      Four or more small files that are neighbours in key order are merged, and so are
  *             eight or more small history files that are neighbours in time.
@@ -20,6 +21,7 @@
 #include "storage/upkeep/policy.h"
 
 #define DEAD_FRACTION 0.5
+#define DROPPED_FRACTION 0.25
 #define EXPIRED_FRACTION 0.1
 #define MAX_WEIGHT ((uint64_t)1 << 48)
 
@@ -179,6 +181,8 @@ static void consider_tiny(const struct candidate *files, size_t count, size_t fi
 
 static void choose(const struct survey *survey, size_t file_bytes, struct choice *best) {
     VEC_EACH (file, &survey->current) consider(best, file, 1, dead_fraction(file) / DEAD_FRACTION);
+    VEC_EACH (each, &survey->current)
+        consider(best, each, 1, each->file->dropped / DROPPED_FRACTION);
     consider_overlaps(survey, file_bytes, best);
     consider_tiny(survey->current.items, survey->current.count, file_bytes, MIN_MERGE, best);
     consider_tiny(survey->history.items, survey->history.count, file_bytes, MIN_HISTORY_MERGE,
@@ -192,6 +196,13 @@ static const struct candidate *ripest(const struct survey *survey) {
         if (dead_fraction(file) >= EXPIRED_FRACTION && (!best || by_latest_death(file, best) < 0))
             best = file;
     return best;
+}
+
+void policy_note_schema(const struct view *view, const struct schema *schema) {
+    VEC_EACH (rowset, &view->rowsets) {
+        struct file_rowset *file = as_file_rowset(*rowset);
+        if (file) file->dropped = file_rowset_share_beyond(file, schema);
+    }
 }
 
 struct outlook policy_outlook(const struct view *view, struct position durable, size_t file_bytes) {
@@ -226,7 +237,8 @@ uint64_t policy_begin_sweep(const struct view *view, struct position durable, ui
                             struct view *inputs) {
     struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
     take_expired(&survey, horizon, inputs);
-    bool is_compact = survey.current.count == 1 && survey.current.items[0].dead.count == 0;
+    bool is_compact = survey.current.count == 1 && survey.current.items[0].dead.count == 0 &&
+                      survey.current.items[0].file->dropped == 0;
     uint64_t weight = 0;
     VEC_EACH (each, &survey.current) {
         each->file->sweep = is_compact ? SWEEP_NONE : SWEEP_DUE;

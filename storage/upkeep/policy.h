@@ -12,6 +12,8 @@ struct outlook {
     uint64_t ripe_death;
 };
 
+/* Tells it of the manifest's schema, at the start and whenever that changes. */
+void policy_note_schema(const struct view *view, const struct schema *schema);
 struct outlook policy_outlook(const struct view *view, struct position durable, size_t file_bytes);
 
 /* These add the files to rewrite to inputs, if there are any. */

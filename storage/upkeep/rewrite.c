@@ -57,9 +57,8 @@ struct rewrite {
     uint64_t live_bytes;
 };
 
-struct rewrite *rewrite_new(struct tablet *tablet, const struct view *inputs,
+struct rewrite *rewrite_new(struct tablet *tablet, struct schema *schema, const struct view *inputs,
                             struct period period) {
-    struct schema *schema = tablet->spec.schema;
     struct rewrite *self =
         NEW(struct rewrite, .tablet = tablet, .schema = schema, .inputs = inputs, .period = period,
             .merge = merge_new(inputs->rowsets.items, inputs->rowsets.count, schema, period),

@@ -11,8 +11,9 @@
 
 struct rewrite;
 
-/* Borrows both. The inputs take no new versions. */
-struct rewrite *rewrite_new(struct tablet *tablet, const struct view *inputs, struct period period);
+/* Borrows all three. The files get the schema's columns. The inputs take no new versions. */
+struct rewrite *rewrite_new(struct tablet *tablet, struct schema *schema, const struct view *inputs,
+                            struct period period);
 /* Blocks. When done, the files are synced, though not their folder, and have the period's deaths.
  */
 MUST_USE struct error *rewrite_step(struct rewrite *self, bool *done);

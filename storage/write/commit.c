@@ -1,15 +1,27 @@
 /* A new version goes to the MemRowSet if all its cells are at hand: it is new, or sets every
  * column, or replaces a version in a MemRowSet. Otherwise it is a patch. Versions are appended in
  * runs that fit the processor's cache, and that keep readers waiting for the B-tree only briefly.
- */
+ *
+ * An old version in a frozen rowset may have other columns than the schema has now. Its fields are
+ * renumbered on the way. */
 #include "storage/memory/memrowset.h"
 #include "storage/memory/patchset.h"
 #include "storage/write/changes.h"
 
 enum { RUN_ROWS = 64, RUN_FIELDS = 4096 };
 
+/* Where each of the schema's columns is in an earlier schema, or -1. */
+struct lineage {
+    const struct schema *earlier;
+    int *indexes;
+    struct lineage *next;
+};
+
 struct committer {
     const struct schema *schema;
+    struct arena *arena;
+    struct lineage *lineages;
+    struct field *old_row; /* Room for any schema's columns, once there is a lineage. */
     struct rowset *memrowset, *patchset;
     uint64_t timestamp;
     size_t run_rows;
@@ -59,19 +71,60 @@ static void share_inherited(struct field *row, size_t count, const struct change
             row[i].state = FIELD_SHARED;
 }
 
-static struct patch inherit_row(const struct committer *self, const struct change *change) {
+/* NULL if the rowset numbers its columns as the schema does. */
+static const int *indexes_in(struct committer *self, struct rowset *rowset) {
+    const struct versions *versions = versions_of(rowset);
+    if (rowset == self->memrowset || rowset == self->patchset || versions->schema == self->schema)
+        return NULL;
+    for (const struct lineage *known = self->lineages; known; known = known->next)
+        if (known->earlier == versions->schema) return known->indexes;
+
+    int *indexes = ARENA_NEW(self->arena, int, self->schema->column_count);
+    for (size_t i = 0; i < self->schema->column_count; i++)
+        indexes[i] = versions_column(versions, &self->schema->columns[i]);
+    if (!self->old_row) self->old_row = ARENA_NEW(self->arena, struct field, SCHEMA_MAX_COLUMNS);
+    struct lineage *lineage = ARENA_NEW(self->arena, struct lineage, 1);
+    *lineage = (struct lineage){versions->schema, indexes, self->lineages};
+    self->lineages = lineage;
+    return indexes;
+}
+
+static void read_old_row(struct committer *self, const struct change *change, struct field *row) {
+    const int *indexes = indexes_in(self, change->old);
+    memrowset_row(change->old, change->old_row, indexes ? self->old_row : row);
+    for (size_t i = 0; indexes && i < self->schema->column_count; i++)
+        row[i] = field_of(i, indexes[i] < 0 ? absent_cell(&self->schema->columns[i])
+                                            : field_cell(&self->old_row[indexes[i]]));
+}
+
+/* A column that was added since is left to the origin, which shows its default. */
+static struct patch read_old_patch(struct committer *self, const struct change *change) {
+    struct patch patch = *patchset_row(change->old, change->old_row);
+    const int *indexes = indexes_in(self, change->old);
+    if (!indexes) return patch;
+    size_t count = 0;
+    for (size_t i = 0; i < self->schema->column_count; i++) {
+        const struct field *field =
+            indexes[i] < 0 ? NULL : fields_find(patch.fields, (size_t)indexes[i]);
+        if (field) self->old_row[count++] = field_of(i, field_cell(field));
+    }
+    patch.fields = (struct fields){self->old_row, count};
+    return patch;
+}
+
+static struct patch inherit_row(struct committer *self, const struct change *change) {
     struct field *row = spare_row(self);
     size_t columns = self->schema->column_count;
-    memrowset_row(change->old, change->old_row, row);
+    read_old_row(self, change, row);
     for (size_t i = 0; i < change->fields.count; i++)
         row[change->fields.items[i].column] = change->fields.items[i];
     if (change->old == self->memrowset) share_inherited(row, columns, change);
     return (struct patch){.fields = {row, columns}};
 }
 
-static struct patch inherit_patch(const struct committer *self, const struct change *change) {
+static struct patch inherit_patch(struct committer *self, const struct change *change) {
     struct field *row = spare_row(self);
-    struct patch patch = *patchset_row(change->old, change->old_row);
+    struct patch patch = read_old_patch(self, change);
     patch.fields = merge_fields(patch.fields, change->fields, row);
     if (change->old == self->patchset && patch.fields.count < self->schema->column_count)
         share_inherited(row, patch.fields.count, change);
@@ -79,7 +132,7 @@ static struct patch inherit_patch(const struct committer *self, const struct cha
 }
 
 /* Adds to the change's fields what can be inherited without reading a file. */
-static struct patch inherit(const struct committer *self, const struct change *change) {
+static struct patch inherit(struct committer *self, const struct change *change) {
     const struct schema *schema = self->schema;
     if (change->fields.count == schema->column_count)
         return (struct patch){.fields = change->fields};
@@ -115,6 +168,7 @@ struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              struct rowset *patchset, uint64_t timestamp) {
     size_t columns = changes->schema->column_count;
     struct committer self = {.schema = changes->schema,
+                             .arena = &changes->arena,
                              .memrowset = memrowset,
                              .patchset = patchset,
                              .timestamp = timestamp};

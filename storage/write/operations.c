@@ -1,12 +1,17 @@
 #include "storage/write/operations.h"
 
+#include <inttypes.h>
+
 enum { MISSES_PER_LESSON = 16 };
 
 struct decoder {
     const struct tablet_spec *spec;
+    const struct schema *schema;
+    bool is_numbered, has_immutable;
     struct row_cursor cursor;
     struct row_shape shape;
-    size_t misses; /* Rows since the last that had the shape. */
+    struct operation shaped; /* What all rows of that shape start as. */
+    size_t misses;           /* Rows since the last that had the shape. */
     struct cell *row;
     struct buffer partition_key;
     struct operations *out;
@@ -27,7 +32,7 @@ static bool is_in_partition(struct decoder *decoder) {
         partitioning.range.count = 0;
     }
     decoder->partition_key.size = 0;
-    partition_key_encode(&partitioning, spec->schema, decoder->row, &decoder->partition_key);
+    partition_key_encode(&partitioning, decoder->schema, decoder->row, &decoder->partition_key);
     return partition_contains(&spec->partition, buffer_slice(&decoder->partition_key));
 }
 
@@ -36,11 +41,11 @@ static bool is_in_partition(struct decoder *decoder) {
 static void admit_row(struct decoder *decoder, struct operation *operation) {
     struct operations *out = decoder->out;
     if (!is_in_partition(decoder)) {
-        operation->fault = ROW_WRONG_PARTITION;
+        *operation = (struct operation){.type = operation->type, .fault = ROW_WRONG_PARTITION};
         return;
     }
     operation->key_offset = (uint32_t)out->keys.size;
-    key_encode(decoder->spec->schema, decoder->row, &out->keys);
+    key_encode(decoder->schema, decoder->row, &out->keys);
     operation->key_size = (uint16_t)(out->keys.size - operation->key_offset);
     operation->first_field = (uint32_t)out->fields.count;
     out->fields.count += operation->field_count;
@@ -48,43 +53,122 @@ static void admit_row(struct decoder *decoder, struct operation *operation) {
              (struct ranked){key_head(operation_key(out, operation)), (uint32_t)out->all.count});
 }
 
-static bool read_shaped(struct decoder *decoder, struct operation *operation,
-                        struct field *fields) {
-    if (!row_shape_read(&decoder->shape, &decoder->cursor, fields)) return false;
-    operation->type = (enum op_type)decoder->shape.header.data[0];
-    operation->field_count = (uint16_t)decoder->shape.count;
-    for (size_t i = 0; i < decoder->spec->schema->key_count; i++)
-        decoder->row[i] = field_cell(&fields[i]);
+/* Auto-incrementing keys. As in Kudu, the counter moves whatever becomes of the row. */
+
+static struct error *draw_number(struct operations *out, struct cell *cell) {
+    if (cell->state == CELL_VALUE)
+        return error_new(ERR_INVALID, "auto-incrementing column should not be set by an insert");
+    if (out->last_number == INT64_MAX)
+        return error_new(ERR_INVALID, "the tablet's auto-incrementing column has reached its "
+                                      "highest value, so only upserts can add rows");
+    out->last_number++;
+    *cell = cell_of(arena_copy(&out->numbers, slice_of(&out->last_number, sizeof(int64_t))));
+    return NULL;
+}
+
+static struct error *heed_number(struct operations *out, struct cell cell) {
+    if (cell.state == CELL_UNSET)
+        return error_new(ERR_INVALID, "auto-incrementing column should be set by an upsert");
+    int64_t number = (int64_t)load_u64(cell.data);
+    if (number < 0)
+        return error_new(ERR_INVALID, "auto-incrementing column may not be negative: %" PRId64,
+                         number);
+    out->last_number = MAX(out->last_number, number);
+    return NULL;
+}
+
+/* Works on the key's last cell in decoder->row. A NULL is left for row_check. */
+static struct error *number_row(struct decoder *decoder, enum op_type type) {
+    struct cell *cell = &decoder->row[decoder->schema->key_count - 1];
+    struct error *err = NULL;
+    if (cell->state == CELL_NULL) return NULL;
+    if (op_plain(type) == OP_INSERT) err = draw_number(decoder->out, cell);
+    if (op_plain(type) == OP_UPSERT) err = heed_number(decoder->out, *cell);
+    return err ? error_wrap(err, "row %zu", decoder->out->all.count) : NULL;
+}
+
+/* Immutable columns */
+
+/* Notes the first one that decoder->row sets. An update loses them all. */
+static void find_immutable(struct decoder *decoder, struct operation *operation) {
+    const struct schema *schema = decoder->schema;
+    enum op_type type = op_plain(operation->type);
+    if (type != OP_UPDATE && type != OP_UPSERT) return;
+    for (size_t i = schema->column_count; i-- > schema->key_count;) {
+        if (!schema->columns[i].immutable || decoder->row[i].state == CELL_UNSET) continue;
+        operation->sets_immutable = true;
+        operation->fault_column = (uint16_t)i;
+        if (type == OP_UPDATE) decoder->row[i] = (struct cell){0};
+    }
+}
+
+/* The fault that counts is that of the first column. */
+static void check_row(struct decoder *decoder, struct operation *operation) {
+    if (decoder->has_immutable) find_immutable(decoder, operation);
+    struct row_error error = row_check(decoder->schema, operation->type, decoder->row);
+    if (operation->sets_immutable && operation->type == OP_UPDATE &&
+        (!error.fault || error.fault == ROW_NOTHING_TO_UPDATE ||
+         error.column > operation->fault_column)) {
+        operation->fault = ROW_IMMUTABLE;
+    } else if (error.fault) {
+        operation->fault = error.fault;
+        operation->fault_column = error.column;
+    }
+}
+
+/* Rows */
+
+/* For a row that row_shape_read has put in fields. That of an insert lacks its number. */
+static struct error *take_shaped(struct decoder *decoder, struct operation *operation,
+                                 struct field *fields) {
+    size_t last = decoder->schema->key_count - 1;
+    *operation = decoder->shaped;
     decoder->misses = 0;
-    return true;
+    if (UNLIKELY(operation->field_count > decoder->shape.count)) {
+        memmove(fields + last + 1, fields + last, (decoder->shape.count - last) * sizeof *fields);
+        fields[last] = (struct field){0};
+    }
+    for (size_t i = 0; i <= last; i++) decoder->row[i] = field_cell(&fields[i]);
+    if (LIKELY(!decoder->is_numbered)) return NULL;
+    TRY(number_row(decoder, operation->type));
+    fields[last] = field_of(last, decoder->row[last]);
+    return NULL;
 }
 
 static struct error *read_any(struct decoder *decoder, struct operation *operation,
                               struct field *fields) {
-    const struct schema *schema = decoder->spec->schema;
     const uint8_t *record = decoder->cursor.in.rest.data;
-    TRY(row_cursor_next(&decoder->cursor, &operation->type, decoder->row));
-    if (!op_is_write(operation->type))
+    enum op_type type;
+    TRY(row_cursor_next(&decoder->cursor, &type, decoder->row));
+    if (!op_is_write(type))
         return error_new(ERR_INVALID, "row %zu has operation %d, which is not a write",
-                         decoder->out->all.count, (int)operation->type);
-    struct row_error error = row_check(schema, operation->type, decoder->row);
-    operation->fault = error.fault;
-    operation->fault_column = error.column;
-    if (error.fault) return NULL;
+                         decoder->out->all.count, (int)type);
+    operation->type = (uint8_t)type;
+    if (decoder->is_numbered) TRY(number_row(decoder, type));
+    check_row(decoder, operation);
+    if (operation->fault) return NULL;
     operation->field_count =
-        (uint16_t)fields_from_cells(decoder->row, schema->column_count, fields);
+        (uint16_t)fields_from_cells(decoder->row, decoder->schema->column_count, fields);
+
+    bool has_lost_cells = operation->sets_immutable && type == OP_UPDATE_IGNORE;
     /* Learning costs more than reading, so it is tried seldom if rows keep differing. */
-    if (decoder->misses++ % MISSES_PER_LESSON == 0 && !row_cursor_done(&decoder->cursor))
+    if (!has_lost_cells && decoder->misses++ % MISSES_PER_LESSON == 0 &&
+        !row_cursor_done(&decoder->cursor)) {
         row_shape_learn(&decoder->shape, &decoder->cursor, record);
+        decoder->shaped = *operation;
+    }
     return NULL;
 }
 
 static struct error *decode_row(struct decoder *decoder) {
     struct operations *out = decoder->out;
     struct operation operation = {0};
-    VEC_RESERVE(&out->fields, decoder->spec->schema->column_count);
+    VEC_RESERVE(&out->fields, decoder->schema->column_count);
     struct field *fields = out->fields.items + out->fields.count;
-    if (!read_shaped(decoder, &operation, fields)) TRY(read_any(decoder, &operation, fields));
+    if (row_shape_read(&decoder->shape, &decoder->cursor, fields))
+        TRY(take_shaped(decoder, &operation, fields));
+    else
+        TRY(read_any(decoder, &operation, fields));
     if (!operation.fault) admit_row(decoder, &operation);
     VEC_PUSH(&out->all, operation);
     /* Rows can share their strings, so a request's size does not bound that of its keys. */
@@ -120,16 +204,36 @@ static void sort_ranked(const struct operations *operations, struct ranked *item
     memcpy(items, left, (size_t)(spare + half - left) * sizeof *items);
 }
 
-struct error *operations_decode(const struct tablet_spec *spec, const struct write_request *request,
-                                struct operations *out) {
+static bool has_immutable(const struct schema *schema) {
+    for (size_t i = schema->key_count; i < schema->column_count; i++)
+        if (schema->columns[i].immutable) return true;
+    return false;
+}
+
+/* The leader could not know the schema that the request would meet. */
+static struct error *check_weight(const struct schema *schema, uint64_t limit) {
+    if (limit == 0 || row_weight(schema) <= limit) return NULL;
+    return error_new(
+        ERR_INVALID,
+        "each row of this table takes %" PRIu64 " bytes, and a request of so many rows "
+        "has room for %" PRIu64 ": send smaller batches, or raise the server's --memory",
+        row_weight(schema), limit);
+}
+
+struct error *operations_decode(const struct tablet_spec *spec, const struct schema *schema,
+                                const struct write_request *request, struct operations *out) {
     struct decoder decoder CLEANUP(decoder_release) = {
         .spec = spec,
-        .row = xcalloc(spec->schema->column_count, sizeof(struct cell)),
+        .schema = schema,
+        .is_numbered = schema_is_auto_incrementing(schema),
+        .has_immutable = has_immutable(schema),
+        .row = xcalloc(schema->column_count, sizeof(struct cell)),
         .out = out,
     };
     buffer_reserve(&out->keys, 1);
     VEC_RESERVE(&out->fields, request->ops.rows.size / 8); /* A guess, to spare most regrowing. */
-    TRY(row_cursor_open(&decoder.cursor, request->layout, spec->schema, request->ops));
+    TRY(row_cursor_open(&decoder.cursor, request->layout, schema, request->ops));
+    TRY(check_weight(schema, request->max_row_weight));
     while (!row_cursor_done(&decoder.cursor)) TRY(decode_row(&decoder));
 
     struct ranked *spare AUTO_FREE = xmalloc((out->sorted.count / 2 + 1) * sizeof *spare);
@@ -142,19 +246,22 @@ void operations_release(struct operations *operations) {
     VEC_RELEASE(&operations->sorted);
     VEC_RELEASE(&operations->fields);
     buffer_release(&operations->keys);
+    arena_release(&operations->numbers);
 }
 
 void operations_report(const struct operations *operations, struct write_result *result) {
     VEC(struct row_error) errors = {0};
     for (uint32_t row = 0; row < operations->all.count; row++) {
         const struct operation *operation = &operations->all.items[row];
-        if (operation->fault == ROW_OK)
+        if (operation->fault == ROW_OK) {
             result->succeeded[operation->type]++;
-        else if (op_plain(operation->type) != operation->type &&
-                 (operation->fault == ROW_DUPLICATE || operation->fault == ROW_NOT_FOUND))
+            if (operation->is_trimmed) result->ignored[operation->type]++;
+        } else if (op_plain(operation->type) != operation->type &&
+                   (operation->fault == ROW_DUPLICATE || operation->fault == ROW_NOT_FOUND)) {
             result->ignored[operation->type]++;
-        else
+        } else {
             VEC_PUSH(&errors, (struct row_error){row, operation->fault, operation->fault_column});
+        }
     }
     result->errors = errors.items;
     result->error_count = errors.count;

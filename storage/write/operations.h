@@ -11,7 +11,11 @@ struct operation {
     uint32_t first_field, key_offset;
     uint16_t field_count, key_size;
     uint16_t fault, fault_column; /* As in struct row_error. */
-    enum op_type type;
+    uint8_t type;                 /* An enum op_type. */
+    /* It set an immutable column, which is then the fault's column. An update has lost those cells
+     * already, and an upsert loses them if its row exists. */
+    bool sets_immutable;
+    bool is_trimmed; /* It was applied without them. */
 };
 
 struct ranked {
@@ -24,10 +28,14 @@ struct operations {
     VEC(struct ranked) sorted; /* Those without a fault of their own: by key, then as they came. */
     VEC(struct field) fields;
     struct buffer keys;
+    struct arena numbers; /* The cells that inserts drew. */
+    int64_t last_number;  /* Of the auto-incrementing column: see struct counters. */
 };
 
-/* Fills out, which is zero. An error refuses the whole request. Release out either way. */
+/* Fills out, which is zero but for its last number. An error refuses the whole request, though the
+ * numbers that earlier rows drew stay used. Release out either way. */
 MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
+                                         const struct schema *schema,
                                          const struct write_request *request,
                                          struct operations *out);
 void operations_release(struct operations *operations);

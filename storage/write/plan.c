@@ -122,18 +122,24 @@ static struct error *locate(struct planner *planner) {
 
 /* Fold */
 
+static bool is_immutable(const struct schema *schema, size_t column) {
+    return column >= schema->key_count && schema->columns[column].immutable;
+}
+
 /* The cells that the operations in a range of ranks set, later ones winning. */
 static struct fields overlay(struct planner *planner, size_t first, size_t end) {
     const struct operations *operations = planner->operations;
-    if (end - first == 1) return operation_fields(operations, operation_at(operations, first));
+    if (end - first == 1 && !operation_at(operations, first)->is_trimmed)
+        return operation_fields(operations, operation_at(operations, first));
     size_t columns = planner->schema->column_count, most = 0;
     if (!planner->overlay) planner->overlay = ARENA_NEW(planner->arena, struct cell, columns);
     for (size_t rank = first; rank < end; rank++) {
         const struct operation *operation = operation_at(operations, rank);
         if (operation->fault) continue;
         struct fields fields = operation_fields(operations, operation);
-        for (size_t i = 0; i < fields.count; i++)
-            planner->overlay[fields.items[i].column] = field_cell(&fields.items[i]);
+        for (const struct field *field = fields.items; field < fields.items + fields.count; field++)
+            if (!operation->is_trimmed || !is_immutable(planner->schema, field->column))
+                planner->overlay[field->column] = field_cell(field);
         most += fields.count;
     }
     struct field *merged = arena_alloc(planner->arena, MIN(most, columns) * sizeof *merged);
@@ -152,6 +158,13 @@ static void fold(struct planner *planner, struct change *change) {
         if (exists ? type == OP_INSERT : type == OP_UPDATE || type == OP_DELETE) {
             operation->fault = exists ? ROW_DUPLICATE : ROW_NOT_FOUND;
             continue;
+        }
+        if (UNLIKELY(operation->sets_immutable)) {
+            operation->is_trimmed = exists;
+            if (exists && operation->type == OP_UPSERT) {
+                operation->fault = ROW_IMMUTABLE;
+                continue;
+            }
         }
         applied = true;
         exists = type != OP_DELETE;

@@ -2,7 +2,7 @@
  *
  *     client:  id (sized) | stale below | idle minutes | count | records
  *     record:  sequence | timestamp | age in minutes | result (sized)
- *     result:  for each op type: succeeded, ignored | count | for each error: row, fault, column
+ *     result:  for each op type: succeeded, ignored | count | for each error: row, fault, column id
  */
 #include "storage/write/retries.h"
 
@@ -38,7 +38,8 @@ static uint64_t minute_of(uint64_t timestamp) {
     return timestamp_to_us(timestamp) / MINUTE_US;
 }
 
-static void result_encode(const struct write_result *result, struct buffer *out) {
+static void result_encode(const struct write_result *result, const struct schema *schema,
+                          struct buffer *out) {
     for (size_t type = 0; type < OP_TYPE_LIMIT; type++) {
         put_varint(out, result->succeeded[type]);
         put_varint(out, result->ignored[type]);
@@ -47,11 +48,12 @@ static void result_encode(const struct write_result *result, struct buffer *out)
     for (size_t i = 0; i < result->error_count; i++) {
         put_varint(out, result->errors[i].row);
         put_varint(out, result->errors[i].fault);
-        put_varint(out, result->errors[i].column);
+        put_varint(out, schema->columns[result->errors[i].column].id);
     }
 }
 
-static void result_decode(const struct record *record, struct write_result *result) {
+static void result_decode(const struct record *record, const struct schema *schema,
+                          struct write_result *result) {
     struct reader in = {.rest = slice_of(record->result, record->size)};
     result->timestamp = record->timestamp;
     for (size_t type = 0; type < OP_TYPE_LIMIT; type++) {
@@ -63,7 +65,8 @@ static void result_decode(const struct record *record, struct write_result *resu
     for (size_t i = 0; i < result->error_count; i++) {
         result->errors[i].row = (uint32_t)read_varint(&in);
         result->errors[i].fault = (uint16_t)read_varint(&in);
-        result->errors[i].column = (uint16_t)read_varint(&in);
+        int column = schema_find_id(schema, (uint32_t)read_varint(&in));
+        result->errors[i].column = column < 0 ? ROW_COLUMN_GONE : (uint16_t)column;
     }
 }
 
@@ -115,7 +118,7 @@ static void client_remove(struct retries *retries, struct map_entry *entry) {
 }
 
 bool retries_answer(const struct retries *retries, const struct request_id *id,
-                    struct write_result *result) {
+                    const struct schema *schema, struct write_result *result) {
     if (id->sequence == INT64_MAX) {
         result->refusal =
             error_new(ERR_INVALID, "a request's sequence number must be below 2^63 - 1");
@@ -133,7 +136,7 @@ bool retries_answer(const struct retries *retries, const struct request_id *id,
     if (client) {
         size_t slot = rank(client, id->sequence);
         if (slot < client->records.count && client->records.items[slot].sequence == id->sequence) {
-            result_decode(&client->records.items[slot], result);
+            result_decode(&client->records.items[slot], schema, result);
             return true;
         }
         stale_below = MAX(stale_below, client->stale_below);
@@ -177,13 +180,13 @@ static void evict_oldest(struct retries *retries) {
 }
 
 void retries_record(struct retries *retries, const struct request_id *id,
-                    const struct write_result *result) {
+                    const struct schema *schema, const struct write_result *result) {
     struct client *client = map_get(&retries->clients, id->client);
     if (!client) client = client_add(retries, id->client);
     client->idle_minutes = 0;
 
     struct buffer encoded CLEANUP(buffer_release) = {0};
-    result_encode(result, &encoded);
+    result_encode(result, schema, &encoded);
     record_add(retries, client, id->sequence, result->timestamp, 0, buffer_slice(&encoded));
     size_t answered = rank(client, id->first_incomplete);
     drop_lowest(retries, client, MAX(answered, (size_t)(client->records.count > MAX_RECORDS)));

@@ -11,12 +11,13 @@ struct retries {
     size_t record_bytes; /* The part of it that is not the clients themselves. */
 };
 
-/* Returns true, and fills result, if the request was applied before or must be refused. */
+/* Returns true, and fills result, if the request was applied before or must be refused. In both
+ * calls the result's errors name columns of the schema, which may have been altered in between. */
 bool retries_answer(const struct retries *retries, const struct request_id *id,
-                    struct write_result *result);
+                    const struct schema *schema, struct write_result *result);
 /* For a request that retries_answer did not know. */
 void retries_record(struct retries *retries, const struct request_id *id,
-                    const struct write_result *result);
+                    const struct schema *schema, const struct write_result *result);
 /* Call it for each entry, with the timestamp of the one before. */
 void retries_expire(struct retries *retries, uint64_t before, uint64_t now);
 /* The first timestamp at which an entry ages them. 61 such entries leave nothing. */

@@ -81,7 +81,8 @@ static struct error *digest_rows(struct tablet *tablet, uint64_t *digest) {
     struct scan_spec spec = {columns, COLUMNS, .snapshot = TIMESTAMP_NEVER, .limit = SCAN_NO_LIMIT};
     struct scanner *scanner = NULL;
     struct batch batch CLEANUP(batch_release) = {0};
-    batch_init(&batch, tablet_spec(tablet)->schema, columns, COLUMNS);
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(tablet);
+    batch_init(&batch, schema, columns, COLUMNS);
     struct error *err = scanner_open(tablet, &spec, &scanner);
     for (bool more = true; more && !err;) err = scanner_next(scanner, &batch, SIZE_MAX, &more);
     scanner_close(scanner);
@@ -130,7 +131,7 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
     coverage->replicas_compared += *first && compares_rows;
     if (*first && *first != digest)
         run_fail(probes.run, "replicas of table %s disagree on entry %" PRIu64,
-                 tablet_spec(tablet)->table_name, position.index);
+                 id_format(tablet_spec(tablet)->table_id).text, position.index);
     if (*first) return NULL;
     *first = digest;
     coverage->retries_deduplicated += !result->refusal && result->timestamp != position.timestamp;

@@ -92,11 +92,13 @@ static void test_rows_weigh_what_they_would_store(void **state UNUSED) {
     struct buffer record CLEANUP(buffer_release) = {0};
     put_bytes(&record, buffer_slice(&writer.rows));
     for (size_t i = 1; i < ROW_OPS_MAX_ROWS; i++) put_bytes(&writer.rows, buffer_slice(&record));
-    uint64_t bytes;
-    assert_ok(row_ops_weigh(table, table, row_writer_ops(&writer), &bytes));
-    assert_int_equal(bytes, (uint64_t)ROW_OPS_MAX_ROWS * (64 + 1 + 16 + 5 + sizeof text));
+    struct row_tally tally;
+    assert_ok(row_ops_tally(table, row_writer_ops(&writer), &tally));
+    assert_int_equal(tally.count, ROW_OPS_MAX_ROWS);
+    assert_int_equal(tally.string_bytes, ROW_OPS_MAX_ROWS * sizeof text);
+    assert_int_equal(row_weight(table), 64 + 1 + 16 + 5);
     put_bytes(&writer.rows, buffer_slice(&record));
-    assert_fails(row_ops_weigh(table, table, row_writer_ops(&writer), &bytes), ERR_INVALID,
+    assert_fails(row_ops_tally(table, row_writer_ops(&writer), &tally), ERR_INVALID,
                  "at most 1000000 rows");
 }
 

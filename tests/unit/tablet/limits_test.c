@@ -5,22 +5,7 @@
 enum { BLOB_COLUMNS = 16, BLOB_ROW_BYTES = BLOB_COLUMNS * SCHEMA_MAX_CELL };
 
 static int start(void **state) {
-    struct rig *rig = *state = xmalloc(sizeof *rig);
-    struct tablet_spec spec = table_spec();
-    rig_start(rig, 1, (struct store_options){.block_cache_bytes = MIB, .rowset_bytes = 16 * KIB},
-              &spec);
-    schema_unref(spec.schema);
-    return 0;
-}
-
-static int stop(void **state) {
-    rig_stop(*state);
-    free(*state);
-    return 0;
-}
-
-static void flush(struct rig *rig) {
-    assert_ok(run_task(rig->tablet, MAINTENANCE_FLUSH));
+    return table_start(state, 16 * KIB);
 }
 
 /* A table of a key, a number and some strings. */
@@ -32,15 +17,15 @@ static void start_blobs(struct rig *rig, size_t strings) {
                                      .name = arena_format(&arena, "c%u", i),
                                      .type = i < 2 ? TYPE_INT64 : TYPE_BINARY,
                                      .nullable = i > 0};
-    struct tablet_spec spec = {.table_name = "blobs"};
-    assert_ok(schema_new(columns, strings + 2, 1, &spec.schema));
-    rig_start(rig, 1, (struct store_options){.block_cache_bytes = 64 * MIB}, &spec);
-    schema_unref(spec.schema);
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = {.table_name =
+                                                                                  "blobs"};
+    assert_ok(schema_new(columns, strings + 2, 1, &definition.schema));
+    rig_start(rig, 1, (struct store_options){.block_cache_bytes = 64 * MIB}, NULL, &definition);
 }
 
 /* Sets the number to the rows' value, and that many strings to zeros of that size. */
 static void write_blobs(struct rig *rig, struct rows rows, size_t strings, size_t size) {
-    const struct schema *schema = tablet_spec(rig->tablet)->schema;
+    const struct schema *schema = schema_of(rig->tablet);
     uint8_t *zeros AUTO_FREE = xcalloc(size + 1, 1);
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     for (int64_t key = rows.first; key < rows.first + rows.count; key++) {
@@ -50,7 +35,7 @@ static void write_blobs(struct rig *rig, struct rows rows, size_t strings, size_
         for (size_t i = 0; i < strings; i++) row[2 + i] = cell_of(slice_of(zeros, size));
         row_writer_add(&writer, schema, rows.type, row);
     }
-    struct write_request request = {NULL, schema, row_writer_ops(&writer)};
+    struct write_request request = {NULL, schema, .ops = row_writer_ops(&writer)};
     struct write_result result CLEANUP(write_result_release);
     assert_ok(tablet_apply(rig->tablet, next_position(rig->tablet, 1), &request, &result));
     assert_int_equal(result.succeeded[rows.type], rows.count);
@@ -61,7 +46,7 @@ struct scanned {
 };
 
 static struct scanned scan_blobs(struct rig *rig) {
-    const struct schema *schema = tablet_spec(rig->tablet)->schema;
+    const struct schema *schema = schema_of(rig->tablet);
     size_t columns[BLOB_COLUMNS + 2];
     for (size_t i = 0; i < COUNT_OF(columns); i++) columns[i] = i;
     struct scan_spec spec = {.columns = columns,
@@ -111,7 +96,7 @@ static void test_small_rows_are_read_a_block_at_a_time(void **state) {
     write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 20000});
     struct scanner *scanner = open_sums(rig->tablet, TIMESTAMP_NEVER);
     struct batch batch CLEANUP(batch_release);
-    batch_init(&batch, tablet_spec(rig->tablet)->schema, (size_t[]){0, 1, 2}, 3);
+    batch_init(&batch, schema_of(rig->tablet), (size_t[]){0, 1, 2}, 3);
     bool more;
     assert_ok(scanner_next(scanner, &batch, MIB, &more));
     assert_int_equal(batch.row_count, 20000); /* Smaller reads would use up the call's work. */
@@ -165,7 +150,7 @@ static void test_the_plan_of_a_reinsert_does_not_grow_with_the_columns(void **st
     enum { KEYS = 200 };
     struct rig rig;
     start_blobs(&rig, 500);
-    const struct schema *schema = tablet_spec(rig.tablet)->schema;
+    const struct schema *schema = schema_of(rig.tablet);
     struct cell *row AUTO_FREE = xcalloc(schema->column_count, sizeof *row);
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     for (int64_t key = 0; key < KEYS; key++) {
@@ -173,24 +158,16 @@ static void test_the_plan_of_a_reinsert_does_not_grow_with_the_columns(void **st
         row_writer_add(&writer, schema, OP_DELETE, row);
         row_writer_add(&writer, schema, OP_INSERT, row);
     }
-    struct write_request request = {NULL, schema, row_writer_ops(&writer)};
+    struct write_request request = {NULL, schema, .ops = row_writer_ops(&writer)};
     struct write_result result CLEANUP(write_result_release);
     assert_ok(tablet_apply(rig.tablet, next_position(rig.tablet, 1), &request, &result));
 
     struct operations operations CLEANUP(operations_release) = {0};
     struct changes changes CLEANUP(changes_release) = {.schema = schema};
-    assert_ok(operations_decode(tablet_spec(rig.tablet), &request, &operations));
+    assert_ok(operations_decode(tablet_spec(rig.tablet), schema, &request, &operations));
     assert_ok(changes_plan(&changes, &operations, rig.tablet->view, &rig.tablet->hints));
     assert_in_range(changes.arena.footprint, 1, KEYS * KIB);
     rig_stop(&rig);
-}
-
-/* Gives the code of the refusal, or 0. */
-static int refusal_of(struct rig *rig, struct request_id id, const struct row_writer *rows) {
-    struct write_request request = {&id, tablet_spec(rig->tablet)->schema, row_writer_ops(rows)};
-    struct write_result result CLEANUP(write_result_release);
-    assert_ok(tablet_apply(rig->tablet, next_position(rig->tablet, 1), &request, &result));
-    return result.refusal ? (int)result.refusal->code : 0;
 }
 
 /* Gives how many entries it asked for. */
@@ -208,8 +185,10 @@ static size_t tick_while_asked(struct tablet *tablet) {
 static void test_an_idle_tablet_asks_for_entries_until_its_records_are_gone(void **state) {
     struct rig *rig = *state;
     struct row_writer rows CLEANUP(row_writer_release) = {0};
-    rows_encode(tablet_spec(rig->tablet)->schema, (struct rows){OP_INSERT, .count = 1}, &rows);
-    assert_int_equal(refusal_of(rig, (struct request_id){slice_of_text("c"), 1, 1}, &rows), 0);
+    rows_encode(schema_of(rig->tablet), (struct rows){OP_INSERT, .count = 1}, &rows);
+    struct request_id id = {slice_of_text("c"), 1, 1};
+    struct write_request request = {&id, schema_of(rig->tablet), .ops = row_writer_ops(&rows)};
+    assert_int_equal(refusal_of(rig->tablet, &request), 0);
     flush(rig);
     rig_restart(rig, true);
     assert_true(budget_used(&rig->memory) > 0);
@@ -218,13 +197,15 @@ static void test_an_idle_tablet_asks_for_entries_until_its_records_are_gone(void
 }
 
 /* Whether the request would be applied, for the first time or again. */
-static bool is_admitted(const struct retries *retries, struct request_id id) {
+static bool is_admitted(const struct retries *retries, const struct schema *schema,
+                        struct request_id id) {
     struct write_result result CLEANUP(write_result_release) = {0};
-    return !retries_answer(retries, &id, &result);
+    return !retries_answer(retries, &id, schema, &result);
 }
 
-static void test_the_oldest_results_make_room_and_stay_refused(void **state UNUSED) {
+static void test_the_oldest_results_make_room_and_stay_refused(void **state) {
     enum { ERRORS = 100000, WRITES = 60 };
+    const struct schema *schema = schema_of(((struct rig *)*state)->tablet);
     struct write_result result CLEANUP(write_result_release) = {
         .errors = xcalloc(ERRORS, sizeof(struct row_error)), .error_count = ERRORS};
     const struct slice clients[] = {slice_of_text("ann"), slice_of_text("bob")};
@@ -233,9 +214,9 @@ static void test_the_oldest_results_make_room_and_stay_refused(void **state UNUS
     for (int64_t i = 0; i < WRITES; i++) {
         struct request_id id = {clients[i % 2], i, 0};
         result.timestamp = (uint64_t)i + 1;
-        retries_record(&retries, &id, &result);
+        retries_record(&retries, &id, schema, &result);
         assert_in_range(retries.footprint, 1, 9 * MIB);
-        if (i > WRITES / 2) retries_record(&copy, &id, &result);
+        if (i > WRITES / 2) retries_record(&copy, &id, schema, &result);
         if (i != WRITES / 2) continue;
         retries_encode(&retries, &stored); /* A replica that restarts here evicts the same. */
         assert_true(retries_decode(&copy, buffer_slice(&stored)));
@@ -246,29 +227,31 @@ static void test_the_oldest_results_make_room_and_stay_refused(void **state UNUS
     assert_slice_equal(buffer_slice(&stored), buffer_slice(&same));
     for (int64_t i = 0; i < WRITES; i++) {
         struct write_result again CLEANUP(write_result_release) = {0};
-        assert_true(retries_answer(&retries, &(struct request_id){clients[i % 2], i, 0}, &again));
+        assert_true(
+            retries_answer(&retries, &(struct request_id){clients[i % 2], i, 0}, schema, &again));
         if (i < WRITES / 2) assert_true(error_is(again.refusal, ERR_EXPIRED));
         if (i >= WRITES - 20) assert_int_equal(again.error_count, ERRORS);
     }
 }
 
-static void test_new_clients_wait_while_too_many_are_remembered(void **state UNUSED) {
+static void test_new_clients_wait_while_too_many_are_remembered(void **state) {
+    const struct schema *schema = schema_of(((struct rig *)*state)->tablet);
     struct retries retries CLEANUP(retries_release) = {0};
     uint64_t name[32] = {0};
     struct request_id id = {slice_of(name, sizeof name), 1, 1};
-    for (; is_admitted(&retries, id); name[0]++) {
-        retries_record(&retries, &id, &(struct write_result){.timestamp = name[0] + 1});
+    for (; is_admitted(&retries, schema, id); name[0]++) {
+        retries_record(&retries, &id, schema, &(struct write_result){.timestamp = name[0] + 1});
         assert_in_range(retries.footprint, 1, 17 * MIB);
     }
     assert_true(name[0] > 20000);
     struct write_result result CLEANUP(write_result_release) = {0};
-    assert_true(retries_answer(&retries, &id, &result));
+    assert_true(retries_answer(&retries, &id, schema, &result));
     assert_true(error_is(result.refusal, ERR_BUSY));
 
     name[0] = 0; /* Nobody was forgotten, and those who are known go on. */
-    assert_false(is_admitted(&retries, id));
+    assert_false(is_admitted(&retries, schema, id));
     id.sequence++;
-    assert_true(is_admitted(&retries, id));
+    assert_true(is_admitted(&retries, schema, id));
 }
 
 static void test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it(void **state) {
@@ -279,7 +262,7 @@ static void test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it(void **state
     write_rows(rig->tablet, (struct rows){OP_INSERT, .first = 1000, .count = 5000});
     struct scanner *past = open_sums(rig->tablet, TIMESTAMP_NEVER);
     struct batch batch CLEANUP(batch_release);
-    batch_init(&batch, tablet_spec(rig->tablet)->schema, (size_t[]){0, 1, 2}, 3);
+    batch_init(&batch, schema_of(rig->tablet), (size_t[]){0, 1, 2}, 3);
     for (bool more; batch.row_count <= 5000;)
         assert_ok(scanner_next(past, &batch, batch_size(&batch) + KIB, &more));
 
@@ -412,7 +395,7 @@ static void test_one_write_takes_only_so_much_out_of_a_replaced_file(void **stat
     rig_stop(&rig);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, table_stop)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -422,8 +405,8 @@ int main(void) {
         cmocka_unit_test(test_an_update_shares_the_strings_that_it_keeps),
         cmocka_unit_test(test_the_plan_of_a_reinsert_does_not_grow_with_the_columns),
         TEST(test_an_idle_tablet_asks_for_entries_until_its_records_are_gone),
-        cmocka_unit_test(test_the_oldest_results_make_room_and_stay_refused),
-        cmocka_unit_test(test_new_clients_wait_while_too_many_are_remembered),
+        TEST(test_the_oldest_results_make_room_and_stay_refused),
+        TEST(test_new_clients_wait_while_too_many_are_remembered),
         TEST(test_an_idle_scanner_holds_only_the_rowsets_ahead_of_it),
         TEST(test_a_round_of_compaction_takes_a_few_files),
         TEST(test_a_full_compaction_flushes_on_its_way_and_ends),

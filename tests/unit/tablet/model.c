@@ -71,8 +71,7 @@ static void make_spec(struct model *model) {
     size_t key_count = 1 + below(model, 3);
     size_t count = one_in(model, 10) ? MODEL_MAX_COLUMNS : key_count + below(model, 7);
     for (size_t i = 0; i < count; i++) columns[i] = random_column(model, i, i < key_count);
-    model->spec.table_name = "random";
-    assert_ok(schema_new(columns, count, key_count, &model->spec.schema));
+    assert_ok(schema_new(columns, count, key_count, &model->definition.schema));
     if (one_in(model, 2)) return;
 
     static const uint32_t first_column[] = {0}, bucket[] = {1};
@@ -89,13 +88,14 @@ static int by_key(const void *a, const void *b) {
 
 static struct model_key random_key(struct model *model, size_t spread) {
     const struct tablet_spec *spec = &model->spec;
-    struct cell *cells = ARENA_NEW(&model->arena, struct cell, spec->schema->column_count);
-    for (size_t i = 0; i < spec->schema->key_count; i++)
-        cells[i] = random_value(model, spec->schema->columns[i].type,
-                                i + 1 < spec->schema->key_count ? 12 : spread);
+    struct cell *cells =
+        ARENA_NEW(&model->arena, struct cell, model->definition.schema->column_count);
+    for (size_t i = 0; i < model->definition.schema->key_count; i++)
+        cells[i] = random_value(model, model->definition.schema->columns[i].type,
+                                i + 1 < model->definition.schema->key_count ? 12 : spread);
     struct buffer key CLEANUP(buffer_release) = {0}, place CLEANUP(buffer_release) = {0};
-    key_encode(spec->schema, cells, &key);
-    partition_key_encode(&spec->partitioning, spec->schema, cells, &place);
+    key_encode(model->definition.schema, cells, &key);
+    partition_key_encode(&spec->partitioning, model->definition.schema, cells, &place);
     return (struct model_key){
         .cells = cells,
         .encoded = arena_copy(&model->arena, buffer_slice(&key)),
@@ -104,7 +104,7 @@ static struct model_key random_key(struct model *model, size_t spread) {
 }
 
 void model_init(struct model *model, struct random *random) {
-    *model = (struct model){.random = random};
+    *model = (struct model){.random = random, .definition = {.table_name = "random"}};
     make_spec(model);
     size_t count = one_in(model, 5) ? 5000 : 5 + below(model, 300);
     model->keys = ARENA_NEW(&model->arena, struct model_key, count);
@@ -117,7 +117,7 @@ void model_init(struct model *model, struct random *random) {
 
 void model_release(struct model *model) {
     for (size_t i = 0; i < model->key_count; i++) VEC_RELEASE(&model->keys[i].versions);
-    schema_unref(model->spec.schema);
+    schema_unref(model->definition.schema);
     arena_release(&model->arena);
 }
 
@@ -131,7 +131,7 @@ const struct cell *model_row(const struct model_key *key, uint64_t snapshot) {
 
 static void random_row(struct model *model, const struct model_key *key, enum op_type type,
                        struct cell *row) {
-    const struct schema *schema = model->spec.schema;
+    const struct schema *schema = model->definition.schema;
     const struct cell *current = model_row(key, UINT64_MAX);
     bool sets_all = one_in(model, 3), repeats = current && one_in(model, 4);
     memcpy(row, key->cells, schema->column_count * sizeof *row);
@@ -151,7 +151,7 @@ static void random_row(struct model *model, const struct model_key *key, enum op
 
 static enum row_fault apply_row(struct model *model, struct model_key *key, enum op_type type,
                                 const struct cell *row, uint64_t timestamp) {
-    const struct schema *schema = model->spec.schema;
+    const struct schema *schema = model->definition.schema;
     const struct cell *old = model_row(key, UINT64_MAX);
     if (!key->in_partition) return ROW_WRONG_PARTITION;
     if (old && type == OP_INSERT) return ROW_DUPLICATE;
@@ -184,9 +184,9 @@ void model_write(struct model *model, uint64_t timestamp, struct row_writer *out
         enum op_type type = ops[below(model, COUNT_OF(ops))], plain = op_plain(type);
         struct cell row[MODEL_MAX_COLUMNS];
         random_row(model, key, plain, row);
-        row_writer_add(out, model->spec.schema, type, row);
+        row_writer_add(out, model->definition.schema, type, row);
 
-        struct row_error error = row_check(model->spec.schema, type, row);
+        struct row_error error = row_check(model->definition.schema, type, row);
         if (!error.fault) error.fault = (uint16_t)apply_row(model, key, plain, row, timestamp);
         error.row = i;
         if (!error.fault)
@@ -201,7 +201,7 @@ void model_write(struct model *model, uint64_t timestamp, struct row_writer *out
 /* Scans */
 
 static struct predicate random_predicate(struct model *model) {
-    const struct schema *schema = model->spec.schema;
+    const struct schema *schema = model->definition.schema;
     struct predicate out = {.column = below(model, schema->column_count)};
     struct slice values[3];
     for (size_t i = 0; i < COUNT_OF(values); i++)
@@ -219,7 +219,7 @@ static struct predicate random_predicate(struct model *model) {
 }
 
 struct scan_spec model_scan(struct model *model, uint64_t snapshot) {
-    const struct schema *schema = model->spec.schema;
+    const struct schema *schema = model->definition.schema;
     size_t *columns = ARENA_NEW(&model->arena, size_t, schema->column_count);
     struct predicate *predicates =
         ARENA_NEW(&model->arena, struct predicate, schema->key_count + 2);
@@ -266,7 +266,7 @@ void model_check(const struct model *model, const struct scan_spec *scan,
     for (const struct model_key *key = model->keys; key < model->keys + model->key_count; key++) {
         const struct cell *row = model_row(key, scan->snapshot);
         if (!row || !key_range_contains(scan->keys, key->encoded) ||
-            !row_matches(model->spec.schema, scan, row))
+            !row_matches(model->definition.schema, scan, row))
             continue;
         for (size_t i = 0; i < scan->column_count; i++)
             wanted[count] = hash_cell(wanted[count], row[scan->columns[i]]);

@@ -24,6 +24,7 @@ struct model {
     struct random *random;
     struct arena arena;
     struct tablet_spec spec;
+    struct tablet_definition definition;
     struct model_key *keys; /* Ascending. */
     size_t key_count;
 };

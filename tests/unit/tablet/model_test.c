@@ -74,7 +74,7 @@ static void apply_entry(struct run *run, struct tablet *tablet, const struct ent
         tablet_advance(tablet, entry->position);
     } else {
         struct write_request request = {entry->id.client.size ? &entry->id : NULL,
-                                        run->model.spec.schema, entry->ops};
+                                        run->model.definition.schema, .ops = entry->ops};
         struct write_result got CLEANUP(write_result_release);
         for (struct error *err; (err = tablet_apply(tablet, entry->position, &request, &got));) {
             expect_injected(run, err);
@@ -130,7 +130,8 @@ static void close_scan(struct scan *scan) {
 }
 
 static void open_scan(struct run *run, struct tablet *tablet, struct scan *scan) {
-    uint64_t snapshot = TIMESTAMP_NEVER, history = timestamp_from_us(run->model.spec.history_us);
+    uint64_t snapshot = TIMESTAMP_NEVER,
+             history = timestamp_from_us(run->model.definition.history_us);
     if (run->log.count && one_in(run, 2)) {
         size_t back = random_below(&run->random, MIN(run->log.count, (size_t)40));
         snapshot = run->log.items[run->log.count - 1 - back].position.timestamp + one_in(run, 2);
@@ -144,7 +145,8 @@ static void open_scan(struct run *run, struct tablet *tablet, struct scan *scan)
     }
     assert_ok(err);
     scan->spec.snapshot = MIN(snapshot, now(run) + 1);
-    batch_init(&scan->batch, run->model.spec.schema, scan->spec.columns, scan->spec.column_count);
+    batch_init(&scan->batch, run->model.definition.schema, scan->spec.columns,
+               scan->spec.column_count);
 }
 
 static void step_scan(struct run *run, struct scan *scan) {
@@ -299,13 +301,14 @@ static void expect_no_strays(struct run *run) {
 static void run_seed(uint64_t seed) {
     struct run run = {.random = {seed}};
     model_init(&run.model, &run.random);
-    run.model.spec.history_us = (uint64_t[]){0, 2, 8, 1000}[random_below(&run.random, 4)] * 1000000;
+    run.model.definition.history_us =
+        (uint64_t[]){0, 2, 8, 1000}[random_below(&run.random, 4)] * 1000000;
     struct store_options options = {
         .block_cache_bytes = one_in(&run, 2) ? 1 : 16 * MIB,
         .open_files = 3,
         .rowset_bytes = one_in(&run, 3) ? 20 * run.model.key_count : MIB,
     };
-    rig_start(&run.rig, seed, options, &run.model.spec);
+    rig_start(&run.rig, seed, options, &run.model.spec, &run.model.definition);
     sim_set_disk_faults(run.rig.machine, on_file_call, &run);
     for (size_t i = 0; i < (run.model.key_count > 1000 ? ACTIONS / 3 : ACTIONS); i++) act(&run);
 

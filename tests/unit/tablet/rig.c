@@ -14,12 +14,13 @@ static void close_store(struct rig *rig) {
 }
 
 void rig_start(struct rig *rig, uint64_t seed, struct store_options options,
-               const struct tablet_spec *spec) {
+               const struct tablet_spec *spec, const struct tablet_definition *definition) {
     *rig = (struct rig){.sim = sim_new(seed), .memory = {.limit = GIB}, .options = options};
     rig->options.memory = &rig->memory;
     rig->machine = sim_add_machine(rig->sim, "host", 1);
     boot(rig);
-    assert_ok(tablet_create(rig->store, RIG_FOLDER, spec, slice_of_text("first"), &rig->tablet));
+    assert_ok(tablet_create(rig->store, RIG_FOLDER, spec ?: &(struct tablet_spec){0}, definition,
+                            slice_of_text("first"), &rig->tablet));
 }
 
 void rig_restart(struct rig *rig, bool cut_power) {
@@ -33,6 +34,16 @@ void rig_restart(struct rig *rig, bool cut_power) {
 void rig_stop(struct rig *rig) {
     close_store(rig);
     sim_free(rig->sim);
+}
+
+const struct schema *schema_of(struct tablet *tablet) {
+    struct schema *schema = tablet_schema(tablet);
+    schema_unref(schema);
+    return schema;
+}
+
+void flush(struct rig *rig) {
+    assert_ok(run_task(rig->tablet, MAINTENANCE_FLUSH));
 }
 
 struct error *run_task(struct tablet *tablet, enum maintenance_kind kind) {

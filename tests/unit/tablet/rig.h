@@ -19,13 +19,16 @@ struct rig {
     struct tablet *tablet;
 };
 
-/* The options' budget is set to the rig's own. The tablet's note is "first". */
+/* The options' budget is set to the rig's own. The tablet's note is "first". Without a spec it is
+ * for all keys. */
 void rig_start(struct rig *rig, uint64_t seed, struct store_options options,
-               const struct tablet_spec *spec);
+               const struct tablet_spec *spec, const struct tablet_definition *definition);
 /* Closes the tablet and opens it in a new process, after a power cut if it is asked for. */
 void rig_restart(struct rig *rig, bool cut_power);
 void rig_stop(struct rig *rig); /* Checks that all memory was given back. */
 
+const struct schema *schema_of(struct tablet *tablet); /* Good until the next alter. */
+void flush(struct rig *rig);
 MUST_USE struct error *run_task(struct tablet *tablet, enum maintenance_kind kind);
 size_t settle(struct tablet *tablet); /* Compacts while that is asked for; gives the rounds. */
 /* Copies an image into another folder, and opens that. */

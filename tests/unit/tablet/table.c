@@ -2,16 +2,31 @@
 
 static const size_t summed[] = {0, 1, 2};
 
-struct tablet_spec table_spec(void) {
+struct tablet_definition table_definition(void) {
     static const struct column columns[] = {
         {.id = 0, .name = "k", .type = TYPE_INT64},
         {.id = 1, .name = "a", .type = TYPE_INT64},
         {.id = 2, .name = "b", .type = TYPE_INT64},
         {.id = 3, .name = "s", .type = TYPE_STRING, .nullable = true},
     };
-    struct tablet_spec spec = {.table_name = "t", .history_us = TABLE_HISTORY_SECONDS * 1000000};
-    assert_ok(schema_new(columns, COUNT_OF(columns), 1, &spec.schema));
-    return spec;
+    struct tablet_definition definition = {.table_name = "t",
+                                           .history_us = TABLE_HISTORY_SECONDS * 1000000};
+    assert_ok(schema_new(columns, COUNT_OF(columns), 1, &definition.schema));
+    return definition;
+}
+
+int table_start(void **state, size_t rowset_bytes) {
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+    struct store_options options = {.block_cache_bytes = MIB, .rowset_bytes = rowset_bytes};
+    *state = xmalloc(sizeof(struct rig));
+    rig_start(*state, 1, options, NULL, &definition);
+    return 0;
+}
+
+int table_stop(void **state) {
+    rig_stop(*state);
+    free(*state);
+    return 0;
 }
 
 void rows_encode(const struct schema *schema, struct rows rows, struct row_writer *out) {
@@ -34,13 +49,21 @@ struct position next_position(struct tablet *tablet, uint64_t wait) {
 }
 
 void write_rows(struct tablet *tablet, struct rows rows) {
-    const struct schema *schema = tablet_spec(tablet)->schema;
+    const struct schema *schema = schema_of(tablet);
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     rows_encode(schema, rows, &writer);
-    struct write_request request = {NULL, schema, row_writer_ops(&writer)};
+    struct write_request request = {NULL, schema, .ops = row_writer_ops(&writer)};
     struct write_result result CLEANUP(write_result_release);
     assert_ok(tablet_apply(tablet, next_position(tablet, 1), &request, &result));
     assert_int_equal(result.succeeded[rows.type], rows.count);
+}
+
+int refusal_of(struct tablet *tablet, const struct write_request *request) {
+    struct write_result result CLEANUP(write_result_release);
+    struct position position = next_position(tablet, 1);
+    assert_ok(tablet_apply(tablet, position, request, &result));
+    assert_int_equal(tablet_stats(tablet).applied.index, position.index);
+    return result.refusal ? (int)result.refusal->code : 0;
 }
 
 struct scanner *open_sums(struct tablet *tablet, uint64_t snapshot) {
@@ -62,7 +85,7 @@ static int64_t sum_of(const struct vector *vector) {
 
 struct error *finish_sums(struct tablet *tablet, struct scanner *scanner, struct sums *out) {
     struct batch batch CLEANUP(batch_release);
-    batch_init(&batch, tablet_spec(tablet)->schema, summed, COUNT_OF(summed));
+    batch_init(&batch, schema_of(tablet), summed, COUNT_OF(summed));
     struct error *err = NULL;
     for (bool more = true; more && !err;)
         err = scanner_next(scanner, &batch, batch_size(&batch) + 8 * KIB, &more);

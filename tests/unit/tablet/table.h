@@ -5,7 +5,11 @@
 
 enum { TABLE_HISTORY_SECONDS = 900 };
 
-struct tablet_spec table_spec(void); /* The caller owns a reference to its schema. */
+struct tablet_definition table_definition(void); /* The caller releases it. */
+
+/* Fixtures that make the test's state a struct rig, whose files have at most that many bytes. */
+int table_start(void **state, size_t rowset_bytes);
+int table_stop(void **state);
 
 /* Rows with keys first, first + stride and so on. An update sets a to value; an insert or upsert
  * also sets b to the key, and s to some text. */
@@ -19,6 +23,8 @@ void rows_encode(const struct schema *schema, struct rows rows, struct row_write
 /* The position of the next entry, that long after the last. */
 struct position next_position(struct tablet *tablet, uint64_t wait);
 void write_rows(struct tablet *tablet, struct rows rows); /* All must succeed. */
+/* Applies the request as the next entry. Gives the code of the refusal, or 0. */
+int refusal_of(struct tablet *tablet, const struct write_request *request);
 
 struct sums {
     int64_t count, k, a, b;

@@ -2,22 +2,7 @@
 #include "tests/unit/tablet/table.h"
 
 static int start(void **state) {
-    struct rig *rig = *state = xmalloc(sizeof *rig);
-    struct tablet_spec spec = table_spec();
-    rig_start(rig, 1, (struct store_options){.block_cache_bytes = MIB, .rowset_bytes = 256 * KIB},
-              &spec);
-    schema_unref(spec.schema);
-    return 0;
-}
-
-static int stop(void **state) {
-    rig_stop(*state);
-    free(*state);
-    return 0;
-}
-
-static void flush(struct rig *rig) {
-    assert_ok(run_task(rig->tablet, MAINTENANCE_FLUSH));
+    return table_start(state, 256 * KIB);
 }
 
 static void write_and_flush(struct rig *rig, struct rows rows) {
@@ -47,13 +32,13 @@ static void test_the_same_rows_again_store_nothing(void **state) {
     write_rows(rig->tablet, rows);
     write_rows(rig->tablet, (struct rows){OP_UPDATE, .count = 3000, .value = 1});
 
-    const struct schema *schema = tablet_spec(rig->tablet)->schema;
+    const struct schema *schema = schema_of(rig->tablet);
     struct row_writer round_trip CLEANUP(row_writer_release) = {0};
     rows_encode(schema, (struct rows){OP_DELETE, .count = 3000}, &round_trip);
     rows_encode(schema, (struct rows){OP_INSERT, .count = 4000, .value = 2}, &round_trip);
     rows_encode(schema, (struct rows){OP_DELETE, .first = 3000, .count = 1000}, &round_trip);
     rows_encode(schema, (struct rows){OP_UPDATE, .count = 3000, .value = 1}, &round_trip);
-    struct write_request request = {NULL, schema, row_writer_ops(&round_trip)};
+    struct write_request request = {NULL, schema, .ops = row_writer_ops(&round_trip)};
     struct write_result result CLEANUP(write_result_release);
     assert_ok(tablet_apply(rig->tablet, next_position(rig->tablet, 1), &request, &result));
     assert_int_equal(result.succeeded[OP_INSERT], 4000);
@@ -65,39 +50,30 @@ static void test_the_same_rows_again_store_nothing(void **state) {
     assert_int_equal(stats.durable.index, stats.applied.index);
 }
 
-/* Gives the code of the refusal, or 0. */
-static int refusal_of(struct rig *rig, const struct write_request *request, uint64_t wait) {
-    struct write_result result CLEANUP(write_result_release);
-    struct position position = next_position(rig->tablet, wait);
-    assert_ok(tablet_apply(rig->tablet, position, request, &result));
-    assert_int_equal(tablet_stats(rig->tablet).applied.index, position.index);
-    return result.refusal ? (int)result.refusal->code : 0;
-}
-
 static void test_a_refused_request_changes_nothing(void **state) {
     struct rig *rig = *state;
-    const struct schema *schema = tablet_spec(rig->tablet)->schema;
+    const struct schema *schema = schema_of(rig->tablet);
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     rows_encode(schema, (struct rows){OP_INSERT, .count = 10}, &writer);
     struct request_id id = {slice_of_text("client"), 1, 1};
-    struct write_request good = {&id, schema, row_writer_ops(&writer)}, bad = good;
+    struct write_request good = {&id, schema, .ops = row_writer_ops(&writer)}, bad = good;
 
     bad.ops.rows.size--;
-    assert_int_equal(refusal_of(rig, &bad, 1), ERR_INVALID);
+    assert_int_equal(refusal_of(rig->tablet, &bad), ERR_INVALID);
 
     struct row_writer split CLEANUP(row_writer_release) = {0};
     rows_encode(schema, (struct rows){OP_INSERT, .count = 1}, &split);
     rows_encode(schema, (struct rows){OP_SPLIT_ROW, .count = 1}, &split);
     bad.ops = row_writer_ops(&split);
-    assert_int_equal(refusal_of(rig, &bad, 1), ERR_INVALID);
+    assert_int_equal(refusal_of(rig->tablet, &bad), ERR_INVALID);
 
     struct schema *other CLEANUP(schema_unref_indirect) = NULL;
     assert_ok(schema_new(&(struct column){.name = "k", .type = TYPE_INT32}, 1, 1, &other));
-    assert_int_equal(refusal_of(rig, &(struct write_request){&id, other, good.ops}, 1),
+    assert_int_equal(refusal_of(rig->tablet, &(struct write_request){&id, other, .ops = good.ops}),
                      ERR_MISMATCH);
 
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).count, 0);
-    assert_int_equal(refusal_of(rig, &good, 1), 0); /* Its id was not used up. */
+    assert_int_equal(refusal_of(rig->tablet, &good), 0); /* Its id was not used up. */
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).count, 10);
 }
 
@@ -117,13 +93,13 @@ static void test_a_request_without_its_record_is_stale(void **state) {
         {5, 5, 0, ERR_EXPIRED, 4}, {6, 5, 0, 0, 4},           {INT64_MAX, 5, 0, ERR_INVALID, 4},
     };
     for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        const struct schema *schema = tablet_spec(rig->tablet)->schema;
+        const struct schema *schema = schema_of(rig->tablet);
         struct row_writer writer CLEANUP(row_writer_release) = {0};
         rows_encode(schema, (struct rows){OP_INSERT, .first = (int64_t)i, .count = 1}, &writer);
         struct request_id id = {slice_of_text("c"), steps[i].sequence, steps[i].first_incomplete};
-        struct write_request request = {&id, schema, row_writer_ops(&writer)};
+        struct write_request request = {&id, schema, .ops = row_writer_ops(&writer)};
         pass_minutes(rig, steps[i].minutes_later);
-        assert_int_equal(refusal_of(rig, &request, 1), steps[i].refusal);
+        assert_int_equal(refusal_of(rig->tablet, &request), steps[i].refusal);
         assert_int_equal(tablet_stats(rig->tablet).live_rows, steps[i].rows);
         flush(rig);
         rig_restart(rig, true);
@@ -142,50 +118,6 @@ static void test_a_key_may_have_more_versions_than_a_block(void **state) {
         for (uint64_t snapshot = 1; snapshot <= 2501; snapshot += 250)
             assert_int_equal(sums_at(rig->tablet, snapshot).a, 2 * (snapshot - 1));
         flush(rig);
-    }
-}
-
-static void test_a_column_that_a_file_lacks_shows_its_default(void **state) {
-    struct rig *rig = *state;
-    write_and_flush(rig, (struct rows){OP_INSERT, .count = 2000, .value = 1});
-
-    /* The same files under a schema in which b was dropped and added again. */
-    struct tablet_spec spec = *tablet_spec(rig->tablet);
-    struct buffer old_spec CLEANUP(buffer_release) = {0}, manifest CLEANUP(buffer_release) = {0};
-    tablet_spec_encode(&spec, &old_spec);
-    struct column columns[4];
-    memcpy(columns, spec.schema->columns, sizeof columns);
-    int64_t seven = 7;
-    columns[2].id = 4;
-    columns[2].read_default = cell_of(slice_of(&seven, 8));
-    assert_ok(schema_new(columns, 4, 1, &spec.schema));
-    tablet_spec_encode(&spec, &manifest);
-    schema_unref(spec.schema);
-    struct tablet_image *image = tablet_image_pin(rig->tablet);
-    put_bytes(&manifest,
-              slice_of(image->manifest.data + old_spec.size, image->manifest.size - old_spec.size));
-    assert_ok(tablet_write_manifest(rig->store, RIG_FOLDER, buffer_slice(&manifest)));
-    tablet_image_release(image);
-    rig_restart(rig, false);
-
-    write_rows(rig->tablet, (struct rows){OP_UPDATE, .count = 100, .value = 2});
-    for (int round = 0; round < 2; round++) {
-        assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).b, 7 * 2000);
-        for (int64_t value = 7; value <= 8; value++) {
-            struct slice wanted = slice_of(&value, 8);
-            struct predicate equal = {2, PREDICATE_IN, .values = &wanted, .value_count = 1};
-            struct scan_spec scan = {.predicates = &equal,
-                                     .predicate_count = 1,
-                                     .snapshot = TIMESTAMP_NEVER,
-                                     .limit = SCAN_NO_LIMIT};
-            struct scanner *scanner;
-            struct batch counted = {0};
-            assert_ok(scanner_open(rig->tablet, &scan, &scanner));
-            for (bool more = true; more;) assert_ok(scanner_next(scanner, &counted, KIB, &more));
-            scanner_close(scanner);
-            assert_int_equal(counted.row_count, value == 7 ? 2000 : 0);
-        }
-        assert_ok(run_task(rig->tablet, MAINTENANCE_COMPACT_ALL));
     }
 }
 
@@ -326,9 +258,10 @@ static void test_a_destroyed_tablet_leaves_its_folder_to_another(void **state) {
     struct rig *rig = *state;
     struct tablet *old = rig->tablet, *none;
     const struct tablet_spec *spec = tablet_spec(old);
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = tablet_definition(old);
     write_and_flush(rig, (struct rows){OP_INSERT, .count = 100});
-    assert_fails(tablet_create(rig->store, RIG_FOLDER, spec, (struct slice){0}, &none), ERR_EXISTS,
-                 "already");
+    assert_fails(tablet_create(rig->store, RIG_FOLDER, spec, &definition, (struct slice){0}, &none),
+                 ERR_EXISTS, "already");
     write_rows(old, (struct rows){OP_INSERT, .first = 100, .count = 100});
     struct scanner *scanner = open_sums(old, TIMESTAMP_NEVER);
     struct maintenance *task = maintenance_begin(old, MAINTENANCE_FLUSH);
@@ -337,7 +270,8 @@ static void test_a_destroyed_tablet_leaves_its_folder_to_another(void **state) {
 
     assert_ok(tablet_destroy(old));
     assert_fails(tablet_open(rig->store, RIG_FOLDER, &none), ERR_NOT_FOUND, "could not open");
-    assert_ok(tablet_create(rig->store, RIG_FOLDER, spec, (struct slice){0}, &rig->tablet));
+    assert_ok(
+        tablet_create(rig->store, RIG_FOLDER, spec, &definition, (struct slice){0}, &rig->tablet));
     write_and_flush(rig, (struct rows){OP_INSERT, .count = 5});
     write_and_flush(rig, (struct rows){OP_INSERT, .first = 5, .count = 5});
 
@@ -388,10 +322,10 @@ static struct error *fail_one_sync(void *arg, enum sim_file_call call, const cha
 
 /* Whichever manifest a crash or a failed sync leaves behind, its files are there. */
 static void test_a_flush_may_end_at_any_file_call(void **state UNUSED) {
-    struct tablet_spec spec = table_spec();
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
     for (int seed = 0; seed < 280; seed++) {
         struct rig rig;
-        rig_start(&rig, (uint64_t)seed, (struct store_options){0}, &spec);
+        rig_start(&rig, (uint64_t)seed, (struct store_options){0}, NULL, &definition);
         write_rows(rig.tablet, (struct rows){OP_INSERT, .count = 10});
         int nth = 1 + seed / 2 % 14;
         bool cuts_power = seed % 2;
@@ -412,7 +346,6 @@ static void test_a_flush_may_end_at_any_file_call(void **state UNUSED) {
         assert_int_equal(sums_at(rig.tablet, TIMESTAMP_NEVER).count, 10 * index);
         rig_stop(&rig);
     }
-    schema_unref(spec.schema);
 }
 
 static struct error *no_room_for_manifest(void *arg UNUSED, enum sim_file_call call,
@@ -465,7 +398,7 @@ static void test_the_folder_is_synced_before_the_manifest_is_replaced(void **sta
     assert_int_equal(tablet_stats(rig->tablet).durable.index, 0);
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, table_stop)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
@@ -473,7 +406,6 @@ int main(void) {
         TEST(test_a_refused_request_changes_nothing),
         TEST(test_a_request_without_its_record_is_stale),
         TEST(test_a_key_may_have_more_versions_than_a_block),
-        TEST(test_a_column_that_a_file_lacks_shows_its_default),
         TEST(test_a_load_in_key_order_is_not_rewritten),
         TEST(test_overlapping_files_are_merged_in_tiers),
         TEST(test_a_flush_writes_only_new_deaths),

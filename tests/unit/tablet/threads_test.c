@@ -42,10 +42,11 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
     assert_ok(env_uv_start(&(struct env_uv_options){.loops = 1, .skip_fsync = true}, &env));
     struct budget memory = {.limit = GIB};
     struct store *store = store_new(env, &(struct store_options){&memory, 64 * KIB, 4, MIB});
-    struct tablet_spec spec = table_spec();
-    spec.history_us = 0;
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+    definition.history_us = 0;
     struct race race = {0};
-    assert_ok(tablet_create(store, folder, &spec, (struct slice){0}, &race.tablet));
+    assert_ok(tablet_create(store, folder, &(struct tablet_spec){0}, &definition, (struct slice){0},
+                            &race.tablet));
     write_rows(race.tablet, (struct rows){OP_INSERT, .count = ROWS});
 
     pthread_t threads[3];
@@ -68,7 +69,6 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
     tablet_unref(race.tablet);
     assert_int_equal(budget_used(&memory), 0);
     store_free(store);
-    schema_unref(spec.schema);
     env_uv_stop(env);
 }
 

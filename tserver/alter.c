@@ -1,0 +1,64 @@
+#include "tserver/alter.h"
+
+#include "server/members.h"
+
+/* Each alter may leave two more until the next flush, which a compaction can put off for a while.
+ * The master then tries again, with its latest version alone. */
+enum { MAX_UNFLUSHED_ROWSETS = 64 };
+
+/* Lives in the call's arena. */
+struct alter {
+    struct tserver *tserver;
+    struct id tablet;
+};
+
+/* A definition that does not decode would fail every replica, so it never reaches the log. */
+static struct error *read_request(const Puku__AlterTabletRequest *request, struct entry *out) {
+    *out = (struct entry){.kind = ENTRY_ALTER,
+                          .schema = pb_slice(request->schema),
+                          .version = request->version,
+                          .table_name = slice_of_text(request->table_name),
+                          .history_us = MIN(request->history_ms, UINT64_MAX / 1000) * 1000};
+    struct tablet_definition definition CLEANUP(tablet_definition_release);
+    struct error *err = entry_definition(out, &definition);
+    if (err) err->code = ERR_INVALID;
+    return err;
+}
+
+/* Answers the call, at once or from apply, unless it fails. */
+static struct error *propose(const struct alter *alter, struct rpc_call *call) {
+    struct replica *replica;
+    struct entry entry;
+    TRY(replica_find(shard_of(alter->tserver, alter->tablet), alter->tablet, true, &replica));
+    TRY(read_request(call->request, &entry));
+    struct tablet_stats stats = tablet_stats(replica->tablet);
+    if (entry.version <= stats.version) {
+        rpc_call_reply(call, NULL);
+        return NULL;
+    }
+    if (stats.unflushed_rowsets >= MAX_UNFLUSHED_ROWSETS)
+        return error_new(ERR_BUSY, "it has yet to flush the rows of many earlier schemas");
+    struct blob *payload = entry_pack(&entry);
+    struct error *err = raft_group_propose(replica->group, blob_whole(payload), call);
+    blob_unref(payload);
+    return err;
+}
+
+static void begin_on_shard(void *arg, struct rpc_call *call) {
+    struct alter alter = *(struct alter *)arg;
+    struct error *err = propose(&alter, call);
+    if (err)
+        rpc_call_fail(call,
+                      error_wrap(err, "could not alter tablet %s", id_format(alter.tablet).text));
+}
+
+void alter_handle(void *arg, struct rpc_call *call) {
+    const Puku__AlterTabletRequest *request = call->request;
+    struct alter *alter = ARENA_NEW(&call->arena, struct alter, 1);
+    alter->tserver = arg;
+    struct error *err = id_from_pb(request->tablet_id, &alter->tablet);
+    if (err)
+        rpc_call_fail(call, err);
+    else
+        server_dispatch(alter->tserver->server, alter->tablet, call, begin_on_shard, alter);
+}
