@@ -1,6 +1,6 @@
 # The front door. CMake builds, and scripts/install fetches whatever a target lacks.
 #
-#   make                the release build: build/bin/puku
+#   make                the release build: build/bin/puku, and build/libexec/puku/kudu for tests
 #   make demo           streams a year of real flights through a local cluster
 #   make test           every suite but the long ones; docs/testing.md lists them
 #   make bench          Puku and Apache Kudu side by side; BENCH=--help shows the options
@@ -23,7 +23,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu
 
 puku: configure
-	cmake --build $(BUILD) --target puku
+	cmake --build $(BUILD) --target puku control_shell
 
 everything: configure
 	cmake --build $(BUILD)

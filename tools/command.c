@@ -7,6 +7,7 @@
 
 #include "tools/load/csv.h"
 #include "tools/text/chars.h"
+#include "tools/text/moment.h"
 
 /* Parsing */
 
@@ -149,6 +150,16 @@ struct error *args_size(struct args *args, const struct flag *flag, size_t *out)
     if (!is_digit(text[0]) || (*end && unit < 0) || size < 1 || size > 0x1p60)
         return bad_value(args, flag, "a size such as 512M or 4G");
     *out = (size_t)size;
+    return NULL;
+}
+
+struct error *args_duration(struct args *args, const struct flag *flag, uint64_t *out_ms) {
+    const char *text = args_text(args, flag);
+    if (!text) return NULL;
+    int64_t us;
+    if (!duration_read(slice_of_text(text), &us) || us == 0)
+        return bad_value(args, flag, "a time such as 500ms, 30s or 10m");
+    *out_ms = (uint64_t)us / 1000;
     return NULL;
 }
 

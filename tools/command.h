@@ -65,6 +65,8 @@ MUST_USE struct error *args_number(struct args *args, const struct flag *flag, u
                                    uint64_t *out);
 /* A count of bytes: 512M, 4G, 1.5GiB. */
 MUST_USE struct error *args_size(struct args *args, const struct flag *flag, size_t *out);
+/* A time above zero: 500ms, 30s, 10m. */
+MUST_USE struct error *args_duration(struct args *args, const struct flag *flag, uint64_t *out_ms);
 /* Names with commas between, quoted as in CSV if need be. */
 MUST_USE struct error *args_names(struct args *args, const struct flag *flag, struct words *out);
 

@@ -3,7 +3,6 @@
 #include "base/address.h"
 #include "tools/commands/commands.h"
 #include "tools/text/chars.h"
-#include "tools/text/moment.h"
 #include "tools/text/value.h"
 
 /* A cluster that is not there is told from one that is busy, so a wrong address fails soon. */
@@ -63,18 +62,16 @@ static struct error *connect_within(const char *masters, uint32_t connect_ms, ui
 
 struct error *remote_connect(struct remote *remote, struct args *args) {
     const char *masters = masters_or_default(args_text(args, &masters_flag));
-    const char *timeout = args_text(args, &timeout_flag);
     struct address *addresses AUTO_FREE = NULL;
     size_t count;
     TRY(flag_error(args, &masters_flag,
                    address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &count)));
 
-    if (!timeout)
+    uint64_t given_ms = 0;
+    TRY(args_duration(args, &timeout_flag, &given_ms));
+    if (!given_ms)
         return connect_within(masters, CONNECT_TIMEOUT_MS, DEFAULT_TIMEOUT_MS, &remote->client);
-    int64_t timeout_us;
-    if (!duration_read(slice_of_text(timeout), &timeout_us) || timeout_us == 0)
-        return usage_error(args, "--timeout takes a time such as 500ms, 30s or 10m");
-    uint32_t timeout_ms = (uint32_t)MIN(timeout_us / 1000, UINT32_MAX);
+    uint32_t timeout_ms = (uint32_t)MIN(given_ms, UINT32_MAX);
     return connect_within(masters, timeout_ms, timeout_ms, &remote->client);
 }
 

@@ -30,6 +30,12 @@ static const struct flag peers_flag = {
 static const struct flag all_masters_flag = {
     "masters", "H:P,...", .help = "all the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
 static const struct flag rack_flag = {"rack", "NAME", .help = "the rack or zone that it stands in"};
+static const struct flag flush_size_flag = {
+    "flush-size", "SIZE", .help = "a tablet with this much in memory is flushed (default: 64M)"};
+static const struct flag flush_age_flag = {
+    "flush-age", "TIME", .help = "so is one that has held rows there this long (default: 2m)"};
+static const struct flag scanner_ttl_flag = {
+    "scanner-ttl", "TIME", .help = "a scanner that is idle for this long expires (default: 1m)"};
 
 /* A server is never closed, and this keeps it reachable for a leak checker. */
 static struct {
@@ -147,6 +153,9 @@ static struct error *run_tserver(struct args *args) {
     TRY(read_addresses(args, DEFAULT_TSERVER_PORT, &options.server));
     TRY(read_masters(args, masters_or_default(args_text(args, &all_masters_flag)),
                      &options.server));
+    TRY(args_size(args, &flush_size_flag, &options.flush_bytes));
+    TRY(args_duration(args, &flush_age_flag, &options.flush_age_ms));
+    TRY(args_duration(args, &scanner_ttl_flag, &options.scanner_idle_ms));
     TRY(start_env(args, &options.server));
     exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
     serve("tserver", tserver_server(running.tserver));
@@ -172,6 +181,7 @@ const struct command tserver_command = {
         "puku tserver --dir /disk1/puku --dir /disk2/puku --log-dir /nvme/puku --memory 32G \\\n"
         "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
     .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
-                   &fsync_flag, &memory_flag, &rack_flag),
+                   &fsync_flag, &memory_flag, &rack_flag, &flush_size_flag, &flush_age_flag,
+                   &scanner_ttl_flag),
     .run = run_tserver,
 };

@@ -52,12 +52,33 @@ static const struct fact {
 
 /* Patterns of the flags on which no answer to a client depends. */
 static const char *const internals[] = {
-    "block_cache_*", "block_manager", "enable_maintenance_manager", "enable_rowset_compaction",
-    "fs_*_reserved_bytes", "heartbeat_interval_ms", "ipki_*_key_size", "leader_failure_*", "log_*",
-    "logbuflevel", "logtostderr", "maintenance_manager_*", "minloglevel", "never_fsync",
-    "raft_heartbeat_interval_ms", "redact", "rpc_num_service_threads", "rpc_service_queue_length",
-    "rpc_trace_negotiation", "scanner_gc_check_interval_us", "stderrthreshold", "time_source",
-    "tsk_num_rsa_bits", "unlock_*_flags", "update_tablet_stats_interval_ms", "v", "vmodule",
+    "block_cache_*",
+    "block_manager",
+    "enable_maintenance_manager",
+    "enable_rowset_compaction",
+    "fs_*_reserved_bytes",
+    "heartbeat_interval_ms",
+    "ipki_*_key_size",
+    "leader_failure_*",
+    "log_*",
+    "logbuflevel",
+    "logtostderr",
+    "maintenance_manager_*",
+    "minloglevel",
+    "never_fsync",
+    "raft_heartbeat_interval_ms",
+    "redact",
+    "rpc_num_service_threads",
+    "rpc_service_queue_length",
+    "rpc_trace_negotiation",
+    "scanner_gc_check_interval_us",
+    "stderrthreshold",
+    "time_source",
+    "tsk_num_rsa_bits",
+    "unlock_*_flags",
+    "update_tablet_stats_interval_ms",
+    "v",
+    "vmodule",
     "wall_clock_jump_detection",
 };
 
@@ -180,7 +201,8 @@ struct error *kudu_flag_translate(struct translation *out, bool of_master, const
         if (is_named(flag, each->kudu))
             return each->of_master == of_master ? translate_setting(out, each, flag) : NULL;
     for (const struct feature *each = features; each < features + COUNT_OF(features); each++)
-        if (is_named(flag, each->kudu)) return of_master ? translate_feature(out, each, flag) : NULL;
+        if (is_named(flag, each->kudu))
+            return of_master ? translate_feature(out, each, flag) : NULL;
     if (of_master && is_named(flag, "location_mapping_cmd")) return translate_locations(out, flag);
     return tolerate(flag);
 }
