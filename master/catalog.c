@@ -2,22 +2,53 @@
  *     servers:  count, then each id and address
  *     command:  1 | servers | table           create a table
  *               2 | table id                  drop it
- *               3 | (tablet id | server id)*  these replicas exist */
+ *               3 | (tablet id | server id)*  these replicas exist
+ *               4 | basis | servers | change  alter a table
+ *               5 | basis*                    these tables are settled
+ *               6 | basis*                    drop these, whose time as soft-deleted is up
+ *     basis:    table id | revision */
 #include "master/catalog.h"
 
-enum command { CREATE_TABLE = 1, DROP_TABLE = 2, NOTE_REPLICAS = 3 };
+#include "master/table_format.h"
+
+enum command {
+    CREATE_TABLE = 1,
+    DROP_TABLE = 2,
+    NOTE_REPLICAS = 3,
+    ALTER_TABLE = 4,
+    SETTLE_TABLES = 5,
+    PURGE_TABLES = 6,
+};
 
 static void put_server(struct buffer *out, const struct server_record *server) {
     put_id(out, server->id);
     put_address(out, &server->address);
 }
 
+static void put_servers(struct buffer *out, const struct server_record *servers, size_t count) {
+    put_varint(out, count);
+    for (size_t i = 0; i < count; i++) put_server(out, &servers[i]);
+}
+
+static void put_basis(struct buffer *out, const struct table *table) {
+    put_id(out, table->id);
+    put_varint(out, table->revision);
+}
+
 void command_create_table(const struct table *table, const struct server_record *servers,
                           size_t server_count, struct buffer *out) {
     put_u8(out, CREATE_TABLE);
-    put_varint(out, server_count);
-    for (size_t i = 0; i < server_count; i++) put_server(out, &servers[i]);
+    put_servers(out, servers, server_count);
     table_encode(table, out);
+}
+
+void command_alter_table(const struct table *table, const struct table_change *change,
+                         const struct server_record *servers, size_t server_count,
+                         struct buffer *out) {
+    put_u8(out, ALTER_TABLE);
+    put_basis(out, table);
+    put_servers(out, servers, server_count);
+    table_change_encode(table, change, out);
 }
 
 void command_drop_table(struct id table, struct buffer *out) {
@@ -31,6 +62,16 @@ void command_note_replica(struct id tablet, struct id server, struct buffer *out
     put_id(out, server);
 }
 
+void command_settle_table(const struct table *table, struct buffer *out) {
+    if (out->size == 0) put_u8(out, SETTLE_TABLES);
+    put_basis(out, table);
+}
+
+void command_purge_table(const struct table *table, struct buffer *out) {
+    if (out->size == 0) put_u8(out, PURGE_TABLES);
+    put_basis(out, table);
+}
+
 /* Only steps over them if into is NULL. */
 static void read_servers(struct reader *in, struct map *into) {
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
@@ -40,19 +81,34 @@ static void read_servers(struct reader *in, struct map *into) {
     }
 }
 
+static struct error *name_taken(const struct table *holder) {
+    return error_new(ERR_EXISTS, "table \"%s\" already exists%s", holder->traits.name,
+                     holder->traits.purge_wall_us ? ", soft-deleted; recall it or drop it" : "");
+}
+
+struct error *catalog_check_name_is_free(const struct catalog *catalog, struct slice name) {
+    const struct table *holder = map_get(&catalog->tables_by_name, name);
+    return holder ? name_taken(holder) : NULL;
+}
+
+static void list_tablets(struct catalog *catalog, struct range_record *range) {
+    for (size_t i = 0; i < range->tablet_count; i++)
+        map_put(&catalog->tablets, id_slice(&range->tablets[i].id), &range->tablets[i]);
+}
+
 static struct error *read_table(struct reader *in, struct catalog *catalog) {
     struct table *table;
     TRY(table_decode(in, &table));
-    if (map_get(&catalog->tables_by_name, slice_of_text(table->name)) ||
-        map_get(&catalog->tables, id_slice(&table->id))) {
-        struct error *err = error_new(ERR_EXISTS, "table \"%s\" already exists", table->name);
+    struct slice name = slice_of_text(table->traits.name);
+    const struct table *holder = map_get(&catalog->tables_by_name, name);
+    if (!holder) holder = map_get(&catalog->tables, id_slice(&table->id));
+    if (holder) {
         table_free(table);
-        return err;
+        return name_taken(holder);
     }
     map_put(&catalog->tables, id_slice(&table->id), table);
-    map_put(&catalog->tables_by_name, slice_of_text(table->name), table);
-    for (size_t i = 0; i < table->tablet_count; i++)
-        map_put(&catalog->tablets, id_slice(&table->tablets[i].id), &table->tablets[i]);
+    map_put(&catalog->tables_by_name, name, table);
+    VEC_EACH (range, &table->ranges) list_tablets(catalog, *range);
     return NULL;
 }
 
@@ -71,18 +127,79 @@ static void remember_dropped(struct catalog *catalog, struct id tablet) {
                    LIST_PEEK(&catalog->dropped.entries, struct map_entry, order)->key);
 }
 
+static void drop_tablets(struct catalog *catalog, const struct range_record *range) {
+    for (size_t i = 0; i < range->tablet_count; i++) {
+        map_remove(&catalog->tablets, id_slice(&range->tablets[i].id));
+        remember_dropped(catalog, range->tablets[i].id);
+    }
+}
+
+static void remove_table(struct catalog *catalog, struct table *table) {
+    map_remove(&catalog->tables, id_slice(&table->id));
+    map_remove(&catalog->tables_by_name, slice_of_text(table->traits.name));
+    VEC_EACH (range, &table->ranges) drop_tablets(catalog, *range);
+    table_free(table);
+}
+
+static struct error *table_gone(void) {
+    return error_new(ERR_NOT_FOUND, "the table does not exist any more");
+}
+
 static struct error *drop_table(struct catalog *catalog, struct reader *in) {
     struct id id = read_id(in);
     if (in->overrun) return NULL;
-    struct table *table = map_remove(&catalog->tables, id_slice(&id));
-    if (!table) return error_new(ERR_NOT_FOUND, "the table does not exist any more");
-    map_remove(&catalog->tables_by_name, slice_of_text(table->name));
-    for (size_t i = 0; i < table->tablet_count; i++) {
-        map_remove(&catalog->tablets, id_slice(&table->tablets[i].id));
-        remember_dropped(catalog, table->tablets[i].id);
-    }
-    table_free(table);
+    struct table *table = map_get(&catalog->tables, id_slice(&id));
+    if (!table) return table_gone();
+    remove_table(catalog, table);
     return NULL;
+}
+
+/* The table, or NULL if it is gone. *current says whether it is still as the command found it. */
+static struct table *read_basis(struct catalog *catalog, struct reader *in, bool *current) {
+    struct id id = read_id(in);
+    uint64_t revision = read_varint(in);
+    struct table *table = map_get(&catalog->tables, id_slice(&id));
+    *current = table && !in->overrun && table->revision == revision;
+    return table;
+}
+
+static struct error *rename_table(struct catalog *catalog, struct table *table, const char *name) {
+    if (strcmp(name, table->traits.name) == 0) return NULL;
+    TRY(catalog_check_name_is_free(catalog, slice_of_text(name)));
+    map_remove(&catalog->tables_by_name, slice_of_text(table->traits.name));
+    map_put(&catalog->tables_by_name, slice_of_text(name), table);
+    return NULL;
+}
+
+static struct error *alter_table(struct catalog *catalog, struct reader *in) {
+    bool current;
+    struct table *table = read_basis(catalog, in, &current);
+    if (in->overrun) return NULL;
+    if (!table) return table_gone();
+    if (!current) return error_new(ERR_BUSY, "another change to the table came first; try again");
+    struct reader servers = *in;
+    read_servers(in, NULL);
+    struct decoded_change decoded CLEANUP(decoded_change_release) = {0};
+    TRY(table_change_decode(in, table, &decoded));
+    const struct table_change *change = &decoded.change;
+    TRY(rename_table(catalog, table, change->traits.name)); /* The last step that can fail. */
+
+    read_servers(&servers, &catalog->servers);
+    for (size_t i = 0; i < change->dropped_count; i++)
+        drop_tablets(catalog, table->ranges.items[change->dropped[i]]);
+    for (size_t i = 0; i < change->added_count; i++) list_tablets(catalog, change->added[i]);
+    table_change_apply(table, &decoded);
+    return NULL;
+}
+
+/* A table that has changed since is passed over: the reconciler will look at it again. */
+static void settle_or_purge(struct catalog *catalog, struct reader *in, enum command kind) {
+    while (in->rest.size && !in->overrun) {
+        bool current;
+        struct table *table = read_basis(catalog, in, &current);
+        if (current && kind == SETTLE_TABLES) table_settle(table);
+        if (current && kind == PURGE_TABLES) remove_table(catalog, table);
+    }
 }
 
 static void note_replicas(struct catalog *catalog, struct reader *in) {
@@ -101,6 +218,9 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case CREATE_TABLE: TRY(create_table(catalog, &in)); break;
     case DROP_TABLE: TRY(drop_table(catalog, &in)); break;
     case NOTE_REPLICAS: note_replicas(catalog, &in); break;
+    case ALTER_TABLE: TRY(alter_table(catalog, &in)); break;
+    case SETTLE_TABLES:
+    case PURGE_TABLES: settle_or_purge(catalog, &in, kind); break;
     default: return error_new(ERR_UNSUPPORTED, "catalog command %d is not known", kind);
     }
     if (in.overrun || in.rest.size)

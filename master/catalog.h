@@ -14,7 +14,7 @@ struct catalog {
     struct map tables_by_name; /* The same. */
     struct map tablets;        /* struct tablet_record, by id. */
     struct map servers;        /* struct server_record, by id. Owns them. */
-    struct map dropped;        /* The ids of the tablets of dropped tables. */
+    struct map dropped;        /* The ids of the tablets of dropped tables and ranges. */
 };
 
 /* Where a tablet server was when it was last given a replica. */
@@ -27,13 +27,30 @@ struct server_record {
 
 void command_create_table(const struct table *table, const struct server_record *servers,
                           size_t server_count, struct buffer *out);
+/* Its outcome is ERR_BUSY if the table has been altered by then. */
+void command_alter_table(const struct table *table, const struct table_change *change,
+                         const struct server_record *servers, size_t server_count,
+                         struct buffer *out);
 void command_drop_table(struct id table, struct buffer *out);
-/* Records that a replica exists. Several of these may share out, and then apply as one. */
-void command_note_replica(struct id tablet, struct id server, struct buffer *out);
 
-/* ERR_EXISTS and ERR_NOT_FOUND are outcomes, the same on every master, and change nothing. After
- * any other error the command was not understood, and the catalog must not be used. */
+/* Several commands of one of these kinds may share out, and then apply as one. */
+
+void command_note_replica(struct id tablet, struct id server, struct buffer *out); /* It exists. */
+/* These two do nothing if the table has been altered by then. */
+void command_settle_table(const struct table *table, struct buffer *out);
+void command_purge_table(const struct table *table, struct buffer *out);
+
+/* After an error that is no outcome, the command was not understood, and the catalog must not be
+ * used. */
 MUST_USE struct error *catalog_apply(struct catalog *catalog, struct slice command);
+
+/* Outcomes are the same on every master, and change nothing. */
+static inline bool catalog_is_outcome(const struct error *err) {
+    return !err || err->code == ERR_EXISTS || err->code == ERR_NOT_FOUND || err->code == ERR_BUSY;
+}
+
+/* ERR_EXISTS if a table has the name, even a soft-deleted one. */
+MUST_USE struct error *catalog_check_name_is_free(const struct catalog *catalog, struct slice name);
 
 void catalog_encode(const struct catalog *catalog, struct buffer *out);
 /* Fills an empty catalog, which the caller releases either way. */

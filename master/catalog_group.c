@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "server/copy.h"
 
-static const struct file_format format = {"PUKUCTLG", 1};
+static const struct file_format format = {"PUKUCTLG", 2};
 
 struct image {
     struct founding founding;
@@ -215,7 +215,7 @@ static struct error *apply_entry(struct catalog_group *group, const struct raft_
     struct error *outcome = entry->kind == RAFT_ENTRY_DATA
                                 ? catalog_apply(&group->catalog, entry->payload.bytes)
                                 : NULL;
-    if (outcome && outcome->code != ERR_EXISTS && outcome->code != ERR_NOT_FOUND) return outcome;
+    if (!catalog_is_outcome(outcome)) return outcome;
     raft_checkpoint_advance(&group->applied, entry);
     settle(entry->tag, outcome);
     return NULL;

@@ -2,7 +2,11 @@
 
 #include "master/ops/request.h"
 
-enum { DEFAULT_CHECKPOINT_ENTRIES = 256, SETTLING_MS = 3000 };
+enum {
+    DEFAULT_CHECKPOINT_ENTRIES = 256,
+    DEFAULT_LOCATIONS_TTL_MS = 5 * 60 * 1000,
+    SETTLING_MS = 3000,
+};
 
 struct rpc_channel *master_channel(struct master *master, const struct address *address) {
     return server_channel(master->server, master->env, address);
@@ -42,12 +46,19 @@ struct error *master_start(struct env *env, const struct master_options *options
     if (options->server.master_count > RAFT_MAX_MEMBERS)
         return error_new(ERR_INVALID, "%zu masters are listed; a cluster has at most %d",
                          options->server.master_count, RAFT_MAX_MEMBERS);
+    if (options->max_columns > SCHEMA_MAX_COLUMNS)
+        return error_new(ERR_INVALID, "the limit on a table's columns is %zu; it can be at most %d",
+                         options->max_columns, SCHEMA_MAX_COLUMNS);
     struct server *server;
     TRY(server_open(env, SERVER_MASTER, &options->server, &server));
     struct master *master =
         NEW(struct master, .env = server_loop(server, CATALOG_GROUP_ID), .server = server,
             .masters = server->master_count ? server->masters : &server->address,
             .master_count = MAX(server->master_count, 1), .formed_ms = env_now_ms(env));
+    master->max_columns = options->max_columns ? options->max_columns : SCHEMA_MAX_COLUMNS;
+    master->locations_ttl_ms = (uint32_t)MIN(options->locations_ttl_ms ? options->locations_ttl_ms
+                                                                       : DEFAULT_LOCATIONS_TTL_MS,
+                                             INT32_MAX);
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =
@@ -55,7 +66,7 @@ struct error *master_start(struct env *env, const struct master_options *options
         .changed = on_group_changed,
         .arg = master,
     };
-    operations_add(master, server->rpc);
+    operations_add(master, server->rpc, options->withheld_features);
     TRY(catalog_group_load(&master->group));
     env_post(master->env, run, master);
     rpc_server_serve(server->rpc);

@@ -10,6 +10,10 @@ struct master_options {
     /* masters lists all of them, this one included. With none, this master is the only one. */
     struct server_options server;
 
+    size_t max_columns;         /* Of a table; at most and by default SCHEMA_MAX_COLUMNS. */
+    uint64_t locations_ttl_ms;  /* 5 minutes: how long clients may cache where tablets are. */
+    uint64_t withheld_features; /* MASTER_FEATURE_ flags to refuse, as an older Kudu would. */
+
     /* The simulator shrinks this, to make rare events common. */
     size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */
 };

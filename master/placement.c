@@ -58,14 +58,17 @@ static void add_replica(const struct placement_request *request, struct load *lo
 }
 
 void placement_choose(const struct placement_request *request, size_t *chosen) {
-    size_t replication = request->replication, tablets = request->tablets_per_range;
+    size_t replication = request->replication;
     CHECK(replication >= 1 && replication <= request->server_count);
     struct load *loads AUTO_FREE = xcalloc(request->server_count, sizeof *loads);
     for (size_t i = 0; i < request->server_count; i++) {
         loads[i].replicas[IN_CLUSTER] = request->servers[i].replicas;
         loads[i].leaders[IN_CLUSTER] = request->servers[i].leaders;
+        loads[i].replicas[IN_TABLE] = request->servers[i].own_replicas;
+        loads[i].leaders[IN_TABLE] = request->servers[i].own_leaders;
     }
     for (size_t range = 0; range < request->range_count; range++) {
+        size_t tablets = request->range_sizes[range];
         for (size_t i = 0; i < request->server_count; i++)
             loads[i].replicas[IN_RANGE] = loads[i].leaders[IN_RANGE] = 0;
         /* All leaders first: they do the most work, and followers can even out what is left. */

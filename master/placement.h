@@ -1,4 +1,4 @@
-/* placement.h: which servers get the replicas of a new table. A pure function.
+/* placement.h: which servers get the replicas of new tablets. A pure function.
  *
  * A tablet's replicas go to different servers, and to as many racks as there are. Within that,
  * replicas and first leaders are spread evenly over each range, since a stream usually writes to
@@ -8,14 +8,16 @@
 #include "base/macros.h"
 
 struct placement_server {
-    const char *rack;         /* Servers with none, "", count as one rack. */
-    size_t replicas, leaders; /* Of other tables. */
+    const char *rack;                 /* Servers with none, "", count as one rack. */
+    size_t replicas, leaders;         /* Those that it has, of any table. */
+    size_t own_replicas, own_leaders; /* Of them, this table's. */
 };
 
 struct placement_request {
     const struct placement_server *servers;
     size_t server_count;
-    size_t range_count, tablets_per_range;
+    const size_t *range_sizes; /* How many tablets each range has. */
+    size_t range_count;
     size_t replication; /* From 1 to server_count. */
 };
 

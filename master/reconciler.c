@@ -4,72 +4,31 @@
 #include "master/ops/request.h"
 #include "server/members.h"
 
-enum {
-    ROUND_MS = 1000,
-    ORDER_TIMEOUT_MS = 30000,
-    RETRY_MS = 500,
-    REPORT_DUE_MS = 3000, /* After an order has succeeded. */
-    MAX_IN_FLIGHT = 64,   /* To one server. */
-    MAX_NOTES_BYTES = MIB,
-};
+enum { ROUND_MS = 1000, MAX_COMMAND_BYTES = MIB };
 
-struct order_key {
-    struct id server, tablet;
-};
-
-/* A call that creates or deletes one replica. */
-struct order {
+struct round {
     struct master *master;
-    struct order_key key;
-    const struct rpc_method *method;
-    size_t *in_flight;  /* Its server's count; NULL once answered. */
-    uint64_t repeat_ms; /* When it may be given again. */
+    uint64_t now_ms;
+    struct buffer findings[FINDING_COUNT]; /* Each is a command, or empty. */
+    const struct schema *encoded;          /* The schema that schema_bytes holds. */
+    struct buffer schema_bytes;
 };
 
-static void on_order_answered(void *arg, const struct rpc_reply *reply UNUSED, struct error *err) {
-    struct order *order = arg;
-    order->repeat_ms = env_now_ms(order->master->env) + (err ? RETRY_MS : REPORT_DUE_MS);
-    log_failure(error_is(err, ERR_NETWORK) ? LOG_DEBUG : LOG_WARN, err,
-                "will retry %s of tablet %s on server %s", order->method->name,
-                id_format(order->key.tablet).text, id_format(order->key.server).text);
-    if ((*order->in_flight)-- == MAX_IN_FLIGHT) reconciler_wake(order->master);
-    order->in_flight = NULL;
+/* NULL once there is enough of that kind for one round. */
+static struct buffer *room_for(struct round *round, enum finding kind) {
+    return round->findings[kind].size < MAX_COMMAND_BYTES ? &round->findings[kind] : NULL;
 }
 
-/* NULL if the order must wait. */
-static struct order *order_new(struct master *master, const struct rpc_method *method,
-                               struct id server, struct id tablet) {
-    struct reconciler *reconciler = &master->reconciler;
-    struct order_key key = {server, tablet};
-    const struct order *last = map_get(&reconciler->orders, slice_of(&key, sizeof key));
-    if (last && (last->in_flight || last->method == method)) return NULL;
-    size_t *in_flight = map_get(&reconciler->queues, id_slice(&server));
-    if (!in_flight) {
-        in_flight = xcalloc(1, sizeof *in_flight);
-        map_put(&reconciler->queues, id_slice(&server), in_flight);
+static ProtobufCBinaryData encoded_schema(struct round *round, const struct schema *schema) {
+    if (round->encoded != schema) {
+        round->schema_bytes.size = 0;
+        schema_encode(schema, &round->schema_bytes);
+        round->encoded = schema;
     }
-    if (*in_flight == MAX_IN_FLIGHT) return NULL;
-    ++*in_flight;
-    struct order *order =
-        NEW(struct order, .master = master, .key = key, .method = method, .in_flight = in_flight);
-    free(map_put(&reconciler->orders, slice_of(&key, sizeof key), order));
-    return order;
+    return pb_bytes(buffer_slice(&round->schema_bytes));
 }
 
-static void order_send(struct order *order, const struct tserver_entry *server,
-                       const void *request) {
-    rpc_channel_call(master_channel(order->master, &server->address), order->method, request,
-                     (struct rpc_options){.timeout_ms = ORDER_TIMEOUT_MS}, on_order_answered,
-                     order);
-}
-
-static void forget_old_orders(struct reconciler *reconciler, uint64_t now_ms) {
-    MAP_EACH (entry, &reconciler->orders) {
-        const struct order *order = entry->value;
-        if (!order->in_flight && order->repeat_ms <= now_ms)
-            free(map_remove(&reconciler->orders, entry->key));
-    }
-}
+/* Replicas */
 
 static Puku__Member **first_members(const struct master *master, const struct tablet_record *tablet,
                                     struct arena *arena) {
@@ -81,50 +40,46 @@ static Puku__Member **first_members(const struct master *master, const struct ta
     return members_to_pb(&members, arena);
 }
 
-static void create_replica(struct master *master, const struct tserver_entry *server,
+static void create_replica(struct round *round, const struct tserver_entry *server,
                            const struct tablet_record *tablet) {
-    struct order *order = order_new(master, &RPC_CREATE_REPLICA, server->id, tablet->id);
+    struct order *order = order_new(round->master, &RPC_CREATE_REPLICA, 0, server, tablet->id);
     if (!order) return;
     const struct table *table = tablet->table;
     struct arena arena CLEANUP(arena_release) = {0};
-    struct buffer schema CLEANUP(buffer_release) = {0}, partitioning CLEANUP(buffer_release) = {0};
+    struct buffer partitioning CLEANUP(buffer_release) = {0};
     struct buffer partition CLEANUP(buffer_release) = {0};
-    schema_encode(table->schema, &schema);
-    partitioning_encode(&table->partitioning, &partitioning);
+    partitioning_encode(&tablet->range->partitioning, &partitioning);
     partition_encode(&tablet->partition, &partition);
 
     Puku__CreateReplicaRequest request = PUKU__CREATE_REPLICA_REQUEST__INIT;
     request.server_id = pb_id(&server->id);
     request.tablet_id = pb_id(&tablet->id);
     request.table_id = pb_id(&table->id);
-    request.table_name = (char *)table->name;
-    request.schema = pb_bytes(buffer_slice(&schema));
+    request.table_name = (char *)table->traits.name;
+    request.schema = encoded_schema(round, table->traits.schema);
     request.partitioning = pb_bytes(buffer_slice(&partitioning));
     request.partition = pb_bytes(buffer_slice(&partition));
-    request.history_ms = table->history_ms;
+    request.history_ms = settings_history_ms(table->traits.settings);
     request.n_members = tablet->replica_count;
-    request.members = first_members(master, tablet, &arena);
+    request.members = first_members(round->master, tablet, &arena);
     PB_SET(&request, campaign, id_equal(server->id, tablet->replicas[0].server));
-    order_send(order, server, &request);
+    order_send(order, &request);
 }
 
-static bool can_take_orders(const struct tserver_entry *server, uint64_t now_ms) {
-    return tserver_is_live(server, now_ms) && server->complete;
-}
-
-/* Orders the replicas that are missing, and adds those that have appeared to notes. */
-static void review_tablet(struct master *master, const struct tablet_record *tablet,
-                          uint64_t now_ms, struct buffer *notes) {
+/* Orders the replicas that are missing, and notes those that have appeared. */
+static void review_replicas(struct round *round, const struct tablet_record *tablet) {
+    const struct roster *roster = &round->master->roster;
     for (size_t i = 0; i < tablet->replica_count; i++) {
         const struct replica_record *replica = &tablet->replicas[i];
         if (replica->existed) continue;
-        const struct tserver_entry *server = roster_find(&master->roster, replica->server);
-        const struct report *report = roster_report(&master->roster, replica->server, tablet->id);
+        const struct tserver_entry *server = roster_find(roster, replica->server);
+        const struct report *report = roster_report(roster, replica->server, tablet->id);
+        struct buffer *notes = room_for(round, FOUND_REPLICAS);
         /* One that is only starting may not have reached the disk, and has not voted. */
-        if (report && report->state != PUKU__REPLICA_REPORT__STATE__STARTING &&
-            notes->size < MAX_NOTES_BYTES)
+        if (report && report->state != PUKU__REPLICA_REPORT__STATE__STARTING && notes)
             command_note_replica(tablet->id, replica->server, notes);
-        if (!report && can_take_orders(server, now_ms)) create_replica(master, server, tablet);
+        if (!report && can_take_orders(server, round->now_ms))
+            create_replica(round, server, tablet);
     }
 }
 
@@ -132,48 +87,118 @@ static void delete_dropped(struct master *master, const struct tserver_entry *se
     MAP_EACH (entry, &server->reports) {
         const struct report *report = entry->value;
         if (!catalog_is_dropped(&master->group.catalog, report->tablet)) continue;
-        struct order *order = order_new(master, &RPC_DELETE_REPLICA, server->id, report->tablet);
+        struct order *order = order_new(master, &RPC_DELETE_REPLICA, 0, server, report->tablet);
         if (!order) continue;
         Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
         request.server_id = pb_id(&server->id);
         request.tablet_id = pb_id(&report->tablet);
-        order_send(order, server, &request);
+        order_send(order, &request);
     }
 }
 
-static void on_noted(void *arg, struct error *err) {
-    struct master *master = arg;
-    master->reconciler.noting = false;
-    log_failure(LOG_DEBUG, err, "could not record new replicas");
+/* Definitions */
+
+static void send_definition(struct round *round, const struct tablet_record *tablet) {
+    struct master *master = round->master;
+    const struct traits *traits = &tablet->table->traits;
+    int leader = roster_leader(&master->roster, tablet);
+    if (leader < 0) return;
+    const struct tserver_entry *server =
+        roster_find(&master->roster, tablet->replicas[leader].server);
+    if (!can_take_orders(server, round->now_ms)) return;
+    struct order *order = order_new(master, &RPC_ALTER_TABLET, traits->version, server, tablet->id);
+    if (!order) return;
+    Puku__AlterTabletRequest request = PUKU__ALTER_TABLET_REQUEST__INIT;
+    request.tablet_id = pb_id(&tablet->id);
+    request.version = traits->version;
+    request.table_name = (char *)traits->name;
+    request.schema = encoded_schema(round, traits->schema);
+    request.history_ms = settings_history_ms(traits->settings);
+    order_send(order, &request);
 }
 
-static void note_replicas(struct master *master, struct slice notes) {
-    if (!notes.size || master->reconciler.noting) return;
-    master->reconciler.noting = true;
-    struct error *err = catalog_group_propose(&master->group, notes, on_noted, master);
-    if (err) on_noted(master, err);
+/* Says whether all of the range's tablets have the definition. */
+static bool review_range(struct round *round, const struct table *table,
+                         const struct range_record *range) {
+    bool all_have_it = true;
+    for (size_t i = 0; i < range->tablet_count; i++) {
+        const struct tablet_record *tablet = &range->tablets[i];
+        review_replicas(round, tablet);
+        if (range->settled_version == table->traits.version ||
+            roster_version(&round->master->roster, tablet) >= table->traits.version)
+            continue;
+        send_definition(round, tablet);
+        all_have_it = false;
+    }
+    return all_have_it;
+}
+
+/* A client that knows where it was could still have a write acknowledged there, and lost. */
+static bool may_take_writes(const struct round *round, const struct leaving_tablet *tablet) {
+    size_t left = 0;
+    MAP_EACH (entry, &round->master->roster.servers) {
+        const struct tserver_entry *server = entry->value;
+        left += tserver_is_live(server, round->now_ms) &&
+                map_get(&server->reports, id_slice(&tablet->id));
+    }
+    return left > tablet->replica_count / 2;
+}
+
+static void review_table(struct round *round, const struct table *table) {
+    bool settles = !table_is_settled(table);
+    VEC_EACH (range, &table->ranges) settles &= review_range(round, table, *range);
+    VEC_EACH (tablet, &table->leaving) settles = settles && !may_take_writes(round, tablet);
+    struct buffer *command = room_for(round, FOUND_SETTLED);
+    if (settles && command) command_settle_table(table, command);
+
+    uint64_t purge_wall_us = table->traits.purge_wall_us;
+    command = room_for(round, FOUND_EXPIRED);
+    if (purge_wall_us && purge_wall_us <= env_wall_us(round->master->env) && command)
+        command_purge_table(table, command);
+}
+
+/* Rounds */
+
+static void on_recorded(void *recording, struct error *err) {
+    *(bool *)recording = false;
+    log_failure(LOG_DEBUG, err, "could not update the catalog");
+}
+
+static void record(struct round *round, enum finding kind) {
+    struct buffer command CLEANUP(buffer_release) = round->findings[kind];
+    bool *recording = &round->master->reconciler.recording[kind];
+    if (!command.size || *recording) return;
+    *recording = true;
+    struct error *err = catalog_group_propose(&round->master->group, buffer_slice(&command),
+                                              on_recorded, recording);
+    if (err) on_recorded(recording, err);
+}
+
+static void run_round(void *arg);
+
+static void plan_round(struct master *master, uint64_t delay_ms) {
+    /* A round reads the whole catalog, so a large one gathers more news for each. */
+    delay_ms = MAX(delay_ms, map_count(&master->group.catalog.tablets) / 500);
+    struct timer *timer = &master->reconciler.timer;
+    if (!timer_pending(timer) || timer->due_ms > env_now_ms(master->env) + delay_ms)
+        env_timer_start(master->env, timer, delay_ms, run_round, master);
 }
 
 static void run_round(void *arg) {
     struct master *master = arg;
-    uint64_t now_ms = env_now_ms(master->env);
-    forget_old_orders(&master->reconciler, now_ms);
-    creations_review(master);
+    struct round round = {.master = master, .now_ms = env_now_ms(master->env)};
+    orders_expire(&master->orders, round.now_ms);
+    waiters_review(master);
     if (!catalog_group_leads(&master->group)) return;
 
-    struct buffer notes CLEANUP(buffer_release) = {0};
-    MAP_EACH (entry, &master->group.catalog.tablets)
-        review_tablet(master, entry->value, now_ms, &notes);
-    note_replicas(master, buffer_slice(&notes));
     MAP_EACH (entry, &master->roster.servers)
-        if (can_take_orders(entry->value, now_ms)) delete_dropped(master, entry->value);
-    env_timer_start(master->env, &master->reconciler.timer, ROUND_MS, run_round, master);
+        if (can_take_orders(entry->value, round.now_ms)) delete_dropped(master, entry->value);
+    MAP_EACH (entry, &master->group.catalog.tables) review_table(&round, entry->value);
+    for (enum finding kind = 0; kind < FINDING_COUNT; kind++) record(&round, kind);
+    buffer_release(&round.schema_bytes);
+    plan_round(master, MIN(orders_next_retry_ms(&master->orders) - round.now_ms, ROUND_MS));
 }
 
 void reconciler_wake(struct master *master) {
-    /* A round reads the whole catalog, so a large one gathers more news for each. */
-    uint64_t delay_ms = map_count(&master->group.catalog.tablets) / 500;
-    struct timer *timer = &master->reconciler.timer;
-    if (!timer_pending(timer) || timer->due_ms > env_now_ms(master->env) + delay_ms)
-        env_timer_start(master->env, timer, delay_ms, run_round, master);
+    plan_round(master, 0);
 }

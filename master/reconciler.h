@@ -7,21 +7,27 @@
  *    of a lost one could vote twice in a term, or elect a leader that lacks acknowledged writes.
  * 2. A replica is deleted only if the catalog knows its tablet as dropped. One that is merely
  *    unknown may be the last copy of something.
+ * 3. A tablet whose leader reports an old version is sent the whole of its table's definition.
+ * 4. A table is recorded as settled once every leader has reported the current version, and the
+ *    tablets of its dropped ranges can no longer take writes. Clients learn of a new schema, and
+ *    that an alter is done, from that record alone, so no later master can take either back.
+ * 5. Only the leader's clock says that a soft-deleted table's time is up, and the log tells the
+ * rest.
  *
  * Threads: the master's loop. */
 #pragma once
 
 #include "base/env.h"
-#include "base/map.h"
 
 struct master;
+
+/* What a round can find that the catalog should record. */
+enum finding { FOUND_REPLICAS, FOUND_SETTLED, FOUND_EXPIRED, FINDING_COUNT };
 
 /* Zero is ready for use. */
 struct reconciler {
     struct timer timer;
-    struct map orders; /* Those in flight or too recent to repeat, by server and tablet. */
-    struct map queues; /* How many are in flight, by server. */
-    bool noting;       /* A command that records replicas is on its way through the log. */
+    bool recording[FINDING_COUNT]; /* A command of that kind is on its way through the log. */
 };
 
 /* Has a round run soon. Further rounds follow by themselves while this master leads. */

@@ -25,6 +25,12 @@ int roster_leader(const struct roster *roster, const struct tablet_record *table
     return leader;
 }
 
+uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet) {
+    int leader = roster_leader(roster, tablet);
+    if (leader < 0) return 0;
+    return roster_report(roster, tablet->replicas[leader].server, tablet->id)->version;
+}
+
 static void forget_reports(struct tserver_entry *server) {
     MAP_EACH (entry, &server->reports) free(entry->value);
     map_release(&server->reports);
@@ -52,12 +58,13 @@ static struct error *check_heartbeat(const struct roster *roster,
 
 /* Says whether the report is news. */
 static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport *pb) {
-    struct report *report = NEW(struct report, .state = pb->state, .leads = pb->leads,
-                                .term = pb->term, .rows = pb->rows, .bytes = pb->bytes);
+    struct report *report =
+        NEW(struct report, .state = pb->state, .leads = pb->leads, .version = pb->version,
+            .term = pb->term, .rows = pb->rows, .bytes = pb->bytes);
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
     struct report *old AUTO_FREE = map_put(&server->reports, id_slice(&report->tablet), report);
     return !old || old->state != report->state || old->leads != report->leads ||
-           old->term != report->term;
+           old->term != report->term || old->version != report->version;
 }
 
 static void take_address(struct roster *roster, struct tserver_entry *server,

@@ -13,6 +13,7 @@ struct report {
     struct id tablet;
     Puku__ReplicaReport__State state;
     bool leads;
+    uint32_t version; /* Of its table's definition. */
     uint64_t term, rows, bytes;
 };
 
@@ -42,6 +43,8 @@ const struct report *roster_report(const struct roster *roster, struct id server
 
 /* The index of the replica that leads in the highest term reported, or -1. */
 int roster_leader(const struct roster *roster, const struct tablet_record *tablet);
+/* The version of its table's definition that the tablet's leader reports; 0 without a leader. */
+uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet);
 
 static inline bool tserver_is_live(const struct tserver_entry *server, uint64_t now_ms) {
     return server && !server->replaced && now_ms - server->heard_ms < ROSTER_SILENCE_MS;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "master/catalog_group.h"
+#include "master/orders.h"
 #include "master/reconciler.h"
 #include "master/roster.h"
 
@@ -10,12 +11,16 @@ struct master {
     struct server *server;
     const struct address *masters; /* At least one. */
     size_t master_count;
+    size_t max_columns;
+    uint32_t locations_ttl_ms;
     uint64_t formed_ms; /* Since when it has taken heartbeats. */
 
     struct catalog_group group;
     struct roster roster;
     struct reconciler reconciler;
-    struct list creation_waiters;
+    struct orders orders;
+    struct list changes; /* The requests that change a table. The first is running. */
+    struct list waiters; /* The calls that ask whether a create or an alter is done. */
 };
 
 struct rpc_channel *master_channel(struct master *master, const struct address *address);

@@ -1,7 +1,20 @@
-/* table.h: all that the catalog records of one table. Threads: one at a time. */
+/* table.h: all that the catalog records of one table.
+ *
+ *     table --- traits     what an alter replaces: name, schema, settings and so on
+ *           \-- ranges     what an alter adds and drops, each with its hash dimensions
+ *                 \-- tablets, one for each combination of buckets
+ *
+ * Two counters follow alters. The revision counts all of them, so that one planned against an older
+ * table is never applied. The version counts those that tablets must learn of: changes to the
+ * table's definition, which is its schema, name and history. A table is settled once every tablet
+ * is known to have the current version.
+ *
+ * Threads: one at a time. */
 #pragma once
 
 #include "base/id.h"
+#include "base/vec.h"
+#include "master/settings.h"
 #include "model/partition.h"
 
 enum { TABLE_MAX_REPLICAS = 7 };
@@ -12,40 +25,82 @@ struct replica_record {
     bool existed;
 };
 
+/* It stays at its address until it is dropped. */
 struct tablet_record {
     struct id id;
     const struct table *table;
+    const struct range_record *range;
     struct partition partition;
     struct key_range span; /* Of partition keys. */
     size_t replica_count;
     struct replica_record replicas[TABLE_MAX_REPLICAS]; /* The first is to lead first. */
 };
 
-struct setting {
-    const char *key, *value;
-};
-
-/* All that it points to, but for the schema, lives in its arena. */
-struct table {
-    struct id id;
-    const char *name, *owner, *comment;
-    struct schema *schema;
-    struct partitioning partitioning;
-    uint32_t replication;
-    uint64_t history_ms;
-    struct setting *settings;
-    size_t setting_count;
-    struct tablet_record *tablets; /* In order of partition key. */
+/* In a table, all that it points to lives in its own arena or in the table's. */
+struct range_record {
+    struct key_range bounds;
+    struct partitioning partitioning; /* As its tablets see it: with this range's hashes. */
+    bool own_hashes;                  /* They differ from the table's. */
+    const char *label;                /* Kudu's dimension label, or "". It is kept and echoed. */
+    uint32_t settled_version;         /* Its tablets all have this one or a later; 0 at first. */
+    struct tablet_record *tablets;    /* In order of bucket. */
     size_t tablet_count;
     struct arena arena;
 };
 
-void table_free(struct table *table);
-void table_encode(const struct table *table, struct buffer *out);
-MUST_USE struct error *table_decode(struct reader *in, struct table **out);
+/* A value that borrows what it points to. */
+struct traits {
+    const char *name, *owner, *comment;
+    struct schema *schema;
+    uint32_t next_column_id; /* Above every id that the table has ever used. */
+    uint32_t version;        /* From 1. */
+    uint32_t replication;
+    struct settings settings;
+    uint64_t purge_wall_us; /* 0 unless it is soft-deleted; then when it is to be dropped. */
+};
 
+/* A tablet of a dropped range. It may take writes for as long as most of its replicas exist. */
+struct leaving_tablet {
+    struct id id;
+    size_t replica_count;
+};
+
+struct table {
+    struct id id;
+    struct partitioning partitioning; /* The range columns, and the hashes of most ranges. */
+    uint64_t revision;
+    struct traits traits;
+    /* The schema as of the last time that the table was settled, or else its first. */
+    struct schema *settled_schema;
+    VEC(struct range_record *) ranges;   /* In order of their bounds. */
+    VEC(struct tablet_record *) tablets; /* Those of all ranges, in order of partition key. */
+    VEC(struct leaving_tablet) leaving;  /* Dropped since the table was last settled. */
+    struct arena arena, traits_arena;
+};
+
+/* What one alter does to a table. It borrows all that it points to. */
+struct table_change {
+    struct traits traits; /* The new ones. */
+    size_t *dropped;      /* Indexes into the table's ranges, ascending. */
+    size_t dropped_count;
+    struct range_record **added;
+    size_t added_count;
+};
+
+void table_free(struct table *table);
+void range_free(struct range_record *range);
+
+/* How many tablets a range has with these hashes. Any count above the limit stands for them all. */
+size_t range_size(const struct partitioning *partitioning);
+/* Gives a range whose bounds and partitioning are set its tablets, without ids or replicas. */
+void range_make_tablets(struct range_record *range, struct arena *arena);
+
+/* Both leave the table's tablets to be indexed again. */
+void table_adopt_range(struct table *table, struct range_record *range); /* Takes range over. */
+void table_drop_ranges(struct table *table, const size_t *indexes, size_t count); /* Ascending. */
+void table_index(struct table *table);
+
+bool table_is_settled(const struct table *table);
+void table_settle(struct table *table);
 /* The last tablet that starts at or before a partition key, or else the first. */
 size_t table_find_tablet(const struct table *table, struct slice key);
-/* How long the settings say to keep history. An unknown key or a bad value is ERR_INVALID. */
-MUST_USE struct error *settings_history_ms(const struct setting *settings, size_t count,
-                                           uint64_t *history_ms);

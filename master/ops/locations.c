@@ -2,8 +2,6 @@
 #include "base/vec.h"
 #include "master/ops/request.h"
 
-enum { LOCATION_TTL_MS = 5 * 60 * 1000 };
-
 /* Builds the locations of one reply, which lists each server once. */
 struct locator {
     const struct master *master;
@@ -55,6 +53,7 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
     pb->replicas = pb_new_list(arena, &kudu__tablet_location__replica__descriptor, pb->n_replicas);
     pb->inline_replicas = pb_new_list(arena, &kudu__tablet_location__inline_replica__descriptor,
                                       pb->n_inline_replicas);
+    ProtobufCBinaryData label = pb_text(tablet->range->label);
     int leader = roster_leader(&locator->master->roster, tablet);
     for (size_t i = 0; i < tablet->replica_count; i++) {
         struct id id = tablet->replicas[i].server;
@@ -62,9 +61,11 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
         if (locator->shared_servers) {
             pb->replicas[i]->server = server_index(locator, id);
             pb->replicas[i]->role = role;
+            if (label.len) PB_SET(pb->replicas[i], label, label);
         } else {
             pb->inline_replicas[i]->server = describe_server(locator, id);
             pb->inline_replicas[i]->role = role;
+            if (label.len) PB_SET(pb->inline_replicas[i], label, label);
         }
     }
     return pb;
@@ -77,7 +78,18 @@ static struct error *check_started(const struct master *master,
             roster_report(&master->roster, tablet->replicas[i].server, tablet->id))
             return NULL;
     return error_new(ERR_UNAVAILABLE, "tablet %s of table \"%s\" is still being created",
-                     id_format(tablet->id).text, tablet->table->name);
+                     id_format(tablet->id).text, tablet->table->traits.name);
+}
+
+/* A key in two parts is ordered by its buckets first, so the range counts only if all are there. */
+static struct slice key_of(const struct table *table, ProtobufCBinaryData whole,
+                           const Kudu__GetTableLocationsRequest__Key *parts, struct arena *arena) {
+    if (!parts) return pb_slice(whole);
+    struct buffer key CLEANUP(buffer_release) = {0};
+    put_bytes(&key, pb_slice(parts->buckets));
+    if (key.size >= table->partitioning.hash_count * sizeof(uint32_t))
+        put_bytes(&key, pb_slice(parts->range));
+    return arena_copy(arena, buffer_slice(&key));
 }
 
 /* Clients take a gap in the list for a gap in the table, so it is whole or else an error. */
@@ -86,9 +98,15 @@ struct error *op_get_table_locations(struct request *request) {
     const struct table *table;
     TRY(request_find_table(request, in->table, &table));
     if (in->limit == 0) return error_new(ERR_INVALID, "no locations were asked for");
-    size_t first = table_find_tablet(table, pb_slice(in->start)), end = table->tablet_count;
-    if (in->end.len && end) end = table_find_tablet(table, pb_slice(in->end)) + 1;
-    if (end < first) return error_new(ERR_INVALID, "the start key lies after the end key");
+    struct slice from = key_of(table, in->start, in->start_parts, request->arena);
+    struct slice to = key_of(table, in->end, in->end_parts, request->arena);
+    if (to.size && slice_compare(from, to) > 0)
+        return error_new(ERR_INVALID, "the start key lies after the end key");
+    size_t first = table_find_tablet(table, from), end = table->tablets.count;
+    if (to.size && end) {
+        end = table_find_tablet(table, to);
+        end += slice_compare(table->tablets.items[end]->span.lower, to) <= 0;
+    }
 
     struct locator locator CLEANUP(locator_release) = {
         .master = request->master, .arena = request->arena, .shared_servers = in->shared_servers};
@@ -97,11 +115,11 @@ struct error *op_get_table_locations(struct request *request) {
     out->tablets = ARENA_NEW(request->arena, Kudu__TabletLocation *, out->n_tablets);
     request->code = KUDU__MASTER_ERROR__CODE__TABLET_NOT_RUNNING;
     for (size_t i = 0; i < out->n_tablets; i++) {
-        TRY(check_started(request->master, &table->tablets[first + i]));
-        out->tablets[i] = locate(&locator, &table->tablets[first + i]);
+        TRY(check_started(request->master, table->tablets.items[first + i]));
+        out->tablets[i] = locate(&locator, table->tablets.items[first + i]);
     }
     out->n_servers = list_servers(&locator, &out->servers);
-    PB_SET(out, ttl_ms, LOCATION_TTL_MS);
+    PB_SET(out, ttl_ms, request->master->locations_ttl_ms);
     return NULL;
 }
 

@@ -4,32 +4,43 @@
 
 enum { READ_TIMEOUT_MS = 3000 };
 
+enum access {
+    ANY_MASTER,
+    /* It runs only on the leader, once a quorum has confirmed that the catalog there holds every
+     * change acknowledged before the call came. */
+    READS_CATALOG,
+    /* As above, and one at a time, so that each plans against the outcome of the last. Should a
+     * change of leaders defeat that, the catalog refuses the command and the client tries again. */
+    CHANGES_TABLE,
+};
+
 struct operation {
     const struct rpc_method *method;
     operation_fn *run; /* NULL: an empty reply. */
-    /* It runs only on the leader, once a quorum has confirmed that the catalog there holds every
-     * change acknowledged before the call came. */
-    bool reads_catalog;
+    enum access access;
 };
 
 static const struct operation operations[] = {
-    {&RPC_MASTER_PING, NULL, false},
-    {&RPC_CONNECT_TO_MASTER, op_connect, false},
-    {&RPC_GET_MASTER_REGISTRATION, op_get_registration, false},
-    {&RPC_LIST_MASTERS, op_list_masters, false},
-    {&RPC_LIST_TABLET_SERVERS, op_list_tservers, false},
-    {&RPC_CLUSTER_STATUS, op_cluster_status, false},
-    {&RPC_GET_CONSENSUS_STATE, op_get_consensus_state, false},
-    {&RPC_HEARTBEAT, op_heartbeat, false},
-    {&RPC_GET_FOUNDING, op_get_founding, false},
-    {&RPC_CREATE_TABLE, op_create_table, true},
-    {&RPC_IS_CREATE_TABLE_DONE, op_is_create_table_done, true},
-    {&RPC_DELETE_TABLE, op_delete_table, true},
-    {&RPC_LIST_TABLES, op_list_tables, true},
-    {&RPC_GET_TABLE_SCHEMA, op_get_schema, true},
-    {&RPC_GET_TABLE_STATISTICS, op_get_statistics, true},
-    {&RPC_GET_TABLE_LOCATIONS, op_get_table_locations, true},
-    {&RPC_GET_TABLET_LOCATIONS, op_get_tablet_locations, true},
+    {&RPC_MASTER_PING, NULL, ANY_MASTER},
+    {&RPC_CONNECT_TO_MASTER, op_connect, ANY_MASTER},
+    {&RPC_GET_MASTER_REGISTRATION, op_get_registration, ANY_MASTER},
+    {&RPC_LIST_MASTERS, op_list_masters, ANY_MASTER},
+    {&RPC_LIST_TABLET_SERVERS, op_list_tservers, ANY_MASTER},
+    {&RPC_CLUSTER_STATUS, op_cluster_status, ANY_MASTER},
+    {&RPC_GET_CONSENSUS_STATE, op_get_consensus_state, ANY_MASTER},
+    {&RPC_HEARTBEAT, op_heartbeat, ANY_MASTER},
+    {&RPC_GET_FOUNDING, op_get_founding, ANY_MASTER},
+    {&RPC_CREATE_TABLE, op_create_table, READS_CATALOG},
+    {&RPC_IS_CREATE_TABLE_DONE, op_is_table_done, READS_CATALOG},
+    {&RPC_ALTER_TABLE, op_alter_table, CHANGES_TABLE},
+    {&RPC_IS_ALTER_TABLE_DONE, op_is_table_done, READS_CATALOG},
+    {&RPC_DELETE_TABLE, op_delete_table, CHANGES_TABLE},
+    {&RPC_RECALL_TABLE, op_recall_table, CHANGES_TABLE},
+    {&RPC_LIST_TABLES, op_list_tables, READS_CATALOG},
+    {&RPC_GET_TABLE_SCHEMA, op_get_schema, READS_CATALOG},
+    {&RPC_GET_TABLE_STATISTICS, op_get_statistics, READS_CATALOG},
+    {&RPC_GET_TABLE_LOCATIONS, op_get_table_locations, READS_CATALOG},
+    {&RPC_GET_TABLET_LOCATIONS, op_get_tablet_locations, READS_CATALOG},
 };
 
 /* Kudu's replies have a field for a failure; Puku's own use the RPC layer. */
@@ -53,6 +64,15 @@ struct request *request_hold(struct request *request) {
     return request;
 }
 
+static void take_turn(void *arg);
+
+static void pass_turn(struct request *request) {
+    struct master *master = request->master;
+    list_remove(&master->changes, &request->turn);
+    struct request *next = LIST_PEEK(&master->changes, struct request, turn);
+    if (next) env_post(master->env, take_turn, next);
+}
+
 void request_release(void *arg, struct error *err) {
     struct request *request = arg;
     if (request->err)
@@ -60,6 +80,7 @@ void request_release(void *arg, struct error *err) {
     else
         request->err = err;
     if (--request->holds) return;
+    if (request->queued) pass_turn(request);
     if (request->err)
         fail(request, request->err);
     else
@@ -96,16 +117,31 @@ static void run(void *arg, struct error *err) {
     request_release(request, err);
 }
 
+static void take_turn(void *arg) {
+    struct request *request = arg;
+    bool late = env_now_ms(request->master->env) >= request->call->deadline_ms;
+    run(request, late ? error_new(ERR_BUSY, "other changes to tables took all the time") : NULL);
+}
+
+static void on_confirmed(void *arg, struct error *err) {
+    struct request *request = arg;
+    struct list *changes = &request->master->changes;
+    request->queued = !err && request->operation->access == CHANGES_TABLE;
+    if (request->queued) list_push(changes, &request->turn);
+    if (!request->queued || changes->count == 1) run(request, err);
+}
+
 static void begin(void *arg) {
     struct request *request = arg;
     struct master *master = request->master;
-    if (!request->operation->reads_catalog) {
+    if (request->operation->access == ANY_MASTER) {
         run(request, NULL);
         return;
     }
     uint64_t deadline_ms =
         MIN(request->call->deadline_ms, env_now_ms(master->env) + READ_TIMEOUT_MS);
-    catalog_group_read(&master->group, &request->read_timestamp, deadline_ms, run, request);
+    catalog_group_read(&master->group, &request->read_timestamp, deadline_ms, on_confirmed,
+                       request);
 }
 
 static void on_call(void *arg, struct rpc_call *call) {
@@ -127,10 +163,12 @@ static void on_call(void *arg, struct rpc_call *call) {
     env_post(master->env, begin, request);
 }
 
-void operations_add(struct master *master, struct rpc_server *rpc) {
+void operations_add(struct master *master, struct rpc_server *rpc, uint64_t withheld_features) {
     const uint64_t features = MASTER_FEATURE_RANGE_BOUNDS | MASTER_FEATURE_CONNECT |
-                              MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE;
+                              MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE |
+                              MASTER_FEATURE_ALTER_RANGES | MASTER_FEATURE_CUSTOM_RANGES |
+                              MASTER_FEATURE_IMMUTABLE | MASTER_FEATURE_AUTO_INCREMENTING;
     for (size_t i = 0; i < COUNT_OF(operations); i++)
-        rpc_server_add(rpc, &(struct rpc_handler){operations[i].method, on_call}, 1, features,
-                       master);
+        rpc_server_add(rpc, &(struct rpc_handler){operations[i].method, on_call}, 1,
+                       features & ~withheld_features, master);
 }

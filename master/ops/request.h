@@ -14,6 +14,8 @@ struct request {
     Kudu__MasterError__Code code; /* For a failure, if the error's own code says too little. */
 
     const struct operation *operation;
+    struct link turn; /* In the master's list of changes, if it is queued. */
+    bool queued;
     uint64_t read_timestamp;
     size_t holds;
     struct error *err;
@@ -31,8 +33,11 @@ MUST_USE struct error *request_commit(struct request *request, struct slice comm
 MUST_USE struct error *request_find_table(const struct request *request, const Kudu__TableRef *ref,
                                           const struct table **table);
 
-operation_fn op_create_table, op_is_create_table_done;                           /* create.c */
-operation_fn op_delete_table, op_list_tables, op_get_schema, op_get_statistics;  /* tables.c */
+operation_fn op_create_table;                                                    /* create.c */
+operation_fn op_alter_table;                                                     /* alter.c */
+operation_fn op_is_table_done;                                                   /* progress.c */
+operation_fn op_delete_table, op_recall_table;                                   /* delete.c */
+operation_fn op_list_tables, op_get_schema, op_get_statistics;                   /* tables.c */
 operation_fn op_get_table_locations, op_get_tablet_locations;                    /* locations.c */
 operation_fn op_connect, op_get_registration, op_list_masters, op_list_tservers; /* servers.c */
 operation_fn op_cluster_status, op_get_consensus_state;
@@ -40,6 +45,6 @@ operation_fn op_heartbeat; /* heartbeat.c */
 operation_fn op_get_founding;
 
 /* Adds the master's services to an RPC server. */
-void operations_add(struct master *master, struct rpc_server *rpc);
-/* Answers the IsCreateTableDone calls that need wait no longer. */
-void creations_review(struct master *master);
+void operations_add(struct master *master, struct rpc_server *rpc, uint64_t withheld_features);
+/* Answers the IsCreateTableDone and IsAlterTableDone calls that need wait no longer. */
+void waiters_review(struct master *master);

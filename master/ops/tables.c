@@ -1,4 +1,4 @@
-/* The operations on tables that exist: drop, list and describe. */
+/* The operations on tables that exist: list, describe and measure. */
 #include "master/ops/request.h"
 
 struct table_size {
@@ -6,43 +6,46 @@ struct table_size {
     bool known; /* Some replica of each tablet has reported. */
 };
 
-/* Counts one replica of each tablet: the leader if there is one. */
-static struct table_size size_of(const struct roster *roster, const struct table *table) {
-    struct table_size size = {.known = true};
-    for (size_t i = 0; i < table->tablet_count; i++) {
-        const struct tablet_record *tablet = &table->tablets[i];
-        int leader = roster_leader(roster, tablet);
-        const struct report *counted = NULL;
-        for (size_t j = 0; j < tablet->replica_count; j++) {
-            const struct report *report =
-                roster_report(roster, tablet->replicas[j].server, tablet->id);
-            if (report && report->state == PUKU__REPLICA_REPORT__STATE__RUNNING &&
-                (!counted || (int)j == leader))
-                counted = report;
-        }
-        size.known &= counted != NULL;
-        size.rows += counted ? counted->rows : 0;
-        size.bytes += counted ? counted->bytes : 0;
+/* The report of a tablet that is the most recent: a live server's if there is one, of the latest
+ * term, and then the leader's. */
+static const struct report *best_report(const struct master *master,
+                                        const struct tablet_record *tablet) {
+    uint64_t now_ms = env_now_ms(master->env);
+    const struct report *best = NULL;
+    bool best_is_live = false;
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        struct id server = tablet->replicas[i].server;
+        const struct report *report = roster_report(&master->roster, server, tablet->id);
+        if (!report || report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) continue;
+        bool live = tserver_is_live(roster_find(&master->roster, server), now_ms);
+        int order = best ? COMPARE(live, best_is_live) : 1;
+        if (order == 0) order = COMPARE(report->term, best->term);
+        if (order == 0) order = COMPARE(report->leads, best->leads);
+        if (order <= 0) continue;
+        best = report;
+        best_is_live = live;
     }
-    return size;
+    return best;
 }
 
-struct error *op_delete_table(struct request *request) {
-    const Kudu__DeleteTableRequest *in = request->in;
-    if (in->keep_s) return error_new(ERR_UNSUPPORTED, "soft delete is not supported");
-    const struct table *table;
-    TRY(request_find_table(request, in->table, &table));
-    struct buffer command CLEANUP(buffer_release) = {0};
-    command_drop_table(table->id, &command);
-    return request_commit(request, buffer_slice(&command));
+static struct table_size size_of(const struct master *master, const struct table *table) {
+    struct table_size size = {.known = true};
+    VEC_EACH (tablet, &table->tablets) {
+        const struct report *report = best_report(master, *tablet);
+        size.known &= report != NULL;
+        size.rows += report ? report->rows : 0;
+        size.bytes += report ? report->bytes : 0;
+    }
+    return size;
 }
 
 static bool is_listed(const Kudu__ListTablesRequest *in, const struct table *table) {
     bool wants_user_tables = in->n_table_types == 0;
     for (size_t i = 0; i < in->n_table_types; i++) wants_user_tables |= in->table_types[i] == 0;
     struct slice part = pb_slice(in->name_contains);
-    return wants_user_tables && !in->soft_deleted &&
-           (!part.size || memmem(table->name, strlen(table->name), part.data, part.size));
+    return wants_user_tables && (bool)in->soft_deleted == (table->traits.purge_wall_us != 0) &&
+           (!part.size ||
+            memmem(table->traits.name, strlen(table->traits.name), part.data, part.size));
 }
 
 static Kudu__ListTablesReply__Table *list_table(struct request *request, const struct table *table,
@@ -50,16 +53,16 @@ static Kudu__ListTablesReply__Table *list_table(struct request *request, const s
     struct arena *arena = request->arena;
     Kudu__ListTablesReply__Table *pb = pb_new(arena, &kudu__list_tables_reply__table__descriptor);
     pb->id = pb_hex_id(table->id, arena);
-    pb->name = pb_text(table->name);
-    struct table_size size = size_of(&request->master->roster, table);
+    pb->name = pb_text(table->traits.name);
+    struct table_size size = size_of(request->master, table);
     if (size.known) PB_SET(pb, rows, size.rows);
-    PB_SET(pb, tablet_count, (int32_t)table->tablet_count);
-    PB_SET(pb, replicas, (int32_t)table->replication);
-    pb->n_tablets = with_tablets ? table->tablet_count : 0;
+    PB_SET(pb, tablet_count, (int32_t)table->tablets.count);
+    PB_SET(pb, replicas, (int32_t)table->traits.replication);
+    pb->n_tablets = with_tablets ? table->tablets.count : 0;
     pb->tablets = pb_new_list(arena, &kudu__list_tables_reply__tablet__descriptor, pb->n_tablets);
     for (size_t i = 0; i < pb->n_tablets; i++) {
-        PB_SET(pb->tablets[i], id, pb_hex_id(table->tablets[i].id, arena));
-        pb->tablets[i]->partition = partition_to_pb(&table->tablets[i].partition, arena);
+        PB_SET(pb->tablets[i], id, pb_hex_id(table->tablets.items[i]->id, arena));
+        pb->tablets[i]->partition = partition_to_pb(&table->tablets.items[i]->partition, arena);
     }
     return pb;
 }
@@ -81,23 +84,36 @@ struct error *op_list_tables(struct request *request) {
     return NULL;
 }
 
+static struct partitioning whole_partitioning(const struct table *table, struct arena *arena) {
+    struct partitioning whole = table->partitioning;
+    struct custom_range *customs = ARENA_NEW(arena, struct custom_range, table->ranges.count);
+    VEC_EACH (range, &table->ranges)
+        if ((*range)->own_hashes)
+            customs[whole.custom_count++] = (struct custom_range){
+                (*range)->bounds, (*range)->partitioning.hashes, whole.hash_count};
+    whole.customs = customs;
+    return whole;
+}
+
 struct error *op_get_schema(struct request *request) {
     const struct table *table;
     TRY(request_find_table(request, ((const Kudu__TableRequest *)request->in)->table, &table));
     struct arena *arena = request->arena;
     Kudu__GetTableSchemaReply *out = request->out;
-    out->schema = schema_to_pb(table->schema, true, arena);
-    out->partitioning = partitioning_to_pb(&table->partitioning, table->schema, true, arena);
-    PB_SET(out, replicas, (int32_t)table->replication);
+    /* Clients write by this schema, so it is one that no tablet has yet to learn of. */
+    out->schema = schema_to_pb(table->settled_schema, true, arena);
+    struct partitioning partitioning = whole_partitioning(table, arena);
+    out->partitioning = partitioning_to_pb(&partitioning, table->settled_schema, true, arena);
+    PB_SET(out, replicas, (int32_t)table->traits.replication);
     PB_SET(out, table_id, pb_hex_id(table->id, arena));
-    PB_SET(out, name, pb_text(table->name));
-    PB_SET(out, owner, pb_text(table->owner));
-    PB_SET(out, comment, pb_text(table->comment));
-    out->n_settings = table->setting_count;
+    PB_SET(out, name, pb_text(table->traits.name));
+    PB_SET(out, owner, pb_text(table->traits.owner));
+    PB_SET(out, comment, pb_text(table->traits.comment));
+    out->n_settings = table->traits.settings.count;
     out->settings = pb_new_list(arena, &kudu__setting__descriptor, out->n_settings);
     for (size_t i = 0; i < out->n_settings; i++) {
-        PB_SET(out->settings[i], key, pb_text(table->settings[i].key));
-        PB_SET(out->settings[i], value, pb_text(table->settings[i].value));
+        PB_SET(out->settings[i], key, pb_text(table->traits.settings.items[i].key));
+        PB_SET(out->settings[i], value, pb_text(table->traits.settings.items[i].value));
     }
     return NULL;
 }
@@ -105,11 +121,11 @@ struct error *op_get_schema(struct request *request) {
 struct error *op_get_statistics(struct request *request) {
     const struct table *table;
     TRY(request_find_table(request, ((const Kudu__TableRequest *)request->in)->table, &table));
-    struct table_size size = size_of(&request->master->roster, table);
+    struct table_size size = size_of(request->master, table);
     /* Java reads an absent figure as 0, and a planner may then broadcast a huge table. */
     if (!size.known)
         return error_new(ERR_UNAVAILABLE, "some tablet of table \"%s\" has not been reported",
-                         table->name);
+                         table->traits.name);
     Kudu__GetTableStatisticsReply *out = request->out;
     PB_SET(out, rows, (int64_t)size.rows);
     PB_SET(out, bytes, (int64_t)size.bytes);

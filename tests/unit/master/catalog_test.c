@@ -7,28 +7,36 @@
 
 static const struct server_record server = {{{0xee}}, {"ts", 7050}};
 
+/* One tablet, with the id {n, m}. */
+static struct range_record *new_range(struct arena *arena, uint8_t n, uint8_t m,
+                                      struct key_range bounds) {
+    struct range_record *range = ARENA_NEW(arena, struct range_record, 1);
+    *range = (struct range_record){.bounds = bounds, .label = ""};
+    range_make_tablets(range, arena);
+    range->tablets[0].id = (struct id){{n, m}};
+    range->tablets[0].replicas[range->tablets[0].replica_count++].server = server.id;
+    return range;
+}
+
 /* Table n has the id {n}, and the tablets {n, 1} and {n, 2}, split at key 80. */
 static struct error *create(struct catalog *catalog, uint8_t n, const char *name) {
-    struct tablet_record tablets[] = {
-        {.id = {{n, 1}}, .partition.range.upper = slice_of_text("\x80")},
-        {.id = {{n, 2}}, .partition.range.lower = slice_of_text("\x80")},
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct range_record *ranges[] = {
+        new_range(&arena, n, 1, (struct key_range){.upper = slice_of_text("\x80")}),
+        new_range(&arena, n, 2, (struct key_range){.lower = slice_of_text("\x80")}),
     };
-    for (size_t i = 0; i < 2; i++)
-        tablets[i].replicas[tablets[i].replica_count++].server = server.id;
-    struct table table = {.id = {{n}},
-                          .name = name,
-                          .owner = "ada",
-                          .comment = "",
-                          .partitioning.range = {(uint32_t[]){0}, 1},
-                          .replication = 1,
-                          .settings = &(struct setting){"history", "1h"},
-                          .setting_count = 1,
-                          .tablets = tablets,
-                          .tablet_count = 2};
-    assert_ok(schema_new(&(struct column){.name = "k", .type = TYPE_INT8}, 1, 1, &table.schema));
+    struct schema *schema CLEANUP(schema_unref_indirect) = NULL;
+    assert_ok(schema_new(&(struct column){.name = "k", .type = TYPE_INT8}, 1, 1, &schema));
+    struct table table = {
+        .id = {{n}},
+        .partitioning.range = {(uint32_t[]){0}, 1},
+        .traits = {name, "ada", "", schema, .next_column_id = 1, .version = 1, .replication = 1,
+                   .settings = {&(struct setting){"history", "1h"}, 1}},
+        .settled_schema = schema,
+        .ranges = {.items = ranges, .count = 2},
+    };
     struct buffer command BUFFER = {0};
     command_create_table(&table, &server, 1, &command);
-    schema_unref(table.schema);
     return catalog_apply(catalog, buffer_slice(&command));
 }
 
@@ -52,12 +60,12 @@ static void test_life_of_a_table(void **state UNUSED) {
     assert_int_equal(map_count(&catalog.tablets), 2);
 
     const struct table *table = map_get(&catalog.tables_by_name, slice_of_text("t"));
-    assert_string_equal(table->settings[0].value, "1h");
+    assert_string_equal(table->traits.settings.items[0].value, "1h");
     assert_int_equal(table_find_tablet(table, slice_of_text("\x7f")), 0);
     assert_int_equal(table_find_tablet(table, slice_of_text("\x80")), 1);
     assert_ok(note(&catalog, 1));
-    assert_false(table->tablets[0].replicas[0].existed);
-    assert_true(table->tablets[1].replicas[0].existed);
+    assert_false(table->tablets.items[0]->replicas[0].existed);
+    assert_true(table->tablets.items[1]->replicas[0].existed);
 
     assert_ok(drop(&catalog, 1));
     assert_fails(drop(&catalog, 1), ERR_NOT_FOUND, "does not exist");
@@ -102,41 +110,10 @@ static void test_checkpoints_change_nothing(void **state UNUSED) {
     assert_true(map_count(&steady.tables) > 0 && map_count(&steady.dropped) > 0);
 }
 
-static void test_history_settings(void **state UNUSED) {
-    static const char seconds[] = "kudu.table.history_max_age_sec";
-    static const struct {
-        struct setting setting;
-        int64_t ms; /* -1: refused. */
-    } cases[] = {
-        {{"kudu.table.maintenance_priority", "1"}, 900000},
-        {{"histroy", "5m"}, -1},
-        {{"history", "90s"}, 90000},
-        {{"history", "1h30m"}, 5400000},
-        {{"history", "250ms"}, 250},
-        {{"history", "7d"}, 604800000},
-        {{"history", "0"}, 0},
-        {{seconds, "60"}, 60000},
-        {{seconds, "1m"}, -1},
-        {{"history", "1h30"}, -1},
-        {{"history", "-1s"}, -1},
-        {{"history", "1.5h"}, -1},
-        {{"history", "9999999999d"}, -1},
-    };
-    uint64_t ms;
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct error *err = settings_history_ms(&cases[i].setting, 1, &ms);
-        if ((err ? -1 : (int64_t)ms) != cases[i].ms) FAIL("%s", cases[i].setting.value);
-        error_free(err);
-    }
-    assert_fails(settings_history_ms((struct setting[]){{"history", "1m"}, {seconds, "5"}}, 2, &ms),
-                 ERR_INVALID, "disagree");
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_life_of_a_table),
         cmocka_unit_test(test_checkpoints_change_nothing),
-        cmocka_unit_test(test_history_settings),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

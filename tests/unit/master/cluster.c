@@ -27,6 +27,7 @@ static void heartbeat(void *arg) {
         request.replicas[i]->tablet_id = pb_id(&tserver->replicas.items[i].tablet);
         request.replicas[i]->state = PUKU__REPLICA_REPORT__STATE__RUNNING;
         PB_SET(request.replicas[i], leads, tserver->replicas.items[i].leads);
+        PB_SET(request.replicas[i], version, tserver->replicas.items[i].version);
         PB_SET(request.replicas[i], rows, 10);
     }
     for (size_t i = 0; i < MASTERS; i++)
@@ -58,16 +59,41 @@ static void on_create(void *arg, struct rpc_call *call) {
     rpc_call_reply(call, NULL);
 }
 
+/* The replica that an order is for, or NULL if the call has been answered. */
+static struct held_replica *accept_order(struct fake_tserver *tserver, struct rpc_call *call,
+                                         ProtobufCBinaryData tablet) {
+    size_t i = find_replica(tserver, tablet);
+    if (tserver->stalled || i == tserver->replicas.count) {
+        rpc_call_fail(call, error_new(ERR_UNAVAILABLE, "not now"));
+        return NULL;
+    }
+    env_timer_start(tserver->env, &tserver->timer, 1, heartbeat, tserver);
+    return &tserver->replicas.items[i];
+}
+
+static void on_alter(void *arg, struct rpc_call *call) {
+    struct fake_tserver *tserver = arg;
+    const Puku__AlterTabletRequest *request = call->request;
+    struct held_replica *replica = accept_order(tserver, call, request->tablet_id);
+    if (!replica) return;
+    assert_true(replica->leads);
+    replica->version = MAX(replica->version, request->version);
+    tserver->alters++;
+    rpc_call_reply(call, NULL);
+}
+
 static void on_delete(void *arg, struct rpc_call *call) {
     struct fake_tserver *tserver = arg;
-    size_t i =
-        find_replica(tserver, ((const Puku__DeleteReplicaRequest *)call->request)->tablet_id);
-    if (i < tserver->replicas.count) VEC_ERASE(&tserver->replicas, i, 1);
+    const Puku__DeleteReplicaRequest *request = call->request;
+    struct held_replica *replica = accept_order(tserver, call, request->tablet_id);
+    if (!replica) return;
+    VEC_ERASE(&tserver->replicas, (size_t)(replica - tserver->replicas.items), 1);
     rpc_call_reply(call, NULL);
 }
 
 static void start_tserver(struct cluster *cluster, size_t index) {
     static const struct rpc_handler handlers[] = {{&RPC_CREATE_REPLICA, on_create},
+                                                  {&RPC_ALTER_TABLET, on_alter},
                                                   {&RPC_DELETE_REPLICA, on_delete}};
     struct fake_tserver *tserver = &cluster->tservers[index];
     *tserver =

@@ -13,6 +13,7 @@ enum { MASTERS = 3, TSERVERS = 4 };
 struct held_replica {
     struct id tablet;
     bool leads;
+    uint32_t version;
 };
 
 struct fake_tserver {
@@ -25,7 +26,8 @@ struct fake_tserver {
     struct rpc_pool pool;
     struct timer timer;
     VEC(struct held_replica) replicas;
-    size_t creates, refusals;
+    size_t creates, alters, refusals;
+    bool stalled; /* It refuses to alter or delete anything. */
 };
 
 struct cluster {

@@ -40,11 +40,6 @@ static void test_create_describe_and_drop(void **state) {
     for (size_t i = MASTERS; i < status->n_servers; i++)
         assert_true(status->servers[i]->replicas == 6 && status->servers[i]->leaders == 2);
 
-    Kudu__DeleteTableRequest soft = KUDU__DELETE_TABLE_REQUEST__INIT;
-    soft.table = request.table;
-    PB_SET(&soft, keep_s, 60);
-    assert_fails(cluster_call(cluster, &RPC_DELETE_TABLE, &soft, NULL), ERR_UNSUPPORTED,
-                 "not supported");
     assert_ok(cluster_drop(cluster, "orders"));
     assert_fails(cluster_drop(cluster, "orders"), ERR_NOT_FOUND, "\"orders\" does not exist");
     sim_run_for(cluster->sim, 100);

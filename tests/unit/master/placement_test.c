@@ -28,10 +28,14 @@ static struct tally count(const size_t *chosen, size_t tablets, size_t replicati
     return tally;
 }
 
-static size_t *choose(const struct placement_request *request) {
-    size_t *chosen = xcalloc(request->range_count * request->tablets_per_range,
-                             request->replication * sizeof *chosen);
-    placement_choose(request, chosen);
+/* For ranges that have the same number of tablets. */
+static size_t *choose(const struct placement_server *servers, size_t server_count, size_t ranges,
+                      size_t buckets, size_t replication) {
+    size_t *sizes AUTO_FREE = xcalloc(ranges, sizeof *sizes);
+    for (size_t i = 0; i < ranges; i++) sizes[i] = buckets;
+    size_t *chosen = xcalloc(ranges * buckets, replication * sizeof *chosen);
+    placement_choose(&(struct placement_request){servers, server_count, sizes, ranges, replication},
+                     chosen);
     return chosen;
 }
 
@@ -41,12 +45,11 @@ static void test_tables_and_ranges_are_even(void **state UNUSED) {
         struct placement_server servers[MAX_SERVERS];
         size_t n = 1 + random_below(&random, MAX_SERVERS);
         for (size_t i = 0; i < n; i++)
-            servers[i] =
-                (struct placement_server){"", random_below(&random, 50), random_below(&random, 9)};
+            servers[i] = (struct placement_server){"", random_below(&random, 50),
+                                                   random_below(&random, 9), 0, 0};
         size_t ranges = 1 + random_below(&random, 8), buckets = 1 + random_below(&random, 16);
         size_t replication = 1 + 2 * random_below(&random, MIN((n + 1) / 2, 4));
-        size_t *chosen AUTO_FREE =
-            choose(&(struct placement_request){servers, n, ranges, buckets, replication});
+        size_t *chosen AUTO_FREE = choose(servers, n, ranges, buckets, replication);
 
         for (size_t range = 0; range < ranges; range++) {
             struct tally tally =
@@ -62,9 +65,9 @@ static void test_tables_and_ranges_are_even(void **state UNUSED) {
 
 static void test_small_tables_even_out_the_cluster(void **state UNUSED) {
     struct placement_server servers[5] = {
-        {"", 9, 3}, {"", 9, 3}, {"", 9, 3}, {"", 0, 0}, {"", 0, 0}};
+        {"", 9, 3, 0, 0}, {"", 9, 3, 0, 0}, {"", 9, 3, 0, 0}, {"", 0, 0, 0, 0}, {"", 0, 0, 0, 0}};
     for (size_t table = 0; table < 31; table++) {
-        size_t *chosen AUTO_FREE = choose(&(struct placement_request){servers, 5, 1, 1, 3});
+        size_t *chosen AUTO_FREE = choose(servers, 5, 1, 1, 3);
         servers[chosen[0]].leaders++;
         for (size_t i = 0; i < 3; i++) servers[chosen[i]].replicas++;
     }
@@ -75,10 +78,11 @@ static void test_small_tables_even_out_the_cluster(void **state UNUSED) {
 }
 
 static void test_replicas_span_the_racks(void **state UNUSED) {
-    static const struct placement_server servers[] = {{"a", 0, 0}, {"a", 0, 0}, {"a", 0, 0},
-                                                      {"b", 0, 0}, {"b", 0, 0}, {"c", 90, 30}};
+    static const struct placement_server servers[] = {{"a", 0, 0, 0, 0}, {"a", 0, 0, 0, 0},
+                                                      {"a", 0, 0, 0, 0}, {"b", 0, 0, 0, 0},
+                                                      {"b", 0, 0, 0, 0}, {"c", 90, 30, 0, 0}};
     for (size_t n = 5; n <= 6; n++) { /* Two racks, then three. */
-        size_t *chosen AUTO_FREE = choose(&(struct placement_request){servers, n, 2, 6, 3});
+        size_t *chosen AUTO_FREE = choose(servers, n, 2, 6, 3);
         for (size_t tablet = 0; tablet < 12; tablet++) {
             unsigned racks = 0;
             for (size_t i = 0; i < 3; i++)

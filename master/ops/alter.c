@@ -1,0 +1,208 @@
+/* AlterTable turns a request into one change to the catalog, and answers once that is committed.
+ * The reconciler then carries it to the tablets. */
+#include "master/alter_columns.h"
+#include "master/alter_ranges.h"
+#include "master/ops/define.h"
+
+struct alter {
+    struct request *request;
+    const struct table *table;
+    struct column_step *column_steps;
+    struct range_step *range_steps;
+    size_t column_step_count, range_step_count;
+    struct schema *layout; /* Of the bounds. */
+    struct schema *schema; /* The new one, if there are column steps. */
+};
+
+static void alter_release(struct alter *alter) {
+    schema_unref(alter->layout);
+    schema_unref(alter->schema);
+}
+
+/* Reading the steps */
+
+static struct error *take_column_name(struct request *request, ProtobufCBinaryData name,
+                                      const char **out) {
+    TRY(name_check("column name", pb_slice(name)));
+    *out = arena_text(request->arena, pb_slice(name));
+    return NULL;
+}
+
+static struct error *take_new_column(struct request *request, Kudu__Column *pb,
+                                     struct column_step *step) {
+    step->action = COLUMN_ADD;
+    if (pb->is_key)
+        return error_new(ERR_INVALID, "column \"%.*s\" cannot be added to the primary key",
+                         SLICE_ARGS(name_shown(pb->name)));
+    TRY(prepare_new_column(pb));
+    return column_from_pb(pb, request->arena, &step->column);
+}
+
+static struct error *take_column_change(struct request *request, const Kudu__AlterStep__Change *pb,
+                                        struct column_step *step) {
+    step->action = COLUMN_ALTER;
+    step->sets = (pb->has_new_name ? SETS_NAME : 0) |
+                 (pb->has_new_default || pb->drop_default ? SETS_DEFAULT : 0) |
+                 (pb->has_comment ? SETS_COMMENT : 0) | (pb->has_encoding ? SETS_ENCODING : 0) |
+                 (pb->has_compression ? SETS_COMPRESSION : 0) |
+                 (pb->has_block_size ? SETS_BLOCK_SIZE : 0) |
+                 (pb->has_immutable ? SETS_IMMUTABLE : 0);
+    step->column = (struct column){
+        .write_default = cell_from_pb(pb->has_new_default && !pb->drop_default, pb->new_default),
+        .encoding = pb->encoding,
+        .compression = pb->compression,
+        .block_size = pb->block_size,
+        .immutable = pb->immutable,
+    };
+    TRY(take_column_name(request, pb->name, &step->name));
+    if (pb->has_new_name) TRY(take_column_name(request, pb->new_name, &step->column.name));
+    return take_text(request, "column comment", pb->comment, &step->column.comment);
+}
+
+static struct error *take_rename(struct request *request, const Kudu__AlterStep__RenameColumn *pb,
+                                 struct column_step *step) {
+    Kudu__AlterStep__Change change = KUDU__ALTER_STEP__CHANGE__INIT;
+    PB_SET(&change, name, pb->name);
+    PB_SET(&change, new_name, pb->new_name);
+    return take_column_change(request, &change, step);
+}
+
+/* Bounds and hashes name columns as the table had them before this request. */
+static struct error *take_range(struct alter *alter, const Kudu__AlterStep__Range *pb, bool drops) {
+    struct request *request = alter->request;
+    const struct schema *schema = alter->table->traits.schema;
+    struct range_step *step = &alter->range_steps[alter->range_step_count++];
+    step->drops = drops;
+    if (!alter->layout)
+        TRY(schema_from_pb(((const Kudu__AlterTableRequest *)request->in)->layout, &alter->layout));
+    struct partitioning partitioning = alter->table->partitioning;
+    TRY(range_from_bounds(partitioning.range, alter->layout, schema, row_ops_from_pb(pb->bounds),
+                          request->arena, &step->bounds));
+    TRY(take_text(request, "dimension label", pb->label, &step->label));
+    if (drops || !pb->custom) return NULL;
+
+    TRY(hashes_from_pb(pb->custom->hashes, pb->custom->n_hashes, schema, request->arena,
+                       &step->hashes));
+    partitioning.customs = &(struct custom_range){step->bounds, step->hashes, pb->custom->n_hashes};
+    partitioning.custom_count = 1;
+    return partitioning_check(&partitioning, schema);
+}
+
+static struct error *take_step(struct alter *alter, const Kudu__AlterStep *pb) {
+    struct request *request = alter->request;
+    int kind = pb->has_kind ? (int)pb->kind : 0;
+    if (kind == KUDU__ALTER_STEP__KIND__ADD_RANGE && pb->add_range)
+        return take_range(alter, pb->add_range, false);
+    if (kind == KUDU__ALTER_STEP__KIND__DROP_RANGE && pb->drop_range)
+        return take_range(alter, pb->drop_range, true);
+
+    struct column_step *step = &alter->column_steps[alter->column_step_count++];
+    if (kind == KUDU__ALTER_STEP__KIND__ADD_COLUMN && pb->add_column)
+        return take_new_column(request, pb->add_column->column, step);
+    if (kind == KUDU__ALTER_STEP__KIND__RENAME_COLUMN && pb->rename_column)
+        return take_rename(request, pb->rename_column, step);
+    if (kind == KUDU__ALTER_STEP__KIND__ALTER_COLUMN && pb->alter_column &&
+        pb->alter_column->change)
+        return take_column_change(request, pb->alter_column->change, step);
+    if (kind == KUDU__ALTER_STEP__KIND__DROP_COLUMN && pb->drop_column) {
+        step->action = COLUMN_DROP;
+        return take_column_name(request, pb->drop_column->name, &step->name);
+    }
+    return error_new(ERR_INVALID, "an alter step of kind %d is unknown, or lacks its details",
+                     kind);
+}
+
+static struct error *take_steps(struct alter *alter) {
+    const Kudu__AlterTableRequest *in = alter->request->in;
+    if (in->n_steps > ALTER_MAX_RANGE_STEPS)
+        return error_new(ERR_INVALID, "an alter has at most %d steps", ALTER_MAX_RANGE_STEPS);
+    alter->column_steps = ARENA_NEW(alter->request->arena, struct column_step, in->n_steps);
+    alter->range_steps = ARENA_NEW(alter->request->arena, struct range_step, in->n_steps);
+    for (size_t i = 0; i < in->n_steps; i++) TRY(take_step(alter, in->steps[i]));
+    return NULL;
+}
+
+/* Making the change */
+
+static struct error *alter_columns(struct alter *alter, struct traits *traits) {
+    struct request *request = alter->request;
+    if (alter->column_step_count == 0) return NULL;
+    struct error *err =
+        columns_alter(traits->schema, alter->column_steps, alter->column_step_count,
+                      request->master->max_columns, &traits->next_column_id, &alter->schema);
+    /* Without a code, a missing column would be answered as a missing table. */
+    if (err) request->code = KUDU__MASTER_ERROR__CODE__INVALID_SCHEMA;
+    traits->schema = alter->schema;
+    return err;
+}
+
+static struct error *alter_traits(struct request *request, struct traits *traits) {
+    const Kudu__AlterTableRequest *in = request->in;
+    if (in->has_max_bytes || in->has_max_rows)
+        return error_new(ERR_UNSUPPORTED, "limits on a table's size or rows are not supported");
+    if (in->has_new_name) {
+        TRY(name_check("table name", pb_slice(in->new_name)));
+        TRY(catalog_check_name_is_free(&request->master->group.catalog, pb_slice(in->new_name)));
+        traits->name = arena_text(request->arena, pb_slice(in->new_name));
+    }
+    if (in->has_owner) {
+        TRY(name_check("owner", pb_slice(in->owner)));
+        traits->owner = arena_text(request->arena, pb_slice(in->owner));
+    }
+    if (in->has_comment) TRY(take_text(request, "comment", in->comment, &traits->comment));
+    if (in->has_replicas) {
+        TRY(check_replication(request, in->replicas));
+        traits->replication = (uint32_t)in->replicas;
+    }
+    return take_settings(request, in->settings, in->n_settings, &traits->settings);
+}
+
+static bool same_definition(const struct traits *a, const struct traits *b) {
+    return a->schema == b->schema && strcmp(a->name, b->name) == 0 &&
+           settings_history_ms(a->settings) == settings_history_ms(b->settings);
+}
+
+struct error *commit_change(struct request *request, const struct table *table,
+                            struct table_change *change) {
+    if (!same_definition(&table->traits, &change->traits)) {
+        if (table->traits.version == UINT32_MAX)
+            return error_new(ERR_INVALID, "the table has used up its versions");
+        change->traits.version++;
+    }
+    struct server_list servers;
+    TRY(place_ranges(request, table, change, &servers));
+    struct buffer command CLEANUP(buffer_release) = {0};
+    command_alter_table(table, change, servers.records, servers.count, &command);
+    return request_commit(request, buffer_slice(&command));
+}
+
+static struct error *run_alter(struct alter *alter) {
+    struct request *request = alter->request;
+    const struct table *table = alter->table;
+    struct table_change change = {.traits = table->traits};
+    TRY(alter_columns(alter, &change.traits));
+    TRY(alter_traits(request, &change.traits));
+    TRY(ranges_alter(table, alter->range_steps, alter->range_step_count, request->arena, &change));
+    TRY(commit_change(request, table, &change));
+
+    Kudu__AlterTableReply *out = request->out;
+    PB_SET(out, table_id, pb_hex_id(table->id, request->arena));
+    PB_SET(out, version, change.traits.version);
+    return NULL;
+}
+
+struct error *refuse_soft_deleted(struct request *request, const struct table *table) {
+    if (!table->traits.purge_wall_us) return NULL;
+    request->code = KUDU__MASTER_ERROR__CODE__TABLE_SOFT_DELETED;
+    return error_new(ERR_INVALID, "table \"%s\" is soft-deleted; recall it, or drop it for good",
+                     table->traits.name);
+}
+
+struct error *op_alter_table(struct request *request) {
+    struct alter alter CLEANUP(alter_release) = {.request = request};
+    TRY(request_find_table(request, ((const Kudu__AlterTableRequest *)request->in)->table,
+                           &alter.table));
+    TRY(refuse_soft_deleted(request, alter.table));
+    TRY(take_steps(&alter)); /* Without context, since programs compare some of these whole. */
+    return error_wrap(run_alter(&alter), "could not alter table \"%s\"", alter.table->traits.name);
+}

@@ -1,0 +1,37 @@
+/* define.h: what CreateTable and AlterTable share. Threads: the master's loop. */
+#pragma once
+
+#include "master/ops/request.h"
+
+/* traits.c. Results come from the request's arena. */
+
+/* A name, or else empty. what is "comment" or the like. */
+MUST_USE struct error *take_text(struct request *request, const char *what,
+                                 ProtobufCBinaryData text, const char **out);
+MUST_USE struct error *take_settings(struct request *request, Kudu__Setting *const *changes,
+                                     size_t count, struct settings *settings);
+/* Checks a column that a user defines, and completes it. */
+MUST_USE struct error *prepare_new_column(Kudu__Column *column);
+
+/* place.c */
+
+/* The count must be odd, and there must be as many live tablet servers. */
+MUST_USE struct error *check_replication(struct request *request, int32_t wanted);
+
+struct server_list {
+    struct server_record *records;
+    size_t count;
+};
+
+/* Gives the tablets that change adds their ids and replicas. Lists the servers that it chose from.
+ */
+MUST_USE struct error *place_ranges(struct request *request, const struct table *table,
+                                    const struct table_change *change, struct server_list *servers);
+
+/* alter.c */
+
+/* Holds the request until the change has been applied, and answers with its outcome. Sets the
+ * change's version, and places its tablets. */
+MUST_USE struct error *commit_change(struct request *request, const struct table *table,
+                                     struct table_change *change);
+MUST_USE struct error *refuse_soft_deleted(struct request *request, const struct table *table);

@@ -1,0 +1,32 @@
+/* The parts of a request that describe a table, whether it is new or altered. */
+#include "master/ops/define.h"
+
+enum { MAX_SETTINGS = 256 };
+
+struct error *take_text(struct request *request, const char *what, ProtobufCBinaryData text,
+                        const char **out) {
+    if (text.len) TRY(name_check(what, pb_slice(text)));
+    *out = arena_text(request->arena, pb_slice(text));
+    return NULL;
+}
+
+struct error *take_settings(struct request *request, Kudu__Setting *const *changes, size_t count,
+                            struct settings *settings) {
+    if (count == 0) return NULL;
+    if (count > MAX_SETTINGS)
+        return error_new(ERR_INVALID, "a table has at most %d settings", MAX_SETTINGS);
+    struct setting_change *taken = ARENA_NEW(request->arena, struct setting_change, count);
+    for (size_t i = 0; i < count; i++)
+        taken[i] = (struct setting_change){pb_slice(changes[i]->key), pb_slice(changes[i]->value)};
+    return settings_change(settings, taken, count, request->arena);
+}
+
+struct error *prepare_new_column(Kudu__Column *column) {
+    if (column->has_id)
+        return error_new(ERR_INVALID, "new column \"%.*s\" must not have an id",
+                         SLICE_ARGS(name_shown(column->name)));
+    /* Clients send a default as the one, and Java reads it back as the other. */
+    if (column->has_read_default && !column->has_write_default)
+        PB_SET(column, write_default, column->read_default);
+    return NULL;
+}

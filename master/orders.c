@@ -1,0 +1,83 @@
+#include "master/orders.h"
+
+#include "base/log.h"
+#include "master/state.h"
+
+enum {
+    TIMEOUT_MS = 30000,
+    RETRY_MS = 500,
+    QUICK_RETRY_MS = 50,  /* For a replica that is between leaders, or not ready yet. */
+    REPORT_DUE_MS = 3000, /* After an order has succeeded. */
+    MAX_IN_FLIGHT = 64,   /* To one server. */
+};
+
+struct order_key {
+    struct id server, tablet;
+};
+
+struct order {
+    struct master *master;
+    const struct tserver_entry *server;
+    struct id tablet;
+    const struct rpc_method *method;
+    uint64_t number;
+    size_t *in_flight; /* Its server's count; NULL once answered. */
+    bool failed;
+    uint64_t repeat_ms; /* When it may be given again. */
+};
+
+static void on_answer(void *arg, const struct rpc_reply *reply UNUSED, struct error *err) {
+    struct order *order = arg;
+    bool early = error_is(err, ERR_NOT_LEADER) || error_is(err, ERR_UNAVAILABLE);
+    uint64_t pause_ms = early ? QUICK_RETRY_MS : RETRY_MS;
+    order->failed = err != NULL;
+    order->repeat_ms = env_now_ms(order->master->env) + (err ? pause_ms : REPORT_DUE_MS);
+    log_failure(early || error_is(err, ERR_NETWORK) ? LOG_DEBUG : LOG_WARN, err,
+                "will retry %s of tablet %s on server %s", order->method->name,
+                id_format(order->tablet).text, id_format(order->server->id).text);
+    --*order->in_flight;
+    order->in_flight = NULL;
+    reconciler_wake(order->master);
+}
+
+struct order *order_new(struct master *master, const struct rpc_method *method, uint64_t number,
+                        const struct tserver_entry *server, struct id tablet) {
+    struct orders *orders = &master->orders;
+    struct order_key key = {server->id, tablet};
+    const struct order *last = map_get(&orders->recent, slice_of(&key, sizeof key));
+    if (last && (last->in_flight || (last->method == method && last->number == number)))
+        return NULL;
+    size_t *in_flight = map_get(&orders->queues, id_slice(&server->id));
+    if (!in_flight) {
+        in_flight = xcalloc(1, sizeof *in_flight);
+        map_put(&orders->queues, id_slice(&server->id), in_flight);
+    }
+    if (*in_flight == MAX_IN_FLIGHT) return NULL;
+    ++*in_flight;
+    struct order *order =
+        NEW(struct order, master, server, tablet, method, number, .in_flight = in_flight);
+    free(map_put(&orders->recent, slice_of(&key, sizeof key), order));
+    return order;
+}
+
+void order_send(struct order *order, const void *request) {
+    rpc_channel_call(master_channel(order->master, &order->server->address), order->method, request,
+                     (struct rpc_options){.timeout_ms = TIMEOUT_MS}, on_answer, order);
+}
+
+void orders_expire(struct orders *orders, uint64_t now_ms) {
+    MAP_EACH (entry, &orders->recent) {
+        const struct order *order = entry->value;
+        if (!order->in_flight && order->repeat_ms <= now_ms)
+            free(map_remove(&orders->recent, entry->key));
+    }
+}
+
+uint64_t orders_next_retry_ms(const struct orders *orders) {
+    uint64_t first_ms = UINT64_MAX;
+    MAP_EACH (entry, &orders->recent) {
+        const struct order *order = entry->value;
+        if (order->failed) first_ms = MIN(first_ms, order->repeat_ms);
+    }
+    return first_ms;
+}

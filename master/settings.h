@@ -1,0 +1,29 @@
+/* settings.h: a table's settings, which Kudu calls extra configs. Threads: any. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/error.h"
+
+struct setting {
+    const char *key, *value;
+};
+
+/* Borrows its items. Zero is a table with every setting at its default. */
+struct settings {
+    const struct setting *items;
+    size_t count;
+};
+
+/* An empty value removes the key. */
+struct setting_change {
+    struct slice key, value;
+};
+
+/* Replaces *settings with a list from arena that has the changes. Values are kept as Kudu echoes
+ * them. An unknown key, a bad value or a key given twice is ERR_INVALID, and changes nothing.
+ *
+ * History has two keys. Setting either removes the other, unless both are given and agree. */
+MUST_USE struct error *settings_change(struct settings *settings,
+                                       const struct setting_change *changes, size_t count,
+                                       struct arena *arena);
+uint64_t settings_history_ms(struct settings settings);
