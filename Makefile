@@ -53,7 +53,7 @@ test-cluster: everything
 
 test-java: puku
 	@scripts/install python java
-	$(MAVEN) -pl compat test
+	$(MAVEN) -pl compat,control_shell test
 
 # The simulation has one thread, so it would cost minutes here and show nothing.
 test-threads:

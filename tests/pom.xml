@@ -10,6 +10,7 @@
   <modules>
     <module>bench</module>
     <module>compat</module>
+    <module>control_shell</module>
   </modules>
 
   <properties>

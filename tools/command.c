@@ -107,14 +107,19 @@ struct words args_all(struct args *args, const struct flag *flag) {
     return all;
 }
 
-static struct error *bad_value(struct args *args, const struct flag *flag, const char *wanted) {
+static struct error *bad_text(struct args *args, const struct flag *flag, const char *text,
+                              const char *wanted) {
     return usage_error(args, "--%s takes %s, not %s", flag->name, wanted,
-                       excerpt(slice_of_text(args_text(args, flag))).text);
+                       excerpt(slice_of_text(text)).text);
 }
 
-struct error *args_choice(struct args *args, const struct flag *flag, int *out) {
-    const char *text = args_text(args, flag), *choice = flag->value;
-    if (!text) return NULL;
+static struct error *bad_value(struct args *args, const struct flag *flag, const char *wanted) {
+    return bad_text(args, flag, args_text(args, flag), wanted);
+}
+
+static struct error *choose(struct args *args, const struct flag *flag, const char *text,
+                            int *out) {
+    const char *choice = flag->value;
     for (int index = 0; *choice; index++) {
         size_t size = strcspn(choice, "|");
         if (text_is(slice_of(choice, size), text)) {
@@ -123,7 +128,22 @@ struct error *args_choice(struct args *args, const struct flag *flag, int *out) 
         }
         choice += size + (choice[size] == '|');
     }
-    return bad_value(args, flag, flag->value);
+    return bad_text(args, flag, text, flag->value);
+}
+
+struct error *args_choice(struct args *args, const struct flag *flag, int *out) {
+    const char *text = args_text(args, flag);
+    return text ? choose(args, flag, text, out) : NULL;
+}
+
+struct error *args_choices(struct args *args, const struct flag *flag, uint64_t *set) {
+    struct words all = args_all(args, flag);
+    for (size_t i = 0; i < all.count; i++) {
+        int index = 0;
+        TRY(choose(args, flag, all.items[i], &index));
+        *set |= UINT64_C(1) << index;
+    }
+    return NULL;
 }
 
 struct error *args_number(struct args *args, const struct flag *flag, uint64_t highest,

@@ -61,6 +61,8 @@ struct words args_all(struct args *args, const struct flag *flag);       /* Of o
 
 /* The index of the value among those that the flag's help lists: "table|csv|jsonl". */
 MUST_USE struct error *args_choice(struct args *args, const struct flag *flag, int *out);
+/* The same for a flag that repeats: sets the bit of each index. */
+MUST_USE struct error *args_choices(struct args *args, const struct flag *flag, uint64_t *set);
 MUST_USE struct error *args_number(struct args *args, const struct flag *flag, uint64_t highest,
                                    uint64_t *out);
 /* A count of bytes: 512M, 4G, 1.5GiB. */

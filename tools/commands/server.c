@@ -6,6 +6,7 @@
 
 #include "base/uv/env_uv.h"
 #include "master/master.h"
+#include "model/schema.h"
 #include "tools/commands/commands.h"
 #include "tserver/tserver.h"
 
@@ -30,6 +31,13 @@ static const struct flag peers_flag = {
 static const struct flag all_masters_flag = {
     "masters", "H:P,...", .help = "all the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
 static const struct flag rack_flag = {"rack", "NAME", .help = "the rack or zone that it stands in"};
+static const struct flag max_columns_flag = {
+    "max-columns", "N", .help = "the most columns of a table (default and highest: 1000)"};
+static const struct flag locations_ttl_flag = {
+    "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 5m)"};
+static const struct flag without_flag = {
+    "without", "ignore-operations|range-hashes|immutable-columns|auto-increment",
+    .help = "tell clients, as an older Kudu would, that a feature is missing", .repeats = true};
 static const struct flag flush_size_flag = {
     "flush-size", "SIZE", .help = "a tablet with this much in memory is flushed (default: 64M)"};
 static const struct flag flush_age_flag = {
@@ -95,6 +103,23 @@ static struct error *read_dirs(struct args *args, const struct flag *flag,
     return named ? NULL : usage_error(args, "%s needs a folder: --dir DIR", args->command->name);
 }
 
+static struct error *read_master_limits(struct args *args, struct master_options *options) {
+    uint64_t max_columns = SCHEMA_MAX_COLUMNS;
+    TRY(args_number(args, &max_columns_flag, SCHEMA_MAX_COLUMNS, &max_columns));
+    if (max_columns == 0) return usage_error(args, "--max-columns must be at least 1");
+    options->max_columns = max_columns;
+    TRY(args_duration(args, &locations_ttl_flag, &options->locations_ttl_ms));
+
+    static const uint64_t features[] = {MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE,
+                                        MASTER_FEATURE_CUSTOM_RANGES, MASTER_FEATURE_IMMUTABLE,
+                                        MASTER_FEATURE_AUTO_INCREMENTING};
+    uint64_t chosen = 0;
+    TRY(args_choices(args, &without_flag, &chosen));
+    for (size_t i = 0; i < COUNT_OF(features); i++)
+        if (chosen >> i & 1) options->withheld_features |= features[i];
+    return NULL;
+}
+
 /* Running */
 
 static sigset_t stop_signals(void) {
@@ -141,6 +166,7 @@ static struct error *run_master(struct args *args) {
     TRY(read_dirs(args, &dir_flag, &options.server));
     TRY(read_addresses(args, DEFAULT_MASTER_PORT, &options.server));
     if (masters) TRY(read_masters(args, masters, &options.server));
+    TRY(read_master_limits(args, &options));
     TRY(start_env(args, &options.server));
     exit_if_failed("master", master_start(running.env, &options, &running.master));
     serve("master", master_server(running.master));
@@ -168,7 +194,8 @@ const struct command master_command = {
     .details = "Run one or three. Servers may start in any order; SIGINT or SIGTERM stops one.",
     .examples = "puku master --dir /data/master\n"
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
-    .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag),
+    .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag,
+                   &max_columns_flag, &locations_ttl_flag, &without_flag),
     .run = run_master,
 };
 

@@ -4,3 +4,4 @@
 #include "tools/command.h"
 
 extern const struct command mini_cluster_command;
+extern const struct command quiesce_start_command, quiesce_stop_command, step_down_command;

@@ -5,7 +5,8 @@
 
 #include "tools/control_shell/commands.h"
 
-static const struct command *const commands[] = {&mini_cluster_command};
+static const struct command *const commands[] = {&mini_cluster_command, &quiesce_start_command,
+                                                 &quiesce_stop_command, &step_down_command};
 
 /* The harness wants the tool's name first, and lets slow tests skip a sanitized build. */
 static void print_version(void) {

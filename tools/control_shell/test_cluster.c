@@ -8,9 +8,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "raft/types.h"
 #include "tools/control_shell/kudu_flags.h"
 
-enum { MAX_MASTERS = 7, MAX_TSERVERS = 100, START_TIMEOUT_S = 60, POLL_US = 5000 };
+enum { MAX_TSERVERS = 100, START_TIMEOUT_S = 60, POLL_US = 5000 };
 
 /* One server */
 
@@ -102,9 +103,9 @@ static struct error *check_request(const Kudu__ShellRequest__Create *request) {
                           : request->ranger    ? "Ranger"
                                                : NULL;
     if (missing) return error_new(ERR_UNSUPPORTED, "%s is not supported by Puku", missing);
-    if (request->masters < 1 || request->masters > MAX_MASTERS)
+    if (request->masters < 1 || request->masters > RAFT_MAX_MEMBERS)
         return error_new(ERR_INVALID, "%d masters requested; the range is 1 to %d",
-                         request->masters, MAX_MASTERS);
+                         request->masters, RAFT_MAX_MEMBERS);
     if (request->tservers < 0 || request->tservers > MAX_TSERVERS)
         return error_new(ERR_INVALID, "%d tablet servers requested; the range is 0 to %d",
                          request->tservers, MAX_TSERVERS);
