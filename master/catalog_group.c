@@ -251,7 +251,7 @@ void catalog_group_open(struct catalog_group *group) {
     static const struct raft_machine machine = {on_apply, on_abandoned,   on_changed,
                                                 save,     on_copy_needed, on_failed};
     if (group->failed) return;
-    struct raft_group_options options = {CATALOG_GROUP_ID, &group->applied, &machine, group};
+    struct raft_group_options options = {CATALOG_GROUP_ID, &group->applied, &machine, group, 0};
     struct error *err = raft_group_open(group->server->raft, group->env, &options, &group->raft);
     if (err)
         on_failed(group, err);

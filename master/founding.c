@@ -126,7 +126,7 @@ static void ask_all(void *arg) {
     for (size_t i = 0; i < master->master_count; i++) {
         if (address_equal(&master->masters[i], &master->server->address)) {
             search->answered.items[search->answered.count++] =
-                (struct raft_member){master->server->id, master->server->address, true};
+                (struct raft_member){master->server->id, master->server->address, .voter = true};
             continue;
         }
         search->unanswered++;

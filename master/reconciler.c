@@ -35,7 +35,7 @@ static Puku__Member **first_members(const struct master *master, const struct ta
     struct raft_members members = {.count = tablet->replica_count};
     for (size_t i = 0; i < members.count; i++) {
         struct id id = tablet->replicas[i].server;
-        members.items[i] = (struct raft_member){id, *master_address_of(master, id), true};
+        members.items[i] = (struct raft_member){id, *master_address_of(master, id), .voter = true};
     }
     return members_to_pb(&members, arena);
 }

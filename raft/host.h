@@ -84,7 +84,7 @@ struct raft_machine {
     /* This server will not learn, as leader, what became of a proposal: it may yet commit, and is
      * then applied without its tag. Each tag but NULL comes back once, here or in apply. */
     void (*abandoned)(void *arg, void *tag);
-    /* The role, term, leader, members or readiness changed: see raft_group_status. */
+    /* The role, term, leader, readiness, or latest or committed members changed. */
     void (*changed)(void *arg);
     /* The group pins old log: make a checkpoint of all that is applied, even if no entry since the
      * last one changed the state. Repeated while that is so. */
@@ -106,6 +106,9 @@ struct raft_group_options {
     const struct raft_checkpoint *checkpoint;
     const struct raft_machine *machine; /* Borrowed until closed. */
     void *arg;
+    /* Which member this replica is, for as long as it exists. Make a replica only for a member that
+     * is committed, and never again for the same one once it may have voted. */
+    uint64_t joined;
 };
 
 /* Call it on loop; it does not block. If the log does not hold the checkpoint's (index, term), it
@@ -121,7 +124,7 @@ MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
  * on, the group may be opened again. */
 void raft_group_close(struct raft_group *group, done_fn *done, void *arg);
 /* Closes the group and durably forgets its log and its vote. This server may hold the group
- * again only from a copy made after it ceased to be a member. */
+ * again only as a new member. */
 void raft_group_remove(struct raft_group *group, done_fn *done, void *arg);
 
 /* A hint to stand for election now. It unseats no live leader. */
@@ -154,8 +157,10 @@ void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t dea
 MUST_USE struct error *raft_group_transfer(struct raft_group *group, struct id server);
 /* Stops leading at once, and leaves the rest to an election. Fails with ERR_NOT_LEADER. */
 MUST_USE struct error *raft_group_step_down(struct raft_group *group);
-/* Proposes new members, whose voters differ from the present ones by one server at most. Fails
- * like a proposal; also ERR_BUSY until the leader's first entry and the last change commit. */
+/* Proposes new members, whose voters differ from the present ones by one server at most. A
+ * server joins as a learner. The index and when each joined are filled in. Fails like a proposal;
+ * also ERR_BUSY until the leader's
+ * first entry and the last change commit. */
 MUST_USE struct error *raft_group_change_members(struct raft_group *group,
                                                  const struct raft_members *members, void *tag);
 
@@ -168,9 +173,9 @@ struct raft_status {
      * of this loop turn. */
     const struct raft_members *members;
     const struct raft_members *committed; /* The latest known to be. Often the same pointer. */
-    uint64_t members_index; /* Of their entry, or of the checkpoint that the group opened from. */
     uint64_t first_index, last_index, durable_index, commit_index, applied_index;
     uint64_t matched[RAFT_MAX_MEMBERS]; /* On a leader: how far each member's log is synced. */
+    bool in_step[RAFT_MAX_MEMBERS]; /* ...and whether it answers, and has been sent all commits. */
 };
 
 struct raft_status raft_group_status(const struct raft_group *group);

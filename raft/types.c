@@ -1,11 +1,14 @@
 /* types.c: members and checkpoints, and their bytes on disks and wires:
  *
- *     members     count (u8) | member...
- *     member      server (16 bytes) | voter (u8) | address
+ *     members     count (u8) | [index (varint)] | member...
+ *     member      server (16 bytes) | voter (u8) | address | [joined (varint)]
  *     address     host (sized) | port (u16)
  *     checkpoint  index (varint) | term (varint) | members
- */
+ *
+ * The parts in brackets are there if the count's top bit is set, and are otherwise 0. */
 #include "raft/types.h"
+
+#define HAS_INDEXES 0x80
 
 const char *raft_role_name(enum raft_role role) {
     switch (role) {
@@ -35,6 +38,12 @@ const struct raft_member *raft_members_find(const struct raft_members *members, 
     return NULL;
 }
 
+const struct raft_member *raft_members_match(const struct raft_members *members, struct id server,
+                                             uint64_t joined) {
+    const struct raft_member *member = raft_members_find(members, server);
+    return member && member->joined == joined ? member : NULL;
+}
+
 bool raft_members_is_voter(const struct raft_members *members, struct id server) {
     const struct raft_member *member = raft_members_find(members, server);
     return member && member->voter;
@@ -60,20 +69,25 @@ struct error *raft_members_check(const struct raft_members *members) {
 }
 
 void raft_members_encode(const struct raft_members *members, struct buffer *out) {
-    put_u8(out, (uint8_t)members->count);
+    put_u8(out, (uint8_t)(members->count | (members->index ? HAS_INDEXES : 0)));
+    if (members->index) put_varint(out, members->index);
     for (size_t i = 0; i < members->count; i++) {
         put_id(out, members->items[i].server);
         put_u8(out, members->items[i].voter);
         put_address(out, &members->items[i].address);
+        if (members->index) put_varint(out, members->items[i].joined);
     }
 }
 
 struct error *raft_members_decode(struct reader *in, struct raft_members *out) {
-    *out = (struct raft_members){.count = read_u8(in)};
+    uint8_t head = read_u8(in);
+    *out = (struct raft_members){.count = head & ~HAS_INDEXES};
+    if (head & HAS_INDEXES) out->index = read_varint(in);
     for (size_t i = 0; i < MIN(out->count, RAFT_MAX_MEMBERS); i++) {
         out->items[i].server = read_id(in);
         out->items[i].voter = read_u8(in);
         read_address(in, &out->items[i].address);
+        if (head & HAS_INDEXES) out->items[i].joined = read_varint(in);
     }
     struct error *err =
         in->overrun ? error_new(ERR_CORRUPT, "it is cut short") : raft_members_check(out);

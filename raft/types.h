@@ -15,11 +15,15 @@ struct raft_member {
     struct id server;
     struct address address;
     bool voter; /* Else a learner: it gets the log, but counts in no quorum. */
+    /* The index of the entry that added it; 0 for a founder. A server that leaves and comes back is
+     * another member, which nobody takes for the first. */
+    uint64_t joined;
 };
 
 struct raft_members {
     size_t count;
     struct raft_member items[RAFT_MAX_MEMBERS];
+    uint64_t index; /* Of the entry that set them; 0 for the founders. */
 };
 
 enum raft_entry_kind {
@@ -49,6 +53,9 @@ void read_address(struct reader *in, struct address *out);
 
 /* NULL if the server is not a member. */
 const struct raft_member *raft_members_find(const struct raft_members *members, struct id server);
+/* NULL also if the server is a member that joined at another time. */
+const struct raft_member *raft_members_match(const struct raft_members *members, struct id server,
+                                             uint64_t joined);
 bool raft_members_is_voter(const struct raft_members *members, struct id server);
 size_t raft_members_voters(const struct raft_members *members);
 /* ERR_INVALID if there are too many, or a server is unnamed or named twice. */

@@ -65,6 +65,7 @@ bool operator_asks_for(const Kudu__GetConsensusStateRequest *request, struct id 
 static Kudu__GroupState__Members *list_members(const struct raft_members *members,
                                                struct arena *arena) {
     Kudu__GroupState__Members *pb = pb_new(arena, &kudu__group_state__members__descriptor);
+    if (members->index) PB_SET(pb, index, (int64_t)members->index);
     pb->n_members = members->count;
     pb->members = pb_new_list(arena, &kudu__group_state__member__descriptor, members->count);
     for (size_t i = 0; i < members->count; i++) {

@@ -298,9 +298,10 @@ static struct error *open_group(struct replica *replica) {
     struct buffer note CLEANUP(buffer_release) = {0};
     tablet_note(replica->tablet, &note);
     TRY(raft_members_decode(&(struct reader){.rest = buffer_slice(&note)}, &checkpoint.members));
-    TRY(raft_group_open(server_of(replica)->raft, replica->shard->env,
-                        &(struct raft_group_options){replica->id, &checkpoint, &machine, replica},
-                        &replica->group));
+    TRY(raft_group_open(
+        server_of(replica)->raft, replica->shard->env,
+        &(struct raft_group_options){replica->id, &checkpoint, &machine, replica, 0},
+        &replica->group));
 
     if (replica->seed && replica->seed->campaign) raft_group_campaign(replica->group);
     replica_seed_free(replica->seed);

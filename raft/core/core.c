@@ -13,15 +13,17 @@ struct raft_peer *raft_find_peer(const struct raft *raft, struct id server) {
 static void adopt_roster(struct raft *raft) {
     const struct raft_members *members = raft_members(raft);
     for (size_t i = raft->peers.count; i-- > 0;) {
-        if (raft_members_find(members, raft->peers.items[i].server)) continue;
-        VEC_RELEASE(&raft->peers.items[i].progress.flights);
+        struct raft_peer *peer = &raft->peers.items[i];
+        if (raft_members_match(members, peer->server, peer->joined)) continue;
+        VEC_RELEASE(&peer->progress.flights);
         VEC_ERASE(&raft->peers, i, 1);
     }
     for (size_t i = 0; i < members->count; i++) {
         struct id server = members->items[i].server;
         if (id_equal(server, raft->config.self)) continue;
         if (!raft_find_peer(raft, server)) {
-            VEC_PUSH(&raft->peers, (struct raft_peer){.server = server});
+            VEC_PUSH(&raft->peers,
+                     (struct raft_peer){.server = server, .joined = members->items[i].joined});
             progress_reset(raft, &VEC_LAST(&raft->peers));
             progress_probe(&VEC_LAST(&raft->peers));
         }
@@ -58,10 +60,27 @@ void raft_release(struct raft *raft) {
     tail_release(&raft->tail);
 }
 
-void core_send(struct raft *raft, struct raft_message message) {
+static void post(struct raft *raft, struct id server, uint64_t joined,
+                 struct raft_message message) {
+    message.peer = server;
+    message.to_joined = joined;
+    message.from_joined = raft->config.joined;
     if (!message.term) message.term = raft->ballot.term;
     if (ballot_is_durable(raft) || raft->outbox.count < MAX_HELD_MESSAGES)
         VEC_PUSH(&raft->outbox, message);
+}
+
+void core_send(struct raft *raft, const struct raft_peer *to, struct raft_message message) {
+    post(raft, to->server, to->joined, message);
+}
+
+void core_answer(struct raft *raft, const struct raft_message *request,
+                 struct raft_message message) {
+    post(raft, request->peer, request->from_joined, message);
+}
+
+void core_tell_leader(struct raft *raft, struct raft_message message) {
+    post(raft, raft->following.leader, raft->following.leader_joined, message);
 }
 
 void core_enter_term(struct raft *raft, uint64_t term, struct id vote) {
@@ -102,10 +121,17 @@ static bool proves_term(const struct raft_message *message) {
 /* Tells a leader or a candidate of an earlier term about this one. */
 static void refuse_stale(struct raft *raft, const struct raft_message *message) {
     if (message->kind == RAFT_APPEND || message->kind == RAFT_CONFIRM || message->kind == RAFT_VOTE)
-        core_send(raft, (struct raft_message){.kind = RAFT_VOTE_REPLY, .peer = message->peer});
+        core_answer(raft, message, (struct raft_message){.kind = RAFT_VOTE_REPLY});
+}
+
+/* NULL unless it is one of the members in force. */
+static struct raft_peer *find_sender(const struct raft *raft, const struct raft_message *message) {
+    struct raft_peer *peer = raft_find_peer(raft, message->peer);
+    return peer && peer->joined == message->from_joined ? peer : NULL;
 }
 
 static void receive(struct raft *raft, const struct raft_message *message) {
+    if (message->kind != RAFT_RESIGN && message->to_joined != raft->config.joined) return;
     if (proves_term(message) && message->term < raft->ballot.term) {
         refuse_stale(raft, message);
         return;
@@ -115,15 +141,18 @@ static void receive(struct raft *raft, const struct raft_message *message) {
         election_stand_down(raft);
     }
     bool leading = raft->role == RAFT_LEADER;
+    struct raft_peer *sender = find_sender(raft, message);
     switch (message->kind) {
     case RAFT_PRE_VOTE: election_on_pre_vote(raft, message); break;
     case RAFT_VOTE: election_on_vote(raft, message); break;
     case RAFT_PRE_VOTE_REPLY:
-    case RAFT_VOTE_REPLY: election_on_grant(raft, message); break;
+    case RAFT_VOTE_REPLY:
+        if (sender) election_on_grant(raft, sender, message);
+        break;
     case RAFT_SEEK: election_on_seek(raft, message); break;
     case RAFT_TAKE_OVER: election_on_take_over(raft, message); break;
     case RAFT_DECLINE:
-        if (leading) transfer_on_decline(raft, message);
+        if (leading && sender) transfer_on_decline(raft, sender);
         break;
     case RAFT_APPEND:
         if (!leading) follower_on_append(raft, message);
@@ -132,10 +161,10 @@ static void receive(struct raft *raft, const struct raft_message *message) {
         if (!leading) follower_on_confirm(raft, message);
         break;
     case RAFT_APPEND_REPLY:
-        if (leading) progress_on_reply(raft, message);
+        if (leading && sender) progress_on_reply(raft, sender, message);
         break;
     case RAFT_CONFIRM_REPLY:
-        if (leading) leader_on_confirm_reply(raft, message);
+        if (leading && sender) leader_on_confirm_reply(raft, sender, message);
         break;
     case RAFT_RESIGN:
         raft->resigned_term = message->term;

@@ -10,7 +10,9 @@
  *     far as it has synced, though it sends before that.
  *  3. Members are in force from the moment that their entry is appended.
  *  4. An entry leaves memory only once it is durable.
- *  5. tail.base <= applied <= commit <= tail.last, and durable <= written <= tail.last.
+ *  5. A member is a server and the index at which it joined. A replica heeds only what is meant
+ *     for the member that it is, and counts only the answers of the members that it asked.
+ *  6. tail.base <= applied <= commit <= tail.last, and durable <= written <= tail.last.
  *
  * Owner: the driver, which may read any field but changes none. Threads: one at a time. */
 #pragma once
@@ -21,6 +23,7 @@
 
 struct raft_config {
     struct id self;
+    uint64_t joined;
     uint64_t seed;
     uint32_t spread; /* The same on all replicas; varies, by group, who stands first. */
     uint32_t election_ms, silence_ms, copy_hold_ms; /* See struct raft_timing. */
@@ -108,6 +111,7 @@ struct raft_progress {
 /* A member other than this replica. */
 struct raft_peer {
     struct id server;
+    uint64_t joined;
     bool voter, down;
     bool granted; /* In the present election. */
     struct raft_progress progress;
@@ -139,7 +143,8 @@ struct raft {
     unsigned attempts;
     uint64_t resigned_term;
     struct {
-        struct id leader;      /* Of this term, trusted or not. */
+        struct id leader; /* Of this term, trusted or not. */
+        uint64_t leader_joined;
         uint64_t match, acked; /* How far the log is known to be its, and it was told so. */
         uint64_t round, vouch; /* A confirm that waits for the ceiling, or 0. */
         bool ack_due, copy_due;
@@ -171,6 +176,7 @@ void raft_collect(struct raft *raft, uint64_t now_ms, uint64_t ceiling, struct r
 /* Requests that may be refused. A new entry is raft->tail.last. */
 MUST_USE struct error *raft_check_leading(const struct raft *raft);
 MUST_USE struct error *raft_propose(struct raft *raft, struct blob_slice payload);
+/* Works out the members' index, and when each joined. */
 MUST_USE struct error *raft_change_members(struct raft *raft, const struct raft_members *members);
 /* With a zero heir, to the voter that is furthest along and willing. */
 MUST_USE struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms);

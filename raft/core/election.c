@@ -31,22 +31,20 @@ static bool may_stand(const struct raft *raft) {
     if (raft->stalled || holds_back(raft)) return false;
     if (self_is_voter(raft)) return true;
     return tail->rosters.count > 1 &&
-           raft_members_is_voter(&tail->rosters.items[tail->rosters.count - 2].members,
-                                 raft->config.self);
+           self_votes_in(raft, &tail->rosters.items[tail->rosters.count - 2].members);
 }
 
 static void seek_leader(struct raft *raft) {
-    VEC_EACH (peer, &raft->peers)
-        core_send(raft, (struct raft_message){.kind = RAFT_SEEK, .peer = peer->server});
+    VEC_EACH (peer, &raft->peers) core_send(raft, peer, (struct raft_message){.kind = RAFT_SEEK});
 }
 
-static void ask_for_vote(struct raft *raft, struct id voter) {
+static void ask_for_vote(struct raft *raft, const struct raft_peer *voter) {
     bool pre = raft->role == RAFT_PRE_CANDIDATE;
-    core_send(raft, (struct raft_message){.kind = pre ? RAFT_PRE_VOTE : RAFT_VOTE,
-                                          .peer = voter,
-                                          .term = raft->ballot.term + pre,
-                                          .index = raft->tail.last,
-                                          .index_term = tail_last_term(&raft->tail)});
+    core_send(raft, voter,
+              (struct raft_message){.kind = pre ? RAFT_PRE_VOTE : RAFT_VOTE,
+                                    .term = raft->ballot.term + pre,
+                                    .index = raft->tail.last,
+                                    .index_term = tail_last_term(&raft->tail)});
 }
 
 static void stand(struct raft *raft, enum raft_role role) {
@@ -57,7 +55,7 @@ static void stand(struct raft *raft, enum raft_role role) {
     raft->election_ms = random_deadline(raft, raft->attempts + (role == RAFT_CANDIDATE));
     VEC_EACH (peer, &raft->peers) {
         peer->granted = false;
-        if (peer->voter) ask_for_vote(raft, peer->server);
+        if (peer->voter) ask_for_vote(raft, peer);
     }
     election_tally(raft);
 }
@@ -145,7 +143,7 @@ void election_timer(struct raft *raft) {
 
 /* Someone has lost our leader. Make sure that we are not trusting a ghost. */
 static void doubt_leader(struct raft *raft) {
-    core_send(raft, (struct raft_message){.kind = RAFT_SEEK, .peer = raft->leader});
+    core_tell_leader(raft, (struct raft_message){.kind = RAFT_SEEK});
     if (!raft->election_ms) raft->election_ms = raft->now_ms + raft->config.silence_ms;
 }
 
@@ -178,10 +176,9 @@ void election_on_pre_vote(struct raft *raft, const struct raft_message *message)
         raft->election_ms = random_deadline(raft, 0);
     }
     bool ok = decide_pre_vote(raft, message);
-    core_send(raft, (struct raft_message){.kind = RAFT_PRE_VOTE_REPLY,
-                                          .peer = message->peer,
-                                          .term = ok ? message->term : 0,
-                                          .ok = ok});
+    core_answer(raft, message,
+                (struct raft_message){
+                    .kind = RAFT_PRE_VOTE_REPLY, .term = ok ? message->term : 0, .ok = ok});
 }
 
 void election_on_vote(struct raft *raft, const struct raft_message *message) {
@@ -194,14 +191,13 @@ void election_on_vote(struct raft *raft, const struct raft_message *message) {
         raft->role = RAFT_FOLLOWER;
         defer(raft);
     }
-    core_send(raft,
-              (struct raft_message){.kind = RAFT_VOTE_REPLY, .peer = message->peer, .ok = ok});
+    core_answer(raft, message, (struct raft_message){.kind = RAFT_VOTE_REPLY, .ok = ok});
 }
 
-void election_on_grant(struct raft *raft, const struct raft_message *message) {
+void election_on_grant(struct raft *raft, struct raft_peer *peer,
+                       const struct raft_message *message) {
     bool pre = message->kind == RAFT_PRE_VOTE_REPLY;
-    struct raft_peer *peer = raft_find_peer(raft, message->peer);
-    if (!peer || !message->ok || message->term != raft->ballot.term + pre) return;
+    if (!message->ok || message->term != raft->ballot.term + pre) return;
     if (raft->role != (pre ? RAFT_PRE_CANDIDATE : RAFT_CANDIDATE)) return;
     peer->granted = true;
     election_tally(raft);
@@ -213,12 +209,12 @@ void election_on_seek(struct raft *raft, const struct raft_message *message) {
     if (raft->role == RAFT_LEADER)
         progress_probe(peer);
     else if (raft->role != RAFT_FOLLOWER && peer->voter && !peer->granted)
-        ask_for_vote(raft, peer->server); /* It has just opened, and missed the first request. */
+        ask_for_vote(raft, peer); /* It has just opened, and missed the first request. */
 }
 
 void election_on_take_over(struct raft *raft, const struct raft_message *message) {
     if (raft->role == RAFT_FOLLOWER && may_stand(raft))
         stand(raft, RAFT_CANDIDATE);
     else
-        core_send(raft, (struct raft_message){.kind = RAFT_DECLINE, .peer = message->peer});
+        core_answer(raft, message, (struct raft_message){.kind = RAFT_DECLINE});
 }

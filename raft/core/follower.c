@@ -1,12 +1,17 @@
 /* follower.c: takes a leader's entries, and answers for them once they are synced. */
 #include "raft/core/roles.h"
 
-static void follow(struct raft *raft, struct id leader) {
-    raft->following.leader = leader;
+static void note_leader(struct raft *raft, const struct raft_message *message) {
+    raft->following.leader = message->peer;
+    raft->following.leader_joined = message->from_joined;
+}
+
+static void follow(struct raft *raft, const struct raft_message *append) {
+    note_leader(raft, append);
     /* A late append is still good, but must not revive a leader that has resigned. */
     if (raft->resigned_term == raft->ballot.term) return;
     raft->role = RAFT_FOLLOWER;
-    raft->leader = leader;
+    raft->leader = append->peer;
     raft->election_ms = 0;
     raft->attempts = 0;
     raft->following.suitor.term = 0;
@@ -15,11 +20,11 @@ static void follow(struct raft *raft, struct id leader) {
 static void refuse(struct raft *raft, const struct raft_message *append) {
     uint64_t hint = tail_last_within(&raft->tail, append->index, append->index_term);
     raft->following.copy_due |= append->oldest;
-    core_send(raft, (struct raft_message){.kind = RAFT_APPEND_REPLY,
-                                          .peer = append->peer,
-                                          .index = append->index,
-                                          .hint = hint,
-                                          .index_term = tail_term(&raft->tail, hint)});
+    core_answer(raft, append,
+                (struct raft_message){.kind = RAFT_APPEND_REPLY,
+                                      .index = append->index,
+                                      .hint = hint,
+                                      .index_term = tail_term(&raft->tail, hint)});
 }
 
 /* A trimmed entry is committed, so it is taken to agree. Only a deposed leader could differ, and it
@@ -30,7 +35,7 @@ static bool holds(const struct raft *raft, uint64_t index, uint64_t term) {
 }
 
 void follower_on_append(struct raft *raft, const struct raft_message *message) {
-    follow(raft, message->peer);
+    follow(raft, message);
     if (!holds(raft, message->index, message->index_term)) {
         refuse(raft, message);
         return;
@@ -57,7 +62,7 @@ void follower_on_append(struct raft *raft, const struct raft_message *message) {
 }
 
 void follower_on_confirm(struct raft *raft, const struct raft_message *message) {
-    raft->following.leader = message->peer;
+    note_leader(raft, message);
     if (message->round < raft->following.round) return;
     raft->following.round = message->round;
     raft->following.vouch = message->timestamp;
@@ -68,21 +73,19 @@ static void acknowledge(struct raft *raft) {
     if (synced <= raft->following.acked && !raft->following.ack_due) return;
     raft->following.acked = synced;
     raft->following.ack_due = false;
-    core_send(raft, (struct raft_message){.kind = RAFT_APPEND_REPLY,
-                                          .peer = raft->following.leader,
-                                          .ok = true,
-                                          .index = synced,
-                                          .index_term = tail_term(&raft->tail, synced),
-                                          .commit = raft->commit});
+    core_tell_leader(raft, (struct raft_message){.kind = RAFT_APPEND_REPLY,
+                                                 .ok = true,
+                                                 .index = synced,
+                                                 .index_term = tail_term(&raft->tail, synced),
+                                                 .commit = raft->commit});
 }
 
 void follower_collect(struct raft *raft, uint64_t ceiling, struct raft_output *out) {
     acknowledge(raft);
     out->vouch = raft->following.vouch;
     if (out->vouch && out->vouch < ceiling) {
-        core_send(raft, (struct raft_message){.kind = RAFT_CONFIRM_REPLY,
-                                              .peer = raft->following.leader,
-                                              .round = raft->following.round});
+        core_tell_leader(raft, (struct raft_message){.kind = RAFT_CONFIRM_REPLY,
+                                                     .round = raft->following.round});
         raft->following.vouch = 0;
     }
     out->copy_needed = raft->following.copy_due && !id_is_zero(raft->leader);

@@ -61,15 +61,15 @@ static void send_round(struct raft *raft) {
     raft->leading.round_ms = raft->now_ms + raft->config.election_ms;
     VEC_EACH (peer, &raft->peers)
         if (peer->voter && !peer->down && peer->progress.round < raft->leading.round)
-            core_send(raft, (struct raft_message){.kind = RAFT_CONFIRM,
-                                                  .peer = peer->server,
-                                                  .round = raft->leading.round,
-                                                  .timestamp = raft->leading.vouch});
+            core_send(raft, peer,
+                      (struct raft_message){.kind = RAFT_CONFIRM,
+                                            .round = raft->leading.round,
+                                            .timestamp = raft->leading.vouch});
 }
 
-void leader_on_confirm_reply(struct raft *raft, const struct raft_message *message) {
-    struct raft_peer *peer = raft_find_peer(raft, message->peer);
-    if (peer && message->round <= raft->leading.round)
+void leader_on_confirm_reply(struct raft *raft, struct raft_peer *peer,
+                             const struct raft_message *message) {
+    if (message->round <= raft->leading.round)
         peer->progress.round = MAX(peer->progress.round, message->round);
 }
 
@@ -124,6 +124,20 @@ static size_t voters_only_in(const struct raft_members *these, const struct raft
     return count;
 }
 
+static void append_members(struct raft *raft, struct raft_members members) {
+    members.index = raft->tail.last + 1;
+    for (size_t i = 0; i < members.count; i++) {
+        const struct raft_member *present =
+            raft_members_find(raft_members(raft), members.items[i].server);
+        members.items[i].joined = present ? present->joined : members.index;
+    }
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    raft_members_encode(&members, &encoded);
+    struct blob *payload = blob_copy(buffer_slice(&encoded));
+    append_own(raft, RAFT_ENTRY_MEMBERS, blob_whole(payload));
+    blob_unref(payload);
+}
+
 struct error *raft_change_members(struct raft *raft, const struct raft_members *members) {
     TRY(check_accepting(raft));
     TRY(raft_members_check(members));
@@ -131,16 +145,15 @@ struct error *raft_change_members(struct raft *raft, const struct raft_members *
     size_t changes = voters_only_in(present, members) + voters_only_in(members, present);
     if (changes > 1)
         return error_new(ERR_INVALID, "%zu voters would change; change one at a time", changes);
+    /* Its replica is made once this commits, so that must not wait for its vote. */
+    for (size_t i = 0; i < members->count; i++)
+        if (members->items[i].voter && !raft_members_find(present, members->items[i].server))
+            return error_new(ERR_INVALID, "a new member must join as a learner");
     if (raft_members_voters(members) == 0) return error_new(ERR_INVALID, "no voter would be left");
     /* Until an entry of this term commits, an earlier leader's change could still come back. */
     if (raft->commit < MAX(raft->leading.first, tail_roster(&raft->tail)->index))
         return error_new(ERR_BUSY, "the last change of leader or members is not committed yet");
-
-    struct buffer encoded CLEANUP(buffer_release) = {0};
-    raft_members_encode(members, &encoded);
-    struct blob *payload = blob_copy(buffer_slice(&encoded));
-    append_own(raft, RAFT_ENTRY_MEMBERS, blob_whole(payload));
-    blob_unref(payload);
+    append_members(raft, *members);
     return NULL;
 }
 

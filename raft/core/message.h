@@ -43,4 +43,5 @@ struct raft_message {
     };
     const struct raft_entry *entries;
     size_t count;
+    uint64_t from_joined, to_joined; /* Which members of their servers; not in a resignation. */
 };

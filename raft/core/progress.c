@@ -88,13 +88,13 @@ static void on_refused(struct raft *raft, struct raft_progress *progress,
         progress->copy_base = progress->nudge ? 0 : tail->base;
         progress->hold_ms = 0;
     }
-    /* Only a replica that was removed and made anew goes back on its word. */
+    /* A refusal that was held up may speak of less than has been acknowledged since. */
     progress->match = MIN(progress->match, progress->next - 1);
 }
 
-void progress_on_reply(struct raft *raft, const struct raft_message *message) {
-    struct raft_peer *peer = raft_find_peer(raft, message->peer);
-    if (!peer || message->index > raft->tail.last) return;
+void progress_on_reply(struct raft *raft, struct raft_peer *peer,
+                       const struct raft_message *message) {
+    if (message->index > raft->tail.last) return;
     struct raft_progress *progress = &peer->progress;
     bool awaited =
         progress->probing ? message->index == progress->next - 1 : message->index > progress->match;
@@ -117,15 +117,15 @@ static void send_append(struct raft *raft, struct raft_peer *peer, const struct 
     uint64_t before = progress->next - 1;
     size_t bytes = 0;
     count = raft_entries_within(entries, count, raft->config.message_bytes, &bytes);
-    core_send(raft, (struct raft_message){.kind = RAFT_APPEND,
-                                          .peer = peer->server,
-                                          .oldest = before == raft->tail.base,
-                                          .index = before,
-                                          .index_term = tail_term(&raft->tail, before),
-                                          .commit = raft->commit,
-                                          .floor = raft->floor,
-                                          .entries = entries,
-                                          .count = count});
+    core_send(raft, peer,
+              (struct raft_message){.kind = RAFT_APPEND,
+                                    .oldest = before == raft->tail.base,
+                                    .index = before,
+                                    .index_term = tail_term(&raft->tail, before),
+                                    .commit = raft->commit,
+                                    .floor = raft->floor,
+                                    .entries = entries,
+                                    .count = count});
     progress->nudge = false;
     progress->sent_commit = raft->commit;
     progress->commit_ms = 0;

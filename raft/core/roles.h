@@ -23,8 +23,14 @@ static inline bool ballot_is_durable(const struct raft *raft) {
     return !raft->ballot_changed && raft->ballot_wait == 0;
 }
 
+static inline bool self_votes_in(const struct raft *raft, const struct raft_members *members) {
+    const struct raft_member *self =
+        raft_members_match(members, raft->config.self, raft->config.joined);
+    return self && self->voter;
+}
+
 static inline bool self_is_voter(const struct raft *raft) {
-    return raft_members_is_voter(raft_members(raft), raft->config.self);
+    return self_votes_in(raft, raft_members(raft));
 }
 
 static inline size_t quorum_size(const struct raft *raft) {
@@ -32,7 +38,11 @@ static inline size_t quorum_size(const struct raft *raft) {
 }
 
 /* core.c */
-void core_send(struct raft *raft, struct raft_message message); /* A term of 0 means ours. */
+/* These address a message. A term of 0 means ours. */
+void core_send(struct raft *raft, const struct raft_peer *to, struct raft_message message);
+void core_answer(struct raft *raft, const struct raft_message *request,
+                 struct raft_message message);
+void core_tell_leader(struct raft *raft, struct raft_message message); /* Of this term. */
 void core_enter_term(struct raft *raft, uint64_t term, struct id vote);
 void core_append(struct raft *raft, const struct raft_entry *entry);
 void core_truncate(struct raft *raft, uint64_t last);
@@ -48,7 +58,8 @@ void election_timer(struct raft *raft);
 void election_tally(struct raft *raft);
 void election_on_pre_vote(struct raft *raft, const struct raft_message *message);
 void election_on_vote(struct raft *raft, const struct raft_message *message);
-void election_on_grant(struct raft *raft, const struct raft_message *message);
+void election_on_grant(struct raft *raft, struct raft_peer *peer,
+                       const struct raft_message *message);
 void election_on_seek(struct raft *raft, const struct raft_message *message);
 void election_on_take_over(struct raft *raft, const struct raft_message *message);
 
@@ -60,11 +71,12 @@ void follower_collect(struct raft *raft, uint64_t ceiling, struct raft_output *o
 /* leader.c */
 void leader_take_office(struct raft *raft);
 void leader_timer(struct raft *raft);
-void leader_on_confirm_reply(struct raft *raft, const struct raft_message *message);
+void leader_on_confirm_reply(struct raft *raft, struct raft_peer *peer,
+                             const struct raft_message *message);
 void leader_collect(struct raft *raft, uint64_t ceiling, struct raft_output *out);
 
 /* transfer.c */
-void transfer_on_decline(struct raft *raft, const struct raft_message *message);
+void transfer_on_decline(struct raft *raft, const struct raft_peer *peer);
 void transfer_timer(struct raft *raft);
 void transfer_collect(struct raft *raft, struct raft_output *out);
 
@@ -72,7 +84,8 @@ void transfer_collect(struct raft *raft, struct raft_output *out);
 void progress_reset(struct raft *raft, struct raft_peer *peer);
 void progress_probe(struct raft_peer *peer);
 void progress_timer(struct raft *raft, struct raft_peer *peer);
-void progress_on_reply(struct raft *raft, const struct raft_message *message);
+void progress_on_reply(struct raft *raft, struct raft_peer *peer,
+                       const struct raft_message *message);
 void progress_on_loaded(struct raft *raft, const struct raft_event *event);
 void progress_collect(struct raft *raft, struct raft_peer *peer, struct raft_output *out);
 bool progress_is_alive(const struct raft_peer *peer);

@@ -80,8 +80,8 @@ struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms) 
     return NULL;
 }
 
-void transfer_on_decline(struct raft *raft, const struct raft_message *message) {
-    if (!raft->leading.heir_told || !id_equal(message->peer, raft->leading.heir)) return;
+void transfer_on_decline(struct raft *raft, const struct raft_peer *peer) {
+    if (!raft->leading.heir_told || !id_equal(peer->server, raft->leading.heir)) return;
     pass_over_heir(raft);
     if (raft->leading.any_heir && name_fittest(raft)) return;
     forget_refusals(raft);
@@ -106,7 +106,7 @@ static void tell_heir(struct raft *raft) {
     const struct raft_peer *heir = raft_find_peer(raft, raft->leading.heir);
     if (!heir || MIN(heir->progress.match, raft->commit) < raft->tail.last) return;
     raft->leading.heir_told = true;
-    core_send(raft, (struct raft_message){.kind = RAFT_TAKE_OVER, .peer = heir->server});
+    core_send(raft, heir, (struct raft_message){.kind = RAFT_TAKE_OVER});
 }
 
 void transfer_collect(struct raft *raft, struct raft_output *out) {

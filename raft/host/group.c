@@ -135,11 +135,16 @@ static void follow_leadership(struct raft_group *group) {
 static void report_changes(struct raft_group *group) {
     const struct raft *core = &group->core;
     struct group_view old = group->view;
-    struct group_view now = {core->role, raft_is_ready(core), core->ballot.term,
-                             core->roster_changes, core->leader};
+    struct group_view now = {core->role,
+                             raft_is_ready(core),
+                             core->ballot.term,
+                             core->roster_changes,
+                             core->tail.rosters.items[0].index,
+                             core->leader};
     group->view = now;
     if (old.role == now.role && old.ready == now.ready && old.term == now.term &&
-        old.roster_changes == now.roster_changes && id_equal(old.leader, now.leader))
+        old.roster_changes == now.roster_changes && old.committed_roster == now.committed_roster &&
+        id_equal(old.leader, now.leader))
         return;
     if (group->machine->changed) group->machine->changed(group->arg);
 }
@@ -241,7 +246,6 @@ struct raft_status raft_group_status(const struct raft_group *group) {
         .term = core->ballot.term,
         .members = raft_members(core),
         .committed = &core->tail.rosters.items[0].members,
-        .members_index = tail_roster(&core->tail)->index,
         .first_index = core->tail.base + 1,
         .last_index = core->tail.last,
         .durable_index = core->durable,
@@ -255,6 +259,7 @@ struct raft_status raft_group_status(const struct raft_group *group) {
     for (size_t i = 0; core->role == RAFT_LEADER && i < status.members->count; i++) {
         const struct raft_peer *peer = raft_find_peer(core, status.members->items[i].server);
         status.matched[i] = peer ? peer->progress.match : core->durable;
+        status.in_step[i] = !peer || progress_is_in_step(core, peer);
     }
     return status;
 }

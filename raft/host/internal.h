@@ -111,7 +111,7 @@ struct proposal {
 struct group_view {
     enum raft_role role;
     bool ready;
-    uint64_t term, roster_changes;
+    uint64_t term, roster_changes, committed_roster;
     struct id leader;
 };
 

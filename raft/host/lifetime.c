@@ -9,6 +9,7 @@
 
 /* The latest members in the log are in force, so their entries are read before the core starts. */
 struct recovery {
+    uint64_t joined;
     struct raft_ballot ballot;
     struct raft_tail tail;
     VEC(uint64_t) unread; /* The indexes of members entries above the checkpoint. */
@@ -31,6 +32,7 @@ static void start_core(struct raft_group *group) {
     const struct raft_host *host = shard->host;
     struct raft_config config = {
         .self = host->self.server,
+        .joined = group->recovery->joined,
         .seed = env_random(shard->env),
         .spread = (uint32_t)checksum(id_slice(&group->replica.group)),
         .election_ms = host->timing.election_ms,
@@ -112,7 +114,8 @@ struct error *raft_group_open(struct raft_host *host, struct env *loop,
     struct raft_group *group =
         NEW(struct raft_group, .shard = shard, .replica = log.replica, .machine = options->machine,
             .arg = options->arg, .checkpoint = checkpoint->index,
-            .recovery = NEW(struct recovery, .ballot = {log.term, log.voted_for}));
+            .recovery = NEW(struct recovery, .joined = options->joined,
+                            .ballot = {log.term, log.voted_for}));
     map_put(&shard->groups, id_slice(&options->id), group);
     if (!log_holds(&log, checkpoint)) {
         storage_reset(group, checkpoint);
@@ -129,7 +132,6 @@ struct raft_status lifetime_status(const struct raft_group *group) {
     return (struct raft_status){.term = group->recovery->ballot.term,
                                 .members = &tail_roster(tail)->members,
                                 .committed = &tail->rosters.items[0].members,
-                                .members_index = tail_roster(tail)->index,
                                 .first_index = tail->base + 1,
                                 .last_index = tail->last,
                                 .durable_index = tail->last,

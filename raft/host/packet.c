@@ -2,7 +2,7 @@
 
 #include "raft/host/clock.h"
 
-#define VERSION 1
+#define VERSION 2
 #define FLAG_HEARTBEAT 1
 #define FLAG_WATCHING 2
 /* Copying this much costs less than one more part to write. */
@@ -32,6 +32,8 @@ void packet_add(struct packet *packet, struct id group, const struct raft_messag
     put_id(text, group);
     put_u8(text, (uint8_t)message->kind);
     put_u8(text, message->ok);
+    put_varint(text, message->from_joined);
+    put_varint(text, message->to_joined);
     put_varint(text, message->term);
     put_varint(text, message->index);
     put_varint(text, message->index_term);
@@ -169,6 +171,8 @@ struct error *packet_read_message(struct reader *in, struct blob *blob, struct i
     *group = read_id(in);
     uint8_t kind = read_u8(in);
     *out = (struct raft_message){.kind = kind, .ok = read_u8(in)};
+    out->from_joined = read_varint(in);
+    out->to_joined = read_varint(in);
     out->term = read_varint(in);
     out->index = read_varint(in);
     out->index_term = read_varint(in);

@@ -3,7 +3,7 @@
  *     packet     version (u8) | to (16 bytes) | from (16 bytes) | sender's address | boot (u64)
  *                | clock (u64) | wall clock (u64) | flags (u8) | [heartbeat] | message...
  *     heartbeat  resigned (varint) | heard boot (u64) | heard resigned (varint)
- *     message    group (16 bytes) | kind (u8) | ok (u8)
+ *     message    group (16 bytes) | kind (u8) | ok (u8) | from joined, to joined (varints)
  *                | term, index, index term, commit, floor, entry count (varints) | entry...
  *     entry      term (varint) | timestamp (u64) | kind (u8) | payload (sized)
  *

@@ -42,28 +42,51 @@ static void change_members(struct world *world, struct replica *leader) {
     struct server *server = any_server(world);
     const struct raft_member *found = raft_members_find(&members, server->member.server);
     size_t at = found ? (size_t)(found - members.items) : members.count++;
-    if (!found) members.items[at] = server->member;
+    if (!found)
+        members.items[at] =
+            (struct raft_member){server->member.server, .address = server->member.address};
     if (found && world_below(world, 2))
         members.items[at] = members.items[--members.count];
-    else if (found || world_below(world, 2))
+    else if (found && server->holds[leader->number] &&
+             server->joined[leader->number] == found->joined)
         members.items[at].voter = !members.items[at].voter;
+    replica_change_members(leader, &members);
+}
 
-    if (replica_change_members(leader, &members) != 0 || server->holds[leader->number]) return;
-    bool from_copy = server->held_before[leader->number] || world_below(world, 2);
-    server_adopt(server, leader->number, from_copy ? &leader->state : &(struct state){0});
+/* Removes a replica that is no longer a member, or makes an empty one for a new member. Each server
+ * does so in its own time, so a former member may meet the successor of another. */
+static void follow_members(struct server *server, size_t group) {
+    if (!server_is_up(server)) return;
+    struct replica *replica = &server->process->replicas[group];
+    const struct raft_member *member =
+        raft_members_find(&server->world->histories[group].members, server->member.server);
+    if (replica->group && (!member || member->joined != server->joined[group])) {
+        replica_remove(replica);
+    } else if (member && !server->holds[group] && !replica->closing && !server->process->failed) {
+        server->world->tally.returns += replica->life > 0;
+        server->joined[group] = member->joined;
+        server_adopt(server, group, &(struct state){0});
+    }
+}
+
+static void all_follow_members(struct world *world) {
+    for (size_t i = 0; i < world->options.servers; i++)
+        for (size_t group = 0; group < world->options.groups; group++)
+            follow_members(&world->servers[i], group);
 }
 
 static void do_work(struct world *world) {
     struct replica *replica = any_replica(world);
-    if (!replica) return;
+    follow_members(any_server(world), world_below(world, world->options.groups));
+    if (!replica || !replica->group) return;
     uint64_t dice = world_below(world, 100);
-    if (dice < 50)
+    if (dice < 45)
         propose_some(world, replica);
-    else if (dice < 85)
+    else if (dice < 77)
         read_some(world, replica);
-    else if (dice < 90)
+    else if (dice < 82)
         replica_checkpoint(replica);
-    else if (dice < 94)
+    else if (dice < 86)
         error_free(raft_group_transfer(replica->group, any_server(world)->member.server));
     else if (dice < 98)
         change_members(world, replica);
@@ -131,6 +154,10 @@ static void revive(struct server *server) {
     server_pause(server, false);
 }
 
+static void quiesce(struct server *server, bool quiescing) {
+    if (server_is_up(server)) raft_host_quiesce(server->process->host, quiescing);
+}
+
 static void stop_faults(struct world *world) {
     heal_network(world);
     world->mishaps = world->ambushes = 0;
@@ -138,6 +165,7 @@ static void stop_faults(struct world *world) {
     for (size_t i = 0; i < world->options.servers; i++) {
         world->servers[i].failing_writes = 0;
         revive(&world->servers[i]);
+        quiesce(&world->servers[i], false);
         sim_crash_at_file_call(world->servers[i].machine, SIM_KILL, 0);
     }
     sim_run_for(world->sim, 5000); /* For late packets, and for a failed log to be noticed. */
@@ -147,6 +175,10 @@ static void stop_faults(struct world *world) {
 /* Checks */
 
 static void check_recovery(struct world *world) {
+    for (size_t left = 10; left > 0; left--) { /* A change of members may have yet to commit. */
+        all_follow_members(world);
+        sim_run_for(world->sim, 1000);
+    }
     world_await_level(world);
     sim_run_for(world->sim, 2500); /* A transfer may still be under way. */
     world_await_level(world);
@@ -160,16 +192,6 @@ static void check_recovery(struct world *world) {
     sim_run_for(world->sim, 500);
     REQUIRE(world, world->tally.acknowledged == before.acknowledged + world->options.groups);
     REQUIRE(world, world->tally.reads == before.reads + world->options.groups);
-}
-
-static void remove_former_members(struct world *world) {
-    for (size_t i = 0; i < world->options.servers; i++) {
-        struct server *server = &world->servers[i];
-        for (size_t group = 0; group < world->options.groups; group++)
-            if (server->process->replicas[group].group &&
-                !raft_members_find(&world->histories[group].members, server->member.server))
-                replica_remove(&server->process->replicas[group]);
-    }
 }
 
 static void check_quiet(struct world *world) {
@@ -191,11 +213,11 @@ static void run_round(struct world *world) {
         if (world_below(world, calm) == 0) do_harm(world);
         if (world_below(world, 12) == 0) revive(any_server(world));
         if (world_below(world, 80) == 0) heal_network(world);
+        if (world_below(world, 60) == 0) quiesce(any_server(world), world_below(world, 2));
         sim_run_for(world->sim, world_below(world, world_below(world, 2) ? 3 : pace_ms));
     }
     stop_faults(world);
     check_recovery(world);
-    remove_former_members(world);
     check_quiet(world);
 }
 
@@ -230,6 +252,7 @@ static void test_groups_survive_chaos(void **state UNUSED) {
         sum.reads += world->tally.reads;
         sum.elections += world->tally.elections;
         sum.member_changes += world->tally.member_changes;
+        sum.returns += world->tally.returns;
         sum.copies += world->tally.copies;
         sum.checkpoints_wanted += world->tally.checkpoints_wanted;
         writes_lost += sim_counts(world->sim)->writes_lost;
@@ -241,7 +264,7 @@ static void test_groups_survive_chaos(void **state UNUSED) {
                   sum.copies, writes_lost);
     if (range) return;
     assert_true(sum.abandoned && sum.member_changes && sum.copies && sum.checkpoints_wanted);
-    assert_true(writes_lost > 0);
+    assert_true(writes_lost > 0 && sum.returns > 0);
 }
 
 static void test_a_seed_replays(void **state UNUSED) {

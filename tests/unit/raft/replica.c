@@ -46,10 +46,12 @@ enum error_code replica_propose(struct replica *replica, size_t size) {
 
 enum error_code replica_change_members(struct replica *replica,
                                        const struct raft_members *members) {
+    struct ticket *ticket = NEW(struct ticket, 0);
+    struct error *err = raft_group_change_members(replica->group, members, ticket);
     struct buffer payload CLEANUP(buffer_release) = {0};
-    raft_members_encode(members, &payload);
-    struct ticket *ticket = NEW(struct ticket, checksum(buffer_slice(&payload)));
-    return outcome(replica, ticket, raft_group_change_members(replica->group, members, ticket));
+    raft_members_encode(raft_group_status(replica->group).members, &payload);
+    ticket->hash = checksum(buffer_slice(&payload));
+    return outcome(replica, ticket, err);
 }
 
 static void abandoned(void *arg, void *tag) {
@@ -170,19 +172,22 @@ void replica_read(struct replica *replica, uint64_t timestamp, uint64_t wait_ms)
 struct saving {
     struct replica *replica;
     struct state state;
+    unsigned life;
 };
 
 static void saved(void *arg, struct error *err UNUSED) {
     struct saving *saving AUTO_FREE = arg;
     struct replica *replica = saving->replica;
-    if (!replica->group || saving->state.at.index < saved_of(replica)->at.index) return;
+    if (!replica->group || saving->life != replica->life ||
+        saving->state.at.index < saved_of(replica)->at.index)
+        return;
     *saved_of(replica) = saving->state;
     raft_group_checkpointed(replica->group, saving->state.at.index);
 }
 
 void replica_checkpoint(struct replica *replica) {
     env_work(replica->loop, LANE_BACKGROUND, take_a_while, saved,
-             NEW(struct saving, replica, replica->state));
+             NEW(struct saving, replica, replica->state, replica->life));
 }
 
 static void checkpoint_wanted(void *arg) {
@@ -213,16 +218,20 @@ void replica_reopen(struct replica *replica) {
     raft_group_close(let_go(replica), reopen, replica);
 }
 
+static void failed(void *arg, struct error *err);
+
 static void removed(void *arg, struct error *err) {
     struct replica *replica = arg;
-    assert_ok(err);
     replica->closing = NULL;
+    if (err) failed(replica, err);
 }
 
 void replica_remove(struct replica *replica) {
     struct server *server = replica->process->server;
     server->holds[replica->number] = server->created[replica->number] = false;
-    server->held_before[replica->number] = true;
+    env_timer_stop(replica->loop, &replica->copy_timer);
+    replica->copy = (struct state){0};
+    replica->life++;
     raft_group_remove(let_go(replica), removed, replica);
 }
 
@@ -257,10 +266,14 @@ static void failed(void *arg, struct error *err) {
 static void created(void *arg, struct error *err) {
     struct replica *replica = arg;
     replica->process->server->created[replica->number] = !err;
-    if (err)
+    if (error_is(err, ERR_EXISTS)) { /* Start-up is still removing what an earlier member left. */
+        error_free(err);
+        env_work(replica->loop, LANE_BACKGROUND, take_a_while, reopen, replica);
+    } else if (err) {
         failed(replica, err);
-    else
+    } else {
         replica_open(replica);
+    }
 }
 
 void replica_open(struct replica *replica) {
@@ -279,7 +292,8 @@ void replica_open(struct replica *replica) {
     }
     replica->state = *saved_of(replica);
     struct raft_group_options options = {world_group_id(replica->number), &replica->state.at,
-                                         &machine, replica};
+                                         &machine, replica,
+                                         replica->process->server->joined[replica->number]};
     struct error *err =
         raft_group_open(replica->process->host, replica->loop, &options, &replica->group);
     replica->refused = error_is(err, ERR_CORRUPT) && replica->process->server->damaged;

@@ -5,7 +5,7 @@
  * Replicas are a, b, c and so on; in a list of members, "d?" is a learner. Entries are shown as
  * index/term. Nothing is delivered or synced, and no time passes, until a command says so:
  *
- *     cluster MEMBERS      start these          join N            start one with no members
+ *     cluster MEMBERS      start these          join N INDEX      a new replica, added at INDEX
  *     deliver NS           their messages       drop NS           lose their messages
  *     sync NS              finish their writes  settle NS         deliver and sync until still
  *     wait MS NS           let their timers run crash NS          lose what was not synced
@@ -44,6 +44,7 @@ struct letter {
 
 struct node {
     char name;
+    uint64_t joined;
     struct raft raft;
     struct disk written, synced;
     size_t writes;
@@ -204,6 +205,7 @@ static void work(struct stage *stage, struct node *node) {
 static void start(struct stage *stage, struct node *node) {
     const struct disk *disk = &node->synced;
     struct raft_config config = {.self = id_of(node->name),
+                                 .joined = node->joined,
                                  .seed = (uint64_t)node->name,
                                  .election_ms = 200,
                                  .silence_ms = 2000,
@@ -221,9 +223,11 @@ static void start(struct stage *stage, struct node *node) {
     node->commit = disk->checkpoint.index;
 }
 
-static void create(struct stage *stage, char name, const char *members) {
+static void create(struct stage *stage, char name, const char *members, uint64_t joined) {
     struct node *node = node_of(stage, name);
-    *node = (struct node){.name = name, .ceiling = UINT64_MAX};
+    raft_release(&node->raft);
+    VEC_RELEASE(&node->inbox);
+    *node = (struct node){.name = name, .joined = joined, .ceiling = UINT64_MAX};
     node->synced.checkpoint.members = parse_members(members);
     start(stage, node);
     work(stage, node);
@@ -352,7 +356,8 @@ static void command(struct stage *stage, const char *line) {
     assert_true(sscanf(line + (quietly ? 8 : 0), "%15s %15s %15s", verb, first, second) >= 2);
     if (is(verb, "cluster") || is(verb, "join")) {
         for (const char *name = first; *name; name++)
-            if (*name != '?') create(stage, *name, is(verb, "join") ? "" : first);
+            if (*name != '?')
+                create(stage, *name, is(verb, "join") ? "" : first, strtoull(second, NULL, 10));
     } else if (is(verb, "settle")) {
         settle(stage, first);
     } else if (is(verb, "wait")) {

@@ -139,7 +139,7 @@ static void open_replica(void *arg, struct error *err) {
     struct replica *replica = arg;
     CHECK(!err);
     struct raft_group_options options = {group_of(replica), &replica->server->cluster->first,
-                                         &machine, replica};
+                                         &machine, replica, 0};
     CHECK(!raft_group_open(replica->server->host, replica->loop, &options, &replica->group));
     poll_replica(replica);
 }

@@ -47,6 +47,7 @@ struct replica {
     struct state state, copy;
     const struct raft_entry *run;
     size_t run_count;
+    unsigned life; /* How often it was removed. */
 };
 
 /* One life of a server. */
@@ -73,7 +74,8 @@ struct server {
     bool damaged; /* Its log is, so groups may be refused. */
 
     /* The machines' durable storage. */
-    bool holds[MAX_GROUPS], created[MAX_GROUPS], held_before[MAX_GROUPS];
+    bool holds[MAX_GROUPS], created[MAX_GROUPS];
+    uint64_t joined[MAX_GROUPS];
     struct state saved[MAX_GROUPS];
 };
 
@@ -89,7 +91,7 @@ struct history {
 };
 
 struct tally {
-    uint64_t acknowledged, abandoned, reads, failed_reads, elections, member_changes;
+    uint64_t acknowledged, abandoned, reads, failed_reads, elections, member_changes, returns;
     uint64_t checkpoints_wanted, copies, failures;
     uint64_t votes, refusals, messages, packets, heartbeats, payload_parts, syncs;
 };

@@ -57,7 +57,7 @@ static void boot(struct rig *rig) {
 
 static struct error *create_replica(struct rig *rig, struct id addressee) {
     const struct server *server = tserver_server(rig->tserver);
-    struct raft_members members = {1, {{server->id, server->address, true}}};
+    struct raft_members members = {1, .items = {{server->id, server->address, .voter = true}}};
     struct buffer schema CLEANUP(buffer_release) = {0};
     schema_encode(rig->schema, &schema);
     Puku__CreateReplicaRequest request = PUKU__CREATE_REPLICA_REQUEST__INIT;
