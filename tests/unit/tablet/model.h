@@ -1,5 +1,6 @@
 /* model.h: a random table, and what its rows should be at every timestamp. It keeps every version
- * of a fixed set of keys and applies rows one at a time, sharing no code with storage. */
+ * of every key, with the schema of its time, and applies rows one at a time. It shares no code with
+ * storage. All that it hands out lasts as it does. */
 #pragma once
 
 #include "base/random.h"
@@ -10,34 +11,68 @@ enum { MODEL_MAX_COLUMNS = 40 };
 
 struct model_version {
     uint64_t timestamp;
+    const struct schema *schema;
     const struct cell *row; /* NULL for a deletion. */
 };
 
 struct model_key {
-    const struct cell *cells;
+    const struct cell *cells; /* Of the key's columns. */
     struct slice encoded;
     bool in_partition;
-    VEC(struct model_version) versions;
+    VEC(struct model_version) versions; /* Each differs from the one before. */
 };
 
 struct model {
     struct random *random;
     struct arena arena;
     struct tablet_spec spec;
-    struct tablet_definition definition;
-    struct model_key *keys; /* Ascending. */
+    struct tablet_definition definition; /* Its schema is the last of the list. */
+    VEC(struct schema *) schemas;
+    uint32_t next_column_id;
+    int64_t last_number;
+
+    VEC(struct model_key *)
+        keys; /* The first key_count ascend; inserts that draw a number add more. */
     size_t key_count;
+    struct map keys_by_encoding;
 };
+
+static inline size_t below(struct model *model, size_t bound) {
+    return random_below(model->random, bound);
+}
+
+static inline bool chance(struct model *model, size_t one_in) {
+    return random_one_in(model->random, one_in);
+}
+
+/* model.c */
 
 void model_init(struct model *model, struct random *random);
 void model_release(struct model *model);
-const struct cell *model_row(const struct model_key *key, uint64_t snapshot); /* Or NULL. */
+/* Makes up an alter, or several in one, and moves the definition on. */
+void model_alter(struct model *model);
+/* One of about spread values, or now and then one at the edge of its type. */
+struct cell model_value(struct model *model, enum type type, size_t spread);
+struct model_key *model_key(struct model *model, const struct cell *cells); /* Adds it if new. */
+/* Fills in the key's row at the snapshot as the schema shows it. False if there is none. */
+bool model_row(const struct model_key *key, uint64_t snapshot, const struct schema *schema,
+               struct cell *row);
 
-/* Makes up a write, applies it, and fills in the result that it should have. */
-void model_write(struct model *model, uint64_t timestamp, struct row_writer *out,
-                 struct write_result *result);
-/* Makes up a scan of a snapshot. What it points to lasts as the model does. */
+/* model_writes.c */
+
+struct model_write {
+    const struct schema *layout; /* Now and then an earlier schema. */
+    struct row_ops ops;
+    enum error_code refusal; /* Or 0, and then: */
+    struct write_result result;
+    const struct schema *table; /* Whose columns its errors name. */
+};
+
+struct model_write model_write(struct model *model, uint64_t timestamp); /* Also applies it. */
+
+/* model_scans.c */
+
 struct scan_spec model_scan(struct model *model, uint64_t snapshot);
 /* Fails the test unless the batch is a right answer to the scan. */
-void model_check(const struct model *model, const struct scan_spec *scan,
-                 const struct batch *batch);
+void model_check(const struct model *model, const struct schema *schema,
+                 const struct scan_spec *scan, const struct batch *batch);

@@ -1,6 +1,6 @@
-/* Random writes, retries, scans, tasks, copies, disk faults and crashes against the model. Scanners
- * and tasks go a step at a time, also from inside each other's file calls.
- * PUKU_SEED=n runs one seed, and PUKU_SEEDS=n that many. */
+/* Random writes, retries, alters, scans, tasks, copies, disk faults and crashes against the model.
+ * Scanners and tasks go a step at a time, also from inside each other's file calls. PUKU_SEED=n
+ * runs one seed, and PUKU_SEEDS=n that many. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -12,15 +12,15 @@ enum { DEFAULT_SEEDS = 40, ACTIONS = 700, SCANS = 3 };
 
 struct entry {
     struct position position;
-    struct row_ops ops;
-    struct request_id id; /* Without a client if there is none. */
-    struct write_result wanted;
-    const char *note; /* If it sets one. */
-    bool has_rows;
+    struct model_write write;            /* If it has a layout. */
+    struct request_id id;                /* Without a client if there is none. */
+    struct tablet_definition definition; /* If it has a schema, which the model owns. */
+    const char *note;                    /* If it sets one. */
 };
 
 struct scan {
     struct scanner *scanner;
+    const struct schema *schema;
     struct scan_spec spec;
     struct batch batch;
 };
@@ -33,6 +33,8 @@ struct run {
     struct scan scans[SCANS];
     struct maintenance *task;
     struct tablet_image *image;
+    uint64_t horizon;
+    size_t alter_odds;
     uint64_t durable_index; /* The highest that was reported. */
     bool applying, stepping;
     bool may_fail, failed; /* Whether the disk may fail now, and did. */
@@ -41,6 +43,7 @@ struct run {
 /* Over all seeds. */
 static struct {
     size_t rows_scanned, expired, repeats, task_failures, crashes, interleaved, copies;
+    size_t alters_in_steps, mismatches, misnumbered, immutable_errors, errors_of_dropped_columns;
 } seen;
 
 static bool one_in(struct run *run, uint64_t n) {
@@ -58,63 +61,100 @@ static void expect_injected(struct run *run, struct error *err) {
 
 /* Entries */
 
-static void expect_result(const struct write_result *got, const struct write_result *wanted) {
-    if (got->refusal) FAIL("refused: %s", got->refusal->text);
-    assert_int_equal(got->timestamp, wanted->timestamp);
-    assert_memory_equal(got->succeeded, wanted->succeeded, sizeof got->succeeded);
-    assert_memory_equal(got->ignored, wanted->ignored, sizeof got->ignored);
-    assert_int_equal(got->error_count, wanted->error_count);
-    assert_memory_equal(got->errors, wanted->errors, got->error_count * sizeof *got->errors);
-}
-
-static void apply_entry(struct run *run, struct tablet *tablet, const struct entry *entry) {
-    if (entry->note) {
-        tablet_set_note(tablet, entry->position, slice_of_text(entry->note));
-    } else if (!entry->has_rows) {
-        tablet_advance(tablet, entry->position);
-    } else {
-        struct write_request request = {entry->id.client.size ? &entry->id : NULL,
-                                        run->model.definition.schema, .ops = entry->ops};
-        struct write_result got CLEANUP(write_result_release);
-        for (struct error *err; (err = tablet_apply(tablet, entry->position, &request, &got));) {
-            expect_injected(run, err);
-            run->may_fail = false;
-        }
-        expect_result(&got, &entry->wanted);
+/* A repeated write's errors name the same columns, wherever they are in the table by now. */
+static void expect_errors(const struct write_result *got, const struct model_write *wanted,
+                          const struct schema *table) {
+    assert_int_equal(got->error_count, wanted->result.error_count);
+    for (size_t i = 0; i < got->error_count; i++) {
+        struct row_error error = wanted->result.errors[i];
+        int column = schema_find_id(table, wanted->table->columns[error.column].id);
+        error.column = column < 0 ? ROW_COLUMN_GONE : (uint16_t)column;
+        assert_memory_equal(&got->errors[i], &error, sizeof error);
+        seen.immutable_errors += error.fault == ROW_IMMUTABLE;
+        seen.errors_of_dropped_columns += column < 0;
     }
 }
 
+static void apply_write(struct run *run, struct tablet *tablet, const struct entry *entry) {
+    const struct model_write *wanted = &entry->write;
+    struct write_request request = {entry->id.client.size ? &entry->id : NULL, wanted->layout,
+                                    .ops = wanted->ops};
+    struct write_result got CLEANUP(write_result_release);
+    for (struct error *err; (err = tablet_apply(tablet, entry->position, &request, &got));) {
+        expect_injected(run, err);
+        run->may_fail = false;
+    }
+    if (got.refusal && !wanted->refusal) FAIL("refused: %s", got.refusal->text);
+    assert_int_equal(got.refusal ? got.refusal->code : 0, wanted->refusal);
+    assert_int_equal(got.timestamp, wanted->result.timestamp);
+    assert_memory_equal(got.succeeded, wanted->result.succeeded, sizeof got.succeeded);
+    assert_memory_equal(got.ignored, wanted->result.ignored, sizeof got.ignored);
+    expect_errors(&got, wanted, schema_of(tablet));
+}
+
+static void apply_entry(struct run *run, struct tablet *tablet, const struct entry *entry) {
+    if (entry->note)
+        tablet_set_note(tablet, entry->position, slice_of_text(entry->note));
+    else if (entry->definition.schema)
+        assert_ok(tablet_alter(tablet, entry->position, &entry->definition));
+    else if (entry->write.layout)
+        apply_write(run, tablet, entry);
+    else
+        tablet_advance(tablet, entry->position);
+}
+
 static void make_write(struct run *run, struct entry *entry) {
-    struct arena *arena = &run->model.arena;
-    struct row_writer writer CLEANUP(row_writer_release) = {0};
-    model_write(&run->model, entry->position.timestamp, &writer, &entry->wanted);
-    entry->has_rows = true;
-    entry->ops.rows = arena_copy(arena, row_writer_ops(&writer).rows);
-    entry->ops.indirect = arena_copy(arena, row_writer_ops(&writer).indirect);
+    entry->write = model_write(&run->model, entry->position.timestamp);
+    seen.mismatches += entry->write.refusal == ERR_MISMATCH;
+    seen.misnumbered += entry->write.refusal == ERR_INVALID;
     int64_t sequence = (int64_t)entry->position.index;
     if (!one_in(run, 4))
         entry->id = (struct request_id){slice_of_text(one_in(run, 2) ? "ann" : "bob"), sequence,
                                         sequence - 20};
 }
 
-static void append_entry(struct run *run) {
+/* A recent alter, or a recent write whose result was recorded; or NULL. */
+static const struct entry *draw_repeat(struct run *run) {
     size_t count = run->log.count;
-    uint64_t pause = one_in(run, 3) ? 0 : random_below(&run->random, SECOND);
-    struct entry entry = {.position = {count + 1, 1 + count / 50, now(run) + 1 + pause}};
     const struct entry *recent =
-        count ? &run->log.items[count - 1 - random_below(&run->random, MIN(count, (size_t)10))]
-              : NULL;
-    if (recent && recent->id.client.size && recent->id.sequence + 15 > (int64_t)count &&
-        one_in(run, 8)) {
-        struct position position = entry.position;
-        entry = *recent;
-        entry.position = position;
-        seen.repeats++;
+        &run->log.items[count - 1 - random_below(&run->random, MIN(count, (size_t)10))];
+    bool has_record = recent->id.client.size && !recent->write.refusal &&
+                      recent->id.sequence + 15 > (int64_t)count;
+    return (has_record || recent->definition.schema) && one_in(run, 6) ? recent : NULL;
+}
+
+static void move_horizon(struct run *run, uint64_t timestamp) {
+    uint64_t history = timestamp_from_us(run->model.definition.history_us);
+    if (timestamp > history) run->horizon = MAX(run->horizon, timestamp - history);
+}
+
+static struct entry make_entry(struct run *run, struct position position) {
+    if (position.index == 1) return (struct entry){.definition = run->model.definition};
+    const struct entry *repeat = draw_repeat(run);
+    seen.repeats += repeat != NULL;
+    if (repeat) return *repeat;
+
+    struct entry entry = {.position = position};
+    if (one_in(run, run->alter_odds)) {
+        model_alter(&run->model);
+        entry.definition = run->model.definition;
+        seen.alters_in_steps += run->stepping;
     } else if (one_in(run, 30)) {
-        entry.note = arena_format(&run->model.arena, "note %zu", count);
+        entry.note = arena_format(&run->model.arena, "note %" PRIu64, position.index);
     } else if (!one_in(run, 30)) {
         make_write(run, &entry);
     }
+    return entry;
+}
+
+static void append_entry(struct run *run) {
+    size_t count = run->log.count;
+    uint64_t pause = one_in(run, 3) ? 0 : random_below(&run->random, SECOND);
+    struct position position = {count + 1, 1 + count / 50, now(run) + 1 + pause};
+    move_horizon(run, position.timestamp);
+    struct entry entry = make_entry(run, position);
+    entry.position = position;
+    move_horizon(run, position.timestamp); /* An alter may have shortened the history. */
     run->applying = true;
     apply_entry(run, run->rig.tablet, &entry);
     run->applying = false;
@@ -130,23 +170,22 @@ static void close_scan(struct scan *scan) {
 }
 
 static void open_scan(struct run *run, struct tablet *tablet, struct scan *scan) {
-    uint64_t snapshot = TIMESTAMP_NEVER,
-             history = timestamp_from_us(run->model.definition.history_us);
+    uint64_t snapshot = TIMESTAMP_NEVER;
     if (run->log.count && one_in(run, 2)) {
         size_t back = random_below(&run->random, MIN(run->log.count, (size_t)40));
         snapshot = run->log.items[run->log.count - 1 - back].position.timestamp + one_in(run, 2);
     }
     scan->spec = model_scan(&run->model, snapshot);
     struct error *err = scanner_open(tablet, &scan->spec, &scan->scanner);
-    if (now(run) > history && snapshot < now(run) - history) {
+    if (snapshot < run->horizon) {
         assert_fails(err, ERR_EXPIRED, "too old");
         seen.expired++;
         return;
     }
     assert_ok(err);
     scan->spec.snapshot = MIN(snapshot, now(run) + 1);
-    batch_init(&scan->batch, run->model.definition.schema, scan->spec.columns,
-               scan->spec.column_count);
+    scan->schema = run->model.definition.schema;
+    batch_init(&scan->batch, scan->schema, scan->spec.columns, scan->spec.column_count);
 }
 
 static void step_scan(struct run *run, struct scan *scan) {
@@ -159,7 +198,7 @@ static void step_scan(struct run *run, struct scan *scan) {
     } else if (more) {
         return;
     } else {
-        model_check(&run->model, &scan->spec, &scan->batch);
+        model_check(&run->model, scan->schema, &scan->spec, &scan->batch);
         seen.rows_scanned += scan->batch.row_count;
     }
     close_scan(scan);
@@ -218,8 +257,9 @@ static void catch_up(struct run *run, struct tablet *tablet) {
     assert_slice_equal(buffer_slice(&note), slice_of_text(wanted));
 
     size_t live = 0;
-    for (size_t i = 0; i < run->model.key_count; i++)
-        live += model_row(&run->model.keys[i], TIMESTAMP_NEVER) != NULL;
+    VEC_EACH (key, &run->model.keys)
+        live += (*key)->versions.count && VEC_LAST(&(*key)->versions).row;
+    assert_int_equal(tablet_stats(tablet).version, run->model.definition.version);
     assert_int_equal(tablet_stats(tablet).live_rows, live);
     for (size_t i = 0; i < 4; i++) {
         struct scan scan = {0};
@@ -265,6 +305,22 @@ static void copy_step(struct run *run) {
     seen.copies++;
 }
 
+static struct tablet_definition at_version_zero(const struct model *model) {
+    struct tablet_definition definition = model->definition;
+    definition.version = 0;
+    return definition;
+}
+
+/* It is created with the latest schema, and the log takes it back to the first. */
+static void replay_on_a_late_replica(struct run *run) {
+    struct tablet_definition latest = at_version_zero(&run->model);
+    struct tablet *late;
+    assert_ok(tablet_create(run->rig.store, "/data/late", &run->model.spec, &latest,
+                            slice_of_text("first"), &late));
+    catch_up(run, late);
+    tablet_unref(late);
+}
+
 static void act(struct run *run) {
     uint64_t choice = random_below(&run->random, 200);
     run->failed = false;
@@ -301,19 +357,21 @@ static void expect_no_strays(struct run *run) {
 static void run_seed(uint64_t seed) {
     struct run run = {.random = {seed}};
     model_init(&run.model, &run.random);
-    run.model.definition.history_us =
-        (uint64_t[]){0, 2, 8, 1000}[random_below(&run.random, 4)] * 1000000;
+    run.alter_odds = (size_t[]){3, 10, 10, 1000}[random_below(&run.random, 4)];
     struct store_options options = {
         .block_cache_bytes = one_in(&run, 2) ? 1 : 16 * MIB,
         .open_files = 3,
         .rowset_bytes = one_in(&run, 3) ? 20 * run.model.key_count : MIB,
     };
-    rig_start(&run.rig, seed, options, &run.model.spec, &run.model.definition);
+    struct tablet_definition first = at_version_zero(&run.model);
+    rig_start(&run.rig, seed, options, &run.model.spec, &first);
+    append_entry(&run);
     sim_set_disk_faults(run.rig.machine, on_file_call, &run);
     for (size_t i = 0; i < (run.model.key_count > 1000 ? ACTIONS / 3 : ACTIONS); i++) act(&run);
 
     sim_set_disk_faults(run.rig.machine, NULL, NULL);
     drop_everything(&run);
+    if (run.model.key_count < 1000) replay_on_a_late_replica(&run);
     expect_no_strays(&run);
     rig_stop(&run.rig);
     VEC_RELEASE(&run.log);
@@ -330,6 +388,8 @@ static void test_agrees_with_the_model(void **state UNUSED) {
     if (count < DEFAULT_SEEDS) return;
     assert_true(seen.rows_scanned && seen.expired && seen.repeats && seen.task_failures);
     assert_true(seen.crashes && seen.interleaved && seen.copies);
+    assert_true(seen.alters_in_steps && seen.mismatches && seen.misnumbered);
+    assert_true(seen.immutable_errors && seen.errors_of_dropped_columns);
 }
 
 int main(void) {

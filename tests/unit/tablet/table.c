@@ -85,7 +85,8 @@ static int64_t sum_of(const struct vector *vector) {
 
 struct error *finish_sums(struct tablet *tablet, struct scanner *scanner, struct sums *out) {
     struct batch batch CLEANUP(batch_release);
-    batch_init(&batch, schema_of(tablet), summed, COUNT_OF(summed));
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(tablet);
+    batch_init(&batch, schema, summed, COUNT_OF(summed));
     struct error *err = NULL;
     for (bool more = true; more && !err;)
         err = scanner_next(scanner, &batch, batch_size(&batch) + 8 * KIB, &more);

@@ -35,6 +35,19 @@ static void *keep_maintaining(void *arg) {
     return NULL;
 }
 
+/* Drops the text column and adds it again, which replaces the view under the task's feet. */
+static void renew_text(struct tablet *tablet) {
+    struct tablet_definition definition CLEANUP(tablet_definition_release) =
+        tablet_definition(tablet);
+    struct schema *old CLEANUP(schema_unref_indirect) = definition.schema;
+    struct column columns[4];
+    memcpy(columns, old->columns, sizeof columns);
+    columns[3].id++;
+    definition.version++;
+    assert_ok(schema_new(columns, COUNT_OF(columns), 1, &definition.schema));
+    assert_ok(tablet_alter(tablet, next_position(tablet, 1), &definition));
+}
+
 static void test_scans_see_whole_writes(void **state UNUSED) {
     char folder[] = "/tmp/puku-tablet-XXXXXX";
     assert_non_null(mkdtemp(folder));
@@ -55,7 +68,7 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
             pthread_create(&threads[i], NULL, i ? keep_scanning : keep_maintaining, &race), 0);
     int64_t value = 0;
     while (value < LEAST_WRITES || race.tasks < LEAST_TASKS || race.scans < LEAST_SCANS) {
-        value++;
+        if (++value % 3 == 0) renew_text(race.tablet);
         write_rows(race.tablet,
                    (struct rows){value % 5 ? OP_UPDATE : OP_UPSERT, .count = ROWS, .value = value});
     }

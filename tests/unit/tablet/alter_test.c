@@ -1,0 +1,271 @@
+/* Alters and special columns, where the model cannot judge: space, refusals and old files. */
+#include "base/files.h"
+#include "tests/unit/tablet/table.h"
+
+enum { COLUMN_A = 1, COLUMN_B = 2, COLUMN_S = 3, COLUMNS = 4 };
+
+static const int64_t seven = 7;
+#define SEVEN                                                                                      \
+    { (const uint8_t *)&seven, sizeof seven, CELL_VALUE }
+
+/* A definition in the making. */
+struct draft {
+    struct tablet_definition definition;
+    struct column columns[COLUMNS];
+    size_t count, key_count;
+};
+
+static struct draft next_draft(struct rig *rig) {
+    struct draft draft = {.definition = tablet_definition(rig->tablet), .key_count = 1};
+    draft.definition.version++;
+    draft.count = draft.definition.schema->column_count;
+    memcpy(draft.columns, draft.definition.schema->columns, draft.count * sizeof *draft.columns);
+    return draft;
+}
+
+static struct error *submit(struct rig *rig, struct draft draft) {
+    struct schema *old CLEANUP(schema_unref_indirect) = draft.definition.schema;
+    assert_ok(schema_new(draft.columns, draft.count, draft.key_count, &draft.definition.schema));
+    struct position position = next_position(rig->tablet, 1);
+    struct error *err = tablet_alter(rig->tablet, position, &draft.definition);
+    assert_int_equal(tablet_stats(rig->tablet).applied.index, position.index);
+    tablet_definition_release(&draft.definition);
+    return err;
+}
+
+/* Drops b, and adds a column of that name whose default is 7. */
+static void renew_b(struct rig *rig) {
+    struct draft draft = next_draft(rig);
+    draft.columns[COLUMN_B].id = COLUMNS + draft.definition.version;
+    draft.columns[COLUMN_B].read_default = (struct cell)SEVEN;
+    assert_ok(submit(rig, draft));
+}
+
+static void set_history(struct rig *rig, uint64_t seconds) {
+    struct draft draft = next_draft(rig);
+    draft.definition.history_us = seconds * 1000000;
+    assert_ok(submit(rig, draft));
+}
+
+static int start(void **state) {
+    table_start(state, 256 * KIB);
+    assert_ok(submit(*state, next_draft(*state)));
+    return 0;
+}
+
+static size_t count_where_b_is(struct rig *rig, int64_t value) {
+    struct slice wanted = slice_of(&value, 8);
+    struct predicate equal = {COLUMN_B, PREDICATE_IN, .values = &wanted, .value_count = 1};
+    struct scan_spec scan = {.predicates = &equal,
+                             .predicate_count = 1,
+                             .snapshot = TIMESTAMP_NEVER,
+                             .limit = SCAN_NO_LIMIT};
+    struct scanner *scanner;
+    struct batch counted = {0};
+    assert_ok(scanner_open(rig->tablet, &scan, &scanner));
+    for (bool more = true; more;) assert_ok(scanner_next(scanner, &counted, KIB, &more));
+    scanner_close(scanner);
+    return counted.row_count;
+}
+
+static void test_a_name_that_returns_shows_its_default_and_no_old_value(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 2000, .value = 1});
+    flush(rig);
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .first = 2000, .count = 500});
+    write_rows(rig->tablet, (struct rows){OP_UPDATE, .count = 100, .value = 2});
+    struct scanner *early = open_sums(rig->tablet, TIMESTAMP_NEVER);
+    renew_b(rig);
+    write_rows(rig->tablet, (struct rows){OP_UPDATE, .count = 50, .value = 3, .stride = 50});
+
+    for (int round = 0; round < 4; round++) {
+        assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).b, 7 * 2500);
+        assert_int_equal(count_where_b_is(rig, 7), 2500);
+        assert_int_equal(count_where_b_is(rig, 8), 0);
+        if (round < 2)
+            assert_ok(run_task(rig->tablet, round ? MAINTENANCE_COMPACT_ALL : MAINTENANCE_FLUSH));
+        if (round != 2) continue;
+        struct sums sums;
+        assert_ok(finish_sums(rig->tablet, early, &sums));
+        assert_int_equal(sums.b, sums.k); /* A scanner keeps the columns that it opened with. */
+        rig_restart(rig, true);
+    }
+}
+
+static void test_a_compaction_keeps_a_column_until_its_drop_is_flushed(void **state) {
+    struct rig *rig = *state;
+    struct rows rows = {OP_UPSERT, .count = 1000, .value = 1, .stride = 4};
+    for (rows.first = 0; rows.first < 4; rows.first++) {
+        write_rows(rig->tablet, rows);
+        flush(rig);
+    }
+    renew_b(rig);
+    assert_int_equal(settle(rig->tablet), 1);
+    rig_restart(rig, true);
+
+    rows.first = 0; /* As if from the log, ahead of the alter: it changed nothing the first time. */
+    write_rows(rig->tablet, rows);
+    assert_int_equal(tablet_stats(rig->tablet).unflushed_bytes, 0);
+}
+
+static void test_an_idle_tablet_gives_back_a_dropped_column(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 5000});
+    flush(rig);
+    uint64_t before = tablet_stats(rig->tablet).disk_bytes;
+    struct draft draft = next_draft(rig);
+    draft.count = COLUMN_S;
+    assert_ok(submit(rig, draft));
+    assert_true(maintenance_needs(rig->tablet).flush_follows_alters);
+    flush(rig);
+    assert_false(maintenance_needs(rig->tablet).flush_follows_alters);
+    rig_restart(rig, true);
+    assert_int_equal(settle(rig->tablet), 1);
+    assert_in_range(tablet_stats(rig->tablet).disk_bytes, 1, before - 5000 * 7);
+}
+
+static void test_only_alters_between_rows_add_rowsets_and_many_ask_for_a_flush(void **state) {
+    struct rig *rig = *state;
+    for (int i = 0; i < 20; i++) renew_b(rig);
+    for (int64_t i = 0; i < 20; i++) {
+        write_rows(rig->tablet, (struct rows){OP_INSERT, .first = i, .count = 1});
+        set_history(rig, 100);
+    }
+    assert_int_equal(tablet_stats(rig->tablet).unflushed_rowsets, 2);
+    for (int64_t i = 0; i < 8; i++) {
+        assert_false(maintenance_needs(rig->tablet).flush_follows_alters);
+        renew_b(rig);
+        write_rows(rig->tablet, (struct rows){OP_UPDATE, .first = i, .count = 1, .value = 1});
+    }
+    assert_true(maintenance_needs(rig->tablet).flush_follows_alters);
+    flush(rig);
+    assert_int_equal(tablet_stats(rig->tablet).unflushed_rowsets, 2);
+    assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).a, 8);
+}
+
+static void test_a_longer_history_does_not_reach_back(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 10});
+    struct position later = next_position(rig->tablet, 100 * SECOND);
+    tablet_advance(rig->tablet, later);
+    set_history(rig, 10);
+    set_history(rig, 1000);
+    tablet_advance(rig->tablet, next_position(rig->tablet, 500 * SECOND));
+    for (int round = 0; round < 2; round++) {
+        struct scanner *none;
+        assert_fails(scanner_open(rig->tablet, &(struct scan_spec){.snapshot = 80 * SECOND}, &none),
+                     ERR_EXPIRED, "history");
+        assert_int_equal(sums_at(rig->tablet, 95 * SECOND).count, 10);
+        flush(rig);
+        rig_restart(rig, true);
+    }
+}
+
+static void test_a_definition_that_would_misread_the_rows_is_refused(void **state) {
+    static const struct {
+        size_t index;
+        struct column column;
+        const char *phrase;
+    } cases[] = {
+        {0, {"k", 0, .type = TYPE_INT32}, "primary key"},
+        {0, {"k", 99, .type = TYPE_INT64}, "primary key"},
+        {COLUMN_A, {"a", 1, .type = TYPE_STRING}, "cannot change"},
+        {COLUMN_A, {"a", 1, TYPE_INT64, .nullable = true}, "cannot change"},
+        {COLUMN_A, {"a", 1, TYPE_INT64, .read_default = SEVEN}, "cannot change"},
+        {COLUMN_A, {"a", 2, TYPE_STRING, .nullable = true}, "old id 2"},
+        {COLUMN_A, {"a", 99, TYPE_INT64, .write_default = SEVEN}, "nullable or have a default"},
+    };
+    struct rig *rig = *state;
+    renew_b(rig);
+    flush(rig);
+    rig_restart(rig, true);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct draft draft = next_draft(rig);
+        draft.columns[cases[i].index] = cases[i].column;
+        assert_fails(submit(rig, draft), ERR_INVALID, cases[i].phrase);
+    }
+    struct draft draft = next_draft(rig);
+    draft.key_count = 2;
+    assert_fails(submit(rig, draft), ERR_INVALID, "primary key");
+    assert_int_equal(tablet_stats(rig->tablet).version, 2);
+}
+
+static void test_a_write_is_weighed_by_the_schema_that_it_meets(void **state) {
+    static const uint8_t long_text[10000];
+    struct rig *rig = *state;
+    struct schema *layout CLEANUP(schema_unref_indirect) = tablet_schema(rig->tablet);
+    struct row_writer rows CLEANUP(row_writer_release) = {0};
+    rows_encode(layout, (struct rows){OP_UPSERT, .count = 10}, &rows);
+    struct write_request request = {NULL, layout, row_writer_ops(&rows), row_weight(layout)};
+    assert_int_equal(refusal_of(rig->tablet, &request), 0);
+    struct draft draft = next_draft(rig);
+    draft.columns[COLUMN_S].write_default = cell_of(slice_of(long_text, sizeof long_text));
+    assert_ok(submit(rig, draft));
+    assert_int_equal(refusal_of(rig->tablet, &request), ERR_INVALID);
+}
+
+static void test_a_manifest_of_the_first_format_opens_at_version_zero(void **state) {
+    enum { NEW_FIELDS_SIZE = 3 };
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 10});
+    flush(rig);
+    struct tablet_image *image = tablet_image_pin(rig->tablet);
+    assert_ok(
+        files_write_sealed(rig->env, RIG_FOLDER "/manifest", &(struct file_format){"PUKUTBLT", 1},
+                           slice_of(image->manifest.data, image->manifest.size - NEW_FIELDS_SIZE)));
+    tablet_image_release(image);
+    rig_restart(rig, true);
+    assert_int_equal(tablet_stats(rig->tablet).version, 0);
+    write_rows(rig->tablet, (struct rows){OP_UPDATE, .count = 10, .value = 1});
+    renew_b(rig);
+    struct sums sums = sums_at(rig->tablet, TIMESTAMP_NEVER);
+    assert_true(sums.a == 10 && sums.b == 70);
+}
+
+/* Gives the code of the refusal, or 0. The number is left unset if it is NULL. */
+static int write_numbered(struct rig *rig, enum op_type type, const int64_t *number) {
+    struct cell row[] = {SEVEN, {0}};
+    if (number) row[1] = cell_of(slice_of(number, 8));
+    struct row_writer rows CLEANUP(row_writer_release) = {0};
+    row_writer_add(&rows, schema_of(rig->tablet), type, row);
+    return refusal_of(rig->tablet, &(struct write_request){NULL, schema_of(rig->tablet),
+                                                           .ops = row_writer_ops(&rows)});
+}
+
+static void test_numbers_stay_within_their_range(void **state UNUSED) {
+    static const struct column columns[] = {
+        {"k", 0, .type = TYPE_INT64},
+        {AUTO_INCREMENTING_NAME, 1, TYPE_INT64, .auto_incrementing = true},
+    };
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = {.table_name = "t"};
+    assert_ok(schema_new(columns, 2, 2, &definition.schema));
+    struct rig rig;
+    rig_start(&rig, 1, (struct store_options){0}, NULL, &definition);
+    assert_int_equal(write_numbered(&rig, OP_UPSERT, &(int64_t){-1}), ERR_INVALID);
+    assert_int_equal(write_numbered(&rig, OP_UPSERT, &(int64_t){0}), 0);
+    assert_int_equal(write_numbered(&rig, OP_UPSERT, &(int64_t){INT64_MAX - 1}), 0);
+    assert_int_equal(write_numbered(&rig, OP_INSERT, NULL), 0);
+    assert_int_equal(write_numbered(&rig, OP_DELETE, &(int64_t){INT64_MAX}), 0);
+    flush(&rig);
+    rig_restart(&rig, true);
+    assert_int_equal(write_numbered(&rig, OP_INSERT, NULL), ERR_INVALID);
+    assert_int_equal(tablet_stats(rig.tablet).live_rows, 2);
+    rig_stop(&rig);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, start, table_stop)
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        TEST(test_a_name_that_returns_shows_its_default_and_no_old_value),
+        TEST(test_a_compaction_keeps_a_column_until_its_drop_is_flushed),
+        TEST(test_an_idle_tablet_gives_back_a_dropped_column),
+        TEST(test_only_alters_between_rows_add_rowsets_and_many_ask_for_a_flush),
+        TEST(test_a_longer_history_does_not_reach_back),
+        TEST(test_a_definition_that_would_misread_the_rows_is_refused),
+        TEST(test_a_write_is_weighed_by_the_schema_that_it_meets),
+        TEST(test_a_manifest_of_the_first_format_opens_at_version_zero),
+        cmocka_unit_test(test_numbers_stay_within_their_range),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
