@@ -194,6 +194,11 @@ struct schema *tablet_schema(struct tablet *tablet) {
     return schema_ref(tablet->definition.schema);
 }
 
+uint32_t tablet_version(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    return tablet->definition.version;
+}
+
 void tablet_note(struct tablet *tablet, struct buffer *out) {
     LOCK_SCOPE(&tablet->lock);
     put_bytes(out, buffer_slice(&tablet->note));

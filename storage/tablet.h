@@ -66,6 +66,7 @@ const struct tablet_spec *tablet_spec(const struct tablet *tablet); /* Lasts as 
  * gets a reference to the schema. */
 struct tablet_definition tablet_definition(struct tablet *tablet);
 struct schema *tablet_schema(struct tablet *tablet);
+uint32_t tablet_version(struct tablet *tablet);
 void tablet_note(struct tablet *tablet, struct buffer *out); /* Appends the latest applied. */
 
 /* Entries */

@@ -62,3 +62,9 @@ void alter_handle(void *arg, struct rpc_call *call) {
     else
         server_dispatch(alter->tserver->server, alter->tablet, call, begin_on_shard, alter);
 }
+
+struct error *alter_check_defined(const struct replica *replica) {
+    if (tablet_version(replica->tablet) > 0) return NULL;
+    return error_new(ERR_UNAVAILABLE, "tablet %s is waiting for its table's definition",
+                     id_format(replica->id).text);
+}

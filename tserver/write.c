@@ -4,6 +4,7 @@
 
 #include "rpc/convert.h"
 #include "rpc/status.h"
+#include "tserver/alter.h"
 #include "tserver/pressure.h"
 
 enum {
@@ -94,6 +95,7 @@ static struct error *begin(struct write *write) {
     struct shard *shard = shard_of(write->tserver, write->tablet);
     struct replica *replica;
     TRY(replica_find(shard, write->tablet, true, &replica));
+    TRY(alter_check_defined(replica));
     TRY(error_wrap(layout_update(&replica->checked, write->entry.schema), "bad schema"));
     struct row_ops ops = write->entry.ops;
     if (ops.rows.size == 0) {

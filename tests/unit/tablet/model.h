@@ -32,7 +32,7 @@ struct model {
     int64_t last_number;
 
     VEC(struct model_key *)
-        keys; /* The first key_count ascend; inserts that draw a number add more. */
+    keys; /* The first key_count ascend; inserts that draw a number add more. */
     size_t key_count;
     struct map keys_by_encoding;
 };

@@ -5,6 +5,7 @@
 #include "rpc/status.h"
 #include "server/members.h"
 #include "tests/unit/test.h"
+#include "tserver/entry.h"
 #include "tserver/tserver.h"
 
 enum { HISTORY_MS = 10000, ROWS = 20000 };
@@ -74,7 +75,22 @@ static struct error *create_replica(struct rig *rig, struct id addressee) {
     return call(rig, &RPC_CREATE_REPLICA, &request, NULL);
 }
 
-static int set_up(void **state) {
+/* Defines the table as the first so many of the rig's columns. */
+static struct error *alter(struct rig *rig, uint32_t version, size_t columns, size_t key_count) {
+    struct schema *schema CLEANUP(schema_unref_indirect) = NULL;
+    struct buffer stored CLEANUP(buffer_release) = {0};
+    assert_ok(schema_new(rig->schema->columns, columns, key_count, &schema));
+    schema_encode(schema, &stored);
+    Puku__AlterTabletRequest request = PUKU__ALTER_TABLET_REQUEST__INIT;
+    request.tablet_id = pb_id(&tablet);
+    request.version = version;
+    request.table_name = "t";
+    request.schema = pb_bytes(buffer_slice(&stored));
+    request.history_ms = HISTORY_MS;
+    return call(rig, &RPC_ALTER_TABLET, &request, NULL);
+}
+
+static int set_up_undefined(void **state) {
     struct rig *rig = *state = NEW(struct rig, .sim = sim_new(1), .rows = ROWS);
     struct column columns[] = {{.id = 0, .name = "k", .type = TYPE_INT64},
                                {.id = 1, .name = "v", .type = TYPE_INT64}};
@@ -87,6 +103,12 @@ static int set_up(void **state) {
     sim_keep(client, rig->channel);
     assert_ok(create_replica(rig, tserver_server(rig->tserver)->id));
     sim_run_for(rig->sim, 1000);
+    return 0;
+}
+
+static int set_up(void **state) {
+    set_up_undefined(state);
+    assert_ok(alter(*state, 1, 2, 1));
     return 0;
 }
 
@@ -167,6 +189,36 @@ static void test_a_retry_gets_the_first_answer_even_after_a_power_cut(void **sta
     struct error *stale = write_rows(rig, OP_INSERT, 1, &id);
     assert_true(error_is(stale, ERR_EXPIRED));
     error_free(stale);
+}
+
+static void test_a_tablet_serves_no_client_before_its_definition(void **state) {
+    struct rig *rig = *state;
+    assert_fails(write_rows(rig, OP_INSERT, 1, NULL), ERR_UNAVAILABLE, "definition");
+    assert_fails(alter(rig, 1, 2, 0), ERR_INVALID, "needs a primary key");
+    assert_fails(alter(rig, 1, 2, 2), ERR_INVALID, "primary key cannot change");
+    assert_ok(alter(rig, 3, 2, 1));
+    assert_ok(alter(rig, 2, 1, 1)); /* It comes late, and is ignored. */
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+}
+
+static void test_a_retry_gets_the_first_answer_after_its_column_is_dropped(void **state) {
+    struct rig *rig = *state;
+    struct rpc_request_id id = {slice_of_text("client"), .sequence = 5, .first_incomplete = 5};
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    uint64_t timestamp = ((Kudu__WriteReply *)rig->reply)->timestamp;
+    assert_ok(alter(rig, 2, 1, 1));
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    assert_int_equal(((Kudu__WriteReply *)rig->reply)->timestamp, timestamp);
+    assert_fails(write_rows(rig, OP_INSERT, 1, NULL), ERR_MISMATCH,
+                 "Client provided column v INT64 NOT NULL not present in tablet");
+}
+
+static void test_a_write_logged_without_a_weight_is_still_read(void **state UNUSED) {
+    static const uint8_t payload[] = {2, 11, 1, 1, 'c', 5, 4, 1, 's', 1, 'r', 1, 'i'};
+    struct entry entry;
+    assert_ok(entry_unpack(slice_of(payload, sizeof payload), NULL, &entry));
+    assert_true(entry.kind == ENTRY_WRITE && entry.id.sequence == 5 && entry.max_row_weight == 0);
+    assert_slice_equal(entry.ops.indirect, slice_of_text("i"));
 }
 
 static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
@@ -260,6 +312,10 @@ int main(void) {
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
     const struct CMUnitTest tests[] = {
         RIGGED(test_a_retry_gets_the_first_answer_even_after_a_power_cut),
+        cmocka_unit_test_setup_teardown(test_a_tablet_serves_no_client_before_its_definition,
+                                        set_up_undefined, tear_down),
+        RIGGED(test_a_retry_gets_the_first_answer_after_its_column_is_dropped),
+        cmocka_unit_test(test_a_write_logged_without_a_weight_is_still_read),
         RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
         RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
