@@ -1,15 +1,9 @@
+/* Plans a scan, and pins the rowsets and the history that it reads. scan/ does the reading. */
 #include "storage/scanner.h"
 
 #include "base/timestamp.h"
+#include "storage/scan/reading.h"
 #include "storage/state.h"
-
-enum {
-    /* One call's work, in columns of spans: some milliseconds even if each is a read from disk. */
-    WORK_PER_CALL = 2048,
-    FIRST_ROWS = 64, /* Until some have been measured, rows could be of any size. */
-    /* Rows may dwarf those measured, so one read takes no more than surely fit in this. */
-    MAX_READ_BYTES = 8 * MIB,
-};
 
 struct scanner {
     struct tablet *tablet;
@@ -17,17 +11,11 @@ struct scanner {
     struct hold hold;
     struct arena arena;
     struct walk_spec spec;
-    uint64_t rows_left;
-    size_t row_bytes; /* As last measured; 0 if unknown. */
-
-    /* A reference to each that is yet to be walked, from next_rowset on. The walk, if there is one,
-     * is in that one. So a scanner that waits for its client keeps nothing that it is done with. */
-    struct rowset **rowsets;
-    size_t next_rowset, rowset_count;
-    struct walk *walk;
-    struct dead_rows dead; /* These two are of its rowset. */
-    size_t max_read_rows;
-    struct picks pending; /* Rows of the walk's span that match, and are yet to be read. */
+    bool marks_deleted;
+    bool reads_files;
+    struct reading *reading; /* NULL once there are no more rows. */
+    struct sink sink;
+    size_t charged;
 };
 
 static bool is_equality(const struct predicate *predicate) {
@@ -75,40 +63,92 @@ static void plan(struct scanner *scanner, const struct scan_spec *spec) {
     }
     size_t *columns = ARENA_NEW(arena, size_t, spec->column_count);
     copy_bytes(columns, spec->columns, spec->column_count * sizeof *columns);
-    scanner->spec = (struct walk_spec){
-        .keys = key_range_intersect(keys, asked),
-        .snapshot = scanner->hold.timestamp,
-        .schema = schema,
-        .columns = columns,
-        .column_count = spec->column_count,
-        .filters = filters,
-        .filter_count = filter_count,
-    };
-    scanner->dead.below = scanner->spec.snapshot;
-    scanner->rows_left = key_range_is_empty(scanner->spec.keys) ? 0 : spec->limit;
+    scanner->spec.keys = key_range_intersect(keys, asked);
+    scanner->spec.ordered = spec->kind != SCAN_UNORDERED;
+    scanner->spec.schema = schema;
+    scanner->spec.columns = columns;
+    scanner->spec.column_count = spec->column_count;
+    scanner->spec.filters = filters;
+    scanner->spec.filter_count = filter_count;
+    scanner->marks_deleted = spec->marks_deleted;
+    scanner->sink.rows_left = spec->limit;
 }
 
-static void choose_rowsets(struct scanner *scanner, const struct view *view) {
+static void start_reading(struct scanner *scanner, const struct view *view) {
     const struct walk_spec *spec = &scanner->spec;
-    scanner->rowsets = ARENA_NEW(&scanner->arena, struct rowset *, view->rowsets.count);
-    VEC_EACH (rowset, &view->rowsets)
-        if (!key_range_is_empty(key_range_intersect((*rowset)->keys, spec->keys)) &&
-            !rowset_is_dead(*rowset, spec->snapshot))
-            scanner->rowsets[scanner->rowset_count++] = rowset_ref(*rowset);
+    if (scanner->sink.rows_left == 0 || key_range_is_empty(spec->keys) ||
+        spec->since >= spec->snapshot)
+        return;
+    struct rowset **rowsets AUTO_FREE = xcalloc(view->rowsets.count, sizeof(struct rowset *));
+    size_t count = 0;
+    VEC_EACH (rowset, &view->rowsets) {
+        if (key_range_is_empty(key_range_intersect((*rowset)->keys, spec->keys)) ||
+            rowset_is_dead(*rowset, scanner->hold.timestamp))
+            continue;
+        rowsets[count++] = *rowset;
+        scanner->reads_files |= rowset_kind(*rowset) != ROWSET_MEMROWSET;
+    }
+    if (count == 0) return;
+    scanner->reading =
+        (spec->ordered ? ordered_reading_new : unordered_reading_new)(rowsets, count, spec);
 }
 
-static struct error *pin(struct scanner *scanner, struct tablet *tablet, uint64_t snapshot,
-                         struct view **view) {
+static void stop_reading(struct scanner *scanner) {
+    if (scanner->reading) scanner->reading->ops->free(scanner->reading);
+    scanner->reading = NULL;
+}
+
+/* Until the next call the scanner holds as little as it can, and is charged for that. */
+static void pause_reading(struct scanner *scanner) {
+    size_t bytes = sizeof *scanner + scanner->arena.footprint + scanner->sink.last_key.capacity;
+    if (scanner->reading) bytes += scanner->reading->ops->pause(scanner->reading);
+    budget_charge(scanner->tablet->store->memory, bytes);
+    budget_refund(scanner->tablet->store->memory, scanner->charged);
+    scanner->charged = bytes;
+}
+
+static struct error *check_times(const struct scan_spec *spec, uint64_t horizon) {
+    bool is_diff = spec->kind == SCAN_DIFF;
+    if (is_diff && spec->since > spec->snapshot)
+        return error_new(ERR_INVALID, "a diff scan's start timestamp (%s) is after its end (%s)",
+                         timestamp_format(spec->since).text, timestamp_format(spec->snapshot).text);
+    uint64_t oldest = is_diff ? spec->since : spec->snapshot;
+    if (oldest >= horizon) return NULL;
+    return error_new(ERR_EXPIRED, "%s at %s is too old: the table's history starts at %s",
+                     is_diff ? "the start of the diff scan" : "the snapshot",
+                     timestamp_format(oldest).text, timestamp_format(horizon).text);
+}
+
+static struct error *check_column(const struct schema *current, const struct column *column) {
+    if (schema_find_id(current, column->id) >= 0) return NULL;
+    return error_new(ERR_MISMATCH, "column \"%s\" has been dropped", column->name);
+}
+
+/* Newer rowsets lack a column that was dropped, and would show its default as if it were stored. */
+static struct error *check_columns(const struct scan_spec *spec, const struct schema *current) {
+    if (!spec->schema || spec->schema == current) return NULL;
+    const struct column *columns = spec->schema->columns;
+    for (size_t i = 0; i < spec->column_count; i++)
+        TRY(check_column(current, &columns[spec->columns[i]]));
+    for (size_t i = 0; i < spec->predicate_count; i++)
+        TRY(check_column(current, &columns[spec->predicates[i].column]));
+    return NULL;
+}
+
+static struct error *pin(struct scanner *scanner, struct tablet *tablet,
+                         const struct scan_spec *spec, struct view **view) {
     LOCK_SCOPE(&tablet->lock);
-    uint64_t horizon = tablet_horizon(tablet);
-    if (snapshot < horizon)
-        return error_new(ERR_EXPIRED,
-                         "the snapshot at %s is too old: the table's history starts at %s",
-                         timestamp_format(snapshot).text, timestamp_format(horizon).text);
+    TRY(check_times(spec, tablet_horizon(tablet)));
+    TRY(check_columns(spec, tablet->definition.schema));
     scanner->tablet = tablet_ref(tablet);
-    scanner->schema = schema_ref(tablet->definition.schema);
+    scanner->schema = schema_ref(spec->schema ?: tablet->definition.schema);
     *view = view_ref(tablet->view);
-    scanner->hold.timestamp = MIN(snapshot, tablet->applied.timestamp + 1);
+    uint64_t snapshot = MIN(spec->snapshot, tablet->applied.timestamp + 1);
+    scanner->spec.snapshot = scanner->hold.timestamp = snapshot;
+    if (spec->kind == SCAN_DIFF) {
+        scanner->spec.since = MAX(spec->since, 1); /* No entry is at 0. */
+        scanner->hold.timestamp = MIN(scanner->spec.since, snapshot);
+    }
     list_push(&tablet->holds, &scanner->hold.link);
     return NULL;
 }
@@ -117,129 +157,76 @@ struct error *scanner_open(struct tablet *tablet, const struct scan_spec *spec,
                            struct scanner **out) {
     struct scanner *scanner = xcalloc(1, sizeof *scanner);
     struct view *view = NULL;
-    struct error *err = pin(scanner, tablet, spec->snapshot, &view);
+    struct error *err = pin(scanner, tablet, spec, &view);
     if (err) {
         free(scanner);
         return err;
     }
     CHECK(view);
     plan(scanner, spec);
-    if (scanner->rows_left > 0) choose_rowsets(scanner, view);
+    start_reading(scanner, view);
     view_unref(view);
-    budget_charge(tablet->store->memory, sizeof *scanner + scanner->arena.footprint);
+    pause_reading(scanner);
     *out = scanner;
     return NULL;
 }
 
-static bool has_more(const struct scanner *scanner) {
-    return scanner->rows_left > 0 && scanner->next_rowset < scanner->rowset_count;
-}
-
-static void leave_rowset(struct scanner *scanner) {
-    walk_close(scanner->walk);
-    scanner->walk = NULL;
-    dead_rows_release(&scanner->dead);
-    rowset_unref(scanner->rowsets[scanner->next_rowset++]);
-}
-
-static void leave_all_rowsets(struct scanner *scanner) {
-    while (scanner->next_rowset < scanner->rowset_count) leave_rowset(scanner);
-}
-
-static struct error *open_next_rowset(struct scanner *scanner) {
-    struct rowset *rowset = scanner->rowsets[scanner->next_rowset];
-    const struct walk_spec *spec = &scanner->spec;
-    TRY(rowset->ops->walk(rowset, spec, &scanner->walk));
-    if (!scanner->walk) {
-        leave_rowset(scanner);
-        return NULL;
-    }
-    size_t widest = rowset_widest_row(rowset, spec->schema, spec->columns, spec->column_count);
-    scanner->max_read_rows = MAX(MAX_READ_BYTES / (widest + 1), (size_t)1);
-    return NULL;
-}
-
-static void count_rows(struct scanner *scanner, struct batch *batch, size_t count) {
-    batch->row_count += count;
-    scanner->rows_left -= count;
-}
-
-static struct error *filter_next_span(struct scanner *scanner, struct batch *batch) {
-    struct walk *walk = scanner->walk;
-    struct selection *selection = &walk->span.selection;
-    TRY(walk->ops->next(walk));
-    if (walk->span.count == 0) {
-        leave_rowset(scanner);
-        return NULL;
-    }
-    walk_hide_dead(walk, &scanner->dead, selection);
-    TRY(walk->ops->filter(walk));
-    if (scanner->spec.column_count > 0) {
-        selection_to_picks(selection, &scanner->pending);
-    } else {
-        size_t count = selection_count(selection);
-        count_rows(scanner, batch, MIN(count, scanner->rows_left));
-    }
-    return NULL;
-}
-
-/* Reads as many of the pending rows as should fit, and at least one. */
-static struct error *read_pending(struct scanner *scanner, struct batch *batch, size_t size,
-                                  size_t target_bytes) {
-    struct picks *pending = &scanner->pending;
-    size_t room = target_bytes > size ? target_bytes - size : 0, all = pending->count;
-    size_t count = scanner->row_bytes ? room / scanner->row_bytes + 1 : FIRST_ROWS;
-    count = MIN(count, scanner->max_read_rows);
-    pending->count = count = MIN(MIN(count, all), scanner->rows_left);
-    CHECK(count > 0);
-    TRY(scanner->walk->ops->read(scanner->walk, pending, batch->columns));
-    count_rows(scanner, batch, count);
-    scanner->row_bytes = (batch_size(batch) - size) / count + 1;
-    pending->count = all - count;
-    memmove(pending->rows, pending->rows + count, pending->count * sizeof pending->rows[0]);
-    return NULL;
+void scanner_init_batch(const struct scanner *scanner, struct batch *batch) {
+    size_t count = scanner->spec.column_count;
+    batch_init(batch, scanner->schema, scanner->spec.columns, count);
+    if (!scanner->marks_deleted) return;
+    batch->columns = xrealloc(batch->columns, ++batch->column_count * sizeof *batch->columns);
+    vector_init(&batch->columns[count], PHYS_I8, false);
 }
 
 static struct error *fill(struct scanner *scanner, struct batch *batch, size_t target_bytes) {
-    size_t size = batch_size(batch), rows_before = batch->row_count;
-    for (size_t work = 0; work < WORK_PER_CALL && has_more(scanner); work++) {
-        if (!scanner->walk) {
-            TRY(open_next_rowset(scanner));
-        } else if (scanner->pending.count == 0) {
-            TRY(filter_next_span(scanner, batch));
-            work += scanner->spec.filter_count;
-        } else {
-            if (size >= target_bytes && batch->row_count > rows_before) break;
-            TRY(read_pending(scanner, batch, size, target_bytes));
-            size = batch_size(batch);
-            work += scanner->spec.column_count;
-        }
-    }
+    struct sink *sink = &scanner->sink;
+    struct reading *reading = scanner->reading;
+    sink->batch = batch;
+    sink->deleted = scanner->marks_deleted ? &batch->columns[batch->column_count - 1] : NULL;
+    sink->target_bytes = target_bytes;
+    sink->size = batch_size(batch);
+    sink->rows_before = batch->row_count;
+    sink->work = 0;
+    TRY(reading->ops->fill(reading, sink));
+    if (sink->rows_left == 0 || reading->ops->done(reading)) stop_reading(scanner);
     return NULL;
+}
+
+/* What is read from a deleted tablet's folder may be of another tablet that took it over. */
+static struct error *check_files(const struct scanner *scanner) {
+    return scanner->reads_files ? tablet_check_alive(scanner->tablet) : NULL;
 }
 
 struct error *scanner_next(struct scanner *scanner, struct batch *batch, size_t target_bytes,
                            bool *more) {
-    CHECK(batch->column_count == scanner->spec.column_count);
-    struct error *err = scanner->tablet->destroyed ? NULL : fill(scanner, batch, target_bytes);
-    if (scanner->walk && scanner->walk->ops->pause) scanner->walk->ops->pause(scanner->walk);
-    *more = has_more(scanner);
-    if (!*more) leave_all_rowsets(scanner);
-    if (!scanner->tablet->destroyed) return err;
-    error_free(err); /* Whatever was read may be of another tablet that took over the folder. */
-    return tablet_check_alive(scanner->tablet);
+    CHECK(batch->column_count == scanner->spec.column_count + scanner->marks_deleted);
+    TRY(check_files(scanner));
+    struct error *err = scanner->reading ? fill(scanner, batch, target_bytes) : NULL;
+    pause_reading(scanner);
+    *more = scanner->reading != NULL;
+    struct error *deleted = check_files(scanner);
+    if (!deleted) return err;
+    error_free(err);
+    return deleted;
+}
+
+bool scanner_last_key(const struct scanner *scanner, struct slice *key) {
+    *key = buffer_slice(&scanner->sink.last_key);
+    return scanner->sink.has_last_key;
 }
 
 void scanner_close(struct scanner *scanner) {
     if (!scanner) return;
     struct tablet *tablet = scanner->tablet;
-    leave_all_rowsets(scanner);
+    stop_reading(scanner);
     mutex_lock(&tablet->lock);
     list_remove(&tablet->holds, &scanner->hold.link);
     mutex_unlock(&tablet->lock);
-    budget_refund(tablet->store->memory, sizeof *scanner + scanner->arena.footprint);
+    budget_refund(tablet->store->memory, scanner->charged);
     tablet_unref(tablet);
     schema_unref(scanner->schema);
+    buffer_release(&scanner->sink.last_key);
     arena_release(&scanner->arena);
     free(scanner);
 }

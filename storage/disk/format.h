@@ -98,6 +98,3 @@ static inline struct error *cursor_block(struct disk_cursor *cursor, uint32_t bl
     *out = &cursor->blocks[block - cursor->first_block];
     return NULL;
 }
-
-/* Appends to out the encoded key of each row of the key columns. */
-void keys_encode(const struct vector *columns, size_t key_count, struct vector *out);

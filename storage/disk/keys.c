@@ -232,15 +232,15 @@ void keys_encode(const struct vector *columns, size_t key_count, struct vector *
     CHECK(out->bytes.size <= UINT32_MAX);
 }
 
-struct error *disk_rowset_read_keys(struct disk_rowset *rowset, uint32_t first, uint32_t count,
-                                    struct vector *out) {
-    if (count == 0) return NULL;
+struct error *disk_rowset_read_keys(struct disk_rowset *rowset, uint32_t block,
+                                    const struct picks *picks, struct vector *out) {
+    if (picks->count == 0) return NULL;
     struct vector *columns AUTO_FREE = xcalloc(rowset->key_count, sizeof *columns);
     struct error *err = NULL;
     for (size_t i = 0; i < rowset->key_count && !err; i++) {
         struct disk_cursor cursor = {.rowset = rowset, .column = &rowset->columns[i]};
         vector_init(&columns[i], cursor.column->column.physical, false);
-        err = disk_cursor_read_range(&cursor, first, count, &columns[i]);
+        err = disk_cursor_read(&cursor, block, picks, &columns[i]);
         disk_cursor_close(&cursor);
     }
     if (!err) keys_encode(columns, rowset->key_count, out);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "model/batch.h"
+#include "storage/codec/selection.h"
 #include "storage/disk/cache.h"
 
 #define DISK_NO_ROW UINT32_MAX
@@ -45,6 +46,8 @@ MUST_USE struct error *disk_rowset_find(struct disk_rowset *rowset, const struct
 /* The first row whose key is not below key, which may be any bytes; the row count if none is. */
 MUST_USE struct error *disk_rowset_lower_bound(struct disk_rowset *rowset, struct slice key,
                                                uint32_t *row);
-/* Appends the encoded keys of count rows from first on to out: PHYS_BYTES, not nullable. */
-MUST_USE struct error *disk_rowset_read_keys(struct disk_rowset *rowset, uint32_t first,
-                                             uint32_t count, struct vector *out);
+/* Appends the encoded keys of some rows of a block to out: PHYS_BYTES, not nullable. */
+MUST_USE struct error *disk_rowset_read_keys(struct disk_rowset *rowset, uint32_t block,
+                                             const struct picks *picks, struct vector *out);
+/* The same for each row of the key columns. */
+void keys_encode(const struct vector *columns, size_t key_count, struct vector *out);

@@ -233,8 +233,7 @@ static const struct walk_ops chunk_walk_ops = {
 static struct error *memrowset_walk(struct rowset *rowset, const struct walk_spec *spec,
                                     struct walk **out) {
     uint32_t born;
-    if (spec->snapshot == TIMESTAMP_NEVER ||
-        !versions_all_in_range(versions_of(rowset), spec, &born))
+    if (spec->ordered || !versions_all_in_range(versions_of(rowset), spec, &born))
         return versions_walk(rowset, spec, out);
     *out = &NEW(struct chunk_walk, {&chunk_walk_ops, rowset, spec, {0}}, born)->walk;
     return NULL;

@@ -193,6 +193,22 @@ void deaths_visit(struct deaths *deaths, struct period period, death_fn *visit, 
         for (size_t i = 0; i < count; i++) visit(arg, listed[i]);
 }
 
+uint32_t deaths_find_block(struct deaths *deaths, struct period period, uint32_t first,
+                           struct selection *rows) {
+    LOCK_SCOPE(&deaths->lock);
+    if (deaths->all.latest < period.from) return UINT32_MAX;
+    for (uint32_t index = first; index < deaths->blocks.count; index++) {
+        const struct death_block *block = deaths->blocks.items[index];
+        if (!block) continue;
+        size_t begin = first_since(block, period.from), end = first_since(block, period.below);
+        if (begin >= end) continue;
+        *rows = (struct selection){0};
+        for (size_t i = begin; i < end; i++) selection_add(rows, block->recent.items[i].row);
+        return index;
+    }
+    return UINT32_MAX;
+}
+
 void deaths_encode(struct deaths *deaths, struct period period, struct buffer *out) {
     struct death listed[BLOCK_ROWS];
     size_t count;

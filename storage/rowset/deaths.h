@@ -65,6 +65,11 @@ struct period {
 typedef void death_fn(void *arg, struct death death);
 void deaths_visit(struct deaths *deaths, struct period period, death_fn *visit, void *arg);
 
+/* The first block from `first` on that has a death in the period, and the rows that died then; or
+ * UINT32_MAX. The period's deaths must not have been forgotten. */
+uint32_t deaths_find_block(struct deaths *deaths, struct period period, uint32_t first,
+                           struct selection *rows);
+
 /* The stored form of the deaths in a period, which is no bytes if there are none:
  *
  *     for each block:  its number (varint) | count (varint) | the deaths, oldest first

@@ -29,8 +29,12 @@ struct file_walk {
     /* The filter on births comes first, if one is needed. */
     struct condition *conditions;
     size_t condition_count;
-    uint64_t birth_bound;
+    uint64_t birth_bounds[2];
     struct filter born;
+    bool matches_nothing; /* A filter fails on a column that the file lacks. */
+    /* With `since`: the next block in which rows died then, and those rows. */
+    uint32_t death_block;
+    struct selection died;
     struct vector key_vector;
     struct slice *keys;
 };
@@ -56,30 +60,78 @@ static bool block_may_match(const struct file_walk *self, uint32_t block) {
     return true;
 }
 
+/* Makes the rest of the next row's block the span. */
+static void enter_block(struct file_walk *self) {
+    struct span *span = &self->walk.span;
+    uint32_t block = self->next_row / BLOCK_ROWS, begin = self->next_row % BLOCK_ROWS;
+    span->first = block * BLOCK_ROWS;
+    span->count = MIN(self->end_row - span->first, (uint32_t)BLOCK_ROWS);
+    self->next_row = span->first + (uint32_t)span->count;
+    selection_set_range(&span->selection, begin, span->count);
+}
+
+static struct condition *birth_condition(struct file_walk *self) {
+    return self->condition_count && self->conditions[0].filter == &self->born ? self->conditions
+                                                                              : NULL;
+}
+
+static struct error *next_matching(struct file_walk *self) {
+    struct condition *births = birth_condition(self);
+    TRY(load_bounds(self));
+    uint32_t block = self->next_row / BLOCK_ROWS, last = (self->end_row - 1) / BLOCK_ROWS;
+    while (block <= last && !block_may_match(self, block)) block++;
+    self->next_row = block > last ? self->end_row : MAX(self->next_row, block * BLOCK_ROWS);
+    if (block > last) return NULL;
+    enter_block(self);
+    if (!births) return NULL;
+    return disk_cursor_filter(&births->cursor, block, &self->born, &self->walk.span.selection);
+}
+
+static void find_deaths(struct file_walk *self, uint32_t first_block) {
+    const struct walk_spec *spec = self->walk.spec;
+    struct period period = {spec->since, spec->snapshot};
+    self->death_block =
+        deaths_find_block(&self->walk.rowset->deaths, period, first_block, &self->died);
+}
+
+/* The bounds of the births and the lists of deaths name the blocks that changed, and no other is
+ * read. */
+static struct error *next_changed(struct file_walk *self) {
+    struct condition *births = birth_condition(self);
+    uint32_t block = self->death_block, last = (self->end_row - 1) / BLOCK_ROWS;
+    if (births) {
+        TRY(disk_cursor_bounds(&births->cursor, &births->bounds));
+        for (block = self->next_row / BLOCK_ROWS; block <= last && block < self->death_block;
+             block++)
+            if (filter_judge(&self->born, &births->bounds[block]) != MATCHES_NONE) break;
+    }
+    self->next_row = block > last ? self->end_row : MAX(self->next_row, block * BLOCK_ROWS);
+    if (block > last) return NULL;
+    enter_block(self);
+
+    struct selection *selection = &self->walk.span.selection, changed = {0};
+    if (births) {
+        changed = *selection;
+        TRY(disk_cursor_filter(&births->cursor, block, &self->born, &changed));
+    }
+    bool has_deaths = block == self->death_block;
+    for (size_t i = 0; i < SELECTION_WORDS; i++)
+        selection->words[i] &= changed.words[i] | (has_deaths ? self->died.words[i] : 0);
+    if (has_deaths) find_deaths(self, block + 1);
+    return NULL;
+}
+
 static struct error *file_walk_next(struct walk *walk) {
     struct file_walk *self = file_walk_of(walk);
-    struct span *span = &walk->span;
-    span->count = 0;
+    walk->span.count = 0;
     if (self->next_row >= self->end_row) return NULL;
-    TRY(load_bounds(self));
-    while (self->next_row < self->end_row) {
-        uint32_t block = self->next_row / BLOCK_ROWS, begin = self->next_row % BLOCK_ROWS;
-        span->first = block * BLOCK_ROWS;
-        uint32_t end = MIN(self->end_row - span->first, (uint32_t)BLOCK_ROWS);
-        self->next_row = span->first + end;
-        if (!block_may_match(self, block)) continue;
-        span->count = end;
-        selection_set_range(&span->selection, begin, end);
-        if (self->condition_count == 0 || self->conditions[0].filter != &self->born) break;
-        return disk_cursor_filter(&self->conditions[0].cursor, block, &self->born,
-                                  &span->selection);
-    }
-    return NULL;
+    return walk->spec->since ? next_changed(self) : next_matching(self);
 }
 
 static struct error *file_walk_filter(struct walk *walk) {
     struct file_walk *self = file_walk_of(walk);
     struct selection *selection = &walk->span.selection;
+    if (self->matches_nothing) *selection = (struct selection){0};
     for (size_t i = 0; i < self->condition_count && !selection_is_empty(selection); i++) {
         struct condition *condition = &self->conditions[i];
         if (condition->filter == &self->born) continue;
@@ -103,16 +155,17 @@ static struct error *file_walk_read(struct walk *walk, const struct picks *picks
     return NULL;
 }
 
-static struct error *file_walk_keys(struct walk *walk, const struct slice **out) {
+static struct error *file_walk_keys(struct walk *walk, const struct picks *picks,
+                                    const struct slice **out) {
     struct file_walk *self = file_walk_of(walk);
     if (!self->keys) {
         self->keys = xcalloc(BLOCK_ROWS, sizeof *self->keys);
         vector_init(&self->key_vector, PHYS_BYTES, false);
     }
     vector_clear(&self->key_vector);
-    TRY(disk_rowset_read_keys(disk_of(walk->rowset), walk->span.first, (uint32_t)walk->span.count,
+    TRY(disk_rowset_read_keys(disk_of(walk->rowset), walk->span.first / BLOCK_ROWS, picks,
                               &self->key_vector));
-    for (size_t i = 0; i < walk->span.count; i++)
+    for (size_t i = 0; i < picks->count; i++)
         self->keys[i] = cell_value(vector_cell(&self->key_vector, i));
     *out = self->keys;
     return NULL;
@@ -158,6 +211,17 @@ static bool add_condition(struct file_walk *self, uint32_t id, const struct filt
     return true;
 }
 
+static void add_birth_condition(struct file_walk *self) {
+    uint64_t *bounds = self->birth_bounds;
+    bounds[0] = birth_flip(self->walk.spec->since);
+    bounds[1] = birth_flip(self->walk.spec->snapshot);
+    struct predicate born = {.kind = PREDICATE_RANGE,
+                             .lower = cell_of(slice_of(&bounds[0], sizeof *bounds)),
+                             .upper = cell_of(slice_of(&bounds[1], sizeof *bounds))};
+    filter_init(&self->born, &born, PHYS_I64);
+    CHECK(add_condition(self, BIRTH_COLUMN_ID, &self->born));
+}
+
 static void open_cursors(struct file_walk *self, const struct file_rowset *file) {
     const struct walk_spec *spec = self->walk.spec;
     const struct column *columns = spec->schema->columns;
@@ -167,21 +231,14 @@ static void open_cursors(struct file_walk *self, const struct file_rowset *file)
             self->cursors[i] = (struct disk_cursor){0};
 
     self->conditions = xcalloc(spec->filter_count + 1, sizeof *self->conditions);
-    if (file->info.last_birth >= spec->snapshot) {
-        self->birth_bound = birth_flip(spec->snapshot);
-        struct predicate born = {
-            .kind = PREDICATE_RANGE,
-            .upper = cell_of(slice_of(&self->birth_bound, sizeof self->birth_bound)),
-        };
-        filter_init(&self->born, &born, PHYS_I64);
-        CHECK(add_condition(self, BIRTH_COLUMN_ID, &self->born));
-    }
+    if (file->info.last_birth >= (spec->since ?: spec->snapshot)) add_birth_condition(self);
     for (size_t i = 0; i < spec->filter_count; i++) {
         const struct filter *filter = &spec->filters[i];
         const struct column *column = &columns[filter->predicate.column];
         if (!add_condition(self, column->id, filter) && !absent_matches(column, filter))
-            self->end_row = 0;
+            self->matches_nothing = true;
     }
+    if (self->matches_nothing && !spec->since) self->end_row = 0;
 }
 
 static bool is_single_key(struct key_range range) {
@@ -214,12 +271,16 @@ static struct error *file_rowset_walk(struct rowset *rowset, const struct walk_s
     const struct file_rowset *file = CONTAINER_OF(rowset, struct file_rowset, rowset);
     *out = NULL;
     if (file->info.first_birth >= spec->snapshot) return NULL;
+    if (file->info.last_birth < spec->since &&
+        deaths_summarize(&rowset->deaths, TIMESTAMP_NEVER).latest < spec->since)
+        return NULL;
     uint32_t begin, end;
     TRY(find_rows(file, spec->keys, &begin, &end));
     if (begin >= end) return NULL;
     struct file_walk *self = NEW(struct file_walk, .walk = {&file_walk_ops, rowset, spec, {0}},
                                  .next_row = begin, .end_row = end);
     open_cursors(self, file);
+    if (spec->since) find_deaths(self, begin / BLOCK_ROWS);
     *out = &self->walk;
     return NULL;
 }

@@ -1,53 +1,56 @@
+/* A heap has a lane for each open rowset, placed by its next key, and one for the next rowset to be
+ * opened, placed by its first key. A lane that has run out of versions stays on top until it is
+ * fed, since its next key could be the lowest. */
 #include "storage/rowset/merge.h"
 
 #include "storage/memory/btree.h"
 
+enum {
+    LANE_KEY_BYTES = 256 * KIB
+}; /* Long keys are read in parts of a span, of about this size. */
+
 struct input {
-    struct rowset *rowset;
+    struct rowset *rowset; /* NULL once a pause has let go of it. */
+    size_t index;
+};
+
+struct lane {
+    struct slice key;
+    size_t next;              /* Among the picks. */
+    const struct slice *keys; /* By pick; NULL if no other lane has a key below its rowset's end. */
+    struct input *input;
     struct walk *walk;
+    size_t most_picks, key_bytes;
     struct dead_rows before, by_end; /* Of the period. */
-    struct picks wanted;             /* Of the walk's span. */
-    struct selection alive;
-    const struct slice *keys;
-    size_t next;
+
+    /* Of the walk's span. */
+    struct selection unpicked, alive, matching;
+    struct picks picks;
+    uint64_t *births; /* Only with `since`. */
 };
 
 struct head {
-    uint64_t head;
-    struct slice key;
-    struct input *input;
+    uint64_t head; /* Of the lane's key. */
+    struct lane *lane;
 };
 
-/* An input is in the heap, or is hungry for its next span, or has ended. */
 struct merge {
     struct walk_spec spec;
-    struct input *inputs;
-    size_t input_count;
+    struct period period;
+    VEC(struct input) inputs; /* By first key. */
+    size_t next_input;
     VEC(struct head) heap;
-    VEC(struct input *) hungry;
+    VEC(struct input *) ended; /* Since the last pause. */
+
+    struct lane *giver; /* Of the last run, until that run's last key is saved. */
+    struct buffer last_key;
 };
 
-struct merge *merge_new(struct rowset *const *rowsets, size_t count, struct schema *schema,
-                        struct period period) {
-    struct merge *merge = NEW(struct merge, .spec = {.snapshot = TIMESTAMP_NEVER, .schema = schema},
-                              .inputs = xcalloc(count, sizeof(struct input)), .input_count = count);
-    for (size_t i = 0; i < count; i++) {
-        merge->inputs[i].rowset = rowsets[i];
-        merge->inputs[i].before.below = period.from;
-        merge->inputs[i].by_end.below = period.below;
-        if (!rowset_is_dead(rowsets[i], period.from)) VEC_PUSH(&merge->hungry, &merge->inputs[i]);
-    }
-    return merge;
-}
+/* The heap */
 
 static inline bool is_before(const struct head *a, const struct head *b) {
-    return a->head != b->head ? a->head < b->head : slice_compare(a->key, b->key) < 0;
-}
-
-static inline struct head head_of(struct input *input) {
-    if (!input->keys) return (struct head){0, slice_of_text(""), input};
-    struct slice key = input->keys[input->wanted.rows[input->next]];
-    return (struct head){key_head(key), key, input};
+    if (LIKELY(a->head != b->head)) return a->head < b->head;
+    return slice_compare(a->lane->key, b->lane->key) < 0;
 }
 
 static void heap_push(struct merge *merge, struct head head) {
@@ -59,74 +62,288 @@ static void heap_push(struct merge *merge, struct head head) {
     heap[slot] = head;
 }
 
-static void heap_replace_top(struct merge *merge, struct head head) {
+/* Returns true if head stays on top. */
+static inline bool heap_replace_top(struct merge *merge, struct head head) {
     struct head *heap = merge->heap.items;
-    size_t slot = 0;
-    for (size_t child; (child = 2 * slot + 1) < merge->heap.count; slot = child) {
-        child += child + 1 < merge->heap.count && is_before(&heap[child + 1], &heap[child]);
+    size_t slot = 0, count = merge->heap.count;
+    for (size_t child; (child = 2 * slot + 1) < count; slot = child) {
+        child += child + 1 < count && is_before(&heap[child + 1], &heap[child]);
         if (!is_before(&heap[child], &head)) break;
         heap[slot] = heap[child];
     }
     heap[slot] = head;
+    return slot == 0;
 }
 
-/* Reads the next span of the last hungry input. */
-static struct error *feed(struct merge *merge) {
-    struct input *input = VEC_LAST(&merge->hungry);
-    if (!input->walk) TRY(input->rowset->ops->walk(input->rowset, &merge->spec, &input->walk));
-    struct walk *walk = input->walk;
-    if (walk) TRY(walk->ops->next(walk));
-    if (!walk || walk->span.count == 0) {
-        merge->hungry.count--;
+/* Places the top lane by its next key. Returns true if it stays on top. */
+static inline bool sink(struct merge *merge, struct lane *top) {
+    top->key = top->keys[top->next];
+    return heap_replace_top(merge, (struct head){key_head(top->key), top});
+}
+
+/* The lane that would be on top without the one that is, or NULL. */
+static const struct lane *runner_up(const struct merge *merge) {
+    const struct head *heap = merge->heap.items;
+    if (merge->heap.count < 2) return NULL;
+    return heap[merge->heap.count > 2 && is_before(&heap[2], &heap[1]) ? 2 : 1].lane;
+}
+
+/* Lanes */
+
+static void queue_next_input(struct merge *merge) {
+    if (merge->next_input == merge->inputs.count) return;
+    struct lane *lane = xcalloc(1, sizeof *lane);
+    lane->input = &merge->inputs.items[merge->next_input++];
+    lane->key = lane->input->rowset->keys.lower;
+    lane->before.below = merge->period.from;
+    lane->by_end.below = merge->period.below;
+    heap_push(merge, (struct head){key_head(lane->key), lane});
+}
+
+static void lane_free(struct lane *lane) {
+    walk_close(lane->walk);
+    dead_rows_release(&lane->before);
+    dead_rows_release(&lane->by_end);
+    free(lane->births);
+    free(lane);
+}
+
+static void end_lane(struct merge *merge, struct lane *top) {
+    VEC_PUSH(&merge->ended, top->input);
+    lane_free(top);
+    if (--merge->heap.count > 0) heap_replace_top(merge, merge->heap.items[merge->heap.count]);
+}
+
+static struct error *open_lane(struct merge *merge, struct lane *top) {
+    struct rowset *rowset = top->input->rowset;
+    const struct schema *schema = merge->spec.schema;
+    queue_next_input(merge); /* Its first key is not below this one's, so this one stays on top. */
+    TRY(rowset->ops->walk(rowset, &merge->spec, &top->walk));
+    if (!top->walk) {
+        end_lane(merge, top);
         return NULL;
     }
-    walk_hide_dead(walk, &input->before, &walk->span.selection);
-    selection_to_picks(&walk->span.selection, &input->wanted);
-    if (input->wanted.count == 0) return NULL;
-    input->alive = walk->span.selection;
-    walk_hide_dead(walk, &input->by_end, &input->alive);
-
-    input->next = 0;
-    input->keys = NULL;
-    merge->hungry.count--;
-    bool is_alone = merge->hungry.count == 0 && merge->heap.count == 0;
-    if (!is_alone) TRY(walk->ops->keys(walk, &input->keys));
-    heap_push(merge, head_of(input));
+    top->key_bytes = rowset_widest_row(rowset, schema, NULL, schema->key_count);
+    top->most_picks = MIN(LANE_KEY_BYTES / top->key_bytes + 1, (size_t)BLOCK_ROWS);
+    if (merge->spec.since) top->births = xcalloc(BLOCK_ROWS, sizeof *top->births);
     return NULL;
+}
+
+/* Removes from the span the versions that lived all through the period, and notes the others'
+ * births. */
+static struct error *keep_changed(const struct merge *merge, struct lane *lane) {
+    struct walk *walk = lane->walk;
+    struct picks picks;
+    uint32_t rows[BLOCK_ROWS];
+    uint64_t births[BLOCK_ROWS];
+    selection_to_picks(&walk->span.selection, &picks);
+    if (picks.count == 0) return NULL;
+    for (size_t i = 0; i < picks.count; i++) rows[i] = span_row(&walk->span, picks.rows[i]);
+    TRY(walk->rowset->ops->births(walk->rowset, rows, picks.count, births));
+    for (size_t i = 0; i < picks.count; i++) {
+        lane->births[picks.rows[i]] = births[i];
+        if (births[i] < merge->period.from && selection_has(&lane->alive, picks.rows[i]))
+            selection_remove(&walk->span.selection, picks.rows[i]);
+    }
+    return NULL;
+}
+
+/* Decides which versions of a new span the merge gives. */
+static struct error *sift_span(const struct merge *merge, struct lane *lane) {
+    struct walk *walk = lane->walk;
+    struct selection *selection = &walk->span.selection;
+    walk_hide_dead(walk, &lane->before, selection);
+    lane->alive = *selection;
+    if (merge->period.below > merge->period.from) walk_hide_dead(walk, &lane->by_end, &lane->alive);
+    if (merge->spec.since) TRY(keep_changed(merge, lane));
+    lane->unpicked = *selection;
+    TRY(walk->ops->filter(walk));
+    lane->matching = *selection;
+    if (!merge->spec.since) lane->unpicked = *selection;
+    return NULL;
+}
+
+static void pick(struct lane *lane, size_t most) {
+    selection_to_picks(&lane->unpicked, &lane->picks);
+    lane->next = 0;
+    if (lane->picks.count <= most) {
+        lane->unpicked = (struct selection){0};
+        return;
+    }
+    lane->picks.count = most;
+    for (size_t i = 0; i < most; i++) selection_remove(&lane->unpicked, lane->picks.rows[i]);
+}
+
+static bool needs_keys(const struct merge *merge, const struct lane *top) {
+    const struct lane *rival = runner_up(merge);
+    struct slice end = top->input->rowset->keys.upper;
+    return merge->spec.since || (rival && (end.size == 0 || slice_compare(end, rival->key) > 0));
+}
+
+static struct error *save_last_key(struct merge *merge) {
+    struct lane *lane = merge->giver;
+    const struct slice *key = lane->keys ? &lane->keys[lane->next - 1] : NULL;
+    if (!key) {
+        struct picks last;
+        picks_set_range(&last, lane->picks.rows[lane->next - 1],
+                        (size_t)lane->picks.rows[lane->next - 1] + 1);
+        TRY(lane->walk->ops->keys(lane->walk, &last, &key));
+    }
+    merge->last_key.size = 0;
+    put_bytes(&merge->last_key, *key);
+    merge->giver = NULL;
+    return NULL;
+}
+
+/* Takes one step towards giving the top lane versions again. */
+static struct error *feed(struct merge *merge, struct lane *top) {
+    struct walk *walk = top->walk;
+    if (!walk) return open_lane(merge, top);
+    if (merge->giver == top) TRY(save_last_key(merge));
+    if (selection_is_empty(&top->unpicked)) {
+        TRY(walk->ops->next(walk));
+        if (walk->span.count == 0) {
+            end_lane(merge, top);
+            return NULL;
+        }
+        TRY(sift_span(merge, top));
+    }
+    bool has_keys = needs_keys(merge, top);
+    top->keys = NULL;
+    pick(top, has_keys ? top->most_picks : BLOCK_ROWS);
+    if (!has_keys || top->picks.count == 0) return NULL;
+    TRY(walk->ops->keys(walk, &top->picks, &top->keys));
+    sink(merge, top);
+    return NULL;
+}
+
+/* The merge */
+
+static int by_first_key(const void *left, const void *right) {
+    const struct input *a = left, *b = right;
+    return slice_compare(a->rowset->keys.lower, b->rowset->keys.lower)
+               ?: COMPARE(a->index, b->index);
+}
+
+static struct merge *start(struct rowset *const *rowsets, size_t count, struct walk_spec spec,
+                           struct period period) {
+    struct merge *merge = NEW(struct merge, .spec = spec, .period = period);
+    for (size_t i = 0; i < count; i++)
+        if (!rowset_is_dead(rowsets[i], period.from))
+            VEC_PUSH(&merge->inputs, (struct input){rowset_ref(rowsets[i]), i});
+    if (merge->inputs.count > 1)
+        qsort(merge->inputs.items, merge->inputs.count, sizeof(struct input), by_first_key);
+    queue_next_input(merge);
+    return merge;
+}
+
+struct merge *merge_new(struct rowset *const *rowsets, size_t count, struct schema *schema,
+                        struct period period) {
+    struct walk_spec all = {.snapshot = TIMESTAMP_NEVER, .ordered = true, .schema = schema};
+    return start(rowsets, count, all, period);
+}
+
+struct merge *merge_new_scan(struct rowset *const *rowsets, size_t count,
+                             const struct walk_spec *spec) {
+    CHECK(spec->ordered);
+    return start(rowsets, count, *spec,
+                 (struct period){spec->since ?: spec->snapshot, spec->snapshot});
 }
 
 struct error *merge_next(struct merge *merge, struct merged *out) {
     out->rowset = NULL;
-    if (merge->hungry.count > 0) return feed(merge);
-    if (merge->heap.count == 0) return NULL;
+    if (merge_done(merge)) return NULL;
+    struct lane *top = merge->heap.items[0].lane;
+    if (top->next == top->picks.count) return feed(merge, top);
 
-    struct input *input = merge->heap.items[0].input;
-    size_t place = input->wanted.rows[input->next++];
-    *out =
-        (struct merged){input->rowset, (size_t)(input - merge->inputs),
-                        span_row(&input->walk->span, place), !selection_has(&input->alive, place)};
-    if (input->next == input->wanted.count) {
-        VEC_PUSH(&merge->hungry, input);
-        heap_replace_top(merge, merge->heap.items[--merge->heap.count]);
-    } else if (merge->heap.count > 1) {
-        heap_replace_top(merge, head_of(input));
+    size_t place = top->picks.rows[top->next++];
+    out->rowset = top->input->rowset;
+    out->input = top->input->index;
+    out->row = span_row(&top->walk->span, place);
+    out->died = !selection_has(&top->alive, place);
+    if (top->births) {
+        out->matches = selection_has(&top->matching, place);
+        out->birth = top->births[place];
+        out->key = top->key;
     }
+    if (top->keys && top->next < top->picks.count) sink(merge, top);
+    return NULL;
+}
+
+/* The first of the lane's picks, from its next up to end, whose key is above the bound. Runs are
+ * mostly short, so the search starts with small steps. */
+static size_t first_above(const struct lane *lane, size_t end, struct slice bound) {
+    size_t low = lane->next, step = 1;
+    for (; low + step <= end && slice_compare(lane->keys[low + step - 1], bound) <= 0; step *= 2)
+        low += step;
+    for (size_t high = MIN(low + step - 1, end); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(lane->keys[middle], bound) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* Moves the top lane past a run that ends by end. A run of one costs only the heap's step. */
+static inline void pass_run(struct merge *merge, struct lane *top, size_t end) {
+    const size_t count = top->picks.count;
+    if (!top->keys) {
+        top->next = end;
+    } else if (++top->next < count && sink(merge, top) && top->next < end) {
+        const struct lane *rival = runner_up(merge);
+        top->next++;
+        top->next = rival ? first_above(top, end, rival->key) : end;
+        if (top->next < count) sink(merge, top);
+    }
+}
+
+struct error *merge_next_run(struct merge *merge, size_t most, struct run *out) {
+    out->count = 0;
+    if (merge_done(merge)) return NULL;
+    struct lane *top = merge->heap.items[0].lane;
+    size_t first = top->next;
+    if (first == top->picks.count) return feed(merge, top);
+    pass_run(merge, top, first + MIN(most, top->picks.count - first));
+    merge->giver = top;
+    *out = (struct run){top->next - first, top->walk, top->input->index, top->picks.rows + first};
+    return NULL;
+}
+
+struct error *merge_last_key(struct merge *merge, struct slice *out) {
+    if (merge->giver) TRY(save_last_key(merge));
+    *out = buffer_slice(&merge->last_key);
     return NULL;
 }
 
 bool merge_done(const struct merge *merge) {
-    return merge->hungry.count == 0 && merge->heap.count == 0;
+    return merge->heap.count == 0;
+}
+
+size_t merge_pause(struct merge *merge) {
+    VEC_EACH (input, &merge->ended) {
+        rowset_unref((*input)->rowset);
+        (*input)->rowset = NULL;
+    }
+    merge->ended.count = 0;
+    size_t bytes = sizeof *merge + merge->inputs.capacity * sizeof(struct input);
+    VEC_EACH (head, &merge->heap) {
+        struct lane *lane = head->lane;
+        if (lane->walk) walk_pause(lane->walk);
+        bytes += sizeof *lane + lane->most_picks * (lane->key_bytes + sizeof(struct slice));
+        if (lane->births) bytes += BLOCK_ROWS * sizeof *lane->births;
+    }
+    return bytes;
 }
 
 void merge_free(struct merge *merge) {
     if (!merge) return;
-    for (size_t i = 0; i < merge->input_count; i++) {
-        walk_close(merge->inputs[i].walk);
-        dead_rows_release(&merge->inputs[i].before);
-        dead_rows_release(&merge->inputs[i].by_end);
-    }
-    free(merge->inputs);
+    VEC_EACH (head, &merge->heap) lane_free(head->lane);
+    VEC_EACH (input, &merge->inputs) rowset_unref(input->rowset);
+    VEC_RELEASE(&merge->inputs);
     VEC_RELEASE(&merge->heap);
-    VEC_RELEASE(&merge->hungry);
+    VEC_RELEASE(&merge->ended);
+    buffer_release(&merge->last_key);
     free(merge);
 }

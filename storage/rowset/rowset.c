@@ -1,5 +1,7 @@
 #include "storage/rowset/rowset.h"
 
+#include "storage/disk/rowset.h"
+
 void rowset_init(struct rowset *rowset, const struct rowset_ops *ops, struct budget *budget) {
     rowset->ops = ops;
     rowset->refs = 1;
@@ -41,12 +43,26 @@ size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, con
     return bytes;
 }
 
+struct error *rowset_gather_keys(struct rowset *rowset, const struct schema *schema,
+                                 const uint32_t *rows, size_t count, struct vector *out) {
+    struct batch parts CLEANUP(batch_release);
+    batch_init(&parts, schema, NULL, schema->key_count);
+    for (size_t i = 0; i < schema->key_count; i++)
+        TRY(rowset->ops->gather(rowset, &schema->columns[i], rows, count, &parts.columns[i]));
+    keys_encode(parts.columns, parts.column_count, out);
+    return NULL;
+}
+
 void walk_hide_dead(const struct walk *walk, struct dead_rows *dead, struct selection *selection) {
     const struct span *span = &walk->span;
     if (span->list)
         deaths_hide_listed(&walk->rowset->deaths, dead, span->list, span->count, selection);
     else
         deaths_hide_range(&walk->rowset->deaths, dead->below, span->first, selection);
+}
+
+void walk_pause(struct walk *walk) {
+    if (walk->ops->pause) walk->ops->pause(walk);
 }
 
 void walk_close(struct walk *walk) {

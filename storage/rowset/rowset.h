@@ -30,8 +30,12 @@ struct rowset {
 struct walk_spec {
     struct key_range keys;
     /* The walk gives no version born at this time or later, and may leave out any that was dead by
-     * then. With TIMESTAMP_NEVER, it gives every version, in key order. */
+     * then. With TIMESTAMP_NEVER, it gives every version. */
     uint64_t snapshot;
+    /* If not 0, the walk gives every version that was born or died from this time until the
+     * snapshot, whatever the filters say, and may leave out any other. */
+    uint64_t since;
+    bool ordered; /* By key. */
     const struct schema *schema;
     const size_t *columns;
     size_t column_count;
@@ -79,8 +83,9 @@ struct walk_ops {
     struct error *(*filter)(struct walk *walk);
     /* Appends the spec's columns of some of the span's rows to out, a vector each. */
     struct error *(*read)(struct walk *walk, const struct picks *picks, struct vector *out);
-    /* In a walk of every version: the keys of all the span's rows, good until it moves. */
-    struct error *(*keys)(struct walk *walk, const struct slice **out);
+    /* In an ordered walk: the keys of some of the span's rows, good until it moves or is asked
+     * again. */
+    struct error *(*keys)(struct walk *walk, const struct picks *picks, const struct slice **out);
     void (*pause)(struct walk *walk); /* Lets go of cached data until the next call. May be NULL. */
     void (*close)(struct walk *walk);
 };
@@ -96,9 +101,13 @@ bool rowset_is_dead(struct rowset *rowset, uint64_t timestamp);
 /* The most that one of its rows so far adds to vectors of these columns, or of all if NULL. */
 size_t rowset_widest_row(struct rowset *rowset, const struct schema *schema, const size_t *columns,
                          size_t count);
+/* Appends the encoded keys of rows to out: PHYS_BYTES, not nullable. In a file they must ascend. */
+MUST_USE struct error *rowset_gather_keys(struct rowset *rowset, const struct schema *schema,
+                                          const uint32_t *rows, size_t count, struct vector *out);
 
 /* Removes from selection the rows of the walk's span that died below dead's timestamp. */
 void walk_hide_dead(const struct walk *walk, struct dead_rows *dead, struct selection *selection);
+void walk_pause(struct walk *walk);
 void walk_close(struct walk *walk); /* Lets NULL through. */
 
 static inline enum rowset_kind rowset_kind(const struct rowset *rowset) {

@@ -1,10 +1,5 @@
 #include "storage/rowset/weave.h"
 
-struct strand {
-    struct rowset *rowset;
-    uint32_t count, start;
-};
-
 void weave_switch_strand(struct weave *weave, struct rowset *rowset) {
     size_t after = weave->strands.count;
     while (after > 0 && weave->strands.items[after - 1].rowset != rowset) after--;

@@ -10,12 +10,18 @@ struct stitch {
     uint32_t strand, row;
 };
 
+struct strand {
+    struct rowset *rowset;
+    uint32_t count, start;
+};
+
 struct weave {
     VEC(struct strand) strands;  /* One for each rowset. */
     VEC(struct stitch) stitches; /* One for each row, as added. */
     struct rowset *last_rowset;
     uint32_t last_strand;
-    bool interleaved; /* Some rowset's rows are not side by side. */
+    uint32_t hints[64]; /* By number, for weave_add_from: the strand that it last stood for. */
+    bool interleaved;   /* Some rowset's rows are not side by side. */
     /* With the rows grouped by strand: their numbers, and where each stitch is among them. */
     VEC(uint32_t) rows, places;
     struct vector grouped;
@@ -27,6 +33,19 @@ void weave_switch_strand(struct weave *weave, struct rowset *rowset);
 static inline void weave_add(struct weave *weave, struct rowset *rowset, uint32_t row) {
     if (rowset != weave->last_rowset) weave_switch_strand(weave, rowset);
     VEC_PUSH(&weave->stitches, (struct stitch){weave->last_strand, row});
+}
+
+/* The same for a caller that numbers its rowsets, which spares a search when many interleave. */
+static inline void weave_add_from(struct weave *weave, size_t number, struct rowset *rowset,
+                                  uint32_t row) {
+    uint32_t *hint = &weave->hints[number % COUNT_OF(weave->hints)];
+    if (LIKELY(*hint < weave->strands.count && weave->strands.items[*hint].rowset == rowset)) {
+        weave->interleaved |= *hint != weave->last_strand;
+        weave->last_rowset = rowset;
+        weave->last_strand = *hint;
+    }
+    weave_add(weave, rowset, row);
+    *hint = weave->last_strand;
 }
 
 /* These give the rows in the order added. Add no more until the weave is cleared. */

@@ -96,10 +96,13 @@ static void test_searches_agree_with_a_sorted_list(void **state) {
 
         struct vector keys CLEANUP(vector_release);
         vector_init(&keys, PHYS_BYTES, false);
-        uint32_t first = (uint32_t)random_below(&random, rows), half = (uint32_t)(rows - first) / 2;
-        assert_ok(disk_rowset_read_keys(opened.rowset, first, half, &keys));
-        assert_ok(disk_rowset_read_keys(opened.rowset, first + half, (uint32_t)rows - first - half,
-                                        &keys));
+        uint32_t first = (uint32_t)random_below(&random, rows);
+        struct picks picks;
+        for (size_t row = first; row < rows; row += picks.count) {
+            size_t begin = row % BLOCK_ROWS, wanted = 1 + random_below(&random, rows - row);
+            picks_set_range(&picks, begin, MIN(begin + wanted, BLOCK_ROWS));
+            assert_ok(disk_rowset_read_keys(opened.rowset, row / BLOCK_ROWS, &picks, &keys));
+        }
         assert_int_equal(keys.count, rows - first);
         for (size_t i = 0; i < keys.count; i++)
             assert_slice_equal(cell_value(vector_cell(&keys, i)), sorted[first + i].key);
