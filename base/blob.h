@@ -11,7 +11,8 @@
 struct blob {
     atomic_size_t refs;
     size_t size;
-    uint8_t data[];
+    void *adopted;
+    _Alignas(16) uint8_t data[];
 };
 
 /* Part of a blob. Whether the holder owns a reference is said where it is passed. */
@@ -22,6 +23,8 @@ struct blob_slice {
 
 ALLOCATES struct blob *blob_new(size_t size); /* One reference; contents unset. */
 ALLOCATES struct blob *blob_copy(struct slice bytes);
+/* A blob with no bytes of its own, which keeps memory from malloc for the slices that name it. */
+ALLOCATES struct blob *blob_adopt(void *memory);
 struct blob *blob_ref(struct blob *blob); /* Both let NULL through. */
 void blob_unref(struct blob *blob);
 

@@ -1,5 +1,7 @@
 #include "model/batch.h"
 
+#include "base/checksum.h"
+
 void vector_init(struct vector *vector, enum physical physical, bool nullable) {
     *vector = (struct vector){.physical = physical, .nullable = nullable};
     vector_clear(vector);
@@ -106,24 +108,39 @@ static void scatter_column(const struct vector *vector, uint8_t *at, size_t stri
     }
 }
 
-void batch_to_rows(const struct batch *batch, struct buffer *rows, struct buffer *indirect) {
+void batch_to_rows(const struct batch *batch, const uint8_t *padding, struct buffer *rows,
+                   struct buffer *indirect) {
     size_t cells_size = 0, nulls_size = 0;
     for (size_t i = 0; i < batch->column_count; i++) {
         CHECK(batch->columns[i].count == batch->row_count);
-        cells_size += row_cell_size(&batch->columns[i]);
+        cells_size += row_cell_size(&batch->columns[i]) + (padding ? padding[i] : 0);
         if (batch->columns[i].nullable) nulls_size = bitmap_size(batch->column_count);
     }
     size_t stride = cells_size + nulls_size;
     if (stride == 0 || batch->row_count == 0) return;
     uint8_t *first = buffer_extend(rows, stride * batch->row_count);
-    if (nulls_size) memset(first, 0, stride * batch->row_count);
+    if (nulls_size || padding) memset(first, 0, stride * batch->row_count);
 
     for (size_t i = 0, offset = 0; i < batch->column_count; i++) {
         const struct vector *vector = &batch->columns[i];
         scatter_column(vector, first + offset, stride, indirect);
-        offset += row_cell_size(vector);
+        offset += row_cell_size(vector) + (padding ? padding[i] : 0);
         for (size_t row = 0; vector->nullable && row < batch->row_count; row++)
             if (!bitmap_get(vector->valid.data, row))
                 bitmap_set(first + row * stride + cells_size, i);
     }
+}
+
+uint64_t batch_checksum(const struct batch *batch) {
+    if (batch->column_count == 0) return batch->row_count;
+    uint64_t sum = 0;
+    for (size_t row = 0; row < batch->row_count; row++) {
+        uint64_t hash = 0;
+        for (size_t i = 0; i < batch->column_count; i++) {
+            struct cell cell = vector_cell(&batch->columns[i], row);
+            hash = checksum_seeded(cell_value(cell), hash + cell.state);
+        }
+        sum += hash;
+    }
+    return sum;
 }

@@ -48,5 +48,10 @@ void batch_release(struct batch *batch); /* Also fine on a zeroed batch. */
 size_t batch_size(const struct batch *batch);
 
 /* Appends the batch to rows and indirect in Kudu's row-wise layout: every cell, then a bitmap with
- * bits set for NULL if any column is nullable. A string is a u64 offset and size into indirect. */
-void batch_to_rows(const struct batch *batch, struct buffer *rows, struct buffer *indirect);
+ * bits set for NULL if any column is nullable. A string is a u64 offset and size into indirect.
+ * padding, unless NULL, has for each column the number of zeros that follow its cells. */
+void batch_to_rows(const struct batch *batch, const uint8_t *padding, struct buffer *rows,
+                   struct buffer *indirect);
+/* The sum of a hash of each row, so that neither their order nor their division into batches
+ * matters. */
+uint64_t batch_checksum(const struct batch *batch);

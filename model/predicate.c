@@ -77,11 +77,29 @@ struct error *predicate_compare(const struct schema *schema, size_t column,
     return predicate_range(schema, column, cell_of(buffer_slice(&bound)), open, arena, out);
 }
 
+struct error *predicate_bloom(const struct schema *schema, size_t column,
+                              const struct value_bloom *blooms, size_t count, struct cell lower,
+                              struct cell upper, struct arena *arena, struct predicate *out) {
+    *out = (struct predicate){.column = column, .kind = PREDICATE_RANGE};
+    if (lower.state == CELL_VALUE || upper.state == CELL_VALUE)
+        TRY(predicate_range(schema, column, lower, upper, arena, out));
+    if (out->kind != PREDICATE_RANGE) return NULL; /* A bound was NaN. */
+    out->kind = PREDICATE_BLOOM;
+    out->blooms = blooms;
+    out->bloom_count = count;
+    return NULL;
+}
+
 struct predicate predicate_copy(const struct predicate *predicate, struct arena *arena) {
     struct predicate copy = *predicate;
     struct slice *values = ARENA_NEW(arena, struct slice, copy.value_count);
     for (size_t i = 0; i < copy.value_count; i++) values[i] = arena_copy(arena, copy.values[i]);
     copy.values = values;
+    struct value_bloom *blooms = ARENA_NEW(arena, struct value_bloom, copy.bloom_count);
+    for (size_t i = 0; i < copy.bloom_count; i++)
+        blooms[i] =
+            (struct value_bloom){arena_copy(arena, copy.blooms[i].bits), copy.blooms[i].seed};
+    copy.blooms = blooms;
     copy.lower = copy_bound(copy.lower, arena);
     copy.upper = copy_bound(copy.upper, arena);
     return copy;
@@ -108,6 +126,7 @@ bool predicate_overlaps(const struct predicate *predicate, enum physical physica
     case PREDICATE_IS_NULL: return false;
     case PREDICATE_IS_NOT_NULL: return true;
     case PREDICATE_RANGE:
+    case PREDICATE_BLOOM:
         return (!lower.state || value_compare(physical, max, cell_value(lower)) >= 0) &&
                (!upper.state || value_compare(physical, min, cell_value(upper)) < 0);
     case PREDICATE_IN: {
@@ -119,9 +138,19 @@ bool predicate_overlaps(const struct predicate *predicate, enum physical physica
     UNREACHABLE();
 }
 
+bool predicate_blooms_have(const struct predicate *predicate, struct slice value) {
+    for (size_t i = 0; i < predicate->bloom_count; i++)
+        if (!value_bloom_has(&predicate->blooms[i], value)) return false;
+    return true;
+}
+
 bool predicate_matches(const struct predicate *predicate, enum physical physical,
                        struct cell cell) {
     if (cell.state != CELL_VALUE) return predicate->kind == PREDICATE_IS_NULL;
+    if (predicate->kind == PREDICATE_BLOOM) {
+        if (!predicate_blooms_have(predicate, cell_value(cell))) return false;
+        if (!predicate_has_bound(predicate)) return true;
+    }
     if (value_is_nan(physical, cell_value(cell))) return predicate->kind == PREDICATE_IS_NOT_NULL;
     return predicate_overlaps(predicate, physical, cell_value(cell), cell_value(cell));
 }
@@ -143,7 +172,7 @@ static struct bounds bounds_of(const struct predicate *predicates, size_t count,
     struct bounds bounds = {0};
     for (const struct predicate *each = predicates; count > 0; each++, count--) {
         if (each->column != column) continue;
-        if (each->kind == PREDICATE_RANGE) {
+        if (predicate_has_bound(each)) {
             tighten(&bounds.min, each->lower, physical, +1);
             tighten(&bounds.below, each->upper, physical, -1);
         } else if (each->kind == PREDICATE_IN && each->value_count > 0) {

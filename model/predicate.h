@@ -1,7 +1,9 @@
 /* predicate.h: conditions on single columns. A scan's predicates must all hold. Only IS_NULL
- * matches NULL, and only IS_NOT_NULL matches NaN. A predicate borrows its bytes. */
+ * matches NULL, and only IS_NOT_NULL and a BLOOM without bounds match NaN. A predicate borrows its
+ * bytes. */
 #pragma once
 
+#include "model/bloom.h"
 #include "model/key.h"
 
 enum predicate_kind {
@@ -9,6 +11,8 @@ enum predicate_kind {
     PREDICATE_IN, /* Equality is a list of one; an empty list matches nothing. */
     PREDICATE_IS_NULL,
     PREDICATE_IS_NOT_NULL,
+    PREDICATE_BLOOM, /* In every one of some Bloom filters, and in a range that may lack both
+                        bounds. */
 };
 
 struct predicate {
@@ -17,6 +21,8 @@ struct predicate {
     struct cell lower, upper;   /* RANGE: lower <= x < upper. One may be unset; neither is NaN. */
     const struct slice *values; /* IN: ascending and distinct, without NaN. */
     size_t value_count;
+    const struct value_bloom *blooms; /* BLOOM */
+    size_t bloom_count;
 };
 
 enum comparison { COMPARE_LT, COMPARE_LE, COMPARE_EQ, COMPARE_GE, COMPARE_GT };
@@ -32,13 +38,24 @@ MUST_USE struct error *predicate_in(const struct schema *schema, size_t column,
 MUST_USE struct error *predicate_compare(const struct schema *schema, size_t column,
                                          enum comparison comparison, struct slice value,
                                          struct arena *arena, struct predicate *out);
+/* The same, but it borrows the filters, which may be large. */
+MUST_USE struct error *predicate_bloom(const struct schema *schema, size_t column,
+                                       const struct value_bloom *blooms, size_t count,
+                                       struct cell lower, struct cell upper, struct arena *arena,
+                                       struct predicate *out);
 struct predicate predicate_copy(const struct predicate *predicate, struct arena *arena);
 
 /* The definition of a match, one cell at a time. The scan kernels are tested against it. */
 bool predicate_matches(const struct predicate *predicate, enum physical physical, struct cell cell);
+/* Whether a value is in all of the predicate's Bloom filters, if it has any. */
+bool predicate_blooms_have(const struct predicate *predicate, struct slice value);
 /* Whether any value from min to max, both inclusive and not NaN, could match. */
 bool predicate_overlaps(const struct predicate *predicate, enum physical physical, struct slice min,
                         struct slice max);
+
+static inline bool predicate_has_bound(const struct predicate *predicate) {
+    return predicate->lower.state || predicate->upper.state;
+}
 
 /* A range that holds the encoded key of every matching row, and perhaps others. The first is for
  * the primary key, the second for any list of key columns. */

@@ -1,11 +1,25 @@
 /* block.h: a scan's rows, from a batch to the sidecars of a reply. Threads: any. */
 #pragma once
 
+#include "base/vec.h"
 #include "model/batch.h"
 #include "rpc/server.h"
 
-/* These attach sidecars to call, and return the field that names them, from the call's arena. */
+/* All the sidecars of a reply. They are shared with each call that they are attached to, not
+ * copied. Zero is none. */
+struct sidecars {
+    VEC(struct blob_slice) parts;
+    size_t footprint;
+};
+
+void sidecars_attach(const struct sidecars *sidecars, struct rpc_call *call);
+void sidecars_release(struct sidecars *sidecars);
+
+/* These add to sidecars, and return the field that names them, from arena. */
 
 /* Takes over the batch's buffers without a copy, and leaves it empty and usable. */
-Kudu__ColumnBlock *column_block_attach(struct rpc_call *call, struct batch *batch);
-Kudu__RowBlock *row_block_attach(struct rpc_call *call, const struct batch *batch);
+Kudu__ColumnBlock *column_block_pack(struct batch *batch, struct arena *arena,
+                                     struct sidecars *sidecars);
+/* padding is as for batch_to_rows. */
+Kudu__RowBlock *row_block_pack(const struct batch *batch, const uint8_t *padding,
+                               struct arena *arena, struct sidecars *sidecars);

@@ -69,6 +69,8 @@ METHOD(RPC_ALTER_TABLET, PUKU_TABLET_SERVICE, "AlterTablet", puku__alter_tablet_
 METHOD(RPC_DELETE_REPLICA, PUKU_TABLET_SERVICE, "DeleteReplica", puku__delete_replica_request,
        kudu__empty, true);
 METHOD(RPC_FLUSH, PUKU_TABLET_SERVICE, "Flush", puku__tablet_request, kudu__empty, true);
+METHOD(RPC_CONFIRM_READ, PUKU_TABLET_SERVICE, "ConfirmRead", puku__confirm_read_request,
+       puku__confirm_read_reply, false);
 METHOD(RPC_COMPACT, PUKU_TABLET_SERVICE, "Compact", puku__tablet_request, kudu__empty, false);
 
 const char *rpc_feature_name(const char *service, uint32_t flag) {

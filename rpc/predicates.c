@@ -1,5 +1,7 @@
 #include "rpc/predicates.h"
 
+enum { FAST_HASH = 3, MAX_LOG_BLOOM_SIZE = 30 };
+
 static void range_to_pb(const struct predicate *predicate, struct arena *arena,
                         Kudu__Predicate *pb) {
     pb->range = pb_new(arena, &kudu__predicate__range__descriptor);
@@ -18,6 +20,24 @@ static void list_to_pb(const struct predicate *predicate, struct arena *arena,
         pb->in->values[i] = pb_bytes(predicate->values[i]);
 }
 
+static void bloom_to_pb(const struct predicate *predicate, struct arena *arena,
+                        Kudu__Predicate *pb) {
+    Kudu__Predicate__Bloom *bloom = pb->bloom = pb_new(arena, &kudu__predicate__bloom__descriptor);
+    if (predicate->lower.state) PB_SET(bloom, lower, pb_bytes(cell_value(predicate->lower)));
+    if (predicate->upper.state) PB_SET(bloom, upper, pb_bytes(cell_value(predicate->upper)));
+    bloom->n_filters = predicate->bloom_count;
+    bloom->filters =
+        pb_new_list(arena, &kudu__predicate__bloom__filter__descriptor, bloom->n_filters);
+    for (size_t i = 0; i < bloom->n_filters; i++) {
+        const struct value_bloom *filter = &predicate->blooms[i];
+        PB_SET(bloom->filters[i], log_size, __builtin_ctzll(filter->bits.size));
+        PB_SET(bloom->filters[i], bits, pb_bytes(filter->bits));
+        PB_SET(bloom->filters[i], always_false, false);
+        PB_SET(bloom->filters[i], algorithm, FAST_HASH);
+        PB_SET(bloom->filters[i], seed, filter->seed);
+    }
+}
+
 Kudu__Predicate **predicates_to_pb(const struct predicate *predicates, size_t count,
                                    const struct schema *table, struct arena *arena) {
     Kudu__Predicate **list = pb_new_list(arena, &kudu__predicate__descriptor, count);
@@ -27,6 +47,7 @@ Kudu__Predicate **predicates_to_pb(const struct predicate *predicates, size_t co
         switch (predicates[i].kind) {
         case PREDICATE_RANGE: range_to_pb(&predicates[i], arena, pb); break;
         case PREDICATE_IN: list_to_pb(&predicates[i], arena, pb); break;
+        case PREDICATE_BLOOM: bloom_to_pb(&predicates[i], arena, pb); break;
         case PREDICATE_IS_NULL: pb->is_null = pb_new(arena, &kudu__empty__descriptor); break;
         case PREDICATE_IS_NOT_NULL:
             pb->is_not_null = pb_new(arena, &kudu__empty__descriptor);
@@ -36,17 +57,47 @@ Kudu__Predicate **predicates_to_pb(const struct predicate *predicates, size_t co
     return list;
 }
 
+static struct error *check_filter(const Kudu__Predicate__Bloom__Filter *pb) {
+    if (pb->algorithm != FAST_HASH)
+        return error_new(ERR_UNSUPPORTED, "hash algorithm %d is not supported: use fast-hash",
+                         pb->algorithm);
+    bool fits = pb->log_size >= 0 && pb->log_size <= MAX_LOG_BLOOM_SIZE &&
+                pb->bits.len == MAX((size_t)1 << pb->log_size, (size_t)BLOOM_MIN_SIZE);
+    if (fits) return NULL;
+    return error_new(ERR_INVALID, "it has %zu bytes, and claims 2 to the power of %d", pb->bits.len,
+                     pb->log_size);
+}
+
+static struct error *bloom_from_pb(const Kudu__Predicate__Bloom *pb, const struct schema *table,
+                                   size_t column, struct arena *arena, struct predicate *out) {
+    const char *name = table->columns[column].name;
+    if (pb->n_filters == 0)
+        return error_new(ERR_INVALID, "the Bloom predicate on column \"%s\" has no filter", name);
+    struct value_bloom *blooms = ARENA_NEW(arena, struct value_bloom, pb->n_filters);
+    bool is_empty = false;
+    for (size_t i = 0; i < pb->n_filters; i++) {
+        TRY(error_wrap(check_filter(pb->filters[i]), "a Bloom filter on column \"%s\"", name));
+        blooms[i] = (struct value_bloom){pb_slice(pb->filters[i]->bits), pb->filters[i]->seed};
+        is_empty |= pb->filters[i]->always_false;
+    }
+    TRY(predicate_bloom(table, column, blooms, pb->n_filters,
+                        cell_from_pb(pb->has_lower, pb->lower),
+                        cell_from_pb(pb->has_upper, pb->upper), arena, out));
+    return is_empty ? predicate_in(table, column, NULL, 0, arena, out) : NULL;
+}
+
 static struct error *predicate_from_pb(const Kudu__Predicate *pb, const struct schema *table,
                                        struct arena *arena, struct predicate *out) {
     int column = schema_find(table, pb_slice(pb->column));
     if (column < 0)
         return error_new(ERR_INVALID, "a predicate names unknown column \"%.*s\"",
                          SLICE_ARGS(name_shown(pb->column)));
-    if (pb->bloom) return error_new(ERR_UNSUPPORTED, "Bloom filter predicates are not supported");
-    int kinds = !!pb->range + !!pb->equal + !!pb->in + !!pb->is_null + !!pb->is_not_null;
+    int kinds =
+        !!pb->range + !!pb->equal + !!pb->in + !!pb->is_null + !!pb->is_not_null + !!pb->bloom;
     if (kinds != 1 || (pb->equal && !pb->equal->has_value))
         return error_new(ERR_INVALID, "the predicate on column \"%s\" must have one condition",
                          table->columns[column].name);
+    if (pb->bloom) return bloom_from_pb(pb->bloom, table, column, arena, out);
     if (pb->range)
         return predicate_range(table, column, cell_from_pb(pb->range->has_lower, pb->range->lower),
                                cell_from_pb(pb->range->has_upper, pb->range->upper), arena, out);
@@ -68,9 +119,12 @@ enum { MAX_PREDICATES = 10000, MAX_LISTED_VALUES = 100000 };
 struct error *predicates_from_pb(Kudu__Predicate *const *pb, size_t count,
                                  const struct schema *table, struct arena *arena,
                                  struct predicate **out) {
-    size_t listed = 0;
-    for (size_t i = 0; i < count; i++) listed += pb[i]->in ? pb[i]->in->n_values : 0;
-    if (count > MAX_PREDICATES || listed > MAX_LISTED_VALUES)
+    size_t conditions = 0, listed = 0;
+    for (size_t i = 0; i < count; i++) {
+        conditions += pb[i]->bloom ? MAX(pb[i]->bloom->n_filters, 1) : 1;
+        listed += pb[i]->in ? pb[i]->in->n_values : 0;
+    }
+    if (conditions > MAX_PREDICATES || listed > MAX_LISTED_VALUES)
         return error_new(ERR_INVALID,
                          "a scan may have at most %d predicates, which list at most %d values",
                          MAX_PREDICATES, MAX_LISTED_VALUES);

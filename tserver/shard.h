@@ -11,6 +11,8 @@ struct shard {
     struct env *env;
     struct map replicas; /* Tablet id -> struct replica. */
     struct map scans;    /* Scanner id -> struct scan. */
+    struct map replays;  /* Scanner id -> its last reply. */
+    size_t replay_bytes;
 
     /* upkeep.c */
     struct timer tick;

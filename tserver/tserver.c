@@ -24,11 +24,9 @@ static void add_services(struct tserver *tserver) {
         {&RPC_TSERVER_PING, ping},
         {&RPC_WRITE, write_handle},
         {&RPC_ALTER_TABLET, alter_handle},
-        {&RPC_SCAN, scan_handle},
-        {&RPC_KEEP_ALIVE, scan_handle_keep_alive},
     };
-    rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers),
-                   TSERVER_FEATURE_PREDICATES | TSERVER_FEATURE_COLUMNAR, tserver);
+    rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers), 0, tserver);
+    scan_add_service(tserver);
     admin_add_service(tserver);
     operator_add_services(tserver);
     copy_serve(tserver->server, replica_pin_image, tserver);

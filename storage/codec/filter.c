@@ -34,7 +34,8 @@ void filter_init(struct filter *filter, const struct predicate *predicate, enum 
 
     bool is_real = physical == PHYS_F32 || physical == PHYS_F64;
     bool is_list = predicate->kind == PREDICATE_IN;
-    filter->is_interval = !is_list || predicate->value_count <= 1;
+    filter->is_interval =
+        is_list ? predicate->value_count <= 1 : predicate->kind == PREDICATE_RANGE;
     if (is_list && predicate->value_count == 0) {
         if (is_real)
             filter->real.low = 1;
@@ -59,6 +60,7 @@ bool filter_matches_string(const struct filter *filter, struct slice value) {
 static bool covers(const struct filter *filter, const struct bounds *bounds) {
     if (filter->predicate.kind == PREDICATE_IN && !slice_equal(bounds->min, bounds->max))
         return false;
+    if (filter->predicate.kind == PREDICATE_BLOOM) return false;
     return predicate_matches(&filter->predicate, filter->physical, cell_of(bounds->min)) &&
            predicate_matches(&filter->predicate, filter->physical, cell_of(bounds->max));
 }
@@ -69,6 +71,7 @@ enum verdict filter_judge(const struct filter *filter, const struct bounds *boun
         bool wants_null = filter->predicate.kind == PREDICATE_IS_NULL;
         return bounds->has_null == wants_null ? MATCHES_ALL : MATCHES_NONE;
     }
+    if (bounds->has_nan && filter->predicate.kind == PREDICATE_BLOOM) return MATCHES_SOME;
     if (!bounds->has_value ||
         !predicate_overlaps(&filter->predicate, filter->physical, bounds->min, bounds->max))
         return MATCHES_NONE;

@@ -7,8 +7,8 @@
 struct filter {
     struct predicate predicate;
     enum physical physical;
-    /* For numbers: every match lies from low to high, both inclusive. If is_interval, all that
-     * lies there matches. Both are values of the type; a low above high matches nothing. */
+    /* For numbers: every match but NaN lies from low to high, both inclusive. If is_interval, all
+     * that lies there matches. Both are values of the type; a low above high matches nothing. */
     bool is_interval;
     union {
         struct {
@@ -21,11 +21,12 @@ struct filter {
 };
 
 void filter_init(struct filter *filter, const struct predicate *predicate, enum physical physical);
-/* For a RANGE or IN filter on PHYS_BYTES. */
+/* For a filter on PHYS_BYTES that tests values. */
 bool filter_matches_string(const struct filter *filter, struct slice value);
 
 static inline bool filter_tests_values(const struct filter *filter) {
-    return filter->predicate.kind == PREDICATE_RANGE || filter->predicate.kind == PREDICATE_IN;
+    return filter->predicate.kind != PREDICATE_IS_NULL &&
+           filter->predicate.kind != PREDICATE_IS_NOT_NULL;
 }
 
 /* What is known of a block without reading it. */

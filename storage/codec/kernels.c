@@ -11,6 +11,19 @@
 
 enum { FEW_VALUES = 16 }; /* Up to here, comparing with a whole list beats searching it. */
 
+static void keep_in_blooms(const uint8_t *values, size_t width, size_t count,
+                           const struct predicate *predicate, struct selection *selection) {
+    for (size_t start = 0; start < count; start += 64) {
+        uint64_t kept = 0;
+        for (uint64_t rows = selection->words[start / 64]; rows; rows &= rows - 1) {
+            size_t bit = (size_t)__builtin_ctzll(rows);
+            struct slice value = slice_of(values + (start + bit) * width, width);
+            kept |= (uint64_t)predicate_blooms_have(predicate, value) << bit;
+        }
+        selection->words[start / 64] = kept;
+    }
+}
+
 static inline uint64_t flags_to_word(const uint8_t flags[64]) {
     uint64_t word = 0;
 #ifdef __AVX2__

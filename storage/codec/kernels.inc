@@ -43,12 +43,18 @@ static inline uint64_t FN(among_many)(const T *values, uint64_t rows,
 static void FN(filter)(const void *cells, size_t count, const struct filter *filter,
                        struct selection *selection) {
     const T *values = cells;
+    if (filter->predicate.kind == PREDICATE_BLOOM && !predicate_has_bound(&filter->predicate)) {
+        keep_in_blooms(cells, sizeof(T), count, &filter->predicate, selection);
+        return;
+    }
 #ifdef IS_INTEGER
     FN(between)(values, count, (T)filter->integer.low, (T)filter->integer.high, selection);
 #else
     FN(between)(values, count, (T)filter->real.low, (T)filter->real.high, selection);
 #endif
-    if (filter->is_interval) return;
+    if (filter->predicate.kind == PREDICATE_BLOOM)
+        keep_in_blooms(cells, sizeof(T), count, &filter->predicate, selection);
+    if (filter->is_interval || filter->predicate.kind == PREDICATE_BLOOM) return;
     const struct predicate *list = &filter->predicate;
     for (size_t start = 0; start < count; start += 64) {
         uint64_t *word = &selection->words[start / 64];

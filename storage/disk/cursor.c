@@ -26,6 +26,17 @@ static struct error *pin_index(struct disk_cursor *cursor, const struct column_i
     return NULL;
 }
 
+struct error *disk_rowset_column_size(struct disk_rowset *rowset, uint32_t id, uint64_t *bytes) {
+    struct disk_cursor cursor CLEANUP(disk_cursor_close) = {0};
+    const struct column_index *index;
+    *bytes = 0;
+    if (!disk_cursor_open(&cursor, rowset, id)) return NULL;
+    TRY(pin_index(&cursor, &index));
+    for (size_t i = 0; i <= index->page_of[rowset->block_count - 1]; i++)
+        *bytes += index->pages[i].extent.size;
+    return NULL;
+}
+
 struct page_shape {
     const struct disk_column *column;
     size_t rows;

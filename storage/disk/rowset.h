@@ -38,6 +38,9 @@ struct slice disk_rowset_last_key(const struct disk_rowset *rowset);
 const struct disk_column *disk_rowset_column(const struct disk_rowset *rowset, uint32_t id);
 /* The columns in the order written; NULL past the last. */
 const struct disk_column *disk_rowset_column_at(const struct disk_rowset *rowset, size_t index);
+/* The bytes of a column's values; 0 if the file has no such column. */
+MUST_USE struct error *disk_rowset_column_size(struct disk_rowset *rowset, uint32_t id,
+                                               uint64_t *bytes);
 
 /* Sets rows[i] to the last row that has keys[i], or to DISK_NO_ROW. The keys are encoded, and
  * ascend; they may repeat. Those outside the file's range cost next to nothing. */

@@ -178,7 +178,9 @@ static void send_rows(struct mock_server *server, struct rpc_call *call,
     scanner->open = to < scanner->count;
     uint64_t id = (uint64_t)(scanner - mock->scanners.items);
     Kudu__ScanReply reply = KUDU__SCAN_REPLY__INIT;
-    reply.columns = column_block_attach(call, &batch);
+    struct sidecars sidecars CLEANUP(sidecars_release) = {0};
+    reply.columns = column_block_pack(&batch, &call->arena, &sidecars);
+    sidecars_attach(&sidecars, call);
     PB_SET(&reply, more, scanner->open);
     PB_SET(&reply, scanner_id, pb_bytes(slice_of(&id, sizeof id)));
     PB_SET(&reply, propagated_timestamp, mock->clock);

@@ -145,7 +145,7 @@ static void test_batches_have_kudus_two_layouts(void **state UNUSED) {
     assert_hex(buffer_slice(&batch.columns[2].valid), "02");
 
     struct buffer rows CLEANUP(buffer_release) = {0}, indirect CLEANUP(buffer_release) = {0};
-    batch_to_rows(&batch, &rows, &indirect);
+    batch_to_rows(&batch, NULL, &rows, &indirect);
     assert_hex(buffer_slice(&indirect), "6869");
     assert_hex(buffer_slice(&rows), "01000000 0000000000000000 0200000000000000 0000 04"
                                     "02000000 0000000000000000 0000000000000000 feff 02");

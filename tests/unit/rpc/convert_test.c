@@ -180,7 +180,7 @@ static void test_predicates(void **state UNUSED) {
     pb[2]->is_not_null = pb[2]->is_null;
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "one condition");
     pb[2]->bloom = pb_new(&arena, &kudu__predicate__bloom__descriptor);
-    assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_UNSUPPORTED, "Bloom");
+    assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "Bloom");
     pb[0]->column = pb_text("nope");
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "\"nope\"");
 }
@@ -228,8 +228,10 @@ static void test_blocks(void **state) {
     struct outcome outcome;
     struct rpc_call *call = rig_hold(rig, &outcome);
     Kudu__ScanReply reply = KUDU__SCAN_REPLY__INIT;
-    reply.rows = row_block_attach(call, &batch);
-    reply.columns = column_block_attach(call, &batch);
+    struct sidecars sidecars CLEANUP(sidecars_release) = {0};
+    reply.rows = row_block_pack(&batch, NULL, &call->arena, &sidecars);
+    reply.columns = column_block_pack(&batch, &call->arena, &sidecars);
+    sidecars_attach(&sidecars, call);
     assert_int_equal(batch.row_count, 0);
     rpc_call_reply(call, &reply);
     assert_ok(rig_wait(&outcome));

@@ -1,0 +1,218 @@
+/* Open scans: their batches, their sequence numbers and their expiry. */
+#include "tserver/scan/internal.h"
+
+enum {
+    MAX_BATCH_BYTES = 8 << 20,
+    MIN_BATCH_ROWS = 100,     /* However small the hint, if their strings are short. */
+    MAX_BATCH_ROWS = 1 << 30, /* A row count has no bytes, and travels as an int32. */
+    MAX_BATCH_MS = 500,       /* A selective scan answers by then, with what it has. */
+};
+
+struct scan {
+    struct id id;
+    struct shard *shard;
+    struct scan_source source;
+    struct batch batch;
+    struct buffer resumed_key;
+    char *user;
+    uint32_t next_sequence;
+    struct timer expiry;
+    bool closing;             /* No more calls may find it; it ends when the one under way does. */
+    struct scan_call *repeat; /* Of the call under way. It gets the same answer. */
+
+    /* The call under way, if any. Jobs own all of this, the source and the batch while they run. */
+    struct scan_call *call;
+    struct scan_reply *reply;
+    size_t target_bytes;
+    uint64_t reply_by_ms, waiting_since_us, queued_us;
+    bool more, complete;
+};
+
+static void scan_end(void *arg) {
+    struct scan *scan = arg;
+    env_timer_stop(scan->shard->env, &scan->expiry);
+    map_remove(&scan->shard->scans, id_slice(&scan->id));
+    scanner_close(scan->source.scanner);
+    free(scan->source.presentation.padding);
+    batch_release(&scan->batch);
+    buffer_release(&scan->resumed_key);
+    scan_reply_free(scan->reply);
+    free(scan->user);
+    free(scan);
+}
+
+static void renew(struct scan *scan) {
+    env_timer_start(scan->shard->env, &scan->expiry, scan->shard->tserver->scanner_idle_ms,
+                    scan_end, scan);
+}
+
+/* Batches */
+
+/* One bounded step. The last of a batch also lays it out, which for rows is real work. */
+static struct error *read_rows(void *arg) {
+    struct scan *scan = arg;
+    struct batch *batch = &scan->batch;
+    bool sums = scan->source.presentation.form == AS_CHECKSUM;
+    scan->queued_us += env_now_us(scan->shard->env) - scan->waiting_since_us;
+    TRY(scanner_next(scan->source.scanner, batch, scan->target_bytes, &scan->more));
+    bool is_full = batch_size(batch) >= scan->target_bytes || batch->row_count >= MAX_BATCH_ROWS;
+    scan->complete =
+        !scan->more || (is_full && !sums) || env_now_ms(scan->shard->env) >= scan->reply_by_ms;
+    if (scan->complete || sums) scan_reply_add(scan->reply, &scan->source.presentation, batch);
+    return NULL;
+}
+
+static void finish_reply(struct scan *scan, bool goes_on) {
+    struct slice key;
+    bool has_key = scanner_last_key(scan->source.scanner, &key);
+    if (!has_key) key = buffer_slice(&scan->resumed_key);
+    struct scan_progress progress = {
+        .scanner = goes_on ? &scan->id : NULL,
+        .last_key = has_key || scan->source.is_resumed ? &key : NULL,
+        .snapshot = scan->call->new_scan ? scan->source.snapshot : TIMESTAMP_NEVER,
+        .now = hybrid_clock_now(scan->shard->tserver->server->clock),
+        .queued_us = scan->queued_us,
+        .total_us = env_now_us(scan->shard->env) - scan->call->arrived_us,
+    };
+    scan_reply_finish(scan->reply, &progress);
+}
+
+static void send_batch(struct scan *scan) {
+    struct scan_call *call = scan->call;
+    struct scan_reply *reply = scan->reply;
+    bool goes_on = scan->more && !call->close;
+    finish_reply(scan, goes_on);
+    /* Whoever lost the opening reply does not know the scanner's id, and opens another. */
+    bool is_kept = !call->new_scan && !scan->closing;
+    if (is_kept) replays_keep(scan->shard, call, reply);
+    scan_reply_send(reply, call);
+    if (scan->repeat) scan_reply_send(reply, scan->repeat);
+    if (!is_kept) scan_reply_free(reply);
+    scan->call = scan->repeat = NULL;
+    scan->reply = NULL;
+    if (goes_on && !scan->closing)
+        renew(scan);
+    else
+        scan_end(scan);
+}
+
+static void fail_batch(struct scan *scan, struct error *err) {
+    /* Not TABLET_NOT_FOUND: rows have gone out, so the client must not quietly start again. */
+    if (err->code == ERR_CANCELLED) err->code = ERR_NOT_FOUND;
+    struct replica *replica = map_get(&scan->shard->replicas, id_slice(&scan->source.tablet));
+    if (replica && err->code == ERR_CORRUPT) replica_fail(replica, error_copy(err));
+    if (scan->repeat) scan_refuse(scan->repeat, KUDU__TABLET_ERROR__CODE__UNKNOWN, error_copy(err));
+    scan_refuse(scan->call, KUDU__TABLET_ERROR__CODE__UNKNOWN, err);
+    scan_end(scan);
+}
+
+static void scan_resume(void *arg, struct error *err) {
+    struct scan *scan = arg;
+    if (err || scan->complete)
+        budget_refund(&scan->shard->tserver->server->calls, scan->target_bytes);
+    if (err) {
+        fail_batch(scan, err);
+    } else if (scan->complete) {
+        send_batch(scan);
+    } else {
+        scan->waiting_since_us = env_now_us(scan->shard->env);
+        env_work(scan->shard->env, LANE_FOREGROUND, read_rows, scan_resume, scan);
+    }
+}
+
+static size_t least_batch_bytes(const struct batch *batch) {
+    size_t row_bytes = 0;
+    for (size_t i = 0; i < batch->column_count; i++)
+        row_bytes += physical_width(batch->columns[i].physical) ?: STRING_CELL_SIZE;
+    return MIN_BATCH_ROWS * row_bytes;
+}
+
+static void serve_batch(struct scan *scan, struct scan_call *call) {
+    env_timer_stop(scan->shard->env, &scan->expiry);
+    scan->call = call;
+    scan->next_sequence++;
+    /* The batch is charged while it is made, so that the calls after it feel it. */
+    struct budget *calls = &scan->shard->tserver->server->calls;
+    size_t least = least_batch_bytes(&scan->batch), wanted = MAX(call->batch_bytes, least);
+    scan->target_bytes = MIN(wanted, MIN(MAX_BATCH_BYTES, calls->limit / 8));
+    budget_charge(calls, scan->target_bytes);
+    scan->reply_by_ms = env_now_ms(scan->shard->env) + MAX_BATCH_MS;
+    scan->queued_us = 0;
+    scan->complete = call->batch_bytes == 0;
+    scan->reply = scan_reply_new(call);
+    scan_resume(scan, NULL);
+}
+
+void scan_start(struct shard *shard, struct scan_source source, struct scan_call *call) {
+    struct scan *scan = NEW(struct scan, .id = id_random(shard->env), .shard = shard,
+                            .source = source, .user = xstrdup(call->rpc->user), .more = true);
+    scanner_init_batch(source.scanner, &scan->batch);
+    if (source.is_resumed) put_bytes(&scan->resumed_key, pb_slice(call->new_scan->last_key));
+    /* The first four bytes of an id choose its loop, so later calls come back to this one. */
+    memcpy(scan->id.bytes, source.tablet.bytes, sizeof(uint32_t));
+    map_put(&shard->scans, id_slice(&scan->id), scan);
+    serve_batch(scan, call);
+}
+
+/* Later calls */
+
+static struct scan *find_scan(struct shard *shard, struct id id, const char *user) {
+    struct scan *scan = map_get(&shard->scans, id_slice(&id));
+    return scan && !scan->closing && strcmp(scan->user, user) == 0 ? scan : NULL;
+}
+
+static struct error *expired(struct id id) {
+    return error_new(ERR_EXPIRED, "Scanner %s not found (it may have expired)", id_format(id).text);
+}
+
+static void close_scan(struct shard *shard, struct scan *scan, struct scan_call *call) {
+    replays_drop(shard, call);
+    if (scan) scan->closing = true;
+    if (scan && !scan->call) scan_end(scan);
+    rpc_call_reply(call->rpc, NULL);
+}
+
+/* A client waits for its latest attempt, so one repeat is enough. */
+static void await_first(struct scan *scan, struct scan_call *repeat) {
+    if (scan->repeat)
+        rpc_call_fail(scan->repeat->rpc, error_new(ERR_BUSY, "the call has been repeated again"));
+    scan->repeat = repeat;
+}
+
+/* The rows of a reply that is lost and not kept cannot be had from this scanner again. Ending it
+ * makes a fault-tolerant client resume from its last key, and any other fail. */
+static void refuse_repeat(struct scan *scan, struct scan_call *call) {
+    scan_end(scan);
+    scan_refuse(call, KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED, expired(call->scanner));
+}
+
+void scan_continue(struct shard *shard, struct scan_call *call) {
+    struct scan *scan = find_scan(shard, call->scanner, call->rpc->user);
+    if (scan && call->is_checksum != (scan->source.presentation.form == AS_CHECKSUM)) scan = NULL;
+    const struct scan_reply *kept = replays_find(shard, call);
+    bool is_repeat = scan && call->sequence > 0 && call->sequence + 1 == scan->next_sequence;
+    if (call->close && call->batch_bytes == 0) {
+        close_scan(shard, scan, call);
+    } else if (kept) {
+        if (scan) renew(scan);
+        scan_reply_send(kept, call);
+    } else if (!scan) {
+        scan_refuse(call, KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED, expired(call->scanner));
+    } else if (is_repeat) {
+        (scan->call ? await_first : refuse_repeat)(scan, call);
+    } else if (scan->call || call->sequence != scan->next_sequence) {
+        scan_refuse(call, KUDU__TABLET_ERROR__CODE__INVALID_SCAN_SEQUENCE,
+                    error_new(ERR_INVALID, "Invalid call sequence ID %u: scanner %s expects %u",
+                              call->sequence, id_format(scan->id).text, scan->next_sequence));
+    } else {
+        replays_drop(shard, call);
+        serve_batch(scan, call);
+    }
+}
+
+struct error *scan_keep_alive(struct shard *shard, struct id id, const char *user) {
+    struct scan *scan = find_scan(shard, id, user);
+    if (!scan) return expired(id);
+    if (!scan->call) renew(scan);
+    return NULL;
+}
