@@ -132,9 +132,7 @@ static struct error *split_view(const struct view *view, const struct split_spec
 
 struct error *tablet_split(struct tablet *tablet, const struct split_spec *spec,
                            struct arena *arena, struct parts *out) {
-    mutex_lock(&tablet->lock);
-    struct view *view = view_ref(tablet->view);
-    mutex_unlock(&tablet->lock);
+    struct view *view = tablet_view(tablet);
     struct error *err = split_view(view, spec, arena, out);
     view_unref(view);
     if (!tablet->destroyed) return err;
