@@ -78,7 +78,10 @@ static struct applied *applied_to(const struct tablet *tablet) {
 /* The same for any order of rows. */
 static struct error *digest_rows(struct tablet *tablet, uint64_t *digest) {
     static const size_t columns[COLUMNS] = {0, 1, 2, 3, 4};
-    struct scan_spec spec = {columns, COLUMNS, .snapshot = TIMESTAMP_NEVER, .limit = SCAN_NO_LIMIT};
+    struct scan_spec spec = {.columns = columns,
+                             .column_count = COLUMNS,
+                             .snapshot = TIMESTAMP_NEVER,
+                             .limit = SCAN_NO_LIMIT};
     struct scanner *scanner = NULL;
     struct batch batch CLEANUP(batch_release) = {0};
     struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(tablet);

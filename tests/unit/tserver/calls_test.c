@@ -232,7 +232,7 @@ static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
     }
     assert_ok(next_batch(rig, keep.scanner_id, 1));
     assert_true(((Kudu__ScanReply *)rig->reply)->more);
-    assert_fails(next_batch(rig, keep.scanner_id, 1), ERR_INVALID, "out of sequence");
+    assert_fails(next_batch(rig, keep.scanner_id, 3), ERR_INVALID, "Invalid call sequence ID");
     sim_run_for(rig->sim, 61000);
     assert_fails(next_batch(rig, keep.scanner_id, 2), ERR_EXPIRED, "may have expired");
 }
@@ -270,6 +270,7 @@ static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
     struct rig *rig = *state;
     ProtobufCBinaryData scanner;
     assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    sim_run_for(rig->sim, 300000); /* Until it has flushed. */
     assert_ok(open_scan(rig, 0, &scanner));
     Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
     request.tablet_id = request.server_id = pb_id(&tablet);
