@@ -46,8 +46,8 @@ static void test_refusals_say_why(void **state) {
     struct rig *rig = *state;
     assert_fails(call(rig, &RPC_TSERVER_PING, (struct rpc_options){0}), ERR_UNSUPPORTED,
                  "TabletServerService.Ping is not supported");
-    assert_fails(call(rig, &RPC_SCAN, (struct rpc_options){.features = 1 << 6}), ERR_UNSUPPORTED,
-                 "Bloom filter predicates are not supported");
+    assert_fails(call(rig, &RPC_SCAN, (struct rpc_options){.features = 1 << 4}), ERR_UNSUPPORTED,
+                 "Bloom filter predicates of the first kind are not supported");
     struct outcome outcome;
     struct rpc_call *held = rig_hold(rig, &outcome);
     assert_string_equal(held->user, "ada");

@@ -180,7 +180,16 @@ static void test_predicates(void **state UNUSED) {
     pb[2]->is_not_null = pb[2]->is_null;
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "one condition");
     pb[2]->bloom = pb_new(&arena, &kudu__predicate__bloom__descriptor);
-    assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "Bloom");
+    pb[2]->is_not_null = pb[2]->is_null = NULL;
+    assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "has no filter");
+    struct value_bloom filter = {slice_of((uint8_t[128]){1, 2, 3}, 128), 7};
+    struct predicate bloom = {2, PREDICATE_BLOOM, .blooms = &filter, .bloom_count = 1};
+    pb[2] = predicates_to_pb(&bloom, 1, table, &arena)[0];
+    assert_ok(predicates_from_pb(pb, 3, table, &arena, &got));
+    assert_true(got[2].bloom_count == 1 && got[2].blooms->seed == 7);
+    assert_slice_equal(got[2].blooms->bits, filter.bits);
+    pb[2]->bloom->filters[0]->log_size++;
+    assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "has 128 bytes");
     pb[0]->column = pb_text("nope");
     assert_fails(predicates_from_pb(pb, 3, table, &arena, &got), ERR_INVALID, "\"nope\"");
 }
