@@ -124,11 +124,11 @@ static struct error *check_auto_incrementing(const struct schema *schema, size_t
     if (!column->auto_incrementing)
         return has_the_name ? error_new(ERR_INVALID, "column name \"%s\" is reserved", column->name)
                             : NULL;
-    if (!has_the_name || index == 0 || index + 1 != schema->key_count ||
-        column->type != TYPE_INT64 || column->immutable || column->write_default.state)
+    if (!has_the_name || index + 1 != schema->key_count || column->type != TYPE_INT64 ||
+        column->immutable || column->write_default.state)
         return error_new(ERR_INVALID,
                          "auto-incrementing column \"%s\" must be a plain INT64 named %s that "
-                         "follows the other key columns",
+                         "is the last of the key",
                          column->name, AUTO_INCREMENTING_NAME);
     return NULL;
 }

@@ -235,8 +235,9 @@ static struct error *check_features(struct call *call) {
     if (!details->unknown_features) return NULL;
     uint32_t flag = details->unknown_features[0];
     const char *name = rpc_feature_name(call->public.method->service, flag);
+    /* The second wording is the one that Kudu's clients know, and the details list the flags. */
     return name ? error_new(ERR_UNSUPPORTED, "%s are not supported", name)
-                : error_new(ERR_UNSUPPORTED, "feature flag %u is not supported", flag);
+                : error_new(ERR_UNSUPPORTED, "unsupported feature flags");
 }
 
 static struct error *admit(struct connection *connection, struct call *call, size_t body_size) {

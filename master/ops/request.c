@@ -138,8 +138,9 @@ static void begin(void *arg) {
         run(request, NULL);
         return;
     }
-    uint64_t deadline_ms =
-        MIN(request->call->deadline_ms, env_now_ms(master->env) + READ_TIMEOUT_MS);
+    /* Not the caller's deadline: its impatience is no reason to deny leading, after which a client
+     * forgets this master for all of its calls. */
+    uint64_t deadline_ms = env_now_ms(master->env) + READ_TIMEOUT_MS;
     catalog_group_read(&master->group, &request->read_timestamp, deadline_ms, on_confirmed,
                        request);
 }
