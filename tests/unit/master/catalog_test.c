@@ -53,6 +53,84 @@ static struct error *note(struct catalog *catalog, uint8_t n) {
     return catalog_apply(catalog, buffer_slice(&command));
 }
 
+static struct table *table_of(const struct catalog *catalog, uint8_t n) {
+    return map_get(&catalog->tables, id_slice(&(struct id){{n}}));
+}
+
+/* Renames a table, gives it a new schema, and replaces its first range by tablet {m, 3}. */
+static void plan_alter(const struct table *table, const char *name, uint8_t m, struct buffer *out) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct range_record *range = new_range(&arena, m, 3, table->ranges.items[0]->bounds);
+    struct table_change change = {table->traits, &(size_t){0}, 1, &range, 1};
+    change.traits.name = name;
+    change.traits.version++;
+    assert_ok(
+        schema_new(&(struct column){.name = name, .type = TYPE_INT8}, 1, 1, &change.traits.schema));
+    command_alter_table(table, &change, &server, 1, out);
+    schema_unref(change.traits.schema);
+}
+
+static void test_commands_planned_for_an_older_table_do_nothing(void **state UNUSED) {
+    struct catalog catalog CATALOG = {0};
+    assert_ok(create(&catalog, 1, "t"));
+    const struct table *table = table_of(&catalog, 1);
+    struct buffer first BUFFER = {0}, second BUFFER = {0}, clashing BUFFER = {0};
+    struct buffer settle BUFFER = {0}, purge BUFFER = {0};
+    plan_alter(table, "first", 10, &first);
+    plan_alter(table, "second", 11, &second);
+    plan_alter(table, "taken", 12, &clashing);
+    command_settle_table(table, &settle);
+    command_purge_table(table, &purge);
+
+    assert_ok(create(&catalog, 2, "taken"));
+    assert_fails(catalog_apply(&catalog, buffer_slice(&clashing)), ERR_EXISTS, "\"taken\"");
+    assert_ok(catalog_apply(&catalog, buffer_slice(&first)));
+    assert_fails(catalog_apply(&catalog, buffer_slice(&second)), ERR_BUSY, "came first");
+    assert_ok(catalog_apply(&catalog, buffer_slice(&settle)));
+    assert_ok(catalog_apply(&catalog, buffer_slice(&purge)));
+    assert_ptr_equal(map_get(&catalog.tables_by_name, slice_of_text("first")), table);
+    assert_true(map_count(&catalog.tables_by_name) == 2 && map_count(&catalog.dropped) == 1);
+    assert_false(table_is_settled(table));
+    assert_string_equal(table->settled_schema->columns[0].name, "k");
+
+    assert_ok(drop(&catalog, 1));
+    assert_fails(catalog_apply(&catalog, buffer_slice(&second)), ERR_NOT_FOUND, "does not exist");
+}
+
+/* A CREATE_TABLE command as the first release wrote it: two buckets by two ranges. */
+static void put_format_1(struct buffer *out) {
+    put_bytes(out, slice_of("\1\0", 2));
+    put_id(out, (struct id){{1}});
+    put_bytes(out, slice_of("\1t\3ada\0", 7));
+    put_bytes(out, slice_of("\1\1\0\0\1k\1\0\0\0\0\0\0\0", 14)); /* k INT8 */
+    put_bytes(out, slice_of("\1\1\0\2\0\1\0", 7));               /* Hashed and ranged on it. */
+    put_bytes(out, slice_of("\1\5\1\7history\0035ms\4", 16));
+    for (uint8_t i = 0; i < 4; i++) {
+        put_id(out, (struct id){{1, i}});
+        put_bytes(out, slice_of((uint8_t[]){1, i / 2}, 2));
+        put_bytes(out, slice_of(i % 2 ? "\1\x80\0\1" : "\0\1\x80\1", 4));
+        put_id(out, server.id);
+        put_u8(out, i == 2);
+    }
+}
+
+static void test_the_first_format_is_read(void **state UNUSED) {
+    struct catalog catalog CATALOG = {0};
+    struct buffer command BUFFER = {0};
+    put_format_1(&command);
+    assert_ok(catalog_apply(&catalog, buffer_slice(&command)));
+    const struct table *table = table_of(&catalog, 1);
+    assert_true(table->traits.version == 1 && table->traits.next_column_id == 1);
+    assert_true(settings_history_ms(table->traits.settings) == 5 && !table_is_settled(table));
+    assert_true(table->ranges.count == 2 && table->tablets.count == 4);
+    for (uint8_t i = 0; i < 4; i++) {
+        const struct tablet_record *tablet = table->tablets.items[i];
+        assert_true(tablet->id.bytes[1] == i && tablet->replicas[0].existed == (i == 2));
+        assert_true(tablet->partition.buckets[0] == i / 2U);
+        assert_true(tablet->partition.range.lower.size == i % 2U);
+    }
+}
+
 static void test_life_of_a_table(void **state UNUSED) {
     struct catalog catalog CATALOG = {0};
     assert_ok(create(&catalog, 1, "t"));
@@ -76,12 +154,23 @@ static void test_life_of_a_table(void **state UNUSED) {
     assert_fails(catalog_apply(&catalog, slice_of_text("\x63")), ERR_UNSUPPORTED, "not known");
 }
 
+static struct error *run_command(struct catalog *catalog, uint64_t choice, uint8_t newest) {
+    char name[] = {(char)('a' + choice / 6 % 8), 0};
+    uint8_t some = newest - choice / 48 % 12;
+    const struct table *table = table_of(catalog, some);
+    if (choice % 6 < 2) return create(catalog, newest, name);
+    if (choice % 6 == 2) return drop(catalog, some);
+    if (!table) return note(catalog, some);
+    struct buffer command BUFFER = {0};
+    if (choice % 6 == 3)
+        command_settle_table(table, &command);
+    else
+        plan_alter(table, name, newest, &command);
+    return catalog_apply(catalog, buffer_slice(&command));
+}
+
 static enum error_code step(struct catalog *catalog, uint64_t choice, uint8_t newest) {
-    char name[] = {(char)('a' + choice / 3 % 8), 0};
-    uint8_t some = newest - choice / 3 % 12;
-    struct error *err = choice % 3 == 0   ? create(catalog, newest, name)
-                        : choice % 3 == 1 ? drop(catalog, some)
-                                          : note(catalog, some);
+    struct error *err = run_command(catalog, choice, newest);
     enum error_code code = err ? err->code : 0;
     error_free(err);
     return code;
@@ -113,6 +202,8 @@ static void test_checkpoints_change_nothing(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_life_of_a_table),
+        cmocka_unit_test(test_commands_planned_for_an_older_table_do_nothing),
+        cmocka_unit_test(test_the_first_format_is_read),
         cmocka_unit_test(test_checkpoints_change_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,7 +28,7 @@ static void heartbeat(void *arg) {
         request.replicas[i]->state = PUKU__REPLICA_REPORT__STATE__RUNNING;
         PB_SET(request.replicas[i], leads, tserver->replicas.items[i].leads);
         PB_SET(request.replicas[i], version, tserver->replicas.items[i].version);
-        PB_SET(request.replicas[i], rows, 10);
+        PB_SET(request.replicas[i], rows, tserver->rows);
     }
     for (size_t i = 0; i < MASTERS; i++)
         rpc_channel_call(rpc_pool_get(&tserver->pool, &tserver->cluster->addresses[i]),
@@ -61,9 +61,9 @@ static void on_create(void *arg, struct rpc_call *call) {
 
 /* The replica that an order is for, or NULL if the call has been answered. */
 static struct held_replica *accept_order(struct fake_tserver *tserver, struct rpc_call *call,
-                                         ProtobufCBinaryData tablet) {
+                                         ProtobufCBinaryData tablet, bool refuse) {
     size_t i = find_replica(tserver, tablet);
-    if (tserver->stalled || i == tserver->replicas.count) {
+    if (refuse || i == tserver->replicas.count) {
         rpc_call_fail(call, error_new(ERR_UNAVAILABLE, "not now"));
         return NULL;
     }
@@ -74,7 +74,8 @@ static struct held_replica *accept_order(struct fake_tserver *tserver, struct rp
 static void on_alter(void *arg, struct rpc_call *call) {
     struct fake_tserver *tserver = arg;
     const Puku__AlterTabletRequest *request = call->request;
-    struct held_replica *replica = accept_order(tserver, call, request->tablet_id);
+    struct held_replica *replica =
+        accept_order(tserver, call, request->tablet_id, tserver->stalled);
     if (!replica) return;
     assert_true(replica->leads);
     replica->version = MAX(replica->version, request->version);
@@ -85,7 +86,8 @@ static void on_alter(void *arg, struct rpc_call *call) {
 static void on_delete(void *arg, struct rpc_call *call) {
     struct fake_tserver *tserver = arg;
     const Puku__DeleteReplicaRequest *request = call->request;
-    struct held_replica *replica = accept_order(tserver, call, request->tablet_id);
+    struct held_replica *replica =
+        accept_order(tserver, call, request->tablet_id, tserver->keeps_dropped);
     if (!replica) return;
     VEC_ERASE(&tserver->replicas, (size_t)(replica - tserver->replicas.items), 1);
     rpc_call_reply(call, NULL);
@@ -96,8 +98,8 @@ static void start_tserver(struct cluster *cluster, size_t index) {
                                                   {&RPC_ALTER_TABLET, on_alter},
                                                   {&RPC_DELETE_REPLICA, on_delete}};
     struct fake_tserver *tserver = &cluster->tservers[index];
-    *tserver =
-        (struct fake_tserver){.cluster = cluster, .address = {{'t', (char)('0' + index)}, 7050}};
+    *tserver = (struct fake_tserver){
+        .cluster = cluster, .address = {{'t', (char)('0' + index)}, 7050}, .rows = 10};
     tserver->machine = sim_add_machine(cluster->sim, tserver->address.host, 1);
     tserver->env = sim_boot(tserver->machine);
     tserver->id = id_random(tserver->env);

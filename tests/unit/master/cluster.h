@@ -27,7 +27,8 @@ struct fake_tserver {
     struct timer timer;
     VEC(struct held_replica) replicas;
     size_t creates, alters, refusals;
-    bool stalled; /* It refuses to alter or delete anything. */
+    uint64_t rows;               /* In each replica. */
+    bool stalled, keeps_dropped; /* It refuses to alter its replicas, or to delete them. */
 };
 
 struct cluster {

@@ -106,6 +106,42 @@ static void test_bad_tables_are_refused(void **state) {
     assert_int_equal(cluster_replicas(cluster), 6);
 }
 
+static void test_a_table_may_start_without_ranges(void **state) {
+    struct cluster *cluster = *state;
+    Kudu__CreateTableRequest *create = table_request(cluster, "t", 2);
+    PB_SET(create, allow_no_ranges, true);
+    assert_ok(cluster_call(cluster, &RPC_CREATE_TABLE, create, NULL));
+    Kudu__GetTableLocationsRequest request = KUDU__GET_TABLE_LOCATIONS_REQUEST__INIT;
+    request.table = table_ref(cluster, "t");
+    PB_SET(&request, end, pb_text("\x80"));
+    Kudu__GetTableLocationsReply *reply;
+    assert_ok(cluster_call(cluster, &RPC_GET_TABLE_LOCATIONS, &request, &reply));
+    assert_int_equal(reply->n_tablets, 0);
+}
+
+static void test_locations_omit_no_tablet(void **state) {
+    struct cluster *cluster = *state;
+    Kudu__CreateTableRequest *create = table_request(cluster, "t", 4);
+    PB_SET(create, replicas, 1);
+    PB_SET(create, label, pb_text("cold"));
+    sim_isolate(cluster->tservers[3].machine);
+    assert_ok(cluster_call(cluster, &RPC_CREATE_TABLE, create, NULL));
+    sim_run_for(cluster->sim, 1000);
+    assert_int_equal(cluster_replicas(cluster), 3);
+    Kudu__GetTableLocationsRequest request = KUDU__GET_TABLE_LOCATIONS_REQUEST__INIT;
+    request.table = table_ref(cluster, "t");
+    Kudu__GetTableLocationsReply *reply;
+    assert_fails(cluster_call(cluster, &RPC_GET_TABLE_LOCATIONS, &request, &reply), ERR_UNAVAILABLE,
+                 "still being created");
+
+    sim_heal(cluster->sim);
+    sim_run_for(cluster->sim, 10000);
+    assert_ok(cluster_call(cluster, &RPC_GET_TABLE_LOCATIONS, &request, &reply));
+    assert_int_equal(reply->n_tablets, 4);
+    assert_slice_equal(pb_slice(reply->tablets[3]->inline_replicas[0]->label),
+                       slice_of_text("cold"));
+}
+
 static void test_server_of_another_cluster_is_refused(void **state) {
     struct cluster *cluster = *state;
     cluster->tservers[0].cluster_id = (struct id){{1}};
@@ -120,6 +156,8 @@ int main(void) {
         cmocka_unit_test_setup_teardown(test_create_describe_and_drop, setup, teardown),
         cmocka_unit_test_setup_teardown(test_locations_page_from_a_key, setup, teardown),
         cmocka_unit_test_setup_teardown(test_bad_tables_are_refused, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_a_table_may_start_without_ranges, setup, teardown),
+        cmocka_unit_test_setup_teardown(test_locations_omit_no_tablet, setup, teardown),
         cmocka_unit_test_setup_teardown(test_server_of_another_cluster_is_refused, setup, teardown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
