@@ -80,6 +80,17 @@ static struct error *drop_column(struct draft *draft, const struct column *colum
     return NULL;
 }
 
+/* Kudu's C++ client does not know the column's type here, and sends every integer in 8 bytes and
+ * every decimal in 16. One that is out of range stays as it is, for schema_new to refuse. */
+static struct cell narrowed(struct cell value, enum type type) {
+    size_t width = physical_width(type_physical(type));
+    if (type_physical(type) > PHYS_I64 || value.size <= width ||
+        (value.size != 8 && value.size != 16))
+        return value;
+    struct slice low = slice_of(value.data, width);
+    return value_to_integer(low) == value_to_integer(cell_value(value)) ? cell_of(low) : value;
+}
+
 static struct error *alter_column(struct draft *draft, struct column *column, unsigned sets,
                                   const struct column *from) {
     if (column->auto_incrementing && sets & (SETS_NAME | SETS_DEFAULT | SETS_IMMUTABLE))
@@ -91,7 +102,7 @@ static struct error *alter_column(struct draft *draft, struct column *column, un
         TRY(check_name_is_free(draft, from->name));
         column->name = from->name;
     }
-    if (sets & SETS_DEFAULT) column->write_default = from->write_default;
+    if (sets & SETS_DEFAULT) column->write_default = narrowed(from->write_default, column->type);
     if (sets & SETS_COMMENT) column->comment = from->comment;
     if (sets & SETS_IMMUTABLE) column->immutable = from->immutable;
     if (sets & SETS_COMPRESSION) column->compression = from->compression;

@@ -50,9 +50,10 @@ static const char *accept_seconds(const char *value, struct arena *arena) {
     return number && number[0] != '-' ? number : NULL;
 }
 
+/* Kudu takes the words and echoes the digits. Taking both lets a table's settings be copied. */
 static const char *accept_bool(const char *value, struct arena *arena UNUSED) {
-    if (strcasecmp(value, "true") == 0) return "true";
-    return strcasecmp(value, "false") == 0 ? "false" : NULL;
+    if (strcasecmp(value, "true") == 0 || strcmp(value, "1") == 0) return "1";
+    return strcasecmp(value, "false") == 0 || strcmp(value, "0") == 0 ? "0" : NULL;
 }
 
 /* Kudu's two scheduling hints are kept and echoed, so that its tables can be created as they are.

@@ -89,7 +89,7 @@ def test_columns_and_settings(cluster: Cluster) -> None:
     assert "COMMENT altered" in described
     assert dict(re.findall(r"kudu\.table\.(\w+) +\| (\w+)", kudu("get_extra_configs"))) == {
         "history_max_age_sec": "60",
-        "disable_compaction": "true",
+        "disable_compaction": "1",
     }
 
     kudu("delete_column", "y")

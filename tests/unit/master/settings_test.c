@@ -34,7 +34,8 @@ static void test_changes_merge(void **state UNUSED) {
         {"", SECONDS "=+060", SECONDS "=60", 60000},
         {"", SECONDS "=2147483647", SECONDS "=2147483647", 2147483647000},
         {"", "history=1m," SECONDS "=60", "history=1m," SECONDS "=60", 60000},
-        {"", NO_COMPACTION "=TRUE," PRIORITY "=-3", PRIORITY "=-3," NO_COMPACTION "=true", 900000},
+        {"", NO_COMPACTION "=TRUE," PRIORITY "=-3", PRIORITY "=-3," NO_COMPACTION "=1", 900000},
+        {"", NO_COMPACTION "=0", NO_COMPACTION "=0", 900000},
         {"history=1m", PRIORITY "=1", "history=1m," PRIORITY "=1", 60000},
         {"history=1m", "history=", "", 900000},
         {"history=1m", PRIORITY "=", "history=1m", 60000},
@@ -69,7 +70,7 @@ static void test_bad_changes_are_refused(void **state UNUSED) {
         {SECONDS "=-1", "expected a number of seconds"},
         {SECONDS "=2147483648", "expected a number of seconds"},
         {PRIORITY "=high", "expected a 32-bit integer"},
-        {NO_COMPACTION "=1", "expected true or false"},
+        {NO_COMPACTION "=yes", "expected true or false"},
         {"history=1m," SECONDS "=5", "disagree"},
         {"history=1m,history=", "given twice"},
     };
