@@ -39,6 +39,11 @@ static inline void **directory_items(const struct directory *directory) {
     return atomic_load_explicit(&directory->items, memory_order_acquire);
 }
 
+struct __attribute__((packed)) version {
+    uint64_t birth;
+    uint32_t previous;
+};
+
 struct versions {
     struct rowset rowset;
     struct schema *schema;
@@ -60,6 +65,10 @@ void versions_add(struct versions *versions, const struct slice *keys, size_t co
 /* How many versions were born below the spec's snapshot; or false, if some keys are out of range.
  */
 bool versions_all_in_range(struct versions *versions, const struct walk_spec *spec, uint32_t *born);
+/* These two need the lock. The first takes a key that is there, and its copy lasts as the rowset.
+ */
+struct slice versions_stored_key(const struct versions *versions, struct slice key);
+uint32_t versions_born_below(const struct versions *versions, uint64_t timestamp);
 /* The column's index in this rowset's schema, or -1. */
 int versions_column(const struct versions *versions, const struct column *column);
 

@@ -1,4 +1,5 @@
 /* From the request for a new scan to an open scanner. */
+#include "tserver/alter.h"
 #include "tserver/pressure.h"
 #include "tserver/scan/internal.h"
 
@@ -35,6 +36,7 @@ static struct error *open_scanner(struct opening *opening) {
     const Kudu__NewScan *request = opening->call->new_scan;
     struct replica *replica;
     TRY(replica_find(opening->shard, opening->tablet, false, &replica));
+    TRY(alter_check_defined(replica));
     struct schema *table CLEANUP(schema_unref_indirect) = tablet_schema(replica->tablet);
     struct scan_spec spec;
     TRY(scan_request_read(opening->call, table, &spec, &opening->blame));

@@ -1,0 +1,237 @@
+/* The walk in key order of a rowset in memory. The tree may change between spans, so each span
+ * seeks anew. A walk of a few changes sorts those instead, and so costs nothing for the other keys.
+ */
+#include "storage/codec/array.h"
+#include "storage/memory/versions.h"
+#include "storage/rowset/cells.h"
+
+enum { MAX_SORTED = 32 * BLOCK_ROWS, SORTING_SHARE = 8 };
+
+struct keyed_row {
+    struct slice key; /* The tree's copy. */
+    uint32_t row;
+};
+
+struct key_walk {
+    struct walk walk;
+    struct slice resume_key;
+    uint32_t resume_row; /* Where in that key's versions, or NO_ROW for its newest. */
+    bool ended;
+    struct keyed_row *sorted; /* NULL if it follows the tree. */
+    size_t sorted_count, next_sorted;
+    struct vector filtered;
+    uint32_t rows[BLOCK_ROWS];
+    struct slice keys[BLOCK_ROWS], picked_keys[BLOCK_ROWS];
+};
+
+static struct key_walk *key_walk_of(struct walk *walk) {
+    return CONTAINER_OF(walk, struct key_walk, walk);
+}
+
+/* Lists the wanted versions of one key from row back, and returns false if they did not fit. */
+static bool list_versions(struct key_walk *self, const struct version *all, struct slice key,
+                          uint32_t row) {
+    uint64_t snapshot = self->walk.spec->snapshot, start = self->walk.spec->since ?: snapshot;
+    size_t *count = &self->walk.span.count;
+    for (; row != NO_ROW; row = all[row].previous) {
+        if (*count == BLOCK_ROWS) {
+            self->resume_key = key;
+            self->resume_row = row;
+            return false;
+        }
+        if (all[row].birth >= snapshot) continue;
+        self->keys[*count] = key;
+        self->rows[(*count)++] = row;
+        /* The older ones were dead by the start. */
+        if (snapshot != TIMESTAMP_NEVER && all[row].birth < start) break;
+    }
+    return true;
+}
+
+static void list_sorted(struct key_walk *self) {
+    struct span *span = &self->walk.span;
+    span->count = MIN(self->sorted_count - self->next_sorted, (size_t)BLOCK_ROWS);
+    for (size_t i = 0; i < span->count; i++, self->next_sorted++) {
+        self->keys[i] = self->sorted[self->next_sorted].key;
+        self->rows[i] = self->sorted[self->next_sorted].row;
+    }
+    selection_set_range(&span->selection, 0, span->count);
+}
+
+static struct error *key_walk_next(struct walk *walk) {
+    struct key_walk *self = key_walk_of(walk);
+    struct versions *versions = versions_of(walk->rowset);
+    walk->span.count = 0;
+    if (self->sorted) list_sorted(self);
+    if (self->sorted || self->ended) return NULL;
+
+    LOCK_SCOPE(&versions->lock);
+    struct btree_cursor cursor = btree_seek(&versions->newest, self->resume_key);
+    struct slice key, upper = walk->spec->keys.upper;
+    for (uint32_t row;;) {
+        self->ended =
+            !btree_next(&cursor, &key, &row) || (upper.size && slice_compare(key, upper) >= 0);
+        if (self->ended) break;
+        if (self->resume_row != NO_ROW) row = self->resume_row;
+        self->resume_row = NO_ROW;
+        if (!list_versions(self, versions->all.items, key, row)) break;
+    }
+    selection_set_range(&walk->span.selection, 0, walk->span.count);
+    return NULL;
+}
+
+static struct error *gather_picked(struct walk *walk, size_t column, const struct picks *picks,
+                                   struct vector *out) {
+    uint32_t rows[BLOCK_ROWS];
+    for (size_t i = 0; i < picks->count; i++) rows[i] = walk->span.list[picks->rows[i]];
+    return walk->rowset->ops->gather(walk->rowset, &walk->spec->schema->columns[column], rows,
+                                     picks->count, out);
+}
+
+static void vector_filter(const struct vector *vector, const struct filter *filter,
+                          struct selection *selection) {
+    struct slice strings[BLOCK_ROWS];
+    uint8_t nulls[BLOCK_ROWS];
+    bool is_bytes = vector->physical == PHYS_BYTES;
+    for (size_t i = 0; i < vector->count; i++) {
+        struct cell cell = vector_cell(vector, i);
+        strings[i] = cell_value(cell);
+        nulls[i] = cell.state == CELL_NULL;
+    }
+    struct array array = {vector->physical, is_bytes ? (void *)strings : vector->values.data,
+                          nulls};
+    array_filter(&array, vector->count, filter, selection);
+}
+
+static struct error *key_walk_filter(struct walk *walk) {
+    struct vector *cells = &key_walk_of(walk)->filtered;
+    const struct walk_spec *spec = walk->spec;
+    for (size_t i = 0; i < spec->filter_count && !selection_is_empty(&walk->span.selection); i++) {
+        size_t column = spec->filters[i].predicate.column;
+        struct picks picks;
+        selection_to_picks(&walk->span.selection, &picks);
+        vector_retype(cells, &spec->schema->columns[column]);
+        TRY(gather_picked(walk, column, &picks, cells));
+
+        struct selection matches;
+        selection_set_range(&matches, 0, picks.count);
+        vector_filter(cells, &spec->filters[i], &matches);
+        for (size_t pick = 0; pick < picks.count; pick++)
+            if (!selection_has(&matches, pick))
+                selection_remove(&walk->span.selection, picks.rows[pick]);
+    }
+    return NULL;
+}
+
+static struct error *key_walk_read(struct walk *walk, const struct picks *picks,
+                                   struct vector *out) {
+    for (size_t i = 0; i < walk->spec->column_count; i++)
+        TRY(gather_picked(walk, walk->spec->columns[i], picks, &out[i]));
+    return NULL;
+}
+
+static struct error *key_walk_keys(struct walk *walk, const struct picks *picks,
+                                   const struct slice **out) {
+    struct key_walk *self = key_walk_of(walk);
+    *out = self->keys;
+    if (picks_are_all(picks, walk->span.count)) return NULL;
+    for (size_t i = 0; i < picks->count; i++) self->picked_keys[i] = self->keys[picks->rows[i]];
+    *out = self->picked_keys;
+    return NULL;
+}
+
+static void key_walk_close(struct walk *walk) {
+    vector_release(&key_walk_of(walk)->filtered);
+    struct key_walk *self = key_walk_of(walk);
+    budget_refund(walk->rowset->deaths.budget, self->sorted_count * sizeof *self->sorted);
+    free(self->sorted);
+    free(self);
+}
+
+static const struct walk_ops key_walk_ops = {
+    .next = key_walk_next,
+    .filter = key_walk_filter,
+    .read = key_walk_read,
+    .keys = key_walk_keys,
+    .close = key_walk_close,
+};
+
+/* Lists the rows that were born or died in the walk's period; or gives false if they are more than
+ * most. */
+static bool list_changed(const struct walk *walk, uint32_t *rows, size_t most, size_t *count) {
+    struct versions *versions = versions_of(walk->rowset);
+    struct period period = {walk->spec->since, walk->spec->snapshot};
+    mutex_lock(&versions->lock);
+    uint32_t first_born = versions_born_below(versions, period.from);
+    uint32_t end_born = versions_born_below(versions, period.below);
+    mutex_unlock(&versions->lock);
+    if (end_born - first_born > most) return false;
+    for (uint32_t row = first_born; row < end_born; row++) rows[(*count)++] = row;
+
+    for (uint32_t block = 0;; block++) {
+        struct selection died;
+        struct picks picks;
+        block = deaths_find_block(&walk->rowset->deaths, period, block, &died);
+        if (block > first_born / BLOCK_ROWS) return true;
+        selection_to_picks(&died, &picks);
+        for (size_t i = 0; i < picks.count; i++) {
+            uint32_t row = block * BLOCK_ROWS + picks.rows[i];
+            if (row >= first_born) return true;
+            if (*count == most) return false;
+            rows[(*count)++] = row;
+        }
+    }
+}
+
+/* Adds the rows that are in the walk's range to those to sort. */
+static struct error *add_sorted(struct key_walk *self, const uint32_t *rows, size_t count) {
+    struct walk *walk = &self->walk;
+    struct versions *versions = versions_of(walk->rowset);
+    struct vector keys CLEANUP(vector_release);
+    vector_init(&keys, PHYS_BYTES, false);
+    TRY(rowset_gather_keys(walk->rowset, walk->spec->schema, rows, count, &keys));
+    LOCK_SCOPE(&versions->lock);
+    for (size_t i = 0; i < count; i++) {
+        struct slice key = cell_value(vector_cell(&keys, i));
+        if (!key_range_contains(walk->spec->keys, key)) continue;
+        self->sorted[self->sorted_count++] =
+            (struct keyed_row){versions_stored_key(versions, key), rows[i]};
+    }
+    return NULL;
+}
+
+static int by_key(const void *left, const void *right) {
+    const struct keyed_row *a = left, *b = right;
+    return slice_compare(a->key, b->key) ?: COMPARE(a->row, b->row);
+}
+
+/* Leaves the walk to follow the tree if the changes are many. */
+static struct error *sort_changes(struct key_walk *self) {
+    struct rowset *rowset = self->walk.rowset;
+    size_t count = 0, share = rowset->rows / SORTING_SHARE, most = MIN(share, (size_t)MAX_SORTED);
+    uint32_t *rows AUTO_FREE = xmalloc((most + 1) * sizeof *rows);
+    if (!list_changed(&self->walk, rows, most, &count)) return NULL;
+    self->sorted = xcalloc(count + 1, sizeof *self->sorted);
+    struct error *err = NULL;
+    for (size_t done = 0; done < count && !err; done += CELL_RUN)
+        err = add_sorted(self, rows + done, MIN(count - done, (size_t)CELL_RUN));
+    qsort(self->sorted, self->sorted_count, sizeof *self->sorted, by_key);
+    budget_charge(rowset->deaths.budget, self->sorted_count * sizeof *self->sorted);
+    return err;
+}
+
+struct error *versions_walk(struct rowset *rowset, const struct walk_spec *spec,
+                            struct walk **out) {
+    struct key_walk *self = xmalloc(sizeof *self); /* A lookup should not pay to clear the lists. */
+    self->walk = (struct walk){&key_walk_ops, rowset, spec, {.list = self->rows}};
+    self->resume_key = spec->keys.lower;
+    self->resume_row = NO_ROW;
+    self->ended = false;
+    self->filtered = (struct vector){0};
+    self->sorted = NULL;
+    self->sorted_count = self->next_sorted = 0;
+    struct error *err = spec->since ? sort_changes(self) : NULL;
+    if (err) key_walk_close(&self->walk);
+    *out = err ? NULL : &self->walk;
+    return err;
+}
