@@ -17,6 +17,12 @@ struct lineage {
     struct lineage *next;
 };
 
+struct run {
+    struct slice row_keys[RUN_ROWS], patch_keys[RUN_ROWS];
+    const struct field *rows[RUN_ROWS];
+    struct patch patches[RUN_ROWS];
+};
+
 struct committer {
     const struct schema *schema;
     struct arena *arena;
@@ -27,9 +33,7 @@ struct committer {
     size_t run_rows;
 
     size_t row_count, patch_count;
-    struct slice row_keys[RUN_ROWS], patch_keys[RUN_ROWS];
-    const struct field *rows[RUN_ROWS];
-    struct patch patches[RUN_ROWS];
+    struct run *run;
     struct field *spare; /* Room for every column of each version in the run. */
 };
 
@@ -39,11 +43,11 @@ static struct field *spare_row(const struct committer *self) {
 
 static void append_run(struct committer *self) {
     if (self->row_count)
-        memrowset_append(self->memrowset, self->row_keys, self->rows, self->row_count,
+        memrowset_append(self->memrowset, self->run->row_keys, self->run->rows, self->row_count,
                          self->timestamp);
     if (self->patch_count)
-        patchset_append(self->patchset, self->patch_keys, self->patches, self->patch_count,
-                        self->timestamp);
+        patchset_append(self->patchset, self->run->patch_keys, self->run->patches,
+                        self->patch_count, self->timestamp);
     self->row_count = self->patch_count = 0;
 }
 
@@ -71,11 +75,7 @@ static void share_inherited(struct field *row, size_t count, const struct change
             row[i].state = FIELD_SHARED;
 }
 
-/* NULL if the rowset numbers its columns as the schema does. */
-static const int *indexes_in(struct committer *self, struct rowset *rowset) {
-    const struct versions *versions = versions_of(rowset);
-    if (rowset == self->memrowset || rowset == self->patchset || versions->schema == self->schema)
-        return NULL;
+static const int *lineage_of(struct committer *self, const struct versions *versions) {
     for (const struct lineage *known = self->lineages; known; known = known->next)
         if (known->earlier == versions->schema) return known->indexes;
 
@@ -87,6 +87,12 @@ static const int *indexes_in(struct committer *self, struct rowset *rowset) {
     *lineage = (struct lineage){versions->schema, indexes, self->lineages};
     self->lineages = lineage;
     return indexes;
+}
+
+/* NULL if the rowset numbers its columns as the schema does. */
+static inline const int *indexes_in(struct committer *self, struct rowset *rowset) {
+    bool is_alike = versions_of(rowset)->schema == versions_of(self->memrowset)->schema;
+    return LIKELY(is_alike) ? NULL : lineage_of(self, versions_of(rowset));
 }
 
 static void read_old_row(struct committer *self, const struct change *change, struct field *row) {
@@ -154,12 +160,12 @@ static struct patch inherit(struct committer *self, const struct change *change)
 static void add_version(struct committer *self, struct slice key, const struct change *change) {
     struct patch version = inherit(self, change);
     if (version.fields.count == self->schema->column_count) {
-        self->row_keys[self->row_count] = key;
-        self->rows[self->row_count++] = version.fields.items;
+        self->run->row_keys[self->row_count] = key;
+        self->run->rows[self->row_count++] = version.fields.items;
     } else {
         CHECK(version.origin);
-        self->patch_keys[self->patch_count] = key;
-        self->patches[self->patch_count++] = version;
+        self->run->patch_keys[self->patch_count] = key;
+        self->run->patches[self->patch_count++] = version;
     }
     if (self->row_count + self->patch_count == self->run_rows) append_run(self);
 }
@@ -167,7 +173,9 @@ static void add_version(struct committer *self, struct slice key, const struct c
 struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              struct rowset *patchset, uint64_t timestamp) {
     size_t columns = changes->schema->column_count;
-    struct committer self = {.schema = changes->schema,
+    struct run run; /* A write of one row should not pay to clear it. */
+    struct committer self = {.run = &run,
+                             .schema = changes->schema,
                              .arena = &changes->arena,
                              .memrowset = memrowset,
                              .patchset = patchset,

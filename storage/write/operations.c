@@ -7,6 +7,7 @@ enum { MISSES_PER_LESSON = 16 };
 struct decoder {
     const struct tablet_spec *spec;
     const struct schema *schema;
+    struct partitioning partitioning; /* Less the parts that cannot put a row elsewhere. */
     bool is_numbered, has_immutable;
     struct row_cursor cursor;
     struct row_shape shape;
@@ -25,15 +26,11 @@ static void decoder_release(struct decoder *decoder) {
 }
 
 static bool is_in_partition(struct decoder *decoder) {
-    const struct tablet_spec *spec = decoder->spec;
-    struct partitioning partitioning = spec->partitioning;
-    if (!spec->partition.range.lower.size && !spec->partition.range.upper.size) {
-        if (partitioning.hash_count == 0) return true;
-        partitioning.range.count = 0;
-    }
+    const struct partitioning *partitioning = &decoder->partitioning;
+    if (partitioning->hash_count == 0 && partitioning->range.count == 0) return true;
     decoder->partition_key.size = 0;
-    partition_key_encode(&partitioning, decoder->schema, decoder->row, &decoder->partition_key);
-    return partition_contains(&spec->partition, buffer_slice(&decoder->partition_key));
+    partition_key_encode(partitioning, decoder->schema, decoder->row, &decoder->partition_key);
+    return partition_contains(&decoder->spec->partition, buffer_slice(&decoder->partition_key));
 }
 
 /* Keeps a row that has passed row_check, unless it belongs elsewhere. Its key cells are in
@@ -124,12 +121,16 @@ static struct error *take_shaped(struct decoder *decoder, struct operation *oper
     size_t last = decoder->schema->key_count - 1;
     *operation = decoder->shaped;
     decoder->misses = 0;
-    if (UNLIKELY(operation->field_count > decoder->shape.count)) {
+    for (size_t i = 0; i < last; i++) decoder->row[i] = field_cell(&fields[i]);
+    if (LIKELY(!decoder->is_numbered)) {
+        decoder->row[last] = field_cell(&fields[last]);
+        return NULL;
+    }
+    if (op_plain(operation->type) == OP_INSERT) {
         memmove(fields + last + 1, fields + last, (decoder->shape.count - last) * sizeof *fields);
         fields[last] = (struct field){0};
     }
-    for (size_t i = 0; i <= last; i++) decoder->row[i] = field_cell(&fields[i]);
-    if (LIKELY(!decoder->is_numbered)) return NULL;
+    decoder->row[last] = field_cell(&fields[last]);
     TRY(number_row(decoder, operation->type));
     fields[last] = field_of(last, decoder->row[last]);
     return NULL;
@@ -225,11 +226,14 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct sch
     struct decoder decoder CLEANUP(decoder_release) = {
         .spec = spec,
         .schema = schema,
+        .partitioning = spec->partitioning,
         .is_numbered = schema_is_auto_incrementing(schema),
         .has_immutable = has_immutable(schema),
         .row = xcalloc(schema->column_count, sizeof(struct cell)),
         .out = out,
     };
+    if (!spec->partition.range.lower.size && !spec->partition.range.upper.size)
+        decoder.partitioning.range.count = 0;
     buffer_reserve(&out->keys, 1);
     VEC_RESERVE(&out->fields, request->ops.rows.size / 8); /* A guess, to spare most regrowing. */
     TRY(row_cursor_open(&decoder.cursor, request->layout, schema, request->ops));
