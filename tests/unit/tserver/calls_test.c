@@ -194,6 +194,7 @@ static void test_a_retry_gets_the_first_answer_even_after_a_power_cut(void **sta
 static void test_a_tablet_serves_no_client_before_its_definition(void **state) {
     struct rig *rig = *state;
     assert_fails(write_rows(rig, OP_INSERT, 1, NULL), ERR_UNAVAILABLE, "definition");
+    assert_fails(open_scan(rig, 0, &(ProtobufCBinaryData){0}), ERR_BUSY, "definition");
     assert_fails(alter(rig, 1, 2, 0), ERR_INVALID, "needs a primary key");
     assert_fails(alter(rig, 1, 2, 2), ERR_INVALID, "primary key cannot change");
     assert_ok(alter(rig, 3, 2, 1));
