@@ -3,6 +3,7 @@
 #include "master/ops/request.h"
 
 enum {
+    DEFAULT_REPLICAS = 3,
     DEFAULT_CHECKPOINT_ENTRIES = 256,
     DEFAULT_LOCATIONS_TTL_MS = 5 * 60 * 1000,
     SETTLING_MS = 3000,
@@ -56,6 +57,8 @@ struct error *master_start(struct env *env, const struct master_options *options
             .masters = server->master_count ? server->masters : &server->address,
             .master_count = MAX(server->master_count, 1), .formed_ms = env_now_ms(env));
     master->max_columns = options->max_columns ? options->max_columns : SCHEMA_MAX_COLUMNS;
+    master->default_replicas =
+        options->default_replicas ? options->default_replicas : DEFAULT_REPLICAS;
     master->locations_ttl_ms = (uint32_t)MIN(options->locations_ttl_ms ? options->locations_ttl_ms
                                                                        : DEFAULT_LOCATIONS_TTL_MS,
                                              INT32_MAX);

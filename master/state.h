@@ -12,6 +12,7 @@ struct master {
     const struct address *masters; /* At least one. */
     size_t master_count;
     size_t max_columns;
+    int32_t default_replicas;
     uint32_t locations_ttl_ms;
     uint64_t formed_ms; /* Since when it has taken heartbeats. */
 

@@ -4,8 +4,6 @@
 #include "master/alter_ranges.h"
 #include "master/ops/define.h"
 
-enum { DEFAULT_REPLICAS = 3 };
-
 static struct error *take_schema(struct request *request, struct table *table) {
     const Kudu__Schema *pb = ((const Kudu__CreateTableRequest *)request->in)->schema;
     TRY(column_count_check(pb->n_columns, request->master->max_columns));
@@ -57,7 +55,7 @@ static struct error *take_traits(struct request *request, struct traits *traits)
                   &traits->owner));
     TRY(take_text(request, "comment", in->comment, &traits->comment));
     TRY(take_settings(request, in->settings, in->n_settings, &traits->settings));
-    int32_t replication = in->has_replicas ? in->replicas : DEFAULT_REPLICAS;
+    int32_t replication = in->has_replicas ? in->replicas : request->master->default_replicas;
     traits->replication = (uint32_t)replication;
     return check_replication(request, replication);
 }

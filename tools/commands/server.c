@@ -33,6 +33,8 @@ static const struct flag all_masters_flag = {
 static const struct flag rack_flag = {"rack", "NAME", .help = "the rack or zone that it stands in"};
 static const struct flag max_columns_flag = {
     "max-columns", "N", .help = "the most columns of a table (default and highest: 1000)"};
+static const struct flag replicas_flag = {"default-replicas", "1|3|5|7",
+                                          .help = "for a table that names no count (default: 3)"};
 static const struct flag locations_ttl_flag = {
     "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 5m)"};
 static const struct flag without_flag = {
@@ -108,6 +110,9 @@ static struct error *read_master_limits(struct args *args, struct master_options
     TRY(args_number(args, &max_columns_flag, SCHEMA_MAX_COLUMNS, &max_columns));
     if (max_columns == 0) return usage_error(args, "--max-columns must be at least 1");
     options->max_columns = max_columns;
+    int choice = 1;
+    TRY(args_choice(args, &replicas_flag, &choice));
+    options->default_replicas = 2 * choice + 1;
     TRY(args_duration(args, &locations_ttl_flag, &options->locations_ttl_ms));
 
     static const uint64_t features[] = {MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE,
@@ -195,7 +200,7 @@ const struct command master_command = {
     .examples = "puku master --dir /data/master\n"
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
     .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag,
-                   &max_columns_flag, &locations_ttl_flag, &without_flag),
+                   &max_columns_flag, &replicas_flag, &locations_ttl_flag, &without_flag),
     .run = run_master,
 };
 

@@ -12,6 +12,7 @@ static const struct setting {
     bool of_master;
     const char *puku, *unit;
 } settings[] = {
+    {"default_num_replicas", true, "default-replicas", ""},
     {"max_num_columns", true, "max-columns", ""},
     {"table_locations_ttl_ms", true, "locations-ttl", "ms"},
     {"flush_threshold_mb", false, "flush-size", "M"},
@@ -34,7 +35,6 @@ static const struct feature {
 static const struct fact {
     const char *name, *value;
 } facts[] = {
-    {"default_num_replicas", "3"},
     {"enable_txn_system_client_init", "false"},
     {"master_client_location_assignment_enabled", "false"},
     {"master_support_*", "true"},

@@ -3,7 +3,8 @@
 
 enum {
     MAX_BATCH_BYTES = 8 << 20,
-    MIN_BATCH_ROWS = 100,     /* However small the hint, if their strings are short. */
+    MIN_BATCH_ROWS = 100, /* However small the hint, as far as they fit in SMALL_BATCH_BYTES. */
+    SMALL_BATCH_BYTES = 64 << 10,
     MAX_BATCH_ROWS = 1 << 30, /* A row count has no bytes, and travels as an int32. */
     MAX_BATCH_MS = 500,       /* A selective scan answers by then, with what it has. */
 };
@@ -48,14 +49,22 @@ static void renew(struct scan *scan) {
 
 /* Batches */
 
+/* The size at which the batch is full, going by the rows that it has so far. */
+static size_t full_size(const struct scan *scan) {
+    size_t rows = scan->batch.row_count;
+    if (rows == 0 || rows >= MIN_BATCH_ROWS) return scan->target_bytes;
+    size_t least = batch_size(&scan->batch) * MIN_BATCH_ROWS / rows;
+    return MAX(scan->target_bytes, MIN(least, SMALL_BATCH_BYTES));
+}
+
 /* One bounded step. The last of a batch also lays it out, which for rows is real work. */
 static struct error *read_rows(void *arg) {
     struct scan *scan = arg;
     struct batch *batch = &scan->batch;
     bool sums = scan->source.presentation.form == AS_CHECKSUM;
     scan->queued_us += env_now_us(scan->shard->env) - scan->waiting_since_us;
-    TRY(scanner_next(scan->source.scanner, batch, scan->target_bytes, &scan->more));
-    bool is_full = batch_size(batch) >= scan->target_bytes || batch->row_count >= MAX_BATCH_ROWS;
+    TRY(scanner_next(scan->source.scanner, batch, full_size(scan), &scan->more));
+    bool is_full = batch_size(batch) >= full_size(scan) || batch->row_count >= MAX_BATCH_ROWS;
     scan->complete =
         !scan->more || (is_full && !sums) || env_now_ms(scan->shard->env) >= scan->reply_by_ms;
     if (scan->complete || sums) scan_reply_add(scan->reply, &scan->source.presentation, batch);
@@ -120,21 +129,13 @@ static void scan_resume(void *arg, struct error *err) {
     }
 }
 
-static size_t least_batch_bytes(const struct batch *batch) {
-    size_t row_bytes = 0;
-    for (size_t i = 0; i < batch->column_count; i++)
-        row_bytes += physical_width(batch->columns[i].physical) ?: STRING_CELL_SIZE;
-    return MIN_BATCH_ROWS * row_bytes;
-}
-
 static void serve_batch(struct scan *scan, struct scan_call *call) {
     env_timer_stop(scan->shard->env, &scan->expiry);
     scan->call = call;
     scan->next_sequence++;
     /* The batch is charged while it is made, so that the calls after it feel it. */
     struct budget *calls = &scan->shard->tserver->server->calls;
-    size_t least = least_batch_bytes(&scan->batch), wanted = MAX(call->batch_bytes, least);
-    scan->target_bytes = MIN(wanted, MIN(MAX_BATCH_BYTES, calls->limit / 8));
+    scan->target_bytes = MIN(call->batch_bytes, MIN(MAX_BATCH_BYTES, calls->limit / 8));
     budget_charge(calls, scan->target_bytes);
     scan->reply_by_ms = env_now_ms(scan->shard->env) + MAX_BATCH_MS;
     scan->queued_us = 0;

@@ -76,11 +76,12 @@ public class HarnessTest {
     }
 
     @Test
-    @MasterServerConfig(flags = {"--max_num_columns=5", "--nomaster_support_ignore_operations"})
+    @MasterServerConfig(flags = {"--max_num_columns=5", "--default_num_replicas=1", "--nomaster_support_ignore_operations"})
     public void flagsReachTheServers() throws Exception {
         KuduClient client = harness.getClient();
         assertFalse(client.supportsIgnoreOperations());
-        client.createTable("t", getBasicSchema(), getBasicCreateTableOptions());
+        KuduTable table = client.createTable("t", getBasicSchema(), getBasicCreateTableOptions());
+        assertEquals(1, table.getNumReplicas());
         AlterTableOptions sixth = new AlterTableOptions().addNullableColumn("sixth", Type.INT32);
         KuduException refusal =
                 assertThrows(KuduException.class, () -> client.alterTable("t", sixth));
