@@ -1,8 +1,8 @@
 puku_layer(storage LINK puku_model EXCLUDE "^codec/kernels\\.c$")
 
-# gcc 12 vectorizes the codec's loops only at -O3. Sanitized builds keep their own level.
+# gcc 12 vectorizes these files' loops only at -O3. Sanitized builds keep their own level.
 if(NOT PUKU_SANITIZE)
-    file(GLOB codec CONFIGURE_DEPENDS codec/*.c)
+    file(GLOB codec CONFIGURE_DEPENDS codec/*.c disk/cursor.c)
     set_source_files_properties(${codec} PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 

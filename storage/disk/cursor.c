@@ -113,11 +113,12 @@ struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
     return NULL;
 }
 
-/* How many of the first rows, up to BLOCK_ROWS, lie before block. */
+/* How many of the first rows, up to BLOCK_ROWS, lie before block. The very first does. */
 static size_t count_before(const uint32_t *rows, size_t count, uint32_t block) {
     size_t before = 0;
-    while (before < MIN(count, BLOCK_ROWS) && rows[before] / BLOCK_ROWS < block) before++;
-    return before;
+    for (size_t n = MIN(count, BLOCK_ROWS); n > 1; n -= n / 2)
+        before += rows[before + n / 2] / BLOCK_ROWS < block ? n / 2 : 0;
+    return before + 1;
 }
 
 struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows, size_t count,

@@ -44,23 +44,48 @@ void vector_append_slots(struct vector *out, const void *const *slots, const uin
     out->count += count;
 }
 
-void vector_append_places(struct vector *out, struct vector *from, const uint32_t *places,
-                          size_t count) {
-    size_t width = physical_width(from->physical);
-    if (!width) buffer_reserve(&from->bytes, STRING_SLACK);
-    const uint8_t *values = from->values.data, *bytes = from->bytes.data;
-    for (size_t done = 0; done < count; done += CELL_RUN, places += CELL_RUN) {
-        const void *slots[CELL_RUN];
+static inline void copy_places(uint8_t *restrict to, const uint8_t *restrict from,
+                               const uint32_t *places, size_t count, size_t width) {
+    for (size_t i = 0; i < count; i++) memcpy(to + i * width, from + places[i] * width, width);
+}
+
+static void copy_string_places(uint32_t *ends, struct buffer *bytes, struct vector *from,
+                               const uint32_t *places, size_t count) {
+    buffer_reserve(&from->bytes, STRING_SLACK);
+    const uint32_t *offsets = (const uint32_t *)from->values.data;
+    for (size_t done = 0; done < count; done += CELL_RUN) {
         struct slice strings[CELL_RUN];
-        uint8_t nulls[CELL_RUN];
         size_t run = MIN(count - done, (size_t)CELL_RUN);
         for (size_t i = 0; i < run; i++) {
-            slots[i] = width ? (const void *)(values + places[i] * width) : &strings[i];
-            if (out->nullable) nulls[i] = !bitmap_get(from->valid.data, places[i]);
-            if (width) continue;
-            const uint32_t *offsets = (const uint32_t *)values + places[i];
-            strings[i] = slice_of(bytes + offsets[0], offsets[1] - offsets[0]);
+            const uint32_t *ends_of = offsets + places[done + i];
+            strings[i] = slice_of(from->bytes.data + ends_of[0], ends_of[1] - ends_of[0]);
         }
-        vector_append_slots(out, slots, nulls, run);
+        copy_strings(strings, run, ends + done, bytes);
     }
+}
+
+static bool has_nulls(const struct vector *vector) {
+    uint8_t all = 0xff;
+    for (size_t i = 0; i < vector->count / 8; i++) all &= vector->valid.data[i];
+    size_t rest = vector->count % 8;
+    return all != 0xff || (rest && vector->valid.data[vector->count / 8] != (1U << rest) - 1);
+}
+
+void vector_append_places(struct vector *out, struct vector *from, const uint32_t *places,
+                          size_t count) {
+    size_t first = out->count;
+    void *to = vector_extend(out, count);
+    const uint8_t *values = from->values.data;
+    switch (physical_width(from->physical)) {
+    case 0: copy_string_places(to, &out->bytes, from, places, count); break;
+    case 1: copy_places(to, values, places, count, 1); break;
+    case 2: copy_places(to, values, places, count, 2); break;
+    case 4: copy_places(to, values, places, count, 4); break;
+    case 8: copy_places(to, values, places, count, 8); break;
+    default: copy_places(to, values, places, count, 16); break;
+    }
+    if (!from->nullable || !has_nulls(from)) return;
+    for (size_t i = 0, row = first; i < count; i++, row++)
+        out->valid.data[row / 8] ^=
+            (uint8_t)(!bitmap_get(from->valid.data, places[i]) << (row % 8));
 }

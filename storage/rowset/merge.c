@@ -48,9 +48,21 @@ struct merge {
 
 /* The heap */
 
+/* Keys are mostly a few words long, and differ before a call to memcmp would have begun. */
+static inline bool key_is_below(struct slice a, struct slice b) {
+    enum { INLINE_BYTES = 32 };
+    size_t common = MIN(a.size, b.size);
+    for (size_t at = 0; at + 8 <= MIN(common, INLINE_BYTES); at += 8) {
+        uint64_t left = load_u64(a.data + at), right = load_u64(b.data + at);
+        if (left != right) return __builtin_bswap64(left) < __builtin_bswap64(right);
+    }
+    if (common >= 8 || key_head(a) == key_head(b)) return slice_compare(a, b) < 0;
+    return key_head(a) < key_head(b);
+}
+
 static inline bool is_before(const struct head *a, const struct head *b) {
     if (LIKELY(a->head != b->head)) return a->head < b->head;
-    return slice_compare(a->lane->key, b->lane->key) < 0;
+    return key_is_below(a->lane->key, b->lane->key);
 }
 
 static void heap_push(struct merge *merge, struct head head) {
@@ -271,19 +283,13 @@ struct error *merge_next(struct merge *merge, struct merged *out) {
 }
 
 /* The first of the lane's picks, from its next up to end, whose key is above the bound. Runs are
- * mostly short, so the search starts with small steps. */
+ * mostly short, and then a binary search costs more in wrong guesses than it saves. */
 static size_t first_above(const struct lane *lane, size_t end, struct slice bound) {
-    size_t low = lane->next, step = 1;
-    for (; low + step <= end && slice_compare(lane->keys[low + step - 1], bound) <= 0; step *= 2)
-        low += step;
-    for (size_t high = MIN(low + step - 1, end); low < high;) {
-        size_t middle = (low + high) / 2;
-        if (slice_compare(lane->keys[middle], bound) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    enum { STRIDE = 32 };
+    size_t at = lane->next;
+    while (at + STRIDE <= end && !key_is_below(bound, lane->keys[at + STRIDE - 1])) at += STRIDE;
+    while (at < end && !key_is_below(bound, lane->keys[at])) at++;
+    return at;
 }
 
 /* Moves the top lane past a run that ends by end. A run of one costs only the heap's step. */

@@ -163,7 +163,8 @@ def test_a_repeated_call_gets_the_same_reply(table: Table, leader: Connection) -
         more = bool(replies[0].body.number(3))
         if more:
             assert refusal(leader, {1: scanner, 3: sequence + 2}) == INVALID_SEQUENCE
-    assert sequence > 3 and rows == sorted(ROWS.items())
+    assert sequence > 3
+    assert rows == sorted(ROWS.items())
     assert refusal(leader, {1: scanner, 3: sequence + 1}) == SCANNER_EXPIRED
     scan(leader, {1: scanner, 4: 0, 5: True})
     assert refusal(leader, {1: scanner, 3: sequence}) == SCANNER_EXPIRED
@@ -178,7 +179,8 @@ def test_a_scan_resumes_after_its_last_key(
     assert opened.blob(7) == encoded(500)
     reply = scan(leader, {1: opened.blob(2), 3: 1})
     assert [key for key, _ in rows_of(reply)] == [first, first + 1, first + 2]
-    assert reply.body.blob(7) == encoded(first + 2) and not reply.body.number(3)
+    assert reply.body.blob(7) == encoded(first + 2)
+    assert not reply.body.number(3)
 
 
 def test_any_replica_splits_a_key_range(cluster: Cluster, table: Table) -> None:
@@ -192,7 +194,8 @@ def test_any_replica_splits_a_key_range(cluster: Cluster, table: Table) -> None:
         with Connection(server.address) as connection:
             wait_for("the replica to have the rows", lambda: len(bounds({4: 2000})) > 5)
             cuts = bounds({2: encoded(200), 3: encoded(800), 4: 2000})
-            assert cuts == sorted(set(cuts)) and (cuts[0], cuts[-1]) == (encoded(200), encoded(800))
+            assert cuts == sorted(set(cuts))
+            assert (cuts[0], cuts[-1]) == (encoded(200), encoded(800))
             assert len(bounds({4: 2000, 5: KEY})) < len(bounds({4: 2000}))
             assert bounds({2: encoded(5000), 4: 1}) == [encoded(5000), b""]
             assert bounds({2: b"no key", 4: 1 << 40}) == [b"", b""]
@@ -227,7 +230,8 @@ def test_every_replica_has_the_same_checksum(cluster: Cluster) -> None:
     table.write(random_rows(range(700), 20))
     behind.resume()
     ((after, rows),) = checksums()
-    assert rows == 1000 and after != before
+    assert rows == 1000
+    assert after != before
 
     options = ("--checksum_scan", "--tables=summed")
     output = run_kudu("cluster", "ksck", cluster.master_addresses, *options).stdout
