@@ -6,6 +6,7 @@
  *               4 | basis | servers | change  alter a table
  *               5 | basis*                    these tables are settled
  *               6 | basis*                    drop these, whose time as soft-deleted is up
+ *               7 | (tablet id | members)*    these tablets have other members
  *     basis:    table id | revision */
 #include "master/catalog.h"
 
@@ -18,6 +19,7 @@ enum command {
     ALTER_TABLE = 4,
     SETTLE_TABLES = 5,
     PURGE_TABLES = 6,
+    NOTE_MEMBERS = 7,
 };
 
 static void put_server(struct buffer *out, const struct server_record *server) {
@@ -62,6 +64,12 @@ void command_note_replica(struct id tablet, struct id server, struct buffer *out
     put_id(out, server);
 }
 
+void command_note_members(struct id tablet, struct slice members, struct buffer *out) {
+    if (out->size == 0) put_u8(out, NOTE_MEMBERS);
+    put_id(out, tablet);
+    put_bytes(out, members);
+}
+
 void command_settle_table(const struct table *table, struct buffer *out) {
     if (out->size == 0) put_u8(out, SETTLE_TABLES);
     put_basis(out, table);
@@ -72,12 +80,16 @@ void command_purge_table(const struct table *table, struct buffer *out) {
     put_basis(out, table);
 }
 
+static void keep_server(struct map *servers, const struct server_record *server) {
+    free(map_put(servers, id_slice(&server->id), xmemdup(server, sizeof *server)));
+}
+
 /* Only steps over them if into is NULL. */
 static void read_servers(struct reader *in, struct map *into) {
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
         struct server_record server = {.id = read_id(in)};
         read_address(in, &server.address);
-        if (into) free(map_put(into, id_slice(&server.id), xmemdup(&server, sizeof server)));
+        if (into) keep_server(into, &server);
     }
 }
 
@@ -211,6 +223,25 @@ static void note_replicas(struct catalog *catalog, struct reader *in) {
     }
 }
 
+static struct error *note_members(struct catalog *catalog, struct reader *in) {
+    while (in->rest.size) {
+        struct id id = read_id(in);
+        struct raft_members members;
+        TRY(raft_members_decode(in, &members));
+        struct tablet_record *tablet = map_get(&catalog->tablets, id_slice(&id));
+        if (!tablet) continue;
+        tablet_take_members(tablet, &members);
+        /* An older member's address may be older than the catalog's. */
+        for (const struct raft_member *member = members.items;
+             member < members.items + members.count; member++)
+            if (member->joined == members.index ||
+                !map_get(&catalog->servers, id_slice(&member->server)))
+                keep_server(&catalog->servers,
+                            &(struct server_record){member->server, member->address});
+    }
+    return NULL;
+}
+
 struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     struct reader in = {.rest = command};
     uint8_t kind = read_u8(&in);
@@ -218,6 +249,7 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case CREATE_TABLE: TRY(create_table(catalog, &in)); break;
     case DROP_TABLE: TRY(drop_table(catalog, &in)); break;
     case NOTE_REPLICAS: note_replicas(catalog, &in); break;
+    case NOTE_MEMBERS: TRY(note_members(catalog, &in)); break;
     case ALTER_TABLE: TRY(alter_table(catalog, &in)); break;
     case SETTLE_TABLES:
     case PURGE_TABLES: settle_or_purge(catalog, &in, kind); break;

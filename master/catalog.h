@@ -36,6 +36,8 @@ void command_drop_table(struct id table, struct buffer *out);
 /* Several commands of one of these kinds may share out, and then apply as one. */
 
 void command_note_replica(struct id tablet, struct id server, struct buffer *out); /* It exists. */
+/* Its leader has committed these, which are in their stored form and known to decode. */
+void command_note_members(struct id tablet, struct slice members, struct buffer *out);
 /* These two do nothing if the table has been altered by then. */
 void command_settle_table(const struct table *table, struct buffer *out);
 void command_purge_table(const struct table *table, struct buffer *out);

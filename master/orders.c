@@ -32,9 +32,10 @@ static void on_answer(void *arg, const struct rpc_reply *reply UNUSED, struct er
     uint64_t pause_ms = early ? QUICK_RETRY_MS : RETRY_MS;
     order->failed = err != NULL;
     order->repeat_ms = env_now_ms(order->master->env) + (err ? pause_ms : REPORT_DUE_MS);
-    log_failure(early || error_is(err, ERR_NETWORK) ? LOG_DEBUG : LOG_WARN, err,
-                "will retry %s of tablet %s on server %s", order->method->name,
-                id_format(order->tablet).text, id_format(order->server->id).text);
+    bool routine = early || error_is(err, ERR_NETWORK) || error_is(err, ERR_BUSY);
+    log_failure(routine ? LOG_DEBUG : LOG_WARN, err, "will retry %s of tablet %s on server %s",
+                order->method->name, id_format(order->tablet).text,
+                id_format(order->server->id).text);
     --*order->in_flight;
     order->in_flight = NULL;
     reconciler_wake(order->master);

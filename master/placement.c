@@ -11,24 +11,20 @@ struct load {
     size_t replicas[SCOPE_COUNT], leaders[SCOPE_COUNT];
 };
 
-/* Reasons to pass a server over, the weightiest first. */
-struct cost {
-    size_t terms[6];
-};
-
-static bool is_cheaper(struct cost a, struct cost b) {
+bool placement_is_cheaper(struct placement_cost a, struct placement_cost b) {
     for (size_t i = 0; i < COUNT_OF(a.terms); i++)
         if (a.terms[i] != b.terms[i]) return a.terms[i] < b.terms[i];
     return false;
 }
 
 /* What it costs to add a server to a tablet that has the first count of its replicas. */
-static struct cost cost_of(const struct placement_request *request, const struct load *load,
-                           size_t server, const size_t *tablet, size_t count) {
+static struct placement_cost cost_of(const struct placement_request *request,
+                                     const struct load *load, size_t server, const size_t *tablet,
+                                     size_t count) {
     if (count == 0)
-        return (struct cost){{load->leaders[IN_RANGE], load->leaders[IN_TABLE],
-                              load->replicas[IN_TABLE], load->leaders[IN_CLUSTER],
-                              load->replicas[IN_CLUSTER]}};
+        return (struct placement_cost){{load->leaders[IN_RANGE], load->leaders[IN_TABLE],
+                                        load->replicas[IN_TABLE], load->leaders[IN_CLUSTER],
+                                        load->replicas[IN_CLUSTER]}};
     size_t same_server = 0, same_rack = 0;
     for (size_t i = 0; i < count; i++) {
         same_server += tablet[i] == server;
@@ -36,17 +32,18 @@ static struct cost cost_of(const struct placement_request *request, const struct
     }
     /* Of equals, the next after the tablet's last server, so that tablets do not all pair up. */
     size_t distance = server - tablet[count - 1]; /* Wraps around. */
-    return (struct cost){{same_server, same_rack, load->replicas[IN_RANGE],
-                          load->replicas[IN_TABLE], load->replicas[IN_CLUSTER], distance}};
+    return (struct placement_cost){{same_server, same_rack, load->replicas[IN_RANGE],
+                                    load->replicas[IN_TABLE], load->replicas[IN_CLUSTER],
+                                    distance}};
 }
 
 static void add_replica(const struct placement_request *request, struct load *loads, size_t *tablet,
                         size_t count) {
     size_t best = 0;
-    struct cost lowest = cost_of(request, &loads[0], 0, tablet, count);
+    struct placement_cost lowest = cost_of(request, &loads[0], 0, tablet, count);
     for (size_t server = 1; server < request->server_count; server++) {
-        struct cost cost = cost_of(request, &loads[server], server, tablet, count);
-        if (!is_cheaper(cost, lowest)) continue;
+        struct placement_cost cost = cost_of(request, &loads[server], server, tablet, count);
+        if (!placement_is_cheaper(cost, lowest)) continue;
         best = server;
         lowest = cost;
     }

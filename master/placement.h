@@ -21,6 +21,13 @@ struct placement_request {
     size_t replication; /* From 1 to server_count. */
 };
 
+/* Reasons to pass a server over, the weightiest first. */
+struct placement_cost {
+    size_t terms[6];
+};
+
+bool placement_is_cheaper(struct placement_cost a, struct placement_cost b);
+
 /* Fills chosen, range by range and tablet by tablet, with replication indexes into servers for each
  * tablet. The first of them is to lead. */
 void placement_choose(const struct placement_request *request, size_t *chosen);

@@ -1,6 +1,7 @@
 #include "master/reconciler.h"
 
 #include "base/log.h"
+#include "master/members/mover.h"
 #include "master/ops/request.h"
 #include "server/members.h"
 
@@ -12,6 +13,7 @@ struct round {
     struct buffer findings[FINDING_COUNT]; /* Each is a command, or empty. */
     const struct schema *encoded;          /* The schema that schema_bytes holds. */
     struct buffer schema_bytes;
+    struct mover mover;
 };
 
 /* NULL once there is enough of that kind for one round. */
@@ -41,8 +43,8 @@ static Puku__Member **first_members(const struct master *master, const struct ta
 }
 
 static void create_replica(struct round *round, const struct tserver_entry *server,
-                           const struct tablet_record *tablet) {
-    struct order *order = order_new(round->master, &RPC_CREATE_REPLICA, 0, server, tablet->id);
+                           const struct tablet_record *tablet, uint64_t joined) {
+    struct order *order = order_new(round->master, &RPC_CREATE_REPLICA, joined, server, tablet->id);
     if (!order) return;
     const struct table *table = tablet->table;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -60,9 +62,13 @@ static void create_replica(struct round *round, const struct tserver_entry *serv
     request.partitioning = pb_bytes(buffer_slice(&partitioning));
     request.partition = pb_bytes(buffer_slice(&partition));
     request.history_ms = settings_history_ms(table->traits.settings);
-    request.n_members = tablet->replica_count;
-    request.members = first_members(round->master, tablet, &arena);
-    PB_SET(&request, campaign, id_equal(server->id, tablet->replicas[0].server));
+    PB_SET(&request, joined, joined);
+    PB_SET(&request, catalog_index, round->master->group.applied.index);
+    if (tablet->members_index == 0) {
+        request.n_members = tablet->replica_count;
+        request.members = first_members(round->master, tablet, &arena);
+        PB_SET(&request, campaign, id_equal(server->id, tablet->replicas[0].server));
+    }
     order_send(order, &request);
 }
 
@@ -73,25 +79,50 @@ static void review_replicas(struct round *round, const struct tablet_record *tab
         const struct replica_record *replica = &tablet->replicas[i];
         if (replica->existed) continue;
         const struct tserver_entry *server = roster_find(roster, replica->server);
-        const struct report *report = roster_report(roster, replica->server, tablet->id);
+        const struct report *report = roster_replica(roster, tablet, i);
         struct buffer *notes = room_for(round, FOUND_REPLICAS);
         /* One that is only starting may not have reached the disk, and has not voted. */
         if (report && report->state != PUKU__REPLICA_REPORT__STATE__STARTING && notes)
             command_note_replica(tablet->id, replica->server, notes);
-        if (!report && can_take_orders(server, round->now_ms))
-            create_replica(round, server, tablet);
+        if (!roster_report(roster, replica->server, tablet->id) &&
+            can_take_orders(server, round->now_ms))
+            create_replica(round, server, tablet, replica->joined);
     }
 }
 
-static void delete_dropped(struct master *master, const struct tserver_entry *server) {
+static void review_members(struct round *round, const struct tablet_record *tablet) {
+    int leader = roster_leader(&round->master->roster, tablet);
+    struct buffer *notes = room_for(round, FOUND_MEMBERS);
+    if (leader < 0 || !notes) return;
+    const struct report *report = roster_replica(&round->master->roster, tablet, (size_t)leader);
+    if (report->members_index > tablet->members_index)
+        command_note_members(tablet->id, report->members, notes);
+}
+
+/* It had joined by the time of the catalog's members, and is not among them. */
+static bool is_evicted(const struct catalog *catalog, struct id server,
+                       const struct report *report) {
+    const struct tablet_record *tablet = map_get(&catalog->tablets, id_slice(&report->tablet));
+    return tablet && report->joined < tablet->members_index &&
+           !tablet_find_replica(tablet, server, report->joined);
+}
+
+static void delete_unwanted(struct master *master, const struct tserver_entry *server) {
     MAP_EACH (entry, &server->reports) {
         const struct report *report = entry->value;
-        if (!catalog_is_dropped(&master->group.catalog, report->tablet)) continue;
-        struct order *order = order_new(master, &RPC_DELETE_REPLICA, 0, server, report->tablet);
+        bool evicted = is_evicted(&master->group.catalog, server->id, report);
+        if (!evicted && !catalog_is_dropped(&master->group.catalog, report->tablet)) continue;
+        struct order *order =
+            order_new(master, &RPC_DELETE_REPLICA, report->joined, server, report->tablet);
         if (!order) continue;
+        Puku__DeleteReplicaRequest__Eviction eviction =
+            PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
+        eviction.joined = report->joined;
+        eviction.catalog_index = master->group.applied.index;
         Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
         request.server_id = pb_id(&server->id);
         request.tablet_id = pb_id(&report->tablet);
+        request.eviction = evicted ? &eviction : NULL;
         order_send(order, &request);
     }
 }
@@ -124,6 +155,7 @@ static bool review_range(struct round *round, const struct table *table,
     for (size_t i = 0; i < range->tablet_count; i++) {
         const struct tablet_record *tablet = &range->tablets[i];
         review_replicas(round, tablet);
+        review_members(round, tablet);
         if (range->settled_version == table->traits.version ||
             roster_version(&round->master->roster, tablet) >= table->traits.version)
             continue;
@@ -147,6 +179,7 @@ static bool may_take_writes(const struct round *round, const struct leaving_tabl
 static void review_table(struct round *round, const struct table *table) {
     bool settles = !table_is_settled(table);
     VEC_EACH (range, &table->ranges) settles &= review_range(round, table, *range);
+    mover_review(&round->mover, table);
     VEC_EACH (tablet, &table->leaving) settles = settles && !may_take_writes(round, tablet);
     struct buffer *command = room_for(round, FOUND_SETTLED);
     if (settles && command) command_settle_table(table, command);
@@ -187,15 +220,17 @@ static void plan_round(struct master *master, uint64_t delay_ms) {
 static void run_round(void *arg) {
     struct master *master = arg;
     struct round round = {.master = master, .now_ms = env_now_ms(master->env)};
+    round.mover = (struct mover){.master = master, .now_ms = round.now_ms};
     orders_expire(&master->orders, round.now_ms);
     waiters_review(master);
     if (!catalog_group_leads(&master->group)) return;
 
     MAP_EACH (entry, &master->roster.servers)
-        if (can_take_orders(entry->value, round.now_ms)) delete_dropped(master, entry->value);
+        if (can_take_orders(entry->value, round.now_ms)) delete_unwanted(master, entry->value);
     MAP_EACH (entry, &master->group.catalog.tables) review_table(&round, entry->value);
     for (enum finding kind = 0; kind < FINDING_COUNT; kind++) record(&round, kind);
     buffer_release(&round.schema_bytes);
+    mover_release(&round.mover);
     plan_round(master, MIN(orders_next_retry_ms(&master->orders) - round.now_ms, ROUND_MS));
 }
 

@@ -5,14 +5,16 @@
  *
  * 1. A replica is created only if it has never been reported. An empty replica that took the place
  *    of a lost one could vote twice in a term, or elect a leader that lacks acknowledged writes.
- * 2. A replica is deleted only if the catalog knows its tablet as dropped. One that is merely
- *    unknown may be the last copy of something.
+ * 2. A replica is deleted only if the catalog knows its tablet as dropped, or knows that the tablet
+ *    has evicted it. One that is merely unknown may be the last copy of something.
  * 3. A tablet whose leader reports an old version is sent the whole of its table's definition.
  * 4. A table is recorded as settled once every leader has reported the current version, and the
  *    tablets of its dropped ranges can no longer take writes. Clients learn of a new schema, and
  *    that an alter is done, from that record alone, so no later master can take either back.
  * 5. Only the leader's clock says that a soft-deleted table's time is up, and the log tells the
  * rest.
+ * 6. A tablet's own log says who its members are. The catalog records what the leader reports as
+ *    committed, and only then is a replica made for a new member, or deleted for a former one.
  *
  * Threads: the master's loop. */
 #pragma once
@@ -22,7 +24,7 @@
 struct master;
 
 /* What a round can find that the catalog should record. */
-enum finding { FOUND_REPLICAS, FOUND_SETTLED, FOUND_EXPIRED, FINDING_COUNT };
+enum finding { FOUND_REPLICAS, FOUND_MEMBERS, FOUND_SETTLED, FOUND_EXPIRED, FINDING_COUNT };
 
 /* Zero is ready for use. */
 struct reconciler {

@@ -1,6 +1,7 @@
 #include "master/roster.h"
 
 enum { MAX_SERVERS = 10000, MAX_REPORTS = 1 << 18 };
+#define MAX_INDEX ((uint64_t)1 << 56) /* No log gets this far. */
 
 struct tserver_entry *roster_find(const struct roster *roster, struct id server) {
     return map_get(&roster->servers, id_slice(&server));
@@ -12,11 +13,17 @@ const struct report *roster_report(const struct roster *roster, struct id server
     return entry ? map_get(&entry->reports, id_slice(&tablet)) : NULL;
 }
 
+const struct report *roster_replica(const struct roster *roster, const struct tablet_record *tablet,
+                                    size_t index) {
+    const struct report *report = roster_report(roster, tablet->replicas[index].server, tablet->id);
+    return report && report->joined == tablet->replicas[index].joined ? report : NULL;
+}
+
 int roster_leader(const struct roster *roster, const struct tablet_record *tablet) {
     int leader = -1;
     uint64_t term = 0;
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        const struct report *report = roster_report(roster, tablet->replicas[i].server, tablet->id);
+        const struct report *report = roster_replica(roster, tablet, i);
         if (!report || report->term < term) continue;
         if (report->term > term) leader = -1;
         if (report->leads) leader = (int)i;
@@ -28,12 +35,26 @@ int roster_leader(const struct roster *roster, const struct tablet_record *table
 uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet) {
     int leader = roster_leader(roster, tablet);
     if (leader < 0) return 0;
-    return roster_report(roster, tablet->replicas[leader].server, tablet->id)->version;
+    return roster_replica(roster, tablet, (size_t)leader)->version;
 }
 
 static void forget_reports(struct tserver_entry *server) {
     MAP_EACH (entry, &server->reports) free(entry->value);
     map_release(&server->reports);
+}
+
+static struct error *read_members_index(const Puku__ReplicaReport *pb, uint64_t *index) {
+    *index = 0;
+    if (pb->members.len == 0) return NULL;
+    struct reader in = {.rest = pb_slice(pb->members)};
+    struct raft_members members;
+    struct error *err = raft_members_decode(&in, &members);
+    bool sound =
+        !err && !in.rest.size && raft_members_voters(&members) && members.index <= MAX_INDEX;
+    error_free(err);
+    if (!sound) return error_new(ERR_INVALID, "a replica's list of members is malformed");
+    *index = members.index;
+    return NULL;
 }
 
 static struct error *check_heartbeat(const struct roster *roster,
@@ -44,8 +65,11 @@ static struct error *check_heartbeat(const struct roster *roster,
     TRY(address_parse(slice_of_text(heartbeat->address), 0, address));
     if (heartbeat->rack && heartbeat->rack[0])
         TRY(name_check("rack", slice_of_text(heartbeat->rack)));
-    for (size_t i = 0; i < heartbeat->n_replicas; i++)
+    for (size_t i = 0; i < heartbeat->n_replicas; i++) {
+        uint64_t index;
         TRY(id_from_pb(heartbeat->replicas[i]->tablet_id, &tablet));
+        TRY(read_members_index(heartbeat->replicas[i], &index));
+    }
 
     const struct tserver_entry *known = roster_find(roster, *id);
     if (!known && map_count(&roster->servers) >= MAX_SERVERS)
@@ -58,13 +82,22 @@ static struct error *check_heartbeat(const struct roster *roster,
 
 /* Says whether the report is news. */
 static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport *pb) {
-    struct report *report =
-        NEW(struct report, .state = pb->state, .leads = pb->leads, .version = pb->version,
-            .term = pb->term, .rows = pb->rows, .bytes = pb->bytes);
+    struct report *report = xmalloc(sizeof *report + pb->members.len);
+    *report = (struct report){.state = pb->state,
+                              .leads = pb->leads,
+                              .version = pb->version,
+                              .joined = pb->joined,
+                              .term = pb->term,
+                              .rows = pb->rows,
+                              .bytes = pb->bytes,
+                              .members = slice_of(report + 1, pb->members.len)};
+    copy_bytes(report + 1, pb->members.data, pb->members.len);
+    CHECK(!read_members_index(pb, &report->members_index));
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
     struct report *old AUTO_FREE = map_put(&server->reports, id_slice(&report->tablet), report);
     return !old || old->state != report->state || old->leads != report->leads ||
-           old->term != report->term || old->version != report->version;
+           old->term != report->term || old->version != report->version ||
+           old->joined != report->joined || old->members_index != report->members_index;
 }
 
 static void take_address(struct roster *roster, struct tserver_entry *server,
@@ -97,6 +130,7 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
     take_address(roster, server, &address);
     server->boot_id = heartbeat->boot_id;
     server->heard_ms = now_ms;
+    server->quiescing = heartbeat->quiescing;
     free(server->rack);
     server->rack = xstrdup(heartbeat->rack ? heartbeat->rack : "");
     for (size_t i = 0; i < heartbeat->n_removed; i++)

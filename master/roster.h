@@ -14,7 +14,10 @@ struct report {
     Puku__ReplicaReport__State state;
     bool leads;
     uint32_t version; /* Of its table's definition. */
-    uint64_t term, rows, bytes;
+    uint64_t joined, term, rows, bytes;
+    /* From a leader: the committed members, in their stored form. Empty and 0 for the founders. */
+    struct slice members;
+    uint64_t members_index;
 };
 
 struct tserver_entry {
@@ -23,7 +26,8 @@ struct tserver_entry {
     struct address address;
     char *rack;
     uint64_t heard_ms;
-    bool replaced;      /* Another server has been heard at its address since. */
+    bool replaced; /* Another server has been heard at its address since. */
+    bool quiescing;
     bool complete;      /* It has sent a full report since it booted. */
     struct map reports; /* struct report, by tablet id. */
 };
@@ -40,6 +44,9 @@ MUST_USE struct error *roster_hear(struct roster *roster, const Puku__HeartbeatR
 /* These give NULL if there is none. */
 struct tserver_entry *roster_find(const struct roster *roster, struct id server);
 const struct report *roster_report(const struct roster *roster, struct id server, struct id tablet);
+/* That of one of the tablet's members, and not of a former one on the same server. */
+const struct report *roster_replica(const struct roster *roster, const struct tablet_record *tablet,
+                                    size_t index);
 
 /* The index of the replica that leads in the highest term reported, or -1. */
 int roster_leader(const struct roster *roster, const struct tablet_record *tablet);

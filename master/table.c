@@ -1,5 +1,33 @@
 #include "master/table.h"
 
+size_t tablet_voters(const struct tablet_record *tablet) {
+    size_t voters = 0;
+    for (size_t i = 0; i < tablet->replica_count; i++) voters += !tablet->replicas[i].learner;
+    return voters;
+}
+
+const struct replica_record *tablet_find_replica(const struct tablet_record *tablet,
+                                                 struct id server, uint64_t joined) {
+    for (size_t i = 0; i < tablet->replica_count; i++)
+        if (id_equal(tablet->replicas[i].server, server) && tablet->replicas[i].joined == joined)
+            return &tablet->replicas[i];
+    return NULL;
+}
+
+void tablet_take_members(struct tablet_record *tablet, const struct raft_members *members) {
+    if (members->index <= tablet->members_index) return;
+    const struct tablet_record before = *tablet;
+    tablet->members_index = members->index;
+    tablet->replica_count = members->count;
+    for (size_t i = 0; i < members->count; i++) {
+        const struct raft_member *member = &members->items[i];
+        const struct replica_record *known =
+            tablet_find_replica(&before, member->server, member->joined);
+        tablet->replicas[i] = (struct replica_record){member->server, member->joined,
+                                                      !member->voter, known && known->existed};
+    }
+}
+
 void range_free(struct range_record *range) {
     arena_release(&range->arena);
     free(range);
@@ -46,10 +74,13 @@ void table_adopt_range(struct table *table, struct range_record *range) {
     VEC_PUSH(&table->ranges, range);
 }
 
+/* A tablet that is losing voters may be one eviction ahead of the catalog. */
 static void see_off(struct table *table, const struct range_record *range) {
-    for (size_t i = 0; i < range->tablet_count; i++)
+    for (size_t i = 0; i < range->tablet_count; i++) {
+        size_t voters = tablet_voters(&range->tablets[i]);
         VEC_PUSH(&table->leaving,
-                 (struct leaving_tablet){range->tablets[i].id, range->tablets[i].replica_count});
+                 (struct leaving_tablet){range->tablets[i].id, voters - (voters % 2 == 0)});
+    }
 }
 
 void table_drop_ranges(struct table *table, const size_t *indexes, size_t count) {

@@ -16,11 +16,14 @@
 #include "base/vec.h"
 #include "master/settings.h"
 #include "model/partition.h"
+#include "raft/types.h"
 
 enum { TABLE_MAX_REPLICAS = 7 };
 
 struct replica_record {
     struct id server;
+    uint64_t joined; /* See struct raft_member. */
+    bool learner;
     /* The server has reported it, so it may have voted, and must never be created empty again. */
     bool existed;
 };
@@ -32,8 +35,10 @@ struct tablet_record {
     const struct range_record *range;
     struct partition partition;
     struct key_range span; /* Of partition keys. */
+    /* Its members, as of an entry that its own log has committed; at 0, the founders. */
+    uint64_t members_index;
     size_t replica_count;
-    struct replica_record replicas[TABLE_MAX_REPLICAS]; /* The first is to lead first. */
+    struct replica_record replicas[RAFT_MAX_MEMBERS]; /* The first founder is to lead first. */
 };
 
 /* In a table, all that it points to lives in its own arena or in the table's. */
@@ -86,6 +91,13 @@ struct table_change {
     struct range_record **added;
     size_t added_count;
 };
+
+size_t tablet_voters(const struct tablet_record *tablet);
+/* NULL if there is no such member. */
+const struct replica_record *tablet_find_replica(const struct tablet_record *tablet,
+                                                 struct id server, uint64_t joined);
+/* Does nothing unless the members are newer than those that it has. */
+void tablet_take_members(struct tablet_record *tablet, const struct raft_members *members);
 
 void table_free(struct table *table);
 void range_free(struct range_record *range);

@@ -6,7 +6,8 @@
  *     settings:  count, then each key and value
  *     ranges:    count, then for each: lower | upper | own partitioning? | label |
  *                settled version | each tablet's id and replicas, in order of bucket
- *     replicas:  count, then each server id and whether the replica existed (u8)
+ *     replicas:  the members' index times 16, plus their count | replica...
+ *     replica:   server id | flags (u8) | joined, if the flags say so
  *
  * Numbers are varints, and texts have a varint size. "x?" is a byte that says whether x follows.
  *
@@ -15,6 +16,9 @@
  *     table:     id | name | owner | comment | schema | partitioning | replication | history |
  *                settings | count, then each tablet's id, partition and replicas, in key order */
 #include "master/table_format.h"
+
+enum { REPLICA_EXISTED = 1, REPLICA_IS_LEARNER = 2, REPLICA_HAS_JOINED = 4 };
+enum { COUNT_BITS = 4 };
 
 static void put_schema_unless(struct buffer *out, const struct schema *schema,
                               const struct schema *known) {
@@ -41,10 +45,14 @@ static void put_traits(struct buffer *out, const struct traits *traits,
 
 static void put_tablet(struct buffer *out, const struct tablet_record *tablet) {
     put_id(out, tablet->id);
-    put_varint(out, tablet->replica_count);
+    put_varint(out, tablet->members_index << COUNT_BITS | tablet->replica_count);
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        put_id(out, tablet->replicas[i].server);
-        put_u8(out, tablet->replicas[i].existed);
+        const struct replica_record *replica = &tablet->replicas[i];
+        put_id(out, replica->server);
+        put_u8(out, (replica->existed ? REPLICA_EXISTED : 0) |
+                        (replica->learner ? REPLICA_IS_LEARNER : 0) |
+                        (replica->joined ? REPLICA_HAS_JOINED : 0));
+        if (replica->joined) put_varint(out, replica->joined);
     }
 }
 
@@ -126,12 +134,17 @@ static struct error *read_traits(struct reader *in, struct schema *known, struct
 }
 
 static void read_replicas(struct reader *in, struct tablet_record *tablet) {
-    size_t count = read_varint(in);
+    uint64_t head = read_varint(in);
+    size_t count = head % (1 << COUNT_BITS);
+    tablet->members_index = head >> COUNT_BITS;
     in->overrun |= count > COUNT_OF(tablet->replicas);
     tablet->replica_count = in->overrun ? 0 : count;
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        tablet->replicas[i].server = read_id(in);
-        tablet->replicas[i].existed = read_u8(in);
+        struct id server = read_id(in);
+        uint8_t flags = read_u8(in);
+        tablet->replicas[i] =
+            (struct replica_record){server, flags & REPLICA_HAS_JOINED ? read_varint(in) : 0,
+                                    flags & REPLICA_IS_LEARNER, flags & REPLICA_EXISTED};
     }
 }
 

@@ -66,6 +66,8 @@ METHOD(RPC_CREATE_REPLICA, PUKU_TABLET_SERVICE, "CreateReplica", puku__create_re
        kudu__empty, false);
 METHOD(RPC_ALTER_TABLET, PUKU_TABLET_SERVICE, "AlterTablet", puku__alter_tablet_request,
        kudu__empty, false);
+METHOD(RPC_MOVE_MEMBER, PUKU_TABLET_SERVICE, "MoveMember", puku__move_member_request, kudu__empty,
+       true);
 METHOD(RPC_DELETE_REPLICA, PUKU_TABLET_SERVICE, "DeleteReplica", puku__delete_replica_request,
        kudu__empty, true);
 METHOD(RPC_FLUSH, PUKU_TABLET_SERVICE, "Flush", puku__tablet_request, kudu__empty, true);

@@ -1,6 +1,8 @@
 #include "tserver/admin.h"
 
 #include "server/members.h"
+#include "tserver/fence.h"
+#include "tserver/members.h"
 #include "tserver/upkeep.h"
 
 /* Runs on the tablet's shard, and answers call unless it fails. */
@@ -11,12 +13,13 @@ struct routed {
     struct shard *shard;
     struct id tablet;
     action_fn *action;
+    struct rpc_call *call;
 };
 
-static void act(void *arg, struct rpc_call *call) {
+static void act(void *arg) {
     struct routed routed = *(struct routed *)arg;
-    struct error *err = routed.action(routed.shard, routed.tablet, call);
-    if (err) rpc_call_fail(call, err);
+    struct error *err = routed.action(routed.shard, routed.tablet, routed.call);
+    if (err) rpc_call_fail(routed.call, err);
 }
 
 static void route(struct tserver *tserver, struct rpc_call *call, ProtobufCBinaryData tablet,
@@ -29,12 +32,14 @@ static void route(struct tserver *tserver, struct rpc_call *call, ProtobufCBinar
     }
     routed->shard = shard_of(tserver, routed->tablet);
     routed->action = action;
-    server_dispatch(tserver->server, routed->tablet, call, act, routed);
+    routed->call = call;
+    /* Not server_dispatch: a call that has waited at the fence is no longer on its own loop. */
+    env_post(routed->shard->env, act, routed);
 }
 
 /* Another server may have had this address before. */
-static struct error *check_addressee(const struct shard *shard, ProtobufCBinaryData addressee) {
-    const struct id *own = &shard->tserver->server->id;
+static struct error *check_addressee(const struct tserver *tserver, ProtobufCBinaryData addressee) {
+    const struct id *own = &tserver->server->id;
     if (slice_equal(pb_slice(addressee), id_slice(own))) return NULL;
     return error_new(ERR_INVALID, "the call is for another server than %s", id_format(*own).text);
 }
@@ -55,15 +60,20 @@ static struct error *read_seed(const Puku__CreateReplicaRequest *request,
         spec->partition.bucket_count != spec->partitioning.hash_count)
         return error_new(ERR_INVALID, "the tablet's partition is malformed");
     TRY(partitioning_check(&spec->partitioning, seed->definition.schema));
+    seed->joined = request->joined;
     seed->campaign = request->campaign;
     return members_from_pb(request->members, request->n_members, &seed->members);
 }
 
 static struct error *create_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
     const Puku__CreateReplicaRequest *request = call->request;
-    TRY(check_addressee(shard, request->server_id));
+    TRY(check_addressee(shard->tserver, request->server_id));
     struct replica *replica = map_get(&shard->replicas, id_slice(&tablet));
+    if (replica && replica->folder.joined != request->joined)
+        return error_new(ERR_BUSY, "this server holds tablet %s as another member",
+                         id_format(tablet).text);
     if (!replica) {
+        TRY(fence_check(shard->tserver->fence, request->catalog_index));
         struct replica_seed *seed = xcalloc(1, sizeof *seed);
         struct error *err = read_seed(request, seed);
         if (err) {
@@ -77,12 +87,21 @@ static struct error *create_replica(struct shard *shard, struct id tablet, struc
 }
 
 static struct error *delete_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
-    TRY(check_addressee(shard, ((const Puku__DeleteReplicaRequest *)call->request)->server_id));
+    const Puku__DeleteReplicaRequest *request = call->request;
     struct replica *replica = map_get(&shard->replicas, id_slice(&tablet));
-    if (replica)
-        replica_delete(replica, call);
-    else
+    if (!replica || (request->eviction && request->eviction->joined != replica->folder.joined)) {
         rpc_call_reply(call, NULL);
+        return NULL;
+    }
+    replica_delete(replica, call);
+    return NULL;
+}
+
+static struct error *move_member(struct shard *shard, struct id tablet, struct rpc_call *call) {
+    struct replica *replica;
+    TRY(replica_find(shard, tablet, true, &replica));
+    TRY(members_move(replica, call->request));
+    rpc_call_reply(call, NULL);
     return NULL;
 }
 
@@ -103,9 +122,25 @@ static void handle_create(void *arg, struct rpc_call *call) {
           create_replica);
 }
 
-static void handle_delete(void *arg, struct rpc_call *call) {
+static void route_delete(void *arg, struct rpc_call *call) {
     route(arg, call, ((const Puku__DeleteReplicaRequest *)call->request)->tablet_id,
           delete_replica);
+}
+
+static void handle_delete(void *arg, struct rpc_call *call) {
+    struct tserver *tserver = arg;
+    const Puku__DeleteReplicaRequest *request = call->request;
+    struct error *err = check_addressee(tserver, request->server_id);
+    if (err)
+        rpc_call_fail(call, err);
+    else if (request->eviction)
+        fence_raise(tserver->fence, request->eviction->catalog_index, call, route_delete, arg);
+    else
+        route_delete(arg, call);
+}
+
+static void handle_move(void *arg, struct rpc_call *call) {
+    route(arg, call, ((const Puku__MoveMemberRequest *)call->request)->tablet_id, move_member);
 }
 
 static void handle_maintain(void *arg, struct rpc_call *call) {
@@ -114,9 +149,8 @@ static void handle_maintain(void *arg, struct rpc_call *call) {
 
 void admin_add_service(struct tserver *tserver) {
     static const struct rpc_handler handlers[] = {
-        {&RPC_CREATE_REPLICA, handle_create},
-        {&RPC_DELETE_REPLICA, handle_delete},
-        {&RPC_FLUSH, handle_maintain},
+        {&RPC_CREATE_REPLICA, handle_create}, {&RPC_DELETE_REPLICA, handle_delete},
+        {&RPC_MOVE_MEMBER, handle_move},      {&RPC_FLUSH, handle_maintain},
         {&RPC_COMPACT, handle_maintain},
     };
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers), 0, tserver);

@@ -9,14 +9,16 @@
 enum { ID_DIGITS = 32 };
 
 char *folder_path(const struct identity *identity, struct folder folder) {
-    return xformat("%s/tablets/%s.%" PRIu64, identity->dirs[folder.dir],
-                   id_format(folder.tablet).text, folder.generation);
+    char *path AUTO_FREE = xformat("%s/tablets/%s.%" PRIu64, identity->dirs[folder.dir],
+                                   id_format(folder.tablet).text, folder.generation);
+    return folder.joined ? xformat("%s.%" PRIu64, path, folder.joined) : xstrdup(path);
 }
 
 static bool parse_name(const char *name, struct folder *folder) {
     if (strlen(name) < ID_DIGITS + 2 || name[ID_DIGITS] != '.') return false;
     char *end;
     folder->generation = strtoull(name + ID_DIGITS + 1, &end, 10);
+    if (*end == '.') folder->joined = strtoull(end + 1, &end, 10);
     return *end == '\0' && id_parse(slice_of(name, ID_DIGITS), &folder->tablet);
 }
 
@@ -84,6 +86,20 @@ struct error *folders_recover(const struct identity *identity, folder_list *out)
     }
     out->count = kept;
     return NULL;
+}
+
+struct error *folders_clear(const struct identity *identity, struct id tablet) {
+    folder_list found = {0};
+    struct error *err = NULL;
+    for (size_t dir = 0; dir < identity->dir_count && !err; dir++)
+        err = list_folders(identity, dir, &found);
+    for (size_t i = 0; i < found.count && !err; i++) {
+        if (!id_equal(found.items[i].tablet, tablet)) continue;
+        char *path AUTO_FREE = folder_path(identity, found.items[i]);
+        err = files_remove_dir(identity->env, path);
+    }
+    VEC_RELEASE(&found);
+    return err;
 }
 
 static struct error *room_per_replica(const struct identity *identity, size_t dir, uint64_t *room) {

@@ -1,4 +1,5 @@
-/* folders.h: where replicas are kept: <data folder>/tablets/<tablet id>.<generation>.
+/* folders.h: where replicas are kept: <data folder>/tablets/<tablet id>.<generation>, followed by
+ * .<joined> unless the replica is one of its tablet's founders.
  *
  * A replica lies wholly in one data folder, so that a bad disk harms only its own. A copy from a
  * peer arrives as the next generation beside the one in use, and the highest generation with a
@@ -12,6 +13,7 @@ struct folder {
     struct id tablet;
     size_t dir; /* An index into the identity's data folders. */
     uint64_t generation;
+    uint64_t joined; /* Which member the replica is; see struct raft_member. */
 };
 
 typedef VEC(struct folder) folder_list;
@@ -20,5 +22,7 @@ char *folder_path(const struct identity *identity, struct folder folder); /* The
 
 /* Finds every replica. Removes what an interrupted creation or copy left behind. */
 MUST_USE struct error *folders_recover(const struct identity *identity, folder_list *out);
+/* Removes whatever earlier replicas of a tablet left behind, if their deletion failed. */
+MUST_USE struct error *folders_clear(const struct identity *identity, struct id tablet);
 /* Picks a data folder for a new replica: the one with the most free space for each replica. */
 MUST_USE struct error *folders_choose(const struct identity *identity, size_t *dir);

@@ -81,9 +81,11 @@ static Puku__ReplicaReport *report_to_pb(const struct report *report, struct are
     Puku__ReplicaReport *pb = pb_new(arena, &puku__replica_report__descriptor);
     pb->tablet_id = pb_id(&report->tablet);
     pb->state = report->state;
+    if (report->joined) PB_SET(pb, joined, report->joined);
     if (report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) return pb;
     PB_SET(pb, term, report->term);
     PB_SET(pb, leads, report->leads);
+    if (report->members.size) PB_SET(pb, members, pb_bytes(report->members));
     PB_SET(pb, version, report->version);
     PB_SET(pb, rows, report->rows);
     PB_SET(pb, bytes, report->bytes);
@@ -120,6 +122,7 @@ static void beat(void *arg) {
     request.boot_id = heartbeats->boot_id;
     request.address = address.text;
     request.rack = heartbeats->rack;
+    PB_SET(&request, quiescing, raft_host_is_quiescing(server->raft));
     request.full = listener->needs_full;
     add_reports(listener, &request, &arena);
     rpc_channel_call(server_channel(server, heartbeats->env, listener->address), &RPC_HEARTBEAT,
@@ -174,9 +177,12 @@ static void apply_change(void *arg) {
 }
 
 void heartbeats_update(struct heartbeats *heartbeats, const struct report *report, bool urgent) {
-    env_post(
-        heartbeats->env, apply_change,
-        NEW(struct change, heartbeats, report->tablet, xmemdup(report, sizeof *report), urgent));
+    struct report *copy = xmalloc(sizeof *copy + report->members.size);
+    *copy = *report;
+    copy_bytes(copy + 1, report->members.data, report->members.size);
+    copy->members = slice_of(copy + 1, report->members.size);
+    env_post(heartbeats->env, apply_change,
+             NEW(struct change, heartbeats, report->tablet, copy, urgent));
 }
 
 void heartbeats_remove(struct heartbeats *heartbeats, struct id tablet) {

@@ -7,9 +7,11 @@
 
 struct report {
     struct id tablet;
+    uint64_t joined;
     Puku__ReplicaReport__State state;
     uint64_t term;
     bool leads;
+    struct slice members; /* See ReplicaReport. */
 
     uint32_t version; /* Of its definition. */
     uint64_t rows, bytes;
@@ -20,6 +22,6 @@ struct heartbeats;
 struct heartbeats *heartbeats_new(struct server *server, const char *rack);
 /* Call it after the first update of each replica that exists: a master believes a full report. */
 void heartbeats_start(struct heartbeats *heartbeats);
-/* An urgent change goes out at once, another with the next beat. */
+/* Copies report. An urgent change goes out at once, another with the next beat. */
 void heartbeats_update(struct heartbeats *heartbeats, const struct report *report, bool urgent);
 void heartbeats_remove(struct heartbeats *heartbeats, struct id tablet);

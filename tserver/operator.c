@@ -99,9 +99,9 @@ static Kudu__Role role_of(const struct replica *replica) {
     if (!replica_is_running(replica)) return KUDU__ROLE__OUTSIDER;
     struct raft_status status = raft_group_status(replica->group);
     if (status.role == RAFT_LEADER) return KUDU__ROLE__LEADER;
-    return raft_members_is_voter(status.members, replica->shard->tserver->server->id)
-               ? KUDU__ROLE__FOLLOWER
-               : KUDU__ROLE__LEARNER;
+    const struct raft_member *self = raft_members_match(
+        status.members, replica->shard->tserver->server->id, replica->folder.joined);
+    return self && self->voter ? KUDU__ROLE__FOLLOWER : KUDU__ROLE__LEARNER;
 }
 
 static void describe_tablet(struct tour *tour, const struct replica *replica,

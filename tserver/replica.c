@@ -28,7 +28,8 @@ static struct replica *add_replica(struct shard *shard, struct folder folder) {
 }
 
 struct replica *replica_add_new(struct shard *shard, struct id id, struct replica_seed *seed) {
-    struct replica *replica = add_replica(shard, (struct folder){.tablet = id});
+    struct replica *replica =
+        add_replica(shard, (struct folder){.tablet = id, .joined = seed->joined});
     replica->seed = seed;
     return replica;
 }
@@ -65,7 +66,10 @@ struct error *replica_find(struct shard *shard, struct id id, bool must_lead,
 }
 
 void replica_report(struct replica *replica, bool urgent) {
-    struct report report = {.tablet = replica->id, .state = PUKU__REPLICA_REPORT__STATE__STARTING};
+    struct report report = {.tablet = replica->id,
+                            .joined = replica->folder.joined,
+                            .state = PUKU__REPLICA_REPORT__STATE__STARTING};
+    struct buffer members CLEANUP(buffer_release) = {0};
     if (replica->failure) report.state = PUKU__REPLICA_REPORT__STATE__FAILED;
     if (replica_is_running(replica)) {
         struct raft_status status = raft_group_status(replica->group);
@@ -73,6 +77,9 @@ void replica_report(struct replica *replica, bool urgent) {
         report.state = PUKU__REPLICA_REPORT__STATE__RUNNING;
         report.term = status.term;
         report.leads = status.role == RAFT_LEADER;
+        if (report.leads && status.committed->index)
+            raft_members_encode(status.committed, &members);
+        report.members = buffer_slice(&members);
 
         report.version = stats.version;
         report.rows = stats.live_rows;
@@ -124,6 +131,14 @@ static void on_step_done(void *arg, struct error *err) {
 static void start_job(struct replica *replica, job_fn *job, done_fn *done) {
     replica->stepping = true;
     env_work(replica->shard->env, LANE_FOREGROUND, job, done, replica);
+}
+
+/* After a crash, an earlier replica's folder would otherwise open with this one's empty log. */
+static struct error *clear_ground(void *arg) {
+    struct replica *replica = arg;
+    TRY(folders_clear(server_of(replica)->identity, replica->id));
+    replica->seed->cleared = true;
+    return NULL;
 }
 
 static struct error *load_tablet(void *arg) {
@@ -245,9 +260,9 @@ static void on_changed(void *arg) {
         log_info("leading tablet %s of \"%s\" in term %" PRIu64, id_format(replica->id).text,
                  definition.table_name, status.term);
     }
-    bool leadership_changed = replica->leads != (status.role == RAFT_LEADER);
+    bool urgent = replica->leads || status.role == RAFT_LEADER; /* Masters go by leaders. */
     replica->leads = status.role == RAFT_LEADER;
-    replica_report(replica, leadership_changed);
+    replica_report(replica, urgent);
 }
 
 static void on_checkpoint_wanted(void *arg) {
@@ -298,10 +313,10 @@ static struct error *open_group(struct replica *replica) {
     struct buffer note CLEANUP(buffer_release) = {0};
     tablet_note(replica->tablet, &note);
     TRY(raft_members_decode(&(struct reader){.rest = buffer_slice(&note)}, &checkpoint.members));
-    TRY(raft_group_open(
-        server_of(replica)->raft, replica->shard->env,
-        &(struct raft_group_options){replica->id, &checkpoint, &machine, replica, 0},
-        &replica->group));
+    TRY(raft_group_open(server_of(replica)->raft, replica->shard->env,
+                        &(struct raft_group_options){replica->id, &checkpoint, &machine, replica,
+                                                     replica->folder.joined},
+                        &replica->group));
 
     if (replica->seed && replica->seed->campaign) raft_group_campaign(replica->group);
     replica_seed_free(replica->seed);
@@ -312,6 +327,10 @@ static struct error *open_group(struct replica *replica) {
 }
 
 static void advance_to_run(struct replica *replica) {
+    if (replica->seed && replica->seed->joined && !replica->seed->cleared) {
+        start_job(replica, clear_ground, on_step_done);
+        return;
+    }
     if (!replica->in_log) {
         create_group(replica);
         return;

@@ -61,7 +61,9 @@ struct replica_seed {
     struct tablet_spec spec;
     struct tablet_definition definition;
     struct raft_members members;
+    uint64_t joined;
     bool campaign;
+    bool cleared; /* Nothing of an earlier replica is left on this server. */
 };
 
 void replica_seed_free(struct replica_seed *seed);

@@ -27,6 +27,7 @@ struct tserver {
     size_t max_write_bytes; /* The most of it that one request's rows may take. */
     struct store *store;
     struct heartbeats *heartbeats;
+    struct fence *fence;
     struct shard *shards;
 
     struct tserver_counts counts;

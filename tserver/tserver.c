@@ -3,6 +3,7 @@
 
 #include "tserver/admin.h"
 #include "tserver/alter.h"
+#include "tserver/fence.h"
 #include "tserver/heartbeat.h"
 #include "tserver/operator.h"
 #include "tserver/scan.h"
@@ -74,8 +75,11 @@ struct error *tserver_start(struct env *env, const struct tserver_options *optio
     folder_list folders = {0};
     TRY(server_open(env, SERVER_TSERVER, &options->server, &server));
     struct error *err = folders_recover(server->identity, &folders);
+    struct fence *fence = NULL;
+    if (!err) err = fence_open(server, &fence);
     if (!err) {
         *out = tserver_new(server, options);
+        (*out)->fence = fence;
         add_services(*out);
         add_replicas(*out, &folders);
         rpc_server_serve(server->rpc);

@@ -6,7 +6,7 @@
 struct locator {
     const struct master *master;
     struct arena *arena;
-    bool shared_servers;
+    bool shared_servers, voters_only;
     VEC(Kudu__ServerLocation *) servers;
     struct map indexes; /* Into servers, by id. */
 };
@@ -49,15 +49,18 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
     Kudu__TabletLocation *pb = pb_new(arena, &kudu__tablet_location__descriptor);
     pb->tablet_id = pb_hex_id(tablet->id, arena);
     pb->partition = partition_to_pb(&tablet->partition, arena);
-    *(locator->shared_servers ? &pb->n_replicas : &pb->n_inline_replicas) = tablet->replica_count;
+    *(locator->shared_servers ? &pb->n_replicas : &pb->n_inline_replicas) =
+        locator->voters_only ? tablet_voters(tablet) : tablet->replica_count;
     pb->replicas = pb_new_list(arena, &kudu__tablet_location__replica__descriptor, pb->n_replicas);
     pb->inline_replicas = pb_new_list(arena, &kudu__tablet_location__inline_replica__descriptor,
                                       pb->n_inline_replicas);
     ProtobufCBinaryData label = pb_text(tablet->range->label);
     int leader = roster_leader(&locator->master->roster, tablet);
-    for (size_t i = 0; i < tablet->replica_count; i++) {
-        struct id id = tablet->replicas[i].server;
-        Kudu__Role role = (int)i == leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
+    for (size_t member = 0, i = 0; member < tablet->replica_count; member++) {
+        struct id id = tablet->replicas[member].server;
+        Kudu__Role role = (int)member == leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
+        if (tablet->replicas[member].learner) role = KUDU__ROLE__LEARNER;
+        if (role == KUDU__ROLE__LEARNER && locator->voters_only) continue;
         if (locator->shared_servers) {
             pb->replicas[i]->server = server_index(locator, id);
             pb->replicas[i]->role = role;
@@ -67,6 +70,7 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
             pb->inline_replicas[i]->role = role;
             if (label.len) PB_SET(pb->inline_replicas[i], label, label);
         }
+        i++;
     }
     return pb;
 }
@@ -108,8 +112,10 @@ struct error *op_get_table_locations(struct request *request) {
         end += slice_compare(table->tablets.items[end]->span.lower, to) <= 0;
     }
 
-    struct locator locator CLEANUP(locator_release) = {
-        .master = request->master, .arena = request->arena, .shared_servers = in->shared_servers};
+    struct locator locator CLEANUP(locator_release) = {.master = request->master,
+                                                       .arena = request->arena,
+                                                       .shared_servers = in->shared_servers,
+                                                       .voters_only = in->voters_only};
     Kudu__GetTableLocationsReply *out = request->out;
     out->n_tablets = MIN(end - first, in->limit);
     out->tablets = ARENA_NEW(request->arena, Kudu__TabletLocation *, out->n_tablets);
@@ -140,8 +146,10 @@ struct error *op_get_tablet_locations(struct request *request) {
     if (in->n_tablet_ids > PARTITION_MAX_TABLETS)
         return error_new(ERR_INVALID, "ask for at most %d tablets at once", PARTITION_MAX_TABLETS);
     struct arena *arena = request->arena;
-    struct locator locator CLEANUP(locator_release) = {
-        .master = request->master, .arena = arena, .shared_servers = in->shared_servers};
+    struct locator locator CLEANUP(locator_release) = {.master = request->master,
+                                                       .arena = arena,
+                                                       .shared_servers = in->shared_servers,
+                                                       .voters_only = in->voters_only};
     Kudu__GetTabletLocationsReply *out = request->out;
     out->tablets = ARENA_NEW(arena, Kudu__TabletLocation *, in->n_tablet_ids);
     out->failures = ARENA_NEW(arena, Kudu__GetTabletLocationsReply__Failure *, in->n_tablet_ids);

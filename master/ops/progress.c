@@ -24,7 +24,7 @@ static bool is_complete(const struct master *master, const struct table *table) 
     VEC_EACH (tablet, &table->tablets) {
         for (size_t i = 0; i < (*tablet)->replica_count; i++) {
             const struct replica_record *replica = &(*tablet)->replicas[i];
-            if (!replica->existed &&
+            if (!replica->existed && !replica->learner &&
                 tserver_is_live(roster_find(&master->roster, replica->server), now_ms))
                 return false;
         }

@@ -15,8 +15,10 @@ static const struct report *best_report(const struct master *master,
     bool best_is_live = false;
     for (size_t i = 0; i < tablet->replica_count; i++) {
         struct id server = tablet->replicas[i].server;
-        const struct report *report = roster_report(&master->roster, server, tablet->id);
-        if (!report || report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) continue;
+        const struct report *report = roster_replica(&master->roster, tablet, i);
+        if (tablet->replicas[i].learner || !report ||
+            report->state != PUKU__REPLICA_REPORT__STATE__RUNNING)
+            continue;
         bool live = tserver_is_live(roster_find(&master->roster, server), now_ms);
         int order = best ? COMPARE(live, best_is_live) : 1;
         if (order == 0) order = COMPARE(report->term, best->term);
