@@ -3,6 +3,7 @@
 #include "server/members.h"
 #include "tserver/fence.h"
 #include "tserver/members.h"
+#include "tserver/scan.h"
 #include "tserver/upkeep.h"
 
 /* Runs on the tablet's shard, and answers call unless it fails. */
@@ -93,6 +94,9 @@ static struct error *delete_replica(struct shard *shard, struct id tablet, struc
         rpc_call_reply(call, NULL);
         return NULL;
     }
+    /* It may have led a moment ago, and most scans cannot move to another server. */
+    if (request->eviction && scan_is_open_on(shard, tablet))
+        return error_new(ERR_BUSY, "scans of tablet %s are still open", id_format(tablet).text);
     replica_delete(replica, call);
     return NULL;
 }

@@ -9,3 +9,4 @@
 #include "tserver/shard.h"
 
 void scan_add_service(struct tserver *tserver);
+bool scan_is_open_on(const struct shard *shard, struct id tablet);

@@ -2,8 +2,12 @@
 
 import json
 import re
+import shutil
 import subprocess
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from os.path import getsize
 from pathlib import Path
 
 import pytest
@@ -139,6 +143,74 @@ def test_ksck_tells_sickness_from_health(start_cluster: Callable[..., Cluster]) 
     cluster.start([first])
     wait_for("the replica to be listed as failed", lambda: "FAILED" in ksck(cluster).stdout)
     assert complaints(cluster) == (set(), {"t": "UNDER_REPLICATED"})
+
+
+def test_checksum_scan_finds_a_replica_with_other_rows(
+    start_cluster: Callable[..., Cluster],
+) -> None:
+    cluster = start_cluster()
+    tables = [Table.create(cluster, name) for name in ("t", "u")]
+    rows = random_rows(range(3000), 20)
+    tables[0].write(rows)
+    tables[1].write({**rows, 1234: rows[1234][::-1]})
+    await_health(cluster)
+    done = ksck(cluster, "--checksum_scan")
+    assert done.returncode == 0, done.stdout
+    sums = re.findall(r"Checksum: (\d+)", done.stdout)
+    assert sorted(map(sums.count, set(sums))) == [3, 3]
+
+    # Give one replica of t the rowset of u, which is sound in every other way.
+    for table in tables:
+        cluster.puku("table", "flush", table.name)
+    server = next(each for each in cluster.tservers if each is not cluster.leader("t"))
+    server.kill()
+    own, other = (
+        max(server.data_dirs[0].glob(f"tablets/{t.tablet_ids[0].decode()}.*/*"), key=getsize)
+        for t in tables
+    )
+    shutil.copy(other, own)
+    cluster.start([server])
+    await_health(cluster)
+    done = ksck(cluster, "--checksum_scan", "--tables=t")
+    assert done.returncode == 1
+    assert "1 tablet(s) had checksum mismatches" in done.stdout
+
+
+def test_set_replication_factor_under_writes(start_cluster: Callable[..., Cluster]) -> None:
+    cluster = start_cluster()
+    table = Table.create(cluster, "t", tablets=3, replicas=1)
+    rows: dict[int, bytes] = {}
+    stop = threading.Event()
+
+    def write() -> None:
+        while not stop.wait(0.01):
+            start = (len(rows) // 5 % 3 << TABLET_SHIFT) + len(rows)
+            batch = random_rows(range(start, start + 5), 50)
+            table.write(batch)
+            rows.update(batch)
+
+    def resize(count: int) -> None:
+        def held() -> list[int]:
+            return [len(list(s.data_dirs[0].glob("tablets/*"))) for s in cluster.tservers]
+
+        run_kudu("table", "set_replication_factor", cluster.master_addresses, "t", str(count))
+        wait_for("the voters", lambda: all(len(t.replicas) == count for t in cluster.tablets("t")))
+        wait_for("each server to hold its share", lambda: held() == 3 * [count])
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        try:
+            for count in (3, 1, 3):
+                resize(count)
+        finally:
+            stop.set()
+        writing.result()
+    await_health(cluster)
+    assert ksck(cluster, "--checksum_scan").returncode == 0
+    for server in cluster.tservers:
+        server.kill()
+        table.assert_holds(rows)
+        cluster.start([server])
 
 
 def test_ksck_and_master_list_with_three_masters(start_cluster: Callable[..., Cluster]) -> None:

@@ -1,4 +1,5 @@
 /* Open scans: their batches, their sequence numbers and their expiry. */
+#include "tserver/scan.h"
 #include "tserver/scan/internal.h"
 
 enum {
@@ -40,6 +41,12 @@ static void scan_end(void *arg) {
     scan_reply_free(scan->reply);
     free(scan->user);
     free(scan);
+}
+
+bool scan_is_open_on(const struct shard *shard, struct id tablet) {
+    MAP_EACH (entry, &shard->scans)
+        if (id_equal(((const struct scan *)entry->value)->source.tablet, tablet)) return true;
+    return false;
 }
 
 static void renew(struct scan *scan) {

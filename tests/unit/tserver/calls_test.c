@@ -19,7 +19,8 @@ struct rig {
     struct rpc_channel *channel;
     struct schema *schema;
     struct arena arena;
-    int64_t rows; /* In each write. */
+    int64_t rows;                   /* In each write. */
+    uint64_t joined, catalog_index; /* In an order to create a replica. */
 
     bool answered;
     void *reply;
@@ -69,7 +70,9 @@ static struct error *create_replica(struct rig *rig, struct id addressee) {
     request.partitioning = pb_bytes(slice_of("\0\0", 2)); /* No hash dimensions, and no range. */
     request.partition = pb_bytes(slice_of("\0\0\0", 3));
     request.history_ms = HISTORY_MS;
-    request.n_members = 1;
+    PB_SET(&request, joined, rig->joined);
+    PB_SET(&request, catalog_index, rig->catalog_index);
+    request.n_members = rig->joined ? 0 : 1;
     request.members = members_to_pb(&members, &rig->arena);
     PB_SET(&request, campaign, true);
     return call(rig, &RPC_CREATE_REPLICA, &request, NULL);
@@ -285,6 +288,92 @@ static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
     assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not on this server");
 }
 
+static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_index) {
+    Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
+    eviction.joined = joined;
+    eviction.catalog_index = catalog_index;
+    Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
+    request.server_id = pb_id(&tserver_server(rig->tserver)->id);
+    request.tablet_id = pb_id(&tablet);
+    request.eviction = &eviction;
+    return call(rig, &RPC_DELETE_REPLICA, &request, NULL);
+}
+
+static void test_old_orders_neither_revive_nor_delete_a_replica(void **state) {
+    struct rig *rig = *state;
+    struct id self = tserver_server(rig->tserver)->id;
+    ProtobufCBinaryData scanner;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(open_scan(rig, 0, &scanner));
+    assert_fails(evict(rig, 0, 20), ERR_BUSY, "still open");
+    assert_ok(next_batch(rig, scanner, 1));
+    sim_run_for(rig->sim, 61000);
+    assert_ok(evict(rig, 0, 20));
+    sim_crash(rig->machine, SIM_POWER_CUT);
+    boot(rig);
+    error_free(evict(rig, 0, 0)); /* The first call may meet the dead connection. */
+    rig->catalog_index = 19;
+    assert_fails(create_replica(rig, self), ERR_BUSY, "has obeyed entry 20");
+
+    rig->joined = 7;
+    rig->catalog_index = 21;
+    assert_ok(create_replica(rig, self));
+    sim_crash(rig->machine, SIM_KILL);
+    boot(rig);
+    assert_ok(evict(rig, 0, 20));
+    assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not the leader");
+    rig->joined = 9;
+    assert_fails(create_replica(rig, self), ERR_BUSY, "as another member");
+    assert_ok(evict(rig, 7, 22));
+    assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not on this server");
+}
+
+static struct error *move(struct rig *rig, uint64_t members_index,
+                          Puku__MoveMemberRequest__Step step, struct id member) {
+    Puku__MoveMemberRequest request = PUKU__MOVE_MEMBER_REQUEST__INIT;
+    request.tablet_id = pb_id(&tablet);
+    request.members_index = members_index;
+    request.step = step;
+    request.member_id = pb_id(&member);
+    request.address = "client:7050"; /* Where nothing listens. */
+    return call(rig, &RPC_MOVE_MEMBER, &request, NULL);
+}
+
+static void test_a_leader_takes_no_step_that_is_stale_or_would_stall_it(void **state) {
+    enum {
+        ADD = PUKU__MOVE_MEMBER_REQUEST__STEP__ADD,
+        PROMOTE = PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE,
+        HAND_OVER = PUKU__MOVE_MEMBER_REQUEST__STEP__HAND_OVER,
+        EVICT = PUKU__MOVE_MEMBER_REQUEST__STEP__EVICT,
+        ADDED = 3, /* After the leader's first entry and the definition. */
+    };
+    struct rig *rig = *state;
+    struct id self = tserver_server(rig->tserver)->id, other = {{9}};
+    const struct {
+        uint64_t members_index;
+        int step;
+        struct id member;
+        enum error_code code;
+        const char *text;
+    } refusals[] = {
+        {0, EVICT, other, ERR_BUSY, "its members are those of entry 3, not of 0"},
+        {ADDED, PROMOTE, other, ERR_BUSY, "has not caught up"},
+        {ADDED, HAND_OVER, other, ERR_BUSY, "has not caught up"},
+        {ADDED, EVICT, self, ERR_BUSY, "only 0 of the 0 voters"},
+        {ADDED, ADD, other, ERR_INVALID, "a member twice"},
+        {ADDED, ADD, {{0}}, ERR_INVALID, "no server id"},
+        {ADDED, PROMOTE, {{8}}, ERR_INVALID, "is no member"},
+        {ADDED, 77, other, ERR_UNSUPPORTED, "step 77"},
+    };
+    assert_ok(move(rig, 0, PUKU__MOVE_MEMBER_REQUEST__STEP__ADD, other));
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        assert_fails(move(rig, refusals[i].members_index, refusals[i].step, refusals[i].member),
+                     refusals[i].code, refusals[i].text);
+    assert_ok(move(rig, ADDED, PUKU__MOVE_MEMBER_REQUEST__STEP__EVICT, other));
+    assert_ok(write_rows(rig, OP_UPDATE, 2, NULL));
+}
+
 static void test_a_write_that_would_swamp_the_memory_is_refused(void **state) {
     struct rig *rig = *state;
     rig->rows = 300000; /* 5 MB on the wire. */
@@ -322,6 +411,8 @@ int main(void) {
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
         RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
         RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
+        RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
+        RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
         RIGGED(test_a_deleted_replica_ends_its_scans_and_stays_gone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
