@@ -298,18 +298,6 @@ static struct key_range read_range(struct reader *in, struct arena *arena) {
     return copy_range((struct key_range){lower, upper}, arena);
 }
 
-void custom_range_encode(const struct custom_range *custom, struct buffer *out) {
-    put_hashes(out, custom->hashes, custom->hash_count);
-    put_range(out, custom->range);
-}
-
-struct custom_range custom_range_decode(struct reader *in, struct arena *arena) {
-    struct custom_range out = {0};
-    out.hashes = read_hashes(in, arena, &out.hash_count);
-    out.range = read_range(in, arena);
-    return out;
-}
-
 void partitioning_encode(const struct partitioning *partitioning, struct buffer *out) {
     put_hashes(out, partitioning->hashes, partitioning->hash_count);
     put_numbers(out, partitioning->range.indexes, partitioning->range.count);

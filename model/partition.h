@@ -86,9 +86,7 @@ MUST_USE struct error *range_to_bounds(struct key_columns columns, const struct 
 struct partition partition_copy(const struct partition *partition, struct arena *arena);
 
 /* The stored forms. Decoding copies into arena, and leaves errors in the reader. A partitioning's
- * customs are stored apart, by those who have any. */
-void custom_range_encode(const struct custom_range *custom, struct buffer *out);
-struct custom_range custom_range_decode(struct reader *in, struct arena *arena);
+ * customs are left out: the catalog keeps each range's hashes with the range. */
 void partitioning_encode(const struct partitioning *partitioning, struct buffer *out);
 struct partitioning partitioning_decode(struct reader *in, struct arena *arena);
 void partition_encode(const struct partition *partition, struct buffer *out);
