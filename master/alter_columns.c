@@ -73,6 +73,7 @@ static struct error *add_column(struct draft *draft, struct column column) {
 }
 
 static struct error *drop_column(struct draft *draft, const struct column *column) {
+    CHECK(draft->columns.items);
     size_t index = (size_t)(column - draft->columns.items);
     if (index < draft->key_count)
         return error_new(ERR_INVALID, "cannot remove a key column: \"%s\"", column->name);

@@ -4,17 +4,6 @@
 #include "rpc/status.h"
 #include "tests/unit/master/cluster.h"
 
-static int setup(void **state) {
-    *state = cluster_new(1);
-    cluster_boot_all(*state);
-    return 0;
-}
-
-static int teardown(void **state) {
-    cluster_free(*state);
-    return 0;
-}
-
 static Kudu__AlterTableRequest *new_alter(struct cluster *cluster, const char *table) {
     Kudu__AlterTableRequest *alter =
         pb_new(&cluster->arena, &kudu__alter_table_request__descriptor);
@@ -359,8 +348,6 @@ static void test_soft_delete_recall_and_expiry(void **state) {
     assert_ok(soft_delete(cluster, "c", 0));
     assert_fails(recall(cluster, "c", NULL), ERR_NOT_FOUND, "does not exist");
 }
-
-#define WITH_CLUSTER(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void) {
     const struct CMUnitTest tests[] = {

@@ -152,6 +152,17 @@ void cluster_boot_all(struct cluster *cluster) {
     sim_run_for(cluster->sim, 4000);
 }
 
+int cluster_set_up(void **state) {
+    *state = cluster_new(1);
+    cluster_boot_all(*state);
+    return 0;
+}
+
+int cluster_tear_down(void **state) {
+    cluster_free(*state);
+    return 0;
+}
+
 size_t cluster_leader(struct cluster *cluster) {
     for (size_t attempt = 0; attempt < 600; attempt++) {
         Kudu__ConnectToMasterReply *reply;

@@ -50,6 +50,11 @@ void cluster_boot_all(struct cluster *cluster);
 size_t cluster_leader(struct cluster *cluster); /* Waits until one master says that it leads. */
 size_t cluster_replicas(const struct cluster *cluster); /* On all tablet servers. */
 
+/* A test whose state is a cluster in which all servers run. */
+#define WITH_CLUSTER(test) cmocka_unit_test_setup_teardown(test, cluster_set_up, cluster_tear_down)
+int cluster_set_up(void **state);
+int cluster_tear_down(void **state);
+
 /* These give the error of the RPC layer or of the reply's error field. reply may be NULL. */
 MUST_USE struct error *cluster_ask(struct cluster *cluster, size_t master,
                                    const struct rpc_method *method, const void *request,

@@ -1,17 +1,6 @@
 /* What a healthy cluster answers. */
 #include "tests/unit/master/cluster.h"
 
-static int setup(void **state) {
-    *state = cluster_new(1);
-    cluster_boot_all(*state);
-    return 0;
-}
-
-static int teardown(void **state) {
-    cluster_free(*state);
-    return 0;
-}
-
 static void test_create_describe_and_drop(void **state) {
     struct cluster *cluster = *state;
     uint64_t started_us = sim_now_us(cluster->sim);
@@ -153,12 +142,12 @@ static void test_server_of_another_cluster_is_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(test_create_describe_and_drop, setup, teardown),
-        cmocka_unit_test_setup_teardown(test_locations_page_from_a_key, setup, teardown),
-        cmocka_unit_test_setup_teardown(test_bad_tables_are_refused, setup, teardown),
-        cmocka_unit_test_setup_teardown(test_a_table_may_start_without_ranges, setup, teardown),
-        cmocka_unit_test_setup_teardown(test_locations_omit_no_tablet, setup, teardown),
-        cmocka_unit_test_setup_teardown(test_server_of_another_cluster_is_refused, setup, teardown),
+        WITH_CLUSTER(test_create_describe_and_drop),
+        WITH_CLUSTER(test_locations_page_from_a_key),
+        WITH_CLUSTER(test_bad_tables_are_refused),
+        WITH_CLUSTER(test_a_table_may_start_without_ranges),
+        WITH_CLUSTER(test_locations_omit_no_tablet),
+        WITH_CLUSTER(test_server_of_another_cluster_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
