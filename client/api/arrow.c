@@ -19,7 +19,7 @@ static const struct {
 
 /* Schemas */
 
-static char *format_of(const struct column *column) {
+char *arrow_format(const struct column *column) {
     for (size_t i = 0; i < COUNT_OF(FORMATS); i++)
         if (FORMATS[i].type == column->type) return xstrdup(FORMATS[i].format);
     CHECK(type_is_decimal(column->type));
@@ -38,17 +38,17 @@ static void release_schema(struct ArrowSchema *schema) {
     schema->release = NULL;
 }
 
-void arrow_export_schema(const struct schema *schema, const size_t *columns, size_t count,
-                         struct ArrowSchema *out) {
+void arrow_export_schema(struct scan_columns columns, struct ArrowSchema *out) {
+    size_t count = columns.count;
     *out = (struct ArrowSchema){.format = xstrdup("+s"),
                                 .name = xstrdup(""),
                                 .n_children = (int64_t)count,
                                 .children = xcalloc(count, sizeof(struct ArrowSchema *)),
                                 .release = release_schema};
     for (size_t i = 0; i < count; i++) {
-        const struct column *column = &schema->columns[columns[i]];
+        const struct column *column = &columns.items[i];
         out->children[i] =
-            NEW(struct ArrowSchema, .format = format_of(column), .name = xstrdup(column->name),
+            NEW(struct ArrowSchema, .format = arrow_format(column), .name = xstrdup(column->name),
                 .flags = column->nullable ? ARROW_FLAG_NULLABLE : 0, .release = release_schema);
     }
 }
@@ -121,8 +121,8 @@ static struct ArrowArray *export_column(const struct column *column,
                .private_data = memory);
 }
 
-void arrow_export_batch(const struct schema *schema, const size_t *columns,
-                        const struct reply_batch *batch, struct ArrowArray *out) {
+void arrow_export_batch(struct scan_columns columns, const struct reply_batch *batch,
+                        struct ArrowArray *out) {
     struct array_memory *memory = xcalloc(1, sizeof *memory);
     *out =
         (struct ArrowArray){.length = (int64_t)batch->row_count,
@@ -133,8 +133,8 @@ void arrow_export_batch(const struct schema *schema, const size_t *columns,
                             .release = release_array,
                             .private_data = memory};
     for (size_t i = 0; i < batch->column_count; i++)
-        out->children[i] = export_column(&schema->columns[columns[i]], &batch->columns[i],
-                                         batch->row_count, batch->frame);
+        out->children[i] =
+            export_column(&columns.items[i], &batch->columns[i], batch->row_count, batch->frame);
 }
 
 /* Reading back */

@@ -5,9 +5,10 @@
 #include "client/core/reply_batch.h"
 #include "client/include/puku.h"
 
-/* Both describe those columns of schema. */
-void arrow_export_schema(const struct schema *schema, const size_t *columns, size_t count,
-                         struct ArrowSchema *out);
+/* A column's type as Arrow writes it. The caller frees it. */
+ALLOCATES char *arrow_format(const struct column *column);
+
+void arrow_export_schema(struct scan_columns columns, struct ArrowSchema *out);
 /* Shares the batch's frame wherever its bytes are already laid out and aligned as Arrow wants. */
-void arrow_export_batch(const struct schema *schema, const size_t *columns,
-                        const struct reply_batch *batch, struct ArrowArray *out);
+void arrow_export_batch(struct scan_columns columns, const struct reply_batch *batch,
+                        struct ArrowArray *out);

@@ -5,7 +5,7 @@
 #include "base/uv/env_uv.h"
 #include "client/api/handles.h"
 #include "client/core/admin.h"
-#include "client/core/catalog.h"
+#include "client/core/call.h"
 
 enum { DEFAULT_TIMEOUT_MS = 30000, DEFAULT_MASTER_PORT = 7051 };
 
@@ -126,53 +126,30 @@ void puku_client_close(puku_client *client) {
     free(client);
 }
 
-/* Tables by name */
+bool puku_client_is_kudu(const puku_client *client) {
+    return client->core->is_kudu;
+}
 
-struct dropping {
+struct observing {
     struct client *core;
-    const char *name;
+    uint64_t timestamp;
 };
 
-static void start_drop(void *arg, done_fn *done, void *waiter) {
-    struct dropping *dropping = arg;
-    client_drop_table(dropping->core, dropping->name, done, waiter);
+static void start_observe(void *arg, done_fn *done, void *waiter) {
+    struct observing *observing = arg;
+    client_observe(observing->core, observing->timestamp);
+    observing->timestamp = observing->core->timestamp;
+    done(waiter, NULL);
 }
 
-puku_error *puku_client_drop_table(puku_client *client, const char *name) {
-    return error_publish(run_on_loop(client, start_drop, &(struct dropping){client->core, name}));
+puku_instant puku_client_instant(puku_client *client) {
+    struct observing observing = {client->core, 0};
+    finish_on_loop(client, start_observe, &observing);
+    return observing.timestamp;
 }
 
-struct puku_names {
-    struct client *core; /* While it is being filled. */
-    struct arena arena;
-    struct names names;
-};
-
-static void start_list_tables(void *arg, done_fn *done, void *waiter) {
-    puku_names *names = arg;
-    client_list_tables(names->core, &names->arena, &names->names, done, waiter);
-}
-
-puku_error *puku_client_list_tables(puku_client *client, puku_names **out) {
-    puku_names *names = NEW(puku_names, .core = client->core);
-    struct error *err = run_on_loop(client, start_list_tables, names);
-    *out = err ? NULL : names;
-    if (err) puku_names_free(names);
-    return error_publish(err);
-}
-
-size_t puku_names_count(const puku_names *names) {
-    return names->names.count;
-}
-
-const char *puku_names_get(const puku_names *names, size_t index) {
-    return index < names->names.count ? names->names.items[index] : NULL;
-}
-
-void puku_names_free(puku_names *names) {
-    if (!names) return;
-    arena_release(&names->arena);
-    free(names);
+void puku_client_observe(puku_client *client, puku_instant instant) {
+    finish_on_loop(client, start_observe, &(struct observing){client->core, instant});
 }
 
 /* Servers */

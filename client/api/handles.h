@@ -2,6 +2,7 @@
  * the client's loop. Handles are counted, which is what lets callers close them in any order. */
 #pragma once
 
+#include "base/vec.h"
 #include "client/api/error.h"
 #include "client/core/table.h"
 
@@ -13,8 +14,7 @@ struct puku_client {
 
 struct puku_column {
     struct column column;
-    /* While a spec is being built. */
-    puku_spec *spec;
+    struct draft *draft; /* Of the spec or alter that it belongs to, if it does. */
     puku_value default_value;
 };
 

@@ -1,5 +1,5 @@
 /* layout.c: a table's ranges and tablets, with the bounds decoded back into values. */
-#include "client/api/handles.h"
+#include "client/api/draft_range.h"
 #include "client/api/value.h"
 #include "client/core/admin.h"
 
@@ -18,7 +18,8 @@ struct puku_tablet {
 };
 
 struct puku_layout {
-    struct client_table *core; /* While it is being filled. */
+    struct client_table *core;       /* While it is being filled. */
+    struct description *description; /* From after the locations, so it has all their hashes. */
     struct arena arena;
     struct locations locations;
     struct layout_range *ranges;
@@ -86,8 +87,14 @@ static void start_locate(void *arg, done_fn *done, void *waiter) {
     client_table_locations(layout->core, &layout->arena, &layout->locations, done, waiter);
 }
 
+static void start_describe(void *arg, done_fn *done, void *waiter) {
+    puku_layout *layout = arg;
+    client_table_describe(layout->core, &layout->description, done, waiter);
+}
+
 static struct error *fill_layout(puku_table *table, puku_layout *layout) {
     TRY(run_on_loop(table->client, start_locate, layout));
+    TRY(run_on_loop(table->client, start_describe, layout));
     TRY(error_wrap(describe_ranges(layout), "could not read the ranges of table \"%s\"",
                    puku_table_name(table)));
     layout->tablets = ARENA_NEW(&layout->arena, puku_tablet, layout->locations.count);
@@ -107,6 +114,7 @@ puku_error *puku_table_layout(puku_table *table, puku_layout **out) {
 
 void puku_layout_free(puku_layout *layout) {
     if (!layout) return;
+    description_unref(layout->description);
     arena_release(&layout->arena);
     free(layout);
 }
@@ -125,6 +133,73 @@ puku_value puku_layout_range_lower(const puku_layout *layout, size_t range, size
 
 puku_value puku_layout_range_upper(const puku_layout *layout, size_t range, size_t index) {
     return has_bound(layout, range, index) ? layout->ranges[range].upper[index] : (puku_value){0};
+}
+
+/* None for a range that the layout lacks. */
+static struct custom_range hashes_of(const puku_layout *layout, size_t range) {
+    if (range >= layout->range_count) return (struct custom_range){0};
+    struct key_range keys = layout->ranges[range].keys;
+    struct partitioning own =
+        partitioning_at(&layout->description->definition.partitioning, keys.lower);
+    return (struct custom_range){keys, own.hashes, own.hash_count};
+}
+
+static struct hash_dimension hash_of(const puku_layout *layout, size_t range, size_t hash) {
+    struct custom_range own = hashes_of(layout, range);
+    return hash < own.hash_count ? own.hashes[hash] : (struct hash_dimension){0};
+}
+
+bool puku_layout_range_has_own_hashes(const puku_layout *layout, size_t range) {
+    struct custom_range own = hashes_of(layout, range);
+    return range < layout->range_count &&
+           custom_range_differs(&own, &layout->description->definition.partitioning);
+}
+
+uint32_t puku_layout_hash_buckets(const puku_layout *layout, size_t range, size_t hash) {
+    return hash_of(layout, range, hash).buckets;
+}
+
+uint32_t puku_layout_hash_seed(const puku_layout *layout, size_t range, size_t hash) {
+    return hash_of(layout, range, hash).seed;
+}
+
+size_t puku_layout_hash_column_count(const puku_layout *layout, size_t range, size_t hash) {
+    return hash_of(layout, range, hash).columns.count;
+}
+
+size_t puku_layout_hash_column(const puku_layout *layout, size_t range, size_t hash, size_t index) {
+    struct key_columns columns = hash_of(layout, range, hash).columns;
+    return index < columns.count ? columns.indexes[index] : PUKU_NO_COLUMN;
+}
+
+struct draft_range draft_range_of(struct draft *draft, const puku_layout *layout, size_t range) {
+    if (range >= layout->range_count) {
+        draft_blame(draft, "the layout has no range %zu", range);
+        return (struct draft_range){0};
+    }
+    const struct layout_range *source = &layout->ranges[range];
+    size_t count = layout->range_column_count;
+    struct draft_range copy = draft_range(draft, source->lower, count, source->upper, count, 0);
+    struct custom_range own = hashes_of(layout, range);
+    if (puku_layout_range_has_own_hashes(layout, range))
+        copy.hashes = draft_hashes_copy(draft, own.hashes, own.hash_count);
+    return copy;
+}
+
+puku_error *puku_layout_has_range(const puku_layout *layout, const puku_value *lower,
+                                  size_t lower_count, const puku_value *upper, size_t upper_count,
+                                  unsigned flags, bool *out) {
+    struct draft draft CLEANUP(draft_release) = {0};
+    struct draft_range range = draft_range(&draft, lower, lower_count, upper, upper_count, flags);
+    struct layout_range sought = {0};
+    struct error *err = error_copy(draft.mistake);
+    if (!err)
+        err =
+            draft_range_keys(&range, &layout->description->definition, &draft.arena, &sought.keys);
+    const struct layout_range *found =
+        bsearch(&sought, layout->ranges, layout->range_count, sizeof sought, compare_ranges);
+    *out = !err && found && slice_equal(found->keys.upper, sought.keys.upper);
+    return error_publish(err);
 }
 
 size_t puku_layout_tablet_count(const puku_layout *layout) {

@@ -1,21 +1,10 @@
-/* scanner.c: the description of a scan, and a running one as an Arrow stream or a count. */
-#include <errno.h>
+/* scanner.c: the description of a scan. */
+#include "client/api/scanner.h"
 
 #include "base/timestamp.h"
-#include "base/vec.h"
-#include "client/api/arrow.h"
 #include "client/api/condition.h"
-#include "client/api/handles.h"
-#include "client/core/table_scan.h"
-
-struct puku_scanner {
-    puku_table *table;
-    struct table_scan_spec spec; /* But for its columns and predicates. */
-    VEC(size_t) columns;
-    VEC(struct predicate) predicates;
-    struct error *mistake;
-    struct arena arena;
-};
+#include "client/api/value.h"
+#include "client/core/primary_key.h"
 
 puku_scanner *puku_scanner_new(puku_table *table) {
     puku_scanner *scanner = NEW(puku_scanner, .table = table_ref(table));
@@ -32,6 +21,12 @@ void puku_scanner_free(puku_scanner *scanner) {
     puku_table_close(scanner->table);
     free(scanner);
 }
+
+static void blame(puku_scanner *scanner, const char *what) {
+    keep_first_error(&scanner->mistake, error_new(ERR_INVALID, "%s", what));
+}
+
+/* Which columns, and how many rows */
 
 static struct error *select_column(puku_scanner *scanner, const char *name) {
     size_t index;
@@ -53,6 +48,12 @@ void puku_scanner_set_limit(puku_scanner *scanner, uint64_t rows) {
     scanner->spec.has_limit = true;
     scanner->spec.limit = rows;
 }
+
+void puku_scanner_set_batch_bytes(puku_scanner *scanner, uint32_t bytes) {
+    scanner->spec.batch_bytes = bytes;
+}
+
+/* Which rows */
 
 /* A predicate on that column for the caller to complete, or NULL after a mistake. */
 static struct predicate *add_predicate(puku_scanner *scanner, const char *column,
@@ -89,120 +90,122 @@ void puku_scanner_where_not_null(puku_scanner *scanner, const char *column) {
     add_predicate(scanner, column, PREDICATE_IS_NOT_NULL);
 }
 
+static struct error *import_prefix(puku_scanner *scanner, const puku_value *values, size_t count,
+                                   struct cell **out) {
+    const struct schema *schema = scanner->table->schema;
+    if (count > schema->key_count)
+        return error_new(ERR_INVALID, "it has %zu values, and the table %zu key columns", count,
+                         schema->key_count);
+    *out = ARENA_NEW(&scanner->arena, struct cell, count);
+    for (size_t i = 0; i < count; i++) {
+        if (values[i].kind == PUKU_VALUE_NONE)
+            return error_new(ERR_INVALID, "it has no value for \"%s\"", schema->columns[i].name);
+        TRY(value_import_bound(&schema->columns[i], values[i],
+                               ARENA_NEW(&scanner->arena, struct value_room, 1), &(*out)[i]));
+    }
+    return NULL;
+}
+
+static struct error *bound_below(puku_scanner *scanner, const puku_value *values, size_t count,
+                                 bool exclusive) {
+    const struct schema *schema = scanner->table->schema;
+    struct key_range *keys = &scanner->spec.keys;
+    struct cell *cells;
+    TRY(import_prefix(scanner, values, count, &cells));
+    if (!exclusive)
+        keys->lower = primary_key_first(schema, cells, count, &scanner->arena);
+    else if (!primary_key_beyond(schema, cells, count, &scanner->arena, &keys->lower))
+        *keys = key_range_none();
+    return NULL;
+}
+
+static struct error *bound_above(puku_scanner *scanner, const puku_value *values, size_t count,
+                                 bool inclusive) {
+    const struct schema *schema = scanner->table->schema;
+    struct key_range *keys = &scanner->spec.keys, below = {0};
+    struct cell *cells;
+    TRY(import_prefix(scanner, values, count, &cells));
+    if (!inclusive)
+        below.upper = primary_key_first(schema, cells, count, &scanner->arena);
+    else if (!primary_key_beyond(schema, cells, count, &scanner->arena, &below.upper))
+        return NULL;
+    /* No key is below the empty one, though as a bound it would mean none. */
+    *keys = below.upper.size ? key_range_intersect(*keys, below) : key_range_none();
+    return NULL;
+}
+
+void puku_scanner_set_key_range(puku_scanner *scanner, const puku_value *lower, size_t lower_count,
+                                const puku_value *upper, size_t upper_count, unsigned flags) {
+    if (flags & ~(unsigned)(PUKU_LOWER_EXCLUSIVE | PUKU_UPPER_INCLUSIVE))
+        blame(scanner, "a key range has unknown flags");
+    scanner->spec.keys = (struct key_range){0};
+    struct error *err = NULL;
+    if (lower_count) err = bound_below(scanner, lower, lower_count, flags & PUKU_LOWER_EXCLUSIVE);
+    if (upper_count && !err)
+        err = bound_above(scanner, upper, upper_count, flags & PUKU_UPPER_INCLUSIVE);
+    keep_first_error(&scanner->mistake, error_wrap(err, "bad key bound"));
+}
+
+void puku_scanner_set_part(puku_scanner *scanner, const char *part) {
+    struct scan_part parsed = {0};
+    if (part) keep_first_error(&scanner->mistake, part_parse(part, &scanner->arena, &parsed));
+    scanner->spec.has_tablet = part != NULL;
+    scanner->spec.tablet = parsed.tablet;
+    scanner->part_keys = parsed.keys;
+}
+
+/* When, and in what order */
+
+static void read_in_mode(puku_scanner *scanner, enum table_scan_mode mode, uint64_t snapshot) {
+    scanner->spec.mode = mode;
+    scanner->spec.snapshot = snapshot;
+    scanner->spec.diff_from = 0;
+}
+
 void puku_scanner_read_latest(puku_scanner *scanner) {
-    scanner->spec.mode = TABLE_SCAN_LATEST;
+    read_in_mode(scanner, TABLE_SCAN_LATEST, 0);
+}
+
+void puku_scanner_read_your_writes(puku_scanner *scanner) {
+    read_in_mode(scanner, TABLE_SCAN_YOUR_WRITES, 0);
 }
 
 void puku_scanner_read_snapshot(puku_scanner *scanner) {
-    scanner->spec.mode = TABLE_SCAN_SNAPSHOT_NOW;
+    read_in_mode(scanner, TABLE_SCAN_SNAPSHOT_NOW, 0);
+}
+
+void puku_scanner_read_at(puku_scanner *scanner, puku_instant instant) {
+    if (instant == 0) blame(scanner, "a snapshot's time must be between 1970 and 2112");
+    read_in_mode(scanner, TABLE_SCAN_SNAPSHOT_AT, instant);
 }
 
 void puku_scanner_read_as_of(puku_scanner *scanner, int64_t time_us) {
-    if (time_us <= 0 || (uint64_t)time_us > timestamp_to_us(TIMESTAMP_NEVER))
-        keep_first_error(&scanner->mistake,
-                         error_new(ERR_INVALID, "a snapshot's time must be between 1970 and 2112"));
-    scanner->spec.mode = TABLE_SCAN_SNAPSHOT_AT;
-    scanner->spec.snapshot = timestamp_from_us((uint64_t)time_us);
+    bool fits = time_us > 0 && (uint64_t)time_us <= timestamp_to_us(TIMESTAMP_NEVER);
+    puku_scanner_read_at(scanner, fits ? timestamp_from_us((uint64_t)time_us) : 0);
 }
 
-/* A running scan */
-
-struct run {
-    puku_table *table;
-    struct table_scan_spec spec;
-    size_t *columns;
-    struct table_scan *core;
-    struct reply_batch *batch; /* Fetched, and not yet handed on. */
-    struct error *err;
-};
-
-static void start_next(void *arg, done_fn *done, void *waiter) {
-    struct run *run = arg;
-    if (!run->core) run->core = table_scan_open(run->table->core, &run->spec);
-    table_scan_next(run->core, &run->batch, done, waiter);
+void puku_scanner_read_changes(puku_scanner *scanner, puku_instant from, puku_instant until) {
+    if (from == 0) blame(scanner, "changes must start at an instant above 0");
+    if (until && until < from) blame(scanner, "changes cannot end before they start");
+    read_in_mode(scanner, until ? TABLE_SCAN_SNAPSHOT_AT : TABLE_SCAN_SNAPSHOT_NOW, until);
+    scanner->spec.diff_from = from;
 }
 
-/* Sets batch, or err, or neither at the end. */
-static void run_fetch(struct run *run) {
-    if (!run->batch && !run->err) run->err = run_on_loop(run->table->client, start_next, run);
+void puku_scanner_set_order(puku_scanner *scanner, puku_order order) {
+    if (order != PUKU_UNORDERED && order != PUKU_ORDERED_IN_TABLETS && order != PUKU_ORDERED)
+        blame(scanner, "the order is unknown");
+    scanner->order = order;
 }
 
-static void run_drop_batch(struct run *run) {
-    reply_batch_free(run->batch);
-    run->batch = NULL;
-}
-
-/* Waits for the first batch, so that most failures reach the caller with their code. */
-static struct run *run_start(const puku_scanner *scanner, size_t column_count) {
-    struct run *run =
-        NEW(struct run, .table = table_ref(scanner->table), .spec = scanner->spec,
-            .columns = xmemdup(scanner->columns.items, column_count * sizeof(size_t)));
-    run->spec.columns = run->columns;
-    run->spec.column_count = column_count;
-    run->spec.predicates = scanner->predicates.items;
-    run->spec.predicate_count = scanner->predicates.count;
-    run->err = error_wrap(error_copy(scanner->mistake), "could not scan table \"%s\"",
-                          puku_table_name(scanner->table));
-    run_fetch(run);
-    return run;
-}
-
-static void start_close(void *core, done_fn *done, void *waiter) {
-    table_scan_close(core, done, waiter);
-}
-
-static struct error *run_finish(struct run *run) {
-    struct error *err = run->err;
-    if (run->core) finish_on_loop(run->table->client, start_close, run->core);
-    run_drop_batch(run);
-    puku_table_close(run->table);
-    free(run->columns);
-    free(run);
-    return err;
-}
-
-puku_error *puku_scanner_count(const puku_scanner *scanner, uint64_t *out) {
-    uint64_t rows = 0;
-    struct run *run = run_start(scanner, 0);
-    for (; run->batch; run_fetch(run)) {
-        rows += run->batch->row_count;
-        run_drop_batch(run);
-    }
-    *out = run->err ? 0 : rows;
-    return error_publish(run_finish(run));
-}
-
-static int stream_get_schema(struct ArrowArrayStream *stream, struct ArrowSchema *out) {
-    struct run *run = stream->private_data;
-    arrow_export_schema(run->table->schema, run->columns, run->spec.column_count, out);
-    return 0;
-}
-
-static int stream_get_next(struct ArrowArrayStream *stream, struct ArrowArray *out) {
-    struct run *run = stream->private_data;
-    *out = (struct ArrowArray){0};
-    run_fetch(run);
-    if (run->err) return EIO;
-    if (run->batch) arrow_export_batch(run->table->schema, run->columns, run->batch, out);
-    run_drop_batch(run);
-    return 0;
-}
-
-static const char *stream_get_last_error(struct ArrowArrayStream *stream) {
-    struct run *run = stream->private_data;
-    return run->err ? run->err->text : NULL;
-}
-
-static void stream_release(struct ArrowArrayStream *stream) {
-    error_free(run_finish(stream->private_data));
-    stream->release = NULL;
-}
-
-puku_error *puku_scanner_stream(const puku_scanner *scanner, struct ArrowArrayStream *out) {
-    *out = (struct ArrowArrayStream){0};
-    struct run *run = run_start(scanner, scanner->columns.count);
-    if (run->err) return error_publish(run_finish(run));
-    *out = (struct ArrowArrayStream){stream_get_schema, stream_get_next, stream_get_last_error,
-                                     stream_release, run};
-    return NULL;
+struct error *scanner_spec(const puku_scanner *scanner, struct table_scan_spec *out) {
+    *out = scanner->spec;
+    out->columns = scanner->columns.items;
+    out->column_count = scanner->columns.count;
+    out->predicates = scanner->predicates.items;
+    out->predicate_count = scanner->predicates.count;
+    out->keys = key_range_intersect(out->keys, scanner->part_keys);
+    out->ordered = scanner->order != PUKU_UNORDERED || out->diff_from;
+    if (out->ordered && out->mode != TABLE_SCAN_SNAPSHOT_AT) out->mode = TABLE_SCAN_SNAPSHOT_NOW;
+    return error_wrap(error_copy(scanner->mistake), "could not scan table \"%s\"",
+                      puku_table_name(scanner->table));
 }

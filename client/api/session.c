@@ -2,6 +2,7 @@
 #include "client/core/session.h"
 
 #include "base/mutex.h"
+#include "client/api/batch_rows.h"
 #include "client/api/row.h"
 
 enum { DEFAULT_MAX_ERRORS = 1000 };
@@ -89,24 +90,51 @@ static struct error *queue_row(puku_session *session, enum op_type type, const s
     }
 }
 
-static struct error *apply(puku_session *session, puku_op op, puku_row *row, uint64_t tag) {
+/* The tablet will number an insert; in all else, the row is checked as an upsert's would be. */
+static struct error *check_unnumbered(const struct schema *schema, struct cell *row) {
+    static const int64_t any = 1;
+    struct cell *number = &row[schema->key_count - 1];
+    if (number->state != CELL_UNSET)
+        return error_new(ERR_INVALID, "an insert must leave \"%s\" unset; an upsert can set it",
+                         AUTO_INCREMENTING_NAME);
+    *number = cell_of(slice_of(&any, sizeof any));
+    struct row_error fault = row_check(schema, OP_UPSERT, row);
+    *number = (struct cell){0};
+    return fault.fault == ROW_OK ? NULL : row_error_explain(schema, fault);
+}
+
+static struct error *apply_cells(puku_session *session, enum op_type type, struct cell *row,
+                                 uint64_t tag) {
+    const struct schema *schema = session->table->schema;
+    if (type == OP_DELETE || type == OP_DELETE_IGNORE)
+        memset(row + schema->key_count, 0,
+               (schema->column_count - schema->key_count) * sizeof *row);
+    if (UNLIKELY(schema_is_auto_incrementing(schema)) && op_plain(type) == OP_INSERT) {
+        TRY(check_unnumbered(schema, row));
+    } else {
+        struct row_error fault = row_check(schema, type, row);
+        if (UNLIKELY(fault.fault != ROW_OK)) return row_error_explain(schema, fault);
+    }
+    return queue_row(session, type, row, tag);
+}
+
+static inline struct error *op_import(puku_op op, enum op_type *out) {
     static const enum op_type types[] = {
         [PUKU_INSERT] = OP_INSERT, [PUKU_INSERT_IGNORE] = OP_INSERT_IGNORE,
         [PUKU_UPSERT] = OP_UPSERT, [PUKU_UPSERT_IGNORE] = OP_UPSERT_IGNORE,
         [PUKU_UPDATE] = OP_UPDATE, [PUKU_UPDATE_IGNORE] = OP_UPDATE_IGNORE,
         [PUKU_DELETE] = OP_DELETE, [PUKU_DELETE_IGNORE] = OP_DELETE_IGNORE,
     };
-    if (op < PUKU_INSERT || op >= COUNT_OF(types))
-        return error_new(ERR_INVALID, "unknown operation %d", op);
+    *out = types[op < COUNT_OF(types) ? op : 0];
+    return *out ? NULL : error_new(ERR_INVALID, "unknown operation %d", op);
+}
+
+static struct error *apply(puku_session *session, puku_op op, puku_row *row, uint64_t tag) {
+    enum op_type type;
+    TRY(op_import(op, &type));
     if (row->table != session->table)
         return error_new(ERR_INVALID, "the row and the session come from different table handles");
-    const struct schema *schema = row->schema;
-    if (op == PUKU_DELETE || op == PUKU_DELETE_IGNORE)
-        memset(row->cells + schema->key_count, 0,
-               (schema->column_count - schema->key_count) * sizeof *row->cells);
-    struct row_error fault = row_check(schema, types[op], row->cells);
-    if (UNLIKELY(fault.fault != ROW_OK)) return row_error_explain(schema, fault);
-    return queue_row(session, types[op], row->cells, tag);
+    return apply_cells(session, type, row->cells, tag);
 }
 
 puku_error *puku_session_apply(puku_session *session, puku_op op, puku_row *row, uint64_t tag) {
@@ -118,6 +146,65 @@ puku_error *puku_session_apply(puku_session *session, puku_op op, puku_row *row,
     }
     puku_row_clear(row);
     return error;
+}
+
+/* Applying batches. These leave in *done how many rows they queued. */
+
+static struct error *apply_batch_row(puku_session *session, enum op_type type,
+                                     struct batch_rows *rows, size_t index, uint64_t first_tag) {
+    batch_rows_read(rows, index);
+    return apply_cells(session, type, rows->row, first_tag + index);
+}
+
+static struct error *apply_batch(puku_session *session, puku_op op, struct batch_rows *rows,
+                                 uint64_t first_tag, size_t *done) {
+    enum op_type type;
+    TRY(op_import(op, &type));
+    for (; *done < rows->count; ++*done)
+        TRY(apply_batch_row(session, type, rows, *done, first_tag));
+    return NULL;
+}
+
+/* A row that was deleted and inserted again shows as one change, even if it now has another
+ * immutable value. No upsert could write that. */
+static struct error *apply_changes(puku_session *session, struct batch_rows *rows,
+                                   uint64_t first_tag, size_t *done) {
+    const struct schema *schema = session->table->schema;
+    bool replaces = false;
+    for (size_t i = schema->key_count; i < schema->column_count; i++)
+        replaces |= schema->columns[i].immutable;
+    for (; *done < rows->count; ++*done) {
+        bool deleted = batch_rows_flag(rows, *done);
+        if (deleted || replaces)
+            TRY(apply_batch_row(session, OP_DELETE_IGNORE, rows, *done, first_tag));
+        if (!deleted) TRY(apply_batch_row(session, OP_UPSERT, rows, *done, first_tag));
+    }
+    return NULL;
+}
+
+static puku_error *publish_with_tag(struct error *err, uint64_t tag) {
+    puku_error *error = error_publish(err);
+    if (error) error->tag = tag;
+    return error;
+}
+
+puku_error *puku_session_apply_batch(puku_session *session, puku_op op,
+                                     const struct ArrowSchema *schema,
+                                     const struct ArrowArray *batch, uint64_t first_tag) {
+    struct batch_rows rows CLEANUP(batch_rows_release);
+    size_t done = 0;
+    struct error *err = batch_rows_open(&rows, session->table->schema, schema, batch, false);
+    if (!err) err = apply_batch(session, op, &rows, first_tag, &done);
+    return publish_with_tag(err, first_tag + done);
+}
+
+puku_error *puku_session_apply_changes(puku_session *session, const struct ArrowSchema *schema,
+                                       const struct ArrowArray *batch, uint64_t first_tag) {
+    struct batch_rows rows CLEANUP(batch_rows_release);
+    size_t done = 0;
+    struct error *err = batch_rows_open(&rows, session->table->schema, schema, batch, true);
+    if (!err) err = apply_changes(session, &rows, first_tag, &done);
+    return publish_with_tag(err, first_tag + done);
 }
 
 /* Outcomes */

@@ -2,21 +2,25 @@
 #include "client/api/handles.h"
 #include "client/api/value.h"
 #include "client/core/admin.h"
+#include "client/core/scan_plan.h"
 
 struct opening {
     struct client *client;
-    const char *name;
+    const char *name, *id; /* One of them. */
     struct client_table *core;
 };
 
 static void start_open(void *arg, done_fn *done, void *waiter) {
     struct opening *opening = arg;
-    client_table_open(opening->client, opening->name, &opening->core, done, waiter);
+    if (opening->id)
+        client_table_open_id(opening->client, opening->id, &opening->core, done, waiter);
+    else
+        client_table_open(opening->client, opening->name, &opening->core, done, waiter);
 }
 
-puku_error *puku_table_open(puku_client *client, const char *name, puku_table **out) {
+static puku_error *open_table(puku_client *client, struct opening opening, puku_table **out) {
     *out = NULL;
-    struct opening opening = {.client = client->core, .name = name};
+    opening.client = client->core;
     struct error *err = run_on_loop(client, start_open, &opening);
     if (err) return error_publish(err);
     const struct schema *schema = opening.core->definition.schema;
@@ -29,6 +33,14 @@ puku_error *puku_table_open(puku_client *client, const char *name, puku_table **
     *out = NEW(puku_table, .refs = 1, .client = client_ref(client), .core = opening.core,
                .schema = schema, .columns = columns);
     return NULL;
+}
+
+puku_error *puku_table_open(puku_client *client, const char *name, puku_table **out) {
+    return open_table(client, (struct opening){.name = name}, out);
+}
+
+puku_error *puku_table_open_id(puku_client *client, const char *id, puku_table **out) {
+    return open_table(client, (struct opening){.id = id}, out);
 }
 
 puku_table *table_ref(puku_table *table) {
@@ -61,6 +73,10 @@ const char *puku_table_id(const puku_table *table) {
 
 const char *puku_table_comment(const puku_table *table) {
     return table->core->definition.comment;
+}
+
+const char *puku_table_owner(const puku_table *table) {
+    return table->core->definition.owner;
 }
 
 int puku_table_replicas(const puku_table *table) {
@@ -147,6 +163,18 @@ int puku_column_hint(const puku_column *column, puku_hint hint) {
     return 0;
 }
 
+bool puku_column_is_immutable(const puku_column *column) {
+    return column->column.immutable;
+}
+
+bool puku_column_is_auto_incrementing(const puku_column *column) {
+    return column->column.auto_incrementing;
+}
+
+uint32_t puku_column_id(const puku_column *column) {
+    return column->column.id;
+}
+
 /* Partitioning */
 
 static struct hash_dimension hash_of(const puku_table *table, size_t hash) {
@@ -223,4 +251,21 @@ static void start_compact(void *core, done_fn *done, void *waiter) {
 
 puku_error *puku_table_compact(puku_table *table) {
     return error_publish(run_on_loop(table->client, start_compact, table->core));
+}
+
+struct timing {
+    struct client_table *core;
+    uint64_t now;
+};
+
+static void start_timing(void *arg, done_fn *done, void *waiter) {
+    struct timing *timing = arg;
+    client_table_now(timing->core, &timing->now, done, waiter);
+}
+
+puku_error *puku_table_now(puku_table *table, puku_instant *out) {
+    struct timing timing = {.core = table->core};
+    struct error *err = run_on_loop(table->client, start_timing, &timing);
+    *out = timing.now;
+    return error_publish(err);
 }

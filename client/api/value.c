@@ -207,6 +207,28 @@ struct error *value_import(const struct column *column, puku_value value, struct
     return NULL;
 }
 
+static bool place_in_width(const struct column *column, puku_value value, struct value_room *room) {
+    bool whole = value.kind == PUKU_VALUE_INT;
+    __int128 number = whole ? value.as.integer : join_halves(value.as.decimal);
+    if (shift_digits(&number, (int64_t)column->scale - (whole ? 0 : value.scale)) != FIT_EXACT)
+        return false;
+    value_room_set(room, number);
+    return value_to_integer(slice_of(room->bytes, column->width)) == number;
+}
+
+struct error *value_import_bound(const struct column *column, puku_value value,
+                                 struct value_room *room, struct cell *cell) {
+    if (value.kind == PUKU_VALUE_NONE || value.kind == PUKU_VALUE_NULL)
+        return value_import(column, value, room, cell);
+    enum fit fit;
+    TRY(value_place(column, value, room, cell, &fit));
+    if (fit == FIT_EXACT) return NULL;
+    if (!column_is_exact(column) || !place_in_width(column, value, room))
+        return refuse_misfit(column, value, fit);
+    *cell = cell_of(slice_of(room->bytes, column->width));
+    return NULL;
+}
+
 puku_value value_export(enum type type, int scale, struct cell cell) {
     if (cell.state == CELL_UNSET) return (puku_value){.kind = PUKU_VALUE_NONE};
     if (cell.state == CELL_NULL) return puku_null();

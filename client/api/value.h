@@ -43,5 +43,9 @@ MUST_USE struct error *value_place(const struct column *column, puku_value value
 /* For storing: the same, but whatever the column cannot hold is ERR_INVALID. */
 MUST_USE struct error *value_import(const struct column *column, puku_value value,
                                     struct value_room *room, struct cell *cell);
+/* For a bound, which is not stored and so need only fit the column's width: the one just above "a"
+ * is "a\0", and the one above the last date is no date. */
+MUST_USE struct error *value_import_bound(const struct column *column, puku_value value,
+                                          struct value_room *room, struct cell *cell);
 /* Borrows the cell's bytes. */
 puku_value value_export(enum type type, int scale, struct cell cell);

@@ -56,7 +56,7 @@ void client_table_statistics(struct client_table *table, struct client_statistic
     struct errand *errand = &measure->errand;
     errand_for_table(errand, table, "get the statistics of", done, arg);
     errand_ask(errand, &RPC_GET_TABLE_STATISTICS,
-               errand_table_request(errand, slice_of_text(table->id)), read_statistics,
+               table_request(slice_of_text(table->id), &errand->arena), read_statistics,
                errand_finish);
 }
 

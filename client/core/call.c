@@ -261,6 +261,7 @@ struct each_call {
     struct each *each;
     struct call call;
     call_read_fn *read;
+    void *read_arg;
     struct arena arena;
 };
 
@@ -268,7 +269,7 @@ static void each_advance(struct each *each);
 
 static struct error *each_read(void *arg, const struct rpc_reply *reply) {
     struct each_call *one = arg;
-    return one->read ? one->read(one->each->arg, reply) : NULL;
+    return one->read ? one->read(one->read_arg, reply) : NULL;
 }
 
 static void each_done(void *arg, struct error *err) {
@@ -289,6 +290,7 @@ static void each_advance(struct each *each) {
         struct each_call *one = NEW(struct each_call, .each = each);
         each->prepare(each->arg, each->started++, &one->arena, &one->call);
         one->read = one->call.read;
+        one->read_arg = one->call.arg ? one->call.arg : each->arg;
         one->call.client = each->client;
         one->call.read = each_read;
         one->call.done = each_done;

@@ -21,9 +21,15 @@ struct client {
     struct route masters;
     size_t searching;   /* Calls that are looking for a leader. */
     uint64_t timestamp; /* The highest seen. Servers are told it, so that causes precede effects. */
+    bool is_kudu;       /* As client_connect found. */
+    struct list locators;
     done_fn *closed;
     void *closed_arg;
 };
+
+static inline void client_observe(struct client *client, uint64_t timestamp) {
+    client->timestamp = MAX(client->timestamp, timestamp);
+}
 
 /* Takes what it needs from a reply whose error field is empty. An error that it returns is treated
  * like one from the server. */
@@ -63,11 +69,11 @@ void call_cancel(struct call *call);
 struct call master_call(struct client *client, const struct rpc_method *method, const void *request,
                         call_read_fn *read, done_fn *done, void *arg);
 
-/* Fills in the call of that index, but for client, done and arg. arena lasts as long as the call.
- */
+/* Fills in the call of that index, but for client and done. Its read function gets the arg of
+ * call_each, unless this sets another. arena lasts as long as the call. */
 typedef void call_prepare_fn(void *arg, size_t index, struct arena *arena, struct call *call);
 
-/* Makes count calls, a few at a time, whose read functions get arg. Starts no more after an error,
+/* Makes count calls, a few at a time. Starts no more after an error,
  * and ends with the first once none is left under way. */
 void call_each(struct client *client, size_t count, call_prepare_fn *prepare, done_fn *done,
                void *arg);

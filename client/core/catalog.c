@@ -5,11 +5,7 @@
 
 static struct error *suspect_own_work(const struct errand *errand, struct error *err,
                                       enum error_code code) {
-    if (!error_is(err, code) || !errand->call.ambiguous) return err;
-    struct error *explained = error_new(
-        code, "%s (perhaps because an earlier attempt of this call succeeded)", err->text);
-    error_free(err);
-    return explained;
+    return error_is(err, code) ? errand_suspect_own_work(errand, err) : err;
 }
 
 /* Creating */
@@ -30,25 +26,27 @@ static Kudu__CreateTableRequest *create_request(const struct client_table_defini
     if (definition->replicas) PB_SET(request, replicas, definition->replicas);
     if (definition->comment) PB_SET(request, comment, pb_text(definition->comment));
     request->n_settings = definition->setting_count;
-    request->settings = pb_new_list(arena, &kudu__setting__descriptor, request->n_settings);
-    for (size_t i = 0; i < request->n_settings; i++) {
-        PB_SET(request->settings[i], key, pb_text(definition->settings[i].key));
-        PB_SET(request->settings[i], value, pb_text(definition->settings[i].value));
-    }
+    request->settings = settings_to_pb(definition->settings, request->n_settings, arena);
+    if (definition->owner) PB_SET(request, owner, pb_text(definition->owner));
+    if (definition->allow_no_ranges) PB_SET(request, allow_no_ranges, true);
     return request;
+}
+
+/* A master that lacks one of them then refuses, where it would overlook the unknown field. */
+static uint64_t features_of(const struct client_table_definition *definition) {
+    const struct schema *schema = definition->schema;
+    uint64_t features = definition->partitioning.custom_count ? MASTER_FEATURE_CUSTOM_RANGES : 0;
+    if (schema_is_auto_incrementing(schema)) features |= MASTER_FEATURE_AUTO_INCREMENTING;
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (schema->columns[i].immutable) features |= MASTER_FEATURE_IMMUTABLE;
+    return features;
 }
 
 static struct error *read_table_id(void *arg, const struct rpc_reply *reply) {
     struct create *create = arg;
     const Kudu__CreateTableReply *message = reply->message;
-    create->poll = errand_table_request(&create->errand, pb_slice(message->table_id));
+    create->poll = table_request(pb_slice(message->table_id), &create->errand.arena);
     return NULL;
-}
-
-static struct error *read_progress(void *arg UNUSED, const struct rpc_reply *reply) {
-    const Kudu__IsCreateTableDoneReply *message = reply->message;
-    if (message->done) return NULL;
-    return error_new(ERR_BUSY, "the table exists, but not all of its tablets are ready");
 }
 
 static void on_created(void *arg, struct error *err) {
@@ -57,7 +55,8 @@ static void on_created(void *arg, struct error *err) {
     if (err)
         errand_finish(errand, suspect_own_work(errand, err, ERR_EXISTS));
     else
-        errand_ask(errand, &RPC_IS_CREATE_TABLE_DONE, create->poll, read_progress, errand_finish);
+        errand_ask(errand, &RPC_IS_CREATE_TABLE_DONE, create->poll, read_create_progress,
+                   errand_finish);
 }
 
 void client_create_table(struct client *client, const struct client_table_definition *definition,
@@ -67,53 +66,79 @@ void client_create_table(struct client *client, const struct client_table_defini
     struct errand *errand = &create->errand;
     errand->context =
         arena_format(&errand->arena, "could not create table \"%s\"", definition->name);
-    errand_ask(errand, &RPC_CREATE_TABLE, create_request(definition, bounds, &errand->arena),
-               read_table_id, on_created);
+    errand->call =
+        master_call(client, &RPC_CREATE_TABLE, create_request(definition, bounds, &errand->arena),
+                    read_table_id, on_created, create);
+    errand->call.features = features_of(definition);
+    call_start(&errand->call);
 }
 
-/* Dropping */
+/* Dropping and recalling */
 
 static void on_dropped(void *arg, struct error *err) {
     errand_finish(arg, suspect_own_work(arg, err, ERR_NOT_FOUND));
 }
 
-void client_drop_table(struct client *client, const char *name, done_fn *done, void *arg) {
+void client_soft_drop_table(struct client *client, const char *name, uint32_t keep_s, done_fn *done,
+                            void *arg) {
     struct errand *errand = NEW(struct errand, .client = client, .done = done, .arg = arg);
     errand->context = arena_format(&errand->arena, "could not drop table \"%s\"", name);
     Kudu__DeleteTableRequest *request =
         pb_new(&errand->arena, &kudu__delete_table_request__descriptor);
-    request->table = pb_new(&errand->arena, &kudu__table_ref__descriptor);
-    PB_SET(request->table, name, pb_text(name));
+    request->table = table_named(name, &errand->arena);
+    PB_SET(request, keep_s, keep_s);
     errand_ask(errand, &RPC_DELETE_TABLE, request, NULL, on_dropped);
+}
+
+void client_drop_table(struct client *client, const char *name, done_fn *done, void *arg) {
+    client_soft_drop_table(client, name, 0, done, arg);
+}
+
+static void on_recalled(void *arg, struct error *err) {
+    errand_finish(arg, err && err->code != ERR_TIMEOUT ? errand_suspect_own_work(arg, err) : err);
+}
+
+void client_recall_table(struct client *client, const char *id, const char *new_name, done_fn *done,
+                         void *arg) {
+    struct errand *errand = NEW(struct errand, .client = client, .done = done, .arg = arg);
+    Kudu__RecallTableRequest *request =
+        pb_new(&errand->arena, &kudu__recall_table_request__descriptor);
+    request->table = table_request(slice_of_text(id), &errand->arena)->table;
+    if (new_name) PB_SET(request, new_name, pb_text(new_name));
+    errand_ask(errand, &RPC_RECALL_TABLE, request, NULL, on_recalled);
 }
 
 /* Listing */
 
 struct listing {
     struct errand errand;
+    Kudu__ListTablesRequest request;
     struct arena *arena;
-    struct names *out;
+    struct table_list *out;
 };
 
 static int compare_names(const void *a, const void *b) {
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
+    return strcmp(((const struct listed_table *)a)->name, ((const struct listed_table *)b)->name);
 }
 
 static struct error *read_names(void *arg, const struct rpc_reply *reply) {
     struct listing *listing = arg;
     const Kudu__ListTablesReply *message = reply->message;
-    const char **names = ARENA_NEW(listing->arena, const char *, message->n_tables);
-    for (size_t i = 0; i < message->n_tables; i++)
-        names[i] = arena_text(listing->arena, pb_slice(message->tables[i]->name));
-    qsort(names, message->n_tables, sizeof *names, compare_names);
-    *listing->out = (struct names){names, message->n_tables};
+    struct listed_table *tables = ARENA_NEW(listing->arena, struct listed_table, message->n_tables);
+    for (size_t i = 0; i < message->n_tables; i++) {
+        tables[i].name = arena_text(listing->arena, pb_slice(message->tables[i]->name));
+        tables[i].id = arena_text(listing->arena, pb_slice(message->tables[i]->id));
+    }
+    qsort(tables, message->n_tables, sizeof *tables, compare_names);
+    *listing->out = (struct table_list){tables, message->n_tables};
     return NULL;
 }
 
-void client_list_tables(struct client *client, struct arena *arena, struct names *out,
-                        done_fn *done, void *arg) {
+void client_list_tables(struct client *client, bool dropped, struct arena *arena,
+                        struct table_list *out, done_fn *done, void *arg) {
     struct listing *listing = NEW(
-        struct listing, .arena = arena, .out = out,
+        struct listing, .request = KUDU__LIST_TABLES_REQUEST__INIT, .arena = arena, .out = out,
         .errand = {.client = client, .context = "could not list tables", .done = done, .arg = arg});
-    errand_ask(&listing->errand, &RPC_LIST_TABLES, NULL, read_names, errand_finish);
+    PB_SET(&listing->request, soft_deleted, dropped);
+    errand_ask(&listing->errand, &RPC_LIST_TABLES, &listing->request, read_names, errand_finish);
 }

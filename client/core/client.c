@@ -36,6 +36,13 @@ static struct error *read_role(void *arg, const struct rpc_reply *reply) {
                      address_format(&errand->call.server).text);
 }
 
+static void on_identified(void *arg, struct error *err) {
+    struct errand *errand = arg;
+    errand->client->is_kudu = error_is(err, ERR_UNSUPPORTED);
+    if (errand->client->is_kudu) error_free(err);
+    errand_finish(errand, errand->client->is_kudu ? NULL : err);
+}
+
 static void on_connected(void *arg, struct error *err) {
     struct errand *errand = arg;
     if (error_is(err, ERR_UNSUPPORTED)) {
@@ -45,7 +52,10 @@ static void on_connected(void *arg, struct error *err) {
     } else if (error_is(err, ERR_TIMEOUT) && errand->call.met_follower) {
         err->code = ERR_UNAVAILABLE; /* There is a cluster, unlike when nothing answers. */
     }
-    errand_finish(errand, err);
+    if (err)
+        errand_finish(errand, err);
+    else
+        errand_ask(errand, &RPC_IDENTIFY, NULL, NULL, on_identified);
 }
 
 void client_connect(struct client *client, uint64_t timeout_ms, done_fn *done, void *arg) {

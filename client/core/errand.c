@@ -17,9 +17,33 @@ void errand_finish(void *arg, struct error *err) {
     free(errand);
 }
 
-Kudu__TableRequest *errand_table_request(struct errand *errand, struct slice table_id) {
-    Kudu__TableRequest *request = pb_new(&errand->arena, &kudu__table_request__descriptor);
-    request->table = pb_new(&errand->arena, &kudu__table_ref__descriptor);
-    PB_SET(request->table, id, pb_bytes(arena_copy(&errand->arena, table_id)));
+struct error *errand_suspect_own_work(const struct errand *errand, struct error *err) {
+    if (!errand->call.ambiguous) return err;
+    struct error *explained = error_new(
+        err->code, "%s (perhaps because an earlier attempt of this call succeeded)", err->text);
+    error_free(err);
+    return explained;
+}
+
+Kudu__TableRequest *table_request(struct slice table_id, struct arena *arena) {
+    Kudu__TableRequest *request = pb_new(arena, &kudu__table_request__descriptor);
+    request->table = pb_new(arena, &kudu__table_ref__descriptor);
+    PB_SET(request->table, id, pb_bytes(arena_copy(arena, table_id)));
     return request;
+}
+
+Kudu__TableRef *table_named(const char *name, struct arena *arena) {
+    Kudu__TableRef *ref = pb_new(arena, &kudu__table_ref__descriptor);
+    PB_SET(ref, name, pb_text(name));
+    return ref;
+}
+
+struct error *read_create_progress(void *arg UNUSED, const struct rpc_reply *reply) {
+    if (((const Kudu__IsCreateTableDoneReply *)reply->message)->done) return NULL;
+    return error_new(ERR_BUSY, "the table exists, but not all of its tablets are ready");
+}
+
+struct error *read_alter_progress(void *arg UNUSED, const struct rpc_reply *reply) {
+    if (((const Kudu__IsAlterTableDoneReply *)reply->message)->done) return NULL;
+    return error_new(ERR_BUSY, "the table is altered, but not all of its tablets know it yet");
 }

@@ -18,5 +18,14 @@ void errand_ask(struct errand *errand, const struct rpc_method *method, const vo
                 call_read_fn *read, done_fn *next);
 /* A done_fn that tells the caller, and frees the errand with the struct around it. */
 void errand_finish(void *arg, struct error *err);
-/* A request that names a table by its id, from the errand's arena. */
-Kudu__TableRequest *errand_table_request(struct errand *errand, struct slice table_id);
+/* Catalog calls have no request id, so a retry after a lost reply may meet its own work. If the
+ * errand's last call had such a retry, this says so in err. */
+MUST_USE struct error *errand_suspect_own_work(const struct errand *errand, struct error *err);
+
+/* A request that names a table by its id, which it copies; and a reference by name, which it
+ * borrows. */
+Kudu__TableRequest *table_request(struct slice table_id, struct arena *arena);
+Kudu__TableRef *table_named(const char *name, struct arena *arena);
+
+/* These make IsCreateTableDone and IsAlterTableDone repeat until the answer is yes. */
+MUST_USE call_read_fn read_create_progress, read_alter_progress;

@@ -1,13 +1,14 @@
-/* locator.h: what a client remembers of one table's tablets, for its sessions and scans to share.
- * It asks the master again when told to, and when a call finds no leader or is kept waiting.
- * Threads: the client's loop. */
+/* locator.h: what a client last heard of one table, its tablets and its description, for its
+ * sessions and scans to share. It asks the master again when told to, and when a call finds no
+ * leader or is kept waiting. Threads: the client's loop. */
 #pragma once
 
 #include "client/core/call.h"
+#include "client/core/description.h"
 #include "client/core/locations.h"
 
-/* Whichever tablet holds one partition: if the range is dropped and added again, id changes. It
- * lasts as long as its locator, and any thread may read serial, partition and start. */
+/* It lasts as long as its locator, even once it is gone, and any thread may read all but the last
+ * two members. */
 struct remote_tablet {
     size_t serial; /* Counts from 0 in order of discovery. */
     struct partition partition;
@@ -19,24 +20,38 @@ struct remote_tablet {
 
 struct locator {
     VEC(struct remote_tablet *) tablets; /* Those that exist, in order of partition key. */
-    uint64_t fetched_ms;                 /* When the master was last asked, with or without luck. */
+    struct description *description;     /* No older than any of them. */
+    bool dropped;                        /* The table was. */
 
     struct client *client;
-    size_t hash_count;
-    struct map by_span; /* Every tablet ever seen. */
+    struct link in_client;
+    struct map by_id; /* Every tablet ever seen. */
     struct arena arena;
     Kudu__GetTableLocationsRequest *request;
-    struct call call;
-    struct list served, waiting; /* Waiters for the fetch that is under way, and for the next. */
-    bool fetching, closed;
+    Kudu__TableRequest *by_table_id;
+    uint64_t fetched_ms; /* When the master was last asked, with or without luck. */
+    uint64_t alters, alters_fetched;
+    struct locator_fetch *fetch; /* Under way, or NULL. */
+    struct list waiting;         /* For the next one. */
+    bool wants_description, closed;
 };
 
 /* It starts with no tablets. */
-struct locator *locator_new(struct client *client, const char *table_id, size_t hash_count);
+struct locator *locator_new(struct client *client, struct description *description);
 /* Ends once tablets holds an answer that the master gave after this call. A table that was dropped
  * is ERR_NOT_FOUND. */
 void locator_refresh(struct locator *locator, done_fn *done, void *arg);
+/* The same, and it also waits out an alter that is under way, and renews description. */
+void locator_redescribe(struct locator *locator, done_fn *done, void *arg);
+/* No refresh may be pending. */
+void locator_close(struct locator *locator);
+
+/* A dropped tablet may go on answering for a moment. So that a client never uses one that it has
+ * dropped itself, each of its alters leaves the table's locators stale until their next refresh. */
+void locators_expire(struct client *client, const char *table_id);
+bool locator_is_stale(const struct locator *locator);
+
 /* Whether the known ranges leave no gap, where another client might have added one, in range. */
 bool locator_covers(const struct locator *locator, struct key_range range);
-/* No locator_refresh may be pending. */
-void locator_close(struct locator *locator);
+/* The tablet of that id, if it is known to exist. */
+struct remote_tablet *locator_find(const struct locator *locator, struct id id);

@@ -25,8 +25,14 @@ static bool column_is_sound(const struct reply_column *column, size_t rows) {
     return column->values.size % width == 0 && column->values.size / width == rows;
 }
 
-struct error *reply_batch_read(const struct rpc_reply *reply, const struct schema *schema,
-                               const size_t *columns, size_t column_count,
+static struct reply_batch *batch_new(struct blob *frame, size_t row_count, size_t column_count) {
+    struct reply_batch *batch = xmalloc(sizeof *batch + column_count * sizeof batch->columns[0]);
+    *batch =
+        (struct reply_batch){.frame = frame, .row_count = row_count, .column_count = column_count};
+    return batch;
+}
+
+struct error *reply_batch_read(const struct rpc_reply *reply, struct scan_columns columns,
                                struct reply_batch **out) {
     const Kudu__ScanReply *message = reply->message;
     const Kudu__ColumnBlock *block = message->columns;
@@ -34,17 +40,16 @@ struct error *reply_batch_read(const struct rpc_reply *reply, const struct schem
     if (message->rows && message->rows->row_count != 0)
         return error_new(ERR_CORRUPT, "the reply holds rows where columns were asked for");
     if (!block || block->row_count == 0) return NULL;
-    if (block->row_count < 0 || block->n_columns != column_count)
+    if (block->row_count < 0 || block->n_columns != columns.count)
         return error_new(ERR_CORRUPT,
                          "the reply holds %lld rows of %zu columns; expected %zu columns",
-                         (long long)block->row_count, block->n_columns, column_count);
+                         (long long)block->row_count, block->n_columns, columns.count);
 
-    struct reply_batch *batch = xmalloc(sizeof *batch + column_count * sizeof batch->columns[0]);
-    *batch = (struct reply_batch){.frame = blob_ref(reply->frame),
-                                  .row_count = (size_t)block->row_count,
-                                  .column_count = column_count};
-    for (size_t i = 0; i < column_count; i++) {
-        const struct column *column = &schema->columns[columns[i]];
+    struct reply_batch *batch =
+        batch_new(blob_ref(reply->frame), (size_t)block->row_count, columns.count);
+    batch->last_key = pb_slice(message->last_key);
+    for (size_t i = 0; i < columns.count; i++) {
+        const struct column *column = &columns.items[i];
         const Kudu__ColumnBlock__Vector *vector = block->columns[i];
         batch->columns[i] = (struct reply_column){
             .physical = column->physical,
@@ -60,6 +65,28 @@ struct error *reply_batch_read(const struct rpc_reply *reply, const struct schem
     }
     *out = batch;
     return NULL;
+}
+
+static struct slice move_to(uint8_t **at, const struct buffer *bytes) {
+    struct slice moved = slice_of(*at, bytes->size);
+    copy_bytes(*at, bytes->data, bytes->size);
+    *at += bytes->size;
+    return moved;
+}
+
+struct reply_batch *reply_batch_of(const struct batch *rows) {
+    struct reply_batch *batch =
+        batch_new(blob_new(batch_size(rows)), rows->row_count, rows->column_count);
+    uint8_t *at = batch->frame->data;
+    for (size_t i = 0; i < rows->column_count; i++) {
+        const struct vector *vector = &rows->columns[i];
+        struct reply_column *column = &batch->columns[i];
+        *column = (struct reply_column){.physical = vector->physical, .nullable = vector->nullable};
+        column->values = move_to(&at, &vector->values);
+        column->bytes = move_to(&at, &vector->bytes);
+        column->valid = move_to(&at, &vector->valid);
+    }
+    return batch;
 }
 
 struct cell reply_batch_cell(const struct reply_batch *batch, size_t column, size_t row) {

@@ -1,24 +1,20 @@
 /* session.c: a session has a lane for each tablet, and each lane a queue of batches.
  *
- *     session_add --> [ open | full | full ] --> sending --> the tablet's leader
+ *     session_add --> [ open | full | full ] --> sending --> delivery.h --> the tablet's leader
  *
- * 1. A key always maps to the same lane, and a lane sends one batch at a time, in order. The next
- *    batch fills meanwhile, so batches grow by themselves as the load does.
- * 2. A batch keeps its request id through every retry, so the tablet applies it once.
- * 3. Each lane is a client of its own to the servers, and each request declares all earlier ones
- *    complete. So a batch that we gave up on, but that is still somewhere in the network, is
- *    refused once a later one has been applied, instead of overwriting it.
- * 4. A lane that makes progress times nothing out. In one that does not, the batches' time runs
+ * 1. A key maps to one lane, and a lane sends one batch at a time, in order. The next batch fills
+ *    meanwhile, so batches grow by themselves as the load does.
+ * 2. The rows of a lane whose tablet is gone move, in order, to the lanes that now hold their keys.
+ *    That happens in one step with the change of routes, so no later row overtakes them.
+ * 3. A lane that makes progress times nothing out. In one that does not, the batches' time runs
  *    together, so an outage costs a flush one timeout, and not one for each batch.
  *
  * The mutex guards what session_add touches. It is never held across a callback. */
 #include "client/core/session.h"
 
 #include "base/mutex.h"
-#include "client/core/locator.h"
+#include "client/core/delivery.h"
 #include "client/core/waiters.h"
-#include "rpc/convert.h"
-#include "rpc/status.h"
 
 enum {
     DEFAULT_BUFFER_BYTES = 32 * MIB,
@@ -27,15 +23,7 @@ enum {
     /* A server budgets for whole rows, however few columns are sent, and refuses too many. */
     BATCH_STORED_BYTES = 4 * MIB,
     STORED_ROW_OVERHEAD = 64,
-    PROBE_ABOVE_BYTES = 32 * KIB, /* A larger batch is not sent around in search of a leader. */
-    FIND_INTERVAL_MS = 1000,
-};
-
-struct write_batch {
-    struct link in_lane, in_session;
-    uint64_t serial, opened_ms;
-    struct row_writer writer;
-    VEC(uint64_t) tags;
+    FIND_INTERVAL_MS = 100,
 };
 
 struct write_lane {
@@ -49,11 +37,7 @@ struct write_lane {
     /* The loop's own. */
     struct timer linger;
     uint64_t progress_ms;
-    struct id_text client_id;
-    struct rpc_request_id id;
-    Kudu__WriteRequest request, probe;
-    Kudu__RowOps ops;
-    struct call call;
+    struct delivery delivery;
 };
 
 struct session {
@@ -61,17 +45,22 @@ struct session {
     struct env *env;
     outcome_fn *on_outcome;
     void *arg;
-    struct buffer wire_schema;
     size_t batch_rows;
     VEC(struct write_lane *) lanes; /* By their tablets' serials; NULL where there is none. */
     struct list flushes;            /* Waiters, marked with the last batch that they await. */
     struct list blocked;            /* Waiters for room. */
+    struct list finders;            /* Waiters for the routes to change. */
+    uint64_t next_find_ms;
+    bool routes_overdue;
+    struct session_counts reported; /* Runs ahead of counts within a batch. */
     done_fn *closed;
     void *closed_arg;
 
     struct mutex mutex;
     VEC(struct write_lane *) routes; /* The lanes of the tablets that exist, by partition key. */
+    struct description *routed_by;   /* Has the hashes of their ranges. */
     struct buffer key;
+    struct cell *key_cells;
     struct list batches; /* All that lack an outcome, oldest first. */
     struct list woken;   /* Lanes that the loop should look at. */
     bool wake_posted;
@@ -84,48 +73,7 @@ struct session {
 
 static void lane_advance(void *arg);
 
-static size_t batch_bytes(const struct write_batch *batch) {
-    return batch->writer.rows.size + batch->writer.indirect.size +
-           batch->tags.count * sizeof(uint64_t);
-}
-
-/* Routing */
-
-static struct write_lane *lane_of(struct session *session, struct remote_tablet *tablet) {
-    while (session->lanes.count <= tablet->serial) VEC_PUSH(&session->lanes, NULL);
-    struct write_lane **slot = &session->lanes.items[tablet->serial];
-    if (!*slot)
-        *slot = NEW(struct write_lane, .session = session, .tablet = tablet,
-                    .client_id = id_format(id_random(session->env)));
-    return *slot;
-}
-
-static void update_routes(struct session *session) {
-    LOCK_SCOPE(&session->mutex);
-    session->routes.count = 0;
-    VEC_EACH (tablet, &session->table->locator->tablets)
-        VEC_PUSH(&session->routes, lane_of(session, *tablet));
-}
-
-static struct write_lane *route_row(struct session *session, const struct cell *row) {
-    const struct client_table_definition *table = &session->table->definition;
-    session->key.size = 0;
-    partition_key_encode(&table->partitioning, table->schema, row, &session->key);
-    struct slice key = buffer_slice(&session->key);
-    size_t low = 0, high = session->routes.count; /* Finds the first lane that starts after key. */
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (slice_compare(session->routes.items[middle]->tablet->start, key) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    if (low == 0) return NULL;
-    struct write_lane *lane = session->routes.items[low - 1];
-    return partition_contains(&lane->tablet->partition, key) ? lane : NULL;
-}
-
-/* Adding rows */
+/* Adding rows. All but the first and the last of these hold the mutex. */
 
 static void advance_woken(void *arg) {
     struct session *session = arg;
@@ -140,18 +88,68 @@ static void advance_woken(void *arg) {
     }
 }
 
+static void wake_lane(struct write_lane *lane) {
+    struct session *session = lane->session;
+    if (lane->sending || lane->woken) return; /* The loop will come to it anyway. */
+    lane->woken = true;
+    list_push(&session->woken, &lane->in_woken);
+    if (!session->wake_posted) env_post(session->env, advance_woken, session);
+    session->wake_posted = true;
+}
+
+/* A row that its tablet is yet to number goes where number 0 would. */
+static const struct cell *whole_key(struct session *session, const struct cell *row) {
+    static const int64_t zero = 0;
+    size_t last = session->table->definition.schema->key_count - 1;
+    if (LIKELY(row[last].state == CELL_VALUE)) return row;
+    copy_bytes(session->key_cells, row, last * sizeof *row);
+    session->key_cells[last] = cell_of(slice_of(&zero, sizeof zero));
+    return session->key_cells;
+}
+
+static struct write_lane *route_row(struct session *session, const struct cell *row) {
+    session->key.size = 0;
+    partition_key_encode(&session->routed_by->definition.partitioning,
+                         session->table->definition.schema, whole_key(session, row), &session->key);
+    struct slice key = buffer_slice(&session->key);
+    size_t low = 0, high = session->routes.count; /* Finds the first lane that starts after key. */
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(session->routes.items[middle]->tablet->start, key) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == 0) return NULL;
+    struct write_lane *lane = session->routes.items[low - 1];
+    return partition_contains(&lane->tablet->partition, key) ? lane : NULL;
+}
+
 static struct write_batch *open_batch(struct write_lane *lane) {
     struct session *session = lane->session;
     struct write_batch *batch = NEW(struct write_batch, .serial = ++session->last_serial,
                                     .opened_ms = env_now_ms(session->env));
     list_push(&lane->queue, &batch->in_lane);
     list_push(&session->batches, &batch->in_session);
-    if (lane->sending || lane->woken) return batch; /* The loop will come to it anyway. */
-    lane->woken = true;
-    list_push(&session->woken, &lane->in_woken);
-    if (!session->wake_posted) env_post(session->env, advance_woken, session);
-    session->wake_posted = true;
+    wake_lane(lane);
     return batch;
+}
+
+static void close_batch(struct session *session, struct write_batch *batch) {
+    session->buffered -= batch->bytes;
+    list_remove(&session->batches, &batch->in_session);
+    write_batch_free(batch);
+}
+
+static bool queue_row(struct session *session, enum op_type type, const struct cell *row,
+                      uint64_t tag) {
+    struct write_lane *lane = route_row(session, row);
+    if (UNLIKELY(!lane)) return false;
+    struct write_batch *batch = LIST_ITEM(lane->queue.last, struct write_batch, in_lane);
+    if (UNLIKELY(!batch || batch->bytes >= BATCH_BYTES || batch->tags.count >= session->batch_rows))
+        batch = open_batch(lane);
+    session->buffered += write_batch_add(batch, session->table->definition.schema, type, row, tag);
+    return true;
 }
 
 static bool is_full(const struct session *session) {
@@ -162,130 +160,165 @@ enum session_admission session_add(struct session *session, enum op_type type,
                                    const struct cell *row, uint64_t tag) {
     LOCK_SCOPE(&session->mutex);
     if (UNLIKELY(is_full(session))) return SESSION_FULL;
-    struct write_lane *lane = route_row(session, row);
-    if (UNLIKELY(!lane)) return SESSION_NO_TABLET;
-    struct write_batch *batch = LIST_ITEM(lane->queue.last, struct write_batch, in_lane);
-    if (UNLIKELY(!batch || batch_bytes(batch) >= BATCH_BYTES ||
-                 batch->tags.count >= session->batch_rows))
-        batch = open_batch(lane);
-    size_t before = batch_bytes(batch);
-    row_writer_add(&batch->writer, session->table->definition.schema, type, row);
-    VEC_PUSH(&batch->tags, tag);
-    session->buffered += batch_bytes(batch) - before;
-    return SESSION_ADDED;
+    return queue_row(session, type, row, tag) ? SESSION_ADDED : SESSION_NO_TABLET;
 }
 
-/* Sending */
+/* Outcomes */
+
+static void report(void *arg, const struct write_outcome *outcome) {
+    struct session *session = arg;
+    session->on_outcome(session->arg, outcome);
+    ++*(outcome->error ? &session->reported.failed : &session->reported.written);
+}
+
+static void report_for_lane(void *lane, const struct write_outcome *outcome) {
+    report(((struct write_lane *)lane)->session, outcome);
+}
 
 static void wake_waiters(struct session *session) {
     LOCK_SCOPE(&session->mutex);
+    session->counts = session->reported;
     struct write_batch *oldest = LIST_PEEK(&session->batches, struct write_batch, in_session);
     if (!is_full(session)) waiters_wake(&session->blocked, session->env, UINT64_MAX, NULL);
     waiters_wake(&session->flushes, session->env, oldest ? oldest->serial : UINT64_MAX, NULL);
 }
 
-static void count_outcomes(struct session *session, size_t rows, size_t failed) {
-    LOCK_SCOPE(&session->mutex);
-    session->counts.written += rows - failed;
-    session->counts.failed += failed;
+/* Following the table's ranges */
+
+static void on_sent(void *arg, struct error *err);
+
+static struct write_lane *lane_of(struct session *session, struct remote_tablet *tablet) {
+    while (session->lanes.count <= tablet->serial) VEC_PUSH(&session->lanes, NULL);
+    struct write_lane **slot = &session->lanes.items[tablet->serial];
+    if (*slot) return *slot;
+    *slot = NEW(struct write_lane, .session = session, .tablet = tablet);
+    (*slot)->delivery =
+        (struct delivery){session->table, tablet, report_for_lane, on_sent, .arg = *slot};
+    return *slot;
 }
 
-static struct error *check_row_errors(const Kudu__WriteReply *reply, size_t row_count) {
-    int64_t previous = -1;
-    for (size_t i = 0; i < reply->n_row_errors; i++) {
-        const Kudu__WriteReply__RowError *error = reply->row_errors[i];
-        if (error->row <= previous || (size_t)error->row >= row_count)
-            return error_new(ERR_CORRUPT, "the reply blames a row that it cannot: %d", error->row);
-        previous = error->row;
-    }
-    return NULL;
+struct move {
+    struct session *session;
+    bool unknown;
+    struct refusals refusals;
+};
+
+static void move_row(void *arg, enum op_type type, const struct cell *row, uint64_t tag) {
+    struct move *move = arg;
+    if (queue_row(move->session, type, row, tag)) return;
+    struct error *err = error_new(ERR_NOT_FOUND, "the row's table or range was dropped");
+    VEC_PUSH(&move->refusals.rows, (struct refusal){tag, err, move->unknown});
 }
 
-static struct error *report_reply(void *arg, const struct rpc_reply *reply) {
-    struct write_lane *lane = arg;
+/* The rows get later batches than they had, so the flushes that awaited them must wait longer. */
+static void move_rows(struct write_lane *lane, struct move *move) {
     struct session *session = lane->session;
-    const struct write_batch *batch = lane->sending;
-    const Kudu__WriteReply *message = reply->message;
-    TRY(check_row_errors(message, batch->tags.count));
-    struct client *client = session->table->client;
-    client->timestamp = MAX(client->timestamp, message->timestamp);
-    size_t seen = 0, failed = 0;
-    for (size_t row = 0; row < batch->tags.count; row++) {
-        struct error *err = NULL;
-        if (seen < message->n_row_errors && (size_t)message->row_errors[seen]->row == row)
-            err = status_from_pb(message->row_errors[seen++]->status);
-        struct write_outcome outcome = {batch->tags.items[row], err, false, message->timestamp};
-        session->on_outcome(session->arg, &outcome);
-        if (!err) continue;
-        failed++;
-        error_free(err);
+    env_timer_stop(session->env, &lane->linger);
+    for (struct write_batch *batch;
+         (batch = LIST_POP(&lane->queue, struct write_batch, in_lane));) {
+        move->unknown = batch->ambiguous;
+        write_batch_each(batch, session->table->definition.schema, move_row, move);
+        close_batch(session, batch);
     }
-    count_outcomes(session, batch->tags.count, failed);
-    return NULL;
+    session->urgent_serial = session->last_serial;
+    LIST_EACH (flush, &session->flushes, struct waiter, link) flush->mark = session->last_serial;
 }
+
+/* Waits while a lane that is gone has a batch out. */
+static void update_routes(struct session *session) {
+    const struct locator *locator = session->table->locator;
+    session->routes_overdue = false;
+    VEC_EACH (lane, &session->routes)
+        session->routes_overdue |= (*lane)->tablet->route.gone && (*lane)->sending;
+    if (session->routes_overdue) return;
+
+    struct move move = {.session = session};
+    mutex_lock(&session->mutex);
+    description_unref(session->routed_by);
+    session->routed_by = description_ref(locator->description);
+    session->routes.count = 0;
+    VEC_EACH (tablet, &locator->tablets) VEC_PUSH(&session->routes, lane_of(session, *tablet));
+    VEC_EACH (lane, &session->lanes) {
+        if (!*lane || !(*lane)->queue.count) continue;
+        if ((*lane)->tablet->route.gone)
+            move_rows(*lane, &move);
+        else
+            wake_lane(*lane);
+    }
+    mutex_unlock(&session->mutex);
+
+    refusals_report(&move.refusals, report, session);
+    waiters_wake(&session->finders, session->env, UINT64_MAX, NULL);
+    wake_waiters(session);
+}
+
+struct find {
+    struct session *session;
+    done_fn *done;
+    void *arg;
+};
+
+static void on_found(void *arg, struct error *err) {
+    struct find *find = arg;
+    struct session *session = find->session;
+    session->next_find_ms = env_now_ms(session->env) + FIND_INTERVAL_MS;
+    if (err) {
+        find->done(find->arg, err);
+    } else {
+        waiters_add(&session->finders, 0, find->done, find->arg);
+        update_routes(session);
+    }
+    free(find);
+}
+
+void session_find_tablets(struct session *session, done_fn *done, void *arg) {
+    struct locator *locator = session->table->locator;
+    if (locator_is_stale(locator) || env_now_ms(session->env) >= session->next_find_ms) {
+        locator_refresh(locator, on_found, NEW(struct find, session, done, arg));
+    } else {
+        waiters_add(&session->finders, 0, done, arg);
+        update_routes(session);
+    }
+}
+
+/* Sending */
 
 static void report_failure(struct write_lane *lane, struct error *err) {
-    struct session *session = lane->session;
     struct write_batch *batch = lane->sending;
     err = error_wrap(err, "could not write to tablet %s", lane->tablet->id.text);
     VEC_EACH (tag, &batch->tags)
-        session->on_outcome(session->arg,
-                            &(struct write_outcome){*tag, err, lane->call.ambiguous, 0});
-    count_outcomes(session, batch->tags.count, batch->tags.count);
+        report(lane->session, &(struct write_outcome){*tag, err, batch->ambiguous, 0});
     error_free(err);
-    if (lane->tablet->route.gone) update_routes(session);
+}
+
+static void requeue_first(struct write_lane *lane, struct write_batch *batch) {
+    struct list later = lane->queue;
+    lane->queue = (struct list){0};
+    list_push(&lane->queue, &batch->in_lane);
+    while (later.count) list_push(&lane->queue, list_pop(&later));
 }
 
 static void on_sent(void *arg, struct error *err) {
     struct write_lane *lane = arg;
     struct session *session = lane->session;
-    struct write_batch *batch = lane->sending;
+    bool moves = error_is(err, ERR_NOT_FOUND) && lane->tablet->route.gone;
     if (!error_is(err, ERR_TIMEOUT)) lane->progress_ms = env_now_ms(session->env);
-    if (err) report_failure(lane, err);
+    if (moves)
+        error_free(err);
+    else if (err)
+        report_failure(lane, err);
 
     mutex_lock(&session->mutex);
+    if (moves)
+        requeue_first(lane, lane->sending);
+    else
+        close_batch(session, lane->sending);
     lane->sending = NULL;
-    session->buffered -= batch_bytes(batch);
-    list_remove(&session->batches, &batch->in_session);
     mutex_unlock(&session->mutex);
-    row_writer_release(&batch->writer);
-    VEC_RELEASE(&batch->tags);
-    free(batch);
 
+    if (session->routes_overdue) update_routes(session);
     lane_advance(lane);
     wake_waiters(session);
-}
-
-static void lane_send(struct write_lane *lane, uint64_t due_ms) {
-    struct session *session = lane->session;
-    struct client *client = session->table->client;
-    const struct write_batch *batch = lane->sending;
-
-    lane->probe = (Kudu__WriteRequest)KUDU__WRITE_REQUEST__INIT;
-    lane->probe.tablet_id = pb_text(lane->tablet->id.text);
-    PB_SET(&lane->probe, schema, pb_bytes(buffer_slice(&session->wire_schema)));
-    lane->ops = (Kudu__RowOps)KUDU__ROW_OPS__INIT;
-    PB_SET(&lane->ops, rows, pb_bytes(buffer_slice(&batch->writer.rows)));
-    PB_SET(&lane->ops, indirect, pb_bytes(buffer_slice(&batch->writer.indirect)));
-    lane->request = lane->probe;
-    lane->request.ops = &lane->ops;
-    if (client->timestamp) PB_SET(&lane->request, propagated_timestamp, client->timestamp);
-
-    int64_t sequence = lane->id.sequence + 1;
-    lane->id = (struct rpc_request_id){slice_of_text(lane->client_id.text), sequence, sequence, 0};
-    lane->call = (struct call){
-        .client = client,
-        .route = &lane->tablet->route,
-        .method = &RPC_WRITE,
-        .request = &lane->request,
-        .probe = batch_bytes(batch) > PROBE_ABOVE_BYTES ? &lane->probe : NULL,
-        .id = &lane->id,
-        .deadline_ms = MAX(due_ms, lane->progress_ms) + client->timeout_ms,
-        .read = report_reply,
-        .done = on_sent,
-        .arg = lane,
-    };
-    call_start(&lane->call);
 }
 
 /* Sends the lane's first batch, or arranges to when it has lingered. */
@@ -293,6 +326,10 @@ static void lane_advance(void *arg) {
     struct write_lane *lane = arg;
     struct session *session = lane->session;
     uint64_t now_ms = env_now_ms(session->env);
+    if (lane->tablet->route.gone) {
+        update_routes(session);
+        return;
+    }
 
     mutex_lock(&session->mutex);
     struct write_batch *batch =
@@ -304,8 +341,9 @@ static void lane_advance(void *arg) {
     mutex_unlock(&session->mutex);
 
     if (send) {
+        uint64_t since_ms = MAX(MIN(due_ms, now_ms), lane->progress_ms);
         env_timer_stop(session->env, &lane->linger);
-        lane_send(lane, MIN(due_ms, now_ms));
+        delivery_start(&lane->delivery, batch, since_ms + session->table->client->timeout_ms);
     } else if (batch) {
         env_timer_start(session->env, &lane->linger, due_ms - now_ms, lane_advance, lane);
     }
@@ -313,14 +351,12 @@ static void lane_advance(void *arg) {
 
 /* Ends the lingering of every batch so far, and returns the last one's serial. */
 static uint64_t hurry(struct session *session) {
-    mutex_lock(&session->mutex);
-    uint64_t serial = session->urgent_serial = session->last_serial;
-    mutex_unlock(&session->mutex);
+    LOCK_SCOPE(&session->mutex);
     /* A lane with rows is either sending, or woken, or lingering; only the last would not notice.
      */
-    VEC_EACH (lane, &session->lanes)
-        if (*lane && timer_pending(&(*lane)->linger)) lane_advance(*lane);
-    return serial;
+    VEC_EACH (lane, &session->routes)
+        if (timer_pending(&(*lane)->linger)) wake_lane(*lane);
+    return session->urgent_serial = session->last_serial;
 }
 
 /* The session's life */
@@ -333,11 +369,12 @@ static size_t most_rows_in_a_batch(const struct schema *schema) {
 }
 
 struct session *session_open(struct client_table *table, outcome_fn *on_outcome, void *arg) {
+    const struct schema *schema = table->definition.schema;
     struct session *session =
         NEW(struct session, .table = table, .env = table->client->env, .on_outcome = on_outcome,
-            .arg = arg, .buffer_bytes = DEFAULT_BUFFER_BYTES, .linger_ms = DEFAULT_LINGER_MS);
-    session->batch_rows = most_rows_in_a_batch(table->definition.schema);
-    schema_to_wire(table->definition.schema, &session->wire_schema);
+            .arg = arg, .buffer_bytes = DEFAULT_BUFFER_BYTES, .linger_ms = DEFAULT_LINGER_MS,
+            .batch_rows = most_rows_in_a_batch(schema),
+            .key_cells = xcalloc(schema->key_count, sizeof(struct cell)));
     update_routes(session);
     return session;
 }
@@ -363,28 +400,6 @@ void session_wait_for_room(struct session *session, done_fn *done, void *arg) {
     wake_waiters(session);
 }
 
-struct find {
-    struct session *session;
-    done_fn *done;
-    void *arg;
-};
-
-static void on_found(void *arg, struct error *err) {
-    struct find *find = arg;
-    update_routes(find->session);
-    find->done(find->arg, err);
-    free(find);
-}
-
-void session_find_tablets(struct session *session, done_fn *done, void *arg) {
-    struct locator *locator = session->table->locator;
-    struct find *find = NEW(struct find, session, done, arg);
-    if (env_now_ms(session->env) - locator->fetched_ms >= FIND_INTERVAL_MS)
-        locator_refresh(locator, on_found, find);
-    else
-        env_post_done(session->env, on_found, find, NULL);
-}
-
 void session_flush(struct session *session, done_fn *done, void *arg) {
     waiters_add(&session->flushes, hurry(session), done, arg);
     wake_waiters(session);
@@ -400,8 +415,9 @@ static void on_last_flush(void *arg, struct error *err) {
     VEC_EACH (lane, &session->lanes) free(*lane);
     VEC_RELEASE(&session->lanes);
     VEC_RELEASE(&session->routes);
-    buffer_release(&session->wire_schema);
+    description_unref(session->routed_by);
     buffer_release(&session->key);
+    free(session->key_cells);
     free(session);
 }
 

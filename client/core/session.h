@@ -16,8 +16,8 @@ struct write_outcome {
     uint64_t timestamp;        /* Of its batch, if the server applied that; else 0. */
 };
 
-/* Runs on the loop; for the rows of one tablet, in the order in which they were added. It may add
- * rows. */
+/* Runs on the loop; for the rows of one tablet, in the order in which they were added, except that
+ * one refused for a dropped column may come early. It may add rows. */
 typedef void outcome_fn(void *arg, const struct write_outcome *outcome);
 
 enum session_admission {
@@ -36,7 +36,8 @@ struct session *session_open(struct client_table *table, outcome_fn *on_outcome,
 void session_set_buffer_bytes(struct session *session, size_t bytes);
 void session_set_linger_ms(struct session *session, uint32_t linger_ms);
 
-/* Any thread. Copies a row of the table's schema, which must have passed row_check. */
+/* Any thread. Copies a row of the schema that the table was opened with. Its key must be whole,
+ * but for an auto-incrementing column. */
 MUST_USE enum session_admission session_add(struct session *session, enum op_type type,
                                             const struct cell *row, uint64_t tag);
 /* Any thread. A row is counted after its outcome has been reported. */
@@ -44,7 +45,7 @@ struct session_counts session_counts(struct session *session);
 
 /* Ends, without an error, once the buffer is no longer full. */
 void session_wait_for_room(struct session *session, done_fn *done, void *arg);
-/* Learns of ranges that were added. Asks the master at most once a second. */
+/* Learns of ranges that were added. Asks the master at most ten times a second. */
 void session_find_tablets(struct session *session, done_fn *done, void *arg);
 /* Ends, without an error, once every row added so far has its outcome. */
 void session_flush(struct session *session, done_fn *done, void *arg);

@@ -1,23 +1,22 @@
 /* table_scan.c: a scan first plans, then lets a few readers each take one tablet after another.
  *
- * 1. The plan misses no range: the master is asked again whenever the predicates reach into a gap
- *    between the known ones.
- * 2. A tablet is opened again only while none of its rows has been queued. After that, a scanner
- *    that is lost fails the scan.
- * 3. A repeated call keeps its sequence number, so the server either replays the reply that was
+ * 1. A repeated call keeps its sequence number, so the server either replays the reply that was
  *    lost or refuses; it never skips one.
+ * 2. A tablet whose scanner is lost is opened again: in an ordered scan just after the last key
+ *    that was queued, and in any other only while none of its rows has been.
+ * 3. A tablet that turns out to be dropped gives way to those that took its place, as if the scan
+ *    had begun later. That holds only while no row of a dropped tablet has been queued.
  * 4. Queued batches and calls for more never number above MAX_AHEAD. */
 #include "client/core/table_scan.h"
 
 #include "base/timestamp.h"
-#include "client/core/locator.h"
-#include "rpc/predicates.h"
+#include "client/core/primary_key.h"
+#include "client/core/scan_plan.h"
 
 enum {
     READERS = 4,
     MAX_AHEAD = 2 * READERS,
-    MAX_REOPENS = 3,
-    DEFAULT_BATCH_BYTES = MIB,
+    MAX_REOPENS = 5,       /* In a row, without a batch between them. */
     KEEP_ALIVE_MS = 10000, /* Servers forget a scanner after a minute. */
     GOODBYE_MS = 1000,
 };
@@ -26,10 +25,14 @@ struct tablet_reader {
     struct table_scan *scan;
     struct remote_tablet *tablet; /* NULL between tablets. */
     struct buffer scanner_id;     /* Empty until the tablet is open. */
+    struct buffer last_key;       /* In an ordered scan, once delivered. */
     struct address server;
     uint32_t sequence;
     unsigned reopens;
     bool busy, delivered;
+    struct description *description; /* What open was made by, in arena. */
+    struct arena arena;
+    struct error *refusal; /* Of open, while the master is asked whether an alter explains it. */
     Kudu__NewScan open;
     Kudu__ScanRequest request;
     Kudu__KeepAliveRequest keep_alive;
@@ -41,10 +44,12 @@ struct table_scan {
     struct env *env;
     struct arena arena;
     struct table_scan_spec spec; /* Its limit counts down. */
-    Kudu__NewScan open;          /* What the requests to all tablets share. */
-    enum { PLAN_LOCATE, PLAN_PRUNE, PLAN_FINISH, PLANNED } next;
-    VEC(struct remote_tablet *) tablets;
+    struct scan_columns columns;
+    uint64_t features, propagated;
+    struct scan_plan plan;
+    bool planned;
     size_t tablets_taken;
+    VEC(struct remote_tablet *) sources; /* Those that rows have come from. */
     struct tablet_reader readers[READERS];
     struct list ready;
     struct timer keep_alive;
@@ -83,12 +88,35 @@ static void queue_batch(struct table_scan *scan, struct reply_batch *batch) {
     list_push(&scan->ready, &batch->link);
 }
 
+/* Only the key of one empty string is itself empty, and it comes first. */
+static struct error *note_position(struct tablet_reader *reader, const struct reply_batch *batch) {
+    bool is_first = !reader->delivered && batch->row_count == 1;
+    if (!is_first && slice_compare(batch->last_key, buffer_slice(&reader->last_key)) <= 0)
+        return error_new(ERR_CORRUPT, "an ordered scan's reply does not give a later key");
+    reader->last_key.size = 0;
+    put_bytes(&reader->last_key, batch->last_key);
+    return NULL;
+}
+
+static struct error *take_batch(struct tablet_reader *reader, struct reply_batch *batch) {
+    struct table_scan *scan = reader->scan;
+    struct error *err = scan->spec.ordered ? note_position(reader, batch) : NULL;
+    if (err) {
+        reply_batch_free(batch);
+        return err;
+    }
+    if (!reader->delivered) VEC_PUSH(&scan->sources, reader->tablet);
+    reader->delivered = true;
+    reader->reopens = 0;
+    queue_batch(scan, batch);
+    return NULL;
+}
+
 static struct error *read_rows(void *arg, const struct rpc_reply *reply) {
     struct tablet_reader *reader = arg;
     struct table_scan *scan = reader->scan;
     const Kudu__ScanReply *message = reply->message;
-    struct client *client = scan->table->client;
-    client->timestamp = MAX(client->timestamp, message->propagated_timestamp);
+    client_observe(scan->table->client, message->propagated_timestamp);
     if (message->more && reader->scanner_id.size == 0) {
         if (message->scanner_id.len == 0)
             return error_new(ERR_CORRUPT, "the reply promises more rows, but names no scanner");
@@ -96,12 +124,8 @@ static struct error *read_rows(void *arg, const struct rpc_reply *reply) {
         reader->server = reader->call.server;
     }
     struct reply_batch *batch;
-    TRY(reply_batch_read(reply, scan->table->definition.schema, scan->spec.columns,
-                         scan->spec.column_count, &batch));
-    if (batch) {
-        reader->delivered = true;
-        queue_batch(scan, batch);
-    }
+    TRY(reply_batch_read(reply, scan->columns, &batch));
+    if (batch) TRY(take_batch(reader, batch));
     reader->sequence++;
     if (!message->more) {
         reader->tablet = NULL;
@@ -110,10 +134,30 @@ static struct error *read_rows(void *arg, const struct rpc_reply *reply) {
     return NULL;
 }
 
+/* Whatever ends a continuation ends only that scanner: Kudu, which replays no reply, refuses a
+ * repeated call as invalid. A failure of another kind comes again when the tablet is opened. */
 static bool may_reopen(struct tablet_reader *reader, const struct error *err) {
+    if (reader->request.new_scan) return false;
     bool lost = err->code == ERR_NETWORK || err->code == ERR_NOT_LEADER || err->code == ERR_EXPIRED;
-    return lost && !reader->request.new_scan && !reader->delivered &&
-           reader->reopens++ < MAX_REOPENS;
+    bool resumes = reader->scan->spec.ordered || (lost && !reader->delivered);
+    return resumes && reader->reopens++ < MAX_REOPENS;
+}
+
+static bool may_pass_over(const struct tablet_reader *reader, const struct error *err) {
+    const struct table_scan *scan = reader->scan;
+    if (err->code != ERR_NOT_FOUND || !reader->tablet->route.gone) return false;
+    if (scan->spec.has_tablet || scan->table->locator->dropped) return false;
+    VEC_EACH (source, &scan->sources)
+        if ((*source)->route.gone) return false;
+    return true;
+}
+
+/* Servers call a predicate on an unknown column invalid, and such a projection a mismatch. */
+static bool may_be_outdated(const struct tablet_reader *reader, const struct error *err) {
+    bool filters = reader->scan->spec.predicate_count > 0;
+    return reader->request.new_scan && !reader->tablet->route.gone &&
+           (err->code == ERR_MISMATCH ||
+            (filters && (err->code == ERR_INVALID || err->code == ERR_NOT_FOUND)));
 }
 
 /* The protocol has one code for a snapshot that is too old and for one that is yet to come. */
@@ -123,16 +167,46 @@ static bool asks_for_the_future(const struct tablet_reader *reader) {
            timestamp_to_us(scan->spec.snapshot) > env_wall_us(scan->env);
 }
 
+static void reader_fail(struct tablet_reader *reader, struct error *err) {
+    if (err->code == ERR_EXPIRED && asks_for_the_future(reader)) err->code = ERR_INVALID;
+    scan_fail(reader->scan, error_wrap(err, "tablet %s", reader->tablet->id.text));
+}
+
+static void on_redescribed(void *arg, struct error *err) {
+    struct tablet_reader *reader = arg;
+    const struct description *current = reader->scan->table->locator->description;
+    error_free(err);
+    reader->busy = false;
+    if (description_names_alike(reader->description, current))
+        reader_fail(reader, reader->refusal);
+    else
+        error_free(reader->refusal);
+    advance(reader->scan);
+}
+
+/* Consumes err. */
+static void recover(struct tablet_reader *reader, struct error *err) {
+    struct table_scan *scan = reader->scan;
+    if (!wants_rows(scan) || may_reopen(reader, err)) {
+        error_free(err);
+        reader->scanner_id.size = 0;
+    } else if (may_pass_over(reader, err)) {
+        error_free(err);
+        reader->tablet = NULL;
+        scan_plan_extend(&scan->plan);
+    } else if (may_be_outdated(reader, err)) {
+        reader->busy = true;
+        reader->refusal = err;
+        locator_redescribe(scan->table->locator, on_redescribed, reader);
+    } else {
+        reader_fail(reader, err);
+    }
+}
+
 static void on_fetched(void *arg, struct error *err) {
     struct tablet_reader *reader = arg;
     reader->busy = false;
-    if (err && (!wants_rows(reader->scan) || may_reopen(reader, err))) {
-        error_free(err);
-        reader->scanner_id.size = 0;
-    } else if (err) {
-        if (err->code == ERR_EXPIRED && asks_for_the_future(reader)) err->code = ERR_INVALID;
-        scan_fail(reader->scan, error_wrap(err, "tablet %s", reader->tablet->id.text));
-    }
+    if (err) recover(reader, err);
     advance(reader->scan);
 }
 
@@ -149,26 +223,43 @@ static struct call *reader_call(struct tablet_reader *reader, const struct rpc_m
     return &reader->call;
 }
 
-static void reader_fetch(struct tablet_reader *reader) {
+static void reader_fetch(struct tablet_reader *reader, Kudu__NewScan *open) {
     struct table_scan *scan = reader->scan;
     struct call *call = reader_call(reader, &RPC_SCAN, &reader->request, on_fetched);
     call->read = read_rows;
-    call->features = TSERVER_FEATURE_COLUMNAR;
-    if (scan->spec.predicate_count) call->features |= TSERVER_FEATURE_PREDICATES;
+    call->features = scan->features;
     reader->request = (Kudu__ScanRequest)KUDU__SCAN_REQUEST__INIT;
-    if (reader->scanner_id.size) {
-        PB_SET(&reader->request, scanner_id, pb_bytes(buffer_slice(&reader->scanner_id)));
-    } else {
-        reader->open = scan->open;
-        reader->open.tablet_id = pb_text(reader->tablet->id.text);
-        if (scan->spec.has_limit) PB_SET(&reader->open, limit, MIN(scan->spec.limit, INT64_MAX));
-        reader->request.new_scan = &reader->open;
+    if (open) {
+        reader->request.new_scan = open;
         reader->sequence = 0;
         call->route = &reader->tablet->route;
+    } else {
+        PB_SET(&reader->request, scanner_id, pb_bytes(buffer_slice(&reader->scanner_id)));
     }
     PB_SET(&reader->request, sequence, reader->sequence);
     PB_SET(&reader->request, batch_bytes, scan->spec.batch_bytes);
     call_start(call);
+}
+
+/* Asks for what is left of the tablet, or lets go of it if nothing is. */
+static struct error *reader_open(struct tablet_reader *reader) {
+    struct table_scan *scan = reader->scan;
+    const struct schema *schema = scan->table->definition.schema;
+    struct table_scan_spec rest = scan->spec;
+    arena_release(&reader->arena);
+    description_unref(reader->description);
+    reader->description = description_ref(scan->table->locator->description);
+    if (reader->delivered)
+        TRY(key_range_resume(schema, buffer_slice(&reader->last_key), &reader->arena, &rest.keys));
+    if (key_range_is_empty(rest.keys)) {
+        reader->tablet = NULL;
+        return NULL;
+    }
+    TRY(scan_spec_to_pb(&rest, schema, reader->description, &reader->arena, &reader->open));
+    reader->open.tablet_id = pb_text(reader->tablet->id.text);
+    if (scan->propagated) PB_SET(&reader->open, propagated_timestamp, scan->propagated);
+    reader_fetch(reader, &reader->open);
+    return NULL;
 }
 
 /* A scanner that this failed to keep or to close shows at the next fetch, or expires. */
@@ -213,30 +304,39 @@ static size_t busy_readers(const struct table_scan *scan) {
     return busy;
 }
 
+static bool reader_take_tablet(struct tablet_reader *reader) {
+    struct table_scan *scan = reader->scan;
+    if (scan->tablets_taken == scan->plan.tablets.count) return false;
+    reader->tablet = scan->plan.tablets.items[scan->tablets_taken++];
+    reader->delivered = false;
+    reader->last_key.size = reader->reopens = 0;
+    return true;
+}
+
 static void reader_advance(struct tablet_reader *reader) {
     struct table_scan *scan = reader->scan;
-    if (!wants_rows(scan)) {
-        reader_stop(reader);
-        return;
+    while (wants_rows(scan) && !reader->busy &&
+           scan->ready.count + busy_readers(scan) < MAX_AHEAD) {
+        if (!reader->tablet && !reader_take_tablet(reader)) return;
+        struct error *err = NULL;
+        if (reader->scanner_id.size)
+            reader_fetch(reader, NULL);
+        else
+            err = reader_open(reader);
+        if (err) scan_fail(scan, err);
     }
-    if (reader->busy || scan->ready.count + busy_readers(scan) >= MAX_AHEAD) return;
-    if (!reader->tablet && scan->tablets_taken < scan->tablets.count) {
-        reader->tablet = scan->tablets.items[scan->tablets_taken++];
-        reader->delivered = false;
-        reader->reopens = 0;
-    }
-    if (reader->tablet) reader_fetch(reader);
+    if (!wants_rows(scan)) reader_stop(reader);
 }
 
 static bool is_exhausted(const struct table_scan *scan) {
     if (!wants_rows(scan)) return true;
     for (size_t i = 0; i < READERS; i++)
         if (scan->readers[i].tablet) return false;
-    return scan->tablets_taken == scan->tablets.count;
+    return scan->tablets_taken == scan->plan.tablets.count;
 }
 
 static void answer_next(struct table_scan *scan) {
-    if (!scan->ready.count && !is_exhausted(scan)) return;
+    if (!scan->done || scan->closing || (!scan->ready.count && !is_exhausted(scan))) return;
     if (!scan->err) *scan->out = LIST_POP(&scan->ready, struct reply_batch, link);
     env_post_done(scan->env, scan->done, scan->arg, error_copy(scan->err));
     scan->done = NULL;
@@ -245,8 +345,14 @@ static void answer_next(struct table_scan *scan) {
 static void scan_free(struct table_scan *scan) {
     env_timer_stop(scan->env, &scan->keep_alive);
     LIST_EACH (batch, &scan->ready, struct reply_batch, link) reply_batch_free(batch);
-    for (size_t i = 0; i < READERS; i++) buffer_release(&scan->readers[i].scanner_id);
-    VEC_RELEASE(&scan->tablets);
+    for (struct tablet_reader *reader = scan->readers; reader < scan->readers + READERS; reader++) {
+        buffer_release(&reader->scanner_id);
+        buffer_release(&reader->last_key);
+        description_unref(reader->description);
+        arena_release(&reader->arena);
+    }
+    VEC_RELEASE(&scan->sources);
+    scan_plan_release(&scan->plan);
     arena_release(&scan->arena);
     error_free(scan->err);
     free(scan);
@@ -254,119 +360,32 @@ static void scan_free(struct table_scan *scan) {
 
 /* Does whatever the scan's state now allows. Every event ends here. */
 static void advance(struct table_scan *scan) {
-    if (scan->next != PLANNED) return;
-    if (scan->done && !scan->closing) answer_next(scan);
+    if (!scan->planned) return;
+    answer_next(scan); /* Makes room for the readers, which may in turn end the scan. */
     for (size_t i = 0; i < READERS; i++) reader_advance(&scan->readers[i]);
+    answer_next(scan);
     if (!scan->closing || busy_readers(scan)) return;
     env_post_done(scan->env, scan->done, scan->arg, NULL);
     scan_free(scan);
 }
 
-/* Planning */
-
-static bool ranges_are_known(struct table_scan *scan) {
-    const struct client_table_definition *table = &scan->table->definition;
-    struct key_range range = {0};
-    if (table->partitioning.range.count)
-        range =
-            predicates_column_range(table->schema, table->partitioning.range, scan->spec.predicates,
-                                    scan->spec.predicate_count, &scan->arena);
-    return locator_covers(scan->table->locator, range);
-}
-
-static void prune(struct table_scan *scan) {
-    const struct client_table_definition *table = &scan->table->definition;
-    VEC_EACH (tablet, &scan->table->locator->tablets)
-        if (partition_may_match(&table->partitioning, table->schema, &(*tablet)->partition,
-                                scan->spec.predicates, scan->spec.predicate_count))
-            VEC_PUSH(&scan->tablets, *tablet);
-}
-
-static struct error *read_clock(void *arg, const struct rpc_reply *reply) {
+static void on_planned(void *arg, struct error *err) {
     struct table_scan *scan = arg;
-    const Kudu__ScanReply *message = reply->message;
-    if (!message->has_propagated_timestamp)
-        return error_new(ERR_CORRUPT, "a tablet's leader did not tell its time");
-    scan->spec.snapshot = MAX(scan->spec.snapshot, message->propagated_timestamp + 1);
-    return NULL;
-}
-
-/* The clock is read with a scan of no rows, because that proves that it is the leader's. Merely to
- * ask the server that we take for the leader could miss the writes of its successor. */
-static void prepare_clock(void *arg, size_t index, struct arena *arena, struct call *call) {
-    struct table_scan *scan = arg;
-    struct remote_tablet *tablet = scan->tablets.items[index];
-    Kudu__ScanRequest *request = pb_new(arena, &kudu__scan_request__descriptor);
-    request->new_scan = pb_new(arena, &kudu__new_scan__descriptor);
-    request->new_scan->tablet_id = pb_text(tablet->id.text);
-    PB_SET(request->new_scan, limit, 0);
-    *call = (struct call){
-        .route = &tablet->route, .method = &RPC_SCAN, .request = request, .read = read_clock};
-}
-
-static void describe_scan(struct table_scan *scan) {
-    const struct table_scan_spec *spec = &scan->spec;
-    const struct schema *schema = scan->table->definition.schema;
-    Kudu__NewScan *open = &scan->open;
-    *open = (Kudu__NewScan)KUDU__NEW_SCAN__INIT;
-    open->n_projection = spec->column_count;
-    open->projection = projection_to_pb(schema, spec->columns, spec->column_count, &scan->arena);
-    open->n_predicates = spec->predicate_count;
-    open->predicates =
-        predicates_to_pb(spec->predicates, spec->predicate_count, schema, &scan->arena);
-    PB_SET(open, format, KUDU__NEW_SCAN__FORMAT__COLUMNAR);
-    uint64_t seen = scan->table->client->timestamp;
-    if (seen) PB_SET(open, propagated_timestamp, seen);
-    if (spec->mode == TABLE_SCAN_LATEST) return;
-    PB_SET(open, read_mode, KUDU__NEW_SCAN__READ_MODE__SNAPSHOT);
-    PB_SET(open, snapshot_timestamp, spec->snapshot);
-}
-
-static void plan_resume(void *arg, struct error *err) {
-    struct table_scan *scan = arg;
-    struct client *client = scan->table->client;
     if (err) scan_fail(scan, err);
-    if (scan->err || scan->closing) scan->next = PLAN_FINISH;
-    if (scan->next == PLAN_LOCATE) {
-        scan->next = PLAN_PRUNE;
-        if (!ranges_are_known(scan)) {
-            locator_refresh(scan->table->locator, plan_resume, scan);
-            return;
-        }
-    }
-    if (scan->next == PLAN_PRUNE) {
-        scan->next = PLAN_FINISH;
-        prune(scan);
-        if (scan->spec.mode == TABLE_SCAN_SNAPSHOT_NOW) {
-            scan->spec.snapshot = scan->tablets.count ? client->timestamp + 1 : 0;
-            call_each(client, scan->tablets.count, prepare_clock, plan_resume, scan);
-            return;
-        }
-    }
-    scan->next = PLANNED;
-    describe_scan(scan);
+    scan->planned = true;
+    scan->propagated = scan->table->client->timestamp;
     env_timer_start(scan->env, &scan->keep_alive, KEEP_ALIVE_MS, keep_alive, scan);
     advance(scan);
 }
 
-static struct table_scan_spec spec_copy(const struct table_scan_spec *spec, struct arena *arena) {
-    struct table_scan_spec copy = *spec;
-    size_t *columns = ARENA_NEW(arena, size_t, spec->column_count);
-    copy_bytes(columns, spec->columns, spec->column_count * sizeof *columns);
-    struct predicate *predicates = ARENA_NEW(arena, struct predicate, spec->predicate_count);
-    for (size_t i = 0; i < spec->predicate_count; i++)
-        predicates[i] = predicate_copy(&spec->predicates[i], arena);
-    copy.columns = columns;
-    copy.predicates = predicates;
-    if (!copy.batch_bytes) copy.batch_bytes = DEFAULT_BATCH_BYTES;
-    return copy;
-}
-
 struct table_scan *table_scan_open(struct client_table *table, const struct table_scan_spec *spec) {
-    struct table_scan *scan = NEW(struct table_scan, .table = table, .env = table->client->env);
-    scan->spec = spec_copy(spec, &scan->arena);
+    struct table_scan *scan = NEW(struct table_scan, .table = table, .env = table->client->env,
+                                  .features = scan_spec_features(spec));
+    scan->spec = scan_spec_copy(spec, &scan->arena);
+    scan->columns = scan_spec_columns(spec, table->definition.schema, &scan->arena);
     for (size_t i = 0; i < READERS; i++) scan->readers[i].scan = scan;
-    plan_resume(scan, NULL);
+    scan->plan = (struct scan_plan){.table = table, .spec = &scan->spec};
+    scan_plan_make(&scan->plan, on_planned, scan);
     return scan;
 }
 

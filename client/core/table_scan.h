@@ -4,34 +4,17 @@
 #pragma once
 
 #include "client/core/reply_batch.h"
+#include "client/core/scan_spec.h"
 #include "client/core/table.h"
 
 struct table_scan;
-
-enum table_scan_mode {
-    TABLE_SCAN_LATEST,
-    TABLE_SCAN_SNAPSHOT_NOW, /* Above the clock of every leader involved. */
-    TABLE_SCAN_SNAPSHOT_AT,
-};
-
-struct table_scan_spec {
-    const size_t *columns; /* Distinct indexes into the table's schema. None only counts rows. */
-    size_t column_count;
-    const struct predicate *predicates;
-    size_t predicate_count;
-    bool has_limit;
-    uint64_t limit;
-    enum table_scan_mode mode;
-    uint64_t snapshot;    /* For TABLE_SCAN_SNAPSHOT_AT. */
-    uint32_t batch_bytes; /* A hint for the size of a reply; 0 for the default. */
-};
 
 /* Starts at once. Copies spec, and borrows table until closed. */
 struct table_scan *table_scan_open(struct client_table *table, const struct table_scan_spec *spec);
 /* Gives the caller the next batch, or NULL after the last. One call at a time. An error is final,
  * and every later call repeats it. */
 void table_scan_next(struct table_scan *scan, struct reply_batch **out, done_fn *done, void *arg);
-/* The timestamp of a snapshot, once a table_scan_next has succeeded. 0 if no tablet was read. */
+/* The timestamp of a snapshot, once a table_scan_next has succeeded; else 0. */
 uint64_t table_scan_snapshot(const struct table_scan *scan);
 /* No table_scan_next may be pending. Frees scan. */
 void table_scan_close(struct table_scan *scan, done_fn *done, void *arg);

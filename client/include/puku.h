@@ -606,7 +606,8 @@ PUKU_API void puku_scanner_where_in(puku_scanner *scanner, const char *column,
 PUKU_API void puku_scanner_where_null(puku_scanner *scanner, const char *column);
 PUKU_API void puku_scanner_where_not_null(puku_scanner *scanner, const char *column);
 
-/* Bounds the primary key, as puku_spec_add_range does a range. To go on after a row, give its whole
+/* Keeps the rows with lower <= key < upper, unless flags say otherwise. A bound holds values for
+ * the first so many key columns, and only those are compared. To go on after a row, give its whole
  * key as lower, with PUKU_LOWER_EXCLUSIVE. */
 PUKU_API void puku_scanner_set_key_range(puku_scanner *scanner, const puku_value *lower,
                                          size_t lower_count, const puku_value *upper,

@@ -22,9 +22,7 @@ static void assert_integer(puku_value value, int64_t integer) {
 }
 
 static uint64_t count_and_free(puku_scanner *scanner) {
-    uint64_t count;
-    assert_ok(puku_scanner_count(scanner, &count));
-    assert_int_equal(scan_pairs(scanner, NULL, NULL), count);
+    uint64_t count = count_rows(scanner);
     puku_scanner_free(scanner);
     return count;
 }
@@ -34,25 +32,6 @@ static uint64_t count_where(puku_table *table, const char *column, puku_comparis
     puku_scanner *scanner = puku_scanner_new(table);
     puku_scanner_where(scanner, column, comparison, value);
     return count_and_free(scanner);
-}
-
-static void add_up(void *sum, int64_t k UNUSED, int64_t v) {
-    *(int64_t *)sum += v;
-}
-
-static int64_t sum_values(const puku_scanner *scanner) {
-    int64_t sum = 0;
-    scan_pairs(scanner, add_up, &sum);
-    return sum;
-}
-
-static void upsert_range(puku_table *table, int64_t from, int64_t to, int64_t v) {
-    puku_session *session;
-    assert_ok(puku_session_open(table, &session));
-    puku_row *row = puku_row_new(table);
-    for (int64_t k = from; k < to; k++) apply_pair(session, row, PUKU_UPSERT, k, v);
-    puku_row_free(row);
-    assert_ok(puku_session_close(session));
 }
 
 /* Tables */

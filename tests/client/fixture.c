@@ -66,3 +66,50 @@ uint64_t scan_pairs(const puku_scanner *scanner, pair_fn *visit, void *arg) {
     stream.release(&stream);
     return rows;
 }
+
+uint64_t count_rows(const puku_scanner *scanner) {
+    uint64_t count;
+    assert_ok(puku_scanner_count(scanner, &count));
+    assert_int_equal(scan_pairs(scanner, NULL, NULL), count);
+    return count;
+}
+
+uint64_t count_table(puku_table *table) {
+    puku_scanner *scanner = puku_scanner_new(table);
+    puku_scanner_read_snapshot(scanner);
+    uint64_t count = count_rows(scanner);
+    puku_scanner_free(scanner);
+    return count;
+}
+
+static void add_up(void *sum, int64_t k UNUSED, int64_t v) {
+    *(int64_t *)sum += v;
+}
+
+int64_t sum_values(const puku_scanner *scanner) {
+    int64_t sum = 0;
+    scan_pairs(scanner, add_up, &sum);
+    return sum;
+}
+
+void upsert_range(puku_table *table, int64_t from, int64_t to, int64_t v) {
+    puku_session *session;
+    assert_ok(puku_session_open(table, &session));
+    puku_row *row = puku_row_new(table);
+    for (int64_t k = from; k < to; k++) apply_pair(session, row, PUKU_UPSERT, k, v);
+    puku_row_free(row);
+    assert_ok(puku_session_close(session));
+}
+
+puku_table *reopen(puku_client *client, puku_table *table) {
+    puku_table *fresh;
+    assert_ok(puku_table_open_id(client, puku_table_id(table), &fresh));
+    puku_table_close(table);
+    return fresh;
+}
+
+puku_error *apply_and_free(puku_alter *alter) {
+    puku_error *error = puku_alter_apply(alter);
+    puku_alter_free(alter);
+    return error;
+}

@@ -34,3 +34,14 @@ void apply_pair(puku_session *session, puku_row *row, puku_op op, int64_t k, int
 /* Calls visit with each row's first two columns, which are integers, and gives the row count. */
 typedef void pair_fn(void *arg, int64_t k, int64_t v);
 uint64_t scan_pairs(const puku_scanner *scanner, pair_fn *visit, void *arg);
+
+/* Counts the scan's rows both ways, and checks that they agree. */
+uint64_t count_rows(const puku_scanner *scanner);
+uint64_t count_table(puku_table *table);
+int64_t sum_values(const puku_scanner *scanner);
+/* Upserts (k, v) for from <= k < to. */
+void upsert_range(puku_table *table, int64_t from, int64_t to, int64_t v);
+/* Closes the table, and opens it as it is now. */
+puku_table *reopen(puku_client *client, puku_table *table);
+/* Frees the alter. */
+puku_error *apply_and_free(puku_alter *alter);

@@ -1,9 +1,10 @@
 """libpuku as its users meet it: the shared library, its packages, its example and its streams."""
 
+import contextlib
 import re
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
@@ -43,28 +44,58 @@ def test_the_public_api(start_cluster: StartCluster) -> None:
 
 @pytest.mark.portable
 @pytest.mark.threads
-def test_each_keys_writes_stay_in_order_while_leaders_die(start_cluster: StartCluster) -> None:
-    cluster = start_cluster(masters=3)
-    # Given only one master, the client has to learn of the others.
-    first_master = cluster.leader_master()
+@pytest.mark.parametrize("topic", ["alter", "scan"])
+def test_the_public_api_of(topic: str, cluster: Cluster) -> None:
+    program = PUKU_BUILD / "bin" / f"libpuku_{topic}_test"
+    run([program], env={"PUKU_MASTERS": cluster.master_addresses})
+
+
+@contextlib.contextmanager
+def stepped(program: str, masters: str) -> Iterator[Callable[[], None]]:
+    """Runs a program that takes a step for each line that it is sent, and must end well."""
     with subprocess.Popen(
-        tethered([PUKU_BUILD / "bin" / "libpuku_order_test"]),
-        env=environment({"PUKU_MASTERS": first_master.address}),
+        tethered([PUKU_BUILD / "bin" / program]),
+        env=environment({"PUKU_MASTERS": masters}),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-    ) as writer:
+    ) as child:
 
-        def await_progress() -> None:
-            assert writer.stdin
-            assert writer.stdout
-            print(file=writer.stdin, flush=True)
+        def step() -> None:
+            assert child.stdin
+            assert child.stdout
+            print(file=child.stdin, flush=True)
             output = ""
-            while (line := writer.stdout.readline()) not in ("written\n", ""):
+            while (line := child.stdout.readline()) not in ("written\n", "read\n", ""):
                 output += line
             assert line, output
 
+        yield step
+        output, _ = child.communicate(timeout=300)
+    assert child.returncode == 0, output
+
+
+@pytest.mark.portable
+@pytest.mark.threads
+def test_an_ordered_scan_goes_on_while_servers_die(start_cluster: StartCluster) -> None:
+    cluster = start_cluster()
+    with stepped("libpuku_resume_test", cluster.master_addresses) as read_some:
+        read_some()
+        for _ in range(2):
+            victim = cluster.leader("resumed")
+            victim.kill()
+            read_some()
+            cluster.start([victim])
+
+
+@pytest.mark.portable
+@pytest.mark.threads
+def test_each_keys_writes_stay_in_order_while_leaders_die(start_cluster: StartCluster) -> None:
+    cluster = start_cluster(masters=3)
+    # Given only one master, the client has to learn of the others.
+    first_master = cluster.leader_master()
+    with stepped("libpuku_order_test", first_master.address) as await_progress:
         await_progress()
         first_master.kill()
         for _ in range(2):
@@ -72,8 +103,6 @@ def test_each_keys_writes_stay_in_order_while_leaders_die(start_cluster: StartCl
             victim.kill()
             await_progress()
             cluster.start([victim])
-        output, _ = writer.communicate(timeout=300)
-    assert writer.returncode == 0, output
 
 
 @pytest.mark.portable

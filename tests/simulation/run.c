@@ -102,11 +102,11 @@ static bool await_success(struct course *course) {
 static bool cluster_is_empty(struct course *course) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct client *client = course->run.nodes[course->run.server_count].client;
-    struct names tables = {0};
-    client_list_tables(client, &arena, &tables, on_answer, course);
+    struct table_list tables = {0};
+    client_list_tables(client, false, &arena, &tables, on_answer, course);
     if (!await_success(course)) return false;
     for (size_t i = 0; i < tables.count; i++) {
-        client_drop_table(client, tables.items[i], on_answer, course);
+        client_drop_table(client, tables.items[i].name, on_answer, course);
         await_success(course);
     }
     for (size_t i = course->run.master_count; i < course->run.server_count; i++) {

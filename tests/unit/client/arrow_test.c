@@ -5,8 +5,6 @@
 enum { ROWS = 3 };
 enum { NUMBERS, OFFSETS, BYTES, VALID, BOOLS, DECIMALS, SIDECARS };
 
-static const size_t ALL[] = {0, 1, 2, 3};
-
 /* A reply of the rows (1, "ab", true, -0.05), (2, NULL, false, 0.00), (3, "c", true, 0.07). */
 struct sample {
     struct schema *schema;
@@ -56,7 +54,8 @@ static struct sample *sample_new(size_t misalignment) {
 }
 
 static struct error *read_and_free(struct sample *sample, struct reply_batch **batch) {
-    struct error *err = reply_batch_read(&sample->reply, sample->schema, ALL, 4, batch);
+    struct error *err =
+        reply_batch_read(&sample->reply, (struct scan_columns){sample->schema->columns, 4}, batch);
     blob_unref(sample->reply.frame);
     schema_unref(sample->schema);
     arena_release(&sample->arena);
@@ -71,8 +70,8 @@ static void export_sample(size_t misalignment, struct ArrowSchema *described,
     *numbers = sample->sidecars[NUMBERS].bytes.data;
     struct reply_batch *batch;
     assert_ok(read_and_free(sample, &batch));
-    arrow_export_schema(schema, ALL, 4, described);
-    arrow_export_batch(schema, ALL, batch, array);
+    arrow_export_schema((struct scan_columns){schema->columns, 4}, described);
+    arrow_export_batch((struct scan_columns){schema->columns, 4}, batch, array);
     reply_batch_free(batch);
 }
 

@@ -17,6 +17,7 @@ static void get_schema(void *arg, struct rpc_call *call) {
     reply.schema = schema_to_pb(mock->schema, true, &call->arena);
     reply.partitioning = partitioning_to_pb(&BY_RANGE, mock->schema, true, &call->arena);
     PB_SET(&reply, table_id, pb_text("t"));
+    PB_SET(&reply, name, pb_text("t"));
     rpc_call_reply(call, &reply);
 }
 

@@ -1,0 +1,18 @@
+/* feed.h: a running scan that a program's thread waits on. Threads: one at a time, not the loop. */
+#pragma once
+
+#include "client/api/handles.h"
+#include "client/core/table_scan.h"
+
+struct feed {
+    const puku_table *table;
+    struct table_scan *scan;
+    struct reply_batch *batch; /* Its own, until the next one. */
+    uint64_t snapshot;         /* Known after the first feed_next. */
+};
+
+/* Borrows table until closed. */
+void feed_open(struct feed *feed, const puku_table *table, const struct table_scan_spec *spec);
+/* Replaces batch by the next one, or by NULL at the end. */
+MUST_USE struct error *feed_next(struct feed *feed);
+void feed_close(struct feed *feed); /* Lets a zeroed feed through. */

@@ -1,0 +1,50 @@
+/* scan_spec.h: what a scan of a table asks for, and how that is put to a tablet. Threads: any. */
+#pragma once
+
+#include "client/core/description.h"
+
+enum table_scan_mode {
+    TABLE_SCAN_LATEST,
+    TABLE_SCAN_SNAPSHOT_NOW, /* Above the clock of every leader involved. */
+    TABLE_SCAN_SNAPSHOT_AT,
+    TABLE_SCAN_YOUR_WRITES,
+};
+
+/* Columns are indexes into the schema that the table was opened with. */
+struct table_scan_spec {
+    const size_t *columns; /* Distinct. None only counts rows. */
+    size_t column_count;
+    const struct predicate *predicates;
+    size_t predicate_count;
+    struct key_range keys; /* Whole primary keys. */
+    bool has_tablet;
+    struct id tablet; /* The only one to read. */
+    bool has_limit;
+    uint64_t limit;
+    enum table_scan_mode mode;
+    uint64_t snapshot;    /* For TABLE_SCAN_SNAPSHOT_AT. */
+    bool ordered;         /* Each tablet by key. Needs a snapshot. */
+    uint64_t diff_from;   /* Unless 0, only the changes since then. Needs ordered. */
+    uint32_t batch_bytes; /* A hint for the size of a reply; 0 for the default. */
+};
+
+enum { SCAN_DEFAULT_BATCH_BYTES = MIB };
+
+struct table_scan_spec scan_spec_copy(const struct table_scan_spec *spec, struct arena *arena);
+
+/* The columns of a scan's batches: those chosen, and last for a diff the flag of a deleted row. */
+struct scan_columns {
+    const struct column *items;
+    size_t count;
+};
+
+struct scan_columns scan_spec_columns(const struct table_scan_spec *spec,
+                                      const struct schema *opened, struct arena *arena);
+
+/* Fills all of a request but its tablet, under the names that the columns have in current, from
+ * which it borrows. A column that has been dropped is ERR_MISMATCH. */
+MUST_USE struct error *scan_spec_to_pb(const struct table_scan_spec *spec,
+                                       const struct schema *opened,
+                                       const struct description *current, struct arena *arena,
+                                       Kudu__NewScan *out);
+uint64_t scan_spec_features(const struct table_scan_spec *spec);
