@@ -67,7 +67,7 @@ static const struct {
 } keys[KEY_COUNT] = {
     [HISTORY] = {"history", accept_duration,
                  "a duration such as 90s, 15m, 1h30m or 7d, up to 100 years"},
-    [HISTORY_SECONDS] = {"kudu.table.history_max_age_sec", accept_seconds,
+    [HISTORY_SECONDS] = {SETTING_HISTORY_SECONDS, accept_seconds,
                          "a number of seconds from 0 to 2147483647"},
     [PRIORITY] = {"kudu.table.maintenance_priority", accept_int32, "a 32-bit integer"},
     [NO_COMPACTION] = {"kudu.table.disable_compaction", accept_bool, "true or false"},

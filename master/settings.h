@@ -4,6 +4,8 @@
 #include "base/arena.h"
 #include "base/error.h"
 
+#define SETTING_HISTORY_SECONDS "kudu.table.history_max_age_sec"
+
 struct setting {
     const char *key, *value;
 };

@@ -6,7 +6,7 @@
                                         &kudu__##reply##__descriptor, true}
 
 METHOD(RPC_GET_STATUS, KUDU_GENERIC_SERVICE, "GetStatus", empty, get_status_reply);
-METHOD(RPC_GET_FLAGS, KUDU_GENERIC_SERVICE, "GetFlags", empty, empty);
+METHOD(RPC_GET_FLAGS, KUDU_GENERIC_SERVICE, "GetFlags", get_flags_request, get_flags_reply);
 METHOD(RPC_SERVER_CLOCK, KUDU_GENERIC_SERVICE, "ServerClock", empty, server_clock_reply);
 METHOD(RPC_GET_CONSENSUS_STATE, KUDU_CONSENSUS_SERVICE, "GetConsensusState",
        get_consensus_state_request, get_consensus_state_reply);

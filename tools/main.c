@@ -9,7 +9,8 @@
 static const struct command *const commands[] = {
     &cluster_start_command,  &cluster_status_command, &table_create_command, &table_list_command,
     &table_describe_command, &table_drop_command,     &table_flush_command,  &table_compact_command,
-    &load_command,           &scan_command,           &master_command,       &tserver_command,
+    &load_command,           &scan_command,           &migrate_command,      &master_command,
+    &tserver_command,
 };
 
 /* Help */

@@ -283,6 +283,11 @@ PUKU_API bool puku_server_is_live(const puku_server *server);
 PUKU_API size_t puku_server_replicas(const puku_server *server);
 PUKU_API size_t puku_server_leaders(const puku_server *server);
 
+/* The value of a numeric flag of the Kudu server at that address, such as "max_num_columns". Kudu
+ * tells only its administrators. Puku's servers have no such flags, which is PUKU_NOT_FOUND. */
+PUKU_CHECKED puku_error *puku_client_server_flag(puku_client *client, const char *address,
+                                                 const char *name, int64_t *out);
+
 /* ---- Creating and dropping tables ------------------------------------------------------------ */
 
 PUKU_API puku_spec *puku_spec_new(const char *table_name);

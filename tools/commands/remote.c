@@ -22,7 +22,7 @@ struct error *args_output(struct args *args, struct output_options *out) {
     return NULL;
 }
 
-struct error *error_from_puku(puku_error *error) {
+struct error *error_seen_in_puku(const puku_error *error) {
     static const enum error_code codes[] = {
         [PUKU_INVALID] = ERR_INVALID,         [PUKU_NOT_FOUND] = ERR_NOT_FOUND,
         [PUKU_EXISTS] = ERR_EXISTS,           [PUKU_UNSUPPORTED] = ERR_UNSUPPORTED,
@@ -31,8 +31,12 @@ struct error *error_from_puku(puku_error *error) {
     };
     if (!error) return NULL;
     size_t code = puku_error_code(error);
-    struct error *err =
-        error_new(code < COUNT_OF(codes) ? codes[code] : ERR_IO, "%s", puku_error_message(error));
+    return error_new(code < COUNT_OF(codes) ? codes[code] : ERR_IO, "%s",
+                     puku_error_message(error));
+}
+
+struct error *error_from_puku(puku_error *error) {
+    struct error *err = error_seen_in_puku(error);
     puku_error_free(error);
     return err;
 }
@@ -61,10 +65,14 @@ static struct error *connect_within(const char *masters, uint32_t connect_ms, ui
 }
 
 struct error *remote_connect(struct remote *remote, struct args *args) {
-    const char *masters = masters_or_default(args_text(args, &masters_flag));
+    return remote_connect_by(remote, args, &masters_flag);
+}
+
+struct error *remote_connect_by(struct remote *remote, struct args *args, const struct flag *flag) {
+    const char *masters = masters_or_default(args_text(args, flag));
     struct address *addresses AUTO_FREE = NULL;
     size_t count;
-    TRY(flag_error(args, &masters_flag,
+    TRY(flag_error(args, flag,
                    address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &count)));
 
     uint64_t given_ms = 0;

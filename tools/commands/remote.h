@@ -20,13 +20,17 @@ struct remote {
 };
 
 MUST_USE struct error *remote_connect(struct remote *remote, struct args *args);
+/* The same, to the masters that another flag gives. */
+MUST_USE struct error *remote_connect_by(struct remote *remote, struct args *args,
+                                         const struct flag *flag);
 /* A missing table is ERR_NOT_FOUND, with a suggestion. */
 MUST_USE struct error *remote_open_table(struct remote *remote, const char *name);
 MUST_USE struct error *remote_fetch_ranges(struct remote *remote);
 MUST_USE struct error *remote_create_table(struct remote *remote, const struct table_def *def);
 void remote_close(struct remote *remote);
 
-/* Consumes error; lets NULL through. */
+/* Both let NULL through. The second consumes error. */
+MUST_USE struct error *error_seen_in_puku(const puku_error *error);
 MUST_USE struct error *error_from_puku(puku_error *error);
 /* The value borrows the cell's bytes. */
 puku_value value_from_cell(const struct column *column, struct cell cell);

@@ -1,0 +1,46 @@
+"""Folders that earlier versions wrote open whole.
+
+Each archive in stored/ holds a master and a tablet server as kill -9 left them. Their table got
+rows 0 to 199 and a flush, a new name in every tenth row and a flush, and then a price in rows 150
+to 249, which is only in the log. A second table was created and dropped.
+"""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from harness import Cluster
+
+ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.tar.xz"))
+
+
+def stored_row(key):
+    name = "none" if key >= 200 else "flushed" if key % 10 == 0 else f"n{key}"
+    return {"id": key, "name": name, "price": "1.00" if key >= 150 else f"{key}.25"}
+
+
+def scan(cluster):
+    lines = cluster.puku("scan", "kept", "--format", "jsonl").stdout.splitlines()
+    return sorted(map(json.loads, lines), key=lambda row: row["id"])
+
+
+@pytest.mark.parametrize("archive", ARCHIVES, ids=lambda path: path.name)
+def test_old_folders_open_and_go_on(archive, tmp_path):
+    cluster = Cluster(tmp_path, tservers=1)
+    with tarfile.open(archive) as stored:
+        stored.extractall(tmp_path)
+    with cluster:
+        rows = [stored_row(key) for key in range(250)]
+        assert scan(cluster) == rows
+        assert cluster.puku("table", "list", "--format", "csv").stdout.split() == ["name", "kept"]
+        statement = cluster.puku("table", "describe", "kept", "--ddl").stdout
+        assert "from before" in statement and "'1h'" in statement
+
+        cluster.puku("table", "alter", "ALTER TABLE kept ADD COLUMN stock INT DEFAULT 7")
+        cluster.puku("load", "kept", "-", stdin="id,stock\n3,1\n")
+        cluster.puku("table", "compact", "kept")
+        for server in cluster.servers:
+            server.restart()
+        assert scan(cluster) == [row | {"stock": 1 if row["id"] == 3 else 7} for row in rows]

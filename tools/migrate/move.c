@@ -1,0 +1,288 @@
+#include "tools/migrate/move.h"
+
+#include <inttypes.h>
+
+#include "tools/migrate/blockers.h"
+#include "tools/migrate/mirror.h"
+
+enum { CHECKPOINT_MS = 1000, NOTE_MS = 10000 };
+
+static struct error *save(const struct move *move) {
+    return journal_save(move->migration, move->source_id, &move->journal);
+}
+
+static const char *name_of(const struct move *move) {
+    return puku_table_name(move->source.table);
+}
+
+static void forget_tablets(struct move *move) {
+    VEC_EACH (mark, &move->journal.tablets) mark_forget(mark);
+}
+
+/* Planning */
+
+/* The table that the journal names, else one of the source's name, else none. */
+static struct error *find_target(struct move *move) {
+    const struct site *site = &move->migration->target;
+    struct error *err = NULL;
+    if (!id_is_zero(move->journal.target)) {
+        err = side_open(&move->target, site, id_format(move->journal.target).text, NULL);
+        if (!error_is(err, ERR_NOT_FOUND)) return err;
+        error_free(err);
+        journal_release(&move->journal);
+        move->journal = (struct journal){0};
+    }
+    puku_table *named;
+    err = error_from_puku(puku_table_open(site->client, name_of(move), &named));
+    if (!err) err = side_open(&move->target, site, puku_table_id(named), NULL);
+    puku_table_close(named);
+    if (!error_is(err, ERR_NOT_FOUND)) return err;
+    error_free(err);
+    side_close(&move->target);
+    return NULL;
+}
+
+static struct error *has_rows(puku_table *table, bool *any) {
+    uint64_t count;
+    puku_scanner *scanner = puku_scanner_new(table);
+    puku_scanner_set_limit(scanner, 1);
+    struct error *err = error_from_puku(puku_scanner_count(scanner, &count));
+    puku_scanner_free(scanner);
+    *any = count > 0;
+    return err;
+}
+
+/* After a cutover the target has the only copy of new rows, and a stray run must not undo them. */
+static struct error *check_ownership(struct move *move) {
+    bool foreign = false;
+    if (id_is_zero(move->journal.target)) {
+        TRY(has_rows(move->target.table, &foreign));
+    } else if (move->journal.handed_over) {
+        uint64_t digest = 0;
+        TRY(rows_digest(&move->target, &digest));
+        foreign = digest != move->journal.digest;
+    }
+    if (!foreign) return NULL;
+    forget_tablets(move);
+    if (move->migration->overwrite) return NULL;
+    return error_new(ERR_EXISTS,
+                     "%s has a table of that name, %s (--overwrite makes it equal to the source, "
+                     "and so deletes the rows that only it has)",
+                     move->migration->target.kind,
+                     move->journal.handed_over ? "which is not as the last migration verified it"
+                                               : "with rows in it");
+}
+
+struct error *move_plan(struct move *move) {
+    TRY(side_open(&move->source, &move->migration->source, move->source_id, NULL));
+    TRY(journal_load(move->migration, move->source_id, &move->journal));
+    TRY(find_target(move));
+    if (move->target.table && strcmp(puku_table_id(move->target.table), move->source_id) == 0)
+        return error_new(ERR_INVALID, "the source and the target are the same cluster");
+    TRY(blockers_check(move->migration, &move->source, move->target.table));
+    return move->target.table ? check_ownership(move) : NULL;
+}
+
+/* Rounds */
+
+static struct error *claim_target(struct move *move) {
+    if (!move->target.table) TRY(find_target(move)); /* An earlier try may have created it. */
+    if (!move->target.table) {
+        TRY(mirror_create(move->migration, move->source.table));
+        TRY(find_target(move));
+    }
+    if (!move->target.table) return error_new(ERR_UNAVAILABLE, "the new table has been dropped");
+    TRY(blockers_check(move->migration, &move->source, move->target.table));
+    TRY(check_ownership(move));
+    move->journal.target = id_of_text(puku_table_id(move->target.table));
+    mirror_link_columns(move->source.table, move->target.table, &move->journal);
+    return NULL;
+}
+
+static struct error *mirror(struct move *move) {
+    struct journal *journal = &move->journal;
+    if (id_is_zero(journal->target)) TRY(claim_target(move));
+    TRY(error_wrap(
+        side_open(&move->target, &move->migration->target, id_format(journal->target).text, NULL),
+        "the target"));
+    journal->handed_over = false;
+    /* No diff shows what an alter did to the rows, and one across an alter can crash Kudu. */
+    if (!mirror_columns_are_linked(move->source.table, move->target.table, journal)) {
+        TRY(blockers_check(move->migration, &move->source, move->target.table));
+        forget_tablets(move);
+        TRY(save(move));
+    }
+    TRY(mirror_update(move->migration, &move->source, &move->target, journal));
+    journal_follow_tablets(journal, &move->source, &move->target);
+    return NULL;
+}
+
+static struct error *flush(puku_session *session) {
+    return error_wrap(error_from_puku(puku_session_flush(session)), "could not write the target");
+}
+
+static bool is_behind(const struct tablet_mark *mark, puku_instant goal) {
+    return mark->as_of && mark->as_of < goal;
+}
+
+static struct error *reach_goal(struct move *move, puku_session *session) {
+    struct journal *journal = &move->journal;
+    size_t expired = 0;
+    for (size_t i = 0; i < journal->tablets.count; i++) {
+        struct tablet_mark *mark = &journal->tablets.items[i];
+        if (!is_behind(mark, journal->goal)) continue;
+        struct error *err = rows_apply_changes(&move->source, i, mark->as_of, journal->goal,
+                                               session, &move->written);
+        if (err && err->code != ERR_EXPIRED) return err;
+        if (err) mark_forget(mark);
+        expired += err != NULL;
+        error_free(err);
+    }
+    TRY(flush(session));
+    VEC_EACH (mark, &journal->tablets)
+        if (is_behind(mark, journal->goal)) mark->as_of = journal->goal;
+    if (expired)
+        print_note("%s: the source's history no longer reaches back far enough; comparing %zu "
+                   "tablet%s instead",
+                   name_of(move), expired, plural(expired));
+    return NULL;
+}
+
+static void note_progress(struct move *move, size_t tablet, uint64_t now_ms) {
+    if (!move->noted_ms) move->noted_ms = now_ms;
+    if (now_ms - move->noted_ms < NOTE_MS) return;
+    move->noted_ms = now_ms;
+    print_note("%s: at tablet %zu of %zu, %" PRIu64 " rows written", name_of(move), tablet + 1,
+               move->journal.tablets.count, move->written);
+}
+
+/* Goes on with one tablet until it is complete or the time is up, with a checkpoint each second. */
+static struct error *copy_tablet(struct move *move, size_t tablet, puku_session *session,
+                                 uint64_t until_ms) {
+    struct tablet_mark *mark = &move->journal.tablets.items[tablet];
+    struct env *env = move->migration->env;
+    struct buffer key CLEANUP(buffer_release) = {0};
+    struct comparison_walk *walk CLEANUP(comparison_close) = NULL;
+    TRY(comparison_open(&move->source, &move->target, tablet, move->journal.goal,
+                        buffer_slice(&mark->last_key), session, &walk));
+    for (bool more = true, stop = false; more && !stop;) {
+        struct tally tally = {0};
+        uint64_t now_ms = env_now_ms(env), checkpoint_ms = now_ms + CHECKPOINT_MS;
+        while (more && !stop && now_ms < checkpoint_ms) {
+            TRY(comparison_step(walk, &tally, &key, &more));
+            now_ms = env_now_ms(env);
+            stop = now_ms >= until_ms || *move->migration->interrupted;
+        }
+        TRY(flush(session));
+        move->written += tally_differences(&tally);
+        mark->as_of = move->journal.goal;
+        mark->complete = !more;
+        mark->last_key.size = 0;
+        if (more) put_bytes(&mark->last_key, buffer_slice(&key));
+        if (more || tally.rows) TRY(save(move));
+        note_progress(move, tablet, now_ms);
+    }
+    return NULL;
+}
+
+static struct error *copy_some(struct move *move, puku_session *session, uint64_t *copy_ms) {
+    struct env *env = move->migration->env;
+    /* The next round must find this one's instant still within the source's history. */
+    uint64_t history_ms = (uint64_t)migration_history_s(move->migration, move->source.table) * 1000;
+    uint64_t began_ms = env_now_ms(env), until_ms = began_ms + MIN(*copy_ms, history_ms / 4 + 1);
+    for (size_t i = 0; i < move->journal.tablets.count; i++) {
+        if (move->journal.tablets.items[i].complete) continue;
+        if (env_now_ms(env) >= until_ms || *move->migration->interrupted) break;
+        TRY(copy_tablet(move, i, session, until_ms));
+    }
+    *copy_ms -= MIN(*copy_ms, env_now_ms(env) - began_ms);
+    return NULL;
+}
+
+static struct error *advance(struct move *move, puku_session *session, puku_instant now,
+                             uint64_t *copy_ms) {
+    TRY(reach_goal(move, session)); /* One that a crash or an error left. */
+    move->journal.goal = MAX(move->journal.goal, now);
+    TRY(save(move));
+    TRY(reach_goal(move, session));
+    TRY(copy_some(move, session, copy_ms));
+    move->as_of = move->journal.goal;
+    return NULL;
+}
+
+struct error *move_round(struct move *move, uint64_t *copy_ms) {
+    puku_instant now;
+    puku_session *session;
+    move->as_of = 0;
+    TRY(error_wrap(side_open(&move->source, &move->migration->source, move->source_id, &now),
+                   "the source"));
+    TRY(mirror(move));
+    TRY(error_from_puku(puku_session_open(move->target.table, &session)));
+    struct error *err = advance(move, session, now, copy_ms);
+    puku_error_free(puku_session_close(session)); /* It holds rows only if err is set. */
+    return err;
+}
+
+bool move_is_level(const struct move *move) {
+    VEC_EACH (mark, &move->journal.tablets)
+        if (!mark->complete) return false;
+    return move->as_of != 0;
+}
+
+/* The end */
+
+static struct error *compare_tablet(struct move *move, size_t tablet, struct tally *tally) {
+    struct buffer key CLEANUP(buffer_release) = {0};
+    struct comparison_walk *walk CLEANUP(comparison_close) = NULL;
+    TRY(comparison_open(&move->source, &move->target, tablet, move->as_of, (struct slice){0}, NULL,
+                        &walk));
+    for (bool more = true; more;) TRY(comparison_step(walk, tally, &key, &more));
+    return NULL;
+}
+
+static void clear_verdicts(struct move *move) {
+    MAP_EACH (entry, &move->verdicts) free(entry->value);
+    map_release(&move->verdicts);
+}
+
+struct error *move_verify(struct move *move, struct tally *total) {
+    *total = (struct tally){0};
+    for (size_t i = 0; i < move->journal.tablets.count; i++) {
+        struct tablet_mark *mark = &move->journal.tablets.items[i];
+        const struct tally *known = map_get(&move->verdicts, id_slice(&mark->source));
+        struct tally tally = known ? *known : (struct tally){0};
+        if (!known) TRY(compare_tablet(move, i, &tally));
+        if (tally_differences(&tally) && move->migration->overwrite)
+            mark_forget(mark);
+        else if (!known)
+            map_put(&move->verdicts, id_slice(&mark->source), xmemdup(&tally, sizeof tally));
+        total->rows += tally.rows;
+        total->missing += tally.missing;
+        total->different += tally.different;
+        total->extra += tally.extra;
+        total->digest += tally.digest;
+    }
+    return NULL;
+}
+
+struct error *move_hand_over(struct move *move, const struct tally *total) {
+    move->journal.handed_over = true;
+    /* Rows that differ are someone else's, so the next run must not take them for its own. */
+    move->journal.digest = tally_differences(total) ? ~total->digest : total->digest;
+    return save(move);
+}
+
+struct error *move_count_later_changes(struct move *move, uint64_t *count) {
+    puku_instant now;
+    TRY(error_from_puku(puku_table_now(move->source.table, &now)));
+    for (size_t i = 0; now > move->as_of && i < move->journal.tablets.count; i++)
+        TRY(rows_apply_changes(&move->source, i, move->as_of, now, NULL, count));
+    return NULL;
+}
+
+void move_release(struct move *move) {
+    clear_verdicts(move);
+    journal_release(&move->journal);
+    side_close(&move->source);
+    side_close(&move->target);
+}
