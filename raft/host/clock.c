@@ -78,13 +78,20 @@ uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {
     return clock->latest;
 }
 
+/* When all clocks are ahead of the wall, another server's is a few counts ahead of ours, and a step
+ * more for each time that it restarted. The steps are allowed for only if ours is so far ahead that
+ * no client can have put it there: otherwise one could push it on by that much with every call. */
+static uint64_t lead_of_peers(const struct hybrid_clock *clock, uint64_t physical) {
+    bool far_ahead = clock->latest > physical + 2 * timestamp_from_us(MAX_CLIENT_LEAD_US);
+    return timestamp_from_us(far_ahead ? MAX_CLIENT_LEAD_US : 1000);
+}
+
 struct error *hybrid_clock_propagate(struct hybrid_clock *clock, uint64_t timestamp) {
     LOCK_SCOPE(&clock->mutex);
     if (timestamp <= clock->latest) return NULL;
     uint64_t physical = physical_now(clock);
-    /* When all clocks are ahead of the wall, another server's is a few counts ahead of ours. */
     bool near = timestamp <= physical + timestamp_from_us(MAX_CLIENT_LEAD_US) ||
-                timestamp - clock->latest <= timestamp_from_us(1000);
+                timestamp - clock->latest <= lead_of_peers(clock, physical);
     if (!near)
         return error_new(ERR_INVALID, "timestamp %llu is %llu s ahead of this server's clock",
                          (unsigned long long)timestamp,

@@ -162,6 +162,23 @@ static void test_reads_fail_without_a_quorum(void **state UNUSED) {
     world_free(world);
 }
 
+/* Servers that share no group learn of each other's clocks only through clients. */
+static void test_a_clock_far_ahead_of_the_wall_follows_a_peer_that_restarted(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct hybrid_clock *clock = raft_host_clock(world->servers[0].process->host);
+    const uint64_t second = timestamp_from_us(1000000);
+    assert_ok(hybrid_clock_propagate(clock, hybrid_clock_now(clock) + 9 * second));
+    assert_fails(hybrid_clock_propagate(clock, hybrid_clock_now(clock) + 2 * second), ERR_INVALID,
+                 "ahead");
+
+    for (size_t i = 0; i < 3; i++) sim_set_clock_offset(world->servers[i].machine, -HOUR_US);
+    sim_run_for(world->sim, 1000);
+    assert_ok(hybrid_clock_propagate(clock, hybrid_clock_now(clock) + 2 * second));
+    assert_fails(hybrid_clock_propagate(clock, hybrid_clock_now(clock) + 11 * second), ERR_INVALID,
+                 "ahead");
+    world_free(world);
+}
+
 /* Cost */
 
 static void test_groups_share_packets(void **state UNUSED) {
@@ -566,6 +583,7 @@ int main(void) {
         cmocka_unit_test(test_a_closed_leader_is_replaced),
         cmocka_unit_test(test_a_stalled_log_gives_up_every_group),
         cmocka_unit_test(test_reads_fail_without_a_quorum),
+        cmocka_unit_test(test_a_clock_far_ahead_of_the_wall_follows_a_peer_that_restarted),
         cmocka_unit_test(test_groups_share_packets),
         cmocka_unit_test(test_the_largest_payload_is_sent_in_place),
         cmocka_unit_test(test_memory_is_bounded_while_a_follower_lags),
