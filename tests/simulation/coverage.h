@@ -17,6 +17,13 @@
     X(past_snapshots)                                                                              \
     X(expired_snapshots)                                                                           \
     X(scans_of_several_batches)                                                                    \
+    X(ordered_scans)                                                                               \
+    X(rows_changed_in_diffs)                                                                       \
+    X(rows_deleted_in_diffs)                                                                       \
+    X(alters_under_faults)                                                                         \
+    X(unknown_alters_applied)                                                                      \
+    X(new_columns_read_back)                                                                       \
+    X(replicas_created_after_an_alter)                                                             \
     X(flushes)                                                                                     \
     X(forced_compactions)                                                                          \
     X(refusals_for_memory)                                                                         \

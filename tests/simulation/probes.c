@@ -8,7 +8,7 @@
 #include "base/timestamp.h"
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
-#include "tests/simulation/history.h"
+#include "tests/simulation/rows.h"
 #include "tests/simulation/run.h"
 
 #define WRAP(function) __typeof__(function) __real_##function, __wrap_##function
@@ -17,6 +17,7 @@ WRAP(wal_open);
 WRAP(raft_host_open);
 WRAP(store_new);
 WRAP(tablet_apply);
+WRAP(tablet_alter);
 
 enum { COMPARE_ROWS_EVERY = 16 };
 
@@ -77,22 +78,22 @@ static struct applied *applied_to(const struct tablet *tablet) {
 
 /* The same for any order of rows. */
 static struct error *digest_rows(struct tablet *tablet, uint64_t *digest) {
-    static const size_t columns[COLUMNS] = {0, 1, 2, 3, 4};
+    static const size_t columns[MAX_COLUMNS] = {0, 1, 2, 3, 4, 5, 6, 7};
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(tablet);
     struct scan_spec spec = {.columns = columns,
-                             .column_count = COLUMNS,
+                             .column_count = schema->column_count,
                              .snapshot = TIMESTAMP_NEVER,
                              .limit = SCAN_NO_LIMIT};
     struct scanner *scanner = NULL;
     struct batch batch CLEANUP(batch_release) = {0};
-    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(tablet);
-    batch_init(&batch, schema, columns, COLUMNS);
+    batch_init(&batch, schema, columns, schema->column_count);
     struct error *err = scanner_open(tablet, &spec, &scanner);
     for (bool more = true; more && !err;) err = scanner_next(scanner, &batch, SIZE_MAX, &more);
     scanner_close(scanner);
     TRY(err);
     for (size_t row = 0; row < batch.row_count; row++) {
         uint64_t hash = 0;
-        for (size_t i = 0; i < COLUMNS; i++) {
+        for (size_t i = 0; i < batch.column_count; i++) {
             struct cell cell = vector_cell(&batch.columns[i], row);
             hash = checksum_seeded(cell_value(cell), hash + cell.state);
         }
@@ -118,7 +119,8 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
                                   const struct write_request *request,
                                   struct write_result *result) {
     TRY(__real_tablet_apply(tablet, position, request, result));
-    uint64_t digest = digest_entry(position, request->ops, result) + tablet_stats(tablet).live_rows;
+    uint64_t digest = digest_entry(position, request->ops, result) +
+                      tablet_stats(tablet).live_rows + tablet_version(tablet);
     bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;
     struct error *err = compares_rows ? digest_rows(tablet, &digest) : NULL;
     if (err) {
@@ -140,5 +142,15 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
     coverage->retries_deduplicated += !result->refusal && result->timestamp != position.timestamp;
     coverage->leader_changes += applied->term && applied->term != position.term;
     applied->term = position.term;
+    return NULL;
+}
+
+struct error *__wrap_tablet_alter(struct tablet *tablet, struct position position,
+                                  const struct tablet_definition *definition) {
+    struct tablet_definition before CLEANUP(tablet_definition_release) = tablet_definition(tablet);
+    probes.run->coverage->replicas_created_after_an_alter +=
+        before.version == 0 && before.schema->column_count != definition->schema->column_count;
+    struct error *refusal = __real_tablet_alter(tablet, position, definition);
+    if (refusal) run_fail(probes.run, "a tablet refused its master: %s", refusal->text);
     return NULL;
 }

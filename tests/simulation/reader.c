@@ -10,6 +10,11 @@ struct reading {
     struct scan scan;
     enum table_scan_mode mode;
     size_t columns[COLUMNS], column_count;
+    bool is_ordered;
+    int64_t next_key[SHARDS]; /* In an ordered scan, the lowest that may still come. */
+    /* A diff scan is laid over this earlier snapshot, and enters the history as a snapshot. */
+    const struct scan *base;
+    struct map changed; /* The keys that it gave. */
     struct table_scan *source;
     struct reply_batch *batch;
     size_t batches;
@@ -62,6 +67,33 @@ struct scan reader_draw_scan(struct trial *trial, enum table_scan_mode *mode) {
     return scan;
 }
 
+static struct slice key_of(const struct row *row) {
+    return slice_of(row->cells, (COLUMN_KEY + 1) * sizeof *row->cells);
+}
+
+static void check_order(struct reading *reading, const struct row *row) {
+    int64_t shard = row->cells[COLUMN_SHARD], key = row->cells[COLUMN_KEY];
+    if (shard < 0 || shard >= SHARDS || key < reading->next_key[shard])
+        run_fail(reading->trial->run, "an ordered scan gave key %" PRId64 " out of order", key);
+    reading->next_key[shard] = key + 1;
+}
+
+/* Returns false for a row that was deleted. */
+static bool take_change(struct reading *reading, const struct row *row, size_t index) {
+    struct coverage *coverage = reading->trial->run->coverage;
+    bool is_deleted = reply_batch_cell(reading->batch, reading->column_count, index).data[0];
+    map_put(&reading->changed, key_of(row), reading);
+    ++*(is_deleted ? &coverage->rows_deleted_in_diffs : &coverage->rows_changed_in_diffs);
+    return !is_deleted;
+}
+
+static void add_unchanged_rows(struct reading *reading) {
+    const struct scan *base = reading->base;
+    for (const struct row *row = base->rows; row < base->rows + base->row_count; row++)
+        if (!map_get(&reading->changed, key_of(row))) VEC_PUSH(&reading->rows, *row);
+    reading->scan.row_count = reading->rows.count;
+}
+
 static void take_rows(struct reading *reading) {
     const struct reply_batch *batch = reading->batch;
     reading->scan.row_count += batch->row_count;
@@ -72,7 +104,8 @@ static void take_rows(struct reading *reading) {
             if (!rows_from_cell(column, reply_batch_cell(batch, j, i), &row.cells[column]))
                 run_fail(reading->trial->run, "a scan gave a value that nobody wrote");
         }
-        VEC_PUSH(&reading->rows, row);
+        if (reading->is_ordered) check_order(reading, &row);
+        if (!reading->base || take_change(reading, &row, i)) VEC_PUSH(&reading->rows, row);
     }
 }
 
@@ -80,6 +113,7 @@ static void record(struct reading *reading) {
     struct trial *trial = reading->trial;
     struct coverage *coverage = trial->run->coverage;
     struct scan *scan = &reading->scan;
+    if (reading->base) add_unchanged_rows(reading);
     scan->rows = reading->rows.items;
     if (reading->mode == TABLE_SCAN_SNAPSHOT_NOW) {
         scan->snapshot = table_scan_snapshot(reading->source);
@@ -92,19 +126,21 @@ static void record(struct reading *reading) {
     coverage->latest_scans += reading->mode == TABLE_SCAN_LATEST;
     coverage->new_snapshots += reading->mode == TABLE_SCAN_SNAPSHOT_NOW;
     coverage->past_snapshots += reading->mode == TABLE_SCAN_SNAPSHOT_AT;
+    coverage->ordered_scans += reading->is_ordered;
     coverage->scans_of_several_batches += reading->batches > SHARDS;
 }
 
 /* History is counted by the servers' clocks, which a restart may put half a second ahead. */
 static bool may_have_expired(const struct reading *reading) {
     const struct trial *trial = reading->trial;
-    uint64_t snapshot_us = timestamp_to_us(table_scan_snapshot(reading->source));
+    uint64_t oldest =
+        reading->base ? reading->base->snapshot : table_scan_snapshot(reading->source);
+    uint64_t snapshot_us = timestamp_to_us(oldest);
     return trial->run->clocks_jumped ||
            env_wall_us(trial->owner->env) + 1000000 > snapshot_us + trial->history_s * 1000000;
 }
 
-/* A scan that has begun cannot move to another server, nor have a lost reply sent again. */
-static bool lost_its_scanner(const struct error *err) {
+bool reader_lost_its_scanner(const struct error *err) {
     return err->code == ERR_EXPIRED || err->code == ERR_NETWORK || err->code == ERR_NOT_LEADER ||
            strstr(err->text, "is out of sequence");
 }
@@ -114,7 +150,7 @@ static void tolerate(const struct reading *reading, const struct error *err) {
     bool expired = strstr(err->text, "is too old") && may_have_expired(reading);
     bool in_the_future = strstr(err->text, "ahead of this server") && trial->run->clocks_jumped;
     trial->run->coverage->expired_snapshots += expired;
-    if (expired || in_the_future || lost_its_scanner(err))
+    if (expired || in_the_future || (!reading->is_ordered && reader_lost_its_scanner(err)))
         log_debug("scanning %s: %s", trial->name, err->text);
     else
         trial_tolerate(trial, error_copy(err), "scanning");
@@ -125,6 +161,7 @@ static void on_closed(void *arg, struct error *err) {
     if (err) run_fail(reading->trial->run, "could not close a scan: %s", err->text);
     reading->done(reading->arg, reading->err);
     VEC_RELEASE(&reading->rows);
+    map_release(&reading->changed);
     free(reading);
 }
 
@@ -157,6 +194,28 @@ static void draw_columns(struct reading *reading) {
     }
 }
 
+/* A recent snapshot whose rows no write can move in or out of its conditions; or NULL. */
+static const struct scan *draw_base(struct trial *trial) {
+    size_t scans = trial->history.scans.count;
+    if (scans == 0) return NULL;
+    const struct scan *base =
+        trial->history.scans.items[scans - run_draw_scale(trial->run, 1, scans)];
+    for (size_t i = 0; i < base->condition_count; i++)
+        if (base->conditions[i].column > COLUMN_KEY) return NULL;
+    return base->snapshot && !base->only_counts ? base : NULL;
+}
+
+static void draw_order(struct reading *reading) {
+    struct scan *scan = &reading->scan;
+    reading->is_ordered = reading->mode != TABLE_SCAN_LATEST && !scan->only_counts &&
+                          !random_one_in(reading->trial->run->random, 3);
+    if (!reading->is_ordered || reading->mode != TABLE_SCAN_SNAPSHOT_NOW) return;
+    reading->base = draw_base(reading->trial);
+    if (!reading->base) return;
+    scan->condition_count = reading->base->condition_count;
+    memcpy(scan->conditions, reading->base->conditions, sizeof scan->conditions);
+}
+
 void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,
                   enum table_scan_mode mode, done_fn *done, void *arg) {
     struct reading *reading =
@@ -164,6 +223,8 @@ void reader_start(struct trial *trial, struct client_table *table, const struct 
     reading->scan.span.began = history_next_moment(&trial->history);
     log_debug("%s scan of moment %" PRIu64 " begins", trial->name, reading->scan.span.began);
     draw_columns(reading);
+    draw_order(reading);
+    scan = &reading->scan;
 
     struct arena arena CLEANUP(arena_release) = {0};
     struct predicate predicates[MAX_CONDITIONS];
@@ -176,6 +237,8 @@ void reader_start(struct trial *trial, struct client_table *table, const struct 
         .predicate_count = scan->condition_count,
         .mode = mode,
         .snapshot = scan->snapshot,
+        .ordered = reading->is_ordered,
+        .diff_from = reading->base ? reading->base->snapshot : 0,
         .batch_bytes = (uint32_t)run_draw_scale(trial->run, 256, 64 * KIB),
     };
     reading->source = table_scan_open(table, &spec);

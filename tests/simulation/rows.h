@@ -7,6 +7,8 @@
 
 #define LONG_TEXT INT64_C(1000000) /* Numbers from here up make texts of many kilobytes. */
 
+enum { MAX_COLUMNS = COLUMNS + 3 }; /* With those that alters add, which come last. */
+
 struct schema *rows_schema(void);
 /* Draws hash buckets and range splits on the shard, and notes which tablet each shard is in. */
 struct partitioning rows_draw_partitioning(struct random *random, const struct schema *schema,

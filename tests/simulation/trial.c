@@ -68,6 +68,7 @@ static void on_opened(void *arg, struct error *err) {
     trial->work_began_ms = run_now_ms(run);
     for (size_t i = run->server_count; i < run->node_count; i++)
         worker_start(trial, &run->nodes[i]);
+    if (!random_one_in(run->random, 4)) alterer_start(trial);
 }
 
 static void on_last_scan(void *arg, struct error *err) {

@@ -49,8 +49,13 @@ void trial_tolerate(const struct trial *trial, struct error *err, const char *do
 /* worker.c: writes and scans until the trial winds down, and counts itself in trial->workers. */
 void worker_start(struct trial *trial, struct node *node);
 
+/* alterer.c: alters the table until the trial winds down, and counts itself likewise. */
+void alterer_start(struct trial *trial);
+
 /* reader.c */
 
+/* Whether the error is one that may end any scan that cannot move to another server. */
+bool reader_lost_its_scanner(const struct error *err);
 struct scan reader_draw_scan(struct trial *trial, enum table_scan_mode *mode);
 /* Adds the scan to the history if it succeeds. A failure that is tolerated goes to done. */
 void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,

@@ -62,7 +62,7 @@ static void start_write(struct worker *worker) {
 
     struct arena arena CLEANUP(arena_release) = {0};
     for (size_t i = 0; i < write->change_count; i++) {
-        struct cell cells[COLUMNS];
+        struct cell cells[MAX_COLUMNS] = {0};
         rows_to_cells(&write->changes[i].row, &arena, cells);
         if (session_add(worker->session, write->changes[i].op, cells,
                         write->number * MAX_CHANGES + i) != SESSION_ADDED)
