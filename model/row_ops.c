@@ -235,9 +235,11 @@ struct row_error row_check(const struct schema *table, enum op_type type, const 
 
 /* Kudu's clients know these two errors by how they begin. */
 
-static struct error *explain_immutable(const struct column *column) {
+static struct error *explain_immutable(const struct schema *table, size_t index) {
     static const char opening[] = "UPDATE not allowed for immutable column";
-    if (!column) return error_new(ERR_IMMUTABLE, "%s, which has been dropped since", opening);
+    if (index >= table->column_count)
+        return error_new(ERR_IMMUTABLE, "%s, which has been dropped since", opening);
+    const struct column *column = &table->columns[index];
     return error_new(ERR_IMMUTABLE, "%s: %s %s %s IMMUTABLE", opening, column->name,
                      column_type_format(column).text, column->nullable ? "NULLABLE" : "NOT NULL");
 }
@@ -255,9 +257,8 @@ static struct error *explain_empty_update(const struct schema *table) {
 }
 
 struct error *row_error_explain(const struct schema *table, struct row_error error) {
-    const struct column *column =
-        error.column < table->column_count ? &table->columns[error.column] : NULL;
-    const char *name = column ? column->name : "(dropped)";
+    const char *name =
+        error.column < table->column_count ? table->columns[error.column].name : "(dropped)";
     switch ((enum row_fault)error.fault) {
     case ROW_DUPLICATE: return error_new(ERR_EXISTS, "key already present");
     case ROW_NOT_FOUND: return error_new(ERR_NOT_FOUND, "key not found");
@@ -273,7 +274,7 @@ struct error *row_error_explain(const struct schema *table, struct row_error err
         return error_new(ERR_INVALID, "encoded primary key too large: the limit is %d bytes",
                          SCHEMA_MAX_KEY);
     case ROW_NOTHING_TO_UPDATE: return explain_empty_update(table);
-    case ROW_IMMUTABLE: return explain_immutable(column);
+    case ROW_IMMUTABLE: return explain_immutable(table, error.column);
     case ROW_DELETE_SETS_VALUE:
         return error_new(ERR_INVALID, "delete sets column \"%s\", which is not in the key", name);
     case ROW_OK:

@@ -24,8 +24,9 @@ static struct draft next_draft(struct rig *rig) {
 }
 
 static struct error *submit(struct rig *rig, struct draft draft) {
-    struct schema *old CLEANUP(schema_unref_indirect) = draft.definition.schema;
+    struct schema *old = draft.definition.schema;
     assert_ok(schema_new(draft.columns, draft.count, draft.key_count, &draft.definition.schema));
+    schema_unref(old);
     struct position position = next_position(rig->tablet, 1);
     struct error *err = tablet_alter(rig->tablet, position, &draft.definition);
     assert_int_equal(tablet_stats(rig->tablet).applied.index, position.index);

@@ -190,7 +190,7 @@ struct model_write model_write(struct model *model, uint64_t timestamp) {
     struct model_write write = {.layout = model->schemas.items[model->schemas.count - 1 - age],
                                 .table = model->definition.schema};
     struct draft *drafts = draw_rows(model, count);
-    int sources[MODEL_MAX_COLUMNS];
+    int sources[MODEL_MAX_COLUMNS] = {0};
     bool fits = match_layout(write.layout, write.table, sources);
     write.ops = encode(model, write.layout, sources, drafts, count);
     if (!fits)
