@@ -30,14 +30,15 @@ static void print_help(FILE *to) {
     }
 }
 
-/* The words after the command's name, or NULL if they do not start with it. */
-static char **after_name(const struct command *command, char **words) {
-    for (const char *name = command->name; *name; words++) {
-        size_t size = strcspn(name, " ");
-        if (!*words || !slice_equal(slice_of(name, size), slice_of_text(*words))) return NULL;
-        name += size + (name[size] == ' ');
+/* How many words the command's name takes, or 0 if they do not start with it. */
+static size_t match_name(const struct command *command, char **words) {
+    size_t count = 0;
+    for (const char *name = command->name; *name; count++) {
+        struct slice word = slice_of(name, strcspn(name, " "));
+        if (!words[count] || !slice_equal(word, slice_of_text(words[count]))) return 0;
+        name += word.size + (name[word.size] == ' ');
     }
-    return words;
+    return count;
 }
 
 static int run(const struct command *command, char **words) {
@@ -56,8 +57,8 @@ int main(int argc, char **argv) {
     signal(SIGPIPE, SIG_IGN);
     char **words = argv + (argc > 0);
     for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        char **rest = after_name(commands[i], words);
-        if (rest) return run(commands[i], rest);
+        size_t count = match_name(commands[i], words);
+        if (count) return run(commands[i], words + count);
     }
     if (*words && strcmp(*words, "--version") == 0) {
         print_version();

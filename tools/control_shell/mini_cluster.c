@@ -96,7 +96,7 @@ static struct error *answer(struct test_cluster **current, const Kudu__ShellRequ
 
 /* Messages. ERR_CANCELLED is the harness's going away. */
 
-static struct error *receive(struct arena *arena, Kudu__ShellRequest **request) {
+static struct error *receive(struct arena *arena, struct slice *message) {
     uint32_t size;
     if (fread(&size, sizeof size, 1, stdin) != 1) return error_new(ERR_CANCELLED, "end of input");
     size = ntohl(size);
@@ -106,8 +106,8 @@ static struct error *receive(struct arena *arena, Kudu__ShellRequest **request) 
     uint8_t *bytes = arena_alloc(arena, size);
     if (fread(bytes, 1, size, stdin) != size)
         return error_new(ERR_INVALID, "the input ends inside a request");
-    return pb_decode(&kudu__shell_request__descriptor, slice_of(bytes, size), arena,
-                     (void **)request);
+    *message = slice_of(bytes, size);
+    return NULL;
 }
 
 static struct error *send_reply(const Kudu__ShellReply *reply) {
@@ -121,8 +121,10 @@ static struct error *send_reply(const Kudu__ShellReply *reply) {
 
 static struct error *serve_one(struct test_cluster **cluster) {
     struct arena arena CLEANUP(arena_release) = {0};
-    Kudu__ShellRequest *request = NULL;
-    TRY(receive(&arena, &request));
+    struct slice message = {0};
+    TRY(receive(&arena, &message));
+    void *request;
+    TRY(pb_decode(&kudu__shell_request__descriptor, message, &arena, &request));
     Kudu__ShellReply reply = KUDU__SHELL_REPLY__INIT;
     struct error *failure AUTO_FREE = answer(cluster, request, &arena, &reply);
     if (failure) reply.error = status_to_pb(failure, &arena);

@@ -76,7 +76,12 @@ public class HarnessTest {
     }
 
     @Test
-    @MasterServerConfig(flags = {"--max_num_columns=5", "--default_num_replicas=1", "--nomaster_support_ignore_operations"})
+    @MasterServerConfig(
+            flags = {
+                "--max_num_columns=5",
+                "--default_num_replicas=1",
+                "--nomaster_support_ignore_operations"
+            })
     public void flagsReachTheServers() throws Exception {
         KuduClient client = harness.getClient();
         assertFalse(client.supportsIgnoreOperations());
