@@ -66,6 +66,12 @@ static inline bool schema_is_auto_incrementing(const struct schema *schema) {
     return schema->key_count && schema->columns[schema->key_count - 1].auto_incrementing;
 }
 
+static inline bool schema_has_immutable(const struct schema *schema) {
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (schema->columns[i].immutable) return true;
+    return false;
+}
+
 /* Both give a column's index, or -1. */
 int schema_find(const struct schema *schema, struct slice name);
 int schema_find_id(const struct schema *schema, uint32_t id);

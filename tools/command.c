@@ -78,6 +78,8 @@ struct error *args_parse(struct args *args, const struct command *command, char 
             TRY(parse_flag(args, &words));
         } else if (command->operands[count]) {
             args->operands[count++] = *words++;
+        } else if (command->last_repeats) {
+            VEC_PUSH(&args->repeats, *words++);
         } else {
             return usage_error(args, "%s does not expect %s", command->name,
                                excerpt(slice_of_text(*words)).text);
@@ -89,6 +91,7 @@ struct error *args_parse(struct args *args, const struct command *command, char 
 
 void args_release(struct args *args) {
     VEC_RELEASE(&args->given);
+    VEC_RELEASE(&args->repeats);
     arena_release(&args->arena);
 }
 

@@ -20,6 +20,7 @@ struct args;
 struct command {
     const char *name;        /* "scan", "table create" */
     const char *operands[3]; /* What help calls them. All are required. */
+    bool last_repeats;       /* The last operand may be given many times. */
     const char *summary, *details, *examples;
     const struct flag *const *flags;
     /* Its error is printed, and gives exit status 1. ERR_CANCELLED, a closed output, is success. */
@@ -36,6 +37,7 @@ struct given_flag {
 struct args {
     const struct command *command;
     const char *operands[3];
+    VEC(const char *) repeats; /* Of the last operand, after its first. */
     VEC(struct given_flag) given;
     bool wants_help;
     bool misused;       /* The error was one of usage. */

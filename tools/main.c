@@ -7,10 +7,10 @@
 #include "tools/text/chars.h"
 
 static const struct command *const commands[] = {
-    &cluster_start_command,  &cluster_status_command, &table_create_command, &table_list_command,
-    &table_describe_command, &table_drop_command,     &table_flush_command,  &table_compact_command,
-    &load_command,           &scan_command,           &migrate_command,      &master_command,
-    &tserver_command,
+    &cluster_start_command, &cluster_status_command, &table_create_command,   &table_alter_command,
+    &table_set_command,     &table_list_command,     &table_describe_command, &table_drop_command,
+    &table_recall_command,  &table_flush_command,    &table_compact_command,  &load_command,
+    &scan_command,          &migrate_command,        &master_command,         &tserver_command,
 };
 
 /* Help */

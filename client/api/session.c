@@ -169,10 +169,7 @@ static struct error *apply_batch(puku_session *session, puku_op op, struct batch
  * immutable value. No upsert could write that. */
 static struct error *apply_changes(puku_session *session, struct batch_rows *rows,
                                    uint64_t first_tag, size_t *done) {
-    const struct schema *schema = session->table->schema;
-    bool replaces = false;
-    for (size_t i = schema->key_count; i < schema->column_count; i++)
-        replaces |= schema->columns[i].immutable;
+    bool replaces = schema_has_immutable(session->table->schema);
     for (; *done < rows->count; ++*done) {
         bool deleted = batch_rows_flag(rows, *done);
         if (deleted || replaces)

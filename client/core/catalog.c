@@ -37,8 +37,7 @@ static uint64_t features_of(const struct client_table_definition *definition) {
     const struct schema *schema = definition->schema;
     uint64_t features = definition->partitioning.custom_count ? MASTER_FEATURE_CUSTOM_RANGES : 0;
     if (schema_is_auto_incrementing(schema)) features |= MASTER_FEATURE_AUTO_INCREMENTING;
-    for (size_t i = 0; i < schema->column_count; i++)
-        if (schema->columns[i].immutable) features |= MASTER_FEATURE_IMMUTABLE;
+    if (schema_has_immutable(schema)) features |= MASTER_FEATURE_IMMUTABLE;
     return features;
 }
 

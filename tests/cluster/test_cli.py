@@ -16,6 +16,7 @@ from harness.programs import environment, run, tethered
 COMMANDS = [
     *("master", "tserver", "load", "scan", "cluster start", "cluster status"),
     *(f"table {verb}" for verb in ("create", "list", "describe", "drop", "flush", "compact")),
+    *("table alter", "table set", "table recall"),
 ]
 
 ALL_TYPES = """(k INT PRIMARY KEY, ok BOOLEAN, i8 TINYINT, i16 SMALLINT, i64 BIGINT, f FLOAT,
@@ -81,6 +82,10 @@ def test_version() -> None:
         ("scan t --count --count", "given twice"),
         ("scan t --as-of 2999-01-01", "in the future"),
         ("scan t --masters a:b", "not an address"),
+        ("scan t --since 1m --as-of 2m", "--since must be before"),
+        ("table set t", "needs KEY=VALUE"),
+        ("table set t a=1 history", 'expected KEY=VALUE, found "history"'),
+        ("table drop t --keep 0s", "--keep takes a time"),
         ("load t - --op merge", "upsert|insert|update|delete"),
         ("cluster stop", "Ctrl-C"),
         ("master --dir d --listen 17307", "127.0.0.1:17307"),

@@ -40,7 +40,7 @@ struct load {
     puku_row *row;
     struct progress progress;
     uint64_t bad_lines, refusals_taken, unknown_outcomes;
-    bool cluster_failed;
+    bool cluster_failed, spared_immutable;
 };
 
 static volatile sig_atomic_t interrupted;
@@ -132,7 +132,8 @@ static struct error *check_keys(struct words given, struct words actual) {
 static struct error *prepare(struct load *load, struct arena *arena) {
     TRY(open_or_create_table(load));
     const struct schema *schema = load->remote.def.schema;
-    struct words keys = {ARENA_NEW(arena, const char *, schema->key_count), schema->key_count};
+    size_t key_count = ddl_declared_key_count(schema);
+    struct words keys = {ARENA_NEW(arena, const char *, key_count), key_count};
     for (size_t i = 0; i < keys.count; i++) keys.items[i] = schema->columns[i].name;
     TRY(check_keys(load->keys, keys));
     if (!load->input_opened) TRY(open_input(load, keys));
@@ -168,6 +169,21 @@ static void report_refusals(struct load *load) {
     }
 }
 
+/* A row that lacks the number of a NON UNIQUE key is a new one. And a plain upsert of an immutable
+ * column fails even with the value that it has, so no file could be loaded twice. */
+static puku_op choose_op(struct load *load) {
+    const struct schema *schema = load->remote.def.schema;
+    const struct cell *row = load->mapping.row;
+    if (load->op != PUKU_UPSERT) return load->op;
+    if (row[schema->key_count - 1].state == CELL_UNSET) return PUKU_INSERT;
+    for (size_t i = schema->key_count; i < schema->column_count; i++) {
+        if (!schema->columns[i].immutable || row[i].state == CELL_UNSET) continue;
+        load->spared_immutable = true;
+        return PUKU_UPSERT_IGNORE;
+    }
+    return PUKU_UPSERT;
+}
+
 static struct error *write_record(struct load *load) {
     const struct schema *schema = load->remote.def.schema;
     TRY(mapping_fill_row(&load->mapping));
@@ -175,7 +191,7 @@ static struct error *write_record(struct load *load) {
         if (load->mapping.row[i].state != CELL_UNSET)
             puku_row_set(load->row, i, value_from_cell(&schema->columns[i], load->mapping.row[i]));
     return error_from_puku(
-        puku_session_apply(load->session, load->op, load->row, load->input.line));
+        puku_session_apply(load->session, choose_op(load), load->row, load->input.line));
 }
 
 static bool may_go_on(const struct load *load) {
@@ -217,6 +233,8 @@ static void settle(struct load *load) {
         print_note("%" PRIu64 " key%s such as 1.23457E+15 may have been rounded by a spreadsheet; "
                    "rows whose keys became the same are one row now",
                    rounded, plural(rounded));
+    if (load->spared_immutable)
+        print_note("rows that were in the table already keep the values of IMMUTABLE columns");
     if (load->unknown_outcomes)
         print_note("%" PRIu64
                    " failed row%s may still have been written, but no server confirmed it",

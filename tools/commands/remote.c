@@ -83,9 +83,14 @@ struct error *remote_connect_by(struct remote *remote, struct args *args, const 
     return connect_within(masters, timeout_ms, timeout_ms, &remote->client);
 }
 
-void remote_close(struct remote *remote) {
+void remote_close_table(struct remote *remote) {
     table_def_release(&remote->def);
     puku_table_close(remote->table);
+    remote->table = NULL;
+}
+
+void remote_close(struct remote *remote) {
+    remote_close_table(remote);
     puku_client_close(remote->client);
 }
 
@@ -101,7 +106,7 @@ static const enum type model_types[] = {
     [PUKU_TIMESTAMP] = TYPE_TIMESTAMP,
 };
 
-static puku_type public_type(enum type type) {
+puku_type public_type(enum type type) {
     if (type_is_decimal(type)) return PUKU_DECIMAL;
     size_t index = 0;
     while (model_types[index] != type) index++;
@@ -159,6 +164,8 @@ static struct column describe_column(const puku_column *source, struct arena *ar
         .name = puku_column_name(source),
         .type = model_types[puku_column_type(source)],
         .nullable = puku_column_is_nullable(source),
+        .immutable = puku_column_is_immutable(source),
+        .auto_incrementing = puku_column_is_auto_incrementing(source),
         .precision = puku_column_precision(source),
         .scale = puku_column_scale(source),
         .length = puku_column_length(source),
@@ -191,6 +198,7 @@ static void describe_partitioning(const puku_table *table, struct table_def *def
 static struct error *describe_table(const puku_table *table, struct table_def *def) {
     def->name = puku_table_name(table);
     def->comment = puku_table_comment(table);
+    def->owner = puku_table_owner(table);
     def->replicas = puku_table_replicas(table);
     for (size_t i = 0; i < puku_table_setting_count(table); i++)
         VEC_PUSH(&def->settings, (struct table_setting){puku_table_setting_key(table, i),
@@ -236,80 +244,33 @@ static const struct cell *describe_bound(struct table_def *def, const puku_layou
     return cells;
 }
 
+static struct table_range describe_range(struct table_def *def, const puku_layout *layout,
+                                         size_t range) {
+    size_t hash_count = puku_layout_range_has_own_hashes(layout, range) ? def->hashes.count : 0;
+    struct hash_dimension *hashes = ARENA_NEW(&def->arena, struct hash_dimension, hash_count);
+    for (size_t h = 0; h < hash_count; h++) {
+        size_t count = puku_layout_hash_column_count(layout, range, h);
+        uint32_t *indexes = ARENA_NEW(&def->arena, uint32_t, count);
+        for (size_t i = 0; i < count; i++)
+            indexes[i] = (uint32_t)puku_layout_hash_column(layout, range, h, i);
+        hashes[h] = (struct hash_dimension){{indexes, count},
+                                            puku_layout_hash_buckets(layout, range, h),
+                                            puku_layout_hash_seed(layout, range, h)};
+    }
+    return (struct table_range){
+        {describe_bound(def, layout, range, puku_layout_range_lower), true},
+        {describe_bound(def, layout, range, puku_layout_range_upper), false},
+        hashes,
+        hash_count};
+}
+
 struct error *remote_fetch_ranges(struct remote *remote) {
     struct table_def *def = &remote->def;
     if (!def->range_columns.count) return NULL;
     puku_layout *layout;
     TRY(error_from_puku(puku_table_layout(remote->table, &layout)));
     for (size_t i = 0; i < puku_layout_range_count(layout); i++)
-        VEC_PUSH(
-            &def->ranges,
-            (struct table_range){{describe_bound(def, layout, i, puku_layout_range_lower), true},
-                                 {describe_bound(def, layout, i, puku_layout_range_upper), false}});
+        VEC_PUSH(&def->ranges, describe_range(def, layout, i));
     puku_layout_free(layout);
     return NULL;
-}
-
-/* From a definition to a new table */
-
-static void specify_column(puku_spec *spec, const struct column *column, bool key) {
-    puku_type type = public_type(column->type);
-    puku_column *added = key ? puku_spec_add_key(spec, column->name, type)
-                             : puku_spec_add_column(spec, column->name, type);
-    if (!key) puku_column_set_nullable(added, column->nullable);
-    if (type == PUKU_DECIMAL) puku_column_set_decimal(added, column->precision, column->scale);
-    if (type == PUKU_VARCHAR) puku_column_set_length(added, column->length);
-    if (column->write_default.state == CELL_VALUE)
-        puku_column_set_default(added, value_from_cell(column, column->write_default));
-    if (column->comment[0]) puku_column_set_comment(added, column->comment);
-    puku_column_set_hint(added, PUKU_ENCODING, column->encoding);
-    puku_column_set_hint(added, PUKU_COMPRESSION, column->compression);
-    puku_column_set_hint(added, PUKU_BLOCK_SIZE, column->block_size);
-}
-
-static const char **column_names(const struct schema *schema, struct key_columns columns,
-                                 struct arena *arena) {
-    const char **names = ARENA_NEW(arena, const char *, columns.count);
-    for (size_t i = 0; i < columns.count; i++) names[i] = schema->columns[columns.indexes[i]].name;
-    return names;
-}
-
-static puku_value *bound_values(const struct table_def *def, struct range_bound bound,
-                                struct arena *arena) {
-    puku_value *values = ARENA_NEW(arena, puku_value, def->range_columns.count);
-    for (size_t i = 0; bound.cells && i < def->range_columns.count; i++)
-        values[i] =
-            value_from_cell(&def->schema->columns[def->range_columns.indexes[i]], bound.cells[i]);
-    return values;
-}
-
-static void specify_partitioning(puku_spec *spec, const struct table_def *def) {
-    struct arena arena CLEANUP(arena_release) = {0};
-    VEC_EACH (hash, &def->hashes)
-        puku_spec_add_hash(spec, column_names(def->schema, hash->columns, &arena),
-                           hash->columns.count, hash->buckets, hash->seed);
-    size_t count = def->range_columns.count;
-    if (count)
-        puku_spec_set_range_columns(spec, column_names(def->schema, def->range_columns, &arena),
-                                    count);
-    VEC_EACH (range, &def->ranges) {
-        struct range_bound lower = range->lower, upper = range->upper;
-        unsigned flags = (lower.cells && !lower.inclusive ? PUKU_LOWER_EXCLUSIVE : 0) |
-                         (upper.cells && upper.inclusive ? PUKU_UPPER_INCLUSIVE : 0);
-        puku_spec_add_range(spec, bound_values(def, lower, &arena), lower.cells ? count : 0,
-                            bound_values(def, upper, &arena), upper.cells ? count : 0, flags);
-    }
-}
-
-struct error *remote_create_table(struct remote *remote, const struct table_def *def) {
-    puku_spec *spec = puku_spec_new(def->name);
-    for (size_t i = 0; i < def->schema->column_count; i++)
-        specify_column(spec, &def->schema->columns[i], i < def->schema->key_count);
-    specify_partitioning(spec, def);
-    if (def->replicas) puku_spec_set_replicas(spec, def->replicas);
-    if (def->comment) puku_spec_set_comment(spec, def->comment);
-    VEC_EACH (setting, &def->settings) puku_spec_set_setting(spec, setting->key, setting->value);
-    struct error *err = error_from_puku(puku_client_create_table(remote->client, spec));
-    puku_spec_free(spec);
-    return err;
 }

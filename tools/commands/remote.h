@@ -5,7 +5,7 @@
 #include <puku.h>
 
 #include "tools/command.h"
-#include "tools/sql/ddl.h"
+#include "tools/sql/alter.h"
 #include "tools/text/output.h"
 
 extern const struct flag masters_flag, timeout_flag, format_flag;
@@ -27,11 +27,15 @@ MUST_USE struct error *remote_connect_by(struct remote *remote, struct args *arg
 MUST_USE struct error *remote_open_table(struct remote *remote, const char *name);
 MUST_USE struct error *remote_fetch_ranges(struct remote *remote);
 MUST_USE struct error *remote_create_table(struct remote *remote, const struct table_def *def);
+/* Of the open table, against which alter was read. */
+MUST_USE struct error *remote_alter_table(struct remote *remote, const struct alter_def *alter);
+void remote_close_table(struct remote *remote);
 void remote_close(struct remote *remote);
 
 /* Both let NULL through. The second consumes error. */
 MUST_USE struct error *error_seen_in_puku(const puku_error *error);
 MUST_USE struct error *error_from_puku(puku_error *error);
+puku_type public_type(enum type type);
 /* The value borrows the cell's bytes. */
 puku_value value_from_cell(const struct column *column, struct cell cell);
 /* The cell borrows the value's bytes, or is in *room. */

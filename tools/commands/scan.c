@@ -14,6 +14,9 @@ static const struct flag columns_flag = {"columns", "A,B",
 static const struct flag where_flag = {"where", "CONDITION", .help = "only the rows that meet it"};
 static const struct flag as_of_flag = {
     "as-of", "TIME", .help = "the table as it was: 2025-01-31T13:05:09Z, or 5m ago as -5m"};
+static const struct flag since_flag = {
+    "since", "TIME", .help = "only the rows that changed since then, with a column is_deleted"};
+static const struct flag ordered_flag = {"ordered", .help = "print in order of primary key"};
 static const struct flag limit_flag = {"limit", "N", .help = "stop after N rows"};
 static const struct flag count_flag = {"count", .help = "print only the number of rows"};
 static const struct flag formulas_flag = {
@@ -25,14 +28,29 @@ struct scan {
     struct output_options output;
     struct words names;
     uint64_t limit;
-    int64_t as_of_us;
-    struct column *columns;
+    int64_t as_of_us, since_us;
+    bool is_diff;
+    struct column *columns; /* With room for a diff's flag after them. */
+    bool *is_key;
     size_t column_count;
 };
 
 static void scan_release(struct scan *scan) {
     puku_scanner_free(scan->scanner);
     remote_close(&scan->remote);
+}
+
+static struct error *read_times(struct scan *scan, struct args *args) {
+    const char *as_of = args_text(args, &as_of_flag), *since = args_text(args, &since_flag);
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    int64_t now_us = now.tv_sec * US_PER_SECOND + now.tv_nsec / 1000;
+    if (as_of) TRY(flag_error(args, &as_of_flag, as_of_parse(as_of, now_us, &scan->as_of_us)));
+    if (since) TRY(flag_error(args, &since_flag, as_of_parse(since, now_us, &scan->since_us)));
+    if (as_of && since && scan->since_us >= scan->as_of_us)
+        return usage_error(args, "--since must be before --as-of");
+    scan->is_diff = since != NULL;
+    return NULL;
 }
 
 static struct error *read_flags(struct scan *scan, struct args *args) {
@@ -42,18 +60,14 @@ static struct error *read_flags(struct scan *scan, struct args *args) {
     scan->output.escape_formulas = args_text(args, &formulas_flag);
     if (scan->output.escape_formulas && scan->output.format != OUTPUT_CSV)
         return usage_error(args, "--escape-formulas needs --format csv");
-    const char *as_of = args_text(args, &as_of_flag);
-    if (!as_of) return NULL;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    int64_t now_us = now.tv_sec * US_PER_SECOND + now.tv_nsec / 1000;
-    return flag_error(args, &as_of_flag, as_of_parse(as_of, now_us, &scan->as_of_us));
+    return read_times(scan, args);
 }
 
 static struct error *choose_columns(struct scan *scan, struct arena *arena) {
     const struct schema *schema = scan->remote.def.schema;
     scan->column_count = scan->names.count ? scan->names.count : schema->column_count;
-    scan->columns = ARENA_NEW(arena, struct column, scan->column_count);
+    scan->columns = ARENA_NEW(arena, struct column, scan->column_count + 1);
+    scan->is_key = ARENA_NEW(arena, bool, scan->column_count);
     const char **names = ARENA_NEW(arena, const char *, scan->column_count);
     for (size_t i = 0; i < scan->column_count; i++) {
         size_t index = i;
@@ -61,6 +75,7 @@ static struct error *choose_columns(struct scan *scan, struct arena *arena) {
             TRY(column_lookup(schema->columns, schema->column_count,
                               slice_of_text(scan->names.items[i]), &index));
         scan->columns[i] = schema->columns[index];
+        scan->is_key[i] = index < schema->key_count;
         names[i] = schema->columns[index].name;
     }
     puku_scanner_select(scan->scanner, names, scan->column_count);
@@ -97,6 +112,10 @@ static struct error *describe_scan(struct scan *scan, struct args *args) {
     for (; condition; condition = condition->next) add_condition(scan->scanner, condition);
     if (args_text(args, &limit_flag)) puku_scanner_set_limit(scan->scanner, scan->limit);
     if (args_text(args, &as_of_flag)) puku_scanner_read_as_of(scan->scanner, scan->as_of_us);
+    if (scan->is_diff)
+        puku_scanner_read_changes(scan->scanner, MAX(puku_instant_from_us(scan->since_us), 1),
+                                  puku_instant_from_us(scan->as_of_us));
+    if (args_text(args, &ordered_flag)) puku_scanner_set_order(scan->scanner, PUKU_ORDERED);
     return NULL;
 }
 
@@ -115,12 +134,16 @@ static struct error *print_count(const struct scan *scan) {
 
 static struct error *print_batch(const struct scan *scan, const struct ArrowSchema *schema,
                                  const struct ArrowArray *batch, struct output *output) {
-    struct cell *row AUTO_FREE = xcalloc(scan->column_count, sizeof *row);
-    __int128 *rooms AUTO_FREE = xcalloc(scan->column_count, sizeof *rooms);
+    size_t count = scan->column_count;
+    struct cell *row AUTO_FREE = xcalloc(count + 1, sizeof *row);
+    __int128 *rooms AUTO_FREE = xcalloc(count + 1, sizeof *rooms);
     for (size_t r = 0; r < (size_t)batch->length; r++) {
-        for (size_t c = 0; c < scan->column_count; c++)
+        for (size_t c = 0; c < count + scan->is_diff; c++)
             row[c] = cell_from_value(&scan->columns[c], puku_batch_value(schema, batch, c, r),
                                      &rooms[c]);
+        bool deleted = scan->is_diff && rooms[count]; /* Then only its key has meaning. */
+        for (size_t c = 0; deleted && c < count; c++)
+            if (!scan->is_key[c]) row[c] = cell_null();
         TRY(output_row(output, row));
     }
     return NULL;
@@ -147,8 +170,14 @@ static struct error *print_rows(const struct scan *scan) {
     TRY(stream_check(&stream,
                      stream.get_next(&stream, &batch))); /* Before any header is printed. */
 
+    size_t count = scan->column_count;
+    if (scan->is_diff)
+        scan->columns[count] = (struct column){.name = schema.children[count]->name,
+                                               .type = TYPE_BOOL,
+                                               .physical = PHYS_I8,
+                                               .width = 1};
     struct output *output =
-        output_open(STDOUT_FILENO, scan->output, scan->columns, scan->column_count);
+        output_open(STDOUT_FILENO, scan->output, scan->columns, count + scan->is_diff);
     struct error *err = NULL;
     while (!err && batch.release) {
         err = print_batch(scan, &schema, &batch, output);
@@ -171,14 +200,16 @@ const struct command scan_command = {
     .name = "scan",
     .operands = {"TABLE"},
     .summary = "Print a table's rows",
-    .details = "Rows come in no particular order. A condition has =, <, <=, >, >=, BETWEEN, IN,\n"
-               "IS NULL and IS NOT NULL, joined by AND.",
+    .details = "Rows come in no particular order, unless --ordered; such a scan also outlives a\n"
+               "server. A condition has =, <, <=, >, >=, BETWEEN, IN, IS NULL and IS NOT NULL,\n"
+               "joined by AND.",
     .examples =
         "puku scan sales --limit 10\n"
         "puku scan sales --columns shop,total --where \"day >= '2025-03-01' and shop in (1, 2)\"\n"
         "puku scan sales --as-of -5m --count\n"
+        "puku scan sales --since -10m --ordered\n"
         "puku scan sales --format csv > sales.csv",
-    .flags = FLAGS(&columns_flag, &where_flag, &as_of_flag, &limit_flag, &count_flag, &format_flag,
-                   &formulas_flag, CLIENT_FLAGS),
+    .flags = FLAGS(&columns_flag, &where_flag, &as_of_flag, &since_flag, &ordered_flag, &limit_flag,
+                   &count_flag, &format_flag, &formulas_flag, CLIENT_FLAGS),
     .run = run,
 };

@@ -1,47 +1,23 @@
-/* table.c: puku table create, list, describe, drop, flush and compact. */
+/* table.c: puku table list, describe, drop, recall, flush and compact. */
 #include <unistd.h>
 
 #include "tools/commands/commands.h"
 #include "tools/commands/remote.h"
-#include "tools/load/source.h"
-#include "tools/text/chars.h"
+#include "tools/text/moment.h"
 #include "tools/text/value.h"
 
 static const struct flag ddl_flag = {"ddl", .help = "print the CREATE TABLE statement instead"};
 static const struct flag if_exists_flag = {"if-exists",
                                            .help = "succeed if there is no such table"};
+static const struct flag keep_flag = {
+    "keep", "TIME", .help = "hide it, and delete it only after that long, such as 7d"};
+static const struct flag dropped_flag = {"dropped",
+                                         .help = "list those that can be recalled instead"};
+static const struct flag as_flag = {"as", "NAME", .help = "give it another name"};
 
 static struct error *open_operand(struct remote *remote, struct args *args) {
     TRY(remote_connect(remote, args));
     return remote_open_table(remote, args->operands[0]);
-}
-
-static struct error *read_statement(struct arena *arena, const char **statement) {
-    struct source source CLEANUP(source_close);
-    TRY(source_open(&source, "-", NULL));
-    TRY(source_rewind(&source, false));
-    while (!source.ended && source_window(&source).size <= SOURCE_MAX_LINE)
-        TRY(source_extend(&source));
-    struct slice text = source_window(&source);
-    *statement = arena_text(arena, text);
-    if (source.ended && strlen(*statement) == text.size) return NULL;
-    return error_new(ERR_INVALID, "it must be text of at most %d MiB", SOURCE_MAX_LINE >> 20);
-}
-
-static struct error *run_create(struct args *args) {
-    const char *statement = args->operands[0];
-    if (strcmp(statement, "-") == 0)
-        TRY(error_wrap(read_statement(&args->arena, &statement),
-                       "the statement on standard input"));
-    struct table_def def CLEANUP(table_def_release) = {0};
-    struct remote remote CLEANUP(remote_close) = {0};
-    TRY(ddl_parse(statement, &def));
-    TRY(remote_connect(&remote, args));
-    struct error *err = remote_create_table(&remote, &def);
-    if (err && !(def.if_not_exists && err->code == ERR_EXISTS)) return err;
-    print_line(err ? "table %s exists already" : "created table %s", def.name);
-    error_free(err);
-    return NULL;
 }
 
 static struct error *run_list(struct args *args) {
@@ -51,7 +27,9 @@ static struct error *run_list(struct args *args) {
     puku_names *names;
     TRY(args_output(args, &options));
     TRY(remote_connect(&remote, args));
-    TRY(error_from_puku(puku_client_list_tables(remote.client, &names)));
+    TRY(error_from_puku(args_text(args, &dropped_flag)
+                            ? puku_client_list_dropped_tables(remote.client, &names)
+                            : puku_client_list_tables(remote.client, &names)));
     struct output *output = output_open(STDOUT_FILENO, options, columns, COUNT_OF(columns));
     struct error *err = NULL;
     for (size_t i = 0; !err && i < puku_names_count(names); i++)
@@ -72,6 +50,7 @@ static struct error *print_column(struct output *output, const struct column *co
         cell_of(slice_of(&column->nullable, 1)),
         has_default ? cell_of(buffer_slice(&initial)) : cell_null(),
         cell_of_text(column->comment),
+        cell_of(slice_of(&column->immutable, 1)),
     };
     return output_row(output, row);
 }
@@ -81,8 +60,10 @@ static struct error *print_columns(const struct schema *schema, struct output_op
         {.name = "name", .type = TYPE_STRING},    {.name = "type", .type = TYPE_STRING},
         {.name = "key", .type = TYPE_BOOL},       {.name = "nullable", .type = TYPE_BOOL},
         {.name = "default", .type = TYPE_STRING}, {.name = "comment", .type = TYPE_STRING},
+        {.name = "immutable", .type = TYPE_BOOL},
     };
-    struct output *output = output_open(STDOUT_FILENO, options, columns, COUNT_OF(columns));
+    size_t count = COUNT_OF(columns) - !schema_has_immutable(schema);
+    struct output *output = output_open(STDOUT_FILENO, options, columns, count);
     struct error *err = NULL;
     for (size_t i = 0; !err && i < schema->column_count; i++)
         err = print_column(output, &schema->columns[i], i < schema->key_count);
@@ -109,14 +90,41 @@ static struct error *run_describe(struct args *args) {
     return output_write(STDOUT_FILENO, buffer_slice(&text));
 }
 
+static struct error *read_keep(struct args *args, uint32_t *keep_s) {
+    const char *keep = args_text(args, &keep_flag);
+    int64_t us = 0;
+    if (keep && (!duration_read(slice_of_text(keep), &us) || us < US_PER_SECOND ||
+                 us / US_PER_SECOND > INT32_MAX))
+        return usage_error(args, "--keep takes a time from 1s to 24000d, such as 12h or 7d");
+    *keep_s = (uint32_t)(us / US_PER_SECOND);
+    return NULL;
+}
+
 static struct error *run_drop(struct args *args) {
     struct remote remote CLEANUP(remote_close) = {0};
     const char *name = args->operands[0];
+    uint32_t keep_s = 0;
+    TRY(read_keep(args, &keep_s));
     TRY(remote_connect(&remote, args));
-    struct error *err = error_from_puku(puku_client_drop_table(remote.client, name));
+    struct error *err =
+        error_from_puku(keep_s ? puku_client_soft_drop_table(remote.client, name, keep_s)
+                               : puku_client_drop_table(remote.client, name));
     if (err && !(err->code == ERR_NOT_FOUND && args_text(args, &if_exists_flag))) return err;
-    print_line(err ? "table %s does not exist" : "dropped table %s", name);
+    if (keep_s && !err)
+        print_line("dropped table %s; for %s, puku table recall brings it back", name,
+                   args_text(args, &keep_flag));
+    else
+        print_line(err ? "table %s does not exist" : "dropped table %s", name);
     error_free(err);
+    return NULL;
+}
+
+static struct error *run_recall(struct args *args) {
+    struct remote remote CLEANUP(remote_close) = {0};
+    const char *name = args->operands[0], *new_name = args_text(args, &as_flag);
+    TRY(remote_connect(&remote, args));
+    TRY(error_from_puku(puku_client_recall_table(remote.client, name, new_name)));
+    print_line("recalled table %s", new_name ? new_name : name);
     return NULL;
 }
 
@@ -137,27 +145,12 @@ static struct error *run_compact(struct args *args) {
     return maintain(args, puku_table_compact, "compacted");
 }
 
-const struct command table_create_command = {
-    .name = "table create",
-    .operands = {"STATEMENT|-"},
-    .summary = "Create a table from a CREATE TABLE statement",
-    .details = "The syntax is Impala's for Kudu tables. With -, the statement is standard input.",
-    .examples = "puku table create \"CREATE TABLE users (id BIGINT PRIMARY KEY, name STRING)\"\n"
-                "puku table create \"CREATE TABLE sales (shop INT, day DATE, total DECIMAL(12,2),\n"
-                "    PRIMARY KEY (shop, day))\n"
-                "    PARTITION BY HASH (shop) PARTITIONS 6, RANGE (day) (\n"
-                "        PARTITION VALUES < '2025-01-01',\n"
-                "        PARTITION '2025-01-01' <= VALUES < '2026-01-01')\"\n"
-                "puku table create - < sales.sql",
-    .flags = FLAGS(CLIENT_FLAGS),
-    .run = run_create,
-};
-
 const struct command table_list_command = {
     .name = "table list",
     .summary = "List the tables",
-    .examples = "puku table list\npuku table list --masters db1,db2,db3 --format jsonl",
-    .flags = FLAGS(&format_flag, CLIENT_FLAGS),
+    .examples = "puku table list\npuku table list --masters db1,db2,db3 --format jsonl\n"
+                "puku table list --dropped",
+    .flags = FLAGS(&dropped_flag, &format_flag, CLIENT_FLAGS),
     .run = run_list,
 };
 
@@ -174,10 +167,21 @@ const struct command table_describe_command = {
 const struct command table_drop_command = {
     .name = "table drop",
     .operands = {"TABLE"},
-    .summary = "Delete a table and its rows, for good",
-    .examples = "puku table drop sales",
-    .flags = FLAGS(&if_exists_flag, CLIENT_FLAGS),
+    .summary = "Delete a table and its rows, for good or after a while",
+    .details = "With --keep, its name stays taken until then. A second drop ends it at once.",
+    .examples = "puku table drop sales\npuku table drop sales --keep 7d",
+    .flags = FLAGS(&keep_flag, &if_exists_flag, CLIENT_FLAGS),
     .run = run_drop,
+};
+
+const struct command table_recall_command = {
+    .name = "table recall",
+    .operands = {"TABLE"},
+    .summary = "Bring back a table that was dropped with --keep",
+    .details = "puku table list --dropped shows those that can be.",
+    .examples = "puku table recall sales\npuku table recall sales --as sales_2024",
+    .flags = FLAGS(&as_flag, CLIENT_FLAGS),
+    .run = run_recall,
 };
 
 const struct command table_flush_command = {

@@ -80,10 +80,28 @@ static struct error *refuse_other_formats(struct slice sample) {
     return NULL;
 }
 
+static bool is_comment(struct slice line) {
+    line = skip_blanks(line);
+    return text_take(&line, "#") || text_take(&line, "//");
+}
+
+/* A CSV header may start with # too, so what follows comments must be more plainly JSON. */
+static bool is_json_after_comments(struct slice sample) {
+    while (is_comment(sample)) {
+        size_t length, size;
+        sample = skip_blanks(sample);
+        if (!line_find(sample, true, &length, &size)) return false;
+        sample = text_after(sample, size);
+    }
+    sample = skip_blanks(sample);
+    return text_take_byte(&sample, '{') && text_peek(skip_blanks(sample)) == '"';
+}
+
 static struct error *detect_format(struct input *input, struct slice sample) {
     sample = skip_blanks(sample);
     if (input->format != INPUT_DETECT) return NULL;
-    input->format = text_peek(sample) == '{' ? INPUT_JSONL : INPUT_CSV;
+    bool is_json = text_peek(sample) == '{' || is_json_after_comments(sample);
+    input->format = is_json ? INPUT_JSONL : INPUT_CSV;
     if (text_take_byte(&sample, '[') && text_peek(skip_blanks(sample)) == '{')
         return error_new(ERR_INVALID, "this is a JSON array; jq -c '.[]' turns it into JSON Lines");
     return NULL;
@@ -235,7 +253,7 @@ struct error *input_next(struct input *input, bool *found) {
         input->next_line += record->line_count;
         if (repeats_header(input, text))
             input->repeated_headers++;
-        else if (!is_blank(input))
+        else if (!is_blank(input) && !(input->jsonl && is_comment(text)))
             break;
     }
     if (!input->jsonl && !record->fault) record->fault = check_field_count(input);

@@ -121,7 +121,7 @@ struct error *mapping_fill_row(struct mapping *mapping) {
         if (err) return input_at_column(input, field->column, err);
     }
     for (size_t i = 0; i < mapping->schema->key_count; i++)
-        if (mapping->row[i].state == CELL_UNSET)
+        if (mapping->row[i].state == CELL_UNSET && !mapping->schema->columns[i].auto_incrementing)
             return error_new(ERR_INVALID, "the key column %s is missing",
                              excerpt(slice_of_text(mapping->schema->columns[i].name)).text);
     return NULL;

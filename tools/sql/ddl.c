@@ -1,5 +1,7 @@
 #include "tools/sql/ddl.h"
 
+#include "tools/text/chars.h"
+
 /* INT8 is Kudu's eight bits, not PostgreSQL's eight bytes, and REAL is Impala's DOUBLE. */
 const struct type_word ddl_types[] = {
     {"BOOLEAN", TYPE_BOOL},        {"BOOL", TYPE_BOOL},
@@ -31,4 +33,29 @@ void table_def_release(struct table_def *table) {
     VEC_RELEASE(&table->settings);
     arena_release(&table->arena);
     *table = (struct table_def){0};
+}
+
+static struct error *set_replicas(struct table_def *table, const char *value) {
+    char *end;
+    long replicas = strtol(value, &end, 10);
+    if (*end || replicas < 1 || replicas > DDL_MAX_REPLICAS)
+        return error_new(ERR_INVALID, "expected a number of replicas from 1 to %d, found %s",
+                         DDL_MAX_REPLICAS, excerpt(slice_of_text(value)).text);
+    table->replicas = (int)replicas;
+    return NULL;
+}
+
+struct error *table_def_set(struct table_def *table, const char *key, const char *value) {
+    /* Impala shows these with every Kudu table, and they concern only Impala. */
+    static const char *const passed_over[] = {"kudu.master_addresses", "external.table.purge"};
+    struct slice name = slice_of_text(key);
+    if (text_is(name, DDL_REPLICAS_PROPERTY) || text_is(name, "replicas"))
+        return set_replicas(table, value);
+    if (text_is(name, "owner"))
+        table->owner = value;
+    else if (text_is(name, "comment"))
+        table->comment = value;
+    else if (text_index(name, passed_over, COUNT_OF(passed_over)) < 0)
+        VEC_PUSH(&table->settings, (struct table_setting){key, value});
+    return NULL;
 }

@@ -12,6 +12,8 @@ struct range_bound {
 
 struct table_range {
     struct range_bound lower, upper;
+    const struct hash_dimension *hashes; /* Its own; none for the table's. */
+    size_t hash_count;
 };
 
 struct table_setting {
@@ -20,7 +22,8 @@ struct table_setting {
 
 /* Zero is an empty definition. It owns its schema, and its arena holds all else. */
 struct table_def {
-    const char *name, *comment; /* The comment may be NULL. */
+    const char *name;
+    const char *comment, *owner; /* May be NULL. */
     bool if_not_exists;
     struct schema *schema;
     VEC(struct hash_dimension) hashes;
@@ -32,6 +35,14 @@ struct table_def {
 };
 
 void table_def_release(struct table_def *table);
+/* Sets a property, and borrows both. Those that name the replicas, the owner and the comment set
+ * these; any other is a setting. */
+MUST_USE struct error *table_def_set(struct table_def *table, const char *key, const char *value);
+
+/* A statement leaves out the column that a NON UNIQUE key ends with. */
+static inline size_t ddl_declared_key_count(const struct schema *schema) {
+    return schema->key_count - schema_is_auto_incrementing(schema);
+}
 
 /* Fills an empty definition, which must be released either way. */
 MUST_USE struct error *ddl_parse(const char *statement, struct table_def *table);
@@ -53,3 +64,6 @@ extern const struct type_word ddl_types[]; /* Ends with a NULL. A type's first n
 extern const char *const ddl_encodings[7], *const ddl_compressions[5];
 
 #define DDL_REPLICAS_PROPERTY "kudu.num_tablet_replicas"
+#define DDL_USUAL_OWNER "puku" /* Of what libpuku creates, so that a statement need not say it. */
+
+enum { DDL_MAX_REPLICAS = 99 };

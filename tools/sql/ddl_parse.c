@@ -1,62 +1,17 @@
-#include "tools/sql/ddl.h"
-#include "tools/sql/parser.h"
+/* ddl_parse.c: CREATE TABLE. */
+#include "tools/sql/phrases.h"
 #include "tools/text/chars.h"
-#include "tools/text/number.h"
 #include "tools/text/value.h"
-
-enum { DEFAULT_PRECISION = 9, MAX_VARCHAR_LENGTH = 65535, MAX_REPLICAS = 99 };
 
 /* The column list, while it is being read. */
 struct draft {
     VEC(struct column) columns;
     VEC(const struct token *) said_null; /* Where each column was declared NULL, if it was. */
     size_t key_count;
+    bool non_unique;
 };
 
 /* Columns */
-
-static enum type parse_type_word(struct parser *parser) {
-    if (parser_accept(parser, "DOUBLE PRECISION")) return TYPE_DOUBLE;
-    struct suggestion suggestion = {.typed = parser->next->text};
-    for (const struct type_word *type = ddl_types; type->word; type++) {
-        if (parser_accept(parser, type->word)) return type->type;
-        suggestion_offer(&suggestion, type->word);
-    }
-    if (parser_sees(parser, "CHAR")) suggestion.best = "VARCHAR";
-    if (parser->next->kind != TOKEN_WORD) parser_expected(parser, "a type");
-    parser_fail(parser, parser->next, "there is no type %s%s", excerpt(parser->next->text).text,
-                suggestion_text(&suggestion, "").text);
-    return TYPE_STRING;
-}
-
-static void parse_type(struct parser *parser, struct column *column) {
-    column->type = parse_type_word(parser);
-    if (type_is_decimal(column->type)) {
-        column->precision = DEFAULT_PRECISION;
-        if (parser_accept(parser, "(")) {
-            column->precision = (int)parser_integer(parser, "a precision", 1, DECIMAL_MAX_DIGITS);
-            if (parser_accept(parser, ","))
-                column->scale = (int)parser_integer(parser, "a scale", 0, column->precision);
-            parser_expect(parser, ")");
-        }
-        column->type = type_of_decimal((unsigned)column->precision);
-    } else if (column->type == TYPE_VARCHAR && parser_accept(parser, "(")) {
-        column->length = (int)parser_integer(parser, "a length", 1, MAX_VARCHAR_LENGTH);
-        parser_expect(parser, ")");
-    } else if (column->type == TYPE_VARCHAR) {
-        column->type = TYPE_STRING;
-    }
-}
-
-static int parse_hint(struct parser *parser, const char *const *names, size_t count) {
-    struct buffer choices CLEANUP(buffer_release) = {0};
-    for (size_t i = 0; i < count; i++) {
-        if (parser_accept(parser, names[i])) return (int)i;
-        buffer_format(&choices, "%s%s", i == 0 ? "" : i + 1 < count ? ", " : " or ", names[i]);
-    }
-    parser_expected(parser, (const char *)choices.data);
-    return 0;
-}
 
 static void add_to_key(struct parser *parser, struct draft *draft, size_t index,
                        const struct token *at) {
@@ -76,57 +31,30 @@ static void add_to_key(struct parser *parser, struct draft *draft, size_t index,
     draft->key_count++;
 }
 
-static bool parse_attribute(struct parser *parser, struct column *column) {
-    if (parser_accept(parser, "NOT")) {
-        parser_expect(parser, "NULL");
-        column->nullable = false;
-    } else if (parser_accept(parser, "DEFAULT")) {
-        if (!column->nullable || !parser_accept(parser, "NULL"))
-            column->read_default = column->write_default = parser_value(parser, column);
-    } else if (parser_accept(parser, "COMMENT")) {
-        column->comment = parser_string(parser, "a comment");
-    } else if (parser_accept(parser, "ENCODING")) {
-        column->encoding = parse_hint(parser, ddl_encodings, COUNT_OF(ddl_encodings));
-    } else if (parser_accept(parser, "COMPRESSION")) {
-        column->compression = parse_hint(parser, ddl_compressions, COUNT_OF(ddl_compressions));
-    } else if (parser_accept(parser, "BLOCK_SIZE")) {
-        column->block_size = (int32_t)parser_integer(parser, "a size", 0, INT32_MAX);
-    } else {
-        return false;
-    }
-    return true;
-}
-
-static void parse_column(struct parser *parser, struct draft *draft) {
-    const struct token *start = parser->next, *said_null = NULL, *said_key = NULL;
-    struct column column = {.id = (uint32_t)draft->columns.count, .nullable = true};
-    column.name = parser_name(parser, "column name");
+static void add_column(struct parser *parser, struct draft *draft) {
+    const struct token *start = parser->next;
     VEC_EACH (other, &draft->columns)
-        if (strcmp(other->name, column.name) == 0)
+        if (slice_equal(slice_of_text(other->name), start->text))
             parser_fail(parser, start, "there is a column of this name already");
     if (draft->columns.count == SCHEMA_MAX_COLUMNS)
         parser_fail(parser, start, "a table has at most %d columns", SCHEMA_MAX_COLUMNS);
-    parse_type(parser, &column);
-    for (;;) {
-        const struct token *at = parser->next;
-        if (parser_accept(parser, "NULL"))
-            said_null = at;
-        else if (parser_accept(parser, "PRIMARY KEY"))
-            said_key = at;
-        else if (!parse_attribute(parser, &column))
-            break;
-    }
-    if (said_null && !column.nullable)
-        parser_fail(parser, said_null, "a column cannot be both NULL and NOT NULL");
-    VEC_PUSH(&draft->columns, column);
-    VEC_PUSH(&draft->said_null, said_null);
+    struct column_phrase phrase = parse_column(parser);
+    const struct token *said_key = phrase.said_key;
+    VEC_PUSH(&draft->columns, phrase.column);
+    VEC_PUSH(&draft->said_null, phrase.said_null);
+    draft->non_unique |= phrase.non_unique;
     if (said_key && draft->key_count)
         parser_fail(parser, said_key, "write a key of several columns as PRIMARY KEY (a, b)");
     if (said_key) add_to_key(parser, draft, draft->columns.count - 1, said_key);
 }
 
+static bool sees_key(const struct parser *parser) {
+    return parser_sees(parser, "PRIMARY KEY") || parser_sees(parser, "NON UNIQUE");
+}
+
 static void parse_key(struct parser *parser, struct draft *draft) {
     if (draft->key_count) parser_fail(parser, parser->next, "the table has a key already");
+    draft->non_unique = parser_accept(parser, "NON UNIQUE");
     parser_expect(parser, "PRIMARY KEY (");
     do {
         const struct token *at = parser->next;
@@ -136,166 +64,77 @@ static void parse_key(struct parser *parser, struct draft *draft) {
     parser_expect(parser, ")");
 }
 
+static struct error *finish_schema(struct draft *draft, struct schema **out) {
+    if (draft->non_unique) {
+        VEC_PUSH(&draft->columns, (struct column){0});
+        struct column *number = &draft->columns.items[draft->key_count++];
+        memmove(number + 1, number, (draft->columns.count - draft->key_count) * sizeof *number);
+        *number = (struct column){
+            .name = AUTO_INCREMENTING_NAME, .type = TYPE_INT64, .auto_incrementing = true};
+    }
+    VEC_EACH (column, &draft->columns) column->id = (uint32_t)(column - draft->columns.items);
+    return schema_new(draft->columns.items, draft->columns.count, draft->key_count, out);
+}
+
 static void parse_schema(struct parser *parser, struct table_def *table) {
     const struct token *start = parser->next;
     struct draft draft = {0};
     parser_expect(parser, "(");
     do {
-        if (parser_sees(parser, "PRIMARY KEY"))
+        if (sees_key(parser))
             parse_key(parser, &draft);
         else
-            parse_column(parser, &draft);
+            add_column(parser, &draft);
     } while (parser_accept(parser, ","));
     const struct token *end = parser->next;
     if (!parser_accept(parser, ")")) parser_expected(parser, "\",\" or \")\"");
-    if (parser_sees(parser, "PRIMARY KEY")) parse_key(parser, &draft);
+    if (sees_key(parser)) parse_key(parser, &draft);
     if (!draft.key_count) parser_fail(parser, end, "the table needs a PRIMARY KEY");
-    if (!parser->err)
-        parser_fail_with(
-            parser, start,
-            schema_new(draft.columns.items, draft.columns.count, draft.key_count, &table->schema));
+    if (!parser->err) parser_fail_with(parser, start, finish_schema(&draft, &table->schema));
     VEC_RELEASE(&draft.columns);
     VEC_RELEASE(&draft.said_null);
 }
 
 /* Partitions */
 
-/* A list in parentheses. Without one, the whole key. */
-static struct key_columns parse_key_columns(struct parser *parser, const struct schema *schema,
-                                            bool listed) {
-    uint32_t *indexes = ARENA_NEW(parser->arena, uint32_t, schema->key_count);
-    size_t count = 0;
-    if (!listed) {
-        for (; count < schema->key_count; count++) indexes[count] = (uint32_t)count;
-        return (struct key_columns){indexes, count};
-    }
+static void parse_ranges(struct parser *parser, struct key_scope scope, struct table_def *table) {
+    bool listed = !parser_sees(parser, "( PARTITION") && !parser_sees(parser, "( )");
+    table->range_columns = parse_key_columns(parser, scope, listed);
     parser_expect(parser, "(");
+    if (parser_accept(parser, ")")) return;
     do {
-        const struct token *at = parser->next;
-        size_t index = parser_column(parser, schema->columns, schema->column_count);
-        if (index >= schema->key_count) parser_fail(parser, at, "only key columns can partition");
-        for (size_t i = 0; i < count; i++)
-            if (indexes[i] == index) parser_fail(parser, at, "this column is listed already");
-        if (!parser->err) indexes[count++] = (uint32_t)index;
-    } while (parser_accept(parser, ","));
-    parser_expect(parser, ")");
-    return (struct key_columns){indexes, count};
-}
-
-static void parse_hash(struct parser *parser, struct table_def *table) {
-    struct hash_dimension hash = {0};
-    hash.columns = parse_key_columns(parser, table->schema, parser_sees(parser, "("));
-    parser_expect(parser, "PARTITIONS");
-    hash.buckets = (uint32_t)parser_integer(parser, "a number", 2, PARTITION_MAX_TABLETS);
-    if (parser_accept(parser, "SEED"))
-        hash.seed = (uint32_t)parser_integer(parser, "a seed", 0, UINT32_MAX);
-    VEC_PUSH(&table->hashes, hash);
-}
-
-static const struct cell *parse_tuple(struct parser *parser, const struct table_def *table) {
-    struct key_columns columns = table->range_columns;
-    struct cell *cells = ARENA_NEW(parser->arena, struct cell, columns.count);
-    const struct token *start = parser->next;
-    bool enclosed = parser_accept(parser, "(");
-    size_t count = 0;
-    for (bool more = true; more && count < columns.count; count++) {
-        cells[count] = parser_value(parser, &table->schema->columns[columns.indexes[count]]);
-        more = enclosed && parser_accept(parser, ",");
-        if (more != (count + 1 < columns.count))
-            parser_fail(parser, start, "a bound needs one value for each range column, %zu in all",
-                        columns.count);
-    }
-    if (enclosed) parser_expect(parser, ")");
-    return cells;
-}
-
-/* Takes the comparison, with or without its "=". */
-static bool accept_comparison(struct parser *parser, char sign, bool *inclusive) {
-    if (parser_accept(parser, (char[]){sign, '=', 0}))
-        *inclusive = true;
-    else if (parser_accept(parser, (char[]){sign, 0}))
-        *inclusive = false;
-    else
-        return false;
-    return true;
-}
-
-static void parse_bounds(struct parser *parser, const struct table_def *table,
-                         struct table_range *range) {
-    if (!parser_sees(parser, "VALUES")) {
-        range->lower.cells = parse_tuple(parser, table);
-        if (!accept_comparison(parser, '<', &range->lower.inclusive))
-            parser_expected(parser, "\"<\" or \"<=\"");
-    }
-    parser_expect(parser, "VALUES");
-    if (accept_comparison(parser, '<', &range->upper.inclusive))
-        range->upper.cells = parse_tuple(parser, table);
-    else if (range->lower.cells)
-        return;
-    else if (accept_comparison(parser, '>', &range->lower.inclusive))
-        range->lower.cells = parse_tuple(parser, table);
-    else
-        parser_expected(parser, "\"<\", \"<=\", \">\" or \">=\"");
-}
-
-static void parse_ranges(struct parser *parser, struct table_def *table) {
-    bool listed = !parser_sees(parser, "( PARTITION");
-    table->range_columns = parse_key_columns(parser, table->schema, listed);
-    parser_expect(parser, "(");
-    do {
-        struct table_range range = {0};
         parser_expect(parser, "PARTITION");
-        if (parser_accept(parser, "VALUE")) {
-            parser_expect(parser, "=");
-            range.lower = range.upper = (struct range_bound){parse_tuple(parser, table), true};
-        } else if (!parser_accept(parser, "UNBOUNDED")) {
-            parse_bounds(parser, table, &range);
-        }
-        VEC_PUSH(&table->ranges, range);
+        VEC_PUSH(&table->ranges, parse_range(parser, scope, table->range_columns));
     } while (parser_accept(parser, ","));
     if (!parser_accept(parser, ")")) parser_expected(parser, "\",\" or \")\"");
 }
 
 static void parse_partitioning(struct parser *parser, struct table_def *table) {
+    const struct schema *schema = table->schema;
+    struct key_scope scope = {schema->columns, schema->column_count,
+                              ddl_declared_key_count(schema)};
+    const struct token *start = parser->next;
     parser_expect(parser, "BY");
     do {
+        bool ranged = table->range_columns.count;
         if (parser_accept(parser, "HASH"))
-            parse_hash(parser, table);
-        else if (!table->ranges.count && parser_accept(parser, "RANGE"))
-            parse_ranges(parser, table);
+            VEC_PUSH(&table->hashes, parse_hash(parser, scope));
+        else if (!ranged && parser_accept(parser, "RANGE"))
+            parse_ranges(parser, scope, table);
         else
-            parser_expected(parser, table->ranges.count ? "HASH" : "HASH or RANGE");
+            parser_expected(parser, ranged ? "HASH" : "HASH or RANGE");
     } while (parser_accept(parser, ",") || parser_sees(parser, "HASH") ||
              parser_sees(parser, "RANGE"));
+    VEC_EACH (range, &table->ranges)
+        if (range->hash_count && range->hash_count != table->hashes.count)
+            parser_fail(parser, start, "a range needs as many HASH clauses as its table has, %zu",
+                        table->hashes.count);
 }
 
 /* The statement */
 
-static void parse_properties(struct parser *parser, struct table_def *table) {
-    /* Impala shows these with every Kudu table, and they concern only Impala. */
-    static const char *const passed_over[] = {"kudu.master_addresses", "external.table.purge"};
-    parser_expect(parser, "(");
-    do {
-        const struct token *at = parser->next;
-        struct table_setting setting = {.key = parser_string(parser, "a property's name")};
-        struct slice key = slice_of_text(setting.key);
-        VEC_EACH (other, &table->settings)
-            if (strcmp(other->key, setting.key) == 0)
-                parser_fail(parser, at, "this property is set already");
-        parser_expect(parser, "=");
-        if (text_is(key, DDL_REPLICAS_PROPERTY) || text_is(key, "replicas")) {
-            table->replicas = (int)parser_integer(parser, "a number of replicas", 1, MAX_REPLICAS);
-            continue;
-        }
-        setting.value = parser_string(parser, "its value");
-        if (text_index(key, passed_over, COUNT_OF(passed_over)) < 0)
-            VEC_PUSH(&table->settings, setting);
-    } while (parser_accept(parser, ","));
-    parser_expect(parser, ")");
-}
-
 static bool parse_clause(struct parser *parser, struct table_def *table) {
-    if (!table->hashes.count && !table->ranges.count && parser_accept(parser, "PARTITION"))
+    if (!table->hashes.count && !table->range_columns.count && parser_accept(parser, "PARTITION"))
         parse_partitioning(parser, table);
     else if (parser_accept(parser, "COMMENT"))
         table->comment = parser_string(parser, "a comment");
@@ -313,16 +152,10 @@ struct error *ddl_parse(const char *statement, struct table_def *table) {
     parser_open(&parser, statement, &table->arena);
     parser_expect(&parser, "CREATE TABLE");
     table->if_not_exists = parser_accept(&parser, "IF NOT EXISTS");
-    table->name = parser_name(&parser, "table name");
-    if (parser_accept(&parser, "."))
-        table->name =
-            arena_format(&table->arena, "%s.%s", table->name, parser_name(&parser, "table name"));
+    table->name = parse_table_name(&parser);
     parse_schema(&parser, table);
     while (table->schema && parse_clause(&parser, table)) {
     }
-    bool ended = parser_accept(&parser, ";");
-    if (parser.next->kind != TOKEN_END)
-        parser_expected(&parser, ended ? "only one statement"
-                                       : "PARTITION BY, COMMENT, STORED AS KUDU or TBLPROPERTIES");
+    parse_end(&parser, "PARTITION BY, COMMENT, STORED AS KUDU or TBLPROPERTIES");
     return parser_close(&parser);
 }

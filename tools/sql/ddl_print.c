@@ -44,6 +44,7 @@ static void put_column(struct buffer *out, const struct column *column) {
     put_u8(out, ' ');
     ddl_print_type(column, out);
     if (!column->nullable) put_text(out, " NOT NULL");
+    if (column->immutable) put_text(out, " IMMUTABLE");
     if (column->encoding > 0 && column->encoding < (int)COUNT_OF(ddl_encodings))
         buffer_format(out, " ENCODING %s", ddl_encodings[column->encoding]);
     if (column->compression > 0 && column->compression < (int)COUNT_OF(ddl_compressions))
@@ -109,13 +110,18 @@ static void put_range(struct buffer *out, const struct table_def *table,
     }
 }
 
+static void put_hash(struct buffer *out, const char *before, const struct schema *schema,
+                     const struct hash_dimension *hash) {
+    buffer_format(out, "%sHASH ", before);
+    put_key_columns(out, schema, hash->columns);
+    buffer_format(out, " PARTITIONS %u", hash->buckets);
+    if (hash->seed) buffer_format(out, " SEED %u", hash->seed);
+}
+
 static void put_partitioning(struct buffer *out, const struct table_def *table) {
     const char *before = "\nPARTITION BY ";
     VEC_EACH (hash, &table->hashes) {
-        buffer_format(out, "%sHASH ", before);
-        put_key_columns(out, table->schema, hash->columns);
-        buffer_format(out, " PARTITIONS %u", hash->buckets);
-        if (hash->seed) buffer_format(out, " SEED %u", hash->seed);
+        put_hash(out, before, table->schema, hash);
         before = ", ";
     }
     if (!table->range_columns.count) return;
@@ -125,8 +131,10 @@ static void put_partitioning(struct buffer *out, const struct table_def *table) 
     VEC_EACH (range, &table->ranges) {
         put_text(out, range == table->ranges.items ? "\n  PARTITION " : ",\n  PARTITION ");
         put_range(out, table, range);
+        for (size_t i = 0; i < range->hash_count; i++)
+            put_hash(out, " ", table->schema, &range->hashes[i]);
     }
-    put_text(out, "\n)");
+    put_text(out, table->ranges.count ? "\n)" : ")");
 }
 
 static void put_properties(struct buffer *out, const struct table_def *table) {
@@ -135,12 +143,18 @@ static void put_properties(struct buffer *out, const struct table_def *table) {
         buffer_format(out, "%s'" DDL_REPLICAS_PROPERTY "' = '%d'", before, table->replicas);
         before = ", ";
     }
+    bool says_owner = table->owner && table->owner[0] && strcmp(table->owner, DDL_USUAL_OWNER) != 0;
+    if (says_owner) {
+        put_text(out, before);
+        put_string(out, "'owner' = ", table->owner);
+        before = ", ";
+    }
     VEC_EACH (setting, &table->settings) {
         put_string(out, before, setting->key);
         put_string(out, " = ", setting->value);
         before = ", ";
     }
-    if (table->replicas || table->settings.count) put_u8(out, ')');
+    if (table->replicas || says_owner || table->settings.count) put_u8(out, ')');
 }
 
 void ddl_print_clauses(const struct table_def *table, struct buffer *out) {
@@ -157,10 +171,12 @@ void ddl_print(const struct table_def *table, struct buffer *out) {
     put_name(out, table->name);
     put_text(out, " (\n  ");
     for (size_t i = 0; i < schema->column_count; i++) {
+        if (schema->columns[i].auto_incrementing) continue;
         put_column(out, &schema->columns[i]);
         put_text(out, ",\n  ");
     }
-    for (size_t i = 0; i < schema->key_count; i++) {
+    if (schema_is_auto_incrementing(schema)) put_text(out, "NON UNIQUE ");
+    for (size_t i = 0; i < ddl_declared_key_count(schema); i++) {
         put_text(out, i ? ", " : "PRIMARY KEY (");
         put_name(out, schema->columns[i].name);
     }

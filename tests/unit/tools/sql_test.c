@@ -1,4 +1,5 @@
 #include "tests/unit/tools/rig.h"
+#include "tools/sql/alter.h"
 #include "tools/sql/where.h"
 #include "tools/text/chars.h"
 #include "tools/text/moment.h"
@@ -13,6 +14,90 @@ static void reprint_ddl(const char *command UNUSED, const char *input, struct bu
 
 static void test_ddl(void **state UNUSED) {
     script_run("scripts/ddl.txt", reprint_ddl);
+}
+
+static const char ALTERED[] =
+    "CREATE TABLE t (a INT, b STRING, n DECIMAL(4,2), s STRING, PRIMARY KEY (a, b)) PARTITION BY "
+    "HASH (b) PARTITIONS 2, RANGE (a) (PARTITION VALUES < 0, PARTITION 10 <= VALUES < 20)";
+
+static void put_action(struct buffer *out, const struct alter_action *action) {
+    static const char *const kinds[] = {"add",       "drop",      "rename",      "default",
+                                        "comment",   "encoding",  "compression", "block size",
+                                        "immutable", "add range", "drop range"};
+    const struct column *column = &action->column;
+    put_text(out, kinds[action->kind]);
+    if (action->name) buffer_format(out, " %s", action->name);
+    if (action->kind == ACTION_RENAME_COLUMN) buffer_format(out, " to %s", column->name);
+    if (action->range.hash_count) buffer_format(out, " in %u", action->range.hashes[0].buckets);
+    if (column->write_default.state == CELL_VALUE) {
+        put_text(out, " = ");
+        value_format(column, cell_value(column->write_default), out);
+    }
+    put_u8(out, '\n');
+}
+
+static void list_actions(const char *command, const char *input UNUSED, struct buffer *output) {
+    struct table_def table CLEANUP(table_def_release) = {0};
+    struct alter_def alter CLEANUP(alter_def_release) = {0};
+    const struct table_def *changes = &alter.changes;
+    assert_ok(ddl_parse(ALTERED, &table));
+    struct error *err = alter_parse(command, &table, &alter);
+    put_error(output, error_copy(err));
+    if (err) {
+        error_free(err);
+        return;
+    }
+    VEC_EACH (action, &alter.actions) put_action(output, action);
+    if (changes->name) buffer_format(output, "name %s\n", changes->name);
+    if (changes->owner) buffer_format(output, "owner %s\n", changes->owner);
+    if (changes->comment) buffer_format(output, "comment '%s'\n", changes->comment);
+    if (changes->replicas) buffer_format(output, "replicas %d\n", changes->replicas);
+    VEC_EACH (setting, &changes->settings)
+        buffer_format(output, "set %s='%s'\n", setting->key, setting->value);
+    if (alter_def_is_empty(&alter)) put_text(output, "nothing\n");
+}
+
+static void test_alter(void **state UNUSED) {
+    script_run("scripts/alter.txt", list_actions);
+}
+
+static void test_a_jumbled_alter_is_parsed_or_placed(void **state UNUSED) {
+    static const char *const phrases[] = {", ADD COLUMN",
+                                          ", ADD IF NOT EXISTS RANGE PARTITION",
+                                          ", DROP RANGE PARTITION",
+                                          ", DROP",
+                                          ", ALTER",
+                                          ", CHANGE",
+                                          ", RENAME",
+                                          "TO",
+                                          "SET DEFAULT",
+                                          "a",
+                                          "n",
+                                          "s",
+                                          "x INT",
+                                          "VALUES <",
+                                          "VALUE =",
+                                          "0",
+                                          "'z'",
+                                          "HASH (b) PARTITIONS 3",
+                                          "(",
+                                          ")",
+                                          "NOT NULL"};
+    struct table_def table CLEANUP(table_def_release) = {0};
+    assert_ok(ddl_parse(ALTERED, &table));
+    size_t parsed = 0;
+    for (uint64_t seed = 0; seed < 20000; seed++) {
+        struct random random = {seed};
+        struct alter_def alter CLEANUP(alter_def_release) = {0};
+        struct buffer text CLEANUP(buffer_release) = {0};
+        buffer_format(&text, "ALTER TABLE t DROP s %s", phrases[random_below(&random, 7)]);
+        for (uint64_t left = 1 + random_below(&random, 4); left > 0; left--)
+            buffer_format(&text, " %s", phrases[random_below(&random, COUNT_OF(phrases))]);
+        struct error *err = alter_parse((const char *)text.data, &table, &alter);
+        parsed += !err;
+        if (err) assert_fails(err, ERR_INVALID, ", column ");
+    }
+    assert_true(parsed > 0);
 }
 
 static void put_condition(struct buffer *out, const struct condition *condition) {
@@ -75,17 +160,21 @@ static void random_table(struct random *random, struct table_def *table) {
         const char *name = random_text(random, arena);
         column->name = i || !*name ? arena_format(arena, "%s#%zu", name, i) : name;
         column->comment = random_text(random, arena);
+        column->immutable = random_one_in(random, 3);
         column->compression = (int32_t)random_below(random, COUNT_OF(ddl_compressions));
         if (random_one_in(random, 2)) column->write_default = random_value(random, column, arena);
     }
     assert_ok(schema_new(columns, COUNT_OF(columns), COUNT_OF(keys), &table->schema));
     table->name = columns[0].name;
     table->comment = random_text(random, arena);
+    table->owner = random_text(random, arena);
     table->range_columns = (struct key_columns){keys, 1 + random_below(random, 2)};
     VEC_PUSH(&table->hashes,
              (struct hash_dimension){{keys, 2}, 4, (uint32_t)random_below(random, 2)});
     VEC_PUSH(&table->ranges, (struct table_range){{random_bound(random, table), true},
-                                                  {random_bound(random, table), false}});
+                                                  {random_bound(random, table), false},
+                                                  table->hashes.items,
+                                                  random_below(random, 2)});
     VEC_PUSH(&table->settings,
              (struct table_setting){random_text(random, arena), random_text(random, arena)});
 }
@@ -137,6 +226,8 @@ static void test_damaged_ddl_is_parsed_or_placed(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_ddl),
+        cmocka_unit_test(test_alter),
+        cmocka_unit_test(test_a_jumbled_alter_is_parsed_or_placed),
         cmocka_unit_test(test_where),
         cmocka_unit_test(test_as_of),
         cmocka_unit_test(test_printed_ddl_parses_to_the_same_table),
