@@ -1,6 +1,8 @@
 /* client.c: a client and its loop, and the calls that concern the whole cluster. */
 #include <errno.h>
+#include <pwd.h>
 #include <semaphore.h>
+#include <unistd.h>
 
 #include "base/uv/env_uv.h"
 #include "client/api/handles.h"
@@ -73,7 +75,16 @@ struct connecting {
     const struct address *masters;
     size_t master_count;
     puku_options options;
+    const char *user; /* NULL if the account has no name. */
 };
+
+/* As with Kudu's clients, this name owns new tables, and tells Kudu who its administrators are. */
+static const char *account_name(struct arena *arena) {
+    enum { ROOM = 16384 };
+    struct passwd entry, *found = NULL;
+    getpwuid_r(geteuid(), &entry, arena_alloc(arena, ROOM), ROOM, &found);
+    return found ? found->pw_name : NULL;
+}
 
 static void start_connect(void *arg, done_fn *done, void *waiter) {
     struct connecting *connecting = arg;
@@ -83,12 +94,15 @@ static void start_connect(void *arg, done_fn *done, void *waiter) {
     if (!options.connect_timeout_ms) options.connect_timeout_ms = options.timeout_ms;
     client->core =
         client_new(client->env, connecting->masters, connecting->master_count, options.timeout_ms);
+    if (connecting->user) client_set_user(client->core, connecting->user);
     client_connect(client->core, options.connect_timeout_ms, done, waiter);
 }
 
 static struct error *connect_to(const char *masters, const puku_options *options,
                                 puku_client **out) {
-    struct connecting connecting = {.options = options ? *options : (puku_options){0}};
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct connecting connecting = {.options = options ? *options : (puku_options){0},
+                                    .user = account_name(&arena)};
     struct address *addresses AUTO_FREE = NULL;
     TRY(address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &connecting.master_count));
     struct env *env;

@@ -220,6 +220,7 @@ size_t puku_table_range_column(const puku_table *table, size_t index) {
 struct measuring {
     struct client_table *core;
     struct client_statistics statistics;
+    int64_t version;
 };
 
 static void start_measure(void *arg, done_fn *done, void *waiter) {
@@ -234,6 +235,18 @@ puku_error *puku_table_statistic(puku_table *table, puku_statistic statistic, in
     struct measuring measuring = {.core = table->core};
     struct error *err = run_on_loop(table->client, start_measure, &measuring);
     *out = statistic == PUKU_LIVE_ROWS ? measuring.statistics.rows : measuring.statistics.bytes;
+    return error_publish(err);
+}
+
+static void start_version(void *arg, done_fn *done, void *waiter) {
+    struct measuring *measuring = arg;
+    client_table_version(measuring->core, &measuring->version, done, waiter);
+}
+
+puku_error *puku_table_version(puku_table *table, int64_t *out) {
+    struct measuring measuring = {.core = table->core};
+    struct error *err = run_on_loop(table->client, start_version, &measuring);
+    *out = measuring.version;
     return error_publish(err);
 }
 

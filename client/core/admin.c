@@ -60,6 +60,26 @@ void client_table_statistics(struct client_table *table, struct client_statistic
                errand_finish);
 }
 
+struct version_query {
+    struct errand errand;
+    int64_t *out;
+};
+
+static struct error *read_version(void *arg, const struct rpc_reply *reply) {
+    const Kudu__IsAlterTableDoneReply *message = reply->message;
+    *((struct version_query *)arg)->out = message->done ? (int64_t)message->version : -1;
+    return NULL;
+}
+
+void client_table_version(struct client_table *table, int64_t *out, done_fn *done, void *arg) {
+    struct version_query *query = NEW(struct version_query, .out = out);
+    struct errand *errand = &query->errand;
+    errand_for_table(errand, table, "get the version of", done, arg);
+    errand_ask(errand, &RPC_IS_ALTER_TABLE_DONE,
+               table_request(slice_of_text(table->id), &errand->arena), read_version,
+               errand_finish);
+}
+
 /* Flushing and compacting */
 
 struct replica_task {

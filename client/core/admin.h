@@ -16,6 +16,9 @@ struct client_statistics {
 void client_table_statistics(struct client_table *table, struct client_statistics *out,
                              done_fn *done, void *arg);
 
+/* The table's version as its master counts it, or -1 while an alter is under way. */
+void client_table_version(struct client_table *table, int64_t *out, done_fn *done, void *arg);
+
 /* These end once every replica has done it, however long that takes. Kudu has no such calls, which
  * is ERR_UNSUPPORTED. */
 void client_table_flush(struct client_table *table, done_fn *done, void *arg);

@@ -17,6 +17,7 @@
 struct client {
     struct env *env;
     uint64_t timeout_ms;
+    char *user; /* If one was set. */
     struct rpc_pool pool;
     struct route masters;
     size_t searching;   /* Calls that are looking for a leader. */

@@ -11,6 +11,10 @@ struct client *client_new(struct env *env, const struct address *masters, size_t
     return client;
 }
 
+void client_set_user(struct client *client, const char *name) {
+    client->pool.user = client->user = xstrdup(name);
+}
+
 /* The addresses given stay first: a master may know itself by a name that we cannot reach. */
 static struct error *learn_masters(struct route *masters, const Kudu__ConnectToMasterReply *reply) {
     size_t count = masters->replicas.count;
@@ -71,6 +75,7 @@ static void on_pool_closed(void *arg, struct error *err) {
     struct client *client = arg;
     env_post_done(client->env, client->closed, client->closed_arg, err);
     route_release(&client->masters);
+    free(client->user);
     free(client);
 }
 

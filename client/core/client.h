@@ -16,6 +16,8 @@ struct client;
 /* Copies the addresses, and dials on demand. */
 struct client *client_new(struct env *env, const struct address *masters, size_t master_count,
                           uint64_t timeout_ms);
+/* Who servers are told is calling, instead of "puku". Copies name; call it before all else. */
+void client_set_user(struct client *client, const char *name);
 /* Waits until a leading master answers, and learns of masters that the list left out, and whether
  * they are Kudu's. With Puku's, other operations do not need it first. */
 void client_connect(struct client *client, uint64_t timeout_ms, done_fn *done, void *arg);

@@ -446,6 +446,10 @@ typedef enum puku_statistic { PUKU_LIVE_ROWS = 1, PUKU_DISK_BYTES = 2 } puku_sta
 PUKU_CHECKED puku_error *puku_table_statistic(puku_table *table, puku_statistic statistic,
                                               int64_t *out);
 
+/* Rises with each alter of the table's columns, name or settings, from 0 on Kudu and from 1 on
+ * Puku. *out is -1 while an alter is under way. */
+PUKU_CHECKED puku_error *puku_table_version(puku_table *table, int64_t *out);
+
 /* Servers do both by themselves. These make every replica do it now, and wait until all have. */
 PUKU_CHECKED puku_error *puku_table_flush(puku_table *table);
 PUKU_CHECKED puku_error *puku_table_compact(puku_table *table);
@@ -640,7 +644,9 @@ PUKU_API void puku_scanner_read_your_writes(puku_scanner *scanner);
 /* Gives each row that changed from one instant until before another, once, as it was at the end; an
  * until of 0 is now. Batches get a last column, a boolean named is_deleted (and as many underscores
  * as make it unique). Of a deleted row, only the key has meaning. The scan is an ordered one. Rows
- * that went with a dropped range do not show. History that is gone gives PUKU_EXPIRED. */
+ * that went with a dropped range do not show. History that is gone gives PUKU_EXPIRED.
+ * Beware: a server of Kudu 1.18.0 crashes on such a scan if the column that was added to the table
+ * last has been dropped. */
 PUKU_API void puku_scanner_read_changes(puku_scanner *scanner, puku_instant from,
                                         puku_instant until);
 

@@ -73,7 +73,11 @@ class Migration:
         command = [PUKU, *self.arguments, "--follow", "--interval", "20ms"]
         with self.notes_path.open("w") as notes:
             self.process = subprocess.Popen(
-                tethered(command), env=environment(), stdout=subprocess.PIPE, stderr=notes, text=True
+                tethered(command),
+                env=environment(),
+                stdout=subprocess.PIPE,
+                stderr=notes,
+                text=True,
             )
 
     def await_following(self):
@@ -163,7 +167,13 @@ EVERY_TYPE = """CREATE TABLE `all.types` (
 
 def test_tables_arrive_as_they_are(kudu, puku, tmp_path):
     kudu.puku("table", "create", EVERY_TYPE)
-    extremes = {"tiny": -128, "small": 32767, "big": -(2**63), "single": "NaN", "twice": "-Infinity"}
+    extremes = {
+        "tiny": -128,
+        "small": 32767,
+        "big": -(2**63),
+        "single": "NaN",
+        "twice": "-Infinity",
+    }
     rows = [
         {"name": name, "amount": amount, "day": day, "short": "äöüß", **more}
         for name in ("", "a\0b", "é")
@@ -205,7 +215,11 @@ def test_cutover_and_rollback_under_writes(kudu, puku, tmp_path):
             migration.await_following()
             writer.await_batches(2)
         record = migration.stop()["live"]
-        assert (record["result"], record["rows"], record["changed_since"]) == ("verified", len(model), 0)
+        assert (record["result"], record["rows"], record["changed_since"]) == (
+            "verified",
+            len(model),
+            0,
+        )
         assert values_in(target, "live") == model
         assert "comparing" not in migration.notes  # It followed by diff scans alone.
 
@@ -224,7 +238,9 @@ def test_a_row_that_came_and_went_while_it_was_down(kudu, puku, tmp_path):
 
 
 def test_a_copy_goes_on_where_it_was_killed(kudu, puku, tmp_path):
-    model = create_simple(kudu, "large", 200_000, "TBLPROPERTIES ('kudu.num_tablet_replicas' = '1')")
+    model = create_simple(
+        kudu, "large", 200_000, "TBLPROPERTIES ('kudu.num_tablet_replicas' = '1')"
+    )
     migration = Migration(tmp_path, kudu, puku, "large")
     migration.start()
     wait_for("the first rows", lambda: count_in(puku, "large"))
@@ -250,7 +266,10 @@ def test_alters_are_followed(kudu, puku, tmp_path, inwards):
         ("RENAME COLUMN v TO x, RENAME COLUMN w TO v, RENAME COLUMN x TO w", [{"id": 2, "v": 2}]),
         ("DROP COLUMN w, ADD COLUMN w STRING", [{"id": 3, "w": "three"}]),
         ("ADD RANGE PARTITION 20 <= VALUES, RENAME COLUMN id TO k", [{"k": 25}]),
-        ("DROP RANGE PARTITION 10 <= VALUES < 20, ADD RANGE PARTITION 10 <= VALUES < 20", [{"k": 15}]),
+        (
+            "DROP RANGE PARTITION 10 <= VALUES < 20, ADD RANGE PARTITION 10 <= VALUES < 20",
+            [{"k": 15}],
+        ),
         ("DROP RANGE PARTITION 20 <= VALUES, SET OWNER USER other", [{"k": 4, "w": "four"}]),
     ]:
         source.puku("table", "alter", f"ALTER TABLE {name} {actions}")
@@ -258,8 +277,12 @@ def test_alters_are_followed(kudu, puku, tmp_path, inwards):
         expected = rows_in(source, name)
         wait_for(
             f"the target to follow {actions}",
-            lambda expected=expected: expected
-            == sorted(target.puku("scan", name, "--format=jsonl", status=None).stdout.splitlines()),
+            lambda expected=expected: (
+                expected
+                == sorted(
+                    target.puku("scan", name, "--format=jsonl", status=None).stdout.splitlines()
+                )
+            ),
         )
     source.puku("table", "alter", f"ALTER TABLE {name} RENAME TO renamed_{inwards}")
     create_simple(source, f"{name}_late", 5)
@@ -269,6 +292,27 @@ def test_alters_are_followed(kudu, puku, tmp_path, inwards):
         f"{name}_late": ("verified", 5),
     }
     assert ddl(target, f"renamed_{inwards}") == ddl(source, f"renamed_{inwards}")
+
+
+def test_kudu_is_spared_the_diff_scan_that_crashes_it(kudu, puku, tmp_path):
+    kudu.puku("table", "create", "CREATE TABLE frail (id INT PRIMARY KEY, v BIGINT, last STRING)")
+    load(kudu, "frail", [{"id": i, "v": i, "last": "text"} for i in range(3000)])
+    vouched = Migration(tmp_path / "vouched", kudu, puku, "frail", "--diff-altered")
+    vouched.run()
+    kudu.puku("table", "alter", "ALTER TABLE frail DROP COLUMN last")
+    unaware = Migration(tmp_path / "unaware", kudu, puku, "frail", "--overwrite")
+    for value, (migration, advice) in enumerate(
+        [(vouched, "adding any"), (unaware, "--diff-altered")]
+    ):
+        migration.run()
+        load(kudu, "frail", [{"id": i, "v": -1 - value} for i in range(0, 3000, 3)])
+        record = migration.run()["frail"]
+        assert (record["written"], record["changed_since"]) == (1000, None)
+        assert advice in migration.notes
+
+    kudu.puku("table", "alter", "ALTER TABLE frail ADD COLUMN newest INT")
+    assert vouched.run("--overwrite")["frail"]["changed_since"] == 0
+    assert "comparing" not in vouched.notes
 
 
 def test_immutable_values_and_row_numbers_carry_over(kudu, puku, tmp_path):
@@ -345,7 +389,10 @@ def test_all_that_blocks_is_named_before_anything_is_begun(kudu, puku, tmp_path)
         "b_fine": "to create",
     }
     assert '"b_wide": it has 301 columns, and Kudu allows 300' in migration.notes
-    assert '"b_many": its 61 tablets have 183 replicas, and Kudu creates at most 180' in migration.notes
+    assert (
+        '"b_many": its 61 tablets have 183 replicas, and Kudu creates at most 180'
+        in migration.notes
+    )
     assert '"b_other": Kudu has a table of that name with another key' in migration.notes
     assert "b_fine" not in tables_in(kudu)
 

@@ -31,6 +31,8 @@ static const struct flag overwrite_flag = {
     "overwrite", .help = "make tables equal to the source even if they hold other rows"};
 static const struct flag replicas_flag = {
     "replicas", "N", .help = "for the target's tables (default: the source's)"};
+static const struct flag diff_altered_flag = {
+    "diff-altered", .help = "no Kudu table's newest column was dropped: diff scans are safe"};
 static const struct flag state_flag = {"state", "DIR",
                                        .help = "where progress is kept (default: ./puku-migrate)"};
 
@@ -99,6 +101,7 @@ static struct error *read_flags(struct run *run, struct args *args) {
     run->follows = args_text(args, &follow_flag);
     run->migration = (struct migration){.journal_dir = state ? state : "puku-migrate",
                                         .overwrite = args_text(args, &overwrite_flag),
+                                        .diff_altered = args_text(args, &diff_altered_flag),
                                         .replicas = (int)replicas,
                                         .interrupted = &interrupted};
     return NULL;
@@ -213,6 +216,7 @@ static struct error *follow(struct run *run) {
     interrupted = false;
     print_note("applying the last changes, and verifying");
     TRY(find_tables(run, &unmatched));
+    MAP_EACH (entry, &run->jobs) move_demand_latest(&((struct job *)entry->value)->move);
     return level_all(run, false);
 }
 
@@ -331,7 +335,7 @@ static struct error *migrate(struct run *run) {
         if (!((struct job *)entry->value)->result) verify(entry->value);
     MAP_EACH (entry, &run->jobs) {
         struct job *job = entry->value;
-        if (job->succeeded && job->move.as_of) count_later_changes(job);
+        if (job->succeeded && job->move.as_of && job->move.may_diff) count_later_changes(job);
     }
     return NULL;
 }
@@ -372,7 +376,8 @@ const struct command migrate_command = {
     .examples = "puku migrate 'sales.*' --from kudu1:7051 --dry-run\n"
                 "puku migrate 'sales.*,orders' --from kudu1:7051 --to puku1:7051 --follow\n"
                 "puku migrate '*' --to kudu1:7051 --overwrite --follow",
-    .flags = FLAGS(&from_flag, &to_flag, &follow_flag, &interval_flag, &dry_run_flag,
-                   &overwrite_flag, &replicas_flag, &state_flag, &format_flag, CLIENT_FLAGS),
+    .flags =
+        FLAGS(&from_flag, &to_flag, &follow_flag, &interval_flag, &dry_run_flag, &overwrite_flag,
+              &diff_altered_flag, &replicas_flag, &state_flag, &format_flag, CLIENT_FLAGS),
     .run = run_migrate,
 };

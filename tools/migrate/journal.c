@@ -1,6 +1,7 @@
 /* The file is sealed (base/files.h). Ids are 16 bytes, and numbers are varints.
  *
- *     target | goal | handed over | digest | column count | (source | target)...
+ *     target | goal | handed over | digest | newest column
+ *            | column count | (source | target)...
  *            | tablet count | (source | target | as of | complete | last key)... */
 #include "tools/migrate/journal.h"
 
@@ -26,6 +27,7 @@ static void decode(struct reader *in, struct journal *journal) {
     journal->goal = read_varint(in);
     journal->handed_over = read_u8(in);
     journal->digest = read_varint(in);
+    journal->newest_column = (uint32_t)read_varint(in);
     for (size_t left = read_count(in, SMALLEST_LINK); left > 0; left--) {
         uint32_t source = (uint32_t)read_varint(in), target = (uint32_t)read_varint(in);
         VEC_PUSH(&journal->columns, (struct column_link){source, target});
@@ -63,6 +65,7 @@ struct error *journal_save(const struct migration *migration, const char *source
     put_varint(&out, journal->goal);
     put_u8(&out, journal->handed_over);
     put_varint(&out, journal->digest);
+    put_varint(&out, journal->newest_column);
     put_varint(&out, journal->columns.count);
     VEC_EACH (link, &journal->columns) {
         put_varint(&out, link->source);

@@ -26,6 +26,7 @@ struct tablet_mark {
 struct journal {
     struct id target; /* The table's id; zero if there is none yet. */
     puku_instant goal;
+    uint32_t newest_column; /* The highest column id that the source has been seen with. */
     VEC(struct column_link) columns;
     VEC(struct tablet_mark) tablets; /* In the order of both layouts. */
     /* A run has ended, so others may have begun to write to the target. They have not if the sum of

@@ -30,8 +30,9 @@ struct migration {
     struct site source, target;
     struct env *env;
     const char *journal_dir;
-    bool overwrite; /* Rows that the migration did not write may be changed and deleted. */
-    int replicas;   /* Zero: as many as the source has. */
+    bool overwrite;    /* Rows that the migration did not write may be changed and deleted. */
+    bool diff_altered; /* The user vouches that no Kudu table has lost its newest column. */
+    int replicas;      /* Zero: as many as the source has. */
     const volatile sig_atomic_t *interrupted;
 };
 

@@ -19,6 +19,37 @@ static void forget_tablets(struct move *move) {
     VEC_EACH (mark, &move->journal.tablets) mark_forget(mark);
 }
 
+static bool is_complete(const struct move *move) {
+    VEC_EACH (mark, &move->journal.tablets)
+        if (!mark->complete) return false;
+    return true;
+}
+
+/* Kudu 1.18.0 gives a diff scan's flag the column id after the table's highest. If a dropped column
+ * had that id, it reads that column's data as the flag, and crashes. Kudu does not tell which ids
+ * were used, so only a table that was never altered is known to be safe. */
+static struct error *decide_on_diffs(struct move *move) {
+    puku_table *table = move->source.table;
+    move->may_diff = true;
+    if (!puku_client_is_kudu(move->migration->source.client)) return NULL;
+    int64_t version;
+    TRY(error_from_puku(puku_table_version(table, &version)));
+    if (version < 0) return error_new(ERR_UNAVAILABLE, "it is being altered");
+    uint32_t newest = puku_column_id(puku_table_column(table, puku_table_column_count(table) - 1));
+    bool lost_newest = newest < move->journal.newest_column;
+    move->journal.newest_column = MAX(move->journal.newest_column, newest);
+    move->may_diff = version == 0 || (move->migration->diff_altered && !lost_newest);
+    if (!move->may_diff && !move->noted_no_diffs)
+        print_note(
+            "%s: its changes are found by comparing all rows, since a diff scan crashes Kudu "
+            "if a table's newest column was dropped; %s",
+            name_of(move),
+            lost_newest ? "this one's was, which adding any column makes good"
+                        : "if this altered table's was not, give --diff-altered");
+    move->noted_no_diffs = !move->may_diff;
+    return NULL;
+}
+
 /* Planning */
 
 /* The table that the journal names, else one of the source's name, else none. */
@@ -80,7 +111,9 @@ struct error *move_plan(struct move *move) {
     if (move->target.table && strcmp(puku_table_id(move->target.table), move->source_id) == 0)
         return error_new(ERR_INVALID, "the source and the target are the same cluster");
     TRY(blockers_check(move->migration, &move->source, move->target.table));
-    return move->target.table ? check_ownership(move) : NULL;
+    if (move->target.table) TRY(check_ownership(move));
+    error_free(decide_on_diffs(move)); /* For its note; every round decides anew. */
+    return NULL;
 }
 
 /* Rounds */
@@ -106,7 +139,7 @@ static struct error *mirror(struct move *move) {
         side_open(&move->target, &move->migration->target, id_format(journal->target).text, NULL),
         "the target"));
     journal->handed_over = false;
-    /* No diff shows what an alter did to the rows, and one across an alter can crash Kudu. */
+    /* No diff shows the values that a new column gives the old rows. */
     if (!mirror_columns_are_linked(move->source.table, move->target.table, journal)) {
         TRY(blockers_check(move->migration, &move->source, move->target.table));
         forget_tablets(move);
@@ -199,15 +232,26 @@ static struct error *copy_some(struct move *move, puku_session *session, uint64_
     return NULL;
 }
 
-static struct error *advance(struct move *move, puku_session *session, puku_instant now,
-                             uint64_t *copy_ms) {
+static struct error *advance_by_diffs(struct move *move, puku_session *session, puku_instant now,
+                                      uint64_t *copy_ms) {
     TRY(reach_goal(move, session)); /* One that a crash or an error left. */
     move->journal.goal = MAX(move->journal.goal, now);
     TRY(save(move));
     TRY(reach_goal(move, session));
-    TRY(copy_some(move, session, copy_ms));
-    move->as_of = move->journal.goal;
-    return NULL;
+    return copy_some(move, session, copy_ms);
+}
+
+/* Without diffs, the goal stays until every tablet has been compared at it. */
+static struct error *advance_by_passes(struct move *move, puku_session *session, puku_instant now,
+                                       uint64_t *copy_ms) {
+    struct journal *journal = &move->journal;
+    if (!journal->goal || is_complete(move)) journal->goal = MAX(journal->goal, now);
+    VEC_EACH (mark, &journal->tablets)
+        if (is_behind(mark, journal->goal)) mark_forget(mark);
+    TRY(save(move));
+    struct error *err = copy_some(move, session, copy_ms);
+    if (error_is(err, ERR_EXPIRED)) journal->goal = MAX(journal->goal, now);
+    return err;
 }
 
 struct error *move_round(struct move *move, uint64_t *copy_ms) {
@@ -216,17 +260,23 @@ struct error *move_round(struct move *move, uint64_t *copy_ms) {
     move->as_of = 0;
     TRY(error_wrap(side_open(&move->source, &move->migration->source, move->source_id, &now),
                    "the source"));
+    if (!move->wanted) move->wanted = now;
     TRY(mirror(move));
+    TRY(decide_on_diffs(move));
     TRY(error_from_puku(puku_session_open(move->target.table, &session)));
-    struct error *err = advance(move, session, now, copy_ms);
+    struct error *err =
+        (move->may_diff ? advance_by_diffs : advance_by_passes)(move, session, now, copy_ms);
+    if (!err) move->as_of = move->journal.goal;
     puku_error_free(puku_session_close(session)); /* It holds rows only if err is set. */
     return err;
 }
 
+void move_demand_latest(struct move *move) {
+    move->wanted = move->as_of = 0;
+}
+
 bool move_is_level(const struct move *move) {
-    VEC_EACH (mark, &move->journal.tablets)
-        if (!mark->complete) return false;
-    return move->as_of != 0;
+    return move->as_of && move->as_of >= move->wanted && is_complete(move);
 }
 
 /* The end */
@@ -274,8 +324,10 @@ struct error *move_hand_over(struct move *move, const struct tally *total) {
 
 struct error *move_count_later_changes(struct move *move, uint64_t *count) {
     puku_instant now;
-    TRY(error_from_puku(puku_table_now(move->source.table, &now)));
-    for (size_t i = 0; now > move->as_of && i < move->journal.tablets.count; i++)
+    TRY(side_open(&move->source, &move->migration->source, move->source_id, &now));
+    TRY(decide_on_diffs(move));
+    if (!move->may_diff) return error_new(ERR_UNSUPPORTED, "that takes a diff scan");
+    for (size_t i = 0; now > move->as_of && i < puku_parts_count(move->source.parts); i++)
         TRY(rows_apply_changes(&move->source, i, move->as_of, now, NULL, count));
     return NULL;
 }

@@ -21,6 +21,8 @@ struct move {
     puku_instant as_of; /* Of the last round that ended. */
     uint64_t written;   /* Rows that this run has upserted or deleted. */
 
+    bool may_diff, noted_no_diffs;
+    puku_instant wanted; /* It is level once as_of is here. Zero takes the next round's instant. */
     uint64_t noted_ms;
     struct map verdicts; /* struct tally, by source tablet id, while verifying. */
 };
@@ -30,6 +32,8 @@ MUST_USE struct error *move_plan(struct move *move);
 /* Copies for *copy_ms at most, and takes the time that it used from that. May be called again after
  * an error. */
 MUST_USE struct error *move_round(struct move *move, uint64_t *copy_ms);
+/* The move is not level again until it has every write that the source has acknowledged so far. */
+void move_demand_latest(struct move *move);
 /* Whether the last round left nothing to copy. */
 bool move_is_level(const struct move *move);
 
