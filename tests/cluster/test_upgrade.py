@@ -36,7 +36,8 @@ def test_old_folders_open_and_go_on(archive, tmp_path):
         assert scan(cluster) == rows
         assert cluster.puku("table", "list", "--format", "csv").stdout.split() == ["name", "kept"]
         statement = cluster.puku("table", "describe", "kept", "--ddl").stdout
-        assert "from before" in statement and "'1h'" in statement
+        assert "from before" in statement
+        assert "'1h'" in statement
 
         cluster.puku("table", "alter", "ALTER TABLE kept ADD COLUMN stock INT DEFAULT 7")
         cluster.puku("load", "kept", "-", stdin="id,stock\n3,1\n")

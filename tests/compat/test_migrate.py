@@ -157,7 +157,8 @@ def create_simple(store, name, rows=0, clauses="PARTITION BY HASH (id) PARTITION
 EVERY_TYPE = """CREATE TABLE `all.types` (
   name STRING ENCODING PREFIX_ENCODING, amount DECIMAL(38,2), day DATE, flag BOOLEAN DEFAULT true,
   tiny TINYINT, small SMALLINT, big BIGINT COMPRESSION LZ4, single FLOAT, twice DOUBLE,
-  short VARCHAR(4) COMMENT 'it''s short', raw BINARY, seen TIMESTAMP, PRIMARY KEY (name, amount, day)
+  short VARCHAR(4) COMMENT 'it''s short', raw BINARY, seen TIMESTAMP,
+  PRIMARY KEY (name, amount, day)
 ) PARTITION BY HASH (name) PARTITIONS 2, RANGE (day) (
   PARTITION VALUES < '2000-01-01',
   PARTITION '2010-01-01' <= VALUES HASH (amount, day) PARTITIONS 3
@@ -186,7 +187,8 @@ def test_tables_arrive_as_they_are(kudu, puku, tmp_path):
 
     migration = Migration(tmp_path, kudu, puku, "all.*,all\\, too")
     assert {r["result"] for r in migration.run("--dry-run").values()} == {"to create"}
-    assert not tables_in(puku) & {"all.types", "all, too"} and not (tmp_path / "state").exists()
+    assert not tables_in(puku) & {"all.types", "all, too"}
+    assert not (tmp_path / "state").exists()
 
     report = migration.run()
     assert {name: (r["result"], r["rows"], r["changed_since"]) for name, r in report.items()} == {
