@@ -28,6 +28,7 @@
         <version>3.2.5</version>
         <configuration>
           <failIfNoTests>true</failIfNoTests>
+          <excludedGroups>not-${store}</excludedGroups>
           <argLine>-XX:TieredStopAtLevel=1 -XX:+UseSerialGC</argLine>
           <systemPropertyVariables>
             <root>${project.basedir}/../..</root>

@@ -15,22 +15,36 @@ import java.io.IOException;
 import java.io.PrintStream;
 import java.lang.ProcessBuilder.Redirect;
 import java.nio.file.Path;
+import java.util.ArrayList;
+import java.util.List;
 
-/** A master and three tablet servers for one test class, run by tests/harness/shell.py. */
-final class LocalCluster implements BeforeAllCallback, AfterAllCallback {
+/** A master and its tablet servers for one test class, run by tests/harness/shell.py. */
+public final class LocalCluster implements BeforeAllCallback, AfterAllCallback {
     private static final long TIMEOUT_MS = 60_000;
 
+    private final List<String> arguments = new ArrayList<>();
     private Process shell;
     private PrintStream commands;
     private BufferedReader replies;
     private String masters;
     private KuduClient client;
 
+    /** Three tablet servers of the store under test. */
+    public LocalCluster() {
+        this(System.getProperty("store"), 3);
+    }
+
+    public LocalCluster(String store, int tservers, String... tserverFlags) {
+        arguments.addAll(List.of("-m", "harness.shell", store, Integer.toString(tservers)));
+        arguments.addAll(List.of(tserverFlags));
+    }
+
     @Override
     public void beforeAll(ExtensionContext context) throws IOException {
         Path root = Path.of(System.getProperty("root"));
-        String python = root.resolve("build/venv/bin/python").toString();
-        shell = new ProcessBuilder(python, "-m", "harness.shell", System.getProperty("store"))
+        List<String> command = new ArrayList<>(arguments);
+        command.add(0, root.resolve("build/venv/bin/python").toString());
+        shell = new ProcessBuilder(command)
                 .directory(root.resolve("tests").toFile())
                 .redirectError(Redirect.INHERIT)
                 .start();
@@ -53,20 +67,30 @@ final class LocalCluster implements BeforeAllCallback, AfterAllCallback {
         }
     }
 
-    KuduClient client() {
+    public KuduClient client() {
         return client;
     }
 
     /** One that has cached nothing. The caller closes it. */
-    KuduClient newClient() {
+    public KuduClient newClient() {
         return new KuduClient.KuduClientBuilder(masters)
                 .defaultOperationTimeoutMs(TIMEOUT_MS)
                 .defaultAdminOperationTimeoutMs(TIMEOUT_MS)
+                .workerCount(1)
                 .build();
     }
 
-    void flush(String table) throws IOException {
+    public void flush(String table) throws IOException {
         command("flush " + table);
+    }
+
+    public void compact(String table) throws IOException {
+        command("compact " + table);
+    }
+
+    /** Sends SIGKILL to every server, and starts them again. Tablets may still lack leaders. */
+    public void restart() throws IOException {
+        command("restart");
     }
 
     /** Sends SIGKILL to the server that leads most of the table's tablets. */
@@ -78,7 +102,7 @@ final class LocalCluster implements BeforeAllCallback, AfterAllCallback {
         command("revive");
     }
 
-    private void command(String line) throws IOException {
+    private synchronized void command(String line) throws IOException {
         commands.println(line);
         assertEquals("ok", replies.readLine(), line);
     }

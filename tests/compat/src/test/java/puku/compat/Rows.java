@@ -16,6 +16,7 @@ import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
 import org.apache.kudu.client.KuduSession;
 import org.apache.kudu.client.Operation;
 import org.apache.kudu.client.OperationResponse;
+import org.apache.kudu.client.PartialRow;
 import org.apache.kudu.client.RowResult;
 import org.apache.kudu.client.SessionConfiguration.FlushMode;
 import org.apache.kudu.client.Status;
@@ -30,9 +31,9 @@ import java.util.List;
  * Rows as lists of plain values, which compare by content: a timestamp is a Long of microseconds,
  * and binary is a ByteBuffer.
  */
-final class Rows {
+public final class Rows {
     /** In place of a value, leaves the column unset. */
-    static final Object UNSET = new Object();
+    public static final Object UNSET = new Object();
 
     private Rows() {}
 
@@ -57,16 +58,21 @@ final class Rows {
     }
 
     /** Sets the operation's first so many columns. */
-    static Operation with(Operation operation, List<Object> values) {
-        for (int i = 0; i < values.size(); i++) {
-            if (values.get(i) != UNSET) {
-                operation.getRow().addObject(i, forClient(values.get(i)));
-            }
-        }
+    public static Operation with(Operation operation, List<Object> values) {
+        set(operation.getRow(), values);
         return operation;
     }
 
-    static Object forClient(Object value) {
+    static PartialRow set(PartialRow row, List<Object> values) {
+        for (int i = 0; i < values.size(); i++) {
+            if (values.get(i) != UNSET) {
+                row.addObject(i, forClient(values.get(i)));
+            }
+        }
+        return row;
+    }
+
+    public static Object forClient(Object value) {
         return value instanceof ByteBuffer buffer ? bytes(buffer) : value;
     }
 
@@ -89,18 +95,18 @@ final class Rows {
                 List.of("ok"), apply(client, operations).stream().distinct().toList());
     }
 
-    static List<List<Object>> scan(KuduScannerBuilder builder) throws KuduException {
+    public static List<List<Object>> scan(KuduScannerBuilder builder) throws KuduException {
         return scan(builder, RowDataFormat.ROWWISE);
     }
 
-    static List<List<Object>> scan(KuduScannerBuilder builder, RowDataFormat format)
+    public static List<List<Object>> scan(KuduScannerBuilder builder, RowDataFormat format)
             throws KuduException {
         KuduScanner scanner = builder.build();
         scanner.setRowDataFormat(format);
         return drain(scanner);
     }
 
-    static List<List<Object>> drain(KuduScanner scanner) throws KuduException {
+    public static List<List<Object>> drain(KuduScanner scanner) throws KuduException {
         List<List<Object>> rows = new ArrayList<>();
         while (scanner.hasMoreRows()) {
             scanner.nextRows().forEach(result -> rows.add(values(result)));
@@ -121,7 +127,7 @@ final class Rows {
 
     /** The order of the store: text and binary compare as unsigned bytes. */
     @SuppressWarnings("unchecked")
-    static int compare(Object a, Object b) {
+    public static int compare(Object a, Object b) {
         if (a instanceof String text) {
             return Arrays.compareUnsigned(text.getBytes(UTF_8), ((String) b).getBytes(UTF_8));
         }
@@ -131,7 +137,7 @@ final class Rows {
         return ((Comparable<Object>) a).compareTo(b);
     }
 
-    static List<Object> values(RowResult result) {
+    public static List<Object> values(RowResult result) {
         List<Object> values = new ArrayList<>();
         for (int i = 0; i < result.getSchema().getColumnCount(); i++) {
             values.add(result.isNull(i) ? null : value(result, i));

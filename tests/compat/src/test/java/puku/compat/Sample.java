@@ -18,7 +18,7 @@ import java.util.stream.Stream;
 
 /** Every column type, with values that include its lowest and its highest. */
 @SuppressWarnings("ImmutableEnumChecker") // Nothing changes the values.
-enum Sample {
+public enum Sample {
     BOOL(Type.BOOL, null, false, true),
     INT8(Type.INT8, null, Byte.MIN_VALUE, (byte) -1, (byte) 0, (byte) 1, Byte.MAX_VALUE),
     INT16(Type.INT16, null, Short.MIN_VALUE, (short) -1, (short) 0, (short) 256, Short.MAX_VALUE),
@@ -56,9 +56,9 @@ enum Sample {
             binary(127),
             binary(255, 255));
 
-    private final Type type;
+    public final Type type;
     private final ColumnTypeAttributes attributes;
-    final List<Object> values; // Ascending.
+    public final List<Object> values; // Ascending.
 
     Sample(Type type, ColumnTypeAttributes attributes, Object... values) {
         this.type = type;
