@@ -215,10 +215,6 @@ struct row_error row_check(const struct schema *table, enum op_type type, const 
         if (row[i].state == CELL_NULL) return fault_at(ROW_NULL_VALUE, i);
         key_bytes += row[i].size;
     }
-    if (2 * (key_bytes + table->key_count) > SCHEMA_MAX_KEY &&
-        key_size(table, row) > SCHEMA_MAX_KEY)
-        return fault_at(ROW_KEY_TOO_BIG, 0);
-
     for (size_t i = table->key_count; i < table->column_count; i++) {
         if (row[i].state == CELL_UNSET) {
             if (makes_row && needs_value(&table->columns[i])) return fault_at(ROW_MISSING_VALUE, i);
@@ -230,7 +226,11 @@ struct row_error row_check(const struct schema *table, enum op_type type, const 
         if (row[i].state == CELL_NULL && !table->columns[i].nullable)
             return fault_at(ROW_NULL_VALUE, i);
     }
-    return fault_at(type == OP_UPDATE && set_count == 0 ? ROW_NOTHING_TO_UPDATE : ROW_OK, 0);
+    if (type == OP_UPDATE && set_count == 0) return fault_at(ROW_NOTHING_TO_UPDATE, 0);
+    if (2 * (key_bytes + table->key_count) > SCHEMA_MAX_KEY &&
+        key_size(table, row) > SCHEMA_MAX_KEY)
+        return fault_at(ROW_KEY_TOO_BIG, 0);
+    return fault_at(ROW_OK, 0);
 }
 
 /* Kudu's clients know these two errors by how they begin. */

@@ -106,7 +106,8 @@ struct row_error {
     uint16_t column; /* The index of the column at fault, where the fault has one. */
 };
 
-/* Checks what a write's row can get wrong by itself. The result's row is 0. */
+/* Checks what a write's row can get wrong by itself, the size of its key last. The result's row
+ * is 0. */
 struct row_error row_check(const struct schema *table, enum op_type type, const struct cell *row);
 /* ERR_EXISTS, ERR_NOT_FOUND, ERR_IMMUTABLE or ERR_INVALID, with words that name the column. */
 MUST_USE struct error *row_error_explain(const struct schema *table, struct row_error error);

@@ -103,8 +103,12 @@ static void find_immutable(struct decoder *decoder, struct operation *operation)
 static void check_row(struct decoder *decoder, struct operation *operation) {
     if (decoder->has_immutable) find_immutable(decoder, operation);
     struct row_error error = row_check(decoder->schema, operation->type, decoder->row);
+    enum op_type type = op_plain(operation->type);
+    /* No row has such a key, and the IGNORE forms pass over a row that is not there. */
+    if (error.fault == ROW_KEY_TOO_BIG && (type == OP_UPDATE || type == OP_DELETE))
+        error.fault = ROW_NOT_FOUND;
     if (operation->sets_immutable && operation->type == OP_UPDATE &&
-        (!error.fault || error.fault == ROW_NOTHING_TO_UPDATE ||
+        (!error.fault || error.fault == ROW_NOTHING_TO_UPDATE || error.fault == ROW_NOT_FOUND ||
          error.column > operation->fault_column)) {
         operation->fault = ROW_IMMUTABLE;
     } else if (error.fault) {

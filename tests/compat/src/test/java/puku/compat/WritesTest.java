@@ -175,6 +175,24 @@ class WritesTest {
         assertHolds(table, List.of(row(1, 1, largest, 7), row(4, 1, null, 7)));
     }
 
+    @Test
+    void aKeyThatIsTooLargeCannotBeInsertedAndIsNotFound() throws Exception {
+        Schema schema = new Schema(List.of(key("k", Type.STRING), nullable("v", Type.INT32)));
+        KuduTable table = client.createTable("large_key", schema, oneTablet());
+        String largest = "k".repeat(16 * 1024);
+        for (String key : List.of(largest + "k", largest.repeat(5))) {
+            assertOutcomes(
+                    new Step(table.newUpsert(), row(largest, 1), "ok"),
+                    new Step(table.newInsertIgnore(), row(key, 2), "invalid"),
+                    new Step(table.newUpdate(), row(key, 2), "absent"),
+                    new Step(table.newUpdate(), row(key), "invalid"),
+                    new Step(table.newUpdateIgnore(), row(key, 2), "ok"),
+                    new Step(table.newDelete(), row(key), "absent"),
+                    new Step(table.newDeleteIgnore(), row(key), "ok"));
+        }
+        assertHolds(table, List.of(row(largest, 1)));
+    }
+
     private void assertOutcomes(Step... steps) throws Exception {
         assertEquals(
                 Stream.of(steps).map(Step::outcome).toList(),
