@@ -12,6 +12,9 @@ comma := ,
 BUILD := build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 VENV := build/venv/bin
 MAVEN := mvn -B -ntp -f tests/pom.xml
+MAVEN_ENGINES := mvn -B -ntp -f tests/engines/pom.xml
+ENGINES := flink,spark,trino
+STORE := puku
 SEEDS := 1-1000
 C_FILES = $(shell find $(filter-out build/,$(wildcard */)) -name '*.[ch]' -o -name '*.inc')
 
@@ -20,7 +23,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 
 .NOTPARALLEL:
 .PHONY: puku everything configure demo bench lint format clean
-.PHONY: test test-c test-cluster test-java test-threads test-long test-kudu
+.PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
 
 puku: configure
 	cmake --build $(BUILD) --target puku control_shell
@@ -67,6 +70,10 @@ test-kudu: everything
 	$(VENV)/pytest --store kudu -m portable
 	$(MAVEN) -pl compat test -Dstore=kudu
 
+test-engines: puku
+	@scripts/install python java $(filter kudu,$(STORE)) $(findstring trino,$(ENGINES))
+	$(MAVEN_ENGINES) -Plint --fail-at-end -pl $(ENGINES) test -Dstore=$(STORE)
+
 lint: everything
 	@scripts/install lint python java
 	@clang-format --dry-run --Werror $(C_FILES)
@@ -75,6 +82,7 @@ lint: everything
 	$(VENV)/ruff check
 	$(VENV)/mypy .
 	$(MAVEN) -q -Plint spotless:check test-compile
+	$(MAVEN_ENGINES) -q spotless:check
 	@$(VENV)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
 
 format:
@@ -82,6 +90,7 @@ format:
 	@clang-format -i $(C_FILES)
 	$(VENV)/ruff format
 	$(MAVEN) -q spotless:apply
+	$(MAVEN_ENGINES) -q spotless:apply
 
 clean:
 	rm -rf build
