@@ -8,11 +8,11 @@ set_target_properties(simulation_checker_test PROPERTIES
 add_test(NAME simulation_checker_test COMMAND simulation_checker_test)
 set_tests_properties(simulation_checker_test PROPERTIES LABELS unit)
 
-add_executable(puku-sim alterer.c cluster.c faults.c main.c probes.c reader.c rows.c run.c trial.c
-                        worker.c)
+add_executable(puku-sim alterer.c cluster.c faults.c main.c probes.c reader.c resizer.c rows.c
+                        run.c trial.c worker.c)
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim)
-foreach(probed wal_open raft_host_open store_new tablet_apply tablet_alter)
+foreach(probed wal_open raft_host_open rpc_channel_call store_new tablet_apply tablet_alter)
     target_link_options(puku-sim PRIVATE LINKER:--wrap=${probed})
 endforeach()
 

@@ -31,6 +31,10 @@
     X(compactions)                                                                                 \
     X(segments_trimmed)                                                                            \
     X(replicas_copied)                                                                             \
+    X(promotions_ordered)                                                                          \
+    X(hand_overs_ordered)                                                                          \
+    X(evicted_replicas_deleted)                                                                    \
+    X(orders_fenced_off)                                                                           \
     X(leader_changes)                                                                              \
     X(kills)                                                                                       \
     X(power_cuts)                                                                                  \

@@ -10,7 +10,7 @@
 #include "client/core/catalog.h"
 #include "raft/log/wal.h"
 #include "tests/simulation/faults.h"
-#include "tests/simulation/trial.h"
+#include "tests/simulation/resizer.h"
 
 enum {
     TICK_MS = 10,
@@ -21,6 +21,7 @@ enum {
 struct course {
     struct run run;
     struct faults faults;
+    struct resizer resizer;
     struct trial lasting; /* Lives through the whole run. */
     struct trial passing; /* One short life after another. */
     size_t tables;
@@ -49,6 +50,7 @@ static void tick(struct course *course) {
     if (!run->calm) faults_tick(&course->faults);
     if (!run->calm && course->passing.step == TRIAL_OVER)
         trial_start(&course->passing, run, ++course->tables, run_draw_scale(run, 200, 8000));
+    if (!run->calm) resizer_tick(&course->resizer, &course->lasting, &course->passing);
     trial_tick(&course->lasting);
     trial_tick(&course->passing);
     sim_run_for(run->sim, TICK_MS);
@@ -70,6 +72,12 @@ static void await_service(struct course *course) {
 static void await_step(struct course *course, struct trial *trial, enum trial_step step) {
     for (uint64_t since_ms = run_now_ms(&course->run); trial->step < step; tick(course))
         check_patience(course, since_ms, trial->name);
+}
+
+static void await_three_replicas(struct course *course) {
+    uint64_t since_ms = run_now_ms(&course->run);
+    for (; !resizer_restore(&course->resizer, &course->lasting); tick(course))
+        check_patience(course, since_ms, "every tablet to have three replicas again");
 }
 
 /* A replica that never caught up would not show while its peers make a quorum. */
@@ -141,6 +149,7 @@ uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
     struct course course = {.run = {seed, sim_new(seed), .coverage = coverage}};
     struct run *run = &course.run;
     run->random = sim_random(run->sim);
+    course.resizer.run = run;
     probes_attach(run);
     cluster_start(run);
     faults_start(&course.faults, run);
@@ -153,6 +162,7 @@ uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
     faults_stop(&course.faults);
     await_service(&course);
     await_step(&course, &course.passing, TRIAL_OVER);
+    await_three_replicas(&course);
     do_without_each_tserver(&course);
 
     course.lasting.work_ms = 0;
