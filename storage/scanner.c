@@ -1,7 +1,9 @@
 /* Plans a scan, and pins the rowsets and the history that it reads. scan/ does the reading. */
 #include "storage/scanner.h"
 
+#include "base/log.h"
 #include "base/timestamp.h"
+#include "storage/rowset/file_rowset.h"
 #include "storage/scan/reading.h"
 #include "storage/state.h"
 
@@ -12,7 +14,6 @@ struct scanner {
     struct arena arena;
     struct walk_spec spec;
     bool marks_deleted;
-    bool reads_files;
     struct reading *reading; /* NULL once there are no more rows. */
     struct sink sink;
     size_t charged;
@@ -86,7 +87,6 @@ static void start_reading(struct scanner *scanner, const struct view *view) {
             rowset_is_dead(*rowset, scanner->hold.timestamp))
             continue;
         rowsets[count++] = *rowset;
-        scanner->reads_files |= rowset_kind(*rowset) != ROWSET_MEMROWSET;
     }
     if (count == 0) return;
     scanner->reading =
@@ -138,6 +138,8 @@ static struct error *check_columns(const struct scan_spec *spec, const struct sc
 static struct error *pin(struct scanner *scanner, struct tablet *tablet,
                          const struct scan_spec *spec, struct view **view) {
     LOCK_SCOPE(&tablet->lock);
+    if (tablet->refuses_scanners)
+        return error_new(ERR_CANCELLED, "the tablet in %s is being deleted", tablet->folder);
     TRY(check_times(spec, tablet_horizon(tablet)));
     TRY(check_columns(spec, tablet->definition.schema));
     scanner->tablet = tablet_ref(tablet);
@@ -195,7 +197,7 @@ static struct error *fill(struct scanner *scanner, struct batch *batch, size_t t
 
 /* What is read from a deleted tablet's folder may be of another tablet that took it over. */
 static struct error *check_files(const struct scanner *scanner) {
-    return scanner->reads_files ? tablet_check_alive(scanner->tablet) : NULL;
+    return scanner->tablet->files_kept ? NULL : tablet_check_alive(scanner->tablet);
 }
 
 struct error *scanner_next(struct scanner *scanner, struct batch *batch, size_t target_bytes,
@@ -229,4 +231,30 @@ void scanner_close(struct scanner *scanner) {
     buffer_release(&scanner->sink.last_key);
     arena_release(&scanner->arena);
     free(scanner);
+}
+
+/* Every file that a scanner can reach is in the view, or is a leftover that has readers. Gives NULL
+ * if there is no scanner, or if this was asked before. */
+static struct view *stop_admitting(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    bool is_first = !tablet->refuses_scanners;
+    tablet->refuses_scanners = true;
+    if (!is_first || tablet->holds.count == 0) return NULL;
+    struct view *reachable = view_new();
+    VEC_EACH (rowset, &tablet->view->rowsets) view_add(reachable, *rowset);
+    VEC_EACH (leftover, &tablet->leftovers)
+        if (leftover->rowset && leftover->rowset->refs > 1) view_add(reachable, leftover->rowset);
+    return reachable;
+}
+
+void scanners_outlive(struct tablet *tablet) {
+    struct view *reachable = stop_admitting(tablet);
+    if (!reachable) return;
+    struct error *err = NULL;
+    VEC_EACH (rowset, &reachable->rowsets)
+        if (!err && as_file_rowset(*rowset))
+            err = disk_rowset_keep_open(as_file_rowset(*rowset)->disk);
+    tablet->files_kept = !err;
+    log_failure(LOG_WARN, err, "the open scans of the tablet in %s end with it", tablet->folder);
+    view_unref(reachable);
 }

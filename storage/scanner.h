@@ -1,5 +1,5 @@
 /* scanner.h: reads one snapshot of a tablet, or what changed between two. What is applied, altered,
- * flushed, compacted or expired after the scanner opens does not change its rows.
+ * flushed, compacted, expired or destroyed after the scanner opens does not change its rows.
  * Threads: any, one at a time for each scanner. Only scanner_next blocks. */
 #pragma once
 

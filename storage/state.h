@@ -55,6 +55,7 @@ struct tablet {
     struct tablet_spec spec;
 
     atomic_bool destroyed;
+    atomic_bool files_kept;   /* For its scanners, from before it was destroyed. */
     uint64_t next_number;     /* The task's. */
     struct write_hints hints; /* The applier's. */
 
@@ -80,6 +81,7 @@ struct tablet {
     VEC(struct leftover) leftovers;
     size_t image_count;
     bool has_task, is_stepping;
+    bool refuses_scanners;
 };
 
 /* Makes an empty MemRowSet and patchset for the schema the ones that take new versions. Returns a
@@ -96,6 +98,10 @@ bool has_column_beyond(const struct schema *schema, const struct schema *other);
 uint64_t tablet_horizon(const struct tablet *tablet);
 uint64_t tablet_history(const struct tablet *tablet); /* As a difference of timestamps. */
 MUST_USE struct error *tablet_check_alive(const struct tablet *tablet);
+
+/* Blocks. Before a tablet is destroyed: refuses new scanners, and keeps the files that the others
+ * may read open, if it can. */
+void scanners_outlive(struct tablet *tablet);
 
 /* Has the file deleted by a later step of maintenance, once that is safe. Takes lock. */
 void tablet_discard(struct tablet *tablet, struct leftover leftover);

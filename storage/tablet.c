@@ -142,6 +142,7 @@ struct error *tablet_create(struct store *store, const char *folder, const struc
 struct error *tablet_destroy(struct tablet *tablet) {
     struct env *env = tablet->store->env;
     char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, tablet->folder);
+    scanners_outlive(tablet);
     mutex_lock(&tablet->lock);
     tablet->destroyed = true;
     bool is_stepping = tablet->is_stepping;

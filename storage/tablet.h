@@ -54,9 +54,10 @@ MUST_USE struct error *tablet_create(struct store *store, const char *folder,
 /* Blocks. Removes the files that the manifest does not name. ERR_NOT_FOUND means that there is no
  * manifest: a creation, copy or destruction was cut short. A missing data file is ERR_CORRUPT. */
 MUST_USE struct error *tablet_open(struct store *store, const char *folder, struct tablet **out);
-/* Blocks. Removes the manifest, then the folder, which may then be used again. Scanners and tasks
- * that are still open fail with ERR_CANCELLED. Apply nothing more; references stay good. While a
- * maintenance step is running, this is ERR_BUSY: try again after it. */
+/* Blocks. Removes the manifest, then the folder, which may then be used again. Tasks that are still
+ * open fail with ERR_CANCELLED, as do scanners if their files cannot be kept open. Apply nothing
+ * more; references stay good. While a maintenance step is running, this is ERR_BUSY: try again
+ * after it. */
 MUST_USE struct error *tablet_destroy(struct tablet *tablet);
 struct tablet *tablet_ref(struct tablet *tablet);
 void tablet_unref(struct tablet *tablet); /* Lets NULL through. The last drops unflushed entries. */

@@ -63,6 +63,7 @@ struct cached_file {
     struct file *handle; /* These three are under files_lock. */
     size_t users;
     struct link in_idle;
+    bool is_kept; /* It counts as a user until it is freed. */
 };
 
 struct disk_cache {
@@ -75,6 +76,7 @@ struct disk_cache {
     struct mutex files_lock;
     struct list idle_files; /* Least recently used first. */
     size_t open_files, max_open_files;
+    atomic_size_t kept_files;
 };
 
 struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_options *options) {
@@ -161,6 +163,19 @@ static void release_handle(struct cached_file *file) {
         oldest && cache->open_files > cache->max_open_files ? take_handle(oldest) : NULL;
     mutex_unlock(&cache->files_lock);
     file_close(surplus);
+}
+
+struct error *cached_file_keep_open(struct cached_file *file) {
+    struct disk_cache *cache = file->cache;
+    struct file *handle;
+    if (file->is_kept) return NULL;
+    struct error *err =
+        atomic_fetch_add(&cache->kept_files, 1) < cache->max_open_files
+            ? acquire_handle(file, &handle)
+            : error_new(ERR_BUSY, "%zu deleted files are kept open already", cache->max_open_files);
+    if (err) cache->kept_files--;
+    file->is_kept = !err;
+    return err;
 }
 
 struct error *cached_file_size(struct cached_file *file, uint64_t *size) {
@@ -352,6 +367,10 @@ struct cached_file *cached_file_new(struct disk_cache *cache, const char *path) 
 }
 
 void cached_file_free(struct cached_file *file) {
+    if (file->is_kept) {
+        release_handle(file);
+        file->cache->kept_files--;
+    }
     struct disk_cache *cache = file->cache;
     for (size_t i = 0; i < SHARDS; i++) {
         LOCK_SCOPE(&cache->shards[i].lock);

@@ -14,6 +14,7 @@ struct page;
 struct cached_file *cached_file_new(struct disk_cache *cache,
                                     const char *path); /* Opens nothing. */
 void cached_file_free(struct cached_file *file); /* With its pages, none of which may be pinned. */
+MUST_USE struct error *cached_file_keep_open(struct cached_file *file); /* See rowset.h. */
 /* These two go around the pages. */
 MUST_USE struct error *cached_file_size(struct cached_file *file, uint64_t *size);
 MUST_USE struct error *cached_file_read(struct cached_file *file, uint64_t offset, void *out,

@@ -41,6 +41,10 @@ struct error *disk_rowset_open(struct disk_cache *cache, const char *path,
     return error_wrap(err, "could not open rowset %s", path);
 }
 
+struct error *disk_rowset_keep_open(struct disk_rowset *rowset) {
+    return cached_file_keep_open(rowset->file);
+}
+
 void disk_rowset_close(struct disk_rowset *rowset) {
     if (!rowset) return;
     cached_file_free(rowset->file);

@@ -32,10 +32,25 @@ SALTS = bytes.fromhex("47b6137b 44974d91 8824ad5b a2b7289d 705495c7 2df1424b 9ef
 Fields: TypeAlias = "Mapping[int, Value | Sequence[Value]]"
 
 
+def await_replicas(cluster: Cluster, table: Table) -> None:
+    """A table is ready with a majority of them."""
+
+    def all_running() -> bool:
+        request = Message({1: table.tablet_ids[0], 4: 1})
+        for server in cluster.tservers:
+            with Connection(server.address) as connection:
+                if 1 in connection.call(TSERVER_SERVICE, "SplitKeyRange", request):
+                    return False
+        return True
+
+    wait_for(f"every replica of {table.name} to run", all_running)
+
+
 @pytest.fixture(scope="module")
 def table(cluster: Cluster) -> Table:
     created = Table.create(cluster, "t")
     created.write(ROWS)
+    await_replicas(cluster, created)
     return created
 
 
@@ -203,6 +218,7 @@ def test_any_replica_splits_a_key_range(cluster: Cluster, table: Table) -> None:
 
 def test_every_replica_has_the_same_checksum(cluster: Cluster) -> None:
     table = Table.create(cluster, "summed")
+    await_replicas(cluster, table)
     leader = cluster.leader(table.name)
     flushed, behind = (server for server in cluster.tservers if server != leader)
 
@@ -233,6 +249,9 @@ def test_every_replica_has_the_same_checksum(cluster: Cluster) -> None:
     assert rows == 1000
     assert after != before
 
-    options = ("--checksum_scan", "--tables=summed")
-    output = run_kudu("cluster", "ksck", cluster.master_addresses, *options).stdout
-    assert output.count(f"Checksum: {after}") == 3
+    def ksck_sums() -> int:
+        options = ("--checksum_scan", "--tables=summed")
+        done = run_kudu("cluster", "ksck", cluster.master_addresses, *options, status=None)
+        return 0 if done.returncode else done.stdout.count(f"Checksum: {after}")
+
+    assert wait_for("ksck to pass", ksck_sums) == 3

@@ -61,7 +61,7 @@ struct scan_source {
     struct scanner *scanner;
     struct presentation presentation;
     uint64_t snapshot; /* To tell the client; TIMESTAMP_NEVER for a read of the latest state. */
-    bool is_resumed;   /* Its request has a last key, which replies repeat until there is a row. */
+    bool is_ordered;
 };
 
 /* Takes over source, and answers call with the first batch. */

@@ -46,8 +46,7 @@ static struct error *open_scanner(struct opening *opening) {
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
     struct scan_source source = {.tablet = opening->tablet,
                                  .snapshot = spec.snapshot,
-                                 .is_resumed =
-                                     spec.kind != SCAN_UNORDERED && request->has_last_key};
+                                 .is_ordered = spec.kind != SCAN_UNORDERED};
     TRY(scanner_open(replica->tablet, &spec, &source.scanner));
     source.presentation = scan_request_presentation(opening->call);
     scan_start(opening->shard, source, opening->call);

@@ -15,6 +15,7 @@ struct scan {
     struct shard *shard;
     struct scan_source source;
     struct batch batch;
+    bool is_resumed; /* Its request had a last key, which replies repeat until there is a row. */
     struct buffer resumed_key;
     char *user;
     uint32_t next_sequence;
@@ -84,7 +85,7 @@ static void finish_reply(struct scan *scan, bool goes_on) {
     if (!has_key) key = buffer_slice(&scan->resumed_key);
     struct scan_progress progress = {
         .scanner = goes_on ? &scan->id : NULL,
-        .last_key = has_key || scan->source.is_resumed ? &key : NULL,
+        .last_key = has_key || scan->is_resumed ? &key : NULL,
         .snapshot = scan->call->new_scan ? scan->source.snapshot : TIMESTAMP_NEVER,
         .now = hybrid_clock_now(scan->shard->tserver->server->clock),
         .queued_us = scan->queued_us,
@@ -112,13 +113,18 @@ static void send_batch(struct scan *scan) {
         scan_end(scan);
 }
 
+/* Never TABLET_NOT_FOUND: rows have gone out, so the client must not quietly start again. One that
+ * knows its last key is told to resume, if this replica is what failed. */
 static void fail_batch(struct scan *scan, struct error *err) {
-    /* Not TABLET_NOT_FOUND: rows have gone out, so the client must not quietly start again. */
+    bool can_resume = scan->source.is_ordered && !scan->call->new_scan &&
+                      (err->code == ERR_CANCELLED || err->code == ERR_CORRUPT);
+    Kudu__TabletError__Code code =
+        can_resume ? KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED : KUDU__TABLET_ERROR__CODE__UNKNOWN;
     if (err->code == ERR_CANCELLED) err->code = ERR_NOT_FOUND;
     struct replica *replica = map_get(&scan->shard->replicas, id_slice(&scan->source.tablet));
     if (replica && err->code == ERR_CORRUPT) replica_fail(replica, error_copy(err));
-    if (scan->repeat) scan_refuse(scan->repeat, KUDU__TABLET_ERROR__CODE__UNKNOWN, error_copy(err));
-    scan_refuse(scan->call, KUDU__TABLET_ERROR__CODE__UNKNOWN, err);
+    if (scan->repeat) scan_refuse(scan->repeat, code, error_copy(err));
+    scan_refuse(scan->call, code, err);
     scan_end(scan);
 }
 
@@ -155,7 +161,8 @@ void scan_start(struct shard *shard, struct scan_source source, struct scan_call
     struct scan *scan = NEW(struct scan, .id = id_random(shard->env), .shard = shard,
                             .source = source, .user = xstrdup(call->rpc->user), .more = true);
     scanner_init_batch(source.scanner, &scan->batch);
-    if (source.is_resumed) put_bytes(&scan->resumed_key, pb_slice(call->new_scan->last_key));
+    scan->is_resumed = source.is_ordered && call->new_scan->has_last_key;
+    if (scan->is_resumed) put_bytes(&scan->resumed_key, pb_slice(call->new_scan->last_key));
     /* The first four bytes of an id choose its loop, so later calls come back to this one. */
     memcpy(scan->id.bytes, source.tablet.bytes, sizeof(uint32_t));
     map_put(&shard->scans, id_slice(&scan->id), scan);

@@ -1,4 +1,5 @@
 /* What scans cost, counted in reads from disk and in memory held; and scans with set plots. */
+#include "base/log.h"
 #include "storage/split.h"
 #include "tests/unit/tablet/table.h"
 
@@ -165,6 +166,32 @@ static void test_a_column_dropped_before_the_scan_opens_is_a_mismatch(void **sta
                  "\"s\" has been dropped");
 }
 
+static void test_a_scan_outlives_its_tablet_if_its_files_can_stay_open(void **state) {
+    struct rig *rig = *state;
+    rig->options.open_files = 2;
+    for (int64_t files = 2; files <= 3; files++) {
+        struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+        rig_restart(rig, false);
+        for (int64_t i = 0; i < files; i++) {
+            write_rows(rig->tablet, (struct rows){OP_INSERT, 100 * i, .count = 100});
+            flush(rig);
+        }
+        struct tablet *old = rig->tablet;
+        struct scanner *scanner = open_sums(old, TIMESTAMP_NEVER), *late;
+        assert_ok(tablet_destroy(old));
+        assert_fails(scanner_open(old, &(struct scan_spec){0}, &late), ERR_CANCELLED, "deleted");
+        struct sums sums = {0};
+        if (files == 2)
+            assert_ok(finish_sums(old, scanner, &sums));
+        else
+            assert_fails(finish_sums(old, scanner, &sums), ERR_CANCELLED, "deleted");
+        assert_int_equal(sums.count, files == 2 ? 200 : 0);
+        assert_ok(tablet_create(rig->store, RIG_FOLDER, tablet_spec(old), &definition,
+                                (struct slice){0}, &rig->tablet));
+        tablet_unref(old);
+    }
+}
+
 static void test_a_split_is_even(void **state) {
     struct rig *rig = *state;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -191,7 +218,9 @@ int main(void) {
         TEST(test_a_diff_never_has_a_gap, large),
         TEST(test_an_ordered_scan_opens_files_as_it_reaches_them, small),
         TEST(test_a_column_dropped_before_the_scan_opens_is_a_mismatch, large),
+        TEST(test_a_scan_outlives_its_tablet_if_its_files_can_stay_open, large),
         TEST(test_a_split_is_even, small),
     };
+    log_set_level(LOG_ERROR);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -277,7 +277,9 @@ static void test_a_destroyed_tablet_leaves_its_folder_to_another(void **state) {
 
     assert_fails(maintenance_step(task, &done), ERR_CANCELLED, "deleted");
     maintenance_free(task);
-    assert_fails(finish_sums(old, scanner, &(struct sums){0}), ERR_CANCELLED, "deleted");
+    struct sums sums;
+    assert_ok(finish_sums(old, scanner, &sums));
+    assert_true(sums.count == 200 && sums.b == 199 * 200 / 2);
     tablet_unref(old);
     rig_restart(rig, true);
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).count, 10);

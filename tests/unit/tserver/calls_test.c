@@ -241,6 +241,29 @@ static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
     assert_fails(next_batch(rig, keep.scanner_id, 2), ERR_EXPIRED, "may have expired");
 }
 
+static void test_kept_replies_are_charged_and_the_oldest_make_room(void **state) {
+    struct rig *rig = *state;
+    const struct budget *calls = &tserver_server(rig->tserver)->calls;
+    Kudu__ScanRequest requests[16];
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    for (Kudu__ScanRequest *each = requests; each < requests + COUNT_OF(requests); each++) {
+        *each = (Kudu__ScanRequest)KUDU__SCAN_REQUEST__INIT;
+        each->has_scanner_id = true;
+        assert_ok(open_scan(rig, 0, &each->scanner_id));
+        PB_SET(each, sequence, 1);
+        PB_SET(each, batch_bytes, ROWS * 8);
+        assert_ok(scan(rig, each));
+    }
+    sim_run_for(rig->sim, 1000);
+    assert_in_range(budget_used(calls), ROWS * 8, calls->limit / 4);
+    assert_ok(scan(rig, &requests[COUNT_OF(requests) - 1]));
+    assert_fails(scan(rig, &requests[0]), ERR_EXPIRED, "may have expired");
+    requests[0].sequence++; /* Which would skip the rows that were lost. */
+    assert_fails(scan(rig, &requests[0]), ERR_EXPIRED, "may have expired");
+    sim_run_for(rig->sim, 61000);
+    assert_int_equal(budget_used(calls), 0);
+}
+
 static uint64_t disk_used(struct rig *rig) {
     struct env *env = tserver_server(rig->tserver)->env;
     const char *folder = arena_format(&rig->arena, "/data/tablets/%s.0", id_format(tablet).text);
@@ -270,7 +293,7 @@ static void test_an_idle_tablet_flushes_and_sheds_its_history(void **state) {
     assert_fails(open_scan(rig, after_first, &scanner), ERR_EXPIRED, "history");
 }
 
-static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
+static void test_a_deleted_replica_finishes_its_scans_and_stays_gone(void **state) {
     struct rig *rig = *state;
     ProtobufCBinaryData scanner;
     assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
@@ -281,7 +304,8 @@ static void test_a_deleted_replica_ends_its_scans_and_stays_gone(void **state) {
     assert_fails(call(rig, &RPC_DELETE_REPLICA, &request, NULL), ERR_INVALID, "another server");
     request.server_id = pb_id(&tserver_server(rig->tserver)->id);
     assert_ok(call(rig, &RPC_DELETE_REPLICA, &request, NULL));
-    assert_fails(next_batch(rig, scanner, 1), ERR_NOT_FOUND, "");
+    assert_ok(next_batch(rig, scanner, 1));
+    assert_true(((Kudu__ScanReply *)rig->reply)->rows->row_count > 0);
 
     sim_crash(rig->machine, SIM_KILL);
     boot(rig);
@@ -408,12 +432,13 @@ int main(void) {
         RIGGED(test_a_retry_gets_the_first_answer_after_its_column_is_dropped),
         cmocka_unit_test(test_a_write_logged_without_a_weight_is_still_read),
         RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
+        RIGGED(test_kept_replies_are_charged_and_the_oldest_make_room),
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
         RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
         RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
-        RIGGED(test_a_deleted_replica_ends_its_scans_and_stays_gone),
+        RIGGED(test_a_deleted_replica_finishes_its_scans_and_stays_gone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
