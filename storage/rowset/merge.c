@@ -94,10 +94,10 @@ static inline bool sink(struct merge *merge, struct lane *top) {
 }
 
 /* The lane that would be on top without the one that is, or NULL. */
-static const struct lane *runner_up(const struct merge *merge) {
+static const struct head *runner_up(const struct merge *merge) {
     const struct head *heap = merge->heap.items;
     if (merge->heap.count < 2) return NULL;
-    return heap[merge->heap.count > 2 && is_before(&heap[2], &heap[1]) ? 2 : 1].lane;
+    return &heap[merge->heap.count > 2 && is_before(&heap[2], &heap[1]) ? 2 : 1];
 }
 
 /* Lanes */
@@ -187,9 +187,10 @@ static void pick(struct lane *lane, size_t most) {
 }
 
 static bool needs_keys(const struct merge *merge, const struct lane *top) {
-    const struct lane *rival = runner_up(merge);
+    const struct head *rival = runner_up(merge);
     struct slice end = top->input->rowset->keys.upper;
-    return merge->spec.since || (rival && (end.size == 0 || slice_compare(end, rival->key) > 0));
+    return merge->spec.since ||
+           (rival && (end.size == 0 || slice_compare(end, rival->lane->key) > 0));
 }
 
 static struct error *save_last_key(struct merge *merge) {
@@ -298,9 +299,9 @@ static inline void pass_run(struct merge *merge, struct lane *top, size_t end) {
     if (!top->keys) {
         top->next = end;
     } else if (++top->next < count && sink(merge, top) && top->next < end) {
-        const struct lane *rival = runner_up(merge);
+        const struct head *rival = runner_up(merge);
         top->next++;
-        top->next = rival ? first_above(top, end, rival->key) : end;
+        top->next = rival ? first_above(top, end, rival->lane->key) : end;
         if (top->next < count) sink(merge, top);
     }
 }
