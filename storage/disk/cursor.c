@@ -102,17 +102,6 @@ struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
     return NULL;
 }
 
-struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first, uint32_t count,
-                                     struct vector *out) {
-    struct picks picks;
-    for (size_t row = first, end = row + count; row < end; row += picks.count) {
-        size_t begin = row % BLOCK_ROWS;
-        picks_set_range(&picks, begin, MIN(begin + (end - row), BLOCK_ROWS));
-        TRY(disk_cursor_read(cursor, (uint32_t)(row / BLOCK_ROWS), &picks, out));
-    }
-    return NULL;
-}
-
 /* How many of the first rows, up to BLOCK_ROWS, lie before block. The very first does. */
 static size_t count_before(const uint32_t *rows, size_t count, uint32_t block) {
     size_t before = 0;

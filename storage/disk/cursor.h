@@ -36,8 +36,6 @@ MUST_USE struct error *disk_cursor_filter(struct disk_cursor *cursor, uint32_t b
 
 MUST_USE struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
                                         const struct picks *picks, struct vector *out);
-MUST_USE struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
-                                              uint32_t count, struct vector *out);
 /* Rows must ascend, and may repeat. Sparse rows cost a point access each, not a block. */
 MUST_USE struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows,
                                           size_t count, struct vector *out);

@@ -23,7 +23,7 @@ static void check_scattered_reads(struct random *random, struct disk_cursor *cur
     size_t count = random_below(random, MIN(column->count - first, 3000) + 1);
     for (size_t row = first; row < first + count; row++)
         vector_append(&wanted, vector_cell(column, row));
-    assert_ok(disk_cursor_read_range(cursor, (uint32_t)first, (uint32_t)count, &got));
+    assert_ok(read_row_range(cursor, (uint32_t)first, (uint32_t)count, &got));
     assert_vectors_equal(&got, &wanted);
 }
 

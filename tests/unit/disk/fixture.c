@@ -97,7 +97,18 @@ struct error *read_and_compare(struct disk_rowset *rowset, const struct table *t
     struct vector got CLEANUP(vector_release);
     vector_init(&got, wanted->physical, wanted->nullable);
     assert_true(disk_cursor_open(&cursor, rowset, table->columns[column].id));
-    TRY(disk_cursor_read_range(&cursor, 0, disk_rowset_rows(rowset), &got));
+    TRY(read_row_range(&cursor, 0, disk_rowset_rows(rowset), &got));
     assert_vectors_equal(&got, wanted);
+    return NULL;
+}
+
+struct error *read_row_range(struct disk_cursor *cursor, uint32_t first, uint32_t count,
+                             struct vector *out) {
+    struct picks picks;
+    for (size_t row = first, end = row + count; row < end; row += picks.count) {
+        size_t begin = row % BLOCK_ROWS;
+        picks_set_range(&picks, begin, MIN(begin + (end - row), BLOCK_ROWS));
+        TRY(disk_cursor_read(cursor, (uint32_t)(row / BLOCK_ROWS), &picks, out));
+    }
     return NULL;
 }

@@ -45,3 +45,7 @@ void opened_close(struct opened *opened);
 /* Reads a whole column, and unless that fails, asserts that it is the table's. */
 MUST_USE struct error *read_and_compare(struct disk_rowset *rowset, const struct table *table,
                                         size_t column);
+
+/* Appends count rows from first on. */
+MUST_USE struct error *read_row_range(struct disk_cursor *cursor, uint32_t first, uint32_t count,
+                                      struct vector *out);
