@@ -34,8 +34,6 @@ static struct error *gather_hints(struct scan_plan *plan) {
 
 static bool may_match(const struct scan_plan *plan, const struct remote_tablet *tablet) {
     const struct client_table *table = plan->table;
-    if (plan->spec->has_tablet && tablet != locator_find(table->locator, plan->spec->tablet))
-        return false;
     return partition_may_match(&table->locator->description->definition.partitioning,
                                table->definition.schema, &tablet->partition, plan->hints,
                                plan->hint_count);
@@ -52,11 +50,16 @@ void scan_plan_extend(struct scan_plan *plan) {
 static struct error *choose_tablets(struct scan_plan *plan) {
     const struct table_scan_spec *spec = plan->spec;
     if (plan->table->locator->dropped) return error_new(ERR_NOT_FOUND, "it was dropped");
-    if (spec->has_tablet && !locator_find(plan->table->locator, spec->tablet))
+    plan->tablets.count = plan->serials_seen = 0;
+    if (!spec->has_tablet) {
+        scan_plan_extend(plan);
+        return NULL;
+    }
+    struct remote_tablet *only = locator_find(plan->table->locator, spec->tablet);
+    if (!only)
         return error_new(ERR_NOT_FOUND, "it has no tablet %s; its range may have been dropped",
                          id_format(spec->tablet).text);
-    plan->tablets.count = plan->serials_seen = 0;
-    scan_plan_extend(plan);
+    if (may_match(plan, only)) VEC_PUSH(&plan->tablets, only);
     return NULL;
 }
 

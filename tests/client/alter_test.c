@@ -4,8 +4,6 @@
 
 #include "tests/client/fixture.h"
 
-#define NO_BOUND NULL, 0
-
 static puku_spec *ranged_spec(const char *name, uint32_t buckets) {
     puku_spec *spec = pairs_spec(name, buckets);
     puku_spec_set_range_columns(spec, NAMES("k"));
@@ -119,8 +117,9 @@ static void test_handles_follow_columns(void **state) {
     puku_spec *spec = ranged_spec("followed", 2);
     puku_spec_add_column(spec, "doomed", PUKU_STRING);
     puku_table *table = create_and_open(*state, spec, "followed");
-    puku_table *for_scans, *other = open_elsewhere(table);
+    puku_table *for_scans, *for_time, *other = open_elsewhere(table);
     assert_ok(puku_table_open(*state, "followed", &for_scans));
+    assert_ok(puku_table_open(*state, "followed", &for_time));
     puku_session *session;
     assert_ok(puku_session_open(table, &session));
     puku_row *row = puku_row_new(table);
@@ -143,7 +142,11 @@ static void test_handles_follow_columns(void **state) {
     puku_error_free(error);
     assert_int_equal(puku_session_rows_written(session), 19);
 
+    puku_instant now;
+    assert_ok(puku_table_now(for_time, &now));
+    puku_table_close(for_time);
     puku_scanner *scanner = puku_scanner_new(for_scans);
+    puku_scanner_read_at(scanner, now);
     uint64_t count;
     puku_scanner_where(scanner, "v", PUKU_GE, puku_int(18));
     assert_ok(puku_scanner_count(scanner, &count));
@@ -189,6 +192,18 @@ static void test_handles_follow_ranges(void **state) {
     assert_fails(puku_session_flush(session), PUKU_NOT_FOUND, "10 rows failed");
     assert_int_equal(count_equal(table, "v", puku_int(2)), 90);
     assert_int_equal(count_table(other), 90);
+
+    /* Kudu's dropped tablets may take a last write; Puku's alter waits until they cannot. */
+    if (!puku_client_is_kudu(*state)) {
+        alter = puku_alter_new(other);
+        puku_alter_drop_range(alter, NO_BOUND, VALUES(puku_int(90)), 0);
+        puku_alter_add_range(alter, NO_BOUND, VALUES(puku_int(90)), 0);
+        puku_alter_add_range_hash(alter, NAMES("k"), 2, 1);
+        assert_ok(apply_and_free(alter));
+        for (int64_t k = 0; k < 50; k++) apply_pair(session, row, PUKU_INSERT, k, 3);
+        assert_ok(puku_session_flush(session));
+        assert_int_equal(count_table(table), 50);
+    }
 
     puku_row_free(row);
     assert_ok(puku_session_close(session));

@@ -15,6 +15,7 @@
 #define ARRAY(type, ...) (type[]){__VA_ARGS__}, sizeof((type[]){__VA_ARGS__}) / sizeof(type)
 #define NAMES(...) ARRAY(const char *, __VA_ARGS__)
 #define VALUES(...) ARRAY(puku_value, __VA_ARGS__)
+#define NO_BOUND NULL, 0
 
 #define assert_ok(call) check_error(call, PUKU_OK, "", __FILE__, __LINE__)
 #define assert_fails(call, code, phrase) check_error(call, code, phrase, __FILE__, __LINE__)

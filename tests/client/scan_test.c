@@ -4,8 +4,6 @@
 
 #include "tests/client/fixture.h"
 
-#define NO_BOUND NULL, 0
-
 static puku_table *create_small(puku_client *client, puku_spec *spec, const char *name) {
     puku_spec_set_name(spec, name);
     puku_spec_set_replicas(spec, 1);

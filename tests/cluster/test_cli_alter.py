@@ -1,4 +1,4 @@
-"""The puku command on tables that change: alters, settings, recalls, and ordered scans and diffs."""
+"""The puku command on tables that change: alters, settings, recalls, ordered scans and diffs."""
 
 import datetime
 

@@ -21,24 +21,26 @@ static void get_schema(void *arg, struct rpc_call *call) {
     rpc_call_reply(call, &reply);
 }
 
-static struct slice range_start(size_t index, struct arena *arena) {
+static struct slice key_of(int64_t k, struct arena *arena) {
     struct buffer key CLEANUP(buffer_release) = {0};
-    key_append(&key, PHYS_I64, slice_of(&(int64_t){(int64_t)index * RANGE_WIDTH}, 8), true);
+    key_append(&key, PHYS_I64, slice_of(&k, 8), true);
     return arena_copy(arena, buffer_slice(&key));
 }
 
-static void describe_tablet(Kudu__TabletLocation *tablet, size_t index, int leader,
+static void describe_tablet(Kudu__TabletLocation *tablet, size_t index, const struct mock *mock,
                             struct arena *arena) {
+    int64_t start = (int64_t)index * RANGE_WIDTH;
     struct partition partition = {
-        .range = {range_start(index, arena), range_start(index + 1, arena)}};
-    tablet->tablet_id = pb_hex_id((struct id){{(uint8_t)index}}, arena);
+        .range = {key_of(start, arena), key_of(start + RANGE_WIDTH, arena)}};
+    tablet->tablet_id = pb_hex_id((struct id){{(uint8_t)index, mock->truncations}}, arena);
     tablet->partition = partition_to_pb(&partition, arena);
     tablet->n_replicas = MOCK_SERVERS;
     tablet->replicas =
         pb_new_list(arena, &kudu__tablet_location__replica__descriptor, MOCK_SERVERS);
     for (uint32_t i = 0; i < MOCK_SERVERS; i++) {
         tablet->replicas[i]->server = i;
-        tablet->replicas[i]->role = (int)i == leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
+        tablet->replicas[i]->role =
+            (int)i == mock->reported_leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
     }
 }
 
@@ -49,8 +51,7 @@ static void get_locations(void *arg, struct rpc_call *call) {
     Kudu__GetTableLocationsReply reply = KUDU__GET_TABLE_LOCATIONS_REPLY__INIT;
     reply.n_tablets = mock->range_count;
     reply.tablets = pb_new_list(arena, &kudu__tablet_location__descriptor, reply.n_tablets);
-    for (size_t i = 0; i < reply.n_tablets; i++)
-        describe_tablet(reply.tablets[i], i, mock->reported_leader, arena);
+    for (size_t i = 0; i < reply.n_tablets; i++) describe_tablet(reply.tablets[i], i, mock, arena);
     reply.n_servers = MOCK_SERVERS;
     reply.servers = pb_new_list(arena, &kudu__server_location__descriptor, MOCK_SERVERS);
     for (size_t i = 0; i < MOCK_SERVERS; i++) {
@@ -58,6 +59,12 @@ static void get_locations(void *arg, struct rpc_call *call) {
         reply.servers[i]->addresses = ARENA_NEW(arena, Kudu__Address *, 1);
         reply.servers[i]->addresses[0] = address_to_pb(&ADDRESSES[i], arena);
     }
+    rpc_call_reply(call, &reply);
+}
+
+static void is_alter_done(void *arg UNUSED, struct rpc_call *call) {
+    Kudu__IsAlterTableDoneReply reply = KUDU__IS_ALTER_TABLE_DONE_REPLY__INIT;
+    PB_SET(&reply, done, true);
     rpc_call_reply(call, &reply);
 }
 
@@ -69,6 +76,12 @@ static size_t tablet_index(ProtobufCBinaryData tablet_id) {
     return id.bytes[0];
 }
 
+static bool tablet_exists(const struct mock *mock, ProtobufCBinaryData tablet_id) {
+    struct id id;
+    return id_parse(pb_slice(tablet_id), &id) && id.bytes[0] < mock->range_count &&
+           id.bytes[1] == mock->truncations;
+}
+
 static bool leads(const struct mock_server *server) {
     return server - server->mock->servers == server->mock->leader;
 }
@@ -76,7 +89,7 @@ static bool leads(const struct mock_server *server) {
 /* Answers the call, if it is one that the server will not run. */
 static bool refuse(struct mock_server *server, struct rpc_call *call, ProtobufCBinaryData tablet) {
     struct mock *mock = server->mock;
-    if (!leads(server) || tablet_index(tablet) >= mock->range_count) {
+    if (!leads(server) || !tablet_exists(mock, tablet)) {
         rpc_call_fail(call, error_new(ERR_NOT_LEADER, "not the leader"));
         return true;
     }
@@ -183,6 +196,7 @@ static void send_rows(struct mock_server *server, struct rpc_call *call,
     reply.columns = column_block_pack(&batch, &call->arena, &sidecars);
     sidecars_attach(&sidecars, call);
     PB_SET(&reply, more, scanner->open);
+    PB_SET(&reply, last_key, pb_bytes(key_of(scanner->first + to - 1, &call->arena)));
     PB_SET(&reply, scanner_id, pb_bytes(slice_of(&id, sizeof id)));
     PB_SET(&reply, propagated_timestamp, mock->clock);
     mock->scan_replies++;
@@ -194,9 +208,12 @@ static void open_scan(struct mock_server *server, struct rpc_call *call,
     struct mock *mock = server->mock;
     if (refuse(server, call, scan->tablet_id)) return;
     if (scan->has_snapshot_timestamp) mock->snapshot = scan->snapshot_timestamp;
+    int64_t first = (int64_t)tablet_index(scan->tablet_id) * RANGE_WIDTH, end = first + RANGE_WIDTH;
+    while (first < end && slice_compare(key_of(first, &call->arena), pb_slice(scan->start_key)) < 0)
+        first++;
     struct mock_scanner scanner = {
-        .first = (int64_t)tablet_index(scan->tablet_id) * RANGE_WIDTH,
-        .count = scan->has_limit ? (int64_t)MIN(scan->limit, RANGE_WIDTH) : RANGE_WIDTH,
+        .first = first,
+        .count = scan->has_limit ? MIN((int64_t)scan->limit, end - first) : end - first,
         .used_us = sim_now_us(mock->sim),
     };
     VEC_PUSH(&mock->scanners, scanner);
@@ -236,6 +253,7 @@ static void start_server(struct mock *mock, struct mock_server *server, struct a
     static const struct rpc_handler handlers[] = {
         {&RPC_GET_TABLE_SCHEMA, get_schema},
         {&RPC_GET_TABLE_LOCATIONS, get_locations},
+        {&RPC_IS_ALTER_TABLE_DONE, is_alter_done},
         {&RPC_WRITE, on_write},
         {&RPC_SCAN, on_scan},
         {&RPC_KEEP_ALIVE, on_keep_alive},

@@ -39,6 +39,7 @@ struct mock {
     /* The script. */
     int leader, reported_leader; /* The second is the master's belief. */
     size_t range_count;
+    uint8_t truncations;                 /* Each gives every range a new tablet. */
     unsigned busy_replies, lost_replies; /* How many of the next calls meet that fate. */
     bool hold_writes;
     bool replays; /* Whether a repeated scan call gets its reply again, or an error. */

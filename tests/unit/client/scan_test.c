@@ -160,6 +160,46 @@ static void test_a_scan_is_whole_or_fails(void **state UNUSED) {
     assert_true(whole > 30 && failed > 0);
 }
 
+static void test_an_ordered_scan_is_always_whole(void **state UNUSED) {
+    size_t reopened = 0;
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        struct mock *mock = mock_new(seed, RANGES);
+        struct random *random = sim_random(mock->sim);
+        mock->replays = seed % 2;
+        struct consumer consumer =
+            consume(mock, (struct table_scan_spec){
+                              .mode = TABLE_SCAN_SNAPSHOT_AT, .snapshot = 1, .ordered = true});
+        while (!consumer.ended) {
+            assert_ok(take_batch(&consumer));
+            if (random_one_in(random, 10)) mock->leader = (int)random_below(random, MOCK_SERVERS);
+            mock->lost_replies += random_one_in(random, 10);
+            VEC_EACH (scanner, &mock->scanners) scanner->open &= !random_one_in(random, 10);
+        }
+        assert_ok(finish(&consumer));
+        assert_int_equal(consumer.rows, ROWS);
+        reopened += mock->scanners.count - RANGES;
+        mock_free(mock);
+    }
+    assert_true(reopened > 200);
+}
+
+static void test_a_truncation_is_passed_over_only_before_any_row(void **state) {
+    struct mock *mock = *state;
+    struct predicate known; /* Within the known ranges, so that only the servers can tell. */
+    assert_ok(predicate_range(mock->schema, 0, cell_of(slice_of(&(int64_t){0}, 8)),
+                              cell_of(slice_of(&(int64_t){ROWS}, 8)), &mock->arena, &known));
+    struct table_scan_spec spec = {.predicates = &known, .predicate_count = 1};
+    for (int snapshot = 0; snapshot < 2; snapshot++) {
+        spec.mode = snapshot ? TABLE_SCAN_SNAPSHOT_NOW : TABLE_SCAN_LATEST;
+        mock->truncations++;
+        assert_int_equal(count_rows(mock, spec), ROWS);
+    }
+    struct consumer consumer = consume(mock, spec);
+    assert_ok(take_batch(&consumer));
+    mock->truncations++;
+    assert_fails(finish(&consumer), ERR_NOT_FOUND, "was dropped");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void) {
@@ -171,6 +211,8 @@ int main(void) {
         TEST(test_now_is_above_the_new_leaders_clock),
         TEST(test_a_lost_reply_is_replayed_or_fails_the_scan),
         TEST(test_an_error_is_final),
+        TEST(test_a_truncation_is_passed_over_only_before_any_row),
+        cmocka_unit_test(test_an_ordered_scan_is_always_whole),
         cmocka_unit_test(test_a_scan_is_whole_or_fails),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

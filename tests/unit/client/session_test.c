@@ -226,6 +226,40 @@ static void test_writes_apply_once_and_in_order_whatever_fails(void **state UNUS
     }
 }
 
+/* A batch whose reply was lost with its tablet goes to the next tablet too, so rows may repeat. */
+static void test_truncations_lose_and_reorder_no_row(void **state UNUSED) {
+    enum { ROWS = 600 };
+    for (uint64_t seed = 0; seed < 25; seed++) {
+        struct writer *writer = writer_new(seed);
+        struct mock *mock = writer->mock;
+        struct random *random = sim_random(mock->sim);
+        int64_t keys[ROWS];
+        for (int64_t v = 0; v < ROWS; v++) {
+            keys[v] = (int64_t)random_below(random, 3) * RANGE_WIDTH;
+            add(writer, keys[v], v);
+            if (v % 3 == 0) disturb(mock);
+            mock->truncations += random_one_in(random, 40);
+            if (!random_one_in(random, 60)) continue;
+            flush(writer);
+            assert_int_equal(session_counts(writer->session).written, v + 1);
+        }
+        flush(writer);
+        assert_int_equal(session_counts(writer->session).written, ROWS);
+        for (int64_t k = 0; k < 3 * RANGE_WIDTH; k += RANGE_WIDTH) {
+            int64_t last = -1, highest = -1;
+            VEC_EACH (pair, &mock->applied) {
+                if (pair->k != k) continue;
+                for (int64_t v = last + 1; v < pair->v; v++) assert_true(keys[v] != k);
+                last = pair->v;
+                highest = MAX(highest, last);
+            }
+            assert_int_equal(last, highest);
+            for (int64_t v = last + 1; v < ROWS; v++) assert_true(keys[v] != k);
+        }
+        writer_free(writer);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void) {
@@ -241,6 +275,7 @@ int main(void) {
         TEST(test_a_servers_own_error_gets_its_address),
         TEST(test_ranges_come_and_go),
         cmocka_unit_test(test_writes_apply_once_and_in_order_whatever_fails),
+        cmocka_unit_test(test_truncations_lose_and_reorder_no_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
