@@ -6,12 +6,19 @@ static int compare_settings(const void *a, const void *b) {
     return strcmp(((const struct client_setting *)a)->key, ((const struct client_setting *)b)->key);
 }
 
+/* Kudu echoes its one boolean setting as a digit, which it would not take back. */
+static const char *settable_value(struct client_setting setting) {
+    if (strcmp(setting.key, "kudu.table.disable_compaction") != 0) return setting.value;
+    return strcmp(setting.value, "0") == 0 ? "false" : "true";
+}
+
 static struct client_setting *settings_from_pb(Kudu__Setting *const *pb, size_t count,
                                                struct arena *arena) {
     struct client_setting *settings = ARENA_NEW(arena, struct client_setting, count);
     for (size_t i = 0; i < count; i++) {
         settings[i].key = arena_text(arena, pb_slice(pb[i]->key));
         settings[i].value = arena_text(arena, pb_slice(pb[i]->value));
+        settings[i].value = settable_value(settings[i]);
     }
     qsort(settings, count, sizeof *settings, compare_settings);
     return settings;

@@ -163,10 +163,10 @@ EVERY_TYPE = """CREATE TABLE `all.types` (
   PARTITION VALUES < '2000-01-01',
   PARTITION '2010-01-01' <= VALUES HASH (amount, day) PARTITIONS 3
 ) COMMENT 'one of each' TBLPROPERTIES ('kudu.table.history_max_age_sec' = '7200',
-  'kudu.table.maintenance_priority' = '2')"""
+  'kudu.table.maintenance_priority' = '2', 'kudu.table.disable_compaction' = 'true')"""
 
 
-def test_tables_arrive_as_they_are(kudu, puku, tmp_path):
+def test_tables_arrive_as_they_are_either_way(kudu, puku, tmp_path):
     kudu.puku("table", "create", EVERY_TYPE)
     extremes = {
         "tiny": -128,
@@ -199,6 +199,11 @@ def test_tables_arrive_as_they_are(kudu, puku, tmp_path):
     assert rows_in(puku, "all.types") == rows_in(kudu, "all.types")
     assert ddl(puku, "all.types") == ddl(kudu, "all.types")
     assert f"'{HISTORY_KEY}' = '{KUDU_HISTORY_S}'" in ddl(puku, "all, too")
+
+    kudu.puku("table", "drop", "all.types")
+    assert Migration(tmp_path, puku, kudu, "all.types").run()["all.types"]["result"] == "verified"
+    assert rows_in(kudu, "all.types") == rows_in(puku, "all.types")
+    assert ddl(kudu, "all.types") == ddl(puku, "all.types")
 
 
 def test_cutover_and_rollback_under_writes(kudu, puku, tmp_path):
