@@ -20,14 +20,17 @@ import org.apache.kudu.ColumnSchema.CompressionAlgorithm;
 import org.apache.kudu.ColumnSchema.Encoding;
 import org.apache.kudu.Schema;
 import org.apache.kudu.Type;
+import org.apache.kudu.client.AlterTableOptions;
 import org.apache.kudu.client.CreateTableOptions;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduException;
 import org.apache.kudu.client.KuduScanToken;
 import org.apache.kudu.client.KuduTable;
+import org.apache.kudu.client.KuduTableStatistics;
 import org.apache.kudu.client.PartialRow;
 import org.apache.kudu.client.RangePartitionBound;
 import org.apache.kudu.client.Status;
+import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.api.function.Executable;
@@ -38,6 +41,7 @@ import org.junit.jupiter.params.provider.MethodSource;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.function.Predicate;
 import java.util.stream.IntStream;
 import java.util.stream.Stream;
 
@@ -213,9 +217,51 @@ class TablesTest {
         assertFalse(client.tableExists(name));
     }
 
+    /** They count one replica of each tablet, and lag by a heartbeat. */
+    @Test
+    void statisticsFollowWritesAndDroppedRanges() throws Exception {
+        CreateTableOptions options = byDay(hashed("host", 2))
+                .addRangePartition(day(0), day(300))
+                .addRangePartition(day(300), day(1000));
+        KuduTable table = client.createTable("counted", SCHEMA, options);
+        Rows.write(
+                client,
+                IntStream.range(0, 1000)
+                        .mapToObj(i -> with(table.newInsert(), row(i, "h" + i)))
+                        .toList());
+        awaitStatistics(table, now -> now.getLiveRowCount() == 1000);
+
+        Rows.write(
+                client,
+                List.of(
+                        with(table.newDelete(), row(999, "h999")),
+                        with(table.newUpsert(), row(998, "h998", 1.0))));
+        CLUSTER.flush("counted");
+        awaitStatistics(table, now -> now.getLiveRowCount() == 999 && now.getOnDiskSize() > 0);
+
+        client.alterTable("counted", new AlterTableOptions().dropRangePartition(day(0), day(300)));
+        awaitStatistics(table, now -> now.getLiveRowCount() == 699);
+    }
+
+    @Test
+    @Tag("not-kudu")
+    void transactionsAreRefusedByName() {
+        String message =
+                assertThrows(KuduException.class, client::newTransaction).getMessage();
+        assertTrue(message.contains("BeginTransaction is not supported"), message);
+    }
+
     @Test
     void tabletServersAreListed() throws Exception {
         assertEquals(3, client.listTabletServers().getTabletServersCount());
+    }
+
+    /** The test's own timeout ends a wait that is in vain. */
+    private static void awaitStatistics(KuduTable table, Predicate<KuduTableStatistics> wanted)
+            throws Exception {
+        while (!wanted.test(table.getTableStatistics())) {
+            Thread.sleep(20);
+        }
     }
 
     private List<String> tablesLike(String part) throws KuduException {
