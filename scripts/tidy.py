@@ -3,6 +3,10 @@
     python scripts/tidy.py BUILD FILE.c...
 
 "As they were" covers the file, all that it includes, its compiler flags and the linter's settings.
+
+Nearly all of the time goes to the analyzer, which follows paths through each function until it has
+used up a budget of nodes. ANALYZER_NODES=225000 gives it Clang's own budget, and takes four times
+as long.
 """
 
 import hashlib
@@ -13,6 +17,9 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+NODES = os.environ.get("ANALYZER_NODES", "45000")
+ANALYZER_FLAGS = ["-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={NODES}"]
 
 
 def fingerprint(entry: dict[str, str], settings: bytes) -> str:
@@ -29,7 +36,7 @@ def main() -> int:
     database = json.loads((build / "compile_commands.json").read_text())
     entries = {Path(entry["file"]).resolve(): entry for entry in database}
     settings = subprocess.check_output(["clang-tidy", "--version"])
-    settings += Path(".clang-tidy").read_bytes()
+    settings += Path(".clang-tidy").read_bytes() + NODES.encode()
     stamps = build / "tidy"
     stamps.mkdir(exist_ok=True)
 
@@ -40,6 +47,7 @@ def main() -> int:
         stamp = stamps / fingerprint(entry, settings)
         if not stamp.exists():
             command = ["clang-tidy", "--quiet", "-p", str(build), str(file)]
+            command += [f"--extra-arg={flag}" for flag in ANALYZER_FLAGS]
             done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
                 print(done.stdout + done.stderr, flush=True)
