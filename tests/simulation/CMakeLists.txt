@@ -12,7 +12,8 @@ add_executable(puku-sim alterer.c cluster.c faults.c main.c probes.c reader.c re
                         run.c trial.c worker.c)
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim)
-foreach(probed wal_open raft_host_open rpc_channel_call store_new tablet_apply tablet_alter)
+foreach(probed wal_open raft_host_open raft_host_remove raft_group_open rpc_channel_call
+               store_new tablet_apply tablet_alter)
     target_link_options(puku-sim PRIVATE LINKER:--wrap=${probed})
 endforeach()
 

@@ -8,16 +8,25 @@ enum { USUAL_REPLICAS = 3, CALL_TIMEOUT_MS = 2000, RESTORE_EVERY_MS = 500, LEVEL
 /* Old orders. The linker's --wrap shows them on their way out of the masters. */
 
 __typeof__(rpc_channel_call) __real_rpc_channel_call, __wrap_rpc_channel_call;
+__typeof__(raft_group_open) __real_raft_group_open, __wrap_raft_group_open;
+__typeof__(raft_host_remove) __real_raft_host_remove, __wrap_raft_host_remove;
 
 struct old_order {
     const struct rpc_method *method;
     struct slice request;
 };
 
+/* What one server has held of a tablet. */
+struct holding {
+    uint64_t opened;     /* When the member that it opened last joined, plus one. */
+    uint64_t next_fresh; /* Members that joined before this have been deleted. */
+};
+
 static struct {
     struct resizer *resizer; /* NULL while none are kept. */
     const char *lasting;
     VEC(struct old_order) orders;
+    struct map holdings; /* By the lasting table's tablets: one for each node. */
     struct arena arena;
 } past;
 
@@ -39,6 +48,13 @@ static void count_order(const struct rpc_method *method, const void *request) {
     coverage->hand_overs_ordered += step == PUKU__MOVE_MEMBER_REQUEST__STEP__HAND_OVER;
 }
 
+static void watch_tablet(const Puku__CreateReplicaRequest *request) {
+    if (map_get(&past.holdings, pb_slice(request->tablet_id))) return;
+    struct holding *holdings = ARENA_NEW(&past.arena, struct holding, MAX_NODES);
+    memset(holdings, 0, MAX_NODES * sizeof *holdings);
+    map_put(&past.holdings, pb_slice(request->tablet_id), holdings);
+}
+
 void __wrap_rpc_channel_call(struct rpc_channel *channel, const struct rpc_method *method,
                              const void *request, struct rpc_options options, rpc_reply_fn *done,
                              void *arg) {
@@ -48,8 +64,41 @@ void __wrap_rpc_channel_call(struct rpc_channel *channel, const struct rpc_metho
         VEC_PUSH(&past.orders,
                  (struct old_order){method, arena_copy(&past.arena, buffer_slice(&bytes))});
         count_order(method, request);
+        if (method == &RPC_CREATE_REPLICA) watch_tablet(request);
     }
     __real_rpc_channel_call(channel, method, request, options, done, arg);
+}
+
+/* A member that was deleted must stay so. Made anew, it would seldom live to do visible harm. */
+
+static struct holding *find_holding(const struct raft_host *host, struct id tablet) {
+    struct holding *holdings = map_get(&past.holdings, id_slice(&tablet));
+    for (size_t i = 0; holdings && i < past.resizer->run->server_count; i++) {
+        const struct tserver *tserver = past.resizer->run->nodes[i].tserver;
+        if (tserver && tserver_server(tserver)->raft == host) return &holdings[i];
+    }
+    return NULL;
+}
+
+struct error *__wrap_raft_group_open(struct raft_host *host, struct env *loop,
+                                     const struct raft_group_options *options,
+                                     struct raft_group **out) {
+    TRY(__real_raft_group_open(host, loop, options, out));
+    struct holding *holding = find_holding(host, options->id);
+    if (!holding) return NULL;
+    if (options->joined < holding->next_fresh)
+        run_fail(past.resizer->run, "a deleted member of tablet %s is back",
+                 id_format(options->id).text);
+    holding->opened = options->joined + 1;
+    return NULL;
+}
+
+/* On a failing disk, a replica may outlive its deletion whole. */
+void __wrap_raft_host_remove(struct raft_host *host, struct env *loop, struct id group,
+                             done_fn *done, void *arg) {
+    struct holding *holding = find_holding(host, group);
+    if (holding && !past.resizer->run->disks_failed) holding->next_fresh = holding->opened;
+    __real_raft_host_remove(host, loop, group, done, arg);
 }
 
 /* Calls. They go to every server of a kind, and the one that they concern acts. */
@@ -180,6 +229,7 @@ static void stop(struct resizer *resizer) {
     resizer->calls++;
     rpc_pool_close(&resizer->pool, on_closed, resizer);
     VEC_RELEASE(&past.orders);
+    map_release(&past.holdings);
     arena_release(&past.arena);
     memset(&past, 0, sizeof past);
 }
