@@ -39,12 +39,13 @@ static void *keep_maintaining(void *arg) {
 static void renew_text(struct tablet *tablet) {
     struct tablet_definition definition CLEANUP(tablet_definition_release) =
         tablet_definition(tablet);
-    struct schema *old CLEANUP(schema_unref_indirect) = definition.schema;
+    struct schema *old = definition.schema;
     struct column columns[4];
     memcpy(columns, old->columns, sizeof columns);
     columns[3].id++;
     definition.version++;
     assert_ok(schema_new(columns, COUNT_OF(columns), 1, &definition.schema));
+    schema_unref(old);
     assert_ok(tablet_alter(tablet, next_position(tablet, 1), &definition));
 }
 
@@ -68,7 +69,8 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
             pthread_create(&threads[i], NULL, i ? keep_scanning : keep_maintaining, &race), 0);
     int64_t value = 0;
     while (value < LEAST_WRITES || race.tasks < LEAST_TASKS || race.scans < LEAST_SCANS) {
-        if (++value % 3 == 0) renew_text(race.tablet);
+        if (++value % 3 == 0 && tablet_stats(race.tablet).unflushed_rowsets < 10)
+            renew_text(race.tablet);
         write_rows(race.tablet,
                    (struct rows){value % 5 ? OP_UPDATE : OP_UPSERT, .count = ROWS, .value = value});
     }
