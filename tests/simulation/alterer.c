@@ -108,7 +108,7 @@ static Kudu__AlterTableRequest *make_request(struct alterer *self) {
     else
         drop_column(request, token_name(from.stage, arena), arena);
     add_column(request, token_name(to.stage, arena), 0, arena);
-    if (from.name && to.born == from.born) {
+    if (from.name && to.name && to.born == from.born) {
         rename_column(request, from.name, to.name, arena);
         return request;
     }
