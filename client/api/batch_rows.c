@@ -65,7 +65,7 @@ void batch_rows_read(struct batch_rows *rows, size_t index) {
 
 bool batch_rows_flag(const struct batch_rows *rows, size_t index) {
     struct cell cell = field_read(&rows->flag, index);
-    return cell.state == CELL_VALUE && cell.data[0];
+    return cell.size == 1 && cell.data && cell.data[0];
 }
 
 void batch_rows_release(struct batch_rows *rows) {

@@ -93,10 +93,10 @@ void puku_scanner_where_not_null(puku_scanner *scanner, const char *column) {
 static struct error *import_prefix(puku_scanner *scanner, const puku_value *values, size_t count,
                                    struct cell **out) {
     const struct schema *schema = scanner->table->schema;
+    *out = ARENA_NEW(&scanner->arena, struct cell, schema->key_count);
     if (count > schema->key_count)
         return error_new(ERR_INVALID, "it has %zu values, and the table %zu key columns", count,
                          schema->key_count);
-    *out = ARENA_NEW(&scanner->arena, struct cell, count);
     for (size_t i = 0; i < count; i++) {
         if (values[i].kind == PUKU_VALUE_NONE)
             return error_new(ERR_INVALID, "it has no value for \"%s\"", schema->columns[i].name);
