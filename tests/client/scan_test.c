@@ -259,17 +259,16 @@ static void test_changes_bring_a_copy_up_to_date(void **state) {
 
 /* One row of values that puku_row_set would refuse or change, as raw Arrow columns. */
 static const struct {
-    const char *name;
     puku_type type;
-    const char *format, *bytes;
     int32_t size;
+    const char *name, *format, *bytes;
 } ODD[] = {
-    {"k", PUKU_STRING, "u", "\xff\0\xfe", 3},
-    {"long", PUKU_VARCHAR, "u", "longer", 6},
-    {"nan", PUKU_FLOAT, "f", "\x01\x00\xa0\x7f", 4},
-    {"day", PUKU_DATE, "tdD", "\xff\xff\xff\x7f", 4},
-    {"price", PUKU_DECIMAL, "d:2,1", "\0\0\0\x80\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff",
-     16},
+    {PUKU_STRING, 3, "k", "u", "\xff\0\xfe"},
+    {PUKU_VARCHAR, 6, "long", "u", "longer"},
+    {PUKU_FLOAT, 4, "nan", "f", "\x01\x00\xa0\x7f"},
+    {PUKU_DATE, 4, "day", "tdD", "\xff\xff\xff\x7f"},
+    {PUKU_DECIMAL, 16, "price", "d:2,1",
+     "\0\0\0\x80\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"},
 };
 
 enum { ODD_COUNT = COUNT_OF(ODD) };
