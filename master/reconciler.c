@@ -165,13 +165,18 @@ static bool review_range(struct round *round, const struct table *table,
     return all_have_it;
 }
 
-/* A client that knows where it was could still have a write acknowledged there, and lost. */
+/* A client that knows where it was could still have a write acknowledged there, and lost. A server
+ * may hold it until it has said otherwise, or has had time to and stayed silent. */
 static bool may_take_writes(const struct round *round, const struct leaving_tablet *tablet) {
+    const struct master *master = round->master;
     size_t left = 0;
-    MAP_EACH (entry, &round->master->roster.servers) {
-        const struct tserver_entry *server = entry->value;
-        left += tserver_is_live(server, round->now_ms) &&
-                map_get(&server->reports, id_slice(&tablet->id));
+    MAP_EACH (entry, &master->group.catalog.servers) {
+        const struct server_record *record = entry->value;
+        const struct tserver_entry *server = roster_find(&master->roster, record->id);
+        if (!server)
+            left += master_is_settling(master);
+        else if (tserver_is_live(server, round->now_ms))
+            left += !server->complete || map_get(&server->reports, id_slice(&tablet->id));
     }
     return left > tablet->replica_count / 2;
 }

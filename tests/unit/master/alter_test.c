@@ -185,6 +185,23 @@ static void test_a_truncate_is_done_once_the_old_tablets_are_gone(void **state) 
                        slice_of_text("hot"));
 }
 
+static void test_a_new_master_does_not_take_unheard_tablets_for_gone(void **state) {
+    struct cluster *cluster = *state;
+    cluster_create(cluster, "t", 4);
+    Kudu__AlterTableRequest *alter = new_alter(cluster, "t");
+    truncate_table(cluster, alter);
+    alter->n_steps--; /* Only the drop, so that there is nothing else to wait for. */
+    for (size_t i = 0; i < TSERVERS; i++) cluster->tservers[i].keeps_dropped = true;
+    assert_ok(cluster_call(cluster, &RPC_ALTER_TABLE, alter, NULL));
+    for (size_t restart = 0; restart < 5; restart++) { /* At several points between heartbeats. */
+        restart_masters(cluster);
+        assert_false(is_done(cluster, "t"));
+        sim_run_for(cluster->sim, 200);
+    }
+    for (size_t i = 0; i < TSERVERS; i++) cluster->tservers[i].keeps_dropped = false;
+    assert_true(is_done(cluster, "t"));
+}
+
 static void test_statistics_pass_over_a_dead_leader(void **state) {
     struct cluster *cluster = *state;
     cluster_create(cluster, "t", 4);
@@ -355,6 +372,7 @@ int main(void) {
         WITH_CLUSTER(test_a_refused_alter_leaves_no_trace),
         WITH_CLUSTER(test_a_stuck_alter_keeps_the_old_schema),
         WITH_CLUSTER(test_a_truncate_is_done_once_the_old_tablets_are_gone),
+        WITH_CLUSTER(test_a_new_master_does_not_take_unheard_tablets_for_gone),
         WITH_CLUSTER(test_statistics_pass_over_a_dead_leader),
         WITH_CLUSTER(test_concurrent_alters_all_succeed_at_first_try),
         cmocka_unit_test(test_failovers_lose_no_alter),
