@@ -24,9 +24,8 @@ int roster_leader(const struct roster *roster, const struct tablet_record *table
     uint64_t term = 0;
     for (size_t i = 0; i < tablet->replica_count; i++) {
         const struct report *report = roster_replica(roster, tablet, i);
-        if (!report || report->term < term) continue;
-        if (report->term > term) leader = -1;
-        if (report->leads) leader = (int)i;
+        if (!report || !report->leads || report->term < term) continue;
+        leader = (int)i;
         term = report->term;
     }
     return leader;

@@ -48,7 +48,8 @@ const struct report *roster_report(const struct roster *roster, struct id server
 const struct report *roster_replica(const struct roster *roster, const struct tablet_record *tablet,
                                     size_t index);
 
-/* The index of the replica that leads in the highest term reported, or -1. */
+/* The index of the replica with the latest claim to lead, or -1. Another's higher term does not
+ * unseat it: that one may be cut off or evicted, so that the leader never hears of the term. */
 int roster_leader(const struct roster *roster, const struct tablet_record *tablet);
 /* The version of its table's definition that the tablet's leader reports; 0 without a leader. */
 uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet);

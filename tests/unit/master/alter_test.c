@@ -202,6 +202,17 @@ static void test_a_new_master_does_not_take_unheard_tablets_for_gone(void **stat
     assert_true(is_done(cluster, "t"));
 }
 
+static void test_a_voter_with_a_stray_term_hides_no_leader(void **state) {
+    struct cluster *cluster = *state;
+    cluster_create(cluster, "t", 4);
+    /* It stood for election, and no other voter ever heard of that. */
+    VEC_EACH (replica, &cluster->tservers[0].replicas) replica->term = !replica->leads;
+    sim_run_for(cluster->sim, 2000);
+    assert_ok(cluster_call(cluster, &RPC_ALTER_TABLE,
+                           add_column(cluster, new_alter(cluster, "t"), "v"), NULL));
+    assert_true(is_done(cluster, "t"));
+}
+
 static void test_statistics_pass_over_a_dead_leader(void **state) {
     struct cluster *cluster = *state;
     cluster_create(cluster, "t", 4);
@@ -373,6 +384,7 @@ int main(void) {
         WITH_CLUSTER(test_a_stuck_alter_keeps_the_old_schema),
         WITH_CLUSTER(test_a_truncate_is_done_once_the_old_tablets_are_gone),
         WITH_CLUSTER(test_a_new_master_does_not_take_unheard_tablets_for_gone),
+        WITH_CLUSTER(test_a_voter_with_a_stray_term_hides_no_leader),
         WITH_CLUSTER(test_statistics_pass_over_a_dead_leader),
         WITH_CLUSTER(test_concurrent_alters_all_succeed_at_first_try),
         cmocka_unit_test(test_failovers_lose_no_alter),

@@ -28,6 +28,7 @@ static void heartbeat(void *arg) {
         request.replicas[i]->state = PUKU__REPLICA_REPORT__STATE__RUNNING;
         PB_SET(request.replicas[i], leads, tserver->replicas.items[i].leads);
         PB_SET(request.replicas[i], version, tserver->replicas.items[i].version);
+        PB_SET(request.replicas[i], term, tserver->replicas.items[i].term);
         PB_SET(request.replicas[i], rows, tserver->rows);
     }
     for (size_t i = 0; i < MASTERS; i++)

@@ -14,6 +14,7 @@ struct held_replica {
     struct id tablet;
     bool leads;
     uint32_t version;
+    uint64_t term;
 };
 
 struct fake_tserver {
