@@ -9,7 +9,7 @@ enum { ROUND_MS = 1000, MAX_COMMAND_BYTES = MIB };
 
 struct round {
     struct master *master;
-    uint64_t now_ms;
+    uint64_t now_ms, wall_us;
     struct buffer findings[FINDING_COUNT]; /* Each is a command, or empty. */
     const struct schema *encoded;          /* The schema that schema_bytes holds. */
     struct buffer schema_bytes;
@@ -191,7 +191,7 @@ static void review_table(struct round *round, const struct table *table) {
 
     uint64_t purge_wall_us = table->traits.purge_wall_us;
     command = room_for(round, FOUND_EXPIRED);
-    if (purge_wall_us && purge_wall_us <= env_wall_us(round->master->env) && command)
+    if (purge_wall_us && purge_wall_us <= round->wall_us && command)
         command_purge_table(table, command);
 }
 
@@ -224,7 +224,9 @@ static void plan_round(struct master *master, uint64_t delay_ms) {
 
 static void run_round(void *arg) {
     struct master *master = arg;
-    struct round round = {.master = master, .now_ms = env_now_ms(master->env)};
+    struct round round = {.master = master,
+                          .now_ms = env_now_ms(master->env),
+                          .wall_us = hybrid_clock_wall_us(master->server->clock)};
     round.mover = (struct mover){.master = master, .now_ms = round.now_ms};
     orders_expire(&master->orders, round.now_ms);
     waiters_review(master);

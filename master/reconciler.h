@@ -11,8 +11,8 @@
  * 4. A table is recorded as settled once every leader has reported the current version, and the
  *    tablets of its dropped ranges can no longer take writes. Clients learn of a new schema, and
  *    that an alter is done, from that record alone, so no later master can take either back.
- * 5. Only the leader's clock says that a soft-deleted table's time is up, and the log tells the
- * rest.
+ * 5. Only the leader says that a soft-deleted table's time is up, and the log tells the rest. It
+ *    goes by the other masters' clocks if its own is far from theirs.
  * 6. A tablet's own log says who its members are. The catalog records what the leader reports as
  *    committed, and only then is a replica made for a new member, or deleted for a former one.
  *

@@ -9,7 +9,8 @@ struct error *op_delete_table(struct request *request) {
     if (in->keep_s) {
         TRY(refuse_soft_deleted(request, table));
         struct table_change change = {.traits = table->traits};
-        change.traits.purge_wall_us = env_wall_us(request->master->env) + in->keep_s * 1000000ULL;
+        change.traits.purge_wall_us =
+            hybrid_clock_wall_us(request->master->server->clock) + in->keep_s * 1000000ULL;
         return commit_change(request, table, &change);
     }
     struct buffer command CLEANUP(buffer_release) = {0};

@@ -73,6 +73,11 @@ uint64_t hybrid_clock_now(struct hybrid_clock *clock) {
     return hybrid_clock_take(clock, 1);
 }
 
+uint64_t hybrid_clock_wall_us(struct hybrid_clock *clock) {
+    LOCK_SCOPE(&clock->mutex);
+    return timestamp_to_us(physical_now(clock));
+}
+
 uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {
     LOCK_SCOPE(&clock->mutex);
     return clock->latest;

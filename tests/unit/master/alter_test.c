@@ -377,6 +377,20 @@ static void test_soft_delete_recall_and_expiry(void **state) {
     assert_fails(recall(cluster, "c", NULL), ERR_NOT_FOUND, "does not exist");
 }
 
+static void test_one_wrong_clock_expires_no_table(void **state) {
+    struct cluster *cluster = *state;
+    const int64_t day_us = 86400LL * 1000000;
+    cluster_create(cluster, "t", 2);
+    struct sim_machine *leader = cluster->machines[cluster_leader(cluster)];
+    sim_set_clock_offset(leader, -day_us);
+    assert_ok(soft_delete(cluster, "t", 20));
+    sim_set_clock_offset(leader, day_us);
+    sim_run_for(cluster->sim, 15000);
+    assert_listed(cluster, true, "t");
+    sim_run_for(cluster->sim, 7000);
+    assert_listed(cluster, true, "");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_CLUSTER(test_an_alter_reaches_the_tablets_at_once),
@@ -389,6 +403,7 @@ int main(void) {
         WITH_CLUSTER(test_concurrent_alters_all_succeed_at_first_try),
         cmocka_unit_test(test_failovers_lose_no_alter),
         WITH_CLUSTER(test_soft_delete_recall_and_expiry),
+        WITH_CLUSTER(test_one_wrong_clock_expires_no_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
