@@ -58,7 +58,7 @@ static void create_replica(struct round *round, const struct tserver_entry *serv
     request.tablet_id = pb_id(&tablet->id);
     request.table_id = pb_id(&table->id);
     request.table_name = (char *)table->traits.name;
-    request.schema = encoded_schema(round, table->traits.schema);
+    request.schema = encoded_schema(round, table->first_schema ?: table->traits.schema);
     request.partitioning = pb_bytes(buffer_slice(&partitioning));
     request.partition = pb_bytes(buffer_slice(&partition));
     request.history_ms = settings_history_ms(table->traits.settings);

@@ -40,6 +40,7 @@ void table_free(struct table *table) {
     VEC_RELEASE(&table->leaving);
     schema_unref(table->traits.schema);
     schema_unref(table->settled_schema);
+    schema_unref(table->first_schema);
     arena_release(&table->traits_arena);
     arena_release(&table->arena);
     free(table);

@@ -77,6 +77,9 @@ struct table {
     struct traits traits;
     /* The schema as of the last time that the table was settled, or else its first. */
     struct schema *settled_schema;
+    /* NULL unless the table was made in format 1. Its tablets' logs then hold writes from before
+     * any definition, and a new replica must start with the schema that those were applied by. */
+    struct schema *first_schema;
     VEC(struct range_record *) ranges;   /* In order of their bounds. */
     VEC(struct tablet_record *) tablets; /* Those of all ranges, in order of partition key. */
     VEC(struct leaving_tablet) leaving;  /* Dropped since the table was last settled. */

@@ -1,5 +1,5 @@
-/*     table:     id | 0 | partitioning | revision | traits | settled schema? | ranges |
- *                count, then each leaving tablet's id and replica count
+/*     table:     id | 0 | partitioning | revision | traits | settled schema? | first schema? |
+ *                ranges | count, then each leaving tablet's id and replica count
  *     change:    traits | count, then the index of each dropped range | ranges
  *     traits:    name | owner | comment | schema? | next column id | version | replication |
  *                settings | purge time
@@ -77,6 +77,7 @@ void table_encode(const struct table *table, struct buffer *out) {
     put_varint(out, table->revision);
     put_traits(out, &table->traits, NULL);
     put_schema_unless(out, table->settled_schema, table->traits.schema);
+    put_schema_unless(out, table->first_schema, NULL);
     put_ranges(out, table->ranges.items, table->ranges.count);
     put_varint(out, table->leaving.count);
     VEC_EACH (tablet, &table->leaving) {
@@ -180,6 +181,7 @@ static struct error *read_table(struct reader *in, struct table *table) {
     table->revision = read_varint(in);
     TRY(read_traits(in, NULL, &table->traits_arena, &table->traits));
     TRY(read_schema_or(in, table->traits.schema, &table->settled_schema));
+    if (read_u8(in)) TRY(schema_decode(in, &table->first_schema));
     TRY(partitioning_check(&table->partitioning, table->traits.schema));
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
         struct range_record *range;
@@ -221,6 +223,7 @@ static struct error *read_format_1(struct reader *in, struct table *table) {
     read_names(in, &table->traits_arena, traits);
     TRY(schema_decode(in, &traits->schema));
     table->settled_schema = schema_ref(traits->schema);
+    table->first_schema = schema_ref(traits->schema);
     traits->next_column_id = (uint32_t)traits->schema->column_count;
     traits->version = 1;
     table->partitioning = partitioning_decode(in, &table->arena);

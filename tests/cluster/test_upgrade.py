@@ -1,8 +1,9 @@
 """Folders that earlier versions wrote open whole.
 
-Each archive in stored/ holds a master and a tablet server as kill -9 left them. Their table got
-rows 0 to 199 and a flush, a new name in every tenth row and a flush, and then a price in rows 150
-to 249, which is only in the log. A second table was created and dropped.
+Each archive in stored/ holds a master and a tablet server as kill -9 left them. In format-*, their
+table got rows 0 to 199 and a flush, a new name in every tenth row and a flush, and then a price in
+rows 150 to 249, which is only in the log. A second table was created and dropped. In unflushed-1,
+a table of format 1 got rows 0 to 19 and no flush.
 """
 
 import json
@@ -12,8 +13,10 @@ from pathlib import Path
 import pytest
 
 from harness import Cluster
+from harness.waiting import wait_for
 
-ARCHIVES = sorted((Path(__file__).parent / "stored").glob("*.tar.xz"))
+STORED = Path(__file__).parent / "stored"
+ARCHIVES = sorted(STORED.glob("format-*.tar.xz"))
 
 
 def stored_row(key):
@@ -45,3 +48,16 @@ def test_old_folders_open_and_go_on(archive, tmp_path):
         for server in cluster.servers:
             server.restart()
         assert scan(cluster) == [row | {"stock": 1 if row["id"] == 3 else 7} for row in rows]
+
+
+def test_new_replicas_replay_writes_from_before_definitions(tmp_path: Path) -> None:
+    cluster = Cluster(tmp_path)
+    with tarfile.open(STORED / "unflushed-1.tar.xz") as stored:
+        stored.extractall(tmp_path)
+    with cluster:
+        cluster.puku("table", "alter", "ALTER TABLE fresh DROP COLUMN price")
+        cluster.puku("table", "set", "fresh", "replicas=3")
+        wait_for("three voters", lambda: len(cluster.tablets("fresh")[0].replicas) == 3)
+        cluster.tservers[0].kill()
+        lines = cluster.puku("scan", "fresh", "--format", "csv").stdout.split()
+        assert sorted(lines[1:]) == sorted(f"{key},n{key}" for key in range(20))

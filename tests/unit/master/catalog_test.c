@@ -129,6 +129,12 @@ static void test_the_first_format_is_read(void **state UNUSED) {
         assert_true(tablet->partition.buckets[0] == i / 2U);
         assert_true(tablet->partition.range.lower.size == i % 2U);
     }
+
+    struct buffer checkpoint BUFFER = {0};
+    struct catalog reread CATALOG = {0};
+    catalog_encode(&catalog, &checkpoint);
+    assert_ok(catalog_decode(&(struct reader){.rest = buffer_slice(&checkpoint)}, &reread));
+    assert_string_equal(table_of(&reread, 1)->first_schema->columns[0].name, "k");
 }
 
 static void test_life_of_a_table(void **state UNUSED) {
