@@ -1,6 +1,7 @@
 #include "tserver/admin.h"
 
 #include "server/members.h"
+#include "tserver/alter.h"
 #include "tserver/fence.h"
 #include "tserver/members.h"
 #include "tserver/scan.h"
@@ -94,7 +95,7 @@ static struct error *delete_replica(struct shard *shard, struct id tablet, struc
         rpc_call_reply(call, NULL);
         return NULL;
     }
-    /* It may have led a moment ago, and most scans cannot move to another server. */
+    /* A scan would outlive it, but must not blame its damage on a later replica of the tablet. */
     if (request->eviction && scan_is_open_on(shard, tablet))
         return error_new(ERR_BUSY, "scans of tablet %s are still open", id_format(tablet).text);
     replica_delete(replica, call);
@@ -143,6 +144,10 @@ static void handle_delete(void *arg, struct rpc_call *call) {
         route_delete(arg, call);
 }
 
+static void handle_alter(void *arg, struct rpc_call *call) {
+    route(arg, call, ((const Puku__AlterTabletRequest *)call->request)->tablet_id, alter_propose);
+}
+
 static void handle_move(void *arg, struct rpc_call *call) {
     route(arg, call, ((const Puku__MoveMemberRequest *)call->request)->tablet_id, move_member);
 }
@@ -154,8 +159,8 @@ static void handle_maintain(void *arg, struct rpc_call *call) {
 void admin_add_service(struct tserver *tserver) {
     static const struct rpc_handler handlers[] = {
         {&RPC_CREATE_REPLICA, handle_create}, {&RPC_DELETE_REPLICA, handle_delete},
-        {&RPC_MOVE_MEMBER, handle_move},      {&RPC_FLUSH, handle_maintain},
-        {&RPC_COMPACT, handle_maintain},
+        {&RPC_ALTER_TABLET, handle_alter},    {&RPC_MOVE_MEMBER, handle_move},
+        {&RPC_FLUSH, handle_maintain},        {&RPC_COMPACT, handle_maintain},
     };
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers), 0, tserver);
 }

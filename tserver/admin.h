@@ -1,5 +1,5 @@
-/* admin.h: puku.TabletService, by which masters create and delete replicas, and operators flush and
- * compact them. */
+/* admin.h: puku.TabletService, by which masters create, alter and delete replicas and move their
+ * tablets' members, and operators flush and compact them. */
 #pragma once
 
 #include "tserver/shard.h"

@@ -1,16 +1,8 @@
 #include "tserver/alter.h"
 
-#include "server/members.h"
-
 /* Each alter may leave two more until the next flush, which a compaction can put off for a while.
  * The master then tries again, with its latest version alone. */
 enum { MAX_UNFLUSHED_ROWSETS = 64 };
-
-/* Lives in the call's arena. */
-struct alter {
-    struct tserver *tserver;
-    struct id tablet;
-};
 
 /* A definition that does not decode would fail every replica, so it never reaches the log. */
 static struct error *read_request(const Puku__AlterTabletRequest *request, struct entry *out) {
@@ -25,11 +17,10 @@ static struct error *read_request(const Puku__AlterTabletRequest *request, struc
     return err;
 }
 
-/* Answers the call, at once or from apply, unless it fails. */
-static struct error *propose(const struct alter *alter, struct rpc_call *call) {
+struct error *alter_propose(struct shard *shard, struct id tablet, struct rpc_call *call) {
     struct replica *replica;
     struct entry entry;
-    TRY(replica_find(shard_of(alter->tserver, alter->tablet), alter->tablet, true, &replica));
+    TRY(replica_find(shard, tablet, true, &replica));
     TRY(read_request(call->request, &entry));
     struct tablet_stats stats = tablet_stats(replica->tablet);
     if (entry.version <= stats.version) {
@@ -42,25 +33,6 @@ static struct error *propose(const struct alter *alter, struct rpc_call *call) {
     struct error *err = raft_group_propose(replica->group, blob_whole(payload), call);
     blob_unref(payload);
     return err;
-}
-
-static void begin_on_shard(void *arg, struct rpc_call *call) {
-    struct alter alter = *(struct alter *)arg;
-    struct error *err = propose(&alter, call);
-    if (err)
-        rpc_call_fail(call,
-                      error_wrap(err, "could not alter tablet %s", id_format(alter.tablet).text));
-}
-
-void alter_handle(void *arg, struct rpc_call *call) {
-    const Puku__AlterTabletRequest *request = call->request;
-    struct alter *alter = ARENA_NEW(&call->arena, struct alter, 1);
-    alter->tserver = arg;
-    struct error *err = id_from_pb(request->tablet_id, &alter->tablet);
-    if (err)
-        rpc_call_fail(call, err);
-    else
-        server_dispatch(alter->tserver->server, alter->tablet, call, begin_on_shard, alter);
 }
 
 struct error *alter_check_defined(const struct replica *replica) {

@@ -2,7 +2,6 @@
 #include "tserver/tserver.h"
 
 #include "tserver/admin.h"
-#include "tserver/alter.h"
 #include "tserver/fence.h"
 #include "tserver/heartbeat.h"
 #include "tserver/operator.h"
@@ -24,7 +23,6 @@ static void add_services(struct tserver *tserver) {
     static const struct rpc_handler handlers[] = {
         {&RPC_TSERVER_PING, ping},
         {&RPC_WRITE, write_handle},
-        {&RPC_ALTER_TABLET, alter_handle},
     };
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers), 0, tserver);
     scan_add_service(tserver);
