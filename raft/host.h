@@ -159,8 +159,7 @@ MUST_USE struct error *raft_group_transfer(struct raft_group *group, struct id s
 MUST_USE struct error *raft_group_step_down(struct raft_group *group);
 /* Proposes new members, whose voters differ from the present ones by one server at most. A
  * server joins as a learner. The index and when each joined are filled in. Fails like a proposal;
- * also ERR_BUSY until the leader's
- * first entry and the last change commit. */
+ * also ERR_BUSY until the leader's first entry and the last change commit. */
 MUST_USE struct error *raft_group_change_members(struct raft_group *group,
                                                  const struct raft_members *members, void *tag);
 
