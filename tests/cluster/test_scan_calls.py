@@ -1,7 +1,7 @@
 """Scans on the bare wire: what Kudu's Java client never sends, and what it cannot show."""
 
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import pytest
@@ -196,6 +196,28 @@ def test_a_scan_resumes_after_its_last_key(
     assert [key for key, _ in rows_of(reply)] == [first, first + 1, first + 2]
     assert reply.body.blob(7) == encoded(first + 2)
     assert not reply.body.number(3)
+
+
+@pytest.mark.parametrize(("rows", "options"), [(300, ()), (3000, ("--ordered",))])
+def test_a_scan_goes_on_elsewhere_when_its_leader_is_damaged(
+    start_cluster: Callable[..., Cluster], rows: int, options: Sequence[str]
+) -> None:
+    """The first is of one batch. The second has had some when it meets the damage."""
+    cluster = start_cluster()
+    table = Table.create(cluster, "damaged")
+    await_replicas(cluster, table)
+    table.write(random_rows(range(rows), 1000))
+    cluster.puku("table", "flush", table.name)
+    leader = cluster.leader(table.name)
+    (path,) = leader.data_dirs[0].glob("tablets/*/*.rows")
+    with path.open("r+b") as file:
+        file.seek(rows * 900)
+        file.write(bytes(8))
+
+    lines = cluster.puku("scan", table.name, "--format", "csv", *options).stdout.splitlines()
+    keys = [int(line.partition(",")[0]) for line in lines[1:]]
+    assert (keys if options else sorted(keys)) == list(range(rows))
+    assert "has failed" in leader.output()
 
 
 def test_any_replica_splits_a_key_range(cluster: Cluster, table: Table) -> None:

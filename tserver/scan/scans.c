@@ -113,13 +113,17 @@ static void send_batch(struct scan *scan) {
         scan_end(scan);
 }
 
-/* Never TABLET_NOT_FOUND: rows have gone out, so the client must not quietly start again. One that
- * knows its last key is told to resume, if this replica is what failed. */
+/* If this replica is what failed, the client is sent on to another. But once rows have gone out it
+ * must not quietly start again, so only one that knows its last key is told to resume. */
+static Kudu__TabletError__Code blame(const struct scan *scan, const struct error *err) {
+    bool is_local = err->code == ERR_CANCELLED || err->code == ERR_CORRUPT;
+    if (is_local && scan->call->new_scan) return KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
+    if (is_local && scan->source.is_ordered) return KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED;
+    return KUDU__TABLET_ERROR__CODE__UNKNOWN;
+}
+
 static void fail_batch(struct scan *scan, struct error *err) {
-    bool can_resume = scan->source.is_ordered && !scan->call->new_scan &&
-                      (err->code == ERR_CANCELLED || err->code == ERR_CORRUPT);
-    Kudu__TabletError__Code code =
-        can_resume ? KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED : KUDU__TABLET_ERROR__CODE__UNKNOWN;
+    Kudu__TabletError__Code code = blame(scan, err);
     if (err->code == ERR_CANCELLED) err->code = ERR_NOT_FOUND;
     struct replica *replica = map_get(&scan->shard->replicas, id_slice(&scan->source.tablet));
     if (replica && err->code == ERR_CORRUPT) replica_fail(replica, error_copy(err));

@@ -149,19 +149,29 @@ static struct error *scan(struct rig *rig, const Kudu__ScanRequest *request) {
     return tablet_error_from_pb(((Kudu__ScanReply *)rig->reply)->error);
 }
 
-static struct error *open_scan(struct rig *rig, uint64_t snapshot, ProtobufCBinaryData *scanner) {
-    Kudu__NewScan new_scan = KUDU__NEW_SCAN__INIT;
-    new_scan.tablet_id = pb_hex_id(tablet, &rig->arena);
-    new_scan.n_projection = 2;
-    new_scan.projection = projection_to_pb(rig->schema, (size_t[]){0, 1}, 2, &rig->arena);
-    if (snapshot) PB_SET(&new_scan, read_mode, KUDU__NEW_SCAN__READ_MODE__SNAPSHOT);
-    if (snapshot) PB_SET(&new_scan, snapshot_timestamp, snapshot);
+static Kudu__NewScan *new_scan(struct rig *rig) {
+    Kudu__NewScan *out = pb_new(&rig->arena, &kudu__new_scan__descriptor);
+    out->tablet_id = pb_hex_id(tablet, &rig->arena);
+    out->n_projection = 2;
+    out->projection = projection_to_pb(rig->schema, (size_t[]){0, 1}, 2, &rig->arena);
+    return out;
+}
+
+static struct error *start_scan(struct rig *rig, Kudu__NewScan *asked, uint32_t batch_bytes,
+                                ProtobufCBinaryData *scanner) {
     Kudu__ScanRequest request = KUDU__SCAN_REQUEST__INIT;
-    request.new_scan = &new_scan;
-    PB_SET(&request, batch_bytes, 0);
+    request.new_scan = asked;
+    PB_SET(&request, batch_bytes, batch_bytes);
     TRY(scan(rig, &request));
     *scanner = ((Kudu__ScanReply *)rig->reply)->scanner_id;
     return NULL;
+}
+
+static struct error *open_scan(struct rig *rig, uint64_t snapshot, ProtobufCBinaryData *scanner) {
+    Kudu__NewScan *asked = new_scan(rig);
+    if (snapshot) PB_SET(asked, read_mode, KUDU__NEW_SCAN__READ_MODE__SNAPSHOT);
+    if (snapshot) PB_SET(asked, snapshot_timestamp, snapshot);
+    return start_scan(rig, asked, 0, scanner);
 }
 
 static struct error *next_batch(struct rig *rig, ProtobufCBinaryData scanner, uint32_t sequence) {
@@ -312,6 +322,45 @@ static void test_a_deleted_replica_finishes_its_scans_and_stays_gone(void **stat
     assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not on this server");
 }
 
+/* Flushes rows into one file, and flips a bit among the values of the later ones. */
+static void write_damaged_file(struct rig *rig) {
+    Puku__TabletRequest flush = PUKU__TABLET_REQUEST__INIT;
+    flush.tablet_id = pb_id(&tablet);
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(call(rig, &RPC_FLUSH, &flush, NULL));
+    const char *path =
+        arena_format(&rig->arena, "/data/tablets/%s.0/000000.rows", id_format(tablet).text);
+    assert_true(sim_flip_bit(rig->machine, path, (uint64_t)ROWS * 64 * 3 / 4));
+}
+
+static struct error *finish_scan(struct rig *rig, ProtobufCBinaryData scanner) {
+    uint32_t sequence = 0;
+    do TRY(next_batch(rig, scanner, ++sequence));
+    while (((Kudu__ScanReply *)rig->reply)->more);
+    return NULL;
+}
+
+static void test_of_the_scans_that_meet_damage_an_ordered_one_is_told_to_resume(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData ordered, unordered;
+    Kudu__NewScan *asked = new_scan(rig);
+    PB_SET(asked, read_mode, KUDU__NEW_SCAN__READ_MODE__SNAPSHOT);
+    PB_SET(asked, order, KUDU__NEW_SCAN__ORDER__ORDERED);
+    write_damaged_file(rig);
+    assert_ok(start_scan(rig, asked, 100, &ordered));
+    assert_ok(open_scan(rig, 0, &unordered));
+    assert_fails(finish_scan(rig, ordered), ERR_EXPIRED, "000000.rows");
+    assert_fails(start_scan(rig, asked, 100, &ordered), ERR_NOT_LEADER, "000000.rows");
+    assert_fails(finish_scan(rig, unordered), ERR_CORRUPT, "000000.rows");
+}
+
+static void test_a_scan_that_meets_damage_before_its_first_reply_is_sent_on(void **state) {
+    struct rig *rig = *state;
+    write_damaged_file(rig);
+    assert_fails(start_scan(rig, new_scan(rig), MIB, &(ProtobufCBinaryData){0}), ERR_NOT_LEADER,
+                 "000000.rows");
+}
+
 static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_index) {
     Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
     eviction.joined = joined;
@@ -439,6 +488,8 @@ int main(void) {
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
         RIGGED(test_a_deleted_replica_finishes_its_scans_and_stays_gone),
+        RIGGED(test_of_the_scans_that_meet_damage_an_ordered_one_is_told_to_resume),
+        RIGGED(test_a_scan_that_meets_damage_before_its_first_reply_is_sent_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
