@@ -173,6 +173,10 @@ struct error *scanner_open(struct tablet *tablet, const struct scan_spec *spec,
     return NULL;
 }
 
+const struct tablet *scanner_tablet(const struct scanner *scanner) {
+    return scanner->tablet;
+}
+
 void scanner_init_batch(const struct scanner *scanner, struct batch *batch) {
     size_t count = scanner->spec.column_count;
     batch_init(batch, scanner->schema, scanner->spec.columns, count);

@@ -42,6 +42,7 @@ struct scanner;
  * ERR_MISMATCH. */
 MUST_USE struct error *scanner_open(struct tablet *tablet, const struct scan_spec *spec,
                                     struct scanner **out);
+const struct tablet *scanner_tablet(const struct scanner *scanner);
 void scanner_init_batch(const struct scanner *scanner, struct batch *batch);
 /* Blocks. Appends rows to a batch that was made for the spec's columns, until batch_size reaches
  * about target_bytes or some milliseconds of work are done; so it may append none and still set

@@ -126,7 +126,10 @@ static void fail_batch(struct scan *scan, struct error *err) {
     Kudu__TabletError__Code code = blame(scan, err);
     if (err->code == ERR_CANCELLED) err->code = ERR_NOT_FOUND;
     struct replica *replica = map_get(&scan->shard->replicas, id_slice(&scan->source.tablet));
-    if (replica && err->code == ERR_CORRUPT) replica_fail(replica, error_copy(err));
+    /* A scanner outlives its tablet, and the copy that replaced that does not share its damage. */
+    if (replica && replica->tablet == scanner_tablet(scan->source.scanner) &&
+        err->code == ERR_CORRUPT)
+        replica_fail(replica, error_copy(err));
     if (scan->repeat) scan_refuse(scan->repeat, code, error_copy(err));
     scan_refuse(scan->call, code, err);
     scan_end(scan);

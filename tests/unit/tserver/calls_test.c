@@ -361,6 +361,23 @@ static void test_a_scan_that_meets_damage_before_its_first_reply_is_sent_on(void
                  "000000.rows");
 }
 
+static void test_damage_in_a_deleted_tablet_does_not_fail_its_successor(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData scanner;
+    write_damaged_file(rig);
+    assert_ok(open_scan(rig, 0, &scanner));
+    Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
+    request.tablet_id = pb_id(&tablet);
+    request.server_id = pb_id(&tserver_server(rig->tserver)->id);
+    assert_ok(call(rig, &RPC_DELETE_REPLICA, &request, NULL));
+    assert_ok(create_replica(rig, tserver_server(rig->tserver)->id));
+    sim_run_for(rig->sim, 1000);
+    assert_ok(alter(rig, 1, 2, 1));
+
+    assert_fails(finish_scan(rig, scanner), ERR_CORRUPT, "000000.rows");
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+}
+
 static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_index) {
     Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
     eviction.joined = joined;
@@ -490,6 +507,7 @@ int main(void) {
         RIGGED(test_a_deleted_replica_finishes_its_scans_and_stays_gone),
         RIGGED(test_of_the_scans_that_meet_damage_an_ordered_one_is_told_to_resume),
         RIGGED(test_a_scan_that_meets_damage_before_its_first_reply_is_sent_on),
+        RIGGED(test_damage_in_a_deleted_tablet_does_not_fail_its_successor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
