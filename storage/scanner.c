@@ -61,6 +61,7 @@ static void plan(struct scanner *scanner, const struct scan_spec *spec) {
         struct predicate *copy = ARENA_NEW(arena, struct predicate, 1);
         *copy = predicate_copy(&spec->predicates[i], arena);
         filter_init(&filters[filter_count++], copy, schema->columns[copy->column].physical);
+        scanner->sink.filter_work += MAX(copy->bloom_count, (size_t)1);
     }
     size_t *columns = ARENA_NEW(arena, size_t, spec->column_count);
     copy_bytes(columns, spec->columns, spec->column_count * sizeof *columns);

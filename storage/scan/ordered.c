@@ -57,7 +57,7 @@ static struct error *merge_rows(struct ordered *self, struct sink *sink, size_t 
         TRY(merge_next_run(self->merge, room - self->weave.stitches.count, &run));
         if (run.count == 0) {
             if (merge_done(self->merge)) break;
-            sink->work += 2 + self->spec->filter_count;
+            sink->work += 2 + sink->filter_work;
         } else if (run.count >= LONG_RUN_ROWS) {
             TRY(read_weave(self, sink));
             return read_straight(self, sink, run);
@@ -77,7 +77,7 @@ static struct error *diff_rows(struct ordered *self, struct sink *sink, size_t r
         const struct difference *difference;
         size_t spans = diff_spans(self->diff);
         TRY(diff_next(self->diff, &difference));
-        sink->work += (diff_spans(self->diff) - spans) * (3 + self->spec->filter_count) +
+        sink->work += (diff_spans(self->diff) - spans) * (3 + sink->filter_work) +
                       (steps % ROWS_PER_WORK == 0);
         if (!difference || !difference->matches) continue;
         const struct image *latest = &difference->latest;

@@ -14,7 +14,8 @@ enum {
 /* Where a scan's rows go, and how many more may. */
 struct sink {
     uint64_t rows_left;
-    size_t row_bytes; /* As last measured; 0 if unknown. */
+    size_t filter_work; /* Of testing one span. */
+    size_t row_bytes;   /* As last measured; 0 if unknown. */
     bool has_last_key;
     struct buffer last_key;
 

@@ -47,7 +47,7 @@ static struct error *filter_next_span(struct unordered *self, struct sink *sink)
     }
     walk_hide_dead(walk, &self->dead, selection);
     TRY(walk->ops->filter(walk));
-    sink->work += self->spec->filter_count;
+    sink->work += sink->filter_work;
     if (sink->batch->column_count > 0) {
         selection_to_picks(selection, &self->pending);
     } else {

@@ -192,6 +192,32 @@ static void test_a_scan_outlives_its_tablet_if_its_files_can_stay_open(void **st
     }
 }
 
+static size_t calls_to_count(struct rig *rig, enum scan_kind kind, size_t filter_count) {
+    static const uint8_t bits[BLOOM_MIN_SIZE];
+    struct value_bloom *filters AUTO_FREE = xcalloc(filter_count, sizeof *filters);
+    for (size_t i = 0; i < filter_count; i++) filters[i].bits = slice_of(bits, sizeof bits);
+    struct predicate none = {1, PREDICATE_BLOOM, .blooms = filters, .bloom_count = filter_count};
+    struct scan_spec spec = {kind, .predicates = &none, .predicate_count = 1,
+                             .snapshot = TIMESTAMP_NEVER, .limit = SCAN_NO_LIMIT};
+    struct scanner *scanner;
+    struct batch counted = {0};
+    size_t calls = 0;
+    assert_ok(scanner_open(rig->tablet, &spec, &scanner));
+    for (bool more = true; more; calls++) assert_ok(scanner_next(scanner, &counted, MIB, &more));
+    scanner_close(scanner);
+    assert_int_equal(counted.row_count, 0);
+    return calls;
+}
+
+static void test_each_bloom_filter_counts_as_work(void **state) {
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 10000});
+    for (enum scan_kind kind = SCAN_UNORDERED; kind <= SCAN_DIFF; kind++) {
+        assert_int_equal(calls_to_count(rig, kind, 1), 1);
+        assert_true(calls_to_count(rig, kind, 500) > 1);
+    }
+}
+
 static void test_a_split_is_even(void **state) {
     struct rig *rig = *state;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -219,6 +245,7 @@ int main(void) {
         TEST(test_an_ordered_scan_opens_files_as_it_reaches_them, small),
         TEST(test_a_column_dropped_before_the_scan_opens_is_a_mismatch, large),
         TEST(test_a_scan_outlives_its_tablet_if_its_files_can_stay_open, large),
+        TEST(test_each_bloom_filter_counts_as_work, large),
         TEST(test_a_split_is_even, small),
     };
     log_set_level(LOG_ERROR);
