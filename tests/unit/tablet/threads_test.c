@@ -3,24 +3,61 @@
 #include <pthread.h>
 
 #include "base/uv/env_uv.h"
+#include "storage/split.h"
 #include "tests/unit/tablet/table.h"
 
-enum { ROWS = 1500, LEAST_WRITES = 100, LEAST_TASKS = 12, LEAST_SCANS = 40 };
+enum { ROWS = 1500, LEAST_WRITES = 100, LEAST_TASKS = 12, LEAST_SCANS = 20 };
+enum { KINDS = SCAN_DIFF + 1 };
 
 struct race {
     struct tablet *tablet;
     atomic_bool stop;
-    atomic_size_t tasks, scans, torn_scans;
+    atomic_size_t tasks, scans[KINDS], torn_scans;
 };
 
+/* There is no history, so only its own hold keeps what a diff reads. An alter changes no row. */
+static struct error *scan_once(struct race *race, enum scan_kind kind) {
+    struct scan_spec spec = {kind,
+                             .columns = (const size_t[]){0, 1, 2},
+                             .column_count = 3,
+                             .snapshot = TIMESTAMP_NEVER,
+                             .since = tablet_stats(race->tablet).applied.timestamp,
+                             .limit = SCAN_NO_LIMIT};
+    struct scanner *scanner;
+    struct sums sums;
+    TRY(scanner_open(race->tablet, &spec, &scanner));
+    TRY(finish_sums(race->tablet, scanner, &sums));
+    if (kind == SCAN_DIFF && sums.count == 0) return NULL;
+    race->torn_scans += sums.count != ROWS || sums.a % ROWS != 0 || sums.b != sums.k ||
+                        sums.k != ROWS * (ROWS - 1) / 2;
+    race->scans[kind]++;
+    return NULL;
+}
+
+static struct error *split_once(struct tablet *tablet) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(tablet);
+    struct split_spec spec = {schema, .column_count = schema->column_count, .target_bytes = KIB};
+    return tablet_split(tablet, &spec, &arena, &(struct parts){0});
+}
+
+/* Until the tablet is destroyed. */
 static void *keep_scanning(void *arg) {
     struct race *race = arg;
-    for (; !race->stop; race->scans++) {
-        struct sums sums = sums_at(race->tablet, TIMESTAMP_NEVER);
-        race->torn_scans += sums.count != ROWS || sums.a % ROWS != 0 || sums.b != sums.k ||
-                            sums.k != ROWS * (ROWS - 1) / 2;
+    for (size_t round = 0;; round++) {
+        enum scan_kind kind = (enum scan_kind)(round % KINDS);
+        struct error *err = scan_once(race, kind) ?: split_once(race->tablet);
+        bool is_destroyed = race->stop && error_is(err, ERR_CANCELLED);
+        CHECK(!err || is_destroyed || (kind == SCAN_DIFF && err->code == ERR_EXPIRED));
+        error_free(err);
+        if (is_destroyed) return NULL;
     }
-    return NULL;
+}
+
+static bool has_raced_enough(const struct race *race) {
+    for (size_t kind = 0; kind < KINDS; kind++)
+        if (race->scans[kind] < LEAST_SCANS) return false;
+    return race->tasks >= LEAST_TASKS;
 }
 
 static void *keep_maintaining(void *arg) {
@@ -68,19 +105,20 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
         assert_int_equal(
             pthread_create(&threads[i], NULL, i ? keep_scanning : keep_maintaining, &race), 0);
     int64_t value = 0;
-    while (value < LEAST_WRITES || race.tasks < LEAST_TASKS || race.scans < LEAST_SCANS) {
+    while (value < LEAST_WRITES || !has_raced_enough(&race)) {
         if (++value % 3 == 0 && tablet_stats(race.tablet).unflushed_rowsets < 10)
             renew_text(race.tablet);
         write_rows(race.tablet,
                    (struct rows){value % 5 ? OP_UPDATE : OP_UPSERT, .count = ROWS, .value = value});
     }
     race.stop = true;
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
+    assert_int_equal(pthread_join(threads[0], NULL), 0);
+    assert_int_equal(sums_at(race.tablet, TIMESTAMP_NEVER).a, value * ROWS);
+    assert_ok(tablet_destroy(race.tablet));
+    for (size_t i = 1; i < COUNT_OF(threads); i++)
         assert_int_equal(pthread_join(threads[i], NULL), 0);
 
     assert_int_equal(race.torn_scans, 0);
-    assert_int_equal(sums_at(race.tablet, TIMESTAMP_NEVER).a, value * ROWS);
-    assert_ok(tablet_destroy(race.tablet));
     tablet_unref(race.tablet);
     assert_int_equal(budget_used(&memory), 0);
     store_free(store);
