@@ -141,8 +141,8 @@ static struct error *key_walk_keys(struct walk *walk, const struct picks *picks,
 }
 
 static void key_walk_close(struct walk *walk) {
-    vector_release(&key_walk_of(walk)->filtered);
     struct key_walk *self = key_walk_of(walk);
+    vector_release(&self->filtered);
     budget_refund(walk->rowset->deaths.budget, self->sorted_count * sizeof *self->sorted);
     free(self->sorted);
     free(self);

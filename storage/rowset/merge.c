@@ -5,9 +5,8 @@
 
 #include "storage/memory/btree.h"
 
-enum {
-    LANE_KEY_BYTES = 256 * KIB
-}; /* Long keys are read in parts of a span, of about this size. */
+/* Long keys are read in parts of a span, of about this size. */
+enum { LANE_KEY_BYTES = 256 * KIB };
 
 struct input {
     struct rowset *rowset; /* NULL once a pause has let go of it. */

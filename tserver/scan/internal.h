@@ -22,9 +22,9 @@ struct scan_call {
 /* How a scan's batches are sent. */
 struct presentation {
     enum { AS_ROWS, AS_COLUMNS, AS_CHECKSUM } form;
-    size_t
-        deleted_place; /* Where the batch's last vector goes, if that is IS_DELETED; or SIZE_MAX. */
-    uint8_t *padding;  /* After each cell of a row, or NULL. From malloc. */
+    /* Where the batch's last vector goes, if that is IS_DELETED; or SIZE_MAX. */
+    size_t deleted_place;
+    uint8_t *padding; /* After each cell of a row, or NULL. From malloc. */
 };
 
 /* request.c. Threads: any. */
