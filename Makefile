@@ -24,6 +24,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 .NOTPARALLEL:
 .PHONY: puku everything configure demo bench lint format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
+.PHONY: test-differential
 
 puku: configure
 	cmake --build $(BUILD) --target puku control_shell
@@ -55,8 +56,12 @@ test-cluster: everything
 	$(VENV)/pytest $(PYTEST)
 
 test-java: puku
-	@scripts/install python java
+	@scripts/install python java kudu
 	$(MAVEN) -pl compat,control_shell test
+
+test-differential: puku
+	@scripts/install python java kudu
+	$(MAVEN) -pl compat test -Dtest=DifferentialTest -Dseeds=$(SEEDS)
 
 # The simulation has one thread, so it would cost minutes here and show nothing.
 test-threads:
