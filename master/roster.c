@@ -31,6 +31,19 @@ int roster_leader(const struct roster *roster, const struct tablet_record *table
     return leader;
 }
 
+int roster_last_leader(const struct roster *roster, const struct tablet_record *tablet) {
+    int leader = roster_leader(roster, tablet);
+    if (leader >= 0) return leader;
+    uint64_t term = 0;
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        const struct report *report = roster_replica(roster, tablet, i);
+        if (!report || report->led_term <= term) continue;
+        leader = (int)i;
+        term = report->led_term;
+    }
+    return leader;
+}
+
 uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet) {
     int leader = roster_leader(roster, tablet);
     if (leader < 0) return 0;
@@ -94,6 +107,10 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
     CHECK(!read_members_index(pb, &report->members_index));
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
     struct report *old AUTO_FREE = map_put(&server->reports, id_slice(&report->tablet), report);
+    if (report->leads)
+        report->led_term = report->term;
+    else if (old && old->joined == report->joined)
+        report->led_term = old->led_term;
     return !old || old->state != report->state || old->leads != report->leads ||
            old->term != report->term || old->version != report->version ||
            old->joined != report->joined || old->members_index != report->members_index;

@@ -15,6 +15,7 @@ struct report {
     bool leads;
     uint32_t version; /* Of its table's definition. */
     uint64_t joined, term, rows, bytes;
+    uint64_t led_term; /* The latest in which it was heard to lead, or 0. */
     /* From a leader: the committed members, in their stored form. Empty and 0 for the founders. */
     struct slice members;
     uint64_t members_index;
@@ -51,6 +52,9 @@ const struct report *roster_replica(const struct roster *roster, const struct ta
 /* The index of the replica with the latest claim to lead, or -1. Another's higher term does not
  * unseat it: that one may be cut off or evicted, so that the leader never hears of the term. */
 int roster_leader(const struct roster *roster, const struct tablet_record *tablet);
+/* What clients are told: the leader, else the replica that led last. As in Kudu, a hand-over then
+ * never shows a tablet without one. */
+int roster_last_leader(const struct roster *roster, const struct tablet_record *tablet);
 /* The version of its table's definition that the tablet's leader reports; 0 without a leader. */
 uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet);
 

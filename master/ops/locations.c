@@ -55,7 +55,7 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
     pb->inline_replicas = pb_new_list(arena, &kudu__tablet_location__inline_replica__descriptor,
                                       pb->n_inline_replicas);
     ProtobufCBinaryData label = pb_text(tablet->range->label);
-    int leader = roster_leader(&locator->master->roster, tablet);
+    int leader = roster_last_leader(&locator->master->roster, tablet);
     for (size_t member = 0, i = 0; member < tablet->replica_count; member++) {
         struct id id = tablet->replicas[member].server;
         Kudu__Role role = (int)member == leader ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
