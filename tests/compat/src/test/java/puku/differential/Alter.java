@@ -95,6 +95,7 @@ final class Alter {
     private final List<ColumnSchema> columns; // With those that earlier steps added.
     private String name;
     private boolean addsHashSchema;
+    private boolean namesMissingColumn;
 
     Alter(Dice dice, KuduTable table, List<Partition> tablets, String otherName) {
         this.dice = dice;
@@ -130,7 +131,8 @@ final class Alter {
         List<ColumnSchema> values =
                 columns.stream().filter(each -> !each.isKey()).toList();
         ColumnSchema column = dice.pick(values.isEmpty() || dice.percent(12) ? columns : values);
-        String target = dice.percent(4) ? "missing" : column.getName();
+        namesMissingColumn = dice.percent(4);
+        String target = namesMissingColumn ? "missing" : column.getName();
         switch (kind) {
             case ADD_COLUMN -> addColumn(newName());
             case DROP_COLUMN -> dropColumn(target);
@@ -177,7 +179,7 @@ final class Alter {
      * gets one, since of several faults in a request each store may report another.
      */
     private boolean malformed() {
-        return kinds.size() == 1 && dice.percent(15);
+        return kinds.size() == 1 && dice.percent(15) && !namesMissingColumn;
     }
 
     /** Notes a step for the report, and passes its argument through. */

@@ -31,8 +31,15 @@ class DifferentialTest {
 
     /** It flushes only when a column changes, so that a seed always finds it in one state. */
     @RegisterExtension
-    static final LocalCluster KUDU =
-            new LocalCluster("kudu", 1, "--never_fsync", "--enable_maintenance_manager=false");
+    static final LocalCluster KUDU = new LocalCluster(
+            "kudu",
+            1,
+            "--never_fsync",
+            "--log_preallocate_segments=false",
+            "--minloglevel=2",
+            "--rpc_encryption=disabled",
+            "--rpc_authentication=disabled",
+            "--enable_maintenance_manager=false");
 
     /** One group that is known to cover everything. */
     private static final String QUICK_SEEDS = "13-24";

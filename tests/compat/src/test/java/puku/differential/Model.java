@@ -131,7 +131,12 @@ final class Model {
         return scan.filters.stream()
                         .allMatch(filter -> filter.passes().test(row.get(index(filter.column()))))
                 && (scan.lowerKey == null || compareKey(row, scan.lowerKey) >= 0)
-                && (scan.upperKey == null || compareKey(row, scan.upperKey) < 0);
+                && (isOpen(scan.upperKey) || compareKey(row, scan.upperKey) < 0);
+    }
+
+    /** The client takes a key that is just an empty string for no bound at all. */
+    private static boolean isOpen(PartialRow upperKey) {
+        return upperKey == null || upperKey.encodePrimaryKey().length == 0;
     }
 
     private int compareKey(List<Object> row, PartialRow bound) {
