@@ -96,7 +96,7 @@ class Migration:
         self.process.send_signal(signal.SIGINT)
         output, _ = self.process.communicate(timeout=120)
         self.notes = self.notes_path.read_text()
-        assert self.process.returncode == status, self.notes
+        assert self.process.returncode in ((0, 1) if status is None else (status,)), self.notes
         return self._report(output)
 
     @staticmethod
@@ -229,6 +229,7 @@ def test_cutover_and_rollback_under_writes(kudu, puku, tmp_path):
         )
         assert values_in(target, "live") == model
         assert "comparing" not in migration.notes  # It followed by diff scans alone.
+    assert HISTORY_KEY not in ddl(kudu, "live")  # So Kudu's table is still an unaltered one.
 
 
 def test_a_row_that_came_and_went_while_it_was_down(kudu, puku, tmp_path):
@@ -314,7 +315,7 @@ def test_kudu_is_spared_the_diff_scan_that_crashes_it(kudu, puku, tmp_path):
         migration.run()
         load(kudu, "frail", [{"id": i, "v": -1 - value} for i in range(0, 3000, 3)])
         record = migration.run()["frail"]
-        assert (record["written"], record["changed_since"]) == (1000, None)
+        assert (record["written"], record["changed_since"]) == (1000, 0)
         assert advice in migration.notes
 
     kudu.puku("table", "alter", "ALTER TABLE frail ADD COLUMN newest INT")
@@ -380,6 +381,60 @@ def test_rows_of_others_are_found_and_kept(kudu, puku, tmp_path):
     assert migration.run(status=1)["shared"]["result"] == "blocked"
 
 
+@pytest.mark.parametrize("killed", [True, False], ids=["after kill -9", "after its end"])
+def test_a_stray_run_undoes_nothing_after_a_cutover(kudu, puku, tmp_path, killed):
+    changes = {
+        "written": lambda name: load(puku, name, [{"id": 1, "v": -1}, {"id": 9, "v": 9}]),
+        "tuned": lambda name: puku.puku("table", "set", name, "history=1h"),
+        "widened": lambda name: puku.puku("table", "alter", f"ALTER TABLE {name} ADD COLUMN w INT"),
+        "dropped": lambda name: puku.puku("table", "drop", name, "--keep", "1h"),
+    }
+    names = [f"stray_{killed}_{kind}" for kind in changes]
+    for name in names:
+        create_simple(kudu, name, 3, "TBLPROPERTIES ('kudu.num_tablet_replicas' = '1')")
+    migration = Migration(tmp_path, kudu, puku, f"stray_{killed}_*")
+    migration.start()
+    migration.await_following()
+    migration.kill() if killed else migration.stop()
+    for name, change in zip(names, changes.values(), strict=True):
+        change(name)
+        before = ddl(puku, name), rows_in(puku, name)
+        assert Migration(tmp_path, kudu, puku, name).run(status=1)[name]["result"] == "blocked"
+        assert (ddl(puku, name), rows_in(puku, name)) == before
+
+
+def test_a_cutover_is_refused_while_the_source_is_written(kudu, puku, tmp_path):
+    model = create_simple(kudu, "restless", 100_000)
+    migration = Migration(tmp_path, kudu, puku, "restless")
+    with Writer(kudu, "restless", model, 0):
+
+        def attempt():  # The verification may fall between two writes.
+            migration.start()
+            migration.await_following()
+            return migration.stop(status=None)["restless"]["result"] == "behind"
+
+        wait_for("a write during the verification", attempt)
+    assert migration.process.returncode == 1
+    assert "do not cut over yet" in migration.notes
+
+
+def test_tables_that_swap_names_or_go(kudu, puku, tmp_path):
+    for rows, name in enumerate(["swap_a", "swap_b", "swap_gone"], 1):
+        create_simple(puku, name, rows, "TBLPROPERTIES ('kudu.table.disable_compaction' = 'true')")
+    migration = Migration(tmp_path, puku, kudu, "swap_*", "--replicas", "1")
+    migration.run()
+    for old, new in ("a", "c"), ("b", "a"), ("c", "b"):
+        puku.puku("table", "alter", f"ALTER TABLE swap_{old} RENAME TO swap_{new}")
+    puku.puku("table", "set", "swap_a", "history=1h")
+    migration.start()
+    migration.await_following()
+    puku.puku("table", "drop", "swap_gone", "--keep", "1h")
+    results = {name: record["result"] for name, record in migration.stop().items()}
+    assert results == {"swap_a": "verified", "swap_b": "verified", "swap_gone": "dropped"}
+    assert (count_in(kudu, "swap_a"), count_in(kudu, "swap_b")) == (2, 1)
+    assert f"'{HISTORY_KEY}' = '3600'" in ddl(kudu, "swap_a")
+
+
 def test_all_that_blocks_is_named_before_anything_is_begun(kudu, puku, tmp_path):
     columns = ", ".join(f"c{i} INT" for i in range(300))
     puku.puku("table", "create", f"CREATE TABLE b_wide (id INT PRIMARY KEY, {columns})")
@@ -387,12 +442,19 @@ def test_all_that_blocks_is_named_before_anything_is_begun(kudu, puku, tmp_path)
     create_simple(puku, "b_other")
     create_simple(kudu, "b_other", clauses="PARTITION BY HASH (id) PARTITIONS 3")
     create_simple(puku, "b_fine")
+    create_simple(puku, "b_empty")
+    kudu.puku(
+        "table",
+        "create",
+        "CREATE TABLE b_empty (id INT PRIMARY KEY, v STRING) PARTITION BY HASH (id) PARTITIONS 2",
+    )
 
     migration = Migration(tmp_path, puku, kudu, "b_*")
     assert {name: r["result"] for name, r in migration.run(status=1).items()} == {
         "b_wide": "blocked",
         "b_many": "blocked",
         "b_other": "blocked",
+        "b_empty": "blocked",
         "b_fine": "to create",
     }
     assert '"b_wide": it has 301 columns, and Kudu allows 300' in migration.notes

@@ -163,17 +163,25 @@ static size_t count_failed(const struct run *run) {
 
 /* Rounds */
 
+static void end_dropped(struct job *job) {
+    print_note("table \"%s\" was dropped at the source; its copy is left as it is", job->name);
+    end_job(job, "dropped", NULL);
+}
+
 /* Most errors pass: an election, or an alter that came between two calls. */
 static void give_round(struct job *job, bool patient, uint64_t *copy_ms) {
     struct error *err = move_round(&job->move, copy_ms);
     job->failures = err ? job->failures + 1 : 0;
     if (!err) return;
-    if (err->code == ERR_NOT_FOUND && !job->move.source.table) {
-        print_note("table \"%s\" was dropped at the source; its copy is left as it is", job->name);
-        end_job(job, "dropped", NULL);
+    if (err->code == ERR_EXISTS) {
+        end_job(job, "blocked", error_copy(err));
+    } else if (err->code == ERR_NOT_FOUND && !job->move.source.table) {
+        end_dropped(job);
+    } else if (err->code == ERR_NOT_FOUND && !job->move.target.table) {
+        end_job(job, "failed",
+                error_new(ERR_NOT_FOUND, "its copy was dropped; another run makes a new one"));
     } else if (job->failures >= MAX_FAILURES && !patient) {
-        end_job(job, "failed", err);
-        return;
+        end_job(job, "failed", error_copy(err));
     } else if ((job->failures & (job->failures - 1)) == 0) { /* Ever more seldom. */
         print_note("table \"%s\": %s; will try again", job->name, err->text);
     }
@@ -241,7 +249,14 @@ static struct error *verify_rows(struct job *job) {
 
 static void verify(struct job *job) {
     const struct tally *tally = &job->tally;
-    struct error *err = verify_rows(job);
+    bool dropped = false;
+    struct error *err =
+        site_has_dropped(&job->move.migration->source, job->move.source_id, &dropped);
+    if (dropped) {
+        end_dropped(job);
+        return;
+    }
+    if (!err) err = verify_rows(job);
     if (!err) err = move_hand_over(&job->move, tally);
     if (err)
         end_job(job, "failed", error_wrap(err, "could not verify it"));
@@ -255,7 +270,8 @@ static void verify(struct job *job) {
         end_job(job, "verified", NULL);
 }
 
-static void count_later_changes(struct job *job) {
+/* To stop following is to cut over, which is only safe if the source has come to rest. */
+static void count_later_changes(struct job *job, bool cutting_over) {
     uint64_t count = 0;
     struct error *err = move_count_later_changes(&job->move, &count);
     if (err)
@@ -267,6 +283,10 @@ static void count_later_changes(struct job *job) {
         print_note("table \"%s\" is still being written at the source: %" PRIu64
                    " row%s changed since",
                    job->name, count, plural(count));
+    if (cutting_over && (err || count))
+        end_job(job, "behind",
+                error_new(ERR_MISMATCH,
+                          "do not cut over yet: stop its writers, and run the same command again"));
     error_free(err);
 }
 
@@ -315,7 +335,9 @@ static void describe_plan(struct run *run) {
 }
 
 static void on_signal(int number UNUSED) {
+    static const char note[] = "puku: stopping in good order; a second signal stops at once\n";
     interrupted = true;
+    (void)!write(STDERR_FILENO, note, sizeof note - 1);
 }
 
 /* The first signal asks for a stop in good order, and a second ends the process. */
@@ -335,9 +357,18 @@ static struct error *migrate(struct run *run) {
         if (!((struct job *)entry->value)->result) verify(entry->value);
     MAP_EACH (entry, &run->jobs) {
         struct job *job = entry->value;
-        if (job->succeeded && job->move.as_of && job->move.may_diff) count_later_changes(job);
+        if (job->succeeded && job->move.as_of && job->move.journal.handed_over)
+            count_later_changes(job, run->follows);
     }
     return NULL;
+}
+
+static struct error *lock_journals(const struct migration *migration) {
+    struct error *err = env_lock_dir(migration->env, migration->journal_dir);
+    if (!error_is(err, ERR_BUSY)) return err;
+    error_free(err);
+    return error_new(ERR_BUSY, "another puku migrate is using %s; give each its own --state",
+                     migration->journal_dir);
 }
 
 static struct error *run_migrate(struct args *args) {
@@ -351,12 +382,15 @@ static struct error *run_migrate(struct args *args) {
     TRY(error_wrap(reach(&run, &to_flag, &run.target, &migration->target), "the target"));
     TRY(env_uv_start(&(struct env_uv_options){.loops = 1}, &migration->env));
     if (!dry) TRY(files_make_dirs(migration->env, migration->journal_dir));
-    if (!dry) TRY(env_lock_dir(migration->env, migration->journal_dir));
+    if (!dry) TRY(lock_journals(migration));
 
     const char *unmatched = NULL;
     TRY(find_tables(&run, &unmatched));
     if (unmatched)
-        return error_new(ERR_NOT_FOUND, "no table of the source matches \"%s\"", unmatched);
+        return error_new(ERR_NOT_FOUND,
+                         "no table of the source matches \"%s\"\npuku table list shows the names. "
+                         "Those of Impala's tables begin with \"impala::\".",
+                         unmatched);
     if (dry || count_failed(&run))
         describe_plan(&run); /* Nothing is begun unless all can be. */
     else

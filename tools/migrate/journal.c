@@ -1,6 +1,6 @@
 /* The file is sealed (base/files.h). Ids are 16 bytes, and numbers are varints.
  *
- *     target | goal | handed over | digest | newest column
+ *     target | goal | fingerprint | was level | handed over | digest | newest column
  *            | column count | (source | target)...
  *            | tablet count | (source | target | as of | complete | last key)... */
 #include "tools/migrate/journal.h"
@@ -25,6 +25,8 @@ static char *journal_path(const struct migration *migration, const char *source_
 static void decode(struct reader *in, struct journal *journal) {
     journal->target = read_id(in);
     journal->goal = read_varint(in);
+    journal->fingerprint = read_varint(in);
+    journal->was_level = read_u8(in);
     journal->handed_over = read_u8(in);
     journal->digest = read_varint(in);
     journal->newest_column = (uint32_t)read_varint(in);
@@ -63,6 +65,8 @@ struct error *journal_save(const struct migration *migration, const char *source
     struct buffer out CLEANUP(buffer_release) = {0};
     put_id(&out, journal->target);
     put_varint(&out, journal->goal);
+    put_varint(&out, journal->fingerprint);
+    put_u8(&out, journal->was_level);
     put_u8(&out, journal->handed_over);
     put_varint(&out, journal->digest);
     put_varint(&out, journal->newest_column);
@@ -105,6 +109,10 @@ void mark_forget(struct tablet_mark *mark) {
     mark->as_of = 0;
     mark->complete = false;
     mark->last_key.size = 0;
+}
+
+void journal_forget_tablets(struct journal *journal) {
+    VEC_EACH (mark, &journal->tablets) mark_forget(mark);
 }
 
 void journal_release(struct journal *journal) {

@@ -29,6 +29,8 @@ struct journal {
     uint32_t newest_column; /* The highest column id that the source has been seen with. */
     VEC(struct column_link) columns;
     VEC(struct tablet_mark) tablets; /* In the order of both layouts. */
+    uint64_t fingerprint; /* Of the target's definition as it was left; zero while that changes. */
+    bool was_level;       /* So a user may have cut over, however the run then ended. */
     /* A run has ended, so others may have begun to write to the target. They have not if the sum of
      * its rows is still this one. */
     bool handed_over;
@@ -45,6 +47,7 @@ void journal_follow_tablets(struct journal *journal, const struct side *source,
                             const struct side *target);
 /* The tablet must be compared from its start. */
 void mark_forget(struct tablet_mark *mark);
+void journal_forget_tablets(struct journal *journal);
 void journal_release(struct journal *journal);
 
 /* Libpuku gives ids as 32 hex digits. */

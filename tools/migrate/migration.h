@@ -3,6 +3,7 @@
  *
  *     move.c      one table's course: catch up, copy, verify
  *     blockers.c  why the target could not take a table
+ *     ownership.c whether the target holds the work of others
  *     mirror.c    makes the target's columns, ranges and settings those of the source
  *     rows.c      reads, compares and writes the rows of one tablet
  *     journal.c   what a later run needs to go on
@@ -35,6 +36,10 @@ struct migration {
     int replicas;      /* Zero: as many as the source has. */
     const volatile sig_atomic_t *interrupted;
 };
+
+/* Whether a table has been dropped, but can still be recalled and so still be opened. */
+MUST_USE struct error *site_has_dropped(const struct site *site, const char *table_id, bool *out);
+bool site_has_table(const struct site *site, const char *name); /* False if it cannot tell. */
 
 /* A table as it was just now, on one side. Zero is closed. */
 struct side {

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/checksum.h"
 #include "base/map.h"
 #include "master/settings.h"
 
@@ -9,6 +10,7 @@
 struct changes {
     const struct migration *migration;
     const struct side *source, *target;
+    const struct journal *journal;
     puku_alter *alter;
     bool any;
     struct arena arena;
@@ -47,25 +49,48 @@ static void list_settings(const struct migration *migration, const puku_table *s
                              MIN(migration_history_s(migration, source), INT32_MAX)));
 }
 
+/* Naming what Kudu does anyway would make its table an altered one, which is costly to follow. */
+static bool is_implied(const struct site *site, const struct map_entry *setting) {
+    return puku_client_is_kudu(site->client) &&
+           slice_equal(setting->key, slice_of_text(SETTING_HISTORY_SECONDS)) &&
+           strtoll(setting->value, NULL, 10) == site->history_s;
+}
+
+/* If any differs, all are sent: Kudu cannot read back a boolean one that it has stored. */
 static void mirror_settings(struct changes *changes) {
     const puku_table *target = changes->target->table;
-    struct map wanted CLEANUP(map_release) = {0};
+    struct map wanted CLEANUP(map_release) = {0}, present CLEANUP(map_release) = {0};
     list_settings(changes->migration, changes->source->table, &changes->arena, &wanted);
+    bool same = true;
     for (size_t i = 0; i < puku_table_setting_count(target); i++) {
         const char *key = puku_table_setting_key(target, i);
-        const char *value = map_remove(&wanted, slice_of_text(key));
-        if (!value || differ(value, puku_table_setting_value(target, i)))
-            puku_alter_set_setting(change(changes), key, value);
+        const char *value = map_get(&wanted, slice_of_text(key));
+        map_put(&present, slice_of_text(key), changes);
+        if (!value) puku_alter_set_setting(change(changes), key, NULL);
+        same &= value && !differ(value, puku_table_setting_value(target, i));
     }
+    MAP_EACH (entry, &wanted)
+        same &= map_get(&present, entry->key) || is_implied(&changes->migration->target, entry);
+    if (same) return;
     MAP_EACH (entry, &wanted)
         puku_alter_set_setting(change(changes), arena_text(&changes->arena, entry->key),
                                entry->value);
 }
 
+/* Two tables may have swapped their names. Then the first to get here steps aside. */
+static void mirror_name(struct changes *changes) {
+    const puku_table *target = changes->target->table;
+    const char *name = puku_table_name(changes->source->table);
+    if (!differ(name, puku_table_name(target))) return;
+    if (site_has_table(&changes->migration->target, name) &&
+        site_has_table(&changes->migration->source, puku_table_name(target)))
+        name = arena_format(&changes->arena, "renaming_%s", puku_table_id(target));
+    puku_alter_rename(change(changes), name);
+}
+
 static void mirror_traits(struct changes *changes) {
     const puku_table *source = changes->source->table, *target = changes->target->table;
-    if (differ(puku_table_name(source), puku_table_name(target)))
-        puku_alter_rename(change(changes), puku_table_name(source));
+    mirror_name(changes);
     if (puku_table_owner(source)[0] && differ(puku_table_owner(source), puku_table_owner(target)))
         puku_alter_set_owner(change(changes), puku_table_owner(source));
     if (differ(puku_table_comment(source), puku_table_comment(target)))
@@ -168,7 +193,7 @@ static const char *name_aside(struct changes *changes, size_t index) {
     return arena_format(&changes->arena, "%s.%zu", puku_table_id(changes->target->table), index);
 }
 
-static void mirror_columns(struct changes *changes, const struct journal *journal) {
+static void mirror_columns(struct changes *changes) {
     const puku_table *source = changes->source->table, *target = changes->target->table;
     const puku_column **kept =
         ARENA_NEW(&changes->arena, const puku_column *, puku_table_column_count(target));
@@ -176,7 +201,7 @@ static void mirror_columns(struct changes *changes, const struct journal *journa
     for (size_t i = 0; i < puku_table_column_count(target); i++) {
         const puku_column *own = puku_table_column(target, i),
                           *model = puku_table_column(source, kept_count);
-        if (!are_linked(journal, model, own)) {
+        if (!are_linked(changes->journal, model, own)) {
             puku_alter_drop_column(change(changes), puku_column_name(own));
             continue;
         }
@@ -243,22 +268,75 @@ static void step_for_ranges(struct changes *changes, const struct side *side,
             step(change(changes), side->layout, i);
 }
 
-struct error *mirror_update(const struct migration *migration, const struct side *source,
-                            struct side *target, struct journal *journal) {
-    struct changes changes = {migration, source, target, .alter = puku_alter_new(target->table)};
-    mirror_traits(&changes);
-    mirror_columns(&changes, journal);
-    step_for_ranges(&changes, target, source, puku_alter_drop_range_of);
-    step_for_ranges(&changes, source, target, puku_alter_add_range_of);
-    struct error *err = changes.any ? error_from_puku(puku_alter_apply(changes.alter)) : NULL;
+static void mirror_ranges(struct changes *changes) {
+    step_for_ranges(changes, changes->target, changes->source, puku_alter_drop_range_of);
+    step_for_ranges(changes, changes->source, changes->target, puku_alter_add_range_of);
+}
+
+/* The whole */
+
+static void put_text(struct buffer *out, const char *text) {
+    put_sized(out, slice_of_text(text));
+}
+
+uint64_t mirror_fingerprint(const struct side *side) {
+    const puku_table *table = side->table;
+    struct buffer all CLEANUP(buffer_release) = {0};
+    put_text(&all, puku_table_name(table));
+    put_text(&all, puku_table_owner(table));
+    put_text(&all, puku_table_comment(table));
+    put_varint(&all, (uint64_t)puku_table_replicas(table));
+    for (size_t i = 0; i < puku_table_setting_count(table); i++) {
+        put_text(&all, puku_table_setting_key(table, i));
+        put_text(&all, puku_table_setting_value(table, i));
+    }
+    for (size_t i = 0; i < puku_table_column_count(table); i++) {
+        const puku_column *column = puku_table_column(table, i);
+        put_varint(&all, puku_column_id(column));
+        put_text(&all, puku_column_name(column));
+        put_text(&all, puku_column_comment(column));
+        put_value(&all, puku_column_default(column));
+        put_u8(&all, puku_column_is_immutable(column));
+        for (puku_hint hint = PUKU_ENCODING; hint <= PUKU_BLOCK_SIZE; hint++)
+            put_u32le(&all, (uint32_t)puku_column_hint(column, hint));
+    }
+    for (size_t i = 0; i < puku_parts_count(side->parts); i++)
+        put_text(&all, puku_parts_tablet_id(side->parts, i));
+    return checksum(buffer_slice(&all)) | 1;
+}
+
+static struct error *alter_target(const struct migration *migration, const struct side *source,
+                                  struct side *target, struct journal *journal,
+                                  void (*plan)(struct changes *)) {
+    struct changes changes = {migration, source, target, journal,
+                              .alter = puku_alter_new(target->table)};
+    plan(&changes);
+    struct error *err = NULL;
+    if (changes.any) {
+        journal->fingerprint = 0;
+        err = journal_save(migration, puku_table_id(source->table), journal);
+        if (!err) err = error_from_puku(puku_alter_apply(changes.alter));
+    }
     puku_alter_free(changes.alter);
     arena_release(&changes.arena);
+    if (error_is(err, ERR_EXISTS)) err->code = ERR_UNAVAILABLE; /* The name may come free. */
     if (err || !changes.any) return err;
-
     TRY(side_open(target, &migration->target, id_format(journal->target).text, NULL));
-    mirror_link_columns(source->table, target->table, journal);
-    if (mirror_columns_are_linked(source->table, target->table, journal) &&
-        puku_parts_count(source->parts) == puku_parts_count(target->parts))
-        return NULL;
-    return error_new(ERR_UNAVAILABLE, "someone else is altering the target");
+    if (plan == mirror_columns) mirror_link_columns(source->table, target->table, journal);
+    return NULL;
+}
+
+/* In three alters, since Kudu may hang on one that has both columns and hashed ranges. */
+struct error *mirror_update(const struct migration *migration, const struct side *source,
+                            struct side *target, struct journal *journal) {
+    TRY(alter_target(migration, source, target, journal, mirror_columns));
+    TRY(alter_target(migration, source, target, journal, mirror_ranges));
+    TRY(alter_target(migration, source, target, journal, mirror_traits));
+    journal->fingerprint = mirror_fingerprint(target);
+    if (differ(puku_table_name(source->table), puku_table_name(target->table)))
+        return error_new(ERR_UNAVAILABLE, "another table of the target still has its new name");
+    if (!mirror_columns_are_linked(source->table, target->table, journal) ||
+        puku_parts_count(source->parts) != puku_parts_count(target->parts))
+        return error_new(ERR_UNAVAILABLE, "someone else is altering the target");
+    return NULL;
 }

@@ -16,7 +16,10 @@ void mirror_link_columns(const puku_table *source, const puku_table *target,
 bool mirror_columns_are_linked(const puku_table *source, const puku_table *target,
                                const struct journal *journal);
 
-/* Alters the target if need be, opens it again, and renews the journal's links. A column that has
- * no link is dropped from the target, or added to it. */
+/* Changes with any alter of the table that mirroring would undo. Never zero. */
+uint64_t mirror_fingerprint(const struct side *side);
+
+/* Alters the target if need be, opens it again, and renews the journal's links and fingerprint. A
+ * column that has no link is dropped from the target, or added to it. */
 MUST_USE struct error *mirror_update(const struct migration *migration, const struct side *source,
                                      struct side *target, struct journal *journal);

@@ -4,6 +4,7 @@
 
 #include "tools/migrate/blockers.h"
 #include "tools/migrate/mirror.h"
+#include "tools/migrate/ownership.h"
 
 enum { CHECKPOINT_MS = 1000, NOTE_MS = 10000 };
 
@@ -13,10 +14,6 @@ static struct error *save(const struct move *move) {
 
 static const char *name_of(const struct move *move) {
     return puku_table_name(move->source.table);
-}
-
-static void forget_tablets(struct move *move) {
-    VEC_EACH (mark, &move->journal.tablets) mark_forget(mark);
 }
 
 static bool is_complete(const struct move *move) {
@@ -73,37 +70,6 @@ static struct error *find_target(struct move *move) {
     return NULL;
 }
 
-static struct error *has_rows(puku_table *table, bool *any) {
-    uint64_t count;
-    puku_scanner *scanner = puku_scanner_new(table);
-    puku_scanner_set_limit(scanner, 1);
-    struct error *err = error_from_puku(puku_scanner_count(scanner, &count));
-    puku_scanner_free(scanner);
-    *any = count > 0;
-    return err;
-}
-
-/* After a cutover the target has the only copy of new rows, and a stray run must not undo them. */
-static struct error *check_ownership(struct move *move) {
-    bool foreign = false;
-    if (id_is_zero(move->journal.target)) {
-        TRY(has_rows(move->target.table, &foreign));
-    } else if (move->journal.handed_over) {
-        uint64_t digest = 0;
-        TRY(rows_digest(&move->target, &digest));
-        foreign = digest != move->journal.digest;
-    }
-    if (!foreign) return NULL;
-    forget_tablets(move);
-    if (move->migration->overwrite) return NULL;
-    return error_new(ERR_EXISTS,
-                     "%s has a table of that name, %s (--overwrite makes it equal to the source, "
-                     "and so deletes the rows that only it has)",
-                     move->migration->target.kind,
-                     move->journal.handed_over ? "which is not as the last migration verified it"
-                                               : "with rows in it");
-}
-
 struct error *move_plan(struct move *move) {
     TRY(side_open(&move->source, &move->migration->source, move->source_id, NULL));
     TRY(journal_load(move->migration, move->source_id, &move->journal));
@@ -111,7 +77,7 @@ struct error *move_plan(struct move *move) {
     if (move->target.table && strcmp(puku_table_id(move->target.table), move->source_id) == 0)
         return error_new(ERR_INVALID, "the source and the target are the same cluster");
     TRY(blockers_check(move->migration, &move->source, move->target.table));
-    if (move->target.table) TRY(check_ownership(move));
+    if (move->target.table) TRY(ownership_check(move));
     error_free(decide_on_diffs(move)); /* For its note; every round decides anew. */
     return NULL;
 }
@@ -126,7 +92,7 @@ static struct error *claim_target(struct move *move) {
     }
     if (!move->target.table) return error_new(ERR_UNAVAILABLE, "the new table has been dropped");
     TRY(blockers_check(move->migration, &move->source, move->target.table));
-    TRY(check_ownership(move));
+    TRY(ownership_check(move));
     move->journal.target = id_of_text(puku_table_id(move->target.table));
     mirror_link_columns(move->source.table, move->target.table, &move->journal);
     return NULL;
@@ -138,11 +104,13 @@ static struct error *mirror(struct move *move) {
     TRY(error_wrap(
         side_open(&move->target, &move->migration->target, id_format(journal->target).text, NULL),
         "the target"));
+    TRY(ownership_check_unaltered(move));
     journal->handed_over = false;
     /* No diff shows the values that a new column gives the old rows. */
     if (!mirror_columns_are_linked(move->source.table, move->target.table, journal)) {
         TRY(blockers_check(move->migration, &move->source, move->target.table));
-        forget_tablets(move);
+        if (move->unproven) return ownership_doubt(move);
+        journal_forget_tablets(&move->journal);
         TRY(save(move));
     }
     TRY(mirror_update(move->migration, &move->source, &move->target, journal));
@@ -166,7 +134,7 @@ static struct error *reach_goal(struct move *move, puku_session *session) {
         if (!is_behind(mark, journal->goal)) continue;
         struct error *err = rows_apply_changes(&move->source, i, mark->as_of, journal->goal,
                                                session, &move->written);
-        if (err && err->code != ERR_EXPIRED) return err;
+        if (err && (err->code != ERR_EXPIRED || move->unproven)) return err;
         if (err) mark_forget(mark);
         expired += err != NULL;
         error_free(err);
@@ -232,6 +200,35 @@ static struct error *copy_some(struct move *move, puku_session *session, uint64_
     return NULL;
 }
 
+static struct error *compare_tablet(struct move *move, size_t tablet, puku_instant instant,
+                                    struct tally *tally) {
+    struct buffer key CLEANUP(buffer_release) = {0};
+    struct comparison_walk *walk CLEANUP(comparison_close) = NULL;
+    TRY(comparison_open(&move->source, &move->target, tablet, instant, (struct slice){0}, NULL,
+                        &walk));
+    for (bool more = true; more;) TRY(comparison_step(walk, tally, &key, &more));
+    return NULL;
+}
+
+static struct error *count_foreign_rows(struct move *move, puku_session *session,
+                                        struct tally *tally) {
+    if (move->may_diff) TRY(reach_goal(move, session));
+    for (size_t i = 0; i < move->journal.tablets.count; i++)
+        if (move->journal.tablets.items[i].complete || !move->may_diff)
+            TRY(compare_tablet(move, i, move->journal.goal, tally));
+    return NULL;
+}
+
+/* A run that was level and then cut short left no digest, so the source must vouch for the rows. */
+static struct error *prove_untouched(struct move *move, puku_session *session) {
+    struct tally tally = {0};
+    struct error *err = count_foreign_rows(move, session, &tally);
+    if (err && err->code != ERR_EXPIRED) return err;
+    move->unproven = err || tally_differences(&tally);
+    error_free(err);
+    return move->unproven ? ownership_doubt(move) : NULL;
+}
+
 static struct error *advance_by_diffs(struct move *move, puku_session *session, puku_instant now,
                                       uint64_t *copy_ms) {
     TRY(reach_goal(move, session)); /* One that a crash or an error left. */
@@ -254,6 +251,16 @@ static struct error *advance_by_passes(struct move *move, puku_session *session,
     return err;
 }
 
+static struct error *advance(struct move *move, puku_session *session, puku_instant now,
+                             uint64_t *copy_ms) {
+    if (move->unproven) TRY(prove_untouched(move, session));
+    TRY((move->may_diff ? advance_by_diffs : advance_by_passes)(move, session, now, copy_ms));
+    move->as_of = move->journal.goal;
+    if (move->journal.was_level || !is_complete(move)) return NULL;
+    move->journal.was_level = true;
+    return save(move);
+}
+
 struct error *move_round(struct move *move, uint64_t *copy_ms) {
     puku_instant now;
     puku_session *session;
@@ -264,9 +271,7 @@ struct error *move_round(struct move *move, uint64_t *copy_ms) {
     TRY(mirror(move));
     TRY(decide_on_diffs(move));
     TRY(error_from_puku(puku_session_open(move->target.table, &session)));
-    struct error *err =
-        (move->may_diff ? advance_by_diffs : advance_by_passes)(move, session, now, copy_ms);
-    if (!err) move->as_of = move->journal.goal;
+    struct error *err = advance(move, session, now, copy_ms);
     puku_error_free(puku_session_close(session)); /* It holds rows only if err is set. */
     return err;
 }
@@ -281,15 +286,6 @@ bool move_is_level(const struct move *move) {
 
 /* The end */
 
-static struct error *compare_tablet(struct move *move, size_t tablet, struct tally *tally) {
-    struct buffer key CLEANUP(buffer_release) = {0};
-    struct comparison_walk *walk CLEANUP(comparison_close) = NULL;
-    TRY(comparison_open(&move->source, &move->target, tablet, move->as_of, (struct slice){0}, NULL,
-                        &walk));
-    for (bool more = true; more;) TRY(comparison_step(walk, tally, &key, &more));
-    return NULL;
-}
-
 static void clear_verdicts(struct move *move) {
     MAP_EACH (entry, &move->verdicts) free(entry->value);
     map_release(&move->verdicts);
@@ -297,11 +293,12 @@ static void clear_verdicts(struct move *move) {
 
 struct error *move_verify(struct move *move, struct tally *total) {
     *total = (struct tally){0};
+    TRY(ownership_check_not_dropped(move));
     for (size_t i = 0; i < move->journal.tablets.count; i++) {
         struct tablet_mark *mark = &move->journal.tablets.items[i];
         const struct tally *known = map_get(&move->verdicts, id_slice(&mark->source));
         struct tally tally = known ? *known : (struct tally){0};
-        if (!known) TRY(compare_tablet(move, i, &tally));
+        if (!known) TRY(compare_tablet(move, i, move->as_of, &tally));
         if (tally_differences(&tally) && move->migration->overwrite)
             mark_forget(mark);
         else if (!known)
@@ -324,11 +321,17 @@ struct error *move_hand_over(struct move *move, const struct tally *total) {
 
 struct error *move_count_later_changes(struct move *move, uint64_t *count) {
     puku_instant now;
+    struct tally tally = {0};
+    size_t tablets = puku_parts_count(move->source.parts);
     TRY(side_open(&move->source, &move->migration->source, move->source_id, &now));
+    if (tablets != puku_parts_count(move->source.parts) ||
+        !mirror_columns_are_linked(move->source.table, move->target.table, &move->journal))
+        return error_new(ERR_MISMATCH, "it has been altered");
     TRY(decide_on_diffs(move));
-    if (!move->may_diff) return error_new(ERR_UNSUPPORTED, "that takes a diff scan");
-    for (size_t i = 0; now > move->as_of && i < puku_parts_count(move->source.parts); i++)
-        TRY(rows_apply_changes(&move->source, i, move->as_of, now, NULL, count));
+    for (size_t i = 0; now > move->as_of && i < move->journal.tablets.count; i++)
+        TRY(move->may_diff ? rows_apply_changes(&move->source, i, move->as_of, now, NULL, count)
+                           : compare_tablet(move, i, now, &tally));
+    *count += tally_differences(&tally);
     return NULL;
 }
 

@@ -21,6 +21,7 @@ struct move {
     puku_instant as_of; /* Of the last round that ended. */
     uint64_t written;   /* Rows that this run has upserted or deleted. */
 
+    bool unproven; /* Others may have written to the target, and that has yet to be ruled out. */
     bool may_diff, noted_no_diffs;
     puku_instant wanted; /* It is level once as_of is here. Zero takes the next round's instant. */
     uint64_t noted_ms;
@@ -30,7 +31,7 @@ struct move {
 /* Changes nothing. Fails if the table is blocked, or if rows of others would be overwritten. */
 MUST_USE struct error *move_plan(struct move *move);
 /* Copies for *copy_ms at most, and takes the time that it used from that. May be called again after
- * an error. */
+ * an error, unless that is ERR_EXISTS: the target holds the work of others. */
 MUST_USE struct error *move_round(struct move *move, uint64_t *copy_ms);
 /* The move is not level again until it has every write that the source has acknowledged so far. */
 void move_demand_latest(struct move *move);
