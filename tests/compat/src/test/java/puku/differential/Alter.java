@@ -101,7 +101,9 @@ final class Alter {
         this.dice = dice;
         this.table = table;
         this.schema = table.getSchema();
-        this.tablets = tablets;
+        this.tablets = tablets.stream()
+                .filter(each -> KuduFault.canDecodeBounds(each, table))
+                .toList();
         this.columns = new ArrayList<>(schema.getColumns());
         this.columns.removeIf(ColumnSchema::isAutoIncrementing); // The client guards that one.
         this.name = table.getName();

@@ -5,6 +5,7 @@ import org.apache.kudu.Schema;
 import org.apache.kudu.client.KuduException;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.PartialRow;
+import org.apache.kudu.client.Partition;
 import org.apache.kudu.client.Status;
 
 import java.util.List;
@@ -127,6 +128,25 @@ enum KuduFault {
                 .map(Hash::normalized)
                 .toList()
                 .equals(tableWide.stream().map(Hash::normalized).toList());
+    }
+
+    /**
+     * One row that reaches the wrong tablet fails its whole request in Kudu, and only itself in
+     * Puku. A table that was opened before a range got its own hash schema sends such rows.
+     */
+    static boolean failsRowsBesideAMisroutedOne(KuduTable stale, KuduTable current) {
+        return !Side.ownHashSchemas(stale).equals(Side.ownHashSchemas(current));
+    }
+
+    /** An unset decimal in a bound is a digit too long, and the client then cannot read it back. */
+    static boolean canDecodeBounds(Partition tablet, KuduTable table) {
+        try {
+            tablet.getDecodedRangeKeyStart(table);
+            tablet.getDecodedRangeKeyEnd(table);
+            return true;
+        } catch (IllegalArgumentException tooManyDigits) {
+            return false;
+        }
     }
 
     /** A step that drops a range does not know of hash schemas that its own request added. */

@@ -14,7 +14,6 @@ import org.apache.kudu.client.LocatedTablet;
 import org.apache.kudu.client.OperationResponse;
 import org.apache.kudu.client.Partition;
 import org.apache.kudu.client.PartitionSchema;
-import org.apache.kudu.client.PartitionSchema.HashBucketSchema;
 import org.apache.kudu.client.SessionConfiguration.FlushMode;
 import org.apache.kudu.client.Status;
 
@@ -118,12 +117,8 @@ final class Side {
         table.getSchema().getColumns().forEach(column -> facts.add(Columns.describe(column)));
         facts.add("range on "
                 + Columns.names(table.getSchema(), partitions.getRangeSchema().getColumnIds()));
-        facts.add(hashes(partitions.getHashBucketSchemas()));
-        partitions.getRangesWithHashSchemas().stream()
-                .map(range ->
-                        range.lowerBound + " to " + range.upperBound + hashes(range.hashSchemas))
-                .sorted()
-                .forEach(facts::add);
+        facts.add(Hash.of(table.getSchema(), partitions.getHashBucketSchemas()));
+        facts.addAll(ownHashSchemas(table));
         for (Partition tablet : tablets()) {
             facts.add(List.of(
                     HexFormat.of().formatHex(tablet.getPartitionKeyStart()),
@@ -131,6 +126,14 @@ final class Side {
                     tablet.getHashBuckets()));
         }
         return facts;
+    }
+
+    static List<String> ownHashSchemas(KuduTable table) {
+        return table.getPartitionSchema().getRangesWithHashSchemas().stream()
+                .map(range -> range.lowerBound + " to " + range.upperBound
+                        + Hash.of(table.getSchema(), range.hashSchemas))
+                .sorted()
+                .toList();
     }
 
     Written write(int version, Batch batch) throws KuduException {
@@ -207,9 +210,5 @@ final class Side {
 
     private static String outcome(OperationResponse response) {
         return response.hasRowError() ? code(response.getRowError().getErrorStatus()) : OK;
-    }
-
-    private List<Hash> hashes(List<HashBucketSchema> dimensions) {
-        return Hash.of(table().getSchema(), dimensions);
     }
 }

@@ -132,6 +132,9 @@ final class Trial {
             }
             case STALE_WRITE -> {
                 int stale = dice.between(Math.max(0, version - 3), version);
+                if (KuduFault.failsRowsBesideAMisroutedOne(kudu.table(stale), kudu.table())) {
+                    stale = version;
+                }
                 write(step, stale, Batch.mixed(dice, kudu.table(stale).getSchema(), usedKeys));
             }
             case SCAN -> {
