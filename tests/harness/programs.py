@@ -17,6 +17,7 @@ SANITIZER_ENV = {
     f"{name}_OPTIONS": f"halt_on_error=1:exitcode={SANITIZER_EXIT}:print_stacktrace=1"
     for name in ("ASAN", "UBSAN", "TSAN")
 }
+SANITIZER_ENV["TSAN_OPTIONS"] += ":atexit_sleep_ms=0"  # Or every process lingers for a second.
 
 Command = Sequence[str | Path]
 
