@@ -37,12 +37,40 @@ static struct error *count_set_cells(const struct plan *plan, const struct cell 
     return NULL;
 }
 
-/* Sets a cell to the value after its own and returns true, or failing that to the lowest. */
-static bool step_cell(const struct column *column, struct cell *cell, struct arena *arena) {
+/* Bounds move within what a column can hold, as in Kudu, where the type's width allows more. */
+
+static __int128 highest_decimal(const struct column *column) {
+    __int128 highest = 0;
+    for (int32_t digit = 0; digit < column->precision; digit++) highest = highest * 10 + 9;
+    return highest;
+}
+
+static struct cell integer_cell(const struct column *column, __int128 value, struct arena *arena) {
+    return cell_of(arena_copy(arena, slice_of(&value, column->width)));
+}
+
+static struct cell lowest_cell(const struct column *column, struct arena *arena) {
+    if (column->type == TYPE_DATE) return integer_cell(column, DATE_FIRST_DAY, arena);
     struct buffer value CLEANUP(buffer_release) = {0};
-    bool stepped = cell->state && value_next(column->physical, cell_value(*cell), &value);
-    if (!stepped) value_lowest(column->physical, &value);
-    *cell = cell_of(arena_copy(arena, buffer_slice(&value)));
+    value_lowest(column->physical, &value);
+    return cell_of(arena_copy(arena, buffer_slice(&value)));
+}
+
+static bool is_highest(const struct column *column, struct slice value) {
+    if (column->type == TYPE_DATE) return value_to_integer(value) >= DATE_LAST_DAY;
+    return type_is_decimal(column->type) && value_to_integer(value) >= highest_decimal(column);
+}
+
+/* Sets a cell to the value after its own and returns true, or else unsets it. */
+static bool step_cell(const struct column *column, struct cell *cell, struct arena *arena) {
+    if (cell->state == CELL_UNSET)
+        *cell = type_is_decimal(column->type)
+                    ? integer_cell(column, -highest_decimal(column), arena)
+                    : lowest_cell(column, arena);
+    struct buffer next CLEANUP(buffer_release) = {0};
+    bool stepped = !is_highest(column, cell_value(*cell)) &&
+                   value_next(column->physical, cell_value(*cell), &next);
+    *cell = stepped ? cell_of(arena_copy(arena, buffer_slice(&next))) : (struct cell){0};
     return stepped;
 }
 
@@ -60,8 +88,8 @@ static struct error *encode_bound(struct plan *plan, enum op_type type, struct c
     for (size_t i = range.count; i-- > 0;) {
         const struct column *column = &plan->schema->columns[range.indexes[i]];
         struct cell *cell = &row[range.indexes[i]];
-        if (cell->state == CELL_UNSET) step_cell(column, cell, plan->arena);
         if (carry) carry = !step_cell(column, cell, plan->arena);
+        if (cell->state == CELL_UNSET) *cell = lowest_cell(column, plan->arena);
     }
     if (carry && type == OP_EXCLUSIVE_LOWER_BOUND)
         return error_new(ERR_INVALID, "an exclusive lower bound is the highest possible key");

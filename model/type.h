@@ -22,6 +22,9 @@ enum type {
     TYPE_DATE = 20, /* Days since 1970. */
 };
 
+/* The range of a DATE: the years 1 to 9999. */
+enum { DATE_FIRST_DAY = -719162, DATE_LAST_DAY = 2932896 };
+
 /* How a type is held and compared. A BOOL is an I8 that is 0 or 1. */
 enum physical { PHYS_I8, PHYS_I16, PHYS_I32, PHYS_I64, PHYS_I128, PHYS_F32, PHYS_F64, PHYS_BYTES };
 enum { PHYS_COUNT = PHYS_BYTES + 1 };

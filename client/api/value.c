@@ -5,11 +5,7 @@
 
 #include "base/utf8.h"
 
-enum {
-    MAX_DIGITS = 38,
-    FIRST_DAY = -719162, /* 0001-01-01 */
-    LAST_DAY = 2932896,  /* 9999-12-31 */
-};
+enum { MAX_DIGITS = 38 };
 
 static const struct {
     puku_type public;
@@ -89,7 +85,7 @@ bool column_is_exact(const struct column *column) {
 }
 
 struct exact_range column_exact_range(const struct column *column) {
-    if (column->type == TYPE_DATE) return (struct exact_range){FIRST_DAY, LAST_DAY, 0};
+    if (column->type == TYPE_DATE) return (struct exact_range){DATE_FIRST_DAY, DATE_LAST_DAY, 0};
     if (type_is_decimal(column->type)) {
         __int128 highest = power_of_ten(column->precision) - 1;
         return (struct exact_range){-highest, highest, column->scale};

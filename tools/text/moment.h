@@ -4,14 +4,11 @@
  *     ... then perhaps   T13:05:09.25Z   13:05 +01:00   1:05 PM */
 #pragma once
 
-#include "base/buffer.h"
+#include "model/type.h"
 #include "tools/text/spelling.h"
 
 #define US_PER_SECOND INT64_C(1000000)
 #define US_PER_DAY (86400 * US_PER_SECOND)
-
-/* The range of a DATE: the years 1 to 9999. */
-enum { DATE_FIRST_DAY = -719162, DATE_LAST_DAY = 2932896 };
 
 struct moment {
     int32_t day;       /* Since 1970, as written. */

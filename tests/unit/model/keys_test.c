@@ -106,6 +106,33 @@ static void test_bounds_and_splits_become_ranges(void **state UNUSED) {
     }
 }
 
+static void test_bounds_stay_within_dates_and_precisions(void **state UNUSED) {
+    struct schema *schema OWNED =
+        make_schema(3, COLUMNS(COLUMN("a", INT8), COLUMN("day", DATE),
+                               COLUMN("price", DECIMAL32, .precision = 2)));
+    const struct {
+        struct cell a, day, price;
+        const char *upper;
+    } cases[] = {
+        {I8(1), I32(0), I32(98), "81 80000000 80000063"},
+        {I8(1), I32(0), I32(99), "81 80000001 00000000"},
+        {I8(1), I32(DATE_LAST_DAY), I32(99), "82 7ff506c6 00000000"},
+        {I8(1), UNSET, UNSET, "81 7ff506c6 7fffff9e"},
+        {I8(127), I32(DATE_LAST_DAY), I32(99), ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct arena arena CLEANUP(arena_release) = {0};
+        struct row_writer bounds CLEANUP(row_writer_release) = {0};
+        struct key_range range;
+        row_writer_add(&bounds, schema, OP_LOWER_BOUND, ROW(UNSET, UNSET, UNSET));
+        row_writer_add(&bounds, schema, OP_INCLUSIVE_UPPER_BOUND,
+                       ROW(cases[i].a, cases[i].day, cases[i].price));
+        assert_ok(range_from_bounds(KEY_COLUMNS(0, 1, 2), schema, schema, row_writer_ops(&bounds),
+                                    &arena, &range));
+        assert_hex(range.upper, cases[i].upper);
+    }
+}
+
 static void test_an_unbounded_span_ends_without_a_carry(void **state UNUSED) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct partition partition = {(uint32_t[]){0, 1}, .bucket_count = 2}, back;
@@ -217,6 +244,7 @@ int main(void) {
         cmocka_unit_test(test_keys_are_encoded_as_kudu_encodes_them),
         cmocka_unit_test(test_rows_hash_as_in_kudu),
         cmocka_unit_test(test_bounds_and_splits_become_ranges),
+        cmocka_unit_test(test_bounds_stay_within_dates_and_precisions),
         cmocka_unit_test(test_an_unbounded_span_ends_without_a_carry),
         cmocka_unit_test(test_floats_compare_as_numbers),
         cmocka_unit_test(test_pruning_never_loses_a_matching_row),
