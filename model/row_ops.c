@@ -210,7 +210,6 @@ struct row_error row_check(const struct schema *table, enum op_type type, const 
     bool makes_row = type == OP_INSERT || type == OP_UPSERT;
     size_t key_bytes = 0, set_count = 0;
     for (size_t i = 0; i < table->key_count; i++) {
-        /* A key is never defaulted: the client chose this tablet by the cells that it set. */
         if (row[i].state == CELL_UNSET) return fault_at(ROW_MISSING_VALUE, i);
         if (row[i].state == CELL_NULL) return fault_at(ROW_NULL_VALUE, i);
         key_bytes += row[i].size;

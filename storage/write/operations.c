@@ -140,6 +140,19 @@ static struct error *take_shaped(struct decoder *decoder, struct operation *oper
     return NULL;
 }
 
+/* A new row takes defaults in its key too. Returns whether decoder->row did. */
+static bool default_key(struct decoder *decoder, enum op_type type) {
+    if (op_plain(type) != OP_INSERT && op_plain(type) != OP_UPSERT) return false;
+    bool any = false;
+    for (size_t i = 0; i < decoder->schema->key_count; i++) {
+        struct cell fallback = decoder->schema->columns[i].write_default;
+        if (decoder->row[i].state != CELL_UNSET || fallback.state != CELL_VALUE) continue;
+        decoder->row[i] = fallback;
+        any = true;
+    }
+    return any;
+}
+
 static struct error *read_any(struct decoder *decoder, struct operation *operation,
                               struct field *fields) {
     const uint8_t *record = decoder->cursor.in.rest.data;
@@ -150,6 +163,7 @@ static struct error *read_any(struct decoder *decoder, struct operation *operati
                          decoder->out->all.count, (int)type);
     operation->type = (uint8_t)type;
     if (decoder->is_numbered) TRY(number_row(decoder, type));
+    bool has_gained_cells = default_key(decoder, type);
     check_row(decoder, operation);
     if (operation->fault) return NULL;
     operation->field_count =
@@ -157,7 +171,7 @@ static struct error *read_any(struct decoder *decoder, struct operation *operati
 
     bool has_lost_cells = operation->sets_immutable && type == OP_UPDATE_IGNORE;
     /* Learning costs more than reading, so it is tried seldom if rows keep differing. */
-    if (!has_lost_cells && decoder->misses++ % MISSES_PER_LESSON == 0 &&
+    if (!has_lost_cells && !has_gained_cells && decoder->misses++ % MISSES_PER_LESSON == 0 &&
         !row_cursor_done(&decoder->cursor)) {
         row_shape_learn(&decoder->shape, &decoder->cursor, record);
         decoder->shaped = *operation;

@@ -11,6 +11,7 @@ import static puku.compat.Rows.oneTablet;
 import static puku.compat.Rows.row;
 import static puku.compat.Rows.with;
 
+import org.apache.kudu.ColumnSchema;
 import org.apache.kudu.ColumnSchema.ColumnSchemaBuilder;
 import org.apache.kudu.Schema;
 import org.apache.kudu.Type;
@@ -74,6 +75,24 @@ class WritesTest {
         Rows.write(
                 client, List.of(with(table.newInsert(), row(1)), with(table.newUpsert(), row(2))));
         assertHolds(table, List.of(Sample.row(1, s -> s.value(1)), Sample.row(2, s -> s.value(1))));
+    }
+
+    @Test
+    void aKeyColumnTakesItsDefault() throws Exception {
+        ColumnSchema shop = new ColumnSchemaBuilder("shop", Type.INT32)
+                .key(true)
+                .defaultValue(7)
+                .build();
+        Schema schema = new Schema(List.of(shop, key("id", Type.INT32)));
+        KuduTable table = client.createTable("key defaults", schema, oneTablet());
+        Rows.write(
+                client,
+                List.of(
+                        with(table.newInsert(), row(Rows.UNSET, 1)),
+                        with(table.newInsert(), row(Rows.UNSET, 2)),
+                        with(table.newUpsert(), row(Rows.UNSET, 2)),
+                        with(table.newUpsert(), row(1, 2))));
+        assertHolds(table, List.of(row(1, 2), row(7, 1), row(7, 2)));
     }
 
     @Test
