@@ -92,17 +92,13 @@ static struct cell narrowed(struct cell value, enum type type) {
     return value_to_integer(low) == value_to_integer(cell_value(value)) ? cell_of(low) : value;
 }
 
-static struct error *alter_column(struct draft *draft, struct column *column, unsigned sets,
-                                  const struct column *from) {
+static struct error *alter_column(struct column *column, unsigned sets, const struct column *from) {
     if (column->auto_incrementing && sets & (SETS_NAME | SETS_DEFAULT | SETS_IMMUTABLE))
         return error_new(ERR_INVALID,
                          "column \"%s\" is auto-incrementing, so only its comment and its storage "
                          "hints can change",
                          column->name);
-    if (sets & SETS_NAME) {
-        TRY(check_name_is_free(draft, from->name));
-        column->name = from->name;
-    }
+    if (sets & SETS_NAME) column->name = from->name;
     if (sets & SETS_DEFAULT) column->write_default = narrowed(from->write_default, column->type);
     if (sets & SETS_COMMENT) column->comment = from->comment;
     if (sets & SETS_IMMUTABLE) column->immutable = from->immutable;
@@ -115,10 +111,11 @@ static struct error *alter_column(struct draft *draft, struct column *column, un
 
 static struct error *run_step(struct draft *draft, const struct column_step *step) {
     if (step->action == COLUMN_ADD) return add_column(draft, step->column);
+    if (step->sets & SETS_NAME) TRY(check_name_is_free(draft, step->column.name));
     struct column *column = find(draft, step->name);
     if (!column) return error_new(ERR_NOT_FOUND, "column \"%s\" does not exist", step->name);
     if (step->action == COLUMN_DROP) return drop_column(draft, column);
-    return alter_column(draft, column, step->sets, &step->column);
+    return alter_column(column, step->sets, &step->column);
 }
 
 struct error *columns_alter(const struct schema *schema, const struct column_step *steps,
