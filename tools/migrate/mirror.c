@@ -217,6 +217,7 @@ static void mirror_columns(struct changes *changes) {
                                      puku_column_name(model));
         mirror_attributes(changes, model, kept[i]);
     }
+    if (kept_count < puku_table_column_count(target)) return; /* New ones come in the next alter. */
     for (size_t i = kept_count; i < puku_table_column_count(source); i++)
         puku_alter_copy_column(change(changes), puku_table_column(source, i));
 }
@@ -326,10 +327,13 @@ static struct error *alter_target(const struct migration *migration, const struc
     return NULL;
 }
 
-/* In three alters, since Kudu may hang on one that has both columns and hashed ranges. */
+/* In separate alters. Kudu may lose writes after one that drops a column and adds its like, and may
+ * hang on one that has both columns and hashed ranges. */
 struct error *mirror_update(const struct migration *migration, const struct side *source,
                             struct side *target, struct journal *journal) {
     TRY(alter_target(migration, source, target, journal, mirror_columns));
+    if (!mirror_columns_are_linked(source->table, target->table, journal))
+        TRY(alter_target(migration, source, target, journal, mirror_columns));
     TRY(alter_target(migration, source, target, journal, mirror_ranges));
     TRY(alter_target(migration, source, target, journal, mirror_traits));
     journal->fingerprint = mirror_fingerprint(target);

@@ -192,6 +192,9 @@ final class Alter {
 
     private void addColumn(String columnName) {
         ColumnSchema column = Columns.addition(dice, columnName);
+        while (KuduFault.missesReplacedColumn(schema, column)) {
+            column = Columns.addition(dice, columnName);
+        }
         steps.add("ADD_COLUMN " + Columns.describe(column));
         columns.removeIf(old -> old.getName().equals(columnName));
         columns.add(column);

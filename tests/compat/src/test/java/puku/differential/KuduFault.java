@@ -149,6 +149,17 @@ enum KuduFault {
         }
     }
 
+    /**
+     * If one request drops the last column and adds one just like it, Kudu's tablets take the schema
+     * for unchanged, and lose what is then written to the new column.
+     */
+    static boolean missesReplacedColumn(Schema schema, ColumnSchema added) {
+        ColumnSchema last = schema.getColumnByIndex(schema.getColumnCount() - 1);
+        return last.getName().equals(added.getName())
+                && last.getType() == added.getType()
+                && last.isNullable() == added.isNullable();
+    }
+
     /** A step that drops a range does not know of hash schemas that its own request added. */
     static boolean forgetsOwnHashSchema(List<Alter.Kind> laterSteps) {
         return laterSteps.contains(Alter.Kind.DROP_RANGE)
