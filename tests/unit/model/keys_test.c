@@ -110,6 +110,7 @@ static void test_bounds_stay_within_dates_and_precisions(void **state UNUSED) {
     struct schema *schema OWNED =
         make_schema(3, COLUMNS(COLUMN("a", INT8), COLUMN("day", DATE),
                                COLUMN("price", DECIMAL32, .precision = 2)));
+    const struct key_columns columns = KEY_COLUMNS(0, 1, 2);
     const struct {
         struct cell a, day, price;
         const char *upper;
@@ -127,8 +128,8 @@ static void test_bounds_stay_within_dates_and_precisions(void **state UNUSED) {
         row_writer_add(&bounds, schema, OP_LOWER_BOUND, ROW(UNSET, UNSET, UNSET));
         row_writer_add(&bounds, schema, OP_INCLUSIVE_UPPER_BOUND,
                        ROW(cases[i].a, cases[i].day, cases[i].price));
-        assert_ok(range_from_bounds(KEY_COLUMNS(0, 1, 2), schema, schema, row_writer_ops(&bounds),
-                                    &arena, &range));
+        assert_ok(
+            range_from_bounds(columns, schema, schema, row_writer_ops(&bounds), &arena, &range));
         assert_hex(range.upper, cases[i].upper);
     }
 }
