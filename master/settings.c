@@ -86,8 +86,10 @@ static struct error *take_change(struct setting_change change, struct arena *are
     TRY(name_check("setting name", change.key));
     enum key key = find_key(change.key);
     if (key == KEY_COUNT)
-        return error_new(ERR_INVALID, "setting \"%.*s\" is unknown; a table can have \"history\"",
-                         SLICE_ARGS(change.key));
+        return error_new(ERR_INVALID,
+                         "setting \"%.*s\" is unknown; a table can have %s, %s, %s and %s",
+                         SLICE_ARGS(change.key), keys[HISTORY].name, keys[HISTORY_SECONDS].name,
+                         keys[PRIORITY].name, keys[NO_COMPACTION].name);
     const char *name = keys[key].name;
     if (given[key]) return error_new(ERR_INVALID, "setting %s is given twice", name);
     const char *value = arena_text(arena, change.value);

@@ -45,5 +45,6 @@ struct error *read_create_progress(void *arg UNUSED, const struct rpc_reply *rep
 
 struct error *read_alter_progress(void *arg UNUSED, const struct rpc_reply *reply) {
     if (((const Kudu__IsAlterTableDoneReply *)reply->message)->done) return NULL;
-    return error_new(ERR_BUSY, "the table is altered, but not all of its tablets know it yet");
+    return error_new(ERR_BUSY, "the alter was accepted, and takes effect once every tablet has a "
+                               "leader; is a tablet server down?");
 }

@@ -106,3 +106,24 @@ def test_since_shows_what_changed(cluster: Cluster) -> None:
     changes = cluster.puku("scan", "diffed", *since, "--ordered", "--format", "csv").stdout
     assert changes == "k,v,is_deleted\n1,A,false\n2,,true\n4,d,false\n"
     assert csv_of(cluster, "scan", "diffed", *since, *as_of, "--count") == ["2"]
+
+
+def test_a_name_of_impalas_needs_no_quotes(cluster: Cluster) -> None:
+    cluster.puku("table", "create", f"CREATE TABLE impala::db.t (k INT PRIMARY KEY) {ONE_REPLICA}")
+    cluster.puku("table", "alter", "ALTER TABLE impala::db.t RENAME TO impala::db.u")
+    assert "impala::db.u" in csv_of(cluster, "table", "list")
+    for statement, phrase in [
+        ("ALTER TABLE my-table DROP COLUMN c", "`backticks`"),
+        ("ALTER TABLE IF EXISTS t DROP COLUMN c", "IF EXISTS is not supported"),
+        ("ALTER TABLE impala::db.u ADD COLUMN c ARRAY<INT>", "columns are not supported"),
+    ]:
+        assert phrase in cluster.puku("table", "alter", statement, status=1).stderr
+
+
+def test_a_table_that_is_only_kept_is_not_taken_for_a_live_one(cluster: Cluster) -> None:
+    create = f"CREATE TABLE IF NOT EXISTS doomed (k INT PRIMARY KEY) {ONE_REPLICA}"
+    cluster.puku("table", "create", create)
+    assert not cluster.puku("load", "doomed", "-", stdin="k\n1\n").stderr
+    cluster.puku("table", "drop", "doomed", "--keep", "1h")
+    assert "recall it" in cluster.puku("table", "create", create, status=1).stderr
+    assert "has been dropped" in cluster.puku("load", "doomed", "-", stdin="k\n2\n").stderr

@@ -308,6 +308,7 @@ def test_kudu_is_spared_the_diff_scan_that_crashes_it(kudu, puku, tmp_path):
     vouched = Migration(tmp_path / "vouched", kudu, puku, "frail", "--diff-altered")
     vouched.run()
     kudu.puku("table", "alter", "ALTER TABLE frail DROP COLUMN last")
+    assert "--diff-altered" in kudu.puku("scan", "frail", "--since", "-1m", status=1).stderr
     unaware = Migration(tmp_path / "unaware", kudu, puku, "frail", "--overwrite")
     for value, (migration, advice) in enumerate(
         [(vouched, "adding any"), (unaware, "--diff-altered")]

@@ -17,5 +17,8 @@ extern const struct flag fsync_flag, memory_flag;
 
 MUST_USE struct error *resource_flags_check(struct args *args);
 
+/* Lets diff scans go to Kudu tables that have been altered, which may crash Kudu. */
+extern const struct flag diff_altered_flag;
+
 /* The value of --masters if it was given, else that of PUKU_MASTERS, else this machine. */
 const char *masters_or_default(const char *given);

@@ -31,8 +31,6 @@ static const struct flag overwrite_flag = {
     "overwrite", .help = "make tables equal to the source even if they hold other rows"};
 static const struct flag replicas_flag = {
     "replicas", "N", .help = "for the target's tables (default: the source's)"};
-static const struct flag diff_altered_flag = {
-    "diff-altered", .help = "no Kudu table's newest column was dropped: diff scans are safe"};
 static const struct flag state_flag = {"state", "DIR",
                                        .help = "where progress is kept (default: ./puku-migrate)"};
 

@@ -224,8 +224,20 @@ static struct error *no_such_table(puku_client *client, const char *name) {
     return err;
 }
 
+bool remote_is_dropped(const struct remote *remote, const char *name) {
+    puku_names *names;
+    puku_error_free(puku_client_list_dropped_tables(remote->client, &names));
+    bool found = false;
+    for (size_t i = 0; names && i < puku_names_count(names); i++)
+        found |= strcmp(puku_names_get(names, i), name) == 0;
+    puku_names_free(names);
+    return found;
+}
+
 struct error *remote_open_table(struct remote *remote, const char *name) {
     struct error *err = error_from_puku(puku_table_open(remote->client, name, &remote->table));
+    if (!err && remote_is_dropped(remote, name))
+        print_note("table \"%s\" has been dropped, and will be gone unless it is recalled", name);
     if (!error_is(err, ERR_NOT_FOUND))
         return err ? err : describe_table(remote->table, &remote->def);
     error_free(err);

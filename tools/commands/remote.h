@@ -23,7 +23,9 @@ MUST_USE struct error *remote_connect(struct remote *remote, struct args *args);
 /* The same, to the masters that another flag gives. */
 MUST_USE struct error *remote_connect_by(struct remote *remote, struct args *args,
                                          const struct flag *flag);
-/* A missing table is ERR_NOT_FOUND, with a suggestion. */
+/* Whether the table of that name was dropped with --keep. False if that cannot be told. */
+bool remote_is_dropped(const struct remote *remote, const char *name);
+/* A missing table is ERR_NOT_FOUND, with a suggestion. One that is only kept gets a note. */
 MUST_USE struct error *remote_open_table(struct remote *remote, const char *name);
 MUST_USE struct error *remote_fetch_ranges(struct remote *remote);
 MUST_USE struct error *remote_create_table(struct remote *remote, const struct table_def *def);

@@ -21,6 +21,8 @@ static const struct flag limit_flag = {"limit", "N", .help = "stop after N rows"
 static const struct flag count_flag = {"count", .help = "print only the number of rows"};
 static const struct flag formulas_flag = {
     "escape-formulas", .help = "in csv, put ' before text that starts with = + - or @"};
+const struct flag diff_altered_flag = {
+    "diff-altered", .help = "no Kudu table's newest column was dropped: diff scans are safe"};
 
 struct scan {
     struct remote remote;
@@ -101,7 +103,20 @@ static void add_condition(puku_scanner *scanner, const struct condition *conditi
     }
 }
 
+/* docs/migration.md has the cause. */
+static struct error *check_diff_is_safe(const struct remote *remote) {
+    int64_t version = 0;
+    if (puku_client_is_kudu(remote->client))
+        TRY(error_from_puku(puku_table_version(remote->table, &version)));
+    if (version == 0) return NULL;
+    return error_new(ERR_UNSUPPORTED,
+                     "--since crashes Kudu if a table's newest column was dropped; if this altered "
+                     "table's was not, give --diff-altered");
+}
+
 static struct error *describe_scan(struct scan *scan, struct args *args) {
+    if (scan->is_diff && !args_text(args, &diff_altered_flag))
+        TRY(check_diff_is_safe(&scan->remote));
     scan->scanner = puku_scanner_new(scan->remote.table);
     TRY(error_wrap(choose_columns(scan, &args->arena), "--columns"));
     const char *where = args_text(args, &where_flag);
@@ -210,6 +225,6 @@ const struct command scan_command = {
         "puku scan sales --since -10m --ordered\n"
         "puku scan sales --format csv > sales.csv",
     .flags = FLAGS(&columns_flag, &where_flag, &as_of_flag, &since_flag, &ordered_flag, &limit_flag,
-                   &count_flag, &format_flag, &formulas_flag, CLIENT_FLAGS),
+                   &count_flag, &diff_altered_flag, &format_flag, &formulas_flag, CLIENT_FLAGS),
     .run = run,
 };

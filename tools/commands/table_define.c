@@ -30,6 +30,13 @@ static struct error *run_create(struct args *args) {
     TRY(ddl_parse(statement, &def));
     TRY(remote_connect(&remote, args));
     struct error *err = remote_create_table(&remote, &def);
+    if (error_is(err, ERR_EXISTS) && remote_is_dropped(&remote, def.name)) {
+        error_free(err);
+        return error_new(ERR_EXISTS,
+                         "table \"%s\" was dropped, but is still kept; recall it, or drop it again "
+                         "to free its name",
+                         def.name);
+    }
     if (err && !(def.if_not_exists && err->code == ERR_EXISTS)) return err;
     print_line(err ? "table %s exists already" : "created table %s", def.name);
     error_free(err);

@@ -349,6 +349,11 @@ static const char *parse_head(struct parser *parser, const char *statement, stru
 struct error *alter_parse_name(const char *statement, struct arena *arena, const char **name) {
     struct parser parser;
     *name = parse_head(&parser, statement, arena);
+    if (parser_sees(&parser, "EXISTS"))
+        parser_fail(&parser, parser.next - 1, "ALTER TABLE IF EXISTS is not supported");
+    if (parser.next->kind == TOKEN_SYMBOL && !parser_sees(&parser, ";"))
+        parser_fail(&parser, parser.next,
+                    "a table's name needs `backticks` to hold this character");
     return parser_close(&parser);
 }
 

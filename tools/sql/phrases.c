@@ -14,6 +14,8 @@ static enum type parse_type_word(struct parser *parser) {
         if (parser_accept(parser, type->word)) return type->type;
         suggestion_offer(&suggestion, type->word);
     }
+    if (parser_sees(parser, "ARRAY") || parser_sees(parser, "MAP") || parser_sees(parser, "STRUCT"))
+        parser_fail(parser, parser->next, "array, map and struct columns are not supported");
     if (parser_sees(parser, "CHAR")) suggestion.best = "VARCHAR";
     if (parser->next->kind != TOKEN_WORD) parser_expected(parser, "a type");
     parser_fail(parser, parser->next, "there is no type %s%s", excerpt(parser->next->text).text,
@@ -206,6 +208,8 @@ struct table_range parse_range(struct parser *parser, struct key_scope scope,
 
 const char *parse_table_name(struct parser *parser) {
     const char *name = parser_name(parser, "table name");
+    if (parser_accept(parser, ": :")) /* As in the names that Impala gives its tables. */
+        name = arena_format(parser->arena, "%s::%s", name, parser_name(parser, "table name"));
     if (!parser_accept(parser, ".")) return name;
     return arena_format(parser->arena, "%s.%s", name, parser_name(parser, "table name"));
 }
