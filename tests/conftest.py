@@ -1,6 +1,7 @@
 """Fixtures that give tests real clusters, shared by tests/cluster/ and tests/compat/."""
 
 import contextlib
+import signal
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 import pytest
 
 from harness import STORES, Cluster, Store
+
+# A run in the background ignores SIGINT, and so would the programs that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

@@ -140,6 +140,10 @@ void puku_client_close(puku_client *client) {
     free(client);
 }
 
+const char *puku_client_user(const puku_client *client) {
+    return client->core->pool.user;
+}
+
 bool puku_client_is_kudu(const puku_client *client) {
     return client->core->is_kudu;
 }

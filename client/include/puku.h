@@ -252,6 +252,8 @@ PUKU_API void puku_options_free(puku_options *options);
 PUKU_CHECKED puku_error *puku_connect(const char *masters, const puku_options *options,
                                       puku_client **out);
 PUKU_API void puku_client_close(puku_client *client);
+/* The name that servers know it by, which is that of the process's account. */
+PUKU_API const char *puku_client_user(const puku_client *client);
 PUKU_API bool puku_client_is_kudu(const puku_client *client); /* Else its servers are Puku's. */
 
 /* The latest instant that the client has seen in a write or a scan. Have another client of the same

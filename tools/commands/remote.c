@@ -238,10 +238,16 @@ struct error *remote_open_table(struct remote *remote, const char *name) {
     struct error *err = error_from_puku(puku_table_open(remote->client, name, &remote->table));
     if (!err && remote_is_dropped(remote, name))
         print_note("table \"%s\" has been dropped, and will be gone unless it is recalled", name);
-    if (!error_is(err, ERR_NOT_FOUND))
-        return err ? err : describe_table(remote->table, &remote->def);
-    error_free(err);
-    return no_such_table(remote->client, name);
+    if (error_is(err, ERR_NOT_FOUND)) {
+        error_free(err);
+        return no_such_table(remote->client, name);
+    }
+    TRY(err);
+    TRY(describe_table(remote->table, &remote->def));
+    /* A table is its creator's, so a statement need not say that. */
+    if (strcmp(puku_table_owner(remote->table), puku_client_user(remote->client)) == 0)
+        remote->def.owner = NULL;
+    return NULL;
 }
 
 typedef puku_value bound_fn(const puku_layout *layout, size_t range, size_t index);

@@ -64,6 +64,5 @@ extern const struct type_word ddl_types[]; /* Ends with a NULL. A type's first n
 extern const char *const ddl_encodings[7], *const ddl_compressions[5];
 
 #define DDL_REPLICAS_PROPERTY "kudu.num_tablet_replicas"
-#define DDL_USUAL_OWNER "puku" /* Of what libpuku creates, so that a statement need not say it. */
 
 enum { DDL_MAX_REPLICAS = 99 };

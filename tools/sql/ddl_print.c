@@ -143,7 +143,7 @@ static void put_properties(struct buffer *out, const struct table_def *table) {
         buffer_format(out, "%s'" DDL_REPLICAS_PROPERTY "' = '%d'", before, table->replicas);
         before = ", ";
     }
-    bool says_owner = table->owner && table->owner[0] && strcmp(table->owner, DDL_USUAL_OWNER) != 0;
+    bool says_owner = table->owner && table->owner[0];
     if (says_owner) {
         put_text(out, before);
         put_string(out, "'owner' = ", table->owner);
