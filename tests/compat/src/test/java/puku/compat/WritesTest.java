@@ -84,7 +84,7 @@ class WritesTest {
                 .defaultValue(7)
                 .build();
         Schema schema = new Schema(List.of(shop, key("id", Type.INT32)));
-        KuduTable table = client.createTable("key defaults", schema, oneTablet());
+        KuduTable table = client.createTable("key_defaults", schema, oneTablet());
         Rows.write(
                 client,
                 List.of(
