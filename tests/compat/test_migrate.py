@@ -436,6 +436,31 @@ def test_tables_that_swap_names_or_go(kudu, puku, tmp_path):
     assert f"'{HISTORY_KEY}' = '3600'" in ddl(kudu, "swap_a")
 
 
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]], ids=["plain", "overwriting"])
+def test_a_new_table_takes_the_name_but_not_the_copy_of_an_old_one(kudu, puku, tmp_path, flags):
+    name = f"rotated{len(flags)}"
+    old = create_simple(puku, name, 10)
+    migration = Migration(tmp_path, puku, kudu, f"{name}*", *flags)
+    migration.run()
+    puku.puku("table", "alter", f"ALTER TABLE {name} RENAME TO {name}_old")
+    new = create_simple(puku, name, 3)
+    assert [r["result"] for r in migration.run().values()] == ["verified"] * 2
+    assert (values_in(kudu, name), values_in(kudu, f"{name}_old")) == (new, old)
+
+
+def test_a_range_that_the_source_drops_after_a_cutover_is_kept(kudu, puku, tmp_path):
+    ranges = "PARTITION BY RANGE (id) (PARTITION VALUES < 10, PARTITION 10 <= VALUES)"
+    model = create_simple(kudu, "aging", 12, ranges)
+    migration = Migration(tmp_path, kudu, puku, "aging")
+    migration.start()
+    migration.await_following()
+    migration.kill()
+    load(puku, "aging", [{"id": 50, "v": 50}])
+    kudu.puku("table", "alter", "ALTER TABLE aging DROP RANGE PARTITION 10 <= VALUES")
+    assert migration.run(status=1)["aging"]["result"] == "blocked"
+    assert values_in(puku, "aging") == model | {50: 50}
+
+
 def test_all_that_blocks_is_named_before_anything_is_begun(kudu, puku, tmp_path):
     columns = ", ".join(f"c{i} INT" for i in range(300))
     puku.puku("table", "create", f"CREATE TABLE b_wide (id INT PRIMARY KEY, {columns})")

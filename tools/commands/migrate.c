@@ -38,7 +38,7 @@ struct job {
     struct move move;
     const char *name;   /* As it was found. */
     const char *result; /* NULL while it goes on. */
-    bool succeeded;
+    bool planned, succeeded;
     unsigned failures;
     struct tally tally;
     int64_t later_changes; /* -1 if they were not counted. */
@@ -52,6 +52,7 @@ struct run {
     struct remote source, target;
     struct migration migration;
     struct map jobs; /* By the id of the source table. */
+    struct map owners;
 };
 
 static volatile sig_atomic_t interrupted;
@@ -59,6 +60,7 @@ static volatile sig_atomic_t interrupted;
 static void run_release(struct run *run) {
     MAP_EACH (entry, &run->jobs) move_release(&((struct job *)entry->value)->move);
     map_release(&run->jobs);
+    map_release(&run->owners);
     remote_close(&run->source);
     remote_close(&run->target);
     if (run->migration.env) env_uv_stop(run->migration.env);
@@ -98,6 +100,7 @@ static struct error *read_flags(struct run *run, struct args *args) {
     run->patterns = split_patterns(args->operands[0], &args->arena);
     run->follows = args_text(args, &follow_flag);
     run->migration = (struct migration){.journal_dir = state ? state : "puku-migrate",
+                                        .owners = &run->owners,
                                         .overwrite = args_text(args, &overwrite_flag),
                                         .diff_altered = args_text(args, &diff_altered_flag),
                                         .replicas = (int)replicas,
@@ -128,6 +131,13 @@ static void add_job(struct run *run, const char *name, const char *id) {
         .name = arena_text(arena, slice_of_text(name)),
         .later_changes = -1};
     map_put(&run->jobs, slice_of_text(id), job);
+    struct error *err = move_load(&job->move);
+    if (err) end_job(job, "blocked", err);
+}
+
+static void plan_job(struct job *job) {
+    if (job->planned || job->result) return;
+    job->planned = true;
     struct error *err = move_plan(&job->move);
     if (err) end_job(job, "blocked", err);
 }
@@ -147,6 +157,7 @@ static struct error *find_tables(struct run *run, const char **unmatched) {
         if (!matched) *unmatched = run->patterns.items[p];
     }
     puku_names_free(names);
+    MAP_EACH (entry, &run->jobs) plan_job(entry->value);
     return NULL;
 }
 
@@ -164,6 +175,7 @@ static size_t count_failed(const struct run *run) {
 static void end_dropped(struct job *job) {
     print_note("table \"%s\" was dropped at the source; its copy is left as it is", job->name);
     end_job(job, "dropped", NULL);
+    move_release(&job->move);
 }
 
 /* Most errors pass: an election, or an alter that came between two calls. */
@@ -178,7 +190,8 @@ static void give_round(struct job *job, bool patient, uint64_t *copy_ms) {
     } else if (err->code == ERR_NOT_FOUND && !job->move.target.table) {
         end_job(job, "failed",
                 error_new(ERR_NOT_FOUND, "its copy was dropped; another run makes a new one"));
-    } else if (job->failures >= MAX_FAILURES && !patient) {
+    } else if ((job->failures >= MAX_FAILURES && !patient) ||
+               job->move.lost_passes >= MAX_FAILURES) {
         end_job(job, "failed", error_copy(err));
     } else if ((job->failures & (job->failures - 1)) == 0) { /* Ever more seldom. */
         print_note("table \"%s\": %s; will try again", job->name, err->text);
@@ -186,18 +199,27 @@ static void give_round(struct job *job, bool patient, uint64_t *copy_ms) {
     error_free(err);
 }
 
+static bool are_level(const struct run *run) {
+    MAP_EACH (entry, &run->jobs) {
+        const struct job *job = entry->value;
+        if (!job->result && !move_is_level(&job->move)) return false;
+    }
+    return true;
+}
+
 /* Gives each table a round, and says whether all are then level. */
 static bool give_rounds(struct run *run, bool patient) {
     uint64_t copy_ms = COPY_MS;
-    bool level = true, failing = false;
+    bool all_were_level = are_level(run), failing = false;
     MAP_EACH (entry, &run->jobs) {
         struct job *job = entry->value;
-        if (!job->result) give_round(job, patient, &copy_ms);
-        level &= job->result || move_is_level(&job->move);
+        /* A round without diffs begins a new comparison, which would take the others' time. */
+        bool waits = !all_were_level && !job->move.may_diff && move_is_level(&job->move);
+        if (!job->result && !waits) give_round(job, patient, &copy_ms);
         failing |= !job->result && job->failures;
     }
     if (failing) pause_for(DEFAULT_INTERVAL_MS);
-    return level;
+    return are_level(run);
 }
 
 static struct error *level_all(struct run *run, bool patient) {
@@ -358,6 +380,14 @@ static struct error *migrate(struct run *run) {
         if (job->succeeded && job->move.as_of && job->move.journal.handed_over)
             count_later_changes(job, run->follows);
     }
+    const char *unmatched;
+    if (run->follows) TRY(find_tables(run, &unmatched));
+    MAP_EACH (entry, &run->jobs)
+        if (!((struct job *)entry->value)->result)
+            end_job(
+                entry->value, "behind",
+                error_new(ERR_MISMATCH,
+                          "it was created during the verification; run the same command again"));
     return NULL;
 }
 

@@ -105,6 +105,14 @@ void journal_follow_tablets(struct journal *journal, const struct side *source,
     }
 }
 
+bool journal_has_lost_tablets(const struct journal *journal, const struct side *source) {
+    size_t kept = 0; /* Both lists are in order of partition key. */
+    for (size_t i = 0; kept < journal->tablets.count && i < puku_parts_count(source->parts); i++)
+        kept += id_equal(journal->tablets.items[kept].source,
+                         id_of_text(puku_parts_tablet_id(source->parts, i)));
+    return kept < journal->tablets.count;
+}
+
 void mark_forget(struct tablet_mark *mark) {
     mark->as_of = 0;
     mark->complete = false;

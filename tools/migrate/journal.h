@@ -45,6 +45,8 @@ MUST_USE struct error *journal_save(const struct migration *migration, const cha
 /* Gives the journal a mark for each pair of tablets, keeping those that it has. */
 void journal_follow_tablets(struct journal *journal, const struct side *source,
                             const struct side *target);
+/* Whether a range that the journal knows has been dropped or truncated at the source. */
+bool journal_has_lost_tablets(const struct journal *journal, const struct side *source);
 /* The tablet must be compared from its start. */
 void mark_forget(struct tablet_mark *mark);
 void journal_forget_tablets(struct journal *journal);

@@ -14,6 +14,7 @@
 #include <signal.h>
 
 #include "base/env.h"
+#include "base/map.h"
 #include "tools/commands/remote.h"
 
 /* One of the two clusters, with those of its settings that matter here. Zero is no limit. */
@@ -31,9 +32,10 @@ struct migration {
     struct site source, target;
     struct env *env;
     const char *journal_dir;
-    bool overwrite;    /* Rows that the migration did not write may be changed and deleted. */
-    bool diff_altered; /* The user vouches that no Kudu table has lost its newest column. */
-    int replicas;      /* Zero: as many as the source has. */
+    struct map *owners; /* By the id of a target table, the one move that may write to it. */
+    bool overwrite;     /* Rows that the migration did not write may be changed and deleted. */
+    bool diff_altered;  /* The user vouches that no Kudu table has lost its newest column. */
+    int replicas;       /* Zero: as many as the source has. */
     const volatile sig_atomic_t *interrupted;
 };
 

@@ -49,20 +49,39 @@ static struct error *decide_on_diffs(struct move *move) {
 
 /* Planning */
 
-/* The table that the journal names, else one of the source's name, else none. */
-static struct error *find_target(struct move *move) {
-    const struct site *site = &move->migration->target;
-    struct error *err = NULL;
-    if (!id_is_zero(move->journal.target)) {
-        err = side_open(&move->target, site, id_format(move->journal.target).text, NULL);
+static const struct move *owner_of(const struct move *move, struct id target) {
+    return map_get(move->migration->owners, id_slice(&target));
+}
+
+static void own_target(struct move *move) {
+    map_put(move->migration->owners, id_slice(&move->journal.target), move);
+}
+
+struct error *move_load(struct move *move) {
+    struct journal *journal = &move->journal;
+    TRY(side_open(&move->source, &move->migration->source, move->source_id, NULL));
+    TRY(journal_load(move->migration, move->source_id, journal));
+    if (id_is_zero(journal->target)) return NULL;
+    if (!owner_of(move, journal->target)) {
+        struct error *err = side_open(&move->target, &move->migration->target,
+                                      id_format(journal->target).text, NULL);
+        if (!err) own_target(move);
         if (!error_is(err, ERR_NOT_FOUND)) return err;
         error_free(err);
-        journal_release(&move->journal);
-        move->journal = (struct journal){0};
     }
+    journal_release(journal);
+    *journal = (struct journal){0};
+    return NULL;
+}
+
+/* The table of the source's name, unless that is another's copy, which has yet to be renamed. */
+static struct error *find_target(struct move *move) {
+    const struct site *site = &move->migration->target;
+    side_close(&move->target);
     puku_table *named;
-    err = error_from_puku(puku_table_open(site->client, name_of(move), &named));
-    if (!err) err = side_open(&move->target, site, puku_table_id(named), NULL);
+    struct error *err = error_from_puku(puku_table_open(site->client, name_of(move), &named));
+    if (!err && !owner_of(move, id_of_text(puku_table_id(named))))
+        err = side_open(&move->target, site, puku_table_id(named), NULL);
     puku_table_close(named);
     if (!error_is(err, ERR_NOT_FOUND)) return err;
     error_free(err);
@@ -71,9 +90,7 @@ static struct error *find_target(struct move *move) {
 }
 
 struct error *move_plan(struct move *move) {
-    TRY(side_open(&move->source, &move->migration->source, move->source_id, NULL));
-    TRY(journal_load(move->migration, move->source_id, &move->journal));
-    TRY(find_target(move));
+    if (id_is_zero(move->journal.target)) TRY(find_target(move));
     if (move->target.table && strcmp(puku_table_id(move->target.table), move->source_id) == 0)
         return error_new(ERR_INVALID, "the source and the target are the same cluster");
     TRY(blockers_check(move->migration, &move->source, move->target.table));
@@ -85,15 +102,18 @@ struct error *move_plan(struct move *move) {
 /* Rounds */
 
 static struct error *claim_target(struct move *move) {
-    if (!move->target.table) TRY(find_target(move)); /* An earlier try may have created it. */
+    TRY(find_target(move)); /* The name may have changed hands since the plan. */
     if (!move->target.table) {
-        TRY(mirror_create(move->migration, move->source.table));
+        struct error *err = mirror_create(move->migration, move->source.table);
+        if (error_is(err, ERR_EXISTS)) err->code = ERR_UNAVAILABLE; /* The name may come free. */
+        TRY(err);
         TRY(find_target(move));
     }
     if (!move->target.table) return error_new(ERR_UNAVAILABLE, "the new table has been dropped");
     TRY(blockers_check(move->migration, &move->source, move->target.table));
     TRY(ownership_check(move));
     move->journal.target = id_of_text(puku_table_id(move->target.table));
+    own_target(move);
     mirror_link_columns(move->source.table, move->target.table, &move->journal);
     return NULL;
 }
@@ -105,6 +125,8 @@ static struct error *mirror(struct move *move) {
         side_open(&move->target, &move->migration->target, id_format(journal->target).text, NULL),
         "the target"));
     TRY(ownership_check_unaltered(move));
+    if (move->unproven && journal_has_lost_tablets(journal, &move->source))
+        return ownership_doubt(move);
     journal->handed_over = false;
     /* No diff shows the values that a new column gives the old rows. */
     if (!mirror_columns_are_linked(move->source.table, move->target.table, journal)) {
@@ -247,8 +269,13 @@ static struct error *advance_by_passes(struct move *move, puku_session *session,
         if (is_behind(mark, journal->goal)) mark_forget(mark);
     TRY(save(move));
     struct error *err = copy_some(move, session, copy_ms);
-    if (error_is(err, ERR_EXPIRED)) journal->goal = MAX(journal->goal, now);
-    return err;
+    if (!err && is_complete(move)) move->lost_passes = 0;
+    if (!error_is(err, ERR_EXPIRED)) return err;
+    journal->goal = MAX(journal->goal, now);
+    move->lost_passes++;
+    return error_wrap(
+        err,
+        "comparing all rows outlasted the source's history (lengthen that, or see --diff-altered)");
 }
 
 static struct error *advance(struct move *move, puku_session *session, puku_instant now,
@@ -322,10 +349,9 @@ struct error *move_hand_over(struct move *move, const struct tally *total) {
 struct error *move_count_later_changes(struct move *move, uint64_t *count) {
     puku_instant now;
     struct tally tally = {0};
-    size_t tablets = puku_parts_count(move->source.parts);
+    uint64_t before = mirror_fingerprint(&move->source);
     TRY(side_open(&move->source, &move->migration->source, move->source_id, &now));
-    if (tablets != puku_parts_count(move->source.parts) ||
-        !mirror_columns_are_linked(move->source.table, move->target.table, &move->journal))
+    if (mirror_fingerprint(&move->source) != before)
         return error_new(ERR_MISMATCH, "it has been altered");
     TRY(decide_on_diffs(move));
     for (size_t i = 0; now > move->as_of && i < move->journal.tablets.count; i++)
@@ -336,6 +362,8 @@ struct error *move_count_later_changes(struct move *move, uint64_t *count) {
 }
 
 void move_release(struct move *move) {
+    if (owner_of(move, move->journal.target) == move)
+        map_remove(move->migration->owners, id_slice(&move->journal.target));
     clear_verdicts(move);
     journal_release(&move->journal);
     side_close(&move->source);

@@ -18,8 +18,9 @@ struct move {
 
     struct side source, target; /* target is closed while there is no such table. */
     struct journal journal;
-    puku_instant as_of; /* Of the last round that ended. */
-    uint64_t written;   /* Rows that this run has upserted or deleted. */
+    puku_instant as_of;   /* Of the last round that ended. */
+    uint64_t written;     /* Rows that this run has upserted or deleted. */
+    unsigned lost_passes; /* Comparisons of all rows, in a row, that outlasted the history. */
 
     bool unproven; /* Others may have written to the target, and that has yet to be ruled out. */
     bool may_diff, noted_no_diffs;
@@ -28,6 +29,9 @@ struct move {
     struct map verdicts; /* struct tally, by source tablet id, while verifying. */
 };
 
+/* Takes up what an earlier run left. Do so for all tables before planning any: the name of one may
+ * still be that of another's copy. */
+MUST_USE struct error *move_load(struct move *move);
 /* Changes nothing. Fails if the table is blocked, or if rows of others would be overwritten. */
 MUST_USE struct error *move_plan(struct move *move);
 /* Copies for *copy_ms at most, and takes the time that it used from that. May be called again after
@@ -45,4 +49,5 @@ MUST_USE struct error *move_verify(struct move *move, struct tally *total);
 MUST_USE struct error *move_hand_over(struct move *move, const struct tally *total);
 /* Counts the rows that the source has changed since as_of. */
 MUST_USE struct error *move_count_later_changes(struct move *move, uint64_t *count);
+/* Frees its target for other moves. May be called twice. */
 void move_release(struct move *move);
