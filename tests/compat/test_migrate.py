@@ -14,6 +14,7 @@ from harness.programs import PUKU, environment, run_puku, tethered
 
 KUDU_HISTORY_S = 86400
 HISTORY_KEY = "kudu.table.history_max_age_sec"
+SHORT_ROUNDS = "1ms"  # As the --interval: a round copies for 20 ms.
 
 
 @pytest.fixture(scope="module")
@@ -69,8 +70,8 @@ class Migration:
         self.notes = done.stderr
         return self._report(done.stdout)
 
-    def start(self):
-        command = [PUKU, *self.arguments, "--follow", "--interval", "20ms"]
+    def start(self, interval="20ms"):
+        command = [PUKU, *self.arguments, "--follow", "--interval", interval]
         with self.notes_path.open("w") as notes:
             self.process = subprocess.Popen(
                 tethered(command),
@@ -258,6 +259,40 @@ def test_a_copy_goes_on_where_it_was_killed(kudu, puku, tmp_path):
     record = migration.run()["large"]
     assert (record["result"], record["rows"]) == ("verified", len(model) - 2)
     assert record["written"] <= len(model) - arrived + 2
+
+
+@pytest.mark.parametrize("inwards", [True, False], ids=["from Kudu", "to Kudu"])
+def test_a_tablet_is_copied_over_many_rounds_and_runs(kudu, puku, tmp_path, inwards):
+    source, target = (kudu, puku) if inwards else (puku, kudu)
+    name = f"long_{inwards}"
+    source.puku(
+        "table",
+        "create",
+        f"CREATE TABLE {name} (a DECIMAL(20,1), b STRING, c DATE, v STRING, PRIMARY KEY (a, b, c))"
+        " TBLPROPERTIES ('kudu.num_tablet_replicas' = '1')",
+    )
+    keys = [
+        {"a": f"{i // 100 - 8}.5", "b": "\0" * (i % 10), "c": f"{1965 + i // 10 % 10}-01-01"}
+        for i in range(1600)
+    ]
+    load(source, name, [key | {"v": "x" * 8000} for key in keys])
+    migration = Migration(tmp_path, source, target, name)
+    pick = random.Random(1)
+    for run in range(3):
+        arrived = count_in(target, name)
+        migration.start(SHORT_ROUNDS)
+        # More than the changes to rows that are yet to be copied can account for.
+        goal = min(arrived + 200, 1400)
+        wait_for("more rows", lambda goal=goal: count_in(target, name) >= goal)
+        migration.kill()
+        changed = pick.sample(keys, 80)
+        load(source, name, [key | {"v": str(run)} for key in changed])
+        load(source, name, changed[:40], "delete")
+    arrived = count_in(target, name)
+    record = migration.run("--interval", SHORT_ROUNDS)[name]
+    assert record["result"] == "verified"
+    assert record["written"] <= len(keys) - arrived + 3 * 80
+    assert rows_in(target, name) == rows_in(source, name)
 
 
 @pytest.mark.parametrize("inwards", [True, False], ids=["from Kudu", "to Kudu"])

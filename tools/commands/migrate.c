@@ -11,7 +11,7 @@
 #include "tools/migrate/move.h"
 
 enum {
-    COPY_MS = 20000, /* Between two rounds of the tables that are already copied. */
+    COPY_INTERVALS = 20, /* Of copying between two rounds of the tables that are already copied. */
     DEFAULT_INTERVAL_MS = 1000,
     MAX_FAILURES = 3, /* In a row, of one table, unless it is being followed. */
     MAX_VERIFICATIONS = 100,
@@ -209,7 +209,7 @@ static bool are_level(const struct run *run) {
 
 /* Gives each table a round, and says whether all are then level. */
 static bool give_rounds(struct run *run, bool patient) {
-    uint64_t copy_ms = COPY_MS;
+    uint64_t copy_ms = COPY_INTERVALS * MAX(run->interval_ms, 1);
     bool all_were_level = are_level(run), failing = false;
     MAP_EACH (entry, &run->jobs) {
         struct job *job = entry->value;
@@ -261,7 +261,7 @@ static struct error *verify_rows(struct job *job) {
         mended |= !err;
         error_free(err);
         do {
-            uint64_t copy_ms = COPY_MS;
+            uint64_t copy_ms = (uint64_t)COPY_INTERVALS * DEFAULT_INTERVAL_MS;
             TRY(move_round(move, &copy_ms));
         } while (!move_is_level(move));
     }
