@@ -59,9 +59,18 @@ final class Trino {
 
     void awaitStart() throws IOException, InterruptedException {
         Instant deadline = Instant.now().plus(START_LIMIT);
-        while (!Files.readString(log).contains("SERVER STARTED")) {
+        while (!Files.readString(log).contains("SERVER STARTED") || !hasWorker()) {
             assertTrue(server.isAlive() && Instant.now().isBefore(deadline), Files.readString(log));
             Thread.sleep(200);
+        }
+    }
+
+    /** The server announces its connectors to itself some seconds after it has started. */
+    private boolean hasWorker() {
+        try {
+            return !query("SELECT name FROM tpch.tiny.region").rows().isEmpty();
+        } catch (SQLException notYet) {
+            return false;
         }
     }
 
