@@ -1,6 +1,6 @@
 #include "master/roster.h"
 
-enum { MAX_SERVERS = 10000, MAX_REPORTS = 1 << 18 };
+enum { MAX_SERVERS = 10000, MAX_REPORTS = 1 << 18, MAX_DISKS = 1024, MAX_TEXT = 1024 };
 #define MAX_INDEX ((uint64_t)1 << 56) /* No log gets this far. */
 
 struct tserver_entry *roster_find(const struct roster *roster, struct id server) {
@@ -50,6 +50,16 @@ uint32_t roster_version(const struct roster *roster, const struct tablet_record 
     return roster_replica(roster, tablet, (size_t)leader)->version;
 }
 
+bool tserver_has_room(const struct tserver_entry *server) {
+    bool has_data_disk = server->disk_count == 0;
+    for (size_t i = 0; i < server->disk_count; i++) {
+        bool sound = server->disks[i].state == PUKU__DISK_REPORT__STATE__SOUND;
+        if (server->disks[i].holds_log && !sound) return false;
+        has_data_disk |= sound && !server->disks[i].holds_log;
+    }
+    return has_data_disk;
+}
+
 static void forget_reports(struct tserver_entry *server) {
     MAP_EACH (entry, &server->reports) free(entry->value);
     map_release(&server->reports);
@@ -77,6 +87,8 @@ static struct error *check_heartbeat(const struct roster *roster,
     TRY(address_parse(slice_of_text(heartbeat->address), 0, address));
     if (heartbeat->rack && heartbeat->rack[0])
         TRY(name_check("rack", slice_of_text(heartbeat->rack)));
+    if (heartbeat->n_disks > MAX_DISKS)
+        return error_new(ERR_INVALID, "a server has at most %d folders", MAX_DISKS);
     for (size_t i = 0; i < heartbeat->n_replicas; i++) {
         uint64_t index;
         TRY(id_from_pb(heartbeat->replicas[i]->tablet_id, &tablet));
@@ -94,7 +106,10 @@ static struct error *check_heartbeat(const struct roster *roster,
 
 /* Says whether the report is news. */
 static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport *pb) {
-    struct report *report = xmalloc(sizeof *report + pb->members.len);
+    size_t failure_size = pb->failure ? strnlen(pb->failure, MAX_TEXT) : 0;
+    struct report *report = xcalloc(1, sizeof *report + pb->members.len + failure_size + 1);
+    char *failure = (char *)(report + 1) + pb->members.len;
+    copy_bytes(failure, pb->failure, failure_size);
     *report = (struct report){.state = pb->state,
                               .leads = pb->leads,
                               .version = pb->version,
@@ -102,7 +117,11 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
                               .term = pb->term,
                               .rows = pb->rows,
                               .bytes = pb->bytes,
-                              .members = slice_of(report + 1, pb->members.len)};
+                              .members = slice_of(report + 1, pb->members.len),
+                              .failure = failure,
+                              .copied_bytes = pb->copied_bytes,
+                              .copy_bytes = pb->copy_bytes,
+                              .stalled = pb->stalled};
     copy_bytes(report + 1, pb->members.data, pb->members.len);
     CHECK(!read_members_index(pb, &report->members_index));
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
@@ -113,7 +132,22 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
         report->led_term = old->led_term;
     return !old || old->state != report->state || old->leads != report->leads ||
            old->term != report->term || old->version != report->version ||
-           old->joined != report->joined || old->members_index != report->members_index;
+           old->joined != report->joined || old->members_index != report->members_index ||
+           old->stalled != report->stalled;
+}
+
+static void take_disks(struct tserver_entry *server, const Puku__HeartbeatRequest *heartbeat) {
+    struct arena *arena = &server->disks_arena;
+    arena_release(arena);
+    server->disk_count = heartbeat->n_disks;
+    server->disks = ARENA_NEW(arena, struct disk_report, server->disk_count);
+    for (size_t i = 0; i < server->disk_count; i++) {
+        const Puku__DiskReport *pb = heartbeat->disks[i];
+        server->disks[i] =
+            (struct disk_report){arena_format(arena, "%.*s", MAX_TEXT, pb->path),
+                                 arena_format(arena, "%.*s", MAX_TEXT, pb->trouble ?: ""),
+                                 pb->state, pb->holds_log, pb->free_bytes};
+    }
 }
 
 static void take_address(struct roster *roster, struct tserver_entry *server,
@@ -147,6 +181,7 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
     server->boot_id = heartbeat->boot_id;
     server->heard_ms = now_ms;
     server->quiescing = heartbeat->quiescing;
+    take_disks(server, heartbeat);
     free(server->rack);
     server->rack = xstrdup(heartbeat->rack ? heartbeat->rack : "");
     for (size_t i = 0; i < heartbeat->n_removed; i++)

@@ -19,6 +19,16 @@ struct report {
     /* From a leader: the committed members, in their stored form. Empty and 0 for the founders. */
     struct slice members;
     uint64_t members_index;
+    const char *failure;               /* "" unless it has failed. */
+    uint64_t copied_bytes, copy_bytes; /* Both 0 unless it is fetching a copy. */
+    bool stalled;                      /* Its disk is full or hangs. */
+};
+
+struct disk_report {
+    const char *path, *trouble;
+    Puku__DiskReport__State state;
+    bool holds_log;
+    uint64_t free_bytes;
 };
 
 struct tserver_entry {
@@ -31,6 +41,9 @@ struct tserver_entry {
     bool quiescing;
     bool complete;      /* It has sent a full report since it booted. */
     struct map reports; /* struct report, by tablet id. */
+    struct disk_report *disks;
+    size_t disk_count;
+    struct arena disks_arena;
 };
 
 /* An entry lasts as long as the roster; a report until the next heartbeat. */
@@ -57,6 +70,9 @@ int roster_leader(const struct roster *roster, const struct tablet_record *table
 int roster_last_leader(const struct roster *roster, const struct tablet_record *tablet);
 /* The version of its table's definition that the tablet's leader reports; 0 without a leader. */
 uint32_t roster_version(const struct roster *roster, const struct tablet_record *tablet);
+
+/* Whether its log and one of its data folders are sound, so that it can take a new replica. */
+bool tserver_has_room(const struct tserver_entry *server);
 
 static inline bool tserver_is_live(const struct tserver_entry *server, uint64_t now_ms) {
     return server && !server->replaced && now_ms - server->heard_ms < ROSTER_SILENCE_MS;

@@ -82,14 +82,19 @@ static Puku__ReplicaReport *report_to_pb(const struct report *report, struct are
     pb->tablet_id = pb_id(&report->tablet);
     pb->state = report->state;
     if (report->joined) PB_SET(pb, joined, report->joined);
+    pb->failure = (char *)report->failure;
+    if (report->copy_bytes) {
+        PB_SET(pb, copied_bytes, report->copied_bytes);
+        PB_SET(pb, copy_bytes, report->copy_bytes);
+    }
     if (report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) return pb;
+    if (report->stalled) PB_SET(pb, stalled, true);
     PB_SET(pb, term, report->term);
     PB_SET(pb, leads, report->leads);
     if (report->members.size) PB_SET(pb, members, pb_bytes(report->members));
     PB_SET(pb, version, report->version);
     PB_SET(pb, rows, report->rows);
     PB_SET(pb, bytes, report->bytes);
-
     return pb;
 }
 
@@ -177,10 +182,14 @@ static void apply_change(void *arg) {
 }
 
 void heartbeats_update(struct heartbeats *heartbeats, const struct report *report, bool urgent) {
-    struct report *copy = xmalloc(sizeof *copy + report->members.size);
+    size_t failure_size = report->failure ? strlen(report->failure) + 1 : 0;
+    struct report *copy = xmalloc(sizeof *copy + report->members.size + failure_size);
     *copy = *report;
     copy_bytes(copy + 1, report->members.data, report->members.size);
     copy->members = slice_of(copy + 1, report->members.size);
+    if (report->failure)
+        copy->failure =
+            memcpy((char *)(copy + 1) + report->members.size, report->failure, failure_size);
     env_post(heartbeats->env, apply_change,
              NEW(struct change, heartbeats, report->tablet, copy, urgent));
 }

@@ -15,6 +15,9 @@ struct report {
 
     uint32_t version; /* Of its definition. */
     uint64_t rows, bytes;
+    uint64_t copied_bytes, copy_bytes;
+    bool stalled;
+    const char *failure; /* May be NULL. */
 };
 
 struct heartbeats;

@@ -70,7 +70,10 @@ void replica_report(struct replica *replica, bool urgent) {
                             .joined = replica->folder.joined,
                             .state = PUKU__REPLICA_REPORT__STATE__STARTING};
     struct buffer members CLEANUP(buffer_release) = {0};
-    if (replica->failure) report.state = PUKU__REPLICA_REPORT__STATE__FAILED;
+    if (replica->failure) {
+        report.state = PUKU__REPLICA_REPORT__STATE__FAILED;
+        report.failure = replica->failure->text;
+    }
     if (replica_is_running(replica)) {
         struct raft_status status = raft_group_status(replica->group);
         struct tablet_stats stats = tablet_stats(replica->tablet);

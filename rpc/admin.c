@@ -1,0 +1,9 @@
+#include "rpc/admin.h"
+
+#define METHOD(constant, name, request, reply)                                                     \
+    const struct rpc_method constant = {PUKU_ADMIN_SERVICE, name, &request##__descriptor,          \
+                                        &reply##__descriptor, false}
+
+METHOD(RPC_SET_SERVER_MODE, "SetServerMode", puku__set_server_mode_request, kudu__empty);
+METHOD(RPC_MOVE_REPLICA, "MoveReplica", puku__move_replica_request, kudu__empty);
+METHOD(RPC_MOVE_LEADER, "MoveLeader", puku__move_leader_request, kudu__empty);
