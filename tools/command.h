@@ -19,7 +19,7 @@ struct args;
 
 struct command {
     const char *name;        /* "scan", "table create" */
-    const char *operands[3]; /* What help calls them. All are required. */
+    const char *operands[4]; /* What help calls them. All are required. */
     bool last_repeats;       /* The last operand may be given many times. */
     const char *summary, *details, *examples;
     const struct flag *const *flags;
@@ -36,7 +36,7 @@ struct given_flag {
 
 struct args {
     const struct command *command;
-    const char *operands[3];
+    const char *operands[4];
     VEC(const char *) repeats; /* Of the last operand, after its first. */
     VEC(struct given_flag) given;
     bool wants_help;

@@ -6,11 +6,28 @@
 #include "tools/commands/commands.h"
 #include "tools/text/chars.h"
 
+/* In the order of --help. */
 static const struct command *const commands[] = {
-    &cluster_start_command, &cluster_status_command, &table_create_command,   &table_alter_command,
-    &table_set_command,     &table_list_command,     &table_describe_command, &table_drop_command,
-    &table_recall_command,  &table_flush_command,    &table_compact_command,  &load_command,
-    &scan_command,          &migrate_command,        &master_command,         &tserver_command,
+    /* Clusters */
+    &cluster_start_command,
+    &cluster_status_command,
+    /* Tables */
+    &table_create_command,
+    &table_alter_command,
+    &table_set_command,
+    &table_list_command,
+    &table_describe_command,
+    &table_drop_command,
+    &table_recall_command,
+    &table_flush_command,
+    &table_compact_command,
+    /* Rows */
+    &load_command,
+    &scan_command,
+    &migrate_command,
+    /* Servers */
+    &master_command,
+    &tserver_command,
 };
 
 /* Help */
@@ -44,7 +61,7 @@ static void print_overview(FILE *to, const char *group) {
             group ? " " : "");
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!group || is_in_group(commands[i], group))
-            fprintf(to, "  %-16s%s\n", commands[i]->name, commands[i]->summary);
+            fprintf(to, "  %-24s%s\n", commands[i]->name, commands[i]->summary);
     print_indented(to, "Examples",
                    "puku cluster start\n"
                    "puku load orders orders.csv --key id\n"

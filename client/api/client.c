@@ -70,11 +70,11 @@ void puku_options_free(puku_options *options) {
     free(options);
 }
 
-struct connecting {
+struct opening {
     puku_client *client;
     const struct address *masters;
     size_t master_count;
-    puku_options options;
+    uint64_t timeout_ms;
     const char *user; /* NULL if the account has no name. */
 };
 
@@ -86,34 +86,50 @@ static const char *account_name(struct arena *arena) {
     return found ? found->pw_name : NULL;
 }
 
-static void start_connect(void *arg, done_fn *done, void *waiter) {
-    struct connecting *connecting = arg;
-    puku_client *client = connecting->client;
-    puku_options options = connecting->options;
-    if (!options.timeout_ms) options.timeout_ms = DEFAULT_TIMEOUT_MS;
-    if (!options.connect_timeout_ms) options.connect_timeout_ms = options.timeout_ms;
+static void start_open(void *arg, done_fn *done, void *waiter) {
+    struct opening *opening = arg;
+    puku_client *client = opening->client;
     client->core =
-        client_new(client->env, connecting->masters, connecting->master_count, options.timeout_ms);
-    if (connecting->user) client_set_user(client->core, connecting->user);
-    client_connect(client->core, options.connect_timeout_ms, done, waiter);
+        client_new(client->env, opening->masters, opening->master_count, opening->timeout_ms);
+    if (opening->user) client_set_user(client->core, opening->user);
+    done(waiter, NULL);
 }
 
-static struct error *connect_to(const char *masters, const puku_options *options,
-                                puku_client **out) {
+struct error *client_open(const char *masters, uint64_t timeout_ms, puku_client **out) {
     struct arena arena CLEANUP(arena_release) = {0};
-    struct connecting connecting = {.options = options ? *options : (puku_options){0},
-                                    .user = account_name(&arena)};
+    struct opening opening = {.timeout_ms = timeout_ms, .user = account_name(&arena)};
     struct address *addresses AUTO_FREE = NULL;
-    TRY(address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &connecting.master_count));
+    TRY(address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &opening.master_count));
     struct env *env;
     TRY(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
-    connecting.masters = addresses;
-    connecting.client = NEW(puku_client, .refs = 1, .env = env);
-    struct error *err = run_on_loop(connecting.client, start_connect, &connecting);
+    opening.masters = addresses;
+    *out = opening.client = NEW(puku_client, .refs = 1, .env = env);
+    finish_on_loop(opening.client, start_open, &opening);
+    return NULL;
+}
+
+struct connecting {
+    struct client *core;
+    uint64_t timeout_ms;
+};
+
+static void start_connect(void *arg, done_fn *done, void *waiter) {
+    const struct connecting *connecting = arg;
+    client_connect(connecting->core, connecting->timeout_ms, done, waiter);
+}
+
+static struct error *connect_to(const char *masters, const puku_options *given, puku_client **out) {
+    puku_options options = given ? *given : (puku_options){0};
+    if (!options.timeout_ms) options.timeout_ms = DEFAULT_TIMEOUT_MS;
+    if (!options.connect_timeout_ms) options.connect_timeout_ms = options.timeout_ms;
+    puku_client *client;
+    TRY(client_open(masters, options.timeout_ms, &client));
+    struct error *err = run_on_loop(client, start_connect,
+                                    &(struct connecting){client->core, options.connect_timeout_ms});
     if (err)
-        puku_client_close(connecting.client);
+        puku_client_close(client);
     else
-        *out = connecting.client;
+        *out = client;
     return err;
 }
 

@@ -261,7 +261,8 @@ struct each_call {
     struct each *each;
     struct call call;
     call_read_fn *read;
-    void *read_arg;
+    done_fn *done;
+    void *arg;
     struct arena arena;
 };
 
@@ -269,13 +270,15 @@ static void each_advance(struct each *each);
 
 static struct error *each_read(void *arg, const struct rpc_reply *reply) {
     struct each_call *one = arg;
-    return one->read ? one->read(one->read_arg, reply) : NULL;
+    return one->read ? one->read(one->arg, reply) : NULL;
 }
 
 static void each_done(void *arg, struct error *err) {
     struct each_call *one = arg;
     struct each *each = one->each;
-    if (each->err)
+    if (one->done)
+        one->done(one->arg, err);
+    else if (each->err)
         error_free(err);
     else
         each->err = err;
@@ -290,7 +293,8 @@ static void each_advance(struct each *each) {
         struct each_call *one = NEW(struct each_call, .each = each);
         each->prepare(each->arg, each->started++, &one->arena, &one->call);
         one->read = one->call.read;
-        one->read_arg = one->call.arg ? one->call.arg : each->arg;
+        one->done = one->call.done;
+        one->arg = one->call.arg ? one->call.arg : each->arg;
         one->call.client = each->client;
         one->call.read = each_read;
         one->call.done = each_done;

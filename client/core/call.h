@@ -70,8 +70,9 @@ void call_cancel(struct call *call);
 struct call master_call(struct client *client, const struct rpc_method *method, const void *request,
                         call_read_fn *read, done_fn *done, void *arg);
 
-/* Fills in the call of that index, but for client and done. Its read function gets the arg of
- * call_each, unless this sets another. arena lasts as long as the call. */
+/* Fills in the call of that index, but for client. Its functions get the arg of call_each, unless
+ * this sets another. If it has a done, that takes its error, which then stops no other call. arena
+ * lasts as long as the call. */
 typedef void call_prepare_fn(void *arg, size_t index, struct arena *arena, struct call *call);
 
 /* Makes count calls, a few at a time. Starts no more after an error,

@@ -1,12 +1,13 @@
 """Masters and tablet servers as real processes, and who leads what."""
 
 import contextlib
+import json
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from harness.programs import run_puku
 from harness.protobuf import Message
@@ -37,9 +38,14 @@ class Cluster:
         masters: int = 1,
         tservers: int = 3,
         data_dirs: int = 1,
+        master_flags: Sequence[str] = (),
         tserver_flags: Sequence[str] = (),
+        racks: Sequence[str] = (),  # Of the first tablet servers; Puku only.
     ) -> None:
         self.store = store or Puku()
+        self.root = root
+        self.data_dirs = data_dirs
+        self.flags = {"master": master_flags, "tserver": tserver_flags}
         self.masters = [Server("master", root / f"master{i}") for i in range(masters)]
         self.tservers = [
             Server("tserver", root / f"tserver{i}", data_dirs) for i in range(tservers)
@@ -47,9 +53,9 @@ class Cluster:
         self.servers = self.masters + self.tservers
         self.master_addresses = ",".join(server.address for server in self.masters)
         for server in self.servers:
-            flags = tserver_flags if server.role == "tserver" else ()
-            server.command = [*self.store.command(server, self.master_addresses), *flags]
-            server.env = self.store.env
+            self.configure(server)
+        for server, rack in zip(self.tservers, racks, strict=False):
+            self.configure(server, "--rack", rack)
 
     def __enter__(self) -> Self:
         try:
@@ -61,6 +67,21 @@ class Cluster:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def configure(self, server: Server, *flags: str) -> None:
+        """Sets the command line of its next start: that of its role, and these flags."""
+        command = self.store.command(server, self.master_addresses)
+        server.command = [*command, *self.flags[server.role], *flags]
+        server.env = self.store.env
+
+    def add_tserver(self, *flags: str) -> Server:
+        """Starts one more, with empty folders, and waits until the leading master knows it."""
+        server = Server("tserver", self.root / f"tserver{len(self.tservers)}", self.data_dirs)
+        self.configure(server, *flags)
+        self.tservers.append(server)
+        self.servers.append(server)
+        self.start([server])
+        return server
 
     def start(self, servers: Sequence[Server]) -> None:
         """Starts those servers, and waits until the leading master knows every tablet server."""
@@ -93,6 +114,23 @@ class Cluster:
     ) -> subprocess.CompletedProcess[str]:
         """Runs a client command against this cluster. Raises unless it exits with status."""
         return run_puku(*arguments, "--masters", self.master_addresses, stdin=stdin, status=status)
+
+    def records(self, *arguments: str, status: int | None = 0) -> list[dict[str, Any]]:
+        """What a client command prints as jsonl."""
+        output = self.puku(*arguments, "--format", "jsonl", status=status).stdout
+        return [json.loads(line) for line in output.splitlines()]
+
+    def wait_until_well(self, *flags: str) -> None:
+        """Waits until `puku cluster check`, with these flags, finds nothing wrong."""
+
+        def is_well() -> bool:
+            self.check()
+            return self.puku("cluster", "check", *flags, status=None).returncode == 0
+
+        try:
+            wait_for("puku cluster check to pass", is_well)
+        except TimeoutError:
+            self.puku("cluster", "check", *flags)  # Raises, with the findings.
 
     def flushing(self, table: str) -> contextlib.AbstractContextManager[None]:
         live = [server for server in self.tservers if server.reachable]

@@ -84,6 +84,17 @@ class Server:
             self._process = None
             self.paused = False
 
+    def terminate(self) -> None:
+        """SIGTERM, which it must meet with status 0. It can be started again."""
+        process = self._process
+        assert process, f"{self} is not running"
+        self.check()
+        process.terminate()
+        status = process.wait(30)
+        self._process = None
+        if status != 0:
+            raise self._failure(f"met SIGTERM with status {status}")
+
     def restart(self) -> None:
         self.kill()
         self.start()

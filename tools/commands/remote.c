@@ -1,6 +1,7 @@
 #include "tools/commands/remote.h"
 
 #include "base/address.h"
+#include "client/api/handles.h"
 #include "tools/commands/commands.h"
 #include "tools/text/chars.h"
 #include "tools/text/value.h"
@@ -68,19 +69,35 @@ struct error *remote_connect(struct remote *remote, struct args *args) {
     return remote_connect_by(remote, args, &masters_flag);
 }
 
-struct error *remote_connect_by(struct remote *remote, struct args *args, const struct flag *flag) {
-    const char *masters = masters_or_default(args_text(args, flag));
+/* *timeout_ms is 0 unless it was given. */
+static struct error *read_flags(struct args *args, const struct flag *flag, const char **masters,
+                                uint32_t *timeout_ms) {
+    *masters = masters_or_default(args_text(args, flag));
     struct address *addresses AUTO_FREE = NULL;
     size_t count;
     TRY(flag_error(args, flag,
-                   address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &count)));
-
+                   address_parse_list(*masters, DEFAULT_MASTER_PORT, &addresses, &count)));
     uint64_t given_ms = 0;
     TRY(args_duration(args, &timeout_flag, &given_ms));
-    if (!given_ms)
-        return connect_within(masters, CONNECT_TIMEOUT_MS, DEFAULT_TIMEOUT_MS, &remote->client);
-    uint32_t timeout_ms = (uint32_t)MIN(given_ms, UINT32_MAX);
-    return connect_within(masters, timeout_ms, timeout_ms, &remote->client);
+    *timeout_ms = (uint32_t)MIN(given_ms, UINT32_MAX);
+    return NULL;
+}
+
+struct error *remote_connect_by(struct remote *remote, struct args *args, const struct flag *flag) {
+    const char *masters;
+    uint32_t given_ms;
+    TRY(read_flags(args, flag, &masters, &given_ms));
+    remote->timeout_ms = given_ms ?: DEFAULT_TIMEOUT_MS;
+    return connect_within(masters, given_ms ?: CONNECT_TIMEOUT_MS, remote->timeout_ms,
+                          &remote->client);
+}
+
+struct error *remote_open(struct remote *remote, struct args *args) {
+    const char *masters;
+    uint32_t given_ms;
+    TRY(read_flags(args, &masters_flag, &masters, &given_ms));
+    remote->timeout_ms = given_ms ?: DEFAULT_TIMEOUT_MS;
+    return client_open(masters, remote->timeout_ms, &remote->client);
 }
 
 void remote_close_table(struct remote *remote) {

@@ -1,5 +1,6 @@
 /* remote.h: what the client commands share: their flags, their connection, and the way between
- * libpuku's public types and the model's. They use nothing of the library but puku.h. */
+ * libpuku's public types and the model's. Those that work on tables use nothing of the library but
+ * puku.h; ask.h has the way to the calls of operators. */
 #pragma once
 
 #include <puku.h>
@@ -15,6 +16,7 @@ extern const struct flag masters_flag, timeout_flag, format_flag;
 /* Zero is not connected. */
 struct remote {
     puku_client *client;
+    uint32_t timeout_ms; /* Of each step. */
     puku_table *table;
     struct table_def def; /* The open table, but for its ranges. */
 };
@@ -23,6 +25,8 @@ MUST_USE struct error *remote_connect(struct remote *remote, struct args *args);
 /* The same, to the masters that another flag gives. */
 MUST_USE struct error *remote_connect_by(struct remote *remote, struct args *args,
                                          const struct flag *flag);
+/* As remote_connect, but without waiting for a master to lead, or even to answer. */
+MUST_USE struct error *remote_open(struct remote *remote, struct args *args);
 /* Whether the table of that name was dropped with --keep. False if that cannot be told. */
 bool remote_is_dropped(const struct remote *remote, const char *name);
 /* A missing table is ERR_NOT_FOUND, with a suggestion. One that is only kept gets a note. */

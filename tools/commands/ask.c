@@ -1,0 +1,49 @@
+#include "tools/commands/ask.h"
+
+#include <time.h>
+
+#include "client/api/handles.h"
+
+struct asking {
+    struct client *core;
+    struct question *questions;
+    size_t count;
+    struct arena *arena;
+};
+
+static void start_asking(void *arg, done_fn *done, void *waiter) {
+    const struct asking *asking = arg;
+    client_ask(asking->core, asking->questions, asking->count, asking->arena, done, waiter);
+}
+
+void ask_all(const struct remote *remote, struct question *questions, size_t count,
+             struct arena *arena) {
+    finish_on_loop(remote->client, start_asking,
+                   &(struct asking){remote->client->core, questions, count, arena});
+}
+
+struct error *ask_server(const struct remote *remote, const struct address *server,
+                         const struct rpc_method *method, const void *request, struct arena *arena,
+                         void *reply) {
+    if (puku_client_is_kudu(remote->client))
+        return error_new(ERR_UNSUPPORTED, "these masters are Apache Kudu's; use its kudu command");
+    struct question question = {.server = server, .method = method, .request = request};
+    ask_all(remote, &question, 1, arena);
+    if (reply) memcpy(reply, &question.reply, sizeof question.reply);
+    return question.err;
+}
+
+struct error *ask_master(const struct remote *remote, const struct rpc_method *method,
+                         const void *request, struct arena *arena, void *reply) {
+    return ask_server(remote, NULL, method, request, arena, reply);
+}
+
+uint64_t remote_now_ms(const struct remote *remote) {
+    return env_now_ms(remote->client->env);
+}
+
+void sleep_ms(uint64_t duration_ms) {
+    nanosleep(
+        &(struct timespec){(time_t)(duration_ms / 1000), (long)(duration_ms % 1000) * 1000000},
+        NULL);
+}
