@@ -11,8 +11,8 @@ enum fate {
     FATE_COUNT,
 };
 
-struct inode *inode_new(struct sim_machine *machine, bool is_folder) {
-    return NEW(struct inode, .machine = machine, .refs = 1, .is_folder = is_folder);
+struct inode *inode_new(struct sim_disk *disk, bool is_folder) {
+    return NEW(struct inode, .disk = disk, .refs = 1, .is_folder = is_folder);
 }
 
 struct inode *inode_ref(struct inode *inode) {
@@ -37,7 +37,7 @@ static void clear_changes(struct inode *folder) {
 
 void inode_unref(struct inode *inode) {
     if (!inode || --inode->refs) return;
-    inode->machine->disk_used -= inode->bytes.size;
+    inode->disk->used -= inode->bytes.size;
     buffer_release(&inode->bytes);
     buffer_release(&inode->saved_bytes);
     VEC_RELEASE(&inode->unsaved);
@@ -55,7 +55,7 @@ static void resize(struct buffer *buffer, size_t size) {
 }
 
 void inode_resize(struct inode *file, size_t size) {
-    file->machine->disk_used += size - file->bytes.size;
+    file->disk->used += size - file->bytes.size;
     file->shortest = MIN(file->shortest, size);
     resize(&file->bytes, size);
 }
@@ -88,7 +88,7 @@ static size_t save_some_sectors(struct inode *file, struct extent extent) {
     size_t saved = 0;
     for (size_t at = extent.offset, end = at + extent.size, next; at < end; at = next) {
         next = MIN(end, (at / SECTOR_SIZE + 1) * SECTOR_SIZE);
-        if (random_one_in(&file->machine->sim->random, 3)) continue;
+        if (random_one_in(&file->disk->machine->sim->random, 3)) continue;
         save_bytes(file, at, next);
         saved += next - at;
     }
@@ -96,7 +96,7 @@ static size_t save_some_sectors(struct inode *file, struct extent extent) {
 }
 
 static void save_some_bytes(struct inode *file, enum fate fate) {
-    struct sim *sim = file->machine->sim;
+    struct sim *sim = file->disk->machine->sim;
     if (fate != KEEP_NONE && random_one_in(&sim->random, 2)) {
         /* The new size may reach the disk without the bytes. */
         resize(&file->saved_bytes, file->shortest);
@@ -149,7 +149,7 @@ static void sync_folder(struct inode *folder) {
 }
 
 static void save_some_names(struct inode *folder, enum fate fate) {
-    struct sim *sim = folder->machine->sim;
+    struct sim *sim = folder->disk->machine->sim;
     size_t prefix = random_below(&sim->random, folder->changes.count);
     for (size_t i = 0; i < folder->changes.count; i++) {
         bool kept =
@@ -175,7 +175,7 @@ void inode_sync(struct inode *inode) {
 }
 
 void inode_lose_power(struct inode *inode) {
-    enum fate fate = random_below(&inode->machine->sim->random, FATE_COUNT);
+    enum fate fate = random_below(&inode->disk->machine->sim->random, FATE_COUNT);
     if (fate == KEEP_ALL)
         inode_sync(inode);
     else

@@ -17,7 +17,7 @@ struct name_change {
 };
 
 struct inode {
-    struct sim_machine *machine;
+    struct sim_disk *disk;
     size_t refs;
     bool is_folder;
 
@@ -30,7 +30,7 @@ struct inode {
     const struct process *locked_by;
 };
 
-struct inode *inode_new(struct sim_machine *machine, bool is_folder); /* With one reference. */
+struct inode *inode_new(struct sim_disk *disk, bool is_folder); /* With one reference. */
 struct inode *inode_ref(struct inode *inode);
 void inode_unref(struct inode *inode); /* Both let NULL through. */
 

@@ -1,4 +1,4 @@
-/* process.c: a simulated process's clocks, loops, timers and lanes. */
+/* process.c: a simulated process's clocks, loops and timers. */
 #include "base/sim/world.h"
 
 #define WALL_START_US UINT64_C(1767225600000000) /* 2026-01-01 */
@@ -6,16 +6,6 @@
 struct post {
     struct event event;
     task_fn *task;
-    void *arg;
-};
-
-struct job {
-    struct event event;
-    struct link link; /* In log_jobs. */
-    struct loop *loop;
-    enum lane lane;
-    job_fn *run;
-    done_fn *done;
     void *arg;
 };
 
@@ -87,41 +77,6 @@ static void stop_timer(struct env *env, struct timer *timer) {
     if (was_first) set_alarm(loop);
 }
 
-/* Jobs */
-
-static void run_job(void *arg);
-
-static void schedule_job(struct job *job) {
-    struct process *process = job->loop->process;
-    struct sim *sim = process->sim;
-    uint64_t typical_us = sim->delays.job_us * (job->lane == LANE_BACKGROUND ? 10 : 1);
-    sim_schedule(sim, &job->event, process, sim->now_us + sim_draw_delay(sim, typical_us), run_job,
-                 job);
-}
-
-static void run_job(void *arg) {
-    struct job *job = arg;
-    struct process *process = job->loop->process;
-    process->sim->counts.jobs++;
-    process->sim->in_job = true;
-    struct error *err = job->run(job->arg);
-    process->sim->in_job = false;
-    env_post_done(&job->loop->env, job->done, job->arg, err);
-    if (job->lane == LANE_LOG) {
-        list_remove(&process->log_jobs, &job->link);
-        if (process->log_jobs.count) schedule_job(LIST_PEEK(&process->log_jobs, struct job, link));
-    }
-    free(job);
-}
-
-static void add_job(struct env *env, enum lane lane, job_fn *run, done_fn *done, void *arg) {
-    struct loop *loop = loop_of(env);
-    struct job *job =
-        NEW(struct job, .loop = loop, .lane = lane, .run = run, .done = done, .arg = arg);
-    if (lane == LANE_LOG) list_push(&loop->process->log_jobs, &job->link);
-    if (lane != LANE_LOG || loop->process->log_jobs.count == 1) schedule_job(job);
-}
-
 static const struct env_ops ops = {
     .now_us = now_us,
     .wall_us = wall_us,
@@ -129,7 +84,7 @@ static const struct env_ops ops = {
     .post = post_task,
     .timer_start = start_timer,
     .timer_stop = stop_timer,
-    .work = add_job,
+    .work = sim_add_job,
     .listen = sim_listen,
     .connect = sim_connect,
     .disk = &sim_disk_ops,
@@ -146,5 +101,6 @@ struct process *sim_process_new(struct sim_machine *machine) {
         process->loops[i] = (struct loop){.env = {&ops, siblings, count, i}, .process = process};
         siblings[i] = &process->loops[i].env;
     }
+    sim_init_pools(process);
     return process;
 }

@@ -11,8 +11,6 @@
 #include "base/sim/inode.h"
 #include "base/sim/world.h"
 
-enum { MAX_WAITING_JOBS = 4 };
-
 static void print_line(void *arg, enum log_level level, const char *line) {
     const struct sim *sim = arg;
     if (sim->current && sim->current->dead) return;
@@ -36,12 +34,14 @@ void sim_free(struct sim *sim) {
     CHECK(sim->connections.count == 0);
     VEC_EACH (each, &sim->machines) {
         struct sim_machine *machine = *each;
-        inode_unref(machine->root);
+        sim_free_disks(machine);
         VEC_RELEASE(&machine->unreachable);
         free(machine->host);
         free(machine);
     }
     VEC_RELEASE(&sim->machines);
+    VEC_EACH (fiber, &sim->idle_fibers) fiber_free(*fiber);
+    VEC_RELEASE(&sim->idle_fibers);
     timer_heap_release(&sim->agenda);
     log_set_sink(NULL, NULL);
     free(sim);
@@ -131,33 +131,13 @@ void sim_run_for(struct sim *sim, uint64_t ms) {
     CHECK(!sim_run_until(sim, &never, ms));
 }
 
-/* The scheduler runs on top of the job's stack, which gives threads' interleavings without any.
- * A job cannot resume before those above it, so their waits are cut to fit within its own: if they
- * could stretch it, the delays would multiply with the depth. */
-void sim_yield(struct sim *sim, uint64_t typical_us) {
-    if (!sim->in_job || sim->waiting_jobs == MAX_WAITING_JOBS) return;
-    struct process *process = sim->current;
-    uint64_t outer_us = sim->wait_ends_us;
-    uint64_t deadline_us = sim->now_us + sim_draw_delay(sim, typical_us);
-    if (sim->waiting_jobs) deadline_us = MIN(deadline_us, outer_us);
-    sim->wait_ends_us = deadline_us;
-    sim->in_job = false;
-    sim->waiting_jobs++;
-    while (step(sim, deadline_us)) sim->counts.preemptions++;
-    sim->waiting_jobs--;
-    sim->wait_ends_us = outer_us;
-    sim->in_job = true;
-    sim->current = process;
-}
-
 /* Machines */
 
 struct sim_machine *sim_add_machine(struct sim *sim, const char *host, size_t loops) {
     CHECK(loops > 0);
-    struct sim_machine *machine =
-        NEW(struct sim_machine, .sim = sim, .host = xstrdup(host), .index = sim->machines.count,
-            .loop_count = loops, .disk_size = 1024 * GIB);
-    machine->root = inode_new(machine, true);
+    struct sim_machine *machine = NEW(struct sim_machine, .sim = sim, .host = xstrdup(host),
+                                      .index = sim->machines.count, .loop_count = loops);
+    sim_add_disk(machine, "/");
     VEC_PUSH(&sim->machines, machine);
     return machine;
 }
@@ -171,6 +151,13 @@ struct env *sim_boot(struct sim_machine *machine) {
 #endif
     machine->sim->current = machine->process; /* For the log lines of its start-up. */
     return &machine->process->loops[0].env;
+}
+
+void sim_set_host(struct sim_machine *machine, const char *host) {
+    sim_reset_streams(machine);
+    char *old = machine->host;
+    machine->host = xstrdup(host);
+    free(old);
 }
 
 bool sim_is_up(const struct sim_machine *machine) {
@@ -210,11 +197,12 @@ void sim_crash(struct sim_machine *machine, enum sim_crash how) {
         freeze(process);
         sim_drop_streams(process, how);
         sim_drop_files(process);
+        sim_unwind_jobs(process);
     }
     if (how == SIM_POWER_CUT) {
         machine->unplugged = true;
         machine->sim->counts.power_cuts++;
-        inode_lose_power(machine->root);
+        VEC_EACH (disk, &machine->disks) inode_lose_power((*disk)->root);
     }
 }
 

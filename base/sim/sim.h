@@ -1,13 +1,13 @@
 /* sim.h: env in one thread and in virtual time. Every delay, order and loss is drawn from one seed,
  * so a seed replays exactly.
  *
- * A machine has a host name, a disk, and at most one process, which is what an env stands for. A
+ * A machine has a host name, disks, and at most one process, which is what an env stands for. A
  * process that crashes is never run again, and gets no callback to say so. Its memory is not freed:
  * whatever its pending timers, tasks, jobs, streams and listeners lead to stays reachable, with
  * what sim_keep was given, so LeakSanitizer still reports what the process had really lost.
  *
- * Jobs start after a random delay, and other work runs while one waits in a file call. So a mutex
- * held across a file call can hang a simulation.
+ * Jobs start after a random delay, on as few workers as a real lane has, and other work runs while
+ * one waits in a file call. So a mutex held across a file call can hang a simulation.
  *
  * A test may call a process's env, and the code built on it, directly between runs. The calls
  * below may also be made from callbacks, except for those that run or free the simulation. */
@@ -18,6 +18,7 @@
 
 struct sim;
 struct sim_machine;
+struct sim_disk;
 
 /* Also directs log lines to stderr with the virtual time and the machine in front. */
 struct sim *sim_new(uint64_t seed);
@@ -45,6 +46,8 @@ sim_delays(struct sim *sim); /* To change at any time. At first 20, 200, 1000, 2
 
 struct sim_machine *sim_add_machine(struct sim *sim, const char *host, size_t loops);
 struct env *sim_boot(struct sim_machine *machine); /* Starts a process; gives its first loop. */
+/* Resets its streams. The old name then reaches nothing, until another machine takes it. */
+void sim_set_host(struct sim_machine *machine, const char *host);
 bool sim_is_up(const struct sim_machine *machine);
 /* Keeps an object that lives as long as env's process reachable for LeakSanitizer. */
 void sim_keep(struct env *env, void *object);
@@ -54,8 +57,8 @@ enum sim_crash {
     SIM_POWER_CUT, /* Its peers hear nothing, and of the unsynced writes a random part stays. */
 };
 
-/* A power cut also strikes a machine that is down. Code of the process that is on the stack runs on
- * to its end, but nothing that it does has any effect. */
+/* A power cut also strikes a machine that is down. Code of the process that is under way runs on to
+ * its end, but nothing that it does has any effect. */
 void sim_crash(struct sim_machine *machine, enum sim_crash how);
 /* Crashes in place of the process's nth call from now that changes or syncs the disk; 1 is the
  * next. 0 calls it off. */
@@ -75,6 +78,35 @@ void sim_reset_streams(struct sim_machine *machine); /* Both ends see ERR_NETWOR
 
 /* Disks */
 
+/* Mounts an empty disk of 1 TiB at an absolute path, which is its top folder from then on. */
+struct sim_disk *sim_add_disk(struct sim_machine *machine, const char *mount);
+struct sim_disk *sim_disk_at(struct sim_machine *machine, const char *path); /* Never NULL. */
+/* Writes that would grow its files past this fail with ERR_NO_SPACE. */
+void sim_resize_disk(struct sim_disk *disk, uint64_t bytes);
+uint64_t sim_disk_used(const struct sim_disk *disk);
+
+/* A call that hangs holds its job's worker until the state changes or the process crashes. Only a
+ * job's calls can hang: those of start-up, or of the test itself, go through. */
+enum sim_disk_state {
+    SIM_DISK_SOUND,
+    SIM_DISK_SYNCS_HANG,
+    SIM_DISK_HUNG,      /* Every call hangs. */
+    SIM_DISK_READ_ONLY, /* Changes and syncs fail with ERR_IO. */
+    SIM_DISK_FAILED,    /* Every call does. */
+};
+
+void sim_set_disk_state(struct sim_disk *disk, enum sim_disk_state state); /* Outlasts crashes. */
+/* Replaces it with a sound and empty one of the same size. Calls on its open files fail. */
+void sim_wipe_disk(struct sim_disk *disk);
+
+struct sim_file {
+    const char *path;
+    uint64_t size;
+};
+
+/* Every file of the machine, whatever the state of its disks, sorted by path. */
+size_t sim_list_files(struct sim_machine *machine, struct arena *arena, struct sim_file **out);
+
 enum sim_file_call { SIM_READ, SIM_WRITE, SIM_SYNC };
 
 /* Is asked before each such call, and may give the error that it fails with. A failed write may be
@@ -83,14 +115,13 @@ enum sim_file_call { SIM_READ, SIM_WRITE, SIM_SYNC };
 typedef struct error *sim_fault_fn(void *arg, enum sim_file_call call, const char *path);
 
 void sim_set_disk_faults(struct sim_machine *machine, sim_fault_fn *fault, void *arg);
-/* Writes that would grow its files past this fail with ERR_NO_SPACE. At first 1 TiB. */
-void sim_set_disk_size(struct sim_machine *machine, uint64_t bytes);
+void sim_set_disk_size(struct sim_machine *machine, uint64_t bytes); /* Of the disk at "/". */
 /* False if the file has no such bit. */
 MUST_USE bool sim_flip_bit(struct sim_machine *machine, const char *path, uint64_t bit);
 
 /* What has happened so far, for tests that must know that their faults struck. */
 struct sim_counts {
-    uint64_t events, jobs, preemptions;
+    uint64_t events, jobs, preemptions, hung_calls;
     uint64_t kills, power_cuts, crashes_in_file_calls;
     uint64_t writes_lost, writes_torn, names_lost;
     uint64_t streams, streams_refused, streams_reset, bytes_sent;

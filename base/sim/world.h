@@ -1,9 +1,10 @@
 /* world.h: what the parts of the simulator share. sim.c keeps time and machines, process.c is a
- * process's loops and lanes, network.c its streams, disk.c its file calls, and inode.c decides what
- * a power cut leaves of them. */
+ * process's loops, jobs.c its lanes, network.c its streams, disk.c its file calls, and inode.c
+ * decides what a power cut leaves of them. */
 #pragma once
 
 #include "base/list.h"
+#include "base/sim/fiber.h"
 #include "base/sim/sim.h"
 #include "base/timer_heap.h"
 #include "base/vec.h"
@@ -26,9 +27,8 @@ struct sim {
     VEC(struct sim_machine *) machines;
     struct list connections;
     struct process *current; /* Whose code is running, if that is known. */
-    bool in_job;             /* Whether that code is a job. */
-    unsigned waiting_jobs;   /* On the stack, each inside a file call. */
-    uint64_t wait_ends_us;   /* For the topmost of them. */
+    struct job *job;         /* That code, if it is a job. */
+    VEC(struct fiber *) idle_fibers;
 };
 
 struct sim_machine {
@@ -40,10 +40,23 @@ struct sim_machine {
     int64_t clock_offset_us;
     VEC(struct sim_machine *) unreachable;
 
-    struct inode *root;
-    uint64_t disk_size, disk_used;
+    VEC(struct sim_disk *) disks; /* The first is mounted at "/". */
     sim_fault_fn *fault;
     void *fault_arg;
+};
+
+struct sim_disk {
+    struct sim_machine *machine;
+    char *mount; /* Without a final slash, so "" for the root. */
+    struct inode *root;
+    uint64_t size, used, wipes;
+    enum sim_disk_state state;
+};
+
+struct pool {
+    struct list queued, working;
+    size_t workers;
+    unsigned slowness; /* Multiplies the delay before a job starts. */
 };
 
 struct loop {
@@ -67,7 +80,7 @@ struct process {
     uint64_t clock_start_us;
     struct loop *loops;
     struct list events;
-    struct list log_jobs; /* The first is scheduled or running. */
+    struct pool pools[LANE_COUNT];
     VEC(void *) kept;
 
     VEC(struct listener) listeners;
@@ -91,12 +104,21 @@ void sim_record(struct sim *sim, struct slice bytes); /* Adds them to the trace.
 void sim_schedule(struct sim *sim, struct event *event, struct process *process, uint64_t due_us,
                   task_fn *fire, void *arg);
 void sim_cancel(struct sim *sim, struct event *event);
-/* Lets the rest of the world run for a while, if the caller is a job. */
-void sim_yield(struct sim *sim, uint64_t typical_us);
 
 /* process.c */
 
 struct process *sim_process_new(struct sim_machine *machine);
+
+/* jobs.c */
+
+void sim_init_pools(struct process *process);
+void sim_add_job(struct env *env, enum lane lane, job_fn *run, done_fn *done, void *arg);
+/* Lets the rest of the world run for a while, if the caller is a job of a live process. */
+void sim_yield(struct sim *sim, uint64_t typical_us);
+/* The same until sim_wake_hung_jobs or a crash. False if the caller cannot wait. */
+bool sim_hang(struct sim *sim);
+void sim_wake_hung_jobs(struct process *process);
+void sim_unwind_jobs(struct process *process); /* Runs a dead one's waiting jobs to their end. */
 
 /* network.c */
 
@@ -108,3 +130,4 @@ void sim_drop_streams(struct process *process, enum sim_crash how);
 
 extern const struct disk_ops sim_disk_ops;
 void sim_drop_files(struct process *process);
+void sim_free_disks(struct sim_machine *machine);

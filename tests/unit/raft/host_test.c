@@ -40,36 +40,23 @@ static uint64_t last_timestamp(struct world *world) {
     return VEC_LAST(&world->histories[0].facts).timestamp;
 }
 
-struct stall {
-    struct server *server;
-    struct timer timer;
-    size_t writes_left, peak_bytes;
-};
-
-static void go_on_writing(void *arg) {
-    struct stall *stall = arg;
-    struct world *world = stall->server->world;
-    struct process *process = stall->server->process;
-    sim_delays(world->sim)->sync_us = 1000;
-    stall->peak_bytes = MAX(stall->peak_bytes, budget_used(&process->budget));
-    if (stall->writes_left-- == 0) return;
-    assert_int_equal(replica_propose(world_leader(world, 0), 100 * KIB), 0);
-    env_timer_start(process->env, &stall->timer, 20, go_on_writing, stall);
-}
-
-/* Has one server sync a ceiling for minutes, while the first group takes some writes. The
- * simulation does not return meanwhile, so a timer makes them. Gives the server's peak memory. */
+/* Has one server's sync of a ceiling hang for a minute, while the first group takes some writes.
+ * Gives the server's peak memory. */
 static size_t stall_log(struct server *server, size_t writes) {
     struct world *world = server->world;
-    struct stall stall = {server, .writes_left = writes};
     struct hybrid_clock *clock = raft_host_clock(server->process->host);
+    struct sim_disk *disk = sim_disk_at(server->machine, "/");
     sim_run_for(world->sim, 1000);
-    sim_delays(world->sim)->sync_us = 100000000;
+    sim_set_disk_state(disk, SIM_DISK_SYNCS_HANG);
     hybrid_clock_vouch(clock, server->process->env, hybrid_clock_now(clock));
-    env_timer_start(server->process->env, &stall.timer, 20, go_on_writing, &stall);
-    sim_run_for(world->sim, 20);
-    assert_false(timer_pending(&stall.timer));
-    return stall.peak_bytes;
+    size_t peak_bytes = 0;
+    for (size_t i = 0; i < 3000; i++) {
+        sim_run_for(world->sim, 20);
+        peak_bytes = MAX(peak_bytes, budget_used(&server->process->budget));
+        if (i < writes) assert_int_equal(replica_propose(world_leader(world, 0), 100 * KIB), 0);
+    }
+    sim_set_disk_state(disk, SIM_DISK_SOUND);
+    return peak_bytes;
 }
 
 /* Hands a server a message about the first group. */

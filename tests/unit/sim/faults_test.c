@@ -265,6 +265,102 @@ static void test_waiting_jobs_do_not_stretch_each_other(void **state UNUSED) {
     sim_free(sim);
 }
 
+static void test_each_disk_has_its_own_size_and_fate(void **state UNUSED) {
+    struct sim *sim = sim_new(1);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct sim_disk *disk = sim_add_disk(machine, "/d");
+    struct env *env = sim_boot(machine);
+    struct file *file = NULL, *other = write_pieces(env);
+    assert_ptr_equal(sim_disk_at(machine, "/d/f"), disk);
+    assert_ptr_not_equal(sim_disk_at(machine, "/data"), disk);
+    sim_resize_disk(disk, 3);
+    assert_ok(env_open(env, "/d/f", FILE_CREATE, &file));
+    assert_fails(file_write(file, 0, slice_of_text("four")), ERR_NO_SPACE, "/d/f");
+    assert_fails(env_rename(env, "/d/f", "/f"), ERR_IO, "cross-device");
+
+    char byte = 0;
+    sim_set_disk_state(disk, SIM_DISK_READ_ONLY);
+    assert_ok(file_read(file, 0, &byte, 1));
+    assert_fails(file_sync(file), ERR_IO, "read-only");
+    sim_set_disk_state(disk, SIM_DISK_FAILED);
+    assert_fails(file_read(file, 0, &byte, 1), ERR_IO, "/d/f");
+    assert_ok(file_sync(other));
+
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    assert_int_equal(sim_list_files(machine, &arena, &files), 2);
+    assert_string_equal(files[0].path, "/d/f");
+    sim_wipe_disk(disk);
+    assert_fails(file_read(file, 0, &byte, 1), ERR_IO, "/d/f");
+    assert_ok(env_make_dir(env, "/d/f"));
+    assert_int_equal(sim_list_files(machine, &arena, &files), 1);
+    file_close(file);
+    file_close(other);
+    sim_free(sim);
+}
+
+struct syncer {
+    struct env *env;
+    const char *path;
+    bool returned;
+};
+
+static struct error *sync_path(void *arg) {
+    struct syncer *syncer = arg;
+    struct error *err = env_sync_dir(syncer->env, syncer->path);
+    syncer->returned = true;
+    return err;
+}
+
+static void expect_success(void *arg UNUSED, struct error *err) {
+    assert_ok(err);
+}
+
+static void start_sync(struct sim *sim, struct syncer *syncer) {
+    syncer->returned = false;
+    env_work(syncer->env, LANE_BACKGROUND, sync_path, expect_success, syncer);
+    sim_run_for(sim, 10000);
+}
+
+static void test_a_hung_call_holds_its_worker(void **state UNUSED) {
+    struct sim *sim = sim_new(1);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct sim_disk *disk = sim_add_disk(machine, "/d");
+    struct env *env = sim_boot(machine);
+    struct syncer first = {env, "/d", false}, second = first, sound = {env, "/", false};
+    sim_set_disk_state(disk, SIM_DISK_HUNG);
+    start_sync(sim, &first);
+    start_sync(sim, &sound);
+    assert_true(sound.returned && !first.returned);
+    start_sync(sim, &second);
+    start_sync(sim, &sound);
+    assert_false(sound.returned);
+    sim_set_disk_state(disk, SIM_DISK_SOUND);
+    sim_run_for(sim, 10000);
+    assert_true(first.returned && second.returned && sound.returned);
+
+    sim_set_disk_state(disk, SIM_DISK_SYNCS_HANG);
+    start_sync(sim, &first);
+    assert_false(first.returned);
+    sim_crash(machine, SIM_KILL);
+    assert_true(first.returned);
+    sim_free(sim);
+}
+
+static void test_a_machine_answers_only_to_its_new_name(void **state UNUSED) {
+    struct pair pair;
+    pair_start(&pair, 1);
+    sim_set_host(pair.b, "c");
+    assert_true(sim_run_until(pair.sim, &pair.client.closed, 100));
+    pair.client.closed = false;
+    peer_connect(&pair.client, pair.env_a, &server_address);
+    assert_true(sim_run_until(pair.sim, &pair.client.closed, 100));
+    peer_connect(&pair.client, pair.env_a, &(struct address){"c", 7050});
+    ping(&pair);
+    assert_int_equal(pair.client.received.size, 4);
+    pair_stop(&pair);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_seed_replays),
@@ -277,6 +373,9 @@ int main(void) {
         cmocka_unit_test(test_disks_fail_fill_and_rot),
         cmocka_unit_test(test_loops_run_while_a_job_syncs),
         cmocka_unit_test(test_waiting_jobs_do_not_stretch_each_other),
+        cmocka_unit_test(test_each_disk_has_its_own_size_and_fate),
+        cmocka_unit_test(test_a_hung_call_holds_its_worker),
+        cmocka_unit_test(test_a_machine_answers_only_to_its_new_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
