@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "tserver/apply.h"
+#include "tserver/catchup.h"
 #include "tserver/heartbeat.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
@@ -122,6 +123,11 @@ void replica_fail(struct replica *replica, struct error *cause) {
     replica_advance(replica);
 }
 
+void replica_pursue(struct replica *replica, enum replica_goal goal) {
+    set_goal(replica, goal);
+    replica_advance(replica);
+}
+
 /* Steps. One runs at a time, and may use the replica's fields on a worker meanwhile. */
 
 static void on_step_done(void *arg, struct error *err) {
@@ -168,33 +174,9 @@ static void on_tablet_loaded(void *arg, struct error *err) {
     on_step_done(replica, err);
 }
 
-static void drop_copy(struct replica *replica) {
-    buffer_release(&replica->copy->manifest);
-    free(replica->copy);
-    free(replica->copy_path);
-    replica->copy = NULL;
-    replica->copy_path = NULL;
-}
-
-/* A flush may have overtaken the copy, and the log may be trimmed up to that flush. Then the copy
- * is dropped, and the replica starts again from its own files. */
-static struct error *install_copy(void *arg) {
-    struct replica *replica = arg;
-    struct tserver *tserver = replica->shard->tserver;
-    if (replica->copy->index <= tablet_stats(replica->tablet).durable.index)
-        return files_remove_dir(replica->shard->env, replica->copy_path);
-    TRY(tablet_write_manifest(tserver->store, replica->copy_path,
-                              buffer_slice(&replica->copy->manifest)));
-    replica->folder.generation++;
-    tserver->counts.copies++;
-    log_info("tablet %s caught up by a copy at index %" PRIu64, id_format(replica->id).text,
-             replica->copy->index);
-    return tablet_destroy(replica->tablet);
-}
-
 static void on_copy_installed(void *arg, struct error *err) {
     struct replica *replica = arg;
-    drop_copy(replica);
+    catchup_end(replica);
     tablet_unref(replica->tablet);
     replica->tablet = NULL;
     if (replica->goal == GOAL_INSTALL) replica->goal = GOAL_RUN;
@@ -274,30 +256,6 @@ static void on_checkpoint_wanted(void *arg) {
     upkeep_consider(replica);
 }
 
-static void on_copy_fetched(void *arg, struct error *err) {
-    struct replica *replica = arg;
-    if (err || replica->goal != GOAL_RUN)
-        drop_copy(replica);
-    else
-        set_goal(replica, GOAL_INSTALL);
-    log_failure(LOG_WARN, err, "tablet %s is still behind its leader", id_format(replica->id).text);
-    replica->fetching = false;
-    replica_advance(replica);
-}
-
-static void on_copy_needed(void *arg, const struct raft_member *leader) {
-    struct replica *replica = arg;
-    if (replica->copy) return;
-    struct folder next = replica->folder;
-    next.generation++;
-    replica->copy_path = folder_path(server_of(replica)->identity, next);
-    replica->copy = NEW(struct copy_order, .group = replica->id, .from = leader->address,
-                        .above_index = raft_group_status(replica->group).applied_index,
-                        .folder = replica->copy_path);
-    replica->fetching = true;
-    copy_fetch(server_of(replica), replica->copy, on_copy_fetched, replica);
-}
-
 static void on_group_failed(void *arg, struct error *err) {
     replica_fail(arg, err);
 }
@@ -308,7 +266,7 @@ static struct error *open_group(struct replica *replica) {
         .abandoned = write_abandon,
         .changed = on_changed,
         .checkpoint_wanted = on_checkpoint_wanted,
-        .copy_needed = on_copy_needed,
+        .copy_needed = catchup_begin,
         .failed = on_group_failed,
     };
     struct position durable = tablet_stats(replica->tablet).durable;
@@ -360,12 +318,12 @@ void replica_advance(struct replica *replica) {
         close_group(replica);
         return;
     }
-    if (replica_in_upkeep(replica) || replica->fetching) return;
+    if (replica_in_upkeep(replica) || !catchup_stop(replica)) return;
     if (replica->goal == GOAL_INSTALL) {
-        start_job(replica, install_copy, on_copy_installed);
+        start_job(replica, catchup_install, on_copy_installed);
         return;
     }
-    if (replica->copy) drop_copy(replica);
+    catchup_end(replica);
 
     /* The files go before the log: a tablet that opened without its log could vote twice. */
     if (replica->goal == GOAL_FAIL && replica->on_disk)
@@ -385,29 +343,5 @@ void replica_await_running(struct replica *replica, struct rpc_call *call) {
 
 void replica_delete(struct replica *replica, struct rpc_call *call) {
     VEC_PUSH(&replica->deletions, call);
-    set_goal(replica, GOAL_DELETE);
-    replica_advance(replica);
-}
-
-static void release_image(void *arg) {
-    tablet_image_release(arg);
-}
-
-struct error *replica_pin_image(void *arg, struct id id, struct arena *arena,
-                                struct copy_image *image) {
-    struct replica *replica = NULL;
-    struct error *err = replica_find(shard_of(arg, id), id, false, &replica);
-    if (!replica) return err;
-    struct tablet_image *pinned = tablet_image_pin(replica->tablet);
-    struct copy_file *files = ARENA_NEW(arena, struct copy_file, pinned->file_count);
-    for (size_t i = 0; i < pinned->file_count; i++)
-        files[i] = (struct copy_file){pinned->files[i].name, pinned->files[i].size};
-    *image = (struct copy_image){.index = pinned->position.index,
-                                 .manifest = pinned->manifest,
-                                 .folder = pinned->folder,
-                                 .files = files,
-                                 .file_count = pinned->file_count,
-                                 .release = release_image,
-                                 .arg = pinned};
-    return NULL;
+    replica_pursue(replica, GOAL_DELETE);
 }

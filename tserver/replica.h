@@ -35,16 +35,16 @@ struct replica {
 
     /* replica.c */
     enum replica_goal goal;
-    bool stepping, fetching;
+    bool stepping;
     bool on_disk, in_log; /* What a deletion still has to remove. */
     bool leads;
     struct folder folder;
-    struct replica_seed *seed; /* Until the tablet has been created. */
-    struct tablet *opened;     /* A job's result, on its way to the loop. */
-    struct copy_order *copy;   /* While one is fetched or installed. */
-    char *copy_path;
+    struct replica_seed *seed;      /* Until the tablet has been created. */
+    struct tablet *opened;          /* A job's result, on its way to the loop. */
     call_list creations, deletions; /* Answered when the goal is reached. */
     struct error *failure;
+
+    struct catchup *catchup; /* catchup.c: while a copy is fetched or installed. */
 
     struct apply *apply; /* apply.c: the run of entries that is out. */
     struct layout applied;
@@ -72,6 +72,7 @@ void replica_seed_free(struct replica_seed *seed);
 struct replica *replica_add_new(struct shard *shard, struct id id, struct replica_seed *seed);
 struct replica *replica_add_found(struct shard *shard, struct folder folder);
 void replica_advance(struct replica *replica);
+void replica_pursue(struct replica *replica, enum replica_goal goal); /* And advances. */
 
 /* Each answers call once that is so. */
 void replica_await_running(struct replica *replica, struct rpc_call *call);
