@@ -1,6 +1,7 @@
 #include "master/master.h"
 
 #include "master/ops/request.h"
+#include "server/stop.h"
 
 enum {
     DEFAULT_REPLICAS = 3,
@@ -28,6 +29,10 @@ bool master_is_settling(const struct master *master) {
 
 const struct server *master_server(const struct master *master) {
     return master->server;
+}
+
+void master_stop(struct master *master, task_fn *done, void *arg) {
+    server_stop(master->server, NULL, NULL, done, arg);
 }
 
 static void on_group_changed(void *arg) {

@@ -25,4 +25,6 @@ struct master;
  * options. After a failure the process should exit. */
 MUST_USE struct error *master_start(struct env *env, const struct master_options *options,
                                     struct master **out);
+/* Makes it ready to exit, as server/stop.h describes. */
+void master_stop(struct master *master, task_fn *done, void *arg);
 const struct server *master_server(const struct master *master); /* For its id and address. */

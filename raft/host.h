@@ -63,6 +63,9 @@ void raft_host_peer_lost(struct raft_host *host, struct id server);
  * does. That lasts until it is undone, or the process ends. */
 void raft_host_quiesce(struct raft_host *host, bool quiescing);
 bool raft_host_is_quiescing(struct raft_host *host);
+/* Whether a quiescing server leads a group of this loop that another voter may soon take over.
+ * Call it on loop. */
+bool raft_host_is_handing_over(struct raft_host *host, struct env *loop);
 /* For start-up: drops from the log, for good, every group but these. The others are left over from
  * creations and removals that a crash cut short. */
 void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count);

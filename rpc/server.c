@@ -30,7 +30,8 @@ struct rpc_server {
     struct env *env;
     struct budget *budget;
     VEC(struct route) routes;
-    atomic_bool serving;
+    atomic_bool serving, draining;
+    atomic_size_t unfinished; /* The sum of all connections' owed and unsent. */
 };
 
 struct connection {
@@ -65,6 +66,11 @@ struct call {
 
 /* Answers */
 
+static void owe_answer(struct connection *connection) {
+    connection->owed++;
+    connection->server->unfinished++;
+}
+
 static void free_if_finished(struct connection *connection) {
     if (!connection->stream && !connection->owed) free(connection);
 }
@@ -79,6 +85,7 @@ static void on_sent(void *arg, size_t size) {
     struct connection *connection = arg;
     budget_refund(connection->server->budget, size);
     connection->unsent -= size;
+    connection->server->unfinished -= size;
     connection->progressed = true;
     pause_if_backed_up(connection);
     if (connection->hanging_up && !connection->unsent && !connection->owed)
@@ -92,14 +99,16 @@ static void flush(void *arg) {
     connection->outbox = (struct list){0};
     mutex_unlock(&connection->mutex);
 
+    size_t size = 0;
+    if (connection->stream)
+        LIST_EACH (frame, &frames, struct frame, link) size += frame_size(frame);
     connection->owed -= frames.count;
+    connection->server->unfinished += size - frames.count;
     if (!connection->stream) {
         frames_free(&frames);
         free_if_finished(connection);
         return;
     }
-    size_t size = 0;
-    LIST_EACH (frame, &frames, struct frame, link) size += frame_size(frame);
     budget_charge(connection->server->budget, size);
     connection->unsent += size;
     frames_write(connection->stream, &frames, on_sent, connection);
@@ -247,6 +256,8 @@ static struct error *admit(struct connection *connection, struct call *call, siz
     TRY(find_route(server, call));
     TRY(check_features(call));
     const struct rpc_method *method = call->public.method;
+    if (!method->internal && server->draining)
+        return error_new(ERR_UNAVAILABLE, "the server is stopping");
     /* A request that the whole budget cannot hold would be told "too busy" for ever. */
     size_t limit = frame_limit(method);
     if (!method->internal) limit = MIN(limit, server->budget->limit);
@@ -301,7 +312,7 @@ static struct error *negotiate(struct connection *connection, struct call *call)
                                                 blob_whole(call->public.frame).bytes, &next);
     call_free(call);
     if (next) {
-        connection->owed++;
+        owe_answer(connection);
         deliver(connection, next);
     }
     return err;
@@ -349,7 +360,7 @@ static struct error *on_end(void *arg, struct blob *body) {
 
     bool one_way = call->route && !call->public.method->reply;
     connection->from_peer |= one_way;
-    if (!one_way) connection->owed++;
+    if (!one_way) owe_answer(connection);
     struct error *err = call->refusal;
     call->refusal = NULL;
     if (!err) err = run(connection, call);
@@ -389,7 +400,7 @@ static void hang_up(struct connection *connection, struct error *err) {
     else if (err->code == ERR_UNSUPPORTED)
         details.code = KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED;
     connection->hanging_up = true;
-    connection->owed++;
+    owe_answer(connection);
     deliver(connection, error_frame(negotiating ? CALL_NEGOTIATION : CALL_UNKNOWN, details, err));
     env_timer_start(connection->env, &connection->timer, HANG_UP_MS, on_timer, connection);
 }
@@ -445,6 +456,14 @@ struct error *rpc_server_listen(struct rpc_server *server, struct address *addre
 
 void rpc_server_serve(struct rpc_server *server) {
     atomic_store_explicit(&server->serving, true, memory_order_release);
+}
+
+void rpc_server_drain(struct rpc_server *server) {
+    server->draining = true;
+}
+
+bool rpc_server_is_drained(const struct rpc_server *server) {
+    return server->unfinished == 0;
 }
 
 void rpc_server_free(struct rpc_server *server) {

@@ -46,6 +46,10 @@ void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handler
 MUST_USE struct error *rpc_server_listen(struct rpc_server *server, struct address *address);
 /* Lets calls through. Nothing may be added afterwards. */
 void rpc_server_serve(struct rpc_server *server);
+/* From now on, ordinary calls are told "unavailable". Any thread may use these two. */
+void rpc_server_drain(struct rpc_server *server);
+/* Whether every call has been answered, and every answer sent. */
+bool rpc_server_is_drained(const struct rpc_server *server);
 /* For a server that never listened, or whose env has stopped. */
 void rpc_server_free(struct rpc_server *server);
 

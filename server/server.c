@@ -8,6 +8,7 @@ enum {
     MAX_LOG_BYTES = 1 << 30,
     MAX_SEGMENT_BYTES = 32 << 20,
     MIN_SEGMENTS = 8,
+    DEFAULT_STOP_MS = 8000, /* Less than the 10 s after which Docker kills. */
 };
 
 static void identify(void *arg, struct rpc_call *call) {
@@ -36,7 +37,7 @@ static struct server *server_new(struct env *env, struct identity *identity,
     size_t share = memory / MEMORY_SHARES;
     struct server *server =
         NEW(struct server, .env = env, .identity = identity, .id = identity->server,
-            .started_wall_us = env_wall_us(env),
+            .started_wall_us = env_wall_us(env), .stop_ms = options->stop_ms ?: DEFAULT_STOP_MS,
             .masters = xmemdup(options->masters, options->master_count * sizeof(struct address)),
             .master_count = options->master_count, .calls = {.limit = share},
             .entries = {.limit = share}, .state_bytes = memory - 2 * share,

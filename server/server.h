@@ -1,6 +1,6 @@
 /* server.h: what a master and a tablet server both are: folders with an identity, a port, and Raft
  * groups that talk over that port. A server is crash-only: it stops by exiting, and every start is
- * a recovery, so there is no close.
+ * a recovery, so there is no close; stop.h only spares its clients.
  * Threads: the fields never change after server_open, and may be read anywhere. */
 #pragma once
 
@@ -28,6 +28,7 @@ struct server_options {
     /* The simulator shrinks these, to make rare events common. */
     struct raft_timing timing;
     size_t segment_bytes, log_bytes;
+    uint64_t stop_ms; /* 8,000: the longest that stop.h takes. */
 };
 
 struct server {
@@ -35,6 +36,7 @@ struct server {
     struct identity *identity;
     struct id id;
     uint64_t started_wall_us;
+    uint64_t stop_ms;
     struct address address; /* As advertised. */
     const struct address *masters;
     size_t master_count;

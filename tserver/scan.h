@@ -9,4 +9,6 @@
 #include "tserver/shard.h"
 
 void scan_add_service(struct tserver *tserver);
+/* Whether a client has called on a scan that is still open within the last within_ms. */
+bool scan_is_being_read(const struct shard *shard, uint64_t within_ms);
 bool scan_is_open_on(const struct shard *shard, struct id tablet);

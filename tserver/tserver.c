@@ -1,6 +1,7 @@
-/* Start-up. */
+/* Starting and stopping. */
 #include "tserver/tserver.h"
 
+#include "server/stop.h"
 #include "tserver/admin.h"
 #include "tserver/fence.h"
 #include "tserver/heartbeat.h"
@@ -85,6 +86,16 @@ struct error *tserver_start(struct env *env, const struct tserver_options *optio
     }
     VEC_RELEASE(&folders);
     return err;
+}
+
+/* A scanner that its client has forgotten would otherwise cost every stop its whole time. */
+static bool has_scans(void *arg, struct env *loop) {
+    struct tserver *tserver = arg;
+    return scan_is_being_read(&tserver->shards[loop->loop_index], tserver->server->stop_ms / 2);
+}
+
+void tserver_stop(struct tserver *tserver, task_fn *done, void *arg) {
+    server_stop(tserver->server, has_scans, tserver, done, arg);
 }
 
 const struct tserver_counts *tserver_counts(const struct tserver *tserver) {

@@ -23,6 +23,9 @@ struct tserver;
 MUST_USE struct error *tserver_start(struct env *env, const struct tserver_options *options,
                                      struct tserver **out);
 
+/* Makes it ready to exit, as server/stop.h describes. */
+void tserver_stop(struct tserver *tserver, task_fn *done, void *arg);
+
 /* How often things have happened since the start. */
 struct tserver_counts {
     atomic_size_t flushes, compactions, copies, busy_refusals;

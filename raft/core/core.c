@@ -185,9 +185,12 @@ static void mark_peer(struct raft *raft, struct id server, bool down) {
     struct raft_peer *peer = raft_find_peer(raft, server);
     if (!peer || peer->down == down) return;
     peer->down = down;
-    if (down) return;
-    progress_probe(peer);
-    election_peer_up(raft);
+    if (down) {
+        transfer_on_peer_down(raft, peer);
+    } else {
+        progress_probe(peer);
+        election_peer_up(raft);
+    }
 }
 
 static void mark_stalled(struct raft *raft) {

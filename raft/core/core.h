@@ -181,6 +181,8 @@ MUST_USE struct error *raft_change_members(struct raft *raft, const struct raft_
 /* With a zero heir, to the voter that is furthest along and willing. */
 MUST_USE struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms);
 MUST_USE struct error *raft_step_down(struct raft *raft, uint64_t now_ms);
+/* A leader that has an offer out, or a live voter that has not just declined one. */
+bool raft_may_hand_over(const struct raft *raft);
 
 /* Frees the entries that are applied and that no follower in step still needs; then, while more
  * than max_bytes remain, those that can be read back. */

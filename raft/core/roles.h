@@ -77,6 +77,7 @@ void leader_collect(struct raft *raft, uint64_t ceiling, struct raft_output *out
 
 /* transfer.c */
 void transfer_on_decline(struct raft *raft, const struct raft_peer *peer);
+void transfer_on_peer_down(struct raft *raft, const struct raft_peer *peer);
 void transfer_timer(struct raft *raft);
 void transfer_collect(struct raft *raft, struct raft_output *out);
 

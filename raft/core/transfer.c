@@ -80,12 +80,27 @@ struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t now_ms) 
     return NULL;
 }
 
-void transfer_on_decline(struct raft *raft, const struct raft_peer *peer) {
-    if (!raft->leading.heir_told || !id_equal(peer->server, raft->leading.heir)) return;
+bool raft_may_hand_over(const struct raft *raft) {
+    if (raft->role != RAFT_LEADER) return false;
+    if (raft->leading.transfer_ms) return true;
+    for (size_t i = 0; i < raft->peers.count && !raft->leading.offer_ms; i++)
+        if (can_inherit(&raft->peers.items[i])) return true;
+    return false;
+}
+
+static void ask_next(struct raft *raft) {
     pass_over_heir(raft);
     if (raft->leading.any_heir && name_fittest(raft)) return;
     forget_refusals(raft);
     give_up(raft);
+}
+
+void transfer_on_decline(struct raft *raft, const struct raft_peer *peer) {
+    if (raft->leading.heir_told && id_equal(peer->server, raft->leading.heir)) ask_next(raft);
+}
+
+void transfer_on_peer_down(struct raft *raft, const struct raft_peer *peer) {
+    if (id_equal(peer->server, raft->leading.heir)) ask_next(raft);
 }
 
 void transfer_timer(struct raft *raft) {

@@ -30,6 +30,14 @@ bool raft_host_is_quiescing(struct raft_host *host) {
     return host->quiescing;
 }
 
+bool raft_host_is_handing_over(struct raft_host *host, struct env *loop) {
+    MAP_EACH (entry, &host_shard(host, loop)->groups) {
+        const struct raft_group *group = entry->value;
+        if (group_is_running(group) && raft_may_hand_over(&group->core)) return true;
+    }
+    return false;
+}
+
 /* Upkeep */
 
 static void watch_log(struct raft_host *host) {

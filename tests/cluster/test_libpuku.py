@@ -105,6 +105,15 @@ def test_each_keys_writes_stay_in_order_while_leaders_die(start_cluster: StartCl
             cluster.start([victim])
 
 
+@pytest.mark.threads
+def test_a_rolling_restart_fails_no_write(start_cluster: StartCluster) -> None:
+    cluster = start_cluster(masters=3)
+    with stepped("libpuku_order_test", cluster.master_addresses) as await_progress:
+        await_progress()
+        cluster.restart_in_turn()
+        await_progress()
+
+
 @pytest.mark.portable
 def test_pyarrow_reads_every_type(cluster: Cluster) -> None:
     runtimes = re.findall(r"=> (\S+/lib[at]san\S+)", run(["ldd", LIBRARY]).stdout)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import subprocess
 from collections import Counter
 from collections.abc import Sequence
@@ -88,6 +89,15 @@ class Cluster:
         for server in servers:
             server.start()
         wait_for("the tablet servers to register", self._all_registered)
+
+    def restart_in_turn(self) -> None:
+        """A rolling restart: each server gets its store's signal to stop, and starts again."""
+        for server in self.servers:
+            if self.store.stop_signal == signal.SIGTERM:
+                server.terminate()
+            else:
+                server.kill()
+            self.start([server])
 
     def close(self) -> None:
         failures = []

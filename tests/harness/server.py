@@ -86,14 +86,17 @@ class Server:
 
     def terminate(self) -> None:
         """SIGTERM, which it must meet with status 0. It can be started again."""
-        process = self._process
-        assert process, f"{self} is not running"
         self.check()
-        process.terminate()
-        status = process.wait(30)
+        os.kill(self.pid, signal.SIGTERM)
+        self.await_exit()
+
+    def await_exit(self) -> None:
+        """Of a server that has been sent SIGTERM or SIGINT."""
+        assert self._process, f"{self} is not running"
+        status = self._process.wait(30)
         self._process = None
         if status != 0:
-            raise self._failure(f"met SIGTERM with status {status}")
+            raise self._failure(f"met the signal with status {status}")
 
     def restart(self) -> None:
         self.kill()

@@ -3,7 +3,7 @@
 The flags go to the tablet servers. Prints the masters' addresses, then answers "ok" to each line
 of input:
 
-    flush TABLE | compact TABLE | kill-leader TABLE | revive | restart
+    flush TABLE | compact TABLE | kill-leader TABLE | revive | restart | restart-in-turn
 
 At the end of its input it stops the cluster, and exits with 1 if any server misbehaved.
 """
@@ -30,6 +30,8 @@ def obey(cluster: Cluster, line: str) -> None:
             for server in cluster.servers:
                 server.kill()
             cluster.start(cluster.servers)
+        case ["restart-in-turn"]:
+            cluster.restart_in_turn()
         case _:
             raise ValueError(f"unknown command: {line}")
 

@@ -1,5 +1,5 @@
 /* server.c: puku master and puku tserver. A server's work is on env's threads; this one only waits
- * for the signal to exit. */
+ * for the signal to stop. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -158,11 +158,20 @@ static void exit_if_failed(const char *role, struct error *err) {
     _exit(EXIT_FAILURE);
 }
 
-static void serve(const char *role, const struct server *server) {
-    print_line("%s ready on %s", role, address_format(&server->address).text);
+static void await_signal(void) {
     sigset_t signals = stop_signals();
     while (sigwaitinfo(&signals, NULL) < 0) {
     }
+}
+
+static void serve(const char *role, const struct server *server) {
+    print_line("%s ready on %s", role, address_format(&server->address).text);
+    await_signal();
+}
+
+/* The second signal ends the process, whether it comes from here or from an operator in a hurry. */
+static void on_stopped(void *arg UNUSED) {
+    kill(getpid(), SIGTERM);
 }
 
 static struct error *run_master(struct args *args) {
@@ -175,6 +184,8 @@ static struct error *run_master(struct args *args) {
     TRY(start_env(args, &options.server));
     exit_if_failed("master", master_start(running.env, &options, &running.master));
     serve("master", master_server(running.master));
+    master_stop(running.master, on_stopped, NULL);
+    await_signal();
     return NULL;
 }
 
@@ -190,13 +201,20 @@ static struct error *run_tserver(struct args *args) {
     TRY(start_env(args, &options.server));
     exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
     serve("tserver", tserver_server(running.tserver));
+    tserver_stop(running.tserver, on_stopped, NULL);
+    await_signal();
     return NULL;
 }
+
+#define STARTING_AND_STOPPING                                                                      \
+    "Servers may start in any order.\n"                                                            \
+    "On SIGINT or SIGTERM one hands its leadership over, finishes its calls and exits,\n"          \
+    "within 8 s. A second signal makes it exit at once."
 
 const struct command master_command = {
     .name = "master",
     .summary = "Run a master, which keeps the catalog of tables and places their replicas",
-    .details = "Run one or three. Servers may start in any order; SIGINT or SIGTERM stops one.",
+    .details = "Run one or three. " STARTING_AND_STOPPING,
     .examples = "puku master --dir /data/master\n"
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
     .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag,
@@ -207,7 +225,7 @@ const struct command master_command = {
 const struct command tserver_command = {
     .name = "tserver",
     .summary = "Run a tablet server, which stores rows",
-    .details = "Servers may start in any order; SIGINT or SIGTERM stops one.",
+    .details = STARTING_AND_STOPPING,
     .examples =
         "puku tserver --dir /data/tserver\n"
         "puku tserver --dir /disk1/puku --dir /disk2/puku --log-dir /nvme/puku --memory 32G \\\n"

@@ -20,6 +20,7 @@ struct scan {
     char *user;
     uint32_t next_sequence;
     struct timer expiry;
+    uint64_t renewed_ms;
     bool closing;             /* No more calls may find it; it ends when the one under way does. */
     struct scan_call *repeat; /* Of the call under way. It gets the same answer. */
 
@@ -50,7 +51,17 @@ bool scan_is_open_on(const struct shard *shard, struct id tablet) {
     return false;
 }
 
+bool scan_is_being_read(const struct shard *shard, uint64_t within_ms) {
+    uint64_t now_ms = env_now_ms(shard->env);
+    MAP_EACH (entry, &shard->scans) {
+        const struct scan *scan = entry->value;
+        if (scan->call || now_ms - scan->renewed_ms < within_ms) return true;
+    }
+    return false;
+}
+
 static void renew(struct scan *scan) {
+    scan->renewed_ms = env_now_ms(scan->shard->env);
     env_timer_start(scan->shard->env, &scan->expiry, scan->shard->tserver->scanner_idle_ms,
                     scan_end, scan);
 }

@@ -18,6 +18,7 @@ import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 
+import java.io.IOException;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutorService;
@@ -27,7 +28,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 
-/** The client goes on through kill -9 of a leader, with nothing but its own retries. */
+/** The client goes on through the loss of a leader, with nothing but its own retries. */
 class FailoverTest {
     @RegisterExtension
     static final LocalCluster CLUSTER = new LocalCluster();
@@ -46,18 +47,31 @@ class FailoverTest {
         CLUSTER.revive();
     }
 
-    /** An insert or a delete that ran twice would fail, and one that was lost would be missed. */
     @Test
     void eachWriteIsAppliedOnce() throws Exception {
-        KuduTable table = client.createTable("once", SCHEMA, hashed("id", 4));
+        writeThrough("once", 3, () -> CLUSTER.killLeader("once"));
+    }
+
+    @Test
+    void aRollingRestartFailsNoWrite() throws Exception {
+        writeThrough("rolling", 1, CLUSTER::restartInTurn);
+    }
+
+    private interface Fault {
+        void strike() throws IOException;
+    }
+
+    /** An insert or a delete that ran twice would fail, and one that was lost would be missed. */
+    private void writeThrough(String name, int times, Fault fault) throws Exception {
+        KuduTable table = client.createTable(name, SCHEMA, hashed("id", 4));
         ExecutorService pool = Executors.newFixedThreadPool(WRITERS);
         Callable<Void> writer = () -> writeUntilStopped(table);
         List<Future<Void>> writers =
                 IntStream.range(0, WRITERS).mapToObj(i -> pool.submit(writer)).toList();
         try {
-            for (int kill = 0; kill < 3; kill++) {
+            for (int i = 0; i < times; i++) {
                 awaitProgress(writers);
-                CLUSTER.killLeader("once");
+                fault.strike();
                 awaitProgress(writers);
                 CLUSTER.revive();
             }

@@ -93,6 +93,11 @@ public final class LocalCluster implements BeforeAllCallback, AfterAllCallback {
         command("restart");
     }
 
+    /** Stops each server with SIGTERM, and starts it again before the next. */
+    void restartInTurn() throws IOException {
+        command("restart-in-turn");
+    }
+
     /** Sends SIGKILL to the server that leads most of the table's tablets. */
     void killLeader(String table) throws IOException {
         command("kill-leader " + table);
