@@ -39,12 +39,6 @@ static struct error *count_set_cells(const struct plan *plan, const struct cell 
 
 /* Bounds move within what a column can hold, as in Kudu, where the type's width allows more. */
 
-static __int128 highest_decimal(const struct column *column) {
-    __int128 highest = 0;
-    for (int32_t digit = 0; digit < column->precision; digit++) highest = highest * 10 + 9;
-    return highest;
-}
-
 static struct cell integer_cell(const struct column *column, __int128 value, struct arena *arena) {
     return cell_of(arena_copy(arena, slice_of(&value, column->width)));
 }
@@ -58,14 +52,15 @@ static struct cell lowest_cell(const struct column *column, struct arena *arena)
 
 static bool is_highest(const struct column *column, struct slice value) {
     if (column->type == TYPE_DATE) return value_to_integer(value) >= DATE_LAST_DAY;
-    return type_is_decimal(column->type) && value_to_integer(value) >= highest_decimal(column);
+    return type_is_decimal(column->type) &&
+           value_to_integer(value) >= decimal_highest(column->precision);
 }
 
 /* Sets a cell to the value after its own and returns true, or else unsets it. */
 static bool step_cell(const struct column *column, struct cell *cell, struct arena *arena) {
     if (cell->state == CELL_UNSET)
         *cell = type_is_decimal(column->type)
-                    ? integer_cell(column, -highest_decimal(column), arena)
+                    ? integer_cell(column, -decimal_highest(column->precision), arena)
                     : lowest_cell(column, arena);
     struct buffer next CLEANUP(buffer_release) = {0};
     bool stepped = !is_highest(column, cell_value(*cell)) &&

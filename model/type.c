@@ -118,3 +118,28 @@ bool value_next(enum physical physical, struct slice value, struct buffer *out) 
     put_bytes(out, slice_of(&x, value.size));
     return true;
 }
+
+__int128 power_of_ten(int digits) {
+    static const int64_t powers[] = {1,
+                                     10,
+                                     100,
+                                     1000,
+                                     10000,
+                                     100000,
+                                     1000000,
+                                     10000000,
+                                     100000000,
+                                     1000000000,
+                                     10000000000,
+                                     100000000000,
+                                     1000000000000,
+                                     10000000000000,
+                                     100000000000000,
+                                     1000000000000000,
+                                     10000000000000000,
+                                     100000000000000000,
+                                     1000000000000000000};
+    __int128 power = 1;
+    for (; digits > 18; digits -= 18) power *= powers[18];
+    return power * powers[digits];
+}

@@ -34,6 +34,11 @@ const char *type_name(enum type type); /* "INT32" */
 enum physical type_physical(enum type type);
 bool type_is_decimal(enum type type);
 enum type type_of_decimal(unsigned precision); /* The narrowest that holds it. */
+__int128 power_of_ten(int digits);             /* From 0 to 38. */
+
+static inline __int128 decimal_highest(int precision) {
+    return power_of_ten(precision) - 1;
+}
 
 /* Bytes in a value; 0 for PHYS_BYTES, whose values vary. */
 static inline size_t physical_width(enum physical physical) {

@@ -36,31 +36,6 @@ puku_type type_export(enum type type) {
 
 /* Exact numbers */
 
-static __int128 power_of_ten(int digits) {
-    static const int64_t powers[] = {1,
-                                     10,
-                                     100,
-                                     1000,
-                                     10000,
-                                     100000,
-                                     1000000,
-                                     10000000,
-                                     100000000,
-                                     1000000000,
-                                     10000000000,
-                                     100000000000,
-                                     1000000000000,
-                                     10000000000000,
-                                     100000000000000,
-                                     1000000000000000,
-                                     10000000000000000,
-                                     100000000000000000,
-                                     1000000000000000000};
-    __int128 power = 1;
-    for (; digits > 18; digits -= 18) power *= powers[18];
-    return power * powers[digits];
-}
-
 /* Multiplies by 10^shift, rounding down. */
 static enum fit shift_digits(__int128 *number, int64_t shift) {
     __int128 given = *number;
@@ -87,7 +62,7 @@ bool column_is_exact(const struct column *column) {
 struct exact_range column_exact_range(const struct column *column) {
     if (column->type == TYPE_DATE) return (struct exact_range){DATE_FIRST_DAY, DATE_LAST_DAY, 0};
     if (type_is_decimal(column->type)) {
-        __int128 highest = power_of_ten(column->precision) - 1;
+        __int128 highest = decimal_highest(column->precision);
         return (struct exact_range){-highest, highest, column->scale};
     }
     int64_t highest = INT64_MAX >> (64 - 8 * column->width);

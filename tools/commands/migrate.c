@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/uv/env_uv.h"
+#include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
 #include "tools/migrate/move.h"
 
@@ -67,8 +68,7 @@ static void run_release(struct run *run) {
 }
 
 static void pause_for(uint64_t ms) {
-    if (!interrupted)
-        nanosleep(&(struct timespec){(time_t)(ms / 1000), (long)(ms % 1000) * 1000000}, NULL);
+    if (!interrupted) sleep_ms(ms);
 }
 
 /* Getting ready */
@@ -270,8 +270,8 @@ static struct error *verify_rows(struct job *job) {
 static void verify(struct job *job) {
     const struct tally *tally = &job->tally;
     bool dropped = false;
-    struct error *err =
-        site_has_dropped(&job->move.migration->source, job->move.source_id, &dropped);
+    struct error *err = table_is_dropped(job->move.migration->source.client, puku_names_id,
+                                         job->move.source_id, &dropped);
     if (dropped) {
         end_dropped(job);
         return;

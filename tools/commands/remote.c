@@ -241,19 +241,31 @@ static struct error *no_such_table(puku_client *client, const char *name) {
     return err;
 }
 
-bool remote_is_dropped(const struct remote *remote, const char *name) {
+struct error *table_is_dropped(puku_client *client, table_key_fn *key_of, const char *key,
+                               bool *out) {
     puku_names *names;
-    puku_error_free(puku_client_list_dropped_tables(remote->client, &names));
-    bool found = false;
-    for (size_t i = 0; names && i < puku_names_count(names); i++)
-        found |= strcmp(puku_names_get(names, i), name) == 0;
+    *out = false;
+    TRY(error_from_puku(puku_client_list_dropped_tables(client, &names)));
+    for (size_t i = 0; i < puku_names_count(names); i++) *out |= strcmp(key_of(names, i), key) == 0;
     puku_names_free(names);
-    return found;
+    return NULL;
+}
+
+/* Kudu 1.18.0 gives a diff scan's flag the column id after the table's highest. If a dropped column
+ * had that id, it reads that column's data as the flag, and crashes. Kudu does not tell which ids
+ * were used, so only a table that was never altered is known to be safe. */
+struct error *table_diff_risk(puku_client *client, puku_table *table, enum diff_risk *out) {
+    int64_t version = 0;
+    if (puku_client_is_kudu(client)) TRY(error_from_puku(puku_table_version(table, &version)));
+    *out = version == 0 ? DIFF_SAFE : version > 0 ? DIFF_ALTERED : DIFF_BEING_ALTERED;
+    return NULL;
 }
 
 struct error *remote_open_table(struct remote *remote, const char *name) {
     struct error *err = error_from_puku(puku_table_open(remote->client, name, &remote->table));
-    if (!err && remote_is_dropped(remote, name))
+    bool dropped = false;
+    if (!err) error_free(table_is_dropped(remote->client, puku_names_get, name, &dropped));
+    if (dropped)
         print_note("table \"%s\" has been dropped, and will be gone unless it is recalled", name);
     if (error_is(err, ERR_NOT_FOUND)) {
         error_free(err);

@@ -27,8 +27,6 @@ MUST_USE struct error *remote_connect_by(struct remote *remote, struct args *arg
                                          const struct flag *flag);
 /* As remote_connect, but without waiting for a master to lead, or even to answer. */
 MUST_USE struct error *remote_open(struct remote *remote, struct args *args);
-/* Whether the table of that name was dropped with --keep. False if that cannot be told. */
-bool remote_is_dropped(const struct remote *remote, const char *name);
 /* A missing table is ERR_NOT_FOUND, with a suggestion. One that is only kept gets a note. */
 MUST_USE struct error *remote_open_table(struct remote *remote, const char *name);
 MUST_USE struct error *remote_fetch_ranges(struct remote *remote);
@@ -37,6 +35,21 @@ MUST_USE struct error *remote_create_table(struct remote *remote, const struct t
 MUST_USE struct error *remote_alter_table(struct remote *remote, const struct alter_def *alter);
 void remote_close_table(struct remote *remote);
 void remote_close(struct remote *remote);
+
+/* puku_names_get or puku_names_id. */
+typedef const char *table_key_fn(const puku_names *names, size_t index);
+
+/* Whether the table of that name or id was dropped, but is kept: it can be opened and recalled. */
+MUST_USE struct error *table_is_dropped(puku_client *client, table_key_fn *key_of, const char *key,
+                                        bool *out);
+
+/* Whether a diff scan of the table might crash its servers. */
+enum diff_risk { DIFF_SAFE, DIFF_ALTERED, DIFF_BEING_ALTERED };
+
+#define DIFF_HAZARD "crashes Kudu if a table's newest column was dropped"
+#define DIFF_ADVICE "if this altered table's was not, give --diff-altered"
+
+MUST_USE struct error *table_diff_risk(puku_client *client, puku_table *table, enum diff_risk *out);
 
 /* Both let NULL through. The second consumes error. */
 MUST_USE struct error *error_seen_in_puku(const puku_error *error);

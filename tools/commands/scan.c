@@ -103,20 +103,12 @@ static void add_condition(puku_scanner *scanner, const struct condition *conditi
     }
 }
 
-/* docs/migration.md has the cause. */
-static struct error *check_diff_is_safe(const struct remote *remote) {
-    int64_t version = 0;
-    if (puku_client_is_kudu(remote->client))
-        TRY(error_from_puku(puku_table_version(remote->table, &version)));
-    if (version == 0) return NULL;
-    return error_new(ERR_UNSUPPORTED,
-                     "--since crashes Kudu if a table's newest column was dropped; if this altered "
-                     "table's was not, give --diff-altered");
-}
-
 static struct error *describe_scan(struct scan *scan, struct args *args) {
+    enum diff_risk risk = DIFF_SAFE;
     if (scan->is_diff && !args_text(args, &diff_altered_flag))
-        TRY(check_diff_is_safe(&scan->remote));
+        TRY(table_diff_risk(scan->remote.client, scan->remote.table, &risk));
+    if (risk != DIFF_SAFE)
+        return error_new(ERR_UNSUPPORTED, "--since " DIFF_HAZARD "; " DIFF_ADVICE);
     scan->scanner = puku_scanner_new(scan->remote.table);
     TRY(error_wrap(choose_columns(scan, &args->arena), "--columns"));
     const char *where = args_text(args, &where_flag);

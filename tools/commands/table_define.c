@@ -30,7 +30,10 @@ static struct error *run_create(struct args *args) {
     TRY(ddl_parse(statement, &def));
     TRY(remote_connect(&remote, args));
     struct error *err = remote_create_table(&remote, &def);
-    if (error_is(err, ERR_EXISTS) && remote_is_dropped(&remote, def.name)) {
+    bool dropped = false;
+    if (error_is(err, ERR_EXISTS))
+        error_free(table_is_dropped(remote.client, puku_names_get, def.name, &dropped));
+    if (dropped) {
         error_free(err);
         return error_new(ERR_EXISTS,
                          "table \"%s\" was dropped, but is still kept; recall it, or drop it again "

@@ -50,16 +50,6 @@ struct error *site_survey(struct site *site, puku_client *client) {
     return NULL;
 }
 
-struct error *site_has_dropped(const struct site *site, const char *table_id, bool *out) {
-    puku_names *names;
-    TRY(error_from_puku(puku_client_list_dropped_tables(site->client, &names)));
-    *out = false;
-    for (size_t i = 0; i < puku_names_count(names); i++)
-        *out |= strcmp(puku_names_id(names, i), table_id) == 0;
-    puku_names_free(names);
-    return NULL;
-}
-
 bool site_has_table(const struct site *site, const char *name) {
     puku_table *table;
     puku_error_free(puku_table_open(site->client, name, &table));

@@ -39,8 +39,6 @@ struct migration {
     const volatile sig_atomic_t *interrupted;
 };
 
-/* Whether a table has been dropped, but can still be recalled and so still be opened. */
-MUST_USE struct error *site_has_dropped(const struct site *site, const char *table_id, bool *out);
 bool site_has_table(const struct site *site, const char *name); /* False if it cannot tell. */
 
 /* A table as it was just now, on one side. Zero is closed. */

@@ -22,27 +22,23 @@ static bool is_complete(const struct move *move) {
     return true;
 }
 
-/* Kudu 1.18.0 gives a diff scan's flag the column id after the table's highest. If a dropped column
- * had that id, it reads that column's data as the flag, and crashes. Kudu does not tell which ids
- * were used, so only a table that was never altered is known to be safe. */
 static struct error *decide_on_diffs(struct move *move) {
     puku_table *table = move->source.table;
     move->may_diff = true;
     if (!puku_client_is_kudu(move->migration->source.client)) return NULL;
-    int64_t version;
-    TRY(error_from_puku(puku_table_version(table, &version)));
-    if (version < 0) return error_new(ERR_UNAVAILABLE, "it is being altered");
+    enum diff_risk risk;
+    TRY(table_diff_risk(move->migration->source.client, table, &risk));
+    if (risk == DIFF_BEING_ALTERED) return error_new(ERR_UNAVAILABLE, "it is being altered");
     uint32_t newest = puku_column_id(puku_table_column(table, puku_table_column_count(table) - 1));
     bool lost_newest = newest < move->journal.newest_column;
     move->journal.newest_column = MAX(move->journal.newest_column, newest);
-    move->may_diff = version == 0 || (move->migration->diff_altered && !lost_newest);
+    move->may_diff = risk == DIFF_SAFE || (move->migration->diff_altered && !lost_newest);
     if (!move->may_diff && !move->noted_no_diffs)
-        print_note(
-            "%s: its changes are found by comparing all rows, since a diff scan crashes Kudu "
-            "if a table's newest column was dropped; %s",
-            name_of(move),
-            lost_newest ? "this one's was, which adding any column makes good"
-                        : "if this altered table's was not, give --diff-altered");
+        print_note("%s: its changes are found by comparing all rows, since a diff scan " DIFF_HAZARD
+                   "; %s",
+                   name_of(move),
+                   lost_newest ? "this one's was, which adding any column makes good"
+                               : DIFF_ADVICE);
     move->noted_no_diffs = !move->may_diff;
     return NULL;
 }

@@ -31,7 +31,8 @@ struct error *ownership_check_unaltered(struct move *move) {
 
 struct error *ownership_check_not_dropped(const struct move *move) {
     bool dropped;
-    TRY(site_has_dropped(&move->migration->target, puku_table_id(move->target.table), &dropped));
+    TRY(table_is_dropped(move->migration->target.client, puku_names_id,
+                         puku_table_id(move->target.table), &dropped));
     if (!dropped) return NULL;
     return error_new(ERR_EXISTS,
                      "%s's table of that name has been dropped, and is only kept for a while "
