@@ -15,6 +15,7 @@ enum {
     RECONNECT_MS = 20,
     TICK_MS = 1000,
     PATIENCE_TICKS = 5, /* Of silence; and one more for each MiB that the probe is queued behind. */
+    SUSPECT_TICKS = 2,  /* Likewise. */
     MAX_REPLY = 256 * MIB,
     MAX_UNSENT_MESSAGES = 64 * MIB,
     MAX_UNSENT_CALLS = 256 * MIB,
@@ -301,6 +302,11 @@ static void on_tick(void *arg) {
     else if (channel->silent_ticks || channel->unconfirmed || map_count(&channel->calls) ||
              !is_ready(channel))
         env_timer_start(channel->env, &channel->timer, TICK_MS, on_tick, channel);
+}
+
+bool rpc_channel_is_silent(const struct rpc_channel *channel) {
+    return channel->stream && !channel->heard && channel->silent_ticks >= SUSPECT_TICKS &&
+           channel->silent_ticks + PATIENCE_TICKS - SUSPECT_TICKS >= channel->patience_ticks;
 }
 
 static uint8_t *on_space(void *arg, size_t *size) {

@@ -48,6 +48,9 @@ void rpc_channel_call(struct rpc_channel *channel, const struct rpc_method *meth
  * false, having sent nothing, if too much is waiting already. */
 bool rpc_channel_send(struct rpc_channel *channel, const struct rpc_method *method,
                       const void *request, const struct blob_slice *parts, size_t count);
+/* Whether the peer has left a probe unanswered for a second, which one that is only slow does not.
+ * A caller with somewhere else to go need not wait for the connection to be given up. */
+bool rpc_channel_is_silent(const struct rpc_channel *channel);
 /* Cancels the pending calls, frees channel, then runs done unless that is NULL. May be used from
  * any of the channel's callbacks. Calls made from the cancelled ones' callbacks are cancelled. */
 void rpc_channel_close(struct rpc_channel *channel, done_fn *done, void *arg);

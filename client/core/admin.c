@@ -14,6 +14,7 @@ static void errand_for_table(struct errand *errand, const struct client_table *t
 struct locate {
     struct errand errand;
     struct arena *arena;
+    Kudu__GetTableLocationsRequest *request;
     struct locations *out;
 };
 
@@ -22,16 +23,16 @@ static struct error *read_locations(void *arg, const struct rpc_reply *reply) {
     return locations_read(reply->message, locate->arena, locate->out);
 }
 
-static void locate_start(struct locate *locate, const struct client_table *table, done_fn *next) {
-    errand_ask(&locate->errand, &RPC_GET_TABLE_LOCATIONS,
-               locations_request(table->id, &locate->errand.arena), read_locations, next);
+static void locate_start(struct locate *locate, done_fn *next) {
+    errand_ask(&locate->errand, &RPC_GET_TABLE_LOCATIONS, locate->request, read_locations, next);
 }
 
 void client_table_locations(struct client_table *table, struct arena *arena, struct locations *out,
                             done_fn *done, void *arg) {
     struct locate *locate = NEW(struct locate, .arena = arena, .out = out);
     errand_for_table(&locate->errand, table, "locate the tablets of", done, arg);
-    locate_start(locate, table, errand_finish);
+    locate->request = locations_request(table->id, &locate->errand.arena);
+    locate_start(locate, errand_finish);
 }
 
 /* Statistics */
@@ -82,6 +83,8 @@ void client_table_version(struct client_table *table, int64_t *out, done_fn *don
 
 /* Flushing and compacting */
 
+enum { MAX_MAINTAIN_ROUNDS = 10 };
+
 struct replica_task {
     const struct id *tablet;
     const struct address *server;
@@ -92,7 +95,10 @@ struct maintain {
     const struct rpc_method *method;
     struct locations locations;
     VEC(struct replica_task) tasks;
+    unsigned rounds;
 };
+
+static void maintain_replicas(void *arg, struct error *err);
 
 static void prepare_task(void *arg, size_t index, struct arena *arena, struct call *call) {
     struct maintain *maintain = arg;
@@ -109,18 +115,31 @@ static void maintain_finish(void *arg, struct error *err) {
     errand_finish(maintain, err);
 }
 
+/* A replica that has moved away meanwhile has a successor, which the master knows by now. */
+static void on_maintained(void *arg, struct error *err) {
+    struct maintain *maintain = arg;
+    bool moved = error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CANCELLED);
+    if (moved && ++maintain->rounds < MAX_MAINTAIN_ROUNDS) {
+        error_free(err);
+        locate_start(&maintain->locate, maintain_replicas);
+    } else {
+        maintain_finish(maintain, err);
+    }
+}
+
 static void maintain_replicas(void *arg, struct error *err) {
     struct maintain *maintain = arg;
     if (err) {
         maintain_finish(maintain, err);
         return;
     }
+    maintain->tasks.count = 0;
     for (size_t i = 0; i < maintain->locations.count; i++) {
         const struct tablet_location *tablet = &maintain->locations.tablets[i];
         for (size_t j = 0; j < tablet->replica_count; j++)
             VEC_PUSH(&maintain->tasks, (struct replica_task){&tablet->id, &tablet->replicas[j]});
     }
-    call_each(maintain->locate.errand.client, maintain->tasks.count, prepare_task, maintain_finish,
+    call_each(maintain->locate.errand.client, maintain->tasks.count, prepare_task, on_maintained,
               maintain);
 }
 
@@ -131,7 +150,9 @@ static void maintain_table(struct client_table *table, const struct rpc_method *
     errand_for_table(&locate->errand, table, verb, done, arg);
     locate->arena = &locate->errand.arena;
     locate->out = &maintain->locations;
-    locate_start(locate, table, maintain_replicas);
+    locate->request = locations_request(table->id, locate->arena);
+    PB_SET(locate->request, voters_only, true); /* A learner may not exist yet. */
+    locate_start(&maintain->locate, maintain_replicas);
 }
 
 void client_table_flush(struct client_table *table, done_fn *done, void *arg) {

@@ -1,6 +1,7 @@
 #include "client/core/call.h"
 
 #include "base/buffer.h"
+#include "client/core/masters.h"
 #include "rpc/status.h"
 
 enum {
@@ -8,6 +9,7 @@ enum {
     MAX_PAUSE_MS = 250,
     PATIENCE_MS = 500, /* Before a leader's silence raises doubt. */
     WATCH_MS = 50,
+    DOUBT_BACKOFFS = 6, /* A server that stays too busy may not even lead any more. */
     MAX_AVOID_MS = 2000,
     MAX_RECONNECTS = 6, /* To the one server that can answer. */
     EACH_WIDTH = 32,
@@ -41,7 +43,12 @@ static void pause_for(struct call *call, uint64_t pause_ms) {
     env_timer_start(env, &call->timer, MIN(pause_ms, left_ms), attempt, call);
 }
 
+static void doubt_route(const struct call *call) {
+    if (call->route && call->route->doubt) call->route->doubt(call->route->doubt_arg);
+}
+
 static void back_off(struct call *call) {
+    if (call->backoffs >= DOUBT_BACKOFFS) doubt_route(call);
     pause_for(call, 4U << MIN(call->backoffs, 8U));
     call->backoffs++;
 }
@@ -50,7 +57,7 @@ static void back_off(struct call *call) {
  * a thousand tablets must not drown out the very elections that they wait for. */
 static void pause_search(struct call *call) {
     struct client *client = call->client;
-    if (call->route->doubt) call->route->doubt(call->route->doubt_arg);
+    doubt_route(call);
     uint64_t searched_ms = env_now_ms(client->env) - call->search_began_ms;
     pause_for(call, SEARCH_PAUSE_MS + searched_ms / 128 + client->searching / 4);
 }
@@ -144,27 +151,42 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
         attempt(call);
     } else {
         if (!err && call->misses && call->route) route_prefer(call->route, &call->server);
+        if (!err && call->misses && is_to_masters(call)) call->client->review_due_ms = 0;
         call->done(call->arg, conclude(call, is_to_masters(call) ? err : name_server(call, err)));
     }
 }
 
+/* A call to the masters is not repeated on a mere guess, since it has no request id. */
+static bool has_better_hope(const struct call *call) {
+    struct client *client = call->client;
+    if (rpc_channel_is_silent(rpc_pool_get(&client->pool, &call->server)) &&
+        (!call->route || call->route->replicas.count > 1))
+        return true;
+    struct address leader;
+    return call->route && !is_to_masters(call) &&
+           route_pick(call->route, env_now_ms(client->env), &leader) &&
+           !address_equal(&leader, &call->server);
+}
+
 /* A frozen leader is replaced well before its connection is given up. So a call that is kept
- * waiting has the master asked, and follows if the route now points elsewhere. */
+ * waiting has the master asked, and moves on if the route now points elsewhere. It does so too if
+ * the server shows no sign of life, since the master may be the one that is frozen. */
 static void watch(void *arg) {
     struct call *call = arg;
-    struct env *env = call->client->env;
-    struct address leader;
-    if (route_pick(call->route, env_now_ms(env), &leader) &&
-        !address_equal(&leader, &call->server)) {
-        call->flight->call = NULL;
-        call->flight = NULL;
-        call->ambiguous |= !call->probing;
-        retry(call,
-              error_new(ERR_NETWORK, "%s did not answer", address_format(&call->server).text));
+    if (!has_better_hope(call)) {
+        doubt_route(call);
+        env_timer_start(call->client->env, &call->timer, WATCH_MS, watch, call);
         return;
     }
-    call->route->doubt(call->route->doubt_arg);
-    env_timer_start(env, &call->timer, WATCH_MS, watch, call);
+    call->flight->call = NULL;
+    call->flight = NULL;
+    call->ambiguous |= !call->probing;
+    struct error *err =
+        error_new(ERR_NETWORK, "%s did not answer", address_format(&call->server).text);
+    if (call->route)
+        retry(call, err);
+    else
+        end_soon(call, err);
 }
 
 static bool found_no_leader(const struct call *call) {
@@ -216,7 +238,7 @@ static void attempt(void *arg) {
     }
     call->sent_ms = now_ms;
     call->flight = NEW(struct flight, call);
-    if (call->route && call->route->doubt)
+    if (call->route || call->expendable)
         env_timer_start(call->client->env, &call->timer, PATIENCE_MS, watch, call);
     rpc_channel_call(rpc_pool_get(&call->client->pool, &call->server), call->method,
                      call->probing ? call->probe : call->request, options, on_reply, call->flight);
@@ -226,6 +248,7 @@ void call_start(struct call *call) {
     call->search_began_ms = env_now_ms(call->client->env);
     if (!call->deadline_ms) call->deadline_ms = call->search_began_ms + call->client->timeout_ms;
     attempt(call);
+    masters_review(call->client);
 }
 
 void call_cancel(struct call *call) {

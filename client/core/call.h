@@ -4,6 +4,7 @@
  *     too busy                        same server, after a back-off  the same
  *     not the leader, not ready       next replica                   ends; backs off if not ready
  *     a failed connection, a timeout  next replica                   a few more tries
+ *     a server that has gone silent   next replica                   waits, unless expendable
  *     any other error                 ends                           ends
  *
  * After each round of the replicas a call pauses, but only briefly, since the pause is what a
@@ -20,6 +21,10 @@ struct client {
     char *user; /* If one was set. */
     struct rpc_pool pool;
     struct route masters;
+    size_t given_masters; /* The first of them. The rest were learned; see masters.h. */
+    bool trusts_masters;  /* To name each other by addresses that we can reach. */
+    struct call *review;
+    uint64_t review_due_ms;
     size_t searching;   /* Calls that are looking for a leader. */
     uint64_t timestamp; /* The highest seen. Servers are told it, so that causes precede effects. */
     bool is_kudu;       /* As client_connect found. */
@@ -48,6 +53,7 @@ struct call {
     uint64_t features;
     uint64_t deadline_ms; /* 0: the client's timeout from now. */
     bool patient;         /* An attempt may outlast the deadline. */
+    bool expendable;      /* Another server could do the work, so a silent one is ERR_NETWORK. */
     call_read_fn *read;   /* May be NULL. */
     done_fn *done;
     void *arg;

@@ -1,12 +1,13 @@
 #include "client/core/client.h"
 
 #include "client/core/errand.h"
-#include "rpc/convert.h"
+#include "client/core/masters.h"
 
 struct client *client_new(struct env *env, const struct address *masters, size_t master_count,
                           uint64_t timeout_ms) {
     struct client *client = NEW(struct client, .env = env, .timeout_ms = timeout_ms,
-                                .pool = {.env = env, .user = "puku"});
+                                .pool = {.env = env, .user = "puku"}, .given_masters = master_count,
+                                .review_due_ms = env_now_ms(env) + MASTERS_REVIEW_MS);
     route_set(&client->masters, masters, master_count);
     return client;
 }
@@ -15,29 +16,8 @@ void client_set_user(struct client *client, const char *name) {
     client->pool.user = client->user = xstrdup(name);
 }
 
-/* The addresses given stay first: a master may know itself by a name that we cannot reach. */
-static struct error *learn_masters(struct route *masters, const Kudu__ConnectToMasterReply *reply) {
-    size_t count = masters->replicas.count;
-    if (reply->n_masters <= count) return NULL;
-    struct address *all AUTO_FREE = xcalloc(count + reply->n_masters, sizeof *all);
-    for (size_t i = 0; i < count; i++) all[i] = masters->replicas.items[i].address;
-    for (size_t i = 0; i < reply->n_masters; i++) {
-        TRY(address_from_pb(reply->masters[i], &all[count]));
-        size_t same = 0;
-        while (!address_equal(&all[same], &all[count])) same++;
-        if (same == count) count++;
-    }
-    route_set(masters, all, count);
-    return NULL;
-}
-
 static struct error *read_role(void *arg, const struct rpc_reply *reply) {
-    struct errand *errand = arg;
-    const Kudu__ConnectToMasterReply *message = reply->message;
-    TRY(learn_masters(&errand->client->masters, message));
-    if (message->has_role && message->role == KUDU__ROLE__LEADER) return NULL;
-    return error_new(ERR_NOT_LEADER, "master %s is not the leader",
-                     address_format(&errand->call.server).text);
+    return masters_learn(&((struct errand *)arg)->call, reply);
 }
 
 static void on_identified(void *arg, struct error *err) {
@@ -82,5 +62,6 @@ static void on_pool_closed(void *arg, struct error *err) {
 void client_close(struct client *client, done_fn *done, void *arg) {
     client->closed = done;
     client->closed_arg = arg;
+    masters_stop_review(client);
     rpc_pool_close(&client->pool, on_pool_closed, client);
 }

@@ -134,6 +134,10 @@ static struct error *read_rows(void *arg, const struct rpc_reply *reply) {
     return NULL;
 }
 
+static bool could_resume(const struct tablet_reader *reader) {
+    return reader->scan->spec.ordered || !reader->delivered;
+}
+
 /* Whatever ends a continuation ends only that scanner: Kudu, which replays no reply, refuses a
  * repeated call as invalid. A failure of another kind comes again when the tablet is opened. */
 static bool may_reopen(struct tablet_reader *reader, const struct error *err) {
@@ -235,6 +239,7 @@ static void reader_fetch(struct tablet_reader *reader, Kudu__NewScan *open) {
         call->route = &reader->tablet->route;
     } else {
         PB_SET(&reader->request, scanner_id, pb_bytes(buffer_slice(&reader->scanner_id)));
+        call->expendable = could_resume(reader) && reader->tablet->route.replicas.count > 1;
     }
     PB_SET(&reader->request, sequence, reader->sequence);
     PB_SET(&reader->request, batch_bytes, scan->spec.batch_bytes);
@@ -291,7 +296,9 @@ static void keep_alive(void *arg) {
         if (reader->busy || reader->scanner_id.size == 0) continue;
         reader->keep_alive = (Kudu__KeepAliveRequest)KUDU__KEEP_ALIVE_REQUEST__INIT;
         reader->keep_alive.scanner_id = pb_bytes(buffer_slice(&reader->scanner_id));
-        call_start(reader_call(reader, &RPC_KEEP_ALIVE, &reader->keep_alive, on_courtesy));
+        struct call *call = reader_call(reader, &RPC_KEEP_ALIVE, &reader->keep_alive, on_courtesy);
+        call->expendable = true;
+        call_start(call);
     }
     env_timer_start(scan->env, &scan->keep_alive, KEEP_ALIVE_MS, keep_alive, scan);
 }

@@ -30,6 +30,8 @@ struct error *ask_server(const struct remote *remote, const struct address *serv
     struct question question = {.server = server, .method = method, .request = request};
     ask_all(remote, &question, 1, arena);
     if (reply) memcpy(reply, &question.reply, sizeof question.reply);
+    /* To a command, that code means that its output was closed, which is success. */
+    if (error_is(question.err, ERR_CANCELLED)) question.err->code = ERR_UNAVAILABLE;
     return question.err;
 }
 

@@ -6,6 +6,7 @@
 
 enum { PORT = 7050, SCANNER_TTL_US = 60000000 };
 
+static const struct address MASTER = {"master", PORT};
 static const struct address ADDRESSES[] = {{"s0", PORT}, {"s1", PORT}, {"s2", PORT}};
 static const struct partitioning BY_RANGE = {.range = {(const uint32_t[]){0}, 1}};
 
@@ -68,6 +69,19 @@ static void is_alter_done(void *arg UNUSED, struct rpc_call *call) {
     rpc_call_reply(call, &reply);
 }
 
+static void connect_to_master(void *arg, struct rpc_call *call) {
+    const struct mock_server *server = arg;
+    const struct mock *mock = server->mock;
+    Kudu__Address *masters[] = {address_to_pb(&MASTER, &call->arena), NULL};
+    Kudu__ConnectToMasterReply reply = KUDU__CONNECT_TO_MASTER_REPLY__INIT;
+    PB_SET(&reply, role, KUDU__ROLE__LEADER);
+    reply.masters = masters;
+    reply.n_masters = 1;
+    if (mock->second_master)
+        masters[reply.n_masters++] = address_to_pb(mock->second_master, &call->arena);
+    rpc_call_reply(call, &reply);
+}
+
 /* Tablet servers */
 
 static size_t tablet_index(ProtobufCBinaryData tablet_id) {
@@ -89,6 +103,10 @@ static bool leads(const struct mock_server *server) {
 /* Answers the call, if it is one that the server will not run. */
 static bool refuse(struct mock_server *server, struct rpc_call *call, ProtobufCBinaryData tablet) {
     struct mock *mock = server->mock;
+    if (server == mock->swamped) {
+        rpc_call_fail(call, error_new(ERR_BUSY, "too busy"));
+        return true;
+    }
     if (!leads(server) || !tablet_exists(mock, tablet)) {
         rpc_call_fail(call, error_new(ERR_NOT_LEADER, "not the leader"));
         return true;
@@ -251,6 +269,7 @@ static void on_keep_alive(void *arg, struct rpc_call *call) {
 
 static void start_server(struct mock *mock, struct mock_server *server, struct address address) {
     static const struct rpc_handler handlers[] = {
+        {&RPC_CONNECT_TO_MASTER, connect_to_master},
         {&RPC_GET_TABLE_SCHEMA, get_schema},
         {&RPC_GET_TABLE_LOCATIONS, get_locations},
         {&RPC_IS_ALTER_TABLE_DONE, is_alter_done},
@@ -272,11 +291,10 @@ struct mock *mock_new(uint64_t seed, size_t range_count) {
     struct mock *mock = NEW(struct mock, .sim = sim_new(seed), .range_count = range_count,
                             .clock = 1000, .budget = {.limit = GIB});
     assert_ok(schema_new(columns, 2, 1, &mock->schema));
-    struct address master = {"master", PORT};
-    start_server(mock, &mock->master, master);
+    start_server(mock, &mock->master, MASTER);
     for (size_t i = 0; i < MOCK_SERVERS; i++) start_server(mock, &mock->servers[i], ADDRESSES[i]);
     mock->env = sim_boot(sim_add_machine(mock->sim, "client", 1));
-    mock->client = client_new(mock->env, &master, 1, MOCK_TIMEOUT_MS);
+    mock->client = client_new(mock->env, &MASTER, 1, MOCK_TIMEOUT_MS);
     assert_ok(AWAIT(mock, client_table_open, mock->client, "t", &mock->table));
     return mock;
 }

@@ -41,6 +41,8 @@ struct mock {
     size_t range_count;
     uint8_t truncations;                 /* Each gives every range a new tablet. */
     unsigned busy_replies, lost_replies; /* How many of the next calls meet that fate. */
+    const struct mock_server *swamped;   /* It is too busy to look at any call. */
+    const struct address *second_master; /* Listed beside the first. Every server can act as one. */
     bool hold_writes;
     bool replays; /* Whether a repeated scan call gets its reply again, or an error. */
     uint64_t clock;

@@ -125,6 +125,20 @@ static void test_a_lost_reply_is_replayed_or_fails_the_scan(void **state) {
     }
 }
 
+static void test_an_ordered_scan_soon_leaves_a_frozen_server(void **state) {
+    struct mock *mock = *state;
+    struct consumer consumer = consume(
+        mock,
+        (struct table_scan_spec){.mode = TABLE_SCAN_SNAPSHOT_AT, .snapshot = 1, .ordered = true});
+    assert_ok(take_batch(&consumer));
+    sim_pause(mock->servers[0].machine, true);
+    mock->leader = mock->reported_leader = 1;
+    uint64_t before_us = sim_now_us(mock->sim);
+    assert_ok(finish(&consumer));
+    assert_int_equal(consumer.rows, ROWS);
+    assert_in_range((sim_now_us(mock->sim) - before_us) / 1000, 1000, 4500);
+}
+
 static void test_an_error_is_final(void **state) {
     struct mock *mock = *state;
     struct consumer consumer = consume(mock, (struct table_scan_spec){0});
@@ -210,6 +224,7 @@ int main(void) {
         TEST(test_a_range_added_since_opening_is_not_missed),
         TEST(test_now_is_above_the_new_leaders_clock),
         TEST(test_a_lost_reply_is_replayed_or_fails_the_scan),
+        TEST(test_an_ordered_scan_soon_leaves_a_frozen_server),
         TEST(test_an_error_is_final),
         TEST(test_a_truncation_is_passed_over_only_before_any_row),
         cmocka_unit_test(test_an_ordered_scan_is_always_whole),

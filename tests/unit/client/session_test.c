@@ -139,6 +139,55 @@ static void test_a_frozen_leader_is_left_behind(void **state) {
     assert_int_equal(session_counts(writer->session).written, 2);
 }
 
+static void test_a_frozen_leader_is_left_without_the_masters_help(void **state) {
+    struct writer *writer = *state;
+    add(writer, 1, 0);
+    flush(writer);
+    sim_pause(writer->mock->master.machine, true);
+    sim_pause(writer->mock->servers[0].machine, true);
+    writer->mock->leader = 2;
+    add(writer, 1, 1);
+    assert_in_range(flush(writer), 1000, 3200);
+    assert_int_equal(session_counts(writer->session).written, 2);
+}
+
+static void test_a_slow_leader_is_not_sent_a_write_twice(void **state) {
+    struct writer *writer = *state;
+    writer->mock->hold_writes = true;
+    add(writer, 1, 0);
+    sim_run_for(writer->mock->sim, 20000);
+    assert_int_equal(writer->mock->held.count, 1);
+    mock_release_writes(writer->mock);
+    flush(writer);
+    assert_int_equal(session_counts(writer->session).written, 1);
+}
+
+static void test_a_server_that_stays_too_busy_is_not_taken_for_the_leader(void **state) {
+    struct writer *writer = *state;
+    writer->mock->swamped = &writer->mock->servers[0];
+    writer->mock->leader = writer->mock->reported_leader = 1;
+    add(writer, 1, 0);
+    assert_in_range(flush(writer), 0, 1000);
+    assert_int_equal(session_counts(writer->session).written, 1);
+}
+
+static void test_a_master_that_was_added_takes_over_from_a_frozen_one(void **state) {
+    struct writer *writer = *state;
+    struct mock *mock = writer->mock;
+    mock->second_master = &(struct address){"s1", 7050};
+    sim_run_for(mock->sim, 60000);
+    add(writer, 1, 0);
+    flush(writer);
+    sim_run_for(mock->sim, 100);
+    sim_pause(mock->master.machine, true);
+    mock->range_count++;
+    uint64_t before_us = sim_now_us(mock->sim);
+    assert_ok(AWAIT(mock, session_find_tablets, writer->session));
+    assert_in_range((sim_now_us(mock->sim) - before_us) / 1000, 1000, 3200);
+    add(writer, 3 * RANGE_WIDTH, 1);
+    mock->second_master = NULL;
+}
+
 static void test_an_outage_costs_one_timeout(void **state) {
     struct writer *writer = *state;
     writer->mock->leader = NO_LEADER;
@@ -270,6 +319,10 @@ int main(void) {
         TEST(test_the_buffer_is_bounded),
         TEST(test_a_new_leader_is_found_soon_and_cheaply),
         TEST(test_a_frozen_leader_is_left_behind),
+        TEST(test_a_frozen_leader_is_left_without_the_masters_help),
+        TEST(test_a_slow_leader_is_not_sent_a_write_twice),
+        TEST(test_a_server_that_stays_too_busy_is_not_taken_for_the_leader),
+        TEST(test_a_master_that_was_added_takes_over_from_a_frozen_one),
         TEST(test_an_outage_costs_one_timeout),
         TEST(test_a_write_given_up_cannot_overtake_a_later_one),
         TEST(test_a_servers_own_error_gets_its_address),

@@ -1,0 +1,67 @@
+#include "client/core/masters.h"
+
+#include "rpc/convert.h"
+
+enum { REVIEW_TIMEOUT_MS = 5000 };
+
+static bool is_among(const struct address *address, const struct address *list, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (address_equal(&list[i], address)) return true;
+    return false;
+}
+
+/* The addresses given stay first, since a master may know itself by a name that we cannot reach.
+ * A list that has none of them, and is no longer, is taken for just that. Only a leader can
+ * take a master off the list, since any other may be out of date. */
+static struct error *take_list(struct client *client, const Kudu__ConnectToMasterReply *reply,
+                               bool leads) {
+    size_t given = client->given_masters, count = leads ? given : client->masters.replicas.count;
+    struct address *all AUTO_FREE = xcalloc(count + reply->n_masters, sizeof *all);
+    for (size_t i = 0; i < count; i++) all[i] = client->masters.replicas.items[i].address;
+    client->trusts_masters |= reply->n_masters > given;
+    for (size_t i = 0; i < reply->n_masters; i++) {
+        TRY(address_from_pb(reply->masters[i], &all[count]));
+        client->trusts_masters |= is_among(&all[count], all, given);
+        count += !is_among(&all[count], all, count);
+    }
+    if (client->trusts_masters && reply->n_masters) route_set(&client->masters, all, count);
+    return NULL;
+}
+
+struct error *masters_learn(const struct call *call, const struct rpc_reply *reply) {
+    const Kudu__ConnectToMasterReply *message = reply->message;
+    bool leads = message->has_role && message->role == KUDU__ROLE__LEADER;
+    TRY(take_list(call->client, message, leads));
+    if (leads) return NULL;
+    return error_new(ERR_NOT_LEADER, "master %s is not the leader",
+                     address_format(&call->server).text);
+}
+
+static struct error *read_list(void *call, const struct rpc_reply *reply) {
+    return masters_learn(call, reply);
+}
+
+/* The client may be gone once the call is cancelled. */
+static void on_reviewed(void *arg, struct error *err) {
+    struct call *call = arg;
+    if (!call->cancelled) {
+        call->client->review = NULL;
+        call->client->review_due_ms = env_now_ms(call->client->env) + MASTERS_REVIEW_MS;
+    }
+    error_free(err);
+    free(call);
+}
+
+void masters_review(struct client *client) {
+    uint64_t now_ms = env_now_ms(client->env);
+    if (client->review || now_ms < client->review_due_ms) return;
+    struct call *call = client->review = xcalloc(1, sizeof *call);
+    *call = master_call(client, &RPC_CONNECT_TO_MASTER, NULL, read_list, on_reviewed, call);
+    call->features = MASTER_FEATURE_CONNECT;
+    call->deadline_ms = now_ms + REVIEW_TIMEOUT_MS;
+    call_start(call);
+}
+
+void masters_stop_review(struct client *client) {
+    if (client->review) call_cancel(client->review);
+}
