@@ -46,6 +46,7 @@ struct raft_host_options {
     struct raft_transport transport;
     struct raft_timing timing;
     size_t segment_bytes; /* Of the log; 0 for its default. */
+    bool wary_clock;      /* Other servers will be heard: do not go by the wall clock until then. */
     size_t log_bytes;     /* Above this the log asks for checkpoints; 0 for its default. */
 };
 
@@ -59,6 +60,11 @@ struct hybrid_clock *raft_host_clock(struct raft_host *host);
 MUST_USE struct error *raft_host_receive(struct raft_host *host, struct blob_slice message);
 /* The connection to a server closed, or could not be made. */
 void raft_host_peer_lost(struct raft_host *host, struct id server);
+/* The servers that share a group with this one, and have not been heard or are down. */
+size_t raft_host_lost_peers(struct raft_host *host, struct arena *arena, struct id **servers);
+/* Says where a server is by a fresher source than lists of members. Its own word, while it is
+ * heard, goes before both. */
+void raft_host_peer_found(struct raft_host *host, struct id server, const struct address *address);
 /* A quiescing server hands over every group that it leads, and takes one on only if no other voter
  * does. That lasts until it is undone, or the process ends. */
 void raft_host_quiesce(struct raft_host *host, bool quiescing);
@@ -161,7 +167,8 @@ MUST_USE struct error *raft_group_transfer(struct raft_group *group, struct id s
 /* Stops leading at once, and leaves the rest to an election. Fails with ERR_NOT_LEADER. */
 MUST_USE struct error *raft_group_step_down(struct raft_group *group);
 /* Proposes new members, whose voters differ from the present ones by one server at most. A
- * server joins as a learner. The index and when each joined are filled in. Fails like a proposal;
+ * server joins as a learner. The index and when each joined are filled in; with RAFT_JOINS_ANEW
+ * there, a member leaves and its server joins again at once. Fails like a proposal;
  * also ERR_BUSY until the leader's first entry and the last change commit. */
 MUST_USE struct error *raft_group_change_members(struct raft_group *group,
                                                  const struct raft_members *members, void *tag);

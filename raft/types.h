@@ -7,6 +7,7 @@
 #include "base/id.h"
 
 #define RAFT_MAX_MEMBERS 9
+#define RAFT_JOINS_ANEW UINT64_MAX /* For joined, in a change of members: see host.h. */
 #define RAFT_MAX_PAYLOAD (64 * MIB)
 
 enum raft_role { RAFT_FOLLOWER, RAFT_PRE_CANDIDATE, RAFT_CANDIDATE, RAFT_LEADER };

@@ -47,8 +47,8 @@ METHOD(RPC_CHECKSUM, KUDU_TSERVER_SERVICE, "Checksum", kudu__checksum_request, k
        false);
 
 METHOD(RPC_IDENTIFY, PUKU_SERVER_SERVICE, "Identify", kudu__empty, puku__identify_reply, true);
-const struct rpc_method RPC_RAFT = {PUKU_SERVER_SERVICE, "Raft", &kudu__empty__descriptor, NULL,
-                                    true};
+const struct rpc_method RPC_RAFT = {PUKU_SERVER_SERVICE, "Raft", &puku__raft_request__descriptor,
+                                    NULL, true};
 METHOD(RPC_COPY_BEGIN, PUKU_SERVER_SERVICE, "CopyBegin", puku__copy_request, puku__copy_begin_reply,
        true);
 METHOD(RPC_COPY_READ, PUKU_SERVER_SERVICE, "CopyRead", puku__copy_request, puku__copy_read_reply,
@@ -59,9 +59,13 @@ METHOD(RPC_HEARTBEAT, PUKU_MASTER_SERVICE, "Heartbeat", puku__heartbeat_request,
        puku__heartbeat_reply, true);
 METHOD(RPC_GET_FOUNDING, PUKU_MASTER_SERVICE, "GetFounding", kudu__empty, puku__get_founding_reply,
        true);
+METHOD(RPC_GREET, PUKU_MASTER_SERVICE, "Greet", puku__greeting, puku__greeting, true);
+METHOD(RPC_ADMIT_MASTER, PUKU_MASTER_SERVICE, "AdmitMaster", puku__admit_master_request,
+       kudu__empty, true);
 METHOD(RPC_CLUSTER_STATUS, PUKU_MASTER_SERVICE, "ClusterStatus", kudu__empty,
        puku__cluster_status_reply, false);
 
+METHOD(RPC_SUMMON, PUKU_TABLET_SERVICE, "Summon", puku__summon_request, kudu__empty, true);
 METHOD(RPC_CREATE_REPLICA, PUKU_TABLET_SERVICE, "CreateReplica", puku__create_replica_request,
        kudu__empty, false);
 METHOD(RPC_ALTER_TABLET, PUKU_TABLET_SERVICE, "AlterTablet", puku__alter_tablet_request,

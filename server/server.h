@@ -21,9 +21,13 @@ struct server_options {
     const char *log_dir;      /* The log goes in its "log" folder. Default: the first of dirs. */
     struct address listen;    /* With port 0, a free one is chosen. */
     struct address advertise; /* What others dial. Host and port each default to listen's. */
-    const struct address *masters;
+    const struct address *masters; /* Where to look for them first; see server/cluster.h. */
     size_t master_count;
     size_t memory_bytes;
+    /* Gets the reason, on a loop, if the server finds itself in another cluster than that of its
+     * folders. The process should exit. Without it, the reason is logged. */
+    done_fn *refused;
+    void *refused_arg;
 
     /* The simulator shrinks these, to make rare events common. */
     struct raft_timing timing;
@@ -40,6 +44,7 @@ struct server {
     struct address address; /* As advertised. */
     const struct address *masters;
     size_t master_count;
+    struct cluster_view *cluster;
 
     /* The memory is divided, so that no use can starve another. */
     struct budget calls;   /* Requests and replies. */

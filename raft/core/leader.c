@@ -124,11 +124,17 @@ static size_t voters_only_in(const struct raft_members *these, const struct raft
     return count;
 }
 
+/* The present member that one of the next carries on; NULL if it is new. */
+static const struct raft_member *forerunner(const struct raft *raft,
+                                            const struct raft_member *next) {
+    if (next->joined == RAFT_JOINS_ANEW) return NULL;
+    return raft_members_find(raft_members(raft), next->server);
+}
+
 static void append_members(struct raft *raft, struct raft_members members) {
     members.index = raft->tail.last + 1;
     for (size_t i = 0; i < members.count; i++) {
-        const struct raft_member *present =
-            raft_members_find(raft_members(raft), members.items[i].server);
+        const struct raft_member *present = forerunner(raft, &members.items[i]);
         members.items[i].joined = present ? present->joined : members.index;
     }
     struct buffer encoded CLEANUP(buffer_release) = {0};
@@ -147,7 +153,7 @@ struct error *raft_change_members(struct raft *raft, const struct raft_members *
         return error_new(ERR_INVALID, "%zu voters would change; change one at a time", changes);
     /* Its replica is made once this commits, so that must not wait for its vote. */
     for (size_t i = 0; i < members->count; i++)
-        if (members->items[i].voter && !raft_members_find(present, members->items[i].server))
+        if (members->items[i].voter && !forerunner(raft, &members->items[i]))
             return error_new(ERR_INVALID, "a new member must join as a learner");
     if (raft_members_voters(members) == 0) return error_new(ERR_INVALID, "no voter would be left");
     /* Until an entry of this term commits, an earlier leader's change could still come back. */

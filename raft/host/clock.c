@@ -9,6 +9,9 @@
 #define MAX_SKEW_US 1000000
 #define MAX_CLIENT_LEAD_US 10000000
 #define MAX_WITNESSES 14
+/* A witness that has been silent this long, while others spoke, has left. Those that left must not
+ * outvote the rest once all clocks have been set right. */
+#define WITNESS_LIFE_US 60000000
 
 /* A peer's wall clock, tied to our monotonic one so that it stays good while the peer is quiet. */
 struct witness {
@@ -21,6 +24,8 @@ struct hybrid_clock {
     struct wal *wal;
     task_fn *raised;
     void *arg;
+    bool wary;
+    struct witness past; /* The time of day when this server last ran, as if heard at the start. */
     atomic_uint_least64_t durable; /* Changed under the mutex. */
 
     struct mutex mutex;
@@ -30,32 +35,45 @@ struct hybrid_clock {
     size_t witness_count;
 };
 
-/* Our wall clock, or the median of all that we know if ours is far from it. Of two middle values
- * the lower counts: a clock that is behind can catch up, but a leap ahead is for good. */
-static uint64_t physical_now(const struct hybrid_clock *clock) {
+static uint64_t time_by(const struct witness *witness, uint64_t now_us) {
+    return witness->wall_us + (now_us - witness->heard_us);
+}
+
+/* Our wall clock, or the median of all that we know if ours is far from it. late picks the higher
+ * of two middle values. */
+static uint64_t outvoted_now(const struct hybrid_clock *clock, bool late) {
     uint64_t own_us = env_wall_us(clock->env), now_us = env_now_us(clock->env);
     uint64_t sorted[MAX_WITNESSES + 1] = {own_us};
     for (size_t i = 0; i < clock->witness_count; i++) {
-        uint64_t wall_us = clock->witnesses[i].wall_us + (now_us - clock->witnesses[i].heard_us);
+        uint64_t wall_us = time_by(&clock->witnesses[i], now_us);
         size_t at = i + 1;
         for (; at > 0 && sorted[at - 1] > wall_us; at--) sorted[at] = sorted[at - 1];
         sorted[at] = wall_us;
     }
-    uint64_t median_us = sorted[clock->witness_count / 2];
+    uint64_t median_us = sorted[(clock->witness_count + late) / 2];
     bool believed = MAX(own_us, median_us) - MIN(own_us, median_us) <= MAX_SKEW_US;
     uint64_t wall_us = believed ? own_us : median_us;
     return timestamp_from_us(MIN(wall_us, timestamp_to_us(TIMESTAMP_LATEST) / 16 * 15));
 }
 
-struct hybrid_clock *hybrid_clock_new(struct env *env, struct wal *wal, task_fn *raised,
+/* In doubt the earlier time counts: a clock that is behind can catch up, but a leap is for good. */
+static uint64_t physical_now(const struct hybrid_clock *clock) {
+    uint64_t physical = outvoted_now(clock, false);
+    if (!clock->wary || clock->witness_count > 0) return physical;
+    return MIN(physical, timestamp_from_us(time_by(&clock->past, env_now_us(clock->env))));
+}
+
+struct hybrid_clock *hybrid_clock_new(struct env *env, struct wal *wal, bool wary, task_fn *raised,
                                       void *arg) {
     uint64_t ceiling = wal_clock_ceiling(wal);
+    struct witness past = {.wall_us = MAX(timestamp_to_us(ceiling), LEAD_US) - LEAD_US,
+                           .heard_us = env_now_us(env)};
     struct hybrid_clock *clock =
-        NEW(struct hybrid_clock, .env = env, .wal = wal, .raised = raised, .arg = arg,
-            .durable = ceiling, .latest = ceiling, .requested = ceiling);
+        NEW(struct hybrid_clock, .env = env, .wal = wal, .raised = raised, .arg = arg, .wary = wary,
+            .past = past, .durable = ceiling, .latest = ceiling, .requested = ceiling);
     if (wal_lost_unknown(wal)) {
         log_warn("the log may have lost the clock's ceiling; the clock starts ahead to be safe");
-        uint64_t physical = physical_now(clock);
+        uint64_t physical = outvoted_now(clock, false);
         clock->latest = MAX(ceiling, physical) + timestamp_from_us(MAX_CLIENT_LEAD_US + LEAD_US);
     }
     return clock;
@@ -78,6 +96,11 @@ uint64_t hybrid_clock_wall_us(struct hybrid_clock *clock) {
     return timestamp_to_us(physical_now(clock));
 }
 
+uint64_t hybrid_clock_late_wall_us(struct hybrid_clock *clock) {
+    LOCK_SCOPE(&clock->mutex);
+    return timestamp_to_us(outvoted_now(clock, true));
+}
+
 uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {
     LOCK_SCOPE(&clock->mutex);
     return clock->latest;
@@ -94,7 +117,7 @@ static uint64_t lead_of_peers(const struct hybrid_clock *clock, uint64_t physica
 struct error *hybrid_clock_propagate(struct hybrid_clock *clock, uint64_t timestamp) {
     LOCK_SCOPE(&clock->mutex);
     if (timestamp <= clock->latest) return NULL;
-    uint64_t physical = physical_now(clock);
+    uint64_t physical = outvoted_now(clock, false); /* The client is a witness of sorts. */
     bool near = timestamp <= physical + timestamp_from_us(MAX_CLIENT_LEAD_US) ||
                 timestamp - clock->latest <= lead_of_peers(clock, physical);
     if (!near)
@@ -115,11 +138,24 @@ static struct witness *witness_slot(struct hybrid_clock *clock, struct id peer) 
     return &clock->witnesses[clock->witness_count++];
 }
 
+static void take_witness(struct hybrid_clock *clock, struct id peer, uint64_t wall_us) {
+    uint64_t now_us = env_now_us(clock->env);
+    *witness_slot(clock, peer) = (struct witness){peer, wall_us, now_us};
+    for (size_t i = clock->witness_count; i-- > 0;)
+        if (now_us - clock->witnesses[i].heard_us > WITNESS_LIFE_US)
+            clock->witnesses[i] = clock->witnesses[--clock->witness_count];
+}
+
+void hybrid_clock_witness(struct hybrid_clock *clock, struct id server, uint64_t wall_us) {
+    LOCK_SCOPE(&clock->mutex);
+    take_witness(clock, server, wall_us);
+}
+
 void hybrid_clock_hear(struct hybrid_clock *clock, struct id peer, uint64_t latest,
                        uint64_t wall_us) {
     LOCK_SCOPE(&clock->mutex);
     clock->latest = MAX(clock->latest, latest);
-    *witness_slot(clock, peer) = (struct witness){peer, wall_us, env_now_us(clock->env)};
+    take_witness(clock, peer, wall_us);
 }
 
 struct raise {

@@ -14,7 +14,8 @@
 #define TIMESTAMP_LATEST (UINT64_MAX - ((uint64_t)1 << 56))
 
 /* Lasts as long as the process. raised(arg) runs, on any loop, after the ceiling has risen. */
-struct hybrid_clock *hybrid_clock_new(struct env *env, struct wal *wal, task_fn *raised, void *arg);
+struct hybrid_clock *hybrid_clock_new(struct env *env, struct wal *wal, bool wary, task_fn *raised,
+                                      void *arg);
 /* The first of count timestamps in a row. */
 uint64_t hybrid_clock_take(struct hybrid_clock *clock, size_t count);
 /* The highest timestamp given or seen. Unlike hybrid_clock_now, it consults no wall clock. */

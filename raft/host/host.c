@@ -89,7 +89,7 @@ struct error *raft_host_open(struct env *env, const struct raft_host_options *op
     host->transport = options->transport;
     host->budget = options->budget;
     host->wal = wal;
-    host->clock = hybrid_clock_new(env, wal, ceiling_raised, host);
+    host->clock = hybrid_clock_new(env, wal, options->wary_clock, ceiling_raised, host);
     host->shard_count = env->loop_count;
     host->shards = xcalloc(host->shard_count, sizeof *host->shards);
     for (size_t i = 0; i < host->shard_count; i++) {

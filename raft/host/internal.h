@@ -22,6 +22,7 @@
 struct peer {
     struct raft_member member;
     uint64_t boot;   /* 0 until it is heard from; from then on, it tells us its address. */
+    bool found;      /* It has been located since it was listed, so lists of members are stale. */
     size_t watchers; /* The groups that want to know whether it is alive. */
     bool down;
     bool urgent; /* Send it a heartbeat now. */

@@ -110,13 +110,14 @@ struct error *peers_hear(struct raft_host *host, const struct packet_header *hea
     if (map_count(&host->peers) >= MAX_PEERS && !map_get(&host->peers, id_slice(&header->from)))
         return error_new(ERR_INVALID, "%d servers are known already", MAX_PEERS);
     struct peer *peer = find_or_add(host, header->from);
+    bool was_heard = peer->boot == header->boot && !peer->down;
     if (peer->boot != header->boot) {
         if (peer->boot) set_down(host, peer, true, "has restarted");
         peer->boot = header->boot;
         peer->heard_resigned = 0;
         peer->watched_ticks = 0;
-        if (header->address.host[0]) peer->member.address = header->address;
     }
+    if (!was_heard && header->address.host[0]) peer->member.address = header->address;
     peer->silent_ticks = 0;
     set_down(host, peer, false, "is up");
     if (header->heartbeat) hear_heartbeat(host, peer, header);
@@ -144,6 +145,32 @@ void raft_host_peer_lost(struct raft_host *host, struct id server) {
     if (peer) set_down(host, peer, true, "is out of reach");
 }
 
+static bool is_lost(const struct peer *peer) {
+    return peer->down || !peer->boot;
+}
+
+size_t raft_host_lost_peers(struct raft_host *host, struct arena *arena, struct id **servers) {
+    LOCK_SCOPE(&host->mutex);
+    size_t count = 0;
+    *servers = ARENA_NEW(arena, struct id, map_count(&host->peers));
+    MAP_EACH (entry, &host->peers) {
+        const struct peer *peer = entry->value;
+        if (peer->watchers > 0 && is_lost(peer)) (*servers)[count++] = peer->member.server;
+    }
+    return count;
+}
+
+void raft_host_peer_found(struct raft_host *host, struct id server, const struct address *address) {
+    LOCK_SCOPE(&host->mutex);
+    struct peer *peer = map_get(&host->peers, id_slice(&server));
+    if (!peer || !is_lost(peer)) return;
+    peer->found = true;
+    if (address_equal(&peer->member.address, address)) return;
+    log_info("server %s has moved to %s", id_format(server).text, address_format(address).text);
+    peer->member.address = *address;
+    hurry(host, peer);
+}
+
 struct peer *peers_find(struct raft_host *host, struct id server) {
     LOCK_SCOPE(&host->mutex);
     return map_get(&host->peers, id_slice(&server));
@@ -160,7 +187,8 @@ struct peer *peers_watch(struct raft_host *host, struct id server, const struct 
                          bool *down) {
     LOCK_SCOPE(&host->mutex);
     struct peer *peer = find_or_add(host, server);
-    if (address && (!peer->boot || !peer->member.address.host[0])) peer->member.address = *address;
+    bool located = (peer->boot || peer->found) && peer->member.address.host[0];
+    if (address && !located) peer->member.address = *address;
     if (peer->watchers++ == 0) {
         peer->silent_ticks = 0;
         hurry(host, peer);
