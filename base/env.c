@@ -1,5 +1,7 @@
 #include "base/env.h"
 
+#include "base/watch.h"
+
 uint64_t env_now_ms(struct env *env) {
     return env_now_us(env) / 1000;
 }
@@ -90,49 +92,63 @@ void stream_close(struct stream *stream) {
     stream->ops->close(stream);
 }
 
+/* The outcome of a file call, which is made unless the watch bars it. */
+#define WATCHED(by, call)                                                                          \
+    __extension__({                                                                                \
+        struct watched_call watched = {.watch = (by)};                                             \
+        watch_begin(&watched) ?: watch_end(&watched, (call));                                      \
+    })
+
 struct error *env_open(struct env *env, const char *path, enum file_mode mode, struct file **out) {
-    return env->ops->disk->open(env, path, mode, out);
+    struct watch *watch = watch_find(env, path);
+    TRY(WATCHED(watch, env->ops->disk->open(env, path, mode, out)));
+    (*out)->watch = watch;
+    return NULL;
 }
 
 struct error *file_read(struct file *file, uint64_t offset, void *out, size_t size) {
-    return file->ops->read(file, offset, out, size);
+    return WATCHED(file->watch, file->ops->read(file, offset, out, size));
 }
 
 struct error *file_write(struct file *file, uint64_t offset, struct slice bytes) {
-    return file->ops->write(file, offset, bytes);
+    return WATCHED(file->watch, file->ops->write(file, offset, bytes));
 }
 
 struct error *file_sync(struct file *file) {
-    return file->ops->sync(file);
+    return WATCHED(file->watch, file->ops->sync(file));
 }
 
 struct error *file_size(struct file *file, uint64_t *size) {
-    return file->ops->size(file, size);
+    return WATCHED(file->watch, file->ops->size(file, size));
 }
 
 struct error *file_truncate(struct file *file, uint64_t size) {
-    return file->ops->truncate(file, size);
+    return WATCHED(file->watch, file->ops->truncate(file, size));
+}
+
+struct error *file_reserve(struct file *file, uint64_t size) {
+    return WATCHED(file->watch, file->ops->reserve(file, size));
 }
 
 struct error *env_rename(struct env *env, const char *from, const char *to) {
-    return env->ops->disk->rename(env, from, to);
+    return WATCHED(watch_find(env, to), env->ops->disk->rename(env, from, to));
 }
 
 struct error *env_remove(struct env *env, const char *path) {
-    return env->ops->disk->remove(env, path);
+    return WATCHED(watch_find(env, path), env->ops->disk->remove(env, path));
 }
 
 struct error *env_make_dir(struct env *env, const char *path) {
-    return env->ops->disk->make_dir(env, path);
+    return WATCHED(watch_find(env, path), env->ops->disk->make_dir(env, path));
 }
 
 struct error *env_sync_dir(struct env *env, const char *path) {
-    return env->ops->disk->sync_dir(env, path);
+    return WATCHED(watch_find(env, path), env->ops->disk->sync_dir(env, path));
 }
 
 struct error *env_list_dir(struct env *env, const char *path, struct arena *arena,
                            struct names *out) {
-    return env->ops->disk->list_dir(env, path, arena, out);
+    return WATCHED(watch_find(env, path), env->ops->disk->list_dir(env, path, arena, out));
 }
 
 struct error *env_lock_dir(struct env *env, const char *path) {
@@ -140,5 +156,5 @@ struct error *env_lock_dir(struct env *env, const char *path) {
 }
 
 struct error *env_free_space(struct env *env, const char *path, uint64_t *bytes) {
-    return env->ops->disk->free_space(env, path, bytes);
+    return WATCHED(watch_find(env, path), env->ops->disk->free_space(env, path, bytes));
 }

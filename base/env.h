@@ -24,7 +24,8 @@ struct timer {
     size_t slot; /* Its place in the loop's heap plus one; 0 when stopped. */
 };
 
-/* Each lane has threads of its own, so no lane can starve another. */
+/* Each lane has threads of its own, so no lane can starve another. But for the log's, a lane gets
+ * another thread for each that is stuck, so that a disk that hangs holds up only its own jobs. */
 enum lane {
     LANE_LOG,        /* One thread: jobs run in the order given. */
     LANE_FOREGROUND, /* A client is waiting: applies and scans. */
@@ -36,6 +37,7 @@ struct env {
     const struct env_ops *ops;
     struct env **loops;
     size_t loop_count, loop_index;
+    struct watch *_Atomic watches; /* In the first loop; see watch.h. */
 };
 
 struct stream {
@@ -56,6 +58,7 @@ typedef void accept_fn(void *arg, struct stream *stream);
 
 struct file {
     const struct file_ops *ops;
+    struct watch *watch;
 };
 
 enum file_mode {
@@ -110,6 +113,7 @@ struct file_ops {
     struct error *(*sync)(struct file *file);
     struct error *(*size)(struct file *file, uint64_t *size);
     struct error *(*truncate)(struct file *file, uint64_t size);
+    struct error *(*reserve)(struct file *file, uint64_t size);
     void (*close)(struct file *file);
 };
 
@@ -162,6 +166,10 @@ MUST_USE struct error *file_write(struct file *file, uint64_t offset, struct sli
 MUST_USE struct error *file_sync(struct file *file);
 MUST_USE struct error *file_size(struct file *file, uint64_t *size);
 MUST_USE struct error *file_truncate(struct file *file, uint64_t size);
+/* Takes disk space for the file's first size bytes, without making it longer, until it is truncated
+ * or removed. Writes there then need no more, if the file system writes in place. Space that is
+ * held already is never ERR_NO_SPACE. */
+MUST_USE struct error *file_reserve(struct file *file, uint64_t size);
 void file_close(struct file *file); /* Lets NULL through. */
 /* Replaces a file at to, atomically. */
 MUST_USE struct error *env_rename(struct env *env, const char *from, const char *to);

@@ -44,6 +44,9 @@ static enum error_code code_of_errno(int errno_value) {
     case EEXIST: return ERR_EXISTS;
     case ENOSPC:
     case EDQUOT: return ERR_NO_SPACE;
+    case EMFILE: /* These three say nothing against a disk or a file. */
+    case ENFILE:
+    case ENOMEM:
     case EADDRINUSE:
     case EWOULDBLOCK: return ERR_BUSY;
     default: return ERR_IO;

@@ -127,7 +127,7 @@ static struct error *write_file(struct file *handle, uint64_t offset, struct sli
     if (!file->writable) return error_from_errno(EBADF, "could not write %s", file->path);
     struct error *err = injected(file->process, SIM_WRITE, file->path);
     if (err) bytes.size = random_below(&sim->random, bytes.size);
-    uint64_t limit = file->inode->bytes.size + space_left(file->disk);
+    uint64_t limit = inode_space(file->inode) + space_left(file->disk);
     if (offset + bytes.size > limit) {
         bytes.size = limit - MIN(offset, limit);
         if (!err) err = error_from_errno(ENOSPC, "could not write %s", file->path);
@@ -161,7 +161,17 @@ static struct error *truncate_file(struct file *handle, uint64_t size) {
     TRY(begin_file(file, CHANGE));
     if (!file->writable) return error_from_errno(EBADF, "could not truncate %s", file->path);
     TRY(injected(file->process, SIM_WRITE, file->path));
+    inode_reserve(file->inode, 0);
     inode_resize(file->inode, size);
+    return NULL;
+}
+
+static struct error *reserve_file(struct file *handle, uint64_t size) {
+    struct open_file *file = open_file_of(handle);
+    TRY(begin_file(file, CHANGE));
+    if (size > inode_space(file->inode) + space_left(file->disk))
+        return error_from_errno(ENOSPC, "could not reserve space for %s", file->path);
+    inode_reserve(file->inode, MAX(size, file->inode->reserved));
     return NULL;
 }
 
@@ -193,20 +203,23 @@ static struct inode *create(struct place place, bool is_folder) {
 
 static struct error *open_path(struct env *env, const char *path, enum file_mode mode,
                                struct file **out) {
-    static const struct file_ops ops = {read_file,    write_file,    sync_file,
-                                        measure_file, truncate_file, close_file};
+    static const struct file_ops ops = {read_file,     write_file,   sync_file, measure_file,
+                                        truncate_file, reserve_file, close_file};
     struct process *process = loop_of(env)->process;
     TRY(begin(process, mode == FILE_CREATE ? CHANGE : READ, path));
     struct place place = look_up(process->machine, path);
     if (!place.inode && place.folder && mode == FILE_CREATE) place.inode = create(place, false);
     if (!place.inode || place.inode->is_folder)
         return error_from_errno(place.inode ? EISDIR : ENOENT, "could not open %s", path);
-    if (mode == FILE_CREATE) inode_resize(place.inode, 0);
+    if (mode == FILE_CREATE) {
+        inode_reserve(place.inode, 0);
+        inode_resize(place.inode, 0);
+    }
 
-    struct open_file *file =
-        NEW(struct open_file, .file = {&ops}, .process = process, .inode = inode_ref(place.inode),
-            .disk = place.inode->disk, .wipes = place.inode->disk->wipes, .path = xstrdup(path),
-            .writable = mode != FILE_READ);
+    struct open_file *file = NEW(struct open_file, .file = {.ops = &ops}, .process = process,
+                                 .inode = inode_ref(place.inode), .disk = place.inode->disk,
+                                 .wipes = place.inode->disk->wipes, .path = xstrdup(path),
+                                 .writable = mode != FILE_READ);
     list_push(&process->files, &file->link);
     *out = &file->file;
     return NULL;

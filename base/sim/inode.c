@@ -37,7 +37,7 @@ static void clear_changes(struct inode *folder) {
 
 void inode_unref(struct inode *inode) {
     if (!inode || --inode->refs) return;
-    inode->disk->used -= inode->bytes.size;
+    inode->disk->used -= inode_space(inode);
     buffer_release(&inode->bytes);
     buffer_release(&inode->saved_bytes);
     VEC_RELEASE(&inode->unsaved);
@@ -54,8 +54,17 @@ static void resize(struct buffer *buffer, size_t size) {
     buffer->size = size;
 }
 
+size_t inode_space(const struct inode *file) {
+    return MAX(file->bytes.size, file->reserved);
+}
+
+void inode_reserve(struct inode *file, size_t size) {
+    file->disk->used += MAX(file->bytes.size, size) - inode_space(file);
+    file->reserved = size;
+}
+
 void inode_resize(struct inode *file, size_t size) {
-    file->disk->used += size - file->bytes.size;
+    file->disk->used += MAX(size, file->reserved) - inode_space(file);
     file->shortest = MIN(file->shortest, size);
     resize(&file->bytes, size);
 }

@@ -24,6 +24,7 @@ struct inode {
     struct buffer bytes, saved_bytes;
     VEC(struct extent) unsaved;
     size_t shortest; /* Its least size since the last sync. */
+    size_t reserved;
 
     struct map names, saved_names; /* Each value is an inode, with a reference. */
     VEC(struct name_change) changes;
@@ -36,6 +37,8 @@ void inode_unref(struct inode *inode); /* Both let NULL through. */
 
 void inode_write(struct inode *file, size_t offset, struct slice bytes);
 void inode_resize(struct inode *file, size_t size);
+void inode_reserve(struct inode *file, size_t size);
+size_t inode_space(const struct inode *file); /* What it takes of its disk. */
 /* Copies the names. An empty one leaves that half out. */
 void inode_change_names(struct inode *folder, struct slice removed, struct slice added,
                         struct inode *inode);

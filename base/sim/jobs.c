@@ -16,9 +16,17 @@ struct job {
 
 static void start_job(void *arg);
 
+/* As in base/uv, a worker that hangs is made up for, unless it is the log's. */
+static size_t worker_limit(const struct process *process, const struct pool *pool) {
+    size_t limit = pool->workers;
+    if (pool == &process->pools[LANE_LOG]) return limit;
+    LIST_EACH (job, &pool->working, struct job, link) limit += job->hung;
+    return limit;
+}
+
 static void fill_workers(struct process *process, struct pool *pool) {
     struct sim *sim = process->sim;
-    while (pool->queued.count && pool->working.count < pool->workers) {
+    while (pool->queued.count && pool->working.count < worker_limit(process, pool)) {
         struct job *job = LIST_POP(&pool->queued, struct job, link);
         list_push(&pool->working, &job->link);
         uint64_t delay_us = sim_draw_delay(sim, sim->delays.job_us * pool->slowness);
@@ -111,6 +119,7 @@ bool sim_hang(struct sim *sim) {
     if (!can_wait(sim)) return false;
     sim->counts.hung_calls++;
     sim->job->hung = true;
+    fill_workers(sim->job->loop->process, sim->job->pool);
     suspend(sim->job);
     return true;
 }

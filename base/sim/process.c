@@ -98,7 +98,8 @@ struct process *sim_process_new(struct sim_machine *machine) {
     process->clock_start_us = random_below(&machine->sim->random, UINT64_C(1) << 40);
     struct env **siblings = xcalloc(count, sizeof(struct env *));
     for (size_t i = 0; i < count; i++) {
-        process->loops[i] = (struct loop){.env = {&ops, siblings, count, i}, .process = process};
+        process->loops[i] =
+            (struct loop){.env = {&ops, siblings, count, i, NULL}, .process = process};
         siblings[i] = &process->loops[i].env;
     }
     sim_init_pools(process);

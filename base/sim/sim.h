@@ -85,7 +85,7 @@ struct sim_disk *sim_disk_at(struct sim_machine *machine, const char *path); /* 
 void sim_resize_disk(struct sim_disk *disk, uint64_t bytes);
 uint64_t sim_disk_used(const struct sim_disk *disk);
 
-/* A call that hangs holds its job's worker until the state changes or the process crashes. Only a
+/* A call that hangs holds up its job until the state changes or the process crashes. Only a
  * job's calls can hang: those of start-up, or of the test itself, go through. */
 enum sim_disk_state {
     SIM_DISK_SOUND,

@@ -67,6 +67,23 @@ static struct error *truncate_file(struct file *file, uint64_t size) {
     return outcome(ftruncate(posix_of(file)->fd, (off_t)size), "resize", posix_of(file)->path);
 }
 
+/* A fallocate that cannot be met may keep all that it could get, so the space is looked at first.
+ * That look is all that a file system without fallocate gets. */
+static struct error *reserve_file(struct file *file, uint64_t size) {
+    struct posix_file *self = posix_of(file);
+    struct stat status;
+    struct statvfs disk;
+    TRY(outcome(fstat(self->fd, &status), "examine", self->path));
+    uint64_t held = (uint64_t)status.st_blocks * S_BLKSIZE;
+    if (held >= size) return NULL;
+    TRY(outcome(fstatvfs(self->fd, &disk), "examine", self->path));
+    if (size - held > (uint64_t)disk.f_bavail * disk.f_frsize)
+        return error_from_errno(ENOSPC, "could not reserve space for %s", self->path);
+    while (fallocate(self->fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)size) != 0 && errno != EOPNOTSUPP)
+        if (errno != EINTR) return outcome(-1, "reserve space for", self->path);
+    return NULL;
+}
+
 static void close_file(struct file *file) {
     struct posix_file *self = posix_of(file);
     close(self->fd);
@@ -76,8 +93,8 @@ static void close_file(struct file *file) {
 
 static struct error *open_file(struct env *env, const char *path, enum file_mode mode,
                                struct file **out) {
-    static const struct file_ops ops = {read_at, write_at,      sync_file,
-                                        size_of, truncate_file, close_file};
+    static const struct file_ops ops = {read_at,       write_at,     sync_file, size_of,
+                                        truncate_file, reserve_file, close_file};
     static const int flags[] = {
         [FILE_READ] = O_RDONLY,
         [FILE_WRITE] = O_RDWR,
@@ -86,7 +103,7 @@ static struct error *open_file(struct env *env, const char *path, enum file_mode
     int fd = open(path, flags[mode] | O_CLOEXEC, 0640);
     TRY(outcome(fd, mode == FILE_CREATE ? "create" : "open", path));
     bool skip_fsync = loop_of(env)->process->skip_fsync;
-    *out = &NEW(struct posix_file, {&ops}, fd, skip_fsync, xstrdup(path))->file;
+    *out = &NEW(struct posix_file, {.ops = &ops}, fd, skip_fsync, xstrdup(path))->file;
     return NULL;
 }
 

@@ -120,7 +120,7 @@ static void *run_loop(void *arg) {
 
 static struct error *add_loop(struct process *process, size_t loop_count) {
     struct loop *loop = NEW(struct loop, .process = process,
-                            .env = {&ops, process->loops, loop_count, process->loop_count});
+                            .env = {&ops, process->loops, loop_count, process->loop_count, NULL});
     int status = uv_loop_init(&loop->uv);
     if (status) {
         free(loop);

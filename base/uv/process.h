@@ -32,14 +32,19 @@ struct loop {
     task_queue running;
 };
 
+enum job_age { JOB_FRESH, JOB_SLOW, JOB_STUCK, JOB_AGE_COUNT };
+
 struct pool {
     struct mutex lock; /* Guards all below. */
-    pthread_cond_t wake;
+    pthread_cond_t wake, wake_overseer;
     struct list jobs;
     VEC(pthread_t) threads;
-    size_t thread_limit, idle_count;
+    size_t thread_limit, idle_count; /* Threads that are stuck do not count against the limit. */
+    size_t running[JOB_AGE_COUNT];
+    uint64_t rounds; /* Of the overseer. */
+    pthread_t overseer;
     int niceness;
-    bool stopping;
+    bool has_overseer, overseer_sleeps, stopping;
 };
 
 struct process {

@@ -1,7 +1,9 @@
 /* The promises of env.h, held against both implementations. Callbacks only take notes, since they
  * may run on other threads; the test judges the notes once they are finished. */
+#include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <unistd.h>
 
 #include "base/files.h"
 #include "base/sim/sim.h"
@@ -276,6 +278,9 @@ static void test_files_grow_shrink_and_outlive_their_names(void **state) {
     assert_ok(env_open(world->env, path, FILE_WRITE, &file));
     assert_ok(file_write(file, 5, slice_of_text("z")));
     assert_holds(file, "abc\0\0z", 6);
+    assert_ok(file_reserve(file, MIB));
+    assert_fails(file_reserve(file, (uint64_t)1 << 60), ERR_NO_SPACE, path);
+    assert_holds(file, "abc\0\0z", 6);
     assert_ok(file_truncate(file, 2));
     assert_ok(file_truncate(file, 3));
     assert_ok(env_remove(world->env, path));
@@ -314,6 +319,29 @@ static void test_folders_list_rename_and_lock(void **state) {
     assert_fails(env_lock_dir(env, world->dir), ERR_BUSY, "");
 }
 
+/* Threads */
+
+static struct error *meet(void *barrier) {
+    pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+static void met(void *arg UNUSED, struct error *err UNUSED) {
+}
+
+/* No job ends until all have started, and they are more than the lane's threads. */
+static void test_stuck_workers_are_made_up_for(void **state UNUSED) {
+    struct env *env = NULL;
+    pthread_barrier_t barrier;
+    unsigned jobs = (unsigned)sysconf(_SC_NPROCESSORS_ONLN) + 2;
+    assert_int_equal(pthread_barrier_init(&barrier, NULL, jobs + 1), 0);
+    assert_ok(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
+    for (unsigned i = 0; i < jobs; i++) env_work(env, LANE_FOREGROUND, meet, met, &barrier);
+    pthread_barrier_wait(&barrier);
+    env_uv_stop(env);
+    pthread_barrier_destroy(&barrier);
+}
+
 #define BOTH(test)                                                                                 \
     {#test " (sim)", test, start_sim, stop, NULL}, {                                               \
 #test " (uv)", test, start_uv, stop, NULL                                                  \
@@ -329,6 +357,7 @@ int main(void) {
         BOTH(test_a_close_fails_writes_later_and_a_port_is_taken_once),
         BOTH(test_files_grow_shrink_and_outlive_their_names),
         BOTH(test_folders_list_rename_and_lock),
+        cmocka_unit_test(test_stuck_workers_are_made_up_for),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

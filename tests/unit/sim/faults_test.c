@@ -322,7 +322,7 @@ static void start_sync(struct sim *sim, struct syncer *syncer) {
     sim_run_for(sim, 10000);
 }
 
-static void test_a_hung_call_holds_its_worker(void **state UNUSED) {
+static void test_a_hung_call_holds_up_only_its_own_job(void **state UNUSED) {
     struct sim *sim = sim_new(1);
     struct sim_machine *machine = sim_add_machine(sim, "a", 1);
     struct sim_disk *disk = sim_add_disk(machine, "/d");
@@ -334,7 +334,7 @@ static void test_a_hung_call_holds_its_worker(void **state UNUSED) {
     assert_true(sound.returned && !first.returned);
     start_sync(sim, &second);
     start_sync(sim, &sound);
-    assert_false(sound.returned);
+    assert_true(sound.returned && !first.returned && !second.returned);
     sim_set_disk_state(disk, SIM_DISK_SOUND);
     sim_run_for(sim, 10000);
     assert_true(first.returned && second.returned && sound.returned);
@@ -374,7 +374,7 @@ int main(void) {
         cmocka_unit_test(test_loops_run_while_a_job_syncs),
         cmocka_unit_test(test_waiting_jobs_do_not_stretch_each_other),
         cmocka_unit_test(test_each_disk_has_its_own_size_and_fate),
-        cmocka_unit_test(test_a_hung_call_holds_its_worker),
+        cmocka_unit_test(test_a_hung_call_holds_up_only_its_own_job),
         cmocka_unit_test(test_a_machine_answers_only_to_its_new_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
