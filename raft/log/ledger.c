@@ -28,6 +28,7 @@ struct record ledger_state_record(const struct ledger_group *state, uint64_t las
         .previous = state->last_place,
         .term = state->term,
         .index = last_index,
+        .timestamp = state->member,
         .payload = buffer_slice(payload),
     };
 }
@@ -112,6 +113,7 @@ static void apply_carried(struct ledger_group *group, const struct record *recor
 
 static void apply_state(struct ledger_group *group, const struct record *record, bool sound) {
     group->term = record->term;
+    group->member = record->timestamp;
     end_entries_at(group, record->index);
     if (!sound) {
         group->damage = WAL_LOST_STATE;

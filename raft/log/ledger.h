@@ -21,6 +21,7 @@ struct ledger_entry {
 
 struct ledger_group {
     struct wal_replica replica;
+    uint64_t member;
     enum wal_damage damage;
     uint64_t term;
     struct id voted_for;

@@ -22,8 +22,8 @@ enum { FILE_HEADER_SIZE = 20, RECORD_HEADER_SIZE = 80 };
 enum record_type {
     RECORD_ENTRY = 1,
     /* All that is known of a group but its entries, so one form serves for votes, releases, resets
-     * and copying forward. index is the last entry's and kind is the damage. The payload is: vote
-     * (16 bytes) | base index (u64) | base term (u64). */
+     * and copying forward. index is the last entry's, kind is the damage and timestamp the member.
+     * The payload is: vote (16 bytes) | base index (u64) | base term (u64). */
     RECORD_STATE,
     RECORD_REMOVAL,
     RECORD_CLOCK, /* timestamp is the ceiling. */

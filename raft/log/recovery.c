@@ -1,6 +1,6 @@
-/* recovery.c: replays the segments into the ledger. Bad bytes after the last mark of the last
- * segment are a torn tail: nothing there was acknowledged, so the log just ends. Bad bytes anywhere
- * else are damage. */
+/* recovery.c: replays the segments into the ledger. Bad bytes in the last segment, after its last
+ * mark and the anchor's place, are a torn tail: nothing there was acknowledged, so the log just
+ * ends. Bad bytes anywhere else are damage. */
 #include "base/log.h"
 #include "raft/log/state.h"
 
@@ -53,14 +53,12 @@ static size_t replay_records(const struct replay *replay) {
     return at;
 }
 
-/* What lies past the last mark is about to be believed, so it has to become durable. It is written
- * again first: after a failed sync, Linux keeps such pages readable but calls them clean. */
-static struct error *adopt_tail(struct wal *wal, const struct replay *replay, size_t end) {
-    struct file *file = wal->tail.file;
-    if (end > replay->synced)
-        TRY(file_write(file, replay->synced,
-                       slice_of(replay->bytes.data + replay->synced, end - replay->synced)));
-    TRY(file_truncate(file, end));
+/* What lies past the last mark is about to be believed, so it has to become durable, with that
+ * mark. It is written again first: after a failed sync, Linux keeps such pages readable but calls
+ * them clean. */
+static struct error *adopt_tail(struct file *file, struct slice bytes, size_t marked, size_t end) {
+    size_t start = marked - RECORD_HEADER_SIZE;
+    if (start < end) TRY(file_write(file, start, slice_of(bytes.data + start, end - start)));
     return file_sync(file);
 }
 
@@ -85,13 +83,15 @@ static struct error *recover_segment(struct wal *wal, struct segment *segment, c
     if (error_is(err, ERR_UNSUPPORTED)) return err;
     log_failure(LOG_WARN, err, "reading the records of %s all the same", path);
 
-    if (is_last) replay.synced = find_synced_size(&replay);
+    size_t marked = is_last ? find_synced_size(&replay) : SIZE_MAX;
+    bool is_anchored = place_segment(wal->anchor.synced) == segment->number;
+    replay.synced = MAX(marked, is_anchored ? place_offset(wal->anchor.synced) : 0);
     segment->size = replay_records(&replay);
     if (!is_last) return NULL;
-    if (replay.synced == SIZE_MAX)
-        ledger_note_hole(&wal->ledger, place_at(segment->number, (uint32_t)segment->size));
     wal->tail.segment = *segment;
-    return adopt_tail(wal, &replay, segment->size);
+    wal->tail.file_size = bytes->size;
+    if (marked == SIZE_MAX) ledger_note_hole(&wal->ledger, tail_place(&wal->tail));
+    return adopt_tail(wal->tail.file, replay.bytes, marked, segment->size);
 }
 
 static void report_damage(const struct wal *wal) {
@@ -104,17 +104,63 @@ static void report_damage(const struct wal *wal) {
     }
 }
 
+/* Truncating would give up the reserve, which is all the space there is. So the torn end is blanked
+ * instead: else a record in it could come to follow a new one, and pass for its successor. */
+static struct error *resume_tail(struct wal *wal) {
+    struct tail *tail = &wal->tail;
+    struct buffer zeros CLEANUP(buffer_release) = {0};
+    put_zeros(&zeros, MIN(MIB, tail->file_size));
+    for (uint64_t at = tail->segment.size; at < tail->file_size; at += zeros.size)
+        TRY(file_write(tail->file, at,
+                       slice_of(zeros.data, MIN(zeros.size, tail->file_size - at))));
+    TRY(file_sync(tail->file));
+    tail->full_size = MAX(tail->segment.size, wal->options.segment_size);
+    tail->synced = tail_place(tail);
+    return tail_find_reserve(wal);
+}
+
+static struct error *replace_tail(struct wal *wal) {
+    struct tail *tail = &wal->tail;
+    if (tail->file) {
+        tail->file_size = tail->segment.size;
+        TRY(file_truncate(tail->file, tail->file_size));
+        TRY(file_sync(tail->file));
+    }
+    struct error *err = tail_begin_segment(wal, tail_full_reserve(wal));
+    if (!error_is(err, ERR_NO_SPACE)) return err;
+    error_free(err);
+    TRY(tail_begin_segment(wal, 0));
+    return tail_find_reserve(wal);
+}
+
+/* After a hole, only a new segment's roster can record who was damaged. */
+static struct error *choose_tail(struct wal *wal) {
+    uint64_t free_bytes = 0;
+    TRY(env_free_space(wal->env, wal->dir, &free_bytes));
+    bool resumes = wal->tail.file && !wal->lost_unknown && free_bytes < tail_full_reserve(wal);
+    TRY(resumes ? resume_tail(wal) : replace_tail(wal));
+    TRY(tail_keep_reserve(wal, 0));
+    tail_publish(wal, true);
+    return NULL;
+}
+
 struct error *wal_recover(struct wal *wal) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
     TRY(wal_find_segments(wal));
+    TRY(anchor_open(wal));
     /* The last process may have died between naming a segment and syncing the name. */
     TRY(env_sync_dir(wal->env, wal->dir));
     VEC_EACH (segment, &wal->segments) {
         char *path AUTO_FREE = wal_segment_path(wal, segment);
         TRY(error_wrap(recover_segment(wal, segment, path, &bytes), "could not recover %s", path));
     }
+    if (tail_place(&wal->tail) < wal->anchor.synced) {
+        log_warn("the end of the log in %s is damaged or missing", wal->dir);
+        ledger_note_hole(&wal->ledger, wal->anchor.synced);
+    }
+    wal->ledger.clock_ceiling = MAX(wal->ledger.clock_ceiling, wal->anchor.ceiling);
     ledger_assess_damage(&wal->ledger);
     wal->lost_unknown = wal->ledger.last_hole != 0;
     report_damage(wal);
-    return NULL;
+    return choose_tail(wal);
 }

@@ -58,12 +58,23 @@ static bool oldest_is_unneeded(const struct wal *wal) {
     return oldest->number < wal->needed_from && oldest->readers == 0;
 }
 
+static size_t spares_wanted(const struct wal *wal) {
+    return wal_is_scarce(wal) ? 0 : MAX_SPARES;
+}
+
+bool wal_take_spare(struct wal *wal, uint32_t *number) {
+    LOCK_SCOPE(&wal->mutex);
+    if (wal->spares.count == 0) return false;
+    *number = wal->spares.items[--wal->spares.count];
+    return true;
+}
+
 static bool take_unneeded(struct wal *wal, struct segment *out, bool *reuse) {
     LOCK_SCOPE(&wal->mutex);
     wal->trimming = oldest_is_unneeded(wal);
     if (!wal->trimming) return false;
     *out = wal->segments.items[0];
-    *reuse = wal->spares.count < MAX_SPARES && out->size <= 2 * wal->options.segment_size;
+    *reuse = wal->spares.count < spares_wanted(wal) && out->size <= 2 * wal->options.segment_size;
     VEC_ERASE(&wal->segments, 0, 1);
     wal->counts.segments_trimmed++;
     return true;
@@ -84,6 +95,10 @@ static struct error *retire(struct wal *wal, const struct segment *segment, bool
 /* A segment that could not be deleted is harmless, and the next start finds it again. */
 static struct error *trim(void *arg) {
     struct wal *wal = arg;
+    for (uint32_t spare; wal_is_scarce(wal) && wal_take_spare(wal, &spare);) {
+        char *path AUTO_FREE = wal_spare_path(wal, spare);
+        log_failure(LOG_WARN, env_remove(wal->env, path), "could not trim the log");
+    }
     struct segment segment;
     for (bool reuse; take_unneeded(wal, &segment, &reuse);)
         log_failure(LOG_WARN, retire(wal, &segment, reuse), "could not trim the log");
@@ -95,7 +110,8 @@ static void trimmed(void *arg UNUSED, struct error *err UNUSED) {
 
 void wal_trim_soon(struct wal *wal, struct env *env) {
     mutex_lock(&wal->mutex);
-    bool start = !wal->trimming && oldest_is_unneeded(wal);
+    bool start =
+        !wal->trimming && (oldest_is_unneeded(wal) || wal->spares.count > spares_wanted(wal));
     wal->trimming |= start;
     mutex_unlock(&wal->mutex);
     if (start) env_work(env, LANE_BACKGROUND, trim, trimmed, wal);
@@ -105,9 +121,10 @@ size_t wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins) {
     LOCK_SCOPE(&wal->mutex);
     *pins = NULL;
     size_t first_kept = wal->segments.count - 1;
+    uint64_t target_size = wal_is_scarce(wal) ? 0 : wal->options.target_size;
     for (uint64_t size = VEC_LAST(&wal->segments).size; first_kept > 0; first_kept--) {
         size += wal->segments.items[first_kept - 1].size;
-        if (size > wal->options.target_size) break;
+        if (size > target_size) break;
     }
     if (first_kept == 0) return 0;
 

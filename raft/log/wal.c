@@ -11,16 +11,20 @@
 #define MAX_SEGMENT_SIZE GIB
 #define DEFAULT_TARGET_SIZE GIB
 
+/* Large entries leave a quarter of the reserve, and small ones an eighth. */
+enum { SMALL_ENTRIES = 4096, LEFT_BY_LARGE = 4, LEFT_BY_SMALL = 8 };
+
 /* Start-up */
 
 static struct error *start(struct wal *wal) {
     TRY(files_make_dirs(wal->env, wal->dir));
-    TRY(wal_recover(wal));
-    return wal_begin_segment(wal);
+    return wal_recover(wal);
 }
 
 static void abandon(struct wal *wal) {
     file_close(wal->tail.file);
+    file_close(wal->anchor.file);
+    error_free(wal->shortage);
     buffer_release(&wal->tail.staged);
     buffer_release(&wal->tail.scratch);
     ledger_release(&wal->ledger);
@@ -35,7 +39,9 @@ struct error *wal_open(struct env *env, const char *dir, const struct wal_option
     if (options) wal->options = *options;
     if (!wal->options.segment_size) wal->options.segment_size = DEFAULT_SEGMENT_SIZE;
     if (!wal->options.target_size) wal->options.target_size = DEFAULT_TARGET_SIZE;
+    wal->counts.syncs = 1; /* That of the start. */
     wal->options.segment_size = MIN(wal->options.segment_size, MAX_SEGMENT_SIZE);
+    if (!wal->options.reserve_size) wal->options.reserve_size = 2 * wal->options.segment_size;
     struct error *err = start(wal);
     if (err) {
         abandon(wal);
@@ -78,6 +84,7 @@ static void complete(struct wal *wal, struct list *writes, const struct outbox *
     mutex_lock(&wal->mutex);
     for (struct write *write; (write = LIST_POP(writes, struct write, link));) {
         write->err = error_copy(wal->failure);
+        wal->queued_size -= write->size;
         list_push(&wal->outboxes[write->env->loop_index].writes, &write->link);
     }
     mutex_unlock(&wal->mutex);
@@ -91,30 +98,43 @@ static void complete(struct wal *wal, struct list *writes, const struct outbox *
 
 static void fail(struct wal *wal, struct error *err) {
     err = error_wrap(err, "the log in %s has failed", wal->dir);
-    log_error("%s; it takes no more writes until the server is restarted", err->text);
+    err->code = ERR_IO;
+    log_error("%s; this server takes no further part until it is restarted. Check the disk first: "
+              "if it has to be replaced, empty all of the server's folders",
+              err->text);
     LOCK_SCOPE(&wal->mutex);
     wal->failure = err;
+}
+
+static struct list take_queue(struct wal *wal) {
+    LOCK_SCOPE(&wal->mutex);
+    struct list writes = wal->queue;
+    wal->queue = (struct list){0};
+    if (!wal->writing) wal->taken_queued_at_ms = wal->queued_at_ms;
+    wal->writing |= writes.count > 0;
+    return writes;
+}
+
+/* Writes that found no space go back to the head of the queue, until wal_tend. */
+static void leave_queue(struct wal *wal, struct list *unwritten) {
+    LOCK_SCOPE(&wal->mutex);
+    wal->writing = wal->tail.batch.count > 0;
+    if (unwritten->count == 0) return;
+    for (struct link *link; (link = list_pop(&wal->queue));) list_push(unwritten, link);
+    wal->queue = *unwritten;
 }
 
 static struct error *write_queue(void *arg) {
     const struct outbox *origin = arg;
     struct wal *wal = origin->wal;
-    mutex_lock(&wal->mutex);
-    struct list writes = wal->queue;
-    wal->queue = (struct list){0};
-    wal->taken_queued_at_ms = wal->queued_at_ms;
-    wal->writing = true;
-    mutex_unlock(&wal->mutex);
-
-    while (writes.count && !wal->failure) {
-        struct list batch = {0};
-        struct error *err = wal_write_batch(wal, &writes, &batch);
+    struct list writes = take_queue(wal), *batch = &wal->tail.batch;
+    for (bool durable = true; durable && !wal->failure && (writes.count || batch->count);) {
+        struct error *err = wal_write_batch(wal, &writes, &durable);
         if (err) fail(wal, err);
-        complete(wal, &batch, writes.count ? NULL : origin);
+        if (err || durable) complete(wal, batch, writes.count ? NULL : origin);
     }
-    if (writes.count) complete(wal, &writes, origin);
-    LOCK_SCOPE(&wal->mutex);
-    wal->writing = false;
+    if (wal->failure) complete(wal, &writes, origin);
+    leave_queue(wal, &writes);
     return NULL;
 }
 
@@ -122,6 +142,32 @@ static void queue_written(void *arg, struct error *err UNUSED) {
     struct outbox *origin = arg;
     deliver(origin);
     wal_trim_soon(origin->wal, origin->env);
+}
+
+static struct error *tend(void *arg) {
+    struct wal *wal = ((const struct outbox *)arg)->wal;
+    TRY(write_queue(arg));
+    struct error *err = wal->failure ? NULL : wal_tend_tail(wal);
+    if (err) fail(wal, err);
+    LOCK_SCOPE(&wal->mutex);
+    wal->tending = false;
+    return NULL;
+}
+
+static bool claim_tending(struct wal *wal) {
+    LOCK_SCOPE(&wal->mutex);
+    uint64_t syncs = wal->counts.syncs;
+    bool fell_quiet = syncs == wal->syncs_seen && syncs != wal->syncs_tended;
+    wal->syncs_seen = syncs;
+    if (wal->tending || wal->failure || !(fell_quiet || wal->is_short)) return false;
+    wal->syncs_tended = syncs;
+    return wal->tending = true;
+}
+
+void wal_tend(struct wal *wal, struct env *env) {
+    if (claim_tending(wal))
+        env_work(env, LANE_LOG, tend, queue_written, &wal->outboxes[env->loop_index]);
+    wal_trim_soon(wal, env);
 }
 
 /* Writes */
@@ -135,6 +181,7 @@ static void enqueue(struct wal *wal, struct env *env, struct write *write, done_
     bool is_first = wal->queue.count == 0;
     if (is_first) wal->queued_at_ms = env_now_ms(env);
     list_push(&wal->queue, &write->link);
+    wal->queued_size += write->size;
     mutex_unlock(&wal->mutex);
     if (is_first)
         env_work(env, LANE_LOG, write_queue, queue_written, &wal->outboxes[env->loop_index]);
@@ -149,6 +196,7 @@ void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
         CHECK(entries[i].index == entries[0].index + i);
         CHECK(entries[i].payload.bytes.size <= WAL_MAX_PAYLOAD);
         write->entries[i] = entries[i];
+        write->size += RECORD_HEADER_SIZE + entries[i].payload.bytes.size;
     }
     enqueue(wal, env, write, done, arg);
 }
@@ -158,6 +206,12 @@ void wal_vote(struct wal *wal, struct env *env, struct wal_replica replica, uint
     enqueue(wal, env,
             NEW(struct write, .type = WRITE_VOTE, .replica = replica, .value = term,
                 .voted_for = voted_for),
+            done, arg);
+}
+
+void wal_bind(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t member,
+              done_fn *done, void *arg) {
+    enqueue(wal, env, NEW(struct write, .type = WRITE_BIND, .replica = replica, .value = member),
             done, arg);
 }
 
@@ -191,6 +245,29 @@ void wal_raise_clock_ceiling(struct wal *wal, struct env *env, uint64_t timestam
     enqueue(wal, env, NEW(struct write, .type = WRITE_CLOCK, .value = timestamp), done, arg);
 }
 
+/* Space */
+
+bool wal_is_short(struct wal *wal) {
+    return wal->is_short;
+}
+
+bool wal_has_room(struct wal *wal, size_t size) {
+    if (!wal->is_short) return true;
+    uint64_t left =
+        wal->options.reserve_size / (size > SMALL_ENTRIES ? LEFT_BY_LARGE : LEFT_BY_SMALL);
+    LOCK_SCOPE(&wal->mutex);
+    return wal->queued_size + size + left <= wal->room;
+}
+
+void wal_be_thrifty(struct wal *wal, bool thrifty) {
+    wal->thrifty = thrifty;
+}
+
+struct error *wal_trouble(struct wal *wal) {
+    LOCK_SCOPE(&wal->mutex);
+    return error_copy(wal->failure ?: wal->shortage);
+}
+
 /* Questions */
 
 size_t wal_list(struct wal *wal, struct arena *arena, struct id **groups) {
@@ -208,6 +285,7 @@ bool wal_state(struct wal *wal, struct id group, struct arena *arena, struct wal
     if (!known) return false;
     *out = (struct wal_state){
         .replica = known->replica,
+        .member = known->member,
         .damage = known->damage,
         .term = known->term,
         .voted_for = known->voted_for,

@@ -2,9 +2,11 @@
  *
  * 1. A write whose done reports success survives any crash, with every write started before it.
  * 2. Of the writes still pending at a crash, a prefix survives; an append may survive in part.
- * 3. After one failed write or sync, every pending and later write fails. Only a restart, which
- *    looks at what the disk really holds, makes the log usable again.
+ * 3. After one failed sync, or a write that fails for another cause than a full disk, every pending
+ *    and later write fails. Only a restart, which looks at what the disk really holds, ends that.
  * 4. Damage is reported, never hidden, and only for the groups that it may have touched.
+ * 5. A full disk fails nothing, not even a start. The log holds space in reserve, and says when it
+ *    is living on that. Once that is gone too, writes wait for space. Ceilings need none.
  *
  * The log lives until the process ends. Threads: any loop; env names the caller's. A loop's done
  * callbacks run there, in the order of its calls. One group is written by one loop at a time. */
@@ -19,8 +21,9 @@
 struct wal;
 
 struct wal_options {
-    size_t segment_size;  /* When to start the next file. 0: 32 MiB. */
-    uint64_t target_size; /* Above this, wal_pins names groups. 0: 1 GiB. */
+    size_t segment_size;   /* When to start the next file. 0: 32 MiB. */
+    uint64_t target_size;  /* Above this, wal_pins names groups. 0: 1 GiB. */
+    uint64_t reserve_size; /* Held for a full disk. 0: two segments. */
 };
 
 /* Whose write it is. The first write under an id, or under another incarnation than the log knows
@@ -70,6 +73,7 @@ struct wal_state {
     struct wal_base base;
     struct wal_summary *entries; /* entries[i] is the entry at base.index + 1 + i. */
     size_t entry_count;
+    uint64_t member; /* From wal_bind, or 0. */
 };
 
 /* These copy into arena what the log holds. They see every write whose done has run, and may see
@@ -90,6 +94,9 @@ void wal_append(struct wal *wal, struct env *env, struct wal_replica replica,
                 const struct wal_entry *entries, size_t count, done_fn *done, void *arg);
 void wal_vote(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t term,
               struct id voted_for, done_fn *done, void *arg);
+/* Records a number of the caller's, which says whose log this is. */
+void wal_bind(struct wal *wal, struct env *env, struct wal_replica replica, uint64_t member,
+              done_fn *done, void *arg);
 /* Moves the base forward to an entry that the group holds, and keeps those after it. Old segments
  * are deleted once no group needs them. */
 void wal_release(struct wal *wal, struct env *env, struct wal_replica replica,
@@ -130,14 +137,29 @@ void wal_read(struct wal *wal, struct env *env, const struct wal_range *range,
               struct wal_entries *out, done_fn *done, void *arg);
 void wal_entries_release(struct wal_entries *entries); /* Leaves it empty. */
 
+/* Space */
+
+bool wal_is_short(struct wal *wal); /* Whether it is living on its reserve. */
+/* Whether entries of that size should be taken on. While it is short, the end of the reserve is
+ * kept for small entries, and the very end for votes, releases and removals. */
+bool wal_has_room(struct wal *wal, size_t size);
+/* Others need the disk. The log then keeps as little as it can, as it does while it is short. */
+void wal_be_thrifty(struct wal *wal, bool thrifty);
+/* Why it has failed (ERR_IO) or is short (ERR_NO_SPACE), or NULL. */
+MUST_USE struct error *wal_trouble(struct wal *wal);
+
 /* Upkeep. Cheap enough to ask every second. */
+
+/* Call it a few times a second. It looks for space while the log is short, and sets the anchor. */
+void wal_tend(struct wal *wal, struct env *env);
 
 struct wal_pin {
     struct id group;
     uint64_t index; /* Releasing up to here unpins. */
 };
 
-/* The groups whose entries keep the log above its target size; none while it is below. */
+/* The groups whose entries keep the log above its target size; none while it is below. A log that
+ * is short or thrifty aims at one segment. */
 size_t wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins);
 
 struct wal_status {
