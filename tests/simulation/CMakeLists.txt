@@ -8,17 +8,22 @@ set_target_properties(simulation_checker_test PROPERTIES
 add_test(NAME simulation_checker_test COMMAND simulation_checker_test)
 set_tests_properties(simulation_checker_test PROPERTIES LABELS unit)
 
-add_executable(puku-sim alterer.c cluster.c faults.c main.c probes.c reader.c resizer.c rows.c
-                        run.c trial.c worker.c)
+set(sources alterer.c census.c cluster.c faults.c invariants.c main.c probes.c reader.c resizer.c
+            rows.c run.c search.c trial.c worker.c)
+add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim)
-foreach(probed wal_open raft_host_open raft_host_remove raft_group_open rpc_channel_call
-               store_new tablet_apply tablet_alter)
-    target_link_options(puku-sim PRIVATE LINKER:--wrap=${probed})
+if(NOT PUKU_SANITIZE)
+    pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+    target_link_libraries(puku-sim PRIVATE PkgConfig::JEMALLOC)
+endif()
+foreach(source invariants.c probes.c resizer.c)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+    file(STRINGS ${source} wraps REGEX "^WRAP")
+    string(REGEX MATCHALL "[a-z_]+" wraps "${wraps}")
+    list(TRANSFORM wraps PREPEND LINKER:--wrap=)
+    target_link_options(puku-sim PRIVATE ${wraps})
 endforeach()
 
-# These once found a bug. A seed takes another course when the code changes, so each bug has a unit
-# test or a check of its own as well.
-set(once_failed 24 69 92 152 209)
-add_test(NAME simulation COMMAND puku-sim --coverage 1-15 ${once_failed})
+add_test(NAME simulation COMMAND puku-sim --coverage 1-100)
 set_tests_properties(simulation PROPERTIES TIMEOUT 900 LABELS simulation)

@@ -275,7 +275,7 @@ static void end_round(struct alterer *self) {
                         random_below(trial->run->random, self->pause_ms), begin_round, self);
         return;
     }
-    trial->workers--;
+    trial->altering = false;
     VEC_RELEASE(&self->stamps);
     free(self);
 }
@@ -309,8 +309,8 @@ static void resume(void *arg, struct error *err) {
 }
 
 void alterer_start(struct trial *trial) {
-    trial->workers++;
+    trial->altering = true;
     env_post(
         trial->owner->env, begin_round,
-        NEW(struct alterer, .trial = trial, .pause_ms = run_draw_scale(trial->run, 500, 8000)));
+        NEW(struct alterer, .trial = trial, .pause_ms = run_draw_scale(trial->run, 200, 3000)));
 }

@@ -2,88 +2,128 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "master/master.h"
 #include "raft/log/wal.h"
 #include "tests/simulation/run.h"
 
 enum { PORT = 7050 };
 
-static void add_nodes(struct run *run, enum node_role role, const char *name, size_t count) {
-    for (size_t i = 0; i < count; i++) {
-        struct node *node = &run->nodes[run->node_count++];
-        *node = (struct node){.run = run, .role = role, .address.port = PORT};
-        snprintf(node->address.host, sizeof node->address.host, "%s%zu", name, i + 1);
-        size_t loops = role == NODE_CLIENT ? 1 : 1 + random_below(run->random, 3);
-        node->machine = sim_add_machine(run->sim, node->address.host, loops);
-        if (role == NODE_MASTER) run->masters[i] = node->address;
-    }
+static const char *const data_mounts[MAX_DATA_DISKS] = {"/disk1", "/disk2", "/disk3"};
+static const char *const data_dirs[MAX_DATA_DISKS] = {"/disk1/puku", "/disk2/puku", "/disk3/puku"};
+
+struct node *cluster_next(struct run *run, struct node *after, enum role roles) {
+    struct node *node = after ? after + 1 : run->nodes;
+    for (; node < run->nodes + run->node_count; node++)
+        if ((node->role & roles) && !node->gone) return node;
+    return NULL;
+}
+
+size_t cluster_count(struct run *run, enum role roles) {
+    size_t count = 0;
+    NODE_EACH (node, run, roles) count++;
+    return count;
+}
+
+struct node *cluster_draw(struct run *run, enum role roles) {
+    struct node *node = cluster_next(run, NULL, roles);
+    for (size_t skip = random_below(run->random, cluster_count(run, roles)); skip; skip--)
+        node = cluster_next(run, node, roles);
+    return node;
+}
+
+struct node *cluster_node_of(struct run *run, const struct env *env) {
+    NODE_EACH (node, run, ANYONE)
+        if (node->env && node->env->loops == env->loops) return node;
+    return NULL;
+}
+
+static const char *mount_of(const struct node *node, size_t index) {
+    return index < node->data_disks ? data_mounts[index] : "/fast";
+}
+
+struct sim_disk *cluster_disk(const struct node *node, size_t index) {
+    return sim_disk_at(node->machine, mount_of(node, index));
+}
+
+struct node *cluster_add(struct run *run, enum role role) {
+    CHECK(run->node_count < MAX_NODES);
+    size_t number = 1;
+    for (size_t i = 0; i < run->node_count; i++) number += run->nodes[i].role == role;
+    struct node *node = &run->nodes[run->node_count++];
+    *node = (struct node){.run = run, .role = role, .address.port = PORT};
+    const char *kind = role == MASTER ? "master" : role == TSERVER ? "tserver" : "client";
+    snprintf(node->name, sizeof node->name, "%s%zu", kind, number);
+    memcpy(node->address.host, node->name, sizeof node->name);
+    size_t loops = role == CLIENT ? 1 : run_draw_scale(run, 1, 3);
+    node->machine = sim_add_machine(run->sim, node->name, loops);
+    if (role == CLIENT) return node;
+    node->data_disks = role == MASTER ? 1 : run_draw_scale(run, 1, MAX_DATA_DISKS);
+    node->has_log_disk = random_one_in(run->random, 3);
+    for (size_t i = 0; i < cluster_disks(node); i++) sim_add_disk(node->machine, mount_of(node, i));
+    return node;
+}
+
+/* The shape */
+
+/* Most seeds run on short timeouts, so that a few virtual seconds hold many elections. */
+static struct raft_timing draw_timing(struct run *run) {
+    struct raft_timing timing = {.copy_hold_ms = (uint32_t)run_draw_scale(run, 200, 20000)};
+    run->silence_ms = 2000;
+    if (random_one_in(run->random, 8)) return timing;
+    run->silence_ms = timing.silence_ms = 600;
+    timing.heartbeat_ms = 150;
+    timing.election_ms = 50;
+    timing.stall_ms = (uint32_t)run_draw_scale(run, 500, 2000);
+    return timing;
 }
 
 /* Sizes are tiny, so that a few thousand rows meet all that a few billion would. */
 static void draw_options(struct run *run) {
-    struct tserver_options *options = &run->options;
-    options->server = (struct server_options){
+    struct server_options server = {
         .masters = run->masters,
-        .master_count = run->master_count,
+        .master_count = cluster_count(run, MASTER),
         .memory_bytes = SERVER_MIN_MEMORY,
-        .segment_bytes = run_draw_scale(run, 4 * KIB, 64 * KIB),
-        .log_bytes = run_draw_scale(run, 16 * KIB, 512 * KIB),
-        .timing.copy_hold_ms = (uint32_t)run_draw_scale(run, 500, 20000),
+        .timing = draw_timing(run),
     };
-    if (random_one_in(run->random, 2)) {
-        options->server.timing.heartbeat_ms = 100;
-        options->server.timing.silence_ms = 500;
-        options->server.timing.election_ms = 50;
-    }
-    options->flush_bytes = run_draw_scale(run, 4 * KIB, MIB);
-    options->flush_age_ms = run_draw_scale(run, 300, 30000);
-    options->rowset_bytes = run_draw_scale(run, 2 * KIB, 256 * KIB);
-    options->scanner_idle_ms = run_draw_scale(run, 1000, 60000);
-    *sim_delays(run->sim) = (struct sim_delays){
-        .task_us = run_draw_scale(run, 2, 200),
-        .job_us = run_draw_scale(run, 20, 2000),
-        .sync_us = run_draw_scale(run, 100, 10000),
-        .network_us = run_draw_scale(run, 50, 5000),
-    };
+    server.segment_bytes = run_draw_scale(run, 4 * KIB, 32 * KIB);
+    server.log_bytes = run_draw_scale(run, 8 * KIB, 128 * KIB);
+    server.stop_ms = 4 * run->silence_ms;
+
+    struct tserver_options *tserver = &run->tserver_options;
+    tserver->server = server;
+    tserver->flush_bytes = run_draw_scale(run, 4 * KIB, MIB);
+    tserver->flush_age_ms = run_draw_scale(run, 300, 30000);
+    tserver->rowset_bytes = run_draw_scale(run, 2 * KIB, 256 * KIB);
+    tserver->scanner_idle_ms = run_draw_scale(run, 1000, 60000);
+
+    struct master_options *master = &run->master_options;
+    master->server = server;
+    master->checkpoint_entries = run_draw_scale(run, 1, 32);
+
+    struct sim_delays *delays = sim_delays(run->sim);
+    delays->task_us = run_draw_scale(run, 2, 200);
+    delays->job_us = run_draw_scale(run, 20, 2000);
+    delays->sync_us = run_draw_scale(run, 100, 10000);
+    delays->network_us = run_draw_scale(run, 50, 5000);
 }
 
-static struct error *start_server(struct run *run, struct node *node) {
-    static const char *const dirs[] = {"/disk1/puku", "/disk2/puku"};
-    struct tserver_options options = run->options;
-    options.server.listen = node->address;
-    options.server.dirs = dirs;
-    options.server.dir_count = 1;
-    if (node->role == NODE_MASTER) {
-        struct master *master = NULL;
-        struct master_options own = {options.server, .checkpoint_entries = 1 + run->seed % 8};
-        TRY(master_start(node->env, &own, &master));
-        sim_keep(node->env, master);
-        return NULL;
-    }
-    options.server.dir_count += (size_t)(node - run->nodes) % 2;
-    TRY(tserver_start(node->env, &options, &node->tserver));
-    sim_keep(node->env, node->tserver);
-    return NULL;
+void cluster_start(struct run *run) {
+    static const size_t tserver_counts[] = {1, 3, 3, 3, 3, 3, 4, 4, 4, 5};
+    for (size_t i = STEADY_CLIENTS + random_below(run->random, 2); i > 0; i--)
+        cluster_add(run, CLIENT);
+    size_t masters = random_one_in(run->random, 2) ? 1 : FOUNDING_MASTERS;
+    for (size_t i = 0; i < masters; i++) run->masters[i] = cluster_add(run, MASTER)->address;
+    size_t tservers = tserver_counts[random_below(run->random, COUNT_OF(tserver_counts))];
+    for (size_t i = 0; i < tservers; i++) cluster_add(run, TSERVER);
+    run->replicas = tservers < 3 ? 1 : 3;
+    draw_options(run);
+    NODE_EACH (node, run, CLIENT) cluster_boot(node);
 }
 
-void cluster_boot(struct run *run, struct node *node) {
-    node->boot_at_ms = node->thaw_at_ms = node->repair_at_ms = 0;
-    sim_set_disk_faults(node->machine, NULL, NULL);
-    node->env = sim_boot(node->machine);
-    log_info("boots");
-    if (!run->calm && random_one_in(run->random, 8))
-        sim_crash_at_file_call(node->machine, SIM_POWER_CUT, run_draw_scale(run, 1, 50));
-    run->booting = node;
-    struct error *err = start_server(run, node);
-    if (err && sim_is_up(node->machine))
-        run_fail(run, "%s could not start: %s", node->address.host, err->text);
-    run->coverage->crashes_in_start_up += err != NULL;
-    error_free(err);
-}
+/* Processes */
 
 static void count_work(const struct node *node, struct coverage *coverage) {
-    coverage->segments_trimmed += wal_status(node->wal).segments_trimmed;
-    if (node->role != NODE_TSERVER) return;
+    if (node->wal) coverage->segments_trimmed += wal_status(node->wal).segments_trimmed;
+    if (!node->tserver) return;
     const struct tserver_counts *counts = tserver_counts(node->tserver);
     coverage->flushes += counts->flushes;
     coverage->compactions += counts->compactions;
@@ -91,33 +131,75 @@ static void count_work(const struct node *node, struct coverage *coverage) {
     coverage->refusals_for_memory += counts->busy_refusals;
 }
 
-void cluster_crash(struct run *run, struct node *node, enum sim_crash how) {
-    if (sim_is_up(node->machine)) count_work(node, run->coverage);
-    sim_crash(node->machine, how);
+static void forget_process(struct node *node) {
+    count_work(node, node->run->coverage);
+    map_release(&node->groups);
+    node->groups = (struct map){0};
+    node->wal = NULL;
+    node->master = NULL;
+    node->tserver = NULL;
+    node->boot_at_ms = node->thaw_at_ms = node->restart_at_ms = node->stop_began_ms = 0;
+}
+
+static void place(const struct node *node, struct server_options *options) {
+    options->listen = node->address;
+    options->dirs = data_dirs;
+    options->dir_count = node->data_disks;
+    options->log_dir = node->has_log_disk ? "/fast/puku" : NULL;
+}
+
+static struct error *start_server(struct node *node) {
+    if (node->role == MASTER) {
+        struct master_options options = node->run->master_options;
+        place(node, &options.server);
+        TRY(master_start(node->env, &options, &node->master));
+        sim_keep(node->env, node->master);
+    } else {
+        struct tserver_options options = node->run->tserver_options;
+        place(node, &options.server);
+        TRY(tserver_start(node->env, &options, &node->tserver));
+        sim_keep(node->env, node->tserver);
+    }
+    return NULL;
+}
+
+static void start_client(struct node *node) {
+    struct run *run = node->run;
+    node->client = client_new(node->env, run->masters, run->tserver_options.server.master_count,
+                              run_draw_scale(run, run->silence_ms, 12 * run->silence_ms));
+    sim_keep(node->env, node->client);
+}
+
+void cluster_boot(struct node *node) {
+    struct run *run = node->run;
+    forget_process(node);
+    sim_set_disk_faults(node->machine, NULL, NULL);
+    node->env = sim_boot(node->machine);
+    node->life = run->lives++;
+    log_info("boots");
+    if (node->role == CLIENT) {
+        start_client(node);
+        return;
+    }
+    if (!run->calm && random_one_in(run->random, 12))
+        sim_crash_at_file_call(node->machine, SIM_POWER_CUT, run_draw_scale(run, 1, 50));
+    struct error *err = start_server(node);
+    if (err && sim_is_up(node->machine))
+        run_fail(run, "%s could not start: %s", node->name, err->text);
+    run->coverage->crashes_in_start_up += err != NULL;
+    error_free(err);
 }
 
 void cluster_black_out(struct run *run) {
     log_info("every server loses power");
     run->coverage->blackouts += !run->calm;
     run->blackout_on_next_ack = false;
-    for (size_t i = 0; i < run->server_count; i++)
-        cluster_crash(run, &run->nodes[i], SIM_POWER_CUT);
+    NODE_EACH (node, run, SERVERS) sim_crash(node->machine, SIM_POWER_CUT);
 }
 
-void cluster_start(struct run *run) {
-    static const size_t tserver_counts[] = {1, 3, 3, 3, 3, 4, MAX_TSERVERS};
-    add_nodes(run, NODE_MASTER, "master", random_one_in(run->random, 2) ? 1 : MAX_MASTERS);
-    run->master_count = run->node_count;
-    add_nodes(run, NODE_TSERVER, "tserver",
-              tserver_counts[random_below(run->random, COUNT_OF(tserver_counts))]);
-    run->server_count = run->node_count;
-    add_nodes(run, NODE_CLIENT, "client", 2 + random_below(run->random, MAX_CLIENTS - 1));
-    draw_options(run);
-
-    for (size_t i = run->server_count; i < run->node_count; i++) {
-        struct node *node = &run->nodes[i];
-        node->env = sim_boot(node->machine);
-        node->client = client_new(node->env, run->masters, run->master_count,
-                                  run_draw_scale(run, 1000, 16000));
+void cluster_release(struct run *run) {
+    for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        sim_crash(node->machine, SIM_KILL);
+        forget_process(node);
     }
 }

@@ -35,6 +35,7 @@
     X(hand_overs_ordered)                                                                          \
     X(evicted_replicas_deleted)                                                                    \
     X(orders_fenced_off)                                                                           \
+    X(elections)                                                                                   \
     X(leader_changes)                                                                              \
     X(kills)                                                                                       \
     X(power_cuts)                                                                                  \
@@ -45,6 +46,9 @@
     X(disk_writes_torn)                                                                            \
     X(file_names_lost)                                                                             \
     X(disk_errors)                                                                                 \
+    X(hung_file_calls)                                                                             \
+    X(orderly_stops)                                                                               \
+    X(client_crashes)                                                                              \
     X(partitions)                                                                                  \
     X(pauses)                                                                                      \
     X(clock_jumps)                                                                                 \

@@ -3,47 +3,54 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "tests/simulation/census.h"
+#include "tests/simulation/trial.h"
 
-enum { LONGEST_FAULT_MS = 8000 };
+enum { STOP_SLACK_MS = 1000 };
 
-static struct node *any_of(struct run *run, size_t count) {
-    return &run->nodes[random_below(run->random, count)];
+uint64_t faults_draw_end(struct run *run) {
+    return run_now_ms(run) + run_draw_scale(run, 20, 5 * run->silence_ms);
 }
 
-static uint64_t some_time_from_now(struct run *run) {
-    return run_now_ms(run) + run_draw_scale(run, 50, LONGEST_FAULT_MS);
+/* A leader's fault is felt most. */
+static struct node *draw_victim(struct run *run) {
+    struct node *leader = random_one_in(run->random, 2) ? census_draw_leader(run) : NULL;
+    return leader ?: cluster_draw(run, SERVERS);
 }
+
+/* Crashes */
 
 static enum sim_crash any_crash(struct run *run) {
     return random_one_in(run->random, 3) ? SIM_KILL : SIM_POWER_CUT;
 }
 
 static void crash(struct faults *faults) {
-    struct node *node = any_of(faults->run, faults->run->server_count);
+    struct node *node = draw_victim(faults->run);
     enum sim_crash how = any_crash(faults->run);
-    log_info("%s %s", node->address.host, how == SIM_KILL ? "is killed" : "loses power");
-    cluster_crash(faults->run, node, how);
+    log_info("%s %s", node->name, how == SIM_KILL ? "is killed" : "loses power");
+    sim_crash(node->machine, how);
 }
 
 static void crash_in_file_call(struct faults *faults) {
     struct run *run = faults->run;
-    sim_crash_at_file_call(any_of(run, run->server_count)->machine, any_crash(run),
-                           run_draw_scale(run, 1, 100));
+    struct node *node = cluster_draw(run, SERVERS);
+    enum sim_crash how = any_crash(run);
+    sim_crash_at_file_call(node->machine, how, run_draw_scale(run, 1, 50));
 }
 
 static struct error *watch_for_data_file(void *arg, enum sim_file_call call, const char *path) {
     struct node *node = arg;
     if (call == SIM_READ || strstr(path, "/log")) return NULL;
     sim_set_disk_faults(node->machine, NULL, NULL);
+    enum sim_crash how = any_crash(node->run);
     if (!node->run->calm)
-        sim_crash_at_file_call(node->machine, any_crash(node->run),
-                               run_draw_scale(node->run, 1, 20));
+        sim_crash_at_file_call(node->machine, how, run_draw_scale(node->run, 1, 20));
     return NULL;
 }
 
 /* Most file calls are the log's. This aims at creations, flushes, compactions and copies. */
 static void crash_near_data_file(struct faults *faults) {
-    struct node *node = any_of(faults->run, faults->run->server_count);
+    struct node *node = cluster_draw(faults->run, SERVERS);
     sim_set_disk_faults(node->machine, watch_for_data_file, node);
 }
 
@@ -54,39 +61,88 @@ static void black_out(struct faults *faults) {
         cluster_black_out(faults->run);
 }
 
+static void on_stopped(void *arg) {
+    struct node *node = arg;
+    node->run->coverage->orderly_stops++;
+    node->restart_at_ms = run_now_ms(node->run);
+    node->stop_began_ms = 0;
+}
+
+static void terminate(struct faults *faults) {
+    struct node *node = draw_victim(faults->run);
+    if (!sim_is_up(node->machine) || node->stop_began_ms || node->restart_at_ms) return;
+    log_info("%s is told to stop", node->name);
+    node->stop_began_ms = run_now_ms(faults->run);
+    if (node->role == MASTER)
+        master_stop(node->master, on_stopped, node);
+    else
+        tserver_stop(node->tserver, on_stopped, node);
+}
+
+static void crash_client(struct faults *faults) {
+    struct run *run = faults->run;
+    struct node *node = &run->nodes[STEADY_CLIENTS];
+    if (node->role != CLIENT) return;
+    log_info("%s crashes", node->name);
+    run->coverage->client_crashes++;
+    sim_crash(node->machine, any_crash(run));
+    cluster_boot(node);
+    VEC_EACH (trial, &run->trials) trial_replace_worker(*trial, node);
+}
+
+/* Disks */
+
 static struct error *fail_now_and_then(void *arg, enum sim_file_call call, const char *path) {
     struct run *run = arg;
-    if (!random_one_in(run->random, call == SIM_READ ? 100 : 20)) return NULL;
+    if (!random_one_in(run->random, call == SIM_READ ? 50 : 10)) return NULL;
     run->coverage->disk_errors++;
     return error_new(ERR_IO, "%s is on a failing disk", path);
 }
 
-/* Until the operator restarts the server, which is what a failed log or replica waits for. */
-static void fail_disk(struct faults *faults) {
+/* Until the operator restarts the server, which is what a failed log waits for. */
+static void fail_calls(struct faults *faults) {
     struct run *run = faults->run;
-    struct node *node = any_of(run, run->server_count);
-    log_info("the disk of %s begins to fail", node->address.host);
+    struct node *node = cluster_draw(run, SERVERS);
+    log_info("the disks of %s begin to fail", node->name);
     run->disks_failed = true;
     sim_set_disk_faults(node->machine, fail_now_and_then, run);
-    node->repair_at_ms = some_time_from_now(run);
+    node->restart_at_ms = faults_draw_end(run);
 }
+
+static void hang_disk(struct faults *faults) {
+    struct run *run = faults->run;
+    struct node *node = draw_victim(run);
+    size_t index = random_below(run->random, cluster_disks(node));
+    log_info("disk %zu of %s hangs", index + 1, node->name);
+    sim_set_disk_state(cluster_disk(node, index),
+                       random_one_in(run->random, 2) ? SIM_DISK_HUNG : SIM_DISK_SYNCS_HANG);
+    node->disks_sound_at_ms = faults_draw_end(run);
+}
+
+static void mend_disks(struct node *node) {
+    log_info("the disks of %s are well again", node->name);
+    for (size_t i = 0; i < cluster_disks(node); i++)
+        sim_set_disk_state(cluster_disk(node, i), SIM_DISK_SOUND);
+}
+
+/* The network */
 
 static void begin_partition(struct faults *faults) {
     faults->run->coverage->partitions++;
-    if (!faults->heal_at_ms) faults->heal_at_ms = some_time_from_now(faults->run);
+    if (!faults->heal_at_ms) faults->heal_at_ms = faults_draw_end(faults->run);
 }
 
 static void cut(const struct node *from, const struct node *to) {
-    log_info("%s cannot reach %s", from->address.host, to->address.host);
+    log_info("%s cannot reach %s", from->name, to->name);
     sim_cut_link(from->machine, to->machine);
 }
 
 /* Clients may still reach it, and would believe a leader that does not know that it is deposed. */
 static void isolate_from_servers(struct faults *faults) {
     struct run *run = faults->run;
-    const struct node *node = any_of(run, run->server_count);
+    const struct node *node = draw_victim(run);
     uint64_t directions = 1 + random_below(run->random, 5);
-    for (const struct node *other = run->nodes; other < run->nodes + run->server_count; other++) {
+    NODE_EACH (other, run, SERVERS) {
         if (other != node && directions != 1) cut(node, other);
         if (other != node && directions != 2) cut(other, node);
     }
@@ -96,41 +152,45 @@ static void isolate_from_servers(struct faults *faults) {
 static void split(struct faults *faults) {
     struct run *run = faults->run;
     uint64_t sides = random_next(run->random);
-    for (size_t i = 0; i < run->node_count; i++)
-        for (size_t j = 0; j < run->node_count; j++)
-            if ((sides >> i ^ sides >> j) & 1) cut(&run->nodes[i], &run->nodes[j]);
+    NODE_EACH (from, run, ANYONE)
+        NODE_EACH (to, run, ANYONE)
+            if ((sides >> (from - run->nodes) ^ sides >> (to - run->nodes)) & 1) cut(from, to);
     begin_partition(faults);
 }
 
 static void cut_some_links(struct faults *faults) {
-    struct run *run = faults->run;
-    for (size_t i = 0; i < run->node_count; i++) {
-        const struct node *to = any_of(run, run->node_count);
-        if (to != &run->nodes[i]) cut(&run->nodes[i], to);
+    NODE_EACH (from, faults->run, ANYONE) {
+        const struct node *to = cluster_draw(faults->run, ANYONE);
+        if (to != from) cut(from, to);
     }
     begin_partition(faults);
 }
 
 static void reset_streams(struct faults *faults) {
-    const struct node *node = any_of(faults->run, faults->run->node_count);
-    log_info("%s has its streams reset", node->address.host);
+    const struct node *node = cluster_draw(faults->run, ANYONE);
+    log_info("%s has its streams reset", node->name);
     sim_reset_streams(node->machine);
 }
 
+/* Time */
+
 static void pause_process(struct faults *faults) {
-    struct node *node = any_of(faults->run, faults->run->node_count);
-    log_info("%s is paused", node->address.host);
-    faults->run->coverage->pauses++;
+    struct run *run = faults->run;
+    struct node *node =
+        random_one_in(run->random, 4) ? cluster_draw(run, CLIENT) : draw_victim(run);
+    if (node->stop_began_ms) return; /* Its deadline could not be held against it. */
+    log_info("%s is paused", node->name);
+    run->coverage->pauses++;
     sim_pause(node->machine, true);
-    node->thaw_at_ms = some_time_from_now(faults->run);
+    node->thaw_at_ms = faults_draw_end(run);
 }
 
 static void jump_clock(struct faults *faults) {
     struct run *run = faults->run;
-    const struct node *node = any_of(run, run->node_count);
+    const struct node *node = cluster_draw(run, ANYONE);
     int64_t offset_ms = (int64_t)run_draw_scale(run, 1, 24 * 3600 * 1000);
     if (random_one_in(run->random, 2)) offset_ms = -offset_ms;
-    log_info("the clock of %s is off by %" PRId64 " ms", node->address.host, offset_ms);
+    log_info("the clock of %s is off by %" PRId64 " ms", node->name, offset_ms);
     run->coverage->clock_jumps++;
     run->clocks_jumped = true;
     sim_set_clock_offset(node->machine, offset_ms * 1000);
@@ -140,21 +200,40 @@ static void slow_down(struct faults *faults) {
     struct run *run = faults->run;
     struct sim_delays *delays = sim_delays(run->sim);
     uint64_t *const choices[] = {&delays->job_us, &delays->sync_us, &delays->network_us};
+    uint64_t *choice = choices[random_below(run->random, COUNT_OF(choices))];
     log_info("things slow down");
-    *choices[random_below(run->random, COUNT_OF(choices))] = run_draw_scale(run, 5000, 100000);
-    faults->speed_up_at_ms = some_time_from_now(run);
+    *choice = run_draw_scale(run, 5000, 100000);
+    faults->speed_up_at_ms = faults_draw_end(run);
 }
 
+/* The schedule */
+
 static void (*const kinds[])(struct faults *) = {
-    crash,      crash_in_file_call, black_out,     isolate_from_servers,
-    split,      cut_some_links,     reset_streams, pause_process,
-    jump_clock, slow_down,          fail_disk,     crash_near_data_file,
+    crash,
+    crash_in_file_call,
+    crash_near_data_file,
+    black_out,
+    terminate,
+    crash_client,
+    fail_calls,
+    hang_disk,
+    split,
+    cut_some_links,
+    isolate_from_servers,
+    reset_streams,
+    pause_process,
+    jump_clock,
+    slow_down,
 };
 
 void faults_start(struct faults *faults, struct run *run) {
     *faults = (struct faults){.run = run, .usual_delays = *sim_delays(run->sim)};
     faults->enabled = random_next(run->random);
-    faults->interval_ms = run_draw_scale(run, 300, 2000);
+    if (random_one_in(run->random, 2)) faults->enabled &= random_next(run->random);
+    faults->enabled |= UINT64_C(1) << random_below(run->random, COUNT_OF(kinds));
+    faults->interval_ms = run_draw_scale(run, run->silence_ms / 3, 4 * run->silence_ms);
+    /* Most runs get as far as their first writes before anything goes wrong. */
+    faults->next_ms = random_one_in(run->random, 4) ? 0 : 500;
 }
 
 static bool is_due(const struct run *run, uint64_t *at_ms) {
@@ -163,32 +242,45 @@ static bool is_due(const struct run *run, uint64_t *at_ms) {
     return true;
 }
 
-static void mend(struct faults *faults) {
+static void check_stop(struct node *node) {
+    struct run *run = node->run;
+    if (node->thaw_at_ms) node->stop_began_ms = run_now_ms(run);
+    if (run_now_ms(run) - node->stop_began_ms > run->tserver_options.server.stop_ms + STOP_SLACK_MS)
+        run_fail(run, "%s is late in stopping", node->name);
+}
+
+static void mend_node(struct node *node) {
+    struct run *run = node->run;
+    if (node->stop_began_ms && sim_is_up(node->machine)) check_stop(node);
+    if (is_due(run, &node->thaw_at_ms)) {
+        log_info("%s goes on", node->name);
+        sim_pause(node->machine, false);
+    }
+    if (is_due(run, &node->disks_sound_at_ms)) mend_disks(node);
+    if (is_due(run, &node->restart_at_ms)) {
+        log_info("%s is ended, to be started again", node->name);
+        sim_crash(node->machine, SIM_KILL);
+    }
+    if (!sim_is_up(node->machine) && !node->boot_at_ms)
+        node->boot_at_ms =
+            node->env ? faults_draw_end(run) : run_now_ms(run) + run_draw_scale(run, 1, 200);
+    if (is_due(run, &node->boot_at_ms)) cluster_boot(node);
+}
+
+void faults_tick(struct faults *faults) {
     struct run *run = faults->run;
     if (is_due(run, &faults->speed_up_at_ms)) *sim_delays(run->sim) = faults->usual_delays;
     if (is_due(run, &faults->heal_at_ms)) {
         log_info("the network heals");
         sim_heal(run->sim);
     }
-    for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
-        if (is_due(run, &node->thaw_at_ms)) {
-            log_info("%s goes on", node->address.host);
-            sim_pause(node->machine, false);
-        }
-        if (is_due(run, &node->repair_at_ms)) cluster_crash(run, node, SIM_KILL);
-        if (!sim_is_up(node->machine) && !node->boot_at_ms)
-            node->boot_at_ms = node->env ? some_time_from_now(run) : run_draw_scale(run, 1, 1000);
-        if (is_due(run, &node->boot_at_ms)) cluster_boot(run, node);
-    }
-}
-
-void faults_tick(struct faults *faults) {
-    struct run *run = faults->run;
-    mend(faults);
-    if (run_now_ms(run) < faults->next_ms) return;
+    NODE_EACH (node, run, ANYONE) mend_node(node);
+    if (run->calm || run_now_ms(run) < faults->next_ms) return;
     faults->next_ms = run_now_ms(run) + random_below(run->random, faults->interval_ms);
-    size_t kind = random_below(run->random, COUNT_OF(kinds));
-    if (faults->enabled >> kind & 1) kinds[kind](faults);
+    size_t kind = 0;
+    do kind = random_below(run->random, COUNT_OF(kinds));
+    while (!(faults->enabled >> kind & 1));
+    kinds[kind](faults);
 }
 
 void faults_stop(struct faults *faults) {
@@ -196,9 +288,9 @@ void faults_stop(struct faults *faults) {
     log_info("the faults stop");
     run->calm = true;
     run->blackout_on_next_ack = false;
-    for (size_t i = 0; i < run->node_count; i++) {
-        sim_crash_at_file_call(run->nodes[i].machine, SIM_KILL, 0);
-        sim_set_clock_offset(run->nodes[i].machine, 0);
+    NODE_EACH (node, run, ANYONE) {
+        sim_crash_at_file_call(node->machine, SIM_KILL, 0);
+        sim_set_clock_offset(node->machine, 0);
     }
-    mend(faults);
+    faults_tick(faults);
 }

@@ -14,4 +14,5 @@ struct faults {
 void faults_start(struct faults *faults, struct run *run);
 /* Strikes when it is time, mends what has lasted long enough, and boots servers that are down. */
 void faults_tick(struct faults *faults);
-void faults_stop(struct faults *faults); /* Mends everything, and leaves every server up. */
+void faults_stop(struct faults *faults);   /* From now on, a tick mends everything at once. */
+uint64_t faults_draw_end(struct run *run); /* For a fault that begins now. */

@@ -1,7 +1,8 @@
-/* probes.c: a reach inside the servers, which the linker's --wrap gives without a hook in their
- * code. It shrinks their memory below what an operator may ask for, and checks that replicas agree:
- * whoever applies an entry, and however often after restarts, must find the same entry, reach the
- * same result, and be left with the same rows. */
+/* probes.c: shrinks the servers' memory below what an operator may ask for, and checks that
+ * replicas agree: whoever applies an entry, and however often after restarts, must find the same
+ * entry, reach the same result, and be left with the same rows. */
+#include "tests/simulation/probes.h"
+
 #include <inttypes.h>
 
 #include "base/checksum.h"
@@ -9,9 +10,6 @@
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
 #include "tests/simulation/rows.h"
-#include "tests/simulation/run.h"
-
-#define WRAP(function) __typeof__(function) __real_##function, __wrap_##function
 
 WRAP(wal_open);
 WRAP(raft_host_open);
@@ -48,7 +46,7 @@ void probes_detach(void) {
 struct error *__wrap_wal_open(struct env *env, const char *dir, const struct wal_options *options,
                               struct wal **out) {
     TRY(__real_wal_open(env, dir, options, out));
-    probes.run->booting->wal = *out;
+    cluster_node_of(probes.run, env)->wal = *out;
     return NULL;
 }
 

@@ -1,15 +1,15 @@
 #include "tests/simulation/resizer.h"
 
 #include "base/log.h"
-#include "raft/log/wal.h"
+#include "tests/simulation/probes.h"
 
-enum { USUAL_REPLICAS = 3, CALL_TIMEOUT_MS = 2000, RESTORE_EVERY_MS = 500, LEVEL_CHECKS = 4 };
+enum { CALL_TIMEOUT_MS = 2000 };
 
 /* Old orders. The linker's --wrap shows them on their way out of the masters. */
 
-__typeof__(rpc_channel_call) __real_rpc_channel_call, __wrap_rpc_channel_call;
-__typeof__(raft_group_open) __real_raft_group_open, __wrap_raft_group_open;
-__typeof__(raft_host_remove) __real_raft_host_remove, __wrap_raft_host_remove;
+WRAP(rpc_channel_call);
+WRAP(raft_group_open);
+WRAP(raft_host_remove);
 
 struct old_order {
     const struct rpc_method *method;
@@ -71,20 +71,18 @@ void __wrap_rpc_channel_call(struct rpc_channel *channel, const struct rpc_metho
 
 /* A member that was deleted must stay so. Made anew, it would seldom live to do visible harm. */
 
-static struct holding *find_holding(const struct raft_host *host, struct id tablet) {
+static struct holding *find_holding(const struct env *loop, struct id tablet) {
     struct holding *holdings = map_get(&past.holdings, id_slice(&tablet));
-    for (size_t i = 0; holdings && i < past.resizer->run->server_count; i++) {
-        const struct tserver *tserver = past.resizer->run->nodes[i].tserver;
-        if (tserver && tserver_server(tserver)->raft == host) return &holdings[i];
-    }
-    return NULL;
+    if (!holdings) return NULL;
+    struct run *run = past.resizer->run;
+    return &holdings[cluster_node_of(run, loop) - run->nodes];
 }
 
 struct error *__wrap_raft_group_open(struct raft_host *host, struct env *loop,
                                      const struct raft_group_options *options,
                                      struct raft_group **out) {
     TRY(__real_raft_group_open(host, loop, options, out));
-    struct holding *holding = find_holding(host, options->id);
+    struct holding *holding = find_holding(loop, options->id);
     if (!holding) return NULL;
     if (options->joined < holding->next_fresh)
         run_fail(past.resizer->run, "a deleted member of tablet %s is back",
@@ -96,7 +94,7 @@ struct error *__wrap_raft_group_open(struct raft_host *host, struct env *loop,
 /* On a failing disk, a replica may outlive its deletion whole. */
 void __wrap_raft_host_remove(struct raft_host *host, struct env *loop, struct id group,
                              done_fn *done, void *arg) {
-    struct holding *holding = find_holding(host, group);
+    struct holding *holding = find_holding(loop, group);
     if (holding && !past.resizer->run->disks_failed) holding->next_fresh = holding->opened;
     __real_raft_host_remove(host, loop, group, done, arg);
 }
@@ -110,14 +108,13 @@ static void on_answer(void *arg, const struct rpc_reply *reply UNUSED, struct er
     error_free(err);
 }
 
-static void call_all(struct resizer *resizer, enum node_role role, const struct rpc_method *method,
-                     const void *request, rpc_reply_fn *done) {
-    const struct run *run = resizer->run;
-    for (const struct node *node = run->nodes; node < run->nodes + run->server_count; node++) {
-        if (node->role != role) continue;
+static void call_all(struct resizer *resizer, enum role role, const struct rpc_method *method,
+                     const void *request) {
+    NODE_EACH (node, resizer->run, role) {
         resizer->calls++;
         __real_rpc_channel_call(rpc_pool_get(&resizer->pool, &node->address), method, request,
-                                (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS}, done, resizer);
+                                (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS}, on_answer,
+                                resizer);
     }
 }
 
@@ -127,7 +124,7 @@ static void repeat_an_order(struct resizer *resizer) {
     struct arena arena CLEANUP(arena_release) = {0};
     void *request = NULL;
     CHECK(!pb_decode(order.method->request, order.request, &arena, &request));
-    call_all(resizer, NODE_TSERVER, order.method, request, on_answer);
+    call_all(resizer, TSERVER, order.method, request);
 }
 
 static Kudu__TableRef name_table(const struct trial *trial) {
@@ -136,14 +133,13 @@ static Kudu__TableRef name_table(const struct trial *trial) {
     return ref;
 }
 
-static void resize(struct resizer *resizer, const struct trial *trial, int32_t replicas,
-                   rpc_reply_fn *done) {
+static void resize(struct resizer *resizer, const struct trial *trial, int32_t replicas) {
     log_info("%s is to have %d replicas", trial->name, replicas);
     Kudu__TableRef table = name_table(trial);
     Kudu__AlterTableRequest request = KUDU__ALTER_TABLE_REQUEST__INIT;
     request.table = &table;
     PB_SET(&request, replicas, replicas);
-    call_all(resizer, NODE_MASTER, &RPC_ALTER_TABLE, &request, done);
+    call_all(resizer, MASTER, &RPC_ALTER_TABLE, &request);
 }
 
 /* The storm */
@@ -151,10 +147,10 @@ static void resize(struct resizer *resizer, const struct trial *trial, int32_t r
 static void draw(struct resizer *resizer, const struct trial *lasting) {
     struct run *run = resizer->run;
     resizer->drawn = true;
-    resizer->enabled = cluster_tservers(run) >= USUAL_REPLICAS && random_one_in(run->random, 2);
+    resizer->enabled = run->replicas > 1 && random_one_in(run->random, 3);
     if (!resizer->enabled) return;
-    resizer->interval_ms = run_draw_scale(run, 500, 12000);
-    resizer->pool = (struct rpc_pool){.env = run->nodes[run->server_count].env, .user = "operator"};
+    resizer->interval_ms = run_draw_scale(run, 500, 6000);
+    resizer->pool = (struct rpc_pool){.env = run->nodes[0].env, .user = "operator"};
     past.resizer = resizer;
     past.lasting = lasting->name;
 }
@@ -167,57 +163,12 @@ void resizer_tick(struct resizer *resizer, const struct trial *lasting,
     if (past.orders.count > 0 && random_one_in(run->random, 8)) repeat_an_order(resizer);
     if (run_now_ms(run) < resizer->next_ms) return;
     resizer->next_ms = run_now_ms(run) + random_below(run->random, resizer->interval_ms);
-    uint64_t choices = (cluster_tservers(run) + 1) / 2;
+    uint64_t choices = (cluster_count(run, TSERVER) + 1) / 2;
     resize(resizer, random_one_in(run->random, 4) ? passing : lasting,
-           (int32_t)(1 + 2 * random_below(run->random, choices)), on_answer);
+           (int32_t)(1 + 2 * random_below(run->random, choices)));
 }
 
 /* The calm */
-
-static size_t count_holders(const struct run *run, ProtobufCBinaryData tablet_id) {
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct id tablet;
-    CHECK(id_parse(pb_slice(tablet_id), &tablet));
-    size_t holders = 0;
-    for (size_t i = run->master_count; i < run->server_count; i++) {
-        struct wal_state state;
-        holders += wal_state(run->nodes[i].wal, tablet, &arena, &state);
-    }
-    return holders;
-}
-
-static bool is_level(const struct run *run, const Kudu__TabletLocation *tablet) {
-    for (size_t i = 0; i < tablet->n_inline_replicas; i++)
-        if (tablet->inline_replicas[i]->role == KUDU__ROLE__LEARNER) return false;
-    return tablet->n_inline_replicas == USUAL_REPLICAS &&
-           count_holders(run, tablet->tablet_id) == USUAL_REPLICAS;
-}
-
-static void on_locations(void *arg, const struct rpc_reply *reply, struct error *err) {
-    struct resizer *resizer = arg;
-    const Kudu__GetTableLocationsReply *locations = reply ? reply->message : NULL;
-    if (locations && !locations->error) {
-        resizer->level = true;
-        for (size_t i = 0; i < locations->n_tablets; i++)
-            resizer->level &= is_level(resizer->run, locations->tablets[i]);
-    }
-    on_answer(resizer, reply, err);
-}
-
-static void ask_for_locations(struct resizer *resizer, const struct trial *lasting) {
-    Kudu__TableRef table = name_table(lasting);
-    Kudu__GetTableLocationsRequest request = KUDU__GET_TABLE_LOCATIONS_REQUEST__INIT;
-    request.table = &table;
-    PB_SET(&request, limit, PARTITION_MAX_TABLETS);
-    PB_SET(&request, voters_only, false);
-    call_all(resizer, NODE_MASTER, &RPC_GET_TABLE_LOCATIONS, &request, on_locations);
-}
-
-static void on_restored(void *arg, const struct rpc_reply *reply, struct error *err) {
-    struct resizer *resizer = arg;
-    resizer->told |= reply && !((const Kudu__AlterTableReply *)reply->message)->error;
-    on_answer(resizer, reply, err);
-}
 
 static void on_closed(void *arg, struct error *err) {
     CHECK(!err);
@@ -234,20 +185,7 @@ static void stop(struct resizer *resizer) {
     memset(&past, 0, sizeof past);
 }
 
-/* A step away from three may still be on its way, so the table must stay level for a while. */
-bool resizer_restore(struct resizer *resizer, const struct trial *lasting) {
-    uint64_t now_ms = run_now_ms(resizer->run);
-    if (resizer->calls > 0) return false;
-    if (!resizer->enabled) return true;
-    if (now_ms < resizer->next_ms) return false;
-    resizer->next_ms = now_ms + RESTORE_EVERY_MS;
-    resizer->level_checks = resizer->level ? resizer->level_checks + 1 : 0;
-    resizer->level = false;
-    if (!resizer->told)
-        resize(resizer, lasting, USUAL_REPLICAS, on_restored);
-    else if (resizer->level_checks < LEVEL_CHECKS)
-        ask_for_locations(resizer, lasting);
-    else
-        stop(resizer);
-    return false;
+bool resizer_stop(struct resizer *resizer) {
+    if (resizer->enabled && resizer->calls == 0) stop(resizer);
+    return resizer->calls == 0;
 }

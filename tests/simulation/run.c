@@ -8,12 +8,15 @@
 
 #include "base/log.h"
 #include "client/core/catalog.h"
-#include "raft/log/wal.h"
+#include "tests/simulation/census.h"
 #include "tests/simulation/faults.h"
+#include "tests/simulation/probes.h"
 #include "tests/simulation/resizer.h"
 
 enum {
     TICK_MS = 10,
+    CENSUS_EVERY_MS = 200,
+    QUIET_MS = 2000,
     /* To find that a stream's other end has gone may take a client's longest timeout. */
     PATIENCE_MS = 120 * 1000,
 };
@@ -24,6 +27,7 @@ struct course {
     struct resizer resizer;
     struct trial lasting; /* Lives through the whole run. */
     struct trial passing; /* One short life after another. */
+    bool has_passing;
     size_t tables;
     bool answered;
     struct error *answer;
@@ -47,47 +51,56 @@ uint64_t run_draw_scale(struct run *run, uint64_t low, uint64_t high) {
 
 static void tick(struct course *course) {
     struct run *run = &course->run;
-    if (!run->calm) faults_tick(&course->faults);
-    if (!run->calm && course->passing.step == TRIAL_OVER)
+    faults_tick(&course->faults);
+    if (!run->calm && course->has_passing && course->passing.step == TRIAL_OVER)
         trial_start(&course->passing, run, ++course->tables, run_draw_scale(run, 200, 8000));
     if (!run->calm) resizer_tick(&course->resizer, &course->lasting, &course->passing);
-    trial_tick(&course->lasting);
+    if (course->lasting.step != TRIAL_HELD) trial_tick(&course->lasting);
     trial_tick(&course->passing);
     sim_run_for(run->sim, TICK_MS);
 }
 
 static void check_patience(const struct course *course, uint64_t since_ms, const char *awaited) {
     if (run_now_ms(&course->run) - since_ms > PATIENCE_MS)
-        run_fail(&course->run, "with no fault left, still waiting for %s", awaited);
+        run_fail(&course->run, "with no fault left, still waiting: %s", awaited);
 }
 
 static void await_service(struct course *course) {
     uint64_t moment = course->lasting.history.moment, since_ms = run_now_ms(&course->run);
     while (!trial_has_served_since(&course->lasting, moment)) {
         tick(course);
-        check_patience(course, since_ms, "every shard to serve a write and a snapshot");
+        check_patience(course, since_ms, "a shard has not served a write and a snapshot");
     }
 }
 
 static void await_step(struct course *course, struct trial *trial, enum trial_step step) {
     for (uint64_t since_ms = run_now_ms(&course->run); trial->step < step; tick(course))
-        check_patience(course, since_ms, trial->name);
+        check_patience(course, since_ms, "a table is not done with");
 }
 
-static void await_three_replicas(struct course *course) {
-    uint64_t since_ms = run_now_ms(&course->run);
-    for (; !resizer_restore(&course->resizer, &course->lasting); tick(course))
-        check_patience(course, since_ms, "every tablet to have three replicas again");
+static void await_resizer(struct course *course) {
+    for (uint64_t since_ms = run_now_ms(&course->run); !resizer_stop(&course->resizer);
+         tick(course))
+        check_patience(course, since_ms, "the operator has no answer");
 }
 
-/* A replica that never caught up would not show while its peers make a quorum. */
-static void do_without_each_tserver(struct course *course) {
+static void pass_time(struct course *course, uint64_t ms) {
+    for (uint64_t end_ms = run_now_ms(&course->run) + ms; run_now_ms(&course->run) < end_ms;)
+        tick(course);
+}
+
+/* Until the cluster has been settled, with no election and no new entry, for quiet_ms. */
+static void await_rest(struct course *course, uint64_t quiet_ms) {
     struct run *run = &course->run;
-    for (size_t i = run->master_count; i < run->server_count && cluster_tservers(run) >= 3; i++) {
-        log_info("%s is killed", run->nodes[i].address.host);
-        cluster_crash(run, &run->nodes[i], SIM_KILL);
-        await_service(course);
-        cluster_boot(run, &run->nodes[i]);
+    uint64_t since_ms = run_now_ms(run), stirred_ms = since_ms, activity = 0;
+    for (;; pass_time(course, CENSUS_EVERY_MS)) {
+        struct error *err = census_check_settled(run);
+        check_patience(course, since_ms, err ? err->text : "the cluster is not quiet");
+        uint64_t now = err ? 0 : census_activity(run);
+        error_free(err);
+        if (now != activity) stirred_ms = run_now_ms(run);
+        activity = now;
+        if (activity && run_now_ms(run) - stirred_ms >= quiet_ms) return;
     }
 }
 
@@ -109,7 +122,7 @@ static bool await_success(struct course *course) {
 /* Also drops any table that a request made after it was long held up in the network. */
 static bool cluster_is_empty(struct course *course) {
     struct arena arena CLEANUP(arena_release) = {0};
-    struct client *client = course->run.nodes[course->run.server_count].client;
+    struct client *client = course->run.nodes[0].client;
     struct table_list tables = {0};
     client_list_tables(client, false, &arena, &tables, on_answer, course);
     if (!await_success(course)) return false;
@@ -117,22 +130,18 @@ static bool cluster_is_empty(struct course *course) {
         client_drop_table(client, tables.items[i].name, on_answer, course);
         await_success(course);
     }
-    for (size_t i = course->run.master_count; i < course->run.server_count; i++) {
-        struct id *groups = NULL;
-        if (wal_list(course->run.nodes[i].wal, &arena, &groups)) return false;
-    }
     return tables.count == 0;
 }
 
 static void clean_up(struct course *course) {
     struct run *run = &course->run;
-    for (uint64_t since_ms = run_now_ms(run); !cluster_is_empty(course); sim_run_for(run->sim, 500))
-        check_patience(course, since_ms, "the replicas of dropped tables to go");
-    for (size_t i = run->server_count; i < run->node_count; i++) {
-        client_close(run->nodes[i].client, on_answer, course);
+    for (uint64_t since_ms = run_now_ms(run); !cluster_is_empty(course);)
+        check_patience(course, since_ms, "tables cannot be dropped");
+    await_rest(course, 0);
+    NODE_EACH (node, run, CLIENT) {
+        client_close(node->client, on_answer, course);
         if (!await_success(course)) run_fail(run, "a client could not close");
     }
-    for (size_t i = 0; i < run->server_count; i++) cluster_crash(run, &run->nodes[i], SIM_KILL);
 }
 
 static void count_faults(const struct sim_counts *counts, struct coverage *coverage) {
@@ -142,38 +151,63 @@ static void count_faults(const struct sim_counts *counts, struct coverage *cover
     coverage->disk_writes_lost += counts->writes_lost;
     coverage->disk_writes_torn += counts->writes_torn;
     coverage->file_names_lost += counts->names_lost;
+    coverage->hung_file_calls += counts->hung_calls;
     coverage->streams_reset += counts->streams_reset;
+}
+
+/* Most are short, which makes rare beginnings and ends common. A few go on, to wear things out. */
+static uint64_t draw_storm_ms(struct run *run) {
+    uint64_t ms = run_draw_scale(run, 4 * run->silence_ms, 16 * run->silence_ms);
+    return random_one_in(run->random, 32) ? 6 * ms : ms;
+}
+
+static void storm(struct course *course) {
+    struct run *run = &course->run;
+    faults_start(&course->faults, run);
+    trial_start(&course->lasting, run, 0, UINT64_MAX);
+    course->passing.step = TRIAL_OVER;
+    course->has_passing = random_one_in(run->random, 2);
+    pass_time(course, draw_storm_ms(run));
+    count_faults(sim_counts(run->sim), run->coverage);
+    faults_stop(&course->faults);
+}
+
+static void calm(struct course *course) {
+    await_service(course);
+    await_resizer(course);
+    course->lasting.work_ms = course->passing.work_ms = 0;
+    await_step(course, &course->passing, TRIAL_OVER);
+    await_step(course, &course->lasting, TRIAL_HELD);
+    await_rest(course, QUIET_MS);
+    log_info("the cluster is at rest");
+}
+
+static void end(struct course *course) {
+    cluster_black_out(&course->run);
+    course->lasting.step = TRIAL_LAST_SCAN;
+    await_step(course, &course->lasting, TRIAL_OVER);
+    clean_up(course);
 }
 
 uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
     struct course course = {.run = {seed, sim_new(seed), .coverage = coverage}};
     struct run *run = &course.run;
     run->random = sim_random(run->sim);
+    VEC_PUSH(&run->trials, &course.lasting);
+    VEC_PUSH(&run->trials, &course.passing);
     course.resizer.run = run;
     probes_attach(run);
+    invariants_attach(run);
     cluster_start(run);
-    faults_start(&course.faults, run);
-    trial_start(&course.lasting, run, 0, UINT64_MAX);
-    course.passing.step = TRIAL_OVER;
-
-    for (uint64_t end_ms = run_draw_scale(run, 15000, 60000); run_now_ms(run) < end_ms;)
-        tick(&course);
-    count_faults(sim_counts(run->sim), coverage);
-    faults_stop(&course.faults);
-    await_service(&course);
-    await_step(&course, &course.passing, TRIAL_OVER);
-    await_three_replicas(&course);
-    do_without_each_tserver(&course);
-
-    course.lasting.work_ms = 0;
-    await_step(&course, &course.lasting, TRIAL_LAST_SCAN);
-    cluster_black_out(run);
-    for (size_t i = 0; i < run->server_count; i++) cluster_boot(run, &run->nodes[i]);
-    await_step(&course, &course.lasting, TRIAL_OVER);
-    clean_up(&course);
+    storm(&course);
+    calm(&course);
+    end(&course);
 
     uint64_t trace = sim_trace(run->sim);
+    cluster_release(run);
+    invariants_detach();
     probes_detach();
+    VEC_RELEASE(&run->trials);
     sim_free(run->sim);
     return trace;
 }

@@ -1,27 +1,41 @@
 /* run.h: one seed's cluster, clients and faults. README.md tells the story of a run. */
 #pragma once
 
+#include "base/map.h"
 #include "base/sim/sim.h"
 #include "base/vec.h"
 #include "client/core/client.h"
+#include "master/master.h"
 #include "tests/simulation/coverage.h"
 #include "tserver/tserver.h"
 
-enum { MAX_MASTERS = 3, MAX_TSERVERS = 5, MAX_CLIENTS = 4 };
-enum { MAX_NODES = MAX_MASTERS + MAX_TSERVERS + MAX_CLIENTS };
+enum { MAX_NODES = 32, MAX_DATA_DISKS = 3, FOUNDING_MASTERS = 3, STEADY_CLIENTS = 2 };
 
-enum node_role { NODE_MASTER, NODE_TSERVER, NODE_CLIENT };
+/* Bits, so that several can be asked for. */
+enum role { MASTER = 1, TSERVER = 2, CLIENT = 4, SERVERS = MASTER | TSERVER, ANYONE = 7 };
 
 struct node {
     struct run *run;
-    enum node_role role;
+    enum role role;
+    char name[16]; /* Also its first host name. */
     struct address address;
     struct sim_machine *machine;
+    size_t data_disks;
+    bool has_log_disk;
+    bool gone; /* For good. */
+
+    /* Its latest process, which may be dead. */
     struct env *env;
-    struct wal *wal; /* A server's, while it is up. */
+    size_t life; /* No two processes of a run have the same. */
+    struct wal *wal;
+    struct master *master;
     struct tserver *tserver;
-    struct client *client;                         /* A client's. */
-    uint64_t boot_at_ms, thaw_at_ms, repair_at_ms; /* 0 if none is planned. */
+    struct client *client;
+    struct map groups; /* Each struct raft_group whose core runs, by id. */
+    uint64_t stop_began_ms;
+
+    /* When to end a fault; 0 if there is none. */
+    uint64_t boot_at_ms, thaw_at_ms, restart_at_ms, disks_sound_at_ms;
 };
 
 struct run {
@@ -30,11 +44,14 @@ struct run {
     struct random *random;
     struct coverage *coverage;
 
-    struct node nodes[MAX_NODES]; /* The masters, the tablet servers, then the clients. */
-    size_t master_count, server_count, node_count;
-    struct address masters[MAX_MASTERS];
-    struct tserver_options options; /* What the servers share. */
-    struct node *booting;
+    struct node nodes[MAX_NODES]; /* The clients come first, and of those the steady ones. */
+    size_t node_count, lives;
+    struct address masters[FOUNDING_MASTERS];
+    struct tserver_options tserver_options;
+    struct master_options master_options;
+    uint64_t silence_ms; /* How long a dead server goes unnoticed: the scale of all other times. */
+    int32_t replicas;    /* Of a new table. */
+    VEC(struct trial *) trials;
 
     bool calm; /* The faults have stopped. */
     bool clocks_jumped, disks_failed;
@@ -54,16 +71,24 @@ uint64_t run_draw_scale(struct run *run, uint64_t low, uint64_t high);
 
 /* cluster.c */
 
-void cluster_start(struct run *run); /* Draws its shape, too. */
-void cluster_boot(struct run *run, struct node *node);
-void cluster_crash(struct run *run, struct node *node, enum sim_crash how);
-void cluster_black_out(struct run *run); /* Cuts the power of every server. */
+/* The nodes of those roles that are not gone. */
+#define NODE_EACH(each, run, roles)                                                                \
+    for (struct node *each = cluster_next(run, NULL, roles); each;                                 \
+         each = cluster_next(run, each, roles))
 
-static inline size_t cluster_tservers(const struct run *run) {
-    return run->server_count - run->master_count;
+struct node *cluster_next(struct run *run, struct node *after, enum role roles);
+size_t cluster_count(struct run *run, enum role roles);
+struct node *cluster_draw(struct run *run, enum role roles);
+struct node *cluster_node_of(struct run *run, const struct env *env); /* NULL for an old process. */
+/* Disks from 0 are for data. The one after them is the log's, if it has its own. */
+struct sim_disk *cluster_disk(const struct node *node, size_t index);
+
+static inline size_t cluster_disks(const struct node *node) {
+    return node->data_disks + node->has_log_disk;
 }
 
-/* probes.c */
-
-void probes_attach(struct run *run);
-void probes_detach(void);
+void cluster_start(struct run *run); /* Draws its shape, and starts the clients. */
+void cluster_release(struct run *run);
+struct node *cluster_add(struct run *run, enum role role); /* It is down. */
+void cluster_boot(struct node *node);
+void cluster_black_out(struct run *run); /* Cuts the power of every server. */

@@ -7,8 +7,8 @@
 #include "client/core/catalog.h"
 
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms) {
-    size_t owner = run->server_count + number % (run->node_count - run->server_count);
-    *trial = (struct trial){.run = run, .owner = &run->nodes[owner], .work_ms = work_ms};
+    *trial = (struct trial){
+        .run = run, .owner = &run->nodes[number % STEADY_CLIENTS], .work_ms = work_ms};
     snprintf(trial->name, sizeof trial->name, "t%zu", number);
     trial->history.hot_keys = (int64_t)run_draw_scale(run, 2, 1000);
     trial->history_s = run_draw_scale(run, 2, 100);
@@ -21,7 +21,7 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
         .schema = schema,
         .partitioning =
             rows_draw_partitioning(run->random, schema, &trial->splits, &trial->history),
-        .replicas = cluster_tservers(run) < 3 ? 1 : 3,
+        .replicas = run->replicas,
         .settings = &trial->setting,
         .setting_count = 1,
     };
@@ -32,6 +32,11 @@ void trial_tolerate(const struct trial *trial, struct error *err, const char *do
         !(trial->run->disks_failed && strstr(err->text, "failing disk")))
         run_fail(trial->run, "%s %s: error %d: %s", doing, trial->name, err->code, err->text);
     log_failure(LOG_DEBUG, err, "%s %s", doing, trial->name);
+}
+
+void trial_replace_worker(struct trial *trial, struct node *node) {
+    worker_abandon(trial, node);
+    if (trial->step == TRIAL_WORK) worker_start(trial, node);
 }
 
 bool trial_has_served_since(const struct trial *trial, uint64_t moment) {
@@ -66,8 +71,7 @@ static void on_opened(void *arg, struct error *err) {
     if (!end_step(trial, err, 0, "opening")) return;
     trial->table_id = arena_format(&trial->history.arena, "%s", trial->table->id);
     trial->work_began_ms = run_now_ms(run);
-    for (size_t i = run->server_count; i < run->node_count; i++)
-        worker_start(trial, &run->nodes[i]);
+    NODE_EACH (node, run, CLIENT) worker_start(trial, node);
     if (!random_one_in(run->random, 4)) alterer_start(trial);
 }
 
@@ -127,7 +131,9 @@ void trial_tick(struct trial *trial) {
     if (trial->step == TRIAL_WORK) {
         if (run_now_ms(trial->run) - trial->work_began_ms >= trial->work_ms) trial->step++;
     } else if (trial->step == TRIAL_WIND_DOWN) {
-        if (trial->workers == 0) trial->step++;
+        if (trial->workers.count == 0 && !trial->altering) trial->step++;
+    } else if (trial->step == TRIAL_HELD) {
+        trial->step++;
     } else if (trial->step != TRIAL_OVER && !trial->busy) {
         trial->busy = true;
         env_post(trial->owner->env, start_step, trial);

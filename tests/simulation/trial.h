@@ -11,6 +11,7 @@ enum trial_step {
     TRIAL_OPEN,
     TRIAL_WORK,
     TRIAL_WIND_DOWN,
+    TRIAL_HELD, /* For as long as it is not ticked. */
     TRIAL_LAST_SCAN,
     TRIAL_DROP,
     TRIAL_CONFIRM_DROP,
@@ -25,7 +26,8 @@ struct trial {
     bool busy;
     uint64_t work_ms; /* How long the work lasts; may be cut to 0 at any time. */
     uint64_t work_began_ms;
-    size_t workers;
+    struct list workers;
+    bool altering;
 
     struct client_table_definition definition;
     uint64_t history_s;
@@ -41,15 +43,18 @@ struct trial {
 
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms);
 void trial_tick(struct trial *trial); /* Takes the next step, if the last has ended. */
+void trial_replace_worker(struct trial *trial, struct node *node); /* Its client has restarted. */
 /* Whether every shard has served a write and a snapshot that began after the moment. */
 bool trial_has_served_since(const struct trial *trial, uint64_t moment);
 /* Fails the run unless faults explain the error, which it frees. */
 void trial_tolerate(const struct trial *trial, struct error *err, const char *doing);
 
-/* worker.c: writes and scans until the trial winds down, and counts itself in trial->workers. */
+/* worker.c: writes and scans until the trial winds down, and is in trial->workers meanwhile. */
 void worker_start(struct trial *trial, struct node *node);
+/* The client has crashed: the outcome of its pending writes is unknown. */
+void worker_abandon(struct trial *trial, const struct node *node);
 
-/* alterer.c: alters the table until the trial winds down, and counts itself likewise. */
+/* alterer.c: alters the table until the trial winds down, and sets trial->altering meanwhile. */
 void alterer_start(struct trial *trial);
 
 /* reader.c */

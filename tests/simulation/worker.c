@@ -9,8 +9,10 @@
 enum { MAX_WRITES_IN_FLIGHT = 6 };
 
 struct worker {
+    struct link link;
     struct trial *trial;
     struct node *node;
+    size_t life; /* Its client's. */
     struct client_table *table;
     struct session *session;
     struct timer timer;
@@ -56,8 +58,7 @@ static void start_write(struct worker *worker) {
         changes[i] = draw_change(run->random, &trial->history, shard);
     if (count == 1 && changes->op != OP_DELETE && random_one_in(run->random, 20))
         changes->row.cells[COLUMN_TEXT] = LONG_TEXT + (int64_t)trial->history.writes.count;
-    const struct write *write =
-        history_begin_write(&trial->history, (size_t)(worker->node - run->nodes), changes, count);
+    const struct write *write = history_begin_write(&trial->history, worker->life, changes, count);
     log_debug("%s write %zu begins, on shard %" PRId64, trial->name, write->number, shard);
 
     struct arena arena CLEANUP(arena_release) = {0};
@@ -123,7 +124,7 @@ static void on_closed(void *arg, struct error *err) {
     struct worker *worker = arg;
     if (err || worker->writes_in_flight) run_fail(worker->trial->run, "a session closed early");
     client_table_close(worker->table);
-    worker->trial->workers--;
+    list_remove(&worker->trial->workers, &worker->link);
     free(worker);
 }
 
@@ -172,8 +173,19 @@ static void open_table(void *arg) {
 }
 
 void worker_start(struct trial *trial, struct node *node) {
-    trial->workers++;
-    env_post(node->env, open_table,
-             NEW(struct worker, .trial = trial, .node = node,
-                 .pause_ms = run_draw_scale(trial->run, 500, 2000)));
+    struct worker *worker = NEW(struct worker, .trial = trial, .node = node, .life = node->life,
+                                .pause_ms = run_draw_scale(trial->run, 300, 2000));
+    list_push(&trial->workers, &worker->link);
+    env_post(node->env, open_table, worker);
+    sim_keep(node->env, worker);
+}
+
+void worker_abandon(struct trial *trial, const struct node *node) {
+    LIST_EACH (worker, &trial->workers, struct worker, link) {
+        if (worker->node != node) continue;
+        list_remove(&trial->workers, &worker->link);
+        VEC_EACH (write, &trial->history.writes)
+            if ((*write)->client == worker->life && (*write)->fate == WRITE_PENDING)
+                history_end_write(&trial->history, *write, WRITE_UNKNOWN, 0);
+    }
 }

@@ -1,0 +1,162 @@
+#include "tests/simulation/census.h"
+
+#include "master/state.h"
+#include "raft/log/wal.h"
+
+/* A group as its leader sees it. */
+struct view {
+    struct id id;
+    struct node *leader;
+    struct raft_status status;
+};
+
+static struct raft_group *group_on(const struct node *node, struct id id) {
+    return sim_is_up(node->machine) ? map_get(&node->groups, id_slice(&id)) : NULL;
+}
+
+static struct id id_of(const struct node *node) {
+    if (node->master) return master_server(node->master)->id;
+    return node->tserver ? tserver_server(node->tserver)->id : (struct id){0};
+}
+
+static struct node *find_server(struct run *run, struct id id) {
+    NODE_EACH (node, run, SERVERS)
+        if (id_equal(id_of(node), id)) return node;
+    return NULL;
+}
+
+struct node *census_draw_leader(struct run *run) {
+    struct node *drawn = NULL;
+    size_t seen = 0;
+    NODE_EACH (node, run, SERVERS) {
+        if (!sim_is_up(node->machine)) continue;
+        MAP_EACH (entry, &node->groups)
+            if (raft_group_status(entry->value).role == RAFT_LEADER &&
+                random_one_in(run->random, ++seen))
+                drawn = node;
+    }
+    return drawn;
+}
+
+static struct error *amiss(struct id group, const char *what, const struct node *node) {
+    return error_new(ERR_UNAVAILABLE, "group %s %s%s", id_format(group).text, what,
+                     node ? node->name : "");
+}
+
+static struct error *view_group(struct run *run, struct id id, struct view *out) {
+    *out = (struct view){.id = id};
+    NODE_EACH (node, run, SERVERS) {
+        struct raft_group *group = group_on(node, id);
+        if (!group) continue;
+        struct raft_status status = raft_group_status(group);
+        if (status.ready && status.term > out->status.term) *out = (struct view){id, node, status};
+    }
+    return out->leader ? NULL : amiss(id, "has no leader", NULL);
+}
+
+static struct error *check_member(struct run *run, const struct view *view,
+                                  const struct raft_member *member, bool settled) {
+    const struct node *node = find_server(run, member->server);
+    if (!node) return amiss(view->id, "has a member that is gone", NULL);
+    if (!member->voter) return amiss(view->id, "has a learner on ", node);
+    struct raft_group *group = group_on(node, view->id);
+    if (!group) return amiss(view->id, "does not run on ", node);
+    struct raft_status status = raft_group_status(group);
+    if (status.term != view->status.term || id_is_zero(status.leader) ||
+        status.members->index != view->status.members->index)
+        return amiss(view->id, "is not followed by ", node);
+    if (settled && status.applied_index != view->status.last_index)
+        return amiss(view->id, "lags on ", node);
+    return NULL;
+}
+
+static struct error *check_group(struct run *run, struct id id, size_t voters, bool settled,
+                                 struct view *view) {
+    TRY(view_group(run, id, view));
+    const struct raft_members *members = view->status.members;
+    if (members->index != view->status.committed->index)
+        return amiss(id, "is changing its members", NULL);
+    for (size_t i = 0; i < members->count; i++)
+        TRY(check_member(run, view, &members->items[i], settled));
+    if (members->count == voters) return NULL;
+    return amiss(id, members->count < voters ? "has too few members" : "has too many members",
+                 NULL);
+}
+
+static struct error *check_groups(struct run *run, bool settled, const struct catalog **out) {
+    struct view view;
+    TRY(check_group(run, CATALOG_GROUP_ID, cluster_count(run, MASTER), settled, &view));
+    *out = &view.leader->master->group.catalog;
+    MAP_EACH (entry, &(*out)->tablets) {
+        const struct tablet_record *tablet = entry->value;
+        TRY(check_group(run, tablet->id, tablet->table->traits.replication, settled, &view));
+    }
+    return NULL;
+}
+
+struct error *census_check_whole(struct run *run) {
+    const struct catalog *catalog = NULL;
+    return check_groups(run, false, &catalog);
+}
+
+/* Leftovers */
+
+static bool belongs_on(struct node *node, const struct catalog *catalog, struct id tablet) {
+    const struct tablet_record *record = map_get(&catalog->tablets, id_slice(&tablet));
+    for (size_t i = 0; record && i < record->replica_count; i++)
+        if (id_equal(record->replicas[i].server, id_of(node))) return group_on(node, tablet);
+    return false;
+}
+
+static struct error *check_log(struct node *node, const struct catalog *catalog) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct id *groups = NULL;
+    size_t count = wal_list(node->wal, &arena, &groups);
+    for (size_t i = 0; i < count; i++)
+        if (!belongs_on(node, catalog, groups[i]))
+            return amiss(groups[i], "is left over in the log of ", node);
+    return NULL;
+}
+
+/* A replica is one folder, whose name starts with its tablet's id. */
+static struct error *check_files(struct node *node, const struct catalog *catalog) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct map folders CLEANUP(map_release) = {0};
+    struct sim_file *files = NULL;
+    size_t count = sim_list_files(node->machine, &arena, &files);
+    for (struct sim_file *file = files; file < files + count; file++) {
+        const char *name = strstr(file->path, "/tablets/");
+        struct id tablet;
+        if (!name) continue;
+        name += strlen("/tablets/");
+        CHECK(id_parse(slice_of(name, strcspn(name, ".")), &tablet));
+        const struct sim_file *other = map_put(&folders, id_slice(&tablet), file);
+        size_t folder_size = (size_t)(name - file->path) + strcspn(name, "/") + 1;
+        if (!belongs_on(node, catalog, tablet) ||
+            (other && strncmp(other->path, file->path, folder_size) != 0))
+            return error_new(ERR_EXISTS, "%s is left over on %s", file->path, node->name);
+    }
+    return NULL;
+}
+
+struct error *census_check_settled(struct run *run) {
+    const struct catalog *catalog = NULL;
+    TRY(check_groups(run, true, &catalog));
+    NODE_EACH (node, run, TSERVER) {
+        if (!sim_is_up(node->machine)) return error_new(ERR_UNAVAILABLE, "%s is down", node->name);
+        TRY(check_log(node, catalog));
+        TRY(check_files(node, catalog));
+    }
+    return NULL;
+}
+
+uint64_t census_activity(struct run *run) {
+    uint64_t activity = 0;
+    NODE_EACH (node, run, SERVERS) {
+        MAP_EACH (entry, &node->groups) {
+            struct raft_status status = raft_group_status(entry->value);
+            activity += status.term + status.last_index;
+        }
+    }
+    return activity;
+}
