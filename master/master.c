@@ -6,7 +6,7 @@
 enum {
     DEFAULT_REPLICAS = 3,
     DEFAULT_CHECKPOINT_ENTRIES = 256,
-    DEFAULT_LOCATIONS_TTL_MS = 5 * 60 * 1000,
+    DEFAULT_LOCATIONS_TTL_MS = 2000, /* As long as followers trust a silent leader. */
     SETTLING_MS = 3000,
 };
 
@@ -64,9 +64,8 @@ struct error *master_start(struct env *env, const struct master_options *options
     master->max_columns = options->max_columns ? options->max_columns : SCHEMA_MAX_COLUMNS;
     master->default_replicas =
         options->default_replicas ? options->default_replicas : DEFAULT_REPLICAS;
-    master->locations_ttl_ms = (uint32_t)MIN(options->locations_ttl_ms ? options->locations_ttl_ms
-                                                                       : DEFAULT_LOCATIONS_TTL_MS,
-                                             INT32_MAX);
+    master->lookups.least_ttl_ms =
+        (uint32_t)MIN(options->locations_ttl_ms ?: DEFAULT_LOCATIONS_TTL_MS, INT32_MAX);
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =

@@ -12,7 +12,7 @@ struct master_options {
 
     size_t max_columns;         /* Of a table; at most and by default SCHEMA_MAX_COLUMNS. */
     int32_t default_replicas;   /* 3: of a table that is created without a count. */
-    uint64_t locations_ttl_ms;  /* 5 minutes: how long clients may cache where tablets are. */
+    uint64_t locations_ttl_ms;  /* 2,000: how long clients may cache where tablets are. */
     uint64_t withheld_features; /* MASTER_FEATURE_ flags to refuse, as an older Kudu would. */
 
     /* The simulator shrinks this, to make rare events common. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "master/catalog_group.h"
+#include "master/lookups.h"
 #include "master/orders.h"
 #include "master/reconciler.h"
 #include "master/roster.h"
@@ -13,13 +14,13 @@ struct master {
     size_t master_count;
     size_t max_columns;
     int32_t default_replicas;
-    uint32_t locations_ttl_ms;
     uint64_t formed_ms; /* Since when it has taken heartbeats. */
 
     struct catalog_group group;
     struct roster roster;
     struct reconciler reconciler;
     struct orders orders;
+    struct lookups lookups;
     struct list changes; /* The requests that change a table. The first is running. */
     struct list waiters; /* The calls that ask whether a create or an alter is done. */
 };

@@ -79,7 +79,7 @@ static Kudu__ReplicaStatus *describe_state(const struct replica *replica, struct
     } else if (replica->failure) {
         state = KUDU__REPLICA_STATUS__STATE__FAILED;
         remark = replica->failure->text;
-    } else if (replica->copy) {
+    } else if (replica->catchup) {
         data = KUDU__REPLICA_STATUS__DATA__COPYING;
         remark = "catching up by a copy from the leader";
     } else if (replica_is_running(replica)) {

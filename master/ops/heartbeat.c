@@ -26,6 +26,7 @@ struct error *op_heartbeat(struct request *request) {
         log_info("heard from tablet server %s at %s", id_format(server->id).text,
                  address_format(&server->address).text);
     if (news) reconciler_wake(master);
+    held_lookups_review(master);
 
     Puku__HeartbeatReply *out = request->out;
     out->cluster_id = pb_id(cluster_id);

@@ -2,6 +2,14 @@
 #include "base/vec.h"
 #include "master/ops/request.h"
 
+enum {
+    POINT_LOOKUP_LIMIT = 10, /* What Kudu's clients ask for when they need one tablet. */
+    OVERDUE_MS = 1500,       /* A tablet server reports each second. */
+    REPLACED_MS = 3500,      /* By then its followers have elected another, if they miss it too. */
+    HOLD_MS = 1000,          /* For a tablet that has no leader. */
+    LEAST_TTL_SHARE = 8,
+};
+
 /* Builds the locations of one reply, which lists each server once. */
 struct locator {
     const struct master *master;
@@ -96,8 +104,14 @@ static struct slice key_of(const struct table *table, ProtobufCBinaryData whole,
     return arena_copy(arena, buffer_slice(&key));
 }
 
-/* Clients take a gap in the list for a gap in the table, so it is whole or else an error. */
-struct error *op_get_table_locations(struct request *request) {
+/* The tablets that a GetTableLocations call asks for. */
+struct page {
+    struct tablet_record *const *tablets;
+    size_t count;
+    const struct tablet_record *wanted; /* The one that the client is about to use, or NULL. */
+};
+
+static struct error *find_page(const struct request *request, struct page *page) {
     const Kudu__GetTableLocationsRequest *in = request->in;
     const struct table *table;
     TRY(request_find_table(request, in->table, &table));
@@ -111,21 +125,106 @@ struct error *op_get_table_locations(struct request *request) {
         end = table_find_tablet(table, to);
         end += slice_compare(table->tablets.items[end]->span.lower, to) <= 0;
     }
+    *page = (struct page){.count = MIN(end - first, in->limit)};
+    if (page->count == 0) return NULL;
+    page->tablets = &table->tablets.items[first];
+    struct key_range span = page->tablets[0]->span;
+    if (in->limit <= POINT_LOOKUP_LIMIT && slice_compare(span.lower, from) <= 0 &&
+        (!span.upper.size || slice_compare(from, span.upper) < 0))
+        page->wanted = page->tablets[0];
+    return NULL;
+}
 
+/* For how long the tablet's leader has been unheard. 0 if no news is to be expected of that: no
+ * other replica could lead, or none has in all the time that it takes to give a server up. */
+static uint64_t leader_silence_ms(const struct master *master, const struct tablet_record *tablet) {
+    int leader = roster_leader(&master->roster, tablet);
+    if (leader < 0 || tablet_voters(tablet) == 1) return 0;
+    uint64_t now_ms = env_now_ms(master->env);
+    const struct tserver_entry *server =
+        roster_find(&master->roster, tablet->replicas[leader].server);
+    return tserver_is_live(server, now_ms) ? now_ms - server->heard_ms : 0;
+}
+
+/* How much longer it is worth waiting for news of the tablet's leader. 0 for NULL. */
+static uint64_t patience_ms(const struct master *master, const struct tablet_record *tablet) {
+    if (!tablet) return 0;
+    if (roster_leader(&master->roster, tablet) < 0) return HOLD_MS;
+    uint64_t silence_ms = leader_silence_ms(master, tablet);
+    return silence_ms >= OVERDUE_MS && silence_ms < REPLACED_MS ? REPLACED_MS - silence_ms : 0;
+}
+
+/* Counted from when the leaders were last heard, so that whenever a client asked, it asks again by
+ * the time that one of them has been replaced. */
+static uint32_t page_ttl_ms(struct master *master, struct page page) {
+    uint32_t ttl_ms = lookups_count(&master->lookups, env_now_ms(master->env));
+    uint64_t silence_ms = 0;
+    for (size_t i = 0; i < page.count; i++) {
+        uint64_t own_ms = leader_silence_ms(master, page.tablets[i]);
+        silence_ms = MAX(silence_ms, own_ms);
+    }
+    return ttl_ms - (uint32_t)MIN(silence_ms, ttl_ms - ttl_ms / LEAST_TTL_SHARE);
+}
+
+/* Clients take a gap in the list for a gap in the table, so it is whole or else an error. */
+static struct error *answer_page(struct request *request, struct page page) {
+    const Kudu__GetTableLocationsRequest *in = request->in;
     struct locator locator CLEANUP(locator_release) = {.master = request->master,
                                                        .arena = request->arena,
                                                        .shared_servers = in->shared_servers,
                                                        .voters_only = in->voters_only};
     Kudu__GetTableLocationsReply *out = request->out;
-    out->n_tablets = MIN(end - first, in->limit);
+    out->n_tablets = page.count;
     out->tablets = ARENA_NEW(request->arena, Kudu__TabletLocation *, out->n_tablets);
     request->code = KUDU__MASTER_ERROR__CODE__TABLET_NOT_RUNNING;
-    for (size_t i = 0; i < out->n_tablets; i++) {
-        TRY(check_started(request->master, table->tablets.items[first + i]));
-        out->tablets[i] = locate(&locator, table->tablets.items[first + i]);
+    for (size_t i = 0; i < page.count; i++) {
+        TRY(check_started(request->master, page.tablets[i]));
+        out->tablets[i] = locate(&locator, page.tablets[i]);
     }
+    /* Java retries after this error, but fails a buffered write whose tablet has no leader. */
+    if (page.wanted && roster_last_leader(&request->master->roster, page.wanted) < 0)
+        return error_new(ERR_UNAVAILABLE, "tablet %s of table \"%s\" has no leader",
+                         id_format(page.wanted->id).text, page.wanted->table->traits.name);
     out->n_servers = list_servers(&locator, &out->servers);
-    PB_SET(out, ttl_ms, request->master->locations_ttl_ms);
+    PB_SET(out, ttl_ms, page_ttl_ms(request->master, page));
+    return NULL;
+}
+
+/* A client that is sent to a leader that has gone sleeps ever longer between its tries, or waits
+ * out its whole timeout. So a lookup waits a little for an election. Lives in the call's arena. */
+struct held_lookup {
+    struct link link;
+    struct request *request;
+    struct id tablet;
+    struct timer timer;
+};
+
+static void end_hold(void *arg) {
+    struct held_lookup *held = arg;
+    struct request *request = held->request;
+    list_remove(&request->master->lookups.held, &held->link);
+    env_timer_stop(request->master->env, &held->timer);
+    struct page page = {0};
+    request_release(request, find_page(request, &page) ?: answer_page(request, page));
+}
+
+void held_lookups_review(struct master *master) {
+    const struct map *tablets = &master->group.catalog.tablets;
+    LIST_EACH (held, &master->lookups.held, struct held_lookup, link)
+        if (!patience_ms(master, map_get(tablets, id_slice(&held->tablet)))) end_hold(held);
+}
+
+struct error *op_get_table_locations(struct request *request) {
+    struct master *master = request->master;
+    struct page page = {0};
+    TRY(find_page(request, &page));
+    uint64_t hold_ms = patience_ms(master, page.wanted);
+    if (!page.wanted || !hold_ms) return answer_page(request, page);
+
+    struct held_lookup *held = ARENA_NEW(request->arena, struct held_lookup, 1);
+    *held = (struct held_lookup){.request = request_hold(request), .tablet = page.wanted->id};
+    list_push(&master->lookups.held, &held->link);
+    env_timer_start(master->env, &held->timer, hold_ms, end_hold, held);
     return NULL;
 }
 

@@ -46,5 +46,7 @@ operation_fn op_get_founding;
 
 /* Adds the master's services to an RPC server. */
 void operations_add(struct master *master, struct rpc_server *rpc, uint64_t withheld_features);
+/* Answers the GetTableLocations calls whose tablet has a leader again. */
+void held_lookups_review(struct master *master);
 /* Answers the IsCreateTableDone and IsAlterTableDone calls that need wait no longer. */
 void waiters_review(struct master *master);

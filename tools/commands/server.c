@@ -36,7 +36,7 @@ static const struct flag max_columns_flag = {
 static const struct flag replicas_flag = {"default-replicas", "1|3|5|7",
                                           .help = "for a table that names no count (default: 3)"};
 static const struct flag locations_ttl_flag = {
-    "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 5m)"};
+    "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 2s)"};
 static const struct flag without_flag = {
     "without", "ignore-operations|range-hashes|immutable-columns|auto-increment",
     .help = "tell clients, as an older Kudu would, that a feature is missing", .repeats = true};

@@ -114,6 +114,8 @@ static struct error *check_request(const Kudu__ShellRequest__Create *request) {
 
 static struct error *translate_flags(const Kudu__ShellRequest__Create *request,
                                      struct translation *out) {
+    /* Kudu's default. Its tests count a client's lookups. */
+    TRY(kudu_flag_translate(out, true, "--table_locations_ttl_ms=300000"));
     for (size_t i = 0; i < request->n_master_flags; i++)
         TRY(kudu_flag_translate(out, true, request->master_flags[i]));
     for (size_t i = 0; i < request->n_tserver_flags; i++)
