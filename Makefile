@@ -41,7 +41,8 @@ demo: configure
 	cmake --build $(BUILD) --target puku stream_flights
 	@$(VENV)/python -m demo
 
-bench: puku
+bench: configure
+	cmake --build $(BUILD) --target puku no_exit_handlers
 	@scripts/install python java kudu
 	$(MAVEN) -q -pl bench compile
 	@$(VENV)/python -m bench $(BENCH)

@@ -1,18 +1,14 @@
 """Runs the client's steps against one cluster, and measures what each costs the servers."""
 
 import contextlib
-import subprocess
 import sys
 import time
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+from bench.client import Client, open_client
 from harness import Cluster
-from harness.programs import tethered
-
-TARGET = Path(__file__).parent / "target"
 
 QUIET_WINDOW_S = 3.0
 QUIET_CORES = 0.05  # Idle, Kudu's four servers use about a third of this.
@@ -33,30 +29,29 @@ class Measurement:
 class Session:
     """The Java client with its table on a cluster."""
 
-    def __init__(self, cluster: Cluster, table: str, client: subprocess.Popen[str]) -> None:
+    def __init__(self, cluster: Cluster, table: str, client: Client) -> None:
         self._cluster = cluster
         self._table = table
         self._client = client
-        self._read_line()  # It has made its table and its data.
         self._wait_for_quiet()
 
     def write(self, step: str) -> Measurement:
         """Includes the flushes and compactions that the writes leave for later."""
         self._announce(step)
         cpu_before, started = self._cluster.cpu_seconds(), time.monotonic()
-        self._run(step)
+        self._client.run(step)
         wall_s = time.monotonic() - started
         with self._cluster.flushing(self._table):
             cpu_s = self._wait_for_quiet() - cpu_before
-        return self._measurement(cpu_s, wall_s, self._run("checksum"))
+        return self._measurement(cpu_s, wall_s, self._client.run("checksum"))
 
     def scan(self, step: str, repeats: int) -> Measurement:
         """The mean of warm scans."""
         self._announce(step)
-        answers = {self._run(step) for _ in range(WARM_UP_SCANS)}
+        answers = {self._client.run(step) for _ in range(WARM_UP_SCANS)}
         self._wait_for_quiet()  # Kudu compiles a projection in the background when first used.
         cpu_before, started = self._cluster.cpu_seconds(), time.monotonic()
-        answers |= {self._run(step) for _ in range(repeats)}
+        answers |= {self._client.run(step) for _ in range(repeats)}
         cpu_s, wall_s = self._cluster.cpu_seconds() - cpu_before, time.monotonic() - started
         if len(answers) > 1:
             raise RuntimeError(f"repeats of {step} disagree: {answers}")
@@ -84,31 +79,8 @@ class Session:
         pids = ",".join(str(server.pid) for server in self._cluster.tservers)
         print(f"{self._cluster.store.name}: {self._table} {step} (pids {pids})", file=sys.stderr)
 
-    def _run(self, step: str) -> str:
-        print(step, file=self._client.stdin, flush=True)
-        return self._read_line()
-
-    def _read_line(self) -> str:
-        assert self._client.stdout
-        if not (line := self._client.stdout.readline()):
-            raise RuntimeError("the Java client failed")
-        return line.strip()
-
 
 @contextlib.contextmanager
 def open_session(cluster: Cluster, table: str, *settings: object) -> Iterator[Session]:
-    classpath = f"{TARGET / 'classes'}:{(TARGET / 'classpath.txt').read_text()}"
-    java = ["java", "-XX:+UseParallelGC", "-Duser.timezone=UTC", "-cp", classpath]
-    java += [
-        "-Dslf4j.internal.verbosity=WARN",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-        "puku.bench.Main",
-    ]
-    command = tethered([*java, cluster.master_addresses, table, *map(str, settings)])
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as client:
-        try:
-            yield Session(cluster, table, client)
-        finally:
-            client.kill()
+    with open_client(cluster, table, *settings) as client:
+        yield Session(cluster, table, client)

@@ -1,6 +1,6 @@
 """Prints the measurements, and judges them against the targets."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from bench.measure import Measurement
@@ -55,3 +55,54 @@ def verdicts(puku: Results, kudu: Results) -> Iterator[tuple[str, bool]]:
         else:
             met = ratio <= work.target
             yield f"{line}   same answer   target {work.target}: {'met' if met else 'MISSED'}", met
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The outcome of a trial. Lower is better."""
+
+    value: float
+    remark: str
+    complete: bool = True  # The store got through all of the trial's work.
+
+
+Figures = Mapping[str, Figure]  # By the name of the trial.
+
+
+@dataclass(frozen=True)
+class Trial:
+    title: str
+    show: Callable[[float], str]
+    limit: float
+    share_of_kudu: float | None = None  # A second limit.
+
+
+TRIALS = {
+    "kill": Trial("killed leader: writes resume", duration, 1.0, share_of_kudu=0.25),
+    "freeze": Trial("frozen leader: writes resume", duration, 3.0),
+    "restart": Trial("many tablets: served again", duration, 2.0),
+    "memory": Trial("overload: peak of the budget", "{:.0%}".format, 1.2),
+    "move": Trial("moves: rows failed", "{:.0f}".format, 0),
+    "elections": Trial("saturated cores: elections", "{:.0f}".format, 0),
+}
+
+
+def figure_table(stores: Mapping[str, Figures]) -> Iterator[str]:
+    for name, trial in TRIALS.items():
+        for store, figures in stores.items():
+            if got := figures.get(name):
+                yield f"{trial.title:32}{store:6}{trial.show(got.value):>12}   {got.remark}"
+
+
+def figure_verdicts(puku: Figures, kudu: Figures) -> Iterator[tuple[str, bool]]:
+    """A line for each trial, and whether it passes."""
+    for name, trial in TRIALS.items():
+        if name not in puku:
+            continue
+        limit, target = trial.limit, trial.show(trial.limit)
+        if trial.share_of_kudu:
+            limit = min(limit, trial.share_of_kudu * kudu[name].value)
+            target += f" and {trial.share_of_kudu} of Kudu's"
+        met = puku[name].complete and puku[name].value <= limit
+        line = f"{trial.title:32}{trial.show(puku[name].value):>8}   target {target}"
+        yield f"{line}: {'met' if met else 'MISSED'}", met

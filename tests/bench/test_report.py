@@ -3,7 +3,7 @@
 import pytest
 
 from bench.measure import Measurement
-from bench.report import verdicts
+from bench.report import Figure, figure_verdicts, verdicts
 
 
 @pytest.mark.parametrize(
@@ -22,3 +22,25 @@ def test_verdict(work: str, puku_cpu_s: float, puku_answer: str, passes: bool) -
     puku = {work: Measurement(puku_cpu_s, 1, 1, 1, puku_answer)}
     kudu = {work: Measurement(10, 1, 1, 1, "same")}
     assert [passed for _, passed in verdicts(puku, kudu)] == [passes]
+
+
+@pytest.mark.parametrize(
+    ("trial", "puku", "kudu", "passes"),
+    [
+        ("kill", Figure(0.5, ""), 2.0, True),
+        ("kill", Figure(0.6, ""), 2.0, False),
+        ("kill", Figure(1.1, ""), 9.0, False),
+        ("freeze", Figure(2.9, ""), 1.0, True),
+        ("freeze", Figure(3.1, ""), 9.0, False),
+        ("restart", Figure(2.1, ""), 99.0, False),
+        ("memory", Figure(1.2, ""), 1.0, True),
+        ("memory", Figure(1.21, ""), 2.0, False),
+        ("memory", Figure(0.5, "", complete=False), 2.0, False),
+        ("move", Figure(0, ""), 0, True),
+        ("move", Figure(1, ""), 5, False),
+        ("elections", Figure(1, ""), 5, False),
+    ],
+)
+def test_verdict_on_a_trial(trial: str, puku: Figure, kudu: float, passes: bool) -> None:
+    judged = figure_verdicts({trial: puku}, {trial: Figure(kudu, "")})
+    assert [passed for _, passed in judged] == [passes]

@@ -1,0 +1,46 @@
+"""Kudu's Java client, in a process of its own, which takes a step for each line that it is sent."""
+
+import contextlib
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Cluster
+from harness.programs import tethered
+
+TARGET = Path(__file__).parent / "target"
+
+
+class Client:
+    def __init__(self, process: subprocess.Popen[str]) -> None:
+        self._process = process
+        self._read_line()  # It has made its table and its data.
+
+    def run(self, step: str) -> str:
+        print(step, file=self._process.stdin, flush=True)
+        return self._read_line()
+
+    def _read_line(self) -> str:
+        assert self._process.stdout
+        if not (line := self._process.stdout.readline()):
+            raise RuntimeError("the Java client failed")
+        return line.strip()
+
+
+@contextlib.contextmanager
+def open_client(cluster: Cluster, table: str, *settings: object) -> Iterator[Client]:
+    classpath = f"{TARGET / 'classes'}:{(TARGET / 'classpath.txt').read_text()}"
+    java = ["java", "-XX:+UseParallelGC", "-Duser.timezone=UTC", "-cp", classpath]
+    java += [
+        "-Dslf4j.internal.verbosity=WARN",
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+        "puku.bench.Main",
+    ]
+    command = tethered([*java, cluster.master_addresses, table, *map(str, settings)])
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield Client(process)
+        finally:
+            process.kill()
