@@ -3,12 +3,20 @@
  * 1. It exists before the group is first opened, and before the folders name their cluster.
  * 2. One new version is on its way at a time, and none is older than the last.
  * 3. The same bytes are what a lagging master copies. It stores them while its group still runs,
- *    which is safe because they are committed state, and then reopens the group from them. */
+ *    which is safe because they are committed state, and then reopens the group from them.
+ * 4. On a master that joined later, the name ends in the index at which it did: "catalog.17".
+ * 5. An old replica's file goes before its log. With an empty log it could vote twice. */
 #include "master/catalog_group.h"
+
+#include <inttypes.h>
 
 #include "base/files.h"
 #include "base/log.h"
+#include "server/cluster.h"
 #include "server/copy.h"
+#include "server/members.h"
+
+enum { TICKET_PAUSE_MS = 2000 }; /* After an admission, lest a bad disk fill the log. */
 
 static const struct file_format format = {"PUKUCTLG", 2};
 
@@ -45,13 +53,54 @@ static void take_image(struct catalog_group *group, struct image *image) {
     image->catalog = (struct catalog){0};
 }
 
+/* The file's name */
+
+static void set_member(struct catalog_group *group, uint64_t joined) {
+    const char *dir = group->server->identity->dirs[0];
+    free(group->path);
+    group->joined = joined;
+    group->path = joined ? xformat("%s/catalog.%" PRIu64, dir, joined) : xformat("%s/catalog", dir);
+}
+
+static bool parse_name(const char *name, uint64_t *joined) {
+    static const char prefix[] = "catalog.";
+    *joined = 0;
+    if (strncmp(name, prefix, strlen(prefix)) != 0) return strcmp(name, "catalog") == 0;
+    const char *digits = name + strlen(prefix);
+    *joined = strtoull(digits, NULL, 10);
+    return *joined > 0 && digits[strspn(digits, "0123456789")] == '\0';
+}
+
+static struct error *find_file(struct catalog_group *group) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names names;
+    TRY(env_list_dir(group->env, group->server->identity->dirs[0], &arena, &names));
+    uint64_t latest = 0;
+    for (uint64_t i = 0, joined; i < names.count; i++)
+        if (parse_name(names.items[i], &joined)) latest = MAX(latest, joined);
+    set_member(group, latest);
+    return NULL;
+}
+
+static struct error *remove_files(struct catalog_group *group) {
+    const char *dir = group->server->identity->dirs[0];
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names names;
+    TRY(env_list_dir(group->env, dir, &arena, &names));
+    for (uint64_t i = 0, joined; i < names.count; i++)
+        if (parse_name(names.items[i], &joined))
+            TRY(env_remove(group->env, arena_format(&arena, "%s/%s", dir, names.items[i])));
+    return env_sync_dir(group->env, dir);
+}
+
 /* New versions of the file. Each runs through the steps that it needs of these:
  *
  *     a checkpoint:  write
  *     the founding:  create, write, open
+ *     an admission:  discard, forget, create, write, open
  *     a copy:        fetch, write, close, open */
 
-enum step { STEP_BEGIN, STEP_WRITE, STEP_CLOSE, STEP_FINISH };
+enum step { STEP_DISCARD, STEP_FORGET, STEP_BEGIN, STEP_WRITE, STEP_CLOSE, STEP_FINISH };
 
 struct version {
     struct catalog_group *group;
@@ -60,6 +109,7 @@ struct version {
     struct blob *bytes;
     uint64_t index;
     bool replaces; /* image is to take the place of the state in memory. */
+    bool forms;    /* It is a new replica's first. */
     struct image image;
     done_fn *done;
     void *arg;
@@ -72,6 +122,10 @@ static struct error *join_cluster(struct catalog_group *group, struct id cluster
     if (id_equal(joined, cluster)) return NULL;
     return error_new(ERR_CORRUPT, "the catalog is of cluster %s, but the folder of %s",
                      id_format(cluster).text, id_format(joined).text);
+}
+
+static struct error *discard_replica(void *arg) {
+    return remove_files(((struct version *)arg)->group);
 }
 
 static struct error *write_version(void *arg) {
@@ -100,6 +154,10 @@ static void version_finish(struct version *version, struct error *err) {
         blob_unref(group->saved);
         group->saved = blob_ref(version->bytes);
         group->saved_index = version->index;
+        if (version->forms) {
+            error_free(group->vacancy);
+            group->vacancy = NULL;
+        }
         if (version->replaces) {
             take_image(group, &version->image);
             catalog_group_open(group);
@@ -121,6 +179,13 @@ static void version_resume(void *arg, struct error *err) {
     if (err || (version->next == STEP_CLOSE && !(version->replaces && group->raft)))
         version->next = STEP_FINISH;
     switch (version->next++) {
+    case STEP_DISCARD:
+        env_work(group->env, LANE_BACKGROUND, discard_replica, version_resume, version);
+        break;
+    case STEP_FORGET:
+        raft_host_remove(group->server->raft, group->env, CATALOG_GROUP_ID, version_resume,
+                         version);
+        break;
     case STEP_BEGIN:
         if (version->bytes)
             raft_host_create(group->server->raft, group->env, CATALOG_GROUP_ID, version_resume,
@@ -171,12 +236,72 @@ static void on_copy_needed(void *arg, const struct raft_member *leader) {
                       .replaces = true, .done = on_copied));
 }
 
-void catalog_group_form(struct catalog_group *group, const struct founding *founding, done_fn *done,
-                        void *arg) {
+void catalog_group_form(struct catalog_group *group, const struct founding *founding,
+                        uint64_t joined, done_fn *done, void *arg) {
+    group->ticket = 0;
+    if (joined) group->ticket_due_ms = env_now_ms(group->env) + TICKET_PAUSE_MS;
+    set_member(group, joined);
     struct image image = {.founding = *founding, .checkpoint.members = founding->members};
-    version_start(NEW(struct version, .group = group, .next = STEP_BEGIN,
+    version_start(NEW(struct version, .group = group, .next = joined ? STEP_DISCARD : STEP_BEGIN,
                       .bytes = image_encode(founding, &image.checkpoint, &image.catalog),
-                      .replaces = true, .image = image, .done = done, .arg = arg));
+                      .replaces = true, .forms = true, .image = image, .done = done, .arg = arg));
+}
+
+/* Losing the replica */
+
+static void on_shut(void *arg, struct error *err) {
+    ((struct catalog_group *)arg)->closing = false;
+    error_free(err);
+}
+
+static void shut(struct catalog_group *group) {
+    if (!group->raft) return;
+    raft_group_close(group->raft, on_shut, group);
+    group->raft = NULL;
+    group->closing = true;
+    group->led = false;
+}
+
+static void vacate(struct catalog_group *group, struct error *why) {
+    log_error("%s", why->text);
+    shut(group);
+    error_free(group->vacancy);
+    group->vacancy = why;
+}
+
+static void on_failed(void *arg, struct error *err) {
+    struct catalog_group *group = arg;
+    if (err->code == ERR_CORRUPT) {
+        vacate(group, error_wrap(err, "this master's catalog is damaged, and waits to be rebuilt "
+                                      "from a majority of the others"));
+        return;
+    }
+    log_failure(LOG_ERROR, err, "this master has stopped serving the catalog; restart it");
+    shut(group);
+    group->failed = true;
+}
+
+void catalog_group_learn_masters(struct catalog_group *group, const struct raft_members *members) {
+    struct server *server = group->server;
+    cluster_learn_masters(server, members);
+    struct raft_members masters = cluster_masters(server);
+    if (!catalog_group_is_formed(group) || masters.index <= group->joined ||
+        raft_members_match(&masters, server->id, group->joined))
+        return;
+    char *list AUTO_FREE = members_format(&masters);
+    vacate(group,
+           error_new(
+               ERR_UNAVAILABLE,
+               "this master was removed from cluster %s, and serves no client; the masters are %s",
+               id_format(group->founding.cluster_id).text, list));
+}
+
+uint64_t catalog_group_ticket(struct catalog_group *group) {
+    if (catalog_group_is_formed(group) || group->failed || group->busy || group->closing ||
+        env_now_ms(group->env) < group->ticket_due_ms)
+        return 0;
+    if (!group->ticket) group->ticket = env_random(group->env) | 1;
+    return group->ticket;
 }
 
 /* The machine */
@@ -197,18 +322,6 @@ static void settle(struct proposal *proposal, struct error *outcome) {
 static void on_abandoned(void *arg UNUSED, void *tag) {
     settle(tag,
            error_new(ERR_NOT_LEADER, "this master stopped leading before it knew the outcome"));
-}
-
-static void on_shut(void *arg UNUSED, struct error *err) {
-    error_free(err);
-}
-
-static void on_failed(void *arg, struct error *err) {
-    struct catalog_group *group = arg;
-    log_failure(LOG_ERROR, err, "this master has stopped serving the catalog; restart it");
-    if (group->raft) raft_group_close(group->raft, on_shut, NULL);
-    group->raft = NULL;
-    group->failed = true;
 }
 
 static struct error *apply_entry(struct catalog_group *group, const struct raft_entry *entry) {
@@ -244,14 +357,17 @@ static void on_changed(void *arg) {
     bool leads = catalog_group_leads(group);
     if (leads != group->led) log_info("this master %s", leads ? "leads" : "no longer leads");
     group->led = leads;
+    if (group->raft) catalog_group_learn_masters(group, raft_group_status(group->raft).committed);
     group->changed(group->arg);
 }
 
 void catalog_group_open(struct catalog_group *group) {
     static const struct raft_machine machine = {on_apply, on_abandoned,   on_changed,
                                                 save,     on_copy_needed, on_failed};
-    if (group->failed) return;
-    struct raft_group_options options = {CATALOG_GROUP_ID, &group->applied, &machine, group, 0};
+    catalog_group_learn_masters(group, &group->applied.members);
+    if (group->failed || group->vacancy) return;
+    struct raft_group_options options = {CATALOG_GROUP_ID, &group->applied, &machine, group,
+                                         group->joined};
     struct error *err = raft_group_open(group->server->raft, group->env, &options, &group->raft);
     if (err)
         on_failed(group, err);
@@ -275,10 +391,15 @@ static struct error *pin(void *arg, struct id id, struct arena *arena UNUSED,
     return NULL;
 }
 
+static bool lists_others(const struct server *server) {
+    return server->master_count > 1 ||
+           (server->master_count && !address_equal(server->masters, &server->address));
+}
+
 struct error *catalog_group_load(struct catalog_group *group) {
     struct identity *identity = group->server->identity;
     group->env = server_loop(group->server, CATALOG_GROUP_ID);
-    group->path = xformat("%s/catalog", identity->dirs[0]);
+    TRY(find_file(group));
     copy_serve(group->server, pin, group);
 
     struct buffer bytes CLEANUP(buffer_release) = {0};
@@ -289,7 +410,12 @@ struct error *catalog_group_load(struct catalog_group *group) {
     }
     struct image image = {0};
     if (!err) err = image_decode(buffer_slice(&bytes), &image);
-    TRY(error_wrap(err, "could not load the catalog"));
+    if (error_is(err, ERR_NOT_FOUND)) err->code = ERR_CORRUPT;
+    if (error_is(err, ERR_CORRUPT) && lists_others(group->server)) {
+        on_failed(group, err);
+        return NULL;
+    }
+    TRY(error_wrap(err, "could not load the catalog, and --masters names no other that has it"));
     take_image(group, &image);
     group->saved = blob_copy(buffer_slice(&bytes));
     group->saved_index = group->applied.index;
@@ -300,7 +426,9 @@ struct error *catalog_group_load(struct catalog_group *group) {
 
 struct error *catalog_group_check_formed(const struct catalog_group *group) {
     if (catalog_group_is_formed(group)) return NULL;
-    return error_new(ERR_UNAVAILABLE, "this master has not joined a cluster");
+    return error_new(ERR_UNAVAILABLE, "%s",
+                     group->vacancy ? group->vacancy->text
+                                    : "this master has not joined a cluster");
 }
 
 bool catalog_group_leads(const struct catalog_group *group) {
@@ -309,8 +437,9 @@ bool catalog_group_leads(const struct catalog_group *group) {
     return status.role == RAFT_LEADER && status.ready;
 }
 
-static struct error *not_leader(void) {
-    return error_new(ERR_NOT_LEADER, "this master is not the leader");
+static struct error *not_leader(const struct catalog_group *group) {
+    return error_new(ERR_NOT_LEADER, "%s",
+                     group->vacancy ? group->vacancy->text : "this master is not the leader");
 }
 
 void catalog_group_read(struct catalog_group *group, uint64_t *timestamp, uint64_t deadline_ms,
@@ -318,16 +447,26 @@ void catalog_group_read(struct catalog_group *group, uint64_t *timestamp, uint64
     if (group->raft)
         raft_group_read(group->raft, timestamp, deadline_ms, done, arg);
     else
-        env_post_done(group->env, done, arg, not_leader());
+        env_post_done(group->env, done, arg, not_leader(group));
 }
 
 struct error *catalog_group_propose(struct catalog_group *group, struct slice command,
                                     done_fn *done, void *arg) {
-    if (!group->raft) return not_leader();
+    if (!group->raft) return not_leader(group);
     struct proposal *proposal = NEW(struct proposal, done, arg);
     struct blob *payload = blob_copy(command);
     struct error *err = raft_group_propose(group->raft, blob_whole(payload), proposal);
     blob_unref(payload);
+    if (err) free(proposal);
+    return err;
+}
+
+struct error *catalog_group_change_members(struct catalog_group *group,
+                                           const struct raft_members *members, done_fn *done,
+                                           void *arg) {
+    if (!group->raft) return not_leader(group);
+    struct proposal *proposal = NEW(struct proposal, done, arg);
+    struct error *err = raft_group_change_members(group->raft, members, proposal);
     if (err) free(proposal);
     return err;
 }

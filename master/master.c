@@ -37,14 +37,13 @@ void master_stop(struct master *master, task_fn *done, void *arg) {
 
 static void on_group_changed(void *arg) {
     reconciler_wake(arg);
+    census_follow_role(arg);
 }
 
 static void run(void *arg) {
     struct master *master = arg;
-    if (catalog_group_is_formed(&master->group))
-        catalog_group_open(&master->group);
-    else
-        founding_start(master);
+    if (catalog_group_is_formed(&master->group)) catalog_group_open(&master->group);
+    census_start(master);
 }
 
 struct error *master_start(struct env *env, const struct master_options *options,
@@ -57,10 +56,8 @@ struct error *master_start(struct env *env, const struct master_options *options
                          options->max_columns, SCHEMA_MAX_COLUMNS);
     struct server *server;
     TRY(server_open(env, SERVER_MASTER, &options->server, &server));
-    struct master *master =
-        NEW(struct master, .env = server_loop(server, CATALOG_GROUP_ID), .server = server,
-            .masters = server->master_count ? server->masters : &server->address,
-            .master_count = MAX(server->master_count, 1), .formed_ms = env_now_ms(env));
+    struct master *master = NEW(struct master, .env = server_loop(server, CATALOG_GROUP_ID),
+                                .server = server, .formed_ms = env_now_ms(env));
     master->max_columns = options->max_columns ? options->max_columns : SCHEMA_MAX_COLUMNS;
     master->default_replicas =
         options->default_replicas ? options->default_replicas : DEFAULT_REPLICAS;

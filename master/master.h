@@ -7,7 +7,8 @@
 
 /* A zero field takes its default. */
 struct master_options {
-    /* masters lists all of them, this one included. With none, this master is the only one. */
+    /* For a new cluster, masters lists all of them, this one included; with none, this master is
+     * the only one. Later the list only helps to find the others: see census.h. */
     struct server_options server;
 
     size_t max_columns;         /* Of a table; at most and by default SCHEMA_MAX_COLUMNS. */

@@ -6,16 +6,20 @@
 #include "master/orders.h"
 #include "master/reconciler.h"
 #include "master/roster.h"
+#include "master/seats.h"
+#include "master/summons.h"
 
 struct master {
     struct env *env;
     struct server *server;
-    const struct address *masters; /* At least one. */
-    size_t master_count;
     size_t max_columns;
     int32_t default_replicas;
     uint64_t formed_ms; /* Since when it has taken heartbeats. */
 
+    struct search search;
+    struct census census;
+    struct seats seats;
+    struct summons summons;
     struct catalog_group group;
     struct roster roster;
     struct reconciler reconciler;

@@ -57,8 +57,6 @@ METHOD(RPC_COPY_END, PUKU_SERVER_SERVICE, "CopyEnd", puku__copy_request, kudu__e
 
 METHOD(RPC_HEARTBEAT, PUKU_MASTER_SERVICE, "Heartbeat", puku__heartbeat_request,
        puku__heartbeat_reply, true);
-METHOD(RPC_GET_FOUNDING, PUKU_MASTER_SERVICE, "GetFounding", kudu__empty, puku__get_founding_reply,
-       true);
 METHOD(RPC_GREET, PUKU_MASTER_SERVICE, "Greet", puku__greeting, puku__greeting, true);
 METHOD(RPC_ADMIT_MASTER, PUKU_MASTER_SERVICE, "AdmitMaster", puku__admit_master_request,
        kudu__empty, true);

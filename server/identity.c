@@ -178,3 +178,10 @@ struct error *identity_join(struct identity *identity, struct id cluster) {
     identity->cluster = cluster;
     return NULL;
 }
+
+struct id identity_peek_cluster(struct env *env, const char *dir) {
+    char *log_dir AUTO_FREE = xformat("%s/log", dir);
+    struct identity identity = {.env = env, .log_dir = log_dir};
+    error_free(read_cluster(&identity)); /* identity_open will say what is wrong. */
+    return identity.cluster;
+}

@@ -34,3 +34,5 @@ MUST_USE struct error *identity_open(struct env *env, enum server_role role,
 struct id identity_cluster(struct identity *identity); /* Zero until it has joined one. */
 /* Blocks. Records the cluster for good. One call at a time. */
 MUST_USE struct error *identity_join(struct identity *identity, struct id cluster);
+/* Blocks, and changes nothing. The cluster of the server whose log is in dir, or zero. */
+struct id identity_peek_cluster(struct env *env, const char *dir);

@@ -1,5 +1,7 @@
 #include "server/server.h"
 
+#include "server/cluster.h"
+#include "server/members.h"
 #include "server/operator.h"
 #include "server/transport.h"
 
@@ -18,6 +20,8 @@ static void identify(void *arg, struct rpc_call *call) {
     reply.server_id = pb_id(&server->id);
     reply.role = (Puku__ServerRole)server->identity->role;
     if (!id_is_zero(cluster)) PB_SET(&reply, cluster_id, pb_id(&cluster));
+    struct raft_members masters = cluster_masters(server);
+    if (masters.count) reply.masters = masters_to_pb(&masters, &call->arena);
     rpc_call_reply(call, &reply);
 }
 
@@ -35,13 +39,13 @@ static struct server *server_new(struct env *env, struct identity *identity,
                                  const struct server_options *options) {
     size_t memory = options->memory_bytes ?: SERVER_DEFAULT_MEMORY;
     size_t share = memory / MEMORY_SHARES;
-    struct server *server =
-        NEW(struct server, .env = env, .identity = identity, .id = identity->server,
-            .started_wall_us = env_wall_us(env), .stop_ms = options->stop_ms ?: DEFAULT_STOP_MS,
-            .masters = xmemdup(options->masters, options->master_count * sizeof(struct address)),
-            .master_count = options->master_count, .calls = {.limit = share},
-            .entries = {.limit = share}, .state_bytes = memory - 2 * share,
-            .pools = xcalloc(env->loop_count, sizeof(struct rpc_pool)));
+    struct server *server = NEW(
+        struct server, .env = env, .identity = identity, .id = identity->server,
+        .started_wall_us = env_wall_us(env), .stop_ms = options->stop_ms ?: DEFAULT_STOP_MS,
+        .masters = xmemdup(options->masters, options->master_count * sizeof(struct address)),
+        .master_count = options->master_count, .cluster = cluster_view_new(options),
+        .calls = {.limit = share}, .entries = {.limit = share}, .state_bytes = memory - 2 * share,
+        .pools = xcalloc(env->loop_count, sizeof(struct rpc_pool)));
     for (size_t i = 0; i < env->loop_count; i++)
         server->pools[i] = (struct rpc_pool){.env = env_loop(env, i), .user = SERVER_USER};
     server->rpc = rpc_server_new(env, &server->calls);
@@ -71,6 +75,7 @@ static struct error *open_raft(struct server *server, const struct server_option
         .budget = &server->entries,
         .transport = transport_new(server),
         .timing = options->timing,
+        .wary_clock = server->identity->role == SERVER_MASTER || server->master_count > 0,
         .segment_bytes = options->segment_bytes ?: MIN(log_bytes / MIN_SEGMENTS, MAX_SEGMENT_BYTES),
         .log_bytes = log_bytes,
     };

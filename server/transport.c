@@ -2,9 +2,15 @@
 
 #include "base/log.h"
 
+/* One loop's part. */
+struct side {
+    struct map peers;  /* Server id -> struct peer. */
+    struct id cluster; /* A copy, so that a message takes no lock for it. */
+};
+
 struct transport {
     struct server *server;
-    struct map peers[]; /* For each loop: server id -> struct peer. */
+    struct side loops[];
 };
 
 struct peer {
@@ -22,7 +28,7 @@ static void on_lost(void *arg, struct error *err) {
 
 static struct rpc_channel *channel_to(struct transport *transport, struct env *loop,
                                       const struct raft_member *member) {
-    struct map *peers = &transport->peers[loop->loop_index];
+    struct map *peers = &transport->loops[loop->loop_index].peers;
     struct peer *peer = map_get(peers, id_slice(&member->server));
     if (peer && address_equal(&peer->address, &member->address)) return peer->channel;
     if (peer) {
@@ -37,22 +43,36 @@ static struct rpc_channel *channel_to(struct transport *transport, struct env *l
     return peer->channel;
 }
 
+static const struct id *own_cluster(struct transport *transport, struct env *loop) {
+    struct id *cluster = &transport->loops[loop->loop_index].cluster;
+    if (id_is_zero(*cluster)) *cluster = identity_cluster(transport->server->identity);
+    return cluster;
+}
+
 static void send_message(void *arg, struct env *loop, const struct raft_member *to,
                          const struct blob_slice *parts, size_t count) {
+    struct transport *transport = arg;
+    const struct id *cluster = own_cluster(transport, loop);
+    Puku__RaftRequest request = PUKU__RAFT_REQUEST__INIT;
+    PB_SET(&request, cluster_id, pb_id(cluster));
     /* A full queue drops the message, as the network might. */
-    (void)rpc_channel_send(channel_to(arg, loop, to), &RPC_RAFT, NULL, parts, count);
+    (void)rpc_channel_send(channel_to(transport, loop, to), &RPC_RAFT, &request, parts, count);
 }
 
 static void receive_message(void *arg, struct rpc_call *call) {
     struct transport *transport = arg;
-    if (call->sidecar_count != 1) return;
+    const Puku__RaftRequest *request = call->request;
+    bool foreign =
+        request->has_cluster_id &&
+        !slice_equal(pb_slice(request->cluster_id), id_slice(own_cluster(transport, call->env)));
+    if (foreign || call->sidecar_count != 1) return;
     log_failure(LOG_DEBUG, raft_host_receive(transport->server->raft, call->sidecars[0]),
                 "dropped a Raft message");
 }
 
 struct raft_transport transport_new(struct server *server) {
     struct transport *transport =
-        xcalloc(1, sizeof *transport + server->env->loop_count * sizeof(struct map));
+        xcalloc(1, sizeof *transport + server->env->loop_count * sizeof(struct side));
     transport->server = server;
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_RAFT, receive_message}, 1, 0, transport);
     return (struct raft_transport){send_message, transport};

@@ -1,5 +1,6 @@
 /* transport.h: Raft's messages as one-way calls. Each loop has a connection of its own to each
- * peer, apart from those for ordinary calls, so that a copy never stands before a heartbeat. */
+ * peer, apart from those for ordinary calls, so that a copy never stands before a heartbeat.
+ * Each message names its cluster, and one from another is dropped. */
 #pragma once
 
 #include "server/server.h"

@@ -12,6 +12,8 @@ static const struct command *const commands[] = {
     &cluster_start_command,
     &cluster_status_command,
     /* Tables */
+    &cluster_add_master_command,
+    &cluster_remove_master_command,
     &table_create_command,
     &table_alter_command,
     &table_set_command,

@@ -1,17 +1,26 @@
 #include "tserver/heartbeat.h"
 
 #include "base/log.h"
+#include "server/members.h"
+#include "tserver/contacts.h"
 
-enum { BEAT_MS = 1000, FIRST_RETRY_MS = 50, CALL_TIMEOUT_MS = 5000 };
+enum {
+    BEAT_MS = 1000,
+    FIRST_RETRY_MS = 50,
+    CALL_TIMEOUT_MS = 5000,
+    FRESH_MS = 500, /* The time of day in a reply that took longer is stale. */
+};
 
-/* One master, and what it has yet to be told. */
+/* One contact, and what it has yet to be told. */
 struct listener {
     struct heartbeats *heartbeats;
-    const struct address *address;
+    struct contact *contact;
     struct timer next;
+    bool awake; /* The contact is wanted, or was at the last beat. */
     bool calling, urgent, needs_full;
     struct map changed; /* Tablet ids, as a set. Not kept while needs_full. */
-    uint64_t retry_ms;  /* 0 while it answers. */
+    uint64_t sent_ms;
+    uint64_t retry_ms; /* 0 while it answers. */
 };
 
 struct heartbeats {
@@ -19,48 +28,73 @@ struct heartbeats {
     struct env *env;
     char *rack;
     uint64_t boot_id;
-    bool started, joining;
-    struct id cluster;  /* Being recorded, while joining. */
+    bool started;
     struct map reports; /* Tablet id -> struct report. */
-    struct listener *listeners;
+    struct contacts contacts;
+    VEC(struct listener *) listeners; /* One for each contact, once started. */
 };
 
 static void beat(void *arg);
 
 static void plan_beat(struct listener *listener) {
-    if (listener->calling || !listener->heartbeats->started) return;
+    if (listener->calling || !listener->awake) return;
     uint64_t delay_ms = listener->urgent ? 0 : BEAT_MS;
     if (listener->retry_ms) delay_ms = listener->retry_ms;
     env_timer_start(listener->heartbeats->env, &listener->next, delay_ms, beat, listener);
 }
 
-static struct error *record_cluster(void *arg) {
-    struct heartbeats *heartbeats = arg;
-    return identity_join(heartbeats->server->identity, heartbeats->cluster);
+static void start_afresh(struct listener *listener) {
+    listener->needs_full = listener->urgent = true;
+    plan_beat(listener);
 }
 
-static void on_cluster_recorded(void *arg, struct error *err) {
+static void wake_wanted(struct heartbeats *heartbeats) {
+    const struct contacts *contacts = &heartbeats->contacts;
+    for (size_t i = 0; heartbeats->started && i < contacts->all.count; i++) {
+        if (i == heartbeats->listeners.count)
+            VEC_PUSH(&heartbeats->listeners,
+                     NEW(struct listener, heartbeats, .contact = contacts->all.items[i]));
+        struct listener *listener = heartbeats->listeners.items[i];
+        if (listener->awake || !contacts_is_wanted(contacts, listener->contact)) continue;
+        listener->awake = true;
+        listener->retry_ms = 0;
+        start_afresh(listener);
+    }
+}
+
+/* A master that was reached by two names may have taken their reports in the wrong order. */
+static void fall_asleep(struct listener *listener) {
+    listener->awake = false;
+    listener->needs_full = true;
+    VEC_EACH (other, &listener->heartbeats->listeners)
+        if (id_equal((*other)->contact->master, listener->contact->master)) start_afresh(*other);
+}
+
+static void on_joined(void *arg) {
     struct heartbeats *heartbeats = arg;
-    heartbeats->joining = false;
-    log_failure(LOG_WARN, err, "could not record the cluster's id");
+    VEC_EACH (listener, &heartbeats->listeners) start_afresh(*listener);
 }
 
 static struct error *accept_reply(struct listener *listener, const Puku__HeartbeatReply *reply) {
-    struct heartbeats *heartbeats = listener->heartbeats;
-    struct id cluster;
-    TRY(id_from_pb(reply->cluster_id, &cluster));
+    struct server *server = listener->heartbeats->server;
+    if (!id_equal(listener->contact->cluster, identity_cluster(server->identity))) return NULL;
     if (reply->wants_full) listener->needs_full = listener->urgent = true;
-    if (heartbeats->joining || !id_is_zero(identity_cluster(heartbeats->server->identity)))
-        return NULL;
-    heartbeats->joining = true;
-    heartbeats->cluster = cluster;
-    env_work(heartbeats->env, LANE_BACKGROUND, record_cluster, on_cluster_recorded, heartbeats);
+    if (reply->has_wall_us && env_now_ms(server->env) - listener->sent_ms <= FRESH_MS)
+        hybrid_clock_witness(server->clock, listener->contact->master, reply->wall_us);
+    for (size_t i = 0; i < reply->n_found_peers; i++) {
+        struct raft_members found;
+        TRY(members_from_pb(&reply->found_peers[i], 1, &found));
+        raft_host_peer_found(server->raft, found.items[0].server, &found.items[0].address);
+    }
     return NULL;
 }
 
 static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
     struct listener *listener = arg;
-    struct address_text master = address_format(listener->address);
+    struct contacts *contacts = &listener->heartbeats->contacts;
+    struct address_text master = address_format(&listener->contact->address);
+    if (err) contacts_miss(listener->contact);
+    if (!err) err = contacts_hear(contacts, listener->contact, reply->message);
     if (!err) err = accept_reply(listener, reply->message);
     listener->calling = false;
     if (err) {
@@ -75,6 +109,7 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
         listener->retry_ms = 0;
     }
     plan_beat(listener);
+    wake_wanted(listener->heartbeats);
 }
 
 static Puku__ReplicaReport *report_to_pb(const struct report *report, struct arena *arena) {
@@ -113,8 +148,15 @@ static void add_reports(const struct listener *listener, Puku__HeartbeatRequest 
     }
 }
 
-static void beat(void *arg) {
-    struct listener *listener = arg;
+static void add_lost_peers(struct server *server, Puku__HeartbeatRequest *request,
+                           struct arena *arena) {
+    struct id *lost;
+    request->n_lost_peers = raft_host_lost_peers(server->raft, arena, &lost);
+    request->lost_peers = ARENA_NEW(arena, ProtobufCBinaryData, request->n_lost_peers);
+    for (size_t i = 0; i < request->n_lost_peers; i++) request->lost_peers[i] = pb_id(&lost[i]);
+}
+
+static void send_heartbeat(struct listener *listener) {
     struct heartbeats *heartbeats = listener->heartbeats;
     struct server *server = heartbeats->server;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -130,29 +172,66 @@ static void beat(void *arg) {
     PB_SET(&request, quiescing, raft_host_is_quiescing(server->raft));
     request.full = listener->needs_full;
     add_reports(listener, &request, &arena);
-    rpc_channel_call(server_channel(server, heartbeats->env, listener->address), &RPC_HEARTBEAT,
-                     &request, (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS}, on_reply,
-                     listener);
+    add_lost_peers(server, &request, &arena);
+    PB_SET(&request, wall_us, env_wall_us(heartbeats->env));
+    listener->sent_ms = env_now_ms(heartbeats->env);
+    rpc_channel_call(server_channel(server, heartbeats->env, &listener->contact->address),
+                     &RPC_HEARTBEAT, &request, (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS},
+                     on_reply, listener);
     map_release(&listener->changed);
     listener->needs_full = listener->urgent = false;
     listener->calling = true;
 }
 
+static void beat(void *arg) {
+    struct listener *listener = arg;
+    if (contacts_is_wanted(&listener->heartbeats->contacts, listener->contact))
+        send_heartbeat(listener);
+    else
+        fall_asleep(listener);
+}
+
+static struct error *accept_summons(struct heartbeats *heartbeats,
+                                    const Puku__SummonRequest *request) {
+    struct id cluster = identity_cluster(heartbeats->server->identity);
+    if (id_is_zero(cluster) || !slice_equal(pb_slice(request->cluster_id), id_slice(&cluster)))
+        return error_new(ERR_INVALID, "this server is not of that cluster");
+    struct raft_members masters;
+    TRY(masters_from_pb(request->masters, &masters));
+    contacts_learn(&heartbeats->contacts, &masters);
+    wake_wanted(heartbeats);
+    return NULL;
+}
+
+static void answer_summons(void *arg, struct rpc_call *call) {
+    struct error *err = accept_summons(arg, call->request);
+    if (err)
+        rpc_call_fail(call, err);
+    else
+        rpc_call_reply(call, NULL);
+}
+
+static void handle_summons(void *arg, struct rpc_call *call) {
+    struct heartbeats *heartbeats = arg;
+    server_dispatch(heartbeats->server, (struct id){0}, call, answer_summons, heartbeats);
+}
+
 struct heartbeats *heartbeats_new(struct server *server, const char *rack) {
     struct heartbeats *heartbeats =
         NEW(struct heartbeats, .server = server, .env = env_loop(server->env, 0),
-            .rack = rack ? xstrdup(rack) : NULL, .boot_id = env_random(server->env),
-            .listeners = xcalloc(server->master_count, sizeof(struct listener)));
-    for (size_t i = 0; i < server->master_count; i++)
-        heartbeats->listeners[i] =
-            (struct listener){heartbeats, &server->masters[i], .needs_full = true};
+            .rack = rack ? xstrdup(rack) : NULL, .boot_id = env_random(server->env));
+    heartbeats->contacts = (struct contacts){
+        .server = server, .env = heartbeats->env, .joined = on_joined, .arg = heartbeats};
+    contacts_load(&heartbeats->contacts);
+    rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_SUMMON, handle_summons}, 1, 0,
+                   heartbeats);
     return heartbeats;
 }
 
 static void start_beating(void *arg) {
     struct heartbeats *heartbeats = arg;
     heartbeats->started = true;
-    for (size_t i = 0; i < heartbeats->server->master_count; i++) beat(&heartbeats->listeners[i]);
+    wake_wanted(heartbeats);
 }
 
 void heartbeats_start(struct heartbeats *heartbeats) {
@@ -172,8 +251,8 @@ static void apply_change(void *arg) {
     struct slice key = id_slice(&change->tablet);
     free(change->report ? map_put(&heartbeats->reports, key, change->report)
                         : map_remove(&heartbeats->reports, key));
-    for (size_t i = 0; i < heartbeats->server->master_count; i++) {
-        struct listener *listener = &heartbeats->listeners[i];
+    VEC_EACH (each, &heartbeats->listeners) {
+        struct listener *listener = *each;
         if (!listener->needs_full) map_put(&listener->changed, key, listener);
         if (!change->urgent || listener->urgent) continue;
         listener->urgent = true;

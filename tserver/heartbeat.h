@@ -1,6 +1,8 @@
 /* heartbeat.h: tells every master, each second, that this server lives and what has changed among
  * its replicas. Followers hear it too, so that a master that takes over knows the cluster already.
- * Owner: it lasts as long as the process. Threads: any; the work is done on the first loop. */
+ * The replies tell it who the masters are (contacts.h), the time of day, and where the peers that
+ * it has lost are now. Owner: it lasts as long as the process. Threads: any; the work is done on
+ * the first loop. */
 #pragma once
 
 #include "server/server.h"
@@ -22,6 +24,7 @@ struct report {
 
 struct heartbeats;
 
+/* Part of start-up: it blocks, and adds a call to the server's. */
 struct heartbeats *heartbeats_new(struct server *server, const char *rack);
 /* Call it after the first update of each replica that exists: a master believes a full report. */
 void heartbeats_start(struct heartbeats *heartbeats);

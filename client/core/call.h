@@ -24,7 +24,8 @@ struct client {
     size_t given_masters; /* The first of them. The rest were learned; see masters.h. */
     bool trusts_masters;  /* To name each other by addresses that we can reach. */
     struct call *review;
-    uint64_t review_due_ms;
+    uint64_t review_due_ms, inquiry_due_ms;
+    struct id cluster;  /* Zero until a leading master has told it. */
     size_t searching;   /* Calls that are looking for a leader. */
     uint64_t timestamp; /* The highest seen. Servers are told it, so that causes precede effects. */
     bool is_kudu;       /* As client_connect found. */

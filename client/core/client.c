@@ -8,6 +8,7 @@ struct client *client_new(struct env *env, const struct address *masters, size_t
     struct client *client = NEW(struct client, .env = env, .timeout_ms = timeout_ms,
                                 .pool = {.env = env, .user = "puku"}, .given_masters = master_count,
                                 .review_due_ms = env_now_ms(env) + MASTERS_REVIEW_MS);
+    client->masters = (struct route){.doubt = masters_inquire, .doubt_arg = client};
     route_set(&client->masters, masters, master_count);
     return client;
 }

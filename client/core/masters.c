@@ -2,7 +2,7 @@
 
 #include "rpc/convert.h"
 
-enum { REVIEW_TIMEOUT_MS = 5000 };
+enum { REVIEW_TIMEOUT_MS = 5000, INQUIRY_MS = 1000, INQUIRY_WIDTH = 16, MAX_MASTERS = 64 };
 
 static bool is_among(const struct address *address, const struct address *list, size_t count) {
     for (size_t i = 0; i < count; i++)
@@ -32,6 +32,9 @@ struct error *masters_learn(const struct call *call, const struct rpc_reply *rep
     const Kudu__ConnectToMasterReply *message = reply->message;
     bool leads = message->has_role && message->role == KUDU__ROLE__LEADER;
     TRY(take_list(call->client, message, leads));
+    struct id cluster;
+    if (leads && message->cluster_id && id_parse(slice_of_text(message->cluster_id), &cluster))
+        call->client->cluster = cluster;
     if (leads) return NULL;
     return error_new(ERR_NOT_LEADER, "master %s is not the leader",
                      address_format(&call->server).text);
@@ -64,4 +67,34 @@ void masters_review(struct client *client) {
 
 void masters_stop_review(struct client *client) {
     if (client->review) call_cancel(client->review);
+}
+
+static void on_identified(void *arg, const struct rpc_reply *reply, struct error *err) {
+    struct client *client = arg;
+    const Puku__IdentifyReply *answer = reply ? reply->message : NULL;
+    error_free(err);
+    if (!answer || !answer->masters) return;
+    if (!id_is_zero(client->cluster) &&
+        !slice_equal(pb_slice(answer->cluster_id), id_slice(&client->cluster)))
+        return;
+    for (size_t i = 0; i < answer->masters->n_members; i++) {
+        struct address address;
+        err = address_parse(slice_of_text(answer->masters->members[i]->address), 0, &address);
+        if (!err && client->masters.replicas.count < MAX_MASTERS)
+            route_add(&client->masters, &address);
+        error_free(err);
+    }
+}
+
+/* In a large cluster, each inquiry goes to a random few. */
+void masters_inquire(void *arg) {
+    struct client *client = arg;
+    uint64_t now_ms = env_now_ms(client->env);
+    if (client->is_kudu || now_ms < client->inquiry_due_ms) return;
+    client->inquiry_due_ms = now_ms + INQUIRY_MS;
+    size_t known = map_count(&client->pool.channels);
+    MAP_EACH (entry, &client->pool.channels)
+        if (env_random(client->env) % known < INQUIRY_WIDTH)
+            rpc_channel_call(entry->value, &RPC_IDENTIFY, NULL,
+                             (struct rpc_options){.timeout_ms = INQUIRY_MS}, on_identified, client);
 }

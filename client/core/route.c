@@ -18,6 +18,10 @@ void route_set(struct route *route, const struct address *addresses, size_t coun
     route_release(&old);
 }
 
+void route_add(struct route *route, const struct address *address) {
+    if (!find(route, address)) VEC_PUSH(&route->replicas, (struct route_replica){*address, 0});
+}
+
 void route_prefer(struct route *route, const struct address *address) {
     struct route_replica *replica = find(route, address);
     if (!replica) return;

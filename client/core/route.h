@@ -24,6 +24,7 @@ struct route {
 
 /* Replaces the replicas. What is known of those that stay is kept. */
 void route_set(struct route *route, const struct address *addresses, size_t count);
+void route_add(struct route *route, const struct address *address); /* Unless it is there. */
 void route_prefer(struct route *route, const struct address *address);
 /* False if there is no replica worth trying now. */
 MUST_USE bool route_pick(struct route *route, uint64_t now_ms, struct address *out);

@@ -10,7 +10,7 @@ struct error *op_delete_table(struct request *request) {
         TRY(refuse_soft_deleted(request, table));
         struct table_change change = {.traits = table->traits};
         change.traits.purge_wall_us =
-            hybrid_clock_wall_us(request->master->server->clock) + in->keep_s * 1000000ULL;
+            hybrid_clock_late_wall_us(request->master->server->clock) + in->keep_s * 1000000ULL;
         return commit_change(request, table, &change);
     }
     struct buffer command CLEANUP(buffer_release) = {0};

@@ -1,35 +1,51 @@
 #include "base/log.h"
 #include "master/ops/request.h"
+#include "server/cluster.h"
+#include "server/members.h"
 
-static struct error *check_cluster(const Puku__HeartbeatRequest *in, struct id ours) {
-    if (!in->has_cluster_id) return NULL;
-    struct id theirs;
-    TRY(id_from_pb(in->cluster_id, &theirs));
-    if (id_equal(theirs, ours)) return NULL;
-    return error_new(ERR_INVALID,
-                     "tablet server %s belongs to cluster %s, but this master to %s; check its "
-                     "folder and its list of masters",
-                     in->address, id_format(theirs).text, id_format(ours).text);
+/* Tablet servers know each other by the addresses in lists of members, which may all be stale. */
+static void find_peers(struct request *request) {
+    const struct master *master = request->master;
+    const Puku__HeartbeatRequest *in = request->in;
+    Puku__HeartbeatReply *out = request->out;
+    size_t count = MIN(in->n_lost_peers, map_count(&master->roster.servers));
+    out->found_peers = ARENA_NEW(request->arena, Puku__Member *, count);
+    for (size_t i = 0; i < in->n_lost_peers && out->n_found_peers < count; i++) {
+        const struct tserver_entry *peer =
+            map_get(&master->roster.servers, pb_slice(in->lost_peers[i]));
+        if (!tserver_is_live(peer, env_now_ms(master->env))) continue;
+        Puku__Member *pb = pb_new(request->arena, &puku__member__descriptor);
+        pb->id = pb_id(&peer->id);
+        pb->address = arena_format(request->arena, "%s", address_format(&peer->address).text);
+        out->found_peers[out->n_found_peers++] = pb;
+    }
 }
 
 struct error *op_heartbeat(struct request *request) {
     struct master *master = request->master;
-    const struct id *cluster_id = &master->group.founding.cluster_id;
+    const Puku__HeartbeatRequest *in = request->in;
+    Puku__HeartbeatReply *out = request->out;
     TRY(catalog_group_check_formed(&master->group));
-    TRY(check_cluster(request->in, *cluster_id));
+    struct raft_members masters = cluster_masters(master->server);
+    out->cluster_id = pb_id(&master->group.founding.cluster_id);
+    PB_SET(out, server_id, pb_id(&master->server->id));
+    out->masters = masters_to_pb(&masters, request->arena);
+    /* A server that has yet to join may choose another cluster, and must then have no replica. */
+    if (!slice_equal(pb_slice(in->cluster_id), pb_slice(out->cluster_id))) return NULL;
 
     size_t known = map_count(&master->roster.servers);
     struct tserver_entry *server;
     bool news;
-    TRY(roster_hear(&master->roster, request->in, env_now_ms(master->env), &server, &news));
+    TRY(roster_hear(&master->roster, in, env_now_ms(master->env), &server, &news));
     if (map_count(&master->roster.servers) > known)
         log_info("heard from tablet server %s at %s", id_format(server->id).text,
                  address_format(&server->address).text);
     if (news) reconciler_wake(master);
     held_lookups_review(master);
 
-    Puku__HeartbeatReply *out = request->out;
-    out->cluster_id = pb_id(cluster_id);
+    if (in->has_wall_us) hybrid_clock_witness(master->server->clock, server->id, in->wall_us);
+    PB_SET(out, wall_us, hybrid_clock_wall_us(master->server->clock));
+    find_peers(request);
     PB_SET(out, wants_full, !server->complete);
     return NULL;
 }

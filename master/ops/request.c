@@ -1,5 +1,6 @@
 #include "master/ops/request.h"
 
+#include "rpc/admin.h"
 #include "rpc/operator.h"
 
 enum { READ_TIMEOUT_MS = 3000 };
@@ -29,7 +30,10 @@ static const struct operation operations[] = {
     {&RPC_CLUSTER_STATUS, op_cluster_status, ANY_MASTER},
     {&RPC_GET_CONSENSUS_STATE, op_get_consensus_state, ANY_MASTER},
     {&RPC_HEARTBEAT, op_heartbeat, ANY_MASTER},
-    {&RPC_GET_FOUNDING, op_get_founding, ANY_MASTER},
+    {&RPC_GREET, op_greet, ANY_MASTER},
+    {&RPC_ADMIT_MASTER, op_admit_master, ANY_MASTER},
+    {&RPC_ADD_MASTER, op_add_master, READS_CATALOG},
+    {&RPC_REMOVE_MASTER, op_remove_master, READS_CATALOG},
     {&RPC_CREATE_TABLE, op_create_table, READS_CATALOG},
     {&RPC_IS_CREATE_TABLE_DONE, op_is_table_done, READS_CATALOG},
     {&RPC_ALTER_TABLE, op_alter_table, CHANGES_TABLE},

@@ -27,23 +27,31 @@ struct error *op_connect(struct request *request) {
     Kudu__ConnectToMasterReply *out = request->out;
     PB_SET(out, role, role_of(master));
     out->cluster_id = cluster_text(request);
-    out->n_masters = master->master_count;
-    out->masters = ARENA_NEW(request->arena, Kudu__Address *, out->n_masters);
-    for (size_t i = 0; i < out->n_masters; i++)
-        out->masters[i] = address_to_pb(&master->masters[i], request->arena);
+    struct raft_members masters = census_masters(master);
+    out->masters = ARENA_NEW(request->arena, Kudu__Address *, masters.count);
+    for (size_t i = 0; i < masters.count; i++)
+        if (masters.items[i].voter)
+            out->masters[out->n_masters++] =
+                address_to_pb(&masters.items[i].address, request->arena);
     return NULL;
 }
 
 static void describe_self(const struct request *request, Kudu__GetMasterRegistrationReply *out) {
     const struct master *master = request->master;
+    struct raft_members masters = census_masters(master);
     bool member = master->group.raft != NULL;
+    bool voter = member && masters.index >= master->group.joined &&
+                 raft_members_is_voter(&masters, master->server->id);
     out->instance =
         instance_to_pb(master->server->id, master->server->started_wall_us, request->arena);
     out->registration = new_registration(&master->server->address, request->arena);
     out->registration->version = SERVER_VERSION;
     PB_SET(out->registration, start_time_s, (int64_t)(master->server->started_wall_us / 1000000));
-    PB_SET(out, role, member ? role_of(master) : KUDU__ROLE__OUTSIDER);
-    PB_SET(out, voter, member);
+    PB_SET(out, role,
+           voter    ? role_of(master)
+           : member ? KUDU__ROLE__LEARNER
+                    : KUDU__ROLE__OUTSIDER);
+    PB_SET(out, voter, voter);
     out->cluster_id = cluster_text(request);
 }
 
@@ -96,8 +104,20 @@ typedef void answer_fn(const struct question *question,
 struct question {
     struct request *request;
     size_t index; /* In the list of masters. */
+    struct raft_member member;
     answer_fn *take;
 };
+
+/* Another master may be at its address: one whose folder was wiped, say. */
+static struct error *check_answerer(const struct question *question,
+                                    const Kudu__GetMasterRegistrationReply *answer) {
+    struct id id, expected = question->member.server;
+    if (answer->instance && id_parse(pb_slice(answer->instance->id), &id) &&
+        (id_is_zero(expected) || id_equal(id, expected)))
+        return NULL;
+    return error_new(ERR_NOT_FOUND, "another server than master %s answers at %s",
+                     id_format(expected).text, address_format(&question->member.address).text);
+}
 
 static void on_answer(void *arg, const struct rpc_reply *reply, struct error *err) {
     const struct question *question = arg;
@@ -107,35 +127,28 @@ static void on_answer(void *arg, const struct rpc_reply *reply, struct error *er
         struct slice bytes = arena_copy(arena, blob_whole(reply->frame).bytes);
         err = pb_decode(RPC_GET_MASTER_REGISTRATION.reply, bytes, arena, &answer);
     }
-    question->take(question, answer, err);
+    if (answer && !err) err = check_answerer(question, answer);
+    question->take(question, err ? NULL : answer, err);
     error_free(err);
     request_release(question->request, NULL);
 }
 
-static void survey(struct request *request, answer_fn *take) {
+static void survey(struct request *request, const struct raft_members *masters, answer_fn *take) {
     struct master *master = request->master;
-    struct question *questions = ARENA_NEW(request->arena, struct question, master->master_count);
-    for (size_t i = 0; i < master->master_count; i++) {
-        questions[i] = (struct question){request, i, take};
-        if (address_equal(&master->masters[i], &master->server->address)) {
+    struct question *questions = ARENA_NEW(request->arena, struct question, masters->count);
+    for (size_t i = 0; i < masters->count; i++) {
+        questions[i] = (struct question){request, i, masters->items[i], take};
+        if (id_equal(masters->items[i].server, master->server->id)) {
             void *own = pb_new(request->arena, RPC_GET_MASTER_REGISTRATION.reply);
             describe_self(request, own);
             take(&questions[i], own, NULL);
             continue;
         }
         request_hold(request);
-        rpc_channel_call(master_channel(master, &master->masters[i]), &RPC_GET_MASTER_REGISTRATION,
-                         NULL, (struct rpc_options){.timeout_ms = PEER_TIMEOUT_MS}, on_answer,
-                         &questions[i]);
+        rpc_channel_call(
+            master_channel(master, &masters->items[i].address), &RPC_GET_MASTER_REGISTRATION, NULL,
+            (struct rpc_options){.timeout_ms = PEER_TIMEOUT_MS}, on_answer, &questions[i]);
     }
-}
-
-/* The id of the founder at an address; zero if there is none. */
-static struct id founder_at(const struct master *master, const struct address *address) {
-    const struct raft_members *members = &master->group.founding.members;
-    for (size_t i = 0; i < members->count; i++)
-        if (address_equal(&members->items[i].address, address)) return members->items[i].server;
-    return (struct id){{0}};
 }
 
 static void list_master(const struct question *question,
@@ -144,10 +157,9 @@ static void list_master(const struct question *question,
     Kudu__ListMastersReply__Master *pb =
         ((Kudu__ListMastersReply *)request->out)->masters[question->index];
     if (err) {
-        const struct address *address = &request->master->masters[question->index];
         pb->error = status_to_pb(err, request->arena);
-        pb->instance = instance_to_pb(founder_at(request->master, address), 0, request->arena);
-        pb->registration = new_registration(address, request->arena);
+        pb->instance = instance_to_pb(question->member.server, 0, request->arena);
+        pb->registration = new_registration(&question->member.address, request->arena);
         return;
     }
     pb->instance = answer->instance;
@@ -159,10 +171,11 @@ static void list_master(const struct question *question,
 
 struct error *op_list_masters(struct request *request) {
     Kudu__ListMastersReply *out = request->out;
-    out->n_masters = request->master->master_count;
+    struct raft_members masters = census_masters(request->master);
+    out->n_masters = masters.count;
     out->masters =
         pb_new_list(request->arena, &kudu__list_masters_reply__master__descriptor, out->n_masters);
-    survey(request, list_master);
+    survey(request, &masters, list_master);
     return NULL;
 }
 
@@ -177,14 +190,12 @@ static void add_master_status(const struct question *question,
                               const Kudu__GetMasterRegistrationReply *answer,
                               const struct error *err UNUSED) {
     struct request *request = question->request;
-    const struct address *address = &request->master->masters[question->index];
     Puku__ClusterStatusReply__Server *pb =
         ((Puku__ClusterStatusReply *)request->out)->servers[question->index];
-    struct id id;
-    pb->live = answer && id_parse(pb_slice(answer->instance->id), &id);
-    if (!pb->live) id = founder_at(request->master, address);
-    set_identity(pb, PUKU__SERVER_ROLE__MASTER, id, address, request->arena);
-    pb->replicas = !pb->live || answer->voter;
+    set_identity(pb, PUKU__SERVER_ROLE__MASTER, question->member.server, &question->member.address,
+                 request->arena);
+    pb->live = answer && answer->role != KUDU__ROLE__OUTSIDER;
+    pb->replicas = question->member.voter;
     pb->leaders = pb->live && answer->role == KUDU__ROLE__LEADER;
 }
 
@@ -211,7 +222,8 @@ struct error *op_cluster_status(struct request *request) {
     TRY(catalog_group_check_formed(&master->group));
     Puku__ClusterStatusReply *out = request->out;
     out->cluster_id = pb_id(&master->group.founding.cluster_id);
-    out->n_servers = master->master_count;
+    struct raft_members masters = census_masters(master);
+    out->n_servers = masters.count;
     out->servers = pb_new_list(request->arena, &puku__cluster_status_reply__server__descriptor,
                                out->n_servers + map_count(&master->roster.servers) +
                                    map_count(&catalog->servers));
@@ -230,6 +242,6 @@ struct error *op_cluster_status(struct request *request) {
             pb->leaders += pb->live && (int)i == leader;
         }
     }
-    survey(request, add_master_status);
+    survey(request, &masters, add_master_status);
     return NULL;
 }

@@ -5,6 +5,7 @@
 
 extern const struct command master_command, tserver_command;
 extern const struct command cluster_start_command, cluster_status_command;
+extern const struct command cluster_add_master_command, cluster_remove_master_command;
 extern const struct command table_create_command, table_list_command, table_describe_command,
     table_drop_command, table_flush_command, table_compact_command;
 extern const struct command table_alter_command, table_set_command, table_recall_command;

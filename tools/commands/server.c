@@ -1,5 +1,6 @@
 /* server.c: puku master and puku tserver. A server's work is on env's threads; this one only waits
  * for the signal to stop. */
+#include <semaphore.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -7,6 +8,7 @@
 #include "base/uv/env_uv.h"
 #include "master/master.h"
 #include "model/schema.h"
+#include "server/cluster.h"
 #include "tools/commands/commands.h"
 #include "tserver/tserver.h"
 
@@ -158,6 +160,35 @@ static void exit_if_failed(const char *role, struct error *err) {
     _exit(EXIT_FAILURE);
 }
 
+static void exit_if_refused(void *role, struct error *err) {
+    if (!err) return;
+    print_note("the %s's folder is refused: %s", (const char *)role, err->text);
+    _exit(EXIT_FAILURE);
+}
+
+struct folder_check {
+    const char *role;
+    sem_t passed;
+};
+
+static void on_folder_checked(void *arg, struct error *err) {
+    struct folder_check *check = arg;
+    exit_if_refused((void *)check->role, err);
+    sem_post(&check->passed);
+}
+
+/* Ends the process if it finds the folder in the wrong cluster, now or later. */
+static void guard_folder(const char *role, struct server_options *options) {
+    options->refused = exit_if_refused;
+    options->refused_arg = (void *)role;
+    struct folder_check check = {.role = role};
+    sem_init(&check.passed, 0, 0);
+    cluster_check_folder(running.env, options, on_folder_checked, &check);
+    while (sem_wait(&check.passed) < 0) {
+    }
+    sem_destroy(&check.passed);
+}
+
 static void await_signal(void) {
     sigset_t signals = stop_signals();
     while (sigwaitinfo(&signals, NULL) < 0) {
@@ -182,6 +213,7 @@ static struct error *run_master(struct args *args) {
     if (masters) TRY(read_masters(args, masters, &options.server));
     TRY(read_master_limits(args, &options));
     TRY(start_env(args, &options.server));
+    guard_folder("master", &options.server);
     exit_if_failed("master", master_start(running.env, &options, &running.master));
     serve("master", master_server(running.master));
     master_stop(running.master, on_stopped, NULL);
@@ -199,6 +231,7 @@ static struct error *run_tserver(struct args *args) {
     TRY(args_duration(args, &flush_age_flag, &options.flush_age_ms));
     TRY(args_duration(args, &scanner_ttl_flag, &options.scanner_idle_ms));
     TRY(start_env(args, &options.server));
+    guard_folder("tablet server", &options.server);
     exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
     serve("tserver", tserver_server(running.tserver));
     tserver_stop(running.tserver, on_stopped, NULL);

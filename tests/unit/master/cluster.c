@@ -5,11 +5,12 @@
 
 static void on_heartbeat_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
     struct fake_tserver *tserver = arg;
-    tserver->refusals += error_is(err, ERR_INVALID);
     error_free(err);
-    if (!reply || !id_is_zero(tserver->cluster_id)) return;
-    assert_ok(id_from_pb(((const Puku__HeartbeatReply *)reply->message)->cluster_id,
-                         &tserver->cluster_id));
+    if (!reply) return;
+    struct id cluster;
+    assert_ok(id_from_pb(((const Puku__HeartbeatReply *)reply->message)->cluster_id, &cluster));
+    if (id_is_zero(tserver->cluster_id)) tserver->cluster_id = cluster;
+    tserver->refusals += !id_equal(tserver->cluster_id, cluster);
 }
 
 static void heartbeat(void *arg) {

@@ -36,6 +36,7 @@ static struct error *report(struct cluster *cluster, const struct raft_members *
     struct address_text address = address_format(&leader->address);
     Puku__HeartbeatRequest request = PUKU__HEARTBEAT_REQUEST__INIT;
     request.server_id = pb_id(&leader->id);
+    PB_SET(&request, cluster_id, pb_id(&leader->cluster_id));
     request.address = address.text;
     request.n_replicas = 1;
     request.replicas = &replicas;

@@ -1,0 +1,42 @@
+/* cluster.h: which cluster a server is in, and who its masters are.
+ *
+ * The masters are the members of the catalog's group. The list in a server's options only says
+ * where to look for them first, and which cluster the operator means: a server whose folders name
+ * one cluster, while most of that list answer for another, is refused. One stray master in a list
+ * is no reason to stop, or a single mistake could take every server down.
+ *
+ * Owner: the server. Threads: any, unless said. */
+#pragma once
+
+#include "server/server.h"
+
+struct cluster_view *cluster_view_new(const struct server_options *options);
+
+/* The newest list that this server has learned; empty at first. */
+struct raft_members cluster_masters(const struct server *server);
+/* Takes committed members, and says whether they were news. */
+bool cluster_learn_masters(struct server *server, const struct raft_members *masters);
+
+/* Counts the masters of other clusters in a list. Zero is an empty count. */
+struct strangers {
+    size_t listed, count;
+    struct address address; /* Of the last of them... */
+    struct id cluster;      /* ...and its cluster. */
+};
+
+/* theirs is zero for an address at which no master of any cluster has answered. */
+void strangers_count(struct strangers *strangers, struct id ours, const struct address *address,
+                     struct id theirs);
+
+static inline bool strangers_prevail(const struct strangers *strangers) {
+    return strangers->count > strangers->listed / 2;
+}
+
+/* Tells the process, once, that this server is in the wrong cluster. Call it on a loop. */
+void cluster_refuse(struct server *server, const struct strangers *strangers);
+
+/* Asks the listed masters before anything is opened, so that a folder that is refused stays as it
+ * is to the byte. Masters that do not answer within a second count for the folder. Borrows options
+ * until done, which runs on env. */
+void cluster_check_folder(struct env *env, const struct server_options *options, done_fn *done,
+                          void *arg);
