@@ -127,7 +127,9 @@ struct error *file_truncate(struct file *file, uint64_t size) {
 }
 
 struct error *file_reserve(struct file *file, uint64_t size) {
-    return WATCHED(file->watch, file->ops->reserve(file, size));
+    struct watched_call call = {.watch = file->watch, .only_asks = true};
+    TRY(watch_begin(&call));
+    return watch_end(&call, file->ops->reserve(file, size));
 }
 
 struct error *env_rename(struct env *env, const char *from, const char *to) {
@@ -155,6 +157,12 @@ struct error *env_lock_dir(struct env *env, const char *path) {
     return env->ops->disk->lock_dir(env, path);
 }
 
+struct error *env_disk_size(struct env *env, const char *path, uint64_t *bytes) {
+    uint64_t unused = 0;
+    return WATCHED(watch_find(env, path), env->ops->disk->measure(env, path, bytes, &unused));
+}
+
 struct error *env_free_space(struct env *env, const char *path, uint64_t *bytes) {
-    return WATCHED(watch_find(env, path), env->ops->disk->free_space(env, path, bytes));
+    uint64_t size = 0;
+    return WATCHED(watch_find(env, path), env->ops->disk->measure(env, path, &size, bytes));
 }

@@ -96,7 +96,7 @@ struct disk_ops {
     struct error *(*list_dir)(struct env *env, const char *path, struct arena *arena,
                               struct names *out);
     struct error *(*lock_dir)(struct env *env, const char *path);
-    struct error *(*free_space)(struct env *env, const char *path, uint64_t *bytes);
+    struct error *(*measure)(struct env *env, const char *path, uint64_t *size, uint64_t *unused);
 };
 
 struct stream_ops {
@@ -181,4 +181,5 @@ MUST_USE struct error *env_list_dir(struct env *env, const char *path, struct ar
                                     struct names *out);
 /* Holds a folder until the process ends; ERR_BUSY if it is held already. */
 MUST_USE struct error *env_lock_dir(struct env *env, const char *path);
+MUST_USE struct error *env_disk_size(struct env *env, const char *path, uint64_t *bytes);
 MUST_USE struct error *env_free_space(struct env *env, const char *path, uint64_t *bytes);

@@ -48,7 +48,7 @@ struct error *watch_end(struct watched_call *call, struct error *err) {
     LOCK_SCOPE(&watch->mutex);
     list_remove(&watch->calls, &call->link);
     watch->news.met_error |= error_is(err, ERR_IO);
-    watch->news.met_no_space |= error_is(err, ERR_NO_SPACE);
+    watch->news.met_no_space |= error_is(err, ERR_NO_SPACE) && !call->only_asks;
     return err;
 }
 

@@ -30,6 +30,7 @@ struct watched_call {
     struct watch *watch;
     struct link link;
     uint64_t tick;
+    bool only_asks; /* For space that nobody needs yet, so a refusal is no news. */
 };
 
 struct watch *watch_find(struct env *env, const char *path); /* Or NULL. */

@@ -48,6 +48,7 @@ struct raft_host_options {
     size_t segment_bytes; /* Of the log; 0 for its default. */
     bool wary_clock;      /* Other servers will be heard: do not go by the wall clock until then. */
     size_t log_bytes;     /* Above this the log asks for checkpoints; 0 for its default. */
+    size_t reserve_bytes; /* What the log holds for a full disk; 0 for its default. */
 };
 
 /* Recovers the log and the clock. Blocks, so it is for start-up. Sends nothing until a group is
@@ -72,6 +73,14 @@ bool raft_host_is_quiescing(struct raft_host *host);
 /* Whether a quiescing server leads a group of this loop that another voter may soon take over.
  * Call it on loop. */
 bool raft_host_is_handing_over(struct raft_host *host, struct env *loop);
+
+struct raft_logged {
+    struct id group;
+    uint64_t joined; /* Which member's log it is; 0 also if that was never recorded. */
+    bool took_part;  /* It may have voted, or acknowledged entries. */
+};
+
+size_t raft_host_list(struct raft_host *host, struct arena *arena, struct raft_logged **out);
 /* For start-up: drops from the log, for good, every group but these. The others are left over from
  * creations and removals that a crash cut short. */
 void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count);
@@ -79,9 +88,24 @@ void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t
  * anything: then a machine whose group the log does not know has lost its log. Call it on loop. */
 void raft_host_create(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
                       void *arg);
+/* The same, for a server that may yet come across the files of an earlier member: that one's log is
+ * discarded, and it is never opened with this one's. */
+void raft_host_create_member(struct raft_host *host, struct env *loop, struct id group,
+                             uint64_t joined, done_fn *done, void *arg);
 /* raft_group_remove for a group that is not open, such as one that was refused. Call it on loop. */
 void raft_host_remove(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
                       void *arg);
+
+/* A disk's trouble is NULL if it is sound, ERR_NO_SPACE if it is full, and any other error if it
+ * hangs or has failed. A replica with a full disk hands over, votes, and confirms reads, but is
+ * sent only the entries that cannot commit without it. With other trouble it never leads, unless
+ * alone. */
+
+/* Copies the trouble of a disk that all groups depend on. While that is full, the log is trimmed as
+ * far as it can be. */
+void raft_host_set_trouble(struct raft_host *host, const struct error *trouble);
+/* What the log has met itself: ERR_NO_SPACE, ERR_TIMEOUT, or ERR_IO if it has failed. */
+MUST_USE struct error *raft_host_log_trouble(struct raft_host *host);
 
 /* Groups */
 
@@ -122,7 +146,7 @@ struct raft_group_options {
 
 /* Call it on loop; it does not block. If the log does not hold the checkpoint's (index, term), it
  * is reset to the checkpoint, keeping the term and the vote. A group whose log is missing,
- * damaged, or starts after the checkpoint, is ERR_CORRUPT and never votes.
+ * damaged, a later member's, or starts after the checkpoint, is ERR_CORRUPT and never votes.
  * One that is open is ERR_EXISTS.
  * Once the log has failed, every group is ERR_IO until the server restarts. */
 MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
@@ -144,9 +168,16 @@ void raft_group_applied(struct raft_group *group);
 /* A checkpoint at index is durable, so the log up to there may go. */
 void raft_group_checkpointed(struct raft_group *group, uint64_t index);
 
+/* Copies the trouble of the disk that its machine uses. */
+void raft_group_set_trouble(struct raft_group *group, const struct error *trouble);
+/* Ask before proposing what would take space. ERR_NO_SPACE, which names a server and its disk, if
+ * no quorum has any; ERR_BUSY if the trouble may pass soon, or another replica is about to lead. */
+MUST_USE struct error *raft_group_check_room(struct raft_group *group);
+
 /* Appends an entry, taking a reference of its own to the payload. Fails with ERR_NOT_LEADER,
- * ERR_BUSY (memory, or a transfer under way) or ERR_INVALID (above RAFT_MAX_PAYLOAD), and then the
- * tag does not come back. A leader accepts proposals before it is ready. */
+ * ERR_BUSY (memory, or a transfer under way), ERR_NO_SPACE (the log's reserve is spent) or
+ * ERR_INVALID (above RAFT_MAX_PAYLOAD), and then the tag does not come back. A leader accepts
+ * proposals before it is ready. */
 MUST_USE struct error *raft_group_propose(struct raft_group *group, struct blob_slice payload,
                                           void *tag);
 

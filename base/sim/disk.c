@@ -302,16 +302,18 @@ static struct error *lock_dir(struct env *env, const char *path) {
     return NULL;
 }
 
-static struct error *free_space(struct env *env, const char *path, uint64_t *bytes) {
+static struct error *measure_disk(struct env *env, const char *path, uint64_t *size,
+                                  uint64_t *unused) {
     struct process *process = loop_of(env)->process;
     struct inode *folder = NULL;
     TRY(find_folder(process, path, &folder));
-    *bytes = space_left(folder->disk);
+    *size = folder->disk->size;
+    *unused = space_left(folder->disk);
     return NULL;
 }
 
 const struct disk_ops sim_disk_ops = {open_path, rename_path, remove_path, make_dir,
-                                      sync_dir,  list_dir,    lock_dir,    free_space};
+                                      sync_dir,  list_dir,    lock_dir,    measure_disk};
 
 /* Disks */
 

@@ -154,26 +154,37 @@ static struct error *list_dir(struct env *env UNUSED, const char *path, struct a
     return NULL;
 }
 
+static struct error *in_use(struct process *process, int fd, const char *path) {
+    struct stat wanted, held;
+    TRY(outcome(fstat(fd, &wanted), "examine", path));
+    LOCK_SCOPE(&process->lock);
+    VEC_EACH (dir, &process->held_dirs)
+        if (fstat(*dir, &held) == 0 && held.st_dev == wanted.st_dev && held.st_ino == wanted.st_ino)
+            return error_new(ERR_BUSY, "%s is in use: it was given twice, or by two names", path);
+    return error_new(ERR_BUSY, "%s is in use by another server", path);
+}
+
 static struct error *lock_dir(struct env *env, const char *path) {
+    struct process *process = loop_of(env)->process;
     int fd;
     TRY(open_dir(path, &fd));
     if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-        struct error *err = errno == EWOULDBLOCK
-                                ? error_new(ERR_BUSY, "%s is in use by another server", path)
-                                : outcome(-1, "lock", path);
+        struct error *err =
+            errno == EWOULDBLOCK ? in_use(process, fd, path) : outcome(-1, "lock", path);
         close(fd);
         return err;
     }
-    struct process *process = loop_of(env)->process;
     LOCK_SCOPE(&process->lock);
     VEC_PUSH(&process->held_dirs, fd);
     return NULL;
 }
 
-static struct error *free_space(struct env *env UNUSED, const char *path, uint64_t *bytes) {
+static struct error *measure(struct env *env UNUSED, const char *path, uint64_t *size,
+                             uint64_t *unused) {
     struct statvfs status;
     TRY(outcome(statvfs(path, &status), "examine", path));
-    *bytes = (uint64_t)status.f_bavail * status.f_frsize;
+    *size = (uint64_t)status.f_blocks * status.f_frsize;
+    *unused = (uint64_t)status.f_bavail * status.f_frsize;
     return NULL;
 }
 
@@ -185,5 +196,5 @@ const struct disk_ops posix_disk = {
     .sync_dir = sync_dir,
     .list_dir = list_dir,
     .lock_dir = lock_dir,
-    .free_space = free_space,
+    .measure = measure,
 };

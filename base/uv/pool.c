@@ -2,7 +2,8 @@
  * compaction would stand before an fsync.
  *
  * A job is meant to take milliseconds. While jobs wait, an overseer makes rounds, and one that runs
- * through two of them counts as stuck: another thread may work in its place. */
+ * through two of them counts as stuck: another thread may work in its place, and one more, since
+ * the jobs that wait may be about to get stuck too. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -45,7 +46,8 @@ static void finish_job(void *arg) {
 /* Under the lock: how many of the waiting jobs may start now. */
 static size_t startable(const struct pool *pool) {
     size_t working = pool->running[JOB_FRESH] + pool->running[JOB_SLOW];
-    return MIN(pool->jobs.count, pool->thread_limit - working);
+    size_t limit = pool->thread_limit + pool->running[JOB_STUCK];
+    return MIN(pool->jobs.count, limit - MIN(working, limit));
 }
 
 /* *round is when the thread's last job began, or 0 before its first. */

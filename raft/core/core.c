@@ -65,6 +65,7 @@ static void post(struct raft *raft, struct id server, uint64_t joined,
     message.peer = server;
     message.to_joined = joined;
     message.from_joined = raft->config.joined;
+    message.clogged = message.kind == RAFT_APPEND_REPLY && raft->clogged;
     if (!message.term) message.term = raft->ballot.term;
     if (ballot_is_durable(raft) || raft->outbox.count < MAX_HELD_MESSAGES)
         VEC_PUSH(&raft->outbox, message);
@@ -198,6 +199,11 @@ static void mark_stalled(struct raft *raft) {
     if (raft->role != RAFT_FOLLOWER && quorum_size(raft) > 1) election_stand_down(raft);
 }
 
+static void mark_clogged(struct raft *raft, bool clogged) {
+    raft->clogged = clogged;
+    raft->following.ack_due |= raft->following.match > 0; /* The answer tells the leader. */
+}
+
 void raft_step(struct raft *raft, const struct raft_event *event) {
     CHECK(event->now_ms >= raft->now_ms);
     raft->now_ms = event->now_ms;
@@ -218,6 +224,8 @@ void raft_step(struct raft *raft, const struct raft_event *event) {
     case RAFT_LOG_MOVING: raft->stalled = false; break;
     case RAFT_QUIESCE: raft->quiescing = true; break;
     case RAFT_RESUME: raft->quiescing = false; break;
+    case RAFT_CLOGGED: mark_clogged(raft, true); break;
+    case RAFT_UNCLOGGED: mark_clogged(raft, false); break;
     }
     CHECK(raft->tail.base <= raft->applied && raft->applied <= raft->commit);
     CHECK(raft->commit <= raft->tail.last);

@@ -51,6 +51,8 @@ enum raft_event_kind {
     RAFT_LOG_MOVING,  /* ...until this. */
     RAFT_QUIESCE,     /* Lead only if no other voter will... */
     RAFT_RESUME,      /* ...until this. */
+    RAFT_CLOGGED,     /* The same, and ask for no entries that can commit without this replica... */
+    RAFT_UNCLOGGED,   /* ...until this. */
 };
 
 struct raft_event {
@@ -99,7 +101,7 @@ struct raft_progress {
     uint64_t round;               /* The last that it confirmed. */
     bool probing;                 /* Send no entries until an empty append is accepted. */
     bool nudge;                   /* Send an append now, even an empty one. */
-    bool loading;
+    bool loading, clogged;
     bool passed_over;   /* It was asked to take over, and did not. */
     unsigned misses;    /* Retries in a row without an answer. */
     uint64_t copy_base; /* It refused the log from here, our oldest, so it needs a copy; or 0. */
@@ -125,7 +127,7 @@ struct raft {
     enum raft_role role;
     struct raft_ballot ballot;
     struct id leader;
-    bool stalled, quiescing;
+    bool stalled, quiescing, clogged;
     VEC(struct raft_peer) peers;
     uint64_t roster_changes; /* Counts changes of the members in force. */
 
@@ -183,6 +185,9 @@ MUST_USE struct error *raft_transfer(struct raft *raft, struct id heir, uint64_t
 MUST_USE struct error *raft_step_down(struct raft *raft, uint64_t now_ms);
 /* A leader that has an offer out, or a live voter that has not just declined one. */
 bool raft_may_hand_over(const struct raft *raft);
+
+/* On a leader: every quorum of live voters has one that is clogged. */
+bool raft_lacks_room(const struct raft *raft);
 
 /* Frees the entries that are applied and that no follower in step still needs; then, while more
  * than max_bytes remain, those that can be read back. */

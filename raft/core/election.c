@@ -18,10 +18,11 @@ static void defer(struct raft *raft) {
     raft->election_ms = MAX(raft->election_ms, deadline_ms);
 }
 
-/* A quiescing voter lets the others try first. But it may hold entries that they lack, and then
- * only it can win. */
+/* A quiescing or clogged voter lets the others try first. But it may hold entries that they lack,
+ * and then only it can win. */
 static bool holds_back(const struct raft *raft) {
-    return raft->quiescing && raft->attempts < MAX_DOUBLINGS && quorum_size(raft) > 1;
+    return (raft->quiescing || raft->clogged) && raft->attempts < MAX_DOUBLINGS &&
+           quorum_size(raft) > 1;
 }
 
 /* A voter stands until its removal is known to be committed: it may hold the only copy of that

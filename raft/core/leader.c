@@ -31,6 +31,10 @@ static uint64_t life_of(const struct raft_peer *peer) {
     return progress_is_alive(peer);
 }
 
+static uint64_t room_of(const struct raft_peer *peer) {
+    return progress_is_alive(peer) && !peer->progress.clogged;
+}
+
 /* The highest value that a quorum of the voters has reached. */
 static uint64_t quorum_reach(const struct raft *raft, uint64_t own,
                              uint64_t (*value_of)(const struct raft_peer *peer)) {
@@ -45,6 +49,15 @@ static uint64_t quorum_reach(const struct raft *raft, uint64_t own,
         if (reached > count / 2) best = MAX(best, values[i]);
     }
     return best;
+}
+
+bool raft_lacks_room(const struct raft *raft) {
+    bool any_clogged = raft->clogged;
+    for (size_t i = 0; i < raft->peers.count; i++) {
+        const struct raft_peer *peer = &raft->peers.items[i];
+        any_clogged |= peer->voter && peer->progress.clogged && progress_is_alive(peer);
+    }
+    return any_clogged && !quorum_reach(raft, !raft->clogged, room_of);
 }
 
 static void advance_commit(struct raft *raft) {

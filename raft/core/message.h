@@ -44,4 +44,9 @@ struct raft_message {
     const struct raft_entry *entries;
     size_t count;
     uint64_t from_joined, to_joined; /* Which members of their servers; not in a resignation. */
+
+    /* A reply to an append: the sender's disk is full or hangs. The driver adds which, and where.
+     */
+    bool clogged, is_full;
+    struct slice trouble;
 };

@@ -96,6 +96,7 @@ void progress_on_reply(struct raft *raft, struct raft_peer *peer,
                        const struct raft_message *message) {
     if (message->index > raft->tail.last) return;
     struct raft_progress *progress = &peer->progress;
+    progress->clogged = message->clogged;
     bool awaited =
         progress->probing ? message->index == progress->next - 1 : message->index > progress->match;
     if (!message->ok && !awaited) return;
@@ -135,8 +136,14 @@ static void send_append(struct raft *raft, struct raft_peer *peer, const struct 
     VEC_PUSH(&progress->flights, (struct raft_flight){progress->next - 1, bytes});
 }
 
+/* Entries that never commit would hold up reads, so for those a clogged voter must find room. */
+static bool is_needed(const struct raft *raft, const struct raft_peer *peer) {
+    return peer->voter && raft->commit < raft->tail.last && raft_lacks_room(raft);
+}
+
 static bool may_stream(const struct raft *raft, const struct raft_peer *peer) {
     const struct raft_progress *progress = &peer->progress;
+    if (progress->clogged && !is_needed(raft, peer)) return false;
     return !peer->down && !progress->probing && progress->next > raft->tail.base &&
            progress->next <= raft->tail.last && progress->flights.count < MAX_FLIGHTS &&
            progress->flight_bytes < raft->config.window_bytes;
@@ -163,9 +170,10 @@ static void stream(struct raft *raft, struct raft_peer *peer, struct raft_output
 }
 
 static void set_deadlines(struct raft *raft, struct raft_progress *progress) {
-    bool level = !progress->probing && progress->match == raft->tail.last &&
+    /* One that is clogged is asked now and then, in case the news of its recovery is lost. */
+    bool level = !progress->probing && !progress->clogged && progress->match == raft->tail.last &&
                  progress->commit >= raft->commit;
-    unsigned failures = progress->copy_base ? MAX_DOUBLINGS : progress->misses;
+    unsigned failures = progress->copy_base || progress->clogged ? MAX_DOUBLINGS : progress->misses;
     if (level)
         progress->retry_ms = 0;
     else if (!progress->retry_ms)

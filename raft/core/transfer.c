@@ -9,7 +9,13 @@
 #define OFFER_PAUSE 2
 
 static bool can_inherit(const struct raft_peer *peer) {
-    return peer->voter && progress_is_alive(peer) && !peer->progress.copy_base;
+    return peer->voter && progress_is_alive(peer) && !peer->progress.copy_base &&
+           !peer->progress.clogged;
+}
+
+/* A clogged leader leaves only if the others can take writes without it. */
+static bool wants_to_leave(const struct raft *raft) {
+    return raft->quiescing || (raft->clogged && !raft_lacks_room(raft));
 }
 
 static void name_heir(struct raft *raft, struct id heir) {
@@ -25,7 +31,7 @@ static bool name_fittest(struct raft *raft) {
             &raft->peers.items[(i + raft->config.spread) % raft->peers.count];
         if (!can_inherit(peer) || peer->progress.passed_over) continue;
         /* Nobody asked for this transfer, so it must not keep writes waiting. */
-        if (raft->quiescing && !progress_is_in_step(raft, peer)) continue;
+        if (wants_to_leave(raft) && !progress_is_in_step(raft, peer)) continue;
         if (!best || peer->progress.match > best->progress.match) best = peer;
     }
     if (best) name_heir(raft, best->server);
@@ -56,7 +62,7 @@ static void pass_over_heir(struct raft *raft) {
 
 static void give_up(struct raft *raft) {
     raft->leading.transfer_ms = 0;
-    if (raft->quiescing)
+    if (wants_to_leave(raft))
         raft->leading.offer_ms = raft->now_ms + OFFER_PAUSE * (uint64_t)raft->config.silence_ms;
 }
 
@@ -125,7 +131,7 @@ static void tell_heir(struct raft *raft) {
 }
 
 void transfer_collect(struct raft *raft, struct raft_output *out) {
-    if (raft->quiescing) offer_office(raft);
+    if (wants_to_leave(raft)) offer_office(raft);
     if (raft->leading.transfer_ms && !raft->leading.heir_told) tell_heir(raft);
     wake_by(out, raft->leading.transfer_ms);
     wake_by(out, raft->leading.offer_ms);

@@ -105,8 +105,12 @@ static void do_work(struct raft_group *group) {
     if (out.write) storage_write(group, &out);
     if (out.vouch) hybrid_clock_vouch(clock, shard->env, out.vouch);
     if (out.vouch && out.vouch >= ceiling) shard_await_ceiling(group);
-    for (size_t i = 0; i < out.message_count; i++)
-        shard_send(shard, group->replica.group, &out.messages[i]);
+    for (size_t i = 0; i < out.message_count; i++) {
+        if (out.messages[i].clogged)
+            trouble_tell(group, out.messages[i]);
+        else
+            shard_send(shard, group->replica.group, &out.messages[i]);
+    }
     for (size_t i = 0; i < out.load_count; i++)
         storage_load(group, out.loads[i], loaded_for_follower);
     group->copy_needed |= out.copy_needed;

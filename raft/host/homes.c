@@ -39,6 +39,7 @@ struct errand {
     struct id group;
     done_fn *done; /* May be NULL. */
     void *arg;
+    uint64_t member; /* For a creation, if it is known. */
 };
 
 static void errand_finish(void *arg, struct error *err) {
@@ -56,12 +57,15 @@ static void write_creation(void *arg) {
     struct wal *wal = errand->shard->host->wal;
     struct env *env = errand->shard->env;
     struct arena arena CLEANUP(arena_release) = {0};
-    struct wal_state state = {.replica = {errand->group, env_random(env)}};
-    /* A group that is there has its vote written again, which shows that it is durable. */
-    if (wal_state(wal, errand->group, &arena, &state) && state.damage)
+    struct wal_state blank = {.replica = {errand->group, env_random(env)}}, state = blank;
+    if (wal_state(wal, errand->group, &arena, &state) && state.member &&
+        state.member < errand->member)
+        state = blank;
+    /* A group that is there has its state written again, which shows that it is durable. */
+    if (state.damage)
         errand_finish(errand, error_new(ERR_CORRUPT, "it is there already, and damaged"));
     else
-        wal_vote(wal, env, state.replica, state.term, state.voted_for, errand_finish, errand);
+        wal_bind(wal, env, state.replica, MAX(state.member, errand->member), errand_finish, errand);
 }
 
 static void write_removal(void *arg) {
@@ -70,28 +74,47 @@ static void write_removal(void *arg) {
                (struct wal_replica){.group = errand->group}, errand_finish, errand);
 }
 
-static void start_errand(struct raft_host *host, struct env *loop, task_fn *write, struct id group,
-                         done_fn *done, void *arg) {
-    struct shard *shard = host_shard(host, loop);
-    struct error *err = homes_claim(shard, group);
+static void start_errand(task_fn *write, struct errand errand) {
+    struct error *err = homes_claim(errand.shard, errand.group);
     if (err)
-        env_post_done(loop, done, arg, err);
+        env_post_done(errand.shard->env, errand.done, errand.arg, err);
     else
-        env_post(loop, write, NEW(struct errand, shard, group, done, arg));
+        env_post(errand.shard->env, write, xmemdup(&errand, sizeof errand));
 }
 
 void raft_host_create(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
                       void *arg) {
-    start_errand(host, loop, write_creation, group, done, arg);
+    start_errand(write_creation, (struct errand){host_shard(host, loop), group, done, arg, 0});
+}
+
+void raft_host_create_member(struct raft_host *host, struct env *loop, struct id group,
+                             uint64_t joined, done_fn *done, void *arg) {
+    start_errand(write_creation,
+                 (struct errand){host_shard(host, loop), group, done, arg, member_mark(joined)});
 }
 
 void raft_host_remove(struct raft_host *host, struct env *loop, struct id group, done_fn *done,
                       void *arg) {
-    start_errand(host, loop, write_removal, group, done, arg);
+    start_errand(write_removal, (struct errand){host_shard(host, loop), group, done, arg, 0});
 }
 
 void homes_forget(struct shard *shard, struct id group, done_fn *done, void *arg) {
-    env_post(shard->env, write_removal, NEW(struct errand, shard, group, done, arg));
+    env_post(shard->env, write_removal, NEW(struct errand, shard, group, done, arg, 0));
+}
+
+size_t raft_host_list(struct raft_host *host, struct arena *arena, struct raft_logged **out) {
+    struct id *groups = NULL;
+    size_t listed = wal_list(host->wal, arena, &groups), count = 0;
+    *out = ARENA_NEW(arena, struct raft_logged, listed);
+    for (size_t i = 0; i < listed; i++) {
+        struct arena scratch CLEANUP(arena_release) = {0};
+        struct wal_state state;
+        if (!wal_state(host->wal, groups[i], &scratch, &state)) continue;
+        (*out)[count++] = (struct raft_logged){.group = groups[i],
+                                               .joined = state.member ? state.member - 1 : 0,
+                                               .took_part = state.term > 0 || state.damage};
+    }
+    return count;
 }
 
 void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count) {
@@ -133,7 +156,7 @@ void homes_press(struct raft_host *host) {
     struct wal_pin *pins = NULL;
     size_t count = wal_pins(host->wal, &arena, &pins);
     struct wal_status log = wal_status(host->wal);
-    bool overgrown = log.size / MAX_OVERGROWTH > log.target_size;
+    bool overgrown = log.scarce || log.size / MAX_OVERGROWTH > log.target_size;
     LOCK_SCOPE(&host->mutex);
     for (size_t i = 0; i < count; i++) {
         struct shard *home = map_get(&host->homes, id_slice(&pins[i].group));

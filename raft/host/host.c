@@ -1,5 +1,4 @@
 /* host.c: starts a host, deals incoming packets out to the loops, and watches the log. */
-#include "base/log.h"
 #include "raft/host/internal.h"
 
 #define TICKS_PER_PIN_CHECK 4
@@ -40,23 +39,11 @@ bool raft_host_is_handing_over(struct raft_host *host, struct env *loop) {
 
 /* Upkeep */
 
-static void watch_log(struct raft_host *host) {
-    struct wal_status status = wal_status(host->wal);
-    bool stalled = status.failed || status.waiting_ms >= host->timing.stall_ms;
-    if (stalled && !host->stalled && !status.failed)
-        log_warn("a write to the log has waited %llu ms; this server gives up leading",
-                 (unsigned long long)status.waiting_ms);
-    if (stalled != host->stalled) announce(host, stalled ? NOTICE_LOG_STALLED : NOTICE_LOG_MOVING);
-    if (status.failed && !host->failed) announce(host, NOTICE_LOG_FAILED);
-    host->stalled = stalled;
-    host->failed = status.failed;
-}
-
 static void tick(void *arg) {
     struct raft_host *host = arg;
     env_timer_start(host->shards[0].env, &host->ticker, host->timing.heartbeat_ms, tick, host);
     peers_tick(host);
-    watch_log(host);
+    trouble_watch_log(host);
     if (++host->ticks % TICKS_PER_PIN_CHECK == 0) homes_press(host);
 }
 
@@ -80,7 +67,8 @@ struct error *raft_host_open(struct env *env, const struct raft_host_options *op
     CHECK(!id_is_zero(options->server) && options->budget && options->transport.send);
     struct wal *wal = NULL;
     struct wal_options sizes = {.segment_size = options->segment_bytes,
-                                .target_size = options->log_bytes};
+                                .target_size = options->log_bytes,
+                                .reserve_size = options->reserve_bytes};
     TRY(wal_open(env, options->log_dir, &sizes, &wal));
     struct raft_host *host = xcalloc(1, sizeof *host);
     host->self = (struct raft_member){.server = options->server, .address = options->address};
@@ -137,7 +125,9 @@ static struct error *split_packet(struct reader *in, struct parcels *parcels) {
 /* What does not fit is dropped, as the network might have done. Proposals may fill the budget to
  * its limit, and free it only if followers take entries and leaders hear answers: hence the
  * margins. */
-static bool has_room(const struct budget *budget, const struct parcel *parcel) {
+static bool has_room(const struct raft_host *host, const struct parcel *parcel) {
+    if (parcel->has_entries && !wal_has_room(host->wal, parcel->bytes.size)) return false;
+    const struct budget *budget = host->budget;
     size_t over = MAX(budget_used(budget), budget->limit) - budget->limit;
     return over <=
            (parcel->has_entries ? budget->limit / 4 : budget->limit / 4 + RAFT_MAX_MESSAGE + MIB);
@@ -160,7 +150,7 @@ static struct error *deliver(struct raft_host *host, struct blob_slice packet,
         struct shard *home = map_get(&host->homes, id_slice(&parcel->group));
         /* A resignation is acknowledged with its heartbeat, so it must not be dropped. */
         bool needed = header.heartbeat && !parcel->has_entries;
-        if (!home || !(needed || has_room(host->budget, parcel))) continue;
+        if (!home || !(needed || has_room(host, parcel))) continue;
         budget_charge(host->budget, notice_weight(parcel->bytes));
         shard_notify(home, (struct notice){.kind = NOTICE_MESSAGE,
                                            .id = header.from,

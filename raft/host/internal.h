@@ -40,8 +40,7 @@ enum notice_kind {
     NOTICE_PINNED,    /* Group id pins the log up to index; keep. */
     NOTICE_CEILING,   /* The clock's ceiling has risen. */
     NOTICE_QUIESCE,   /* The host's quiescing has changed. */
-    NOTICE_LOG_STALLED,
-    NOTICE_LOG_MOVING,
+    NOTICE_TROUBLE,   /* The host's trouble has changed, or the log's. */
     NOTICE_LOG_FAILED,
 };
 
@@ -72,7 +71,8 @@ struct shard {
     struct map groups;                    /* Id -> struct raft_group. */
     struct map routes;                    /* Server -> struct route. */
     struct list dirty, unvouched, filled; /* Groups, groups that wait for the ceiling, routes. */
-    bool stalled;
+    bool stalled;                         /* These two follow the host's. */
+    struct error *trouble;
     struct notices taken;        /* Scratch: the inbox during a turn. */
     struct raft_entries decoded; /* Scratch. */
 };
@@ -91,14 +91,16 @@ struct raft_host {
 
     /* On the first loop. */
     struct timer ticker;
-    uint64_t ticks;
-    bool stalled, failed;
+    uint64_t ticks, shortages;
+    bool is_short, failed;
 
     struct mutex mutex;
     struct map homes;   /* Group -> the shard that has claimed it. */
     struct map peers;   /* Server -> struct peer. */
     struct map orphans; /* Group that pins the log and is not open -> struct orphan. */
     bool urgent_posted;
+    bool stalled; /* The log is. */
+    struct error *trouble;
 };
 
 /* A proposal made here that has not been applied. */
@@ -124,8 +126,9 @@ struct raft_group {
 
     struct recovery *recovery; /* Until core is set up. */
     struct raft core;
-    bool halted;           /* Failed or closing: the core gets no more events. */
-    struct error *failure; /* Until the machine is told. */
+    bool halted;                          /* Failed or closing: the core gets no more events. */
+    struct error *failure;                /* Until the machine is told. */
+    struct error *trouble, *peer_trouble; /* Of its own disk, and the last that it heard of. */
     struct closing *closing;
     size_t log_calls; /* Outstanding. */
 
@@ -205,7 +208,17 @@ void storage_write(struct raft_group *group, const struct raft_output *out);
  * told the term at the time of this call. */
 void storage_load(struct raft_group *group, struct raft_load range, loaded_fn *loaded);
 void storage_release(struct raft_group *group); /* Up to the core's base. */
+void storage_bind(struct raft_group *group, uint64_t joined);
 void storage_reset(struct raft_group *group, const struct raft_checkpoint *checkpoint);
+
+/* trouble.c */
+void trouble_watch_log(struct raft_host *host); /* On each tick. */
+void trouble_heed(struct raft_group *group);    /* Tells the core, if there is news. */
+void trouble_heed_all(struct shard *shard);
+MUST_USE struct error *trouble_of(const struct raft_group *group); /* ERR_NO_SPACE or ERR_BUSY. */
+/* For messages that say "clogged". The first sends it. */
+void trouble_tell(struct raft_group *group, struct raft_message message);
+void trouble_hear(struct raft_group *group, const struct raft_message *message);
 
 /* apply.c */
 void apply_turn(struct raft_group *group);
@@ -216,6 +229,11 @@ void apply_settle_budget(struct raft_group *group);
 /* reads.c */
 void reads_turn(struct raft_group *group);
 void reads_fail(struct raft_group *group);
+
+/* What the log stores for a member, so that 0 can mean that it does not know. */
+static inline uint64_t member_mark(uint64_t joined) {
+    return joined + 1;
+}
 
 static inline bool group_is_running(const struct raft_group *group) {
     return !group->halted && !group->recovery;

@@ -44,7 +44,7 @@ static void start_core(struct raft_group *group) {
     raft_init(&group->core, &config, group->recovery->ballot, &group->recovery->tail,
               group->checkpoint, env_now_ms(shard->env));
     recovery_free(group);
-    if (shard->stalled) group_step(group, (struct raft_event){.kind = RAFT_LOG_STALLED});
+    trouble_heed(group);
     if (host->quiescing) group_step(group, (struct raft_event){.kind = RAFT_QUIESCE});
     shard_mark_dirty(group);
 }
@@ -89,6 +89,8 @@ static struct error *inspect_log(struct wal *wal, const struct raft_group_option
     if (!known || log->damage != WAL_INTACT)
         return error_new(ERR_CORRUPT, "its log is %s; rebuild the replica from its peers",
                          known ? "damaged" : "missing");
+    if (member_mark(options->joined) < log->member)
+        return error_new(ERR_CORRUPT, "it was evicted, and its log is now a later replica's");
     /* A reset would forget entries that this replica has acknowledged. */
     if (options->checkpoint->index < log->base.index)
         return error_new(ERR_CORRUPT, "its checkpoint is at index %llu, but its log starts at %llu",
@@ -117,6 +119,7 @@ struct error *raft_group_open(struct raft_host *host, struct env *loop,
             .recovery = NEW(struct recovery, .joined = options->joined,
                             .ballot = {log.term, log.voted_for}));
     map_put(&shard->groups, id_slice(&options->id), group);
+    if (log.member != member_mark(options->joined)) storage_bind(group, options->joined);
     if (!log_holds(&log, checkpoint)) {
         storage_reset(group, checkpoint);
         log = (struct wal_state){.base = {.index = checkpoint->index, .term = checkpoint->term}};
@@ -165,6 +168,8 @@ static void group_free(struct raft_group *group) {
     }
     raft_release(&group->core);
     apply_settle_budget(group);
+    error_free(group->trouble);
+    error_free(group->peer_trouble);
     free(group->closing);
     free(group);
 }

@@ -5,6 +5,10 @@
 #define VERSION 2
 #define FLAG_HEARTBEAT 1
 #define FLAG_WATCHING 2
+/* Of a message. One that is clogged has the text of its trouble after its numbers. */
+#define FLAG_OK 1
+#define FLAG_CLOGGED 2
+#define FLAG_FULL 4
 /* Copying this much costs less than one more part to write. */
 #define INLINE_BYTES 256
 #define MIN_ENTRY_BYTES 11
@@ -31,7 +35,8 @@ void packet_add(struct packet *packet, struct id group, const struct raft_messag
     size_t before = text->size;
     put_id(text, group);
     put_u8(text, (uint8_t)message->kind);
-    put_u8(text, message->ok);
+    put_u8(text, (message->ok ? FLAG_OK : 0) | (message->clogged ? FLAG_CLOGGED : 0) |
+                     (message->is_full ? FLAG_FULL : 0));
     put_varint(text, message->from_joined);
     put_varint(text, message->to_joined);
     put_varint(text, message->term);
@@ -40,6 +45,7 @@ void packet_add(struct packet *packet, struct id group, const struct raft_messag
     put_varint(text, message->commit);
     put_varint(text, message->floor);
     put_varint(text, message->count);
+    if (message->clogged) put_sized(text, message->trouble);
     for (size_t i = 0; i < message->count; i++) add_entry(packet, &message->entries[i]);
     packet->size += text->size - before;
 }
@@ -170,7 +176,11 @@ struct error *packet_read_message(struct reader *in, struct blob *blob, struct i
                                   struct raft_message *out, struct raft_entries *entries) {
     *group = read_id(in);
     uint8_t kind = read_u8(in);
-    *out = (struct raft_message){.kind = kind, .ok = read_u8(in)};
+    uint8_t flags = read_u8(in);
+    *out = (struct raft_message){.kind = kind,
+                                 .ok = flags & FLAG_OK,
+                                 .clogged = flags & FLAG_CLOGGED,
+                                 .is_full = flags & FLAG_FULL};
     out->from_joined = read_varint(in);
     out->to_joined = read_varint(in);
     out->term = read_varint(in);
@@ -179,6 +189,7 @@ struct error *packet_read_message(struct reader *in, struct blob *blob, struct i
     out->commit = read_varint(in);
     out->floor = read_varint(in);
     out->count = read_count(in, MIN_ENTRY_BYTES);
+    if (out->clogged) out->trouble = read_sized(in);
     if (in->overrun) return error_new(ERR_INVALID, "a message is cut short");
     if (kind > RAFT_LAST_MESSAGE_KIND || !in_range(out) || out->count > PACKET_MAX_ENTRIES)
         return error_new(ERR_INVALID, "a message has a field out of range");

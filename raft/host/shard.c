@@ -68,6 +68,7 @@ static void receive(struct shard *shard, const struct notice *notice) {
     CHECK(!packet_read_message(&in, notice->message.blob, &id, &message, &shard->decoded));
     message.peer = notice->id;
     struct raft_group *group = map_get(&shard->groups, id_slice(&id));
+    if (group && message.clogged) trouble_hear(group, &message);
     if (group) group_step(group, (struct raft_event){.kind = RAFT_MESSAGE, .message = &message});
     if (group && message.count > 0) apply_settle_budget(group);
     budget_refund(shard->host->budget, notice_weight(notice->message.bytes));
@@ -108,11 +109,7 @@ static void heed(struct shard *shard, const struct notice *notice) {
         step_all(shard, shard->host->quiescing ? RAFT_QUIESCE : RAFT_RESUME, (struct id){0});
         break;
     case NOTICE_LOG_FAILED: fail_all(shard); break;
-    case NOTICE_LOG_STALLED:
-    case NOTICE_LOG_MOVING:
-        shard->stalled = notice->kind == NOTICE_LOG_STALLED;
-        step_all(shard, shard->stalled ? RAFT_LOG_STALLED : RAFT_LOG_MOVING, (struct id){0});
-        break;
+    case NOTICE_TROUBLE: trouble_heed_all(shard); break;
     }
 }
 

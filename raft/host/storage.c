@@ -25,6 +25,12 @@ void storage_release(struct raft_group *group) {
                 group);
 }
 
+void storage_bind(struct raft_group *group, uint64_t joined) {
+    group->log_calls++;
+    wal_bind(group->shard->host->wal, group->shard->env, group->replica, member_mark(joined),
+             call_done, group);
+}
+
 void storage_reset(struct raft_group *group, const struct raft_checkpoint *checkpoint) {
     struct wal_base base = {.index = checkpoint->index, .term = checkpoint->term};
     group->log_calls++;
@@ -43,8 +49,9 @@ struct write {
 static void write_done(void *arg, struct error *err) {
     struct write *write AUTO_FREE = arg;
     for (size_t i = 0; i < write->count; i++) blob_unref(write->entries[i].payload.blob);
-    if (call_ended(write->group, err))
-        group_step(write->group, (struct raft_event){.kind = RAFT_PERSISTED});
+    if (!call_ended(write->group, err)) return;
+    group_step(write->group, (struct raft_event){.kind = RAFT_PERSISTED});
+    trouble_heed(write->group);
 }
 
 /* A leader's new entries get their timestamps here, all from one look at the clock. The ceiling

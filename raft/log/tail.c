@@ -29,6 +29,7 @@ static bool ran_out(struct wal *wal, struct error *err) {
         error_free(err);
     else
         wal->shortage = error_wrap(err, "the disk of the log in %s is full", wal->dir);
+    wal->counts.shortages += !wal->is_short;
     wal->is_short = true;
     return true;
 }

@@ -309,6 +309,7 @@ struct wal_status wal_status(struct wal *wal) {
     LOCK_SCOPE(&wal->mutex);
     struct wal_status status = wal->counts;
     status.target_size = wal->options.target_size;
+    status.scarce = wal_is_scarce(wal);
     status.failed = wal->failure != NULL;
     if (wal->writing || wal->queue.count)
         status.waiting_ms =

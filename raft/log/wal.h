@@ -164,10 +164,11 @@ size_t wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins);
 
 struct wal_status {
     bool failed;
+    bool scarce;         /* It is short or thrifty. */
     uint64_t waiting_ms; /* How long the oldest pending write has waited. */
     uint64_t size;       /* Of the segments in use. */
     uint64_t target_size;
-    uint64_t segments, segments_trimmed, syncs;
+    uint64_t segments, segments_trimmed, syncs, shortages;
 };
 
 struct wal_status wal_status(struct wal *wal);
