@@ -7,5 +7,6 @@
 METHOD(RPC_SET_SERVER_MODE, "SetServerMode", puku__set_server_mode_request, kudu__empty);
 METHOD(RPC_MOVE_REPLICA, "MoveReplica", puku__move_replica_request, kudu__empty);
 METHOD(RPC_MOVE_LEADER, "MoveLeader", puku__move_leader_request, kudu__empty);
+METHOD(RPC_REBALANCE, "Rebalance", puku__rebalance_request, puku__rebalance_reply);
 METHOD(RPC_ADD_MASTER, "AddMaster", puku__master_request, puku__master_reply);
 METHOD(RPC_REMOVE_MASTER, "RemoveMaster", puku__master_request, puku__master_reply);

@@ -9,4 +9,5 @@
 extern const struct rpc_method RPC_SET_SERVER_MODE;
 extern const struct rpc_method RPC_MOVE_REPLICA;
 extern const struct rpc_method RPC_MOVE_LEADER;
+extern const struct rpc_method RPC_REBALANCE;
 extern const struct rpc_method RPC_ADD_MASTER, RPC_REMOVE_MASTER;
