@@ -42,6 +42,8 @@ static struct error *load_files(struct tablet *tablet) {
         struct file_rowset *file;
         TRY(file_rowset_open(tablet->store, path, info, &file));
         VEC_PUSH(&tablet->view->rowsets, &file->rowset);
+        if (!file_rowset_fits(file, tablet->manifest.definition.schema))
+            return error_new(ERR_CORRUPT, "%s has the columns of another table", path);
     }
     VEC_EACH (file, &tablet->manifest.deaths_files)
         TRY(deaths_file_read(tablet->store->env, tablet->folder, file->number, tablet->view));

@@ -115,15 +115,17 @@ static void apply_state(struct ledger_group *group, const struct record *record,
     group->term = record->term;
     group->member = record->timestamp;
     end_entries_at(group, record->index);
-    if (!sound) {
+    struct reader in = {.rest = record->payload};
+    struct id voted_for = read_id(&in);
+    struct wal_base base = {.index = read_u64le(&in)};
+    base.term = read_u64le(&in);
+    if (!sound || in.overrun || base.index > RECORD_MAX_INDEX) {
         group->damage = WAL_LOST_STATE;
         return;
     }
-    struct reader in = {.rest = record->payload};
     group->damage = MIN(record->kind, WAL_LOST_STATE);
-    group->voted_for = read_id(&in);
-    group->base.index = read_u64le(&in);
-    group->base.term = read_u64le(&in);
+    group->voted_for = voted_for;
+    group->base = base;
     drop_released_entries(group);
 }
 

@@ -19,6 +19,9 @@
 
 enum { FILE_HEADER_SIZE = 20, RECORD_HEADER_SIZE = 80 };
 
+#define RECORD_MAX_INDEX ((uint64_t)1 << 62) /* No log gets this far, and no sum below it wraps.   \
+                                              */
+
 enum record_type {
     RECORD_ENTRY = 1,
     /* All that is known of a group but its entries, so one form serves for votes, releases, resets

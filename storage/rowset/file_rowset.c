@@ -353,6 +353,19 @@ struct error *file_rowset_open(struct store *store, const char *path,
     return NULL;
 }
 
+bool file_rowset_fits(const struct file_rowset *file, const struct schema *schema) {
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const struct column *column = &schema->columns[i];
+        const struct disk_column *stored = disk_rowset_column(file->disk, column->id);
+        if (i < schema->key_count && (!stored || stored != disk_rowset_column_at(file->disk, i)))
+            return false;
+        if (stored &&
+            (stored->physical != column->physical || stored->nullable != column->nullable))
+            return false;
+    }
+    return true;
+}
+
 static size_t width_of(const struct disk_column *column) {
     return physical_width(column->physical) ?: 1 + column->longest;
 }
