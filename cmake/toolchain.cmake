@@ -24,6 +24,9 @@ if(PUKU_SANITIZE)
     set(CMAKE_C_FLAGS_RELEASE "-O1 -g")
     add_compile_options(-fsanitize=${PUKU_SANITIZE} -fno-sanitize-recover=all)
     add_link_options(-fsanitize=${PUKU_SANITIZE})
+    if(PUKU_SANITIZE MATCHES address AND CMAKE_C_COMPILER_ID STREQUAL Clang)
+        add_compile_definitions(__SANITIZE_ADDRESS__) # As gcc does.
+    endif()
 endif()
 
 find_package(Threads REQUIRED)

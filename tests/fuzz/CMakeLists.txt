@@ -1,0 +1,31 @@
+# Objects, not archives, so that fuzz.c's checksums take the place of the real ones.
+add_library(fuzz_shared OBJECT fuzz.c)
+add_library(fuzz_replay OBJECT replay.c)
+add_library(fuzz_libfuzzer OBJECT libfuzzer.c)
+add_library(fuzz_tablet STATIC tablet.c)
+target_link_libraries(fuzz_tablet PUBLIC puku_storage)
+
+add_custom_target(fuzzers)
+
+function(puku_fuzz_target name)
+    add_executable(fuzz_${name} ${name}.c)
+    target_link_libraries(fuzz_${name} PRIVATE fuzz_shared ${ARGN} puku_sim)
+    set_target_properties(fuzz_${name} PROPERTIES
+                          RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+    add_dependencies(fuzzers fuzz_${name})
+    if(PUKU_SANITIZE MATCHES fuzzer)
+        target_link_libraries(fuzz_${name} PRIVATE fuzz_libfuzzer -fsanitize=fuzzer)
+    else()
+        target_link_libraries(fuzz_${name} PRIVATE fuzz_replay)
+        file(GLOB findings CONFIGURE_DEPENDS findings/${name}-*)
+        add_test(NAME fuzz_${name} COMMAND fuzz_${name} ${findings})
+        set_tests_properties(fuzz_${name} PROPERTIES TIMEOUT 300 LABELS unit)
+    endif()
+endfunction()
+
+puku_fuzz_target(frames puku_rpc sim_test_helpers)
+puku_fuzz_target(row_ops fuzz_tablet)
+puku_fuzz_target(log puku_raft)
+puku_fuzz_target(rowset disk_test_helpers)
+puku_fuzz_target(manifest fuzz_tablet)
+puku_fuzz_target(csv puku_tools)

@@ -1,0 +1,37 @@
+/* manifest.c: a tablet's folder: its manifest, its deaths files and the rowsets that they name. If
+ * it opens, it is scanned, written to and compacted. */
+#include "tests/fuzz/tablet.h"
+
+static bool write_rows(struct subject *subject, enum op_type type, int first, int count) {
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(subject->tablet);
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    sample_rows(schema, type, first, count, &writer);
+    struct request_id id = {slice_of_text("client"), first, 0};
+    return subject_apply(subject,
+                         &(struct write_request){&id, schema, .ops = row_writer_ops(&writer)});
+}
+
+void fuzz_seeds(seed_list *seeds) {
+    static const enum op_type types[] = {OP_INSERT, OP_DELETE, OP_UPSERT, OP_INSERT};
+    struct schema *schema CLEANUP(schema_unref_indirect) = sample_schema();
+    struct subject subject CLEANUP(subject_stop);
+    subject_start(&subject);
+    subject_create(&subject, schema);
+    VEC_PUSH(seeds, sandbox_pack(&subject.sandbox, TABLET_FOLDER));
+    for (int i = 0; i < (int)COUNT_OF(types); i++) {
+        CHECK(write_rows(&subject, types[i], 2 * i, 5));
+        require(subject_maintain(&subject, MAINTENANCE_FLUSH));
+        VEC_PUSH(seeds, sandbox_pack(&subject.sandbox, TABLET_FOLDER));
+    }
+}
+
+bool fuzz_one(struct slice input) {
+    struct subject subject CLEANUP(subject_stop);
+    subject_start(&subject);
+    sandbox_unpack(&subject.sandbox, input, TABLET_FOLDER);
+    uint64_t sum = 0;
+    return succeeds(tablet_open(subject.store, TABLET_FOLDER, &subject.tablet)) &&
+           succeeds(subject_scan(&subject, &sum)) && write_rows(&subject, OP_UPDATE, 1, 8) &&
+           succeeds(subject_maintain(&subject, MAINTENANCE_COMPACT_ALL)) &&
+           succeeds(subject_scan(&subject, &sum));
+}
