@@ -14,6 +14,7 @@ VENV := build/venv/bin
 MAVEN := mvn -B -ntp -f tests/pom.xml
 MAVEN_ENGINES := mvn -B -ntp -f tests/engines/pom.xml
 ENGINES := flink,spark,trino
+CHECKER := tests/linearizability/checker
 STORE := puku
 SEEDS := 1-1000
 C_FILES = $(shell find $(filter-out build/,$(wildcard */)) -name '*.[ch]' -o -name '*.inc')
@@ -24,7 +25,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 .NOTPARALLEL:
 .PHONY: puku everything configure demo bench lint format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
-.PHONY: test-differential
+.PHONY: test-differential test-faults fuzz
 
 puku: configure
 	cmake --build $(BUILD) --target puku control_shell
@@ -72,6 +73,20 @@ test-threads:
 test-long: everything
 	$(BUILD)/bin/puku-sim --coverage $(SEEDS)
 
+test-faults: configure
+	@scripts/install python java go network
+	cmake --build $(BUILD) --target puku libpuku_registers
+	$(MAVEN) -q -pl linearizability compile
+	cd $(CHECKER) && go test && go build -buildvcs=false -o $(PUKU_BUILD)/bin/check-history
+	@$(VENV)/python -m linearizability $(FAULTS)
+
+fuzz:
+	@scripts/install c python fuzz
+	@test -f build/fuzz/build.ninja || cmake -S . -B build/fuzz -G Ninja \
+	    -DCMAKE_C_COMPILER=clang -DPUKU_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build build/fuzz --target fuzzers
+	@PUKU_BUILD=build/fuzz $(VENV)/python -m fuzz $(FUZZ)
+
 test-kudu: everything
 	@scripts/install python java kudu
 	$(VENV)/pytest --store kudu -m portable
@@ -82,19 +97,21 @@ test-engines: puku
 	$(MAVEN_ENGINES) -Plint --fail-at-end -pl $(ENGINES) test -Dstore=$(STORE)
 
 lint: everything
-	@scripts/install lint python java
+	@scripts/install lint python java go
 	@clang-format --dry-run --Werror $(C_FILES)
 	@$(VENV)/python scripts/check_includes.py $(C_FILES)
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
 	$(VENV)/mypy .
+	cd $(CHECKER) && ! gofmt -l . | grep . && go vet
 	$(MAVEN) -q -Plint spotless:check test-compile
 	$(MAVEN_ENGINES) -q spotless:check
 	@$(VENV)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
 
 format:
-	@scripts/install lint python java
+	@scripts/install lint python java go
 	@clang-format -i $(C_FILES)
+	gofmt -w $(CHECKER)
 	$(VENV)/ruff format
 	$(MAVEN) -q spotless:apply
 	$(MAVEN_ENGINES) -q spotless:apply

@@ -11,6 +11,7 @@
     <module>bench</module>
     <module>compat</module>
     <module>control_shell</module>
+    <module>linearizability</module>
   </modules>
 
   <properties>

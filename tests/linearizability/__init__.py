@@ -1,0 +1,1 @@
+"""Real servers under faults, whose clients' history Porcupine checks."""
