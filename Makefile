@@ -16,6 +16,8 @@ MAVEN_ENGINES := mvn -B -ntp -f tests/engines/pom.xml
 ENGINES := flink,spark,trino
 CHECKER := tests/linearizability/checker
 STORE := puku
+# Cluster tests mostly wait, so more of them run at once than there are cores.
+WORKERS := $(shell echo $$(($$(nproc) + 1)))
 SEEDS := 1-1000
 C_FILES = $(shell find $(filter-out build/,$(wildcard */)) -name '*.[ch]' -o -name '*.inc')
 
@@ -55,7 +57,7 @@ test-c: everything
 
 test-cluster: everything
 	@scripts/install python flights kudu
-	$(VENV)/pytest $(PYTEST)
+	$(VENV)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(PYTEST)
 
 test-java: puku
 	@scripts/install python java kudu
