@@ -1,4 +1,5 @@
-/*     catalog:  servers | count, then each table | count, then each dropped tablet's id
+/*     catalog:  servers | count, then each table | count, then each dropped tablet's id |
+ *               (server id | mode)*, from format 3
  *     servers:  count, then each id and address
  *     command:  1 | servers | table           create a table
  *               2 | table id                  drop it
@@ -7,6 +8,13 @@
  *               5 | basis*                    these tables are settled
  *               6 | basis*                    drop these, whose time as soft-deleted is up
  *               7 | (tablet id | members)*    these tablets have other members
+ *               8 | server | mode             set a server's mode
+ *               9 | tablet id | from | server | pinned until   start a move
+ *              10 | (tablet id | from | to)*  give these moves up
+ *              11 | tablet id | pinned until  pin a tablet
+ *              12 | (tablet id | server id | boot id)*         these replicas may be made
+ *              13 | (tablet id | new id | servers)*            replace these tablets
+ *              14 | server*                   these servers have these addresses
  *     basis:    table id | revision */
 #include "master/catalog.h"
 
@@ -20,6 +28,13 @@ enum command {
     SETTLE_TABLES = 5,
     PURGE_TABLES = 6,
     NOTE_MEMBERS = 7,
+    SET_MODE = 8,
+    START_MOVE = 9,
+    GIVE_UP_MOVES = 10,
+    PIN_TABLET = 11,
+    LICENSE_REPLICAS = 12,
+    REPLACE_TABLETS = 13,
+    NOTE_SERVERS = 14,
 };
 
 static void put_server(struct buffer *out, const struct server_record *server) {
@@ -58,6 +73,56 @@ void command_drop_table(struct id table, struct buffer *out) {
     put_id(out, table);
 }
 
+void command_set_mode(const struct server_record *server, enum server_mode mode,
+                      struct buffer *out) {
+    put_u8(out, SET_MODE);
+    put_server(out, server);
+    put_u8(out, mode);
+}
+
+void command_start_move(struct id tablet, struct id from, const struct server_record *to,
+                        uint64_t pinned_wall_us, struct buffer *out) {
+    put_u8(out, START_MOVE);
+    put_id(out, tablet);
+    put_id(out, from);
+    put_server(out, to);
+    put_varint(out, pinned_wall_us);
+}
+
+void command_pin_tablet(struct id tablet, uint64_t pinned_wall_us, struct buffer *out) {
+    put_u8(out, PIN_TABLET);
+    put_id(out, tablet);
+    put_varint(out, pinned_wall_us);
+}
+
+void command_give_up_move(const struct tablet_record *tablet, struct buffer *out) {
+    if (out->size == 0) put_u8(out, GIVE_UP_MOVES);
+    put_id(out, tablet->id);
+    put_id(out, tablet->move.from);
+    put_id(out, tablet->move.to);
+}
+
+void command_license_replica(struct id tablet, struct id server, uint64_t boot_id,
+                             struct buffer *out) {
+    if (out->size == 0) put_u8(out, LICENSE_REPLICAS);
+    put_id(out, tablet);
+    put_id(out, server);
+    put_u64le(out, boot_id);
+}
+
+void command_replace_tablet(const struct tablet_record *tablet, struct id successor,
+                            const struct server_record *founders, struct buffer *out) {
+    if (out->size == 0) put_u8(out, REPLACE_TABLETS);
+    put_id(out, tablet->id);
+    put_id(out, successor);
+    put_servers(out, founders, tablet->replica_count);
+}
+
+void command_note_server(const struct server_record *server, struct buffer *out) {
+    if (out->size == 0) put_u8(out, NOTE_SERVERS);
+    put_server(out, server);
+}
+
 void command_note_replica(struct id tablet, struct id server, struct buffer *out) {
     if (out->size == 0) put_u8(out, NOTE_REPLICAS);
     put_id(out, tablet);
@@ -84,11 +149,16 @@ static void keep_server(struct map *servers, const struct server_record *server)
     free(map_put(servers, id_slice(&server->id), xmemdup(server, sizeof *server)));
 }
 
+static struct server_record read_server(struct reader *in) {
+    struct server_record server = {.id = read_id(in)};
+    read_address(in, &server.address);
+    return server;
+}
+
 /* Only steps over them if into is NULL. */
 static void read_servers(struct reader *in, struct map *into) {
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
-        struct server_record server = {.id = read_id(in)};
-        read_address(in, &server.address);
+        struct server_record server = read_server(in);
         if (into) keep_server(into, &server);
     }
 }
@@ -214,37 +284,149 @@ static void settle_or_purge(struct catalog *catalog, struct reader *in, enum com
     }
 }
 
+/* These two give NULL if it is gone. */
+
+static struct tablet_record *read_tablet(struct catalog *catalog, struct reader *in) {
+    struct id id = read_id(in);
+    return map_get(&catalog->tablets, id_slice(&id));
+}
+
+static struct replica_record *read_replica(struct catalog *catalog, struct reader *in) {
+    struct tablet_record *tablet = read_tablet(catalog, in);
+    struct id server = read_id(in);
+    int index = tablet ? tablet_index_of(tablet, server) : -1;
+    return index < 0 ? NULL : &tablet->replicas[index];
+}
+
 static void note_replicas(struct catalog *catalog, struct reader *in) {
     while (in->rest.size && !in->overrun) {
-        struct id id = read_id(in), server = read_id(in);
-        struct tablet_record *tablet = map_get(&catalog->tablets, id_slice(&id));
-        for (size_t i = 0; tablet && i < tablet->replica_count; i++)
-            tablet->replicas[i].existed |= id_equal(tablet->replicas[i].server, server);
+        struct replica_record *replica = read_replica(catalog, in);
+        if (!replica) continue;
+        replica->existed = true;
+        replica->licensed = false;
+    }
+}
+
+static void license_replicas(struct catalog *catalog, struct reader *in) {
+    while (in->rest.size && !in->overrun) {
+        struct replica_record *replica = read_replica(catalog, in);
+        uint64_t boot_id = read_u64le(in);
+        if (!replica || replica->existed || replica->licensed) continue;
+        replica->licensed = true;
+        replica->boot_id = boot_id;
+    }
+}
+
+static void replace_tablet(struct catalog *catalog, struct reader *in) {
+    struct tablet_record *tablet = read_tablet(catalog, in);
+    struct id successor = read_id(in);
+    struct reader founders = *in;
+    read_servers(in, NULL);
+    if (in->overrun || !tablet || tablet_is_founded(tablet)) return;
+    in->overrun = read_varint(&founders) != tablet->replica_count;
+    if (in->overrun) return;
+    map_remove(&catalog->tablets, id_slice(&tablet->id));
+    remember_dropped(catalog, tablet->id);
+    tablet->id = successor;
+    tablet->move = (struct move){0};
+    map_put(&catalog->tablets, id_slice(&tablet->id), tablet);
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        struct server_record server = read_server(&founders);
+        tablet->replicas[i] = (struct replica_record){.server = server.id};
+        keep_server(&catalog->servers, &server);
+    }
+}
+
+static void replace_tablets(struct catalog *catalog, struct reader *in) {
+    while (in->rest.size && !in->overrun) replace_tablet(catalog, in);
+}
+
+static struct error *tablet_gone(void) {
+    return error_new(ERR_NOT_FOUND, "the tablet does not exist any more");
+}
+
+static struct error *start_move(struct catalog *catalog, struct reader *in) {
+    struct tablet_record *tablet = read_tablet(catalog, in);
+    struct id from = read_id(in);
+    struct server_record to = read_server(in);
+    uint64_t pinned_wall_us = read_varint(in);
+    if (in->overrun) return NULL;
+    if (!tablet) return tablet_gone();
+    int leaver = tablet_index_of(tablet, from);
+    if (tablet_is_moving(tablet) || leaver < 0 || tablet->replicas[leaver].learner ||
+        tablet_index_of(tablet, to.id) >= 0)
+        return error_new(ERR_BUSY, "another change to the tablet came first; try again");
+    keep_server(&catalog->servers, &to);
+    tablet->move = (struct move){from, to.id};
+    if (pinned_wall_us) tablet->pinned_wall_us = pinned_wall_us;
+    return NULL;
+}
+
+static void give_up_moves(struct catalog *catalog, struct reader *in) {
+    while (in->rest.size && !in->overrun) {
+        struct tablet_record *tablet = read_tablet(catalog, in);
+        struct id from = read_id(in), to = read_id(in);
+        if (tablet && id_equal(tablet->move.from, from) && id_equal(tablet->move.to, to))
+            tablet->move = (struct move){0};
+    }
+}
+
+static struct error *pin_tablet(struct catalog *catalog, struct reader *in) {
+    struct tablet_record *tablet = read_tablet(catalog, in);
+    uint64_t pinned_wall_us = read_varint(in);
+    if (in->overrun) return NULL;
+    if (!tablet) return tablet_gone();
+    tablet->pinned_wall_us = pinned_wall_us;
+    return NULL;
+}
+
+static void read_mode(struct catalog *catalog, struct reader *in, struct id server) {
+    enum server_mode mode = read_u8(in);
+    in->overrun |= mode > MODE_DECOMMISSIONED;
+    free(map_remove(&catalog->modes, id_slice(&server)));
+    if (mode != MODE_IN_SERVICE)
+        map_put(&catalog->modes, id_slice(&server), xmemdup(&mode, sizeof mode));
+}
+
+static void set_mode(struct catalog *catalog, struct reader *in) {
+    struct server_record server = read_server(in);
+    keep_server(&catalog->servers, &server);
+    read_mode(catalog, in, server.id);
+}
+
+static void note_servers(struct catalog *catalog, struct reader *in) {
+    while (in->rest.size && !in->overrun) {
+        struct server_record server = read_server(in);
+        keep_server(&catalog->servers, &server);
     }
 }
 
 static struct error *note_members(struct catalog *catalog, struct reader *in) {
     while (in->rest.size) {
-        struct id id = read_id(in);
+        struct tablet_record *tablet = read_tablet(catalog, in);
         struct raft_members members;
         TRY(raft_members_decode(in, &members));
-        struct tablet_record *tablet = map_get(&catalog->tablets, id_slice(&id));
         if (!tablet) continue;
         tablet_take_members(tablet, &members);
-        /* An older member's address may be older than the catalog's. */
+        /* A member's address may be older than the catalog's. */
         for (const struct raft_member *member = members.items;
              member < members.items + members.count; member++)
-            if (member->joined == members.index ||
-                !map_get(&catalog->servers, id_slice(&member->server)))
+            if (!map_get(&catalog->servers, id_slice(&member->server)))
                 keep_server(&catalog->servers,
                             &(struct server_record){member->server, member->address});
     }
     return NULL;
 }
 
+static bool is_upheaval(enum command kind) {
+    return kind == CREATE_TABLE || kind == DROP_TABLE || kind == ALTER_TABLE ||
+           kind == PURGE_TABLES || kind == SET_MODE || kind == REPLACE_TABLETS;
+}
+
 struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     struct reader in = {.rest = command};
     uint8_t kind = read_u8(&in);
+    catalog->upheavals += is_upheaval(kind);
     switch (kind) {
     case CREATE_TABLE: TRY(create_table(catalog, &in)); break;
     case DROP_TABLE: TRY(drop_table(catalog, &in)); break;
@@ -253,11 +435,24 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case ALTER_TABLE: TRY(alter_table(catalog, &in)); break;
     case SETTLE_TABLES:
     case PURGE_TABLES: settle_or_purge(catalog, &in, kind); break;
+    case SET_MODE: set_mode(catalog, &in); break;
+    case START_MOVE: TRY(start_move(catalog, &in)); break;
+    case GIVE_UP_MOVES: give_up_moves(catalog, &in); break;
+    case PIN_TABLET: TRY(pin_tablet(catalog, &in)); break;
+    case LICENSE_REPLICAS: license_replicas(catalog, &in); break;
+    case REPLACE_TABLETS: replace_tablets(catalog, &in); break;
+    case NOTE_SERVERS: note_servers(catalog, &in); break;
     default: return error_new(ERR_UNSUPPORTED, "catalog command %d is not known", kind);
     }
     if (in.overrun || in.rest.size)
         return error_new(ERR_CORRUPT, "catalog command %d is malformed", kind);
     return NULL;
+}
+
+bool catalog_has_member(const struct catalog *catalog, struct id server) {
+    MAP_EACH (entry, &catalog->tablets)
+        if (tablet_index_of(entry->value, server) >= 0) return true;
+    return false;
 }
 
 void catalog_encode(const struct catalog *catalog, struct buffer *out) {
@@ -267,6 +462,10 @@ void catalog_encode(const struct catalog *catalog, struct buffer *out) {
     MAP_EACH (entry, &catalog->tables) table_encode(entry->value, out);
     put_varint(out, map_count(&catalog->dropped));
     MAP_EACH (entry, &catalog->dropped) put_bytes(out, entry->key);
+    MAP_EACH (entry, &catalog->modes) {
+        put_bytes(out, entry->key);
+        put_u8(out, *(const enum server_mode *)entry->value);
+    }
 }
 
 struct error *catalog_decode(struct reader *in, struct catalog *catalog) {
@@ -275,12 +474,15 @@ struct error *catalog_decode(struct reader *in, struct catalog *catalog) {
         TRY(read_table(in, catalog));
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--)
         remember_dropped(catalog, read_id(in));
+    while (in->rest.size && !in->overrun) read_mode(catalog, in, read_id(in));
     return in->overrun ? error_new(ERR_CORRUPT, "the catalog is cut short") : NULL;
 }
 
 void catalog_release(struct catalog *catalog) {
     MAP_EACH (entry, &catalog->tables) table_free(entry->value);
     MAP_EACH (entry, &catalog->servers) free(entry->value);
+    MAP_EACH (entry, &catalog->modes) free(entry->value);
+    map_release(&catalog->modes);
     map_release(&catalog->tables);
     map_release(&catalog->tables_by_name);
     map_release(&catalog->tablets);

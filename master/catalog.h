@@ -15,13 +15,18 @@ struct catalog {
     struct map tablets;        /* struct tablet_record, by id. */
     struct map servers;        /* struct server_record, by id. Owns them. */
     struct map dropped;        /* The ids of the tablets of dropped tables and ranges. */
+    struct map modes;          /* enum server_mode, by server id, unless in service. Owns them. */
+    /* Not stored. It counts the commands that may concern many tablets at once. */
+    uint64_t upheavals;
 };
 
-/* Where a tablet server was when it was last given a replica. */
+/* Where a tablet server was last known to be. */
 struct server_record {
     struct id id;
     struct address address;
 };
+
+enum server_mode { MODE_IN_SERVICE, MODE_MAINTENANCE, MODE_DECOMMISSIONED }; /* Stored, and sent. */
 
 /* Commands. Each appends one to out. */
 
@@ -32,12 +37,28 @@ void command_alter_table(const struct table *table, const struct table_change *c
                          const struct server_record *servers, size_t server_count,
                          struct buffer *out);
 void command_drop_table(struct id table, struct buffer *out);
+void command_set_mode(const struct server_record *server, enum server_mode mode,
+                      struct buffer *out);
+/* Its outcome is ERR_BUSY if by then the tablet has another move, from does not vote, or to is a
+ * member. It pins the tablet too, unless pinned_wall_us is 0. */
+void command_start_move(struct id tablet, struct id from, const struct server_record *to,
+                        uint64_t pinned_wall_us, struct buffer *out);
+void command_pin_tablet(struct id tablet, uint64_t pinned_wall_us, struct buffer *out);
 
 /* Several commands of one of these kinds may share out, and then apply as one. */
 
 void command_note_replica(struct id tablet, struct id server, struct buffer *out); /* It exists. */
 /* Its leader has committed these, which are in their stored form and known to decode. */
 void command_note_members(struct id tablet, struct slice members, struct buffer *out);
+/* That process may make the server's replica, unless another has been named. */
+void command_license_replica(struct id tablet, struct id server, uint64_t boot_id,
+                             struct buffer *out);
+void command_give_up_move(const struct tablet_record *tablet, struct buffer *out);
+/* Drops the tablet, and puts a new one with as many founders in its place. It does nothing if the
+ * tablet is founded by then. */
+void command_replace_tablet(const struct tablet_record *tablet, struct id successor,
+                            const struct server_record *founders, struct buffer *out);
+void command_note_server(const struct server_record *server, struct buffer *out); /* It is there. */
 /* These two do nothing if the table has been altered by then. */
 void command_settle_table(const struct table *table, struct buffer *out);
 void command_purge_table(const struct table *table, struct buffer *out);
@@ -54,10 +75,18 @@ static inline bool catalog_is_outcome(const struct error *err) {
 /* ERR_EXISTS if a table has the name, even a soft-deleted one. */
 MUST_USE struct error *catalog_check_name_is_free(const struct catalog *catalog, struct slice name);
 
+/* Whether any tablet has a member on the server. It reads them all. */
+bool catalog_has_member(const struct catalog *catalog, struct id server);
+
 void catalog_encode(const struct catalog *catalog, struct buffer *out);
-/* Fills an empty catalog, which the caller releases either way. */
+/* Consumes all of in. Fills an empty catalog, which the caller releases either way. */
 MUST_USE struct error *catalog_decode(struct reader *in, struct catalog *catalog);
 void catalog_release(struct catalog *catalog);
+
+static inline enum server_mode catalog_mode(const struct catalog *catalog, struct id server) {
+    const enum server_mode *mode = map_get(&catalog->modes, id_slice(&server));
+    return mode ? *mode : MODE_IN_SERVICE;
+}
 
 static inline bool catalog_is_dropped(const struct catalog *catalog, struct id tablet) {
     return map_get(&catalog->dropped, id_slice(&tablet)) != NULL;

@@ -16,6 +16,10 @@ struct master_options {
     uint64_t locations_ttl_ms;  /* 2,000: how long clients may cache where tablets are. */
     uint64_t withheld_features; /* MASTER_FEATURE_ flags to refuse, as an older Kudu would. */
 
+    uint64_t grace_ms; /* 5 minutes: how long a silent server or a stalled replica is waited for. */
+    uint64_t patience_ms; /* 1 minute: how long a new replica may make no progress. */
+    uint64_t pin_ms;      /* 1 hour: how long a tablet that was moved by hand is not balanced. */
+
     /* The simulator shrinks this, to make rare events common. */
     size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */
 };

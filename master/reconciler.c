@@ -195,6 +195,15 @@ static void review_table(struct round *round, const struct table *table) {
         command_purge_table(table, command);
 }
 
+static void review_server(struct round *round, const struct tserver_entry *server) {
+    const struct server_record *record =
+        map_get(&round->master->group.catalog.servers, id_slice(&server->id));
+    struct buffer *notes = room_for(round, FOUND_SERVERS);
+    if (notes && !(record && address_equal(&record->address, &server->address)))
+        command_note_server(&(struct server_record){server->id, server->address}, notes);
+    delete_unwanted(round->master, server);
+}
+
 /* Rounds */
 
 static void on_recorded(void *recording, struct error *err) {
@@ -230,10 +239,13 @@ static void run_round(void *arg) {
     round.mover = (struct mover){.master = master, .now_ms = round.now_ms};
     orders_expire(&master->orders, round.now_ms);
     waiters_review(master);
+    map_release(&master->roster.news);
+    master->roster.upheaval = false;
+    health_review(master, round.now_ms);
     if (!catalog_group_leads(&master->group)) return;
 
     MAP_EACH (entry, &master->roster.servers)
-        if (can_take_orders(entry->value, round.now_ms)) delete_unwanted(master, entry->value);
+        if (can_take_orders(entry->value, round.now_ms)) review_server(&round, entry->value);
     MAP_EACH (entry, &master->group.catalog.tables) review_table(&round, entry->value);
     for (enum finding kind = 0; kind < FINDING_COUNT; kind++) record(&round, kind);
     buffer_release(&round.schema_bytes);
@@ -243,4 +255,9 @@ static void run_round(void *arg) {
 
 void reconciler_wake(struct master *master) {
     plan_round(master, 0);
+}
+
+void reconciler_watch(struct master *master, struct id tablet) {
+    map_put(&master->roster.news, id_slice(&tablet), master);
+    reconciler_wake(master);
 }

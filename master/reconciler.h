@@ -20,11 +20,19 @@
 #pragma once
 
 #include "base/env.h"
+#include "base/id.h"
 
 struct master;
 
 /* What a round can find that the catalog should record. */
-enum finding { FOUND_REPLICAS, FOUND_MEMBERS, FOUND_SETTLED, FOUND_EXPIRED, FINDING_COUNT };
+enum finding {
+    FOUND_SERVERS,
+    FOUND_REPLICAS,
+    FOUND_MEMBERS,
+    FOUND_SETTLED,
+    FOUND_EXPIRED,
+    FINDING_COUNT
+};
 
 /* Zero is ready for use. */
 struct reconciler {
@@ -34,3 +42,4 @@ struct reconciler {
 
 /* Has a round run soon. Further rounds follow by themselves while this master leads. */
 void reconciler_wake(struct master *master);
+void reconciler_watch(struct master *master, struct id tablet); /* And has it look at this one. */

@@ -60,9 +60,29 @@ bool tserver_has_room(const struct tserver_entry *server) {
     return has_data_disk;
 }
 
+bool tserver_has_lost_log(const struct tserver_entry *server) {
+    for (size_t i = 0; i < server->disk_count; i++)
+        if (server->disks[i].holds_log &&
+            server->disks[i].state == PUKU__DISK_REPORT__STATE__FAILED)
+            return true;
+    return false;
+}
+
 static void forget_reports(struct tserver_entry *server) {
     MAP_EACH (entry, &server->reports) free(entry->value);
     map_release(&server->reports);
+}
+
+void roster_release(struct roster *roster) {
+    MAP_EACH (entry, &roster->servers) {
+        struct tserver_entry *server = entry->value;
+        forget_reports(server);
+        arena_release(&server->disks_arena);
+        free(server->rack);
+        free(server);
+    }
+    map_release(&roster->servers);
+    map_release(&roster->news);
 }
 
 static struct error *read_members_index(const Puku__ReplicaReport *pb, uint64_t *index) {
@@ -121,7 +141,8 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
                               .failure = failure,
                               .copied_bytes = pb->copied_bytes,
                               .copy_bytes = pb->copy_bytes,
-                              .stalled = pb->stalled};
+                              .stalled = pb->stalled,
+                              .stalled_ms = server->heard_ms};
     copy_bytes(report + 1, pb->members.data, pb->members.len);
     CHECK(!read_members_index(pb, &report->members_index));
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
@@ -130,10 +151,24 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
         report->led_term = report->term;
     else if (old && old->joined == report->joined)
         report->led_term = old->led_term;
+    if (old && old->stalled) report->stalled_ms = old->stalled_ms;
     return !old || old->state != report->state || old->leads != report->leads ||
            old->term != report->term || old->version != report->version ||
            old->joined != report->joined || old->members_index != report->members_index ||
-           old->stalled != report->stalled;
+           old->stalled != report->stalled || !old->copy_bytes != !report->copy_bytes;
+}
+
+static bool take_reports(struct roster *roster, struct tserver_entry *server,
+                         const Puku__HeartbeatRequest *heartbeat) {
+    for (size_t i = 0; i < heartbeat->n_removed; i++) {
+        struct report *gone AUTO_FREE =
+            map_remove(&server->reports, pb_slice(heartbeat->removed[i]));
+        if (gone) map_put(&roster->news, id_slice(&gone->tablet), roster);
+    }
+    for (size_t i = 0; i < heartbeat->n_replicas; i++)
+        if (take_report(server, heartbeat->replicas[i]) && !roster->upheaval)
+            map_put(&roster->news, pb_slice(heartbeat->replicas[i]->tablet_id), roster);
+    return map_count(&roster->news) > 0;
 }
 
 static void take_disks(struct tserver_entry *server, const Puku__HeartbeatRequest *heartbeat) {
@@ -167,12 +202,17 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
     struct address address;
     TRY(check_heartbeat(roster, heartbeat, &id, &address));
     struct tserver_entry *server = roster_find(roster, id);
-    if (!server) {
-        server = NEW(struct tserver_entry, .id = id);
+    if (server) {
+        server->born_here &= address_equal(&server->address, &address);
+    } else {
+        server = NEW(struct tserver_entry, .id = id,
+                     .born_here = heartbeat->full && heartbeat->n_replicas == 0);
         map_put(&roster->servers, id_slice(&id), server);
     }
     *out = server;
-    *news = heartbeat->full || heartbeat->n_removed || !tserver_is_live(server, now_ms);
+    bool had_room = tserver_has_room(server);
+    *news = heartbeat->full || !tserver_is_live(server, now_ms) ||
+            heartbeat->quiescing != server->quiescing;
     if (heartbeat->full || heartbeat->boot_id != server->boot_id) {
         forget_reports(server);
         server->complete = heartbeat->full;
@@ -184,9 +224,8 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
     take_disks(server, heartbeat);
     free(server->rack);
     server->rack = xstrdup(heartbeat->rack ? heartbeat->rack : "");
-    for (size_t i = 0; i < heartbeat->n_removed; i++)
-        free(map_remove(&server->reports, pb_slice(heartbeat->removed[i])));
-    for (size_t i = 0; i < heartbeat->n_replicas; i++)
-        *news |= take_report(server, heartbeat->replicas[i]);
+    *news |= had_room != tserver_has_room(server);
+    roster->upheaval |= *news;
+    *news |= take_reports(roster, server, heartbeat);
     return NULL;
 }

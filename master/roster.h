@@ -22,6 +22,7 @@ struct report {
     const char *failure;               /* "" unless it has failed. */
     uint64_t copied_bytes, copy_bytes; /* Both 0 unless it is fetching a copy. */
     bool stalled;                      /* Its disk is full or hangs. */
+    uint64_t stalled_ms;               /* Since when, if it does. */
 };
 
 struct disk_report {
@@ -37,7 +38,8 @@ struct tserver_entry {
     struct address address;
     char *rack;
     uint64_t heard_ms;
-    bool replaced; /* Another server has been heard at its address since. */
+    bool replaced;  /* Another server has been heard at its address since. */
+    bool born_here; /* It held nothing when first heard, and has kept its address since. */
     bool quiescing;
     bool complete;      /* It has sent a full report since it booted. */
     struct map reports; /* struct report, by tablet id. */
@@ -49,7 +51,12 @@ struct tserver_entry {
 /* An entry lasts as long as the roster; a report until the next heartbeat. */
 struct roster {
     struct map servers; /* struct tserver_entry, by id. */
+    /* What has been heard since the reconciler last cleared these. */
+    struct map news; /* A set of the tablets whose reports told of more than sizes. */
+    bool upheaval;   /* Something that may concern all of a server's replicas. */
 };
+
+void roster_release(struct roster *roster);
 
 /* Takes a heartbeat in, or refuses it whole. *news says whether it told of more than sizes. */
 MUST_USE struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *heartbeat,
@@ -73,6 +80,8 @@ uint32_t roster_version(const struct roster *roster, const struct tablet_record 
 
 /* Whether its log and one of its data folders are sound, so that it can take a new replica. */
 bool tserver_has_room(const struct tserver_entry *server);
+
+bool tserver_has_lost_log(const struct tserver_entry *server); /* No replica there can run. */
 
 static inline bool tserver_is_live(const struct tserver_entry *server, uint64_t now_ms) {
     return server && !server->replaced && now_ms - server->heard_ms < ROSTER_SILENCE_MS;

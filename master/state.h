@@ -3,6 +3,7 @@
 
 #include "master/catalog_group.h"
 #include "master/lookups.h"
+#include "master/members/health.h"
 #include "master/orders.h"
 #include "master/reconciler.h"
 #include "master/roster.h"
@@ -22,6 +23,7 @@ struct master {
     struct summons summons;
     struct catalog_group group;
     struct roster roster;
+    struct health health;
     struct reconciler reconciler;
     struct orders orders;
     struct lookups lookups;

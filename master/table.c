@@ -14,6 +14,19 @@ const struct replica_record *tablet_find_replica(const struct tablet_record *tab
     return NULL;
 }
 
+int tablet_index_of(const struct tablet_record *tablet, struct id server) {
+    for (size_t i = 0; i < tablet->replica_count; i++)
+        if (id_equal(tablet->replicas[i].server, server)) return (int)i;
+    return -1;
+}
+
+bool tablet_is_founded(const struct tablet_record *tablet) {
+    if (tablet->members_index || tablet->range->settled_version) return true;
+    size_t existed = 0;
+    for (size_t i = 0; i < tablet->replica_count; i++) existed += tablet->replicas[i].existed;
+    return existed > tablet->replica_count / 2;
+}
+
 void tablet_take_members(struct tablet_record *tablet, const struct raft_members *members) {
     if (members->index <= tablet->members_index) return;
     const struct tablet_record before = *tablet;
@@ -23,9 +36,12 @@ void tablet_take_members(struct tablet_record *tablet, const struct raft_members
         const struct raft_member *member = &members->items[i];
         const struct replica_record *known =
             tablet_find_replica(&before, member->server, member->joined);
-        tablet->replicas[i] = (struct replica_record){member->server, member->joined,
-                                                      !member->voter, known && known->existed};
+        tablet->replicas[i] =
+            known ? *known
+                  : (struct replica_record){.server = member->server, .joined = member->joined};
+        tablet->replicas[i].learner = !member->voter;
     }
+    if (tablet_index_of(tablet, tablet->move.from) < 0) tablet->move = (struct move){0};
 }
 
 void range_free(struct range_record *range) {
@@ -78,9 +94,13 @@ void table_adopt_range(struct table *table, struct range_record *range) {
 /* A tablet that is losing voters may be one eviction ahead of the catalog. */
 static void see_off(struct table *table, const struct range_record *range) {
     for (size_t i = 0; i < range->tablet_count; i++) {
-        size_t voters = tablet_voters(&range->tablets[i]);
-        VEC_PUSH(&table->leaving,
-                 (struct leaving_tablet){range->tablets[i].id, voters - (voters % 2 == 0)});
+        const struct tablet_record *tablet = &range->tablets[i];
+        size_t voters = tablet_voters(tablet);
+        struct leaving_tablet leaving = {tablet->id, voters - (voters % 2 == 0),
+                                         .server_count = tablet->replica_count};
+        for (size_t j = 0; j < tablet->replica_count; j++)
+            leaving.servers[j] = tablet->replicas[j].server;
+        VEC_PUSH(&table->leaving, leaving);
     }
 }
 

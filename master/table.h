@@ -24,8 +24,15 @@ struct replica_record {
     struct id server;
     uint64_t joined; /* See struct raft_member. */
     bool learner;
-    /* The server has reported it, so it may have voted, and must never be created empty again. */
-    bool existed;
+    bool existed; /* The server has reported that it runs. It is never made again. */
+    /* Until then: whether it may be made, and by which one process of its server. */
+    bool licensed;
+    uint64_t boot_id;
+};
+
+/* A replica that is to go to another server. Zero is none. */
+struct move {
+    struct id from, to;
 };
 
 /* It stays at its address until it is dropped. */
@@ -39,6 +46,8 @@ struct tablet_record {
     uint64_t members_index;
     size_t replica_count;
     struct replica_record replicas[RAFT_MAX_MEMBERS]; /* The first founder is to lead first. */
+    struct move move;        /* Until from is no member, or the move is given up. */
+    uint64_t pinned_wall_us; /* An operator arranged it: until then, nothing balances it unasked. */
 };
 
 /* In a table, all that it points to lives in its own arena or in the table's. */
@@ -68,6 +77,8 @@ struct traits {
 struct leaving_tablet {
     struct id id;
     size_t replica_count;
+    size_t server_count; /* Of its members. 0 if format 2 recorded it: any server may be one. */
+    struct id servers[RAFT_MAX_MEMBERS];
 };
 
 struct table {
@@ -99,6 +110,16 @@ size_t tablet_voters(const struct tablet_record *tablet);
 /* NULL if there is no such member. */
 const struct replica_record *tablet_find_replica(const struct tablet_record *tablet,
                                                  struct id server, uint64_t joined);
+/* The index of the member on that server, or -1. */
+int tablet_index_of(const struct tablet_record *tablet, struct id server);
+/* Whether most of its founders are known to have run. Only then is it sent the definition that lets
+ * it take writes, so until then another tablet may take its place. */
+bool tablet_is_founded(const struct tablet_record *tablet);
+
+static inline bool tablet_is_moving(const struct tablet_record *tablet) {
+    return !id_is_zero(tablet->move.to);
+}
+
 /* Does nothing unless the members are newer than those that it has. */
 void tablet_take_members(struct tablet_record *tablet, const struct raft_members *members);
 

@@ -1,24 +1,27 @@
 /*     table:     id | 0 | partitioning | revision | traits | settled schema? | first schema? |
- *                ranges | count, then each leaving tablet's id and replica count
+ *                ranges | count, then each leaving tablet
  *     change:    traits | count, then the index of each dropped range | ranges
  *     traits:    name | owner | comment | schema? | next column id | version | replication |
  *                settings | purge time
  *     settings:  count, then each key and value
  *     ranges:    count, then for each: lower | upper | own partitioning? | label |
  *                settled version | each tablet's id and replicas, in order of bucket
- *     replicas:  the members' index times 16, plus their count | replica...
- *     replica:   server id | flags (u8) | joined, if the flags say so
+ *     replicas:  [15 | pinned until | move's from | move's to] |
+ *                the members' index times 16, plus their count | replica...
+ *     replica:   server id | flags (u8) | joined, and boot id (u64), each if the flags say so
+ *     leaving:   tablet id | its servers' count times 16, plus its replica count | server id...
  *
  * Numbers are varints, and texts have a varint size. "x?" is a byte that says whether x follows.
  *
- * Format 1 has a name, which is never empty, in the place of the 0. It is still read:
+ * Format 2 is the same, but never has the part in brackets, a boot id, or a leaving tablet's
+ * servers. Format 1 has a name, which is never empty, in the place of the 0. It is still read:
  *
  *     table:     id | name | owner | comment | schema | partitioning | replication | history |
  *                settings | count, then each tablet's id, partition and replicas, in key order */
 #include "master/table_format.h"
 
-enum { REPLICA_EXISTED = 1, REPLICA_IS_LEARNER = 2, REPLICA_HAS_JOINED = 4 };
-enum { COUNT_BITS = 4 };
+enum { REPLICA_EXISTED = 1, REPLICA_IS_LEARNER = 2, REPLICA_HAS_JOINED = 4, REPLICA_LICENSED = 8 };
+enum { COUNT_BITS = 4, HAS_MOVE_OR_PIN = 15 };
 
 static void put_schema_unless(struct buffer *out, const struct schema *schema,
                               const struct schema *known) {
@@ -45,14 +48,22 @@ static void put_traits(struct buffer *out, const struct traits *traits,
 
 static void put_tablet(struct buffer *out, const struct tablet_record *tablet) {
     put_id(out, tablet->id);
+    if (tablet_is_moving(tablet) || tablet->pinned_wall_us) {
+        put_varint(out, HAS_MOVE_OR_PIN);
+        put_varint(out, tablet->pinned_wall_us);
+        put_id(out, tablet->move.from);
+        put_id(out, tablet->move.to);
+    }
     put_varint(out, tablet->members_index << COUNT_BITS | tablet->replica_count);
     for (size_t i = 0; i < tablet->replica_count; i++) {
         const struct replica_record *replica = &tablet->replicas[i];
         put_id(out, replica->server);
         put_u8(out, (replica->existed ? REPLICA_EXISTED : 0) |
                         (replica->learner ? REPLICA_IS_LEARNER : 0) |
-                        (replica->joined ? REPLICA_HAS_JOINED : 0));
+                        (replica->joined ? REPLICA_HAS_JOINED : 0) |
+                        (replica->licensed ? REPLICA_LICENSED : 0));
         if (replica->joined) put_varint(out, replica->joined);
+        if (replica->licensed) put_u64le(out, replica->boot_id);
     }
 }
 
@@ -82,7 +93,8 @@ void table_encode(const struct table *table, struct buffer *out) {
     put_varint(out, table->leaving.count);
     VEC_EACH (tablet, &table->leaving) {
         put_id(out, tablet->id);
-        put_varint(out, tablet->replica_count);
+        put_varint(out, tablet->server_count << COUNT_BITS | tablet->replica_count);
+        for (size_t i = 0; i < tablet->server_count; i++) put_id(out, tablet->servers[i]);
     }
 }
 
@@ -136,17 +148,36 @@ static struct error *read_traits(struct reader *in, struct schema *known, struct
 
 static void read_replicas(struct reader *in, struct tablet_record *tablet) {
     uint64_t head = read_varint(in);
+    if (head == HAS_MOVE_OR_PIN) {
+        tablet->pinned_wall_us = read_varint(in);
+        tablet->move.from = read_id(in);
+        tablet->move.to = read_id(in);
+        head = read_varint(in);
+    }
     size_t count = head % (1 << COUNT_BITS);
     tablet->members_index = head >> COUNT_BITS;
     in->overrun |= count > COUNT_OF(tablet->replicas);
     tablet->replica_count = in->overrun ? 0 : count;
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        struct id server = read_id(in);
+        struct replica_record *replica = &tablet->replicas[i];
+        replica->server = read_id(in);
         uint8_t flags = read_u8(in);
-        tablet->replicas[i] =
-            (struct replica_record){server, flags & REPLICA_HAS_JOINED ? read_varint(in) : 0,
-                                    flags & REPLICA_IS_LEARNER, flags & REPLICA_EXISTED};
+        replica->learner = flags & REPLICA_IS_LEARNER;
+        replica->existed = flags & REPLICA_EXISTED;
+        replica->licensed = flags & REPLICA_LICENSED;
+        replica->joined = flags & REPLICA_HAS_JOINED ? read_varint(in) : 0;
+        replica->boot_id = replica->licensed ? read_u64le(in) : 0;
     }
+}
+
+static struct leaving_tablet read_leaving(struct reader *in) {
+    struct leaving_tablet tablet = {.id = read_id(in)};
+    uint64_t head = read_varint(in);
+    tablet.replica_count = head % (1 << COUNT_BITS);
+    in->overrun |= head >> COUNT_BITS > COUNT_OF(tablet.servers);
+    tablet.server_count = in->overrun ? 0 : head >> COUNT_BITS;
+    for (size_t i = 0; i < tablet.server_count; i++) tablet.servers[i] = read_id(in);
+    return tablet;
 }
 
 static struct range_record *range_new(const struct table *table, struct key_range bounds) {
@@ -189,10 +220,8 @@ static struct error *read_table(struct reader *in, struct table *table) {
         table_adopt_range(table, range);
         TRY(err);
     }
-    for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
-        struct id id = read_id(in);
-        VEC_PUSH(&table->leaving, (struct leaving_tablet){id, read_varint(in)});
-    }
+    for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--)
+        VEC_PUSH(&table->leaving, read_leaving(in));
     return NULL;
 }
 

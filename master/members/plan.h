@@ -31,6 +31,7 @@ enum replica_health {
     REPLICA_RUNNING,
     REPLICA_PENDING, /* It has yet to be made, to open, or to be recorded in the catalog. */
     REPLICA_SILENT,  /* Its server is not live. */
+    REPLICA_LOST,    /* It has been silent or stalled for too long. */
     REPLICA_BROKEN,  /* It has failed, or its server no longer has it. */
 };
 

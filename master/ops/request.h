@@ -33,6 +33,12 @@ MUST_USE struct error *request_commit(struct request *request, struct slice comm
 MUST_USE struct error *request_find_table(const struct request *request, const Kudu__TableRef *ref,
                                           const struct table **table);
 
+MUST_USE struct error *request_find_tablet(const struct request *request, ProtobufCBinaryData id,
+                                           const struct tablet_record **tablet);
+/* A tablet server that the roster or the catalog knows, by its id in hex or its address. */
+MUST_USE struct error *request_find_server(const struct request *request, const char *name,
+                                           struct id *server);
+
 operation_fn op_create_table;                                                    /* create.c */
 operation_fn op_alter_table;                                                     /* alter.c */
 operation_fn op_is_table_done;                                                   /* progress.c */
@@ -41,9 +47,10 @@ operation_fn op_list_tables, op_get_schema, op_get_statistics;                  
 operation_fn op_get_table_locations, op_get_tablet_locations;                    /* locations.c */
 operation_fn op_connect, op_get_registration, op_list_masters, op_list_tservers; /* servers.c */
 operation_fn op_cluster_status, op_get_consensus_state;
-operation_fn op_heartbeat;                                     /* heartbeat.c */
-operation_fn op_add_master, op_remove_master, op_admit_master; /* masters.c */
-operation_fn op_greet;                                         /* master/census.c */
+operation_fn op_heartbeat;                                        /* heartbeat.c */
+operation_fn op_add_master, op_remove_master, op_admit_master;    /* masters.c */
+operation_fn op_greet;                                            /* master/census.c */
+operation_fn op_set_server_mode, op_move_replica, op_move_leader; /* admin.c */
 
 /* Adds the master's services to an RPC server. */
 void operations_add(struct master *master, struct rpc_server *rpc, uint64_t withheld_features);

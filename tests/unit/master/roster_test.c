@@ -38,14 +38,7 @@ static void test_a_hand_over_shows_a_leader_throughout(void **state UNUSED) {
         assert_int_equal(roster_leader(&roster, &tablet), steps[i].leader);
         assert_int_equal(roster_last_leader(&roster, &tablet), steps[i].shown);
     }
-    MAP_EACH (entry, &roster.servers) {
-        struct tserver_entry *server = entry->value;
-        MAP_EACH (each, &server->reports) free(each->value);
-        map_release(&server->reports);
-        free(server->rack);
-        free(server);
-    }
-    map_release(&roster.servers);
+    roster_release(&roster);
 }
 
 int main(void) {
