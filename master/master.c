@@ -1,6 +1,7 @@
 #include "master/master.h"
 
 #include "master/ops/request.h"
+#include "server/disks.h"
 #include "server/stop.h"
 
 enum {
@@ -73,6 +74,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     operations_add(master, server->rpc, options->withheld_features);
     TRY(catalog_group_load(&master->group));
     env_post(master->env, run, master);
+    disks_observe(server->disks, NULL, NULL);
     rpc_server_serve(server->rpc);
     *out = master;
     return NULL;

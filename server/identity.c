@@ -2,11 +2,13 @@
  *
  *     server id | role (u8) | folder id | count (varint) | each folder's id and last known path
  *
- * Formatting takes two passes, so that a crash cannot leave a list that names an unformatted
- * folder: first each new folder gets its id and an empty list, then all get the full list. */
+ * The log's folder is the last in the list. Formatting takes two passes, so that a crash cannot
+ * leave a list that names an unformatted folder: first each new folder gets its id and an empty
+ * list, then all get the full list, the log's last. */
 #include "server/identity.h"
 
 #include "base/files.h"
+#include "base/log.h"
 
 static const struct file_format identity_format = {"PUKUSELF", 1};
 static const struct file_format cluster_format = {"PUKUCLUS", 1};
@@ -16,12 +18,19 @@ struct folder {
     bool formatted;
     struct id id;
     struct slice list; /* As stored. */
+    struct error *trouble;
+};
+
+/* One item of a list. */
+struct listed {
+    struct id id;
+    struct slice path;
 };
 
 struct survey {
     struct identity *identity;
     struct arena arena;
-    struct folder *folders;
+    struct folder *folders, *log;
     size_t count;
 };
 
@@ -45,18 +54,43 @@ static struct error *check_empty(struct survey *survey, const char *path) {
     return NULL;
 }
 
+static size_t read_list(struct survey *survey, const struct folder *folder, struct listed **out) {
+    struct reader in = {.rest = folder->list};
+    size_t count = read_count(&in, sizeof(struct id));
+    *out = ARENA_NEW(&survey->arena, struct listed, count);
+    for (size_t i = 0; i < count; i++) {
+        (*out)[i].id = read_id(&in);
+        (*out)[i].path = read_sized(&in);
+    }
+    return count;
+}
+
+static bool has_list(const struct folder *folder) {
+    return folder->list.size > 1;
+}
+
+static struct error *read_file(struct survey *survey, const struct folder *folder,
+                               struct buffer *bytes) {
+    struct env *env = survey->identity->env;
+    TRY(files_make_dirs(env, folder->path));
+    TRY(env_lock_dir(env, folder->path));
+    const char *path = arena_format(&survey->arena, "%s/identity", folder->path);
+    struct error *err = files_read_sealed(env, path, &identity_format, bytes);
+    /* The last process may have died between naming a file here and syncing the name. */
+    if (!err) return env_sync_dir(env, folder->path);
+    if (err->code != ERR_NOT_FOUND) return err;
+    error_free(err);
+    return check_empty(survey, folder->path);
+}
+
+/* A folder that must not be used is an error. One that cannot be read only gets its trouble. */
 static struct error *read_folder(struct survey *survey, struct folder *folder) {
     struct identity *identity = survey->identity;
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    TRY(files_make_dirs(identity->env, folder->path));
-    TRY(env_lock_dir(identity->env, folder->path));
-    const char *path = arena_format(&survey->arena, "%s/identity", folder->path);
-    struct error *err = files_read_sealed(identity->env, path, &identity_format, &bytes);
-    if (error_is(err, ERR_NOT_FOUND)) {
-        error_free(err);
-        return check_empty(survey, folder->path);
-    }
-    TRY(err);
+    struct error *err = read_file(survey, folder, &bytes);
+    if (error_is(err, ERR_BUSY) || error_is(err, ERR_UNSUPPORTED)) return err;
+    folder->trouble = err;
+    if (err || bytes.size == 0) return NULL;
 
     struct reader in = {.rest = buffer_slice(&bytes)};
     struct id server = read_id(&in);
@@ -64,7 +98,7 @@ static struct error *read_folder(struct survey *survey, struct folder *folder) {
     folder->id = read_id(&in);
     folder->list = arena_copy(&survey->arena, in.rest);
     folder->formatted = true;
-    if (in.overrun) return error_new(ERR_CORRUPT, "%s is cut short", path);
+    if (in.overrun) return error_new(ERR_CORRUPT, "the identity in %s is cut short", folder->path);
     if (role != identity->role)
         return error_new(ERR_INVALID, "%s belongs to a %s, not a %s", folder->path, role_name(role),
                          role_name(identity->role));
@@ -72,22 +106,62 @@ static struct error *read_folder(struct survey *survey, struct folder *folder) {
         return error_new(ERR_INVALID, "%s belongs to another server than the folders before it",
                          folder->path);
     identity->server = server;
+    for (const struct folder *other = survey->folders; other < folder; other++)
+        if (id_equal(other->id, folder->id))
+            return error_new(ERR_INVALID, "%s is a copy of %s", folder->path, other->path);
     return NULL;
 }
 
-static struct error *check_none_missing(const struct survey *survey, const struct folder *witness) {
-    struct reader in = {.rest = witness->list};
-    for (size_t listed = read_count(&in, sizeof(struct id)); listed > 0; listed--) {
-        struct id id = read_id(&in);
-        struct slice path = read_sized(&in);
-        bool present = false;
-        for (size_t i = 0; i < survey->count; i++) present |= id_equal(survey->folders[i].id, id);
-        if (!present)
-            return error_new(ERR_NOT_FOUND,
-                             "this server's folder %.*s is empty or was not given: name it with "
-                             "--dir or --log-dir as before, or empty all folders to start afresh",
-                             SLICE_ARGS(path));
+static struct error *check_log_is_there(struct survey *survey, const struct folder *witness) {
+    struct listed *listed = NULL;
+    size_t count = read_list(survey, witness, &listed);
+    if (count == 0 || id_equal(listed[count - 1].id, survey->log->id)) return NULL;
+    return error_new(ERR_NOT_FOUND,
+                     "this server's folder %.*s is empty or was not given, and it holds the log: "
+                     "mount it, and name it with --log-dir or the first --dir as before. If it is "
+                     "lost, empty all folders to start as a new server",
+                     SLICE_ARGS(listed[count - 1].path));
+}
+
+/* A folder that cannot be read is taken for the one that had its path. */
+static struct folder *find_listed(const struct survey *survey, const struct listed *listed) {
+    for (size_t i = 0; i < survey->count; i++)
+        if (id_equal(survey->folders[i].id, listed->id)) return &survey->folders[i];
+    for (size_t i = 0; i < survey->count; i++) {
+        struct folder *folder = &survey->folders[i];
+        if (folder->trouble && slice_equal(slice_of_text(folder->path), listed->path))
+            return folder;
     }
+    return NULL;
+}
+
+static struct error *note_missing(struct identity *identity, struct slice path) {
+    if (identity->role == SERVER_MASTER)
+        return error_new(ERR_NOT_FOUND,
+                         "this master's folder %.*s is empty or was not given: name it with --dir "
+                         "as before, or empty all folders to start afresh",
+                         SLICE_ARGS(path));
+    identity->missing = arena_text(&identity->arena, path);
+    log_error("the data folder %s is empty or was not given, so this server starts without the "
+              "replicas that were there, and the masters will rebuild them. If that is a mistake, "
+              "restart it with the folder",
+              identity->missing);
+    return NULL;
+}
+
+/* Trouble is borne only in a folder that a tablet server has had before. */
+static struct error *match_folders(struct survey *survey) {
+    struct listed *listed = NULL;
+    size_t count = read_list(survey, survey->log, &listed);
+    for (size_t i = 0; i < count; i++) {
+        struct folder *folder = find_listed(survey, &listed[i]);
+        if (folder && survey->identity->role == SERVER_TSERVER) folder->id = listed[i].id;
+    }
+    for (size_t i = 0; i < survey->count; i++)
+        if (id_is_zero(survey->folders[i].id)) TRY(error_copy(survey->folders[i].trouble));
+    for (size_t i = 0; i < survey->count; i++) TRY(check_log_is_there(survey, &survey->folders[i]));
+    for (size_t i = 0; i < count; i++)
+        if (!find_listed(survey, &listed[i])) TRY(note_missing(survey->identity, listed[i].path));
     return NULL;
 }
 
@@ -101,6 +175,20 @@ static struct error *write_folder(struct survey *survey, struct folder *folder, 
     return files_write_sealed(survey->identity->env, path, &identity_format, buffer_slice(&bytes));
 }
 
+/* A tablet server that has run before must be able to start with disks that are full or bad. A
+ * folder that has some list can do with a stale one. */
+static struct error *update_folder(struct survey *survey, struct folder *folder,
+                                   struct slice list) {
+    if (folder->trouble || slice_equal(folder->list, list)) return NULL;
+    struct error *err = write_folder(survey, folder, list);
+    if (!err || !has_list(survey->log) || survey->identity->role == SERVER_MASTER) return err;
+    if (has_list(folder))
+        log_failure(LOG_WARN, err, "could not record this server's folders");
+    else
+        folder->trouble = err;
+    return NULL;
+}
+
 static struct error *format_folders(struct survey *survey) {
     struct identity *identity = survey->identity;
     if (id_is_zero(identity->server)) identity->server = id_random(identity->env);
@@ -108,16 +196,15 @@ static struct error *format_folders(struct survey *survey) {
     put_varint(&list, survey->count);
     for (size_t i = 0; i < survey->count; i++) {
         struct folder *folder = &survey->folders[i];
-        if (!folder->formatted) {
+        if (!folder->formatted && !folder->trouble) {
             folder->id = id_random(identity->env);
-            TRY(write_folder(survey, folder, slice_of("\0", 1)));
+            TRY(update_folder(survey, folder, slice_of("\0", 1)));
         }
         put_id(&list, folder->id);
         put_sized(&list, slice_of_text(folder->path));
     }
     for (size_t i = 0; i < survey->count; i++)
-        if (!slice_equal(survey->folders[i].list, buffer_slice(&list)))
-            TRY(write_folder(survey, &survey->folders[i], buffer_slice(&list)));
+        TRY(update_folder(survey, &survey->folders[i], buffer_slice(&list)));
     return NULL;
 }
 
@@ -131,15 +218,38 @@ static struct error *read_cluster(struct identity *identity) {
     return NULL;
 }
 
+/* The log's folder may lie within a data folder, and must not be made in one that is somebody
+ * else's. */
+static struct error *check_log_can_be_made(struct survey *survey) {
+    struct names names;
+    struct error *err =
+        env_list_dir(survey->identity->env, survey->log->path, &survey->arena, &names);
+    bool is_absent = error_is(err, ERR_NOT_FOUND);
+    error_free(err);
+    for (const struct folder *folder = survey->folders; is_absent && folder < survey->log;
+         folder++) {
+        TRY(check_log_is_there(survey, folder));
+        TRY(error_copy(folder->trouble));
+    }
+    return NULL;
+}
+
 static struct error *survey_folders(struct survey *survey) {
     struct identity *identity = survey->identity;
     survey->count = identity->dir_count + 1;
     survey->folders = ARENA_NEW(&survey->arena, struct folder, survey->count);
-    for (size_t i = 0; i < survey->count; i++) {
-        survey->folders[i].path = i < identity->dir_count ? identity->dirs[i] : identity->log_dir;
+    survey->log = &survey->folders[identity->dir_count];
+    survey->log->path = identity->log_dir;
+    for (size_t i = 0; i < identity->dir_count; i++) {
+        survey->folders[i].path = identity->dirs[i];
         TRY(read_folder(survey, &survey->folders[i]));
     }
-    for (size_t i = 0; i < survey->count; i++) TRY(check_none_missing(survey, &survey->folders[i]));
+    TRY(check_log_can_be_made(survey));
+    TRY(read_folder(survey, survey->log));
+    TRY(error_wrap(error_copy(survey->log->trouble),
+                   "a server cannot run without its log (if that is lost, empty all folders to "
+                   "start as a new server)"));
+    TRY(match_folders(survey));
     TRY(format_folders(survey));
     return read_cluster(identity);
 }
@@ -156,6 +266,13 @@ struct error *identity_open(struct env *env, enum server_role role, const char *
 
     struct survey survey = {.identity = identity};
     struct error *err = survey_folders(&survey);
+    identity->troubles = ARENA_NEW(&identity->arena, struct error *, survey.count);
+    for (size_t i = 0; i < survey.count; i++) {
+        if (err)
+            error_free(survey.folders[i].trouble);
+        else
+            identity->troubles[i] = survey.folders[i].trouble;
+    }
     arena_release(&survey.arena);
     if (err) {
         arena_release(&identity->arena);

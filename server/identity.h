@@ -1,9 +1,10 @@
 /* identity.h: which server a set of folders belongs to, and which cluster that server has joined.
  *
- * A server's votes are in its log and its rows in its data folders. If it came back under the same
- * id with one of them empty, it would have forgotten promises that its peers rely on. So every
- * folder names all the others, and a server refuses to start unless all are there. With all of
- * them empty it is a new server, with a new id.
+ * A server's votes are in its log. If it came back under the same id without that, it would have
+ * forgotten promises that its peers rely on. So every folder names all the others, and a server
+ * refuses to start without the log's, as a master does without any. With all of them empty it is a
+ * new server, with a new id. A tablet server starts without a data folder that is gone or cannot be
+ * read, since its log knows what was there.
  *
  * Owner: it lasts as long as the process. Threads: any. */
 #pragma once
@@ -22,6 +23,8 @@ struct identity {
     const char **dirs;
     size_t dir_count;
     const char *log_dir;
+    struct error **troubles; /* For each of dirs: why it cannot be used, or NULL. */
+    const char *missing;     /* A data folder that the last run had and this one lacks, or NULL. */
 
     struct mutex lock; /* Guards cluster. */
     struct id cluster;

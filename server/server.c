@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "server/cluster.h"
+#include "server/disks.h"
 #include "server/members.h"
 #include "server/operator.h"
 #include "server/transport.h"
@@ -10,6 +11,8 @@ enum {
     MAX_LOG_BYTES = 1 << 30,
     MAX_SEGMENT_BYTES = 32 << 20,
     MIN_SEGMENTS = 8,
+    DISK_PER_LOG = 8,
+    MIN_LOG_BYTES = 1 << 20,
     DEFAULT_STOP_MS = 8000, /* Less than the 10 s after which Docker kills. */
 };
 
@@ -65,8 +68,10 @@ static struct error *take_port(struct server *server, const struct server_option
 
 static struct error *open_raft(struct server *server, const struct server_options *options) {
     /* What a restart replays should fit in memory, so a small server keeps a small log. */
-    size_t log_bytes =
-        options->log_bytes ?: MIN(options->memory_bytes ?: SERVER_DEFAULT_MEMORY, MAX_LOG_BYTES);
+    const struct disk *disk = disks_log(server->disks);
+    size_t for_memory = MIN(options->memory_bytes ?: SERVER_DEFAULT_MEMORY, MAX_LOG_BYTES);
+    size_t for_disk = MAX(disk_size(disk) / DISK_PER_LOG, MIN_LOG_BYTES);
+    size_t log_bytes = options->log_bytes ?: MIN(for_memory, for_disk);
     char *segments AUTO_FREE = xformat("%s/segments", server->identity->log_dir);
     struct raft_host_options raft = {
         .server = server->id,
@@ -78,6 +83,7 @@ static struct error *open_raft(struct server *server, const struct server_option
         .wary_clock = server->identity->role == SERVER_MASTER || server->master_count > 0,
         .segment_bytes = options->segment_bytes ?: MIN(log_bytes / MIN_SEGMENTS, MAX_SEGMENT_BYTES),
         .log_bytes = log_bytes,
+        .reserve_bytes = disk_reserve_bytes(disk),
     };
     TRY(error_wrap(raft_host_open(server->env, &raft, &server->raft), "could not recover the log"));
     server->clock = raft_host_clock(server->raft);
@@ -91,7 +97,10 @@ struct error *server_open(struct env *env, enum server_role role,
     TRY(identity_open(env, role, options->dirs, options->dir_count, options->log_dir, &identity));
     *out = server_new(env, identity, options);
     TRY(take_port(*out, options));
-    return open_raft(*out, options);
+    (*out)->disks = disks_open(*out, options);
+    TRY(open_raft(*out, options));
+    disks_take_ballast((*out)->disks);
+    return NULL;
 }
 
 struct env *server_loop(const struct server *server, struct id group) {

@@ -32,12 +32,18 @@ struct server_options {
     /* The simulator shrinks these, to make rare events common. */
     struct raft_timing timing;
     size_t segment_bytes, log_bytes;
-    uint64_t stop_ms; /* 8,000: the longest that stop.h takes. */
+    /* What the log, and each data folder, holds back for a full disk. 64 MiB, but at most a quarter
+     * of the memory and a sixteenth of the disk. */
+    size_t reserve_bytes;
+    uint64_t probe_ms; /* 1,000: between two looks at a disk's free space. */
+    uint64_t hang_ms;  /* 10,000: a disk that has kept a file call this long hangs. */
+    uint64_t stop_ms;  /* 8,000: the longest that stop.h takes. */
 };
 
 struct server {
     struct env *env;
     struct identity *identity;
+    struct disks *disks;
     struct id id;
     uint64_t started_wall_us;
     uint64_t stop_ms;
@@ -58,7 +64,7 @@ struct server {
 };
 
 /* Blocks. Copies options, opens the folders, recovers the log and takes the port. Add services to
- * out->rpc, then call rpc_server_serve. */
+ * out->rpc, then call disks_observe and rpc_server_serve. */
 MUST_USE struct error *server_open(struct env *env, enum server_role role,
                                    const struct server_options *options, struct server **out);
 

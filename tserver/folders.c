@@ -4,6 +4,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "server/disks.h"
 #include "storage/manifest.h"
 
 enum { ID_DIGITS = 32 };
@@ -40,59 +41,64 @@ static struct error *list_folders(const struct identity *identity, size_t dir, f
 static int by_tablet_newest_first(const void *a, const void *b) {
     const struct folder *x = a, *y = b;
     int order = slice_compare(id_slice(&x->tablet), id_slice(&y->tablet));
+    if (order == 0) order = COMPARE(y->joined, x->joined);
     return order ? order : COMPARE(y->generation, x->generation);
 }
 
 enum contents { HOLDS_NOTHING, HOLDS_FILES, HOLDS_MANIFEST };
 
-static struct error *examine(const struct identity *identity, struct folder folder,
-                             enum contents *out) {
+/* One that cannot be listed may hold anything, so it is left to fail when it is opened. */
+static enum contents examine(const struct identity *identity, struct folder folder) {
     struct arena arena CLEANUP(arena_release) = {0};
     char *path AUTO_FREE = folder_path(identity, folder);
-    struct names names;
-    TRY(env_list_dir(identity->env, path, &arena, &names));
-    *out = HOLDS_NOTHING;
-    for (size_t i = 0; i < names.count && *out != HOLDS_MANIFEST; i++)
+    struct names names = {0};
+    struct error *err = env_list_dir(identity->env, path, &arena, &names);
+    enum contents contents = err ? HOLDS_MANIFEST : HOLDS_NOTHING;
+    error_free(err);
+    for (size_t i = 0; i < names.count && contents != HOLDS_MANIFEST; i++)
         if (strcmp(names.items[i], MANIFEST_NAME ".new") != 0)
-            *out = strcmp(names.items[i], MANIFEST_NAME) == 0 ? HOLDS_MANIFEST : HOLDS_FILES;
-    return NULL;
+            contents = strcmp(names.items[i], MANIFEST_NAME) == 0 ? HOLDS_MANIFEST : HOLDS_FILES;
+    return contents;
 }
 
 /* A tablet's last folder is kept even if its manifest is gone. It then fails to open, and says so:
  * its files may be all that is left of something. If it was being deleted, the master asks again.
  */
-struct error *folders_recover(const struct identity *identity, folder_list *out) {
+void folders_recover(const struct server *server, folder_list *out) {
+    const struct identity *identity = server->identity;
     for (size_t dir = 0; dir < identity->dir_count; dir++) {
         char *root AUTO_FREE = xformat("%s/tablets", identity->dirs[dir]);
-        TRY(files_make_dirs(identity->env, root));
-        TRY(list_folders(identity, dir, out));
+        struct error *err = files_make_dirs(identity->env, root);
+        if (!err) err = list_folders(identity, dir, out);
+        if (err) disk_give_up(disks_data(server->disks, dir), err);
     }
-    if (out->count == 0) return NULL;
+    if (out->count == 0) return;
     qsort(out->items, out->count, sizeof(struct folder), by_tablet_newest_first);
 
     size_t kept = 0;
     for (size_t i = 0; i < out->count; i++) {
         struct folder folder = out->items[i];
         bool superseded = kept > 0 && id_equal(out->items[kept - 1].tablet, folder.tablet);
-        bool last = i + 1 == out->count || !id_equal(out->items[i + 1].tablet, folder.tablet);
-        enum contents contents = HOLDS_NOTHING;
-        if (!superseded) TRY(examine(identity, folder, &contents));
+        bool last = i + 1 == out->count || !id_equal(out->items[i + 1].tablet, folder.tablet) ||
+                    out->items[i + 1].joined != folder.joined;
+        enum contents contents = superseded ? HOLDS_NOTHING : examine(identity, folder);
         if (contents == HOLDS_MANIFEST || (contents == HOLDS_FILES && last)) {
             out->items[kept++] = folder;
             continue;
         }
         char *path AUTO_FREE = folder_path(identity, folder);
-        TRY(files_remove_dir(identity->env, path));
+        log_failure(LOG_WARN, files_remove_dir(identity->env, path), "unused files remain");
     }
     out->count = kept;
-    return NULL;
 }
 
-struct error *folders_clear(const struct identity *identity, struct id tablet) {
+struct error *folders_clear(const struct server *server, struct id tablet) {
+    const struct identity *identity = server->identity;
     folder_list found = {0};
     struct error *err = NULL;
     for (size_t dir = 0; dir < identity->dir_count && !err; dir++)
-        err = list_folders(identity, dir, &found);
+        if (disk_state(disks_data(server->disks, dir)) <= DISK_FULL)
+            err = list_folders(identity, dir, &found);
     for (size_t i = 0; i < found.count && !err; i++) {
         if (!id_equal(found.items[i].tablet, tablet)) continue;
         char *path AUTO_FREE = folder_path(identity, found.items[i]);
@@ -112,11 +118,13 @@ static struct error *room_per_replica(const struct identity *identity, size_t di
 }
 
 /* Free space alone would send a whole new table to one folder, since its replicas start empty. */
-struct error *folders_choose(const struct identity *identity, size_t *dir) {
+struct error *folders_choose(const struct server *server, size_t *dir) {
+    const struct identity *identity = server->identity;
     uint64_t most = 0;
     size_t first = env_random(identity->env) % identity->dir_count; /* Spreads ties. */
     for (size_t i = 0; i < identity->dir_count; i++) {
         size_t candidate = (first + i) % identity->dir_count;
+        if (disk_state(disks_data(server->disks, candidate)) != DISK_SOUND) continue;
         uint64_t room;
         log_failure(LOG_WARN, room_per_replica(identity, candidate, &room),
                     "passing over a data folder");
@@ -124,5 +132,8 @@ struct error *folders_choose(const struct identity *identity, size_t *dir) {
         most = room;
         *dir = candidate;
     }
-    return most ? NULL : error_new(ERR_NO_SPACE, "no data folder has free space");
+    if (most) return NULL;
+    struct error *trouble = disk_trouble(disks_data(server->disks, first));
+    return trouble ? error_wrap(trouble, "no data folder can take a replica")
+                   : error_new(ERR_NO_SPACE, "no data folder has free space");
 }

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/vec.h"
-#include "server/identity.h"
+#include "server/server.h"
 
 struct folder {
     struct id tablet;
@@ -20,9 +20,12 @@ typedef VEC(struct folder) folder_list;
 
 char *folder_path(const struct identity *identity, struct folder folder); /* The caller frees it. */
 
-/* Finds every replica. Removes what an interrupted creation or copy left behind. */
-MUST_USE struct error *folders_recover(const struct identity *identity, folder_list *out);
-/* Removes whatever earlier replicas of a tablet left behind, if their deletion failed. */
-MUST_USE struct error *folders_clear(const struct identity *identity, struct id tablet);
-/* Picks a data folder for a new replica: the one with the most free space for each replica. */
-MUST_USE struct error *folders_choose(const struct identity *identity, size_t *dir);
+/* Finds every replica. Removes what an interrupted creation or copy left behind, and the files of
+ * earlier members. A data folder that cannot be listed is given up. */
+void folders_recover(const struct server *server, folder_list *out);
+/* Removes whatever earlier replicas of a tablet left behind, if their deletion failed. Passes
+ * over disks that hang or have failed. */
+MUST_USE struct error *folders_clear(const struct server *server, struct id tablet);
+/* Picks a data folder for a new replica: the sound one with the most free space for each replica.
+ */
+MUST_USE struct error *folders_choose(const struct server *server, size_t *dir);

@@ -1,6 +1,7 @@
 #include "tserver/heartbeat.h"
 
 #include "base/log.h"
+#include "server/disks.h"
 #include "server/members.h"
 #include "tserver/contacts.h"
 
@@ -172,6 +173,7 @@ static void send_heartbeat(struct listener *listener) {
     PB_SET(&request, quiescing, raft_host_is_quiescing(server->raft));
     request.full = listener->needs_full;
     add_reports(listener, &request, &arena);
+    disks_report(server->disks, &request, &arena);
     add_lost_peers(server, &request, &arena);
     PB_SET(&request, wall_us, env_wall_us(heartbeats->env));
     listener->sent_ms = env_now_ms(heartbeats->env);

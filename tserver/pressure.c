@@ -1,5 +1,7 @@
 #include "tserver/pressure.h"
 
+#include "tserver/disks.h"
+
 static bool is_over(const struct tserver *tserver, size_t quarters) {
     return budget_used(&tserver->memory) > tserver->memory.limit / 4 * quarters;
 }
@@ -23,9 +25,13 @@ static bool is_held_back(const struct replica *replica) {
            tablet_stats(replica->tablet).unflushed_bytes > shard_share(replica->shard);
 }
 
-/* A leader that is held back refuses writes instead, since its scans wait for its applies. */
+/* A leader that is held back refuses writes instead, since its scans wait for its applies. So
+ * does one whose disk is full, where a flush may be long in coming. */
 bool pressure_stalls_apply(const struct replica *replica) {
     const struct shard *shard = replica->shard;
+    enum disk_state disk = disk_state(replica_disk(replica));
+    if (disk == DISK_HUNG) return true;
+    if (disk == DISK_FULL && replica->leads) return false;
     if (!is_over(shard->tserver, 4)) return !replica->leads && is_held_back(replica);
     return shard->flushing || replica_in_upkeep(replica) ||
            env_now_ms(shard->env) < replica->upkeep_paused_until_ms;

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "tserver/apply.h"
 #include "tserver/catchup.h"
+#include "tserver/disks.h"
 #include "tserver/heartbeat.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
@@ -79,6 +80,7 @@ void replica_report(struct replica *replica, bool urgent) {
         struct raft_status status = raft_group_status(replica->group);
         struct tablet_stats stats = tablet_stats(replica->tablet);
         report.state = PUKU__REPLICA_REPORT__STATE__RUNNING;
+        report.stalled = replica_disk_state(replica) != DISK_SOUND;
         report.term = status.term;
         report.leads = status.role == RAFT_LEADER;
         if (report.leads && status.committed->index)
@@ -145,7 +147,7 @@ static void start_job(struct replica *replica, job_fn *job, done_fn *done) {
 /* After a crash, an earlier replica's folder would otherwise open with this one's empty log. */
 static struct error *clear_ground(void *arg) {
     struct replica *replica = arg;
-    TRY(folders_clear(server_of(replica)->identity, replica->id));
+    TRY(folders_clear(server_of(replica), replica->id));
     replica->seed->cleared = true;
     return NULL;
 }
@@ -154,7 +156,7 @@ static struct error *load_tablet(void *arg) {
     struct replica *replica = arg;
     struct store *store = replica->shard->tserver->store;
     const struct identity *identity = server_of(replica)->identity;
-    if (replica->seed) TRY(folders_choose(identity, &replica->folder.dir));
+    if (replica->seed) TRY(folders_choose(server_of(replica), &replica->folder.dir));
     char *path AUTO_FREE = folder_path(identity, replica->folder);
     if (!replica->seed) return tablet_open(store, path, &replica->opened);
 
@@ -212,8 +214,8 @@ static void close_group(struct replica *replica) {
 
 static void create_group(struct replica *replica) {
     replica->in_log = replica->stepping = true;
-    raft_host_create(server_of(replica)->raft, replica->shard->env, replica->id, on_step_done,
-                     replica);
+    raft_host_create_member(server_of(replica)->raft, replica->shard->env, replica->id,
+                            replica->folder.joined, on_step_done, replica);
 }
 
 static void remove_group(struct replica *replica) {
@@ -279,6 +281,7 @@ static struct error *open_group(struct replica *replica) {
                                                      replica->folder.joined},
                         &replica->group));
 
+    disks_heed(replica);
     if (replica->seed && replica->seed->campaign) raft_group_campaign(replica->group);
     replica_seed_free(replica->seed);
     replica->seed = NULL;

@@ -50,7 +50,7 @@ struct replica {
     struct layout applied;
 
     /* upkeep.c */
-    bool checkpoint_wanted;
+    bool checkpoint_wanted, has_task;
     uint64_t dirty_since_ms, upkeep_paused_until_ms, reported_index;
     struct list demands;
 };
@@ -84,7 +84,7 @@ static inline bool replica_is_running(const struct replica *replica) {
 }
 
 static inline bool replica_in_upkeep(const struct replica *replica) {
-    return replica->shard->flushing == replica || replica->shard->compacting == replica;
+    return replica->has_task;
 }
 
 /* The running replica of that tablet. ERR_NOT_FOUND if there is none here, ERR_NOT_LEADER if it is

@@ -3,6 +3,7 @@
 
 #include "server/stop.h"
 #include "tserver/admin.h"
+#include "tserver/disks.h"
 #include "tserver/fence.h"
 #include "tserver/heartbeat.h"
 #include "tserver/operator.h"
@@ -59,11 +60,7 @@ static void open_shard(void *arg) {
 
 /* No loop knows of the shards yet, so this thread may fill them. */
 static void add_replicas(struct tserver *tserver, const folder_list *folders) {
-    struct id *ids AUTO_FREE = xcalloc(folders->count, sizeof *ids);
-    for (size_t i = 0; i < folders->count; i++) ids[i] = folders->items[i].tablet;
-    raft_host_keep_only(tserver->server->raft, ids, folders->count);
-    VEC_EACH (folder, folders)
-        replica_report(replica_add_found(shard_of(tserver, folder->tablet), *folder), false);
+    disks_add_replicas(tserver, folders);
     for (size_t i = 0; i < tserver->server->env->loop_count; i++)
         env_post(tserver->shards[i].env, open_shard, &tserver->shards[i]);
 }
@@ -73,14 +70,15 @@ struct error *tserver_start(struct env *env, const struct tserver_options *optio
     struct server *server;
     folder_list folders = {0};
     TRY(server_open(env, SERVER_TSERVER, &options->server, &server));
-    struct error *err = folders_recover(server->identity, &folders);
+    folders_recover(server, &folders);
     struct fence *fence = NULL;
-    if (!err) err = fence_open(server, &fence);
+    struct error *err = fence_open(server, &fence);
     if (!err) {
         *out = tserver_new(server, options);
         (*out)->fence = fence;
         add_services(*out);
         add_replicas(*out, &folders);
+        disks_observe(server->disks, disks_changed, *out);
         rpc_server_serve(server->rpc);
         heartbeats_start((*out)->heartbeats);
     }

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "tserver/apply.h"
+#include "tserver/disks.h"
 #include "tserver/pressure.h"
 
 enum {
@@ -79,9 +80,9 @@ static void take_stock(struct task *task, const struct error *err) {
     } else if (err->code == ERR_CORRUPT) {
         replica_fail(replica, error_copy(err));
     } else {
-        log_warn("could not %s tablet %s, and will try again: %s",
-                 task->kind == MAINTENANCE_FLUSH ? "flush" : "compact", id_format(replica->id).text,
-                 err->text);
+        bool is_news = disk_state(replica_disk(replica)) == DISK_SOUND;
+        log_failure(is_news ? LOG_WARN : LOG_DEBUG, error_copy(err), "tablet %s will try again",
+                    id_format(replica->id).text);
         replica->upkeep_paused_until_ms = env_now_ms(replica->shard->env) + PAUSE_AFTER_FAILURE_MS;
     }
 }
@@ -93,7 +94,8 @@ static void task_finish(struct task *task, struct error *err) {
     take_stock(task, err);
     answer_demands(&task->demands, err);
     error_free(err);
-    *slot_for(shard, task->kind) = NULL;
+    if (*slot_for(shard, task->kind) == replica) *slot_for(shard, task->kind) = NULL;
+    replica->has_task = false;
     free(task);
 
     replica_advance(replica);
@@ -128,6 +130,7 @@ static void task_start(struct replica *replica, enum maintenance_kind kind) {
         replica->dirty_since_ms = 0;
     }
     *slot_for(replica->shard, kind) = replica;
+    replica->has_task = true;
     task_resume(task, NULL);
 }
 
@@ -135,6 +138,7 @@ static void task_start(struct replica *replica, enum maintenance_kind kind) {
 
 static bool is_available(const struct replica *replica) {
     return replica_is_running(replica) && !replica_in_upkeep(replica) &&
+           disk_state(replica_disk(replica)) <= DISK_FULL &&
            env_now_ms(replica->shard->env) >= replica->upkeep_paused_until_ms;
 }
 
@@ -154,8 +158,13 @@ static double flush_urgency(const struct replica *replica) {
     return due ? 1 + (double)needs.flush_bytes : 0;
 }
 
+/* On a full disk, the last space is for flushes, unless a compaction is sure to fit. */
 static double compaction_urgency(const struct replica *replica) {
     if (is_demanded(replica, MAINTENANCE_COMPACT_ALL)) return INFINITY;
+    const struct disk *disk = replica_disk(replica);
+    if (disk_state(disk) == DISK_FULL &&
+        tablet_stats(replica->tablet).disk_bytes > disk_free_bytes(disk) / 2)
+        return 0;
     return maintenance_needs(replica->tablet).compaction_score;
 }
 
@@ -184,6 +193,21 @@ void upkeep_consider(struct replica *replica) {
     if (!is_available(replica)) return;
     if (replica->demands.count || (!replica->shard->flushing && flush_urgency(replica) > 0))
         schedule(replica->shard);
+}
+
+static void vacate_if_stuck(struct replica **slot) {
+    if (*slot && disk_state(replica_disk(*slot)) >= DISK_HUNG) *slot = NULL;
+}
+
+void upkeep_heed_disks(struct shard *shard) {
+    vacate_if_stuck(&shard->flushing);
+    vacate_if_stuck(&shard->compacting);
+    MAP_EACH (entry, &shard->replicas) {
+        struct replica *replica = entry->value;
+        replica->upkeep_paused_until_ms = 0;
+        apply_wake(replica);
+    }
+    schedule(shard);
 }
 
 void upkeep_demand(struct replica *replica, enum maintenance_kind kind, struct rpc_call *call) {

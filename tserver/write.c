@@ -104,6 +104,7 @@ static struct error *begin(struct write *write) {
         write_answer(write->call, NULL, &nothing);
         return NULL;
     }
+    TRY(raft_group_check_room(replica->group));
     TRY(pressure_admit_write(replica));
     write->layout = schema_ref(replica->checked.schema);
     if (ops.rows.size + ops.indirect.size < PACK_INLINE_BYTES)

@@ -1,10 +1,12 @@
 #include "base/files.h"
+#include "base/log.h"
 #include "base/sim/sim.h"
 #include "server/identity.h"
 #include "tests/unit/test.h"
 
 struct start {
     struct id server, cluster;
+    const struct identity *identity;
 };
 
 /* Restarts the machine on those folders, and joins the given cluster unless it is zero. */
@@ -17,7 +19,7 @@ static struct error *restart(struct sim_machine *machine, enum server_role role,
                       &identity));
     sim_keep(env, identity);
     if (!id_is_zero(out->cluster)) TRY(identity_join(identity, out->cluster));
-    *out = (struct start){identity->server, identity_cluster(identity)};
+    *out = (struct start){identity->server, identity_cluster(identity), identity};
     return NULL;
 }
 
@@ -28,7 +30,7 @@ static void test_a_server_keeps_its_id_and_cluster_when_folders_are_added(void *
     assert_ok(restart(machine, SERVER_TSERVER, "/one", NULL, &first));
     assert_ok(restart(machine, SERVER_TSERVER, "/deep/two", "/one", &later));
     assert_false(id_is_zero(first.server));
-    assert_memory_equal(&first, &later, sizeof first);
+    assert_true(id_equal(first.server, later.server) && id_equal(first.cluster, later.cluster));
     sim_free(sim);
 }
 
@@ -37,8 +39,6 @@ static void test_wrong_folders_are_refused(void **state UNUSED) {
     struct sim_machine *machine = sim_add_machine(sim, "a", 1);
     struct start start = {0};
     assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two", &start));
-    assert_fails(restart(machine, SERVER_TSERVER, "/one", NULL, &start), ERR_NOT_FOUND,
-                 "/two is empty");
     assert_fails(restart(machine, SERVER_MASTER, "/one", "/two", &start), ERR_INVALID,
                  "belongs to a tablet server");
     assert_fails(restart(machine, SERVER_TSERVER, "/one", "/one", &start), ERR_BUSY, "in use");
@@ -48,8 +48,63 @@ static void test_wrong_folders_are_refused(void **state UNUSED) {
     assert_ok(files_remove_dir(sim_boot(machine), "/wal/log"));
     assert_fails(restart(machine, SERVER_TSERVER, "/one", "/two", &start), ERR_NOT_FOUND,
                  "/wal/log is empty");
+    sim_free(sim);
+}
+
+static void test_the_folder_of_another_server_is_refused(void **state UNUSED) {
+    struct sim *sim = sim_new(2);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct env *env = sim_boot(machine);
+    struct identity *other;
+    struct start start = {0};
+    assert_ok(identity_open(env, SERVER_TSERVER, (const char *[]){"/other"}, 1, NULL, &other));
+    sim_keep(env, other);
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", NULL, &start));
+    assert_fails(restart(machine, SERVER_TSERVER, "/one", "/other", &start), ERR_INVALID,
+                 "/other belongs to another server");
+    assert_fails(restart(machine, SERVER_TSERVER, "/other", NULL, &start), ERR_INVALID,
+                 "/wal/log belongs to another server");
+    sim_free(sim);
+}
+
+static void test_a_tablet_server_starts_without_a_data_folder(void **state UNUSED) {
+    struct sim *sim = sim_new(2);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct sim_disk *disk = sim_add_disk(machine, "/two");
+    struct start first = {0}, later = {0};
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two", &first));
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", NULL, &later));
+    assert_string_equal(later.identity->missing, "/two");
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two", &later));
+    assert_null(later.identity->missing);
+
+    sim_set_disk_state(disk, SIM_DISK_FAILED);
+    for (int again = 0; again < 2; again++) {
+        assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two", &later));
+        assert_true(!later.identity->troubles[0] && error_is(later.identity->troubles[1], ERR_IO));
+    }
+    sim_wipe_disk(disk);
     assert_true(sim_flip_bit(machine, "/one/identity", 200));
-    assert_fails(restart(machine, SERVER_TSERVER, "/one", "/two", &start), ERR_CORRUPT, "checksum");
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two", &later));
+    assert_true(error_is(later.identity->troubles[0], ERR_CORRUPT) && !later.identity->troubles[1]);
+    assert_string_equal(later.identity->missing, "/two");
+    assert_true(id_equal(first.server, later.server));
+
+    assert_true(sim_flip_bit(machine, "/wal/log/identity", 200));
+    assert_fails(restart(machine, SERVER_TSERVER, "/one", "/two", &later), ERR_CORRUPT,
+                 "cannot run without its log");
+    sim_free(sim);
+}
+
+static void test_a_master_needs_all_its_folders(void **state UNUSED) {
+    struct sim *sim = sim_new(2);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct start start = {0};
+    assert_ok(restart(machine, SERVER_MASTER, "/one", NULL, &start));
+    assert_fails(restart(machine, SERVER_MASTER, "/typo", NULL, &start), ERR_NOT_FOUND,
+                 "/one is empty or was not given");
+    assert_true(sim_flip_bit(machine, "/one/identity", 200));
+    assert_fails(restart(machine, SERVER_MASTER, "/one", NULL, &start), ERR_CORRUPT, "checksum");
     sim_free(sim);
 }
 
@@ -84,9 +139,13 @@ static void test_a_file_of_a_newer_format_is_refused(void **state UNUSED) {
 }
 
 int main(void) {
+    log_set_level(LOG_NONE);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_server_keeps_its_id_and_cluster_when_folders_are_added),
         cmocka_unit_test(test_wrong_folders_are_refused),
+        cmocka_unit_test(test_the_folder_of_another_server_is_refused),
+        cmocka_unit_test(test_a_tablet_server_starts_without_a_data_folder),
+        cmocka_unit_test(test_a_master_needs_all_its_folders),
         cmocka_unit_test(test_formatting_survives_a_power_cut_at_any_point),
         cmocka_unit_test(test_a_file_of_a_newer_format_is_refused),
     };
