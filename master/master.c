@@ -64,6 +64,7 @@ struct error *master_start(struct env *env, const struct master_options *options
         options->default_replicas ? options->default_replicas : DEFAULT_REPLICAS;
     master->lookups.least_ttl_ms =
         (uint32_t)MIN(options->locations_ttl_ms ?: DEFAULT_LOCATIONS_TTL_MS, INT32_MAX);
+    master->health = health_with(options);
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =

@@ -66,6 +66,13 @@ void order_send(struct order *order, const void *request) {
                      (struct rpc_options){.timeout_ms = TIMEOUT_MS}, on_answer, order);
 }
 
+bool order_is_recent(const struct orders *orders, const struct rpc_method *method, struct id server,
+                     struct id tablet) {
+    struct order_key key = {server, tablet};
+    const struct order *last = map_get(&orders->recent, slice_of(&key, sizeof key));
+    return last && last->method == method;
+}
+
 void orders_expire(struct orders *orders, uint64_t now_ms) {
     MAP_EACH (entry, &orders->recent) {
         const struct order *order = entry->value;

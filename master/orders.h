@@ -24,6 +24,10 @@ struct order *order_new(struct master *master, const struct rpc_method *method, 
                         const struct tserver_entry *server, struct id tablet);
 void order_send(struct order *order, const void *request);
 
+/* Whether such an order is in flight, or its effect may yet be reported. */
+bool order_is_recent(const struct orders *orders, const struct rpc_method *method, struct id server,
+                     struct id tablet);
+
 /* Forgets the orders that may now be repeated. */
 void orders_expire(struct orders *orders, uint64_t now_ms);
 /* When the first of those that failed may be repeated; UINT64_MAX if there is none. */

@@ -1,34 +1,36 @@
 /* reconciler.h: on the leading master, moves the tablet servers towards the catalog.
  *
- * Each round compares the catalog with the roster afresh, so it needs no memory of what an earlier
- * leader began, or of what a server missed while it was down.
+ * A round compares the catalog with the roster afresh, so it needs no memory of what an earlier
+ * leader began, or of what a server missed while it was down. Each second, and after an upheaval in
+ * either of the two, the round is a sweep of all tablets. The rounds in between look only at those
+ * that there is news of, or that are watched because something is under way.
  *
- * 1. A replica is created only if it has never been reported. An empty replica that took the place
- *    of a lost one could vote twice in a term, or elect a leader that lacks acknowledged writes.
- * 2. A replica is deleted only if the catalog knows its tablet as dropped, or knows that the tablet
- *    has evicted it. One that is merely unknown may be the last copy of something.
- * 3. A tablet whose leader reports an old version is sent the whole of its table's definition.
- * 4. A table is recorded as settled once every leader has reported the current version, and the
+ * members/replicas.h says when replicas are made and deleted, and members/mover.h when tablets get
+ * other members. The rest is done here:
+ *
+ * 1. A founded tablet whose leader reports an old version is sent its table's whole definition.
+ * 2. A table is recorded as settled once every leader has reported the current version, and the
  *    tablets of its dropped ranges can no longer take writes. Clients learn of a new schema, and
  *    that an alter is done, from that record alone, so no later master can take either back.
- * 5. Only the leader says that a soft-deleted table's time is up, and the log tells the rest. It
+ * 3. Only the leader says that a soft-deleted table's time is up, and the log tells the rest. It
  *    goes by the other masters' clocks if its own is far from theirs.
- * 6. A tablet's own log says who its members are. The catalog records what the leader reports as
- *    committed, and only then is a replica made for a new member, or deleted for a former one.
  *
  * Threads: the master's loop. */
 #pragma once
 
 #include "base/env.h"
-#include "base/id.h"
+#include "master/members/mover.h"
 
 struct master;
 
 /* What a round can find that the catalog should record. */
 enum finding {
     FOUND_SERVERS,
+    FOUND_MAKERS,
     FOUND_REPLICAS,
     FOUND_MEMBERS,
+    FOUND_FAILED_MOVES,
+    FOUND_STILLBORN,
     FOUND_SETTLED,
     FOUND_EXPIRED,
     FINDING_COUNT
@@ -38,8 +40,29 @@ enum finding {
 struct reconciler {
     struct timer timer;
     bool recording[FINDING_COUNT]; /* A command of that kind is on its way through the log. */
+    struct mover mover;
+
+    uint64_t sweep_ms;        /* When the next is due; 0 for at once. */
+    uint64_t upheavals;       /* The catalog's count at the last. */
+    VEC(struct id) unsettled; /* The tables that were then. */
+    struct map watched;       /* A set of tablet ids. */
+    uint64_t reviews;         /* Of tablets, in all rounds so far. */
+
+    /* These last for one round. */
+    struct buffer findings[FINDING_COUNT]; /* Each is a command, or empty. */
+    struct map lagging;                    /* The tables with a tablet that lacks the definition. */
+    const struct schema *encoded;          /* The schema that schema_bytes holds. */
+    struct buffer schema_bytes;
 };
 
 /* Has a round run soon. Further rounds follow by themselves while this master leads. */
 void reconciler_wake(struct master *master);
-void reconciler_watch(struct master *master, struct id tablet); /* And has it look at this one. */
+/* Has the next round look at the tablet, which need not be in the catalog. */
+void reconciler_watch(struct master *master, struct id tablet);
+
+/* For the parts of a round. */
+
+/* The command to add a finding to, or NULL if it must wait for a later round. */
+struct buffer *reconciler_room_for(struct master *master, enum finding kind);
+struct slice reconciler_schema_bytes(struct master *master,
+                                     const struct schema *schema); /* Until the next call. */

@@ -1,28 +1,43 @@
-/* mover.h: the part of the reconciler's round that moves tablets' members. It shows each tablet to
- * the planner (plan.h), and sends the step that comes back to the tablet's leader.
+/* mover.h: the part of the reconciler's round that changes tablets' members: it heals them, follows
+ * replica counts and modes, and carries out moves. It shows each tablet that needs work to the
+ * planner (plan.h), and sends the step that comes back to the tablet's leader (steps.h).
  *
- * A step names the members that it was planned from, and the leader refuses it if it has others by
- * then. So an order that was held up, or came from a deposed master, can at worst take one step
- * that was safe to take from those very members.
+ * What it remembers only orders and paces that work, so a new master needs none of it.
+ *
+ * 1. A tablet that needs a new replica queues for it, the least replicated of all tables first and
+ *    moves last. It starts once its leader and its new servers are busy with few enough copies.
+ * 2. A new replica that fails, or makes no progress for a while, is evicted. The tablet then waits,
+ *    twice as long each time, and tries the servers where that has happened least.
+ * 3. A tablet whose founders cannot make a majority is replaced by another; see tablet_is_founded.
  *
  * Threads: the master's loop. */
 #pragma once
 
-#include "master/members/plan.h"
-#include "master/table.h"
+#include "base/vec.h"
+#include "master/members/atlas.h"
 
-struct master;
+/* How many copies a server may receive at a time, and how many send. Moves get half. */
+enum { MOVER_MAX_COPIES = 8 };
 
-/* Lasts for one round. Set master and now_ms; the rest starts at zero. */
+/* Zero is ready for use. */
 struct mover {
-    struct master *master;
-    uint64_t now_ms;
-
-    struct site *sites; /* Surveyed when the first tablet needs to move. */
-    size_t site_count;
-    struct map by_server;
+    struct map jobs;    /* struct job, by tablet id. Owns them. */
+    size_t healing;     /* Of them, those that can get on and are not moves. */
+    VEC(struct id) due; /* To be planned in this round. */
+    VEC(struct applicant) queue;
+    bool queue_grew, slot_freed;
+    struct atlas atlas;
 };
 
-/* Takes a step with each of the table's tablets that does not have as many voters as it should. */
-void mover_review(struct mover *mover, const struct table *table);
+/* Begins a round in which every tablet is to be reviewed. */
+void mover_sweep(struct master *master);
+void mover_review(struct master *master, const struct tablet_record *tablet, uint64_t now_ms);
+/* Takes the round's steps. The tablets that it is waiting to hear of are left watched. */
+void mover_act(struct master *master, uint64_t now_ms);
 void mover_release(struct mover *mover);
+
+/* Whether replicas are being rebuilt, added, removed or drained. What cannot be helped for want of
+ * a server or a majority does not count. */
+static inline bool mover_is_healing(const struct mover *mover) {
+    return mover->healing > 0;
+}

@@ -67,6 +67,7 @@ struct start {
 static void on_started(void *arg, struct error *err) {
     struct start *start AUTO_FREE = arg;
     reconciler_watch(start->master, start->tablet);
+    reconciler_wake(start->master);
     start->done(start->arg, err);
 }
 

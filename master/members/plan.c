@@ -2,16 +2,42 @@
 
 #include "master/placement.h"
 
+enum { MAX_SETBACKS = 15 };
+
 const struct plan_member *plan_member_at(const struct plan_state *state, size_t site) {
     for (size_t i = 0; i < state->member_count; i++)
         if (state->members[i].site == site) return &state->members[i];
     return NULL;
 }
 
-static bool is_in_goal(const struct plan_goal *goal, size_t site) {
+bool plan_goal_has(const struct plan_goal *goal, size_t site) {
     for (size_t i = 0; i < goal->count; i++)
         if (goal->sites[i] == site) return true;
     return false;
+}
+
+bool plan_is_newcomer(const struct plan_state *state, size_t site) {
+    const struct plan_member *member = plan_member_at(state, site);
+    return !member || !member->voter ||
+           (member->health == REPLICA_BROKEN && state->sites[site].open);
+}
+
+/* Those that are no sicker than this. */
+static size_t count_voters(const struct plan_state *state, enum replica_health worst) {
+    size_t count = 0;
+    for (size_t i = 0; i < state->member_count; i++)
+        count += state->members[i].voter && state->members[i].health <= worst;
+    return count;
+}
+
+static size_t count_all_voters(const struct plan_state *state) {
+    return count_voters(state, REPLICA_BROKEN);
+}
+
+/* One with an even number of voters has one more to lose than its quorum can spare. */
+size_t plan_rank(const struct plan_state *state, size_t voters) {
+    size_t sound = count_voters(state, REPLICA_PENDING);
+    return 2 * (sound < voters ? sound : RAFT_MAX_MEMBERS) + count_all_voters(state) % 2;
 }
 
 /* Goals */
@@ -19,47 +45,74 @@ static bool is_in_goal(const struct plan_goal *goal, size_t site) {
 /* What a site has to offer, the best first. */
 enum standing {
     RUNNING_VOTER,
-    OTHER_VOTER,
+    AWAITED_VOTER,
     LIVE_LEARNER,
+    CHOSEN_SITE,
     FREE_SITE,
     SITE_TO_CLEAR, /* It can take a replica once it has deleted another. */
+    BROKEN_VOTER,  /* The same, and that one must first be evicted. */
+    FAILED_SITE,
     SILENT_LEARNER,
+    LEAVING_VOTER,
+    LOST_VOTER,
     UNFIT,
 };
 
+static enum standing standing_of_voter(const struct site *site, enum replica_health health) {
+    if (health == REPLICA_BROKEN && site->open) return site->setbacks ? FAILED_SITE : BROKEN_VOTER;
+    if (health >= REPLICA_LOST) return LOST_VOTER;
+    if (site->leaving) return health == REPLICA_SILENT ? LOST_VOTER : LEAVING_VOTER;
+    return health == REPLICA_RUNNING ? RUNNING_VOTER : AWAITED_VOTER;
+}
+
 static enum standing standing_of(const struct site *site, const struct plan_member *member) {
-    if (!member && !site->live) return UNFIT;
-    if (!member) return site->has_leftover ? SITE_TO_CLEAR : FREE_SITE;
-    if (member->voter) return member->health == REPLICA_RUNNING ? RUNNING_VOTER : OTHER_VOTER;
-    if (member->health == REPLICA_BROKEN) return SITE_TO_CLEAR;
-    return member->health == REPLICA_SILENT ? SILENT_LEARNER : LIVE_LEARNER;
+    if (member && member->voter) return standing_of_voter(site, member->health);
+    if (member && member->health < REPLICA_LOST && !site->leaving)
+        return member->health == REPLICA_SILENT ? SILENT_LEARNER : LIVE_LEARNER;
+    if (!site->open) return UNFIT;
+    if (site->chosen) return CHOSEN_SITE;
+    if (site->setbacks) return FAILED_SITE;
+    return member || site->has_leftover ? SITE_TO_CLEAR : FREE_SITE;
 }
 
 static struct placement_cost cost_of(const struct plan_state *state, const struct plan_goal *goal,
-                                     size_t index) {
+                                     size_t index, enum standing standing) {
     const struct site *site = &state->sites[index];
     const struct plan_member *member = plan_member_at(state, index);
+    size_t setbacks = standing == FAILED_SITE ? MIN(site->setbacks, MAX_SETBACKS) : 0;
+    bool leads = member && member->leads;
+    /* If all would decline to lead, the one that does so now had better stay. */
+    size_t reluctance = site->quiescing || site->resting ? 2 - leads : 0;
+    size_t fitness = 3 * ((size_t)standing * (MAX_SETBACKS + 1) + setbacks) + reluctance;
     size_t same_rack = 0;
     for (size_t i = 0; i < goal->count; i++)
         same_rack += strcmp(state->sites[goal->sites[i]].rack, site->rack) == 0;
-    return (struct placement_cost){{is_in_goal(goal, index) ? UNFIT : standing_of(site, member),
-                                    site->quiescing, same_rack, site->own_replicas,
-                                    !(member && member->leads), site->replicas}};
+    return (struct placement_cost){
+        {fitness, same_rack, site->range_replicas, site->table_replicas, !leads, site->replicas}};
+}
+
+/* Adds the best site that is left, and gives its standing. UNFIT adds none. */
+static enum standing extend(const struct plan_state *state, struct plan_goal *goal) {
+    enum standing best = UNFIT;
+    struct placement_cost lowest = {{SIZE_MAX}};
+    for (size_t site = 0; site < state->site_count; site++) {
+        enum standing standing = standing_of(&state->sites[site], plan_member_at(state, site));
+        if (standing == UNFIT || standing > best || plan_goal_has(goal, site)) continue;
+        struct placement_cost cost = cost_of(state, goal, site, standing);
+        if (!placement_is_cheaper(cost, lowest)) continue;
+        best = standing;
+        lowest = cost;
+        goal->sites[goal->count] = site;
+    }
+    goal->count += best != UNFIT;
+    return best;
 }
 
 struct plan_goal plan_for_count(const struct plan_state *state, size_t voters) {
     struct plan_goal goal = {0};
-    while (goal.count < MIN(voters, RAFT_MAX_MEMBERS)) {
-        struct placement_cost lowest = {{UNFIT}};
-        for (size_t site = 0; site < state->site_count; site++) {
-            struct placement_cost cost = cost_of(state, &goal, site);
-            if (!placement_is_cheaper(cost, lowest)) continue;
-            lowest = cost;
-            goal.sites[goal.count] = site;
-        }
-        if (lowest.terms[0] == UNFIT) break;
-        goal.count++;
+    while (goal.count < MIN(voters, RAFT_MAX_MEMBERS) && extend(state, &goal) != UNFIT) {
     }
+    if (goal.count % 2 == 0 && goal.count > count_voters(state, REPLICA_SILENT)) goal.count--;
     return goal;
 }
 
@@ -68,7 +121,8 @@ struct plan_goal plan_for_count(const struct plan_state *state, size_t voters) {
 static struct step evict_learner(const struct plan_state *state, const struct plan_goal *goal) {
     for (size_t i = 0; i < state->member_count; i++) {
         const struct plan_member *member = &state->members[i];
-        if (!member->voter && (member->health == REPLICA_BROKEN || !is_in_goal(goal, member->site)))
+        if (!member->voter &&
+            (member->health >= REPLICA_LOST || !plan_goal_has(goal, member->site)))
             return (struct step){STEP_EVICT, member->site};
     }
     return (struct step){0};
@@ -77,37 +131,36 @@ static struct step evict_learner(const struct plan_state *state, const struct pl
 static struct step add_learner(const struct plan_state *state, const struct plan_goal *goal) {
     for (size_t i = 0; i < goal->count && state->member_count < RAFT_MAX_MEMBERS; i++) {
         const struct site *site = &state->sites[goal->sites[i]];
-        if (!plan_member_at(state, goal->sites[i]) && site->live && !site->has_leftover &&
-            site->learners < PLAN_MAX_LEARNERS)
+        if (!plan_member_at(state, goal->sites[i]) && site->open && !site->has_leftover)
             return (struct step){STEP_ADD, goal->sites[i]};
     }
     return (struct step){0};
 }
 
-static struct step promote_learner(const struct plan_state *state) {
-    for (size_t i = 0; i < state->member_count; i++)
-        if (!state->members[i].voter && state->members[i].health == REPLICA_RUNNING)
-            return (struct step){STEP_PROMOTE, state->members[i].site};
-    return (struct step){0};
-}
-
+/* To the running voter of the goal that leads least. */
 static struct step hand_over(const struct plan_state *state, const struct plan_goal *goal) {
-    for (size_t i = 0; i < goal->count; i++)
-        if (plan_member_at(state, goal->sites[i])->health == REPLICA_RUNNING)
-            return (struct step){STEP_HAND_OVER, goal->sites[i]};
-    return (struct step){0};
+    struct step step = {0};
+    for (size_t i = 0; i < goal->count; i++) {
+        const struct site *site = &state->sites[goal->sites[i]];
+        const struct plan_member *member = plan_member_at(state, goal->sites[i]);
+        if (!member || !member->voter || member->leads || member->health != REPLICA_RUNNING ||
+            site->resting || site->quiescing)
+            continue;
+        if (!step.kind || site->leaders < state->sites[step.site].leaders)
+            step = (struct step){STEP_HAND_OVER, goal->sites[i]};
+    }
+    return step;
 }
 
 /* The sickest goes first, since the smaller quorum must do without it anyway. */
 static struct step evict_voter(const struct plan_state *state, const struct plan_goal *goal) {
-    for (size_t i = 0; i < goal->count; i++) {
-        const struct plan_member *member = plan_member_at(state, goal->sites[i]);
-        if (!member || !member->voter) return (struct step){0};
-    }
     const struct plan_member *next = NULL;
     for (size_t i = 0; i < state->member_count; i++) {
         const struct plan_member *member = &state->members[i];
-        if (is_in_goal(goal, member->site)) continue;
+        if (!member->voter || plan_goal_has(goal, member->site) ||
+            count_voters(state, member->health == REPLICA_RUNNING ? REPLICA_RUNNING
+                                                                  : REPLICA_BROKEN) <= goal->count)
+            continue;
         if (!next || next->leads || (!member->leads && member->health > next->health))
             next = member;
     }
@@ -115,12 +168,53 @@ static struct step evict_voter(const struct plan_state *state, const struct plan
     return next->leads ? hand_over(state, goal) : (struct step){STEP_EVICT, next->site};
 }
 
-/* All learners are added before one is promoted. They then catch up side by side, and the tablet
- * spends little time with an even number of voters. */
+static struct step find_ready_learner(const struct plan_state *state) {
+    for (size_t i = 0; i < state->member_count; i++)
+        if (!state->members[i].voter && state->members[i].health == REPLICA_RUNNING)
+            return (struct step){STEP_PROMOTE, state->members[i].site};
+    return (struct step){0};
+}
+
+static struct step promote_learner(const struct plan_state *state, const struct plan_goal *goal) {
+    struct step step = find_ready_learner(state);
+    if (!step.kind || count_all_voters(state) % 2 == 0) return step;
+    struct plan_state after = *state;
+    after.members[plan_member_at(state, step.site) - state->members].voter = true;
+    return find_ready_learner(&after).kind || evict_voter(&after, goal).kind ? step
+                                                                             : (struct step){0};
+}
+
+/* Makes way for a new replica on the same server. A broken one may still vote, so they go one at a
+ * time, as far as the learners that are there can take their places. */
+static struct step evict_in_place(const struct plan_state *state, const struct plan_goal *goal) {
+    struct step step = {0};
+    size_t vacancies = 0;
+    for (size_t i = 0; i < goal->count; i++) {
+        const struct plan_member *member = plan_member_at(state, goal->sites[i]);
+        if (!member || (!member->voter && member->health != REPLICA_RUNNING))
+            vacancies++;
+        else if (!step.kind && member->voter && plan_is_newcomer(state, member->site))
+            step = (struct step){STEP_EVICT, member->site};
+    }
+    return vacancies ? (struct step){0} : step;
+}
+
+static const struct plan_member *leader_of(const struct plan_state *state) {
+    const struct plan_member *member = state->members;
+    while (!member->leads) CHECK(++member < state->members + state->member_count);
+    return member;
+}
+
+/* All learners are added before one is promoted, so that they catch up side by side. A broken
+ * leader has nothing that they could copy. */
 struct step plan_next_step(const struct plan_state *state, const struct plan_goal *goal) {
+    const struct plan_member *leader = leader_of(state);
+    if (leader->health == REPLICA_BROKEN) return hand_over(state, goal);
     struct step step = evict_learner(state, goal);
-    if (!step.kind) step = add_learner(state, goal);
-    if (!step.kind) step = promote_learner(state);
     if (!step.kind) step = evict_voter(state, goal);
+    if (!step.kind) step = add_learner(state, goal);
+    if (!step.kind) step = promote_learner(state, goal);
+    if (!step.kind) step = evict_in_place(state, goal);
+    if (!step.kind && state->sites[leader->site].resting) step = hand_over(state, goal);
     return step;
 }

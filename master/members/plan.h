@@ -7,32 +7,39 @@
  * No plan is kept. Both are asked afresh after each step, so a new master carries on where the last
  * one stopped, and the goal may change at any time.
  *
- * 1. No voter is evicted until every server of the goal votes.
- * 2. The leader is never evicted: it hands over first, and is the last to go.
- * 3. A learner is promoted only once its replica runs. Whether it has caught up is for the leader
- *    to say, which refuses until then.
+ * 1. A voter that runs is evicted only if as many running voters remain as the goal has servers.
+ * 2. Any other goes only once there is a voter too many, unless it is broken and there is no better
+ *    place for its successor than its own server.
+ * 3. The leader is never evicted: it hands over first. While it is broken, no voter is evicted.
+ * 4. A learner is promoted only once its replica runs, and to an even number of voters only if the
+ *    step back to an odd one is ready. Whether it has caught up is for the leader to say.
  *
  * Threads: any. */
 #pragma once
 
 #include "raft/types.h"
 
-/* A tablet server, as a plan sees it. */
+/* A tablet server, as the plan for one tablet sees it. */
 struct site {
     struct id server;
     const char *rack;
-    bool live, quiescing;
-    size_t learners;               /* Being filled there, for any tablet. */
-    size_t replicas, own_replicas; /* Of all tables, and of this tablet's. */
-    bool has_leftover;             /* It still holds this tablet, as a member that was evicted. */
+    bool open;                             /* It may be given a replica. */
+    bool leaving;                          /* Its replica should go elsewhere. */
+    bool resting;                          /* It should not lead, and must be told so. */
+    bool quiescing;                        /* It hands over by itself. */
+    size_t replicas, leaders;              /* Of all tables. */
+    size_t table_replicas, range_replicas; /* Of the other tablets of this table, and range. */
+    bool has_leftover; /* It still holds this tablet, as a member that was evicted. */
+    bool chosen;       /* For this tablet's next replica, if it is open. */
+    size_t setbacks;   /* How often a new replica of this tablet has lately failed there. */
 };
 
 enum replica_health {
     REPLICA_RUNNING,
-    REPLICA_PENDING, /* It has yet to be made, to open, or to be recorded in the catalog. */
+    REPLICA_PENDING, /* It has yet to be made, opened, copied or recorded, or it is stalled. */
     REPLICA_SILENT,  /* Its server is not live. */
     REPLICA_LOST,    /* It has been silent or stalled for too long. */
-    REPLICA_BROKEN,  /* It has failed, or its server no longer has it. */
+    REPLICA_BROKEN,  /* It has failed, or its server does not have it and cannot make it. */
 };
 
 struct plan_member {
@@ -41,7 +48,7 @@ struct plan_member {
     enum replica_health health;
 };
 
-/* A tablet that has a leader, and the cluster around it. */
+/* A tablet, and the cluster around it. */
 struct plan_state {
     const struct site *sites;
     size_t site_count;
@@ -61,13 +68,17 @@ struct step {
     size_t site;
 };
 
-enum { PLAN_MAX_LEARNERS = 8 }; /* On one server at a time, since each may need a copy. */
-
-/* The goal for a number of voters. It replaces no voter, however sick, and falls short if there are
- * too few servers. Among equals it spreads the tablet over racks, and the table over servers. */
+/* The goal for a number of voters. A voter that is lost, broken or leaving stays in it only for
+ * want of another server. With too few servers it falls short, to an odd count unless that would
+ * cost a sound voter. Among equals it chooses by the rule of placement.h. */
 struct plan_goal plan_for_count(const struct plan_state *state, size_t voters);
 /* STEP_NONE if the goal is reached, or if there is nothing to do but wait. */
 struct step plan_next_step(const struct plan_state *state, const struct plan_goal *goal);
+/* Of two tablets that wait for a new replica, the one with the lower number goes first. */
+size_t plan_rank(const struct plan_state *state, size_t voters);
 
 /* NULL if the site has no member. */
 const struct plan_member *plan_member_at(const struct plan_state *state, size_t site);
+bool plan_goal_has(const struct plan_goal *goal, size_t site);
+/* Whether a site of the goal has yet to be filled and promoted. */
+bool plan_is_newcomer(const struct plan_state *state, size_t site);

@@ -83,12 +83,9 @@ static Kudu__TabletLocation *locate(struct locator *locator, const struct tablet
     return pb;
 }
 
-static struct error *check_started(const struct master *master,
-                                   const struct tablet_record *tablet) {
-    for (size_t i = 0; i < tablet->replica_count; i++)
-        if (tablet->replicas[i].existed ||
-            roster_report(&master->roster, tablet->replicas[i].server, tablet->id))
-            return NULL;
+/* Until it is founded, another tablet may take its place. */
+static struct error *check_started(const struct tablet_record *tablet) {
+    if (tablet_is_founded(tablet)) return NULL;
     return error_new(ERR_UNAVAILABLE, "tablet %s of table \"%s\" is still being created",
                      id_format(tablet->id).text, tablet->table->traits.name);
 }
@@ -178,7 +175,7 @@ static struct error *answer_page(struct request *request, struct page page) {
     out->tablets = ARENA_NEW(request->arena, Kudu__TabletLocation *, out->n_tablets);
     request->code = KUDU__MASTER_ERROR__CODE__TABLET_NOT_RUNNING;
     for (size_t i = 0; i < page.count; i++) {
-        TRY(check_started(request->master, page.tablets[i]));
+        TRY(check_started(page.tablets[i]));
         out->tablets[i] = locate(&locator, page.tablets[i]);
     }
     /* Java retries after this error, but fails a buffered write whose tablet has no leader. */
@@ -235,7 +232,7 @@ static struct error *locate_by_id(struct locator *locator, struct slice text,
     const struct tablet_record *tablet =
         id_parse(text, &id) ? map_get(tablets, id_slice(&id)) : NULL;
     if (!tablet) return error_new(ERR_NOT_FOUND, "the tablet does not exist");
-    TRY(check_started(locator->master, tablet));
+    TRY(check_started(tablet));
     out->tablets[out->n_tablets++] = locate(locator, tablet);
     return NULL;
 }

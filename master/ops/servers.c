@@ -2,7 +2,7 @@
 #include "master/ops/request.h"
 #include "server/operator.h"
 
-enum { PEER_TIMEOUT_MS = 1000, KUDU_STATE_IN_SERVICE = 1 };
+enum { PEER_TIMEOUT_MS = 1000, KUDU_STATE_IN_SERVICE = 1, KUDU_STATE_MAINTENANCE = 2 };
 
 static Kudu__Role role_of(const struct master *master) {
     return catalog_group_leads(&master->group) ? KUDU__ROLE__LEADER : KUDU__ROLE__FOLLOWER;
@@ -69,13 +69,14 @@ struct error *op_list_tservers(struct request *request) {
     uint64_t now_ms = env_now_ms(master->env);
     MAP_EACH (entry, &master->roster.servers) {
         const struct tserver_entry *server = entry->value;
-        if (server->replaced) continue;
+        if (server->replaced || server_is_retired(master, server->id, now_ms)) continue;
         Kudu__ListTabletServersReply__Server *pb = out->servers[out->n_servers++];
         pb->instance = instance_to_pb(server->id, server->boot_id, request->arena);
         pb->registration = new_registration(&server->address, request->arena);
         pb->rack = server->rack[0] ? server->rack : NULL;
         PB_SET(pb, silent_ms, (int32_t)MIN(now_ms - server->heard_ms, INT32_MAX));
-        PB_SET(pb, state, KUDU_STATE_IN_SERVICE);
+        bool rests = catalog_mode(&master->group.catalog, server->id) == MODE_MAINTENANCE;
+        PB_SET(pb, state, rests ? KUDU_STATE_MAINTENANCE : KUDU_STATE_IN_SERVICE);
     }
     return NULL;
 }
@@ -230,7 +231,8 @@ struct error *op_cluster_status(struct request *request) {
     struct map listed CLEANUP(map_release) = {0};
     MAP_EACH (entry, &master->roster.servers) {
         const struct tserver_entry *server = entry->value;
-        if (!server->replaced) tserver_status(request, &listed, server->id);
+        if (!server->replaced && !server_is_retired(master, server->id, env_now_ms(master->env)))
+            tserver_status(request, &listed, server->id);
     }
     MAP_EACH (entry, &catalog->tablets) {
         const struct tablet_record *tablet = entry->value;

@@ -1,12 +1,17 @@
 /* A tablet is written as one letter for each server, from a:
  *
- *     L leader    V voter      v voter on a silent server      x voter that has failed
- *     R learner that runs      P one that is yet to run        s silent learner    b broken one
- *     . no member              - and silent                    o and it holds a leftover */
+ *     L leader         V voter          v voter on a silent server       d on a dead one
+ *     M leader and     W voter on a server that is leaving               F leader that has failed
+ *     x voter that has failed           y and its server has no room
+ *     R learner that runs               P one that is yet to run    s silent one    b broken one
+ *     . no member      - and closed     o and it holds a leftover */
 #include "master/members/plan.h"
 
 #include "base/random.h"
 #include "tests/unit/test.h"
+
+#define VOTERS "LVvdMWFxy"
+#define RUNNING_VOTERS "LVMW"
 
 enum { MAX_SITES = 12 };
 
@@ -15,18 +20,24 @@ struct scene {
     struct plan_state state;
 };
 
+static enum replica_health health_of(char letter) {
+    if (letter == 'P') return REPLICA_PENDING;
+    if (strchr("vs", letter)) return REPLICA_SILENT;
+    if (letter == 'd') return REPLICA_LOST;
+    return strchr("Fxyb", letter) ? REPLICA_BROKEN : REPLICA_RUNNING;
+}
+
 static void set_scene(struct scene *scene, const char *letters) {
     *scene = (struct scene){.state = {scene->sites, .site_count = strlen(letters)}};
     for (size_t i = 0; letters[i]; i++) {
         char letter = letters[i];
-        scene->sites[i] = (struct site){
-            .rack = "", .live = !strchr("vs-", letter), .has_leftover = letter == 'o'};
+        scene->sites[i] = (struct site){.rack = "",
+                                        .open = !strchr("vdMWys-", letter),
+                                        .leaving = strchr("MW", letter),
+                                        .has_leftover = letter == 'o'};
         if (strchr(".-o", letter)) continue;
-        struct plan_member member = {i, strchr("LVvx", letter), letter == 'L', REPLICA_RUNNING};
-        if (letter == 'P') member.health = REPLICA_PENDING;
-        if (strchr("vs", letter)) member.health = REPLICA_SILENT;
-        if (strchr("xb", letter)) member.health = REPLICA_BROKEN;
-        scene->state.members[scene->state.member_count++] = member;
+        scene->state.members[scene->state.member_count++] = (struct plan_member){
+            i, strchr(VOTERS, letter), strchr("LMF", letter), health_of(letter)};
     }
 }
 
@@ -42,58 +53,106 @@ static struct step step_for_count(const struct scene *scene, size_t voters) {
     return plan_next_step(&scene->state, &goal);
 }
 
+struct example {
+    const char *letters;
+    size_t voters;
+    const char *step;
+};
+
+static void assert_examples(const struct example *examples, size_t count) {
+    for (const struct example *each = examples; each < examples + count; each++) {
+        struct scene scene;
+        set_scene(&scene, each->letters);
+        assert_step(each->letters, step_for_count(&scene, each->voters), each->step);
+    }
+}
+
 static void test_steps_towards_a_count(void **state UNUSED) {
-    static const struct {
-        const char *letters;
-        size_t voters;
-        const char *step;
-    } cases[] = {
-        {"LVV.", 3, "wait"},     {"LVv.", 3, "wait"},     {"LVx.", 3, "wait"},
-        {"L..", 3, "add b"},     {"LR.", 3, "add c"},     {"LPR", 3, "promote c"},
-        {"LPP", 3, "wait"},      {"L--", 3, "wait"},      {"LR-", 3, "promote b"},
-        {"Loo", 3, "wait"},      {"LVo.", 3, "add d"},    {"LVs", 3, "wait"},
-        {"LVs.", 3, "evict c"},  {"LVb", 3, "evict c"},   {"LVV", 1, "evict b"},
-        {"LVv", 1, "evict c"},   {"LVR", 1, "evict c"},   {"VL.", 1, "evict a"},
-        {"xLVVV", 3, "evict a"}, {"LVVRP", 3, "evict d"},
+    static const struct example cases[] = {
+        {"LVV.", 3, "wait"},   {"L..", 3, "add b"},     {"LR.", 3, "add c"},
+        {"LPR", 3, "wait"},    {"LRR", 3, "promote b"}, {"LVR", 3, "promote c"},
+        {"L--", 3, "wait"},    {"L.-", 3, "wait"},      {"LR-", 3, "evict b"},
+        {"LV-", 3, "wait"},    {"Loo", 3, "wait"},      {"LVo.", 3, "add d"},
+        {"LVs", 3, "wait"},    {"LVs.", 3, "evict c"},  {"LVb", 3, "evict c"},
+        {"LVV", 1, "evict b"}, {"LVv", 1, "evict c"},   {"LVR", 1, "evict c"},
+        {"VL.", 1, "evict a"}, {"xLVVV", 3, "evict a"}, {"LVVRP", 3, "evict d"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct scene scene;
-        set_scene(&scene, cases[i].letters);
-        assert_step(cases[i].letters, step_for_count(&scene, cases[i].voters), cases[i].step);
-    }
+    assert_examples(cases, COUNT_OF(cases));
 }
 
-static void test_steps_towards_other_servers(void **state UNUSED) {
-    static const struct {
-        const char *letters, *step;
-    } cases[] = {
-        {"LVV.", "add d"},          {"LVVP", "wait"},    {"LVVR", "promote d"},
-        {"LVVV", "hand over to b"}, {"VLVV", "evict a"}, {"LxVV", "hand over to c"},
-        {"vLV-", "wait"},           {".LVV", "wait"},
+static void test_steps_that_heal(void **state UNUSED) {
+    static const struct example cases[] = {
+        {"LVv.", 3, "wait"},      {"LVd.", 3, "add d"},    {"LVdP", 3, "wait"},
+        {"LVdR", 3, "promote d"}, {"LVdV", 3, "evict c"},  {"LVVP", 3, "evict d"},
+        {"LVd", 3, "wait"},       {"LVx.", 3, "add d"},    {"LVx", 3, "evict c"},
+        {"LVy", 3, "wait"},       {"LVdb.", 3, "evict d"}, {"Lxx", 3, "evict b"},
+        {"Lox", 3, "wait"},       {"LPx", 3, "wait"},      {"LRx", 3, "promote b"},
+        {"LVVd", 5, "evict d"},   {"LVVdd.", 5, "add f"},  {"FVx.", 3, "hand over to b"},
+        {"Fxx..", 3, "wait"},     {"FxxR", 3, "wait"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        struct scene scene;
-        set_scene(&scene, cases[i].letters);
-        struct plan_goal goal = {{1, 2, 3}, 3};
-        assert_step(cases[i].letters, plan_next_step(&scene.state, &goal), cases[i].step);
-    }
+    assert_examples(cases, COUNT_OF(cases));
 }
 
-static void test_a_goal_heeds_racks_loads_and_quiescing(void **state UNUSED) {
+static void test_steps_that_drain(void **state UNUSED) {
+    static const struct example cases[] = {
+        {"MVV.", 3, "add d"},          {"MVVP", 3, "wait"},         {"MVVR", 3, "promote d"},
+        {"MVVV", 3, "hand over to b"}, {"WLVV", 3, "evict a"},      {"WLV", 3, "wait"},
+        {"WLvR", 3, "wait"},           {"WLdR", 3, "promote d"},    {"WLdV", 3, "evict c"},
+        {"MR", 1, "promote b"},        {"MV", 1, "hand over to b"},
+    };
+    assert_examples(cases, COUNT_OF(cases));
+}
+
+static void test_a_goal_heeds_racks_then_ranges_tables_and_the_cluster(void **state UNUSED) {
     struct scene scene;
-    set_scene(&scene, "LV...");
-    scene.sites[2].own_replicas = 1;
-    scene.sites[3].replicas = 1;
-    assert_step("loads", step_for_count(&scene, 3), "add e");
-    scene.sites[2].rack = "other";
-    assert_step("racks", step_for_count(&scene, 3), "add c");
-    scene.sites[2].learners = PLAN_MAX_LEARNERS;
-    assert_step("learners", step_for_count(&scene, 3), "wait");
-    scene.sites[2].quiescing = true;
-    assert_step("quiescing", step_for_count(&scene, 3), "add e");
-    scene.sites[0].own_replicas = 1;
-    assert_step("a full leader", step_for_count(&scene, 1), "hand over to b");
+    set_scene(&scene, "LVd.....");
+    scene.sites[3] = (struct site){.rack = "", .open = true, .replicas = 1};
+    scene.sites[4].replicas = 2;
+    scene.sites[5].table_replicas = scene.sites[6].range_replicas = 1;
+    scene.sites[7].range_replicas = 2;
+    assert_step("the cluster", step_for_count(&scene, 3), "add d");
+    scene.sites[3].table_replicas = 2;
+    assert_step("the table", step_for_count(&scene, 3), "add e");
+    scene.sites[4].range_replicas = 1;
+    assert_step("the range", step_for_count(&scene, 3), "add f");
+    scene.sites[7].rack = "other";
+    assert_step("racks", step_for_count(&scene, 3), "add h");
+    scene.sites[7].quiescing = true;
+    assert_step("quiescing", step_for_count(&scene, 3), "add f");
+    scene.sites[5].setbacks = 1;
+    assert_step("setbacks", step_for_count(&scene, 3), "add d");
+    scene.sites[5].chosen = true;
+    assert_step("a choice", step_for_count(&scene, 3), "add f");
 }
+
+static void test_a_leader_that_should_rest_hands_over(void **state UNUSED) {
+    struct scene scene;
+    set_scene(&scene, "LV");
+    scene.sites[0].table_replicas = 1;
+    assert_step("a full leader", step_for_count(&scene, 1), "hand over to b");
+    set_scene(&scene, "LVV");
+    scene.sites[0].resting = true;
+    scene.sites[1].leaders = 1;
+    assert_step("maintenance", step_for_count(&scene, 3), "hand over to c");
+    scene.sites[1].resting = scene.sites[2].quiescing = true;
+    assert_step("no heir", step_for_count(&scene, 3), "wait");
+}
+
+static void test_the_least_replicated_rank_first(void **state UNUSED) {
+    static const struct example order[] = {
+        {"Lxx", 3, ""},   {"LVo", 3, ""},   {"LVd", 3, ""},
+        {"LVVdd", 5, ""}, {"LVVVx", 5, ""}, {"M.", 1, ""},
+    };
+    for (size_t i = 0, last = 0; i < COUNT_OF(order); i++) {
+        struct scene scene;
+        set_scene(&scene, order[i].letters);
+        size_t rank = plan_rank(&scene.state, order[i].voters);
+        if (rank <= last) FAIL("%s goes too early", order[i].letters);
+        last = rank;
+    }
+}
+
+/* Properties */
 
 static size_t count_of(const char *letters, const char *kinds) {
     size_t count = 0;
@@ -101,58 +160,86 @@ static size_t count_of(const char *letters, const char *kinds) {
     return count;
 }
 
+static void check_step(const char *letters, struct step step, size_t wanted) {
+    char letter = letters[step.site];
+    if (step.kind == STEP_ADD) assert_int_equal(letter, '.');
+    if (step.kind == STEP_PROMOTE) assert_int_equal(letter, 'R');
+    if (step.kind == STEP_HAND_OVER) assert_non_null(strchr("VW", letter));
+    if (step.kind != STEP_EVICT) return;
+    assert_null(strchr("LM.-o", letter));
+    if (letter == 'V') assert_true(count_of(letters, RUNNING_VOTERS) > wanted);
+}
+
 /* As the cluster would, with a learner that runs and a leftover that goes by the next step. */
-static void take_step(char *letters, struct step step, size_t wanted) {
-    char *letter = &letters[step.site];
-    if (step.kind == STEP_ADD) assert_int_equal(*letter, '.');
-    if (step.kind == STEP_PROMOTE) assert_int_equal(*letter, 'R');
-    if (step.kind == STEP_HAND_OVER) assert_int_equal(*letter, 'V');
-    if (step.kind == STEP_EVICT) assert_null(strchr("L.-o", *letter));
-    if (step.kind == STEP_EVICT && strchr("Vvx", *letter))
-        assert_true(count_of(letters, "LVvx") > wanted);
+static void take_step(char *letters, struct step step) {
+    char *letter = &letters[step.site], was = *letter;
     for (char *each = letters; *each; each++) {
         if (*each == 'P') *each = 'R';
         if (*each == 'o') *each = '.';
-        if (*each == 'L' && step.kind == STEP_HAND_OVER) *each = 'V';
+        if (strchr("LM", *each) && step.kind == STEP_HAND_OVER) *each = *each == 'L' ? 'V' : 'W';
     }
-    if (step.kind == STEP_EVICT)
-        *letter = strchr("vs", *letter) ? '-' : 'o';
-    else if (step.kind)
-        *letter = " PVL"[step.kind];
+    if (step.kind == STEP_ADD) *letter = 'P';
+    if (step.kind == STEP_PROMOTE) *letter = 'V';
+    if (step.kind == STEP_HAND_OVER) *letter = was == 'V' ? 'L' : 'M';
+    if (step.kind == STEP_EVICT) *letter = strchr("vdWys", was) ? '-' : 'o';
 }
 
-static void test_any_tablet_reaches_its_count_and_rests(void **state UNUSED) {
-    for (uint64_t seed = 1; seed <= 2000; seed++) {
-        struct random random = {seed};
-        char letters[MAX_SITES + 1] = {0};
-        size_t sites = 1 + random_below(&random, RAFT_MAX_MEMBERS), loads[MAX_SITES];
+/* Gives the fewest running voters that it had on the way. */
+static size_t run_to_rest(char *letters, size_t wanted, struct random *random) {
+    static const char *const racks[] = {"a", "b", "c"};
+    size_t sites = strlen(letters), fewest = SIZE_MAX;
+    struct random same = {random_next(random)};
+    for (size_t left = 6 * sites + 2; left > 0; left--) {
+        struct scene scene;
+        struct random loads = same;
+        set_scene(&scene, letters);
         for (size_t i = 0; i < sites; i++) {
-            letters[i] = "VVvxRPsb..-o"[random_below(&random, 12)];
-            loads[i] = random_below(&random, 3);
+            scene.sites[i].table_replicas = random_below(&loads, 3);
+            scene.sites[i].rack = racks[random_below(&loads, COUNT_OF(racks))];
         }
-        letters[random_below(&random, sites)] = 'L';
-        size_t wanted = 1 + 2 * random_below(&random, 4);
-        size_t reachable = MIN(wanted, sites - count_of(letters, "s-"));
+        struct step step = step_for_count(&scene, wanted);
+        if (step.kind && left <= 2) FAIL("%s does not come to rest", letters);
+        check_step(letters, step, wanted);
+        take_step(letters, step);
+        fewest = MIN(fewest, count_of(letters, RUNNING_VOTERS));
+    }
+    return fewest;
+}
 
-        struct step step = {0};
-        for (size_t left = 4 * sites + 1; left > 0; left--) {
-            struct scene scene;
-            set_scene(&scene, letters);
-            for (size_t i = 0; i < sites; i++) scene.sites[i].own_replicas = loads[i];
-            step = step_for_count(&scene, wanted);
-            take_step(letters, step, wanted);
-        }
-        if (step.kind || count_of(letters, "LVvx") != reachable || count_of(letters, "RPb"))
-            FAIL("seed %lu: %s is not at rest with %zu voters", seed, letters, reachable);
+static void test_any_tablet_comes_to_rest_as_sound_as_it_can_be(void **state UNUSED) {
+    for (uint64_t seed = 1; seed <= 20000; seed++) {
+        struct random random = {seed};
+        char start[MAX_SITES + 1] = {0}, letters[MAX_SITES + 1];
+        size_t sites = 1 + random_below(&random, RAFT_MAX_MEMBERS);
+        /* A silent server comes back or dies, so a tablet need not rest well while it has one. */
+        bool silence = random_one_in(&random, 4);
+        for (size_t i = 0; i < sites; i++)
+            start[i] = "VVVdWxyRPb...-ovs"[random_below(&random, silence ? 17 : 15)];
+        start[random_below(&random, sites)] = random_one_in(&random, 4) ? 'M' : 'L';
+        size_t wanted = 1 + 2 * random_below(&random, 4), before = count_of(start, RUNNING_VOTERS);
+        memcpy(letters, start, sizeof letters);
+        size_t fewest = run_to_rest(letters, wanted, &random);
+
+        size_t usable = sites - count_of(start, "vdMWys-"), voters = count_of(letters, VOTERS);
+        size_t running = count_of(letters, RUNNING_VOTERS);
+        bool kept = fewest >= MIN(before, wanted);
+        bool whole = usable < wanted || (count_of(letters, "LV") == wanted && voters == wanted);
+        bool odd = voters % 2 || (voters == running && voters < wanted);
+        bool full = running + 1 >= MIN(wanted, usable) && !count_of(letters, "RPb");
+        if (!kept || (!silence && !(whole && odd && full)))
+            FAIL("seed %lu: %s, to have %zu voters, came to %s", seed, start, wanted, letters);
     }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_steps_towards_a_count),
-        cmocka_unit_test(test_steps_towards_other_servers),
-        cmocka_unit_test(test_a_goal_heeds_racks_loads_and_quiescing),
-        cmocka_unit_test(test_any_tablet_reaches_its_count_and_rests),
+        cmocka_unit_test(test_steps_that_heal),
+        cmocka_unit_test(test_steps_that_drain),
+        cmocka_unit_test(test_a_goal_heeds_racks_then_ranges_tables_and_the_cluster),
+        cmocka_unit_test(test_a_leader_that_should_rest_hands_over),
+        cmocka_unit_test(test_the_least_replicated_rank_first),
+        cmocka_unit_test(test_any_tablet_comes_to_rest_as_sound_as_it_can_be),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
