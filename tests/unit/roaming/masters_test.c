@@ -1,0 +1,249 @@
+/* Masters that are added, removed and replaced, and that found a cluster. */
+#include "server/cluster.h"
+#include "server/members.h"
+#include "tests/unit/roaming/fleet.h"
+
+static void add(struct fleet *fleet, size_t index, const char *list) {
+    fleet_boot(fleet, &fleet->masters[index], list);
+    assert_ok(fleet_add_master(fleet, fleet->masters[index].address.host));
+}
+
+static void retire(struct fleet *fleet, size_t index) {
+    assert_ok(fleet_remove_master(fleet, fleet->masters[index].address.host));
+    sim_crash(fleet->masters[index].machine, SIM_KILL);
+}
+
+static struct node *a_follower(struct fleet *fleet) {
+    return &fleet->masters[fleet_leader(fleet) == fleet->masters];
+}
+
+static size_t live_masters(struct fleet *fleet) {
+    Puku__ClusterStatusReply *status;
+    assert_ok(fleet_ask(fleet, &RPC_CLUSTER_STATUS, NULL, &status));
+    size_t live = 0;
+    for (size_t i = 0; i < status->n_servers; i++)
+        live += status->servers[i]->role == PUKU__SERVER_ROLE__MASTER && status->servers[i]->live;
+    return live;
+}
+
+static void test_one_to_five_and_back_under_load(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(1, 1, 3);
+    fleet_open(fleet, 3);
+    fleet_start_load(fleet);
+    add(fleet, 1, "m0");
+    add(fleet, 2, "m0,m1,m2");
+    fleet_await_masters(fleet, "m0,m1,m2");
+    for (size_t i = 0; i < 50; i++) fleet_create(fleet, arena_format(&fleet->arena, "t%zu", i), 1);
+    assert_true(raft_group_status(fleet_leader(fleet)->master->group.raft).first_index > 1);
+    add(fleet, 3, "m1"); /* By a copy, then. */
+    add(fleet, 4, "m0,m4");
+    assert_ok(fleet_add_master(fleet, "m3"));
+    fleet_await_masters(fleet, "m0,m1,m2,m3,m4");
+
+    for (size_t i = 0; i < 4; i++) {
+        retire(fleet, i);
+        fleet_create(fleet, arena_format(&fleet->arena, "u%zu", i), 1);
+    }
+    fleet_await_masters(fleet, "m4");
+    assert_fails(fleet_remove_master(fleet, "m4"), ERR_INVALID, "the only one");
+    for (size_t i = 0; i < 3; i++) { /* They list m0 alone. */
+        sim_crash(fleet->tservers[i].machine, SIM_POWER_CUT);
+        fleet_boot(fleet, &fleet->tservers[i], NULL);
+        assert_non_null(
+            raft_members_find((struct raft_members[]){cluster_masters(fleet->tservers[i].server)},
+                              fleet->masters[4].server->id));
+    }
+    fleet_await_masters(fleet, "m4");
+    assert_int_equal(map_count(&fleet->masters[4].master->group.catalog.tables), 55);
+    fleet_free(fleet);
+}
+
+static void test_those_that_slept_find_the_new_masters(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(2, 1, 3);
+    fleet_open(fleet, 3);
+    sim_crash(fleet->tservers[0].machine, SIM_KILL);
+    struct client *idle = fleet->client;
+    fleet->client = client_new(
+        fleet->env, (struct address[]){fleet->masters[0].address, fleet->masters[1].address}, 2,
+        30000);
+    sim_keep(fleet->env, fleet->client);
+    add(fleet, 1, "m0");
+    retire(fleet, 0);
+    fleet_boot(fleet, &fleet->tservers[0], NULL);
+    fleet_await_masters(fleet, "m1");
+    fleet->client = idle;
+    fleet_create(fleet, "later", 3);
+    fleet_free(fleet);
+}
+
+static void test_a_removal_keeps_the_quorum(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(3, 3, 0);
+    struct node *leader = fleet_leader(fleet), *dead = a_follower(fleet), *third = fleet->masters;
+    while (third == leader || third == dead) third++;
+    sim_pause(dead->machine, true); /* Raft has not noticed yet. */
+    assert_fails(fleet_remove_master(fleet, third->address.host), ERR_INVALID, "no majority");
+    assert_fails(fleet_remove_master(fleet, leader->address.host), ERR_INVALID, "no majority");
+    assert_fails(fleet_remove_master(fleet, "m6"), ERR_NOT_FOUND, "m6 is not a master");
+    assert_fails(fleet_add_master(fleet, "m6"), ERR_NOT_FOUND, "no master answers at m6");
+    assert_fails(fleet_add_master(fleet, "m6:x"), ERR_INVALID, "");
+    assert_ok(fleet_remove_master(fleet, id_format(dead->server->id).text));
+
+    sim_pause(dead->machine, false);
+    sim_run_for(fleet->sim, 3000);
+    assert_fails(catalog_group_check_formed(&dead->master->group), ERR_UNAVAILABLE, "was removed");
+    assert_int_equal(leader->master->group.applied.members.count, 2);
+    assert_ok(fleet_add_master(fleet, dead->address.host));
+    fleet_await_masters(fleet, "m0,m1,m2");
+    assert_true(dead->master->group.joined > 0);
+    fleet_free(fleet);
+}
+
+static void test_a_wiped_master_is_replaced_by_itself(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(4, 3, 1);
+    fleet_open(fleet, 1);
+    for (size_t i = 0; i < 3; i++) {
+        fleet_wipe(fleet, &fleet->masters[i]);
+        fleet_boot(fleet, &fleet->masters[i], NULL);
+        fleet_await_masters(fleet, "m0,m1,m2");
+    }
+    assert_int_equal(map_count(&fleet->masters[0].master->group.catalog.tables), 1);
+
+    for (size_t i = 1; i < 3; i++) fleet_wipe(fleet, &fleet->masters[i]);
+    for (size_t i = 1; i < 3; i++) fleet_boot(fleet, &fleet->masters[i], NULL);
+    sim_run_for(fleet->sim, 10000);
+    assert_false(catalog_group_leads(&fleet->masters[0].master->group));
+    assert_int_equal(live_masters(fleet), 1);
+    fleet_free(fleet);
+}
+
+/* Flips bits all over the files whose paths, within its folder, start so. */
+static void damage(struct fleet *fleet, struct node *node, const char *start) {
+    const char *prefix = arena_format(&fleet->arena, "%s/%s", node->dir, start);
+    struct sim_file *files;
+    size_t flips = 0;
+    for (size_t i = sim_list_files(node->machine, &fleet->arena, &files); i-- > 0;) {
+        if (strncmp(files[i].path, prefix, strlen(prefix)) != 0) continue;
+        for (uint64_t bit = 800; sim_flip_bit(node->machine, files[i].path, bit); bit += 400) flips++;
+    }
+    assert_true(flips > 0);
+}
+
+static void test_a_damaged_master_is_rebuilt(void **state UNUSED) {
+    static const char *const words[] = {"catalog", "log/segments", "catalog."};
+    struct fleet *fleet = fleet_new(5, 3, 1);
+    fleet_open(fleet, 1);
+    struct node *node = &fleet->masters[1];
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        uint64_t joined = node->master->group.joined;
+        sim_crash(node->machine, SIM_KILL);
+        damage(fleet, node, words[i]);
+        fleet_boot(fleet, node, NULL);
+        fleet_await_masters(fleet, "m0,m1,m2");
+        assert_true(node->master->group.joined > joined);
+    }
+    fleet_free(fleet);
+}
+
+/* Its old self may have voted, so it must not take up the member that it had become. */
+static void test_a_learner_that_is_damaged_joins_anew(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(7, 3, 1);
+    fleet_create(fleet, "t", 1);
+    struct node *node = a_follower(fleet);
+    fleet_wipe(fleet, node);
+    fleet_boot(fleet, node, NULL);
+    while (!node->master->group.raft) sim_run_for(fleet->sim, 1);
+    uint64_t joined = node->master->group.joined;
+    sim_crash(node->machine, SIM_KILL);
+    damage(fleet, node, "catalog");
+    fleet_boot(fleet, node, NULL);
+    fleet_await_masters(fleet, "m0,m1,m2");
+    assert_true(node->master->group.joined > joined);
+    fleet_free(fleet);
+}
+
+static void test_replacement_survives_power_cuts(void **state UNUSED) {
+    for (uint64_t seed = 0; seed < 25; seed++) {
+        struct fleet *fleet = fleet_new(seed, 3, 1);
+        struct random *random = sim_random(fleet->sim);
+        fleet_create(fleet, "t", 1);
+        struct node *victim = &fleet->masters[random_below(random, 3)];
+        sim_crash(victim->machine, SIM_KILL);
+        if (seed % 2)
+            fleet_wipe(fleet, victim);
+        else
+            damage(fleet, victim, "catalog");
+        for (size_t step = 0; step < 12; step++) {
+            struct node *node = &fleet->masters[random_below(random, 3)];
+            if (random_one_in(random, 4)) sim_crash(node->machine, SIM_POWER_CUT);
+            for (node = fleet->masters; node < fleet->masters + 3; node++) {
+                if (sim_is_up(node->machine)) continue;
+                fleet_boot(fleet, node, NULL);
+                sim_crash_at_file_call(node->machine, SIM_POWER_CUT, random_below(random, 30));
+            }
+            sim_run_for(fleet->sim, random_below(random, 1200));
+        }
+        for (struct node *node = fleet->masters; node < fleet->masters + 3; node++) {
+            sim_crash_at_file_call(node->machine, SIM_POWER_CUT, 0);
+            if (!sim_is_up(node->machine)) fleet_boot(fleet, node, NULL);
+        }
+        fleet_await_masters(fleet, "m0,m1,m2");
+        assert_int_equal(map_count(&victim->master->group.catalog.tables), 1);
+        fleet_free(fleet);
+    }
+}
+
+static size_t count_clusters(const struct fleet *fleet) {
+    struct map clusters CLEANUP(map_release) = {0};
+    for (const struct node *node = fleet->masters; node < fleet->masters + MAX_MASTERS; node++)
+        if (sim_is_up(node->machine) && catalog_group_is_formed(&node->master->group))
+            map_put(&clusters, id_slice(&node->master->group.founding.cluster_id), (void *)node);
+    return map_count(&clusters);
+}
+
+/* The founder is wiped just after founding, while slow disks and links hold its founding back. */
+static void test_a_wiped_founder_founds_no_second_cluster(void **state UNUSED) {
+    for (uint64_t seed = 0; seed < 60; seed++) {
+        struct fleet *fleet = fleet_new(seed, 0, 0);
+        struct random *random = sim_random(fleet->sim);
+        sim_delays(fleet->sim)->network_us = 200 + random_below(random, 10000);
+        sim_delays(fleet->sim)->sync_us = 1000 + random_below(random, 50000);
+        for (size_t i = 0; i < 3; i++) fleet_boot(fleet, &fleet->masters[i], "m0,m1,m2");
+        while (count_clusters(fleet) == 0) sim_run_for(fleet->sim, 2);
+        sim_run_for(fleet->sim, random_below(random, 60));
+        fleet_wipe(fleet, fleet->masters);
+        fleet_boot(fleet, fleet->masters, NULL);
+        *sim_delays(fleet->sim) =
+            (struct sim_delays){20, 200, sim_delays(fleet->sim)->sync_us, 200};
+        fleet_await_masters(fleet, "m0,m1,m2");
+        assert_int_equal(count_clusters(fleet), 1);
+        fleet_free(fleet);
+    }
+}
+
+static void test_masters_whose_lists_differ_found_nothing(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(6, 0, 0);
+    fleet_boot(fleet, &fleet->masters[0], "m0,m2,m3");
+    for (size_t i = 1; i < 4; i++) fleet_boot(fleet, &fleet->masters[i], "m1,m2,m3");
+    fleet_boot(fleet, &fleet->masters[4], "m4,m5");
+    sim_run_for(fleet->sim, 5000);
+    assert_int_equal(count_clusters(fleet), 1);
+    assert_int_equal(fleet_leader(fleet)->master->group.applied.members.count, 3);
+    assert_true(catalog_group_is_new(&fleet->masters[0].master->group));
+    assert_true(catalog_group_is_new(&fleet->masters[4].master->group));
+    fleet_free(fleet);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_one_to_five_and_back_under_load),
+        cmocka_unit_test(test_those_that_slept_find_the_new_masters),
+        cmocka_unit_test(test_a_removal_keeps_the_quorum),
+        cmocka_unit_test(test_a_wiped_master_is_replaced_by_itself),
+        cmocka_unit_test(test_a_damaged_master_is_rebuilt),
+        cmocka_unit_test(test_a_learner_that_is_damaged_joins_anew),
+        cmocka_unit_test(test_replacement_survives_power_cuts),
+        cmocka_unit_test(test_a_wiped_founder_founds_no_second_cluster),
+        cmocka_unit_test(test_masters_whose_lists_differ_found_nothing),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
