@@ -9,6 +9,7 @@
 
 #include "base/log.h"
 #include "base/mutex.h"
+#include "rpc/admin.h"
 #include "rpc/negotiation.h"
 
 enum {
@@ -211,6 +212,33 @@ void rpc_call_fail(struct rpc_call *call, struct error *err) {
 
 /* Admission: what can be decided from a header alone */
 
+/* "master", "tablet server", or NULL for a service of both or of neither. */
+static const char *role_of(struct slice service) {
+    static const struct {
+        const char *service, *role;
+    } roles[] = {
+        {KUDU_MASTER_SERVICE, "master"},        {PUKU_MASTER_SERVICE, "master"},
+        {PUKU_ADMIN_SERVICE, "master"},         {KUDU_TSERVER_SERVICE, "tablet server"},
+        {PUKU_TABLET_SERVICE, "tablet server"},
+    };
+    for (size_t i = 0; i < COUNT_OF(roles); i++)
+        if (slice_equal(service, slice_of_text(roles[i].service))) return roles[i].role;
+    return NULL;
+}
+
+/* A master and a tablet server may have swapped addresses, and then the caller should look further.
+ * But one that is only connecting was given the wrong address. */
+static struct error *check_role(const struct rpc_server *server, struct slice service,
+                                struct slice name) {
+    const char *wanted = role_of(service), *own = NULL;
+    if (!wanted || slice_equal(name, slice_of_text(RPC_CONNECT_TO_MASTER.name))) return NULL;
+    VEC_EACH (route, &server->routes) {
+        own = role_of(slice_of_text(route->handler.method->service)) ?: own;
+        if (own && strcmp(own, wanted) == 0) return NULL;
+    }
+    return own ? error_new(ERR_NOT_LEADER, "this is a %s, not a %s", own, wanted) : NULL;
+}
+
 static struct error *find_route(struct rpc_server *server, struct call *call) {
     const Kudu__RequestHeader__Method *wanted = call->header->method;
     if (!wanted) return error_new(ERR_INVALID, "the call names no method");
@@ -226,6 +254,7 @@ static struct error *find_route(struct rpc_server *server, struct call *call) {
         return NULL;
     }
     PB_SET(&call->refusal_details, code, code);
+    TRY(check_role(server, service, name));
     return error_new(ERR_UNSUPPORTED, "%.*s.%.*s is not supported by this Puku server",
                      SLICE_ARGS(service), SLICE_ARGS(name));
 }

@@ -84,6 +84,16 @@ class Cluster:
         self.start([server])
         return server
 
+    def add_master(self) -> subprocess.CompletedProcess[str]:
+        """Starts one more, with an empty folder, and gives the outcome of add-master. Puku only."""
+        server = Server("master", self.root / f"master{len(self.masters)}")
+        self.configure(server)
+        self.masters.append(server)
+        self.servers.append(server)
+        self.master_addresses += f",{server.address}"
+        server.start()
+        return self.puku("cluster", "add-master", server.address)
+
     def start(self, servers: Sequence[Server]) -> None:
         """Starts those servers, and waits until the leading master knows every tablet server."""
         for server in servers:

@@ -90,13 +90,13 @@ class Server:
         os.kill(self.pid, signal.SIGTERM)
         self.await_exit()
 
-    def await_exit(self) -> None:
-        """Of a server that has been sent SIGTERM or SIGINT."""
+    def await_exit(self, status: int = 0) -> None:
+        """Of a server that has been sent SIGTERM or SIGINT, or has other reason to exit."""
         assert self._process, f"{self} is not running"
-        status = self._process.wait(30)
+        actual = self._process.wait(30)
         self._process = None
-        if status != 0:
-            raise self._failure(f"met the signal with status {status}")
+        if actual != status:
+            raise self._failure(f"exited with status {actual}")
 
     def restart(self) -> None:
         self.kill()

@@ -45,6 +45,9 @@ static void test_masters_move(void **state UNUSED) {
     fleet_await_masters(fleet, "one0,m1,m2");
     swap(fleet, &fleet->masters[1], &fleet->masters[2]);
     fleet_await_masters(fleet, "one0,m1,m2");
+    swap(fleet, &fleet->masters[1], fleet->tservers);
+    fleet_create(fleet, "swapped", 1);
+    fleet_await_masters(fleet, "one0,m1,t0");
     /* Nobody restarts the tablet servers or the client, nor tells them. */
     move_all(fleet, fleet->masters, 3, "all", "all0,all1,all2");
     fleet_await_masters(fleet, "all0,all1,all2");

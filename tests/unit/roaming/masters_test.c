@@ -123,7 +123,8 @@ static void damage(struct fleet *fleet, struct node *node, const char *start) {
     size_t flips = 0;
     for (size_t i = sim_list_files(node->machine, &fleet->arena, &files); i-- > 0;) {
         if (strncmp(files[i].path, prefix, strlen(prefix)) != 0) continue;
-        for (uint64_t bit = 800; sim_flip_bit(node->machine, files[i].path, bit); bit += 400) flips++;
+        for (uint64_t bit = 800; sim_flip_bit(node->machine, files[i].path, bit); bit += 400)
+            flips++;
     }
     assert_true(flips > 0);
 }
