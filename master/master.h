@@ -5,6 +5,9 @@
 
 #include "server/server.h"
 
+/* What the leading master evens out unasked. */
+enum balance_mode { BALANCE_ALL, BALANCE_LEADERS, BALANCE_OFF };
+
 /* A zero field takes its default. */
 struct master_options {
     /* For a new cluster, masters lists all of them, this one included; with none, this master is
@@ -19,6 +22,9 @@ struct master_options {
     uint64_t grace_ms; /* 5 minutes: how long a silent server or a stalled replica is waited for. */
     uint64_t patience_ms; /* 1 minute: how long a new replica may make no progress. */
     uint64_t pin_ms;      /* 1 hour: how long a tablet that was moved by hand is not balanced. */
+
+    enum balance_mode balance;
+    uint64_t calm_ms; /* 10,000: how long the balancer waits after a server has come or gone. */
 
     /* The simulator shrinks this, to make rare events common. */
     size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */

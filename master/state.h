@@ -1,6 +1,7 @@
 /* state.h: a master's parts. Threads: after start-up, all of it belongs to one loop, env. */
 #pragma once
 
+#include "master/balance/balancer.h"
 #include "master/catalog_group.h"
 #include "master/lookups.h"
 #include "master/members/health.h"
@@ -25,6 +26,7 @@ struct master {
     struct roster roster;
     struct health health;
     struct reconciler reconciler;
+    struct balancer balancer;
     struct orders orders;
     struct lookups lookups;
     struct list changes; /* The requests that change a table. The first is running. */

@@ -150,9 +150,8 @@ static bool next_from_cell(const struct network *net, struct walk *walk) {
     }
 }
 
-/* Each item tries its choices from a place of its own, so that tablets do not all pair up. */
-static inline uint32_t rotated(uint32_t item, uint32_t index, uint32_t count) {
-    index += (uint32_t)((uint64_t)(item * 0x9e3779b9U) * count >> 32);
+static inline uint32_t rotated(const struct item *item, uint32_t index, uint32_t count) {
+    index += (uint32_t)((uint64_t)item->turn * count >> 32);
     return index < count ? index : index - count;
 }
 
@@ -164,7 +163,7 @@ static inline bool next_from_pair(const struct network *net, struct walk *walk) 
     const uint32_t *servers = item->choices ? item->choices : racks->servers + start;
     uint32_t count = item->choices ? item->choice_count : racks->starts[walk->place + 1] - start;
     while ((walk->at = walk->next++) < count) {
-        uint32_t server = servers[rotated(walk->owner, walk->at, count)];
+        uint32_t server = servers[rotated(item, walk->at, count)];
         if (!has_bit(net, net->seated, walk->owner, server))
             return found(walk, cell_of(net, item->scope, server),
                          has_bit(net, net->held, walk->owner, server) ? 0 : 1);
@@ -174,11 +173,11 @@ static inline bool next_from_pair(const struct network *net, struct walk *walk) 
 }
 
 static bool next_from_item(const struct network *net, struct walk *walk) {
+    const struct item *item = &net->seating.items[walk->owner];
     uint32_t count = net->seating.racks.count;
     while ((walk->at = walk->next++) < count) {
-        uint32_t pair = pair_of(net, walk->owner, rotated(walk->owner, walk->at, count));
-        if (net->nodes[pair].flow < net->seating.items[walk->owner].per_rack.high)
-            return found(walk, pair, 0);
+        uint32_t pair = pair_of(net, walk->owner, rotated(item, walk->at, count));
+        if (net->nodes[pair].flow < item->per_rack.high) return found(walk, pair, 0);
     }
     return false;
 }

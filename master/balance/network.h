@@ -28,6 +28,8 @@ struct item {
     struct bounds per_rack;
     const uint32_t *choices; /* The servers that it may sit on, or NULL for all. Needs one rack. */
     uint32_t choice_count;
+    uint32_t
+        turn; /* Of 2^32: where it starts to try servers, so that tablets do not all pair up. */
 };
 
 /* A problem. The network borrows what it points to. Cells are indexed by scope, then by server. */

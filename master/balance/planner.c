@@ -1,5 +1,6 @@
 #include "master/balance/planner.h"
 
+#include "base/random.h"
 #include "master/balance/network.h"
 
 /* Each is beyond all that one path can gain in those below it. A move weighs 1. */
@@ -28,7 +29,7 @@ struct tally {
 };
 
 struct planner {
-    const struct layout *layout;
+    const struct board *board;
     enum subject subject;
     struct arena *arena;
     struct racks racks;
@@ -42,53 +43,54 @@ struct planner {
 
 /* Tablets */
 
-static bool can_lead(const struct layout *layout, struct layout_replica replica) {
-    return !replica.cannot_lead && !layout->servers[replica.server].leads_nothing;
+static bool can_lead(const struct board *board, struct board_replica replica) {
+    return !replica.cannot_lead && !board->servers[replica.server].leads_nothing;
 }
 
-static uint32_t replicas_wanted(const struct layout *layout, uint32_t replication) {
-    return (uint32_t)MIN(replication, layout->server_count);
+static uint32_t replicas_wanted(const struct board *board, uint32_t replication) {
+    return (uint32_t)MIN(replication, board->server_count);
 }
 
 /* Lists the servers on which a tablet has a seat today. */
 static size_t seats_of(const struct planner *planner, size_t index, uint32_t *servers) {
-    const struct layout_tablet *tablet = &planner->layout->tablets[index];
+    const struct board_tablet *tablet = &planner->board->tablets[index];
     size_t count = 0;
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        struct layout_replica replica = tablet->replicas[i];
+        struct board_replica replica = tablet->replicas[i];
         if (planner->subject == SUBJECT_REPLICAS ||
-            (replica.server == tablet->leader && can_lead(planner->layout, replica)))
+            (replica.server == tablet->leader && can_lead(planner->board, replica)))
             servers[count++] = replica.server;
     }
     return count;
 }
 
 static void add_tablet(struct planner *planner, size_t index, uint32_t scope) {
-    const struct layout *layout = planner->layout;
-    const struct layout_tablet *tablet = &layout->tablets[index];
+    const struct board *board = planner->board;
+    const struct board_tablet *tablet = &board->tablets[index];
     planner->roles[index] = (struct role){scope, NOWHERE};
     if (tablet->fixed) return;
     struct item item = {.scope = scope, .seats = 1, .per_rack = {0, 1}};
     if (planner->subject == SUBJECT_REPLICAS) {
-        item.seats = replicas_wanted(layout, tablet->replication);
+        item.seats = replicas_wanted(board, tablet->replication);
         item.per_rack = rack_rule(&planner->racks, item.seats);
     } else {
         uint32_t *choices = ARENA_NEW(planner->arena, uint32_t, RAFT_MAX_MEMBERS);
         for (size_t i = 0; i < tablet->replica_count; i++)
-            if (can_lead(layout, tablet->replicas[i]))
+            if (can_lead(board, tablet->replicas[i]))
                 choices[item.choice_count++] = tablet->replicas[i].server;
         if (item.choice_count == 0) return;
         item.choices = choices;
     }
+    item.turn = (uint32_t)random_next(&(struct random){index * RAFT_MAX_MEMBERS + item.seats});
     planner->roles[index].item = planner->item_count;
     planner->items[planner->item_count++] = item;
 }
 
 /* Scopes. Tablets that are all fixed need none, nor does one alone, nor a table's only range. */
 
-static bool need_scope(const struct layout *layout, size_t first, size_t end) {
+static bool need_scope(const struct board *board, size_t first, size_t end) {
     for (size_t i = first; i < end; i++)
-        if (!layout->tablets[i].fixed) return end - first > 1;
+        if (!board->tablets[i].fixed) return end - first > 1;
     return false;
 }
 
@@ -105,14 +107,14 @@ static void close_scope(struct planner *planner, uint32_t scope) {
 }
 
 static void add_table(struct planner *planner, size_t first, size_t end) {
-    const struct layout *layout = planner->layout;
+    const struct board *board = planner->board;
     uint32_t table = 0;
-    if (need_scope(layout, first, end))
+    if (need_scope(board, first, end))
         table = open_scope(planner, 0, WEIGHTS[planner->subject].table);
     for (size_t i = first; i < end;) {
-        size_t range_end = layout_range_end(layout, i);
+        size_t range_end = board_range_end(board, i);
         uint32_t range = table;
-        if (range_end - i < end - first && need_scope(layout, i, range_end))
+        if (range_end - i < end - first && need_scope(board, i, range_end))
             range = open_scope(planner, table, WEIGHTS[planner->subject].range);
         for (; i < range_end; i++) add_tablet(planner, i, range);
         close_scope(planner, range);
@@ -125,9 +127,9 @@ static void add_table(struct planner *planner, size_t first, size_t end) {
 /* Adds a tablet to its scope's tally, and to what each server can have of that scope. */
 static void count_tablet(const struct planner *planner, size_t index, struct tally *tally,
                          struct bounds *reach) {
-    const struct layout *layout = planner->layout;
+    const struct board *board = planner->board;
     if (planner->subject == SUBJECT_REPLICAS)
-        tally->tablets_by_replicas[replicas_wanted(layout, layout->tablets[index].replication)]++;
+        tally->tablets_by_replicas[replicas_wanted(board, board->tablets[index].replication)]++;
     if (planner->roles[index].item == NOWHERE) {
         uint32_t servers[RAFT_MAX_MEMBERS];
         size_t count = seats_of(planner, index, servers);
@@ -172,12 +174,12 @@ static void add_bounds(struct bounds *sums, const struct bounds *terms, size_t c
 
 /* From the inside out, since a scope can have only what the weightier ones within it leave it. */
 static struct bounds *find_quotas(struct planner *planner) {
-    size_t servers = planner->layout->server_count;
+    size_t servers = planner->board->server_count;
     struct bounds *quotas =
         ARENA_NEW(planner->arena, struct bounds, planner->scope_count * servers);
     struct tally *tallies AUTO_FREE = xcalloc(planner->scope_count, sizeof *tallies);
     double *shares AUTO_FREE = xcalloc(servers, sizeof *shares);
-    for (size_t i = 0; i < planner->layout->tablet_count; i++) {
+    for (size_t i = 0; i < planner->board->tablet_count; i++) {
         size_t scope = planner->roles[i].scope;
         count_tablet(planner, i, &tallies[scope], quotas + scope * servers);
     }
@@ -199,25 +201,24 @@ static struct bounds *find_quotas(struct planner *planner) {
     return quotas;
 }
 
-struct planner *planner_new(const struct layout *layout, enum subject subject,
-                            struct arena *arena) {
+struct planner *planner_new(const struct board *board, enum subject subject, struct arena *arena) {
     struct planner *planner = ARENA_NEW(arena, struct planner, 1);
-    *planner = (struct planner){.layout = layout, .subject = subject, .arena = arena};
-    if (layout->server_count == 0) return planner;
+    *planner = (struct planner){.board = board, .subject = subject, .arena = arena};
+    if (board->server_count == 0) return planner;
     planner->racks =
-        subject == SUBJECT_REPLICAS ? racks_find(layout, arena) : racks_ignore(layout, arena);
-    planner->roles = ARENA_NEW(arena, struct role, layout->tablet_count);
-    planner->items = ARENA_NEW(arena, struct item, layout->tablet_count);
-    planner->scopes = ARENA_NEW(arena, struct scope, layout->tablet_count + 1);
+        subject == SUBJECT_REPLICAS ? racks_find(board, arena) : racks_ignore(board, arena);
+    planner->roles = ARENA_NEW(arena, struct role, board->tablet_count);
+    planner->items = ARENA_NEW(arena, struct item, board->tablet_count);
+    planner->scopes = ARENA_NEW(arena, struct scope, board->tablet_count + 1);
     open_scope(planner, 0, WEIGHTS[subject].cluster);
-    for (size_t first = 0, end; first < layout->tablet_count; first = end)
-        add_table(planner, first, end = layout_table_end(layout, first));
+    for (size_t first = 0, end; first < board->tablet_count; first = end)
+        add_table(planner, first, end = board_table_end(board, first));
     close_scope(planner, 0);
 
     struct seating seating = {planner->racks,       planner->scopes,     planner->items,
                               planner->scope_count, planner->item_count, find_quotas(planner)};
     planner->network = network_new(&seating, arena);
-    for (size_t i = 0; i < layout->tablet_count; i++) {
+    for (size_t i = 0; i < board->tablet_count; i++) {
         struct role role = planner->roles[i];
         uint32_t servers[RAFT_MAX_MEMBERS];
         for (size_t j = seats_of(planner, i, servers); j-- > 0;) {
@@ -246,7 +247,7 @@ static uint32_t take_server(struct server_set *set, size_t index) {
 
 /* Removes from both sets a pair of servers for which same is equal, if there is one. */
 static bool take_pair(struct server_set *from, struct server_set *to, const uint32_t *same,
-                      struct layout_move *move) {
+                      struct board_move *move) {
     for (size_t i = 0; i < from->count; i++) {
         for (size_t j = 0; j < to->count; j++) {
             if (same[from->servers[i]] != same[to->servers[j]]) continue;
@@ -260,7 +261,7 @@ static bool take_pair(struct server_set *from, struct server_set *to, const uint
 
 /* Moves within a rack are paired first. With the rest each rack only gains or only loses, so in any
  * order it stays between where it began and where it ends. */
-static void add_moves(const struct planner *planner, uint32_t index, struct layout_moves *moves) {
+static void add_moves(const struct planner *planner, uint32_t index, struct board_moves *moves) {
     uint32_t item = planner->roles[index].item, held[RAFT_MAX_MEMBERS];
     struct server_set from = {0}, to = {0};
     size_t held_count = seats_of(planner, index, held);
@@ -274,43 +275,42 @@ static void add_moves(const struct planner *planner, uint32_t index, struct layo
         if (is_new) to.servers[to.count++] = server;
     }
     while (from.count > 0 || to.count > 0) {
-        struct layout_move move = {.tablet = index};
+        struct board_move move = {.tablet = index};
         if (!take_pair(&from, &to, planner->racks.of_server, &move))
-            move = (struct layout_move){index, take_server(&from, 0), take_server(&to, 0)};
-        if (planner->subject == SUBJECT_LEADERS) move.from = planner->layout->tablets[index].leader;
+            move = (struct board_move){index, take_server(&from, 0), take_server(&to, 0)};
+        if (planner->subject == SUBJECT_LEADERS) move.from = planner->board->tablets[index].leader;
         if (moves->items) moves->items[moves->count] = move;
         moves->count++;
     }
 }
 
-static void list_moves(const struct planner *planner, struct layout_moves *moves) {
+static void list_moves(const struct planner *planner, struct board_moves *moves) {
     moves->count = 0;
-    for (uint32_t i = 0; planner->network && i < planner->layout->tablet_count; i++)
+    for (uint32_t i = 0; planner->network && i < planner->board->tablet_count; i++)
         if (planner->roles[i].item != NOWHERE) add_moves(planner, i, moves);
 }
 
-bool planner_step(struct planner *planner, struct layout_moves *moves) {
+bool planner_step(struct planner *planner, struct board_moves *moves) {
     if (planner->network && !network_step(planner->network)) return false;
-    *moves = (struct layout_moves){0};
+    *moves = (struct board_moves){0};
     list_moves(planner, moves); /* To count them. */
-    moves->items = ARENA_NEW(planner->arena, struct layout_move, moves->count);
+    moves->items = ARENA_NEW(planner->arena, struct board_move, moves->count);
     list_moves(planner, moves);
     return true;
 }
 
-struct layout_moves layout_balance(struct layout *layout, enum subject subject,
-                                   struct arena *arena) {
-    struct planner *planner = planner_new(layout, subject, arena);
-    struct layout_moves moves;
+struct board_moves board_balance(struct board *board, enum subject subject, struct arena *arena) {
+    struct planner *planner = planner_new(board, subject, arena);
+    struct board_moves moves;
     while (!planner_step(planner, &moves)) continue;
-    for (size_t i = 0; i < moves.count; i++) layout_apply(layout, subject, moves.items[i]);
+    for (size_t i = 0; i < moves.count; i++) board_apply(board, subject, moves.items[i]);
     return moves;
 }
 
-bool layout_allows_even(const struct layout *layout, uint32_t replication) {
-    if (layout->server_count == 0) return true;
+bool board_allows_even(const struct board *board, uint32_t replication) {
+    if (board->server_count == 0) return true;
     struct arena arena CLEANUP(arena_release) = {0};
-    struct racks racks = racks_find(layout, &arena);
-    return rack_shares(&racks, replicas_wanted(layout, replication),
+    struct racks racks = racks_find(board, &arena);
+    return rack_shares(&racks, replicas_wanted(board, replication),
                        ARENA_NEW(&arena, double, racks.count));
 }

@@ -1,4 +1,4 @@
-/* planner.h: the fewest moves that balance a layout's replicas, or its leaders. A pure function,
+/* planner.h: the fewest moves that balance a board's replicas, or its leaders. A pure function,
  * which can be run in steps. README.md argues it.
  *
  * 1. Every tablet that is not fixed ends within the rack rule, with as many replicas as it wants or
@@ -14,23 +14,22 @@
 #pragma once
 
 #include "base/arena.h"
-#include "master/balance/layout.h"
+#include "master/balance/board.h"
 
-struct layout_moves {
-    struct layout_move *items; /* In order of tablet. */
+struct board_moves {
+    struct board_move *items; /* In order of tablet. */
     size_t count;
 };
 
 struct planner;
 
-/* It and its moves live in arena. It borrows layout, and must be stepped to its end. */
-struct planner *planner_new(const struct layout *layout, enum subject subject, struct arena *arena);
+/* It and its moves live in arena. It borrows board, and must be stepped to its end. */
+struct planner *planner_new(const struct board *board, enum subject subject, struct arena *arena);
 /* Takes time in proportion to tablets times servers at most. Returns true once it has set *moves.
  */
-bool planner_step(struct planner *planner, struct layout_moves *moves);
+bool planner_step(struct planner *planner, struct board_moves *moves);
 
 /* Takes all the steps, and applies the moves. */
-struct layout_moves layout_balance(struct layout *layout, enum subject subject,
-                                   struct arena *arena);
+struct board_moves board_balance(struct board *board, enum subject subject, struct arena *arena);
 /* Whether the rack rule leaves all servers the same share of a table with this many replicas. */
-bool layout_allows_even(const struct layout *layout, uint32_t replication);
+bool board_allows_even(const struct board *board, uint32_t replication);

@@ -15,22 +15,22 @@ static struct racks group_servers(uint32_t *of_server, size_t server_count, size
     return racks;
 }
 
-struct racks racks_ignore(const struct layout *layout, struct arena *arena) {
-    return group_servers(ARENA_NEW(arena, uint32_t, layout->server_count), layout->server_count, 1,
+struct racks racks_ignore(const struct board *board, struct arena *arena) {
+    return group_servers(ARENA_NEW(arena, uint32_t, board->server_count), board->server_count, 1,
                          arena);
 }
 
-struct racks racks_find(const struct layout *layout, struct arena *arena) {
-    uint32_t *of_server = ARENA_NEW(arena, uint32_t, layout->server_count);
+struct racks racks_find(const struct board *board, struct arena *arena) {
+    uint32_t *of_server = ARENA_NEW(arena, uint32_t, board->server_count);
     struct map by_name CLEANUP(map_release) = {0};
-    for (size_t i = 0; i < layout->server_count; i++) {
-        struct slice name = slice_of_text(layout->servers[i].rack);
+    for (size_t i = 0; i < board->server_count; i++) {
+        struct slice name = slice_of_text(board->servers[i].rack);
         const uint32_t *known = map_get(&by_name, name);
         of_server[i] = known ? *known : (uint32_t)map_count(&by_name);
         if (!known) map_put(&by_name, name, &of_server[i]);
     }
-    if (map_count(&by_name) == layout->server_count) return racks_ignore(layout, arena);
-    return group_servers(of_server, layout->server_count, map_count(&by_name), arena);
+    if (map_count(&by_name) == board->server_count) return racks_ignore(board, arena);
+    return group_servers(of_server, board->server_count, map_count(&by_name), arena);
 }
 
 static uint32_t rack_size(const struct racks *racks, size_t rack) {

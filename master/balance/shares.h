@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "master/balance/layout.h"
+#include "master/balance/board.h"
 
 struct bounds {
     int32_t low, high; /* Both inclusive. */
@@ -21,8 +21,8 @@ struct racks {
 
 /* These need a server. Where every server is a rack of its own, racks rule nothing out, and all
  * count as one. */
-struct racks racks_find(const struct layout *layout, struct arena *arena);
-struct racks racks_ignore(const struct layout *layout, struct arena *arena);
+struct racks racks_find(const struct board *board, struct arena *arena);
+struct racks racks_ignore(const struct board *board, struct arena *arena);
 
 /* How many of a tablet's replicas each rack may have: they lie in as many racks as they can, and no
  * rack has a majority, or else the smallest that the racks' sizes allow. There are no more replicas

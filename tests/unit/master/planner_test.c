@@ -10,8 +10,8 @@ static const char *const RACKS[] = {"a", "b", "c", "d", "e"};
 struct world {
     struct random random;
     struct arena arena;
-    struct layout_server servers[MAX_SERVERS];
-    struct layout layout;
+    struct board_server servers[MAX_SERVERS];
+    struct board board;
     bool uneven; /* The rack rule keeps some table from being even. */
 };
 
@@ -23,7 +23,7 @@ static uint32_t draw(struct world *world, size_t low, size_t high) {
     return (uint32_t)(low + random_below(&world->random, high - low + 1));
 }
 
-static bool holds(const struct layout_tablet *tablet, uint32_t server) {
+static bool holds(const struct board_tablet *tablet, uint32_t server) {
     for (size_t i = 0; i < tablet->replica_count; i++)
         if (tablet->replicas[i].server == server) return true;
     return false;
@@ -39,11 +39,11 @@ struct shape {
 
 static void populate(struct world *world, struct shape shape) {
     for (size_t i = 0; i < shape.servers; i++)
-        world->servers[i] = (struct layout_server){RACKS[draw(world, 0, shape.racks - 1)], false};
-    world->layout = (struct layout){world->servers, shape.servers,
-                                    ARENA_NEW(&world->arena, struct layout_tablet, shape.tablets),
-                                    shape.tablets};
-    struct layout_tablet next = {0};
+        world->servers[i] = (struct board_server){RACKS[draw(world, 0, shape.racks - 1)], false};
+    world->board =
+        (struct board){world->servers, shape.servers,
+                       ARENA_NEW(&world->arena, struct board_tablet, shape.tablets), shape.tablets};
+    struct board_tablet next = {0};
     for (size_t i = 0; i < shape.tablets; i++) {
         bool new_range = random_one_in(&world->random, shape.range_size);
         next.range += new_range;
@@ -51,9 +51,9 @@ static void populate(struct world *world, struct shape shape) {
             next.table++;
             next.replication =
                 shape.replication ?: 1 + 2 * draw(world, 0, MIN((shape.filled - 1) / 2, 3));
-            world->uneven |= !layout_allows_even(&world->layout, next.replication);
+            world->uneven |= !board_allows_even(&world->board, next.replication);
         }
-        struct layout_tablet *tablet = &world->layout.tablets[i];
+        struct board_tablet *tablet = &world->board.tablets[i];
         *tablet = next;
         while (tablet->replica_count < tablet->replication) {
             uint32_t server = draw(world, 0, shape.filled - 1);
@@ -63,10 +63,10 @@ static void populate(struct world *world, struct shape shape) {
     }
 }
 
-static struct layout copy_of(struct world *world) {
-    struct layout copy = world->layout;
-    copy.tablets = ARENA_NEW(&world->arena, struct layout_tablet, copy.tablet_count);
-    memcpy(copy.tablets, world->layout.tablets, copy.tablet_count * sizeof *copy.tablets);
+static struct board copy_of(struct world *world) {
+    struct board copy = world->board;
+    copy.tablets = ARENA_NEW(&world->arena, struct board_tablet, copy.tablet_count);
+    memcpy(copy.tablets, world->board.tablets, copy.tablet_count * sizeof *copy.tablets);
     return copy;
 }
 
@@ -80,12 +80,12 @@ struct measure {
     size_t least_moves[LEVEL_COUNT];
 };
 
-static void measure_scope(const struct layout *layout, enum subject subject, size_t first,
-                          size_t end, enum level level, struct measure *measure) {
+static void measure_scope(const struct board *board, enum subject subject, size_t first, size_t end,
+                          enum level level, struct measure *measure) {
     uint32_t counts[MAX_SERVERS];
-    size_t servers = layout->server_count, total = 0, low = SIZE_MAX, high = 0, over = 0, under = 0;
+    size_t servers = board->server_count, total = 0, low = SIZE_MAX, high = 0, over = 0, under = 0;
     memset(counts, 0, servers * sizeof *counts);
-    layout_count(layout, subject, first, end, counts);
+    board_count(board, subject, first, end, counts);
     for (size_t i = 0; i < servers; i++) total += counts[i];
     for (size_t i = 0; i < servers; i++) {
         low = MIN(low, counts[i]);
@@ -98,13 +98,13 @@ static void measure_scope(const struct layout *layout, enum subject subject, siz
     measure->least_moves[level] += MAX(over, under);
 }
 
-static struct measure measure(const struct layout *layout, enum subject subject) {
+static struct measure measure(const struct board *board, enum subject subject) {
     struct measure measure = {0};
-    measure_scope(layout, subject, 0, layout->tablet_count, CLUSTER, &measure);
-    for (size_t i = 0, end; i < layout->tablet_count; i = end)
-        measure_scope(layout, subject, i, end = layout_table_end(layout, i), TABLES, &measure);
-    for (size_t i = 0, end; i < layout->tablet_count; i = end)
-        measure_scope(layout, subject, i, end = layout_range_end(layout, i), RANGES, &measure);
+    measure_scope(board, subject, 0, board->tablet_count, CLUSTER, &measure);
+    for (size_t i = 0, end; i < board->tablet_count; i = end)
+        measure_scope(board, subject, i, end = board_table_end(board, i), TABLES, &measure);
+    for (size_t i = 0, end; i < board->tablet_count; i = end)
+        measure_scope(board, subject, i, end = board_range_end(board, i), RANGES, &measure);
     return measure;
 }
 
@@ -112,17 +112,17 @@ static bool is_even(struct measure measure) {
     return measure.skews[TABLES] <= 1 && measure.skews[CLUSTER] <= 1 && measure.skews[RANGES] <= 1;
 }
 
-static uint32_t set_of(const struct layout_tablet *tablet) {
+static uint32_t set_of(const struct board_tablet *tablet) {
     uint32_t set = 0;
     for (size_t i = 0; i < tablet->replica_count; i++) set |= 1U << tablet->replicas[i].server;
     return set;
 }
 
 /* The lower the better: first by the racks that go unused, then by the size of a majority. */
-static int crowding(const struct layout *layout, uint32_t set) {
+static int crowding(const struct board *board, uint32_t set) {
     int in_rack[COUNT_OF(RACKS)] = {0}, unused = 0, most = __builtin_popcount(set) / 2;
-    for (size_t i = 0; i < layout->server_count; i++)
-        in_rack[layout->servers[i].rack[0] - 'a'] += (int)(set >> i & 1);
+    for (size_t i = 0; i < board->server_count; i++)
+        in_rack[board->servers[i].rack[0] - 'a'] += (int)(set >> i & 1);
     for (size_t i = 0; i < COUNT_OF(RACKS); i++) {
         unused += in_rack[i] == 0;
         most = MAX(most, in_rack[i]);
@@ -130,18 +130,18 @@ static int crowding(const struct layout *layout, uint32_t set) {
     return unused * RAFT_MAX_MEMBERS + most;
 }
 
-static int least_crowding(const struct layout *layout, uint32_t replicas) {
+static int least_crowding(const struct board *board, uint32_t replicas) {
     int least = INT32_MAX;
-    for (uint32_t set = 0; set < 1U << layout->server_count; set++)
-        if (__builtin_popcount(set) == (int)replicas) least = MIN(least, crowding(layout, set));
+    for (uint32_t set = 0; set < 1U << board->server_count; set++)
+        if (__builtin_popcount(set) == (int)replicas) least = MIN(least, crowding(board, set));
     return least;
 }
 
 /* Brute force */
 
 struct search {
-    const struct layout *before;
-    struct layout trial;
+    const struct board *before;
+    struct board trial;
     enum subject subject;
     int crowding;
     size_t best[LEVEL_COUNT + 1]; /* The least sums of squares in turn, and then the moves. */
@@ -164,8 +164,8 @@ static void try_all(struct search *search, size_t index, size_t moves) {
         judge(search, moves);
         return;
     }
-    const struct layout_tablet *before = &search->before->tablets[index];
-    struct layout_tablet *tablet = &search->trial.tablets[index];
+    const struct board_tablet *before = &search->before->tablets[index];
+    struct board_tablet *tablet = &search->trial.tablets[index];
     for (size_t i = 0; search->subject == SUBJECT_LEADERS && i < tablet->replica_count; i++) {
         tablet->leader = tablet->replicas[i].server;
         try_all(search, index + 1, moves + (tablet->leader != before->leader));
@@ -184,9 +184,9 @@ static void try_all(struct search *search, size_t index, size_t moves) {
 
 static struct search brute_force(struct world *world, enum subject subject) {
     struct search search = {
-        &world->layout, copy_of(world),
-        subject,        least_crowding(&world->layout, world->layout.tablets[0].replication),
-        {SIZE_MAX},     {SIZE_MAX, SIZE_MAX, SIZE_MAX},
+        &world->board, copy_of(world),
+        subject,       least_crowding(&world->board, world->board.tablets[0].replication),
+        {SIZE_MAX},    {SIZE_MAX, SIZE_MAX, SIZE_MAX},
         SIZE_MAX};
     try_all(&search, 0, 0);
     return search;
@@ -202,8 +202,8 @@ static void test_replicas_match_brute_force(void **state UNUSED) {
         populate(&world, (struct shape){servers, draw(&world, 1, 4), tablets,
                                         draw(&world, replication, servers), replication, 2, 2});
         struct search best = brute_force(&world, SUBJECT_REPLICAS);
-        size_t moves = layout_balance(&world.layout, SUBJECT_REPLICAS, &world.arena).count;
-        struct measure after = measure(&world.layout, SUBJECT_REPLICAS);
+        size_t moves = board_balance(&world.board, SUBJECT_REPLICAS, &world.arena).count;
+        struct measure after = measure(&world.board, SUBJECT_REPLICAS);
         assert_memory_equal(after.skews, best.least_skews, sizeof after.skews);
         if (best.fewest_to_even != SIZE_MAX) assert_int_equal(moves, best.fewest_to_even);
         even += best.fewest_to_even != SIZE_MAX && moves > 0;
@@ -220,8 +220,8 @@ static void test_leaders_match_brute_force(void **state UNUSED) {
         populate(&world, (struct shape){servers, 1, draw(&world, 2, 7), draw(&world, 3, servers),
                                         seed % 2 ? 3 : 0, 3, 2});
         struct search best = brute_force(&world, SUBJECT_LEADERS);
-        size_t moves = layout_balance(&world.layout, SUBJECT_LEADERS, &world.arena).count;
-        struct measure after = measure(&world.layout, SUBJECT_LEADERS);
+        size_t moves = board_balance(&world.board, SUBJECT_LEADERS, &world.arena).count;
+        struct measure after = measure(&world.board, SUBJECT_LEADERS);
         assert_memory_equal(after.squares, best.best, sizeof after.squares);
         assert_int_equal(moves, best.best[LEVEL_COUNT]);
         *(is_even(after) ? &even : &uneven) += moves > 0;
@@ -246,22 +246,22 @@ static void test_all_ends_even_and_within_the_rack_rule(void **state UNUSED) {
     for (uint64_t seed = 0; seed < 500; seed++) {
         struct world world CLEANUP(world_release) = {.random = {seed}};
         populate(&world, any_shape(&world, 1 + seed % 5));
-        struct layout *layout = &world.layout;
-        struct measure before = measure(layout, SUBJECT_REPLICAS);
-        size_t moves = layout_balance(layout, SUBJECT_REPLICAS, &world.arena).count;
+        struct board *board = &world.board;
+        struct measure before = measure(board, SUBJECT_REPLICAS);
+        size_t moves = board_balance(board, SUBJECT_REPLICAS, &world.arena).count;
         int least[RAFT_MAX_MEMBERS] = {0};
-        for (size_t i = 0; i < layout->tablet_count; i++) {
-            const struct layout_tablet *tablet = &layout->tablets[i];
+        for (size_t i = 0; i < board->tablet_count; i++) {
+            const struct board_tablet *tablet = &board->tablets[i];
             int *wanted = &least[tablet->replication];
-            if (!*wanted) *wanted = least_crowding(layout, tablet->replication);
+            if (!*wanted) *wanted = least_crowding(board, tablet->replication);
             assert_int_equal(__builtin_popcount(set_of(tablet)), tablet->replication);
-            assert_int_equal(crowding(layout, set_of(tablet)), *wanted);
+            assert_int_equal(crowding(board, set_of(tablet)), *wanted);
         }
         if (world.uneven) continue;
-        assert_true(is_even(measure(layout, SUBJECT_REPLICAS)));
+        assert_true(is_even(measure(board, SUBJECT_REPLICAS)));
         for (size_t i = 0; i < LEVEL_COUNT; i++) assert_true(moves >= before.least_moves[i]);
-        layout_balance(layout, SUBJECT_LEADERS, &world.arena);
-        assert_in_range(measure(layout, SUBJECT_LEADERS).skews[TABLES], 0, 1);
+        board_balance(board, SUBJECT_LEADERS, &world.arena);
+        assert_in_range(measure(board, SUBJECT_LEADERS).skews[TABLES], 0, 1);
     }
 }
 
@@ -272,11 +272,10 @@ static void test_one_range_meets_the_lower_bound(void **state UNUSED) {
         size_t servers = draw(&world, 3, 40);
         populate(&world, (struct shape){servers, 1, draw(&world, 1, 300), draw(&world, 3, servers),
                                         3, SIZE_MAX, SIZE_MAX});
-        size_t bound = measure(&world.layout, SUBJECT_REPLICAS).least_moves[TABLES];
-        assert_int_equal(layout_balance(&world.layout, SUBJECT_REPLICAS, &world.arena).count,
-                         bound);
-        layout_balance(&world.layout, SUBJECT_LEADERS, &world.arena);
-        assert_true(is_even(measure(&world.layout, SUBJECT_LEADERS)));
+        size_t bound = measure(&world.board, SUBJECT_REPLICAS).least_moves[TABLES];
+        assert_int_equal(board_balance(&world.board, SUBJECT_REPLICAS, &world.arena).count, bound);
+        board_balance(&world.board, SUBJECT_LEADERS, &world.arena);
+        assert_true(is_even(measure(&world.board, SUBJECT_LEADERS)));
     }
 }
 
@@ -287,21 +286,21 @@ static void test_a_new_plan_has_the_moves_that_were_left(void **state UNUSED) {
         enum subject subject = seed % 2 ? SUBJECT_LEADERS : SUBJECT_REPLICAS;
         world.servers[0].leads_nothing = seed % 3 == 0;
         for (size_t left = SIZE_MAX; left > 0;) {
-            struct layout copy = copy_of(&world);
-            struct layout_moves moves = layout_balance(&copy, subject, &world.arena);
+            struct board copy = copy_of(&world);
+            struct board_moves moves = board_balance(&copy, subject, &world.arena);
             if (left != SIZE_MAX) assert_int_equal(moves.count, left);
             left = moves.count;
             for (size_t i = 0; i < moves.count; i++) {
                 if (moves.count > 3 && random_one_in(&world.random, 2)) continue;
-                const struct layout_tablet *tablet = &world.layout.tablets[moves.items[i].tablet];
-                int was = crowding(&world.layout, set_of(tablet));
-                layout_apply(&world.layout, subject, moves.items[i]);
+                const struct board_tablet *tablet = &world.board.tablets[moves.items[i].tablet];
+                int was = crowding(&world.board, set_of(tablet));
+                board_apply(&world.board, subject, moves.items[i]);
                 if (was == crowding(&copy, set_of(&copy.tablets[moves.items[i].tablet])))
-                    assert_int_equal(crowding(&world.layout, set_of(tablet)), was);
+                    assert_int_equal(crowding(&world.board, set_of(tablet)), was);
                 left--;
             }
         }
-        assert_int_equal(layout_balance(&world.layout, subject, &world.arena).count, 0);
+        assert_int_equal(board_balance(&world.board, subject, &world.arena).count, 0);
     }
 }
 
@@ -309,16 +308,16 @@ static void test_only_the_fit_lead_and_the_fixed_stay(void **state UNUSED) {
     for (uint64_t seed = 0; seed < 100; seed++) {
         struct world world CLEANUP(world_release) = {.random = {seed}};
         populate(&world, (struct shape){6, 2, 40, 5, 3, 5, 3});
-        struct layout *layout = &world.layout;
-        for (size_t i = 0; i < layout->tablet_count; i++) layout->tablets[i].fixed = i % 4 == 0;
-        struct layout before = copy_of(&world);
-        layout_balance(layout, SUBJECT_REPLICAS, &world.arena);
+        struct board *board = &world.board;
+        for (size_t i = 0; i < board->tablet_count; i++) board->tablets[i].fixed = i % 4 == 0;
+        struct board before = copy_of(&world);
+        board_balance(board, SUBJECT_REPLICAS, &world.arena);
         world.servers[1].leads_nothing = true;
-        for (size_t i = 1; i < layout->tablet_count; i += 2)
-            layout->tablets[i].replicas[0].cannot_lead = true;
-        layout_balance(layout, SUBJECT_LEADERS, &world.arena);
-        for (size_t i = 0; i < layout->tablet_count; i++) {
-            const struct layout_tablet *tablet = &layout->tablets[i];
+        for (size_t i = 1; i < board->tablet_count; i += 2)
+            board->tablets[i].replicas[0].cannot_lead = true;
+        board_balance(board, SUBJECT_LEADERS, &world.arena);
+        for (size_t i = 0; i < board->tablet_count; i++) {
+            const struct board_tablet *tablet = &board->tablets[i];
             if (tablet->fixed)
                 assert_memory_equal(tablet, &before.tablets[i], sizeof *tablet);
             else
@@ -328,13 +327,13 @@ static void test_only_the_fit_lead_and_the_fixed_stay(void **state UNUSED) {
     }
 }
 
-static size_t count_steps(struct layout *layout, enum subject subject) {
+static size_t count_steps(struct board *board, enum subject subject) {
     struct arena arena CLEANUP(arena_release) = {0};
-    struct planner *planner = planner_new(layout, subject, &arena);
-    struct layout_moves moves;
+    struct planner *planner = planner_new(board, subject, &arena);
+    struct board_moves moves;
     size_t steps = 1;
     while (!planner_step(planner, &moves)) steps++;
-    for (size_t i = 0; i < moves.count; i++) layout_apply(layout, subject, moves.items[i]);
+    for (size_t i = 0; i < moves.count; i++) board_apply(board, subject, moves.items[i]);
     return steps;
 }
 
@@ -342,11 +341,11 @@ static void test_steps_are_few_however_many_the_moves(void **state UNUSED) {
     struct world world CLEANUP(world_release) = {.random = {1}};
     populate(&world, (struct shape){40, 4, 3000, 20, 3, 16, 10});
     for (size_t i = 0; i < 40; i++) world.servers[i].rack = RACKS[i % 4];
-    assert_in_range(count_steps(&world.layout, SUBJECT_LEADERS), 2, 100);
+    assert_in_range(count_steps(&world.board, SUBJECT_LEADERS), 2, 100);
     for (enum subject subject = SUBJECT_REPLICAS; subject <= SUBJECT_LEADERS; subject++) {
-        assert_in_range(count_steps(&world.layout, subject), 2, 100);
-        assert_true(is_even(measure(&world.layout, subject)));
-        assert_int_equal(count_steps(&world.layout, subject), 1);
+        assert_in_range(count_steps(&world.board, subject), 2, 100);
+        assert_true(is_even(measure(&world.board, subject)));
+        assert_int_equal(count_steps(&world.board, subject), 1);
     }
 }
 
