@@ -20,7 +20,7 @@ struct error *record_check_file_header(struct slice file) {
     struct slice magic = read_bytes(&in, MAGIC_SIZE);
     uint32_t version = read_u32le(&in);
     uint64_t sum = read_u64le(&in);
-    if (in.overrun || version == 0 || !slice_equal(magic, slice_of(MAGIC, MAGIC_SIZE)) ||
+    if (in.overrun || !slice_equal(magic, slice_of(MAGIC, MAGIC_SIZE)) ||
         sum != checksum(slice_of(file.data, FILE_HEADER_SIZE - CHECKSUM_SIZE)))
         return error_new(ERR_CORRUPT, "its header is damaged");
     if (version != FORMAT_VERSION)

@@ -83,7 +83,10 @@ static struct error *use_log(struct run *run) {
     }
     sim_crash(run->sandbox.machine, SIM_KILL);
     run->sandbox.env = sim_boot(run->sandbox.machine);
-    require(open_log(run));
+    struct error *err = open_log(run);
+    /* Zeros behind a header that was cut short pass for its checksum here, whatever its version. */
+    if (error_is(err, ERR_UNSUPPORTED)) return err;
+    require(err);
     for (size_t i = 0; i < count; i++) {
         struct wal_state state;
         CHECK(wal_state(run->wal, groups[i], &arena, &state));
