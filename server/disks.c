@@ -100,9 +100,10 @@ void disks_report(struct disks *disks, Puku__HeartbeatRequest *request, struct a
 
 /* Probes, on a worker */
 
-/* More than it takes to become full, so that a disk on the brink does not flap. */
+/* More than it takes to become full, so that a disk on the brink does not flap. The log stays
+ * thrifty until a data folder on the same disk could take its ballast again too. */
 static uint64_t free_to_recover(const struct disk *disk) {
-    return disk->reserve_bytes + disk->reserve_bytes / 2;
+    return disk->reserve_bytes * (disk == disks_log(disk->disks) ? 5 : 3) / 2;
 }
 
 /* The identity shows that the folder is still there, and not only an empty mount point. */

@@ -105,7 +105,6 @@ struct wal {
     uint64_t queued_at_ms, taken_queued_at_ms;
     bool writing;
     struct error *failure;
-    struct error *shortage;     /* While is_short. */
     uint64_t room, queued_size; /* What the tail holds in reserve, and what waits to go there. */
     bool tending;
     uint64_t syncs_seen, syncs_tended; /* At the last wal_tend, and at the last that did work. */

@@ -24,11 +24,8 @@ enum { RESERVE_STEPS = 4, RESERVE_GUESSES = 16 };
 /* Takes err, if it says that the disk is full. */
 static bool ran_out(struct wal *wal, struct error *err) {
     if (!error_is(err, ERR_NO_SPACE)) return false;
+    error_free(err);
     LOCK_SCOPE(&wal->mutex);
-    if (wal->shortage)
-        error_free(err);
-    else
-        wal->shortage = error_wrap(err, "the disk of the log in %s is full", wal->dir);
     wal->counts.shortages += !wal->is_short;
     wal->is_short = true;
     return true;
@@ -107,11 +104,7 @@ struct error *tail_keep_reserve(struct wal *wal, uint64_t extra) {
     const struct tail *tail = &wal->tail;
     bool held = tail->segment.size + extra + wal->options.reserve_size <= tail->reserved;
     if (!held) TRY(reserve(wal, extra + tail_full_reserve(wal), &held));
-    if (!held || !wal->is_short || tail->blocked) return NULL;
-    LOCK_SCOPE(&wal->mutex);
-    error_free(wal->shortage);
-    wal->shortage = NULL;
-    wal->is_short = false;
+    if (held && !tail->blocked) wal->is_short = false;
     return NULL;
 }
 

@@ -24,7 +24,6 @@ static struct error *start(struct wal *wal) {
 static void abandon(struct wal *wal) {
     file_close(wal->tail.file);
     file_close(wal->anchor.file);
-    error_free(wal->shortage);
     buffer_release(&wal->tail.staged);
     buffer_release(&wal->tail.scratch);
     ledger_release(&wal->ledger);
@@ -265,7 +264,8 @@ void wal_be_thrifty(struct wal *wal, bool thrifty) {
 
 struct error *wal_trouble(struct wal *wal) {
     LOCK_SCOPE(&wal->mutex);
-    return error_copy(wal->failure ?: wal->shortage);
+    if (wal->failure || !wal->is_short) return error_copy(wal->failure);
+    return error_new(ERR_NO_SPACE, "the disk of %s is full: no space left for the log", wal->dir);
 }
 
 /* Questions */

@@ -49,7 +49,7 @@ static void add_host(struct rig *rig, struct host *host, const char *role, size_
 }
 
 struct rig *rig_new(struct rig_options options) {
-    log_set_level(getenv("PUKU_VERBOSE") ? LOG_INFO : LOG_NONE);
+    log_set_level(getenv("PUKU_VERBOSE") ? LOG_DEBUG : LOG_NONE);
     options.seed += 100 * (int)strtol(getenv("PUKU_ROUND") ?: "0", NULL, 10);
     struct rig *rig = NEW(struct rig, options, .sim = sim_new((uint64_t)options.seed));
     struct column columns[] = {{.id = 0, .name = "k", .type = TYPE_INT64},

@@ -31,6 +31,8 @@ struct run {
     VEC(struct model) history; /* After each record since the last start. */
     size_t acknowledged;       /* An index into history. */
     size_t acknowledged_on[GROUPS];
+    bool troubled; /* The disk fills up now and then, and syncs fail. */
+    uint64_t failed_syncs;
 };
 
 struct pending {
@@ -54,6 +56,10 @@ static struct id vote_from(uint64_t number) {
 static void acknowledge(void *arg, struct error *err) {
     const struct pending *pending = arg;
     struct run *run = pending->run;
+    if (err && run->troubled) {
+        assert_fails(err, ERR_IO, "could not sync");
+        return;
+    }
     assert_ok(err);
     assert_true(pending->position > run->acknowledged_on[pending->group]);
     run->acknowledged_on[pending->group] = pending->position;
@@ -109,12 +115,31 @@ static void write_something(struct run *run) {
     VEC_PUSH(&run->history, run->model);
 }
 
+static struct error *fail_some_syncs(void *arg, enum sim_file_call call, const char *path) {
+    struct run *run = arg;
+    if (call != SIM_SYNC || !random_one_in(run->random, 40)) return NULL;
+    run->failed_syncs++;
+    return error_new(ERR_NO_SPACE, "could not sync %s", path);
+}
+
+static void vex(struct run *run) {
+    struct sim_disk *disk = sim_disk_at(run->rig.machine, "/");
+    if (random_one_in(run->random, 6))
+        sim_resize_disk(disk, sim_disk_used(disk) +
+                                  random_below(run->random, 2) * random_below(run->random, 100000));
+    if (random_one_in(run->random, 3)) wal_tend(run->rig.wal, run->rig.env);
+    if (random_one_in(run->random, 10))
+        wal_carry_forward(run->rig.wal, run->rig.env,
+                          replica_of((int)random_below(run->random, GROUPS)).group);
+}
+
 static void write_for_a_while(struct run *run) {
     run->history.count = run->acknowledged = 0;
     memset(run->acknowledged_on, 0, sizeof run->acknowledged_on);
     VEC_PUSH(&run->history, run->model);
     for (uint64_t n = 1 + random_below(run->random, 60); n && sim_is_up(run->rig.machine); n--) {
         write_something(run);
+        if (run->troubled) vex(run);
         if (random_one_in(run->random, 3)) sim_run_for(run->rig.sim, random_below(run->random, 4));
     }
 }
@@ -174,7 +199,9 @@ static size_t adopt_recovered_state(struct run *run) {
     }
     for (size_t at = run->history.count; at-- > run->acknowledged;) {
         const struct model *past = &run->history.items[at];
-        bool same = past->clock_ceiling == run->model.clock_ceiling;
+        /* On a full disk, a ceiling may overtake the writes before it. */
+        bool same = run->troubled ? past->clock_ceiling <= run->model.clock_ceiling
+                                  : past->clock_ceiling == run->model.clock_ceiling;
         for (int i = 0; i < GROUPS; i++)
             same &= same_group(&past->groups[i], &run->model.groups[i]);
         if (same) return run->history.count - 1 - at;
@@ -205,7 +232,12 @@ static void recover(struct run *run) {
         struct error *err = rig_boot(&run->rig);
         sim_crash_at_file_call(run->rig.machine, SIM_KILL, 0);
         if (!err) return;
-        assert_fails(err, ERR_IO, "crashed");
+        if (run->troubled && strstr(err->text, "could not sync")) {
+            error_free(err);
+            sim_crash(run->rig.machine, draw_crash(run));
+        } else {
+            assert_fails(err, ERR_IO, "crashed");
+        }
     }
 }
 
@@ -226,6 +258,26 @@ static void test_a_crash_leaves_a_prefix_with_every_acknowledged_write(void **st
         run_stop(&run);
     }
     assert_true(records_lost > 100 && torn > 20 && trimmed > 100);
+}
+
+static void test_so_does_one_on_a_disk_that_fills_and_fails_to_sync(void **state UNUSED) {
+    uint64_t failed_syncs = 0, shortages = 0;
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        struct run run;
+        run_start(&run, seed);
+        run.troubled = true;
+        sim_set_disk_faults(run.rig.machine, fail_some_syncs, &run);
+        for (int round = 0; round < 10; round++) {
+            write_for_a_while(&run);
+            shortages += wal_status(run.rig.wal).shortages;
+            sim_crash(run.rig.machine, draw_crash(&run));
+            recover(&run);
+            adopt_recovered_state(&run);
+        }
+        failed_syncs += run.failed_syncs;
+        run_stop(&run);
+    }
+    assert_true(failed_syncs > 100 && shortages > 100);
 }
 
 static void flip_a_bit(struct run *run) {
@@ -289,6 +341,7 @@ static void test_damage_is_admitted_until_a_reset(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_crash_leaves_a_prefix_with_every_acknowledged_write),
+        cmocka_unit_test(test_so_does_one_on_a_disk_that_fills_and_fails_to_sync),
         cmocka_unit_test(test_damage_is_admitted_until_a_reset),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -163,6 +163,84 @@ static void test_a_failure_is_final_and_a_restart_makes_sure(void **state UNUSED
     }
 }
 
+static void fill_disk(struct rig *rig) {
+    sim_set_disk_size(rig->machine, sim_disk_used(sim_disk_at(rig->machine, "/")));
+}
+
+static void tend(struct rig *rig) {
+    for (int tick = 0; tick < 2; tick++) {
+        wal_tend(rig->wal, rig->env);
+        sim_run_for(rig->sim, 250);
+    }
+}
+
+static void test_a_full_disk_uses_the_reserve_and_then_waits(void **state UNUSED) {
+    struct rig rig;
+    struct outcome outcome = {0};
+    rig_start(&rig, 1, (struct wal_options){.segment_size = 10000, .reserve_size = 100000});
+    fill_disk(&rig);
+    uint64_t last = 0;
+    while (wal_has_room(rig.wal, 5000)) assert_ok(try_append(&rig, 0, ++last, 5000));
+    assert_in_range(last, 15, 20);
+    assert_fails(wal_trouble(rig.wal), ERR_NO_SPACE, RIG_DIR " is full");
+    assert_true(wal_has_room(rig.wal, 100));
+
+    struct wal_entry entry = entry_of(&rig, ++last, 200000);
+    wal_append(rig.wal, rig.env, replica_of(0), &entry, 1, rig_done, &outcome);
+    wal_vote(rig.wal, rig.env, replica_of(0), 7, (struct id){{1}}, NULL, NULL);
+    tend(&rig);
+    assert_true(!outcome.done && wal_status(rig.wal).waiting_ms == 500);
+    sim_set_disk_size(rig.machine, GIB);
+    tend(&rig);
+    assert_true(outcome.done && !outcome.err);
+    assert_ok(wal_trouble(rig.wal));
+    rig_restart(&rig, SIM_POWER_CUT);
+    assert_true(state_of(&rig, 0).entry_count == last && state_of(&rig, 0).term == 7);
+    rig_stop(&rig);
+}
+
+static void test_ceilings_and_restarts_need_no_space(void **state UNUSED) {
+    struct rig rig;
+    struct outcome outcome = {0};
+    rig_start(&rig, 1, (struct wal_options){.segment_size = 1000, .reserve_size = 10000});
+    fill_disk(&rig);
+    append(&rig, 0, 1, 1, 4000);
+    for (uint64_t ceiling = 1; ceiling <= 1000; ceiling++) {
+        wal_raise_clock_ceiling(rig.wal, rig.env, ceiling, rig_done, &outcome);
+        assert_ok(rig_await(&rig, &outcome));
+        if (ceiling % 10) continue;
+        rig_restart(&rig, SIM_POWER_CUT);
+        fill_disk(&rig);
+        assert_int_equal(wal_clock_ceiling(rig.wal), ceiling);
+    }
+    assert_true(wal_has_room(rig.wal, 4000));
+    append(&rig, 0, 2, 2, 4000);
+    rig_stop(&rig);
+}
+
+/* One bad sector takes the last batch and its mark, and so looks like a write that was torn. */
+static void test_the_loss_of_the_last_batch_is_noticed(void **state UNUSED) {
+    for (int whole_file = 0; whole_file < 2; whole_file++) {
+        struct rig rig;
+        struct file *file = NULL;
+        rig_start(&rig, 1, (struct wal_options){0});
+        append(&rig, 0, 1, 2, 100);
+        uint64_t last_batch = wal_status(rig.wal).size - 2 * (uint64_t)RECORD_HEADER_SIZE - 100;
+        tend(&rig);
+        assert_ok(env_open(rig.env, rig_segments(&rig).items[0], FILE_WRITE, &file));
+        assert_ok(file_write(file, last_batch, noise(&rig.arena, 1, 512)));
+        assert_ok(file_sync(file));
+        file_close(file);
+        if (whole_file) assert_ok(env_remove(rig.env, rig_segments(&rig).items[0]));
+        rig_restart(&rig, SIM_KILL);
+        assert_true(wal_lost_unknown(rig.wal));
+        rig_restart(&rig, SIM_POWER_CUT);
+        assert_false(wal_lost_unknown(rig.wal));
+        if (!whole_file) assert_int_equal(state_of(&rig, 0).damage, WAL_LOST_STATE);
+        rig_stop(&rig);
+    }
+}
+
 static void test_a_stalled_disk_shows(void **state UNUSED) {
     struct rig rig;
     rig_start(&rig, 1, (struct wal_options){0});
@@ -257,6 +335,9 @@ int main(void) {
         cmocka_unit_test(test_the_largest_payload_survives),
         cmocka_unit_test(test_a_quiet_group_is_named_and_then_pins_nothing),
         cmocka_unit_test(test_a_failure_is_final_and_a_restart_makes_sure),
+        cmocka_unit_test(test_a_full_disk_uses_the_reserve_and_then_waits),
+        cmocka_unit_test(test_ceilings_and_restarts_need_no_space),
+        cmocka_unit_test(test_the_loss_of_the_last_batch_is_noticed),
         cmocka_unit_test(test_a_stalled_disk_shows),
         cmocka_unit_test(test_damage_is_confined),
         cmocka_unit_test(test_rot_is_not_read_back),
