@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "master/members/replicas.h"
 #include "master/ops/request.h"
+#include "raft/forced.h"
 
 enum {
     SWEEP_MS = 1000,
@@ -72,7 +73,9 @@ static void review_tablet(struct master *master, const struct tablet_record *tab
     master->reconciler.reviews++;
     replicas_review(master, tablet, now_ms);
     mover_review(master, tablet, now_ms);
-    if (tablet->range->settled_version == table->traits.version ||
+    /* One that was recovered may have lost a definition that it once had. */
+    if ((tablet->range->settled_version == table->traits.version &&
+         !raft_is_forced(tablet->members_index)) ||
         roster_version(&master->roster, tablet) >= table->traits.version)
         return;
     send_definition(master, tablet, now_ms);

@@ -25,6 +25,8 @@ uint64_t hybrid_clock_wall_us(struct hybrid_clock *clock);
 uint64_t hybrid_clock_late_wall_us(struct hybrid_clock *clock);
 /* Another server has just told its time of day. */
 void hybrid_clock_witness(struct hybrid_clock *clock, struct id server, uint64_t wall_us);
+/* Moves the clock past a timestamp that is trusted. */
+void hybrid_clock_pass(struct hybrid_clock *clock, uint64_t timestamp);
 /* Moves the clock past a client's timestamp. One that lies more than ten seconds in the future is
  * ERR_INVALID, and moves nothing. */
 MUST_USE struct error *hybrid_clock_propagate(struct hybrid_clock *clock, uint64_t timestamp);

@@ -140,7 +140,8 @@ struct raft_group_options {
     const struct raft_machine *machine; /* Borrowed until closed. */
     void *arg;
     /* Which member this replica is, for as long as it exists. Make a replica only for a member that
-     * is committed, and never again for the same one once it may have voted. */
+     * is committed, and never again for the same one once it may have voted. One that is
+     * forced (forced.h) applies its whole log, and waits for a checkpoint at this index. */
     uint64_t joined;
 };
 
@@ -195,6 +196,8 @@ void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t dea
  * it worked. Proposals are ERR_BUSY meanwhile, for silence_ms at most. Fails with ERR_NOT_LEADER,
  * ERR_INVALID or ERR_UNAVAILABLE. */
 MUST_USE struct error *raft_group_transfer(struct raft_group *group, struct id server);
+/* For as long as it is open, the replica acts as if its server were quiescing. */
+void raft_group_quiesce(struct raft_group *group);
 /* Stops leading at once, and leaves the rest to an election. Fails with ERR_NOT_LEADER. */
 MUST_USE struct error *raft_group_step_down(struct raft_group *group);
 /* Proposes new members, whose voters differ from the present ones by one server at most. A
@@ -214,6 +217,7 @@ struct raft_status {
     const struct raft_members *members;
     const struct raft_members *committed; /* The latest known to be. Often the same pointer. */
     uint64_t first_index, last_index, durable_index, commit_index, applied_index;
+    uint64_t copy_index; /* After copy_needed: a checkpoint before this is of no use. */
     uint64_t matched[RAFT_MAX_MEMBERS]; /* On a leader: how far each member's log is synced. */
     bool in_step[RAFT_MAX_MEMBERS]; /* ...and whether it answers, and has been sent all commits. */
 };

@@ -1,8 +1,10 @@
 /* The giving side of a copy. An image stays pinned while its reader keeps calling. */
 #include "base/checksum.h"
 #include "server/copy.h"
+#include "server/copy_limits.h"
+#include "server/copy_stage.h"
 
-enum { CHUNK_BYTES = 1 << 20, IDLE_MS = 60000, MAX_LOANS_PER_LOOP = 16 };
+enum { IDLE_MS = 60000, MAX_LOANS = 32 };
 
 struct lender {
     struct server *server;
@@ -12,87 +14,155 @@ struct lender {
 };
 
 struct loan {
-    struct id id;
+    struct id id, group, borrower;
+    struct lender *lender;
     struct env *loop;
-    struct map *loans;
     struct arena arena;
     struct copy_image image;
-    struct timer expiry;
-    struct rpc_call *reading; /* A job has the loan while this is set. */
-    uint64_t checksum;        /* Of what it has read. */
+    struct timer timer;    /* For the call's share of the rate, or else for expiry. */
+    struct rpc_call *call; /* A job may have the loan while this is set. */
+    bool is_over;          /* It ends with that call. */
+    uint64_t checksum;     /* Of the piece that was read. */
+    Puku__CopyBeginReply__File **files;
 };
+
+static struct map *loans_of(struct lender *lender, const struct env *loop) {
+    return &lender->loans[loop->loop_index];
+}
 
 static void end_loan(void *arg) {
     struct loan *loan = arg;
-    env_timer_stop(loan->loop, &loan->expiry);
-    map_remove(loan->loans, id_slice(&loan->id));
+    loan->is_over = true;
+    if (loan->call) return;
+    env_timer_stop(loan->loop, &loan->timer);
+    map_remove(loans_of(loan->lender, loan->loop), id_slice(&loan->id));
+    loan->lender->server->copy_limits->loans--;
     if (loan->image.release) loan->image.release(loan->image.arg);
     arena_release(&loan->arena);
     free(loan);
 }
 
-static void describe(const struct loan *loan, struct rpc_call *call) {
+static void answer(struct loan *loan, const void *reply, struct error *err) {
+    if (err)
+        rpc_call_fail(loan->call, err);
+    else
+        rpc_call_reply(loan->call, reply);
+    loan->call = NULL;
+    env_timer_start(loan->loop, &loan->timer, loan->is_over ? 0 : IDLE_MS, end_loan, loan);
+}
+
+/* Beginning */
+
+/* A file whose end cannot be read gets no checksum, and its trouble shows when it is fetched. */
+static struct error *list_files(void *arg) {
+    struct loan *loan = arg;
     const struct copy_image *image = &loan->image;
+    loan->files = pb_new_list(&loan->call->arena, &puku__copy_begin_reply__file__descriptor,
+                              image->file_count);
+    for (size_t i = 0; i < image->file_count; i++) {
+        Puku__CopyBeginReply__File *file = loan->files[i];
+        char *path AUTO_FREE = xformat("%s/%s", image->folder, image->files[i].name);
+        file->name = (char *)image->files[i].name;
+        file->size = image->files[i].size;
+        file->has_checksum = copy_file_checksum(loan->loop, path, file->size, &file->checksum);
+    }
+    return NULL;
+}
+
+static void on_listed(void *arg, struct error *err) {
+    struct loan *loan = arg;
     Puku__CopyBeginReply reply = PUKU__COPY_BEGIN_REPLY__INIT;
     reply.copy_id = pb_id(&loan->id);
-    reply.index = image->index;
-    reply.manifest = pb_bytes(image->manifest);
-    reply.n_files = image->file_count;
-    reply.files =
-        pb_new_list(&call->arena, &puku__copy_begin_reply__file__descriptor, reply.n_files);
-    for (size_t i = 0; i < image->file_count; i++) {
-        reply.files[i]->name = (char *)image->files[i].name;
-        reply.files[i]->size = image->files[i].size;
+    reply.index = loan->image.index;
+    reply.manifest = pb_bytes(loan->image.manifest);
+    reply.n_files = loan->image.file_count;
+    reply.files = loan->files;
+    PB_SET(&reply, piece_bytes, (uint32_t)loan->lender->server->copy_limits->piece_bytes);
+    answer(loan, &reply, err);
+}
+
+/* A borrower that begins again has no use for its last image, and may have forgotten it. */
+static void recall_loans(struct map *loans, struct id group, struct id borrower) {
+    MAP_EACH (entry, loans) {
+        struct loan *loan = entry->value;
+        if (id_equal(loan->group, group) && id_equal(loan->borrower, borrower)) end_loan(loan);
     }
-    rpc_call_reply(call, &reply);
 }
 
 static struct error *begin_loan(struct lender *lender, struct env *loop, struct id group,
                                 struct rpc_call *call) {
-    struct map *loans = &lender->loans[loop->loop_index];
-    if (map_count(loans) >= MAX_LOANS_PER_LOOP)
-        return error_new(ERR_BUSY, "too many copies are under way");
-    struct loan *loan = NEW(struct loan, .id = id_random(loop), .loop = loop, .loans = loans);
-    struct error *err = lender->pin(lender->arg, group, &loan->arena, &loan->image);
+    const Puku__CopyRequest *request = call->request;
+    struct id id = id_random(loop), borrower = id;
+    if (request->has_borrower_id) TRY(id_from_pb(request->borrower_id, &borrower));
+    recall_loans(loans_of(lender, loop), group, borrower);
+
+    struct loan *loan = NEW(struct loan, id, group, borrower, lender, .loop = loop);
+    struct error *err = lender->server->copy_limits->loans++ < MAX_LOANS
+                            ? lender->pin(lender->arg, group, &loan->arena, &loan->image)
+                            : error_new(ERR_BUSY, "too many copies are under way");
     if (err) {
         end_loan(loan);
         return err;
     }
-    map_put(loans, id_slice(&loan->id), loan);
-    env_timer_start(loop, &loan->expiry, IDLE_MS, end_loan, loan);
-    describe(loan, call);
+    if (loan->image.index <= request->above_index && loan->image.outdated)
+        loan->image.outdated(loan->image.arg);
+    map_put(loans_of(lender, loop), id_slice(&loan->id), loan);
+    loan->call = call;
+    env_work(loop, LANE_BACKGROUND, list_files, on_listed, loan);
     return NULL;
 }
 
-static struct error *read_chunk(void *arg) {
-    struct loan *loan = arg;
-    const Puku__CopyRequest *request = loan->reading->request;
-    const struct copy_file *wanted = &loan->image.files[request->file];
-    size_t size = MIN(wanted->size - request->offset, CHUNK_BYTES);
-    struct buffer chunk CLEANUP(buffer_release) = {0};
-    char *path AUTO_FREE = xformat("%s/%s", loan->image.folder, wanted->name);
-    struct file *file;
-    TRY(env_open(loan->loop, path, FILE_READ, &file));
-    struct error *err = file_read(file, request->offset, buffer_extend(&chunk, size), size);
-    file_close(file);
-    TRY(err);
+/* Reading */
 
-    loan->checksum = checksum(buffer_slice(&chunk));
-    rpc_call_attach(loan->reading, &chunk);
+static size_t piece_size(const struct loan *loan) {
+    const Puku__CopyRequest *request = loan->call->request;
+    size_t most = loan->lender->server->copy_limits->piece_bytes;
+    return MIN(loan->image.files[request->file].size - request->offset,
+               MIN(request->size ?: most, most));
+}
+
+static struct error *read_piece(void *arg) {
+    struct loan *loan = arg;
+    const Puku__CopyRequest *request = loan->call->request;
+    struct slice bytes;
+    TRY(loan->image.read(loan->image.arg, request->file, request->offset, piece_size(loan),
+                         &bytes));
+    struct buffer piece CLEANUP(buffer_release) = {0};
+    put_bytes(&piece, bytes);
+    loan->checksum = checksum(bytes);
+    rpc_call_attach(loan->call, &piece);
     return NULL;
 }
 
-static void on_chunk_read(void *arg, struct error *err) {
+static void on_piece_read(void *arg, struct error *err) {
     struct loan *loan = arg;
+    const Puku__CopyRequest *request = loan->call->request;
     Puku__CopyReadReply reply = PUKU__COPY_READ_REPLY__INIT;
     reply.checksum = loan->checksum;
-    if (err)
-        rpc_call_fail(loan->reading, err);
-    else
-        rpc_call_reply(loan->reading, &reply);
-    loan->reading = NULL;
-    env_timer_start(loan->loop, &loan->expiry, IDLE_MS, end_loan, loan);
+    if (err) loan->image.unreadable(loan->image.arg, request->file, err);
+    answer(loan, &reply, err);
 }
+
+static void on_paced(void *arg) {
+    struct loan *loan = arg;
+    env_work(loan->loop, LANE_BACKGROUND, read_piece, on_piece_read, loan);
+}
+
+static struct error *begin_read(struct loan *loan, struct rpc_call *call) {
+    const Puku__CopyRequest *request = call->request;
+    if (loan->call) return error_new(ERR_BUSY, "the copy's last read is not done");
+    if (request->file >= loan->image.file_count ||
+        request->offset >= loan->image.files[request->file].size)
+        return error_new(ERR_INVALID, "the image has no such file or offset");
+    loan->call = call;
+    uint64_t wait_ms =
+        copy_limits_pace(loan->lender->server->copy_limits, COPY_OUT, env_now_us(loan->loop),
+                         piece_size(loan), MIN(request->haste, COPY_MAX_HASTE));
+    env_timer_start(loan->loop, &loan->timer, wait_ms, on_paced, loan);
+    return NULL;
+}
+
+/* Calls */
 
 static struct error *serve(struct lender *lender, struct rpc_call *call) {
     const Puku__CopyRequest *request = call->request;
@@ -101,20 +171,11 @@ static struct error *serve(struct lender *lender, struct rpc_call *call) {
     struct env *loop = server_loop(lender->server, group);
     if (call->method == &RPC_COPY_BEGIN) return begin_loan(lender, loop, group, call);
 
-    struct loan *loan = map_get(&lender->loans[loop->loop_index], pb_slice(request->copy_id));
-    if (!loan) return error_new(ERR_NOT_FOUND, "the copy has expired");
-    if (loan->reading) return error_new(ERR_BUSY, "the copy's last read is not done");
-    if (call->method == &RPC_COPY_END) {
-        end_loan(loan);
-        rpc_call_reply(call, NULL);
-        return NULL;
-    }
-    if (request->file >= loan->image.file_count ||
-        request->offset > loan->image.files[request->file].size)
-        return error_new(ERR_INVALID, "the image has no such file or offset");
-    loan->reading = call;
-    env_timer_stop(loop, &loan->expiry);
-    env_work(loop, LANE_BACKGROUND, read_chunk, on_chunk_read, loan);
+    struct loan *loan = map_get(loans_of(lender, loop), pb_slice(request->copy_id));
+    if (!loan || loan->is_over) return error_new(ERR_NOT_FOUND, "the copy has expired");
+    if (call->method == &RPC_COPY_READ) return begin_read(loan, call);
+    end_loan(loan);
+    rpc_call_reply(call, NULL);
     return NULL;
 }
 

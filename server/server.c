@@ -1,6 +1,7 @@
 #include "server/server.h"
 
 #include "server/cluster.h"
+#include "server/copy_limits.h"
 #include "server/disks.h"
 #include "server/members.h"
 #include "server/operator.h"
@@ -51,6 +52,7 @@ static struct server *server_new(struct env *env, struct identity *identity,
         .pools = xcalloc(env->loop_count, sizeof(struct rpc_pool)));
     for (size_t i = 0; i < env->loop_count; i++)
         server->pools[i] = (struct rpc_pool){.env = env_loop(env, i), .user = SERVER_USER};
+    server->copy_limits = copy_limits_new(options->copy_rate, options->copies_at_once, share / 2);
     server->rpc = rpc_server_new(env, &server->calls);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
     operator_add_generic_service(server);

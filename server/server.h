@@ -24,6 +24,7 @@ struct server_options {
     const struct address *masters; /* Where to look for them first; see server/cluster.h. */
     size_t master_count;
     size_t memory_bytes;
+    size_t copy_rate; /* 128 MiB a second, of copies in and again of copies out. */
     /* Gets the reason, on a loop, if the server finds itself in another cluster than that of its
      * folders. The process should exit. Without it, the reason is logged. */
     done_fn *refused;
@@ -35,9 +36,10 @@ struct server_options {
     /* What the log, and each data folder, holds back for a full disk. 64 MiB, but at most a quarter
      * of the memory and a sixteenth of the disk. */
     size_t reserve_bytes;
-    uint64_t probe_ms; /* 1,000: between two looks at a disk's free space. */
-    uint64_t hang_ms;  /* 10,000: a disk that has kept a file call this long hangs. */
-    uint64_t stop_ms;  /* 8,000: the longest that stop.h takes. */
+    uint64_t probe_ms;     /* 1,000: between two looks at a disk's free space. */
+    uint64_t hang_ms;      /* 10,000: a disk that has kept a file call this long hangs. */
+    uint64_t stop_ms;      /* 8,000: the longest that stop.h takes. */
+    size_t copies_at_once; /* 8 are fetched, and the rest wait. */
 };
 
 struct server {
@@ -60,6 +62,7 @@ struct server {
     struct rpc_server *rpc;
     struct raft_host *raft;
     struct hybrid_clock *clock;
+    struct copy_limits *copy_limits;
     struct rpc_pool *pools; /* One for each loop. */
 };
 

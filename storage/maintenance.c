@@ -30,6 +30,7 @@ struct maintenance {
     struct tablet *tablet;
     enum maintenance_kind kind;
     bool flushing;    /* In this round. */
+    bool mends;       /* This round replaces every deaths file. */
     bool is_sweeping; /* A full compaction has begun its rounds, and may have more. */
     uint64_t sweep_weight;
     enum phase phase;
@@ -98,6 +99,7 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
         .flush_expires = flush_due <= now,
         .flush_follows_alters = stats.unflushed_rowsets >= MANY_UNFLUSHED_ROWSETS ||
                                 (tablet->has_unflushed_drop && stats.rowsets > 0),
+        .flush_mends = tablet->has_damaged_records,
         .compaction_score = tablet->outlook.score,
         .expiry_timestamp = MIN(flush_due, compaction_due),
     };
@@ -126,7 +128,8 @@ static void set_horizon(struct maintenance *task) {
 static bool start_flush(struct maintenance *task) {
     struct tablet *tablet = task->tablet;
     LOCK_SCOPE(&tablet->apply_lock);
-    if (tablet->applied.index == tablet->manifest.position.index) return false;
+    task->mends = maintenance_needs(tablet).flush_mends;
+    if (tablet->applied.index == tablet->manifest.position.index && !task->mends) return false;
     task->next.position = tablet->applied;
     task->next.definition = tablet_definition_copy(&tablet->definition);
     task->next.counters = tablet->counters;
@@ -273,6 +276,7 @@ static void install(struct maintenance *task, const struct view *files) {
     tablet->manifest = task->next;
     tablet->outlook = outlook;
     tablet->has_unflushed_drop = has_drop;
+    if (task->mends) tablet->has_damaged_records = false;
     VEC_EACH (leftover, &tablet->leftovers)
         if (leftover->claim == CLAIM_RECOVERY) leftover->claim = CLAIM_NONE;
     if (task->flushing) tablet->first_lost_death = TIMESTAMP_NEVER;
@@ -312,8 +316,8 @@ static void discard_deaths_files(struct maintenance *task, enum claim claim) {
 
 static struct error *commit(struct maintenance *task) {
     struct view *files = next_files(task);
-    struct error *err =
-        write_deaths(task, files, deaths_files_are_stale(&task->tablet->manifest, files));
+    bool anew = task->mends || deaths_files_are_stale(&task->tablet->manifest, files);
+    struct error *err = write_deaths(task, files, anew);
     if (!err) err = write_manifest(task, files);
     if (!err) {
         install(task, files);
@@ -331,6 +335,7 @@ static struct error *commit(struct maintenance *task) {
 static void end_round(struct maintenance *task) {
     if (task->rewrite) rewrite_discard(task->rewrite, task->claim);
     task->claim = CLAIM_NONE;
+    task->mends = false;
     task->rewrite = NULL;
     view_unref(task->inputs);
     task->inputs = NULL;
@@ -380,6 +385,12 @@ struct maintenance *maintenance_begin(struct tablet *tablet, enum maintenance_ki
                .flushing = kind != MAINTENANCE_COMPACT);
 }
 
+static void give_space_back(struct maintenance *task) {
+    end_round(task);
+    while (!delete_leftovers(task->tablet)) {
+    }
+}
+
 static void set_stepping(struct tablet *tablet, bool is_stepping) {
     LOCK_SCOPE(&tablet->lock);
     tablet->is_stepping = is_stepping;
@@ -388,6 +399,7 @@ static void set_stepping(struct tablet *tablet, bool is_stepping) {
 struct error *maintenance_step(struct maintenance *task, bool *done) {
     set_stepping(task->tablet, true);
     struct error *err = step(task);
+    if (error_is(err, ERR_NO_SPACE)) give_space_back(task);
     set_stepping(task->tablet, false);
     *done = task->phase == PHASE_DONE;
     if (err) task->phase = PHASE_DONE;

@@ -14,6 +14,7 @@ struct maintenance_needs {
     /* Alters have left many rowsets in memory, or a column in the files that a compaction could
      * drop after a flush. */
     bool flush_follows_alters;
+    bool flush_mends; /* It would replace a damaged manifest or deaths file. */
     /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */
     double compaction_score;

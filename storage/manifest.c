@@ -168,10 +168,13 @@ size_t manifest_files(const struct manifest *manifest, struct arena *arena,
     struct tablet_file *next = *out = ARENA_NEW(arena, struct tablet_file, count);
     VEC_EACH (rowset, &manifest->rowsets) {
         next->name = arena_format(arena, "%s", file_name(FILE_OF_ROWS, rowset->number).text);
+        next->holds_rows = true;
+        next->number = rowset->number;
         next++->size = rowset->size;
     }
     VEC_EACH (file, &manifest->deaths_files) {
         next->name = arena_format(arena, "%s", file_name(FILE_OF_DEATHS, file->number).text);
+        next->number = file->number;
         next++->size = file->size;
     }
     return count;

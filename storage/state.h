@@ -76,7 +76,8 @@ struct tablet {
     uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
     struct manifest manifest; /* And apply_lock. Changed only by the task, which reads it freely. */
     struct outlook outlook;
-    bool has_unflushed_drop; /* A column of the manifest's definition has been dropped. */
+    bool has_unflushed_drop;  /* A column of the manifest's definition has been dropped. */
+    bool has_damaged_records; /* The manifest or a deaths file, which memory can replace. */
     struct list holds;
     VEC(struct leftover) leftovers;
     size_t image_count;

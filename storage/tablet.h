@@ -134,6 +134,8 @@ struct tablet_stats tablet_stats(struct tablet *tablet);
 struct tablet_file {
     const char *name; /* Within the folder. */
     uint64_t size;
+    uint64_t number; /* Higher for a later file. */
+    bool holds_rows; /* Otherwise deaths. Either kind ends in a checksum of all that it holds. */
 };
 
 struct tablet_image {

@@ -1,9 +1,11 @@
 #include "tserver/admin.h"
 
+#include "rpc/recovery.h"
 #include "server/members.h"
 #include "tserver/alter.h"
 #include "tserver/fence.h"
 #include "tserver/members.h"
+#include "tserver/recovery.h"
 #include "tserver/scan.h"
 #include "tserver/upkeep.h"
 
@@ -98,6 +100,8 @@ static struct error *delete_replica(struct shard *shard, struct id tablet, struc
     /* A scan would outlive it, but must not blame its damage on a later replica of the tablet. */
     if (request->eviction && scan_is_open_on(shard, tablet))
         return error_new(ERR_BUSY, "scans of tablet %s are still open", id_format(tablet).text);
+    if (replica->goal != GOAL_DELETE)
+        replica->keeps_files = request->eviction && request->eviction->keeps_files;
     replica_delete(replica, call);
     return NULL;
 }
@@ -156,11 +160,25 @@ static void handle_maintain(void *arg, struct rpc_call *call) {
     route(arg, call, ((const Puku__TabletRequest *)call->request)->tablet_id, maintain_replica);
 }
 
+static void handle_survey(void *arg, struct rpc_call *call) {
+    route(arg, call, ((const Puku__TabletRequest *)call->request)->tablet_id, recovery_survey);
+}
+
+static void handle_recover(void *arg, struct rpc_call *call) {
+    const Puku__RecoverReplicaRequest *request = call->request;
+    struct error *err = check_addressee(arg, request->server_id);
+    if (err)
+        rpc_call_fail(call, err);
+    else
+        route(arg, call, request->tablet_id, recovery_begin);
+}
+
 void admin_add_service(struct tserver *tserver) {
     static const struct rpc_handler handlers[] = {
         {&RPC_CREATE_REPLICA, handle_create}, {&RPC_DELETE_REPLICA, handle_delete},
         {&RPC_ALTER_TABLET, handle_alter},    {&RPC_MOVE_MEMBER, handle_move},
         {&RPC_FLUSH, handle_maintain},        {&RPC_COMPACT, handle_maintain},
+        {&RPC_SURVEY_REPLICA, handle_survey}, {&RPC_RECOVER_REPLICA, handle_recover},
     };
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers), 0, tserver);
 }

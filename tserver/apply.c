@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "base/log.h"
 #include "tserver/pressure.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
@@ -101,13 +102,17 @@ static void apply_resume(void *arg, struct error *err) {
     struct apply *apply = arg;
     struct replica *replica = apply->replica;
     struct shard *shard = replica->shard;
-    if (err) replica_fail(replica, err);
+    bool must_wait = error_is(err, ERR_BUSY); /* No file can be opened just now. */
+    if (must_wait)
+        log_failure(LOG_WARN, err, "tablet %s waits", id_format(replica->id).text);
+    else if (err)
+        replica_fail(replica, err);
     if (apply->altered && replica_is_running(replica)) replica_report(replica, true);
     apply->altered = false;
     upkeep_consider(replica);
     if (apply->done == apply->count || !replica_is_running(replica))
         apply_finish(apply);
-    else if (pressure_stalls_apply(replica))
+    else if (must_wait || pressure_stalls_apply(replica))
         apply->stalled = true;
     else
         env_work(shard->env, LANE_FOREGROUND, apply_some, apply_resume, apply);

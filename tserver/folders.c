@@ -61,6 +61,11 @@ static enum contents examine(const struct identity *identity, struct folder fold
     return contents;
 }
 
+static bool follows(struct folder next, struct folder folder) {
+    return next.dir == folder.dir && next.joined == folder.joined &&
+           next.generation == folder.generation + 1;
+}
+
 /* A tablet's last folder is kept even if its manifest is gone. It then fails to open, and says so:
  * its files may be all that is left of something. If it was being deleted, the master asks again.
  */
@@ -82,6 +87,10 @@ void folders_recover(const struct server *server, folder_list *out) {
         bool last = i + 1 == out->count || !id_equal(out->items[i + 1].tablet, folder.tablet) ||
                     out->items[i + 1].joined != folder.joined;
         enum contents contents = superseded ? HOLDS_NOTHING : examine(identity, folder);
+        if (contents == HOLDS_FILES && !last && follows(folder, out->items[i + 1])) {
+            out->items[i + 1].has_next = true;
+            continue;
+        }
         if (contents == HOLDS_MANIFEST || (contents == HOLDS_FILES && last)) {
             out->items[kept++] = folder;
             continue;

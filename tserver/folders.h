@@ -14,14 +14,15 @@ struct folder {
     size_t dir; /* An index into the identity's data folders. */
     uint64_t generation;
     uint64_t joined; /* Which member the replica is; see struct raft_member. */
+    bool has_next;   /* It was found beside part of a copy. */
 };
 
 typedef VEC(struct folder) folder_list;
 
 char *folder_path(const struct identity *identity, struct folder folder); /* The caller frees it. */
 
-/* Finds every replica. Removes what an interrupted creation or copy left behind, and the files of
- * earlier members. A data folder that cannot be listed is given up. */
+/* Finds every replica. Removes what an interrupted creation left behind, and the files of earlier
+ * members. Part of a copy stays. A data folder that cannot be listed is given up. */
 void folders_recover(const struct server *server, folder_list *out);
 /* Removes whatever earlier replicas of a tablet left behind, if their deletion failed. Passes
  * over disks that hang or have failed. */

@@ -4,10 +4,12 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "raft/forced.h"
 #include "tserver/apply.h"
 #include "tserver/catchup.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
+#include "tserver/recovery.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
 
@@ -48,6 +50,7 @@ static void replica_free(struct replica *replica) {
     layout_release(&replica->applied);
     replica_seed_free(replica->seed);
     error_free(replica->failure);
+    error_free(replica->damage);
     free(replica);
 }
 
@@ -67,16 +70,17 @@ struct error *replica_find(struct shard *shard, struct id id, bool must_lead,
     return NULL;
 }
 
+struct replica *replica_holding(struct shard *shard, struct id id, const struct tablet *tablet) {
+    struct replica *replica = map_get(&shard->replicas, id_slice(&id));
+    return replica && replica_is_running(replica) && replica->tablet == tablet ? replica : NULL;
+}
+
 void replica_report(struct replica *replica, bool urgent) {
     struct report report = {.tablet = replica->id,
                             .joined = replica->folder.joined,
                             .state = PUKU__REPLICA_REPORT__STATE__STARTING};
     struct buffer members CLEANUP(buffer_release) = {0};
-    if (replica->failure) {
-        report.state = PUKU__REPLICA_REPORT__STATE__FAILED;
-        report.failure = replica->failure->text;
-    }
-    if (replica_is_running(replica)) {
+    if (replica_is_running(replica) && !recovery_is_unsealed(replica)) {
         struct raft_status status = raft_group_status(replica->group);
         struct tablet_stats stats = tablet_stats(replica->tablet);
         report.state = PUKU__REPLICA_REPORT__STATE__RUNNING;
@@ -91,6 +95,12 @@ void replica_report(struct replica *replica, bool urgent) {
         report.rows = stats.live_rows;
         report.bytes = stats.disk_bytes + stats.unflushed_bytes; /* Planners size joins by it. */
         replica->reported_index = stats.applied.index;
+        catchup_report(replica, &report);
+    }
+    const struct error *trouble = replica->failure ?: replica->damage;
+    if (trouble) {
+        report.state = PUKU__REPLICA_REPORT__STATE__FAILED;
+        report.failure = trouble->text;
     }
     /* One that was never stored is not reported, so that the master goes on trying to create it. */
     if (replica->on_disk) heartbeats_update(replica->shard->tserver->heartbeats, &report, urgent);
@@ -128,6 +138,14 @@ void replica_fail(struct replica *replica, struct error *cause) {
 void replica_pursue(struct replica *replica, enum replica_goal goal) {
     set_goal(replica, goal);
     replica_advance(replica);
+}
+
+void replica_renew(struct replica *replica, uint64_t joined) {
+    error_free(replica->failure);
+    replica->failure = NULL;
+    replica->next_joined = joined;
+    replica->goal = GOAL_RUN;
+    replica_pursue(replica, GOAL_RENEW);
 }
 
 /* Steps. One runs at a time, and may use the replica's fields on a worker meanwhile. */
@@ -176,22 +194,31 @@ static void on_tablet_loaded(void *arg, struct error *err) {
     on_step_done(replica, err);
 }
 
-static void on_copy_installed(void *arg, struct error *err) {
+/* The tablet is to be opened again, from other files. */
+static void on_files_replaced(void *arg, struct error *err) {
     struct replica *replica = arg;
     catchup_end(replica);
     tablet_unref(replica->tablet);
     replica->tablet = NULL;
-    if (replica->goal == GOAL_INSTALL) replica->goal = GOAL_RUN;
+    error_free(replica->damage);
+    replica->damage = NULL;
+    if (replica->goal < GOAL_FAIL) replica->goal = GOAL_RUN;
     on_step_done(replica, err);
+}
+
+static void on_renamed(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    if (!err) replica->folder.joined = replica->next_joined;
+    replica->salvage = (struct salvage){0};
+    replica->dropped_log = false;
+    on_files_replaced(replica, err);
 }
 
 static struct error *destroy_tablet(void *arg) {
     struct replica *replica = arg;
-    struct folder next = replica->folder;
-    next.generation++;
     char *path AUTO_FREE = folder_path(server_of(replica)->identity, replica->folder);
-    char *copy_path AUTO_FREE = folder_path(server_of(replica)->identity, next);
-    TRY(files_remove_dir(replica->shard->env, copy_path));
+    TRY(catchup_discard(replica));
+    if (replica->keeps_files) return recovery_set_aside(replica);
     return replica->tablet ? tablet_destroy(replica->tablet)
                            : files_remove_dir(replica->shard->env, path);
 }
@@ -208,6 +235,7 @@ static void close_group(struct replica *replica) {
     struct raft_group *group = replica->group;
     replica->group = NULL;
     replica->stepping = true;
+    env_timer_stop(replica->shard->env, &replica->replay_timer);
     raft_group_close(group, on_step_done, replica);
     apply_wake(replica);
 }
@@ -282,6 +310,11 @@ static struct error *open_group(struct replica *replica) {
                         &replica->group));
 
     disks_heed(replica);
+    if (raft_is_forced(replica->folder.joined))
+        hybrid_clock_pass(server_of(replica)->clock, durable.timestamp);
+    if (recovery_is_unsealed(replica)) recovery_replay(replica);
+    if (replica->folder.has_next) catchup_adopt(replica);
+    replica->folder.has_next = false;
     if (replica->seed && replica->seed->campaign) raft_group_campaign(replica->group);
     replica_seed_free(replica->seed);
     replica->seed = NULL;
@@ -299,16 +332,26 @@ static void advance_to_run(struct replica *replica) {
         create_group(replica);
         return;
     }
+    if (recovery_may_salvage(replica) && !replica->salvage.done) {
+        start_job(replica, recovery_salvage, on_step_done);
+        return;
+    }
     if (!replica->tablet) {
         replica_report(replica, false);
         start_job(replica, load_tablet, on_tablet_loaded);
         return;
     }
     struct error *err = replica->group ? NULL : open_group(replica);
-    if (err)
+    if (error_is(err, ERR_CORRUPT) && recovery_may_salvage(replica) &&
+        recovery_is_unsealed(replica) && !replica->dropped_log) {
+        log_failure(LOG_ERROR, err, "giving up the entries since the last flush");
+        replica->dropped_log = true;
+        remove_group(replica);
+    } else if (err) {
         replica_fail(replica, err);
-    else
+    } else {
         answer_all(&replica->creations, NULL);
+    }
 }
 
 void replica_advance(struct replica *replica) {
@@ -323,7 +366,14 @@ void replica_advance(struct replica *replica) {
     }
     if (replica_in_upkeep(replica) || !catchup_stop(replica)) return;
     if (replica->goal == GOAL_INSTALL) {
-        start_job(replica, catchup_install, on_copy_installed);
+        start_job(replica, catchup_install, on_files_replaced);
+        return;
+    }
+    if (replica->goal == GOAL_RENEW) {
+        if (replica->next_joined > replica->folder.joined)
+            start_job(replica, recovery_rename, on_renamed);
+        else
+            start_job(replica, recovery_seal, on_files_replaced);
         return;
     }
     catchup_end(replica);

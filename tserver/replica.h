@@ -4,10 +4,12 @@
  *
  *     RUN      create or open the tablet, then open the group from the tablet's manifest
  *     INSTALL  close the group, commit the copy that has arrived, then RUN
+ *     RENEW    close the group, take a step of recovery.h, then RUN
  *     FAIL     close the group, and keep the files for the operator
  *     DELETE   close the group, destroy the tablet, drop its log, and leave the shard
  *
- * 1. A goal only gives way to a later one in that list, but for INSTALL's return to RUN.
+ * 1. A goal only gives way to a later one in that list, but for those returns to RUN, and for
+ *    an operator's recovery of one that has failed.
  * 2. The group is open only while the tablet is, and no step touches the tablet until the group has
  *    closed (so no apply is out) and no maintenance task is running.
  * 3. Calls are served only while the goal is RUN and the group is open.
@@ -16,12 +18,12 @@
  * Threads: its loop. */
 #pragma once
 
-#include "server/copy.h"
+#include "storage/integrity.h"
 #include "tserver/entry.h"
 #include "tserver/folders.h"
 #include "tserver/shard.h"
 
-enum replica_goal { GOAL_RUN, GOAL_INSTALL, GOAL_FAIL, GOAL_DELETE };
+enum replica_goal { GOAL_RUN, GOAL_INSTALL, GOAL_RENEW, GOAL_FAIL, GOAL_DELETE };
 
 typedef VEC(struct rpc_call *) call_list;
 
@@ -43,8 +45,19 @@ struct replica {
     struct tablet *opened;          /* A job's result, on its way to the loop. */
     call_list creations, deletions; /* Answered when the goal is reached. */
     struct error *failure;
+    bool keeps_files; /* Its deletion sets them aside. */
 
     struct catchup *catchup; /* catchup.c: while a copy is fetched or installed. */
+
+    /* damage.c */
+    struct error *damage;
+    uint64_t relief_due_ms;
+
+    /* recovery.c */
+    uint64_t next_joined;
+    struct salvage salvage;
+    struct timer replay_timer;
+    bool dropped_log;
 
     struct apply *apply; /* apply.c: the run of entries that is out. */
     struct layout applied;
@@ -73,6 +86,7 @@ struct replica *replica_add_new(struct shard *shard, struct id id, struct replic
 struct replica *replica_add_found(struct shard *shard, struct folder folder);
 void replica_advance(struct replica *replica);
 void replica_pursue(struct replica *replica, enum replica_goal goal); /* And advances. */
+void replica_renew(struct replica *replica, uint64_t joined);         /* Between steps. */
 
 /* Each answers call once that is so. */
 void replica_await_running(struct replica *replica, struct rpc_call *call);
@@ -91,8 +105,8 @@ static inline bool replica_in_upkeep(const struct replica *replica) {
  * not running, or if it must lead and does not. */
 MUST_USE struct error *replica_find(struct shard *shard, struct id id, bool must_lead,
                                     struct replica **out);
+/* The replica that runs on that very tablet, or NULL. A scan or a copy may outlive its tablet, and
+ * whatever has replaced that does not share its damage. */
+struct replica *replica_holding(struct shard *shard, struct id id, const struct tablet *tablet);
 /* Tells the masters how it is now. */
 void replica_report(struct replica *replica, bool urgent);
-/* A copy_pin_fn, whose arg is the struct tserver. */
-struct error *replica_pin_image(void *arg, struct id id, struct arena *arena,
-                                struct copy_image *image);

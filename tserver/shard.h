@@ -28,6 +28,7 @@ struct tserver {
     struct store *store;
     struct heartbeats *heartbeats;
     struct fence *fence;
+    struct scrub *scrub;
     struct shard *shards;
 
     struct tserver_counts counts;

@@ -3,11 +3,13 @@
 
 #include "server/stop.h"
 #include "tserver/admin.h"
+#include "tserver/catchup.h"
 #include "tserver/disks.h"
 #include "tserver/fence.h"
 #include "tserver/heartbeat.h"
 #include "tserver/operator.h"
 #include "tserver/scan.h"
+#include "tserver/scrub.h"
 #include "tserver/write.h"
 
 enum {
@@ -30,7 +32,7 @@ static void add_services(struct tserver *tserver) {
     scan_add_service(tserver);
     admin_add_service(tserver);
     operator_add_services(tserver);
-    copy_serve(tserver->server, replica_pin_image, tserver);
+    copy_serve(tserver->server, catchup_pin_image, tserver);
 }
 
 static struct tserver *tserver_new(struct server *server, const struct tserver_options *options) {
@@ -79,6 +81,7 @@ struct error *tserver_start(struct env *env, const struct tserver_options *optio
         add_services(*out);
         add_replicas(*out, &folders);
         disks_observe(server->disks, disks_changed, *out);
+        (*out)->scrub = scrub_start(*out, options);
         rpc_server_serve(server->rpc);
         heartbeats_start((*out)->heartbeats);
     }

@@ -8,11 +8,13 @@
 struct tserver_options {
     struct server_options server;
     const char *rack;
+    uint64_t scrub_interval_ms; /* A week. */
 
     /* The simulator shrinks these, to make rare events common. */
     size_t flush_bytes;       /* 64 MiB: a tablet with this much in memory is flushed. */
     uint64_t flush_age_ms;    /* 120,000: and so is one that has held rows there for this long. */
     size_t rowset_bytes;      /* See struct store_options. */
+    size_t scrub_rate;        /* 128 MiB a second: the most that the scrub reads. */
     uint64_t scanner_idle_ms; /* 60,000: a scanner that is left alone for this long expires. */
 };
 
@@ -29,6 +31,7 @@ void tserver_stop(struct tserver *tserver, task_fn *done, void *arg);
 /* How often things have happened since the start. */
 struct tserver_counts {
     atomic_size_t flushes, compactions, copies, busy_refusals;
+    atomic_size_t scrubs, scrubbed_bytes; /* The former counts whole passes. */
 };
 
 const struct tserver_counts *tserver_counts(const struct tserver *tserver);

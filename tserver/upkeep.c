@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "tserver/apply.h"
+#include "tserver/damage.h"
 #include "tserver/disks.h"
 #include "tserver/pressure.h"
 
@@ -77,8 +78,10 @@ static void take_stock(struct task *task, const struct error *err) {
     replica_report(replica, task->demands.count > 0);
     if (!err) {
         ++*(task->kind == MAINTENANCE_FLUSH ? &counts->flushes : &counts->compactions);
-    } else if (err->code == ERR_CORRUPT) {
+    } else if (error_is_damage(err) && task->kind == MAINTENANCE_FLUSH) {
         replica_fail(replica, error_copy(err));
+    } else if (error_is_damage(err)) {
+        damage_in_rows(replica, err);
     } else {
         bool is_news = disk_state(replica_disk(replica)) == DISK_SOUND;
         log_failure(is_news ? LOG_WARN : LOG_DEBUG, error_copy(err), "tablet %s will try again",
@@ -148,7 +151,7 @@ static double flush_urgency(const struct replica *replica) {
     const struct tserver *tserver = replica->shard->tserver;
     struct maintenance_needs needs = maintenance_needs(replica->tablet);
     bool pins_log = replica->checkpoint_wanted && needs.flush_entries > 0;
-    if (pins_log || is_demanded(replica, MAINTENANCE_FLUSH)) return INFINITY;
+    if (pins_log || needs.flush_mends || is_demanded(replica, MAINTENANCE_FLUSH)) return INFINITY;
 
     uint64_t age_ms = env_now_ms(replica->shard->env) - replica->dirty_since_ms;
     bool old = replica->dirty_since_ms && age_ms >= tserver->flush_age_ms;
@@ -161,6 +164,7 @@ static double flush_urgency(const struct replica *replica) {
 /* On a full disk, the last space is for flushes, unless a compaction is sure to fit. */
 static double compaction_urgency(const struct replica *replica) {
     if (is_demanded(replica, MAINTENANCE_COMPACT_ALL)) return INFINITY;
+    if (replica->damage) return 0;
     const struct disk *disk = replica_disk(replica);
     if (disk_state(disk) == DISK_FULL &&
         tablet_stats(replica->tablet).disk_bytes > disk_free_bytes(disk) / 2)

@@ -5,6 +5,7 @@
 #include "rpc/convert.h"
 #include "rpc/status.h"
 #include "tserver/alter.h"
+#include "tserver/damage.h"
 #include "tserver/pressure.h"
 
 enum {
@@ -104,6 +105,7 @@ static struct error *begin(struct write *write) {
         write_answer(write->call, NULL, &nothing);
         return NULL;
     }
+    TRY(damage_admit_write(replica));
     TRY(raft_group_check_room(replica->group));
     TRY(pressure_admit_write(replica));
     write->layout = schema_ref(replica->checked.schema);

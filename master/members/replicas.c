@@ -1,5 +1,6 @@
 #include "master/members/replicas.h"
 
+#include "master/recovery.h"
 #include "master/state.h"
 #include "server/members.h"
 
@@ -54,6 +55,12 @@ static bool bring_up(struct master *master, const struct tablet_record *tablet,
                      const struct replica_record *replica, uint64_t now_ms) {
     const struct tserver_entry *server = roster_find(&master->roster, replica->server);
     const struct report *report = roster_report(&master->roster, replica->server, tablet->id);
+    if (recovery_needs_survivor(replica->joined) &&
+        !(report && report->joined == replica->joined)) {
+        if (!report || !can_take_orders(server, now_ms)) return false;
+        recovery_order(master, server, tablet, replica->joined);
+        return true;
+    }
     if (report) {
         if (report->joined != replica->joined ||
             report->state != PUKU__REPLICA_REPORT__STATE__RUNNING)
@@ -105,6 +112,9 @@ void replicas_review_report(struct master *master, const struct tserver_entry *s
                             const struct report *report) {
     bool evicted = is_evicted(&master->group.catalog, server->id, report);
     if (!evicted && !catalog_is_dropped(&master->group.catalog, report->tablet)) return;
+    const struct tablet_record *tablet =
+        map_get(&master->group.catalog.tablets, id_slice(&report->tablet));
+    if (evicted && recovery_spares_replicas(master, tablet)) return;
     reconciler_watch(master, report->tablet);
     struct order *order =
         order_new(master, &RPC_DELETE_REPLICA, report->joined, server, report->tablet);
@@ -112,6 +122,7 @@ void replicas_review_report(struct master *master, const struct tserver_entry *s
     Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
     eviction.joined = report->joined;
     eviction.catalog_index = master->group.applied.index;
+    PB_SET(&eviction, keeps_files, evicted && recovery_keeps_files(tablet, report->joined));
     Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
     request.server_id = pb_id(&server->id);
     request.tablet_id = pb_id(&report->tablet);

@@ -2,6 +2,7 @@
 
 #include "rpc/admin.h"
 #include "rpc/operator.h"
+#include "rpc/recovery.h"
 
 enum { READ_TIMEOUT_MS = 3000 };
 
@@ -43,6 +44,7 @@ static const struct operation operations[] = {
     {&RPC_SET_SERVER_MODE, op_set_server_mode, CHANGES_TABLE},
     {&RPC_MOVE_REPLICA, op_move_replica, READS_CATALOG},
     {&RPC_MOVE_LEADER, op_move_leader, READS_CATALOG},
+    {&RPC_RECOVER_TABLET, op_recover_tablet, CHANGES_TABLE},
     {&RPC_LIST_TABLES, op_list_tables, READS_CATALOG},
     {&RPC_GET_TABLE_SCHEMA, op_get_schema, READS_CATALOG},
     {&RPC_GET_TABLE_STATISTICS, op_get_statistics, READS_CATALOG},

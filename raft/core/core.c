@@ -1,5 +1,6 @@
 /* core.c: dispatches events, and keeps the term, the log and the peers that all roles share. */
 #include "raft/core/roles.h"
+#include "raft/forced.h"
 
 /* Messages wait only for the ballot. If that takes long, they are as good as lost anyway. */
 #define MAX_HELD_MESSAGES 64
@@ -45,6 +46,9 @@ void raft_init(struct raft *raft, const struct raft_config *config, struct raft_
         .durable = tail->last,
         .written = tail->last,
     };
+    /* It is about to found an era on all that it has, and nobody else has a say. */
+    if (raft_is_forced(config->joined) && tail->last < config->joined)
+        core_commit(raft, tail->last);
     /* A copy may come from a term that this replica never heard of. */
     if (tail_last_term(tail) > ballot.term)
         core_enter_term(raft, tail_last_term(tail), (struct id){0});

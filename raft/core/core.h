@@ -149,6 +149,7 @@ struct raft {
         uint64_t leader_joined;
         uint64_t match, acked; /* How far the log is known to be its, and it was told so. */
         uint64_t round, vouch; /* A confirm that waits for the ceiling, or 0. */
+        uint64_t copy_index;   /* Where its log started when that last did not fit ours. */
         bool ack_due, copy_due;
         struct raft_message suitor; /* A pre-vote refused since the leader last spoke, or zero. */
     } following;

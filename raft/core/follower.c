@@ -20,6 +20,7 @@ static void follow(struct raft *raft, const struct raft_message *append) {
 static void refuse(struct raft *raft, const struct raft_message *append) {
     uint64_t hint = tail_last_within(&raft->tail, append->index, append->index_term);
     raft->following.copy_due |= append->oldest;
+    if (append->oldest) raft->following.copy_index = append->index;
     core_answer(raft, append,
                 (struct raft_message){.kind = RAFT_APPEND_REPLY,
                                       .index = append->index,

@@ -64,6 +64,7 @@ static void on_accepted(struct raft_progress *progress, const struct raft_messag
     progress->next = MAX(progress->next, progress->match + 1);
     progress->commit = reply->commit;
     progress->probing = false;
+    if (progress->copy_base) progress->hold_ms = 0; /* The log after a copy is held afresh. */
     progress->copy_base = 0;
     size_t landed = 0;
     for (; landed < progress->flights.count; landed++) {

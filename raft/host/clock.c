@@ -106,6 +106,11 @@ uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {
     return clock->latest;
 }
 
+void hybrid_clock_pass(struct hybrid_clock *clock, uint64_t timestamp) {
+    LOCK_SCOPE(&clock->mutex);
+    clock->latest = MAX(clock->latest, timestamp);
+}
+
 /* When all clocks are ahead of the wall, another server's is a few counts ahead of ours, and a step
  * more for each time that it restarted. The steps are allowed for only if ours is so far ahead that
  * no client can have put it there: otherwise one could push it on by that much with every call. */

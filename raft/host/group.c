@@ -5,6 +5,7 @@
 
 /* Kept in memory for followers and for apply, unless memory is tight. */
 #define CACHE_BYTES (32 * MIB)
+#define LONG_LOG 16 /* Entries. */
 
 static uint64_t now_ms(const struct raft_group *group) {
     return env_now_ms(group->shard->env);
@@ -194,16 +195,28 @@ void group_turn(struct raft_group *group) {
 
 /* Trimming */
 
+/* Those that met rot were left unanswered. Their followers may now be sent a copy instead. */
+static void retry_loads(struct raft_group *group) {
+    group->awaits_trim = false;
+    VEC_EACH (peer, &group->core.peers)
+        group_step(group, (struct raft_event){.kind = RAFT_LOADED,
+                                              .peer = peer->server,
+                                              .term = group->core.ballot.term});
+}
+
 static void trim(struct raft_group *group) {
     struct raft *core = &group->core;
     uint64_t base = core->tail.base;
     /* The machine may be ahead of us by the run that it has not reported yet. */
     uint64_t checkpoint = MIN(group->checkpoint, core->applied);
     raft_trim(core, checkpoint, RAFT_KEEP_FOR_ALL, now_ms(group));
+    /* Without the first entry, a new member is sent the checkpoint, and need not replay it all. */
+    if (checkpoint >= LONG_LOG) raft_trim(core, 1, RAFT_KEEP_FOR_NONE, now_ms(group));
     /* Under pressure, give up no more than the log asks for: a follower may want the rest. */
     if (group->pinned > core->tail.base)
         raft_trim(core, MIN(checkpoint, group->pinned), group->pinned_keep, now_ms(group));
     if (core->tail.base > base) storage_release(group);
+    if (core->tail.base > base && group->awaits_trim) retry_loads(group);
     shard_mark_dirty(group);
 }
 
@@ -237,6 +250,16 @@ struct error *raft_group_transfer(struct raft_group *group, struct id server) {
     return raft_transfer(&group->core, server, now_ms(group));
 }
 
+void group_heed_quiescing(struct raft_group *group) {
+    bool quiescing = group->quiescing || group->shard->host->quiescing;
+    group_step(group, (struct raft_event){.kind = quiescing ? RAFT_QUIESCE : RAFT_RESUME});
+}
+
+void raft_group_quiesce(struct raft_group *group) {
+    group->quiescing = true;
+    group_heed_quiescing(group);
+}
+
 struct error *raft_group_step_down(struct raft_group *group) {
     TRY(group_check_running(group));
     shard_mark_dirty(group);
@@ -254,6 +277,7 @@ struct raft_status raft_group_status(const struct raft_group *group) {
         .last_index = core->tail.last,
         .durable_index = core->durable,
         .commit_index = core->commit,
+        .copy_index = core->following.copy_index,
         .applied_index = core->applied,
     };
     if (group->halted) return status;

@@ -161,11 +161,12 @@ void homes_press(struct raft_host *host) {
     for (size_t i = 0; i < count; i++) {
         struct shard *home = map_get(&host->homes, id_slice(&pins[i].group));
         if (home)
-            shard_notify(
-                home, (struct notice){.kind = NOTICE_PINNED,
-                                      .id = pins[i].group,
-                                      .index = pins[i].index,
-                                      .keep = overgrown ? RAFT_KEEP_FOR_NONE : RAFT_KEEP_FOR_LIVE});
+            shard_notify(home,
+                         (struct notice){.kind = NOTICE_PINNED,
+                                         .id = pins[i].group,
+                                         .index = pins[i].index,
+                                         .keep = overgrown || pins[i].rotten ? RAFT_KEEP_FOR_NONE
+                                                                             : RAFT_KEEP_FOR_LIVE});
         else
             press_orphan(host, pins[i].group, &log);
     }

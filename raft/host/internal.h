@@ -152,6 +152,8 @@ struct raft_group {
     uint64_t pinned; /* The log wants its space up to here, or 0. */
     enum raft_keep pinned_keep;
     bool checkpoint_wanted, copy_needed;
+    bool quiescing;
+    bool awaits_trim; /* A follower needs entries that have rotted. */
 };
 
 /* host.c */
@@ -193,6 +195,7 @@ void shard_drop(struct raft_group *group);
 void group_step(struct raft_group *group, struct raft_event event); /* Fills in the time. */
 void group_fail(struct raft_group *group, struct error *err);
 void group_pinned(struct raft_group *group, uint64_t index, enum raft_keep keep);
+void group_heed_quiescing(struct raft_group *group);
 void group_turn(struct raft_group *group); /* May free it. */
 void group_unwatch(struct raft_group *group);
 

@@ -45,7 +45,7 @@ static void start_core(struct raft_group *group) {
               group->checkpoint, env_now_ms(shard->env));
     recovery_free(group);
     trouble_heed(group);
-    if (host->quiescing) group_step(group, (struct raft_event){.kind = RAFT_QUIESCE});
+    group_heed_quiescing(group);
     shard_mark_dirty(group);
 }
 

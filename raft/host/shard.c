@@ -106,7 +106,7 @@ static void heed(struct shard *shard, const struct notice *notice) {
     case NOTICE_PINNED: press(shard, notice); break;
     case NOTICE_CEILING: wake_unvouched(shard); break;
     case NOTICE_QUIESCE:
-        step_all(shard, shard->host->quiescing ? RAFT_QUIESCE : RAFT_RESUME, (struct id){0});
+        MAP_EACH (entry, &shard->groups) group_heed_quiescing(entry->value);
         break;
     case NOTICE_LOG_FAILED: fail_all(shard); break;
     case NOTICE_TROUBLE: trouble_heed_all(shard); break;

@@ -1,5 +1,6 @@
 /* storage.c: a group's calls to the shared log. Each is counted, since a group is freed only once
  * none is outstanding. */
+#include "base/log.h"
 #include "raft/host/internal.h"
 
 /* A load never waits for memory. When all groups replay at once, later ones take less at a time. */
@@ -119,7 +120,12 @@ static void hand_over(const struct load *load) {
 static void load_done(void *arg, struct error *err) {
     struct load *load AUTO_FREE = arg;
     budget_refund(load->group->shard->host->budget, load->max_bytes);
-    if (call_ended(load->group, err)) hand_over(load);
+    /* Only a follower wants what is applied. The log has noted the rot, and will ask for a trim. */
+    bool is_spare = error_is(err, ERR_CORRUPT) && !load->group->recovery &&
+                    load->range.last <= load->group->core.applied;
+    load->group->awaits_trim |= is_spare;
+    if (is_spare) log_failure(LOG_WARN, err, "a follower will need a copy");
+    if (call_ended(load->group, is_spare ? NULL : err) && !is_spare) hand_over(load);
     wal_entries_release(&load->found);
 }
 

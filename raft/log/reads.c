@@ -85,6 +85,7 @@ static struct error *read_segment(struct read *read) {
            place_segment(wanted[read->out->count].place) == segment.number)
         err = read_run(read, file);
     file_close(file);
+    if (error_is(err, ERR_CORRUPT)) wal_condemn(read->wal, segment.number);
     return err;
 }
 

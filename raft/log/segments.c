@@ -126,6 +126,9 @@ size_t wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins) {
         size += wal->segments.items[first_kept - 1].size;
         if (size > target_size) break;
     }
+    while (first_kept + 1 < wal->segments.count &&
+           wal->segments.items[first_kept].number <= wal->rotten)
+        first_kept++;
     if (first_kept == 0) return 0;
 
     uint64_t limit = place_at(wal->segments.items[first_kept].number, 0);
@@ -134,7 +137,10 @@ size_t wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins) {
     MAP_EACH (entry, &wal->ledger.groups) {
         const struct ledger_group *group = entry->value;
         size_t old = ledger_count_before(group, limit);
-        if (old) (*pins)[count++] = (struct wal_pin){group->replica.group, group->base.index + old};
+        size_t rotten = MIN(old, ledger_count_before(group, place_at(wal->rotten + 1, 0)));
+        if (old)
+            (*pins)[count++] = (struct wal_pin){group->replica.group,
+                                                group->base.index + (rotten ?: old), rotten > 0};
     }
     return count;
 }

@@ -6,6 +6,7 @@
  *     anchor.c    the one file that is written in place
  *     segments.c  names the files, and retires those that nobody needs
  *     reads.c     reads entries back
+ *     scrub.c     finds segments that have rotted
  *     recovery.c  rebuilds the ledger at start-up
  *
  * On disk:
@@ -112,6 +113,7 @@ struct wal {
 
     VEC(struct segment) segments; /* Oldest first; the last is the tail. */
     uint32_t needed_from;         /* Segments below this hold nothing that is needed. */
+    uint32_t rotten;              /* The last segment that was found damaged, or 0. */
     VEC(uint32_t) spares;
     bool trimming;
 };
@@ -167,6 +169,14 @@ void wal_trim_soon(struct wal *wal, struct env *env); /* If there is anything to
 /* wal_read, but blocking. */
 MUST_USE struct error *wal_read_blocking(struct wal *wal, const struct wal_range *range,
                                          struct wal_entries *out);
+
+/* scrub.c */
+
+void wal_condemn(struct wal *wal, uint32_t segment);
+/* Whether the tail is to move on. Hold the mutex. */
+static inline bool wal_tail_is_rotten(const struct wal *wal) {
+    return wal->rotten >= VEC_LAST(&wal->segments).number;
+}
 
 /* recovery.c */
 

@@ -158,7 +158,8 @@ static bool claim_tending(struct wal *wal) {
     uint64_t syncs = wal->counts.syncs;
     bool fell_quiet = syncs == wal->syncs_seen && syncs != wal->syncs_tended;
     wal->syncs_seen = syncs;
-    if (wal->tending || wal->failure || !(fell_quiet || wal->is_short)) return false;
+    if (wal->tending || wal->failure || !(fell_quiet || wal->is_short || wal_tail_is_rotten(wal)))
+        return false;
     wal->syncs_tended = syncs;
     return wal->tending = true;
 }

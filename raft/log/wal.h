@@ -148,6 +148,11 @@ void wal_be_thrifty(struct wal *wal, bool thrifty);
 /* Why it has failed (ERR_IO) or is short (ERR_NO_SPACE), or NULL. */
 MUST_USE struct error *wal_trouble(struct wal *wal);
 
+/* Blocks. Checks about max_bytes of records from *place on, and gives how many. *place is 0 to
+ * begin with, and again at the end. Rot that this or a read finds makes pins of the groups in its
+ * way. */
+size_t wal_check(struct wal *wal, uint64_t *place, size_t max_bytes);
+
 /* Upkeep. Cheap enough to ask every second. */
 
 /* Call it a few times a second. It looks for space while the log is short, and sets the anchor. */
@@ -156,6 +161,7 @@ void wal_tend(struct wal *wal, struct env *env);
 struct wal_pin {
     struct id group;
     uint64_t index; /* Releasing up to here unpins. */
+    bool rotten;    /* Some of those entries are in a damaged segment. */
 };
 
 /* The groups whose entries keep the log above its target size; none while it is below. A log that

@@ -199,11 +199,21 @@ struct error *wal_write_batch(struct wal *wal, struct list *writes, bool *durabl
     return *durable ? sync_batch(wal) : NULL;
 }
 
+static struct error *leave_rotten_tail(struct wal *wal) {
+    mutex_lock(&wal->mutex);
+    bool is_rotten = wal_tail_is_rotten(wal);
+    mutex_unlock(&wal->mutex);
+    if (!is_rotten) return NULL;
+    wal->tail.full_size = 0;
+    return tail_roll_if_due(wal);
+}
+
 struct error *wal_tend_tail(struct wal *wal) {
     struct tail *tail = &wal->tail;
     if (tail->batch.count) return NULL;
     tail->blocked = false;
     TRY(tail_write_staged(wal));
+    TRY(leave_rotten_tail(wal));
     TRY(tail_keep_reserve(wal, 0));
     tail_publish(wal, false);
     if (tail->synced == wal->anchor.synced) return NULL;

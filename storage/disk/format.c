@@ -64,10 +64,10 @@ static void read_columns(struct reader *in, struct disk_rowset *rowset) {
     }
 }
 
-static void skip_extras(struct reader *in, const struct disk_rowset *rowset) {
+static void read_extras(struct reader *in, struct disk_rowset *rowset) {
     for (size_t count = read_count(in, 1 + EXTENT_MIN_SIZE); count > 0; count--) {
         read_varint(in);
-        read_extent(in, rowset);
+        VEC_PUSH(&rowset->extras, read_extent(in, rowset));
     }
 }
 
@@ -95,7 +95,7 @@ struct error *footer_parse(struct slice footer, struct disk_rowset *rowset) {
     rowset->columns = xcalloc(rowset->column_count, sizeof *rowset->columns);
     rowset->by_id = xcalloc(rowset->column_count, sizeof *rowset->by_id);
     read_columns(&in, rowset);
-    skip_extras(&in, rowset);
+    read_extras(&in, rowset);
     return check_end(&in, "the footer");
 }
 

@@ -30,6 +30,7 @@
  *    not keep every hash, and writes to recent keys keep only those keys' filters in memory. */
 #pragma once
 
+#include "base/vec.h"
 #include "storage/codec/block.h"
 #include "storage/disk/cursor.h"
 #include "storage/disk/page.h"
@@ -57,6 +58,8 @@ struct disk_rowset {
     struct slice first_key, last_key; /* In keys. */
     uint8_t *keys;
     struct extent key_index;
+    struct extent header, end; /* The latter is the footer and the trailer. */
+    VEC(struct extent) extras;
     size_t key_count, column_count;
     struct stored_column *columns;
     uint16_t *by_id; /* Indexes into columns, in order of id. */

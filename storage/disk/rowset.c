@@ -16,11 +16,16 @@ static struct error *read_footer(struct disk_rowset *rowset) {
     size_t size = load_u32(trailer);
     if (size == 0 || size > MIN(footer_end - HEADER_SIZE, FOOTER_MAX_SIZE))
         return error_new(ERR_CORRUPT, "its end is damaged or missing");
-    uint8_t *footer AUTO_FREE = xmalloc(size);
+    uint8_t *footer AUTO_FREE = xmalloc(size + sizeof trailer);
     TRY(cached_file_read(rowset->file, footer_end - size, footer, size));
     uint64_t seed = checksum(slice_of(header, sizeof header));
     if (checksum_seeded(slice_of(footer, size), seed) != load_u64(trailer + sizeof(uint32_t)))
         return error_new(ERR_CORRUPT, "the checksum of its footer does not match");
+
+    memcpy(footer + size, trailer, sizeof trailer);
+    rowset->header = (struct extent){0, sizeof header, seed};
+    rowset->end = (struct extent){footer_end - size, size + sizeof trailer,
+                                  checksum(slice_of(footer, size + sizeof trailer))};
 
     /* Only now is the version known to be as it was written. */
     uint32_t version = load_u32(header + strlen(FORMAT_MAGIC));
@@ -51,6 +56,7 @@ void disk_rowset_close(struct disk_rowset *rowset) {
     free(rowset->keys);
     free(rowset->columns);
     free(rowset->by_id);
+    VEC_RELEASE(&rowset->extras);
     free(rowset);
 }
 

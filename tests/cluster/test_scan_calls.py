@@ -217,7 +217,7 @@ def test_a_scan_goes_on_elsewhere_when_its_leader_is_damaged(
     lines = cluster.puku("scan", table.name, "--format", "csv", *options).stdout.splitlines()
     keys = [int(line.partition(",")[0]) for line in lines[1:]]
     assert (keys if options else sorted(keys)) == list(range(rows))
-    assert "has failed" in leader.output()
+    assert "is damaged" in leader.output()
 
 
 def test_any_replica_splits_a_key_range(cluster: Cluster, table: Table) -> None:

@@ -46,6 +46,10 @@ static const struct flag flush_size_flag = {
     "flush-size", "SIZE", .help = "a tablet with this much in memory is flushed (default: 64M)"};
 static const struct flag flush_age_flag = {
     "flush-age", "TIME", .help = "so is one that has held rows there this long (default: 2m)"};
+static const struct flag copy_rate_flag = {
+    "copy-rate", "SIZE", .help = "bytes a second for copying replicas, each way (default: 128M)"};
+static const struct flag scrub_interval_flag = {
+    "scrub-interval", "TIME", .help = "how often all files are checked for damage (default: 7d)"};
 static const struct flag scanner_ttl_flag = {
     "scanner-ttl", "TIME", .help = "a scanner that is idle for this long expires (default: 1m)"};
 
@@ -229,6 +233,10 @@ static struct error *run_tserver(struct args *args) {
                      &options.server));
     TRY(args_size(args, &flush_size_flag, &options.flush_bytes));
     TRY(args_duration(args, &flush_age_flag, &options.flush_age_ms));
+    TRY(args_size(args, &copy_rate_flag, &options.server.copy_rate));
+    if (args_text(args, &copy_rate_flag) && options.server.copy_rate < KIB)
+        return usage_error(args, "--copy-rate must be at least 1K");
+    TRY(args_duration(args, &scrub_interval_flag, &options.scrub_interval_ms));
     TRY(args_duration(args, &scanner_ttl_flag, &options.scanner_idle_ms));
     TRY(start_env(args, &options.server));
     guard_folder("tablet server", &options.server);
@@ -265,6 +273,6 @@ const struct command tserver_command = {
         "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
     .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
                    &fsync_flag, &memory_flag, &rack_flag, &flush_size_flag, &flush_age_flag,
-                   &scanner_ttl_flag),
+                   &scanner_ttl_flag, &copy_rate_flag, &scrub_interval_flag),
     .run = run_tserver,
 };

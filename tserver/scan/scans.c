@@ -1,4 +1,5 @@
 /* Open scans: their batches, their sequence numbers and their expiry. */
+#include "tserver/damage.h"
 #include "tserver/scan.h"
 #include "tserver/scan/internal.h"
 
@@ -126,21 +127,21 @@ static void send_batch(struct scan *scan) {
 
 /* If this replica is what failed, the client is sent on to another. But once rows have gone out it
  * must not quietly start again, so only one that knows its last key is told to resume. */
-static Kudu__TabletError__Code blame(const struct scan *scan, const struct error *err) {
-    bool is_local = err->code == ERR_CANCELLED || err->code == ERR_CORRUPT;
+static Kudu__TabletError__Code blame(const struct scan *scan, bool is_local) {
     if (is_local && scan->call->new_scan) return KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
     if (is_local && scan->source.is_ordered) return KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED;
     return KUDU__TABLET_ERROR__CODE__UNKNOWN;
 }
 
 static void fail_batch(struct scan *scan, struct error *err) {
-    Kudu__TabletError__Code code = blame(scan, err);
-    if (err->code == ERR_CANCELLED) err->code = ERR_NOT_FOUND;
-    struct replica *replica = map_get(&scan->shard->replicas, id_slice(&scan->source.tablet));
-    /* A scanner outlives its tablet, and the copy that replaced that does not share its damage. */
-    if (replica && replica->tablet == scanner_tablet(scan->source.scanner) &&
-        err->code == ERR_CORRUPT)
-        replica_fail(replica, error_copy(err));
+    struct replica *replica =
+        replica_holding(scan->shard, scan->source.tablet, scanner_tablet(scan->source.scanner));
+    damage_in_rows(replica, err);
+    /* The files of a replica that was set aside are not found. */
+    bool is_gone = err->code == ERR_CANCELLED || (err->code == ERR_NOT_FOUND && !replica);
+    Kudu__TabletError__Code code =
+        blame(scan, is_gone || (error_is_damage(err) && damage_can_be_passed_by(replica)));
+    if (is_gone) err->code = ERR_NOT_FOUND;
     if (scan->repeat) scan_refuse(scan->repeat, code, error_copy(err));
     scan_refuse(scan->call, code, err);
     scan_end(scan);

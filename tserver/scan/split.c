@@ -2,6 +2,7 @@
  * their sizes, and Kudu's C++ client does not try another. */
 #include "storage/split.h"
 #include "rpc/status.h"
+#include "tserver/damage.h"
 #include "tserver/scan/internal.h"
 
 /* Lives in the call's arena. */
@@ -31,6 +32,7 @@ static void list_parts(const struct parts *parts, struct arena *arena,
 static void answer(void *arg, struct error *err) {
     struct splitting *self = arg;
     Kudu__SplitKeyRangeReply reply = KUDU__SPLIT_KEY_RANGE_REPLY__INIT;
+    damage_in_rows(replica_holding(self->shard, self->id, self->tablet), err);
     if (error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_NOT_LEADER) ||
         error_is(err, ERR_CANCELLED))
         self->blame = KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;

@@ -340,7 +340,7 @@ static struct error *finish_scan(struct rig *rig, ProtobufCBinaryData scanner) {
     return NULL;
 }
 
-static void test_of_the_scans_that_meet_damage_an_ordered_one_is_told_to_resume(void **state) {
+static void test_the_only_replica_tells_of_damage_and_sends_no_scan_away(void **state) {
     struct rig *rig = *state;
     ProtobufCBinaryData ordered, unordered;
     Kudu__NewScan *asked = new_scan(rig);
@@ -349,16 +349,10 @@ static void test_of_the_scans_that_meet_damage_an_ordered_one_is_told_to_resume(
     write_damaged_file(rig);
     assert_ok(start_scan(rig, asked, 100, &ordered));
     assert_ok(open_scan(rig, 0, &unordered));
-    assert_fails(finish_scan(rig, ordered), ERR_EXPIRED, "000000.rows");
-    assert_fails(start_scan(rig, asked, 100, &ordered), ERR_NOT_LEADER, "000000.rows");
+    assert_fails(finish_scan(rig, ordered), ERR_CORRUPT, "000000.rows");
+    assert_ok(start_scan(rig, asked, 100, &ordered));
+    assert_fails(start_scan(rig, new_scan(rig), MIB, &ordered), ERR_CORRUPT, "000000.rows");
     assert_fails(finish_scan(rig, unordered), ERR_CORRUPT, "000000.rows");
-}
-
-static void test_a_scan_that_meets_damage_before_its_first_reply_is_sent_on(void **state) {
-    struct rig *rig = *state;
-    write_damaged_file(rig);
-    assert_fails(start_scan(rig, new_scan(rig), MIB, &(ProtobufCBinaryData){0}), ERR_NOT_LEADER,
-                 "000000.rows");
 }
 
 static void test_damage_in_a_deleted_tablet_does_not_fail_its_successor(void **state) {
@@ -505,8 +499,7 @@ int main(void) {
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
         RIGGED(test_a_deleted_replica_finishes_its_scans_and_stays_gone),
-        RIGGED(test_of_the_scans_that_meet_damage_an_ordered_one_is_told_to_resume),
-        RIGGED(test_a_scan_that_meets_damage_before_its_first_reply_is_sent_on),
+        RIGGED(test_the_only_replica_tells_of_damage_and_sends_no_scan_away),
         RIGGED(test_damage_in_a_deleted_tablet_does_not_fail_its_successor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

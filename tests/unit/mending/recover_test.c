@@ -1,0 +1,223 @@
+/* The last resort, from the master's call down. */
+#include "rpc/recovery.h"
+#include "tests/unit/mending/rig.h"
+#include "tserver/replica.h"
+
+enum { ROWS = 400, GRACE_MS = 3000, SILENCE_MS = 6000 };
+
+typedef Puku__RecoverTabletReply plan_pb;
+
+static struct error *ask(struct rig *rig, bool empty, const plan_pb *confirmed, plan_pb **reply) {
+    Puku__RecoverTabletRequest request = PUKU__RECOVER_TABLET_REQUEST__INIT;
+    request.tablet_id = pb_id(&rig->tablet);
+    PB_SET(&request, empty, empty);
+    if (confirmed) PB_SET(&request, plan, confirmed->plan);
+    return rig_call(rig, NULL, &RPC_RECOVER_TABLET, &request, reply);
+}
+
+static plan_pb *plan_for(struct rig *rig, const struct node *survivor) {
+    plan_pb *plan = NULL;
+    assert_ok(ask(rig, !survivor, NULL, &plan));
+    if (survivor)
+        assert_string_equal(plan->address, address_format(&survivor->options.server.listen).text);
+    return plan;
+}
+
+static bool serves(struct rig *rig, const plan_pb *plan) {
+    plan_pb *reply = NULL;
+    assert_ok(ask(rig, plan->origin == PUKU__RECOVER_TABLET_REPLY__ORIGIN__NOTHING, plan, &reply));
+    return reply->serves;
+}
+
+static struct rig *loaded(uint64_t seed, size_t nodes, int replicas) {
+    struct rig *rig = rig_new(seed, nodes, replicas, (struct tserver_options){0}, GRACE_MS);
+    assert_ok(rig_write(rig, 0, ROWS / 2));
+    rig_flush(rig);
+    assert_ok(rig_write(rig, ROWS / 2, ROWS / 2)); /* These are only in the logs. */
+    return rig;
+}
+
+static void lose(struct rig *rig, struct node *one, struct node *other) {
+    sim_crash(one->machine, SIM_POWER_CUT);
+    sim_crash(other->machine, SIM_POWER_CUT);
+    sim_run_for(rig->sim, SILENCE_MS);
+}
+
+static void test_it_refuses_a_tablet_that_can_heal(void **state UNUSED) {
+    struct rig *rig = loaded(1, 3, 3);
+    struct node *leader = rig_leader(rig), *second = rig_follower(rig, 0);
+    assert_fails(ask(rig, false, NULL, NULL), ERR_INVALID, "it has a leader");
+    sim_cut_link(second->machine, rig_follower(rig, 1)->machine);
+    sim_crash(leader->machine, SIM_POWER_CUT);
+    sim_run_for(rig->sim, SILENCE_MS);
+    assert_fails(ask(rig, false, NULL, NULL), ERR_INVALID, "2 of its 3 voters are up");
+    sim_crash(second->machine, SIM_POWER_CUT);
+    sim_run_for(rig->sim, SILENCE_MS);
+    assert_fails(ask(rig, true, NULL, NULL), ERR_INVALID, "its rows survive");
+    rig_free(rig);
+}
+
+static void test_a_plan_changes_nothing_and_lapses_with_its_survivor(void **state UNUSED) {
+    struct rig *rig = loaded(1, 3, 3);
+    struct node *survivor = rig_follower(rig, 0), *leader = rig_leader(rig);
+    lose(rig, leader, rig_follower(rig, 1));
+    plan_pb *plan = plan_for(rig, survivor);
+    assert_int_equal(plan->n_replicas, 3);
+    for (size_t i = 0; i < 3; i++) {
+        const Puku__RecoverTabletReply__Replica *replica = plan->replicas[i];
+        if (strcmp(replica->address, plan->address) == 0)
+            assert_int_equal(replica->survey->last_timestamp, rig->timestamp);
+        else
+            assert_in_range(replica->silent_ms, SILENCE_MS, SILENCE_MS + 1500);
+    }
+    rig_boot(leader);
+    assert_ok(rig_write(rig, 0, 1));
+    sim_crash(leader->machine, SIM_POWER_CUT);
+    sim_run_for(rig->sim, SILENCE_MS);
+    assert_fails(ask(rig, false, plan, NULL), ERR_INVALID, "no longer as that plan found them");
+    assert_int_equal(rig_replica(rig, survivor)->folder.joined, 0);
+    rig_free(rig);
+}
+
+/* The two have gone on without the survivor, through changes of members that the catalog has seen.
+ * They come back as a majority of their own, and elect a leader. */
+static void test_the_lost_majority_comes_back_as_strangers(void **state UNUSED) {
+    struct rig *rig = loaded(1, 4, 3);
+    struct node *lost[3] = {rig_leader(rig), rig_follower(rig, 1), rig->nodes};
+    struct node *survivor = rig_follower(rig, 0);
+    while (rig_replica(rig, lost[2])) lost[2]++;
+    sim_run_for(rig->sim, 100);
+    sim_crash(survivor->machine, SIM_KILL);
+    RUN_UNTIL(rig, 30000, rig_is_whole(rig, 3));
+    assert_ok(rig_write(rig, ROWS, 10));
+    memset(rig->versions + ROWS, 0, 10);
+    sim_crash(lost[2]->machine, SIM_POWER_CUT);
+    lose(rig, lost[0], lost[1]);
+    assert_fails(ask(rig, false, NULL, NULL), ERR_INVALID, "no replica of it survives");
+    rig_boot(survivor);
+    sim_run_for(rig->sim, 3000); /* An evicted replica that is the last one is not deleted. */
+
+    plan_pb *plan = plan_for(rig, survivor);
+    RUN_UNTIL(rig, 5000, serves(rig, plan));
+    assert_ok(rig_write(rig, 0, 10));
+    sim_pause(rig->master, true);
+    for (size_t i = 0; i < 3; i++) rig_boot(lost[i]);
+    sim_run_for(rig->sim, 3000);
+    assert_true(rig_replica(rig, lost[0])->leads || rig_replica(rig, lost[1])->leads ||
+                rig_replica(rig, lost[2])->leads);
+    assert_ptr_equal(rig_leader(rig), survivor);
+    sim_pause(rig->master, false);
+    RUN_UNTIL(rig, 30000, rig_is_whole(rig, 3));
+    assert_ok(rig_write(rig, 5, 10));
+    rig_assert_rows(rig);
+    rig_free(rig);
+}
+
+static void test_the_longest_log_is_chosen(void **state UNUSED) {
+    struct rig *rig = loaded(1, 5, 5);
+    struct node *shorter = rig_follower(rig, 0), *longer = rig_follower(rig, 1);
+    struct node *third = rig_follower(rig, 2), *fourth = rig_follower(rig, 3);
+    sim_crash(shorter->machine, SIM_KILL);
+    assert_ok(rig_write(rig, ROWS, 10));
+    sim_run_for(rig->sim, 10);
+    sim_crash(rig_leader(rig)->machine, SIM_POWER_CUT);
+    lose(rig, third, fourth);
+    rig_boot(shorter);
+    rig_restart(longer, SIM_POWER_CUT); /* It forgets what was committed. */
+    sim_run_for(rig->sim, 2000);
+    plan_pb *plan = plan_for(rig, longer);
+    RUN_UNTIL(rig, 5000, serves(rig, plan));
+    rig_assert_rows(rig);
+    RUN_UNTIL(rig, 5000, !rig_replica(rig, shorter) || rig_replica(rig, shorter)->folder.joined);
+    rig_free(rig);
+}
+
+/* The survivor's wall clock is an hour behind whenever it starts. */
+static void test_a_crash_at_any_step_loses_nothing(void **state UNUSED) {
+    bool crashed = true;
+    for (uint64_t nth = 1; crashed; nth++) {
+        struct rig *rig = loaded(nth, 3, 3);
+        struct node *survivor = rig_leader(rig);
+        lose(rig, rig_follower(rig, 0), rig_follower(rig, 1));
+        plan_pb *plan = plan_for(rig, survivor);
+        sim_crash_at_file_call(survivor->machine, nth % 3 ? SIM_POWER_CUT : SIM_KILL, nth);
+        assert_false(serves(rig, plan));
+        if (nth % 2) rig_restart_master(rig);
+        RUN_UNTIL(rig, 10000, !sim_is_up(survivor->machine) || serves(rig, plan));
+        crashed = !sim_is_up(survivor->machine);
+        assert_true(crashed || nth > 10);
+        sim_crash_at_file_call(survivor->machine, SIM_KILL, 0);
+        sim_set_clock_offset(survivor->machine, -3600000000);
+        if (!crashed) sim_crash(survivor->machine, SIM_POWER_CUT);
+        rig_boot(survivor);
+        RUN_UNTIL(rig, 10000, serves(rig, plan));
+        assert_ok(rig_write(rig, 0, 1));
+        rig_assert_rows(rig);
+        rig_free(rig);
+    }
+}
+
+static void test_damaged_files_alone_are_given_up(void **state UNUSED) {
+    for (int opens = 0; opens < 2; opens++) {
+        struct rig *rig = loaded(1, 1, 1);
+        struct node *node = rig->nodes;
+        uint8_t found[MAX_KEYS];
+        rig_damage(rig, node, ".rows", opens ? 50 : 0);
+        rig_restart(node, SIM_KILL);
+        if (opens) assert_fails(rig_read(rig, 0, ROWS, found), ERR_CORRUPT, "checksum");
+        sim_run_for(rig->sim, 1000);
+        plan_pb *plan = plan_for(rig, node);
+        assert_int_equal(plan->origin, PUKU__RECOVER_TABLET_REPLY__ORIGIN__REMAINS);
+        RUN_UNTIL(rig, 5000, serves(rig, plan));
+        memset(rig->versions, 0, ROWS / 2);
+        assert_ok(rig_write(rig, 0, 1));
+        rig_restart(node, SIM_POWER_CUT);
+        rig_assert_rows(rig);
+        assert_int_equal(rig_files(rig, node, "/lost/", NULL), 1);
+        rig_free(rig);
+    }
+}
+
+static void test_a_damaged_log_costs_only_what_was_not_flushed(void **state UNUSED) {
+    struct rig *rig = loaded(1, 1, 1);
+    struct sim_file *segment;
+    sim_run_for(rig->sim, 1000);
+    assert_int_equal(rig_files(rig, rig->nodes, ".wal", &segment), 1);
+    assert_true(sim_flip_bit(rig->nodes->machine, segment->path, (uint64_t)ROWS * VALUE_BYTES * 7));
+    rig_restart(rig->nodes, SIM_KILL);
+    sim_run_for(rig->sim, 1000);
+    plan_pb *plan = plan_for(rig, rig->nodes);
+    RUN_UNTIL(rig, 5000, serves(rig, plan));
+    memset(rig->versions + ROWS / 2, 0, ROWS / 2);
+    rig_assert_rows(rig);
+    rig_free(rig);
+}
+
+static void test_without_a_survivor_it_starts_empty_and_keeps_old_files(void **state UNUSED) {
+    struct rig *rig = loaded(1, 2, 1);
+    struct node *lost = rig_leader(rig);
+    lose(rig, lost, lost);
+    assert_fails(ask(rig, false, NULL, NULL), ERR_INVALID, "--empty");
+    plan_pb *plan = plan_for(rig, NULL);
+    RUN_UNTIL(rig, 5000, serves(rig, plan));
+    memset(rig->versions, 0, ROWS);
+    assert_ok(rig_write(rig, 0, 10));
+    rig_boot(lost);
+    RUN_UNTIL(rig, 5000, rig_files(rig, lost, "/lost/", NULL) == 2 && rig_is_whole(rig, 1));
+    rig_assert_rows(rig);
+    rig_free(rig);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_it_refuses_a_tablet_that_can_heal),
+        cmocka_unit_test(test_a_plan_changes_nothing_and_lapses_with_its_survivor),
+        cmocka_unit_test(test_the_lost_majority_comes_back_as_strangers),
+        cmocka_unit_test(test_the_longest_log_is_chosen),
+        cmocka_unit_test(test_a_crash_at_any_step_loses_nothing),
+        cmocka_unit_test(test_damaged_files_alone_are_given_up),
+        cmocka_unit_test(test_a_damaged_log_costs_only_what_was_not_flushed),
+        cmocka_unit_test(test_without_a_survivor_it_starts_empty_and_keeps_old_files),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
