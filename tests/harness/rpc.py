@@ -33,6 +33,7 @@ class RpcCode(enum.IntEnum):
 class Status(enum.IntEnum):
     NOT_FOUND = 1
     INVALID_ARGUMENT = 4
+    IO_ERROR = 5
     ALREADY_PRESENT = 6
     ILLEGAL_STATE = 9
     ABORTED = 11

@@ -23,11 +23,12 @@ class ServerFailure(AssertionError):
 
 
 def bytes_in(folders: Iterable[Path]) -> int:
-    """Disk space of the files under the folders, holes left out."""
+    """Disk space of the files under the folders, holes left out. So is Puku's ballast,
+    which holds space for a full disk and does not grow with the data."""
     total = 0
     for folder in folders:
         for parent, _, names in os.walk(folder):
-            for name in names:
+            for name in set(names) - {"ballast"}:
                 with contextlib.suppress(FileNotFoundError):  # The server is at work.
                     total += Path(parent, name).stat().st_blocks * 512
     return total
