@@ -27,8 +27,10 @@ bool recovery_spares_replicas(const struct master *master, const struct tablet_r
                PUKU__REPLICA_REPORT__STATE__RUNNING;
 }
 
-/* Only a survivor of the very era that it belongs to is known to have taken its rows along. */
-bool recovery_keeps_files(const struct tablet_record *tablet, uint64_t joined) {
+/* Only a survivor of the very era that it belongs to is known to have taken its rows along. One
+ * that has failed may have been passed over for that, in spite of a longer log. */
+bool recovery_keeps_files(const struct tablet_record *tablet, const struct report *report) {
     uint64_t era = raft_era_start(tablet->members_index);
-    return joined < era && era != raft_next_era(joined, RAFT_FROM_SURVIVOR);
+    return report->joined < era && (era != raft_next_era(report->joined, RAFT_FROM_SURVIVOR) ||
+                                    report->state == PUKU__REPLICA_REPORT__STATE__FAILED);
 }

@@ -20,4 +20,4 @@ void recovery_order(struct master *master, const struct tserver_entry *server,
  * survivor, or the best that is left. */
 bool recovery_spares_replicas(const struct master *master, const struct tablet_record *tablet);
 /* Whether a former member may hold rows that the tablet gave up, so that its files are to stay. */
-bool recovery_keeps_files(const struct tablet_record *tablet, uint64_t joined);
+bool recovery_keeps_files(const struct tablet_record *tablet, const struct report *report);

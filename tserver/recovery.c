@@ -61,6 +61,10 @@ static struct error *peek(void *arg) {
 
 static void on_peeked(void *arg, struct error *err) {
     struct survey *survey = arg;
+    if (error_is(err, ERR_BUSY)) {
+        rpc_call_fail(survey->call, err);
+        return;
+    }
     if (err) {
         survey->reply.condition = PUKU__SURVEY__CONDITION__RUINED;
         survey->reply.trouble = arena_format(&survey->call->arena, "%s", err->text);
@@ -76,6 +80,7 @@ static void survey_running(struct survey *survey, const struct replica *replica)
     survey->reply.condition =
         replica->damage ? PUKU__SURVEY__CONDITION__DAMAGED : PUKU__SURVEY__CONDITION__SOUND;
     PB_SET(&survey->reply, leads, status.role == RAFT_LEADER);
+    PB_SET(&survey->reply, needs_copy, replica->catchup != NULL);
     PB_SET(&survey->reply, members,
            pb_bytes(arena_copy(&survey->call->arena, buffer_slice(&members))));
     survey->position = tablet_stats(replica->tablet).applied;

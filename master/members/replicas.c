@@ -122,7 +122,7 @@ void replicas_review_report(struct master *master, const struct tserver_entry *s
     Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
     eviction.joined = report->joined;
     eviction.catalog_index = master->group.applied.index;
-    PB_SET(&eviction, keeps_files, evicted && recovery_keeps_files(tablet, report->joined));
+    PB_SET(&eviction, keeps_files, evicted && recovery_keeps_files(tablet, report));
     Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
     request.server_id = pb_id(&server->id);
     request.tablet_id = pb_id(&report->tablet);

@@ -50,67 +50,89 @@ static bool has_remains(const struct witness *witness) {
            is(witness, PUKU__SURVEY__CONDITION__STOPPED);
 }
 
-/* Raft's order of logs, but the latest era comes first, and within it a sound replica. */
-static bool is_fitter(const struct witness *one, const struct witness *other) {
-    const Puku__Survey *a = one->survey, *b = other->survey;
-    int order = COMPARE(raft_era_start(a->last_index), raft_era_start(b->last_index));
-    if (!order) order = COMPARE(has_remains(other), has_remains(one));
-    if (!order) order = COMPARE(a->last_term, b->last_term);
-    return (order ?: COMPARE(a->last_index, b->last_index)) > 0;
+/* It is sound, and as far along as the log can bring it. */
+static bool is_fit(const struct witness *witness) {
+    return is(witness, PUKU__SURVEY__CONDITION__SOUND) && witness->is_member &&
+           !witness->survey->needs_copy;
 }
 
-/* NULL if there is none. A replica that has never had an entry has nothing to carry on. */
-static const struct witness *find_survivor(const struct inquiry *inquiry) {
+/* A replica that has never had an entry has nothing to carry on. */
+static bool has_rows(const struct witness *witness) {
+    return (is(witness, PUKU__SURVEY__CONDITION__SOUND) || has_remains(witness)) &&
+           witness->survey->last_index > 0;
+}
+
+static int compare_logs(const struct witness *one, const struct witness *other) {
+    int order = COMPARE(one->survey->last_term, other->survey->last_term);
+    return order ?: COMPARE(one->survey->last_index, other->survey->last_index);
+}
+
+static bool is_better(const struct witness *one, const struct witness *other) {
+    int order = COMPARE(is_fit(one), is_fit(other));
+    if (!order) order = compare_logs(one, other);
+    return (order ?: COMPARE(has_remains(other), has_remains(one))) > 0;
+}
+
+static const struct witness *find_best(const struct inquiry *inquiry) {
     const struct witness *best = NULL;
-    for (const struct witness *each = inquiry->witnesses;
-         each < inquiry->witnesses + inquiry->count; each++) {
-        bool has_rows = is(each, PUKU__SURVEY__CONDITION__SOUND) || has_remains(each);
-        if (has_rows && each->survey->last_index > 0 && (!best || is_fitter(each, best)))
-            best = each;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        const struct witness *each = &inquiry->witnesses[i];
+        if (has_rows(each) && (!best || is_better(each, best))) best = each;
     }
     return best;
 }
 
-static bool can_vote(const struct inquiry *inquiry, const struct raft_member *member) {
-    for (const struct witness *each = inquiry->witnesses;
-         each < inquiry->witnesses + inquiry->count; each++)
-        if (id_equal(each->server, member->server) && each->survey->joined == member->joined)
-            return is(each, PUKU__SURVEY__CONDITION__SOUND) ||
-                   is(each, PUKU__SURVEY__CONDITION__DAMAGED);
-    return false;
+static const struct witness *find_on(const struct inquiry *inquiry, struct id server) {
+    for (size_t i = 0; i < inquiry->count; i++)
+        if (id_equal(inquiry->witnesses[i].server, server)) return &inquiry->witnesses[i];
+    return NULL;
+}
+
+static struct error *find_named(const struct inquiry *inquiry, const char *name,
+                                const struct witness **out) {
+    struct id server;
+    TRY(request_find_server(inquiry->request, name, &server));
+    *out = find_on(inquiry, server);
+    if (*out && has_rows(*out)) return NULL;
+    return error_new(ERR_INVALID, "no replica of it survives on %s", name);
 }
 
 /* By the members in its own log, which are those that it would ask, and may not be the catalog's.
- * An evicted replica never learns that it has been. */
+ * Voters that are all damaged can elect a leader, but not heal. */
 static struct error *check_no_majority(const struct inquiry *inquiry,
                                        const struct witness *witness) {
-    if (!witness->is_member || !witness->survey->has_members) return NULL;
     struct raft_members members;
     TRY(raft_members_decode(&(struct reader){.rest = pb_slice(witness->survey->members)},
                             &members));
-    size_t able = 0, voters = raft_members_voters(&members);
-    for (size_t i = 0; i < members.count; i++)
-        able += members.items[i].voter && can_vote(inquiry, &members.items[i]);
-    if (able <= voters / 2) return NULL;
+    size_t up = 0, fit = 0, voters = raft_members_voters(&members);
+    for (size_t i = 0; i < members.count; i++) {
+        const struct witness *voter = find_on(inquiry, members.items[i].server);
+        if (!members.items[i].voter || !voter || !voter->survey->has_members ||
+            voter->survey->joined != members.items[i].joined)
+            continue;
+        up++;
+        fit += is_fit(voter);
+    }
+    if (up <= voters / 2 || fit == 0) return NULL;
     return error_new(ERR_INVALID,
                      "%zu of its %zu voters are up, so it can elect a leader and heal by itself",
-                     able, voters);
+                     up, voters);
 }
 
-/* A tablet that is damaged everywhere may have a leader, and still no way to heal. */
-static struct error *check_need(const struct inquiry *inquiry, const struct witness *survivor) {
-    const struct witness *end = inquiry->witnesses + inquiry->count;
-    for (const struct witness *each = inquiry->witnesses; each < end; each++) {
+/* Only the longest log of those that run can win an election, so only its members matter. */
+static struct error *check_need(const struct inquiry *inquiry) {
+    const struct witness *longest = NULL;
+    for (size_t i = 0; i < inquiry->count; i++) {
+        const struct witness *each = &inquiry->witnesses[i];
         if (is(each, PUKU__SURVEY__CONDITION__OPENING))
             return error_new(ERR_UNAVAILABLE, "its replica on %s is starting", each->pb->address);
-        if (each->is_member && each->survey->leads && is(each, PUKU__SURVEY__CONDITION__SOUND))
+        if (is_fit(each) && each->survey->leads)
             return error_new(ERR_INVALID, "it has a leader, on %s", each->pb->address);
+        if (each->is_member && each->survey->has_members &&
+            (!longest || compare_logs(each, longest) > 0))
+            longest = each;
     }
-    if (survivor && has_remains(survivor)) return NULL;
-    for (const struct witness *each = inquiry->witnesses; each < end; each++)
-        if (each == survivor || (!survivor && is(each, PUKU__SURVEY__CONDITION__SOUND)))
-            TRY(check_no_majority(inquiry, each));
-    return NULL;
+    return longest ? check_no_majority(inquiry, longest) : NULL;
 }
 
 /* Drawn by its id, so that two calls agree. Balancing will move it if need be. */
@@ -170,8 +192,9 @@ static struct error *judge(const struct inquiry *inquiry) {
     TRY(request_find_tablet(request, in->tablet_id, &tablet));
     if (tablet->members_index != inquiry->members_index)
         return error_new(ERR_BUSY, "its members have just changed");
-    const struct witness *survivor = find_survivor(inquiry);
-    TRY(check_need(inquiry, survivor));
+    const struct witness *survivor = find_best(inquiry);
+    TRY(check_need(inquiry));
+    if (in->from) TRY(find_named(inquiry, in->from, &survivor));
     TRY(check_origin(survivor, in->empty));
 
     struct id *server = ARENA_NEW(request->arena, struct id, 1);
@@ -215,7 +238,7 @@ static void compare_with_record(struct witness *witness) {
     const struct tserver_entry *server =
         roster_find(&witness->inquiry->request->master->roster, witness->server);
     bool can_be_made = recovery_needs_survivor(record->joined)
-                           ? is_held
+                           ? is(witness, PUKU__SURVEY__CONDITION__SOUND)
                            : !record->licensed || record->boot_id == server->boot_id;
     if (!record->existed && !record->learner && can_be_made)
         witness->survey->condition = PUKU__SURVEY__CONDITION__OPENING;

@@ -15,11 +15,14 @@ static struct error *ask(struct rig *rig, bool empty, const plan_pb *confirmed, 
     return rig_call(rig, NULL, &RPC_RECOVER_TABLET, &request, reply);
 }
 
+static char *name_of(struct rig *rig, const struct node *node) {
+    return arena_format(&rig->arena, "%s", address_format(&node->options.server.listen).text);
+}
+
 static plan_pb *plan_for(struct rig *rig, const struct node *survivor) {
     plan_pb *plan = NULL;
     assert_ok(ask(rig, !survivor, NULL, &plan));
-    if (survivor)
-        assert_string_equal(plan->address, address_format(&survivor->options.server.listen).text);
+    if (survivor) assert_string_equal(plan->address, name_of(rig, survivor));
     return plan;
 }
 
@@ -178,6 +181,38 @@ static void test_damaged_files_alone_are_given_up(void **state UNUSED) {
     }
 }
 
+/* Two of three are up, but the sound one could catch up only by a copy from the damaged one. */
+static void test_a_stale_replica_does_not_keep_a_damaged_one_from_recovery(void **state UNUSED) {
+    struct tserver_options small_log = {
+        .server = {.segment_bytes = 8 * KIB, .log_bytes = 16 * KIB}};
+    struct rig *rig = rig_new(1, 3, 3, small_log, 3600000);
+    struct node *damaged = rig_leader(rig), *stale = rig_follower(rig, 0);
+    struct node *gone = rig_follower(rig, 1);
+    sim_crash(stale->machine, SIM_KILL);
+    for (size_t key = 0; key < ROWS; key += 20) assert_ok(rig_write(rig, key, 20));
+    sim_run_for(rig->sim, 3000);
+    sim_crash(gone->machine, SIM_KILL);
+    rig_damage(rig, damaged, ".rows", 50);
+    rig_boot(stale);
+    sim_run_for(rig->sim, 20000);
+    assert_int_equal(plan_for(rig, damaged)->origin, PUKU__RECOVER_TABLET_REPLY__ORIGIN__REMAINS);
+
+    /* The operator would rather have the old rows whole. The newer ones are not deleted. */
+    Puku__RecoverTabletRequest request = PUKU__RECOVER_TABLET_REQUEST__INIT;
+    plan_pb *plan = NULL;
+    request.tablet_id = pb_id(&rig->tablet);
+    request.from = name_of(rig, gone);
+    assert_fails(rig_call(rig, NULL, &RPC_RECOVER_TABLET, &request, NULL), ERR_INVALID, "survives");
+    request.from = name_of(rig, stale);
+    assert_ok(rig_call(rig, NULL, &RPC_RECOVER_TABLET, &request, &plan));
+    PB_SET(&request, plan, plan->plan);
+    assert_ok(rig_call(rig, NULL, &RPC_RECOVER_TABLET, &request, NULL));
+    RUN_UNTIL(rig, 5000, serves(rig, plan) && rig_files(rig, damaged, "/lost/", NULL) > 1);
+    memset(rig->versions, 0, ROWS);
+    rig_assert_rows(rig);
+    rig_free(rig);
+}
+
 static void test_a_damaged_log_costs_only_what_was_not_flushed(void **state UNUSED) {
     struct rig *rig = loaded(1, 1, 1);
     struct sim_file *segment;
@@ -216,6 +251,7 @@ int main(void) {
         cmocka_unit_test(test_the_longest_log_is_chosen),
         cmocka_unit_test(test_a_crash_at_any_step_loses_nothing),
         cmocka_unit_test(test_damaged_files_alone_are_given_up),
+        cmocka_unit_test(test_a_stale_replica_does_not_keep_a_damaged_one_from_recovery),
         cmocka_unit_test(test_a_damaged_log_costs_only_what_was_not_flushed),
         cmocka_unit_test(test_without_a_survivor_it_starts_empty_and_keeps_old_files),
     };
