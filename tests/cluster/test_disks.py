@@ -38,7 +38,8 @@ def try_write(table: Table, rows: dict[int, bytes]) -> bool:
     try:
         table.write(rows)
     except ServiceError as error:
-        assert error.status == Status.IO_ERROR and FULL in str(error)
+        if error.status != Status.IO_ERROR or FULL not in str(error):
+            raise
         return False
     return True
 

@@ -24,7 +24,8 @@ class Volume:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
-        assert self._holder.stdout and self._holder.stdout.readline() == b"mounted\n"
+        assert self._holder.stdout
+        assert self._holder.stdout.readline() == b"mounted\n"
         self.path = Path(f"/proc/{self._holder.pid}/root{mount_point.resolve()}")
         assert self.free_bytes() == mebibytes << 20
 
