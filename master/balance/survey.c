@@ -55,6 +55,7 @@ static void begin(struct survey *survey, const struct master *master) {
     size_t most = map_count(&master->roster.servers) + map_count(&catalog->servers);
     struct board_server *servers = ARENA_NEW(&survey->arena, struct board_server, most);
     survey->now_ms = env_now_ms(master->env);
+    survey->healing = master->reconciler.mover.healing;
     survey->board.servers = servers;
     survey->servers = ARENA_NEW(&survey->arena, struct surveyed_server, most);
     MAP_EACH (entry, &catalog->servers)
@@ -163,9 +164,6 @@ static void add_tablet(struct survey *survey, const struct master *master,
     size_t wanted = out.replication;
     bool ails = !tablet_is_moving(tablet) &&
                 (tablet->replica_count != wanted || checkup.sound < wanted || checkup.has_learner);
-    bool has_remedy = checkup.has_learner || checkup.sound >= wanted ||
-                      checkup.sound < survey->board.server_count;
-    survey->healing += ails && led && has_remedy;
     bool pinned = !survey->asked && tablet_is_pinned(master, tablet);
     survey->any_pinned |= pinned;
 

@@ -53,7 +53,7 @@ struct survey {
     VEC(struct surveyed_tablet) tablets;
     VEC(struct move_under_way) under_way;
     size_t under_way_counts[2];
-    size_t healing; /* Tablets that are being healed, or are about to be. */
+    size_t healing; /* Tablets that are being healed. */
     bool racks_unknown, any_pinned;
 
     struct map by_id; /* struct board_server */
