@@ -11,6 +11,11 @@ static const struct command *const commands[] = {
     /* Clusters */
     &cluster_start_command,
     &cluster_status_command,
+    &cluster_check_command,
+    &cluster_maintenance_command,
+    &cluster_decommission_command,
+    &cluster_move_replica_command,
+    &cluster_move_leader_command,
     /* Tables */
     &cluster_add_master_command,
     &cluster_remove_master_command,
@@ -19,6 +24,7 @@ static const struct command *const commands[] = {
     &table_set_command,
     &table_list_command,
     &table_describe_command,
+    &table_tablets_command,
     &table_drop_command,
     &table_recall_command,
     &table_flush_command,

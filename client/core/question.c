@@ -17,6 +17,7 @@ static struct error *keep_reply(void *arg, const struct rpc_reply *reply) {
 
 static void keep_error(void *arg, struct error *err) {
     struct question *question = arg;
+    question->answered_wall_us = env_wall_us(question->env);
     question->err = err;
     if (err) question->reply = NULL;
 }
@@ -27,6 +28,8 @@ static void prepare(void *arg, size_t index, struct arena *arena UNUSED, struct 
     struct question *question = &interview->questions[index];
     *call =
         master_call(client, question->method, question->request, keep_reply, keep_error, question);
+    question->env = client->env;
+    question->asked_wall_us = env_wall_us(client->env);
     if (question->timeout_ms) call->deadline_ms = env_now_ms(client->env) + question->timeout_ms;
     if (question->server) {
         call->route = NULL;

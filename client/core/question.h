@@ -13,8 +13,10 @@ struct question {
     const void *request; /* NULL: an empty one. */
     uint64_t timeout_ms; /* 0: the client's. */
 
-    void *reply;       /* Of the method's type, or NULL... */
-    struct error *err; /* ...and then this, which the caller owns. */
+    void *reply;                              /* Of the method's type, or NULL... */
+    struct error *err;                        /* ...and then this, which the caller owns. */
+    uint64_t asked_wall_us, answered_wall_us; /* For comparing clocks. */
+    struct env *env;
     struct arena *arena;
 };
 

@@ -1,6 +1,7 @@
 #include "master/ops/request.h"
 
 #include "rpc/admin.h"
+#include "rpc/inspect.h"
 #include "rpc/operator.h"
 #include "rpc/recovery.h"
 
@@ -29,6 +30,7 @@ static const struct operation operations[] = {
     {&RPC_LIST_MASTERS, op_list_masters, ANY_MASTER},
     {&RPC_LIST_TABLET_SERVERS, op_list_tservers, ANY_MASTER},
     {&RPC_CLUSTER_STATUS, op_cluster_status, ANY_MASTER},
+    {&RPC_INSPECT_LOCALLY, op_inspect, ANY_MASTER},
     {&RPC_GET_CONSENSUS_STATE, op_get_consensus_state, ANY_MASTER},
     {&RPC_HEARTBEAT, op_heartbeat, ANY_MASTER},
     {&RPC_GREET, op_greet, ANY_MASTER},
@@ -45,6 +47,7 @@ static const struct operation operations[] = {
     {&RPC_MOVE_REPLICA, op_move_replica, READS_CATALOG},
     {&RPC_MOVE_LEADER, op_move_leader, READS_CATALOG},
     {&RPC_RECOVER_TABLET, op_recover_tablet, CHANGES_TABLE},
+    {&RPC_INSPECT, op_inspect, READS_CATALOG},
     {&RPC_LIST_TABLES, op_list_tables, READS_CATALOG},
     {&RPC_GET_TABLE_SCHEMA, op_get_schema, READS_CATALOG},
     {&RPC_GET_TABLE_STATISTICS, op_get_statistics, READS_CATALOG},

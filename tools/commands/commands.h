@@ -4,11 +4,14 @@
 #include "tools/command.h"
 
 extern const struct command master_command, tserver_command;
-extern const struct command cluster_start_command, cluster_status_command;
+extern const struct command cluster_start_command, cluster_status_command, cluster_check_command;
+extern const struct command cluster_maintenance_command, cluster_decommission_command,
+    cluster_move_replica_command, cluster_move_leader_command;
 extern const struct command cluster_add_master_command, cluster_remove_master_command;
 extern const struct command table_create_command, table_list_command, table_describe_command,
     table_drop_command, table_flush_command, table_compact_command;
-extern const struct command table_alter_command, table_set_command, table_recall_command;
+extern const struct command table_alter_command, table_set_command, table_recall_command,
+    table_tablets_command;
 extern const struct command load_command, scan_command, migrate_command;
 
 enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050 };

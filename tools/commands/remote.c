@@ -311,13 +311,17 @@ static struct table_range describe_range(struct table_def *def, const puku_layou
         hash_count};
 }
 
-struct error *remote_fetch_ranges(struct remote *remote) {
+void remote_take_ranges(struct remote *remote, const puku_layout *layout) {
     struct table_def *def = &remote->def;
-    if (!def->range_columns.count) return NULL;
+    for (size_t i = 0; def->range_columns.count && i < puku_layout_range_count(layout); i++)
+        VEC_PUSH(&def->ranges, describe_range(def, layout, i));
+}
+
+struct error *remote_fetch_ranges(struct remote *remote) {
+    if (!remote->def.range_columns.count) return NULL;
     puku_layout *layout;
     TRY(error_from_puku(puku_table_layout(remote->table, &layout)));
-    for (size_t i = 0; i < puku_layout_range_count(layout); i++)
-        VEC_PUSH(&def->ranges, describe_range(def, layout, i));
+    remote_take_ranges(remote, layout);
     puku_layout_free(layout);
     return NULL;
 }

@@ -30,6 +30,8 @@ MUST_USE struct error *remote_open(struct remote *remote, struct args *args);
 /* A missing table is ERR_NOT_FOUND, with a suggestion. One that is only kept gets a note. */
 MUST_USE struct error *remote_open_table(struct remote *remote, const char *name);
 MUST_USE struct error *remote_fetch_ranges(struct remote *remote);
+void remote_take_ranges(struct remote *remote,
+                        const puku_layout *layout); /* The same, from that. */
 MUST_USE struct error *remote_create_table(struct remote *remote, const struct table_def *def);
 /* Of the open table, against which alter was read. */
 MUST_USE struct error *remote_alter_table(struct remote *remote, const struct alter_def *alter);
@@ -65,4 +67,12 @@ MUST_USE struct error *args_output(struct args *args, struct output_options *out
 
 static inline struct cell cell_of_text(const char *text) {
     return cell_of(slice_of_text(text));
+}
+
+static inline struct cell cell_of_text_or_null(const char *text) {
+    return text ? cell_of_text(text) : cell_null();
+}
+
+static inline struct cell cell_of_number(const uint64_t *number) {
+    return cell_of(slice_of(number, sizeof *number));
 }

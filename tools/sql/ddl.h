@@ -50,6 +50,9 @@ MUST_USE struct error *ddl_parse(const char *statement, struct table_def *table)
 void ddl_print(const struct table_def *table, struct buffer *out);
 /* Appends the part of it after the columns, starting with a newline. */
 void ddl_print_clauses(const struct table_def *table, struct buffer *out);
+/* Appends a range's bounds as that statement gives them: 1 <= VALUES < 5. */
+void ddl_print_range(const struct table_def *table, const struct table_range *range,
+                     struct buffer *out);
 /* Appends a column's type as that statement names it: BIGINT, DECIMAL(12,2). */
 void ddl_print_type(const struct column *column, struct buffer *out);
 

@@ -92,8 +92,8 @@ static bool holds_one_value(const struct table_def *table, const struct table_ra
            slice_equal(buffer_slice(&next), cell_value(upper[last]));
 }
 
-static void put_range(struct buffer *out, const struct table_def *table,
-                      const struct table_range *range) {
+void ddl_print_range(const struct table_def *table, const struct table_range *range,
+                     struct buffer *out) {
     if (holds_one_value(table, range)) {
         put_text(out, "VALUE = ");
         put_tuple(out, table, range->lower.cells);
@@ -130,7 +130,7 @@ static void put_partitioning(struct buffer *out, const struct table_def *table) 
     put_text(out, " (");
     VEC_EACH (range, &table->ranges) {
         put_text(out, range == table->ranges.items ? "\n  PARTITION " : ",\n  PARTITION ");
-        put_range(out, table, range);
+        ddl_print_range(table, range, out);
         for (size_t i = 0; i < range->hash_count; i++)
             put_hash(out, " ", table->schema, &range->hashes[i]);
     }

@@ -10,6 +10,8 @@ struct scan_call {
     struct rpc_call *rpc;
     struct tserver *tserver;
     bool is_checksum;
+    bool all_columns;              /* Instead of the projection. */
+    uint32_t version;              /* Of the definition that a new scan has been opened by. */
     const Kudu__NewScan *new_scan; /* Else it goes on with a scanner. */
     struct id scanner;
     uint32_t sequence;
@@ -106,6 +108,10 @@ void scan_refuse(struct scan_call *call, Kudu__TabletError__Code code, struct er
 void replays_keep(struct shard *shard, const struct scan_call *call, struct scan_reply *reply);
 const struct scan_reply *replays_find(struct shard *shard, const struct scan_call *call);
 void replays_drop(struct shard *shard, const struct scan_call *call); /* That of its scanner. */
+
+/* probe.c */
+
+void probe_handle(void *arg, struct rpc_call *call);
 
 /* split.c */
 

@@ -37,9 +37,11 @@ static struct error *open_scanner(struct opening *opening) {
     struct replica *replica;
     TRY(replica_find(opening->shard, opening->tablet, false, &replica));
     TRY(alter_check_defined(replica));
-    struct schema *table CLEANUP(schema_unref_indirect) = tablet_schema(replica->tablet);
+    struct tablet_definition table CLEANUP(tablet_definition_release) =
+        tablet_definition(replica->tablet);
+    opening->call->version = table.version;
     struct scan_spec spec;
-    TRY(scan_request_read(opening->call, table, &spec, &opening->blame));
+    TRY(scan_request_read(opening->call, table.schema, &spec, &opening->blame));
     bool is_latest = request->read_mode == KUDU__NEW_SCAN__READ_MODE__LATEST;
     spec.snapshot = is_latest ? TIMESTAMP_NEVER : opening->snapshot;
 

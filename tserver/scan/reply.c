@@ -23,6 +23,7 @@ struct scan_reply *scan_reply_new(const struct scan_call *call) {
         reply->checksum->metrics = metrics;
         PB_SET(reply->checksum, checksum, call->checksum);
         PB_SET(reply->checksum, rows, 0);
+        if (call->all_columns) PB_SET(reply->checksum, version, call->version);
     } else {
         reply->scan = pb_new(&reply->arena, &kudu__scan_reply__descriptor);
         reply->scan->metrics = metrics;

@@ -76,6 +76,13 @@ static struct error *read_projection(const Kudu__NewScan *request, struct arena 
     return NULL;
 }
 
+static void project_all(struct arena *arena, struct scan_spec *spec) {
+    size_t *columns = ARENA_NEW(arena, size_t, spec->schema->column_count);
+    for (; spec->column_count < spec->schema->column_count; spec->column_count++)
+        columns[spec->column_count] = spec->column_count;
+    spec->columns = columns;
+}
+
 /* A scan that is resumed comes with its first bounds too, so the higher start counts. */
 static struct key_range read_keys(const Kudu__NewScan *request, struct arena *arena) {
     struct key_range keys = {pb_slice(request->start_key), pb_slice(request->stop_key)};
@@ -99,7 +106,12 @@ struct error *scan_request_read(const struct scan_call *call, struct schema *tab
     };
     if (request->has_diff_start_timestamp) spec->kind = SCAN_DIFF;
     *blame = KUDU__TABLET_ERROR__CODE__INVALID_SCHEMA;
-    TRY(read_projection(request, arena, spec));
+    if (!call->all_columns)
+        TRY(read_projection(request, arena, spec));
+    else if (request->n_projection)
+        return error_new(ERR_INVALID, "a checksum of all columns takes no projection");
+    else
+        project_all(arena, spec);
     *blame = KUDU__TABLET_ERROR__CODE__INVALID_SCAN_SPEC;
     struct predicate *predicates;
     TRY(predicates_from_pb(request->predicates, request->n_predicates, table, arena, &predicates));

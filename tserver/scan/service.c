@@ -1,4 +1,5 @@
 /* The handlers, which take each call to the shard of its tablet or scanner. */
+#include "rpc/inspect.h"
 #include "rpc/status.h"
 #include "tserver/scan.h"
 #include "tserver/scan/internal.h"
@@ -53,6 +54,7 @@ static void handle_checksum(void *arg, struct rpc_call *rpc) {
         .rpc = rpc,
         .tserver = arg,
         .is_checksum = true,
+        .all_columns = request->all_columns,
         .new_scan = request->new_scan,
         .sequence = request->sequence,
         .batch_bytes = request->has_batch_bytes ? request->batch_bytes : DEFAULT_BATCH_BYTES,
@@ -87,6 +89,7 @@ void scan_add_service(struct tserver *tserver) {
         {&RPC_KEEP_ALIVE, handle_keep_alive},
         {&RPC_SPLIT_KEY_RANGE, split_handle},
         {&RPC_CONFIRM_READ, confirm_handle},
+        {&RPC_PROBE, probe_handle},
     };
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers),
                    TSERVER_FEATURE_PREDICATES | TSERVER_FEATURE_PADDING | TSERVER_FEATURE_COLUMNAR |
