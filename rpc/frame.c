@@ -118,6 +118,10 @@ struct error *frame_reader_received(struct frame_reader *reader, size_t size) {
         reader->failed = true;
         reader->staged = 0;
     }
+    if (reader->staged == 0) { /* No budget counts it, and most connections are idle. */
+        free(reader->staging);
+        reader->staging = NULL;
+    }
     return err;
 }
 

@@ -162,15 +162,15 @@ static bool start_compaction(struct maintenance *task) {
     mutex_lock(&tablet->lock);
     set_horizon(task);
     mutex_unlock(&tablet->lock);
-    size_t file_bytes = tablet->store->rowset_bytes;
+    struct file_limits full = tablet->store->full;
     struct view *view = tablet_view(tablet);
     if (task->kind == MAINTENANCE_COMPACT) {
-        policy_choose(view, next->position, file_bytes, next->horizon, task->inputs);
+        policy_choose(view, next->position, full, next->horizon, task->inputs);
     } else {
         if (!task->is_sweeping)
             task->sweep_weight =
                 policy_begin_sweep(view, next->position, next->horizon, task->inputs);
-        policy_continue_sweep(view, next->position, file_bytes, task->inputs);
+        policy_continue_sweep(view, next->position, full, task->inputs);
         task->is_sweeping = task->inputs->rowsets.count > 0;
     }
     view_unref(view);
@@ -264,8 +264,7 @@ static void install(struct maintenance *task, const struct view *files) {
     struct manifest replaced = tablet->manifest;
     const struct schema *schema = task->next.definition.schema;
     if (schema != replaced.definition.schema) policy_note_schema(files, schema);
-    struct outlook outlook =
-        policy_outlook(files, task->next.position, tablet->store->rowset_bytes);
+    struct outlook outlook = policy_outlook(files, task->next.position, tablet->store->full);
 
     mutex_lock(&tablet->apply_lock);
     rewrite_catch_up(task->rewrite);
@@ -346,7 +345,7 @@ static void end_round(struct maintenance *task) {
 static bool much_has_arrived(struct tablet *tablet) {
     const struct store *store = tablet->store;
     return tablet_stats(tablet).unflushed_bytes >
-           MIN(store->rowset_bytes / 4, store->memory->limit / 16);
+           MIN(store->full.bytes / 4, store->memory->limit / 16);
 }
 
 static enum phase tidy(struct maintenance *task) {

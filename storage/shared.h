@@ -4,9 +4,18 @@
 #include "storage/disk/cache.h"
 #include "storage/store.h"
 
+/* A round of compaction reads as many rows as this many full files have. */
+#define ROUND_FULL_ROWS 5
+
+/* At either, a flush or compaction starts a new file. */
+struct file_limits {
+    size_t bytes, rows;
+};
+
 struct store {
     struct env *env;
     struct budget *memory;
     struct disk_cache *cache;
-    size_t rowset_bytes;
+    struct file_limits full;
+    size_t run_bytes; /* What a flush or compaction gathers before it encodes. */
 };

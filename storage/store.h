@@ -12,10 +12,13 @@ struct store_options {
     size_t block_cache_bytes;
     size_t open_files;   /* How many may stay open between uses. 0: 256. */
     size_t rowset_bytes; /* The size at which a flush or compaction starts a new file. 0: 64 MiB. */
+    size_t task_bytes;   /* About what one flush or compaction may hold. 0: as much as helps it. */
 };
 
 struct store;
 
 /* Borrows env, of which it uses only the file calls. */
 struct store *store_new(struct env *env, const struct store_options *options);
+/* As disk_cache_withhold, for the block cache. */
+size_t store_withhold_cache(struct store *store, size_t bytes);
 void store_free(struct store *store); /* After its last tablet, scanner and task. */

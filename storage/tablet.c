@@ -92,7 +92,7 @@ static struct error *load(struct tablet *tablet) {
     if (error_is(err, ERR_NOT_FOUND)) err->code = ERR_CORRUPT;
     TRY(err);
     policy_note_schema(tablet->view, manifest->definition.schema);
-    tablet->outlook = policy_outlook(tablet->view, manifest->position, tablet->store->rowset_bytes);
+    tablet->outlook = policy_outlook(tablet->view, manifest->position, tablet->store->full);
     return remove_strays(tablet);
 }
 

@@ -17,6 +17,7 @@ install(TARGETS puku COMPONENT puku)
 if(NOT PUKU_SANITIZE)
     pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
     target_link_libraries(puku PRIVATE PkgConfig::JEMALLOC)
+    set_source_files_properties(commands/resident.c PROPERTIES COMPILE_DEFINITIONS PUKU_JEMALLOC)
 endif()
 
 # Kudu's test harness runs a program named kudu. It lives off the PATH, where it shadows nothing.

@@ -17,6 +17,8 @@ enum {
     DEFAULT_FLUSH_AGE_MS = 120000,
     DEFAULT_SCANNER_IDLE_MS = 60000,
     CACHE_SHARE = 3, /* The block cache has a third of the state's memory: a quarter of all. */
+    TASK_SHARE = 4,  /* Of the rest, for the loops' compactions together. */
+    WITHHELD_SHARE = 3, /* The most of the rest that can be withheld. */
 };
 
 static void ping(void *arg UNUSED, struct rpc_call *call) {
@@ -45,11 +47,13 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
         .heartbeats = heartbeats_new(server, options->rack),
         .shards = xcalloc(server->env->loop_count, sizeof(struct shard)));
     tserver->max_write_bytes = tserver->memory.limit / 2;
-    tserver->store = store_new(server->env, &(struct store_options){
-                                                .memory = &tserver->memory,
-                                                .block_cache_bytes = cache_bytes,
-                                                .rowset_bytes = options->rowset_bytes,
-                                            });
+    tserver->store = store_new(
+        server->env, &(struct store_options){
+                         .memory = &tserver->memory,
+                         .block_cache_bytes = cache_bytes,
+                         .rowset_bytes = options->rowset_bytes,
+                         .task_bytes = tserver->memory.limit / TASK_SHARE / server->env->loop_count,
+                     });
     for (size_t i = 0; i < server->env->loop_count; i++)
         tserver->shards[i] = (struct shard){.tserver = tserver, .env = env_loop(server->env, i)};
     return tserver;
@@ -97,6 +101,14 @@ static bool has_scans(void *arg, struct env *loop) {
 
 void tserver_stop(struct tserver *tserver, task_fn *done, void *arg) {
     server_stop(tserver->server, has_scans, tserver, done, arg);
+}
+
+size_t tserver_withhold(struct tserver *tserver, size_t bytes) {
+    size_t from_cache = store_withhold_cache(tserver->store, bytes);
+    size_t from_rows = MIN(bytes - from_cache, tserver->memory.limit / WITHHELD_SHARE);
+    budget_charge(&tserver->memory, from_rows);
+    budget_refund(&tserver->memory, atomic_exchange(&tserver->withheld_bytes, from_rows));
+    return from_cache + from_rows;
 }
 
 const struct tserver_counts *tserver_counts(const struct tserver *tserver) {

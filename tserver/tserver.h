@@ -28,6 +28,10 @@ MUST_USE struct error *tserver_start(struct env *env, const struct tserver_optio
 /* Makes it ready to exit, as server/stop.h describes. */
 void tserver_stop(struct tserver *tserver, task_fn *done, void *arg);
 
+/* Makes up for memory that the process holds beyond its budgets: the block cache shrinks first, and
+ * then the room for unflushed rows. Each call replaces the last, and gives how much was spared. */
+size_t tserver_withhold(struct tserver *tserver, size_t bytes);
+
 /* How often things have happened since the start. */
 struct tserver_counts {
     atomic_size_t flushes, compactions, copies, busy_refusals;

@@ -70,7 +70,7 @@ struct disk_cache {
     struct env *env;
     struct budget budget;
     atomic_uint_least64_t next_file_id;
-    atomic_size_t next_to_evict, probation_bytes;
+    atomic_size_t next_to_evict, probation_bytes, withheld;
     struct shard shards[SHARDS];
 
     struct mutex files_lock;
@@ -286,15 +286,22 @@ static bool evict_from(struct shard *shard, struct list *queue) {
 /* Shards give up a page in turn. The queue is chosen for the whole cache, since shards fill
  * unevenly; if a whole round finds nothing there, the other queue is tried. */
 static void make_room(struct disk_cache *cache) {
-    size_t fruitless = 0;
-    while (budget_used(&cache->budget) > cache->budget.limit && fruitless / SHARDS < 2) {
-        bool from_probation = atomic_load(&cache->probation_bytes) > cache->budget.limit / 4;
+    size_t fruitless = 0, capacity = cache->budget.limit - cache->withheld;
+    while (budget_used(&cache->budget) > capacity && fruitless / SHARDS < 2) {
+        bool from_probation = atomic_load(&cache->probation_bytes) > capacity / 4;
         if (fruitless >= SHARDS) from_probation = !from_probation;
         struct shard *shard = &cache->shards[atomic_fetch_add(&cache->next_to_evict, 1) % SHARDS];
         LOCK_SCOPE(&shard->lock);
         bool evicted = evict_from(shard, from_probation ? &shard->probation : &shard->proven);
         fruitless = evicted ? 0 : fruitless + 1;
     }
+}
+
+size_t disk_cache_withhold(struct disk_cache *cache, size_t bytes) {
+    bytes = MIN(bytes, cache->budget.limit / 8 * 7);
+    cache->withheld = bytes;
+    make_room(cache);
+    return bytes;
 }
 
 static struct error *load(struct cached_file *file, const struct extent *extent, parse_fn *parse,

@@ -21,4 +21,7 @@ struct disk_cache_stats {
 /* Borrows env and the budget. */
 struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_options *options);
 void disk_cache_free(struct disk_cache *cache); /* After its rowsets are closed. */
+/* Keeps that much of the capacity unused from now on, as far as an eighth of it remains, and evicts
+ * to make it so. Gives how much that is. */
+size_t disk_cache_withhold(struct disk_cache *cache, size_t bytes);
 struct disk_cache_stats disk_cache_stats(struct disk_cache *cache);

@@ -30,8 +30,7 @@ enum {
     MIN_HISTORY_MERGE = 8,
     MAX_MERGE = 32,
     TINY_DIVISOR = 16,
-    ROUND_FULL_FILES = 8,  /* A round reads as many bytes as this many full files have. */
-    ROUND_ROWS = 20 << 20, /* A rewrite holds 8 bytes for each. */
+    ROUND_FULL_FILES = 8, /* A round reads as many bytes as this many full files have. */
 };
 
 struct candidate {
@@ -117,24 +116,25 @@ static void consider(struct choice *best, const struct candidate *files, size_t 
 }
 
 /* How many files from the start of the list one round may take. Any may take MIN_MERGE. */
-static size_t round_prefix(const struct candidate *files, size_t count, size_t file_bytes) {
+static size_t round_prefix(const struct candidate *files, size_t count, struct file_limits full) {
     uint64_t bytes = 0, rows = 0;
     size_t taken = 0;
     for (; taken < MIN(count, (size_t)MAX_MERGE); taken++) {
         bytes += files[taken].file->info.size;
         rows += files[taken].file->rowset.rows;
-        if (taken >= MIN_MERGE && (bytes > ROUND_FULL_FILES * file_bytes || rows > ROUND_ROWS))
+        if (taken >= MIN_MERGE &&
+            (bytes > ROUND_FULL_FILES * full.bytes || rows > ROUND_FULL_ROWS * full.rows))
             break;
     }
     return taken;
 }
 
 /* The most files from the start of the list that are fit to be merged, by weight or by size. */
-static size_t balanced_prefix(const struct candidate *files, size_t count, size_t file_bytes,
+static size_t balanced_prefix(const struct candidate *files, size_t count, struct file_limits full,
                               bool by_size) {
     uint64_t total = 0, largest = 0;
     size_t longest = 0;
-    count = round_prefix(files, count, file_bytes);
+    count = round_prefix(files, count, full);
     for (size_t i = 0; i < count; i++) {
         uint64_t amount = by_size ? files[i].file->info.size : files[i].weight;
         total += amount;
@@ -144,7 +144,8 @@ static size_t balanced_prefix(const struct candidate *files, size_t count, size_
     return longest;
 }
 
-static void consider_overlaps(const struct survey *survey, size_t file_bytes, struct choice *best) {
+static void consider_overlaps(const struct survey *survey, struct file_limits full,
+                              struct choice *best) {
     VEC(struct candidate) open = {0}; /* The files that hold the key reached. */
     VEC_EACH (next, &survey->current) {
         size_t kept = 0;
@@ -158,35 +159,34 @@ static void consider_overlaps(const struct survey *survey, size_t file_bytes, st
         /* Light files that cannot be merged must not use up the round of heavier ones that can. */
         for (size_t start = 0, count = 0; count < MIN_MERGE && start + MIN_MERGE <= open.count;
              start++) {
-            count = balanced_prefix(open.items + start, open.count - start, file_bytes, false);
+            count = balanced_prefix(open.items + start, open.count - start, full, false);
             consider(best, open.items + start, count, (double)count / MIN_MERGE);
         }
     }
     VEC_RELEASE(&open);
 }
 
-static bool is_tiny(const struct rowset_info *info, size_t file_bytes) {
-    return !info->is_full && info->size < file_bytes / TINY_DIVISOR;
+static bool is_tiny(const struct rowset_info *info, struct file_limits full) {
+    return !info->is_full && info->size < full.bytes / TINY_DIVISOR;
 }
 
-static void consider_tiny(const struct candidate *files, size_t count, size_t file_bytes,
+static void consider_tiny(const struct candidate *files, size_t count, struct file_limits full,
                           size_t fewest, struct choice *best) {
     for (size_t start = 0, end = 0; start < count; start++) {
         end = MAX(end, start);
-        while (end < count && is_tiny(&files[end].file->info, file_bytes)) end++;
-        size_t taken = balanced_prefix(files + start, end - start, file_bytes, true);
+        while (end < count && is_tiny(&files[end].file->info, full)) end++;
+        size_t taken = balanced_prefix(files + start, end - start, full, true);
         if (taken >= fewest) consider(best, files + start, taken, 1 + (double)taken / MAX_MERGE);
     }
 }
 
-static void choose(const struct survey *survey, size_t file_bytes, struct choice *best) {
+static void choose(const struct survey *survey, struct file_limits full, struct choice *best) {
     VEC_EACH (file, &survey->current) consider(best, file, 1, dead_fraction(file) / DEAD_FRACTION);
     VEC_EACH (each, &survey->current)
         consider(best, each, 1, each->file->dropped / DROPPED_FRACTION);
-    consider_overlaps(survey, file_bytes, best);
-    consider_tiny(survey->current.items, survey->current.count, file_bytes, MIN_MERGE, best);
-    consider_tiny(survey->history.items, survey->history.count, file_bytes, MIN_HISTORY_MERGE,
-                  best);
+    consider_overlaps(survey, full, best);
+    consider_tiny(survey->current.items, survey->current.count, full, MIN_MERGE, best);
+    consider_tiny(survey->history.items, survey->history.count, full, MIN_HISTORY_MERGE, best);
 }
 
 /* The current file worth rewriting soonest as the horizon moves, or NULL. */
@@ -205,10 +205,11 @@ void policy_note_schema(const struct view *view, const struct schema *schema) {
     }
 }
 
-struct outlook policy_outlook(const struct view *view, struct position durable, size_t file_bytes) {
+struct outlook policy_outlook(const struct view *view, struct position durable,
+                              struct file_limits full) {
     struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
     struct choice best = {0};
-    choose(&survey, file_bytes, &best);
+    choose(&survey, full, &best);
     const struct candidate *ripe = ripest(&survey);
     struct outlook outlook = {best.score, ripe ? ripe->dead.latest : TIMESTAMP_NEVER};
     if (survey.history.count)
@@ -221,13 +222,13 @@ static void take_expired(const struct survey *survey, uint64_t horizon, struct v
         if (file->dead.latest < horizon) view_add(inputs, &file->file->rowset);
 }
 
-void policy_choose(const struct view *view, struct position durable, size_t file_bytes,
+void policy_choose(const struct view *view, struct position durable, struct file_limits full,
                    uint64_t horizon, struct view *inputs) {
     struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
     take_expired(&survey, horizon, inputs);
     if (inputs->rowsets.count) return;
     struct choice best = {0};
-    choose(&survey, file_bytes, &best);
+    choose(&survey, full, &best);
     const struct candidate *ripe = ripest(&survey);
     if (ripe && ripe->dead.latest < horizon) consider(&best, ripe, 1, 1);
     for (size_t i = 0; i < best.count; i++) view_add(inputs, &best.files[i].file->rowset);
@@ -253,8 +254,8 @@ static bool is_swept(const struct candidate *files, size_t count) {
             !key_range_contains(files[0].file->rowset.keys, files[1].file->rowset.keys.lower));
 }
 
-void policy_continue_sweep(const struct view *view, struct position durable, size_t file_bytes,
-                           struct view *inputs) {
+void policy_continue_sweep(const struct view *view, struct position durable,
+                           struct file_limits full, struct view *inputs) {
     struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
     struct candidate *files = survey.current.items;
     size_t count = 0, start = 0;
@@ -262,7 +263,7 @@ void policy_continue_sweep(const struct view *view, struct position durable, siz
         if (each->file->sweep != SWEEP_NONE) files[count++] = *each;
     while (start < count && is_swept(files + start, count - start)) start++;
     if (start == count) return;
-    size_t end = start + round_prefix(files + start, count - start, file_bytes);
+    size_t end = start + round_prefix(files + start, count - start, full);
     for (size_t i = start; i < end; i++) view_add(inputs, &files[i].file->rowset);
 }
 

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "storage/rowset/file_rowset.h"
+#include "storage/shared.h"
 #include "storage/tablet.h"
 
 struct outlook {
@@ -14,18 +15,19 @@ struct outlook {
 
 /* Tells it of the manifest's schema, at the start and whenever that changes. */
 void policy_note_schema(const struct view *view, const struct schema *schema);
-struct outlook policy_outlook(const struct view *view, struct position durable, size_t file_bytes);
+struct outlook policy_outlook(const struct view *view, struct position durable,
+                              struct file_limits full);
 
 /* These add the files to rewrite to inputs, if there are any. */
-void policy_choose(const struct view *view, struct position durable, size_t file_bytes,
+void policy_choose(const struct view *view, struct position durable, struct file_limits full,
                    uint64_t horizon, struct view *inputs);
 /* A full compaction. Beginning marks the files that are due, adds only expired history, and gives
  * the weight of all that the sweep will write. Then each round adds some files, until none is left.
  * The caller marks their outputs SWEEP_WRITTEN. */
 uint64_t policy_begin_sweep(const struct view *view, struct position durable, uint64_t horizon,
                             struct view *inputs);
-void policy_continue_sweep(const struct view *view, struct position durable, size_t file_bytes,
-                           struct view *inputs);
+void policy_continue_sweep(const struct view *view, struct position durable,
+                           struct file_limits full, struct view *inputs);
 
 /* The weight of the files that replace what policy_choose picked. That of a flush's files is the
  * size of their live rows together. */

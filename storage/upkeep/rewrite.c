@@ -9,12 +9,9 @@
 enum {
     FIRST_RUN_ROWS = 64,
     MAX_RUN_ROWS = 8 * BLOCK_ROWS,
-    RUN_BYTES = 4 * MIB,        /* The aim, judging by the run before. */
-    MAX_RUN_BYTES = 8 * MIB,    /* Even if each row is the widest that its rowset could hold. */
     MAX_BLOCK_BYTES = 16 * MIB, /* A block that is not full by then is its file's last. */
     COLUMNS_PER_STEP = 32,
     SPANS_PER_RUN = 256,
-    MAX_FILE_ROWS = 4 << 20, /* Bounds the work on one file's deaths, however well it packs. */
 };
 
 enum stream_kind { LIVE, HISTORY, STREAM_COUNT };
@@ -119,9 +116,15 @@ static struct place *places_of(struct rewrite *self, const struct merged *versio
     return *places;
 }
 
+/* A run aims at the store's run_bytes, judging by the run before. It stays under this even if each
+ * row is the widest that its rowset could hold. */
+static size_t max_run_bytes(const struct rewrite *self) {
+    return 2 * self->tablet->store->run_bytes;
+}
+
 static struct error *deal_run(struct rewrite *self) {
     size_t rows = 0, spans = 0, most_bytes = 0;
-    while (rows < self->run_rows && spans < SPANS_PER_RUN && most_bytes < MAX_RUN_BYTES) {
+    while (rows < self->run_rows && spans < SPANS_PER_RUN && most_bytes < max_run_bytes(self)) {
         struct merged version;
         TRY(merge_next(self->merge, &version));
         if (!version.rowset) {
@@ -165,7 +168,7 @@ static size_t run_footprint(const struct rewrite *self, const struct stream_stat
 
 /* Vectors keep their memory, which adds up if each run is large in other columns. */
 static void trim_run(const struct rewrite *self, struct stream_state *stream) {
-    if (run_footprint(self, stream) <= (size_t)4 * MAX_RUN_BYTES) return;
+    if (run_footprint(self, stream) <= 4 * max_run_bytes(self)) return;
     for (size_t i = 0; i < self->schema->column_count; i++) {
         const struct column *column = &self->schema->columns[i];
         vector_release(&stream->columns[i]);
@@ -195,9 +198,10 @@ static struct error *write_stream(struct rewrite *self, struct stream_state *str
     }
     weave_clear(&stream->run);
     trim_run(self, stream);
-    bool is_full = disk_writer_size(stream->writer) >= self->tablet->store->rowset_bytes ||
+    struct file_limits full = self->tablet->store->full;
+    bool is_full = disk_writer_size(stream->writer) >= full.bytes ||
                    disk_writer_pending(stream->writer) >= MAX_BLOCK_BYTES ||
-                   stream->rows >= MAX_FILE_ROWS;
+                   stream->rows >= full.rows;
     self->outputs.items[stream->output - 1].info.is_full = is_full;
     return is_full ? finish_file(self, stream) : NULL;
 }
@@ -210,7 +214,8 @@ static struct error *write_run(struct rewrite *self) {
         if (stream->run.stitches.count) TRY(write_stream(self, stream, &bytes));
     }
     if (bytes == 0) return NULL;
-    size_t fit = MIN((size_t)RUN_BYTES, self->tablet->store->rowset_bytes) * rows / bytes;
+    const struct store *store = self->tablet->store;
+    size_t fit = MIN(store->run_bytes, store->full.bytes) * rows / bytes;
     self->run_rows = MIN(MAX(fit, (size_t)1), (size_t)MAX_RUN_ROWS);
     return NULL;
 }

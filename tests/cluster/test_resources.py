@@ -31,7 +31,7 @@ def load(table: Table, mebibytes: int, writers: int = 2, seed: int = 0) -> dict[
         return {k: v for rows in pool.map(write, range(mebibytes)) for k, v in rows.items()}
 
 
-def test_a_load_of_several_times_the_memory_is_pushed_back(start_cluster: StartCluster) -> None:
+def test_a_load_of_several_times_the_memory_stays_within_it(start_cluster: StartCluster) -> None:
     cluster = start_cluster(tserver_flags=SMALL_MEMORY)
     table = Table.create(cluster, "t", tablets=2)
     rows = load(table, 5 * MEMORY_MIB, writers=2 * MEMORY_MIB)
@@ -40,7 +40,7 @@ def test_a_load_of_several_times_the_memory_is_pushed_back(start_cluster: StartC
     # A sanitizer's shadow memory and quarantine dwarf the budget.
     if "-fsanitize" not in (PUKU_BUILD / "compile_commands.json").read_text():
         peaks = [server.peak_memory_bytes() // MIB for server in cluster.tservers]
-        assert max(peaks) < 3 * MEMORY_MIB
+        assert max(peaks) <= 1.2 * MEMORY_MIB
 
 
 def test_the_log_is_trimmed_though_one_tablet_is_quiet(start_cluster: StartCluster) -> None:

@@ -1,5 +1,6 @@
-/* server.c: puku master and puku tserver. A server's work is on env's threads; this one only waits
- * for the signal to stop. */
+/* server.c: puku master and puku tserver. A server's work is on env's threads; this one watches
+ * its memory, and waits for the signal to stop. */
+#include <limits.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -10,6 +11,7 @@
 #include "model/schema.h"
 #include "server/cluster.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/resident.h"
 #include "tserver/tserver.h"
 
 const struct flag fsync_flag = {
@@ -193,15 +195,18 @@ static void guard_folder(const char *role, struct server_options *options) {
     sem_destroy(&check.passed);
 }
 
-static void await_signal(void) {
+/* Looks after resident meanwhile, unless that is NULL. */
+static void await_signal(struct resident *resident) {
     sigset_t signals = stop_signals();
-    while (sigwaitinfo(&signals, NULL) < 0) {
-    }
+    struct timespec wait;
+    do {
+        unsigned wait_ms = resident ? resident_govern(resident) : UINT_MAX;
+        wait = (struct timespec){wait_ms / 1000, wait_ms % 1000 * 1000000L};
+    } while (sigtimedwait(&signals, NULL, &wait) < 0);
 }
 
-static void serve(const char *role, const struct server *server) {
+static void announce(const char *role, const struct server *server) {
     print_line("%s ready on %s", role, address_format(&server->address).text);
-    await_signal();
 }
 
 /* The second signal ends the process, whether it comes from here or from an operator in a hurry. */
@@ -219,9 +224,10 @@ static struct error *run_master(struct args *args) {
     TRY(start_env(args, &options.server));
     guard_folder("master", &options.server);
     exit_if_failed("master", master_start(running.env, &options, &running.master));
-    serve("master", master_server(running.master));
+    announce("master", master_server(running.master));
+    await_signal(NULL);
     master_stop(running.master, on_stopped, NULL);
-    await_signal();
+    await_signal(NULL);
     return NULL;
 }
 
@@ -241,9 +247,11 @@ static struct error *run_tserver(struct args *args) {
     TRY(start_env(args, &options.server));
     guard_folder("tablet server", &options.server);
     exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
-    serve("tserver", tserver_server(running.tserver));
+    announce("tserver", tserver_server(running.tserver));
+    struct resident resident = {running.tserver, .limit = options.server.memory_bytes};
+    await_signal(&resident);
     tserver_stop(running.tserver, on_stopped, NULL);
-    await_signal();
+    await_signal(&resident);
     return NULL;
 }
 

@@ -51,6 +51,17 @@ static void test_memory_and_open_files_stay_within_their_limits(void **state) {
     }
 }
 
+static void test_capacity_can_be_withheld_and_given_back(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 800 * KIB);
+    scan(&shelf, 0);
+    assert_int_equal(disk_cache_withhold(shelf.cache, GIB), 700 * KIB);
+    assert_in_range(disk_cache_stats(shelf.cache).bytes_held, 0, 100 * KIB);
+    assert_int_equal(disk_cache_withhold(shelf.cache, 0), 0);
+    for (size_t i = 0; i < FILES; i++) scan(&shelf, i);
+    assert_in_range(disk_cache_stats(shelf.cache).bytes_held, 400 * KIB, 800 * KIB);
+}
+
 static void test_a_big_scan_leaves_hot_pages_alone(void **state) {
     struct shelf shelf CLEANUP(shelf_release);
     shelf_init(&shelf, *state, MIB);
@@ -128,6 +139,7 @@ static void test_threads_share_a_cache_that_is_too_small(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_memory_and_open_files_stay_within_their_limits),
+        cmocka_unit_test(test_capacity_can_be_withheld_and_given_back),
         cmocka_unit_test(test_a_big_scan_leaves_hot_pages_alone),
         cmocka_unit_test(test_a_new_working_set_displaces_the_old),
         cmocka_unit_test(test_pinned_pages_outlast_a_cache_with_no_room),
