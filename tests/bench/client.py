@@ -34,6 +34,7 @@ def open_client(cluster: Cluster, table: str, *settings: object) -> Iterator[Cli
     java += [
         "-Dslf4j.internal.verbosity=WARN",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+        "-Dorg.slf4j.simpleLogger.log.org.apache.kudu.client.Connection=off",  # Killed servers.
         "puku.bench.Main",
     ]
     command = tethered([*java, cluster.master_addresses, table, *map(str, settings)])

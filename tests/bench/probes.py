@@ -63,10 +63,10 @@ def _call_each(
 ) -> list[Reply]:
     """Makes calls 0 to count - 1, and repeats those that are turned away, until all are served."""
     pending, replies = list(range(count)), []
-    deadline = time.monotonic() + LIMIT_S
+    started = time.monotonic()
     while pending:
         server.check()
-        if time.monotonic() > deadline:
+        if time.monotonic() - started > LIMIT_S:
             raise TimeoutError(f"{len(pending)} calls of {method} are still refused by {server}")
         with contextlib.suppress(ConnectionError), Connection(server.address) as connection:
             while pending:
@@ -76,8 +76,8 @@ def _call_each(
                     break
                 replies += served
                 del pending[:WINDOW]
-        if pending:
-            time.sleep(0.02)
+        if pending:  # Seldom enough not to slow the server, at a cost of 2% in precision.
+            time.sleep(max(0.01, (time.monotonic() - started) / 50))
     return replies
 
 
