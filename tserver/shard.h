@@ -23,9 +23,9 @@ struct tserver {
     struct server *server;
     size_t flush_bytes; /* These three are the options, with their defaults. */
     uint64_t flush_age_ms, scanner_idle_ms;
-    struct budget memory;   /* Unflushed rows, scanners and maintenance. */
+    struct budget memory;         /* Unflushed rows, scanners and maintenance. */
     atomic_size_t withheld_bytes; /* Charged to it by tserver_withhold. */
-    size_t max_write_bytes; /* The most of it that one request's rows may take. */
+    size_t max_write_bytes;       /* The most of it that one request's rows may take. */
     struct store *store;
     struct heartbeats *heartbeats;
     struct fence *fence;

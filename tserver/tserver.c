@@ -16,8 +16,8 @@ enum {
     DEFAULT_FLUSH_BYTES = 64 << 20,
     DEFAULT_FLUSH_AGE_MS = 120000,
     DEFAULT_SCANNER_IDLE_MS = 60000,
-    CACHE_SHARE = 3, /* The block cache has a third of the state's memory: a quarter of all. */
-    TASK_SHARE = 4,  /* Of the rest, for the loops' compactions together. */
+    CACHE_SHARE = 3,    /* The block cache has a third of the state's memory: a quarter of all. */
+    TASK_SHARE = 4,     /* Of the rest, for the loops' compactions together. */
     WITHHELD_SHARE = 3, /* The most of the rest that can be withheld. */
 };
 
