@@ -133,8 +133,22 @@ static uint64_t pause_ms(const struct master *master) {
     return seats_are_changing(master) ? QUICK_ROUND_MS : ROUND_MS;
 }
 
+static void warn_of_strangers(const struct master *master) {
+    struct id cluster = own_cluster(master);
+    VEC_EACH (sighting, &master->census.pending) {
+        const struct sighting *last = census_at(master, &sighting->dialled);
+        if (id_is_zero(cluster) || id_is_zero(sighting->cluster) || is_fellow(master, sighting) ||
+            (last && id_equal(last->cluster, sighting->cluster)))
+            continue;
+        log_warn("the master at %s belongs to cluster %s, but this one to %s",
+                 address_format(&sighting->dialled).text, id_format(sighting->cluster).text,
+                 id_format(cluster).text);
+    }
+}
+
 static void end_round(struct master *master) {
     struct census *census = &master->census;
+    warn_of_strangers(master);
     VEC_EACH (sighting, &census->seen) error_free(sighting->trouble);
     VEC_RELEASE(&census->seen);
     census->seen = census->pending;

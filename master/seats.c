@@ -33,7 +33,7 @@ static struct error *check_quorum(const struct master *master, const struct raft
     }
     if (running <= voters / 2)
         return error_new(ERR_INVALID,
-                         "only %zu of the %zu masters that would be left %s up, which is no "
+                         "only %zu of the %zu masters that would vote %s up, which is no "
                          "majority; start or remove those that are down first",
                          running, voters, running == 1 ? "is" : "are");
     return ready > voters / 2 ? NULL : error_new(ERR_BUSY, "the masters have not caught up");

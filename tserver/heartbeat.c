@@ -9,7 +9,7 @@ enum {
     BEAT_MS = 1000,
     FIRST_RETRY_MS = 50,
     CALL_TIMEOUT_MS = 5000,
-    FRESH_MS = 500, /* The time of day in a reply that took longer is stale. */
+    FRESH_MS = 500, /* The time of day in a slower reply is stale, though better than none. */
 };
 
 /* One contact, and what it has yet to be told. */
@@ -19,6 +19,7 @@ struct listener {
     struct timer next;
     bool awake; /* The contact is wanted, or was at the last beat. */
     bool calling, urgent, needs_full;
+    bool has_told_time;
     struct map changed; /* Tablet ids, as a set. Not kept while needs_full. */
     uint64_t sent_ms;
     uint64_t retry_ms; /* 0 while it answers. */
@@ -80,8 +81,11 @@ static struct error *accept_reply(struct listener *listener, const Puku__Heartbe
     struct server *server = listener->heartbeats->server;
     if (!id_equal(listener->contact->cluster, identity_cluster(server->identity))) return NULL;
     if (reply->wants_full) listener->needs_full = listener->urgent = true;
-    if (reply->has_wall_us && env_now_ms(server->env) - listener->sent_ms <= FRESH_MS)
+    bool fresh = env_now_ms(server->env) - listener->sent_ms <= FRESH_MS;
+    if (reply->has_wall_us && (fresh || !listener->has_told_time)) {
         hybrid_clock_witness(server->clock, listener->contact->master, reply->wall_us);
+        listener->has_told_time = true;
+    }
     for (size_t i = 0; i < reply->n_found_peers; i++) {
         struct raft_members found;
         TRY(members_from_pb(&reply->found_peers[i], 1, &found));

@@ -53,6 +53,12 @@ static struct error *add(struct master *master, const struct address *address) {
     if (address_equal(address, &master->server->address)) return NULL;
     char *masters AUTO_FREE = members_format(&master->group.applied.members);
     const struct sighting *sighting = census_at(master, address);
+    const struct raft_member *member = members_at(&master->group.applied.members, address);
+    if (!sighting && member && !member->voter)
+        return error_new(ERR_BUSY,
+                         "the master at %s stopped answering before it had caught up; start it "
+                         "again, or remove it",
+                         address_format(address).text);
     if (!sighting)
         return error_new(
             ERR_NOT_FOUND,

@@ -98,7 +98,9 @@ uint64_t hybrid_clock_wall_us(struct hybrid_clock *clock) {
 
 uint64_t hybrid_clock_late_wall_us(struct hybrid_clock *clock) {
     LOCK_SCOPE(&clock->mutex);
-    return timestamp_to_us(outvoted_now(clock, true));
+    uint64_t wall_us = timestamp_to_us(outvoted_now(clock, true));
+    return clock->witness_count ? wall_us
+                                : MAX(wall_us, time_by(&clock->past, env_now_us(clock->env)));
 }
 
 uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {

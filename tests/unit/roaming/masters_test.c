@@ -193,6 +193,77 @@ static void test_replacement_survives_power_cuts(void **state UNUSED) {
     }
 }
 
+/* Restarts every master that has lost power, and has one lose it again soon. */
+struct gremlin {
+    struct fleet *fleet;
+    struct timer timer;
+    bool calm;
+};
+
+static void play_havoc(void *arg) {
+    struct gremlin *gremlin = arg;
+    struct fleet *fleet = gremlin->fleet;
+    struct random *random = sim_random(fleet->sim);
+    for (struct node *node = fleet->masters; node < fleet->masters + MAX_MASTERS; node++) {
+        if (!sim_is_up(node->machine)) fleet_boot(fleet, node, NULL);
+        bool strikes = !gremlin->calm && random_one_in(random, 8);
+        sim_crash_at_file_call(node->machine, SIM_POWER_CUT,
+                               strikes ? 1 + random_below(random, 8) : 0);
+    }
+    env_timer_start(fleet->env, &gremlin->timer, 300, play_havoc, gremlin);
+}
+
+static const char *list_of(struct fleet *fleet, const bool *is_member) {
+    const char *list = NULL;
+    for (size_t i = 0; i < MAX_MASTERS; i++)
+        if (is_member[i]) list = arena_format(&fleet->arena, "%s,m%zu", list ?: "", i);
+    return list ? list + 1 : "";
+}
+
+/* It may meet too many that are down, and a removal whose answer was lost may meet its own work. */
+static void change_doggedly(struct fleet *fleet, const char *name, bool add) {
+    for (size_t attempt = 0; attempt < 20; attempt++) {
+        struct error *err = add ? fleet_add_master(fleet, name) : fleet_remove_master(fleet, name);
+        if (!err || (!add && err->code == ERR_NOT_FOUND)) {
+            error_free(err);
+            return;
+        }
+        if (err->code == ERR_NOT_FOUND)
+            assert_fails(err, ERR_NOT_FOUND, "no master answers");
+        else
+            assert_fails(err, ERR_INVALID, "no majority");
+        sim_run_for(fleet->sim, 500);
+    }
+    FAIL("the masters did not change");
+}
+
+/* Removed masters run on, and are added again with the folders that they had. */
+static void test_random_changes_lose_no_table(void **state UNUSED) {
+    for (uint64_t seed = 0; seed < 10; seed++) {
+        struct fleet *fleet = fleet_new(seed, 3, 1);
+        struct gremlin gremlin = {.fleet = fleet};
+        bool is_member[MAX_MASTERS] = {true, true, true};
+        size_t members = 3, tables = 0;
+        for (; tables < 10; tables++) {
+            fleet_create(fleet, arena_format(&fleet->arena, "t%zu", tables), 1);
+            gremlin.calm = false;
+            play_havoc(&gremlin);
+            size_t i = random_below(sim_random(fleet->sim), MAX_MASTERS);
+            if (!is_member[i] || members > 1) {
+                is_member[i] = !is_member[i];
+                members = is_member[i] ? members + 1 : members - 1;
+                change_doggedly(fleet, fleet->masters[i].address.host, is_member[i]);
+            }
+            gremlin.calm = true;
+            sim_run_for(fleet->sim, 1000);
+            fleet_await_masters(fleet, list_of(fleet, is_member));
+        }
+        env_timer_stop(fleet->env, &gremlin.timer);
+        assert_int_equal(map_count(&fleet_leader(fleet)->master->group.catalog.tables), tables);
+        fleet_free(fleet);
+    }
+}
+
 static size_t count_clusters(const struct fleet *fleet) {
     struct map clusters CLEANUP(map_release) = {0};
     for (const struct node *node = fleet->masters; node < fleet->masters + MAX_MASTERS; node++)
@@ -243,6 +314,7 @@ int main(void) {
         cmocka_unit_test(test_a_damaged_master_is_rebuilt),
         cmocka_unit_test(test_a_learner_that_is_damaged_joins_anew),
         cmocka_unit_test(test_replacement_survives_power_cuts),
+        cmocka_unit_test(test_random_changes_lose_no_table),
         cmocka_unit_test(test_a_wiped_founder_founds_no_second_cluster),
         cmocka_unit_test(test_masters_whose_lists_differ_found_nothing),
     };
