@@ -16,6 +16,7 @@ static const struct command *const commands[] = {
     &cluster_decommission_command,
     &cluster_move_replica_command,
     &cluster_move_leader_command,
+    &cluster_recover_command,
     /* Tables */
     &cluster_add_master_command,
     &cluster_remove_master_command,
