@@ -64,6 +64,7 @@ struct replica {
 
     /* upkeep.c */
     bool checkpoint_wanted, has_task;
+    unsigned io_errors; /* Of its tasks, in a row. */
     uint64_t dirty_since_ms, upkeep_paused_until_ms, reported_index;
     struct list demands;
 };

@@ -11,6 +11,7 @@
 enum {
     TICK_MS = 1000,
     PAUSE_AFTER_FAILURE_MS = 5000,
+    IO_ERRORS_FOR_DAMAGE = 3,
     DEMAND_PATIENCE_MS = 3000, /* How long a demand waits for entries that are not applied yet. */
 
 };
@@ -76,11 +77,14 @@ static void take_stock(struct task *task, const struct error *err) {
     if (!replica_is_running(replica)) return;
     raft_group_checkpointed(replica->group, tablet_stats(replica->tablet).durable.index);
     replica_report(replica, task->demands.count > 0);
+    /* A file that could not be written or synced is thrown away, and the next try may do better. */
+    replica->io_errors = error_is(err, ERR_IO) ? replica->io_errors + 1 : 0;
+    bool is_damage = error_is(err, ERR_CORRUPT) || replica->io_errors >= IO_ERRORS_FOR_DAMAGE;
     if (!err) {
         ++*(task->kind == MAINTENANCE_FLUSH ? &counts->flushes : &counts->compactions);
-    } else if (error_is_damage(err) && task->kind == MAINTENANCE_FLUSH) {
+    } else if (is_damage && task->kind == MAINTENANCE_FLUSH) {
         replica_fail(replica, error_copy(err));
-    } else if (error_is_damage(err)) {
+    } else if (is_damage) {
         damage_in_rows(replica, err);
     } else {
         bool is_news = disk_state(replica_disk(replica)) == DISK_SOUND;

@@ -80,6 +80,7 @@ static struct ledger_group *follow_chain(struct ledger *ledger, const struct rec
         group->damage = WAL_LOST_STATE;
     }
     group->last_place = record->place;
+    group->in_doubt = false;
     return group;
 }
 
@@ -134,6 +135,7 @@ static void apply_roster(struct ledger *ledger, const struct record *roster) {
     uint32_t segment = place_segment(roster->place);
     if (place_segment(ledger->last_hole) == segment) return;
     ledger->last_hole = 0;
+    ledger->has_narrow_hole = false;
     MAP_EACH (entry, &ledger->groups) {
         const struct ledger_group *group = entry->value;
         if (place_segment(group->last_place) != segment) forget(ledger, group->replica.group);
@@ -159,10 +161,19 @@ void ledger_note_hole(struct ledger *ledger, uint64_t place) {
     ledger->last_hole = place;
 }
 
+void ledger_note_hole_before(struct ledger *ledger, const struct record *mark) {
+    ledger->has_narrow_hole = true;
+    MAP_EACH (entry, &ledger->groups) {
+        struct ledger_group *group = entry->value;
+        group->in_doubt |= mark_may_hold(mark, group->replica.group);
+    }
+}
+
 void ledger_assess_damage(struct ledger *ledger) {
     MAP_EACH (entry, &ledger->groups) {
         struct ledger_group *group = entry->value;
-        if (group->last_place < ledger->last_hole) group->damage = WAL_LOST_STATE;
+        if (group->in_doubt || group->last_place < ledger->last_hole)
+            group->damage = WAL_LOST_STATE;
         if (group->first_index != group->base.index + 1)
             group->damage = MAX(group->damage, WAL_LOST_ENTRIES);
         if (group->damage) drop_entries(group, group->base.index);

@@ -6,8 +6,9 @@
  *    nothing, whatever else has rotted.
  * 2. A break in the chain costs the group its entries so far, and its state until the next state
  *    record. Entries that were released or replaced later on are not missed.
- * 3. After unreadable bytes, every group is in doubt until its next record. Each segment starts
- *    with a record for every group, so only damage to the last one can disable bystanders. */
+ * 3. After unreadable bytes, the groups that the next mark names are in doubt until their next
+ *    record; all groups are, if a mark went with those bytes. Each segment starts with a record for
+ *    every group, so only damage to the last one can disable bystanders. */
 #pragma once
 
 #include "base/map.h"
@@ -29,12 +30,14 @@ struct ledger_group {
     uint64_t first_index; /* Of entries. Follows the base, unless entries were lost. */
     VEC(struct ledger_entry) entries, carried; /* carried: a run of copies, not yet whole. */
     uint64_t last_place;                       /* Of its latest record. */
+    bool in_doubt;
 };
 
 struct ledger {
     struct map groups;
     uint64_t clock_ceiling;
-    uint64_t last_hole; /* Where unreadable bytes last began, unless a roster made up for them. */
+    uint64_t last_hole;   /* Where unreadable bytes last began, unless a roster made up for them. */
+    bool has_narrow_hole; /* The same for those that put only some groups in doubt. */
 };
 
 static inline uint64_t ledger_last_index(const struct ledger_group *group) {
@@ -50,6 +53,7 @@ struct record ledger_state_record(const struct ledger_group *state, uint64_t las
 
 void ledger_apply(struct ledger *ledger, const struct record *record, bool payload_is_sound);
 void ledger_note_hole(struct ledger *ledger, uint64_t place);
+void ledger_note_hole_before(struct ledger *ledger, const struct record *mark);
 void ledger_assess_damage(struct ledger *ledger); /* Once, after the last record of a recovery. */
 
 /* The place of the oldest entry that any group holds, or UINT64_MAX. */

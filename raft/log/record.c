@@ -8,6 +8,34 @@
 
 enum { FORMAT_VERSION = 1, MAGIC_SIZE = 8, TAG_SIZE = 2, CHECKSUM_SIZE = 8 };
 
+enum { FILTER_BYTES = sizeof(struct id) + sizeof(uint64_t) };
+
+/* Gives whether the bit was set already. */
+static bool set_filter_bit(struct wal_replica *filter, uint32_t hash) {
+    size_t bit = hash % (8 * FILTER_BYTES), in_id = 8 * sizeof filter->group;
+    struct wal_replica before = *filter;
+    if (bit < in_id)
+        filter->group.bytes[bit / 8] |= 1U << bit % 8;
+    else
+        filter->incarnation |= (uint64_t)1 << (bit - in_id);
+    return id_equal(before.group, filter->group) && before.incarnation == filter->incarnation;
+}
+
+static bool add_to_filter(struct wal_replica *filter, struct id group) {
+    uint64_t hash = checksum(id_slice(&group));
+    bool first_was_set = set_filter_bit(filter, (uint32_t)hash);
+    return set_filter_bit(filter, (uint32_t)(hash >> 32)) && first_was_set;
+}
+
+void mark_add_group(struct record *mark, struct id group) {
+    add_to_filter(&mark->replica, group);
+}
+
+bool mark_may_hold(const struct record *mark, struct id group) {
+    struct wal_replica filter = mark->replica;
+    return add_to_filter(&filter, group);
+}
+
 void record_put_file_header(struct buffer *out) {
     size_t start = out->size;
     put_bytes(out, slice_of(MAGIC, MAGIC_SIZE));

@@ -19,8 +19,9 @@
 
 enum { FILE_HEADER_SIZE = 20, RECORD_HEADER_SIZE = 80 };
 
-#define RECORD_MAX_INDEX ((uint64_t)1 << 62) /* No log gets this far, and no sum below it wraps.   \
-                                              */
+#define RECORD_MAX_INDEX                                                                           \
+    ((uint64_t)1 << 62) /* No log gets this far, and no sum below it wraps.                        \
+                         */
 
 enum record_type {
     RECORD_ENTRY = 1,
@@ -33,7 +34,9 @@ enum record_type {
     /* A copy of an entry. A run of them, from the group's first entry to its last, takes the
      * place of the originals; one that is cut short counts for nothing. */
     RECORD_CARRIED,
-    /* Each of the rest also says that everything before it was synced. */
+    /* Each of the rest also says that everything before it was synced. A mark tells whose records
+     * lie between itself and the place in previous, unless that is 0: its group and incarnation are
+     * the 192 bits of a Bloom filter. */
     RECORD_MARK,
     RECORD_ROSTER, /* The states before it name every group. timestamp is the clock ceiling. */
     RECORD_SEAL,   /* A later segment exists. */
@@ -68,6 +71,9 @@ struct record {
 static inline size_t record_size(const struct record *record) {
     return RECORD_HEADER_SIZE + record->payload.size;
 }
+
+void mark_add_group(struct record *mark, struct id group);
+bool mark_may_hold(const struct record *mark, struct id group);
 
 void record_put_file_header(struct buffer *out);
 /* Damage is ERR_CORRUPT, and a later format ERR_UNSUPPORTED. */

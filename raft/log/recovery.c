@@ -35,6 +35,18 @@ static void warn_of_damage(const struct replay *replay, size_t from, size_t to) 
     log_warn("bytes %zu to %zu of %s are damaged", from, to, replay->path);
 }
 
+/* The next mark may tell whose records the hole could have held. */
+static void note_hole(const struct replay *replay, size_t offset) {
+    uint64_t place = place_at(replay->segment->number, (uint32_t)offset);
+    struct record mark;
+    bool found = next_record(replay, offset, &mark);
+    while (found && mark.type != RECORD_MARK) found = next_record(replay, end_of(&mark), &mark);
+    if (found && mark.previous && mark.previous <= place)
+        ledger_note_hole_before(replay->ledger, &mark);
+    else
+        ledger_note_hole(replay->ledger, place);
+}
+
 /* Returns where the segment's records end. */
 static size_t replay_records(const struct replay *replay) {
     size_t at = FILE_HEADER_SIZE;
@@ -44,7 +56,7 @@ static size_t replay_records(const struct replay *replay) {
         if (at >= replay->synced && (start != at || !sound)) return at;
         if (start != at) {
             warn_of_damage(replay, at, start);
-            ledger_note_hole(replay->ledger, place_at(replay->segment->number, (uint32_t)at));
+            note_hole(replay, at);
         }
         if (!sound) warn_of_damage(replay, start + RECORD_HEADER_SIZE, end_of(&record));
         ledger_apply(replay->ledger, &record, sound);
@@ -116,6 +128,7 @@ static struct error *resume_tail(struct wal *wal) {
     TRY(file_sync(tail->file));
     tail->full_size = MAX(tail->segment.size, wal->options.segment_size);
     tail->synced = tail_place(tail);
+    tail_begin_mark(tail);
     return tail_find_reserve(wal);
 }
 
@@ -160,7 +173,7 @@ struct error *wal_recover(struct wal *wal) {
     }
     wal->ledger.clock_ceiling = MAX(wal->ledger.clock_ceiling, wal->anchor.ceiling);
     ledger_assess_damage(&wal->ledger);
-    wal->lost_unknown = wal->ledger.last_hole != 0;
+    wal->lost_unknown = wal->ledger.last_hole || wal->ledger.has_narrow_hole;
     report_damage(wal);
     return choose_tail(wal);
 }

@@ -17,8 +17,8 @@
  * on.
  * 3. A mark follows each sync. The mark itself is not synced, which would double the cost. Instead,
  *    once the log falls quiet, the anchor records how far it was synced. So damage passes for a
- *    torn tail only if it strikes the last batch and its mark, and the server dies within half a
- *    second of writing them.
+ *    torn tail only if it strikes the last batch, that batch's mark is lost too, and the server
+ * died within half a second of writing them.
  * 4. A segment goes only after the records that released its entries are synced. */
 #pragma once
 
@@ -73,6 +73,7 @@ struct tail {
     bool blocked;         /* They found no space. */
     struct list batch;    /* The writes that they belong to. */
     uint64_t batch_start;
+    struct record mark; /* The next. */
     struct buffer scratch;
     uint64_t carry_credit; /* Bytes that may be carried forward; earned by appends. */
 };
@@ -133,6 +134,10 @@ MUST_USE struct error *wal_tend_tail(struct wal *wal); /* Renews the reserve and
 
 static inline uint64_t tail_place(const struct tail *tail) {
     return place_at(tail->segment.number, (uint32_t)tail->segment.size);
+}
+
+static inline void tail_begin_mark(struct tail *tail) {
+    tail->mark = (struct record){.type = RECORD_MARK, .previous = tail_place(tail)};
 }
 
 MUST_USE struct error *tail_put_record(struct wal *wal, struct record *record); /* Places it. */

@@ -57,6 +57,8 @@ struct error *tail_put_record(struct wal *wal, struct record *record) {
     struct tail *tail = &wal->tail;
     CHECK(tail->segment.size + record_size(record) <= UINT32_MAX);
     record->place = tail_place(tail);
+    if (record->type < RECORD_MARK && record->type != RECORD_CLOCK)
+        mark_add_group(&tail->mark, record->replica.group);
     record_put_header(&tail->staged, record, tail->segment.salt);
     tail->segment.size += RECORD_HEADER_SIZE;
     bool written = false;
@@ -211,6 +213,7 @@ struct error *tail_begin_segment(struct wal *wal, uint64_t reserve_size) {
     tail->reserved = next.reserved;
     tail->full_size = roster.size + wal->options.segment_size;
     tail->synced = tail_place(tail);
+    tail_begin_mark(tail);
     apply_roster(wal, &tail->segment, buffer_slice(&roster));
     tail_publish(wal, true);
     return NULL;

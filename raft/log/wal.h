@@ -1,7 +1,8 @@
 /* wal.h: a server's one write-ahead log, shared by all its Raft groups on all its loops.
  *
  * 1. A write whose done reports success survives any crash, with every write started before it.
- * 2. Of the writes still pending at a crash, a prefix survives; an append may survive in part.
+ * 2. Of the writes still pending at a crash, a prefix survives; an append may survive in part, and
+ *    a ceiling out of its turn.
  * 3. After one failed sync, or a write that fails for another cause than a full disk, every pending
  *    and later write fails. Only a restart, which looks at what the disk really holds, ends that.
  * 4. Damage is reported, never hidden, and only for the groups that it may have touched.

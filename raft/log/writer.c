@@ -175,7 +175,9 @@ static struct error *sync_batch(struct wal *wal) {
     TRY(tail_write_zeros_ahead(wal, tail->segment.size - tail->batch_start));
     TRY(file_sync(tail->file));
     tail->synced = tail_place(tail);
-    TRY(tail_put_record(wal, &(struct record){.type = RECORD_MARK}));
+    struct record mark = tail->mark;
+    tail_begin_mark(tail); /* The next speaks for this one's bytes too. */
+    TRY(tail_put_record(wal, &mark));
     TRY(tail_write_staged(wal));
     if (!wal->is_short) TRY(tail_keep_reserve(wal, 0));
 

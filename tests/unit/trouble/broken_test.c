@@ -69,7 +69,7 @@ static void test_a_file_that_fails_to_sync_is_written_anew(void **state UNUSED) 
     struct rig *rig = rig_new((struct rig_options){2, 1, 1, false});
     struct rig_table *table = rig_new_table(rig, "t", 1);
     struct host *host = rig->tservers;
-    int failures = 10;
+    int failures = 2;
     sim_set_disk_faults(host->machine, fail_rowset_syncs, &failures);
     while (failures > 0 || tserver_counts(host->tserver)->flushes < TABLETS) {
         assert_ok(table_write(table, 3000));
