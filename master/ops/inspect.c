@@ -83,6 +83,19 @@ static bool is_taken_by_another(const struct master *master, const struct map_en
     return false;
 }
 
+/* A dropped tablet could take writes for as long as most of its servers are not heard. */
+static void note_awaited(struct request *request, struct map *listed, const struct table *table,
+                         const struct leaving_tablet *tablet) {
+    Puku__InspectReply__Server *silent[RAFT_MAX_MEMBERS];
+    size_t count = 0;
+    for (size_t i = 0; i < tablet->server_count; i++) {
+        silent[count] = server_entry(request, listed, &tablet->servers[i]);
+        count += !silent[count]->live && silent[count]->mode != PUKU__SERVER_MODE__DECOMMISSIONED;
+    }
+    for (size_t i = 0; count > tablet->replica_count / 2 && i < count; i++)
+        silent[i]->awaited_by = (char *)table->traits.name;
+}
+
 /* One whose address another has taken matters only while a tablet counts on it. */
 static void list_servers(struct request *request, Puku__InspectReply *out) {
     const struct master *master = request->master;
@@ -94,11 +107,15 @@ static void list_servers(struct request *request, Puku__InspectReply *out) {
         for (size_t i = 0; i < tablet->replica_count; i++)
             server_entry(request, &listed, &tablet->replicas[i].server)->replicas++;
     }
+    MAP_EACH (entry, &master->group.catalog.tables) {
+        const struct table *table = entry->value;
+        VEC_EACH (tablet, &table->leaving) note_awaited(request, &listed, table, tablet);
+    }
     out->servers = ARENA_NEW(request->arena, Puku__InspectReply__Server *, map_count(&listed));
     MAP_EACH (entry, &listed) {
         Puku__InspectReply__Server *pb = entry->value;
         pb->replaced = is_taken_by_another(master, entry);
-        if (!pb->replaced || pb->replicas) out->servers[out->n_servers++] = pb;
+        if (!pb->replaced || pb->replicas || pb->awaited_by) out->servers[out->n_servers++] = pb;
     }
 }
 

@@ -153,7 +153,7 @@ static void review_absent(struct diagnosis *self, const struct view_server *serv
                TEXT(self, "%s If it does run, see to its --advertise and the network.",
                     fate_of_replicas(self, server)),
                NULL);
-    else if (server->replicas || server->grace_left_ms)
+    else if (server->replicas || server->grace_left_ms || server->awaited_by)
         report(self, LEVEL_WARNING, "server-down", subject,
                TEXT(self, "It has been silent for %s.", silence.text),
                fate_of_replicas(self, server), NULL);
@@ -202,6 +202,12 @@ static void review_server(struct diagnosis *self, const struct view_server *serv
     bool retired = server->mode == VIEW_DECOMMISSIONED && server->replicas == 0;
     if (retired && !server_is_up(server)) return;
     if (!server_is_up(server)) review_absent(self, server);
+    if (server->awaited_by)
+        report(self, LEVEL_WARNING, "alter-stuck", server_subject(self, server),
+               TEXT(self, "An alter of table %s waits for it to give up a dropped range.",
+                    server->awaited_by),
+               "Start it again. If it is gone for good:",
+               COMMAND(self, "decommission %s", server_name(server, &self->arena)));
     review_mode(self, server);
     for (size_t i = 0; server_is_up(server) && !retired && i < server->bad_disk_count; i++)
         review_disk(self, server, &server->bad_disks[i]);

@@ -90,7 +90,8 @@ static void review_lost_majority(struct case_file *self) {
         finding.remedy = "Bring the servers back, and check again.";
     } else if (working + recovering == 0) {
         finding.remedy =
-            TEXT(self, "%sWith no replica left, the rows must come from elsewhere.", revive);
+            TEXT(self, "%sOnly if every replica is gone for good, give up all its rows:", revive);
+        finding.command = COMMAND(self, "recover %s --empty", self->id.text);
     } else {
         finding.remedy = TEXT(self,
                               "%sOnly if those replicas are gone for good, go on without them, "
@@ -99,6 +100,28 @@ static void review_lost_majority(struct case_file *self) {
         finding.command = COMMAND(self, "recover %s", self->id.text);
     }
     report(self, NULL, finding);
+}
+
+/* A replica with damaged rows still votes, and leads if no other can. */
+static void review_ruin(struct case_file *self) {
+    report(
+        self, NULL,
+        (struct finding){LEVEL_CRITICAL, "damaged",
+                         .problem = TEXT(self, "No sound replica, so no writes. %s.",
+                                         describe_shortage(self, tablet_voter_count(self->tablet))),
+                         .remedy = "Bring back a sound replica, or put the damaged files back from "
+                                   "a backup. Failing that, see what can be saved:",
+                         .command = COMMAND(self, "recover %s", self->id.text)});
+}
+
+static bool is_ruined(const struct case_file *self) {
+    size_t damaged = 0, sound = 0;
+    REPLICA_EACH (replica, self) {
+        if (replica->learner || !server_is_up(replica->server)) continue;
+        damaged += replica->state == VIEW_FAILED;
+        sound += !is_broken(replica);
+    }
+    return damaged && !sound;
 }
 
 static void review_leaderless(struct case_file *self) {
@@ -192,13 +215,13 @@ static void review_failures(struct case_file *self) {
     REPLICA_EACH (replica, self) {
         if (!server_is_up(replica->server) || replica->state != VIEW_FAILED) continue;
         const char *name = name_of(self, replica);
-        report(
-            self, name,
-            (struct finding){
-                LEVEL_WARNING, "failed-replica",
-                .problem = TEXT(self, "The replica on %s has failed: %s.", name, replica->failure),
-                .remedy = "The masters replace it while a majority works. If more fail there, "
-                          "suspect that server's disks."});
+        report(self, name,
+               (struct finding){LEVEL_WARNING, "failed-replica",
+                                .problem = TEXT(self, "The replica on %s has failed: %s.", name,
+                                                replica->failure),
+                                .remedy = "The masters replace it while the tablet has a sound "
+                                          "leader. If more fail there, "
+                                          "suspect that server's disks."});
     }
 }
 
@@ -385,8 +408,10 @@ static void review_tablet(struct case_file *self) {
     const struct view_tablet *tablet = self->tablet;
     size_t working = tablet_working_count(tablet);
     bool has_majority = working >= tablet_majority(tablet);
-    /* A leader that has just confirmed a read has a majority, however slow its followers are. */
-    if (!has_majority && !tablet->confirmed) {
+    /* A leader that has just confirmed a read has a majority, however slow or damaged the rest. */
+    if (is_ruined(self)) {
+        review_ruin(self);
+    } else if (!has_majority && !tablet->confirmed) {
         review_lost_majority(self);
     } else if (!tablet->confirmed && !tablet_is_led(tablet)) {
         review_leaderless(self);

@@ -128,10 +128,10 @@ bool tablet_may_be_in_flux(const struct view_tablet *tablet) {
     size_t possible = 0, waking = 0;
     for (size_t i = 0; i < tablet->replica_count; i++) {
         const struct view_replica *replica = &tablet->replicas[i];
-        bool runs = replica->state == VIEW_RUNNING || replica->state == VIEW_STARTING;
-        if (replica->learner || !replica->server->contact.answers || !runs) continue;
+        if (replica->learner || !replica->server->contact.answers || replica->state == VIEW_MISSING)
+            continue;
         possible++;
-        waking += !replica_counts(replica) && !replica->copy_bytes;
+        waking += !replica_counts(replica) && !replica->copy_bytes && replica->state != VIEW_FAILED;
     }
     if (!tablet->confirmed) return possible >= tablet_majority(tablet);
     return tablet->version < tablet->awaited_version ||
@@ -162,7 +162,7 @@ bool tablet_depends_on(const struct view_tablet *tablet, const struct view_serve
 
 const char *tablet_state_name(const struct view_tablet *tablet) {
     size_t working = tablet_working_count(tablet);
-    if (!tablet_is_led(tablet) || working < tablet_majority(tablet)) return "unavailable";
+    if (!tablet_is_led(tablet) || working == 0) return "unavailable";
     if (working < tablet->replication) return "degraded";
     return tablet->move_to || tablet->replica_count > tablet->replication ? "moving" : "ok";
 }

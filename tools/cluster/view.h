@@ -48,6 +48,7 @@ struct view_server {
     bool has_room;
     uint64_t silent_ms, grace_left_ms;
     size_t replicas, reported; /* By the catalog, and by its own word. */
+    const char *awaited_by;    /* A table whose alter cannot finish until it is heard, or NULL. */
     struct view_disk *bad_disks;
     size_t bad_disk_count;
     struct contact contact;

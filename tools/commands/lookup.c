@@ -20,12 +20,12 @@ static void take_disks(struct view *view, const Puku__InspectReply__Server *pb,
         if (disk->state == PUKU__DISK_REPORT__STATE__SOUND) continue;
         if (server->bad_disk_count == 0)
             server->bad_disks = ARENA_NEW(&view->arena, struct view_disk, pb->n_disks);
-        server->bad_disks[server->bad_disk_count++] = (struct view_disk){
-            keep_text(view, disk->path), keep_text(view, disk->trouble),
-            disk->state == PUKU__DISK_REPORT__STATE__FULL   ? VIEW_DISK_FULL
-            : disk->state == PUKU__DISK_REPORT__STATE__HUNG ? VIEW_DISK_HUNG
-                                                            : VIEW_DISK_FAILED,
-            disk->holds_log};
+        server->bad_disks[server->bad_disk_count++] =
+            (struct view_disk){keep_text(view, disk->path), keep_text(view, disk->trouble),
+                               disk->state == PUKU__DISK_REPORT__STATE__FULL   ? VIEW_DISK_FULL
+                               : disk->state == PUKU__DISK_REPORT__STATE__HUNG ? VIEW_DISK_HUNG
+                                                                               : VIEW_DISK_FAILED,
+                               disk->holds_log};
     }
 }
 
@@ -55,6 +55,7 @@ static struct error *take_server(struct view *view, const Puku__InspectReply__Se
     server->grace_left_ms = pb->grace_left_ms;
     server->replicas = pb->replicas;
     server->reported = pb->reported;
+    server->awaited_by = pb->awaited_by ? keep_text(view, pb->awaited_by) : NULL;
     take_disks(view, pb, server);
     return NULL;
 }
@@ -129,7 +130,8 @@ static struct error *inspect(const struct remote *remote, const Puku__InspectReq
 struct error *lookup_servers(const struct remote *remote, struct view *view) {
     struct arena arena CLEANUP(arena_release) = {0};
     Puku__InspectReply *reply;
-    return inspect(remote, &(Puku__InspectRequest)PUKU__INSPECT_REQUEST__INIT, view, &arena, &reply);
+    return inspect(remote, &(Puku__InspectRequest)PUKU__INSPECT_REQUEST__INIT, view, &arena,
+                   &reply);
 }
 
 struct error *lookup_tablets(const struct remote *remote, struct tablet_filter filter,
@@ -201,9 +203,9 @@ struct error *check_tablet_name(struct args *args, const char *name) {
     size_t size = strlen(name);
     if (size > 0 && size < sizeof(struct id_text) && strspn(name, "0123456789abcdefABCDEF") == size)
         return NULL;
-    return usage_error(args,
-                       "%s is not a tablet's id, or the start of one; puku table tablets lists them",
-                       excerpt(slice_of_text(name)).text);
+    return usage_error(
+        args, "%s is not a tablet's id, or the start of one; puku table tablets lists them",
+        excerpt(slice_of_text(name)).text);
 }
 
 struct error *lookup_tablet(const struct remote *remote, const char *name, struct view *view) {
@@ -212,8 +214,8 @@ struct error *lookup_tablet(const struct remote *remote, const char *name, struc
     TRY(lookup_tablets(remote, (struct tablet_filter){.id_prefix = prefix, .limit = 2}, view));
     if (view->tablets.count == 1) return NULL;
     if (view->tablets.count == 0)
-        return error_new(ERR_NOT_FOUND, "no tablet's id starts with %s; puku table tablets lists them",
-                         prefix);
+        return error_new(ERR_NOT_FOUND,
+                         "no tablet's id starts with %s; puku table tablets lists them", prefix);
     return error_new(ERR_INVALID, "the ids of several tablets start with %s, such as %s and %s",
                      prefix, id_format(view->tablets.items[0].id).text,
                      id_format(view->tablets.items[1].id).text);

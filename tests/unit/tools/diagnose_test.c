@@ -91,6 +91,7 @@ static void read_server(struct view *view, const char *name, char *words) {
         if (value_of(word, "clock")) server->contact.clock_ms = number_in(word);
         if (value_of(word, "maintenance")) server->mode = VIEW_MAINTENANCE;
         if (value_of(word, "decommissioned")) server->mode = VIEW_DECOMMISSIONED;
+        if (value_of(word, "awaited")) server->awaited_by = value_of(word, "awaited");
         if (value_of(word, "replaced")) server->replaced = true;
         for (enum view_disk_state state = VIEW_DISK_FULL; state <= VIEW_DISK_FAILED; state++)
             if (value_of(word, disk_state_name(state))) add_bad_disk(view, server, state);
