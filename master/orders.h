@@ -2,7 +2,8 @@
  *
  * The reconciler asks for the same order in every round until its effect is reported. This keeps
  * that cheap: one order at a time for each replica, a pause before one is repeated, and a bounded
- * number in flight to each server. An answer wakes the reconciler.
+ * number in flight to each server. An answer wakes the reconciler, and the tablet is watched
+ * whenever an order that had to wait may be given.
  *
  * Threads: the master's loop. */
 #pragma once
@@ -28,9 +29,8 @@ void order_send(struct order *order, const void *request);
 bool order_is_recent(const struct orders *orders, const struct rpc_method *method, struct id server,
                      struct id tablet);
 
-/* Forgets the orders that may now be repeated. */
-void orders_expire(struct orders *orders, uint64_t now_ms);
-/* When the first of those that failed may be repeated; UINT64_MAX if there is none. */
+void orders_expire(struct master *master, uint64_t now_ms); /* At the start of each round. */
+/* When the next of those that failed may be repeated; UINT64_MAX if there is none. */
 uint64_t orders_next_retry_ms(const struct orders *orders);
 
 static inline bool can_take_orders(const struct tserver_entry *server, uint64_t now_ms) {

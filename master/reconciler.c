@@ -172,7 +172,7 @@ static void run_round(void *arg) {
     struct master *master = arg;
     struct reconciler *reconciler = &master->reconciler;
     uint64_t now_ms = env_now_ms(master->env);
-    orders_expire(&master->orders, now_ms);
+    orders_expire(master, now_ms);
     waiters_review(master);
     health_review(master, now_ms);
 

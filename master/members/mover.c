@@ -259,9 +259,7 @@ static void take_step(const struct view *view, int leader, bool called) {
     job->sender = view->tablet->replicas[leader].server;
     charge(&mover->atlas, job, +1);
     if (view->newcomers.count == 0) job->admitted.count = 0;
-    if (!view->step.kind) return;
-    step_order(view->master, view->tablet, view->step.kind, server);
-    reconciler_watch(view->master, view->tablet->id);
+    if (view->step.kind) step_order(view->master, view->tablet, view->step.kind, server);
 }
 
 /* called: its place in the queue has come up. */

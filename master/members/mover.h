@@ -32,7 +32,7 @@ struct mover {
 /* Begins a round in which every tablet is to be reviewed. */
 void mover_sweep(struct master *master);
 void mover_review(struct master *master, const struct tablet_record *tablet, uint64_t now_ms);
-/* Takes the round's steps. The tablets that it is waiting to hear of are left watched. */
+/* Takes the round's steps. */
 void mover_act(struct master *master, uint64_t now_ms);
 void mover_release(struct mover *mover);
 

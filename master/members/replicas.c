@@ -50,16 +50,15 @@ static void create_replica(struct master *master, const struct tserver_entry *se
 }
 
 /* The licence comes last of all that can be waited for, so that a restart seldom voids it. Says
- * whether there was anything to do. */
+ * whether it waits for the catalog. */
 static bool bring_up(struct master *master, const struct tablet_record *tablet,
                      const struct replica_record *replica, uint64_t now_ms) {
     const struct tserver_entry *server = roster_find(&master->roster, replica->server);
     const struct report *report = roster_report(&master->roster, replica->server, tablet->id);
     if (recovery_needs_survivor(replica->joined) &&
         !(report && report->joined == replica->joined)) {
-        if (!report || !can_take_orders(server, now_ms)) return false;
-        recovery_order(master, server, tablet, replica->joined);
-        return true;
+        if (report && can_take_orders(server, now_ms)) recovery_order(master, server, tablet, replica->joined);
+        return false;
     }
     if (report) {
         if (report->joined != replica->joined ||
@@ -75,9 +74,8 @@ static bool bring_up(struct master *master, const struct tablet_record *tablet,
         if (licences) command_license_replica(tablet->id, server->id, server->boot_id, licences);
         return true;
     }
-    if (replica->boot_id != server->boot_id) return false;
-    create_replica(master, server, tablet, replica);
-    return true;
+    if (replica->boot_id == server->boot_id) create_replica(master, server, tablet, replica);
+    return false;
 }
 
 static bool note_members(struct master *master, const struct tablet_record *tablet) {
@@ -115,7 +113,6 @@ void replicas_review_report(struct master *master, const struct tserver_entry *s
     const struct tablet_record *tablet =
         map_get(&master->group.catalog.tablets, id_slice(&report->tablet));
     if (evicted && recovery_spares_replicas(master, tablet)) return;
-    reconciler_watch(master, report->tablet);
     struct order *order =
         order_new(master, &RPC_DELETE_REPLICA, report->joined, server, report->tablet);
     if (!order) return;

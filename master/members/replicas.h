@@ -15,8 +15,6 @@
 
 struct master;
 
-/* These leave a tablet watched while there is more to do for it. */
-
 /* Records its members and the replicas that have appeared, and orders those that are missing. */
 void replicas_review(struct master *master, const struct tablet_record *tablet, uint64_t now_ms);
 /* Has the server delete the replica if that is unwanted. */

@@ -1,0 +1,1 @@
+puku_unit_tests(master_test_helpers puku_tserver)
