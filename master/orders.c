@@ -16,17 +16,45 @@ struct order_key {
     struct id server, tablet;
 };
 
+struct order_queue {
+    size_t in_flight;
+    struct map waiting; /* A set of the tablets that have found it full. */
+};
+
 struct order {
+    struct link link; /* Once it is answered. */
     struct master *master;
     const struct tserver_entry *server;
     struct id tablet;
     const struct rpc_method *method;
     uint64_t number;
-    size_t *in_flight;  /* Its server's count; NULL once answered. */
+    struct order_queue *in_flight; /* Its server's; NULL once answered. */
     uint64_t pause_ms;  /* After its last failure, or that of the order which it repeats. */
     uint64_t repeat_ms; /* When it may be given again. */
     bool pausing;
 };
+
+static struct list *list_of(const struct order *order) {
+    return order->pause_ms ? &order->master->orders.failed : &order->master->orders.succeeded;
+}
+
+static void forget(struct order *order) {
+    struct order_key key = {order->server->id, order->tablet};
+    list_remove(list_of(order), &order->link);
+    free(map_remove(&order->master->orders.recent, slice_of(&key, sizeof key)));
+}
+
+/* Those that waited may need no order any more, so the last answer calls all of them. */
+static void leave_queue(struct order *order) {
+    struct order_queue *queue = order->in_flight;
+    order->in_flight = NULL;
+    queue->in_flight--;
+    MAP_EACH (entry, &queue->waiting) {
+        reconciler_watch(order->master, read_id(&(struct reader){.rest = entry->key}));
+        map_remove(&queue->waiting, entry->key);
+        if (queue->in_flight) break;
+    }
+}
 
 static void on_answer(void *arg, const struct rpc_reply *reply UNUSED, struct error *err) {
     struct order *order = arg;
@@ -40,8 +68,8 @@ static void on_answer(void *arg, const struct rpc_reply *reply UNUSED, struct er
     log_failure(routine ? LOG_DEBUG : LOG_WARN, err, "will retry %s of tablet %s on server %s",
                 order->method->name, id_format(order->tablet).text,
                 id_format(order->server->id).text);
-    --*order->in_flight;
-    order->in_flight = NULL;
+    list_push(list_of(order), &order->link);
+    leave_queue(order);
     reconciler_watch(order->master, order->tablet);
     reconciler_wake(order->master);
 }
@@ -50,22 +78,24 @@ struct order *order_new(struct master *master, const struct rpc_method *method, 
                         const struct tserver_entry *server, struct id tablet) {
     struct orders *orders = &master->orders;
     struct order_key key = {server->id, tablet};
-    const struct order *last = map_get(&orders->recent, slice_of(&key, sizeof key));
+    struct order *last = map_get(&orders->recent, slice_of(&key, sizeof key));
     bool repeats = last && last->method == method && last->number == number;
     if ((last && last->in_flight) || (repeats && (last->pausing || !last->pause_ms))) return NULL;
-    size_t *in_flight = map_get(&orders->queues, id_slice(&server->id));
-    if (!in_flight) {
-        in_flight = xcalloc(1, sizeof *in_flight);
-        map_put(&orders->queues, id_slice(&server->id), in_flight);
+    struct order_queue *queue = map_get(&orders->queues, id_slice(&server->id));
+    if (!queue) {
+        queue = xcalloc(1, sizeof *queue);
+        map_put(&orders->queues, id_slice(&server->id), queue);
     }
-    if (*in_flight == MAX_IN_FLIGHT) {
-        reconciler_watch(master, tablet);
+    if (queue->in_flight == MAX_IN_FLIGHT) {
+        map_put(&queue->waiting, id_slice(&tablet), queue);
         return NULL;
     }
-    ++*in_flight;
-    struct order *order = NEW(struct order, master, server, tablet, method, number,
-                              .in_flight = in_flight, .pause_ms = repeats ? last->pause_ms : 0);
-    free(map_put(&orders->recent, slice_of(&key, sizeof key), order));
+    queue->in_flight++;
+    map_remove(&queue->waiting, id_slice(&tablet));
+    struct order *order = NEW(struct order, .master = master, server, tablet, method, number, queue,
+                              .pause_ms = repeats ? last->pause_ms : 0);
+    if (last) forget(last);
+    map_put(&orders->recent, slice_of(&key, sizeof key), order);
     return order;
 }
 
@@ -83,23 +113,23 @@ bool order_is_recent(const struct orders *orders, const struct rpc_method *metho
 
 /* One that failed is kept for a round after its pause, so that its repeat pauses for longer. */
 void orders_expire(struct master *master, uint64_t now_ms) {
-    MAP_EACH (entry, &master->orders.recent) {
-        struct order *order = entry->value;
-        if (order->in_flight || order->repeat_ms > now_ms) continue;
-        if (order->pausing) {
+    LIST_EACH (order, &master->orders.succeeded, struct order, link) {
+        if (order->repeat_ms > now_ms) break;
+        forget(order);
+    }
+    LIST_EACH (order, &master->orders.failed, struct order, link) {
+        if (order->repeat_ms > now_ms) continue;
+        reconciler_watch(master, order->tablet);
+        if (order->pausing)
             order->pausing = false;
-            reconciler_watch(master, order->tablet);
-        } else {
-            free(map_remove(&master->orders.recent, entry->key));
-        }
+        else
+            forget(order);
     }
 }
 
 uint64_t orders_next_retry_ms(const struct orders *orders) {
     uint64_t first_ms = UINT64_MAX;
-    MAP_EACH (entry, &orders->recent) {
-        const struct order *order = entry->value;
+    LIST_EACH (order, &orders->failed, struct order, link)
         if (order->pausing) first_ms = MIN(first_ms, order->repeat_ms);
-    }
     return first_ms;
 }

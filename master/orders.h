@@ -16,7 +16,8 @@ struct order;
 /* Zero is ready for use. */
 struct orders {
     struct map recent; /* Those in flight or too recent to repeat, by server and tablet. */
-    struct map queues; /* How many are in flight, by server. */
+    struct map queues; /* struct order_queue, by server. */
+    struct list succeeded, failed; /* Of the recent ones. The first is in order of expiry. */
 };
 
 /* NULL if the order must wait; otherwise it must be sent. An order repeats the last one if it has

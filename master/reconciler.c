@@ -66,37 +66,51 @@ static void send_definition(struct master *master, const struct tablet_record *t
     order_send(order, &request);
 }
 
-/* A tablet that lacks the definition stays watched, so every round knows which tables lag. */
+/* One that was recovered may have lost a definition that it once had. */
+static bool lacks_definition(const struct master *master, const struct tablet_record *tablet) {
+    uint32_t version = tablet->table->traits.version;
+    return (tablet->range->settled_version != version || raft_is_forced(tablet->members_index)) &&
+           roster_version(&master->roster, tablet) < version;
+}
+
 static void review_tablet(struct master *master, const struct tablet_record *tablet,
                           uint64_t now_ms) {
-    const struct table *table = tablet->table;
     master->reconciler.reviews++;
     replicas_review(master, tablet, now_ms);
     mover_review(master, tablet, now_ms);
-    /* One that was recovered may have lost a definition that it once had. */
-    if ((tablet->range->settled_version == table->traits.version &&
-         !raft_is_forced(tablet->members_index)) ||
-        roster_version(&master->roster, tablet) >= table->traits.version)
-        return;
-    send_definition(master, tablet, now_ms);
-    reconciler_watch(master, tablet->id);
-    map_put(&master->reconciler.lagging, id_slice(&table->id), master);
+    struct map *lagging = map_get(&master->reconciler.unsettled, id_slice(&tablet->table->id));
+    if (lacks_definition(master, tablet)) {
+        send_definition(master, tablet, now_ms);
+        if (lagging) map_put(lagging, id_slice(&tablet->id), master);
+    } else if (lagging) {
+        map_remove(lagging, id_slice(&tablet->id));
+    }
 }
 
 /* Tables and servers */
 
-static void settle(struct master *master, struct id id, uint64_t now_ms) {
-    const struct table *table = map_get(&master->group.catalog.tables, id_slice(&id));
-    if (table_is_settled(table) || map_get(&master->reconciler.lagging, id_slice(&id))) return;
+static void settle(struct master *master, struct slice id, uint64_t now_ms) {
+    const struct table *table = map_get(&master->group.catalog.tables, id);
+    if (table_is_settled(table)) return;
     VEC_EACH (tablet, &table->leaving)
         if (replicas_may_take_writes(master, tablet, now_ms)) return;
     struct buffer *command = reconciler_room_for(master, FOUND_SETTLED);
     if (command) command_settle_table(table, command);
 }
 
+static void forget_unsettled(struct reconciler *reconciler) {
+    MAP_EACH (entry, &reconciler->unsettled) {
+        map_release(entry->value);
+        free(entry->value);
+    }
+    map_release(&reconciler->unsettled);
+}
+
 static void review_table(struct master *master, const struct table *table, uint64_t now_ms) {
+    if (!table_is_settled(table))
+        map_put(&master->reconciler.unsettled, id_slice(&table->id),
+                xcalloc(1, sizeof(struct map)));
     VEC_EACH (tablet, &table->tablets) review_tablet(master, *tablet, now_ms);
-    if (!table_is_settled(table)) VEC_PUSH(&master->reconciler.unsettled, table->id);
     uint64_t purge_wall_us = table->traits.purge_wall_us;
     struct buffer *command = reconciler_room_for(master, FOUND_EXPIRED);
     if (purge_wall_us && purge_wall_us <= hybrid_clock_wall_us(master->server->clock) && command)
@@ -123,7 +137,7 @@ static void sweep(struct master *master, uint64_t now_ms) {
     struct reconciler *reconciler = &master->reconciler;
     reconciler->sweep_ms = now_ms + SWEEP_MS;
     reconciler->upheavals = master->group.catalog.upheavals;
-    reconciler->unsettled.count = 0;
+    forget_unsettled(reconciler);
     mover_sweep(master);
     MAP_EACH (entry, &master->roster.servers)
         if (can_take_orders(entry->value, now_ms)) review_server(master, entry->value);
@@ -150,9 +164,9 @@ static void lead_round(struct master *master, struct map *due, uint64_t now_ms) 
         MAP_EACH (entry, due) review_news_of(master, entry->key, now_ms);
     }
     mover_act(master, now_ms);
-    VEC_EACH (table, &reconciler->unsettled) settle(master, *table, now_ms);
+    MAP_EACH (entry, &reconciler->unsettled)
+        if (map_count(entry->value) == 0) settle(master, entry->key, now_ms);
     for (enum finding kind = 0; kind < FINDING_COUNT; kind++) record(master, kind);
-    map_release(&reconciler->lagging);
     buffer_release(&reconciler->schema_bytes);
     reconciler->encoded = NULL;
 }

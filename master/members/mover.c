@@ -229,12 +229,26 @@ static bool take_turn(const struct view *view, int leader, bool called) {
 
 /* Steps */
 
+/* A server fetches only so many copies at a time, also for voters that have fallen behind. */
+static bool is_behind_other_copies(const struct view *view, size_t site) {
+    const struct tserver_entry *server =
+        roster_find(&view->master->roster, view->state.sites[site].server);
+    if (!tserver_is_live(server, view->now_ms)) return false;
+    size_t copies = 0;
+    MAP_EACH (entry, &server->reports) {
+        const struct report *report = entry->value;
+        copies += report->copy_bytes && !id_equal(report->tablet, view->tablet->id);
+    }
+    return copies >= MOVER_MAX_COPIES;
+}
+
 /* Says whether the job goes on. Healing that waits for something other than a newcomer, such as a
  * voter's return, has all the time that it needs. */
 static bool keep_time(const struct view *view, size_t laggard) {
     bool moves = tablet_is_moving(view->tablet);
     if (!moves && laggard == SIZE_MAX) view->job->progress_ms = view->now_ms;
-    if (!job_is_overdue(view)) return true;
+    if (!job_is_overdue(view) || (laggard != SIZE_MAX && is_behind_other_copies(view, laggard)))
+        return true;
     if (moves)
         give_up_move(view, "it makes no progress");
     else

@@ -57,7 +57,8 @@ static bool bring_up(struct master *master, const struct tablet_record *tablet,
     const struct report *report = roster_report(&master->roster, replica->server, tablet->id);
     if (recovery_needs_survivor(replica->joined) &&
         !(report && report->joined == replica->joined)) {
-        if (report && can_take_orders(server, now_ms)) recovery_order(master, server, tablet, replica->joined);
+        if (report && can_take_orders(server, now_ms))
+            recovery_order(master, server, tablet, replica->joined);
         return false;
     }
     if (report) {

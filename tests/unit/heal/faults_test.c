@@ -261,7 +261,6 @@ static uint64_t heal_many(uint32_t tablets) {
     assert_rests_within(rig, 120000);
     uint64_t sweeps = (sim_now_us(rig->sim) - start_us) / 1000000;
     uint64_t reviews = rig_master(rig)->reconciler.reviews - before - sweeps * tablets;
-    print_message("XX %lu reviews %lu ms\n", reviews, (sim_now_us(rig->sim) - start_us) / 1000);
     for (size_t i = 3; i < 6; i++)
         assert_in_range(rig_members_on(rig, &rig->nodes[i]), tablets / 3 - 1, tablets / 3 + 2);
     rig_tear_down(&state);
