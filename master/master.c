@@ -38,6 +38,7 @@ void master_stop(struct master *master, task_fn *done, void *arg) {
 
 static void on_group_changed(void *arg) {
     reconciler_wake(arg);
+    balancer_wake(arg);
     census_follow_role(arg);
 }
 
@@ -65,6 +66,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     master->lookups.least_ttl_ms =
         (uint32_t)MIN(options->locations_ttl_ms ?: DEFAULT_LOCATIONS_TTL_MS, INT32_MAX);
     master->health = health_with(options);
+    master->balancer = balancer_with(options);
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =

@@ -142,7 +142,9 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
                               .copied_bytes = pb->copied_bytes,
                               .copy_bytes = pb->copy_bytes,
                               .stalled = pb->stalled,
-                              .stalled_ms = server->heard_ms};
+                              .stalled_ms = server->heard_ms,
+                              .resigned = pb->resigned,
+                              .resigned_ms = server->heard_ms};
     copy_bytes(report + 1, pb->members.data, pb->members.len);
     CHECK(!read_members_index(pb, &report->members_index));
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
@@ -152,6 +154,7 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
     else if (old && old->joined == report->joined)
         report->led_term = old->led_term;
     if (old && old->stalled) report->stalled_ms = old->stalled_ms;
+    if (old && old->resigned) report->resigned_ms = old->resigned_ms;
     return !old || old->state != report->state || old->leads != report->leads ||
            old->term != report->term || old->version != report->version ||
            old->joined != report->joined || old->members_index != report->members_index ||

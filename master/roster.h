@@ -23,6 +23,8 @@ struct report {
     uint64_t copied_bytes, copy_bytes; /* Both 0 unless it is fetching a copy. */
     bool stalled;                      /* Its disk is full or hangs. */
     uint64_t stalled_ms;               /* Since when, if it does. */
+    bool resigned;                     /* An operator told it to step down... */
+    uint64_t resigned_ms;              /* ...and when that was first heard. */
 };
 
 struct disk_report {

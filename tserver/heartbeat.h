@@ -18,7 +18,7 @@ struct report {
     uint32_t version; /* Of its definition. */
     uint64_t rows, bytes;
     uint64_t copied_bytes, copy_bytes;
-    bool stalled;
+    bool stalled, resigned;
     const char *failure; /* May be NULL. */
 };
 

@@ -205,6 +205,7 @@ static struct error *step_down(struct tserver *tserver, const Kudu__LeaderStepDo
     TRY(replica_find(shard_of(tserver, tablet), tablet, true, &replica));
     if (in->has_heir_id && (!id_parse(pb_slice(in->heir_id), &heir) || id_is_zero(heir)))
         return error_new(ERR_INVALID, "the new leader's id must be a server's, of 32 hex digits");
+    replica->resigned_term = raft_group_status(replica->group).term;
     if (in->mode == KUDU__LEADER_STEP_DOWN_REQUEST__MODE__GRACEFUL)
         return error_wrap(raft_group_transfer(replica->group, heir),
                           "could not hand over tablet %s", id_format(tablet).text);

@@ -87,6 +87,8 @@ void replica_report(struct replica *replica, bool urgent) {
         report.stalled = replica_disk_state(replica) != DISK_SOUND;
         report.term = status.term;
         report.leads = status.role == RAFT_LEADER;
+        if (report.leads && status.term > replica->resigned_term) replica->resigned_term = 0;
+        report.resigned = replica->resigned_term && !report.leads;
         if (report.leads && status.committed->index)
             raft_members_encode(status.committed, &members);
         report.members = buffer_slice(&members);

@@ -47,6 +47,8 @@ struct replica {
     struct error *failure;
     bool keeps_files; /* Its deletion sets them aside. */
 
+    uint64_t resigned_term; /* operator.c: the last in which it was told to step down, or 0. */
+
     struct catchup *catchup; /* catchup.c: while a copy is fetched or installed. */
 
     /* damage.c */

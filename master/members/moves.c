@@ -7,8 +7,20 @@ uint64_t pin_end_wall_us(const struct master *master) {
     return hybrid_clock_wall_us(master->server->clock) + master->health.pin_ms * 1000;
 }
 
+/* Kudu's LeaderStepDown goes straight to a tablet server, so the catalog knows nothing of it. */
+static bool has_lately_resigned(const struct master *master, const struct tablet_record *tablet) {
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        const struct report *report = roster_replica(&master->roster, tablet, i);
+        if (report && report->resigned &&
+            env_now_ms(master->env) - report->resigned_ms < master->health.pin_ms)
+            return true;
+    }
+    return false;
+}
+
 /* One that ends later than a new one would was made by a clock that was wrong. */
 bool tablet_is_pinned(const struct master *master, const struct tablet_record *tablet) {
+    if (has_lately_resigned(master, tablet)) return true;
     return tablet->pinned_wall_us &&
            tablet->pinned_wall_us > hybrid_clock_wall_us(master->server->clock) &&
            tablet->pinned_wall_us <= pin_end_wall_us(master) + master->health.pin_ms * 1000;

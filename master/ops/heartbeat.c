@@ -40,7 +40,10 @@ struct error *op_heartbeat(struct request *request) {
     if (map_count(&master->roster.servers) > known)
         log_info("heard from tablet server %s at %s", id_format(server->id).text,
                  address_format(&server->address).text);
-    if (news) reconciler_wake(master);
+    if (news) {
+        reconciler_wake(master);
+        balancer_wake(master);
+    }
     held_lookups_review(master);
 
     if (in->has_wall_us) hybrid_clock_witness(master->server->clock, server->id, in->wall_us);

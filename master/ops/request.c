@@ -45,6 +45,7 @@ static const struct operation operations[] = {
     {&RPC_RECALL_TABLE, op_recall_table, CHANGES_TABLE},
     {&RPC_SET_SERVER_MODE, op_set_server_mode, CHANGES_TABLE},
     {&RPC_MOVE_REPLICA, op_move_replica, READS_CATALOG},
+    {&RPC_REBALANCE, op_rebalance, READS_CATALOG},
     {&RPC_MOVE_LEADER, op_move_leader, READS_CATALOG},
     {&RPC_RECOVER_TABLET, op_recover_tablet, CHANGES_TABLE},
     {&RPC_INSPECT, op_inspect, READS_CATALOG},

@@ -48,6 +48,7 @@ operation_fn op_get_table_locations, op_get_tablet_locations;                   
 operation_fn op_connect, op_get_registration, op_list_masters, op_list_tservers; /* servers.c */
 operation_fn op_cluster_status, op_get_consensus_state;
 operation_fn op_inspect;                                          /* inspect.c */
+operation_fn op_rebalance;                                        /* rebalance.c */
 operation_fn op_heartbeat;                                        /* heartbeat.c */
 operation_fn op_add_master, op_remove_master, op_admit_master;    /* masters.c */
 operation_fn op_greet;                                            /* master/census.c */

@@ -35,6 +35,8 @@ static const struct flag peers_flag = {
 static const struct flag all_masters_flag = {
     "masters", "H:P,...", .help = "all the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
 static const struct flag rack_flag = {"rack", "NAME", .help = "the rack or zone that it stands in"};
+static const struct flag balance_flag = {"balance", "all|leaders|off",
+                                         .help = "what is evened out unasked (default: all)"};
 static const struct flag max_columns_flag = {
     "max-columns", "N", .help = "the most columns of a table (default and highest: 1000)"};
 static const struct flag replicas_flag = {"default-replicas", "1|3|5|7",
@@ -221,6 +223,9 @@ static struct error *run_master(struct args *args) {
     TRY(read_addresses(args, DEFAULT_MASTER_PORT, &options.server));
     if (masters) TRY(read_masters(args, masters, &options.server));
     TRY(read_master_limits(args, &options));
+    int balance = BALANCE_ALL;
+    TRY(args_choice(args, &balance_flag, &balance));
+    options.balance = (enum balance_mode)balance;
     TRY(start_env(args, &options.server));
     guard_folder("master", &options.server);
     exit_if_failed("master", master_start(running.env, &options, &running.master));
@@ -266,8 +271,9 @@ const struct command master_command = {
     .details = "Run one or three. " STARTING_AND_STOPPING,
     .examples = "puku master --dir /data/master\n"
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
-    .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag,
-                   &max_columns_flag, &replicas_flag, &locations_ttl_flag, &without_flag),
+    .flags =
+        FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag, &balance_flag,
+              &max_columns_flag, &replicas_flag, &locations_ttl_flag, &without_flag),
     .run = run_master,
 };
 
