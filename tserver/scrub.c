@@ -237,7 +237,7 @@ static void next_tablet(void *arg) {
         place->ended = true;
         scrub->tserver->counts.scrubs++;
         if (scrub->total_bytes)
-            log_info("the scrub has read all files, about %" PRIu64 " bytes", scrub->total_bytes);
+            log_info("the scrub has ended a pass over %" PRIu64 " bytes", scrub->total_bytes);
         pause_before(scrub, await_pass);
         return;
     }

@@ -3,6 +3,7 @@
 
 #include "base/timestamp.h"
 #include "rpc/recovery.h"
+#include "tools/cluster/findings.h"
 #include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/lookup.h"
@@ -29,14 +30,6 @@ static const char *time_of(uint64_t timestamp, struct arena *arena) {
     return arena_text(arena, buffer_slice(&text));
 }
 
-static const char *describe_silence(const replica_pb *replica, struct arena *arena) {
-    uint64_t seconds = replica->silent_ms / 1000;
-    const char *length = seconds < 120    ? arena_format(arena, "%" PRIu64 " s", seconds)
-                         : seconds < 7200 ? arena_format(arena, "%" PRIu64 " min", seconds / 60)
-                                          : arena_format(arena, "%" PRIu64 " h", seconds / 3600);
-    return arena_format(arena, "gone for %s%s", replica->never_heard ? "at least " : "", length);
-}
-
 static const char *describe(const replica_pb *replica, struct arena *arena) {
     const Puku__Survey *survey = replica->survey;
     const char *log = arena_format(arena, "its log ends at entry %" PRIu64 " of term %" PRIu64,
@@ -49,7 +42,9 @@ static const char *describe(const replica_pb *replica, struct arena *arena) {
     case PUKU__SURVEY__CONDITION__STOPPED:
         return arena_format(arena, "failed; %s; %s", log, trouble);
     case PUKU__SURVEY__CONDITION__RUINED: return arena_format(arena, "of no use: %s", trouble);
-    case PUKU__SURVEY__CONDITION__GONE: return describe_silence(replica, arena);
+    case PUKU__SURVEY__CONDITION__GONE:
+        return arena_format(arena, "gone for %s%s", replica->never_heard ? "at least " : "",
+                            span_text(replica->silent_ms).text);
     default: return "its server no longer has it";
     }
 }

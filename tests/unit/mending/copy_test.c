@@ -138,6 +138,39 @@ static void test_a_copy_that_outlasts_the_log_converges(void **state UNUSED) {
     }
 }
 
+/* The third server is spared, so that the tablet is never down for long. */
+static void strike(struct rig *rig, struct node *behind, struct node *sender) {
+    struct random *random = sim_random(rig->sim);
+    struct node *victim = random_one_in(random, 2) ? behind : sender;
+    switch (random_below(random, 6)) {
+    case 0: sim_reset_streams(victim->machine); break;
+    case 1: rig_restart(victim, SIM_KILL); break;
+    case 2: rig_restart(victim, SIM_POWER_CUT); break;
+    case 3: rig_maintain(rig, sender, random_one_in(random, 4) ? &RPC_COMPACT : &RPC_FLUSH); break;
+    default: assert_ok(rig_write(rig, random_below(random, ROWS), 1 + random_below(random, 200)));
+    }
+    sim_run_for(rig->sim, random_below(random, 2000));
+}
+
+/* PUKU_SEEDS=first-last runs other seeds. */
+static void test_any_run_of_mishaps_ends_in_the_same_rows(void **state UNUSED) {
+    char *range = getenv("PUKU_SEEDS");
+    uint64_t first = range ? strtoull(range, &range, 10) : 1;
+    uint64_t last = !range ? 3 : *range == '-' ? strtoull(range + 1, NULL, 10) : first;
+    for (uint64_t seed = first; seed <= last; seed++) {
+        struct tserver_options options = small_log;
+        options.scrub_interval_ms = 3000;
+        struct rig *rig = rig_new(seed, 3, 3, options, NEVER_MS);
+        struct node *behind = leave_behind(rig), *sender = rig_leader(rig);
+        for (size_t i = 0; i < 25; i++) strike(rig, behind, sender);
+        assert_serves_all(rig, behind);
+        RUN_UNTIL(rig, 5000, rig_files(rig, behind, "/.", NULL) == 0);
+        for (size_t i = 0; i < 3; i++) /* None was taken for damaged. */
+            assert_int_equal(rig_replica(rig, &rig->nodes[i])->folder.joined, 0);
+        rig_free(rig);
+    }
+}
+
 static void test_damage_on_the_sender_does_not_spread(void **state UNUSED) {
     struct rig *rig = rig_new(1, 3, 3, small_log, NEVER_MS);
     struct node *behind = leave_behind(rig), *sender = rig_leader(rig);
@@ -217,6 +250,7 @@ int main(void) {
         cmocka_unit_test(test_a_power_cut_at_any_moment_leaves_a_sound_copy),
         cmocka_unit_test(test_a_source_that_stays_away_is_given_up),
         cmocka_unit_test(test_a_copy_that_outlasts_the_log_converges),
+        cmocka_unit_test(test_any_run_of_mishaps_ends_in_the_same_rows),
         cmocka_unit_test(test_damage_on_the_sender_does_not_spread),
         cmocka_unit_test(test_a_deletion_does_not_wait_for_the_copy),
         cmocka_unit_test(test_a_new_member_gets_files_and_not_the_log),
