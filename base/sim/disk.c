@@ -349,7 +349,9 @@ struct listing {
 };
 
 static void list_files(struct listing *listing, const char *path, const struct inode *inode) {
-    if (!inode->is_folder) VEC_PUSH(&listing->files, (struct sim_file){path, inode->bytes.size});
+    struct sim_file file = {path, inode->bytes.size, inode->rot.count > 0, 0};
+    if (file.rotten) file.rot_offset = inode->rot.items[0];
+    if (!inode->is_folder) VEC_PUSH(&listing->files, file);
     MAP_EACH (entry, &inode->names)
         list_files(listing, arena_format(listing->arena, "%s/%.*s", path, SLICE_ARGS(entry->key)),
                    entry->value);
@@ -396,6 +398,7 @@ void sim_set_disk_size(struct sim_machine *machine, uint64_t bytes) {
 bool sim_flip_bit(struct sim_machine *machine, const char *path, uint64_t bit) {
     struct inode *file = look_up(machine, path).inode;
     if (!file || bit / 8 >= file->bytes.size) return false;
+    VEC_PUSH(&file->rot, bit / 8);
     file->bytes.data[bit / 8] ^= 1U << (bit % 8);
     if (bit / 8 < file->saved_bytes.size) file->saved_bytes.data[bit / 8] ^= 1U << (bit % 8);
     return true;

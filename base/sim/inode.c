@@ -41,6 +41,7 @@ void inode_unref(struct inode *inode) {
     buffer_release(&inode->bytes);
     buffer_release(&inode->saved_bytes);
     VEC_RELEASE(&inode->unsaved);
+    VEC_RELEASE(&inode->rot);
     clear_names(&inode->names);
     clear_names(&inode->saved_names);
     clear_changes(inode);
@@ -63,7 +64,13 @@ void inode_reserve(struct inode *file, size_t size) {
     file->reserved = size;
 }
 
+static void clear_rot(struct inode *file, size_t from, size_t to) {
+    for (size_t i = file->rot.count; i-- > 0;)
+        if (file->rot.items[i] >= from && file->rot.items[i] < to) VEC_ERASE(&file->rot, i, 1);
+}
+
 void inode_resize(struct inode *file, size_t size) {
+    clear_rot(file, size, SIZE_MAX);
     file->disk->used += MAX(size, file->reserved) - inode_space(file);
     file->shortest = MIN(file->shortest, size);
     resize(&file->bytes, size);
@@ -73,6 +80,7 @@ void inode_write(struct inode *file, size_t offset, struct slice bytes) {
     if (bytes.size == 0) return;
     inode_resize(file, MAX(file->bytes.size, offset + bytes.size));
     memcpy(file->bytes.data + offset, bytes.data, bytes.size);
+    clear_rot(file, offset, offset + bytes.size);
     VEC_PUSH(&file->unsaved, (struct extent){offset, bytes.size});
 }
 

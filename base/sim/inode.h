@@ -23,6 +23,7 @@ struct inode {
 
     struct buffer bytes, saved_bytes;
     VEC(struct extent) unsaved;
+    VEC(size_t) rot; /* The bytes with a flipped bit, until they are written or cut off. */
     size_t shortest; /* Its least size since the last sync. */
     size_t reserved;
 

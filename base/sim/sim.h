@@ -102,6 +102,8 @@ void sim_wipe_disk(struct sim_disk *disk);
 struct sim_file {
     const char *path;
     uint64_t size;
+    bool rotten; /* It has a bit that sim_flip_bit flipped, and that was not written since... */
+    uint64_t rot_offset; /* ...in this byte, for one. */
 };
 
 /* Every file of the machine, whatever the state of its disks, sorted by path. */

@@ -8,8 +8,8 @@ set_target_properties(simulation_checker_test PROPERTIES
 add_test(NAME simulation_checker_test COMMAND simulation_checker_test)
 set_tests_properties(simulation_checker_test PROPERTIES LABELS unit)
 
-set(sources alterer.c census.c cluster.c faults.c invariants.c main.c probes.c reader.c resizer.c
-            rows.c run.c search.c trial.c worker.c)
+set(sources alterer.c census.c cluster.c faults.c invariants.c main.c operator.c probes.c reader.c
+            resizer.c rows.c run.c search.c trial.c worker.c wounds.c)
 add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim)
@@ -25,5 +25,5 @@ foreach(source invariants.c probes.c resizer.c)
     target_link_options(puku-sim PRIVATE ${wraps})
 endforeach()
 
-add_test(NAME simulation COMMAND puku-sim --coverage 1-100)
+add_test(NAME simulation COMMAND puku-sim --coverage 1-300)
 set_tests_properties(simulation PROPERTIES TIMEOUT 900 LABELS simulation)

@@ -310,7 +310,8 @@ static void resume(void *arg, struct error *err) {
 
 void alterer_start(struct trial *trial) {
     trial->altering = true;
-    env_post(
-        trial->owner->env, begin_round,
-        NEW(struct alterer, .trial = trial, .pause_ms = run_draw_scale(trial->run, 200, 3000)));
+    struct alterer *self =
+        NEW(struct alterer, .trial = trial, .pause_ms = run_draw_scale(trial->run, 200, 3000));
+    env_post(trial->owner->env, begin_round, self);
+    sim_keep(trial->owner->env, self);
 }

@@ -1,7 +1,8 @@
 #include "tests/simulation/census.h"
 
+#include "client/core/call.h"
 #include "master/state.h"
-#include "raft/log/wal.h"
+#include "raft/log/state.h"
 
 /* A group as its leader sees it. */
 struct view {
@@ -14,14 +15,14 @@ static struct raft_group *group_on(const struct node *node, struct id id) {
     return sim_is_up(node->machine) ? map_get(&node->groups, id_slice(&id)) : NULL;
 }
 
-static struct id id_of(const struct node *node) {
+struct id census_id(const struct node *node) {
     if (node->master) return master_server(node->master)->id;
     return node->tserver ? tserver_server(node->tserver)->id : (struct id){0};
 }
 
 static struct node *find_server(struct run *run, struct id id) {
     NODE_EACH (node, run, SERVERS)
-        if (id_equal(id_of(node), id)) return node;
+        if (id_equal(census_id(node), id)) return node;
     return NULL;
 }
 
@@ -58,6 +59,8 @@ static struct error *check_member(struct run *run, const struct view *view,
                                   const struct raft_member *member, bool settled) {
     const struct node *node = find_server(run, member->server);
     if (!node) return amiss(view->id, "has a member that is gone", NULL);
+    if (node->role == MASTER && !address_equal(&member->address, &node->address))
+        return amiss(view->id, "has an old address of ", node);
     if (!member->voter) return amiss(view->id, "has a learner on ", node);
     struct raft_group *group = group_on(node, view->id);
     if (!group) return amiss(view->id, "does not run on ", node);
@@ -94,9 +97,72 @@ static struct error *check_groups(struct run *run, bool settled, const struct ca
     return NULL;
 }
 
-struct error *census_check_whole(struct run *run) {
+struct error *census_check_whole(struct run *run, enum role role) {
     const struct catalog *catalog = NULL;
-    return check_groups(run, false, &catalog);
+    if (role == TSERVER) return check_groups(run, false, &catalog);
+    return check_group(run, CATALOG_GROUP_ID, cluster_count(run, MASTER), false, &(struct view){0});
+}
+
+const struct catalog *census_catalog(struct run *run) {
+    struct view view;
+    error_free(view_group(run, CATALOG_GROUP_ID, &view));
+    return view.leader ? &view.leader->master->group.catalog : NULL;
+}
+
+bool census_can_spare(struct node *node) {
+    const struct catalog *catalog = census_catalog(node->run);
+    if (!catalog) return false;
+    MAP_EACH (entry, &catalog->tablets) {
+        const struct tablet_record *tablet = entry->value;
+        size_t others = 0;
+        for (size_t i = 0; i < tablet->replica_count; i++) {
+            const struct replica_record *replica = &tablet->replicas[i];
+            const struct node *holder = find_server(node->run, replica->server);
+            others += replica->existed && !replica->learner && holder && holder != node;
+        }
+        if (2 * others <= tablet_voters(tablet)) return false;
+    }
+    return true;
+}
+
+static bool knows_another(const struct client *client, const struct node *master) {
+    NODE_EACH (other, master->run, MASTER) {
+        if (other == master || other->in_doubt || other->errand != ERRAND_NONE) continue;
+        VEC_EACH (known, &client->masters.replicas)
+            if (address_equal(&known->address, &other->address)) return true;
+    }
+    return false;
+}
+
+bool census_clients_know_another(const struct node *master) {
+    NODE_EACH (node, master->run, CLIENT)
+        if (!knows_another(node->client, master)) return false;
+    return true;
+}
+
+/* Files */
+
+enum file_kind census_file_kind(const char *path) {
+    const char *name = strrchr(path, '/');
+    if (strstr(name, "ballast") || strstr(name, ".spare")) return FILE_UNREAD;
+    if (strstr(name, "manifest")) return FILE_MANIFEST;
+    if (strstr(path, "/tablets/")) return strstr(name, "deaths") ? FILE_DEATHS : FILE_ROWSET;
+    if (strstr(name, "catalog")) return FILE_CATALOG;
+    return strstr(name, ".wal") ? FILE_SEGMENT : FILE_SMALL;
+}
+
+static bool is_on_failed_disk(const struct node *node, const char *path) {
+    return node->failed_disks >> cluster_disk_of(node, path) & 1;
+}
+
+struct error *census_check_files(struct node *node) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    for (size_t i = sim_list_files(node->machine, &arena, &files); i-- > 0;)
+        if (files[i].rotten && census_file_kind(files[i].path) != FILE_UNREAD &&
+            !is_on_failed_disk(node, files[i].path))
+            return error_new(ERR_CORRUPT, "%s on %s is damaged", files[i].path, node->name);
+    return NULL;
 }
 
 /* Leftovers */
@@ -104,7 +170,7 @@ struct error *census_check_whole(struct run *run) {
 static bool belongs_on(struct node *node, const struct catalog *catalog, struct id tablet) {
     const struct tablet_record *record = map_get(&catalog->tablets, id_slice(&tablet));
     for (size_t i = 0; record && i < record->replica_count; i++)
-        if (id_equal(record->replicas[i].server, id_of(node))) return group_on(node, tablet);
+        if (id_equal(record->replicas[i].server, census_id(node))) return group_on(node, tablet);
     return false;
 }
 
@@ -119,7 +185,7 @@ static struct error *check_log(struct node *node, const struct catalog *catalog)
 }
 
 /* A replica is one folder, whose name starts with its tablet's id. */
-static struct error *check_files(struct node *node, const struct catalog *catalog) {
+static struct error *check_folders(struct node *node, const struct catalog *catalog) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct map folders CLEANUP(map_release) = {0};
     struct sim_file *files = NULL;
@@ -127,7 +193,7 @@ static struct error *check_files(struct node *node, const struct catalog *catalo
     for (struct sim_file *file = files; file < files + count; file++) {
         const char *name = strstr(file->path, "/tablets/");
         struct id tablet;
-        if (!name) continue;
+        if (!name || is_on_failed_disk(node, file->path)) continue;
         name += strlen("/tablets/");
         CHECK(id_parse(slice_of(name, strcspn(name, ".")), &tablet));
         const struct sim_file *other = map_put(&folders, id_slice(&tablet), file);
@@ -139,13 +205,37 @@ static struct error *check_files(struct node *node, const struct catalog *catalo
     return NULL;
 }
 
+/* The rest of a segment is its header, its last mark, and space that is held for later. */
+static bool is_in_a_record(struct wal *wal, const struct sim_file *file) {
+    VEC_EACH (segment, &wal->segments) {
+        char *path AUTO_FREE = wal_segment_path(wal, segment);
+        if (strcmp(path, file->path) == 0)
+            return file->rot_offset >= FILE_HEADER_SIZE &&
+                   file->rot_offset + RECORD_HEADER_SIZE < segment->size;
+    }
+    return false;
+}
+
+static struct error *check_scrubbed(struct node *node) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    size_t count = sim_list_files(node->machine, &arena, &files);
+    for (const struct sim_file *file = files; file < files + count; file++) {
+        if (!file->rotten || is_on_failed_disk(node, file->path)) continue;
+        if (strstr(file->path, "/tablets/") || is_in_a_record(node->wal, file))
+            return error_new(ERR_CORRUPT, "the scrub has left %s on %s", file->path, node->name);
+    }
+    return NULL;
+}
+
 struct error *census_check_settled(struct run *run) {
     const struct catalog *catalog = NULL;
     TRY(check_groups(run, true, &catalog));
     NODE_EACH (node, run, TSERVER) {
         if (!sim_is_up(node->machine)) return error_new(ERR_UNAVAILABLE, "%s is down", node->name);
         TRY(check_log(node, catalog));
-        TRY(check_files(node, catalog));
+        TRY(check_folders(node, catalog));
+        TRY(check_scrubbed(node));
     }
     return NULL;
 }

@@ -2,12 +2,32 @@
  * for now, in an error that the caller owns. */
 #pragma once
 
+#include "master/catalog.h"
 #include "tests/simulation/run.h"
 
-struct node *census_draw_leader(struct run *run); /* Of any group; NULL if there is none. */
+enum file_kind {
+    FILE_ROWSET,
+    FILE_DEATHS,
+    FILE_MANIFEST,
+    FILE_SEGMENT,
+    FILE_CATALOG,
+    FILE_SMALL,
+    FILE_UNREAD, /* It only holds space. */
+    FILE_KINDS
+};
 
-/* Every tablet and the catalog have a leader, and all their voters, which run and follow it. */
-MUST_USE struct error *census_check_whole(struct run *run);
+enum file_kind census_file_kind(const char *path);
+struct id census_id(const struct node *node);          /* Zero if its last start failed. */
+const struct catalog *census_catalog(struct run *run); /* The leading master's, or NULL. */
+struct node *census_draw_leader(struct run *run);      /* Of any group; NULL if there is none. */
+/* Whether each tablet has a majority of voters on other servers, and they have been made. */
+bool census_can_spare(struct node *node);
+bool census_clients_know_another(const struct node *master); /* That is out of doubt. */
+
+/* The catalog has a leader and all its voters, which run and follow it. For TSERVER, so has every
+ * tablet. */
+MUST_USE struct error *census_check_whole(struct run *run, enum role role);
+MUST_USE struct error *census_check_files(struct node *node); /* None has a flipped bit. */
 /* And each has applied all there is, and no server holds anything else. */
 MUST_USE struct error *census_check_settled(struct run *run);
 /* Changes with every election and every entry, in any group. */

@@ -390,9 +390,11 @@ static struct error *check_fate(const struct write *write, bool took_effect,
 
 struct error *history_check(struct history *history, struct verdict *verdict) {
     bool *seen AUTO_FREE = xmalloc(slot_count(history));
-    CHECK(history->scans.count > 0);
+    CHECK(history->scans.count > 0 || history->cut_short);
     VEC_EACH (scan, &history->scans) TRY(check_keys(history, *scan, seen));
-    const bool *markers = seen + SHARDS * history->hot_keys; /* Of the last scan. */
+    bool *markers = seen + SHARDS * history->hot_keys; /* Of the last scan. */
+    if (history->cut_short)
+        VEC_EACH (write, &history->writes) markers[(*write)->number] = (*write)->applied;
     VEC_EACH (write, &history->writes) TRY(check_fate(*write, markers[(*write)->number], verdict));
     for (size_t tablet = 0; tablet < SHARDS; tablet++) TRY(check_tablet(history, tablet, markers));
     return NULL;

@@ -8,7 +8,7 @@
  *     r1      a scan of the latest rows that gave 1; r0 gave no row
  *     s1@10   a new snapshot at 10; p1@10 is one in the past
  *     (u1@10 r0)  the two overlap
- * The last step is the last scan. */
+ * The last step is the last scan, unless a full stop says that the history is cut short. */
 #include "tests/simulation/history.h"
 #include "tests/unit/test.h"
 
@@ -26,7 +26,8 @@ static void add_write(struct script *script, char op, int64_t value, uint64_t at
     struct write *write = history_begin_write(&script->history, script->steps, &change, 1);
     enum write_fate fate = at ? WRITE_ACKNOWLEDGED : *marks == 'x' ? WRITE_FAILED : WRITE_UNKNOWN;
     history_end_write(&script->history, write, fate, at);
-    if (*marks != '-') VEC_PUSH(&script->rows, write->changes[1].row);
+    write->applied = *marks != '-';
+    if (write->applied) VEC_PUSH(&script->rows, write->changes[1].row);
 }
 
 static void add_scan(struct script *script, char op, int64_t value, uint64_t at, bool is_last) {
@@ -55,7 +56,9 @@ static struct error *check(const char *text) {
         int64_t value = strtol(text + 1, &rest, 10);
         uint64_t at = *rest == '@' ? strtoull(rest + 1, &rest, 10) : 0;
         text = rest + strcspn(rest, " ");
-        if (strchr("uid", op))
+        if (op == '.')
+            script.history.cut_short = true;
+        else if (strchr("uid", op))
             add_write(&script, op, value, at, rest);
         else
             add_scan(&script, op, value, at, !*text);
@@ -77,6 +80,9 @@ static void test_histories(void **state UNUSED) {
         {"u1+ r0 u2@10 r2 r1", NULL},
         {"u1+ u2+ r2 r1", NULL},
         {"i1+ i2@10! r1", NULL},
+        {"u1+ r1 u2- r1 .", NULL},
+        {"u1- r1 .", "no row"},
+        {"u1@10 u2@20 r1 .", "it gave (0, 0: 1"},
         {"u1- u2x+ r2", "failed for sure"},
         {"u1@10- r0", "is lost"},
         {"u1- r1", "no row"},

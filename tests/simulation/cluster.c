@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "raft/log/wal.h"
-#include "tests/simulation/run.h"
+#include "tests/simulation/wounds.h"
 
 enum { PORT = 7050 };
 
@@ -44,6 +44,12 @@ struct sim_disk *cluster_disk(const struct node *node, size_t index) {
     return sim_disk_at(node->machine, mount_of(node, index));
 }
 
+size_t cluster_disk_of(const struct node *node, const char *path) {
+    size_t index = 0;
+    while (cluster_disk(node, index) != sim_disk_at(node->machine, path)) index++;
+    return index;
+}
+
 struct node *cluster_add(struct run *run, enum role role) {
     CHECK(run->node_count < MAX_NODES);
     size_t number = 1;
@@ -79,13 +85,16 @@ static struct raft_timing draw_timing(struct run *run) {
 /* Sizes are tiny, so that a few thousand rows meet all that a few billion would. */
 static void draw_options(struct run *run) {
     struct server_options server = {
-        .masters = run->masters,
-        .master_count = cluster_count(run, MASTER),
         .memory_bytes = SERVER_MIN_MEMORY,
         .timing = draw_timing(run),
     };
     server.segment_bytes = run_draw_scale(run, 4 * KIB, 32 * KIB);
     server.log_bytes = run_draw_scale(run, 8 * KIB, 128 * KIB);
+    server.reserve_bytes = run_draw_scale(run, 16 * KIB, 128 * KIB);
+    server.probe_ms = run->silence_ms / 2;
+    server.hang_ms = run_draw_scale(run, run->silence_ms, 4 * run->silence_ms);
+    server.copy_rate = run_draw_scale(run, 64 * KIB, 4 * MIB);
+    server.copies_at_once = run_draw_scale(run, 1, 8);
     server.stop_ms = 4 * run->silence_ms;
 
     struct tserver_options *tserver = &run->tserver_options;
@@ -93,10 +102,14 @@ static void draw_options(struct run *run) {
     tserver->flush_bytes = run_draw_scale(run, 4 * KIB, MIB);
     tserver->flush_age_ms = run_draw_scale(run, 300, 30000);
     tserver->rowset_bytes = run_draw_scale(run, 2 * KIB, 256 * KIB);
+    tserver->scrub_interval_ms = run_draw_scale(run, 2000, 8000);
     tserver->scanner_idle_ms = run_draw_scale(run, 1000, 60000);
 
     struct master_options *master = &run->master_options;
     master->server = server;
+    master->grace_ms = run_draw_scale(run, run->silence_ms, 10 * run->silence_ms);
+    master->patience_ms = run_draw_scale(run, 2 * run->silence_ms, 10 * run->silence_ms);
+    master->pin_ms = run_draw_scale(run, 100, 4000);
     master->checkpoint_entries = run_draw_scale(run, 1, 32);
 
     struct sim_delays *delays = sim_delays(run->sim);
@@ -110,8 +123,8 @@ void cluster_start(struct run *run) {
     static const size_t tserver_counts[] = {1, 3, 3, 3, 3, 3, 4, 4, 4, 5};
     for (size_t i = STEADY_CLIENTS + random_below(run->random, 2); i > 0; i--)
         cluster_add(run, CLIENT);
-    size_t masters = random_one_in(run->random, 2) ? 1 : FOUNDING_MASTERS;
-    for (size_t i = 0; i < masters; i++) run->masters[i] = cluster_add(run, MASTER)->address;
+    size_t masters = random_one_in(run->random, 2) ? 1 : 3;
+    for (size_t i = 0; i < masters; i++) cluster_add(run, MASTER);
     size_t tservers = tserver_counts[random_below(run->random, COUNT_OF(tserver_counts))];
     for (size_t i = 0; i < tservers; i++) cluster_add(run, TSERVER);
     run->replicas = tservers < 3 ? 1 : 3;
@@ -141,7 +154,24 @@ static void forget_process(struct node *node) {
     node->boot_at_ms = node->thaw_at_ms = node->restart_at_ms = node->stop_began_ms = 0;
 }
 
-static void place(const struct node *node, struct server_options *options) {
+/* Whoever starts a process knows the present masters. */
+static size_t list_masters(struct run *run, struct address *out) {
+    size_t count = 0;
+    NODE_EACH (node, run, MASTER)
+        if (node->errand != ERRAND_ADD) out[count++] = node->address;
+    return count;
+}
+
+static void on_refused(void *arg, struct error *err) {
+    const struct node *node = arg;
+    run_fail(node->run, "%s takes its cluster for another: %s", node->name, err->text);
+}
+
+static void place(struct node *node, struct address *masters, struct server_options *options) {
+    options->masters = masters;
+    options->master_count = list_masters(node->run, masters);
+    options->refused = on_refused;
+    options->refused_arg = node;
     options->listen = node->address;
     options->dirs = data_dirs;
     options->dir_count = node->data_disks;
@@ -149,14 +179,15 @@ static void place(const struct node *node, struct server_options *options) {
 }
 
 static struct error *start_server(struct node *node) {
+    struct address masters[MAX_NODES];
     if (node->role == MASTER) {
         struct master_options options = node->run->master_options;
-        place(node, &options.server);
+        place(node, masters, &options.server);
         TRY(master_start(node->env, &options, &node->master));
         sim_keep(node->env, node->master);
     } else {
         struct tserver_options options = node->run->tserver_options;
-        place(node, &options.server);
+        place(node, masters, &options.server);
         TRY(tserver_start(node->env, &options, &node->tserver));
         sim_keep(node->env, node->tserver);
     }
@@ -165,7 +196,8 @@ static struct error *start_server(struct node *node) {
 
 static void start_client(struct node *node) {
     struct run *run = node->run;
-    node->client = client_new(node->env, run->masters, run->tserver_options.server.master_count,
+    struct address masters[MAX_NODES];
+    node->client = client_new(node->env, masters, list_masters(run, masters),
                               run_draw_scale(run, run->silence_ms, 12 * run->silence_ms));
     sim_keep(node->env, node->client);
 }
@@ -184,10 +216,17 @@ void cluster_boot(struct node *node) {
     if (!run->calm && random_one_in(run->random, 12))
         sim_crash_at_file_call(node->machine, SIM_POWER_CUT, run_draw_scale(run, 1, 50));
     struct error *err = start_server(node);
-    if (err && sim_is_up(node->machine))
-        run_fail(run, "%s could not start: %s", node->name, err->text);
-    run->coverage->crashes_in_start_up += err != NULL;
+    node->formatted |= !err;
+    run->coverage->crashes_in_start_up += !sim_is_up(node->machine);
+    if (err && sim_is_up(node->machine)) wounds_handle_refusal(node, err);
+    if (!err) wounds_handle_start(node);
     error_free(err);
+}
+
+void cluster_switch_off(struct node *node) {
+    log_info("%s is switched off for good", node->name);
+    sim_crash(node->machine, SIM_POWER_CUT);
+    node->gone = true;
 }
 
 void cluster_black_out(struct run *run) {

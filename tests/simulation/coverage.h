@@ -49,6 +49,33 @@
     X(hung_file_calls)                                                                             \
     X(orderly_stops)                                                                               \
     X(client_crashes)                                                                              \
+    X(disks_filled)                                                                                \
+    X(refusals_for_space)                                                                          \
+    X(disks_failed)                                                                                \
+    X(disks_replaced)                                                                              \
+    X(flips_in_rowsets)                                                                            \
+    X(flips_in_deaths)                                                                             \
+    X(flips_in_manifests)                                                                          \
+    X(flips_in_the_log)                                                                            \
+    X(flips_in_the_catalog)                                                                        \
+    X(flips_in_small_files)                                                                        \
+    X(tservers_wiped)                                                                              \
+    X(tservers_lost)                                                                               \
+    X(masters_wiped)                                                                               \
+    X(masters_lost)                                                                                \
+    X(unusable_servers_wiped)                                                                      \
+    X(wounds_healed_in_the_storm)                                                                  \
+    X(histories_cut_short)                                                                         \
+    X(new_addresses)                                                                               \
+    X(replicas_moved_by_hand)                                                                      \
+    X(leaders_moved_by_hand)                                                                       \
+    X(maintenances)                                                                                \
+    X(maintenances_ended)                                                                          \
+    X(decommissions)                                                                               \
+    X(tservers_emptied)                                                                            \
+    X(tservers_added)                                                                              \
+    X(masters_added)                                                                               \
+    X(masters_removed)                                                                             \
     X(partitions)                                                                                  \
     X(pauses)                                                                                      \
     X(clock_jumps)                                                                                 \

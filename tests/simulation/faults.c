@@ -1,10 +1,12 @@
 #include "tests/simulation/faults.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/log.h"
 #include "tests/simulation/census.h"
 #include "tests/simulation/trial.h"
+#include "tests/simulation/wounds.h"
 
 enum { STOP_SLACK_MS = 1000 };
 
@@ -103,6 +105,7 @@ static struct error *fail_now_and_then(void *arg, enum sim_file_call call, const
 static void fail_calls(struct faults *faults) {
     struct run *run = faults->run;
     struct node *node = cluster_draw(run, SERVERS);
+    if (run->wounding && !wounds_claim(node)) return;
     log_info("the disks of %s begin to fail", node->name);
     run->disks_failed = true;
     sim_set_disk_faults(node->machine, fail_now_and_then, run);
@@ -113,16 +116,32 @@ static void hang_disk(struct faults *faults) {
     struct run *run = faults->run;
     struct node *node = draw_victim(run);
     size_t index = random_below(run->random, cluster_disks(node));
+    if (node->failed_disks >> index & 1) return;
     log_info("disk %zu of %s hangs", index + 1, node->name);
     sim_set_disk_state(cluster_disk(node, index),
                        random_one_in(run->random, 2) ? SIM_DISK_HUNG : SIM_DISK_SYNCS_HANG);
     node->disks_sound_at_ms = faults_draw_end(run);
 }
 
+static void fill_disk(struct faults *faults) {
+    struct run *run = faults->run;
+    struct node *node = draw_victim(run);
+    size_t index = random_below(run->random, cluster_disks(node));
+    struct sim_disk *disk = cluster_disk(node, index);
+    log_info("disk %zu of %s fills up", index + 1, node->name);
+    run->coverage->disks_filled++;
+    run->disks_filled = true;
+    sim_resize_disk(disk, sim_disk_used(disk) + run_draw_scale(run, 1, 256 * KIB) - 1);
+    node->disks_sound_at_ms = faults_draw_end(run);
+}
+
 static void mend_disks(struct node *node) {
-    log_info("the disks of %s are well again", node->name);
-    for (size_t i = 0; i < cluster_disks(node); i++)
-        sim_set_disk_state(cluster_disk(node, i), SIM_DISK_SOUND);
+    log_info("the disks of %s have room, and do not hang", node->name);
+    for (size_t i = 0; i < cluster_disks(node); i++) {
+        sim_resize_disk(cluster_disk(node, i), 1024 * GIB);
+        if (!(node->failed_disks >> i & 1))
+            sim_set_disk_state(cluster_disk(node, i), SIM_DISK_SOUND);
+    }
 }
 
 /* The network */
@@ -170,6 +189,18 @@ static void reset_streams(struct faults *faults) {
     const struct node *node = cluster_draw(faults->run, ANYONE);
     log_info("%s has its streams reset", node->name);
     sim_reset_streams(node->machine);
+}
+
+/* Masters move one at a time, so that whoever knew them all still knows one. */
+static void change_address(struct faults *faults) {
+    struct run *run = faults->run;
+    struct node *node = cluster_draw(run, SERVERS);
+    if (node->role == MASTER && !wounds_claim_move(node)) return;
+    sim_crash(node->machine, any_crash(run));
+    snprintf(node->address.host, sizeof node->address.host, "host%zu", run->lives++);
+    log_info("%s moves to %s", node->name, node->address.host);
+    run->coverage->new_addresses++;
+    sim_set_host(node->machine, node->address.host);
 }
 
 /* Time */
@@ -224,13 +255,35 @@ static void (*const kinds[])(struct faults *) = {
     pause_process,
     jump_clock,
     slow_down,
+    change_address,
+    fill_disk,
 };
+
+static void (*const wounds[])(struct run *) = {
+    wound_flip_bit,  wound_flip_bit,    wound_flip_bit,
+    wound_fail_disk, wound_wipe_server, wound_lose_server,
+};
+
+/* At least one of count bits. */
+static uint64_t draw_subset(struct run *run, size_t count) {
+    uint64_t bits = random_next(run->random);
+    if (random_one_in(run->random, 2)) bits &= random_next(run->random);
+    return bits | UINT64_C(1) << random_below(run->random, count);
+}
+
+static size_t draw_from_subset(struct run *run, uint64_t bits, size_t count) {
+    for (;;) {
+        size_t index = random_below(run->random, count);
+        if (bits >> index & 1) return index;
+    }
+}
 
 void faults_start(struct faults *faults, struct run *run) {
     *faults = (struct faults){.run = run, .usual_delays = *sim_delays(run->sim)};
-    faults->enabled = random_next(run->random);
-    if (random_one_in(run->random, 2)) faults->enabled &= random_next(run->random);
-    faults->enabled |= UINT64_C(1) << random_below(run->random, COUNT_OF(kinds));
+    faults->kinds = draw_subset(run, COUNT_OF(kinds));
+    faults->wounds = draw_subset(run, COUNT_OF(wounds));
+    run->wounding = random_one_in(run->random, 2);
+    run->reckless = run->wounding && random_one_in(run->random, 6);
     faults->interval_ms = run_draw_scale(run, run->silence_ms / 3, 4 * run->silence_ms);
     /* Most runs get as far as their first writes before anything goes wrong. */
     faults->next_ms = random_one_in(run->random, 4) ? 0 : 500;
@@ -257,6 +310,7 @@ static void mend_node(struct node *node) {
         sim_pause(node->machine, false);
     }
     if (is_due(run, &node->disks_sound_at_ms)) mend_disks(node);
+    if (is_due(run, &node->new_disk_at_ms)) wounds_replace_disks(node);
     if (is_due(run, &node->restart_at_ms)) {
         log_info("%s is ended, to be started again", node->name);
         sim_crash(node->machine, SIM_KILL);
@@ -277,10 +331,11 @@ void faults_tick(struct faults *faults) {
     NODE_EACH (node, run, ANYONE) mend_node(node);
     if (run->calm || run_now_ms(run) < faults->next_ms) return;
     faults->next_ms = run_now_ms(run) + random_below(run->random, faults->interval_ms);
-    size_t kind = 0;
-    do kind = random_below(run->random, COUNT_OF(kinds));
-    while (!(faults->enabled >> kind & 1));
-    kinds[kind](faults);
+    wounds_review(run);
+    if (run->wounding && random_one_in(run->random, 3))
+        wounds[draw_from_subset(run, faults->wounds, COUNT_OF(wounds))](run);
+    else
+        kinds[draw_from_subset(run, faults->kinds, COUNT_OF(kinds))](faults);
 }
 
 void faults_stop(struct faults *faults) {

@@ -6,7 +6,7 @@
 
 struct faults {
     struct run *run;
-    uint64_t enabled; /* A bit for each kind. */
+    uint64_t kinds, wounds; /* A bit for each that is enabled. */
     uint64_t interval_ms, next_ms, heal_at_ms, speed_up_at_ms;
     struct sim_delays usual_delays;
 };

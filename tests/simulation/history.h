@@ -39,6 +39,7 @@ struct write {
     size_t number; /* Its index in the history. */
     size_t client;
     enum write_fate fate;
+    bool applied;       /* By some replica. Heeded only in a history that is cut short. */
     uint64_t timestamp; /* If acknowledged. */
     struct change *changes;
     size_t change_count;
@@ -68,6 +69,7 @@ struct history {
     VEC(struct write *) writes;
     VEC(struct scan *) scans;
     uint64_t moment;
+    bool cut_short; /* The table was lost before its last scan. */
     struct arena arena;
 };
 
@@ -88,7 +90,8 @@ struct verdict {
     uint64_t unknown_applied, unknown_lost;
 };
 
-/* The last scan must be of every row, and have begun after all else had ended. On each tablet:
+/* Unless it is cut short, the last scan must be of every row, and have begun after all else had
+ * ended. On each tablet:
  * 1. Acknowledged writes took effect once, in the order of their timestamps and of each client's
  *    calls, with exactly the row errors reported.
  * 2. A write that failed took no effect, and one of unknown outcome took effect once or never.

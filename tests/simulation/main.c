@@ -7,6 +7,10 @@
 
 enum { EXIT_USAGE = 2, MAX_JOBS = 1024 };
 
+/* jemalloc's options. A seed's process is short-lived, and page faults would be a sixth of it. */
+__attribute__((visibility("default"))) const char *malloc_conf =
+    "thp:always,dirty_decay_ms:-1,muzzy_decay_ms:-1,narenas:1,tcache_max:262144";
+
 static const char usage[] =
     "Usage: puku-sim [-v | -vv] [-j[N]] [--coverage] SEED | FIRST-LAST ...\n"
     "Runs a whole cluster under faults, once for each seed, and checks what its clients saw.\n"

@@ -9,7 +9,7 @@
 #include "base/timestamp.h"
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
-#include "tests/simulation/rows.h"
+#include "tests/simulation/trial.h"
 
 WRAP(wal_open);
 WRAP(raft_host_open);
@@ -113,16 +113,38 @@ static uint64_t digest_entry(struct position position, struct row_ops ops,
     return checksum(slice_of(facts, sizeof facts));
 }
 
+/* A table that is lost has no last scan to tell which writes took effect. */
+static void note_markers(struct tablet *tablet, const struct write_request *request) {
+    struct history *history = NULL;
+    VEC_EACH (each, &probes.run->trials) {
+        const char *id = (*each)->table_id;
+        if (id && strcmp(id, id_format(tablet_spec(tablet)->table_id).text) == 0)
+            history = &(*each)->history;
+    }
+    if (!history) return;
+    struct row_cursor cursor CLEANUP(row_cursor_release) = {0};
+    CHECK(!row_cursor_open(&cursor, request->layout, request->layout, request->ops));
+    while (!row_cursor_done(&cursor)) {
+        struct cell cells[MAX_COLUMNS];
+        enum op_type type;
+        CHECK(!row_cursor_next(&cursor, &type, cells));
+        int64_t number = (int64_t)load_u64(cells[COLUMN_KEY].data) - history->hot_keys;
+        if (number >= 0) history->writes.items[number]->applied = true;
+    }
+}
+
 struct error *__wrap_tablet_apply(struct tablet *tablet, struct position position,
                                   const struct write_request *request,
                                   struct write_result *result) {
     TRY(__real_tablet_apply(tablet, position, request, result));
+    if (probes.run->reckless && !result->refusal) note_markers(tablet, request);
     uint64_t digest = digest_entry(position, request->ops, result) +
                       tablet_stats(tablet).live_rows + tablet_version(tablet);
     bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;
     struct error *err = compares_rows ? digest_rows(tablet, &digest) : NULL;
     if (err) {
-        if (err->code != ERR_IO) run_fail(probes.run, "a replica is unreadable: %s", err->text);
+        if (err->code != ERR_IO && !(err->code == ERR_CORRUPT && probes.run->bits_flipped))
+            run_fail(probes.run, "a replica is unreadable: %s", err->text);
         error_free(err);
         return NULL;
     }

@@ -130,13 +130,14 @@ static void record(struct reading *reading) {
     coverage->scans_of_several_batches += reading->batches > SHARDS;
 }
 
-/* History is counted by the servers' clocks, which a restart may put half a second ahead. */
+/* History is counted by the servers' clocks, which a restart may put half a second ahead, and
+ * damage to the log some more. */
 static bool may_have_expired(const struct reading *reading) {
     const struct trial *trial = reading->trial;
     uint64_t oldest =
         reading->base ? reading->base->snapshot : table_scan_snapshot(reading->source);
     uint64_t snapshot_us = timestamp_to_us(oldest);
-    return trial->run->clocks_jumped ||
+    return trial->run->clocks_jumped || trial->run->bits_flipped ||
            env_wall_us(trial->owner->env) + 1000000 > snapshot_us + trial->history_s * 1000000;
 }
 

@@ -20,6 +20,7 @@ struct old_order {
 struct holding {
     uint64_t opened;     /* When the member that it opened last joined, plus one. */
     uint64_t next_fresh; /* Members that joined before this have been deleted. */
+    size_t wipes;        /* The machine's, since each makes it another server. */
 };
 
 static struct {
@@ -75,7 +76,10 @@ static struct holding *find_holding(const struct env *loop, struct id tablet) {
     struct holding *holdings = map_get(&past.holdings, id_slice(&tablet));
     if (!holdings) return NULL;
     struct run *run = past.resizer->run;
-    return &holdings[cluster_node_of(run, loop) - run->nodes];
+    const struct node *node = cluster_node_of(run, loop);
+    struct holding *holding = &holdings[node - run->nodes];
+    if (holding->wipes != node->wipes) *holding = (struct holding){.wipes = node->wipes};
+    return holding;
 }
 
 struct error *__wrap_raft_group_open(struct raft_host *host, struct env *loop,
@@ -163,9 +167,11 @@ void resizer_tick(struct resizer *resizer, const struct trial *lasting,
     if (past.orders.count > 0 && random_one_in(run->random, 8)) repeat_an_order(resizer);
     if (run_now_ms(run) < resizer->next_ms) return;
     resizer->next_ms = run_now_ms(run) + random_below(run->random, resizer->interval_ms);
-    uint64_t choices = (cluster_count(run, TSERVER) + 1) / 2;
-    resize(resizer, random_one_in(run->random, 4) ? passing : lasting,
-           (int32_t)(1 + 2 * random_below(run->random, choices)));
+    uint64_t choice = random_below(run->random, (MIN(cluster_count(run, TSERVER), 5) + 1) / 2);
+    if (choice == 0 && run->wounding) choice = 1; /* The budget counts on three. */
+    resize(resizer,
+           passing->step != TRIAL_OVER && random_one_in(run->random, 3) ? passing : lasting,
+           (int32_t)(1 + 2 * choice));
 }
 
 /* The calm */
@@ -175,10 +181,7 @@ static void on_closed(void *arg, struct error *err) {
     ((struct resizer *)arg)->calls--;
 }
 
-static void stop(struct resizer *resizer) {
-    resizer->enabled = false;
-    resizer->calls++;
-    rpc_pool_close(&resizer->pool, on_closed, resizer);
+static void forget_the_past(void) {
     VEC_RELEASE(&past.orders);
     map_release(&past.holdings);
     arena_release(&past.arena);
@@ -186,6 +189,17 @@ static void stop(struct resizer *resizer) {
 }
 
 bool resizer_stop(struct resizer *resizer) {
-    if (resizer->enabled && resizer->calls == 0) stop(resizer);
+    if (resizer->enabled && resizer->calls == 0) {
+        resizer->enabled = false;
+        resizer->calls++;
+        rpc_pool_close(&resizer->pool, on_closed, resizer);
+        forget_the_past();
+    }
     return resizer->calls == 0;
+}
+
+void resizer_abandon(struct resizer *resizer) {
+    if (resizer->enabled)
+        sim_keep(resizer->pool.env, xmemdup(&resizer->pool, sizeof resizer->pool));
+    forget_the_past();
 }

@@ -18,3 +18,4 @@ void resizer_tick(struct resizer *resizer, const struct trial *lasting,
                   const struct trial *passing);
 /* During the calm, again and again until it says that it has released all that it held. */
 MUST_USE bool resizer_stop(struct resizer *resizer);
+void resizer_abandon(struct resizer *resizer); /* In place of that, once its client has crashed. */

@@ -10,6 +10,7 @@
 #include "client/core/catalog.h"
 #include "tests/simulation/census.h"
 #include "tests/simulation/faults.h"
+#include "tests/simulation/operator.h"
 #include "tests/simulation/probes.h"
 #include "tests/simulation/resizer.h"
 
@@ -24,6 +25,7 @@ enum {
 struct course {
     struct run run;
     struct faults faults;
+    struct admin admin;
     struct resizer resizer;
     struct trial lasting; /* Lives through the whole run. */
     struct trial passing; /* One short life after another. */
@@ -52,6 +54,7 @@ uint64_t run_draw_scale(struct run *run, uint64_t low, uint64_t high) {
 static void tick(struct course *course) {
     struct run *run = &course->run;
     faults_tick(&course->faults);
+    operator_tick(&course->admin);
     if (!run->calm && course->has_passing && course->passing.step == TRIAL_OVER)
         trial_start(&course->passing, run, ++course->tables, run_draw_scale(run, 200, 8000));
     if (!run->calm) resizer_tick(&course->resizer, &course->lasting, &course->passing);
@@ -78,9 +81,9 @@ static void await_step(struct course *course, struct trial *trial, enum trial_st
         check_patience(course, since_ms, "a table is not done with");
 }
 
-static void await_resizer(struct course *course) {
-    for (uint64_t since_ms = run_now_ms(&course->run); !resizer_stop(&course->resizer);
-         tick(course))
+static void await_operator(struct course *course) {
+    for (uint64_t since_ms = run_now_ms(&course->run);
+         !resizer_stop(&course->resizer) || !operator_is_done(&course->admin); tick(course))
         check_patience(course, since_ms, "the operator has no answer");
 }
 
@@ -138,6 +141,7 @@ static void clean_up(struct course *course) {
     for (uint64_t since_ms = run_now_ms(run); !cluster_is_empty(course);)
         check_patience(course, since_ms, "tables cannot be dropped");
     await_rest(course, 0);
+    await_operator(course);
     NODE_EACH (node, run, CLIENT) {
         client_close(node->client, on_answer, course);
         if (!await_success(course)) run_fail(run, "a client could not close");
@@ -164,6 +168,7 @@ static uint64_t draw_storm_ms(struct run *run) {
 static void storm(struct course *course) {
     struct run *run = &course->run;
     faults_start(&course->faults, run);
+    operator_start(&course->admin, run);
     trial_start(&course->lasting, run, 0, UINT64_MAX);
     course->passing.step = TRIAL_OVER;
     course->has_passing = random_one_in(run->random, 2);
@@ -174,7 +179,7 @@ static void storm(struct course *course) {
 
 static void calm(struct course *course) {
     await_service(course);
-    await_resizer(course);
+    await_operator(course);
     course->lasting.work_ms = course->passing.work_ms = 0;
     await_step(course, &course->passing, TRIAL_OVER);
     await_step(course, &course->lasting, TRIAL_HELD);
@@ -189,6 +194,17 @@ static void end(struct course *course) {
     clean_up(course);
 }
 
+/* Whatever survived gets some time to show itself wrong. */
+static void cut_short(struct course *course) {
+    struct run *run = &course->run;
+    pass_time(course, 2 * run->master_options.grace_ms);
+    run->coverage->histories_cut_short++;
+    NODE_EACH (node, run, ANYONE) sim_crash(node->machine, SIM_KILL);
+    VEC_EACH (trial, &run->trials) trial_cut_short(*trial);
+    resizer_abandon(&course->resizer);
+    arena_release(&course->admin.arena);
+}
+
 uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
     struct course course = {.run = {seed, sim_new(seed), .coverage = coverage}};
     struct run *run = &course.run;
@@ -200,8 +216,12 @@ uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
     invariants_attach(run);
     cluster_start(run);
     storm(&course);
-    calm(&course);
-    end(&course);
+    if (run->overdrawn) {
+        cut_short(&course);
+    } else {
+        calm(&course);
+        end(&course);
+    }
 
     uint64_t trace = sim_trace(run->sim);
     cluster_release(run);

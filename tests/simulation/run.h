@@ -9,10 +9,13 @@
 #include "tests/simulation/coverage.h"
 #include "tserver/tserver.h"
 
-enum { MAX_NODES = 32, MAX_DATA_DISKS = 3, FOUNDING_MASTERS = 3, STEADY_CLIENTS = 2 };
+enum { MAX_NODES = 32, MAX_DATA_DISKS = 3, STEADY_CLIENTS = 2 };
 
 /* Bits, so that several can be asked for. */
 enum role { MASTER = 1, TSERVER = 2, CLIENT = 4, SERVERS = MASTER | TSERVER, ANYONE = 7 };
+
+/* What the operator has yet to get done for a master. */
+enum errand { ERRAND_NONE, ERRAND_ADD, ERRAND_REMOVE };
 
 struct node {
     struct run *run;
@@ -23,6 +26,14 @@ struct node {
     size_t data_disks;
     bool has_log_disk;
     bool gone; /* For good. */
+    enum errand errand;
+
+    /* wounds.c */
+    bool in_doubt, has_moved;
+    uint64_t doubt_until_ms; /* At least. */
+    unsigned failed_disks;   /* A bit for each. */
+    size_t wipes;
+    bool formatted; /* It has started since the last. */
 
     /* Its latest process, which may be dead. */
     struct env *env;
@@ -35,7 +46,7 @@ struct node {
     uint64_t stop_began_ms;
 
     /* When to end a fault; 0 if there is none. */
-    uint64_t boot_at_ms, thaw_at_ms, restart_at_ms, disks_sound_at_ms;
+    uint64_t boot_at_ms, thaw_at_ms, restart_at_ms, disks_sound_at_ms, new_disk_at_ms;
 };
 
 struct run {
@@ -46,15 +57,16 @@ struct run {
 
     struct node nodes[MAX_NODES]; /* The clients come first, and of those the steady ones. */
     size_t node_count, lives;
-    struct address masters[FOUNDING_MASTERS];
     struct tserver_options tserver_options;
     struct master_options master_options;
     uint64_t silence_ms; /* How long a dead server goes unnoticed: the scale of all other times. */
     int32_t replicas;    /* Of a new table. */
     VEC(struct trial *) trials;
 
-    bool calm; /* The faults have stopped. */
-    bool clocks_jumped, disks_failed;
+    bool calm;                          /* The faults have stopped. */
+    bool was_whole;                     /* The masters have founded the cluster. */
+    bool wounding, reckless, overdrawn; /* See wounds.h. */
+    bool clocks_jumped, disks_failed, disks_filled, bits_flipped;
     bool blackout_on_next_ack; /* The worst moment for one. */
 };
 
@@ -82,13 +94,24 @@ struct node *cluster_draw(struct run *run, enum role roles);
 struct node *cluster_node_of(struct run *run, const struct env *env); /* NULL for an old process. */
 /* Disks from 0 are for data. The one after them is the log's, if it has its own. */
 struct sim_disk *cluster_disk(const struct node *node, size_t index);
+size_t cluster_disk_of(const struct node *node, const char *path);
 
 static inline size_t cluster_disks(const struct node *node) {
     return node->data_disks + node->has_log_disk;
+}
+
+static inline size_t cluster_log_disk(const struct node *node) {
+    return node->has_log_disk ? node->data_disks : 0;
+}
+
+/* With room to spare for the servers that the operator may have to add. */
+static inline bool cluster_can_grow(const struct run *run) {
+    return run->node_count < MAX_NODES / 2 + 4;
 }
 
 void cluster_start(struct run *run); /* Draws its shape, and starts the clients. */
 void cluster_release(struct run *run);
 struct node *cluster_add(struct run *run, enum role role); /* It is down. */
 void cluster_boot(struct node *node);
-void cluster_black_out(struct run *run); /* Cuts the power of every server. */
+void cluster_switch_off(struct node *node); /* For good. */
+void cluster_black_out(struct run *run);    /* Cuts the power of every server. */

@@ -27,9 +27,15 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
     };
 }
 
+static bool faults_explain(const struct run *run, const struct error *err) {
+    return err->code == ERR_TIMEOUT || run->overdrawn ||
+           (run->disks_failed && strstr(err->text, "failing disk")) ||
+           (run->disks_filled && strstr(err->text, "is full"));
+}
+
 void trial_tolerate(const struct trial *trial, struct error *err, const char *doing) {
-    if (err->code != ERR_TIMEOUT &&
-        !(trial->run->disks_failed && strstr(err->text, "failing disk")))
+    trial->run->coverage->refusals_for_space += strstr(err->text, "is full") != NULL;
+    if (!faults_explain(trial->run, err))
         run_fail(trial->run, "%s %s: error %d: %s", doing, trial->name, err->code, err->text);
     log_failure(LOG_DEBUG, err, "%s %s", doing, trial->name);
 }
@@ -75,20 +81,40 @@ static void on_opened(void *arg, struct error *err) {
     if (!random_one_in(run->random, 4)) alterer_start(trial);
 }
 
+static void check(struct trial *trial) {
+    struct coverage *coverage = trial->run->coverage;
+    struct verdict verdict = {0};
+    struct error *err = history_check(&trial->history, &verdict);
+    if (err) run_fail(trial->run, "table %s: %s", trial->name, err->text);
+    coverage->tables_checked++;
+    coverage->unknown_writes_applied += verdict.unknown_applied;
+    coverage->unknown_writes_lost += verdict.unknown_lost;
+}
+
+static void release(struct trial *trial) {
+    schema_unref(trial->definition.schema);
+    row_writer_release(&trial->splits);
+    history_release(&trial->history);
+    trial->table_id = NULL;
+}
+
+void trial_cut_short(struct trial *trial) {
+    if (trial->step == TRIAL_OVER) return;
+    NODE_EACH (node, trial->run, CLIENT) worker_abandon(trial, node);
+    sim_keep(trial->owner->env, trial->table);
+    trial->history.cut_short = true;
+    check(trial);
+    release(trial);
+}
+
 static void on_last_scan(void *arg, struct error *err) {
     struct trial *trial = arg;
-    struct coverage *coverage = trial->run->coverage;
     trial->busy = false;
     if (err) {
         error_free(err);
         return;
     }
-    struct verdict verdict = {0};
-    err = history_check(&trial->history, &verdict);
-    if (err) run_fail(trial->run, "table %s: %s", trial->name, err->text);
-    coverage->tables_checked++;
-    coverage->unknown_writes_applied += verdict.unknown_applied;
-    coverage->unknown_writes_lost += verdict.unknown_lost;
+    check(trial);
     client_table_close(trial->table);
     trial->step++;
 }
@@ -105,10 +131,7 @@ static void on_reopened(void *arg, struct error *err) {
     if (!err && strcmp(trial->table->id, trial->table_id) == 0)
         run_fail(trial->run, "table %s is back after it was dropped", trial->name);
     if (!err) client_table_close(trial->table);
-    if (!end_step(trial, err, ERR_NOT_FOUND, "looking for")) return;
-    schema_unref(trial->definition.schema);
-    row_writer_release(&trial->splits);
-    history_release(&trial->history);
+    if (end_step(trial, err, ERR_NOT_FOUND, "looking for")) release(trial);
 }
 
 static void start_step(void *arg) {

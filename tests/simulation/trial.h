@@ -44,6 +44,8 @@ struct trial {
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms);
 void trial_tick(struct trial *trial); /* Takes the next step, if the last has ended. */
 void trial_replace_worker(struct trial *trial, struct node *node); /* Its client has restarted. */
+/* Once every client has crashed: checks the history as far as it goes, and releases it. */
+void trial_cut_short(struct trial *trial);
 /* Whether every shard has served a write and a snapshot that began after the moment. */
 bool trial_has_served_since(const struct trial *trial, uint64_t moment);
 /* Fails the run unless faults explain the error, which it frees. */

@@ -1,0 +1,235 @@
+#include "tests/simulation/wounds.h"
+
+#include <inttypes.h>
+
+#include "base/log.h"
+#include "tests/simulation/census.h"
+#include "tests/simulation/faults.h"
+
+/* For this long, the masters may give new tablets to a server that is no more. */
+enum { MISSED_AFTER_MS = 6000 };
+
+/* The budget */
+
+static size_t count_doubts(struct run *run, enum role role) {
+    size_t count = 0;
+    for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++)
+        count += node->role == role && (node->in_doubt || node->errand != ERRAND_NONE);
+    return count;
+}
+
+bool wounds_are_open(struct run *run, enum role role) {
+    return count_doubts(run, role) > 0;
+}
+
+static bool is_within_budget(struct node *node) {
+    struct run *run = node->run;
+    bool is_replicated = node->role == MASTER
+                             ? cluster_count(run, MASTER) >= 3 && census_clients_know_another(node)
+                             : run->replicas >= 3 && census_can_spare(node);
+    return is_replicated && node->errand == ERRAND_NONE && !node->has_moved &&
+           count_doubts(run, node->role) == node->in_doubt;
+}
+
+bool wounds_claim(struct node *node) {
+    struct run *run = node->run;
+    if (!run->was_whole) return false;
+    if (!is_within_budget(node)) {
+        if (!run->reckless) return false;
+        run->overdrawn = true;
+    }
+    node->in_doubt = true;
+    return true;
+}
+
+bool wounds_claim_move(struct node *node) {
+    if (!node->run->was_whole || wounds_are_open(node->run, MASTER) ||
+        !census_clients_know_another(node))
+        return false;
+    node->in_doubt = node->has_moved = true;
+    return true;
+}
+
+static bool is_sound(struct node *node) {
+    if (run_now_ms(node->run) < node->doubt_until_ms) return false;
+    if (node->gone) return true;
+    struct error *rot = census_check_files(node);
+    bool sound = !rot && !node->failed_disks && !node->restart_at_ms && sim_is_up(node->machine);
+    error_free(rot);
+    return sound;
+}
+
+static bool is_whole(struct run *run, enum role role) {
+    struct error *err = census_check_whole(run, role);
+    error_free(err);
+    return !err;
+}
+
+void wounds_review(struct run *run) {
+    run->was_whole = run->was_whole || is_whole(run, MASTER);
+    for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        if (!node->in_doubt || !is_whole(run, node->role) || !is_sound(node)) continue;
+        log_info("the wounds of %s have healed", node->name);
+        run->coverage->wounds_healed_in_the_storm += !run->calm;
+        node->in_doubt = node->has_moved = false;
+    }
+}
+
+/* The next wound goes where the budget allows it, mostly. */
+static struct node *draw_patient(struct run *run) {
+    enum role role = random_one_in(run->random, 3) ? MASTER : TSERVER;
+    struct node *node = cluster_draw(run, role);
+    if (!run->reckless)
+        NODE_EACH (other, run, role)
+            if (other->in_doubt) node = other;
+    return node;
+}
+
+/* Flipped bits */
+
+static void count_flip(struct coverage *coverage, enum file_kind kind) {
+    uint64_t *const counts[FILE_KINDS] = {
+        [FILE_ROWSET] = &coverage->flips_in_rowsets,
+        [FILE_DEATHS] = &coverage->flips_in_deaths,
+        [FILE_MANIFEST] = &coverage->flips_in_manifests,
+        [FILE_SEGMENT] = &coverage->flips_in_the_log,
+        [FILE_CATALOG] = &coverage->flips_in_the_catalog,
+        [FILE_SMALL] = &coverage->flips_in_small_files,
+    };
+    ++*counts[kind];
+}
+
+/* Each kind of file that the server has is as likely as any other. */
+static const struct sim_file *draw_file(struct node *node, struct arena *arena) {
+    struct random *random = node->run->random;
+    struct sim_file *files = NULL, *of_kind[FILE_KINDS] = {0}, *drawn = NULL;
+    size_t count = sim_list_files(node->machine, arena, &files), seen[FILE_KINDS] = {0}, kinds = 0;
+    for (struct sim_file *file = files; file < files + count; file++) {
+        enum file_kind kind = census_file_kind(file->path);
+        if (file->size && !file->rotten && kind != FILE_UNREAD &&
+            random_one_in(random, ++seen[kind]))
+            of_kind[kind] = file;
+    }
+    for (size_t kind = 0; kind < FILE_KINDS; kind++)
+        if (of_kind[kind] && random_one_in(random, ++kinds)) drawn = of_kind[kind];
+    return drawn;
+}
+
+void wound_flip_bit(struct run *run) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct node *node = draw_patient(run);
+    const struct sim_file *file = draw_file(node, &arena);
+    if (!file || !wounds_claim(node)) return;
+    /* A segment ends in reserved space, so its first bytes are the ones that matter. */
+    uint64_t span = random_one_in(run->random, 2) ? file->size : run_draw_scale(run, 1, file->size);
+    uint64_t bit = random_below(run->random, 8 * span);
+    log_info("a bit flips in byte %" PRIu64 " of %s on %s", bit / 8, file->path, node->name);
+    CHECK(sim_flip_bit(node->machine, file->path, bit));
+    run->bits_flipped = true;
+    count_flip(run->coverage, census_file_kind(file->path));
+}
+
+/* Disks and servers */
+
+void wound_fail_disk(struct run *run) {
+    struct node *node = draw_patient(run);
+    size_t index = random_below(run->random, cluster_disks(node));
+    if (node->failed_disks || !wounds_claim(node)) return;
+    log_info("disk %zu of %s fails", index + 1, node->name);
+    run->coverage->disks_failed++;
+    run->disks_failed = true;
+    node->failed_disks |= 1U << index;
+    sim_set_disk_state(cluster_disk(node, index),
+                       random_one_in(run->random, 3) ? SIM_DISK_READ_ONLY : SIM_DISK_FAILED);
+    bool is_vital = index == cluster_log_disk(node) || node->data_disks == 1;
+    if (is_vital || random_one_in(run->random, 2)) node->new_disk_at_ms = faults_draw_end(run);
+}
+
+static void wipe(struct node *node) {
+    log_info("%s is wiped", node->name);
+    sim_crash(node->machine, SIM_POWER_CUT);
+    for (size_t i = 0; i < cluster_disks(node); i++) sim_wipe_disk(cluster_disk(node, i));
+    node->failed_disks = 0;
+    node->wipes++;
+    node->formatted = false;
+    node->doubt_until_ms = run_now_ms(node->run) + (node->role == TSERVER ? MISSED_AFTER_MS : 0);
+}
+
+static void lose(struct node *node) {
+    log_info("%s is lost for good", node->name);
+    sim_crash(node->machine, SIM_POWER_CUT);
+    node->gone = true;
+    node->doubt_until_ms = run_now_ms(node->run) + MISSED_AFTER_MS;
+    if (node->role == MASTER) node->errand = ERRAND_REMOVE;
+}
+
+/* Masters that are all empty would rightly found another cluster. */
+void wound_wipe_server(struct run *run) {
+    struct node *node = draw_patient(run);
+    if ((node->role == MASTER && !is_within_budget(node)) || !wounds_claim(node)) return;
+    ++*(node->role == MASTER ? &run->coverage->masters_wiped : &run->coverage->tservers_wiped);
+    wipe(node);
+}
+
+void wound_lose_server(struct run *run) {
+    struct node *node = draw_patient(run);
+    if (cluster_count(run, node->role) == 1 || !cluster_can_grow(run) || !wounds_claim(node))
+        return;
+    ++*(node->role == MASTER ? &run->coverage->masters_lost : &run->coverage->tservers_lost);
+    lose(node);
+}
+
+/* Sometimes it was only the cable. */
+static void replace_disk(struct node *node, size_t index) {
+    struct run *run = node->run;
+    bool is_back = random_one_in(run->random, 3) || (node->role == MASTER && run->overdrawn);
+    log_info("disk %zu of %s is %s", index + 1, node->name, is_back ? "back" : "replaced");
+    run->coverage->disks_replaced++;
+    sim_crash(node->machine, SIM_POWER_CUT);
+    node->failed_disks &= ~(1U << index);
+    if (is_back)
+        sim_set_disk_state(cluster_disk(node, index), SIM_DISK_SOUND);
+    else if (index == cluster_log_disk(node) || node->role == MASTER || !node->formatted)
+        wipe(node);
+    else
+        sim_wipe_disk(cluster_disk(node, index));
+}
+
+void wounds_replace_disks(struct node *node) {
+    while (node->failed_disks) replace_disk(node, (size_t)__builtin_ctz(node->failed_disks));
+}
+
+static bool has_rotten_small_file(struct node *node) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    for (size_t i = sim_list_files(node->machine, &arena, &files); i-- > 0;)
+        if (files[i].rotten && census_file_kind(files[i].path) == FILE_SMALL) return true;
+    return false;
+}
+
+void wounds_handle_refusal(struct node *node, const struct error *err) {
+    struct run *run = node->run;
+    log_info("%s could not start: %s", node->name, err->text);
+    sim_crash(node->machine, SIM_KILL);
+    if (err->code == ERR_NO_SPACE && node->disks_sound_at_ms) return;
+    bool needs_every_disk = node->role == MASTER || !node->formatted || node->data_disks == 1;
+    if (node->failed_disks &&
+        (needs_every_disk || node->failed_disks >> cluster_log_disk(node) & 1)) {
+        if (!node->new_disk_at_ms) node->new_disk_at_ms = faults_draw_end(run);
+        return;
+    }
+    if (!has_rotten_small_file(node) && !run->overdrawn)
+        run_fail(run, "%s could not start: %s", node->name, err->text);
+    run->coverage->unusable_servers_wiped++;
+    if (node->role == TSERVER || !run->overdrawn) wipe(node);
+}
+
+void wounds_handle_start(struct node *node) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    for (size_t i = sim_list_files(node->machine, &arena, &files); i-- > 0;) {
+        if (!files[i].rotten || !strstr(files[i].path, "/puku/identity")) continue;
+        node->failed_disks |= 1U << cluster_disk_of(node, files[i].path);
+        node->new_disk_at_ms = faults_draw_end(node->run);
+    }
+}
