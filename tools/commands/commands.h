@@ -8,6 +8,7 @@ extern const struct command cluster_start_command, cluster_status_command, clust
 extern const struct command cluster_maintenance_command, cluster_decommission_command,
     cluster_move_replica_command, cluster_move_leader_command, cluster_recover_command;
 extern const struct command cluster_add_master_command, cluster_remove_master_command;
+extern const struct command cluster_rebalance_command;
 extern const struct command table_create_command, table_list_command, table_describe_command,
     table_drop_command, table_flush_command, table_compact_command;
 extern const struct command table_alter_command, table_set_command, table_recall_command,
