@@ -26,7 +26,7 @@ enum {
 };
 
 struct page_key {
-    uint64_t file_id, offset;
+    uint64_t file_id, offset, role;
 };
 
 struct page {
@@ -337,9 +337,9 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key,
     return page;
 }
 
-struct error *page_pin(struct cached_file *file, const struct extent *extent, parse_fn *parse,
-                       const void *arg, struct page **out) {
-    struct page_key key = {file->id, extent->offset};
+struct error *page_pin(struct cached_file *file, const struct extent *extent, uint64_t role,
+                       parse_fn *parse, const void *arg, struct page **out) {
+    struct page_key key = {file->id, extent->offset, role};
     *out = pin_or_enter(file, key, NULL);
     if (*out) return NULL;
 

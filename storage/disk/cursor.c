@@ -20,7 +20,8 @@ void disk_cursor_close(struct disk_cursor *cursor) {
 
 static struct error *pin_index(struct disk_cursor *cursor, const struct column_index **out) {
     if (!cursor->index)
-        TRY(page_pin(cursor->rowset->file, &cursor->column->index, column_index_parse, cursor,
+        TRY(page_pin(cursor->rowset->file, &cursor->column->index,
+                     role_in_column(cursor, COLUMN_INDEX), column_index_parse, cursor,
                      &cursor->index));
     *out = page_parsed(cursor->index);
     return NULL;
@@ -62,7 +63,8 @@ struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     size_t rows_left = cursor->rowset->rows - (size_t)page->first_block * BLOCK_ROWS;
     struct page_shape shape = {&cursor->column->column,
                                MIN((size_t)page->block_count * BLOCK_ROWS, rows_left)};
-    TRY(page_pin(cursor->rowset->file, &page->extent, parse_data, &shape, &cursor->page));
+    TRY(page_pin(cursor->rowset->file, &page->extent, role_in_column(cursor, page->first_block),
+                 parse_data, &shape, &cursor->page));
     cursor->blocks = page_parsed(cursor->page);
     cursor->first_block = page->first_block;
     cursor->block_count = page->block_count;

@@ -4,7 +4,7 @@
 
 static struct error *list_key_pages(struct disk_rowset *rowset, extent_list *out) {
     struct page *page CLEANUP(page_unpin) = NULL;
-    TRY(page_pin(rowset->file, &rowset->key_index, key_index_parse, rowset, &page));
+    TRY(page_pin(rowset->file, &rowset->key_index, ROLE_KEY_INDEX, key_index_parse, rowset, &page));
     const struct key_index *index = page_parsed(page);
     VEC_PUSH(out, rowset->key_index);
     for (size_t i = 0; i < DIV_CEIL(rowset->block_count, BLOOM_BLOCKS); i++)
@@ -16,7 +16,8 @@ static struct error *list_column_pages(struct disk_rowset *rowset,
                                        const struct stored_column *column, extent_list *out) {
     struct page *page CLEANUP(page_unpin) = NULL;
     struct disk_cursor cursor = {.rowset = rowset, .column = column};
-    TRY(page_pin(rowset->file, &column->index, column_index_parse, &cursor, &page));
+    TRY(page_pin(rowset->file, &column->index, role_in_column(&cursor, COLUMN_INDEX),
+                 column_index_parse, &cursor, &page));
     const struct column_index *index = page_parsed(page);
     VEC_PUSH(out, column->index);
     for (size_t i = 0; i <= index->page_of[rowset->block_count - 1]; i++)

@@ -82,6 +82,14 @@ struct key_index {
     struct slice first_keys[];
 };
 
+/* What a page is read as; see page_pin. A column's data page goes by its first block. */
+enum { ROLE_KEY_INDEX, ROLE_BLOOM };
+#define COLUMN_INDEX UINT32_MAX
+
+static inline uint64_t role_in_column(const struct disk_cursor *cursor, uint32_t first_block) {
+    return (uint64_t)(cursor->column - cursor->rowset->columns + 1) << 32 | first_block;
+}
+
 void put_extent(struct buffer *out, struct extent extent);
 void put_bounds(struct buffer *out, const struct bounds *bounds);
 

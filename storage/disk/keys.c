@@ -18,7 +18,8 @@ struct search {
 
 static struct error *search_start(struct search *search, struct disk_rowset *rowset) {
     search->rowset = rowset;
-    TRY(page_pin(rowset->file, &rowset->key_index, key_index_parse, rowset, &search->index_page));
+    TRY(page_pin(rowset->file, &rowset->key_index, ROLE_KEY_INDEX, key_index_parse, rowset,
+                 &search->index_page));
     search->index = page_parsed(search->index_page);
     search->blocks = xcalloc(rowset->key_count, sizeof(const struct block *));
     search->cursors = xcalloc(rowset->key_count, sizeof *search->cursors);
@@ -121,7 +122,7 @@ static struct error *ask_bloom(struct search *search, uint32_t block, struct sli
     if (!search->bloom_page || search->bloom_number != block / BLOOM_BLOCKS) {
         page_unpin(&search->bloom_page);
         search->bloom_number = block / BLOOM_BLOCKS;
-        TRY(page_pin(search->rowset->file, &search->index->blooms[search->bloom_number],
+        TRY(page_pin(search->rowset->file, &search->index->blooms[search->bloom_number], ROLE_BLOOM,
                      parse_bloom, NULL, &search->bloom_page));
     }
     *may_hold = bloom_may_hold(page_bytes(search->bloom_page), checksum(key));

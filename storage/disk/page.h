@@ -29,9 +29,11 @@ struct parsed {
 /* The bytes have passed their checksum, are followed by CODEC_PADDING zeros, and outlive out. */
 typedef struct error *parse_fn(const void *arg, struct slice page, struct parsed *out);
 
-/* Gives the page, which stays until it is unpinned. A miss reads it and calls parse. */
+/* Gives the page, which stays until it is unpinned. A miss reads it and calls parse. Pages are
+ * cached by offset and role, so a file that names one page for two ends never gets it parsed for
+ * the other. */
 MUST_USE struct error *page_pin(struct cached_file *file, const struct extent *extent,
-                                parse_fn *parse, const void *arg, struct page **out);
+                                uint64_t role, parse_fn *parse, const void *arg, struct page **out);
 void page_unpin(struct page **page); /* Sets it to NULL, and lets NULL through. */
 const void *page_parsed(const struct page *page);
 struct slice page_bytes(const struct page *page);
