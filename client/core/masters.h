@@ -13,6 +13,6 @@ MUST_USE struct error *masters_learn(const struct call *call, const struct rpc_r
  * and once another master has been found to lead. */
 void masters_review(struct client *client);
 void masters_stop_review(struct client *client);
-/* The doubt of the masters' route. Asks the servers that the client has talked to, tablet servers
- * too, who the masters are: all that it knows may have gone while it was idle. */
-void masters_inquire(void *client);
+/* A route's doubt, whose arg is the client. Asks the servers that the client has talked to, tablet
+ * servers too, who the masters are: all that it knows may have gone while it was idle. */
+void masters_inquire(void *arg);

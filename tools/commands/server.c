@@ -31,7 +31,8 @@ static const struct flag listen_flag = {
 static const struct flag advertise_flag = {
     "advertise", "H:P", .help = "the address that others dial (default: that of --listen)"};
 static const struct flag peers_flag = {
-    "masters", "H:P,...", .help = "all the masters, this one too (default: this one alone)"};
+    "masters", "H:P,...",
+    .help = "the masters to join, or all of a new cluster (default: this one alone)"};
 static const struct flag all_masters_flag = {
     "masters", "H:P,...", .help = "all the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
 static const struct flag rack_flag = {"rack", "NAME", .help = "the rack or zone that it stands in"};

@@ -148,7 +148,8 @@ static void test_a_master_in_the_wrong_cluster_is_refused(void **state UNUSED) {
 static void test_a_master_with_two_names_is_reported_to_once(void **state UNUSED) {
     struct server server = {.identity = &(struct identity){.cluster = {{9}}}};
     struct server_options options = {0};
-    struct cluster_view *view AUTO_FREE = server.cluster = cluster_view_new(&options);
+    struct cluster_view *view AUTO_FREE = cluster_view_new(&options);
+    server.cluster = view;
     struct raft_members masters = {1, .items = {{{{1}}, {"own", PORT}, .voter = true}}};
     cluster_learn_masters(&server, &masters);
     struct contact alias = {{"alias", PORT}, .listed = true}, own = {.address = {"own", PORT}};

@@ -46,8 +46,8 @@ void fleet_boot(struct fleet *fleet, struct node *node, const char *list);
 void fleet_wipe(struct fleet *fleet, struct node *node); /* Kills it, and gives it a new folder. */
 void fleet_move(struct node *node, const char *host);    /* Kills it too. */
 
-/* A done_fn for the fleet, and the wait for it. */
-void fleet_on_done(void *fleet, struct error *err);
+/* A done_fn whose arg is the fleet, and the wait for it. */
+void fleet_on_done(void *arg, struct error *err);
 MUST_USE struct error *fleet_await(struct fleet *fleet);
 
 /* Asks the leading master through the client. reply may be NULL. */
