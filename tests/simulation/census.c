@@ -92,6 +92,7 @@ static struct error *check_groups(struct run *run, bool settled, const struct ca
     *out = &view.leader->master->group.catalog;
     MAP_EACH (entry, &(*out)->tablets) {
         const struct tablet_record *tablet = entry->value;
+        if (settled && !id_is_zero(tablet->move.to)) return amiss(tablet->id, "is moving", NULL);
         TRY(check_group(run, tablet->id, tablet->table->traits.replication, settled, &view));
     }
     return NULL;
@@ -233,9 +234,59 @@ struct error *census_check_settled(struct run *run) {
     TRY(check_groups(run, true, &catalog));
     NODE_EACH (node, run, TSERVER) {
         if (!sim_is_up(node->machine)) return error_new(ERR_UNAVAILABLE, "%s is down", node->name);
+        if (catalog_mode(catalog, census_id(node)) != MODE_IN_SERVICE && map_count(&node->groups))
+            return error_new(ERR_EXISTS, "%s is out of service, and has replicas", node->name);
         TRY(check_log(node, catalog));
         TRY(check_folders(node, catalog));
         TRY(check_scrubbed(node));
+    }
+    return NULL;
+}
+
+/* Balance */
+
+static bool is_in_service(const struct catalog *catalog, const struct node *node) {
+    return catalog_mode(catalog, census_id(node)) == MODE_IN_SERVICE;
+}
+
+static struct error *check_counts(struct run *run, const struct catalog *catalog,
+                                  const struct table *table, bool of_leaders) {
+    size_t least = SIZE_MAX, most = 0;
+    NODE_EACH (node, run, TSERVER) {
+        if (!is_in_service(catalog, node)) continue;
+        size_t count = 0;
+        VEC_EACH (tablet, &table->tablets) {
+            struct raft_group *group = group_on(node, (*tablet)->id);
+            count += group && (!of_leaders || raft_group_status(group).role == RAFT_LEADER);
+        }
+        least = MIN(least, count);
+        most = MAX(most, count);
+    }
+    if (most - least <= 1) return NULL;
+    return error_new(ERR_UNAVAILABLE, "servers have from %zu to %zu %s of table %s", least, most,
+                     of_leaders ? "leaders" : "replicas", table->traits.name);
+}
+
+static struct error *check_racks(struct run *run, const struct catalog *catalog,
+                                 const struct tablet_record *tablet) {
+    unsigned in_service = 0, used = 0;
+    NODE_EACH (node, run, TSERVER) {
+        if (is_in_service(catalog, node)) in_service |= 1U << node->rack;
+        if (group_on(node, tablet->id)) used |= 1U << node->rack;
+    }
+    int wanted = MIN(__builtin_popcount(in_service), 3);
+    if (tablet->replica_count != 3 || __builtin_popcount(used) >= wanted) return NULL;
+    return amiss(tablet->id, "is in too few racks", NULL);
+}
+
+struct error *census_check_balance(struct run *run) {
+    const struct catalog *catalog = census_catalog(run);
+    if (!catalog) return amiss(CATALOG_GROUP_ID, "has no leader", NULL);
+    MAP_EACH (entry, &catalog->tablets) TRY(check_racks(run, catalog, entry->value));
+    if (run->racks) return NULL;
+    MAP_EACH (entry, &catalog->tables) {
+        TRY(check_counts(run, catalog, entry->value, false));
+        TRY(check_counts(run, catalog, entry->value, true));
     }
     return NULL;
 }

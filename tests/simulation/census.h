@@ -28,7 +28,11 @@ bool census_clients_know_another(const struct node *master); /* That is out of d
  * tablet. */
 MUST_USE struct error *census_check_whole(struct run *run, enum role role);
 MUST_USE struct error *census_check_files(struct node *node); /* None has a flipped bit. */
-/* And each has applied all there is, and no server holds anything else. */
+/* And each has applied all there is, no server holds anything else, and the scrub has left
+ * nothing that it should find. */
 MUST_USE struct error *census_check_settled(struct run *run);
+/* On the servers in service, each table's leaders and replicas are within one of each other. With
+ * racks, only that a tablet of three replicas is in as many as it can be. */
+MUST_USE struct error *census_check_balance(struct run *run);
 /* Changes with every election and every entry, in any group. */
 uint64_t census_activity(struct run *run);

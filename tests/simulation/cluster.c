@@ -9,6 +9,7 @@ enum { PORT = 7050 };
 
 static const char *const data_mounts[MAX_DATA_DISKS] = {"/disk1", "/disk2", "/disk3"};
 static const char *const data_dirs[MAX_DATA_DISKS] = {"/disk1/puku", "/disk2/puku", "/disk3/puku"};
+static const char *const racks[] = {"/a", "/b", "/c", "/d"};
 
 struct node *cluster_next(struct run *run, struct node *after, enum role roles) {
     struct node *node = after ? after + 1 : run->nodes;
@@ -63,6 +64,7 @@ struct node *cluster_add(struct run *run, enum role role) {
     node->machine = sim_add_machine(run->sim, node->name, loops);
     if (role == CLIENT) return node;
     node->data_disks = role == MASTER ? 1 : run_draw_scale(run, 1, MAX_DATA_DISKS);
+    node->rack = run->racks ? random_below(run->random, run->racks) : 0;
     node->has_log_disk = random_one_in(run->random, 3);
     for (size_t i = 0; i < cluster_disks(node); i++) sim_add_disk(node->machine, mount_of(node, i));
     return node;
@@ -89,7 +91,7 @@ static void draw_options(struct run *run) {
         .timing = draw_timing(run),
     };
     server.segment_bytes = run_draw_scale(run, 4 * KIB, 32 * KIB);
-    server.log_bytes = run_draw_scale(run, 8 * KIB, 128 * KIB);
+    server.log_bytes = run_draw_scale(run, 8 * KIB, 255 * KIB);
     server.reserve_bytes = run_draw_scale(run, 16 * KIB, 128 * KIB);
     server.probe_ms = run->silence_ms / 2;
     server.hang_ms = run_draw_scale(run, run->silence_ms, 4 * run->silence_ms);
@@ -110,6 +112,9 @@ static void draw_options(struct run *run) {
     master->grace_ms = run_draw_scale(run, run->silence_ms, 10 * run->silence_ms);
     master->patience_ms = run_draw_scale(run, 2 * run->silence_ms, 10 * run->silence_ms);
     master->pin_ms = run_draw_scale(run, 100, 4000);
+    master->calm_ms = run_draw_scale(run, 300, 2000);
+    if (random_one_in(run->random, 4))
+        master->balance = random_one_in(run->random, 2) ? BALANCE_LEADERS : BALANCE_OFF;
     master->checkpoint_entries = run_draw_scale(run, 1, 32);
 
     struct sim_delays *delays = sim_delays(run->sim);
@@ -121,6 +126,7 @@ static void draw_options(struct run *run) {
 
 void cluster_start(struct run *run) {
     static const size_t tserver_counts[] = {1, 3, 3, 3, 3, 3, 4, 4, 4, 5};
+    if (random_one_in(run->random, 6)) run->racks = 2 + random_below(run->random, 3);
     for (size_t i = STEADY_CLIENTS + random_below(run->random, 2); i > 0; i--)
         cluster_add(run, CLIENT);
     size_t masters = random_one_in(run->random, 2) ? 1 : 3;
@@ -188,6 +194,7 @@ static struct error *start_server(struct node *node) {
     } else {
         struct tserver_options options = node->run->tserver_options;
         place(node, masters, &options.server);
+        if (node->run->racks) options.rack = racks[node->rack];
         TRY(tserver_start(node->env, &options, &node->tserver));
         sim_keep(node->env, node->tserver);
     }

@@ -69,6 +69,7 @@
     X(new_addresses)                                                                               \
     X(replicas_moved_by_hand)                                                                      \
     X(leaders_moved_by_hand)                                                                       \
+    X(rebalances)                                                                                  \
     X(maintenances)                                                                                \
     X(maintenances_ended)                                                                          \
     X(decommissions)                                                                               \

@@ -315,7 +315,7 @@ static void mend_node(struct node *node) {
         log_info("%s is ended, to be started again", node->name);
         sim_crash(node->machine, SIM_KILL);
     }
-    if (!sim_is_up(node->machine) && !node->boot_at_ms)
+    if (!sim_is_up(node->machine) && !node->boot_at_ms && !node->hopeless)
         node->boot_at_ms =
             node->env ? faults_draw_end(run) : run_now_ms(run) + run_draw_scale(run, 1, 200);
     if (is_due(run, &node->boot_at_ms)) cluster_boot(node);

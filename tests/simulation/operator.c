@@ -84,6 +84,13 @@ static void move_leader(struct admin *self, const struct catalog *catalog) {
     ask(self, &RPC_MOVE_LEADER, request, &self->run->coverage->leaders_moved_by_hand);
 }
 
+static void rebalance(struct admin *self, const struct catalog *catalog UNUSED) {
+    Puku__RebalanceRequest *request = pb_new(&self->arena, &puku__rebalance_request__descriptor);
+    request->max_moves = (uint32_t)run_draw_scale(self->run, 1, 8);
+    log_info("the operator rebalances");
+    ask(self, &RPC_REBALANCE, request, &self->run->coverage->rebalances);
+}
+
 /* Tablet servers */
 
 static void set_mode(struct admin *self, struct id server, Puku__ServerMode mode,
@@ -185,6 +192,13 @@ static void switch_off_empty_servers(struct run *run, const struct catalog *cata
     }
 }
 
+static bool must_rebalance(struct run *run) {
+    if (run->master_options.balance == BALANCE_ALL) return false;
+    struct error *err = census_check_balance(run);
+    error_free(err);
+    return err;
+}
+
 /* Says whether there was one. */
 static bool do_duty(struct admin *self, const struct catalog *catalog) {
     struct run *run = self->run;
@@ -196,6 +210,8 @@ static bool do_duty(struct admin *self, const struct catalog *catalog) {
         cluster_add(run, TSERVER);
     else if (run->calm && find_maintenance(catalog, &server))
         end_maintenance(self, server);
+    else if (run->calm && must_rebalance(run))
+        rebalance(self, catalog);
     else
         return false;
     return true;
@@ -204,8 +220,8 @@ static bool do_duty(struct admin *self, const struct catalog *catalog) {
 /* The schedule */
 
 static void (*const acts[])(struct admin *, const struct catalog *) = {
-    move_replica, move_leader, toggle_maintenance, decommission,
-    add_tserver,  add_master,  remove_master,
+    move_replica, move_leader, rebalance,  toggle_maintenance,
+    decommission, add_tserver, add_master, remove_master,
 };
 
 void operator_start(struct admin *self, struct run *run) {

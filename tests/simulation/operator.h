@@ -2,7 +2,8 @@
  * and leaders, takes servers out of service, and adds and removes them.
  *
  * Once the faults stop it does only what a cluster cannot do for itself: it ends maintenance, finds
- * enough machines for the replicas, and finishes adding and removing masters. */
+ * enough machines for the replicas, finishes adding and removing masters, and rebalances if the
+ * masters were told not to. */
 #pragma once
 
 #include "client/core/question.h"

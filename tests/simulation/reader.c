@@ -51,6 +51,8 @@ static uint64_t draw_past_timestamp(struct trial *trial) {
 
 struct scan reader_draw_scan(struct trial *trial, enum table_scan_mode *mode) {
     struct random *random = trial->run->random;
+    *mode = TABLE_SCAN_SNAPSHOT_NOW;
+    if (trial->run->calm && random_one_in(random, 2)) return (struct scan){0};
     struct scan scan = {.only_counts = random_one_in(random, 8)};
     if (scan.only_counts) {
         int64_t shard = (int64_t)random_below(random, SHARDS);

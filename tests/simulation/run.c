@@ -56,7 +56,7 @@ static void tick(struct course *course) {
     faults_tick(&course->faults);
     operator_tick(&course->admin);
     if (!run->calm && course->has_passing && course->passing.step == TRIAL_OVER)
-        trial_start(&course->passing, run, ++course->tables, run_draw_scale(run, 200, 8000));
+        trial_start(&course->passing, run, ++course->tables, run_draw_scale(run, 100, 3000));
     if (!run->calm) resizer_tick(&course->resizer, &course->lasting, &course->passing);
     if (course->lasting.step != TRIAL_HELD) trial_tick(&course->lasting);
     trial_tick(&course->passing);
@@ -69,8 +69,8 @@ static void check_patience(const struct course *course, uint64_t since_ms, const
 }
 
 static void await_service(struct course *course) {
-    uint64_t moment = course->lasting.history.moment, since_ms = run_now_ms(&course->run);
-    while (!trial_has_served_since(&course->lasting, moment)) {
+    course->lasting.calm_moment = course->lasting.history.moment;
+    for (uint64_t since_ms = run_now_ms(&course->run); !trial_has_recovered(&course->lasting);) {
         tick(course);
         check_patience(course, since_ms, "a shard has not served a write and a snapshot");
     }
@@ -98,6 +98,7 @@ static void await_rest(struct course *course, uint64_t quiet_ms) {
     uint64_t since_ms = run_now_ms(run), stirred_ms = since_ms, activity = 0;
     for (;; pass_time(course, CENSUS_EVERY_MS)) {
         struct error *err = census_check_settled(run);
+        if (!err) err = census_check_balance(run);
         check_patience(course, since_ms, err ? err->text : "the cluster is not quiet");
         uint64_t now = err ? 0 : census_activity(run);
         error_free(err);
@@ -161,8 +162,8 @@ static void count_faults(const struct sim_counts *counts, struct coverage *cover
 
 /* Most are short, which makes rare beginnings and ends common. A few go on, to wear things out. */
 static uint64_t draw_storm_ms(struct run *run) {
-    uint64_t ms = run_draw_scale(run, 4 * run->silence_ms, 16 * run->silence_ms);
-    return random_one_in(run->random, 32) ? 6 * ms : ms;
+    uint64_t ms = run_draw_scale(run, 3 * run->silence_ms, 11 * run->silence_ms);
+    return random_one_in(run->random, 24) ? 6 * ms : ms;
 }
 
 static void storm(struct course *course) {
@@ -178,9 +179,10 @@ static void storm(struct course *course) {
 }
 
 static void calm(struct course *course) {
+    course->passing.work_ms = 0;
     await_service(course);
+    course->lasting.work_ms = 0;
     await_operator(course);
-    course->lasting.work_ms = course->passing.work_ms = 0;
     await_step(course, &course->passing, TRIAL_OVER);
     await_step(course, &course->lasting, TRIAL_HELD);
     await_rest(course, QUIET_MS);
@@ -197,7 +199,7 @@ static void end(struct course *course) {
 /* Whatever survived gets some time to show itself wrong. */
 static void cut_short(struct course *course) {
     struct run *run = &course->run;
-    pass_time(course, 2 * run->master_options.grace_ms);
+    pass_time(course, run_draw_scale(run, run->silence_ms, 15 * run->silence_ms));
     run->coverage->histories_cut_short++;
     NODE_EACH (node, run, ANYONE) sim_crash(node->machine, SIM_KILL);
     VEC_EACH (trial, &run->trials) trial_cut_short(*trial);

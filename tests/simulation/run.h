@@ -23,7 +23,7 @@ struct node {
     char name[16]; /* Also its first host name. */
     struct address address;
     struct sim_machine *machine;
-    size_t data_disks;
+    size_t rack, data_disks;
     bool has_log_disk;
     bool gone; /* For good. */
     enum errand errand;
@@ -32,6 +32,7 @@ struct node {
     bool in_doubt, has_moved;
     uint64_t doubt_until_ms; /* At least. */
     unsigned failed_disks;   /* A bit for each. */
+    bool hopeless;           /* It cannot start, and nothing can be done about it. */
     size_t wipes;
     bool formatted; /* It has started since the last. */
 
@@ -60,6 +61,7 @@ struct run {
     struct tserver_options tserver_options;
     struct master_options master_options;
     uint64_t silence_ms; /* How long a dead server goes unnoticed: the scale of all other times. */
+    size_t racks;        /* 0 if servers name none. */
     int32_t replicas;    /* Of a new table. */
     VEC(struct trial *) trials;
 

@@ -45,7 +45,8 @@ void trial_replace_worker(struct trial *trial, struct node *node) {
     if (trial->step == TRIAL_WORK) worker_start(trial, node);
 }
 
-bool trial_has_served_since(const struct trial *trial, uint64_t moment) {
+bool trial_has_recovered(const struct trial *trial) {
+    uint64_t moment = trial->calm_moment;
     for (size_t shard = 0; shard < SHARDS; shard++)
         if (trial->written_at[shard] <= moment || trial->snapshot_at[shard] <= moment) return false;
     return true;

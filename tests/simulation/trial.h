@@ -39,6 +39,7 @@ struct trial {
     struct history history;
     /* For each shard, when the latest successful write and new snapshot began. */
     uint64_t written_at[SHARDS], snapshot_at[SHARDS];
+    uint64_t calm_moment; /* When the faults stopped, or 0. */
 };
 
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms);
@@ -46,8 +47,8 @@ void trial_tick(struct trial *trial); /* Takes the next step, if the last has en
 void trial_replace_worker(struct trial *trial, struct node *node); /* Its client has restarted. */
 /* Once every client has crashed: checks the history as far as it goes, and releases it. */
 void trial_cut_short(struct trial *trial);
-/* Whether every shard has served a write and a snapshot that began after the moment. */
-bool trial_has_served_since(const struct trial *trial, uint64_t moment);
+/* Whether every shard has served a write and a snapshot that began after calm_moment. */
+bool trial_has_recovered(const struct trial *trial);
 /* Fails the run unless faults explain the error, which it frees. */
 void trial_tolerate(const struct trial *trial, struct error *err, const char *doing);
 

@@ -48,12 +48,21 @@ static struct change draw_change(struct random *random, const struct history *hi
     return change;
 }
 
+/* Once the faults have stopped, one that has yet to show that it serves. */
+static int64_t draw_shard(struct trial *trial) {
+    size_t first = random_below(trial->run->random, SHARDS), skipped = 0;
+    while (trial->run->calm && skipped < SHARDS &&
+           trial->written_at[(first + skipped) % SHARDS] > trial->calm_moment)
+        skipped++;
+    return (int64_t)((first + skipped) % SHARDS);
+}
+
 static void start_write(struct worker *worker) {
     struct trial *trial = worker->trial;
     struct run *run = trial->run;
     struct change changes[MAX_CHANGES];
     size_t count = run_draw_scale(run, 1, random_one_in(run->random, 16) ? MAX_CHANGES - 1 : 16);
-    int64_t shard = (int64_t)random_below(run->random, SHARDS);
+    int64_t shard = draw_shard(trial);
     for (size_t i = 0; i < count; i++)
         changes[i] = draw_change(run->random, &trial->history, shard);
     if (count == 1 && changes->op != OP_DELETE && random_one_in(run->random, 20))
@@ -174,7 +183,8 @@ static void open_table(void *arg) {
 
 void worker_start(struct trial *trial, struct node *node) {
     struct worker *worker = NEW(struct worker, .trial = trial, .node = node, .life = node->life,
-                                .pause_ms = run_draw_scale(trial->run, 300, 2000));
+                                .pause_ms = run_draw_scale(trial->run, trial->run->silence_ms / 2,
+                                                           3 * trial->run->silence_ms));
     list_push(&trial->workers, &worker->link);
     env_post(node->env, open_table, worker);
     sim_keep(node->env, worker);

@@ -220,8 +220,10 @@ void wounds_handle_refusal(struct node *node, const struct error *err) {
     }
     if (!has_rotten_small_file(node) && !run->overdrawn)
         run_fail(run, "%s could not start: %s", node->name, err->text);
+    node->hopeless = node->role == MASTER && run->overdrawn;
+    if (node->hopeless) return;
     run->coverage->unusable_servers_wiped++;
-    if (node->role == TSERVER || !run->overdrawn) wipe(node);
+    wipe(node);
 }
 
 void wounds_handle_start(struct node *node) {
