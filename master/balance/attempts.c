@@ -19,15 +19,24 @@ const struct attempt *attempt_on(const struct master *master, struct id tablet) 
 
 enum outcome { PENDING, SUCCEEDED, FAILED, MOOT };
 
-static enum outcome outcome_of(struct master *master, const struct attempt *attempt,
-                               uint64_t now_ms) {
+/* It is not over until the old replica is deleted, which the servers' own counts would show. */
+static enum outcome outcome_of_move(const struct master *master, struct attempt *attempt,
+                                    const struct tablet_record *tablet, uint64_t now_ms) {
+    if (tablet_is_moving(tablet)) {
+        attempt->until_ms = now_ms + master->balancer.calm_ms;
+        return PENDING;
+    }
+    if (tablet_index_of(tablet, attempt->from) >= 0) return FAILED;
+    bool lingers = roster_report(&master->roster, attempt->from, tablet->id);
+    return lingers && now_ms < attempt->until_ms ? PENDING : SUCCEEDED;
+}
+
+static enum outcome outcome_of(struct master *master, struct attempt *attempt, uint64_t now_ms) {
     const struct tablet_record *tablet =
         map_get(&master->group.catalog.tablets, id_slice(&attempt->tablet));
     if (!tablet) return MOOT;
-    if (attempt->subject == SUBJECT_REPLICAS) {
-        if (tablet_is_moving(tablet)) return PENDING;
-        return tablet_index_of(tablet, attempt->from) < 0 ? SUCCEEDED : FAILED;
-    }
+    if (attempt->subject == SUBJECT_REPLICAS)
+        return outcome_of_move(master, attempt, tablet, now_ms);
     int leader = roster_leader(&master->roster, tablet);
     struct id leads = leader < 0 ? attempt->from : tablet->replicas[leader].server;
     if (id_equal(leads, attempt->to)) return SUCCEEDED;

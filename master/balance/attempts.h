@@ -12,7 +12,8 @@ struct attempt {
     struct id tablet, from, to;
     enum subject subject;
     bool asked, ended;
-    uint64_t until_ms; /* When a hand-over is given up; once it has ended, when the rest is over. */
+    uint64_t
+        until_ms; /* When it is waited for no more; once it has ended, when the rest is over. */
 };
 
 void attempt_begin(struct master *master, struct attempt attempt);

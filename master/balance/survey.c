@@ -137,8 +137,8 @@ static const char *take_what_is_under_way(struct survey *survey, const struct ma
     }
     const struct attempt *attempt = attempt_on(master, tablet->id);
     if (!attempt || attempt->ended) return attempt && !survey->asked ? "rests" : NULL;
+    add_under_way(survey, attempt->subject, attempt->from, attempt->to, true);
     if (attempt->subject == SUBJECT_LEADERS) {
-        add_under_way(survey, SUBJECT_LEADERS, attempt->from, attempt->to, true);
         out->leader = NOWHERE;
         for (size_t i = 0; i < out->replica_count; i++)
             if (out->replicas[i].server == place_of(survey, attempt->to))

@@ -338,6 +338,35 @@ static void test_other_modes_wait_to_be_asked(void **state UNUSED) {
     }
 }
 
+static void test_a_hand_over_that_fails_is_told_of_and_not_repeated_at_once(void **state UNUSED) {
+    SCENE(scene, BALANCE_ALL, 3);
+    struct node *cut_off = &scene.nodes[0]; /* From its peers, but not from the masters. */
+    for (size_t i = 1; i < 3; i++) {
+        sim_cut_link(cut_off->machine, scene.nodes[i].machine);
+        sim_cut_link(scene.nodes[i].machine, cut_off->machine);
+    }
+    run_for(&scene, 2 * CALM_MS);
+    assert_still_for(&scene, 3 * CALM_MS);
+    const Puku__RebalanceReply *reply = rebalance(&scene, 0);
+    assert_in_range(reply->failures, 4, 12);
+    assert_non_null(strstr(reply->last_failure, "could not be handed over to server t0:7050"));
+    sim_heal(scene.cluster->sim);
+    run_for(&scene, 8 * CALM_MS);
+    assert_counts(&scene, "12 12 12", "4 4 4");
+}
+
+static void test_a_full_server_gets_nothing_until_it_has_room(void **state UNUSED) {
+    SCENE(scene, BALANCE_ALL, 3);
+    struct sim_disk *disk = sim_disk_at(add_node(&scene, "")->machine, "/data");
+    sim_resize_disk(disk, sim_disk_used(disk));
+    run_for(&scene, 2 * CALM_MS);
+    cluster_create(scene.cluster, "u", 12);
+    assert_counts(&scene, "24 24 24 0", "8 8 8 0");
+    sim_resize_disk(disk, 1024 * GIB);
+    run_for(&scene, 5 * CALM_MS);
+    assert_counts(&scene, "18 18 18 18", "6 6 6 6");
+}
+
 static void test_tablets_spread_over_a_new_rack(void **state UNUSED) {
     SCENE(scene, BALANCE_ALL, 3);
     add_node(&scene, "b");
@@ -356,6 +385,8 @@ int main(void) {
         cmocka_unit_test(test_servers_out_of_service_lead_nothing_and_get_nothing),
         cmocka_unit_test(test_what_an_operator_arranged_stays_for_a_while),
         cmocka_unit_test(test_other_modes_wait_to_be_asked),
+        cmocka_unit_test(test_a_hand_over_that_fails_is_told_of_and_not_repeated_at_once),
+        cmocka_unit_test(test_a_full_server_gets_nothing_until_it_has_room),
         cmocka_unit_test(test_tablets_spread_over_a_new_rack),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
