@@ -1,9 +1,11 @@
 #include "tserver/admin.h"
 
+#include <inttypes.h>
+
 #include "rpc/recovery.h"
 #include "server/members.h"
 #include "tserver/alter.h"
-#include "tserver/fence.h"
+#include "tserver/heartbeat.h"
 #include "tserver/members.h"
 #include "tserver/recovery.h"
 #include "tserver/scan.h"
@@ -37,7 +39,6 @@ static void route(struct tserver *tserver, struct rpc_call *call, ProtobufCBinar
     routed->shard = shard_of(tserver, routed->tablet);
     routed->action = action;
     routed->call = call;
-    /* Not server_dispatch: a call that has waited at the fence is no longer on its own loop. */
     env_post(routed->shard->env, act, routed);
 }
 
@@ -69,6 +70,20 @@ static struct error *read_seed(const Puku__CreateReplicaRequest *request,
     return members_from_pb(request->members, request->n_members, &seed->members);
 }
 
+/* An old order must not make a replica again that was lost or deleted. The empty one would pass for
+ * it, and could vote a second time in a term, or for a shorter log. No catalog at or above the
+ * fence lists an evicted member, so one number does the work of a tombstone for each. */
+static struct error *check_order(const struct shard *shard,
+                                 const Puku__CreateReplicaRequest *request) {
+    if (request->has_boot_id && request->boot_id != heartbeats_boot_id(shard->tserver->heartbeats))
+        return error_new(ERR_BUSY, "the order is for another process of this server");
+    if (request->catalog_index >= shard->fence) return NULL;
+    return error_new(ERR_BUSY,
+                     "the order goes by entry %" PRIu64 " of the catalog, and this server has "
+                     "obeyed entry %" PRIu64,
+                     request->catalog_index, shard->fence);
+}
+
 static struct error *create_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
     const Puku__CreateReplicaRequest *request = call->request;
     TRY(check_addressee(shard->tserver, request->server_id));
@@ -77,7 +92,7 @@ static struct error *create_replica(struct shard *shard, struct id tablet, struc
         return error_new(ERR_BUSY, "this server holds tablet %s as another member",
                          id_format(tablet).text);
     if (!replica) {
-        TRY(fence_check(shard->tserver->fence, request->catalog_index));
+        TRY(check_order(shard, request));
         struct replica_seed *seed = xcalloc(1, sizeof *seed);
         struct error *err = read_seed(request, seed);
         if (err) {
@@ -92,13 +107,14 @@ static struct error *create_replica(struct shard *shard, struct id tablet, struc
 
 static struct error *delete_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
     const Puku__DeleteReplicaRequest *request = call->request;
+    TRY(check_addressee(shard->tserver, request->server_id));
+    if (request->eviction) shard->fence = MAX(shard->fence, request->eviction->catalog_index);
     struct replica *replica = map_get(&shard->replicas, id_slice(&tablet));
     if (!replica || (request->eviction && request->eviction->joined != replica->folder.joined)) {
         rpc_call_reply(call, NULL);
         return NULL;
     }
-    /* A scan would outlive it, but must not blame its damage on a later replica of the tablet. */
-    if (request->eviction && scan_is_open_on(shard, tablet))
+    if (request->eviction && !replica->failure && scans_delay_deletion(shard, tablet))
         return error_new(ERR_BUSY, "scans of tablet %s are still open", id_format(tablet).text);
     if (replica->goal != GOAL_DELETE)
         replica->keeps_files = request->eviction && request->eviction->keeps_files;
@@ -131,21 +147,9 @@ static void handle_create(void *arg, struct rpc_call *call) {
           create_replica);
 }
 
-static void route_delete(void *arg, struct rpc_call *call) {
+static void handle_delete(void *arg, struct rpc_call *call) {
     route(arg, call, ((const Puku__DeleteReplicaRequest *)call->request)->tablet_id,
           delete_replica);
-}
-
-static void handle_delete(void *arg, struct rpc_call *call) {
-    struct tserver *tserver = arg;
-    const Puku__DeleteReplicaRequest *request = call->request;
-    struct error *err = check_addressee(tserver, request->server_id);
-    if (err)
-        rpc_call_fail(call, err);
-    else if (request->eviction)
-        fence_raise(tserver->fence, request->eviction->catalog_index, call, route_delete, arg);
-    else
-        route_delete(arg, call);
 }
 
 static void handle_alter(void *arg, struct rpc_call *call) {

@@ -235,6 +235,10 @@ struct heartbeats *heartbeats_new(struct server *server, const char *rack) {
     return heartbeats;
 }
 
+uint64_t heartbeats_boot_id(const struct heartbeats *heartbeats) {
+    return heartbeats->boot_id;
+}
+
 static void start_beating(void *arg) {
     struct heartbeats *heartbeats = arg;
     heartbeats->started = true;

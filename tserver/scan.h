@@ -11,4 +11,6 @@
 void scan_add_service(struct tserver *tserver);
 /* Whether a client has called on a scan that is still open within the last within_ms. */
 bool scan_is_being_read(const struct shard *shard, uint64_t within_ms);
-bool scan_is_open_on(const struct shard *shard, struct id tablet);
+/* Whether an evicted replica should stay for a scan. From the first time that this is asked, each
+ * gets ten times as long as it may be idle. */
+bool scans_delay_deletion(struct shard *shard, struct id tablet);

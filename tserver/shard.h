@@ -13,6 +13,7 @@ struct shard {
     struct map scans;    /* Scanner id -> struct scan. */
     struct map replays;  /* Scanner id -> its last reply. */
     size_t replay_bytes;
+    uint64_t fence; /* admin.c: the latest entry of the catalog by which a replica was evicted. */
 
     /* upkeep.c */
     struct timer tick;
@@ -28,7 +29,6 @@ struct tserver {
     size_t max_write_bytes;       /* The most of it that one request's rows may take. */
     struct store *store;
     struct heartbeats *heartbeats;
-    struct fence *fence;
     struct scrub *scrub;
     struct shard *shards;
 

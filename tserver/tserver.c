@@ -5,7 +5,6 @@
 #include "tserver/admin.h"
 #include "tserver/catchup.h"
 #include "tserver/disks.h"
-#include "tserver/fence.h"
 #include "tserver/heartbeat.h"
 #include "tserver/operator.h"
 #include "tserver/scan.h"
@@ -77,20 +76,15 @@ struct error *tserver_start(struct env *env, const struct tserver_options *optio
     folder_list folders = {0};
     TRY(server_open(env, SERVER_TSERVER, &options->server, &server));
     folders_recover(server, &folders);
-    struct fence *fence = NULL;
-    struct error *err = fence_open(server, &fence);
-    if (!err) {
-        *out = tserver_new(server, options);
-        (*out)->fence = fence;
-        add_services(*out);
-        add_replicas(*out, &folders);
-        disks_observe(server->disks, disks_changed, *out);
-        (*out)->scrub = scrub_start(*out, options);
-        rpc_server_serve(server->rpc);
-        heartbeats_start((*out)->heartbeats);
-    }
+    *out = tserver_new(server, options);
+    add_services(*out);
+    add_replicas(*out, &folders);
+    disks_observe(server->disks, disks_changed, *out);
+    (*out)->scrub = scrub_start(*out, options);
+    rpc_server_serve(server->rpc);
+    heartbeats_start((*out)->heartbeats);
     VEC_RELEASE(&folders);
-    return err;
+    return NULL;
 }
 
 /* A scanner that its client has forgotten would otherwise cost every stop its whole time. */

@@ -41,6 +41,7 @@ static void create_replica(struct master *master, const struct tserver_entry *se
     request.history_ms = settings_history_ms(table->traits.settings);
     PB_SET(&request, joined, replica->joined);
     PB_SET(&request, catalog_index, master->group.applied.index);
+    PB_SET(&request, boot_id, replica->boot_id);
     if (tablet->members_index == 0) {
         request.n_members = tablet->replica_count;
         request.members = first_members(master, tablet, &arena);

@@ -44,6 +44,8 @@ static const struct flag replicas_flag = {"default-replicas", "1|3|5|7",
                                           .help = "for a table that names no count (default: 3)"};
 static const struct flag locations_ttl_flag = {
     "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 2s)"};
+static const struct flag grace_flag = {
+    "grace", "TIME", .help = "how long a silent tablet server is waited for (default: 5m)"};
 static const struct flag without_flag = {
     "without", "ignore-operations|range-hashes|immutable-columns|auto-increment",
     .help = "tell clients, as an older Kudu would, that a feature is missing", .repeats = true};
@@ -125,6 +127,7 @@ static struct error *read_master_limits(struct args *args, struct master_options
     TRY(args_choice(args, &replicas_flag, &choice));
     options->default_replicas = 2 * choice + 1;
     TRY(args_duration(args, &locations_ttl_flag, &options->locations_ttl_ms));
+    TRY(args_duration(args, &grace_flag, &options->grace_ms));
 
     static const uint64_t features[] = {MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE,
                                         MASTER_FEATURE_CUSTOM_RANGES, MASTER_FEATURE_IMMUTABLE,
@@ -274,7 +277,7 @@ const struct command master_command = {
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
     .flags =
         FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag, &balance_flag,
-              &max_columns_flag, &replicas_flag, &locations_ttl_flag, &without_flag),
+              &max_columns_flag, &replicas_flag, &grace_flag, &locations_ttl_flag, &without_flag),
     .run = run_master,
 };
 

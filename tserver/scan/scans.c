@@ -9,6 +9,7 @@ enum {
     SMALL_BATCH_BYTES = 64 << 10,
     MAX_BATCH_ROWS = 1 << 30, /* A row count has no bytes, and travels as an int32. */
     MAX_BATCH_MS = 500,       /* A selective scan answers by then, with what it has. */
+    SPARED_IDLE_TIMES = 10,
 };
 
 struct scan {
@@ -21,6 +22,7 @@ struct scan {
     char *user;
     uint32_t next_sequence;
     struct timer expiry;
+    uint64_t spared_until_ms; /* 0 unless its replica is to be deleted. */
     uint64_t renewed_ms;
     bool closing;             /* No more calls may find it; it ends when the one under way does. */
     struct scan_call *repeat; /* Of the call under way. It gets the same answer. */
@@ -46,10 +48,17 @@ static void scan_end(void *arg) {
     free(scan);
 }
 
-bool scan_is_open_on(const struct shard *shard, struct id tablet) {
-    MAP_EACH (entry, &shard->scans)
-        if (id_equal(((const struct scan *)entry->value)->source.tablet, tablet)) return true;
-    return false;
+bool scans_delay_deletion(struct shard *shard, struct id tablet) {
+    uint64_t now_ms = env_now_ms(shard->env);
+    bool delay = false;
+    MAP_EACH (entry, &shard->scans) {
+        struct scan *scan = entry->value;
+        if (!id_equal(scan->source.tablet, tablet)) continue;
+        if (!scan->spared_until_ms)
+            scan->spared_until_ms = now_ms + SPARED_IDLE_TIMES * shard->tserver->scanner_idle_ms;
+        delay |= now_ms < scan->spared_until_ms;
+    }
+    return delay;
 }
 
 bool scan_is_being_read(const struct shard *shard, uint64_t within_ms) {

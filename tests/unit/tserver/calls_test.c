@@ -6,7 +6,8 @@
 #include "server/members.h"
 #include "tests/unit/test.h"
 #include "tserver/entry.h"
-#include "tserver/tserver.h"
+#include "tserver/heartbeat.h"
+#include "tserver/shard.h"
 
 enum { HISTORY_MS = 10000, ROWS = 20000 };
 
@@ -19,8 +20,8 @@ struct rig {
     struct rpc_channel *channel;
     struct schema *schema;
     struct arena arena;
-    int64_t rows;                   /* In each write. */
-    uint64_t joined, catalog_index; /* In an order to create a replica. */
+    int64_t rows;                            /* In each write. */
+    uint64_t joined, catalog_index, boot_id; /* In an order to create a replica. */
 
     bool answered;
     void *reply;
@@ -54,6 +55,7 @@ static void boot(struct rig *rig) {
                                                  .listen = {"server", 7050}}};
     assert_ok(tserver_start(env, &options, &rig->tserver));
     sim_keep(env, rig->tserver);
+    rig->boot_id = heartbeats_boot_id(rig->tserver->heartbeats);
     sim_run_for(rig->sim, 1000);
 }
 
@@ -72,6 +74,7 @@ static struct error *create_replica(struct rig *rig, struct id addressee) {
     request.history_ms = HISTORY_MS;
     PB_SET(&request, joined, rig->joined);
     PB_SET(&request, catalog_index, rig->catalog_index);
+    PB_SET(&request, boot_id, rig->boot_id);
     request.n_members = rig->joined ? 0 : 1;
     request.members = members_to_pb(&members, &rig->arena);
     PB_SET(&request, campaign, true);
@@ -393,11 +396,15 @@ static void test_old_orders_neither_revive_nor_delete_a_replica(void **state) {
     assert_ok(next_batch(rig, scanner, 1));
     sim_run_for(rig->sim, 61000);
     assert_ok(evict(rig, 0, 20));
+    rig->catalog_index = 19;
+    assert_fails(create_replica(rig, self), ERR_BUSY, "has obeyed entry 20");
+    uint64_t licensed = rig->boot_id;
     sim_crash(rig->machine, SIM_POWER_CUT);
     boot(rig);
     error_free(evict(rig, 0, 0)); /* The first call may meet the dead connection. */
-    rig->catalog_index = 19;
-    assert_fails(create_replica(rig, self), ERR_BUSY, "has obeyed entry 20");
+    rig->boot_id = licensed;
+    assert_fails(create_replica(rig, self), ERR_BUSY, "for another process");
+    rig->boot_id = heartbeats_boot_id(rig->tserver->heartbeats);
 
     rig->joined = 7;
     rig->catalog_index = 21;
@@ -410,6 +417,20 @@ static void test_old_orders_neither_revive_nor_delete_a_replica(void **state) {
     assert_fails(create_replica(rig, self), ERR_BUSY, "as another member");
     assert_ok(evict(rig, 7, 22));
     assert_fails(open_scan(rig, 0, &scanner), ERR_NOT_LEADER, "is not on this server");
+}
+
+static void test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while(void **state) {
+    struct rig *rig = *state;
+    Kudu__KeepAliveRequest keep_alive = KUDU__KEEP_ALIVE_REQUEST__INIT;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(open_scan(rig, 0, &keep_alive.scanner_id));
+    for (size_t i = 0; i < 12; i++) {
+        assert_fails(evict(rig, 0, 20), ERR_BUSY, "still open");
+        sim_run_for(rig->sim, 50000);
+        assert_ok(call(rig, &RPC_KEEP_ALIVE, &keep_alive, NULL));
+        assert_null(((Kudu__KeepAliveReply *)rig->reply)->error);
+    }
+    assert_ok(evict(rig, 0, 20));
 }
 
 static struct error *move(struct rig *rig, uint64_t members_index,
@@ -497,6 +518,7 @@ int main(void) {
         RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
         RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
+        RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
         RIGGED(test_a_deleted_replica_finishes_its_scans_and_stays_gone),
         RIGGED(test_the_only_replica_tells_of_damage_and_sends_no_scan_away),
