@@ -50,7 +50,8 @@ def test_a_wiped_server_is_filled_again_without_the_grace(start_cluster: StartCl
     table.write(rows)
     wiped = cluster.leader("t")
     wiped.kill()
-    shutil.rmtree(wiped.folder)
+    for folder in (*wiped.data_dirs, wiped.log_dir):
+        shutil.rmtree(folder)
     cluster.start([wiped])
     cluster.wait_until_well("--checksum")
     assert len(list(wiped.data_dirs[0].glob("tablets/*/manifest"))) == 4

@@ -71,6 +71,24 @@ static void test_a_wiped_server_is_not_waited_for(void **state) {
     assert_rows_on_all(rig, tablet);
 }
 
+static void test_a_failed_disk_is_not_waited_for_and_a_hung_one_is(void **state) {
+    struct rig *rig = *state;
+    const struct tablet_record *tablet = create_with_rows(rig, "aaaaa");
+    struct node *failed = rig_follower(rig, tablet);
+    sim_set_disk_state(sim_disk_at(failed->machine, "/"), SIM_DISK_FAILED);
+    assert_ok(rig_write(rig, rig_leader(rig, tablet), tablet->id));
+    WAIT_UNTIL(rig, 3000, rig_members_on(rig, failed) == 0);
+
+    struct node *hung = rig_follower(rig, tablet);
+    uint64_t members_index = tablet->members_index;
+    sim_set_disk_state(sim_disk_at(hung->machine, "/"), SIM_DISK_HUNG);
+    assert_ok(rig_write(rig, rig_leader(rig, tablet), tablet->id));
+    sim_run_for(rig->sim, GRACE_MS);
+    assert_int_equal(tablet->members_index, members_index);
+    WAIT_UNTIL(rig, GRACE_MS, rig_members_on(rig, hung) == 0);
+    assert_rows_on_all(rig, tablet);
+}
+
 static void test_with_no_spare_a_replica_is_rebuilt_where_it_was(void **state) {
     struct rig *rig = *state;
     const struct tablet_record *tablet = create_with_rows(rig, "aaa");
@@ -278,6 +296,7 @@ int main(void) {
         WITH_RIG(test_a_new_master_counts_the_grace_afresh),
         WITH_RIG(test_masters_that_were_cut_off_accuse_nobody),
         WITH_RIG(test_a_wiped_server_is_not_waited_for),
+        WITH_RIG(test_a_failed_disk_is_not_waited_for_and_a_hung_one_is),
         WITH_RIG(test_with_no_spare_a_replica_is_rebuilt_where_it_was),
         WITH_RIG(test_a_tablet_without_a_majority_keeps_its_files),
         WITH_RIG(test_a_learner_that_makes_no_progress_is_tried_elsewhere),

@@ -160,6 +160,55 @@ static void test_life_of_a_table(void **state UNUSED) {
     assert_fails(catalog_apply(&catalog, slice_of_text("\x63")), ERR_UNSUPPORTED, "not known");
 }
 
+/* Applies the command and empties it, and goes on from a checkpoint. */
+static struct error *apply_and_restart(struct catalog *catalog, struct buffer *command) {
+    struct error *outcome = catalog_apply(catalog, buffer_slice(command));
+    command->size = 0;
+    struct buffer checkpoint BUFFER = {0};
+    catalog_encode(catalog, &checkpoint);
+    catalog_release(catalog);
+    assert_ok(catalog_decode(&(struct reader){.rest = buffer_slice(&checkpoint)}, catalog));
+    return outcome;
+}
+
+static const struct tablet_record *tablet_of(const struct catalog *catalog, size_t index) {
+    return table_of(catalog, 1)->tablets.items[index];
+}
+
+static void test_modes_moves_and_licences_are_kept(void **state UNUSED) {
+    static const struct server_record other = {{{0xdd}}, {"other", 7050}};
+    struct catalog catalog CATALOG = {0};
+    struct buffer command BUFFER = {0};
+    assert_ok(create(&catalog, 1, "t"));
+    struct id id = tablet_of(&catalog, 0)->id;
+    command_set_mode(&other, MODE_MAINTENANCE, &command);
+    assert_ok(apply_and_restart(&catalog, &command));
+    command_license_replica(id, server.id, 7, &command);
+    command_license_replica(id, server.id, 8, &command);
+    assert_ok(apply_and_restart(&catalog, &command));
+    command_start_move(id, server.id, &other, 99, &command);
+    assert_ok(apply_and_restart(&catalog, &command));
+    command_start_move(id, server.id, &other, 0, &command);
+    assert_fails(apply_and_restart(&catalog, &command), ERR_BUSY, "came first");
+
+    const struct tablet_record *tablet = tablet_of(&catalog, 0);
+    assert_int_equal(catalog_mode(&catalog, other.id), MODE_MAINTENANCE);
+    assert_true(tablet->replicas[0].licensed && tablet->replicas[0].boot_id == 7);
+    assert_true(id_equal(tablet->move.to, other.id) && tablet->pinned_wall_us == 99);
+    command_give_up_move(tablet, &command);
+    assert_ok(apply_and_restart(&catalog, &command));
+    assert_false(tablet_is_moving(tablet_of(&catalog, 0)));
+
+    /* Only the second tablet is founded before they are to be replaced. */
+    for (uint8_t i = 0; i < 2; i++)
+        command_replace_tablet(tablet_of(&catalog, i), (struct id){{9, i}}, &other, &command);
+    assert_ok(note(&catalog, 1));
+    assert_ok(apply_and_restart(&catalog, &command));
+    assert_true(catalog_is_dropped(&catalog, id) && !tablet_of(&catalog, 0)->replicas[0].licensed);
+    assert_true(tablet_of(&catalog, 0)->id.bytes[0] == 9 &&
+                tablet_of(&catalog, 1)->id.bytes[0] == 1);
+}
+
 static struct error *run_command(struct catalog *catalog, uint64_t choice, uint8_t newest) {
     char name[] = {(char)('a' + choice / 6 % 8), 0};
     uint8_t some = newest - choice / 48 % 12;
@@ -210,6 +259,7 @@ int main(void) {
         cmocka_unit_test(test_life_of_a_table),
         cmocka_unit_test(test_commands_planned_for_an_older_table_do_nothing),
         cmocka_unit_test(test_the_first_format_is_read),
+        cmocka_unit_test(test_modes_moves_and_licences_are_kept),
         cmocka_unit_test(test_checkpoints_change_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
