@@ -71,7 +71,7 @@ def test_an_interrupted_rebalance_goes_on_with_no_more_moves(start_cluster: Star
     }
     assert learners_added(cluster) == 0
 
-    command = [PUKU, "cluster", "rebalance", "--max-moves", "1", "--format", "jsonl"]
+    command = [str(PUKU), "cluster", "rebalance", "--max-moves", "1", "--format", "jsonl"]
     command += ["--masters", cluster.master_addresses]
     with subprocess.Popen(tethered(command), env=environment(), stdout=subprocess.PIPE) as first:
         assert first.stdout

@@ -84,6 +84,7 @@ static void measure_scope(const struct board *board, enum subject subject, size_
                           enum level level, struct measure *measure) {
     uint32_t counts[MAX_SERVERS];
     size_t servers = board->server_count, total = 0, low = SIZE_MAX, high = 0, over = 0, under = 0;
+    CHECK(servers > 0);
     memset(counts, 0, servers * sizeof *counts);
     board_count(board, subject, first, end, counts);
     for (size_t i = 0; i < servers; i++) total += counts[i];
