@@ -207,12 +207,12 @@ static void consider_image(struct fetch *fetch, const Puku__CopyBeginReply *imag
 
 static void on_image(void *arg, const struct rpc_reply *reply, struct error *err) {
     struct fetch *fetch = arg;
-    const Puku__CopyBeginReply *image = err ? NULL : reply->message;
-    if (image) err = id_from_pb(image->copy_id, &fetch->loan);
+    if (!err)
+        err = id_from_pb(((const Puku__CopyBeginReply *)reply->message)->copy_id, &fetch->loan);
     if (!call_ended(fetch, err)) return;
-    if (image && !err) err = check_image(fetch, image);
+    if (!err) err = check_image(fetch, reply->message);
     if (!err) {
-        consider_image(fetch, image);
+        consider_image(fetch, reply->message);
     } else if (log_can_take_over(fetch)) {
         error_free(err);
         go_to(fetch, STEP_FINISH);

@@ -232,7 +232,7 @@ static void visit_tablet(void *arg) {
 static void next_tablet(void *arg) {
     struct scrub *scrub = arg;
     struct place *place = &scrub->place;
-    if (scrub->ids.count == 0) {
+    if (!scrub->ids.items || scrub->ids.count == 0) {
         VEC_RELEASE(&scrub->ids);
         place->ended = true;
         scrub->tserver->counts.scrubs++;

@@ -18,7 +18,8 @@ def rowsets(server: Server) -> list[Path]:
 
 def load(cluster: Cluster, batches: int) -> tuple[Table, dict[int, bytes]]:
     """100 kB a batch, in one file on each replica."""
-    table, rows = Table.create(cluster, "t"), {}
+    table = Table.create(cluster, "t")
+    rows: dict[int, bytes] = {}
     for first in range(0, batches * 100, 100):
         batch = random_rows(range(first, first + 100), 1000)
         table.write(batch)

@@ -72,11 +72,13 @@ static const char *describe_shortage(struct case_file *self, size_t wanted) {
 
 static void review_lost_majority(struct case_file *self) {
     size_t working = tablet_working_count(self->tablet), recovering = 0, unsure = 0, down = 0;
+    size_t failed = 0;
     REPLICA_EACH (replica, self) {
         const struct view_server *server = replica->server;
         if (replica->learner) continue;
         recovering += is_recovering(replica);
         down += !server_is_up(server);
+        failed += server_is_up(server) && replica->state == VIEW_FAILED;
         unsure += !server_is_up(server) && (server->live || server->contact.answers);
     }
     struct finding finding = {LEVEL_CRITICAL, "lost-majority",
@@ -88,6 +90,10 @@ static void review_lost_majority(struct case_file *self) {
         finding.remedy = "Wait for those that are catching up, and check again.";
     } else if (unsure || self->view->leaderless) {
         finding.remedy = "Bring the servers back, and check again.";
+    } else if (working + recovering == 0 && failed) {
+        finding.remedy = TEXT(
+            self, "%sAs the last resort, see what can be saved of the failed replicas:", revive);
+        finding.command = COMMAND(self, "recover %s", self->id.text);
     } else if (working + recovering == 0) {
         finding.remedy =
             TEXT(self, "%sOnly if every replica is gone for good, give up all its rows:", revive);
