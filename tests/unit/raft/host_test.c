@@ -105,6 +105,23 @@ static void test_hiccups_cause_no_election(void **state UNUSED) {
     world_free(world);
 }
 
+/* A leader need only run before its followers' patience ends; a follower may sleep for longer. */
+static void test_a_starved_server_neither_accuses_nor_is_accused(void **state UNUSED) {
+    static const uint64_t starved_ms[] = {1700, 9000};
+    struct world *world = start_world((struct world_options){.groups = 4});
+    for (size_t server = 0; server < COUNT_OF(starved_ms); server++) {
+        for (size_t round = 0; round < 20; round++) {
+            server_pause(&world->servers[server], true);
+            sim_run_for(world->sim, starved_ms[server]);
+            server_pause(&world->servers[server], false);
+            write_entries(world, round % 4, 1, 1000);
+        }
+    }
+    world_await_level(world);
+    assert_int_equal(world->tally.elections, 4);
+    world_free(world);
+}
+
 static void test_a_closed_leader_is_replaced(void **state UNUSED) {
     struct world *world = start_world((struct world_options){0});
     world->servers[0].cut[1] = world->servers[0].cut[2] = true; /* Its first word of it is lost. */
@@ -567,6 +584,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_failover_is_quick_and_takes_one_term),
         cmocka_unit_test(test_hiccups_cause_no_election),
+        cmocka_unit_test(test_a_starved_server_neither_accuses_nor_is_accused),
         cmocka_unit_test(test_a_closed_leader_is_replaced),
         cmocka_unit_test(test_a_stalled_log_gives_up_every_group),
         cmocka_unit_test(test_reads_fail_without_a_quorum),
