@@ -157,6 +157,10 @@ MUST_USE struct error *raft_group_open(struct raft_host *host, struct env *loop,
  * the group. Of the machine's callbacks only abandoned still runs, and none after done. From done
  * on, the group may be opened again. */
 void raft_group_close(struct raft_group *group, done_fn *done, void *arg);
+/* Right after raft_group_close: still gets its arg before done does, once the machine is left
+ * alone. Closing also waits for the log, which may be waiting for the space that the machine takes
+ * up. */
+void raft_group_when_still(struct raft_group *group, task_fn *still);
 /* Closes the group and durably forgets its log and its vote. This server may hold the group
  * again only as a new member. */
 void raft_group_remove(struct raft_group *group, done_fn *done, void *arg);

@@ -228,10 +228,19 @@ static void note_failure(struct disk *disk, struct error *cause) {
     watch_bar(disk->watch, error_copy(disk->failure));
 }
 
+/* A log that has little free space may well share the disk of a data folder that is full. */
+static bool is_recovering(const struct disk *disk) {
+    struct disks *disks = disk->disks;
+    bool recovering = disk->is_full;
+    for (size_t i = 0; disk == disks_log(disks) && i < disks->count; i++)
+        recovering |= disks->items[i].is_full && !disks->items[i].failure;
+    return recovering;
+}
+
 /* A lack of space, or of file descriptors, says nothing against a disk. */
 static void take_findings(struct disk *disk, struct error *err) {
     const struct probe *probe = &disk->probe;
-    uint64_t needed = disk->is_full ? free_to_recover(disk) : disk->reserve_bytes;
+    uint64_t needed = is_recovering(disk) ? free_to_recover(disk) : disk->reserve_bytes;
     bool failed = err && err->code != ERR_NO_SPACE && err->code != ERR_BUSY;
     if (!failed) disk->is_full = !probe->has_ballast || probe->free_bytes < needed;
     disk->free_bytes = probe->free_bytes;

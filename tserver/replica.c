@@ -233,12 +233,24 @@ static void on_tablet_destroyed(void *arg, struct error *err) {
     on_step_done(replica, NULL);
 }
 
+static void on_still(void *arg) {
+    on_step_done(arg, NULL);
+}
+
+static void on_closed(void *arg, struct error *err) {
+    struct replica *replica = arg;
+    error_free(err);
+    replica->closing = false;
+    replica_advance(replica);
+}
+
 static void close_group(struct replica *replica) {
     struct raft_group *group = replica->group;
     replica->group = NULL;
-    replica->stepping = true;
+    replica->stepping = replica->closing = true;
     env_timer_stop(replica->shard->env, &replica->replay_timer);
-    raft_group_close(group, on_step_done, replica);
+    raft_group_close(group, on_closed, replica);
+    raft_group_when_still(group, on_still);
     apply_wake(replica);
 }
 
@@ -357,7 +369,10 @@ static void advance_to_run(struct replica *replica) {
 }
 
 void replica_advance(struct replica *replica) {
-    if (replica->stepping) return;
+    /* A deletion does not wait for the log to remove the files, which is how a full log moves on.
+     */
+    bool frees_space = replica->goal == GOAL_DELETE && replica->on_disk;
+    if (replica->stepping || (replica->closing && !frees_space)) return;
     if (replica->goal == GOAL_RUN) {
         advance_to_run(replica);
         return;

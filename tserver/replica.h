@@ -37,6 +37,7 @@ struct replica {
 
     /* replica.c */
     enum replica_goal goal;
+    bool closing; /* Its group is. */
     bool stepping;
     bool on_disk, in_log; /* What a deletion still has to remove. */
     bool leads;

@@ -32,7 +32,7 @@ struct error *raft_group_propose(struct raft_group *group, struct blob_slice pay
     TRY(group_check_running(group));
     TRY(raft_check_leading(&group->core));
     size_t weight = raft_entry_weight(&(struct raft_entry){.payload = payload});
-    if (!wal_has_room(group->shard->host->wal, weight)) return trouble_of(group);
+    TRY(trouble_admit_proposal(group, weight));
     if (group->core.tail.bytes >= BACKLOG_BYTES || !budget_try(group->shard->host->budget, weight))
         return error_new(ERR_BUSY, "too many entries are waiting to be replicated or applied");
     group->charged += weight;

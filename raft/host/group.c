@@ -104,6 +104,7 @@ static void do_work(struct raft_group *group) {
     update_watch(group);
     raft_collect(&group->core, now_ms(group), ceiling, &out);
     if (out.write) storage_write(group, &out);
+    trouble_settle(group);
     if (out.vouch) hybrid_clock_vouch(clock, shard->env, out.vouch);
     if (out.vouch && out.vouch >= ceiling) shard_await_ceiling(group);
     for (size_t i = 0; i < out.message_count; i++) {
@@ -168,6 +169,7 @@ static void report_needs(struct raft_group *group) {
 static void wind_down(struct raft_group *group) {
     env_timer_stop(group->shard->env, &group->timer);
     follow_leadership(group);
+    trouble_settle(group);
     group_unwatch(group);
     struct error *failure = group->failure;
     group->failure = NULL;

@@ -125,9 +125,7 @@ static struct error *split_packet(struct reader *in, struct parcels *parcels) {
 /* What does not fit is dropped, as the network might have done. Proposals may fill the budget to
  * its limit, and free it only if followers take entries and leaders hear answers: hence the
  * margins. */
-static bool has_room(const struct raft_host *host, const struct parcel *parcel) {
-    if (parcel->has_entries && !wal_has_room(host->wal, parcel->bytes.size)) return false;
-    const struct budget *budget = host->budget;
+static bool has_room(const struct budget *budget, const struct parcel *parcel) {
     size_t over = MAX(budget_used(budget), budget->limit) - budget->limit;
     return over <=
            (parcel->has_entries ? budget->limit / 4 : budget->limit / 4 + RAFT_MAX_MESSAGE + MIB);
@@ -150,7 +148,7 @@ static struct error *deliver(struct raft_host *host, struct blob_slice packet,
         struct shard *home = map_get(&host->homes, id_slice(&parcel->group));
         /* A resignation is acknowledged with its heartbeat, so it must not be dropped. */
         bool needed = header.heartbeat && !parcel->has_entries;
-        if (!home || !(needed || has_room(host, parcel))) continue;
+        if (!home || !(needed || has_room(host->budget, parcel))) continue;
         budget_charge(host->budget, notice_weight(parcel->bytes));
         shard_notify(home, (struct notice){.kind = NOTICE_MESSAGE,
                                            .id = header.from,

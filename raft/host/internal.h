@@ -88,6 +88,7 @@ struct raft_host {
     struct shard *shards;
     size_t shard_count;
     atomic_bool quiescing;
+    atomic_size_t ventured; /* The bytes of all groups' ventures. */
 
     /* On the first loop. */
     struct timer ticker;
@@ -129,6 +130,8 @@ struct raft_group {
     bool halted;                          /* Failed or closing: the core gets no more events. */
     struct error *failure;                /* Until the machine is told. */
     struct error *trouble, *peer_trouble; /* Of its own disk, and the last that it heard of. */
+    size_t promised;                      /* By the log, for entries that are not written yet. */
+    VEC(struct raft_flight) ventures;     /* Proposals into a tight log that have not committed. */
     struct closing *closing;
     size_t log_calls; /* Outstanding. */
 
@@ -218,7 +221,10 @@ void storage_reset(struct raft_group *group, const struct raft_checkpoint *check
 void trouble_watch_log(struct raft_host *host); /* On each tick. */
 void trouble_heed(struct raft_group *group);    /* Tells the core, if there is news. */
 void trouble_heed_all(struct shard *shard);
-MUST_USE struct error *trouble_of(const struct raft_group *group); /* ERR_NO_SPACE or ERR_BUSY. */
+/* These set space aside in a log that is tight, until trouble_settle on the group's turn. */
+MUST_USE bool trouble_admit_append(struct raft_group *group, const struct raft_message *append);
+MUST_USE struct error *trouble_admit_proposal(struct raft_group *group, size_t weight);
+void trouble_settle(struct raft_group *group);
 /* For messages that say "clogged". The first sends it. */
 void trouble_tell(struct raft_group *group, struct raft_message message);
 void trouble_hear(struct raft_group *group, const struct raft_message *message);

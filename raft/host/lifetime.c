@@ -19,6 +19,7 @@ struct closing {
     bool remove;
     done_fn *done;
     void *arg;
+    task_fn *still; /* Until it has been called. */
 };
 
 static void recovery_free(struct raft_group *group) {
@@ -146,13 +147,17 @@ struct raft_status lifetime_status(const struct raft_group *group) {
 
 static void start_closing(struct raft_group *group, bool remove, done_fn *done, void *arg) {
     CHECK(!group->closing);
-    group->closing = NEW(struct closing, remove, done, arg);
+    group->closing = NEW(struct closing, remove, done, arg, NULL);
     group->halted = true;
     shard_mark_dirty(group);
 }
 
 void raft_group_close(struct raft_group *group, done_fn *done, void *arg) {
     start_closing(group, false, done, arg);
+}
+
+void raft_group_when_still(struct raft_group *group, task_fn *still) {
+    group->closing->still = still;
 }
 
 void raft_group_remove(struct raft_group *group, done_fn *done, void *arg) {
@@ -168,6 +173,7 @@ static void group_free(struct raft_group *group) {
     }
     raft_release(&group->core);
     apply_settle_budget(group);
+    VEC_RELEASE(&group->ventures);
     error_free(group->trouble);
     error_free(group->peer_trouble);
     free(group->closing);
@@ -175,7 +181,11 @@ static void group_free(struct raft_group *group) {
 }
 
 void lifetime_try_finish(struct raft_group *group) {
-    if (group->log_calls > 0 || group->run_out) return;
+    if (group->run_out) return;
+    task_fn *still = group->closing->still;
+    group->closing->still = NULL;
+    if (still) still(group->closing->arg);
+    if (group->log_calls > 0) return;
     struct shard *shard = group->shard;
     struct closing closing = *group->closing;
     struct id id = group->replica.group;

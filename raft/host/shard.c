@@ -68,6 +68,7 @@ static void receive(struct shard *shard, const struct notice *notice) {
     CHECK(!packet_read_message(&in, notice->message.blob, &id, &message, &shard->decoded));
     message.peer = notice->id;
     struct raft_group *group = map_get(&shard->groups, id_slice(&id));
+    if (group && message.count > 0 && !trouble_admit_append(group, &message)) group = NULL;
     if (group && message.clogged) trouble_hear(group, &message);
     if (group) group_step(group, (struct raft_event){.kind = RAFT_MESSAGE, .message = &message});
     if (group && message.count > 0) apply_settle_budget(group);

@@ -5,7 +5,7 @@
 #include "base/log.h"
 #include "raft/host/internal.h"
 
-enum { MAX_TROUBLE_TEXT = 512 };
+enum { MAX_TROUBLE_TEXT = 512, RESERVE_PER_VENTURES = 4, SMALL_PROPOSAL = 4096 };
 
 static void replace(struct error **held, const struct error *trouble) {
     error_free(*held);
@@ -80,11 +80,11 @@ void trouble_watch_log(struct raft_host *host) {
 
 /* Telling others */
 
-struct error *trouble_of(const struct raft_group *group) {
+static struct error *trouble_of(const struct raft_group *group) {
     const struct raft_host *host = group->shard->host;
     struct error *err =
         error_copy(group->trouble ?: group->shard->trouble) ?: wal_trouble(host->wal);
-    if (!err) err = error_new(ERR_BUSY, "the disk of its log was full a moment ago");
+    if (!err) err = error_new(ERR_BUSY, "its log is waiting for space");
     if (hangs(err)) err->code = ERR_BUSY;
     return error_wrap(err, "server %s", address_format(&host->self.address).text);
 }
@@ -103,6 +103,48 @@ void trouble_hear(struct raft_group *group, const struct raft_message *message) 
     error_free(group->peer_trouble);
     group->peer_trouble =
         error_new(message->is_full ? ERR_NO_SPACE : ERR_BUSY, "%.*s", SLICE_ARGS(text));
+}
+
+/* Admission */
+
+/* An append without room is dropped, as the network might have done. */
+bool trouble_admit_append(struct raft_group *group, const struct raft_message *append) {
+    if (!group_is_running(group)) return false;
+    size_t weight = 0;
+    for (size_t i = 0; i < append->count; i++) weight += raft_entry_weight(&append->entries[i]);
+    return wal_promise(group->shard->host->wal, weight, &group->promised);
+}
+
+/* The followers' disks are likely to be as tight as this one, and what is proposed must fit their
+ * reserves too: until it commits, it holds up reads. */
+struct error *trouble_admit_proposal(struct raft_group *group, size_t weight) {
+    struct raft_host *host = group->shard->host;
+    if (!wal_is_tight(host->wal)) return NULL;
+    uint64_t limit = wal_status(host->wal).reserve_size / RESERVE_PER_VENTURES;
+    size_t ventured = host->ventured;
+    if (weight > SMALL_PROPOSAL && ventured > 0 && ventured + weight > limit)
+        return error_new(ERR_BUSY,
+                         "the server's disk is nearly full, so it takes few writes at a time");
+    shard_mark_dirty(group);
+    if (!wal_promise(host->wal, weight, &group->promised)) return trouble_of(group);
+    VEC_PUSH(&group->ventures, (struct raft_flight){group->core.tail.last + 1, weight});
+    host->ventured += weight;
+    return NULL;
+}
+
+/* A proposal that was refused after all has an index beyond the log. */
+void trouble_settle(struct raft_group *group) {
+    const struct raft *core = &group->core;
+    wal_settle(group->shard->host->wal, &group->promised);
+    bool leads = !group->halted && core->role == RAFT_LEADER;
+    size_t kept = 0;
+    VEC_EACH (venture, &group->ventures) {
+        if (leads && venture->last > core->commit && venture->last <= core->tail.last)
+            group->ventures.items[kept++] = *venture;
+        else
+            group->shard->host->ventured -= venture->bytes;
+    }
+    group->ventures.count = kept;
 }
 
 struct error *raft_group_check_room(struct raft_group *group) {

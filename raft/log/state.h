@@ -67,7 +67,7 @@ struct tail {
     struct file *file;
     struct segment segment; /* Its size counts staged bytes too. */
     uint64_t full_size;     /* When to begin the next. */
-    uint64_t file_size, reserved;
+    uint64_t file_size, reserved, roster_size;
     uint64_t synced;      /* The place up to which it is durable. */
     struct buffer staged; /* The segment's last bytes, not yet written. */
     bool blocked;         /* They found no space. */
@@ -98,7 +98,8 @@ struct wal {
     bool lost_unknown;
     struct tail tail; /* These two are the writer's alone. */
     struct anchor anchor;
-    atomic_bool is_short, thrifty;
+    atomic_bool is_short, is_tight, thrifty;
+    _Atomic uint64_t extra; /* To hold beyond the reserve, for large entries. */
 
     struct mutex mutex;   /* Guards the rest. Never held across a file call. */
     struct ledger ledger; /* Only the writer changes it, so the writer reads it unlocked. */
@@ -107,8 +108,9 @@ struct wal {
     uint64_t queued_at_ms, taken_queued_at_ms;
     bool writing;
     struct error *failure;
-    uint64_t room, queued_size; /* What the tail holds in reserve, and what waits to go there. */
-    bool tending;
+    uint64_t room,
+        queued_size; /* What the tail holds in reserve, and what is queued or promised. */
+    bool tending, wants_more;
     uint64_t syncs_seen, syncs_tended; /* At the last wal_tend, and at the last that did work. */
     struct wal_status counts;
 
@@ -145,12 +147,13 @@ MUST_USE struct error *tail_write_staged(struct wal *wal); /* Unless blocked. */
 MUST_USE struct error *tail_write_zeros_ahead(struct wal *wal, uint64_t batch_size);
 void tail_publish(struct wal *wal, bool may_have_freed); /* Tells other threads what is durable. */
 uint64_t tail_full_reserve(const struct wal *wal);       /* What it holds when just renewed. */
-/* Sees to a whole reserve beyond extra more bytes, and sets or clears is_short. */
-MUST_USE struct error *tail_keep_reserve(struct wal *wal, uint64_t extra);
+/* Sees to a whole reserve beyond the bytes that are coming, and sets or clears is_short. */
+MUST_USE struct error *tail_keep_reserve(struct wal *wal, uint64_t coming);
 /* For a tail that another process began: finds out how much it holds. */
 MUST_USE struct error *tail_find_reserve(struct wal *wal);
 MUST_USE struct error *tail_begin_segment(struct wal *wal, uint64_t reserve_size);
 MUST_USE struct error *tail_roll_if_due(struct wal *wal);
+MUST_USE struct error *tail_roll_to_save(struct wal *wal); /* If the log is thrifty. */
 
 /* anchor.c */
 

@@ -19,6 +19,9 @@
 /* A tail this long is left even without a reserve for the next, since offsets have 32 bits. */
 #define MAX_TAIL_SIZE (2 * GIB)
 
+/* With more free space than this, the disk is in no danger from the entries on their way. */
+#define ROOMY GIB
+
 enum { RESERVE_STEPS = 4, RESERVE_GUESSES = 16 };
 
 /* Takes err, if it says that the disk is full. */
@@ -28,6 +31,7 @@ static bool ran_out(struct wal *wal, struct error *err) {
     LOCK_SCOPE(&wal->mutex);
     wal->counts.shortages += !wal->is_short;
     wal->is_short = true;
+    wal->extra = 0;
     return true;
 }
 
@@ -89,7 +93,14 @@ static uint64_t reserve_step(const struct wal *wal) {
 }
 
 uint64_t tail_full_reserve(const struct wal *wal) {
-    return wal->options.reserve_size + reserve_step(wal);
+    return wal->options.reserve_size + wal->extra + reserve_step(wal);
+}
+
+static struct error *measure_disk(struct wal *wal) {
+    uint64_t free_bytes = 0;
+    TRY(env_free_space(wal->env, wal->dir, &free_bytes));
+    wal->is_tight = free_bytes < ROOMY;
+    return NULL;
 }
 
 /* *held says whether the tail now holds that much beyond its end. */
@@ -98,14 +109,16 @@ static struct error *reserve(struct wal *wal, uint64_t beyond, bool *held) {
     uint64_t size = tail->segment.size + beyond;
     struct error *err = size > tail->reserved ? file_reserve(tail->file, size) : NULL;
     *held = !err;
-    if (*held) tail->reserved = MAX(tail->reserved, size);
-    return ran_out(wal, err) ? NULL : err;
+    if (!*held) return ran_out(wal, err) ? NULL : err;
+    tail->reserved = MAX(tail->reserved, size);
+    return measure_disk(wal);
 }
 
-struct error *tail_keep_reserve(struct wal *wal, uint64_t extra) {
+struct error *tail_keep_reserve(struct wal *wal, uint64_t coming) {
     const struct tail *tail = &wal->tail;
-    bool held = tail->segment.size + extra + wal->options.reserve_size <= tail->reserved;
-    if (!held) TRY(reserve(wal, extra + tail_full_reserve(wal), &held));
+    bool held =
+        tail->segment.size + coming + wal->extra + wal->options.reserve_size <= tail->reserved;
+    if (!held) TRY(reserve(wal, coming + tail_full_reserve(wal), &held));
     if (held && !tail->blocked) wal->is_short = false;
     return NULL;
 }
@@ -211,12 +224,25 @@ struct error *tail_begin_segment(struct wal *wal, uint64_t reserve_size) {
     tail->segment = next.segment;
     tail->file_size = next.file_size;
     tail->reserved = next.reserved;
+    tail->roster_size = roster.size;
     tail->full_size = roster.size + wal->options.segment_size;
     tail->synced = tail_place(tail);
     tail_begin_mark(tail);
     apply_roster(wal, &tail->segment, buffer_slice(&roster));
     tail_publish(wal, true);
-    return NULL;
+    return as_final(measure_disk(wal));
+}
+
+/* The tail cannot be trimmed, and may have grown long on a disk that was full. */
+struct error *tail_roll_to_save(struct wal *wal) {
+    struct tail *tail = &wal->tail;
+    if (!wal->thrifty) return NULL;
+    wal->extra = 0;
+    if (tail->segment.size < tail->roster_size + reserve_step(wal)) return NULL;
+    uint64_t free_bytes = 0;
+    TRY(env_free_space(wal->env, wal->dir, &free_bytes));
+    if (free_bytes >= tail->roster_size + tail_full_reserve(wal)) tail->full_size = 0;
+    return tail->full_size ? NULL : tail_roll_if_due(wal);
 }
 
 struct error *tail_roll_if_due(struct wal *wal) {

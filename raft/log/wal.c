@@ -13,6 +13,7 @@
 
 /* Large entries leave a quarter of the reserve, and small ones an eighth. */
 enum { SMALL_ENTRIES = 4096, LEFT_BY_LARGE = 4, LEFT_BY_SMALL = 8 };
+enum { ENTRIES_IN_EXTRA = 3 }; /* A group's servers may each be sending one. */
 
 /* Start-up */
 
@@ -157,10 +158,11 @@ static bool claim_tending(struct wal *wal) {
     LOCK_SCOPE(&wal->mutex);
     uint64_t syncs = wal->counts.syncs;
     bool fell_quiet = syncs == wal->syncs_seen && syncs != wal->syncs_tended;
+    bool is_due = fell_quiet || wal_is_scarce(wal) || wal->wants_more || wal_tail_is_rotten(wal);
     wal->syncs_seen = syncs;
-    if (wal->tending || wal->failure || !(fell_quiet || wal->is_short || wal_tail_is_rotten(wal)))
-        return false;
+    if (wal->tending || wal->failure || !is_due) return false;
     wal->syncs_tended = syncs;
+    wal->wants_more = false;
     return wal->tending = true;
 }
 
@@ -251,12 +253,31 @@ bool wal_is_short(struct wal *wal) {
     return wal->is_short;
 }
 
-bool wal_has_room(struct wal *wal, size_t size) {
-    if (!wal->is_short) return true;
-    uint64_t left =
-        wal->options.reserve_size / (size > SMALL_ENTRIES ? LEFT_BY_LARGE : LEFT_BY_SMALL);
+bool wal_is_tight(struct wal *wal) {
+    return wal->is_tight || wal_is_scarce(wal);
+}
+
+bool wal_promise(struct wal *wal, size_t size, size_t *promised) {
+    if (!wal_is_tight(wal)) return true;
+    uint64_t reserve = wal->options.reserve_size;
+    uint64_t left = reserve / (size > SMALL_ENTRIES ? LEFT_BY_LARGE : LEFT_BY_SMALL);
     LOCK_SCOPE(&wal->mutex);
-    return wal->queued_size + size + left <= wal->room;
+    if (!wal_is_scarce(wal) && size > reserve / LEFT_BY_LARGE &&
+        ENTRIES_IN_EXTRA * size > wal->extra) {
+        wal->extra = ENTRIES_IN_EXTRA * size;
+        wal->wants_more = true;
+    }
+    if (wal->queued_size + size + left > wal->room) return false;
+    wal->queued_size += size;
+    *promised += size;
+    return true;
+}
+
+void wal_settle(struct wal *wal, size_t *promised) {
+    if (*promised == 0) return;
+    LOCK_SCOPE(&wal->mutex);
+    wal->queued_size -= *promised;
+    *promised = 0;
 }
 
 void wal_be_thrifty(struct wal *wal, bool thrifty) {
@@ -311,6 +332,7 @@ struct wal_status wal_status(struct wal *wal) {
     struct wal_status status = wal->counts;
     status.target_size = wal->options.target_size;
     status.scarce = wal_is_scarce(wal);
+    status.reserve_size = wal->options.reserve_size;
     status.failed = wal->failure != NULL;
     if (wal->writing || wal->queue.count)
         status.waiting_ms =

@@ -141,9 +141,14 @@ void wal_entries_release(struct wal_entries *entries); /* Leaves it empty. */
 /* Space */
 
 bool wal_is_short(struct wal *wal); /* Whether it is living on its reserve. */
-/* Whether entries of that size should be taken on. While it is short, the end of the reserve is
- * kept for small entries, and the very end for votes, releases and removals. */
-bool wal_has_room(struct wal *wal, size_t size);
+/* Whether the disk has so little left that entries are taken only into space that the log holds. */
+bool wal_is_tight(struct wal *wal);
+/* Whether entries of that size may be taken on. If so, and the log is tight, their space is set
+ * aside and added to *promised, until wal_settle. The end of the reserve is kept for small entries,
+ * and the very end for votes, releases and removals. For entries too large for it, the reserve
+ * grows. */
+MUST_USE bool wal_promise(struct wal *wal, size_t size, size_t *promised);
+void wal_settle(struct wal *wal, size_t *promised); /* They have been appended, or will not be. */
 /* Others need the disk. The log then keeps as little as it can, as it does while it is short. */
 void wal_be_thrifty(struct wal *wal, bool thrifty);
 /* Why it has failed (ERR_IO) or is short (ERR_NO_SPACE), or NULL. */
@@ -174,7 +179,7 @@ struct wal_status {
     bool scarce;         /* It is short or thrifty. */
     uint64_t waiting_ms; /* How long the oldest pending write has waited. */
     uint64_t size;       /* Of the segments in use. */
-    uint64_t target_size;
+    uint64_t target_size, reserve_size;
     uint64_t segments, segments_trimmed, syncs, shortages;
 };
 

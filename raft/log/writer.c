@@ -216,6 +216,7 @@ struct error *wal_tend_tail(struct wal *wal) {
     tail->blocked = false;
     TRY(tail_write_staged(wal));
     TRY(leave_rotten_tail(wal));
+    TRY(tail_roll_to_save(wal));
     TRY(tail_keep_reserve(wal, 0));
     tail_publish(wal, false);
     if (tail->synced == wal->anchor.synced) return NULL;

@@ -107,6 +107,47 @@ static void test_dropping_a_table_brings_space_back(void **state UNUSED) {
     rig_free(rig);
 }
 
+/* The client has ten times the reserve in flight when the space runs out. */
+static void test_a_flood_into_small_disks_leaves_them_readable(void **state UNUSED) {
+    struct rig *rig = rig_new((struct rig_options){5, 1, 3, true});
+    struct rig_table *table = rig_new_table(rig, "t", 3);
+    EACH_TSERVER(host, rig)
+    sim_resize_disk(host->disks[LOG], sim_disk_used(host->disks[LOG]) + 6 * RIG_RESERVE);
+    for (int i = 0; i < 40; i++) {
+        table_add(table, 5000);
+        sim_run_for(rig->sim, 6);
+    }
+    error_free(table_flush(table));
+    table_check(table);
+    assert_ok(rig_drop(rig, "t"));
+    EACH_TSERVER(host, rig) AWAIT(rig, is_sound(host) && host_count(host, LOG).all == 0);
+    rig_free(rig);
+}
+
+static struct error *refuse_log_writes(void *host, enum sim_file_call call, const char *path) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    size_t count = sim_list_files(((struct host *)host)->machine, &arena, &files);
+    for (size_t i = 0; i < count && call == SIM_WRITE && strstr(path, "/segments/"); i++)
+        if (strstr(files[i].path, "/tablets/")) return error_new(ERR_NO_SPACE, "%s", path);
+    return NULL;
+}
+
+/* As on a file system that copies on write, where reserved space is none. */
+static void test_a_table_can_be_dropped_while_the_log_waits_for_space(void **state UNUSED) {
+    struct rig *rig = rig_new((struct rig_options){6, 1, 1, true});
+    struct rig_table *table = rig_new_table(rig, "t", 1);
+    struct host *host = rig->tservers;
+    sim_set_disk_faults(host->machine, refuse_log_writes, host);
+    table_add(table, 100);
+    AWAIT(rig, host_disk_state(host, LOG) == DISK_FULL);
+    assert_ok(rig_drop(rig, "t"));
+    AWAIT(rig, is_sound(host) && host_count(host, LOG).all == 0);
+    sim_set_disk_faults(host->machine, NULL, NULL);
+    assert_ok(table_write(rig_new_table(rig, "next", 1), 100));
+    rig_free(rig);
+}
+
 static void test_a_flush_gets_through_on_the_ballast(void **state UNUSED) {
     struct rig *rig = rig_new((struct rig_options){3, 1, 1, true});
     struct rig_table *table = rig_new_table(rig, "t", 1);
@@ -169,6 +210,8 @@ int main(void) {
         cmocka_unit_test(test_full_disks_refuse_writes_and_serve_reads),
         cmocka_unit_test(test_one_full_server_hands_over_and_catches_up),
         cmocka_unit_test(test_dropping_a_table_brings_space_back),
+        cmocka_unit_test(test_a_flood_into_small_disks_leaves_them_readable),
+        cmocka_unit_test(test_a_table_can_be_dropped_while_the_log_waits_for_space),
         cmocka_unit_test(test_a_flush_gets_through_on_the_ballast),
         cmocka_unit_test(test_a_master_starts_and_serves_on_a_full_disk),
         cmocka_unit_test(test_disks_may_fill_at_any_moment),

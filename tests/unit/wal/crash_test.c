@@ -127,6 +127,7 @@ static void vex(struct run *run) {
     if (random_one_in(run->random, 6))
         sim_resize_disk(disk, sim_disk_used(disk) +
                                   random_below(run->random, 2) * random_below(run->random, 100000));
+    if (random_one_in(run->random, 10)) wal_be_thrifty(run->rig.wal, random_one_in(run->random, 2));
     if (random_one_in(run->random, 3)) wal_tend(run->rig.wal, run->rig.env);
     if (random_one_in(run->random, 10))
         wal_carry_forward(run->rig.wal, run->rig.env,

@@ -167,6 +167,13 @@ static void fill_disk(struct rig *rig) {
     sim_set_disk_size(rig->machine, sim_disk_used(sim_disk_at(rig->machine, "/")));
 }
 
+static bool has_room(struct rig *rig, size_t size) {
+    size_t promised = 0;
+    bool given = wal_promise(rig->wal, size, &promised);
+    wal_settle(rig->wal, &promised);
+    return given;
+}
+
 static void tend(struct rig *rig) {
     for (int tick = 0; tick < 2; tick++) {
         wal_tend(rig->wal, rig->env);
@@ -180,10 +187,10 @@ static void test_a_full_disk_uses_the_reserve_and_then_waits(void **state UNUSED
     rig_start(&rig, 1, (struct wal_options){.segment_size = 10000, .reserve_size = 100000});
     fill_disk(&rig);
     uint64_t last = 0;
-    while (wal_has_room(rig.wal, 5000)) assert_ok(try_append(&rig, 0, ++last, 5000));
+    while (has_room(&rig, 5000)) assert_ok(try_append(&rig, 0, ++last, 5000));
     assert_in_range(last, 15, 20);
     assert_fails(wal_trouble(rig.wal), ERR_NO_SPACE, RIG_DIR " is full");
-    assert_true(wal_has_room(rig.wal, 100));
+    assert_true(has_room(&rig, 100));
 
     struct wal_entry entry = entry_of(&rig, ++last, 200000);
     wal_append(rig.wal, rig.env, replica_of(0), &entry, 1, rig_done, &outcome);
@@ -196,6 +203,23 @@ static void test_a_full_disk_uses_the_reserve_and_then_waits(void **state UNUSED
     assert_ok(wal_trouble(rig.wal));
     rig_restart(&rig, SIM_POWER_CUT);
     assert_true(state_of(&rig, 0).entry_count == last && state_of(&rig, 0).term == 7);
+    rig_stop(&rig);
+}
+
+static void test_a_tight_log_promises_only_what_it_holds(void **state UNUSED) {
+    struct rig rig;
+    size_t promised = 0;
+    rig_start(&rig, 1, (struct wal_options){.reserve_size = 100000});
+    assert_true(has_room(&rig, 500000));
+    sim_set_disk_size(rig.machine, 10 * MIB);
+    rig_restart(&rig, SIM_KILL);
+    while (wal_promise(rig.wal, 10000, &promised)) assert_true(promised <= 100000);
+    wal_settle(rig.wal, &promised);
+    assert_false(has_room(&rig, 500000));
+    tend(&rig);
+    assert_true(has_room(&rig, 500000));
+    fill_disk(&rig);
+    append(&rig, 0, 1, 1, 500000);
     rig_stop(&rig);
 }
 
@@ -213,7 +237,7 @@ static void test_ceilings_and_restarts_need_no_space(void **state UNUSED) {
         fill_disk(&rig);
         assert_int_equal(wal_clock_ceiling(rig.wal), ceiling);
     }
-    assert_true(wal_has_room(rig.wal, 4000));
+    assert_true(has_room(&rig, 4000));
     append(&rig, 0, 2, 2, 4000);
     rig_stop(&rig);
 }
@@ -338,6 +362,7 @@ int main(void) {
         cmocka_unit_test(test_a_quiet_group_is_named_and_then_pins_nothing),
         cmocka_unit_test(test_a_failure_is_final_and_a_restart_makes_sure),
         cmocka_unit_test(test_a_full_disk_uses_the_reserve_and_then_waits),
+        cmocka_unit_test(test_a_tight_log_promises_only_what_it_holds),
         cmocka_unit_test(test_ceilings_and_restarts_need_no_space),
         cmocka_unit_test(test_the_loss_of_the_last_batch_is_noticed),
         cmocka_unit_test(test_a_stalled_disk_shows),
