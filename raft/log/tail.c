@@ -233,15 +233,16 @@ struct error *tail_begin_segment(struct wal *wal, uint64_t reserve_size) {
     return as_final(measure_disk(wal));
 }
 
-/* The tail cannot be trimmed, and may have grown long on a disk that was full. */
+/* The tail cannot be trimmed, and may have grown long, or hold more than it needs. */
 struct error *tail_roll_to_save(struct wal *wal) {
     struct tail *tail = &wal->tail;
     if (!wal->thrifty) return NULL;
     wal->extra = 0;
-    if (tail->segment.size < tail->roster_size + reserve_step(wal)) return NULL;
+    uint64_t fresh = tail->roster_size + tail_full_reserve(wal);
+    if (tail->reserved < fresh + reserve_step(wal)) return NULL;
     uint64_t free_bytes = 0;
     TRY(env_free_space(wal->env, wal->dir, &free_bytes));
-    if (free_bytes >= tail->roster_size + tail_full_reserve(wal)) tail->full_size = 0;
+    if (free_bytes >= fresh) tail->full_size = 0;
     return tail->full_size ? NULL : tail_roll_if_due(wal);
 }
 
