@@ -1,4 +1,5 @@
 /* Copies of a replica that has fallen behind the log. */
+#include "rpc/inspect.h"
 #include "server/copy_limits.h"
 #include "tests/unit/mending/rig.h"
 #include "tserver/replica.h"
@@ -61,6 +62,24 @@ static void test_the_lower_of_both_rates_holds(void **state UNUSED) {
     }
 }
 
+static void test_the_master_hears_how_far_a_copy_is(void **state UNUSED) {
+    struct rig *rig = rig_new(1, 3, 3, small_log, NEVER_MS);
+    struct node *behind = leave_behind(rig);
+    RUN_UNTIL(rig, 20000, copied(behind, COPY_IN) > 400 * KIB);
+    Puku__InspectRequest request = PUKU__INSPECT_REQUEST__INIT;
+    Puku__InspectReply *reply = NULL;
+    request.limit = 1;
+    assert_ok(rig_call(rig, NULL, &RPC_INSPECT, &request, &reply));
+    uint64_t done = 0, total = 0;
+    for (size_t i = 0; i < reply->tablets[0]->n_replicas; i++) {
+        done += reply->tablets[0]->replicas[i]->copied_bytes;
+        total += reply->tablets[0]->replicas[i]->copy_bytes;
+    }
+    assert_in_range(done, 400 * KIB - (size_t)3 * RATE, copied(behind, COPY_IN));
+    assert_int_equal(total, tablet_bytes(rig, rig_leader(rig)));
+    rig_free(rig);
+}
+
 enum mishap { RESET, KILL, POWER_CUT, SENDER_RESTART, SENDER_FLUSH, MISHAP_COUNT };
 
 /* Each strikes in the middle of a file, and may cost a piece or two. */
@@ -91,6 +110,21 @@ static void test_what_has_arrived_is_not_fetched_again(void **state UNUSED) {
         assert_int_equal(rig_files(rig, behind, "/.", NULL), 0);
         rig_free(rig);
     }
+}
+
+/* A power cut may leave a file its new size, and not the bytes. */
+static void test_the_last_piece_of_a_part_is_not_trusted(void **state UNUSED) {
+    struct rig *rig = rig_new(1, 3, 3, small_log, NEVER_MS);
+    struct node *behind = leave_behind(rig);
+    struct sim_file *part;
+    RUN_UNTIL(rig, 20000, rig_files(rig, behind, ".rows.", &part) && part->size > 100 * KIB);
+    sim_crash(behind->machine, SIM_KILL);
+    assert_true(sim_flip_bit(behind->machine, part->path, (part->size - 1000) * 8));
+    rig_boot(behind);
+    assert_serves_all(rig, behind);
+    assert_int_equal(rig_replica(rig, behind)->folder.joined, 0);
+    assert_null(rig_replica(rig, behind)->damage);
+    rig_free(rig);
 }
 
 static void test_a_power_cut_at_any_moment_leaves_a_sound_copy(void **state UNUSED) {
@@ -246,7 +280,9 @@ static void test_only_so_many_copies_run_at_once(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_lower_of_both_rates_holds),
+        cmocka_unit_test(test_the_master_hears_how_far_a_copy_is),
         cmocka_unit_test(test_what_has_arrived_is_not_fetched_again),
+        cmocka_unit_test(test_the_last_piece_of_a_part_is_not_trusted),
         cmocka_unit_test(test_a_power_cut_at_any_moment_leaves_a_sound_copy),
         cmocka_unit_test(test_a_source_that_stays_away_is_given_up),
         cmocka_unit_test(test_a_copy_that_outlasts_the_log_converges),
