@@ -102,6 +102,9 @@ static struct error *trim(void *arg) {
     struct segment segment;
     for (bool reuse; take_unneeded(wal, &segment, &reuse);)
         log_failure(LOG_WARN, retire(wal, &segment, reuse), "could not trim the log");
+    /* A file system need not give the space to others until the removals are durable. */
+    if (wal_is_scarce(wal))
+        log_failure(LOG_WARN, env_sync_dir(wal->env, wal->dir), "could not trim the log");
     return NULL;
 }
 

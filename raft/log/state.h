@@ -95,30 +95,28 @@ struct wal {
     struct env *env;
     char *dir;
     struct wal_options options;
-    bool lost_unknown;
     struct tail tail; /* These two are the writer's alone. */
     struct anchor anchor;
-    atomic_bool is_short, is_tight, thrifty;
     _Atomic uint64_t extra; /* To hold beyond the reserve, for large entries. */
+    atomic_bool is_short, is_tight, thrifty;
+    bool lost_unknown;
 
     struct mutex mutex;   /* Guards the rest. Never held across a file call. */
     struct ledger ledger; /* Only the writer changes it, so the writer reads it unlocked. */
     struct list queue;
     struct outbox *outboxes; /* By loop. */
     uint64_t queued_at_ms, taken_queued_at_ms;
-    bool writing;
     struct error *failure;
-    uint64_t room,
-        queued_size; /* What the tail holds in reserve, and what is queued or promised. */
-    bool tending, wants_more;
+    uint64_t room;                     /* What the tail holds beyond its end. */
+    uint64_t queued_size;              /* With what has been promised. */
     uint64_t syncs_seen, syncs_tended; /* At the last wal_tend, and at the last that did work. */
     struct wal_status counts;
+    bool writing, trimming, tending, wants_more;
 
     VEC(struct segment) segments; /* Oldest first; the last is the tail. */
     uint32_t needed_from;         /* Segments below this hold nothing that is needed. */
     uint32_t rotten;              /* The last segment that was found damaged, or 0. */
     VEC(uint32_t) spares;
-    bool trimming;
 };
 
 static inline bool wal_is_scarce(const struct wal *wal) {
