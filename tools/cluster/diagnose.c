@@ -56,8 +56,8 @@ static void review_member(struct diagnosis *self, const struct view_master *mast
     const struct view *view = self->view;
     const struct view_master *source = view->source;
     const char *subject = master_subject(self, master);
-    const char *removal =
-        view->leaderless ? NULL : COMMAND(self, "remove-master %s", master->address);
+    bool is_led = source && !view->leaderless;
+    const char *removal = is_led ? COMMAND(self, "remove-master %s", master->address) : NULL;
     if (!master->contact.answers)
         report(self, LEVEL_WARNING, "master-down", subject,
                TEXT(self, "It does not answer: %s.", master->contact.trouble),
@@ -72,11 +72,11 @@ static void review_member(struct diagnosis *self, const struct view_master *mast
         report(self, LEVEL_WARNING, "master-failed", subject,
                "It holds no working copy of the catalog.",
                "It gets one from the leading master. If it does not, its log says why.", NULL);
-    else if (!view->leaderless && !id_equal(master->leader, source->id))
+    else if (is_led && !id_equal(master->leader, source->id))
         report(self, LEVEL_WARNING, "masters-disagree", subject,
                TEXT(self, "It does not follow %s, which leads.", source->address),
                "See that the two can reach each other.", NULL);
-    else if (!view->leaderless && (master->learner || master->members != source->members))
+    else if (is_led && (master->learner || master->members != source->members))
         report(self, LEVEL_WARNING, "masters-disagree", subject,
                "It has not caught up with a change of the masters.",
                "It does so by itself. If it does not, its log says why.", NULL);

@@ -31,10 +31,12 @@ static struct question question_for(const struct examiner *self, const char *add
 static struct contact failed_contact(struct view *view, struct question *question) {
     struct error *err AUTO_FREE = question->err;
     if (err->code == ERR_UNSUPPORTED)
-        return (struct contact){.trouble = "what listens there is another kind of server"};
+        return (struct contact){.trouble = "what listens there is no such server of Puku's"};
     if (err->code == ERR_TIMEOUT) return (struct contact){.trouble = "timed out"};
-    const char *last_part = strrchr(err->text, ':');
-    const char *trouble = err->code == ERR_NETWORK && last_part ? last_part + 2 : err->text;
+    /* The finding names the server already. */
+    char *label AUTO_FREE = xformat("%s: ", address_format(question->server).text);
+    const char *named = strstr(err->text, label);
+    const char *trouble = named ? named + strlen(label) : err->text;
     return (struct contact){.trouble = arena_text(&view->arena, slice_of_text(trouble))};
 }
 

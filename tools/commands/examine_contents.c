@@ -133,7 +133,7 @@ static bool step(struct pass *pass) {
         for (; !each->tablet && pass->next_tablet < view->tablets.count; pass->next_tablet++)
             if (view->tablets.items[pass->next_tablet].in_doubt)
                 start(pass, &view->tablets.items[pass->next_tablet], each);
-        for (struct sum *sum = each->sums; sum < each->sums + each->count; sum++) {
+        for (struct sum *sum = each->sums; each->tablet && sum < each->sums + each->count; sum++) {
             if (!is_due(each, sum)) continue;
             owners[count] = each;
             questions[count++] =
