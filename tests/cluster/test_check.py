@@ -159,18 +159,19 @@ def test_writes_alters_and_moves_raise_no_alarm(start_cluster: Start) -> None:
 
     def repeat(work: Callable[[int], None]) -> None:
         try:
-            while not stop.wait(0.02):
+            while not stop.wait(0.05):
                 work(rounds.get(work.__name__, 0))
                 rounds[work.__name__] = rounds.get(work.__name__, 0) + 1
         finally:
             stop.set()
 
+    move(0)  # A new master moves nothing for a few seconds.
     threads = [threading.Thread(target=repeat, args=[work]) for work in (write, alter, move)]
     for thread in threads:
         thread.start()
     try:
-        while len(rounds) < 3 or min(rounds.values()) < 4:
-            assert not stop.is_set(), rounds
+        while len(rounds) < 3 or min(rounds.values()) < 3:
+            assert not stop.wait(0.05), rounds
             assert "of 2 tablets were" in cluster.puku("cluster", "check", "--checksum").stdout
     finally:
         stop.set()

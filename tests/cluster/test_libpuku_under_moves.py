@@ -66,7 +66,17 @@ def test_no_row_is_lost_or_doubled(start_cluster: Callable[..., Cluster]) -> Non
             write()
             cluster.puku("cluster", "move-leader", tablet.id.decode(), heir.address)
         write()
-        leader().kill()
+
+        # The leader dies, comes back under another server's address, and leads again.
+        mover, idle = leader(), tablet.replicas[0]
+        mover.kill()
+        idle.kill()
+        write()
+        mover.address, idle.address = idle.address, mover.address
+        cluster.configure(mover)
+        cluster.start([mover])
+        wait_for("the master to hear it", lambda: mover in cluster.tablets("t")[0].replicas)
+        cluster.puku("cluster", "move-leader", tablet.id.decode(), mover.address)
         write()
     assert load.returncode == 0
     keys = cluster.puku("scan", "t", "--columns", "k", "--ordered", "--format", "csv").stdout

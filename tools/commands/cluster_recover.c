@@ -150,12 +150,12 @@ static struct error *run(struct args *args) {
 const struct command cluster_recover_command = {
     .name = "cluster recover",
     .operands = {"TABLET"},
-    .summary = "The last resort: bring back a tablet that has lost its majority",
+    .summary = "Bring back a tablet that has lost its majority, as a last resort",
     .details = "Without --confirm it changes nothing, and says what it would do and what may be "
                "lost.\nIt refuses while the tablet can heal by itself.",
-    .examples = "puku cluster recover 5f0c21d7\n"
-                "puku cluster recover 5f0c21d7 --confirm 9b1e44a07c3d52f8\n"
-                "puku cluster recover 5f0c21d7 --empty",
+    .examples = "puku cluster recover 3f9a1c\n"
+                "puku cluster recover 3f9a1c --confirm 9b1e44a07c3d52f8\n"
+                "puku cluster recover 3f9a1c --empty",
     .flags = FLAGS(&confirm_flag, &from_flag, &empty_flag, CLIENT_FLAGS),
     .run = run,
 };

@@ -24,6 +24,7 @@ enum {
     LOWEST_CHOSEN_PORT = 10000,
     CHOSEN_PORTS = 9000,
     POLL_MS = 20,
+    HURRY_MS = 500, /* With all of them stopping, nobody is left to hand over to. */
     STOP_GRACE_MS = 10000,
 };
 
@@ -124,6 +125,8 @@ static struct error *start_child(struct cluster *cluster, const char *program, s
     const char *fsync = args_text(cluster->args, &fsync_flag);
     const char *memory = index ? args_text(cluster->args, &memory_flag) : NULL;
     VEC_PUSH(&child->flags, arena_format(arena, "--fsync=%s", fsync ? fsync : "on"));
+    const char *grace = index ? NULL : args_text(cluster->args, &grace_flag);
+    if (grace) VEC_PUSH(&child->flags, arena_format(arena, "--grace=%s", grace));
     if (memory) VEC_PUSH(&child->flags, arena_format(arena, "--memory=%s", memory));
 
     const char *path = log_of(cluster, child);
@@ -165,6 +168,7 @@ static void stop_children(struct cluster *cluster) {
     signal_children(cluster, SIGTERM);
     signal_children(cluster, SIGCONT);
     for (int waited_ms = 0; cluster->running; waited_ms += POLL_MS) {
+        if (waited_ms == HURRY_MS) signal_children(cluster, SIGTERM);
         if (waited_ms == STOP_GRACE_MS) signal_children(cluster, SIGKILL);
         await_event(cluster, true);
     }
@@ -204,6 +208,7 @@ static struct error *run(struct args *args) {
     if (!cluster.dir[0]) return usage_error(args, "--dir is empty");
     TRY(args_number(args, &port_flag, UINT16_MAX, &port));
     TRY(resource_flags_check(args));
+    TRY(args_duration(args, &grace_flag, &(uint64_t){0}));
 
     static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
     sigemptyset(&cluster.signals);
@@ -232,6 +237,6 @@ const struct command cluster_start_command = {
         "brings back the same tables on the same ports.",
     .examples =
         "puku cluster start\npuku cluster start --dir /tmp/trial --port 0 --fsync off --memory 1G",
-    .flags = FLAGS(&dir_flag, &port_flag, &fsync_flag, &memory_flag),
+    .flags = FLAGS(&dir_flag, &port_flag, &fsync_flag, &memory_flag, &grace_flag),
     .run = run,
 };

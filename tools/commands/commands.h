@@ -18,7 +18,7 @@ extern const struct command load_command, scan_command, migrate_command;
 enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050 };
 
 /* A server's flags that `cluster start` passes on, and the check of their values. */
-extern const struct flag fsync_flag, memory_flag;
+extern const struct flag fsync_flag, memory_flag, grace_flag;
 
 MUST_USE struct error *resource_flags_check(struct args *args);
 

@@ -44,7 +44,7 @@ static const struct flag replicas_flag = {"default-replicas", "1|3|5|7",
                                           .help = "for a table that names no count (default: 3)"};
 static const struct flag locations_ttl_flag = {
     "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 2s)"};
-static const struct flag grace_flag = {
+const struct flag grace_flag = {
     "grace", "TIME", .help = "how long a silent tablet server is waited for (default: 5m)"};
 static const struct flag without_flag = {
     "without", "ignore-operations|range-hashes|immutable-columns|auto-increment",
