@@ -141,6 +141,7 @@ static struct error *add_daemon(struct test_cluster *cluster, const char *progra
     child->dir = arena_format(arena, "%s/%s%zu", cluster->scratch.path, child->role, index);
     child->address = arena_format(arena, "%s", address_format(&daemon->address).text);
     VEC_PUSH(&child->flags, "--fsync=off");
+    if (is_master) VEC_PUSH(&child->flags, "--balance=off"); /* As Kudu's tests expect. */
     VEC_EACH (flag, is_master ? &flags->master : &flags->tserver) VEC_PUSH(&child->flags, *flag);
     if (!is_master && flags->racks.count)
         VEC_PUSH(&child->flags, arena_format(arena, "--rack=%s", flags->racks.items[index]));
