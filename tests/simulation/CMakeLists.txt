@@ -8,8 +8,8 @@ set_target_properties(simulation_checker_test PROPERTIES
 add_test(NAME simulation_checker_test COMMAND simulation_checker_test)
 set_tests_properties(simulation_checker_test PROPERTIES LABELS unit)
 
-set(sources alterer.c census.c cluster.c faults.c invariants.c main.c operator.c probes.c reader.c
-            resizer.c rows.c run.c search.c trial.c worker.c wounds.c)
+set(sources alterer.c audit.c cluster.c faults.c healing.c invariants.c main.c operator.c
+            probes.c reader.c resizer.c rows.c run.c search.c trial.c worker.c wounds.c)
 add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim)
@@ -17,7 +17,7 @@ if(NOT PUKU_SANITIZE)
     pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
     target_link_libraries(puku-sim PRIVATE PkgConfig::JEMALLOC)
 endif()
-foreach(source invariants.c probes.c resizer.c)
+foreach(source healing.c invariants.c probes.c resizer.c)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
     file(STRINGS ${source} wraps REGEX "^WRAP")
     string(REGEX MATCHALL "[a-z_]+" wraps "${wraps}")
@@ -25,5 +25,10 @@ foreach(source invariants.c probes.c resizer.c)
     target_link_options(puku-sim PRIVATE ${wraps})
 endforeach()
 
-add_test(NAME simulation COMMAND puku-sim --coverage 1-300)
+# A sanitizer makes a seed too slow for the suite to meet every event.
+if(PUKU_SANITIZE)
+    add_test(NAME simulation COMMAND puku-sim 1-40)
+else()
+    add_test(NAME simulation COMMAND puku-sim --coverage 1-500)
+endif()
 set_tests_properties(simulation PROPERTIES TIMEOUT 900 LABELS simulation)

@@ -147,6 +147,7 @@ static void count_work(const struct node *node, struct coverage *coverage) {
     coverage->flushes += counts->flushes;
     coverage->compactions += counts->compactions;
     coverage->replicas_copied += counts->copies;
+    coverage->scrub_passes += counts->scrubs;
     coverage->refusals_for_memory += counts->busy_refusals;
 }
 

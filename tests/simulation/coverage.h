@@ -46,6 +46,7 @@
     X(disk_writes_torn)                                                                            \
     X(file_names_lost)                                                                             \
     X(disk_errors)                                                                                 \
+    X(lone_syncs_failed)                                                                           \
     X(hung_file_calls)                                                                             \
     X(orderly_stops)                                                                               \
     X(client_crashes)                                                                              \
@@ -65,6 +66,18 @@
     X(masters_lost)                                                                                \
     X(unusable_servers_wiped)                                                                      \
     X(wounds_healed_in_the_storm)                                                                  \
+    X(scrub_passes)                                                                                \
+    X(damage_found_by_scrubs_and_copies)                                                           \
+    X(rotten_segments_left_behind)                                                                 \
+    X(damaged_replicas_giving_way)                                                                 \
+    X(damaged_replicas_rebuilt_in_place)                                                           \
+    X(damaged_replicas_rebuilt_elsewhere)                                                          \
+    X(damaged_masters_evicted)                                                                     \
+    X(members_of_lost_servers_evicted)                                                             \
+    X(learners_given_up)                                                                           \
+    X(stillborn_tablets_replaced)                                                                  \
+    X(replicas_moved_for_balance)                                                                  \
+    X(moves_given_up)                                                                              \
     X(histories_cut_short)                                                                         \
     X(new_addresses)                                                                               \
     X(replicas_moved_by_hand)                                                                      \

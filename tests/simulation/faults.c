@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "tests/simulation/census.h"
+#include "tests/simulation/audit.h"
 #include "tests/simulation/trial.h"
 #include "tests/simulation/wounds.h"
 
@@ -16,7 +16,7 @@ uint64_t faults_draw_end(struct run *run) {
 
 /* A leader's fault is felt most. */
 static struct node *draw_victim(struct run *run) {
-    struct node *leader = random_one_in(run->random, 2) ? census_draw_leader(run) : NULL;
+    struct node *leader = random_one_in(run->random, 2) ? audit_draw_leader(run) : NULL;
     return leader ?: cluster_draw(run, SERVERS);
 }
 
@@ -95,9 +95,18 @@ static void crash_client(struct faults *faults) {
 /* Disks */
 
 static struct error *fail_now_and_then(void *arg, enum sim_file_call call, const char *path) {
-    struct run *run = arg;
+    struct run *run = ((struct node *)arg)->run;
     if (!random_one_in(run->random, call == SIM_READ ? 50 : 10)) return NULL;
     run->coverage->disk_errors++;
+    return error_new(ERR_IO, "%s is on a failing disk", path);
+}
+
+/* The next one succeeds, without the bytes that this one lost. */
+static struct error *fail_one_sync(void *arg, enum sim_file_call call, const char *path) {
+    struct node *node = arg;
+    if (call != SIM_SYNC || !random_one_in(node->run->random, 3)) return NULL;
+    sim_set_disk_faults(node->machine, NULL, NULL);
+    node->run->coverage->lone_syncs_failed++;
     return error_new(ERR_IO, "%s is on a failing disk", path);
 }
 
@@ -107,8 +116,9 @@ static void fail_calls(struct faults *faults) {
     struct node *node = cluster_draw(run, SERVERS);
     if (run->wounding && !wounds_claim(node)) return;
     log_info("the disks of %s begin to fail", node->name);
-    run->disks_failed = true;
-    sim_set_disk_faults(node->machine, fail_now_and_then, run);
+    run->disks_failed = node->had_errors = true;
+    sim_set_disk_faults(node->machine,
+                        random_one_in(run->random, 2) ? fail_now_and_then : fail_one_sync, node);
     node->restart_at_ms = faults_draw_end(run);
 }
 
@@ -260,7 +270,7 @@ static void (*const kinds[])(struct faults *) = {
 };
 
 static void (*const wounds[])(struct run *) = {
-    wound_flip_bit,  wound_flip_bit,    wound_flip_bit,
+    wound_flip_bits,  wound_flip_bits,    wound_flip_bits,
     wound_fail_disk, wound_wipe_server, wound_lose_server,
 };
 
@@ -313,7 +323,7 @@ static void mend_node(struct node *node) {
     if (is_due(run, &node->new_disk_at_ms)) wounds_replace_disks(node);
     if (is_due(run, &node->restart_at_ms)) {
         log_info("%s is ended, to be started again", node->name);
-        sim_crash(node->machine, SIM_KILL);
+        sim_crash(node->machine, random_one_in(run->random, 2) ? SIM_KILL : SIM_POWER_CUT);
     }
     if (!sim_is_up(node->machine) && !node->boot_at_ms && !node->hopeless)
         node->boot_at_ms =

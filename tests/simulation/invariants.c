@@ -238,7 +238,7 @@ void __wrap_raft_group_read(struct raft_group *group, uint64_t *timestamp, uint6
     __real_raft_group_read(group, timestamp, deadline_ms, done, arg);
 }
 
-/* Each node's open groups, for the census. */
+/* Each node's open groups, for the audit. */
 
 void __wrap_raft_init(struct raft *core, const struct raft_config *config,
                       struct raft_ballot ballot, const struct raft_tail *tail, uint64_t applied,

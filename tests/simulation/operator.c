@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "rpc/admin.h"
-#include "tests/simulation/census.h"
+#include "tests/simulation/audit.h"
 #include "tests/simulation/wounds.h"
 
 enum { MOST_MASTERS = 5, MOST_TSERVERS = 7, DUTIES_EVERY_MS = 200 };
@@ -42,7 +42,7 @@ static char *name_of(struct admin *self, struct id server) {
 }
 
 static struct id draw_tserver(struct admin *self) {
-    return census_id(cluster_draw(self->run, TSERVER));
+    return audit_id(cluster_draw(self->run, TSERVER));
 }
 
 /* Moves */
@@ -141,7 +141,7 @@ static void add_master(struct admin *self, const struct catalog *catalog UNUSED)
 
 static void remove_master(struct admin *self, const struct catalog *catalog UNUSED) {
     struct node *node = cluster_draw(self->run, MASTER);
-    if (may_change_masters(self->run) && census_clients_know_another(node))
+    if (may_change_masters(self->run) && audit_clients_know_another(node))
         node->errand = ERRAND_REMOVE;
 }
 
@@ -177,13 +177,13 @@ static bool lacks_tservers(struct run *run, const struct catalog *catalog) {
     MAP_EACH (entry, &catalog->tables)
         wanted = MAX(wanted, ((const struct table *)entry->value)->traits.replication);
     NODE_EACH (node, run, TSERVER)
-        present += catalog_mode(catalog, census_id(node)) != MODE_DECOMMISSIONED;
+        present += catalog_mode(catalog, audit_id(node)) != MODE_DECOMMISSIONED;
     return present < wanted;
 }
 
 static void switch_off_empty_servers(struct run *run, const struct catalog *catalog) {
     NODE_EACH (node, run, TSERVER) {
-        struct id server = census_id(node);
+        struct id server = audit_id(node);
         if (catalog_mode(catalog, server) != MODE_DECOMMISSIONED ||
             catalog_has_member(catalog, server) || cluster_count(run, TSERVER) == 1)
             continue;
@@ -194,7 +194,7 @@ static void switch_off_empty_servers(struct run *run, const struct catalog *cata
 
 static bool must_rebalance(struct run *run) {
     if (run->master_options.balance == BALANCE_ALL) return false;
-    struct error *err = census_check_balance(run);
+    struct error *err = audit_check_balance(run);
     error_free(err);
     return err;
 }
@@ -235,7 +235,7 @@ void operator_tick(struct admin *self) {
     if (self->asking || run_now_ms(run) < self->next_ms) return;
     self->next_ms = run_now_ms(run) +
                     (run->calm ? DUTIES_EVERY_MS : random_below(run->random, self->interval_ms));
-    const struct catalog *catalog = census_catalog(run);
+    const struct catalog *catalog = audit_catalog(run);
     if (!catalog) return;
     if ((run->calm || random_one_in(run->random, 2)) && do_duty(self, catalog)) return;
     if (run->calm) return;

@@ -34,6 +34,10 @@ void probes_attach(struct run *run) {
     probes.run = run;
 }
 
+struct run *probes_run(void) {
+    return probes.run;
+}
+
 void probes_detach(void) {
     MAP_EACH (entry, &probes.tablets) {
         VEC_RELEASE(&((struct applied *)entry->value)->digests);

@@ -10,6 +10,7 @@
 /* probes.c: memory limits, and whether replicas agree. */
 void probes_attach(struct run *run);
 void probes_detach(void);
+struct run *probes_run(void);
 
 /* invariants.c: Raft's. */
 void invariants_attach(struct run *run);

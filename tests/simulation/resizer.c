@@ -151,9 +151,10 @@ static void resize(struct resizer *resizer, const struct trial *trial, int32_t r
 static void draw(struct resizer *resizer, const struct trial *lasting) {
     struct run *run = resizer->run;
     resizer->drawn = true;
-    resizer->enabled = run->replicas > 1 && random_one_in(run->random, 3);
+    resizer->enabled = run->replicas > 1 && random_one_in(run->random, 2);
+    resizer->resizes = !random_one_in(run->random, 3);
     if (!resizer->enabled) return;
-    resizer->interval_ms = run_draw_scale(run, 500, 6000);
+    resizer->interval_ms = run_draw_scale(run, 300, 3000);
     resizer->pool = (struct rpc_pool){.env = run->nodes[0].env, .user = "operator"};
     past.resizer = resizer;
     past.lasting = lasting->name;
@@ -165,7 +166,7 @@ void resizer_tick(struct resizer *resizer, const struct trial *lasting,
     if (!resizer->drawn) draw(resizer, lasting);
     if (!resizer->enabled) return;
     if (past.orders.count > 0 && random_one_in(run->random, 8)) repeat_an_order(resizer);
-    if (run_now_ms(run) < resizer->next_ms) return;
+    if (!resizer->resizes || run_now_ms(run) < resizer->next_ms) return;
     resizer->next_ms = run_now_ms(run) + random_below(run->random, resizer->interval_ms);
     uint64_t choice = random_below(run->random, (MIN(cluster_count(run, TSERVER), 5) + 1) / 2);
     if (choice == 0 && run->wounding) choice = 1; /* The budget counts on three. */

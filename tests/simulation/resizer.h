@@ -7,7 +7,7 @@
 /* Set run; the rest starts at zero. */
 struct resizer {
     struct run *run;
-    bool drawn, enabled;
+    bool drawn, enabled, resizes;
     uint64_t next_ms, interval_ms;
     struct rpc_pool pool;
     size_t calls; /* Unanswered. */

@@ -8,7 +8,7 @@
 
 #include "base/log.h"
 #include "client/core/catalog.h"
-#include "tests/simulation/census.h"
+#include "tests/simulation/audit.h"
 #include "tests/simulation/faults.h"
 #include "tests/simulation/operator.h"
 #include "tests/simulation/probes.h"
@@ -16,7 +16,7 @@
 
 enum {
     TICK_MS = 10,
-    CENSUS_EVERY_MS = 200,
+    AUDIT_EVERY_MS = 200,
     QUIET_MS = 2000,
     /* To find that a stream's other end has gone may take a client's longest timeout. */
     PATIENCE_MS = 120 * 1000,
@@ -61,6 +61,8 @@ static void tick(struct course *course) {
     if (course->lasting.step != TRIAL_HELD) trial_tick(&course->lasting);
     trial_tick(&course->passing);
     sim_run_for(run->sim, TICK_MS);
+    struct error *err = audit_check_failures(run);
+    if (err) run_fail(run, "%s", err->text);
 }
 
 static void check_patience(const struct course *course, uint64_t since_ms, const char *awaited) {
@@ -96,11 +98,11 @@ static void pass_time(struct course *course, uint64_t ms) {
 static void await_rest(struct course *course, uint64_t quiet_ms) {
     struct run *run = &course->run;
     uint64_t since_ms = run_now_ms(run), stirred_ms = since_ms, activity = 0;
-    for (;; pass_time(course, CENSUS_EVERY_MS)) {
-        struct error *err = census_check_settled(run);
-        if (!err) err = census_check_balance(run);
+    for (;; pass_time(course, AUDIT_EVERY_MS)) {
+        struct error *err = audit_check_settled(run);
+        if (!err) err = audit_check_balance(run);
         check_patience(course, since_ms, err ? err->text : "the cluster is not quiet");
-        uint64_t now = err ? 0 : census_activity(run);
+        uint64_t now = err ? 0 : audit_activity(run);
         error_free(err);
         if (now != activity) stirred_ms = run_now_ms(run);
         activity = now;

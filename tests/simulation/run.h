@@ -30,9 +30,10 @@ struct node {
 
     /* wounds.c */
     bool in_doubt, has_moved;
-    uint64_t doubt_until_ms; /* At least. */
-    unsigned failed_disks;   /* A bit for each. */
-    bool hopeless;           /* It cannot start, and nothing can be done about it. */
+    uint64_t doubt_until_ms;    /* At least. */
+    unsigned failed_disks;      /* A bit for each. */
+    bool hopeless;              /* It cannot start, and nothing can be done about it. */
+    bool had_flips, had_errors; /* Ever: what may explain the failure of a replica. */
     size_t wipes;
     bool formatted; /* It has started since the last. */
 

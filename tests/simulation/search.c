@@ -14,7 +14,7 @@
 
 enum {
     REPLAY_EVERY = 16,
-    CPU_LIMIT_S = 60, /* For one seed: this only ends a hang. */
+    CPU_LIMIT_S = 30, /* For one seed: this only ends a hang. */
     MAX_COMPLAINT = 16 * 1024,
     MAX_CAUSE = 140,
     SEEDS_SHOWN = 10,

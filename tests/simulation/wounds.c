@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "tests/simulation/census.h"
+#include "tests/simulation/audit.h"
 #include "tests/simulation/faults.h"
 
 /* For this long, the masters may give new tablets to a server that is no more. */
@@ -25,8 +25,8 @@ bool wounds_are_open(struct run *run, enum role role) {
 static bool is_within_budget(struct node *node) {
     struct run *run = node->run;
     bool is_replicated = node->role == MASTER
-                             ? cluster_count(run, MASTER) >= 3 && census_clients_know_another(node)
-                             : run->replicas >= 3 && census_can_spare(node);
+                             ? cluster_count(run, MASTER) >= 3 && audit_clients_know_another(node)
+                             : run->replicas >= 3 && audit_can_spare(node);
     return is_replicated && node->errand == ERRAND_NONE && !node->has_moved &&
            count_doubts(run, node->role) == node->in_doubt;
 }
@@ -44,7 +44,7 @@ bool wounds_claim(struct node *node) {
 
 bool wounds_claim_move(struct node *node) {
     if (!node->run->was_whole || wounds_are_open(node->run, MASTER) ||
-        !census_clients_know_another(node))
+        !audit_clients_know_another(node))
         return false;
     node->in_doubt = node->has_moved = true;
     return true;
@@ -53,14 +53,14 @@ bool wounds_claim_move(struct node *node) {
 static bool is_sound(struct node *node) {
     if (run_now_ms(node->run) < node->doubt_until_ms) return false;
     if (node->gone) return true;
-    struct error *rot = census_check_files(node);
+    struct error *rot = audit_check_files(node);
     bool sound = !rot && !node->failed_disks && !node->restart_at_ms && sim_is_up(node->machine);
     error_free(rot);
     return sound;
 }
 
 static bool is_whole(struct run *run, enum role role) {
-    struct error *err = census_check_whole(run, role);
+    struct error *err = audit_check_whole(run, role);
     error_free(err);
     return !err;
 }
@@ -99,34 +99,54 @@ static void count_flip(struct coverage *coverage, enum file_kind kind) {
     ++*counts[kind];
 }
 
-/* Each kind of file that the server has is as likely as any other. */
+/* First a kind of file, or the most numerous kind would take nearly all flips. */
 static const struct sim_file *draw_file(struct node *node, struct arena *arena) {
     struct random *random = node->run->random;
     struct sim_file *files = NULL, *of_kind[FILE_KINDS] = {0}, *drawn = NULL;
-    size_t count = sim_list_files(node->machine, arena, &files), seen[FILE_KINDS] = {0}, kinds = 0;
+    size_t count = sim_list_files(node->machine, arena, &files), seen[FILE_KINDS] = {0}, total = 0;
     for (struct sim_file *file = files; file < files + count; file++) {
-        enum file_kind kind = census_file_kind(file->path);
+        enum file_kind kind = audit_file_kind(file->path);
         if (file->size && !file->rotten && kind != FILE_UNREAD &&
             random_one_in(random, ++seen[kind]))
             of_kind[kind] = file;
     }
-    for (size_t kind = 0; kind < FILE_KINDS; kind++)
-        if (of_kind[kind] && random_one_in(random, ++kinds)) drawn = of_kind[kind];
+    static const size_t weights[FILE_KINDS] = {
+        [FILE_ROWSET] = 10, [FILE_DEATHS] = 3, [FILE_MANIFEST] = 2,
+        [FILE_SEGMENT] = 4, [FILE_CATALOG] = 4, [FILE_SMALL] = 1,
+    };
+    for (size_t kind = 0; kind < FILE_KINDS; kind++) {
+        if (!of_kind[kind]) continue;
+        total += weights[kind];
+        if (random_below(random, total) < weights[kind]) drawn = of_kind[kind];
+    }
     return drawn;
 }
 
-void wound_flip_bit(struct run *run) {
+static void flip_bit(struct node *node) {
+    struct run *run = node->run;
     struct arena arena CLEANUP(arena_release) = {0};
-    struct node *node = draw_patient(run);
     const struct sim_file *file = draw_file(node, &arena);
-    if (!file || !wounds_claim(node)) return;
+    if (!file) return;
     /* A segment ends in reserved space, so its first bytes are the ones that matter. */
     uint64_t span = random_one_in(run->random, 2) ? file->size : run_draw_scale(run, 1, file->size);
     uint64_t bit = random_below(run->random, 8 * span);
+    /* After a power cut, no log can tell such a flip from a write that was torn. */
+    if (audit_file_kind(file->path) == FILE_SEGMENT &&
+        audit_may_be_in_last_batch(node, file->path, bit / 8))
+        return;
+    if (!wounds_claim(node)) return;
     log_info("a bit flips in byte %" PRIu64 " of %s on %s", bit / 8, file->path, node->name);
     CHECK(sim_flip_bit(node->machine, file->path, bit));
-    run->bits_flipped = true;
-    count_flip(run->coverage, census_file_kind(file->path));
+    run->bits_flipped = node->had_flips = true;
+    count_flip(run->coverage, audit_file_kind(file->path));
+}
+
+/* With a restart, it is start-up that meets the damage, before the scrub has mended it. */
+void wound_flip_bits(struct run *run) {
+    struct node *node = draw_patient(run);
+    for (uint64_t i = run_draw_scale(run, 1, 5); i > 0; i--) flip_bit(node);
+    if (node->in_doubt && random_one_in(run->random, 3))
+        node->restart_at_ms = run_now_ms(run) + run_draw_scale(run, 1, 500);
 }
 
 /* Disks and servers */
@@ -137,7 +157,7 @@ void wound_fail_disk(struct run *run) {
     if (node->failed_disks || !wounds_claim(node)) return;
     log_info("disk %zu of %s fails", index + 1, node->name);
     run->coverage->disks_failed++;
-    run->disks_failed = true;
+    run->disks_failed = node->had_errors = true;
     node->failed_disks |= 1U << index;
     sim_set_disk_state(cluster_disk(node, index),
                        random_one_in(run->random, 3) ? SIM_DISK_READ_ONLY : SIM_DISK_FAILED);
@@ -203,7 +223,7 @@ static bool has_rotten_small_file(struct node *node) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct sim_file *files = NULL;
     for (size_t i = sim_list_files(node->machine, &arena, &files); i-- > 0;)
-        if (files[i].rotten && census_file_kind(files[i].path) == FILE_SMALL) return true;
+        if (files[i].rotten && audit_file_kind(files[i].path) == FILE_SMALL) return true;
     return false;
 }
 

@@ -1,7 +1,7 @@
 /* wounds.h: the faults that destroy what a server has stored, and their budget.
  *
  * Only one master and one tablet server are in doubt at a time. A server comes into doubt by a
- * wound, and out of it once the census finds every group whole and its own files sound. So no group
+ * wound, and out of it once the audit finds every group whole and its own files sound. So no group
  * loses a majority, and the cluster must mend everything.
  *
  * A reckless seed overdraws the budget. Tablets may then be lost, but must never be wrong. */
@@ -18,7 +18,7 @@ bool wounds_are_open(struct run *run, enum role role);
 void wounds_review(struct run *run); /* Lifts the doubts that have ended. */
 
 /* Each does nothing if the budget forbids it. */
-void wound_flip_bit(struct run *run);
+void wound_flip_bits(struct run *run);
 void wound_fail_disk(struct run *run);
 void wound_wipe_server(struct run *run);
 void wound_lose_server(struct run *run);

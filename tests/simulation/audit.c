@@ -1,8 +1,9 @@
-#include "tests/simulation/census.h"
+#include "tests/simulation/audit.h"
 
 #include "client/core/call.h"
 #include "master/state.h"
 #include "raft/log/state.h"
+#include "tserver/replica.h"
 
 /* A group as its leader sees it. */
 struct view {
@@ -15,18 +16,18 @@ static struct raft_group *group_on(const struct node *node, struct id id) {
     return sim_is_up(node->machine) ? map_get(&node->groups, id_slice(&id)) : NULL;
 }
 
-struct id census_id(const struct node *node) {
+struct id audit_id(const struct node *node) {
     if (node->master) return master_server(node->master)->id;
     return node->tserver ? tserver_server(node->tserver)->id : (struct id){0};
 }
 
-static struct node *find_server(struct run *run, struct id id) {
+struct node *audit_find(struct run *run, struct id id) {
     NODE_EACH (node, run, SERVERS)
-        if (id_equal(census_id(node), id)) return node;
+        if (id_equal(audit_id(node), id)) return node;
     return NULL;
 }
 
-struct node *census_draw_leader(struct run *run) {
+struct node *audit_draw_leader(struct run *run) {
     struct node *drawn = NULL;
     size_t seen = 0;
     NODE_EACH (node, run, SERVERS) {
@@ -57,7 +58,7 @@ static struct error *view_group(struct run *run, struct id id, struct view *out)
 
 static struct error *check_member(struct run *run, const struct view *view,
                                   const struct raft_member *member, bool settled) {
-    const struct node *node = find_server(run, member->server);
+    const struct node *node = audit_find(run, member->server);
     if (!node) return amiss(view->id, "has a member that is gone", NULL);
     if (node->role == MASTER && !address_equal(&member->address, &node->address))
         return amiss(view->id, "has an old address of ", node);
@@ -98,27 +99,27 @@ static struct error *check_groups(struct run *run, bool settled, const struct ca
     return NULL;
 }
 
-struct error *census_check_whole(struct run *run, enum role role) {
+struct error *audit_check_whole(struct run *run, enum role role) {
     const struct catalog *catalog = NULL;
     if (role == TSERVER) return check_groups(run, false, &catalog);
     return check_group(run, CATALOG_GROUP_ID, cluster_count(run, MASTER), false, &(struct view){0});
 }
 
-const struct catalog *census_catalog(struct run *run) {
+const struct catalog *audit_catalog(struct run *run) {
     struct view view;
     error_free(view_group(run, CATALOG_GROUP_ID, &view));
     return view.leader ? &view.leader->master->group.catalog : NULL;
 }
 
-bool census_can_spare(struct node *node) {
-    const struct catalog *catalog = census_catalog(node->run);
+bool audit_can_spare(struct node *node) {
+    const struct catalog *catalog = audit_catalog(node->run);
     if (!catalog) return false;
     MAP_EACH (entry, &catalog->tablets) {
         const struct tablet_record *tablet = entry->value;
         size_t others = 0;
         for (size_t i = 0; i < tablet->replica_count; i++) {
             const struct replica_record *replica = &tablet->replicas[i];
-            const struct node *holder = find_server(node->run, replica->server);
+            const struct node *holder = audit_find(node->run, replica->server);
             others += replica->existed && !replica->learner && holder && holder != node;
         }
         if (2 * others <= tablet_voters(tablet)) return false;
@@ -135,7 +136,7 @@ static bool knows_another(const struct client *client, const struct node *master
     return false;
 }
 
-bool census_clients_know_another(const struct node *master) {
+bool audit_clients_know_another(const struct node *master) {
     NODE_EACH (node, master->run, CLIENT)
         if (!knows_another(node->client, master)) return false;
     return true;
@@ -143,7 +144,7 @@ bool census_clients_know_another(const struct node *master) {
 
 /* Files */
 
-enum file_kind census_file_kind(const char *path) {
+enum file_kind audit_file_kind(const char *path) {
     const char *name = strrchr(path, '/');
     if (strstr(name, "ballast") || strstr(name, ".spare")) return FILE_UNREAD;
     if (strstr(name, "manifest")) return FILE_MANIFEST;
@@ -156,13 +157,54 @@ static bool is_on_failed_disk(const struct node *node, const char *path) {
     return node->failed_disks >> cluster_disk_of(node, path) & 1;
 }
 
-struct error *census_check_files(struct node *node) {
+struct error *audit_check_files(struct node *node) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct sim_file *files = NULL;
     for (size_t i = sim_list_files(node->machine, &arena, &files); i-- > 0;)
-        if (files[i].rotten && census_file_kind(files[i].path) != FILE_UNREAD &&
+        if (files[i].rotten && audit_file_kind(files[i].path) != FILE_UNREAD &&
             !is_on_failed_disk(node, files[i].path))
             return error_new(ERR_CORRUPT, "%s on %s is damaged", files[i].path, node->name);
+    return NULL;
+}
+
+/* Failures */
+
+static struct error *explain(const struct node *node, const struct error *failure) {
+    if (!failure || node->had_flips || (node->had_errors && failure->code != ERR_CORRUPT))
+        return NULL;
+    return error_new(ERR_CORRUPT, "nothing explains this on %s: %s", node->name, failure->text);
+}
+
+/* A full disk may defeat a creation, and a crash may leave half of a deletion. */
+static bool must_not_fail(const struct node *node, const struct replica *replica) {
+    if (error_is(replica->failure, ERR_NO_SPACE) && !replica->on_disk) return false;
+    const struct catalog *catalog = audit_catalog(node->run);
+    const struct tablet_record *tablet =
+        catalog ? map_get(&catalog->tablets, id_slice(&replica->id)) : NULL;
+    return tablet && tablet_find_replica(tablet, audit_id(node), replica->folder.joined);
+}
+
+static struct error *check_failures(const struct node *node) {
+    if (node->master) {
+        const struct catalog_group *group = &node->master->group;
+        if (group->failed && !node->had_errors && !node->had_flips)
+            return error_new(ERR_IO, "nothing explains that the catalog of %s has failed",
+                             node->name);
+        return error_is(group->vacancy, ERR_CORRUPT) ? explain(node, group->vacancy) : NULL;
+    }
+    for (size_t i = 0; node->tserver && i < node->env->loop_count; i++) {
+        MAP_EACH (entry, &node->tserver->shards[i].replicas) {
+            const struct replica *replica = entry->value;
+            const struct error *failure = replica->failure ?: replica->damage;
+            if (failure && must_not_fail(node, replica)) TRY(explain(node, failure));
+        }
+    }
+    return NULL;
+}
+
+struct error *audit_check_failures(struct run *run) {
+    NODE_EACH (node, run, SERVERS)
+        if (sim_is_up(node->machine)) TRY(check_failures(node));
     return NULL;
 }
 
@@ -171,7 +213,7 @@ struct error *census_check_files(struct node *node) {
 static bool belongs_on(struct node *node, const struct catalog *catalog, struct id tablet) {
     const struct tablet_record *record = map_get(&catalog->tablets, id_slice(&tablet));
     for (size_t i = 0; record && i < record->replica_count; i++)
-        if (id_equal(record->replicas[i].server, census_id(node))) return group_on(node, tablet);
+        if (id_equal(record->replicas[i].server, audit_id(node))) return group_on(node, tablet);
     return false;
 }
 
@@ -206,15 +248,28 @@ static struct error *check_folders(struct node *node, const struct catalog *cata
     return NULL;
 }
 
+static const struct segment *find_segment(struct wal *wal, const char *path) {
+    VEC_EACH (segment, &wal->segments) {
+        char *own_path AUTO_FREE = wal_segment_path(wal, segment);
+        if (strcmp(own_path, path) == 0) return segment;
+    }
+    return NULL;
+}
+
+bool audit_may_be_in_last_batch(const struct node *node, const char *path, uint64_t offset) {
+    struct wal *wal = node->wal;
+    if (!wal) return true;
+    const struct segment *segment = find_segment(wal, path);
+    if (segment && segment != &VEC_LAST(&wal->segments)) return false;
+    return !segment || wal->writing || wal->failure || node->disks_sound_at_ms ||
+           place_at(segment->number, (uint32_t)offset) >= wal->anchor.synced;
+}
+
 /* The rest of a segment is its header, its last mark, and space that is held for later. */
 static bool is_in_a_record(struct wal *wal, const struct sim_file *file) {
-    VEC_EACH (segment, &wal->segments) {
-        char *path AUTO_FREE = wal_segment_path(wal, segment);
-        if (strcmp(path, file->path) == 0)
-            return file->rot_offset >= FILE_HEADER_SIZE &&
-                   file->rot_offset + RECORD_HEADER_SIZE < segment->size;
-    }
-    return false;
+    const struct segment *segment = find_segment(wal, file->path);
+    return segment && file->rot_offset >= FILE_HEADER_SIZE &&
+           file->rot_offset + RECORD_HEADER_SIZE < segment->size;
 }
 
 static struct error *check_scrubbed(struct node *node) {
@@ -229,12 +284,12 @@ static struct error *check_scrubbed(struct node *node) {
     return NULL;
 }
 
-struct error *census_check_settled(struct run *run) {
+struct error *audit_check_settled(struct run *run) {
     const struct catalog *catalog = NULL;
     TRY(check_groups(run, true, &catalog));
     NODE_EACH (node, run, TSERVER) {
         if (!sim_is_up(node->machine)) return error_new(ERR_UNAVAILABLE, "%s is down", node->name);
-        if (catalog_mode(catalog, census_id(node)) != MODE_IN_SERVICE && map_count(&node->groups))
+        if (catalog_mode(catalog, audit_id(node)) != MODE_IN_SERVICE && map_count(&node->groups))
             return error_new(ERR_EXISTS, "%s is out of service, and has replicas", node->name);
         TRY(check_log(node, catalog));
         TRY(check_folders(node, catalog));
@@ -246,7 +301,7 @@ struct error *census_check_settled(struct run *run) {
 /* Balance */
 
 static bool is_in_service(const struct catalog *catalog, const struct node *node) {
-    return catalog_mode(catalog, census_id(node)) == MODE_IN_SERVICE;
+    return catalog_mode(catalog, audit_id(node)) == MODE_IN_SERVICE;
 }
 
 static struct error *check_counts(struct run *run, const struct catalog *catalog,
@@ -279,8 +334,8 @@ static struct error *check_racks(struct run *run, const struct catalog *catalog,
     return amiss(tablet->id, "is in too few racks", NULL);
 }
 
-struct error *census_check_balance(struct run *run) {
-    const struct catalog *catalog = census_catalog(run);
+struct error *audit_check_balance(struct run *run) {
+    const struct catalog *catalog = audit_catalog(run);
     if (!catalog) return amiss(CATALOG_GROUP_ID, "has no leader", NULL);
     MAP_EACH (entry, &catalog->tablets) TRY(check_racks(run, catalog, entry->value));
     if (run->racks) return NULL;
@@ -291,7 +346,7 @@ struct error *census_check_balance(struct run *run) {
     return NULL;
 }
 
-uint64_t census_activity(struct run *run) {
+uint64_t audit_activity(struct run *run) {
     uint64_t activity = 0;
     NODE_EACH (node, run, SERVERS) {
         MAP_EACH (entry, &node->groups) {
