@@ -270,7 +270,7 @@ static void (*const kinds[])(struct faults *) = {
 };
 
 static void (*const wounds[])(struct run *) = {
-    wound_flip_bits,  wound_flip_bits,    wound_flip_bits,
+    wound_flip_bits, wound_flip_bits,   wound_flip_bits,
     wound_fail_disk, wound_wipe_server, wound_lose_server,
 };
 

@@ -77,7 +77,8 @@ void wounds_review(struct run *run) {
 
 /* The next wound goes where the budget allows it, mostly. */
 static struct node *draw_patient(struct run *run) {
-    enum role role = random_one_in(run->random, 3) ? MASTER : TSERVER;
+    bool has_spare_masters = run->reckless || cluster_count(run, MASTER) >= 3;
+    enum role role = has_spare_masters && random_one_in(run->random, 2) ? MASTER : TSERVER;
     struct node *node = cluster_draw(run, role);
     if (!run->reckless)
         NODE_EACH (other, run, role)
@@ -111,7 +112,7 @@ static const struct sim_file *draw_file(struct node *node, struct arena *arena) 
             of_kind[kind] = file;
     }
     static const size_t weights[FILE_KINDS] = {
-        [FILE_ROWSET] = 10, [FILE_DEATHS] = 3, [FILE_MANIFEST] = 2,
+        [FILE_ROWSET] = 10, [FILE_DEATHS] = 3,  [FILE_MANIFEST] = 2,
         [FILE_SEGMENT] = 4, [FILE_CATALOG] = 4, [FILE_SMALL] = 1,
     };
     for (size_t kind = 0; kind < FILE_KINDS; kind++) {
@@ -145,7 +146,7 @@ static void flip_bit(struct node *node) {
 void wound_flip_bits(struct run *run) {
     struct node *node = draw_patient(run);
     for (uint64_t i = run_draw_scale(run, 1, 5); i > 0; i--) flip_bit(node);
-    if (node->in_doubt && random_one_in(run->random, 3))
+    if (node->in_doubt && random_below(run->random, 3) < (node->role == MASTER ? 2 : 1))
         node->restart_at_ms = run_now_ms(run) + run_draw_scale(run, 1, 500);
 }
 
