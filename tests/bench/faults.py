@@ -23,6 +23,7 @@ from harness.table import Table
 MIB = 1 << 20
 WARM_UP_S = 2
 LOAD_LIMIT_S = 180
+TABLE_TABLETS = 100  # Kudu starts afresh on a tablet that it has not created within 30 s.
 
 
 @dataclass(frozen=True)
@@ -130,17 +131,22 @@ def restart_tablets(store: Store, options: argparse.Namespace) -> Figure:
     flags = {"Kudu": ["--log_preallocate_segments=false"]}  # Or each tablet takes 8 MiB at once.
     with open_cluster(store, options, tservers=1, tserver_flags=flags) as cluster:
         (server,) = cluster.tservers
-        table = Table.create(cluster, "many", tablets=options.tablets, replicas=1)
-        rows = write_all(server, table, range(1000))
-        with cluster.flushing("many"):
+        tables = [
+            Table.create(cluster, f"t{first}", min(TABLE_TABLETS, options.tablets - first), 1)
+            for first in range(0, options.tablets, TABLE_TABLETS)
+        ]
+        rows = write_all(server, tables, range(1000))
+        with contextlib.ExitStack() as stack:
+            for table in tables:
+                stack.enter_context(cluster.flushing(table.name))
             await_flushed(server)
         seconds = []
         for _ in range(options.restarts):
-            rows += write_all(server, table, range(rows, rows + 100))
+            rows += write_all(server, tables, range(rows, rows + 100))
             server.kill()
             started = time.monotonic()
             server.start()
-            rows += await_service(server, table, rows)
+            rows += await_service(server, tables, rows)
             seconds.append(time.monotonic() - started)
     return median_of(seconds)
 

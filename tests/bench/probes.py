@@ -95,27 +95,39 @@ def _call_together(
         return None
 
 
-def write_all(server: Server, table: Table, keys: range) -> int:
+def _tablets(tables: Sequence[Table]) -> list[tuple[bytes, int]]:
+    """The id and the first key of each."""
+    return [
+        (tablet, index << TABLET_SHIFT)
+        for table in tables
+        for index, tablet in enumerate(table.tablet_ids)
+    ]
+
+
+def write_all(server: Server, tables: Sequence[Table], keys: range) -> int:
     """Upserts those keys, counted from each tablet's first, and gives their number."""
+    tablets = _tablets(tables)
 
     def request(index: int) -> Message:
-        own = range((index << TABLET_SHIFT) + keys.start, (index << TABLET_SHIFT) + keys.stop)
-        return write_request(table.tablet_ids[index], upserts(random_rows(own, VALUE_BYTES)))
+        tablet, first = tablets[index]
+        own = range(first + keys.start, first + keys.stop)
+        return write_request(tablet, upserts(random_rows(own, VALUE_BYTES)))
 
-    replies = _call_each(server, "Write", len(table.tablet_ids), request)
+    replies = _call_each(server, "Write", len(tablets), request)
     if any(reply.body.messages(2) for reply in replies):
         raise RuntimeError("a row failed")
     return len(keys)
 
 
-def await_service(server: Server, table: Table, rows: int) -> int:
+def await_service(server: Server, tables: Sequence[Table], rows: int) -> int:
     """Until every tablet has taken one more row, and then counted all its rows rightly."""
+    tablets = _tablets(tables)
 
     def count(index: int) -> Message:
-        return Message({2: Message({1: table.tablet_ids[index]})})
+        return Message({2: Message({1: tablets[index][0]})})
 
-    added = write_all(server, table, range(rows, rows + 1))
-    replies = _call_each(server, "Scan", len(table.tablet_ids), count)
+    added = write_all(server, tables, range(rows, rows + 1))
+    replies = _call_each(server, "Scan", len(tablets), count)
     if (counts := {reply.body.message(4).number(1) for reply in replies}) != {rows + added}:
         raise RuntimeError(f"each tablet was given {rows + added} rows, and they have {counts}")
     return added
