@@ -125,7 +125,7 @@ def test_leaders_leave_a_disk_that_hangs(start_cluster: StartCluster) -> None:
 def test_the_replicas_of_a_lost_folder_are_rebuilt(start_cluster: StartCluster) -> None:
     cluster = start_cluster(data_dirs=2)
     table = Table.create(cluster, "t", tablets=8)
-    rows = {}
+    rows: dict[int, bytes] = {}
     for tablet in range(8):
         rows |= (batch := {tablet << TABLET_SHIFT: b"row"})
         table.write(batch)

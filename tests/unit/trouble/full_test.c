@@ -67,15 +67,18 @@ static void test_one_full_server_hands_over_and_catches_up(void **state UNUSED) 
     for (int i = 0; i < 30; i++) {
         assert_ok(table_write(table, 3000));
         sim_run_for(rig->sim, 200);
+        host_fill_all(full);
     }
     assert_int_equal(host_count(full, LOG).leading, 0);
     assert_true(host_count(full, LOG).rows < table->acknowledged.count / 2);
 
-    /* With a second one, there is no majority. The server that leads then has room itself. */
+    /* With a second one, there is no majority. */
     struct host *second = rig_busiest(rig);
-    host_fill_all(second);
-    AWAIT(rig, host_disk_state(second, DATA0) == DISK_FULL);
-    sim_run_for(rig->sim, 2000);
+    for (int i = 0; i < 200; i++) { /* Or what trimming frees might be enough to recover. */
+        host_fill_all(full);
+        host_fill_all(second);
+        sim_run_for(rig->sim, 50);
+    }
     assert_fails(table_write(table, 100), ERR_IO, "is full");
     table_check(table);
     recover(rig, table);
@@ -144,6 +147,7 @@ static void test_a_table_can_be_dropped_while_the_log_waits_for_space(void **sta
     assert_ok(rig_drop(rig, "t"));
     AWAIT(rig, is_sound(host) && host_count(host, LOG).all == 0);
     sim_set_disk_faults(host->machine, NULL, NULL);
+    AWAIT(rig, host_reported_state(host, LOG) == DISK_SOUND);
     assert_ok(table_write(rig_new_table(rig, "next", 1), 100));
     rig_free(rig);
 }
