@@ -53,8 +53,6 @@ static struct error *check_voter(const struct master *master, const struct table
 /* The replica that leaves may be as sick as it likes. */
 static struct error *check_rest(const struct master *master, const struct tablet_record *tablet,
                                 struct id from, uint64_t now_ms) {
-    if (tablet_is_moving(tablet))
-        return refuse(master, tablet->move.from, "is moving its replica away; wait for that");
     size_t wanted = tablet->table->traits.replication;
     if (tablet->replica_count != wanted || tablet_voters(tablet) != wanted)
         return error_new(ERR_INVALID, "its members are changing; wait for that");
@@ -86,6 +84,8 @@ static void on_started(void *arg, struct error *err) {
 struct error *move_replica(struct master *master, const struct tablet_record *tablet,
                            struct move move, bool by_hand, done_fn *done, void *arg) {
     uint64_t now_ms = env_now_ms(master->env);
+    if (tablet_is_moving(tablet))
+        return refuse(master, tablet->move.from, "is moving its replica away; wait for that");
     TRY(check_voter(master, tablet, move.from));
     if (tablet_index_of(tablet, move.to) >= 0)
         return refuse(master, move.to, "has a replica of it already");
