@@ -138,11 +138,14 @@ def test_ksck_tells_sickness_from_health(start_cluster: Callable[..., Cluster]) 
     cluster.start([first, second])
     await_health(cluster)
 
+    cluster.puku("cluster", "maintenance", first.address)  # Or it would be rebuilt at once.
     first.kill()
     next(first.data_dirs[0].glob("tablets/*/manifest")).write_bytes(b"damaged")
     cluster.start([first])
     wait_for("the replica to be listed as failed", lambda: "FAILED" in ksck(cluster).stdout)
     assert complaints(cluster) == (set(), {"t": "UNDER_REPLICATED"})
+    cluster.puku("cluster", "maintenance", first.address, "--end")
+    await_health(cluster)
 
 
 def test_checksum_scan_finds_a_replica_with_other_rows(
