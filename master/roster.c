@@ -118,6 +118,10 @@ static struct error *check_heartbeat(const struct roster *roster,
     const struct tserver_entry *known = roster_find(roster, *id);
     if (!known && map_count(&roster->servers) >= MAX_SERVERS)
         return error_new(ERR_INVALID, "a cluster has at most %d tablet servers", MAX_SERVERS);
+    /* It came by a connection that was given up, or by another name of this master. What it says
+     * would stand until those replicas next changed, which idle ones never do. */
+    if (known && heartbeat->boot_id == known->boot_id && heartbeat->serial < known->serial)
+        return error_new(ERR_BUSY, "a later heartbeat has overtaken this one");
     size_t kept = known && !heartbeat->full ? map_count(&known->reports) : 0;
     if (kept + heartbeat->n_replicas > MAX_REPORTS)
         return error_new(ERR_INVALID, "a server holds at most %d replicas", MAX_REPORTS);
@@ -222,6 +226,7 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
     }
     take_address(roster, server, &address);
     server->boot_id = heartbeat->boot_id;
+    server->serial = heartbeat->serial;
     server->heard_ms = now_ms;
     server->quiescing = heartbeat->quiescing;
     take_disks(server, heartbeat);

@@ -36,7 +36,7 @@ struct disk_report {
 
 struct tserver_entry {
     struct id id;
-    uint64_t boot_id;
+    uint64_t boot_id, serial; /* Of the last heartbeat. */
     struct address address;
     char *rack;
     uint64_t heard_ms;

@@ -29,7 +29,7 @@ struct heartbeats {
     struct server *server;
     struct env *env;
     char *rack;
-    uint64_t boot_id;
+    uint64_t boot_id, serial;
     bool started;
     struct map reports; /* Tablet id -> struct report. */
     struct contacts contacts;
@@ -62,14 +62,6 @@ static void wake_wanted(struct heartbeats *heartbeats) {
         listener->retry_ms = 0;
         start_afresh(listener);
     }
-}
-
-/* A master that was reached by two names may have taken their reports in the wrong order. */
-static void fall_asleep(struct listener *listener) {
-    listener->awake = false;
-    listener->needs_full = true;
-    VEC_EACH (other, &listener->heartbeats->listeners)
-        if (id_equal((*other)->contact->master, listener->contact->master)) start_afresh(*other);
 }
 
 static void on_joined(void *arg) {
@@ -173,6 +165,7 @@ static void send_heartbeat(struct listener *listener) {
     request.server_id = pb_id(&server->id);
     if (!id_is_zero(cluster)) PB_SET(&request, cluster_id, pb_id(&cluster));
     request.boot_id = heartbeats->boot_id;
+    PB_SET(&request, serial, ++heartbeats->serial);
     request.address = address.text;
     request.rack = heartbeats->rack;
     PB_SET(&request, quiescing, raft_host_is_quiescing(server->raft));
@@ -192,10 +185,11 @@ static void send_heartbeat(struct listener *listener) {
 
 static void beat(void *arg) {
     struct listener *listener = arg;
-    if (contacts_is_wanted(&listener->heartbeats->contacts, listener->contact))
+    listener->awake = contacts_is_wanted(&listener->heartbeats->contacts, listener->contact);
+    if (listener->awake)
         send_heartbeat(listener);
     else
-        fall_asleep(listener);
+        listener->needs_full = true;
 }
 
 static struct error *accept_summons(struct heartbeats *heartbeats,
