@@ -106,15 +106,20 @@ static void forget_unsettled(struct reconciler *reconciler) {
     map_release(&reconciler->unsettled);
 }
 
+/* At first the only other clock heard may be that of a tablet server on the same machine. */
+static bool has_expired(const struct master *master, const struct table *table) {
+    uint64_t purge_wall_us = table->traits.purge_wall_us;
+    return purge_wall_us && !master_is_settling(master) &&
+           purge_wall_us <= hybrid_clock_wall_us(master->server->clock);
+}
+
 static void review_table(struct master *master, const struct table *table, uint64_t now_ms) {
     if (!table_is_settled(table))
         map_put(&master->reconciler.unsettled, id_slice(&table->id),
                 xcalloc(1, sizeof(struct map)));
     VEC_EACH (tablet, &table->tablets) review_tablet(master, *tablet, now_ms);
-    uint64_t purge_wall_us = table->traits.purge_wall_us;
     struct buffer *command = reconciler_room_for(master, FOUND_EXPIRED);
-    if (purge_wall_us && purge_wall_us <= hybrid_clock_wall_us(master->server->clock) && command)
-        command_purge_table(table, command);
+    if (command && has_expired(master, table)) command_purge_table(table, command);
 }
 
 static void review_server(struct master *master, const struct tserver_entry *server) {

@@ -77,6 +77,18 @@ static void test_a_lone_master_purges_on_time(void **state UNUSED) {
     fleet_free(fleet);
 }
 
+static void test_one_machine_that_boots_ahead_purges_nothing(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(5, 1, 3);
+    fleet_create(fleet, "t", 1);
+    client_soft_drop_table(fleet->client, "t", 3600, fleet_on_done, fleet);
+    assert_ok(fleet_await(fleet));
+    restart_with_clock(fleet, fleet->masters, DAY_US);
+    restart_with_clock(fleet, fleet->tservers, DAY_US); /* It is heard first. */
+    sim_run_for(fleet->sim, 20000);
+    assert_int_equal(count_tables(fleet), 1);
+    fleet_free(fleet);
+}
+
 static void test_servers_that_have_left_outvote_nobody(void **state UNUSED) {
     struct fleet *fleet = fleet_new(4, 1, 5);
     for (size_t i = 1; i < 5; i++) sim_crash(fleet->tservers[i].machine, SIM_KILL);
@@ -93,6 +105,7 @@ int main(void) {
         cmocka_unit_test(test_a_server_that_starts_ahead_stamps_nothing_ahead),
         cmocka_unit_test(test_a_leap_moves_no_timestamp),
         cmocka_unit_test(test_a_lone_master_purges_on_time),
+        cmocka_unit_test(test_one_machine_that_boots_ahead_purges_nothing),
         cmocka_unit_test(test_servers_that_have_left_outvote_nobody),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
