@@ -75,15 +75,20 @@ static void heed_fellow(struct master *master, const struct sighting *fellow) {
     catalog_group_learn_masters(&master->group, &fellow->members);
 }
 
-/* It is likely to have been started on a wiped folder, with a list that names nobody else. */
+/* It is likely to have been started on a wiped folder, with a list that names nobody else. A new
+ * tablet server may have joined it by now, but has nothing to lose while there is no table. */
 static void heed_foreign_leader(struct master *master, const struct sighting *leader) {
     const struct catalog_group *group = &master->group;
-    bool unused = catalog_group_is_formed(group) && catalog_group_leads(group) &&
-                  !map_count(&group->catalog.tables) && !map_count(&group->catalog.servers) &&
-                  !map_count(&master->roster.servers) && !master->census.confirmed;
+    bool unused = catalog_group_leads(group) && !map_count(&group->catalog.tables) &&
+                  !master->census.confirmed;
     if (!unused || !members_at(&leader->members, &master->server->address)) return;
+    char *masters AUTO_FREE = members_format(&leader->members);
     cluster_refuse(master->server,
-                   &(struct strangers){.address = leader->address, .cluster = leader->cluster});
+                   error_new(ERR_INVALID,
+                             "%s holds cluster %s, which has no table, but cluster %s expects a "
+                             "master at this address; empty the folder, and give --masters %s",
+                             master->server->identity->dirs[0], id_format(own_cluster(master)).text,
+                             id_format(leader->cluster).text, masters));
 }
 
 static void invite(struct census *census, const struct address *address) {
@@ -123,7 +128,7 @@ static void judge_list(struct master *master) {
     VEC_EACH (sighting, &master->census.seen)
         if (sighting->listed && !id_equal(sighting->server, master->server->id))
             strangers_count(&strangers, cluster, &sighting->dialled, sighting->cluster);
-    if (strangers_prevail(&strangers)) cluster_refuse(master->server, &strangers);
+    cluster_heed_strangers(master->server, &strangers);
 }
 
 static uint64_t pause_ms(const struct master *master) {

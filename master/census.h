@@ -6,8 +6,8 @@
  * 2. The newest committed members spread. A master that is not among them has been removed, which
  *    Raft itself does not tell it.
  * 3. A master is refused if most of the others in its list are of another cluster, unless it has
- *    met servers of its own. So is one that founded a cluster, unused so far, where the leader of
- *    another expects a member.
+ *    met servers of its own. So is one that founded a cluster, with no table so far, where the
+ *    leader of another expects a member.
  *
  * What else follows from a round is for founding.h and seats.h.
  *

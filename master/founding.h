@@ -33,8 +33,8 @@ MUST_USE struct error *founding_decode(struct reader *in, struct founding *out);
 /* A master's search for its cluster. Zero is ready for use. */
 struct search {
     uint64_t pledge; /* A digest of the set, or 0. */
-    struct founding
-        found;          /* Being saved; kept after a failure, as it may be on disk all the same. */
+    /* Being saved; kept after a failure, as it may be on disk all the same. */
+    struct founding found;
     struct id met;      /* The cluster that the last round met without being part of it. */
     uint64_t notice_ms; /* When next to log what it waits for. */
 };

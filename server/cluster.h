@@ -27,16 +27,10 @@ struct strangers {
 /* theirs is zero for an address at which no master of any cluster has answered. */
 void strangers_count(struct strangers *strangers, struct id ours, const struct address *address,
                      struct id theirs);
-
-static inline bool strangers_prevail(const struct strangers *strangers) {
-    return strangers->count > strangers->listed / 2;
-}
+MUST_USE struct error *strangers_error(const struct strangers *strangers, const char *dir,
+                                       struct id ours);
 
 /* Tells the process, once, that this server is in the wrong cluster. Call it on a loop. */
-void cluster_refuse(struct server *server, const struct strangers *strangers);
-
-/* Asks the listed masters before anything is opened, so that a folder that is refused stays as it
- * is to the byte. Masters that do not answer within a second count for the folder. Borrows options
- * until done, which runs on env. */
-void cluster_check_folder(struct env *env, const struct server_options *options, done_fn *done,
-                          void *arg);
+void cluster_refuse(struct server *server, struct error *why);
+/* The same, if they are most of their list. */
+void cluster_heed_strangers(struct server *server, const struct strangers *strangers);

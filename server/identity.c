@@ -296,9 +296,15 @@ struct error *identity_join(struct identity *identity, struct id cluster) {
     return NULL;
 }
 
-struct id identity_peek_cluster(struct env *env, const char *dir) {
+/* identity_open will say what is wrong with the files. */
+void identity_peek(struct env *env, const char *dir, struct id *server, struct id *cluster) {
     char *log_dir AUTO_FREE = xformat("%s/log", dir);
+    char *path AUTO_FREE = xformat("%s/identity", log_dir);
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    struct error *err = files_read_sealed(env, path, &identity_format, &bytes);
+    *server = err ? (struct id){0} : read_id(&(struct reader){.rest = buffer_slice(&bytes)});
+    error_free(err);
     struct identity identity = {.env = env, .log_dir = log_dir};
-    error_free(read_cluster(&identity)); /* identity_open will say what is wrong. */
-    return identity.cluster;
+    error_free(read_cluster(&identity));
+    *cluster = identity.cluster;
 }

@@ -37,5 +37,5 @@ MUST_USE struct error *identity_open(struct env *env, enum server_role role,
 struct id identity_cluster(struct identity *identity); /* Zero until it has joined one. */
 /* Blocks. Records the cluster for good. One call at a time. */
 MUST_USE struct error *identity_join(struct identity *identity, struct id cluster);
-/* Blocks, and changes nothing. The cluster of the server whose log is in dir, or zero. */
-struct id identity_peek_cluster(struct env *env, const char *dir);
+/* Blocks, and changes nothing. Whose log is in dir; each id is zero if it cannot be read. */
+void identity_peek(struct env *env, const char *dir, struct id *server, struct id *cluster);

@@ -16,5 +16,5 @@ MUST_USE struct error *masters_from_pb(const Puku__Masters *pb, struct raft_memb
 /* The member that is listed at an address, or NULL. */
 const struct raft_member *members_at(const struct raft_members *members,
                                      const struct address *address);
-ALLOCATES char *
-members_format(const struct raft_members *members); /* Their addresses: "a:1,b:1". */
+/* Their addresses: "a:1,b:1". */
+ALLOCATES char *members_format(const struct raft_members *members);

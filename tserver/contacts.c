@@ -167,7 +167,7 @@ static void consider_refusal(struct contacts *contacts) {
                                               : contact->listed;
         if (counts) strangers_count(&strangers, cluster, &contact->address, contact->cluster);
     }
-    if (strangers_prevail(&strangers)) cluster_refuse(contacts->server, &strangers);
+    cluster_heed_strangers(contacts->server, &strangers);
 }
 
 void contacts_miss(struct contact *contact) {

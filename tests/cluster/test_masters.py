@@ -1,5 +1,6 @@
 """Real masters that come and go, servers that move, and folders in the wrong cluster."""
 
+import copy
 import re
 import shutil
 from collections.abc import Callable
@@ -80,6 +81,27 @@ def test_a_folder_of_another_cluster_is_refused_untouched(start_cluster: StartCl
         message = run(ours.store.command(server, theirs.master_addresses), status=1).stderr
         assert all(word in message for word in (*ids, str(server.data_dirs[0])))
         assert contents(server) == before
+
+
+@pytest.mark.parametrize("role", ["master", "tserver"])
+def test_a_copy_of_a_running_server_is_refused(
+    start_cluster: StartCluster, tmp_path: Path, role: str
+) -> None:
+    cluster = start_cluster(masters=3 if role == "master" else 1, tservers=1)
+    server = cluster.leader_master() if role == "master" else cluster.tservers[0]
+    server.kill()
+    folder = shutil.copytree(server.log_dir.parent, tmp_path / "copy")
+    server.start()
+    wait_for("the original to serve", lambda: server.output().count("ready on") == 2)
+
+    twin = copy.copy(server)
+    twin.address, twin.data_dirs, twin.log_dir = "127.0.0.1:0", [folder / "data0"], folder / "log"
+    before = contents(twin)
+    command = cluster.store.command(twin, cluster.master_addresses)
+    message = run(command, status=1, timeout_s=30).stderr
+    assert "is a copy of its folder" in message
+    assert f"runs at {server.address}" in message
+    assert contents(twin) == before
 
 
 def test_a_tablet_server_exits_when_its_masters_start_afresh(start_cluster: StartCluster) -> None:

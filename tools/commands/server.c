@@ -9,7 +9,7 @@
 #include "base/uv/env_uv.h"
 #include "master/master.h"
 #include "model/schema.h"
-#include "server/cluster.h"
+#include "server/vetting.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/resident.h"
 #include "tserver/tserver.h"
@@ -189,13 +189,13 @@ static void on_folder_checked(void *arg, struct error *err) {
     sem_post(&check->passed);
 }
 
-/* Ends the process if it finds the folder in the wrong cluster, now or later. */
+/* Ends the process if the folder is refused, now or later. */
 static void guard_folder(const char *role, struct server_options *options) {
     options->refused = exit_if_refused;
     options->refused_arg = (void *)role;
     struct folder_check check = {.role = role};
     sem_init(&check.passed, 0, 0);
-    cluster_check_folder(running.env, options, on_folder_checked, &check);
+    vetting_run(running.env, options, on_folder_checked, &check);
     while (sem_wait(&check.passed) < 0) {
     }
     sem_destroy(&check.passed);

@@ -145,6 +145,28 @@ static void test_a_master_in_the_wrong_cluster_is_refused(void **state UNUSED) {
     fleet_free(fleet);
 }
 
+static void test_a_new_server_does_not_keep_a_mistaken_founder_alive(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(7, 3, 0);
+    struct node *node = fleet->masters, *newcomer = fleet->tservers;
+    fleet_wipe(fleet, node);
+    for (size_t i = 1; i < 3; i++) sim_pause(fleet->masters[i].machine, true);
+    fleet_boot(fleet, node, "");
+    fleet_boot(fleet, newcomer, "m0");
+    sim_run_for(fleet->sim, 3000);
+    assert_true(id_equal(cluster_of(newcomer), cluster_of(node)));
+    for (size_t i = 1; i < 3; i++) sim_pause(fleet->masters[i].machine, false);
+    sim_run_for(fleet->sim, 10000);
+    assert_non_null(strstr(node->refusal, "--masters m0:7051,m1:7051,m2:7051"));
+    assert_refused(node, cluster_of(&fleet->masters[1]));
+
+    fleet_wipe(fleet, node);
+    fleet_boot(fleet, node, "m0,m1,m2");
+    sim_run_for(fleet->sim, 10000);
+    assert_refused(newcomer, cluster_of(node));
+    fleet_await_masters(fleet, "m0,m1,m2");
+    fleet_free(fleet);
+}
+
 static void test_a_master_with_two_names_is_reported_to_once(void **state UNUSED) {
     struct server server = {.identity = &(struct identity){.cluster = {{9}}}};
     struct server_options options = {0};
@@ -173,6 +195,7 @@ int main(void) {
         cmocka_unit_test(test_tablet_servers_leave_a_cluster_that_was_wiped),
         cmocka_unit_test(test_one_stray_master_wins_no_server),
         cmocka_unit_test(test_a_master_in_the_wrong_cluster_is_refused),
+        cmocka_unit_test(test_a_new_server_does_not_keep_a_mistaken_founder_alive),
         cmocka_unit_test(test_a_master_with_two_names_is_reported_to_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
