@@ -27,7 +27,7 @@ endforeach()
 
 # A sanitizer makes a seed too slow for the suite to meet every event.
 if(PUKU_SANITIZE)
-    add_test(NAME simulation COMMAND puku-sim 1-40)
+    add_test(NAME simulation COMMAND puku-sim 1-60)
 else()
     add_test(NAME simulation COMMAND puku-sim --coverage 1-500)
 endif()

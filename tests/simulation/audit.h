@@ -20,7 +20,7 @@ enum file_kind audit_file_kind(const char *path);
 /* Of a segment: whether no later record on the disk says yet that this byte was synced. */
 bool audit_may_be_in_last_batch(const struct node *node, const char *path, uint64_t offset);
 struct id audit_id(const struct node *node);                /* Zero if its last start failed. */
-struct node *audit_find(struct run *run, struct id server); /* NULL if it is gone, or wiped. */
+struct node *audit_find(struct run *run, struct id id); /* NULL if it is gone, or wiped. */
 const struct catalog *audit_catalog(struct run *run);       /* The leading master's, or NULL. */
 struct node *audit_draw_leader(struct run *run); /* Of any group; NULL if there is none. */
 /* Whether each tablet has a majority of voters on other servers, and they have been made. */

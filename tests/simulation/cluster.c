@@ -38,6 +38,7 @@ struct node *cluster_node_of(struct run *run, const struct env *env) {
 }
 
 static const char *mount_of(const struct node *node, size_t index) {
+    CHECK(node->data_disks <= MAX_DATA_DISKS);
     return index < node->data_disks ? data_mounts[index] : "/fast";
 }
 

@@ -129,12 +129,11 @@ static void flip_bit(struct node *node) {
     const struct sim_file *file = draw_file(node, &arena);
     if (!file) return;
     /* A segment ends in reserved space, so its first bytes are the ones that matter. */
-    uint64_t span = random_one_in(run->random, 2) ? file->size : run_draw_scale(run, 1, file->size);
+    bool is_segment = audit_file_kind(file->path) == FILE_SEGMENT;
+    uint64_t span = is_segment ? run_draw_scale(run, MIN(file->size, KIB), file->size) : file->size;
     uint64_t bit = random_below(run->random, 8 * span);
     /* After a power cut, no log can tell such a flip from a write that was torn. */
-    if (audit_file_kind(file->path) == FILE_SEGMENT &&
-        audit_may_be_in_last_batch(node, file->path, bit / 8))
-        return;
+    if (is_segment && audit_may_be_in_last_batch(node, file->path, bit / 8)) return;
     if (!wounds_claim(node)) return;
     log_info("a bit flips in byte %" PRIu64 " of %s on %s", bit / 8, file->path, node->name);
     CHECK(sim_flip_bit(node->machine, file->path, bit));
@@ -184,17 +183,21 @@ static void lose(struct node *node) {
     if (node->role == MASTER) node->errand = ERRAND_REMOVE;
 }
 
-/* Masters that are all empty would rightly found another cluster. */
+/* Even a reckless seed keeps a catalog: masters that are all empty rightly found a new cluster. */
+static bool claim_wholly(struct node *node) {
+    return (node->role == TSERVER || is_within_budget(node)) && wounds_claim(node);
+}
+
 void wound_wipe_server(struct run *run) {
     struct node *node = draw_patient(run);
-    if ((node->role == MASTER && !is_within_budget(node)) || !wounds_claim(node)) return;
+    if (!claim_wholly(node)) return;
     ++*(node->role == MASTER ? &run->coverage->masters_wiped : &run->coverage->tservers_wiped);
     wipe(node);
 }
 
 void wound_lose_server(struct run *run) {
     struct node *node = draw_patient(run);
-    if (cluster_count(run, node->role) == 1 || !cluster_can_grow(run) || !wounds_claim(node))
+    if (cluster_count(run, node->role) == 1 || !cluster_can_grow(run) || !claim_wholly(node))
         return;
     ++*(node->role == MASTER ? &run->coverage->masters_lost : &run->coverage->tservers_lost);
     lose(node);

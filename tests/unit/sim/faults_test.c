@@ -290,6 +290,12 @@ static void test_each_disk_has_its_own_size_and_fate(void **state UNUSED) {
     struct sim_file *files = NULL;
     assert_int_equal(sim_list_files(machine, &arena, &files), 2);
     assert_string_equal(files[0].path, "/d/f");
+    assert_true(sim_flip_bit(machine, "/synced", 17));
+    sim_list_files(machine, &arena, &files);
+    assert_true(files[1].rotten && files[1].rot_offset == 2 && !files[0].rotten);
+    assert_ok(file_write(other, 2, slice_of_text("x")));
+    sim_list_files(machine, &arena, &files);
+    assert_false(files[1].rotten);
     sim_wipe_disk(disk);
     assert_fails(file_read(file, 0, &byte, 1), ERR_IO, "/d/f");
     assert_ok(env_make_dir(env, "/d/f"));
