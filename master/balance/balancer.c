@@ -62,7 +62,9 @@ void balancer_ask(struct master *master, struct pass *pass) {
 static void on_own_pass_done(struct pass *pass, struct error *err) {
     struct balancer *balancer = &pass->master->balancer;
     uint64_t now_ms = env_now_ms(pass->master->env);
-    balancer->quiet_until_ms = now_ms + IDLE_PARTS * (now_ms - pass->survey.now_ms);
+    /* A pass that took longer than a calm was held up, and did not work all that time. */
+    uint64_t worked_ms = MIN(now_ms - pass->survey.now_ms, balancer->calm_ms);
+    balancer->quiet_until_ms = now_ms + IDLE_PARTS * worked_ms;
     /* What holds a move up may end without any news, as a pin does. */
     if (err || pass->survey.any_pinned || pass->moves[SUBJECT_REPLICAS].count > 0 ||
         pass->moves[SUBJECT_LEADERS].count > 0)

@@ -19,10 +19,10 @@ enum file_kind {
 enum file_kind audit_file_kind(const char *path);
 /* Of a segment: whether no later record on the disk says yet that this byte was synced. */
 bool audit_may_be_in_last_batch(const struct node *node, const char *path, uint64_t offset);
-struct id audit_id(const struct node *node);                /* Zero if its last start failed. */
+struct id audit_id(const struct node *node);            /* Zero if its last start failed. */
 struct node *audit_find(struct run *run, struct id id); /* NULL if it is gone, or wiped. */
-const struct catalog *audit_catalog(struct run *run);       /* The leading master's, or NULL. */
-struct node *audit_draw_leader(struct run *run); /* Of any group; NULL if there is none. */
+const struct catalog *audit_catalog(struct run *run);   /* The leading master's, or NULL. */
+struct node *audit_draw_leader(struct run *run);        /* Of any group; NULL if there is none. */
 /* Whether each tablet has a majority of voters on other servers, and they have been made. */
 bool audit_can_spare(struct node *node);
 bool audit_clients_know_another(const struct node *master); /* That is out of doubt. */

@@ -376,6 +376,27 @@ static void test_tablets_spread_over_a_new_rack(void **state UNUSED) {
     assert_true(reply->replica_moves == 0 && reply->skews[0]->racks_uneven);
 }
 
+static void pause_all(struct scene *scene, bool paused) {
+    for (size_t i = 0; i < MASTERS; i++) sim_pause(scene->cluster->machines[i], paused);
+    for (size_t i = 0; i < scene->node_count; i++) sim_pause(scene->nodes[i].machine, paused);
+}
+
+static void test_a_pass_that_was_held_up_earns_no_long_rest(void **state UNUSED) {
+    struct scene scene CLEANUP(scene_release) = scene_new(BALANCE_ALL, 3);
+    struct master *master = master_of(&scene);
+    for (size_t ms = 0; master->balancer.passes.count == 0; ms++) {
+        assert_true(ms < CALM_MS);
+        balancer_wake(master);
+        sim_run_for(scene.cluster->sim, 1);
+    }
+    pause_all(&scene, true);
+    sim_run_for(scene.cluster->sim, UINT64_C(100) * CALM_MS);
+    pause_all(&scene, false);
+    add_node(&scene, "");
+    run_for(&scene, 10 * CALM_MS);
+    assert_counts(&scene, "9 9 9 9", "3 3 3 3");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_new_server_fills_gently_whichever_master_leads),
@@ -388,6 +409,7 @@ int main(void) {
         cmocka_unit_test(test_a_hand_over_that_fails_is_told_of_and_not_repeated_at_once),
         cmocka_unit_test(test_a_full_server_gets_nothing_until_it_has_room),
         cmocka_unit_test(test_tablets_spread_over_a_new_rack),
+        cmocka_unit_test(test_a_pass_that_was_held_up_earns_no_long_rest),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
