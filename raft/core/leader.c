@@ -31,8 +31,9 @@ static uint64_t life_of(const struct raft_peer *peer) {
     return progress_is_alive(peer);
 }
 
+/* One that awaits a copy takes no entry either, and perhaps not for hours. */
 static uint64_t room_of(const struct raft_peer *peer) {
-    return progress_is_alive(peer) && !peer->progress.clogged;
+    return progress_is_alive(peer) && !peer->progress.clogged && !peer->progress.copy_base;
 }
 
 /* The highest value that a quorum of the voters has reached. */

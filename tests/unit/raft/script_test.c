@@ -14,6 +14,7 @@
  *     read N TIMESTAMP     ceiling N TIMESTAMP  trim N INDEX      press N INDEX
  *     install N FROM       status NS            quietly COMMAND   leave out its output
  *     quiesce NS           resume NS            abdicate N        step down at once
+ *     clog NS, unclog NS   their disks are full, or no longer
  *     transfer N           to whichever voter is fittest
  *     keep N COUNT         lose all but its first messages
  *     sync N COUNT         finish all but its last writes
@@ -313,6 +314,9 @@ static struct error *command_node(struct stage *stage, struct node *node, const 
     } else if (is(verb, "quiesce") || is(verb, "resume")) {
         step(stage, node,
              (struct raft_event){.kind = is(verb, "quiesce") ? RAFT_QUIESCE : RAFT_RESUME});
+    } else if (is(verb, "clog") || is(verb, "unclog")) {
+        step(stage, node,
+             (struct raft_event){.kind = is(verb, "clog") ? RAFT_CLOGGED : RAFT_UNCLOGGED});
     } else if (is(verb, "abdicate")) {
         return raft_step_down(raft, stage->now_ms);
     } else if (is(verb, "read")) {
