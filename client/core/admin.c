@@ -83,7 +83,7 @@ void client_table_version(struct client_table *table, int64_t *out, done_fn *don
 
 /* Flushing and compacting */
 
-enum { MAX_MAINTAIN_ROUNDS = 10 };
+enum { FIRST_PAUSE_MS = 20, LONGEST_PAUSE_MS = 1000 };
 
 struct replica_task {
     const struct id *tablet;
@@ -95,7 +95,8 @@ struct maintain {
     const struct rpc_method *method;
     struct locations locations;
     VEC(struct replica_task) tasks;
-    unsigned rounds;
+    struct timer pause;
+    uint64_t paused_ms; /* In all. */
 };
 
 static void maintain_replicas(void *arg, struct error *err);
@@ -115,13 +116,20 @@ static void maintain_finish(void *arg, struct error *err) {
     errand_finish(maintain, err);
 }
 
-/* A replica that has moved away meanwhile has a successor, which the master knows by now. */
+static void locate_again(void *arg) {
+    locate_start(arg, maintain_replicas);
+}
+
+/* A replica that is not where the master said has yet to be made, or has moved away meanwhile. */
 static void on_maintained(void *arg, struct error *err) {
     struct maintain *maintain = arg;
-    bool moved = error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CANCELLED);
-    if (moved && ++maintain->rounds < MAX_MAINTAIN_ROUNDS) {
+    struct client *client = maintain->locate.errand.client;
+    bool absent = error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CANCELLED);
+    if (absent && maintain->paused_ms < client->timeout_ms) {
         error_free(err);
-        locate_start(&maintain->locate, maintain_replicas);
+        uint64_t pause_ms = MIN(FIRST_PAUSE_MS + maintain->paused_ms, LONGEST_PAUSE_MS);
+        maintain->paused_ms += pause_ms;
+        env_timer_start(client->env, &maintain->pause, pause_ms, locate_again, maintain);
     } else {
         maintain_finish(maintain, err);
     }

@@ -143,7 +143,7 @@ def test_flags_are_translated(shell: Shell) -> None:
     flags = {name: words[6:] for name, (_, words) in shell.servers().items()}
     common = ["--scanner-ttl=5000ms", "--flush-size=2M", "--flush-age=3s"]
     assert flags == {
-        "master0": ["--locations-ttl=500ms", "--without=range-hashes"],
+        "master0": ["--balance=off", "--locations-ttl=500ms", "--without=range-hashes"],
         "tserver0": [*common, "--rack=/a"],
         "tserver1": [*common, "--rack=/b"],
     }
