@@ -169,11 +169,7 @@ struct error *commit_change(struct request *request, const struct table *table,
             return error_new(ERR_INVALID, "the table has used up its versions");
         change->traits.version++;
     }
-    struct server_list servers;
-    TRY(place_ranges(request, table, change, &servers));
-    struct buffer command CLEANUP(buffer_release) = {0};
-    command_alter_table(table, change, servers.records, servers.count, &command);
-    return request_commit(request, buffer_slice(&command));
+    return place_and_commit(request, table, change);
 }
 
 static struct error *run_alter(struct alter *alter) {

@@ -64,17 +64,9 @@ static struct error *commit(struct request *request, struct table *table,
                             struct table_change *change) {
     TRY(take_traits(request, &table->traits));
     change->traits = table->traits;
-    struct server_list servers;
-    TRY(place_ranges(request, table, change, &servers));
-
     Kudu__CreateTableReply *out = request->out;
     PB_SET(out, table_id, pb_hex_id(table->id, request->arena));
-    struct table planned = *table;
-    planned.ranges.items = change->added;
-    planned.ranges.count = change->added_count;
-    struct buffer command CLEANUP(buffer_release) = {0};
-    command_create_table(&planned, servers.records, servers.count, &command);
-    return request_commit(request, buffer_slice(&command));
+    return place_and_commit(request, table, change);
 }
 
 static struct error *create(struct request *request, struct table *table) {
@@ -91,7 +83,7 @@ static struct error *create(struct request *request, struct table *table) {
 struct error *op_create_table(struct request *request) {
     struct slice name = pb_slice(((const Kudu__CreateTableRequest *)request->in)->name);
     TRY(name_check("table name", name));
-    /* Applying the command checks this again, against a create that is under way now. */
+    /* Applying the command checks this again, against one that an earlier leader began. */
     TRY(catalog_check_name_is_free(&request->master->group.catalog, name));
     struct table *table = NEW(struct table, .id = id_random(request->master->env),
                               .traits = {.name = arena_text(request->arena, name), .version = 1});

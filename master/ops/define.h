@@ -18,20 +18,15 @@ MUST_USE struct error *prepare_new_column(Kudu__Column *column);
 /* The count must be odd, and there must be as many live tablet servers. */
 MUST_USE struct error *check_replication(struct request *request, int32_t wanted);
 
-struct server_list {
-    struct server_record *records;
-    size_t count;
-};
-
-/* Gives the tablets that change adds their ids and replicas. Lists the servers that it chose from.
- */
-MUST_USE struct error *place_ranges(struct request *request, const struct table *table,
-                                    const struct table_change *change, struct server_list *servers);
+/* Gives the tablets that change adds their ids and replicas, holds the request until the change has
+ * been applied, and answers with its outcome. A table that is not in the catalog is created. What
+ * the two point to must be in the catalog's table or the request's arena, or be change's schema. */
+MUST_USE struct error *place_and_commit(struct request *request, const struct table *table,
+                                        const struct table_change *change);
 
 /* alter.c */
 
-/* Holds the request until the change has been applied, and answers with its outcome. Sets the
- * change's version, and places its tablets. */
+/* Sets the change's version, and goes on as place_and_commit. */
 MUST_USE struct error *commit_change(struct request *request, const struct table *table,
                                      struct table_change *change);
 MUST_USE struct error *refuse_soft_deleted(struct request *request, const struct table *table);

@@ -37,7 +37,7 @@ static const struct operation operations[] = {
     {&RPC_ADMIT_MASTER, op_admit_master, ANY_MASTER},
     {&RPC_ADD_MASTER, op_add_master, READS_CATALOG},
     {&RPC_REMOVE_MASTER, op_remove_master, READS_CATALOG},
-    {&RPC_CREATE_TABLE, op_create_table, READS_CATALOG},
+    {&RPC_CREATE_TABLE, op_create_table, CHANGES_TABLE},
     {&RPC_IS_CREATE_TABLE_DONE, op_is_table_done, READS_CATALOG},
     {&RPC_ALTER_TABLE, op_alter_table, CHANGES_TABLE},
     {&RPC_IS_ALTER_TABLE_DONE, op_is_table_done, READS_CATALOG},

@@ -321,6 +321,38 @@ static void test_failovers_lose_no_alter(void **state UNUSED) {
     assert_true(interrupted >= 5);
 }
 
+static void on_turned_away(void *done, const struct rpc_reply *reply UNUSED, struct error *err) {
+    assert_fails(err, ERR_BUSY, "another change to the table came first");
+    *(bool *)done = true;
+}
+
+static void on_dropped(void *arg UNUSED, struct error *err) {
+    assert_ok(err);
+}
+
+static void test_a_table_may_go_while_its_new_range_is_placed(void **state) {
+    struct cluster *cluster = *state;
+    cluster_create(cluster, "t", 4);
+    sim_run_for(cluster->sim, 1000);
+    size_t leader = cluster_leader(cluster);
+    struct catalog_group *group = &cluster->masters[leader]->group;
+    Kudu__AlterTableRequest *alter = new_alter(cluster, "t");
+    truncate_table(cluster, alter);
+    struct sim_delays *delays = sim_delays(cluster->sim), usual = *delays;
+    delays->job_us = 1000000;
+    bool done = false;
+    rpc_channel_call(rpc_pool_get(&cluster->client, &cluster->addresses[leader]), &RPC_ALTER_TABLE,
+                     alter, (struct rpc_options){0}, on_turned_away, &done);
+    sim_run_for(cluster->sim, 20);
+    *delays = usual;
+
+    const struct table *table = map_get(&group->catalog.tables_by_name, slice_of_text("t"));
+    struct buffer drop CLEANUP(buffer_release) = {0};
+    command_drop_table(table->id, &drop);
+    assert_ok(catalog_group_propose(group, buffer_slice(&drop), on_dropped, NULL));
+    assert_true(sim_run_until(cluster->sim, &done, 60000));
+}
+
 static struct error *soft_delete(struct cluster *cluster, const char *table, uint32_t keep_s) {
     Kudu__DeleteTableRequest request = KUDU__DELETE_TABLE_REQUEST__INIT;
     request.table = table_ref(cluster, table);
@@ -402,6 +434,7 @@ int main(void) {
         WITH_CLUSTER(test_statistics_pass_over_a_dead_leader),
         WITH_CLUSTER(test_concurrent_alters_all_succeed_at_first_try),
         cmocka_unit_test(test_failovers_lose_no_alter),
+        WITH_CLUSTER(test_a_table_may_go_while_its_new_range_is_placed),
         WITH_CLUSTER(test_soft_delete_recall_and_expiry),
         WITH_CLUSTER(test_one_wrong_clock_expires_no_table),
     };

@@ -140,9 +140,32 @@ static void test_server_of_another_cluster_is_refused(void **state) {
     assert_int_equal(cluster->tservers[0].creates, 0);
 }
 
+static void on_created(void *count, const struct rpc_reply *reply, struct error *err) {
+    assert_ok(err);
+    assert_null(((const Kudu__CreateTableReply *)reply->message)->error);
+    ++*(size_t *)count;
+}
+
+static void test_tables_that_are_created_together_are_spread(void **state) {
+    struct cluster *cluster = *state;
+    struct rpc_channel *leader =
+        rpc_pool_get(&cluster->client, &cluster->addresses[cluster_leader(cluster)]);
+    size_t created = 0;
+    for (char name[] = "a"; name[0] < 'a' + 2 * TSERVERS; name[0]++) {
+        Kudu__CreateTableRequest *request = table_request(cluster, name, 2);
+        PB_SET(request, replicas, 1);
+        rpc_channel_call(leader, &RPC_CREATE_TABLE, request, (struct rpc_options){0}, on_created,
+                         &created);
+    }
+    sim_run_for(cluster->sim, 1000);
+    assert_int_equal(created, 2 * TSERVERS);
+    for (size_t i = 0; i < TSERVERS; i++) assert_int_equal(cluster->tservers[i].replicas.count, 4);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         WITH_CLUSTER(test_create_describe_and_drop),
+        WITH_CLUSTER(test_tables_that_are_created_together_are_spread),
         WITH_CLUSTER(test_locations_page_from_a_key),
         WITH_CLUSTER(test_bad_tables_are_refused),
         WITH_CLUSTER(test_a_table_may_start_without_ranges),
