@@ -157,13 +157,17 @@ static void start_move(struct pass *pass, struct board_move move) {
 
 static bool may_move_replicas(const struct pass *pass) {
     const struct survey *survey = &pass->survey;
-    return !pass->leaders_only && !survey->healing && !survey->racks_unknown &&
+    return !pass->leaders_only && !survey->healing && !survey->unheard &&
            survey->under_way_counts[SUBJECT_REPLICAS] + pass->started < pass->max_moves;
 }
 
 static void start_moves(struct pass *pass) {
     struct survey *survey = &pass->survey;
     const struct board_moves *moves = &pass->moves[SUBJECT_REPLICAS];
+    if (moves->count > 0 && survey->unheard)
+        add_obstacle(pass, arena_format(&survey->arena,
+                                        "server %s has not been heard, so its rack is not known",
+                                        survey->unheard));
     pass->proposals = 1;
     for (size_t i = 0; i < moves->count; i++) {
         struct board_move move = moves->items[i];

@@ -36,12 +36,12 @@ static void add_server(struct survey *survey, const struct master *master, struc
     all[index] = (struct board_server){arena_format(&survey->arena, "%s", heard ? heard->rack : ""),
                                        .leads_nothing = standing.unfit && !in_doubt};
     map_put(&survey->by_id, id_slice(&id), &all[index]);
-    survey->racks_unknown |= !heard;
 
     struct surveyed_server *server = &survey->servers[index];
     server->id = id;
     server->address =
         arena_format(&survey->arena, "%s", address_format(master_address_of(master, id)).text);
+    if (!heard) survey->unheard = server->address;
     bool in_maintenance = catalog_mode(&master->group.catalog, id) == MODE_MAINTENANCE;
     server->missed = !in_maintenance && !can_take_orders(heard, survey->now_ms);
     if (in_maintenance || server->missed) server->away = standing.unfit ?: "is down";

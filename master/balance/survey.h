@@ -53,8 +53,9 @@ struct survey {
     VEC(struct surveyed_tablet) tablets;
     VEC(struct move_under_way) under_way;
     size_t under_way_counts[2];
-    size_t healing; /* Tablets that are being healed. */
-    bool racks_unknown, any_pinned;
+    size_t healing;      /* Tablets that are being healed. */
+    const char *unheard; /* The address of a server whose rack is not known, if there is one. */
+    bool any_pinned;
 
     struct map by_id; /* struct board_server */
     VEC(struct board_tablet) board_tablets;

@@ -397,6 +397,18 @@ static void test_a_pass_that_was_held_up_earns_no_long_rest(void **state UNUSED)
     assert_counts(&scene, "9 9 9 9", "3 3 3 3");
 }
 
+static void test_a_rack_that_is_not_known_is_named_as_an_obstacle(void **state UNUSED) {
+    SCENE(scene, BALANCE_OFF, 4);
+    set_mode(&scene, &scene.nodes[0], PUKU__SERVER_MODE__MAINTENANCE);
+    sim_crash(scene.nodes[0].machine, SIM_KILL);
+    for (size_t i = 0; i < MASTERS; i++) sim_crash(scene.cluster->machines[i], SIM_KILL);
+    for (size_t i = 0; i < MASTERS; i++) boot_master(&scene, i);
+    add_node(&scene, "");
+    sim_run_for(scene.cluster->sim, CALM_MS);
+    assert_string_equal(rebalance(&scene, 4)->obstacles[0],
+                        "server t0:7050 has not been heard, so its rack is not known");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_new_server_fills_gently_whichever_master_leads),
@@ -410,6 +422,7 @@ int main(void) {
         cmocka_unit_test(test_a_full_server_gets_nothing_until_it_has_room),
         cmocka_unit_test(test_tablets_spread_over_a_new_rack),
         cmocka_unit_test(test_a_pass_that_was_held_up_earns_no_long_rest),
+        cmocka_unit_test(test_a_rack_that_is_not_known_is_named_as_an_obstacle),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
