@@ -23,8 +23,8 @@ static void heed_change(struct replica *replica) {
     if (replica_disk_state(replica) == DISK_FAILED) {
         bool is_own = disk_state(replica_disk(replica)) == DISK_FAILED;
         replica_fail(replica, disk_trouble(is_own ? replica_disk(replica) : log_disk(replica)));
-    } else if (replica_is_running(replica)) {
-        disks_heed(replica);
+    } else {
+        if (replica_is_running(replica)) disks_heed(replica);
         replica_report(replica, true);
     }
 }

@@ -119,8 +119,8 @@ static Puku__ReplicaReport *report_to_pb(const struct report *report, struct are
         PB_SET(pb, copied_bytes, report->copied_bytes);
         PB_SET(pb, copy_bytes, report->copy_bytes);
     }
-    if (report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) return pb;
     if (report->stalled) PB_SET(pb, stalled, true);
+    if (report->state != PUKU__REPLICA_REPORT__STATE__RUNNING) return pb;
     if (report->resigned) PB_SET(pb, resigned, true);
     PB_SET(pb, term, report->term);
     PB_SET(pb, leads, report->leads);

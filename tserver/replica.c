@@ -84,7 +84,6 @@ void replica_report(struct replica *replica, bool urgent) {
         struct raft_status status = raft_group_status(replica->group);
         struct tablet_stats stats = tablet_stats(replica->tablet);
         report.state = PUKU__REPLICA_REPORT__STATE__RUNNING;
-        report.stalled = replica_disk_state(replica) != DISK_SOUND;
         report.term = status.term;
         report.leads = status.role == RAFT_LEADER;
         if (report.leads && status.term > replica->resigned_term) replica->resigned_term = 0;
@@ -105,7 +104,9 @@ void replica_report(struct replica *replica, bool urgent) {
         report.failure = trouble->text;
     }
     /* One that was never stored is not reported, so that the master goes on trying to create it. */
-    if (replica->on_disk) heartbeats_update(replica->shard->tserver->heartbeats, &report, urgent);
+    if (!replica->on_disk) return;
+    report.stalled = !trouble && replica_disk_state(replica) != DISK_SOUND;
+    heartbeats_update(replica->shard->tserver->heartbeats, &report, urgent);
 }
 
 /* Answers the calls in a list: with a copy of err, or with success. */

@@ -22,7 +22,7 @@ enum { MOVER_MAX_COPIES = 8 };
 /* Zero is ready for use. */
 struct mover {
     struct map jobs;    /* struct job, by tablet id. Owns them. */
-    size_t healing;     /* Of them, those that can get on and are not moves. */
+    size_t healing;     /* Of them, those that are no moves, and lack no server or majority. */
     VEC(struct id) due; /* To be planned in this round. */
     VEC(struct applicant) queue;
     bool queue_grew, slot_freed;
@@ -35,9 +35,3 @@ void mover_review(struct master *master, const struct tablet_record *tablet, uin
 /* Takes the round's steps. */
 void mover_act(struct master *master, uint64_t now_ms);
 void mover_release(struct mover *mover);
-
-/* Whether replicas are being rebuilt, added, removed or drained. What cannot be helped for want of
- * a server or a majority does not count. */
-static inline bool mover_is_healing(const struct mover *mover) {
-    return mover->healing > 0;
-}

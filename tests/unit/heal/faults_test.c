@@ -89,6 +89,21 @@ static void test_a_failed_disk_is_not_waited_for_and_a_hung_one_is(void **state)
     assert_rows_on_all(rig, tablet);
 }
 
+static void test_a_replica_that_hangs_while_it_opens_is_replaced(void **state) {
+    struct rig *rig = *state;
+    const struct tablet_record *tablet = create_with_rows(rig, "aaaa");
+    struct node *hung = rig_follower(rig, tablet);
+    sim_crash(hung->machine, SIM_KILL);
+    sim_set_disk_state(sim_disk_at(hung->machine, "/"), SIM_DISK_HUNG);
+    rig_boot(rig, hung);
+    sim_run_for(rig->sim, GRACE_MS);
+    assert_int_equal(roster_report(&rig_master(rig)->roster, hung->id, tablet->id)->state,
+                     PUKU__REPLICA_REPORT__STATE__STARTING);
+    assert_int_equal(tablet->members_index, 0);
+    WAIT_UNTIL(rig, GRACE_MS, rig_members_on(rig, hung) == 0);
+    assert_rows_on_all(rig, tablet);
+}
+
 static void test_with_no_spare_a_replica_is_rebuilt_where_it_was(void **state) {
     struct rig *rig = *state;
     const struct tablet_record *tablet = create_with_rows(rig, "aaa");
@@ -102,7 +117,7 @@ static void test_with_no_spare_a_replica_is_rebuilt_where_it_was(void **state) {
     sim_crash(node->machine, SIM_KILL);
     sim_run_for(rig->sim, 2 * GRACE_MS);
     assert_int_equal(tablet->members_index, members_index);
-    assert_false(mover_is_healing(&rig_master(rig)->reconciler.mover));
+    assert_int_equal(rig_master(rig)->reconciler.mover.healing, 0);
 }
 
 static void test_a_tablet_without_a_majority_keeps_its_files(void **state) {
@@ -137,7 +152,7 @@ static void test_a_learner_that_makes_no_progress_is_tried_elsewhere(void **stat
     sim_crash(dead->machine, SIM_KILL);
     WAIT_UNTIL(rig, 2 * GRACE_MS, tablet->replica_count == 4);
     assert_int_equal(rig_members_on(rig, &rig->nodes[3]), 1); /* For its rack. */
-    assert_true(mover_is_healing(&rig_master(rig)->reconciler.mover));
+    assert_int_equal(rig_master(rig)->reconciler.mover.healing, 1);
     assert_rests_within(rig, 2 * PATIENCE_MS);
     assert_int_equal(rig_members_on(rig, &rig->nodes[4]), 1);
 }
@@ -297,6 +312,7 @@ int main(void) {
         WITH_RIG(test_masters_that_were_cut_off_accuse_nobody),
         WITH_RIG(test_a_wiped_server_is_not_waited_for),
         WITH_RIG(test_a_failed_disk_is_not_waited_for_and_a_hung_one_is),
+        WITH_RIG(test_a_replica_that_hangs_while_it_opens_is_replaced),
         WITH_RIG(test_with_no_spare_a_replica_is_rebuilt_where_it_was),
         WITH_RIG(test_a_tablet_without_a_majority_keeps_its_files),
         WITH_RIG(test_a_learner_that_makes_no_progress_is_tried_elsewhere),
