@@ -36,9 +36,3 @@ void placement_choose(struct board *board) {
         }
     }
 }
-
-bool placement_is_cheaper(struct placement_cost a, struct placement_cost b) {
-    for (size_t i = 0; i < COUNT_OF(a.terms); i++)
-        if (a.terms[i] != b.terms[i]) return a.terms[i] < b.terms[i];
-    return false;
-}

@@ -9,10 +9,3 @@
 
 /* Gives each tablet that is not fixed its replicas. The first of them is to lead. */
 void placement_choose(struct board *board);
-
-/* For a choice of one server at a time: reasons to pass one over, the weightiest first. */
-struct placement_cost {
-    size_t terms[6];
-};
-
-bool placement_is_cheaper(struct placement_cost a, struct placement_cost b);

@@ -42,12 +42,11 @@ struct reconciler {
     bool recording[FINDING_COUNT]; /* A command of that kind is on its way through the log. */
     struct mover mover;
 
-    uint64_t sweep_ms;  /* When the next is due; 0 for at once. */
-    uint64_t upheavals; /* The catalog's count at the last. */
-    struct map
-        unsettled;      /* For each such table, the set of its tablets that lack the definition. */
-    struct map watched; /* A set of tablet ids. */
-    uint64_t reviews;   /* Of tablets, in all rounds so far. */
+    uint64_t sweep_ms;    /* When the next is due; 0 for at once. */
+    uint64_t upheavals;   /* The catalog's count at the last. */
+    struct map unsettled; /* For each such table, its tablets that lack the definition. */
+    struct map watched;   /* A set of tablet ids. */
+    uint64_t reviews;     /* Of tablets, in all rounds so far. */
 
     /* These last for one round. */
     struct buffer findings[FINDING_COUNT]; /* Each is a command, or empty. */

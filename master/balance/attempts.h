@@ -12,8 +12,7 @@ struct attempt {
     struct id tablet, from, to;
     enum subject subject;
     bool asked, ended;
-    uint64_t
-        until_ms; /* When it is waited for no more; once it has ended, when the rest is over. */
+    uint64_t until_ms; /* The end of the wait for it, and then of the tablet's rest. */
 };
 
 void attempt_begin(struct master *master, struct attempt attempt);

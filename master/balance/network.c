@@ -219,8 +219,7 @@ static void send_unit(struct network *net, uint32_t from, uint32_t to) {
         net->nodes[to].flow--;
 }
 
-/* The search: Dijkstra's, with a queue for the arcs without slack, which are most of those taken.
- */
+/* The search: Dijkstra's, with a queue for the arcs without slack, as most of those taken are. */
 
 static void heap_push(struct network *net, struct candidate candidate) {
     VEC_PUSH(&net->heap, candidate);

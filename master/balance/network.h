@@ -1,13 +1,20 @@
 /* network.h: the flow of least cost through two trees. Each unit of flow is a seat: a replica, or a
  * leadership.
  *
- *     tablet --> (tablet, rack) --> (range, server) --> (table, server) --> (cluster, server) -->
- * sink ^                  ^                   ^                   ^                     ^ the rack
- * rule      0 or 1; costs 1           the server's quota of each scope, which if it is a new seat
- * it can miss, at a rising cost
+ *     tablet
+ *       |    as many as the rack rule allows
+ *     (tablet, rack)
+ *       |    0 or 1, which costs 1 if it is a new seat
+ *     (range, server)
+ *       |    the server's quota of the range, which it can miss at a rising cost
+ *     (table, server)
+ *       |    that of the table
+ *     (cluster, server)
+ *       |    that of the cluster
+ *     sink
  *
- * The arcs in the middle are as many as tablets times servers, so no arc is stored: they are worked
- * out from the nodes. Threads: one at a time. */
+ * The arcs from racks to ranges are as many as tablets times servers, so no arc is stored: they are
+ * worked out from the nodes. Threads: one at a time. */
 #pragma once
 
 #include "master/balance/shares.h"
@@ -17,8 +24,7 @@
 struct scope {
     uint32_t parent, end; /* end follows the last scope within it. */
     uint32_t first_item, end_item;
-    int64_t
-        weight; /* The first seat by which a server misses its quota costs this, the next twice. */
+    int64_t weight; /* The first seat by which a quota is missed costs this, the next twice. */
 };
 
 /* A tablet whose seats are to be found. */
@@ -28,8 +34,7 @@ struct item {
     struct bounds per_rack;
     const uint32_t *choices; /* The servers that it may sit on, or NULL for all. Needs one rack. */
     uint32_t choice_count;
-    uint32_t
-        turn; /* Of 2^32: where it starts to try servers, so that tablets do not all pair up. */
+    uint32_t turn; /* Of 2^32: where it starts to try servers, lest tablets all pair up. */
 };
 
 /* A problem. The network borrows what it points to. Cells are indexed by scope, then by server. */

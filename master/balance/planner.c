@@ -233,12 +233,13 @@ struct planner *planner_new(const struct board *board, enum subject subject, str
 
 /* Moves */
 
-struct server_set {
+/* The servers that a tablet's moves come from, or go to. */
+struct ends {
     uint32_t servers[RAFT_MAX_MEMBERS];
     size_t count;
 };
 
-static uint32_t take_server(struct server_set *set, size_t index) {
+static uint32_t take_server(struct ends *set, size_t index) {
     if (index >= set->count) return NOWHERE;
     uint32_t server = set->servers[index];
     set->servers[index] = set->servers[--set->count];
@@ -246,7 +247,7 @@ static uint32_t take_server(struct server_set *set, size_t index) {
 }
 
 /* Removes from both sets a pair of servers for which same is equal, if there is one. */
-static bool take_pair(struct server_set *from, struct server_set *to, const uint32_t *same,
+static bool take_pair(struct ends *from, struct ends *to, const uint32_t *same,
                       struct board_move *move) {
     for (size_t i = 0; i < from->count; i++) {
         for (size_t j = 0; j < to->count; j++) {
@@ -263,7 +264,7 @@ static bool take_pair(struct server_set *from, struct server_set *to, const uint
  * order it stays between where it began and where it ends. */
 static void add_moves(const struct planner *planner, uint32_t index, struct board_moves *moves) {
     uint32_t item = planner->roles[index].item, held[RAFT_MAX_MEMBERS];
-    struct server_set from = {0}, to = {0};
+    struct ends from = {0}, to = {0};
     size_t held_count = seats_of(planner, index, held);
     for (size_t i = 0; i < held_count; i++)
         if (!network_has_seat(planner->network, item, held[i]))

@@ -25,8 +25,7 @@ struct planner;
 
 /* It and its moves live in arena. It borrows board, and must be stepped to its end. */
 struct planner *planner_new(const struct board *board, enum subject subject, struct arena *arena);
-/* Takes time in proportion to tablets times servers at most. Returns true once it has set *moves.
- */
+/* Takes time in proportion to tablets times servers at most. True once it has set *moves. */
 bool planner_step(struct planner *planner, struct board_moves *moves);
 
 /* Takes all the steps, and applies the moves. */

@@ -107,15 +107,3 @@ enum replica_health replica_health(const struct master *master, const struct tab
                 !report->stalled && !report->copy_bytes;
     return runs ? REPLICA_RUNNING : REPLICA_PENDING;
 }
-
-bool tablet_is_at_rest(const struct master *master, const struct tablet_record *tablet,
-                       uint64_t now_ms) {
-    if (tablet_is_moving(tablet) || tablet->replica_count != tablet->table->traits.replication)
-        return false;
-    for (size_t i = 0; i < tablet->replica_count; i++)
-        if (tablet->replicas[i].learner ||
-            replica_health(master, tablet, i, now_ms) != REPLICA_RUNNING ||
-            catalog_mode(&master->group.catalog, tablet->replicas[i].server) == MODE_DECOMMISSIONED)
-            return false;
-    return roster_leader(&master->roster, tablet) >= 0;
-}

@@ -31,7 +31,3 @@ bool server_is_retired(const struct master *master, struct id server, uint64_t n
 
 enum replica_health replica_health(const struct master *master, const struct tablet_record *tablet,
                                    size_t index, uint64_t now_ms);
-/* It has a leader, no move, as many voters as it should, and no other members. All of them run,
- * and none is on a decommissioned server. */
-bool tablet_is_at_rest(const struct master *master, const struct tablet_record *tablet,
-                       uint64_t now_ms);

@@ -1,7 +1,5 @@
 #include "master/members/plan.h"
 
-#include "master/placement.h"
-
 enum { MAX_SETBACKS = 15 };
 
 const struct plan_member *plan_member_at(const struct plan_state *state, size_t site) {
@@ -75,8 +73,19 @@ static enum standing standing_of(const struct site *site, const struct plan_memb
     return member || site->has_leftover ? SITE_TO_CLEAR : FREE_SITE;
 }
 
-static struct placement_cost cost_of(const struct plan_state *state, const struct plan_goal *goal,
-                                     size_t index, enum standing standing) {
+/* Reasons to pass a site over, the weightiest first. */
+struct cost {
+    size_t terms[6];
+};
+
+static bool is_cheaper(struct cost a, struct cost b) {
+    for (size_t i = 0; i < COUNT_OF(a.terms); i++)
+        if (a.terms[i] != b.terms[i]) return a.terms[i] < b.terms[i];
+    return false;
+}
+
+static struct cost cost_of(const struct plan_state *state, const struct plan_goal *goal,
+                           size_t index, enum standing standing) {
     const struct site *site = &state->sites[index];
     const struct plan_member *member = plan_member_at(state, index);
     size_t setbacks = standing == FAILED_SITE ? MIN(site->setbacks, MAX_SETBACKS) : 0;
@@ -87,19 +96,19 @@ static struct placement_cost cost_of(const struct plan_state *state, const struc
     size_t same_rack = 0;
     for (size_t i = 0; i < goal->count; i++)
         same_rack += strcmp(state->sites[goal->sites[i]].rack, site->rack) == 0;
-    return (struct placement_cost){
+    return (struct cost){
         {fitness, same_rack, site->range_replicas, site->table_replicas, !leads, site->replicas}};
 }
 
 /* Adds the best site that is left, and gives its standing. UNFIT adds none. */
 static enum standing extend(const struct plan_state *state, struct plan_goal *goal) {
     enum standing best = UNFIT;
-    struct placement_cost lowest = {{SIZE_MAX}};
+    struct cost lowest = {{SIZE_MAX}};
     for (size_t site = 0; site < state->site_count; site++) {
         enum standing standing = standing_of(&state->sites[site], plan_member_at(state, site));
         if (standing == UNFIT || standing > best || plan_goal_has(goal, site)) continue;
-        struct placement_cost cost = cost_of(state, goal, site, standing);
-        if (!placement_is_cheaper(cost, lowest)) continue;
+        struct cost cost = cost_of(state, goal, site, standing);
+        if (!is_cheaper(cost, lowest)) continue;
         best = standing;
         lowest = cost;
         goal->sites[goal->count] = site;

@@ -70,7 +70,7 @@ struct step {
 
 /* The goal for a number of voters. A voter that is lost, broken or leaving stays in it only for
  * want of another server. With too few servers it falls short, to an odd count unless that would
- * cost a sound voter. Among equals it chooses by the rule of placement.h. */
+ * cost a sound voter. Among equals it spreads over racks, then the range, table and cluster. */
 struct plan_goal plan_for_count(const struct plan_state *state, size_t voters);
 /* STEP_NONE if the goal is reached, or if there is nothing to do but wait. */
 struct step plan_next_step(const struct plan_state *state, const struct plan_goal *goal);

@@ -142,9 +142,7 @@ static struct error *choose_empty_home(const struct master *master, struct id ta
     MAP_EACH (entry, &master->roster.servers) {
         const struct tserver_entry *server = entry->value;
         uint64_t draw = checksum_seeded(id_slice(&server->id), checksum(id_slice(&tablet))) | 1;
-        if (!can_take_orders(server, now_ms) || !tserver_has_room(server) || draw < highest ||
-            catalog_mode(&master->group.catalog, server->id) != MODE_IN_SERVICE)
-            continue;
+        if (draw < highest || !server_is_open(master, server->id, now_ms)) continue;
         highest = draw;
         *out = server->id;
     }
