@@ -66,6 +66,8 @@ size_t raft_host_lost_peers(struct raft_host *host, struct arena *arena, struct 
 /* Says where a server is by a fresher source than lists of members. Its own word, while it is
  * heard, goes before both. */
 void raft_host_peer_found(struct raft_host *host, struct id server, const struct address *address);
+/* Where to call a member. A list of members has only the address at which it joined. */
+struct address raft_host_locate(struct raft_host *host, const struct raft_member *member);
 /* A quiescing server hands over every group that it leads, and takes one on only if no other voter
  * does. That lasts until it is undone, or the process ends. */
 void raft_host_quiesce(struct raft_host *host, bool quiescing);

@@ -183,6 +183,12 @@ bool peers_locate(struct raft_host *host, struct id server, struct raft_member *
     return peer;
 }
 
+struct address raft_host_locate(struct raft_host *host, const struct raft_member *member) {
+    struct raft_member found;
+    bool known = peers_locate(host, member->server, &found) && found.address.host[0];
+    return known ? found.address : member->address;
+}
+
 struct peer *peers_watch(struct raft_host *host, struct id server, const struct address *address,
                          bool *down) {
     LOCK_SCOPE(&host->mutex);

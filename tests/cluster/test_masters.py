@@ -69,6 +69,9 @@ def test_all_servers_swap_addresses(start_cluster: StartCluster) -> None:
         cluster.configure(server)
     cluster.start(cluster.servers)
     assert cluster.puku("scan", "t", "--count").stdout.split()[-1] == "10"
+    # A follower serves a snapshot only if it finds its leader at the new address.
+    compared = cluster.puku("cluster", "check", "--checksum", "--timeout", "30s")
+    assert "were compared, and agree" in compared.stdout
 
 
 def test_a_folder_of_another_cluster_is_refused_untouched(start_cluster: StartCluster) -> None:

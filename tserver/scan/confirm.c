@@ -63,8 +63,9 @@ static void ask(struct confirmation *self, const struct raft_member *leader) {
     Puku__ConfirmReadRequest request = PUKU__CONFIRM_READ_REQUEST__INIT;
     request.tablet_id = pb_id(&self->tablet);
     if (*self->timestamp != RAFT_READ_NOW) PB_SET(&request, timestamp, *self->timestamp);
-    struct rpc_channel *channel =
-        server_channel(self->shard->tserver->server, self->shard->env, &leader->address);
+    struct server *server = self->shard->tserver->server;
+    struct address address = raft_host_locate(server->raft, leader);
+    struct rpc_channel *channel = server_channel(server, self->shard->env, &address);
     rpc_channel_call(channel, &RPC_CONFIRM_READ, &request,
                      (struct rpc_options){.timeout_ms = ASK_MS}, on_answer, self);
 }
