@@ -27,6 +27,17 @@ struct error *files_make_dirs(struct env *env, const char *path) {
     return env_sync_dir(env, parent);
 }
 
+struct error *files_move(struct env *env, const char *from, const char *to) {
+    char *from_parent AUTO_FREE = parent_of(from);
+    char *to_parent AUTO_FREE = parent_of(to);
+    TRY(files_make_dirs(env, to_parent));
+    struct error *err = env_rename(env, from, to);
+    if (err && err->code != ERR_NOT_FOUND) return err;
+    error_free(err);
+    TRY(env_sync_dir(env, to_parent));
+    return env_sync_dir(env, from_parent);
+}
+
 struct error *files_remove_dir(struct env *env, const char *path) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct names names = {0};

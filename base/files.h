@@ -8,6 +8,9 @@
 MUST_USE struct error *files_make_dirs(struct env *env, const char *path);
 /* Removes a folder and the files in it. It may be gone already. */
 MUST_USE struct error *files_remove_dir(struct env *env, const char *path);
+/* Renames a file or a folder within a disk, making to's parents if need be. An earlier try may have
+ * done that, so it is no error if from is gone. */
+MUST_USE struct error *files_move(struct env *env, const char *from, const char *to);
 
 /* A sealed file is small, read whole and replaced whole:
  *

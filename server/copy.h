@@ -43,7 +43,8 @@ void copy_serve(struct server *server, copy_pin_fn *pin, void *arg);
 
 struct copy_order {
     struct id group;
-    const char *folder; /* NULL if images have no files. It may hold part of an earlier copy. */
+    const char *folder;   /* NULL if images have no files. It may hold part of an earlier copy. */
+    uint64_t spare_bytes; /* A copy that would leave its disk less than this is not begun. */
 
     /* The caller may change these two at any time. */
     struct address from; /* The leader. A copy that another server began goes on there if it can. */

@@ -234,10 +234,11 @@ static void count_progress(struct fetch *fetch) {
 
 static void on_prepared(void *arg, struct error *err) {
     struct fetch *fetch = arg;
+    if (err) fetch->stage.file_count = 0; /* It is reported as no copy at all. */
     count_progress(fetch);
     fetch->file = 0;
     fetch->round_bytes = fetch->order->copy_bytes - fetch->held_bytes;
-    if (!err && fetch->round_bytes)
+    if (fetch->round_bytes)
         log_info("copying group %s from %s: %" PRIu64 " of %" PRIu64 " bytes are here already",
                  id_format(fetch->group).text, address_format(&fetch->stage.source).text,
                  fetch->held_bytes, fetch->order->copy_bytes);
@@ -355,8 +356,9 @@ static void on_turn(void *arg) {
 
 void copy_fetch(struct server *server, struct copy_order *order, done_fn *done, void *arg) {
     struct env *loop = server_loop(server, order->group);
-    struct fetch *fetch = NEW(struct fetch, server, order, order->group, loop, done, arg,
-                              .stage = {loop, order->folder, .source = order->from});
+    struct fetch *fetch =
+        NEW(struct fetch, server, order, order->group, loop, done, arg,
+            .stage = {loop, order->folder, order->spare_bytes, .source = order->from});
     order->fetch = fetch;
     fetch->turn = (struct copy_turn){loop, on_turn, .arg = fetch};
     copy_turn_await(server->copy_limits, &fetch->turn);

@@ -86,6 +86,18 @@ static const char *find_present(const struct stage *stage, struct staged_file *f
     return file->present ? part : NULL;
 }
 
+static struct error *check_room(const struct stage *stage) {
+    uint64_t lacking = 0, free_bytes = 0;
+    for (size_t i = 0; i < stage->file_count; i++)
+        lacking += stage->files[i].size - stage->files[i].present;
+    TRY(env_free_space(stage->env, stage->folder, &free_bytes));
+    uint64_t room = free_bytes - MIN(stage->spare_bytes, free_bytes);
+    if (lacking <= room) return NULL;
+    return error_new(ERR_NO_SPACE,
+                     "%" PRIu64 " bytes are to come, and the disk of %s has room for %" PRIu64,
+                     lacking, stage->folder, room);
+}
+
 struct error *stage_prepare(struct stage *stage) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct map kept CLEANUP(map_release) = {0};
@@ -100,6 +112,7 @@ struct error *stage_prepare(struct stage *stage) {
     for (size_t i = 0; i < names.count; i++)
         if (!map_get(&kept, slice_of_text(names.items[i])))
             TRY(env_remove(stage->env, path_of(stage, names.items[i], &arena)));
+    TRY(check_room(stage));
 
     /* This also syncs the folder, in which a process that was killed may have renamed a file. */
     struct buffer source CLEANUP(buffer_release) = {0};

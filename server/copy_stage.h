@@ -1,8 +1,8 @@
 /* copy_stage.h: the folder that a copy arrives in, which is all that a copy remembers.
  *
  *     .source        sealed: the address that the files came from
- *     .<name>.<tag>  part of a file. The tag stands for its size, its checksum and its pieces'
- * size. <name>         a whole file
+ *     .<name>.<tag>  part of a file; the tag stands for its size, checksum and size of pieces
+ *     <name>         a whole file
  *
  * Each piece is synced before the next is written, and a file before it gets its name. So a crash
  * or a failed sync puts only a part's last piece in doubt, and that one is written again.
@@ -22,6 +22,7 @@ struct staged_file {
 struct stage {
     struct env *env;
     const char *folder;
+    uint64_t spare_bytes; /* Of its disk, which the files must leave free. */
     struct address source;
     size_t piece_bytes;
     struct staged_file *files;
@@ -33,7 +34,8 @@ MUST_USE bool copy_file_checksum(struct env *env, const char *path, uint64_t siz
 
 /* How many bytes an earlier copy left. If any, this also sets the source. */
 uint64_t stage_recall(struct stage *stage);
-/* Makes the folder, clears it of all that is not part of the files, and sets what is present. */
+/* Makes the folder, clears it of all that is not part of the files, and sets what is present.
+ * ERR_NO_SPACE if the rest would not fit. */
 MUST_USE struct error *stage_prepare(struct stage *stage);
 /* Adds a file's next piece. */
 MUST_USE struct error *stage_append(const struct stage *stage, struct staged_file *file,

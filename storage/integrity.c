@@ -188,18 +188,6 @@ struct error *tablet_peek(struct store *store, const char *folder, struct positi
     return NULL;
 }
 
-/* It may have been moved just before a crash. */
-static struct error *move_aside(struct env *env, const char *folder, const char *aside,
-                                const char *name) {
-    char *from AUTO_FREE = xformat("%s/%s", folder, name);
-    char *to AUTO_FREE = xformat("%s/%s", aside, name);
-    TRY(files_make_dirs(env, aside));
-    struct error *err = env_rename(env, from, to);
-    if (err && err->code != ERR_NOT_FOUND) return err;
-    error_free(err);
-    return env_sync_dir(env, aside);
-}
-
 /* Deaths in a rowset that is gone are skipped, so the deaths files can stay as they are. */
 struct error *salvage_step(struct store *store, const char *folder, const char *aside,
                            struct salvage *salvage) {
@@ -214,7 +202,8 @@ struct error *salvage_step(struct store *store, const char *folder, const char *
     if (!error_is_damage(err)) return err;
 
     log_failure(LOG_ERROR, err, "giving up the rows of a file, which is moved to %s", aside);
-    TRY(move_aside(store->env, folder, aside, file->name));
+    TRY(files_move(store->env, arena_format(&stored.arena, "%s/%s", folder, file->name),
+                   arena_format(&stored.arena, "%s/%s", aside, file->name)));
     VEC_ERASE(&stored.manifest.rowsets, salvage->kept, 1);
     struct buffer encoded CLEANUP(buffer_release) = {0};
     manifest_encode(&stored.manifest, &stored.spec, &encoded);

@@ -15,8 +15,7 @@ struct checked_file;
 
 struct checked_file *checked_file_new(struct store *store, const char *folder,
                                       const struct tablet_file *file); /* Copies, opens nothing. */
-/* The bytes last until the next call. A file that is missing, or of another size, is ERR_CORRUPT.
- */
+/* The bytes last until the next call. A file that is gone, or of another size, is ERR_CORRUPT. */
 MUST_USE struct error *checked_file_read(struct checked_file *file, uint64_t offset, size_t size,
                                          struct slice *out);
 void checked_file_free(struct checked_file *file); /* Lets NULL through. */

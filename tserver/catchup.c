@@ -16,7 +16,8 @@ enum { REVIEW_MS = 1000 };
 struct catchup {
     struct copy_order order;
     char *path;
-    bool is_busy;          /* Fetching, or discarding. */
+    bool is_busy; /* Fetching, or discarding. */
+    bool is_installed;
     uint64_t commit_index; /* The replica's, when it was last found to need a copy. */
     struct timer timer;
 };
@@ -35,6 +36,7 @@ struct error *catchup_discard(const struct replica *replica) {
 void catchup_end(struct replica *replica) {
     struct catchup *catchup AUTO_FREE = replica->catchup;
     if (!catchup) return;
+    if (catchup->is_installed) damage_end(replica);
     env_timer_stop(replica->shard->env, &catchup->timer);
     buffer_release(&catchup->order.manifest);
     free(catchup->path);
@@ -82,7 +84,9 @@ static void review(void *arg) {
 
 void catchup_adopt(struct replica *replica) {
     char *path = next_path(replica);
-    replica->catchup = NEW(struct catchup, {.group = replica->id, .folder = path}, path,
+    struct copy_order order = {replica->id, path,
+                               .spare_bytes = disk_reserve_bytes(replica_disk(replica))};
+    replica->catchup = NEW(struct catchup, order, path,
                            .commit_index = raft_group_status(replica->group).commit_index);
     env_timer_start(replica->shard->env, &replica->catchup->timer, REVIEW_MS, review, replica);
 }
@@ -137,6 +141,7 @@ struct error *catchup_install(void *arg) {
     if (error_is(err, ERR_NO_SPACE) || error_is(err, ERR_BUSY)) return put_off(replica, err);
     TRY(err);
     replica->folder.generation++;
+    replica->catchup->is_installed = true;
     tserver->counts.copies++;
     log_info("tablet %s caught up by a copy at index %" PRIu64, id_format(replica->id).text,
              order->index);

@@ -14,8 +14,7 @@ void catchup_begin(void *arg, const struct raft_member *leader);
 void catchup_adopt(struct replica *replica);
 void catchup_report(const struct replica *replica, struct report *report);
 
-/* Says whether the next generation's folder is still. If not, the replica is advanced once it is.
- */
+/* Says whether the next generation's folder is still. If not, the replica advances once it is. */
 bool catchup_stop(struct replica *replica);
 /* A job for a replica whose group is closed. It leaves the tablet to be opened again. */
 struct error *catchup_install(void *arg);

@@ -26,6 +26,11 @@ void damage_in_file(struct replica *replica, const char *name, const struct erro
     upkeep_consider(replica);
 }
 
+void damage_end(struct replica *replica) {
+    error_free(replica->damage);
+    replica->damage = NULL;
+}
+
 bool damage_can_be_passed_by(const struct replica *replica) {
     if (!replica || !replica->damage) return true;
     struct raft_status status = raft_group_status(replica->group);

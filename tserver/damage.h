@@ -17,6 +17,7 @@
 /* Both borrow err, heed it only if it is damage, and let a NULL replica through. */
 void damage_in_rows(struct replica *replica, const struct error *err);
 void damage_in_file(struct replica *replica, const char *name, const struct error *err);
+void damage_end(struct replica *replica); /* Its group is closed, and it has other files now. */
 
 /* Whether a client that this replica has failed may hope for another leader. */
 bool damage_can_be_passed_by(const struct replica *replica);

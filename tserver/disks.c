@@ -1,6 +1,5 @@
 #include "tserver/disks.h"
 
-#include "base/files.h"
 #include "base/log.h"
 #include "tserver/upkeep.h"
 
@@ -69,13 +68,6 @@ static void add_absent(struct tserver *tserver, const struct raft_logged *logged
                  explain_absence(tserver->server));
 }
 
-/* The files of a member that was evicted while their disk was away. */
-static void remove_leftover(const struct identity *identity, struct folder folder) {
-    char *path AUTO_FREE = folder_path(identity, folder);
-    log_failure(LOG_WARN, files_remove_dir(identity->env, path),
-                "the files of an evicted replica remain");
-}
-
 void disks_add_replicas(struct tserver *tserver, const folder_list *folders) {
     struct server *server = tserver->server;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -88,8 +80,9 @@ void disks_add_replicas(struct tserver *tserver, const folder_list *folders) {
 
     VEC_EACH (folder, folders) {
         const struct raft_logged *log = map_get(&logs, id_slice(&folder->tablet));
-        if (log && log->joined > folder->joined) {
-            remove_leftover(server->identity, *folder);
+        if (log && log->joined > folder->joined) { /* It was evicted while its disk was away. */
+            log_failure(LOG_WARN, folder_give_way(server->identity, *folder, log->joined),
+                        "the files of an evicted replica remain");
             continue;
         }
         map_remove(&logs, id_slice(&folder->tablet));

@@ -1,7 +1,7 @@
 /* disks.h: what becomes of replicas when a disk is in trouble, or a data folder is gone.
  *
- *     full    they hand over, take no writes, go on serving reads, and are flushed if that can be
- * done hung    they step down, and apply nothing; their flush or compaction makes way for others
+ *     full    they hand over, take no writes, serve reads, and are flushed if that can be done
+ *     hung    they step down, and apply nothing; their flush or compaction makes way for others
  *     failed  they fail, so that the masters rebuild them elsewhere
  *
  * The log's disk is every replica's. Threads: a replica's loop, but for start-up. */

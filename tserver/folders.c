@@ -4,15 +4,38 @@
 
 #include "base/files.h"
 #include "base/log.h"
+#include "raft/forced.h"
 #include "server/disks.h"
 #include "storage/manifest.h"
 
 enum { ID_DIGITS = 32 };
 
-char *folder_path(const struct identity *identity, struct folder folder) {
-    char *path AUTO_FREE = xformat("%s/tablets/%s.%" PRIu64, identity->dirs[folder.dir],
+static char *path_under(const struct identity *identity, const char *root, struct folder folder) {
+    char *path AUTO_FREE = xformat("%s/%s/%s.%" PRIu64, identity->dirs[folder.dir], root,
                                    id_format(folder.tablet).text, folder.generation);
     return folder.joined ? xformat("%s.%" PRIu64, path, folder.joined) : xstrdup(path);
+}
+
+char *folder_path(const struct identity *identity, struct folder folder) {
+    return path_under(identity, "tablets", folder);
+}
+
+char *folder_lost_path(const struct identity *identity, struct folder folder) {
+    return path_under(identity, "lost", folder);
+}
+
+struct error *folder_set_aside(const struct identity *identity, struct folder folder) {
+    char *path AUTO_FREE = folder_path(identity, folder);
+    char *lost AUTO_FREE = folder_lost_path(identity, folder);
+    log_warn("moving %s to %s, since it may hold rows that its tablet has lost", path, lost);
+    return files_move(identity->env, path, lost);
+}
+
+struct error *folder_give_way(const struct identity *identity, struct folder folder,
+                              uint64_t joined) {
+    if (folder.joined < raft_era_start(joined)) return folder_set_aside(identity, folder);
+    char *path AUTO_FREE = folder_path(identity, folder);
+    return files_remove_dir(identity->env, path);
 }
 
 static bool parse_name(const char *name, struct folder *folder) {
@@ -95,24 +118,22 @@ void folders_recover(const struct server *server, folder_list *out) {
             out->items[kept++] = folder;
             continue;
         }
-        char *path AUTO_FREE = folder_path(identity, folder);
-        log_failure(LOG_WARN, files_remove_dir(identity->env, path), "unused files remain");
+        uint64_t joined = superseded ? out->items[kept - 1].joined : folder.joined;
+        log_failure(LOG_WARN, folder_give_way(identity, folder, joined), "unused files remain");
     }
     out->count = kept;
 }
 
-struct error *folders_clear(const struct server *server, struct id tablet) {
+struct error *folders_clear(const struct server *server, struct id tablet, uint64_t joined) {
     const struct identity *identity = server->identity;
     folder_list found = {0};
     struct error *err = NULL;
     for (size_t dir = 0; dir < identity->dir_count && !err; dir++)
         if (disk_state(disks_data(server->disks, dir)) <= DISK_FULL)
             err = list_folders(identity, dir, &found);
-    for (size_t i = 0; i < found.count && !err; i++) {
-        if (!id_equal(found.items[i].tablet, tablet)) continue;
-        char *path AUTO_FREE = folder_path(identity, found.items[i]);
-        err = files_remove_dir(identity->env, path);
-    }
+    for (size_t i = 0; i < found.count && !err; i++)
+        if (id_equal(found.items[i].tablet, tablet))
+            err = folder_give_way(identity, found.items[i], joined);
     VEC_RELEASE(&found);
     return err;
 }

@@ -33,9 +33,8 @@ static void on_log_end(void *arg, struct error *err) {
     struct survey *survey = arg;
     Puku__Survey *reply = &survey->reply;
     struct raft_log_end *end = &survey->end;
-    if (err &&
-        reply->condition == PUKU__SURVEY__CONDITION__SOUND) { /* It is writing, or about to fail. */
-        err->code = ERR_UNAVAILABLE;
+    if (err && reply->condition == PUKU__SURVEY__CONDITION__SOUND) {
+        err->code = ERR_UNAVAILABLE; /* It is writing, or about to fail. */
         rpc_call_fail(survey->call, err);
         return;
     }
@@ -135,16 +134,6 @@ struct error *recovery_begin(struct shard *shard, struct id tablet, struct rpc_c
     return NULL;
 }
 
-static struct error *move_folder(struct env *env, const char *from, const char *to) {
-    struct error *err = env_rename(env, from, to);
-    if (err && err->code != ERR_NOT_FOUND) return err; /* An earlier try may have got this far. */
-    error_free(err);
-    char *to_parent AUTO_FREE = xformat("%.*s", (int)(strrchr(to, '/') - to), to);
-    char *from_parent AUTO_FREE = xformat("%.*s", (int)(strrchr(from, '/') - from), from);
-    TRY(env_sync_dir(env, to_parent));
-    return env_sync_dir(env, from_parent);
-}
-
 struct error *recovery_rename(void *arg) {
     const struct replica *replica = arg;
     struct folder renamed = replica->folder;
@@ -152,25 +141,10 @@ struct error *recovery_rename(void *arg) {
     char *from AUTO_FREE = folder_path(server_of(replica)->identity, replica->folder);
     char *to AUTO_FREE = folder_path(server_of(replica)->identity, renamed);
     TRY(catchup_discard(replica));
-    return move_folder(replica->shard->env, from, to);
+    return files_move(replica->shard->env, from, to);
 }
 
-/* Setting files aside */
-
-static char *lost_path(const struct replica *replica, const char *path, const char *suffix) {
-    return xformat("%s/lost%s%s", server_of(replica)->identity->dirs[replica->folder.dir],
-                   path ? strrchr(path, '/') : "", suffix);
-}
-
-struct error *recovery_set_aside(const struct replica *replica) {
-    char *path AUTO_FREE = folder_path(server_of(replica)->identity, replica->folder);
-    char *root AUTO_FREE = lost_path(replica, NULL, "");
-    char *lost AUTO_FREE = lost_path(replica, path, "");
-    log_warn("moving %s to %s, since it may hold rows that tablet %s has lost", path, lost,
-             id_format(replica->id).text);
-    TRY(files_make_dirs(replica->shard->env, root));
-    return move_folder(replica->shard->env, path, lost);
-}
+/* Salvaging */
 
 bool recovery_may_salvage(const struct replica *replica) {
     return raft_is_forced(replica->folder.joined) &&
@@ -180,9 +154,10 @@ bool recovery_may_salvage(const struct replica *replica) {
 struct error *recovery_salvage(void *arg) {
     struct replica *replica = arg;
     char *path AUTO_FREE = folder_path(server_of(replica)->identity, replica->folder);
-    char *lost AUTO_FREE = lost_path(replica, path, ".damaged");
+    char *lost AUTO_FREE = folder_lost_path(server_of(replica)->identity, replica->folder);
+    char *aside AUTO_FREE = xformat("%s.damaged", lost);
     replica->salvage.below_index = replica->folder.joined;
-    return salvage_step(replica->shard->tserver->store, path, lost, &replica->salvage);
+    return salvage_step(replica->shard->tserver->store, path, aside, &replica->salvage);
 }
 
 /* Replaying and sealing */

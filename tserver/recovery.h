@@ -1,9 +1,9 @@
 /* recovery.h: a replica that becomes the first member of a new era (raft/forced.h).
  *
- *     rename     its folder takes the new `joined`. From here on, every start goes on with the
- * rest. salvage    if it starts from remains: damaged rowsets are moved aside replay     its group
- * opens as a stranger to the old members, and commits the whole log seal       one flush moves it
- * to the era's first index and term, with itself as the members
+ *     rename   its folder takes the new `joined`, and from now on every start does the rest
+ *     salvage  if it starts from remains: damaged rowsets are moved aside
+ *     replay   its group opens as a stranger to the old members, and commits the whole log
+ *     seal     one flush moves it to the era's first index and term, with itself as the members
  *
  * The group then opens from that checkpoint like any other, which resets the log. Until the seal it
  * is reported as starting. Threads: the replica's loop, but for the jobs. */
@@ -25,5 +25,3 @@ struct error *recovery_salvage(void *arg); /* A job, repeated until replica->sal
 void recovery_replay(struct replica *replica);
 struct error *recovery_rename(void *arg); /* A job, for a closed group. */
 struct error *recovery_seal(void *arg);   /* The same. */
-/* Blocks. Moves the replica's folder to where nothing reads or deletes it. */
-MUST_USE struct error *recovery_set_aside(const struct replica *replica);

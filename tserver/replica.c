@@ -7,6 +7,7 @@
 #include "raft/forced.h"
 #include "tserver/apply.h"
 #include "tserver/catchup.h"
+#include "tserver/damage.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
 #include "tserver/recovery.h"
@@ -168,7 +169,7 @@ static void start_job(struct replica *replica, job_fn *job, done_fn *done) {
 /* After a crash, an earlier replica's folder would otherwise open with this one's empty log. */
 static struct error *clear_ground(void *arg) {
     struct replica *replica = arg;
-    TRY(folders_clear(server_of(replica), replica->id));
+    TRY(folders_clear(server_of(replica), replica->id, replica->folder.joined));
     replica->seed->cleared = true;
     return NULL;
 }
@@ -197,14 +198,12 @@ static void on_tablet_loaded(void *arg, struct error *err) {
     on_step_done(replica, err);
 }
 
-/* The tablet is to be opened again, from other files. */
+/* The tablet is to be opened again, perhaps from other files. */
 static void on_files_replaced(void *arg, struct error *err) {
     struct replica *replica = arg;
     catchup_end(replica);
     tablet_unref(replica->tablet);
     replica->tablet = NULL;
-    error_free(replica->damage);
-    replica->damage = NULL;
     if (replica->goal < GOAL_FAIL) replica->goal = GOAL_RUN;
     on_step_done(replica, err);
 }
@@ -214,14 +213,16 @@ static void on_renamed(void *arg, struct error *err) {
     if (!err) replica->folder.joined = replica->next_joined;
     replica->salvage = (struct salvage){0};
     replica->dropped_log = false;
+    damage_end(replica); /* If the operator knew of any, the salvage deals with it. */
     on_files_replaced(replica, err);
 }
 
 static struct error *destroy_tablet(void *arg) {
     struct replica *replica = arg;
-    char *path AUTO_FREE = folder_path(server_of(replica)->identity, replica->folder);
+    const struct identity *identity = server_of(replica)->identity;
+    char *path AUTO_FREE = folder_path(identity, replica->folder);
     TRY(catchup_discard(replica));
-    if (replica->keeps_files) return recovery_set_aside(replica);
+    if (replica->keeps_files) return folder_set_aside(identity, replica->folder);
     return replica->tablet ? tablet_destroy(replica->tablet)
                            : files_remove_dir(replica->shard->env, path);
 }
@@ -325,6 +326,7 @@ static struct error *open_group(struct replica *replica) {
                         &replica->group));
 
     disks_heed(replica);
+    if (replica->damage) raft_group_quiesce(replica->group);
     if (raft_is_forced(replica->folder.joined))
         hybrid_clock_pass(server_of(replica)->clock, durable.timestamp);
     if (recovery_is_unsealed(replica)) recovery_replay(replica);
@@ -370,8 +372,7 @@ static void advance_to_run(struct replica *replica) {
 }
 
 void replica_advance(struct replica *replica) {
-    /* A deletion does not wait for the log to remove the files, which is how a full log moves on.
-     */
+    /* A deletion removes the files without waiting for the log, so that a full log can move on. */
     bool frees_space = replica->goal == GOAL_DELETE && replica->on_disk;
     if (replica->stepping || (replica->closing && !frees_space)) return;
     if (replica->goal == GOAL_RUN) {

@@ -217,7 +217,7 @@ static void on_manifest_read(void *arg, struct error *err) {
 static void visit_tablet(void *arg) {
     struct scrub *scrub = arg;
     struct replica *replica = map_get(&scrub->shard->replicas, id_slice(&scrub->place.tablet));
-    bool is_opening = replica && replica->goal == GOAL_RUN && !replica->group;
+    bool is_opening = replica && replica->on_disk && replica->goal == GOAL_RUN && !replica->group;
     if (is_opening && replica_disk_state(replica) <= DISK_FULL) {
         env_timer_start(scrub->shard->env, &scrub->timer, START_MS, visit_tablet, scrub);
     } else if (is_readable(replica)) {

@@ -5,8 +5,7 @@
  * half the interval, within limits. Its place is saved now and then, so restarts do not keep it
  * from the end. Between passes it is one timer.
  *
- * Owner: it lasts as long as the process. Threads: one at a time; it moves to each tablet's loop.
- */
+ * Owner: it lasts as long as the process. Threads: one at a time, on each tablet's loop in turn. */
 #pragma once
 
 #include "tserver/shard.h"

@@ -1,8 +1,9 @@
 /* Copies of a replica that has fallen behind the log. */
 #include "rpc/inspect.h"
 #include "server/copy_limits.h"
+#include "storage/manifest.h"
 #include "tests/unit/mending/rig.h"
-#include "tserver/replica.h"
+#include "tserver/damage.h"
 
 enum { RATE = 64 * KIB, ROWS = 3000, NEVER_MS = 3600000 }; /* A copy takes ten seconds. */
 
@@ -249,6 +250,47 @@ static void test_a_new_member_gets_files_and_not_the_log(void **state UNUSED) {
     rig_free(rig);
 }
 
+/* It would fill the disk under the server's other replicas, be dropped, and begin again. */
+static void test_a_copy_that_cannot_fit_is_not_begun(void **state UNUSED) {
+    struct tserver_options options = small_log;
+    options.server.reserve_bytes = 64 * KIB;
+    struct rig *rig = rig_new(1, 3, 3, options, NEVER_MS);
+    struct node *behind = leave_behind(rig);
+    struct sim_disk *disk = sim_disk_at(behind->machine, "/data");
+    sim_resize_disk(disk, sim_disk_used(disk) + tablet_bytes(rig, rig_leader(rig)));
+    sim_run_for(rig->sim, 30000);
+    assert_int_equal(copied(behind, COPY_IN), 0);
+    sim_resize_disk(disk, GIB);
+    assert_serves_all(rig, behind);
+    rig_free(rig);
+}
+
+static struct error *refuse_next_manifest(void *refused, enum sim_file_call call,
+                                          const char *path) {
+    if (call != SIM_WRITE || !strstr(path, ".1/" MANIFEST_NAME)) return NULL;
+    *(bool *)refused = true;
+    return error_new(ERR_NO_SPACE, "no space left");
+}
+
+static void test_only_a_copy_that_is_installed_ends_damage(void **state UNUSED) {
+    struct rig *rig = rig_new(1, 3, 3, small_log, NEVER_MS);
+    struct node *behind = leave_behind(rig);
+    struct error *damage = error_new(ERR_CORRUPT, "rot");
+    bool refused = false;
+    sim_pause(rig->master, true); /* It would evict the replica. */
+    sim_set_disk_faults(behind->machine, refuse_next_manifest, &refused);
+    RUN_UNTIL(rig, 5000, copied(behind, COPY_IN) > 0);
+    const struct replica *replica = rig_replica(rig, behind);
+    damage_in_rows((struct replica *)replica, damage);
+    RUN_UNTIL(rig, 20000, refused && replica_is_running(replica));
+    assert_non_null(replica->damage);
+    sim_set_disk_faults(behind->machine, NULL, NULL);
+    RUN_UNTIL(rig, 20000, replica->folder.generation == 1 && replica_is_running(replica));
+    assert_null(replica->damage);
+    error_free(damage);
+    rig_free(rig);
+}
+
 static void count_turn(void *arg) {
     ++*(size_t *)arg;
 }
@@ -290,6 +332,8 @@ int main(void) {
         cmocka_unit_test(test_damage_on_the_sender_does_not_spread),
         cmocka_unit_test(test_a_deletion_does_not_wait_for_the_copy),
         cmocka_unit_test(test_a_new_member_gets_files_and_not_the_log),
+        cmocka_unit_test(test_a_copy_that_cannot_fit_is_not_begun),
+        cmocka_unit_test(test_only_a_copy_that_is_installed_ends_damage),
         cmocka_unit_test(test_only_so_many_copies_run_at_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -32,6 +32,10 @@ static bool serves(struct rig *rig, const plan_pb *plan) {
     return reply->serves;
 }
 
+static char *path_of(struct rig *rig, const struct node *node) {
+    return folder_path(tserver_server(node->tserver)->identity, rig_replica(rig, node)->folder);
+}
+
 static struct rig *loaded(uint64_t seed, size_t nodes, int replicas) {
     struct rig *rig = rig_new(seed, nodes, replicas, (struct tserver_options){0}, GRACE_MS);
     assert_ok(rig_write(rig, 0, ROWS / 2));
@@ -243,6 +247,27 @@ static void test_without_a_survivor_it_starts_empty_and_keeps_old_files(void **s
     rig_free(rig);
 }
 
+/* As on a disk that was away. The empty tablet has started on the same server meanwhile, and its
+ * own folder may be away in turn. */
+static void test_old_files_that_turn_up_beside_a_new_era_are_kept(void **state UNUSED) {
+    for (int swaps = 0; swaps < 2; swaps++) {
+        struct rig *rig = loaded(1, 1, 1);
+        struct node *node = rig->nodes;
+        char *old AUTO_FREE = path_of(rig, node);
+        assert_ok(env_rename(tserver_server(node->tserver)->env, old, "/old"));
+        rig_restart(node, SIM_KILL);
+        sim_run_for(rig->sim, 1000);
+        plan_pb *plan = plan_for(rig, NULL);
+        RUN_UNTIL(rig, 10000, serves(rig, plan));
+        char *new AUTO_FREE = path_of(rig, node);
+        if (swaps) assert_ok(env_rename(tserver_server(node->tserver)->env, new, "/new"));
+        assert_ok(env_rename(tserver_server(node->tserver)->env, "/old", old));
+        rig_restart(node, SIM_KILL);
+        assert_int_equal(rig_files(rig, node, "/lost/", NULL), 2);
+        rig_free(rig);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_it_refuses_a_tablet_that_can_heal),
@@ -254,6 +279,7 @@ int main(void) {
         cmocka_unit_test(test_a_stale_replica_does_not_keep_a_damaged_one_from_recovery),
         cmocka_unit_test(test_a_damaged_log_costs_only_what_was_not_flushed),
         cmocka_unit_test(test_without_a_survivor_it_starts_empty_and_keeps_old_files),
+        cmocka_unit_test(test_old_files_that_turn_up_beside_a_new_era_are_kept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
