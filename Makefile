@@ -67,10 +67,8 @@ test-differential: puku
 	@scripts/install python java kudu
 	$(MAVEN) -pl compat test -Dtest=DifferentialTest -Dseeds=$(SEEDS)
 
-# The other C tests run in one thread, so they would cost minutes here and show nothing.
 test-threads:
-	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads" \
-	    CTEST="-R 'threads|sim_contract|disk_cache'"
+	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads"
 
 test-long: everything
 	$(BUILD)/bin/puku-sim --coverage $(SEEDS)

@@ -1,5 +1,8 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+# The other C tests run in one thread, so ThreadSanitizer would spend minutes on them for nothing.
+set(threaded_tests "/(threads|contract|cache)_test\\.c$")
+
 # puku_unit_tests(libraries...) makes a test program of each *_test.c in the current folder, named
 # <folder>_<file>. The folder's other C files are helpers that all of them share.
 function(puku_unit_tests)
@@ -7,9 +10,12 @@ function(puku_unit_tests)
     file(GLOB tests CONFIGURE_DEPENDS *_test.c)
     file(GLOB helpers CONFIGURE_DEPENDS *.c)
     list(FILTER helpers EXCLUDE REGEX "_test\\.c$")
+    if(PUKU_SANITIZE STREQUAL thread)
+        list(FILTER tests INCLUDE REGEX ${threaded_tests})
+    endif()
     set(libraries ${ARGN} PkgConfig::CMOCKA)
     if(helpers)
-        add_library(${folder}_test_helpers STATIC ${helpers})
+        add_library(${folder}_test_helpers STATIC EXCLUDE_FROM_ALL ${helpers})
         target_link_libraries(${folder}_test_helpers PUBLIC ${libraries})
         set(libraries ${folder}_test_helpers)
     endif()
@@ -26,6 +32,9 @@ function(puku_unit_tests)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS unit/*/CMakeLists.txt */CMakeLists.txt)
+if(PUKU_SANITIZE STREQUAL thread)
+    list(FILTER suites EXCLUDE REGEX "/(fuzz|simulation)/CMakeLists")
+endif()
 foreach(suite ${suites})
     get_filename_component(folder ${suite} DIRECTORY)
     add_subdirectory(${folder})

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pytest
+
 from harness import Cluster, wait_for
 from harness.server import Server
 from harness.table import Table, random_rows
@@ -29,6 +31,7 @@ def load(cluster: Cluster, batches: int) -> tuple[Table, dict[int, bytes]]:
     return table, rows
 
 
+@pytest.mark.threads
 def test_the_scrub_has_a_follower_and_a_leader_rebuilt(start_cluster: StartCluster) -> None:
     cluster = start_cluster(tserver_flags=("--scrub-interval", "500ms"))
     table, rows = load(cluster, 5)
