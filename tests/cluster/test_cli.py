@@ -235,7 +235,7 @@ def test_flush_and_compact_keep_the_rows(typed: Cluster) -> None:
         assert rows_of(typed, "typed") == ROWS
 
 
-def test_a_flush_waits_for_a_replica_that_has_yet_to_be_made(start_cluster) -> None:
+def test_a_flush_waits_for_a_replica_that_has_yet_to_be_made(start_cluster):
     cluster = start_cluster()
     cluster.tservers[0].kill()  # The master still takes it for live, and gives it a replica.
     cluster.puku("table", "create", "CREATE TABLE t (k INT PRIMARY KEY)")

@@ -93,7 +93,7 @@ def main() -> int:
     (folder / "history.json").write_text(json.dumps([asdict(event) for event in history]))
     telling = is_telling(history)
     sys.stdout.flush()
-    checker = [PUKU_BUILD / "bin" / "check-history", "history.json"]
+    checker = [PUKU_BUILD / "bin" / "check-history", folder / "history.json"]
     if subprocess.run(checker, cwd=folder).returncode or not telling:
         return 1
     shutil.rmtree(folder)

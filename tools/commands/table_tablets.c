@@ -6,9 +6,9 @@
 #include "tools/commands/lookup.h"
 
 static const struct column columns[] = {
-    {.name = "id", .type = TYPE_STRING},     {.name = "state", .type = TYPE_STRING},
-    {.name = "leader", .type = TYPE_STRING}, {.name = "replicas", .type = TYPE_STRING},
-    {.name = "rows", .type = TYPE_INT64},    {.name = "bytes", .type = TYPE_INT64},
+    {.name = "id", .type = TYPE_STRING},      {.name = "state", .type = TYPE_STRING},
+    {.name = "leader", .type = TYPE_STRING},  {.name = "replicas", .type = TYPE_STRING},
+    {.name = "rows", .type = TYPE_INT64},     {.name = "bytes", .type = TYPE_INT64},
     {.name = "buckets", .type = TYPE_STRING}, {.name = "range", .type = TYPE_STRING},
 };
 
@@ -22,7 +22,8 @@ static struct error *print_tablet(struct output *output, const struct remote *re
                          range CLEANUP(buffer_release) = {0};
     for (size_t i = 0; i < tablet->replica_count; i++)
         if (!tablet->replicas[i].learner)
-            buffer_format(&voters, "%s%s", voters.size ? "," : "", tablet->replicas[i].server->address);
+            buffer_format(&voters, "%s%s", voters.size ? "," : "",
+                          tablet->replicas[i].server->address);
     for (size_t i = 0; i < remote->def.hashes.count; i++)
         buffer_format(&buckets, "%s%" PRIu32, i ? "," : "", puku_tablet_bucket(place, i));
     if (remote->def.ranges.count)
@@ -55,8 +56,8 @@ static struct error *print_tablets(const struct remote *remote, const puku_layou
         const puku_tablet *place = puku_layout_tablet(layout, i);
         struct id id;
         if (!id_parse(slice_of_text(puku_tablet_id(place)), &id)) continue;
-        const struct view_tablet *tablet =
-            bsearch(&id, view->tablets.items, view->tablets.count, sizeof *tablet, compare_with_tablet);
+        const struct view_tablet *tablet = bsearch(&id, view->tablets.items, view->tablets.count,
+                                                   sizeof *tablet, compare_with_tablet);
         if (tablet) err = print_tablet(output, remote, place, tablet);
     }
     return output_close(output, err);
@@ -83,7 +84,8 @@ const struct command table_tablets_command = {
     .name = "table tablets",
     .operands = {"TABLE"},
     .summary = "List a table's tablets, and the servers that hold and lead each",
-    .details = "This is what the masters last heard; puku cluster check asks the servers themselves.",
+    .details =
+        "This is what the masters last heard; puku cluster check asks the servers themselves.",
     .examples = "puku table tablets sales\npuku table tablets sales --format jsonl",
     .flags = FLAGS(&format_flag, CLIENT_FLAGS),
     .run = run,
