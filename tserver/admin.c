@@ -72,7 +72,8 @@ static struct error *read_seed(const Puku__CreateReplicaRequest *request,
 
 /* An old order must not make a replica again that was lost or deleted. The empty one would pass for
  * it, and could vote a second time in a term, or for a shorter log. No catalog at or above the
- * fence lists an evicted member, so one number does the work of a tombstone for each. */
+ * fence lists an evicted member or a dropped tablet, so one number does the work of a tombstone for
+ * each. */
 static struct error *check_order(const struct shard *shard,
                                  const Puku__CreateReplicaRequest *request) {
     if (request->has_boot_id && request->boot_id != heartbeats_boot_id(shard->tserver->heartbeats))
@@ -108,7 +109,8 @@ static struct error *create_replica(struct shard *shard, struct id tablet, struc
 static struct error *delete_replica(struct shard *shard, struct id tablet, struct rpc_call *call) {
     const Puku__DeleteReplicaRequest *request = call->request;
     TRY(check_addressee(shard->tserver, request->server_id));
-    if (request->eviction) shard->fence = MAX(shard->fence, request->eviction->catalog_index);
+    uint64_t index = request->eviction ? request->eviction->catalog_index : request->catalog_index;
+    shard->fence = MAX(shard->fence, index);
     struct replica *replica = map_get(&shard->replicas, id_slice(&tablet));
     if (!replica || (request->eviction && request->eviction->joined != replica->folder.joined)) {
         rpc_call_reply(call, NULL);

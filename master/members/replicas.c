@@ -126,6 +126,7 @@ void replicas_review_report(struct master *master, const struct tserver_entry *s
     request.server_id = pb_id(&server->id);
     request.tablet_id = pb_id(&report->tablet);
     request.eviction = evicted ? &eviction : NULL;
+    if (!evicted) PB_SET(&request, catalog_index, eviction.catalog_index);
     order_send(order, &request);
 }
 

@@ -25,17 +25,14 @@ struct holding {
 
 static struct {
     struct resizer *resizer; /* NULL while none are kept. */
-    const char *lasting;
     VEC(struct old_order) orders;
-    struct map holdings; /* By the lasting table's tablets: one for each node. */
+    struct map holdings; /* By tablet: one for each node. */
     struct arena arena;
 } past;
 
-/* A replica that is made for a dropped table would start a history of its own. */
-static bool is_worth_repeating(const struct rpc_method *method, const void *request) {
-    if (method == &RPC_CREATE_REPLICA)
-        return strcmp(((const Puku__CreateReplicaRequest *)request)->table_name, past.lasting) == 0;
-    return method == &RPC_MOVE_MEMBER || method == &RPC_DELETE_REPLICA;
+static bool is_worth_repeating(const struct rpc_method *method) {
+    return method == &RPC_CREATE_REPLICA || method == &RPC_MOVE_MEMBER ||
+           method == &RPC_DELETE_REPLICA;
 }
 
 static void count_order(const struct rpc_method *method, const void *request) {
@@ -59,7 +56,7 @@ static void watch_tablet(const Puku__CreateReplicaRequest *request) {
 void __wrap_rpc_channel_call(struct rpc_channel *channel, const struct rpc_method *method,
                              const void *request, struct rpc_options options, rpc_reply_fn *done,
                              void *arg) {
-    if (past.resizer && is_worth_repeating(method, request)) {
+    if (past.resizer && is_worth_repeating(method)) {
         struct buffer bytes CLEANUP(buffer_release) = {0};
         pb_encode(request, &bytes);
         VEC_PUSH(&past.orders,
@@ -148,7 +145,7 @@ static void resize(struct resizer *resizer, const struct trial *trial, int32_t r
 
 /* The storm */
 
-static void draw(struct resizer *resizer, const struct trial *lasting) {
+static void draw(struct resizer *resizer) {
     struct run *run = resizer->run;
     resizer->drawn = true;
     resizer->enabled = run->replicas > 1 && random_one_in(run->random, 2);
@@ -157,13 +154,12 @@ static void draw(struct resizer *resizer, const struct trial *lasting) {
     resizer->interval_ms = run_draw_scale(run, 300, 3000);
     resizer->pool = (struct rpc_pool){.env = run->nodes[0].env, .user = "operator"};
     past.resizer = resizer;
-    past.lasting = lasting->name;
 }
 
 void resizer_tick(struct resizer *resizer, const struct trial *lasting,
                   const struct trial *passing) {
     struct run *run = resizer->run;
-    if (!resizer->drawn) draw(resizer, lasting);
+    if (!resizer->drawn) draw(resizer);
     if (!resizer->enabled) return;
     if (past.orders.count > 0 && random_one_in(run->random, 8)) repeat_an_order(resizer);
     if (!resizer->resizes || run_now_ms(run) < resizer->next_ms) return;

@@ -386,6 +386,18 @@ static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_in
     return call(rig, &RPC_DELETE_REPLICA, &request, NULL);
 }
 
+static void test_an_old_order_revives_no_dropped_tablet(void **state) {
+    struct rig *rig = *state;
+    struct id self = tserver_server(rig->tserver)->id;
+    Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
+    request.server_id = pb_id(&self);
+    request.tablet_id = pb_id(&tablet);
+    PB_SET(&request, catalog_index, 20);
+    assert_ok(call(rig, &RPC_DELETE_REPLICA, &request, NULL));
+    rig->catalog_index = 19;
+    assert_fails(create_replica(rig, self), ERR_BUSY, "has obeyed entry 20");
+}
+
 static void test_old_orders_neither_revive_nor_delete_a_replica(void **state) {
     struct rig *rig = *state;
     struct id self = tserver_server(rig->tserver)->id;
@@ -518,6 +530,7 @@ int main(void) {
         RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
         RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
+        RIGGED(test_an_old_order_revives_no_dropped_tablet),
         RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
         RIGGED(test_a_deleted_replica_finishes_its_scans_and_stays_gone),
