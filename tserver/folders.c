@@ -138,31 +138,26 @@ struct error *folders_clear(const struct server *server, struct id tablet, uint6
     return err;
 }
 
-static struct error *room_per_replica(const struct identity *identity, size_t dir, uint64_t *room) {
-    folder_list present = {0};
-    struct error *err = list_folders(identity, dir, &present);
-    if (!err) err = env_free_space(identity->env, identity->dirs[dir], room);
-    *room = err ? 0 : *room / (present.count + 1);
-    VEC_RELEASE(&present);
-    return err;
-}
-
 /* Free space alone would send a whole new table to one folder, since its replicas start empty. */
-struct error *folders_choose(const struct server *server, size_t *dir) {
+struct error *folders_choose(const struct server *server, atomic_size_t *counts, size_t *dir) {
     const struct identity *identity = server->identity;
     uint64_t most = 0;
     size_t first = env_random(identity->env) % identity->dir_count; /* Spreads ties. */
     for (size_t i = 0; i < identity->dir_count; i++) {
         size_t candidate = (first + i) % identity->dir_count;
         if (disk_state(disks_data(server->disks, candidate)) != DISK_SOUND) continue;
-        uint64_t room;
-        log_failure(LOG_WARN, room_per_replica(identity, candidate, &room),
+        uint64_t free_bytes = 0;
+        log_failure(LOG_WARN, env_free_space(identity->env, identity->dirs[candidate], &free_bytes),
                     "passing over a data folder");
+        uint64_t room = free_bytes / (counts[candidate] + 1);
         if (room <= most) continue;
         most = room;
         *dir = candidate;
     }
-    if (most) return NULL;
+    if (most) {
+        counts[*dir]++;
+        return NULL;
+    }
     struct error *trouble = disk_trouble(disks_data(server->disks, first));
     return trouble ? error_wrap(trouble, "no data folder can take a replica")
                    : error_new(ERR_NO_SPACE, "no data folder has free space");

@@ -7,6 +7,8 @@
  * folder>/lost, where nothing reads or deletes it. Threads: any. All but the paths block. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/vec.h"
 #include "server/server.h"
 
@@ -37,6 +39,7 @@ void folders_recover(const struct server *server, folder_list *out);
  * that hang or have failed. */
 MUST_USE struct error *folders_clear(const struct server *server, struct id tablet,
                                      uint64_t joined);
-/* Picks a data folder for a new replica: the sound one with the most free space for each replica.
- */
-MUST_USE struct error *folders_choose(const struct server *server, size_t *dir);
+/* Picks a data folder for a new replica, and counts it there: the sound one with the most free
+ * space for each of its replicas. counts has their number, by data folder. */
+MUST_USE struct error *folders_choose(const struct server *server, atomic_size_t *counts,
+                                      size_t *dir);

@@ -42,6 +42,7 @@ struct replica *replica_add_new(struct shard *shard, struct id id, struct replic
 struct replica *replica_add_found(struct shard *shard, struct folder folder) {
     struct replica *replica = add_replica(shard, folder);
     replica->on_disk = replica->in_log = true;
+    shard->tserver->replica_counts[folder.dir]++;
     return replica;
 }
 
@@ -177,8 +178,9 @@ static struct error *clear_ground(void *arg) {
 static struct error *load_tablet(void *arg) {
     struct replica *replica = arg;
     struct store *store = replica->shard->tserver->store;
+    atomic_size_t *counts = replica->shard->tserver->replica_counts;
     const struct identity *identity = server_of(replica)->identity;
-    if (replica->seed) TRY(folders_choose(server_of(replica), &replica->folder.dir));
+    if (replica->seed) TRY(folders_choose(server_of(replica), counts, &replica->folder.dir));
     char *path AUTO_FREE = folder_path(identity, replica->folder);
     if (!replica->seed) return tablet_open(store, path, &replica->opened);
 
@@ -186,7 +188,9 @@ static struct error *load_tablet(void *arg) {
     raft_members_encode(&replica->seed->members, &note);
     struct error *err = tablet_create(store, path, &replica->seed->spec, &replica->seed->definition,
                                       buffer_slice(&note), &replica->opened);
-    if (err) error_free(files_remove_dir(identity->env, path)); /* The next try may go elsewhere. */
+    if (!err) return NULL;
+    error_free(files_remove_dir(identity->env, path)); /* The next try may go elsewhere. */
+    counts[replica->folder.dir]--;
     return err;
 }
 
@@ -232,6 +236,7 @@ static void on_tablet_destroyed(void *arg, struct error *err) {
     log_failure(LOG_WARN, err, "files of the deleted tablet %s remain",
                 id_format(replica->id).text);
     replica->on_disk = false;
+    replica->shard->tserver->replica_counts[replica->folder.dir]--;
     on_step_done(replica, NULL);
 }
 

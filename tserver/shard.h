@@ -31,6 +31,7 @@ struct tserver {
     struct heartbeats *heartbeats;
     struct scrub *scrub;
     struct shard *shards;
+    atomic_size_t *replica_counts; /* By data folder. */
 
     struct tserver_counts counts;
 };

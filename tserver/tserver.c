@@ -44,7 +44,8 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
         .flush_age_ms = options->flush_age_ms ?: DEFAULT_FLUSH_AGE_MS,
         .scanner_idle_ms = options->scanner_idle_ms ?: DEFAULT_SCANNER_IDLE_MS,
         .heartbeats = heartbeats_new(server, options->rack),
-        .shards = xcalloc(server->env->loop_count, sizeof(struct shard)));
+        .shards = xcalloc(server->env->loop_count, sizeof(struct shard)),
+        .replica_counts = xcalloc(server->identity->dir_count, sizeof(atomic_size_t)));
     tserver->max_write_bytes = tserver->memory.limit / 2;
     tserver->store = store_new(
         server->env, &(struct store_options){

@@ -1,4 +1,3 @@
-#include "base/files.h"
 #include "base/sim/sim.h"
 #include "tests/unit/test.h"
 #include "tserver/folders.h"
@@ -12,21 +11,16 @@ static void test_new_replicas_spread_over_folders_until_the_space_is_gone(void *
         .dirs = (const char *[]){"/a", "/b", "/c"}, .dir_count = 3, .listen = {"a", 7050}};
     assert_ok(server_open(env, SERVER_TSERVER, &options, &server));
     sim_keep(env, server);
-    folder_list found = {0};
-    folders_recover(server, &found);
 
-    size_t counts[3] = {0};
-    struct folder folder = {0};
+    atomic_size_t counts[3] = {0, 1, 2};
+    size_t dir, chosen[3] = {0};
     for (size_t i = 0; i < 6; i++) {
-        folder.tablet = id_random(env);
-        assert_ok(folders_choose(server, &folder.dir));
-        char *path AUTO_FREE = folder_path(server->identity, folder);
-        assert_ok(files_make_dirs(env, path));
-        counts[folder.dir]++;
+        assert_ok(folders_choose(server, counts, &dir));
+        chosen[dir]++;
     }
-    assert_memory_equal(counts, ((size_t[]){2, 2, 2}), sizeof counts);
+    assert_memory_equal(chosen, ((size_t[]){3, 2, 1}), sizeof chosen);
     sim_set_disk_size(machine, 0);
-    assert_fails(folders_choose(server, &folder.dir), ERR_NO_SPACE, "free space");
+    assert_fails(folders_choose(server, counts, &dir), ERR_NO_SPACE, "free space");
     sim_free(sim);
 }
 
