@@ -18,9 +18,9 @@ static const struct command *const commands[] = {
     &cluster_move_replica_command,
     &cluster_move_leader_command,
     &cluster_recover_command,
-    /* Tables */
     &cluster_add_master_command,
     &cluster_remove_master_command,
+    /* Tables */
     &table_create_command,
     &table_alter_command,
     &table_set_command,
@@ -130,6 +130,7 @@ static const char *closest_command(const char *group, const char *word, struct a
 static int refuse_command(const char *group, const char *word) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct suggestion suggestion = {.best = closest_command(group, word, &arena)};
+    if (strcmp(word, "ksck") == 0) suggestion.best = cluster_check_command.name; /* Kudu's word. */
     if (strcmp(word, "stop") == 0)
         print_note("there is no stop command; press Ctrl-C where puku cluster start runs, or send "
                    "it SIGTERM");

@@ -35,6 +35,7 @@ def assert_no_row_is_lost(cluster: Cluster) -> None:
     ("command", "status", "complaint"),
     [
         ("cluster decommission", 2, "needs SERVER"),
+        ("cluster ksck", 2, 'did you mean "cluster check"?'),
         ("cluster decommission nowhere:1", 1, 'no tablet server has the address or id "nowhere:1"'),
         ("cluster maintenance a b", 2, 'does not expect "b"'),
         ("cluster maintenance a --end --force", 2, "--end needs no --force"),
@@ -93,6 +94,16 @@ def test_a_replica_and_a_leader_are_moved_by_hand(start_cluster: Start) -> None:
     status = status_of(cluster, new)
     assert (status["rack"], status["mode"], status["disks"]) == ("r2", "in-service", "ok")
     assert_no_row_is_lost(cluster)
+
+
+def test_a_move_that_breaks_the_rack_rule_says_so(start_cluster: Start) -> None:
+    cluster = start_cluster(master_flags=STILL, racks=["a", "b", "c"])
+    create(cluster, "")
+    old, new = cluster.tservers[1].address, cluster.add_tserver("--rack", "a").address
+    (tablet,) = cluster.records("table", "tablets", "t")
+    move = ["cluster", "move-replica", tablet["id"]]
+    assert "now in one rack" in cluster.puku(*move, old, new).stderr
+    assert "rack" not in cluster.puku(*move, new, old).stderr
 
 
 def test_maintenance_guards_every_majority(start_cluster: Start) -> None:

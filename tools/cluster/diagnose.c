@@ -46,6 +46,11 @@ static void review_outsider(struct diagnosis *self, const struct view_master *ma
         report(self, LEVEL_WARNING, "masters-disagree", subject,
                TEXT(self, "It belongs to another cluster than master %s does.", source->address),
                "Name the masters of one cluster only, in --masters and in PUKU_MASTERS.", NULL);
+    else if (master->contact.answers && !master->running)
+        report(self, LEVEL_NOTE, "not-a-master", subject,
+               "It runs, but is not one of this cluster's masters.",
+               "Take it out of --masters and PUKU_MASTERS, or add it:",
+               COMMAND(self, "add-master %s", master->address));
     else
         report(self, LEVEL_NOTE, "not-a-master", subject,
                "It is not one of this cluster's masters.",
@@ -61,8 +66,9 @@ static void review_member(struct diagnosis *self, const struct view_master *mast
     if (!master->contact.answers)
         report(self, LEVEL_WARNING, "master-down", subject,
                TEXT(self, "It does not answer: %s.", master->contact.trouble),
-               removal ? "Start it again, on an empty folder if its own is lost. Or remove it:"
-                       : "Start it again.",
+               removal  ? "Start it again, on an empty folder if its own is lost. Or remove it:"
+               : source ? "Start it again."
+                        : "Start it, or correct its address in --masters or PUKU_MASTERS.",
                removal);
     else if (source && !id_is_zero(master->cluster) && !id_equal(master->cluster, source->cluster))
         report(self, LEVEL_WARNING, "masters-disagree", subject,
@@ -180,6 +186,14 @@ static void review_mode(struct diagnosis *self, const struct view_server *server
                "Switch it off.", NULL);
 }
 
+/* The server's account, less an opening that only names the folder and its state. */
+static const char *cause_of(struct diagnosis *self, const struct view_disk *disk,
+                            const char *state) {
+    const char *opening = TEXT(self, "the disk of %s %s: ", disk->path, state);
+    size_t size = strlen(opening);
+    return strncmp(disk->trouble, opening, size) == 0 ? disk->trouble + size : disk->trouble;
+}
+
 static void review_disk(struct diagnosis *self, const struct view_server *server,
                         const struct view_disk *disk) {
     static const struct {
@@ -192,9 +206,10 @@ static void review_disk(struct diagnosis *self, const struct view_server *server
         [VIEW_DISK_FAILED] = {"disk-failed", "has failed",
                               "Mend or replace the disk, and restart the server."},
     };
+    const char *state = texts[disk->state].state, *cause = cause_of(self, disk, state);
     report(self, LEVEL_WARNING, texts[disk->state].kind, server_subject(self, server),
            TEXT(self, "The disk of its %s %s %s%s%s.", disk->holds_log ? "log folder" : "folder",
-                disk->path, texts[disk->state].state, disk->trouble[0] ? ": " : "", disk->trouble),
+                disk->path, state, cause[0] ? ": " : "", cause),
            texts[disk->state].remedy, NULL);
 }
 

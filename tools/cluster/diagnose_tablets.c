@@ -55,7 +55,7 @@ static const char *plight_of(const struct view_replica *replica) {
     case VIEW_STARTING: return replica->copy_bytes ? "is fetching a copy" : "is starting";
     case VIEW_RUNNING: break;
     }
-    return "is not in step with its leader";
+    return replica->stalled ? "has a full or hung disk" : "is not in step with its leader";
 }
 
 /* "2 of 3 replicas work: the one on a:1 is down". */
@@ -314,7 +314,8 @@ static void review_racks(struct case_file *self) {
     if (racks_suffice(self)) {
         finding.level = LEVEL_WARNING;
         finding.kind = "majority-in-one-rack";
-        finding.remedy = "Balancing spreads them. To have that done now:";
+        finding.remedy = "Balancing spreads them, but not within an hour of a move by hand. To "
+                         "have that done now:";
         finding.command = COMMAND(self, "rebalance");
     }
     report(self, NULL, finding);

@@ -1,4 +1,5 @@
 /* cluster_move.c: puku cluster move-replica and move-leader. */
+#include "tools/cluster/diagnose.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/watch.h"
 
@@ -54,6 +55,18 @@ static struct error *await_arrival(struct move *move) {
     }
 }
 
+/* The operator may have a reason, but nothing undoes the move for an hour. */
+static void warn_of_racks(struct move *move) {
+    struct findings findings CLEANUP(findings_release) = {0};
+    struct view_tablet *tablet = move->view.tablets.items;
+    tablet->move_from = tablet->move_to = NULL; /* The master may not have noted its end yet. */
+    diagnose_tablets(&move->view, &findings);
+    VEC_EACH (finding, &findings.all)
+        if (strcmp((*finding)->kind, "majority-in-one-rack") == 0)
+            print_note("most of its replicas are now in one rack; puku cluster rebalance spreads "
+                       "them again");
+}
+
 static struct error *run_move_replica(struct args *args) {
     struct move move CLEANUP(move_release) = {0};
     TRY(move_open(&move, args));
@@ -73,6 +86,7 @@ static struct error *run_move_replica(struct args *args) {
     TRY(await_arrival(&move));
     print_line("moved the replica of tablet %s from %s to %s", move.tablet.text, move.from->address,
                move.to->address);
+    warn_of_racks(&move);
     return NULL;
 }
 

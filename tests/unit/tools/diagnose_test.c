@@ -70,9 +70,14 @@ static struct view_server *server_named(struct view *view, const char *name) {
 
 static void add_bad_disk(struct view *view, struct view_server *server,
                          enum view_disk_state state) {
+    static const char *const troubles[] = {
+        [VIEW_DISK_FULL] = "the disk of /data is full: no space left",
+        [VIEW_DISK_HUNG] = "",
+        [VIEW_DISK_FAILED] = "I/O error",
+    };
     server->bad_disks = ARENA_NEW(&view->arena, struct view_disk, 1);
-    server->bad_disks[0] = (struct view_disk){"/data", state == VIEW_DISK_FAILED ? "I/O error" : "",
-                                              state, state == VIEW_DISK_HUNG};
+    server->bad_disks[0] =
+        (struct view_disk){"/data", troubles[state], state, state == VIEW_DISK_HUNG};
     server->bad_disk_count = 1;
     server->has_room = false;
 }
