@@ -36,6 +36,7 @@ struct rpc_channel {
     struct env *env;
     struct address address;
     char *user;
+    uint64_t made_ms;
     done_fn *lost, *closed;
     void *lost_arg, *closed_arg;
     bool turn_posted, closing;
@@ -398,8 +399,8 @@ static void turn(void *arg) {
 struct rpc_channel *rpc_channel_new(struct env *env, const struct address *address,
                                     const char *user) {
     static const struct frame_handler handler = {on_begin, on_reserve, on_end};
-    struct rpc_channel *channel =
-        NEW(struct rpc_channel, .env = env, .address = *address, .user = xstrdup(user));
+    struct rpc_channel *channel = NEW(struct rpc_channel, .env = env, .address = *address,
+                                      .user = xstrdup(user), .made_ms = env_now_ms(env));
     channel->reader = (struct frame_reader){.handler = &handler, .arg = channel};
     return channel;
 }
@@ -407,6 +408,10 @@ struct rpc_channel *rpc_channel_new(struct env *env, const struct address *addre
 void rpc_channel_watch(struct rpc_channel *channel, done_fn *lost, void *arg) {
     channel->lost = lost;
     channel->lost_arg = arg;
+}
+
+bool rpc_channel_has_aged(const struct rpc_channel *channel, uint64_t age_ms) {
+    return !map_count(&channel->calls) && env_now_ms(channel->env) - channel->made_ms >= age_ms;
 }
 
 void rpc_channel_close(struct rpc_channel *channel, done_fn *done, void *arg) {

@@ -51,21 +51,26 @@ bool rpc_channel_send(struct rpc_channel *channel, const struct rpc_method *meth
 /* Whether the peer has left a probe unanswered for a second, which one that is only slow does not.
  * A caller with somewhere else to go need not wait for the connection to be given up. */
 bool rpc_channel_is_silent(const struct rpc_channel *channel);
+/* Whether it was made at least that long ago, and no call is pending. */
+bool rpc_channel_has_aged(const struct rpc_channel *channel, uint64_t age_ms);
 /* Cancels the pending calls, frees channel, then runs done unless that is NULL. May be used from
  * any of the channel's callbacks. Calls made from the cancelled ones' callbacks are cancelled. */
 void rpc_channel_close(struct rpc_channel *channel, done_fn *done, void *arg);
 
-/* One loop's channels, by address. Set env and user, which is borrowed; the rest starts at zero. */
+/* One loop's channels, by address. Set the first three; user is borrowed. */
 struct rpc_pool {
     struct env *env;
     const char *user;
+    /* Unless 0, a channel that has aged so is replaced when next asked for. Otherwise a name that
+     * once led to the wrong server would do so for as long as that one runs. */
+    uint64_t renew_ms;
     struct map channels;
     size_t closing;
     done_fn *closed;
     void *closed_arg;
 };
 
-/* The pool owns the channel. */
+/* The pool owns the channel, and one that renews may close it in any later call of this. */
 struct rpc_channel *rpc_pool_get(struct rpc_pool *pool, const struct address *address);
 /* Closes every channel, and any that is asked for before done runs. pool must last until then. */
 void rpc_pool_close(struct rpc_pool *pool, done_fn *done, void *arg);

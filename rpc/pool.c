@@ -15,7 +15,9 @@ static void close_channel(struct rpc_pool *pool, struct rpc_channel *channel) {
 struct rpc_channel *rpc_pool_get(struct rpc_pool *pool, const struct address *address) {
     struct address_text name = address_format(address);
     struct rpc_channel *channel = map_get(&pool->channels, slice_of_text(name.text));
-    if (channel) return channel;
+    if (channel && !(pool->renew_ms && rpc_channel_has_aged(channel, pool->renew_ms)))
+        return channel;
+    if (channel) rpc_channel_close(channel, NULL, NULL);
     channel = rpc_channel_new(pool->env, address, pool->user);
     if (pool->closing)
         close_channel(pool, channel);

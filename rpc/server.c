@@ -487,6 +487,11 @@ void rpc_server_serve(struct rpc_server *server) {
     atomic_store_explicit(&server->serving, true, memory_order_release);
 }
 
+void rpc_call_hang_up(struct rpc_call *call) {
+    CHECK(!call->method->reply);
+    stream_close(CONTAINER_OF(call, struct call, public)->connection->stream);
+}
+
 void rpc_server_drain(struct rpc_server *server) {
     server->draining = true;
 }

@@ -58,6 +58,10 @@ int32_t rpc_call_attach(struct rpc_call *call, struct buffer *bytes);
 /* The same for part of a blob, to which it takes a reference of its own. */
 int32_t rpc_call_attach_blob(struct rpc_call *call, struct blob_slice bytes);
 
+/* Closes the connection of a one-way call that was meant for another server, as nothing else can
+ * tell its sender so. */
+void rpc_call_hang_up(struct rpc_call *call);
+
 /* These two end the call, and are safe after its connection has gone. */
 
 /* Encodes reply, of the method's type, before it returns. NULL is an empty message. */

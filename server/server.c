@@ -14,6 +14,7 @@ enum {
     MIN_SEGMENTS = 8,
     DISK_PER_LOG = 8,
     MIN_LOG_BYTES = 1 << 20,
+    RENEW_CHANNELS_MS = 20000,
     DEFAULT_STOP_MS = 8000, /* Less than the 10 s after which Docker kills. */
 };
 
@@ -51,7 +52,8 @@ static struct server *server_new(struct env *env, struct identity *identity,
         .calls = {.limit = share}, .entries = {.limit = share}, .state_bytes = memory - 2 * share,
         .pools = xcalloc(env->loop_count, sizeof(struct rpc_pool)));
     for (size_t i = 0; i < env->loop_count; i++)
-        server->pools[i] = (struct rpc_pool){.env = env_loop(env, i), .user = SERVER_USER};
+        server->pools[i] = (struct rpc_pool){
+            .env = env_loop(env, i), .user = SERVER_USER, .renew_ms = RENEW_CHANNELS_MS};
     server->copy_limits = copy_limits_new(options->copy_rate, options->copies_at_once, share / 2);
     server->rpc = rpc_server_new(env, &server->calls);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);

@@ -78,6 +78,6 @@ void server_dispatch(const struct server *server, struct id group, struct rpc_ca
                      rpc_handler_fn *handle, void *arg);
 /* Moves the clock past the latest timestamp that a client has seen, unless that is far ahead. */
 void server_heed_client_clock(struct server *server, uint64_t timestamp);
-/* A channel for calls from loop, on which this must run. The server owns it. */
+/* A channel for calls from loop, on which this must run. The server owns it; use it at once. */
 struct rpc_channel *server_channel(struct server *server, struct env *loop,
                                    const struct address *address);

@@ -65,9 +65,11 @@ static void receive_message(void *arg, struct rpc_call *call) {
     bool foreign =
         request->has_cluster_id &&
         !slice_equal(pb_slice(request->cluster_id), id_slice(own_cluster(transport, call->env)));
-    if (foreign || call->sidecar_count != 1) return;
-    log_failure(LOG_DEBUG, raft_host_receive(transport->server->raft, call->sidecars[0]),
-                "dropped a Raft message");
+    struct error *err = foreign || call->sidecar_count != 1
+                            ? error_new(ERR_INVALID, "it is not of this cluster")
+                            : raft_host_receive(transport->server->raft, call->sidecars[0]);
+    if (err) rpc_call_hang_up(call);
+    log_failure(LOG_DEBUG, err, "dropped a Raft message");
 }
 
 struct raft_transport transport_new(struct server *server) {

@@ -70,6 +70,84 @@ static void test_everything_moves_at_once(void **state UNUSED) {
     }
 }
 
+/* While node is down its name leads to other, as when an address is reused before DNS knows. */
+static void restart_under_a_stale_name(struct fleet *fleet, struct node *node, struct node *other) {
+    sim_crash(node->machine, SIM_KILL);
+    sim_set_host(node->machine, "nowhere");
+    sim_set_host(other->machine, node->address.host);
+    sim_run_for(fleet->sim, 3000);
+    sim_set_host(node->machine, node->address.host); /* The earlier machine gets new streams. */
+    fleet_boot(fleet, node, NULL);
+}
+
+static void test_a_name_that_led_to_another_server_is_dialled_anew(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(8, 1, 3);
+    fleet_open(fleet, 3);
+    fleet_boot(fleet, &fleet->tservers[3], "nobody");
+    restart_under_a_stale_name(fleet, fleet->tservers, &fleet->tservers[3]);
+    sim_crash(fleet->tservers[1].machine, SIM_KILL); /* So that writes need the first. */
+    sim_run_for(fleet->sim, 3000);
+    fleet_write(fleet);
+
+    restart_under_a_stale_name(fleet, fleet->masters, &fleet->tservers[3]);
+    sim_run_for(fleet->sim, 30000);
+    for (size_t i = 0; i < 3; i += 2)
+        assert_non_null(
+            roster_find(&fleet->masters[0].master->roster, fleet->tservers[i].server->id));
+    fleet_free(fleet);
+}
+
+/* Where they are now. */
+static const char *list_masters(struct fleet *fleet, size_t count) {
+    const char *list = fleet->masters[0].address.host;
+    for (size_t i = 1; i < count; i++)
+        list = arena_format(&fleet->arena, "%s,%s", list, fleet->masters[i].address.host);
+    return list;
+}
+
+static struct node *any_node(struct fleet *fleet, size_t masters) {
+    size_t i = random_below(sim_random(fleet->sim), masters + 3);
+    return i < masters ? &fleet->masters[i] : &fleet->tservers[i - masters];
+}
+
+static void shuffle_once(struct fleet *fleet, size_t masters, const char *new_host) {
+    struct node *a = any_node(fleet, masters), *b = any_node(fleet, masters);
+    struct address first = a->address, second = b->address;
+    if (a != b && random_one_in(sim_random(fleet->sim), 3)) {
+        sim_cut_link(a->machine, b->machine);
+        return;
+    }
+    fleet_move(a, new_host);
+    if (a != b && random_one_in(sim_random(fleet->sim), 2)) {
+        fleet_move(b, first.host);
+        fleet_move(a, second.host);
+        fleet_boot(fleet, b, list_masters(fleet, masters));
+    }
+    fleet_boot(fleet, a, list_masters(fleet, masters));
+}
+
+/* The next move comes before the last is known, and over links that are cut. */
+static void test_random_moves_settle(void **state UNUSED) {
+    for (uint64_t seed = 0; seed < 15; seed++) {
+        size_t masters = 1 + 2 * (seed % 3);
+        struct fleet *fleet = fleet_new(seed, masters, 3);
+        struct random *random = sim_random(fleet->sim);
+        fleet_create(fleet, "t", 3);
+        for (size_t step = 0; step < 8; step++) {
+            shuffle_once(fleet, masters, arena_format(&fleet->arena, "h%zu", step));
+            sim_run_for(fleet->sim, random_below(random, 1500));
+        }
+        sim_heal(fleet->sim);
+        sim_run_for(fleet->sim, 5000);
+        for (size_t i = 0; i < 3; i++) { /* One that moved unheard may know no present master. */
+            sim_crash(fleet->tservers[i].machine, SIM_KILL);
+            fleet_boot(fleet, &fleet->tservers[i], list_masters(fleet, masters));
+        }
+        fleet_await_masters(fleet, list_masters(fleet, masters));
+        fleet_free(fleet);
+    }
+}
+
 /* Other clusters */
 
 static struct id cluster_of(const struct node *node) {
@@ -192,6 +270,8 @@ int main(void) {
         cmocka_unit_test(test_tablet_servers_move),
         cmocka_unit_test(test_masters_move),
         cmocka_unit_test(test_everything_moves_at_once),
+        cmocka_unit_test(test_a_name_that_led_to_another_server_is_dialled_anew),
+        cmocka_unit_test(test_random_moves_settle),
         cmocka_unit_test(test_tablet_servers_leave_a_cluster_that_was_wiped),
         cmocka_unit_test(test_one_stray_master_wins_no_server),
         cmocka_unit_test(test_a_master_in_the_wrong_cluster_is_refused),
