@@ -259,6 +259,8 @@ static void continue_log(void *arg);
 
 static void on_log_read(void *arg, struct error *err UNUSED) {
     struct scrub *scrub = arg;
+    /* Before every tablet, but after the log, whose end would otherwise look like its start. */
+    if (!scrub->place.offset) scrub->place.tablet.bytes[sizeof(struct id) - 1] = 1;
     pause_before(scrub, scrub->place.offset ? continue_log : next_tablet);
 }
 
