@@ -16,7 +16,8 @@ enum { REVIEW_MS = 1000 };
 struct catchup {
     struct copy_order order;
     char *path;
-    bool is_busy; /* Fetching, or discarding. */
+    bool is_busy;     /* Fetching, or discarding. */
+    bool lacked_room; /* The last fetch did. */
     bool is_installed;
     uint64_t commit_index; /* The replica's, when it was last found to need a copy. */
     struct timer timer;
@@ -54,6 +55,8 @@ void catchup_report(const struct replica *replica, struct report *report) {
     if (!replica->catchup) return;
     report->copied_bytes = replica->catchup->order.copied_bytes;
     report->copy_bytes = replica->catchup->order.copy_bytes;
+    /* To the masters that is a full disk, so after their grace they rebuild it elsewhere. */
+    report->stalled = replica->catchup->lacked_room && report->copy_bytes == 0;
 }
 
 static struct error *discard(void *arg) {
@@ -94,6 +97,7 @@ void catchup_adopt(struct replica *replica) {
 static void on_fetched(void *arg, struct error *err) {
     struct replica *replica = arg;
     bool installs = !err && replica->goal == GOAL_RUN;
+    replica->catchup->lacked_room = error_is(err, ERR_NO_SPACE);
     log_failure(error_is(err, ERR_CANCELLED) ? LOG_DEBUG : LOG_WARN, err,
                 "tablet %s is still behind its leader", id_format(replica->id).text);
     replica->catchup->is_busy = false;

@@ -107,7 +107,7 @@ void replica_report(struct replica *replica, bool urgent) {
     }
     /* One that was never stored is not reported, so that the master goes on trying to create it. */
     if (!replica->on_disk) return;
-    report.stalled = !trouble && replica_disk_state(replica) != DISK_SOUND;
+    report.stalled = !trouble && (report.stalled || replica_disk_state(replica) != DISK_SOUND);
     heartbeats_update(replica->shard->tserver->heartbeats, &report, urgent);
 }
 

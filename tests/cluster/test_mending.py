@@ -32,6 +32,7 @@ def load(cluster: Cluster, batches: int) -> tuple[Table, dict[int, bytes]]:
 
 
 @pytest.mark.threads
+@pytest.mark.threads
 def test_the_scrub_has_a_follower_and_a_leader_rebuilt(start_cluster: StartCluster) -> None:
     cluster = start_cluster(tserver_flags=("--scrub-interval", "500ms"))
     table, rows = load(cluster, 5)

@@ -265,6 +265,18 @@ static void test_a_copy_that_cannot_fit_is_not_begun(void **state UNUSED) {
     rig_free(rig);
 }
 
+static void test_a_voter_without_room_for_its_copy_is_replaced(void **state UNUSED) {
+    struct tserver_options options = small_log;
+    options.server.reserve_bytes = 64 * KIB;
+    struct rig *rig = rig_new(1, 4, 3, options, 20000);
+    struct node *behind = leave_behind(rig);
+    struct sim_disk *disk = sim_disk_at(behind->machine, "/data");
+    sim_resize_disk(disk, sim_disk_used(disk) + tablet_bytes(rig, rig_leader(rig)));
+    RUN_UNTIL(rig, 60000, !rig_replica(rig, behind) && rig_is_whole(rig, 3));
+    rig_assert_rows(rig);
+    rig_free(rig);
+}
+
 static struct error *refuse_next_manifest(void *refused, enum sim_file_call call,
                                           const char *path) {
     if (call != SIM_WRITE || !strstr(path, ".1/" MANIFEST_NAME)) return NULL;
@@ -333,6 +345,7 @@ int main(void) {
         cmocka_unit_test(test_a_deletion_does_not_wait_for_the_copy),
         cmocka_unit_test(test_a_new_member_gets_files_and_not_the_log),
         cmocka_unit_test(test_a_copy_that_cannot_fit_is_not_begun),
+        cmocka_unit_test(test_a_voter_without_room_for_its_copy_is_replaced),
         cmocka_unit_test(test_only_a_copy_that_is_installed_ends_damage),
         cmocka_unit_test(test_only_so_many_copies_run_at_once),
     };
