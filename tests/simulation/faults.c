@@ -101,25 +101,34 @@ static struct error *fail_now_and_then(void *arg, enum sim_file_call call, const
     return error_new(ERR_IO, "%s is on a failing disk", path);
 }
 
-/* The next one succeeds, without the bytes that this one lost. */
+/* The next one succeeds, without the bytes that this one lost. A power cut shows that only until
+ * they are trimmed, so the restart comes soon. */
 static struct error *fail_one_sync(void *arg, enum sim_file_call call, const char *path) {
     struct node *node = arg;
     if (call != SIM_SYNC || !random_one_in(node->run->random, 3)) return NULL;
     sim_set_disk_faults(node->machine, NULL, NULL);
     node->run->coverage->lone_syncs_failed++;
+    node->restart_at_ms = run_now_ms(node->run) + run_draw_scale(node->run, 10, 300);
     return error_new(ERR_IO, "%s is on a failing disk", path);
 }
 
 /* Until the operator restarts the server, which is what a failed log waits for. */
-static void fail_calls(struct faults *faults) {
+static void inject(struct faults *faults, sim_fault_fn *fault) {
     struct run *run = faults->run;
     struct node *node = cluster_draw(run, SERVERS);
     if (run->wounding && !wounds_claim(node)) return;
     log_info("the disks of %s begin to fail", node->name);
     run->disks_failed = node->had_errors = true;
-    sim_set_disk_faults(node->machine,
-                        random_one_in(run->random, 2) ? fail_now_and_then : fail_one_sync, node);
+    sim_set_disk_faults(node->machine, fault, node);
     node->restart_at_ms = faults_draw_end(run);
+}
+
+static void fail_calls(struct faults *faults) {
+    inject(faults, fail_now_and_then);
+}
+
+static void fail_sync(struct faults *faults) {
+    inject(faults, fail_one_sync);
 }
 
 static void hang_disk(struct faults *faults) {
@@ -267,11 +276,12 @@ static void (*const kinds[])(struct faults *) = {
     slow_down,
     change_address,
     fill_disk,
+    fail_sync,
 };
 
 static void (*const wounds[])(struct run *) = {
-    wound_flip_bits, wound_flip_bits,   wound_flip_bits,
-    wound_fail_disk, wound_wipe_server, wound_lose_server,
+    wound_rot_rowsets, wound_flip_bits,   wound_flip_bits,
+    wound_fail_disk,   wound_wipe_server, wound_lose_server,
 };
 
 /* At least one of count bits. */

@@ -76,14 +76,18 @@ void wounds_review(struct run *run) {
 }
 
 /* The next wound goes where the budget allows it, mostly. */
-static struct node *draw_patient(struct run *run) {
-    bool has_spare_masters = run->reckless || cluster_count(run, MASTER) >= 3;
-    enum role role = has_spare_masters && random_one_in(run->random, 2) ? MASTER : TSERVER;
+static struct node *draw_patient_of(struct run *run, enum role role) {
     struct node *node = cluster_draw(run, role);
     if (!run->reckless)
         NODE_EACH (other, run, role)
             if (other->in_doubt) node = other;
     return node;
+}
+
+static struct node *draw_patient(struct run *run) {
+    bool has_spare_masters = run->reckless || cluster_count(run, MASTER) >= 3;
+    return draw_patient_of(run,
+                           has_spare_masters && random_one_in(run->random, 2) ? MASTER : TSERVER);
 }
 
 /* Flipped bits */
@@ -123,11 +127,8 @@ static const struct sim_file *draw_file(struct node *node, struct arena *arena) 
     return drawn;
 }
 
-static void flip_bit(struct node *node) {
+static void flip_bit(struct node *node, const struct sim_file *file) {
     struct run *run = node->run;
-    struct arena arena CLEANUP(arena_release) = {0};
-    const struct sim_file *file = draw_file(node, &arena);
-    if (!file) return;
     /* A segment ends in reserved space, so its first bytes are the ones that matter. */
     bool is_segment = audit_file_kind(file->path) == FILE_SEGMENT;
     uint64_t span = is_segment ? run_draw_scale(run, MIN(file->size, KIB), file->size) : file->size;
@@ -144,9 +145,24 @@ static void flip_bit(struct node *node) {
 /* With a restart, it is start-up that meets the damage, before the scrub has mended it. */
 void wound_flip_bits(struct run *run) {
     struct node *node = draw_patient(run);
-    for (uint64_t i = run_draw_scale(run, 1, 5); i > 0; i--) flip_bit(node);
+    struct arena arena CLEANUP(arena_release) = {0};
+    for (uint64_t i = run_draw_scale(run, 1, 5); i > 0; i--) {
+        const struct sim_file *file = draw_file(node, &arena);
+        if (file) flip_bit(node, file);
+    }
     if (node->in_doubt && random_below(run->random, 3) < (node->role == MASTER ? 2 : 1))
         node->restart_at_ms = run_now_ms(run) + run_draw_scale(run, 1, 500);
+}
+
+/* So many that a scan, a write or a compaction meets one before the scrub does. */
+void wound_rot_rowsets(struct run *run) {
+    struct node *node = draw_patient_of(run, TSERVER);
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sim_file *files = NULL;
+    size_t count = sim_list_files(node->machine, &arena, &files);
+    for (const struct sim_file *file = files; file < files + count; file++)
+        if (file->size && !file->rotten && audit_file_kind(file->path) == FILE_ROWSET)
+            flip_bit(node, file);
 }
 
 /* Disks and servers */

@@ -19,6 +19,7 @@ void wounds_review(struct run *run); /* Lifts the doubts that have ended. */
 
 /* Each does nothing if the budget forbids it. */
 void wound_flip_bits(struct run *run);
+void wound_rot_rowsets(struct run *run); /* A bit in each of one server's. */
 void wound_fail_disk(struct run *run);
 void wound_wipe_server(struct run *run);
 void wound_lose_server(struct run *run);
