@@ -141,7 +141,7 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
                                   const struct write_request *request,
                                   struct write_result *result) {
     TRY(__real_tablet_apply(tablet, position, request, result));
-    if (probes.run->reckless && !result->refusal) note_markers(tablet, request);
+    if (probes.run->wounding && !result->refusal) note_markers(tablet, request);
     uint64_t digest = digest_entry(position, request->ops, result) +
                       tablet_stats(tablet).live_rows + tablet_version(tablet);
     bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;

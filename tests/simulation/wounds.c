@@ -75,6 +75,22 @@ void wounds_review(struct run *run) {
     }
 }
 
+static bool has_lost_a_founder(const struct tablet_record *tablet, struct id wounded) {
+    if (tablet->members_index || !tablet_is_founded(tablet)) return false;
+    for (size_t i = 0; i < tablet->replica_count; i++)
+        if (!tablet->replicas[i].existed && !id_equal(tablet->replicas[i].server, wounded))
+            return true;
+    return false;
+}
+
+void wounds_close_accounts(struct run *run) {
+    for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        if (node->role != TSERVER || !node->in_doubt) continue;
+        MAP_EACH (entry, &audit_catalog(run)->tablets)
+            run->overdrawn |= has_lost_a_founder(entry->value, audit_id(node));
+    }
+}
+
 /* The next wound goes where the budget allows it, mostly. */
 static struct node *draw_patient_of(struct run *run, enum role role) {
     struct node *node = cluster_draw(run, role);
