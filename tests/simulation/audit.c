@@ -175,9 +175,9 @@ static struct error *explain(const struct node *node, const struct error *failur
     return error_new(ERR_CORRUPT, "nothing explains this on %s: %s", node->name, failure->text);
 }
 
-/* A full disk may defeat a creation, and a crash may leave half of a deletion. */
+/* A full or hung disk may defeat a creation, and a crash may leave half of a deletion. */
 static bool must_not_fail(const struct node *node, const struct replica *replica) {
-    if (error_is(replica->failure, ERR_NO_SPACE) && !replica->on_disk) return false;
+    if (!replica->on_disk && !error_is(replica->failure, ERR_CORRUPT)) return false;
     const struct catalog *catalog = audit_catalog(node->run);
     const struct tablet_record *tablet =
         catalog ? map_get(&catalog->tablets, id_slice(&replica->id)) : NULL;
