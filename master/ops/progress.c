@@ -18,10 +18,13 @@ static bool is_created(const struct master *master, const struct table *table) {
     return true;
 }
 
-/* The catalog has recorded every replica that is on a live server. */
+/* The catalog has recorded every replica that is on a live server, and no new tablet is in the
+ * middle of replacing a founder whose server restarted before making it. */
 static bool is_complete(const struct master *master, const struct table *table) {
     uint64_t now_ms = env_now_ms(master->env);
     VEC_EACH (tablet, &table->tablets) {
+        if (table->revision == 0 && tablet_voters(*tablet) < table->traits.replication)
+            return false;
         for (size_t i = 0; i < (*tablet)->replica_count; i++) {
             const struct replica_record *replica = &(*tablet)->replicas[i];
             if (!replica->existed && !replica->learner &&

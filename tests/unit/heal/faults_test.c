@@ -205,6 +205,22 @@ static void test_founders_that_die_stall_no_creation(void **state) {
     assert_rests_within(rig, 1000);
 }
 
+/* Its licence goes to the process that has just died, so it is evicted and added again. */
+static void test_a_creation_waits_for_a_founder_that_restarts(void **state) {
+    struct rig *rig = *state;
+    rig_add_nodes(rig, "aaa");
+    sim_run_for(rig->sim, ROSTER_SILENCE_MS); /* A new master only listens at first. */
+    sim_crash(rig->nodes[2].machine, SIM_KILL);
+    assert_ok(rig_begin_table(rig, "t", 1, 3));
+    sim_run_for(rig->sim, 100);
+    rig_boot(rig, &rig->nodes[2]);
+    Kudu__TableRequest request = KUDU__TABLE_REQUEST__INIT;
+    request.table = table_ref(rig->cluster, "t");
+    assert_ok(cluster_call(rig->cluster, &RPC_IS_CREATE_TABLE_DONE, &request, NULL));
+    assert_null(tablet_find_replica(rig_tablet(rig, "t"), rig->nodes[2].id, 0));
+    assert_int_equal(tablet_voters(rig_tablet(rig, "t")), 3);
+}
+
 static void drop_the_range(struct rig *rig, const char *table) {
     static const uint8_t no_bounds[] = {OP_LOWER_BOUND, 0, OP_UPPER_BOUND, 0};
     struct arena *arena = &rig->cluster->arena;
@@ -319,6 +335,7 @@ int main(void) {
         WITH_RIG(test_a_server_that_returns_in_time_keeps_its_replica),
         WITH_RIG(test_a_replica_that_is_lost_unrecorded_is_not_made_again),
         WITH_RIG(test_founders_that_die_stall_no_creation),
+        WITH_RIG(test_a_creation_waits_for_a_founder_that_restarts),
         WITH_RIG(test_a_drop_is_not_done_while_unheard_servers_take_writes),
         WITH_RIG(test_the_least_replicated_go_first_and_few_at_a_time),
         cmocka_unit_test(test_many_tablets_heal_evenly_and_in_linear_work),
