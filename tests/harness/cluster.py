@@ -4,6 +4,7 @@ import contextlib
 import json
 import signal
 import subprocess
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,7 +96,7 @@ class Cluster:
         return self.puku("cluster", "add-master", server.address)
 
     def start(self, servers: Sequence[Server]) -> None:
-        """Starts those servers, and waits until the leading master knows every tablet server."""
+        """Starts those servers, and waits until the leading master has heard each tablet server."""
         for server in servers:
             server.start()
         wait_for("the tablet servers to register", self._all_registered)
@@ -199,9 +200,12 @@ class Cluster:
         return None
 
     def _all_registered(self) -> bool:
-        entries = self.ask_master("ListTabletServers", Message()).messages(2)
-        known = {_address(entry.message(2).message(1)) for entry in entries}
-        return all(server.address in known for server in self.tservers if server.reachable)
+        asked = time.monotonic()
+        heard = {
+            _address(entry.message(2).message(1)): asked - (entry.number(3) + 1) / 1000
+            for entry in self.ask_master("ListTabletServers", Message()).messages(2)
+        }
+        return all(heard.get(s.address, 0) > s.started for s in self.tservers if s.reachable)
 
     def _locations(self, table: str) -> list[Tablet]:
         request = Message({1: Message({2: table}), 5: 1000, 7: True})

@@ -45,6 +45,7 @@ class Server:
         self.command: Command = ()
         self.env: Mapping[str, str] = {}
         self.paused = False
+        self.started = 0.0  # By time.monotonic().
         self._port = Port()
         self.address = self._port.address
         self._process: subprocess.Popen[bytes] | None = None
@@ -64,6 +65,7 @@ class Server:
     def start(self) -> None:
         """Starts it, or starts it again on the same port and folders. Main thread only."""
         assert not self._process, f"{self} is already running"
+        self.started = time.monotonic()
         with self.output_path.open("ab") as output:
             self._process = subprocess.Popen(
                 tethered(self.command),
