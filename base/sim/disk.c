@@ -307,6 +307,7 @@ static struct error *measure_disk(struct env *env, const char *path, uint64_t *s
     struct process *process = loop_of(env)->process;
     struct inode *folder = NULL;
     TRY(find_folder(process, path, &folder));
+    CHECK(folder);
     *size = folder->disk->size;
     *unused = space_left(folder->disk);
     return NULL;
