@@ -71,7 +71,7 @@ test-threads:
 	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads"
 
 test-long: everything
-	$(BUILD)/bin/puku-sim --coverage $(SEEDS)
+	$(BUILD)/bin/puku-sim -j --coverage $(SEEDS)
 
 test-faults: configure
 	@scripts/install python java go network

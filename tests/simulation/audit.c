@@ -78,6 +78,7 @@ static struct error *check_group(struct run *run, struct id id, size_t voters, b
                                  struct view *view) {
     TRY(view_group(run, id, view));
     const struct raft_members *members = view->status.members;
+    CHECK(members);
     if (members->index != view->status.committed->index)
         return amiss(id, "is changing its members", NULL);
     for (size_t i = 0; i < members->count; i++)
