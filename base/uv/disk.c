@@ -154,23 +154,34 @@ static struct error *list_dir(struct env *env UNUSED, const char *path, struct a
     return NULL;
 }
 
-static struct error *in_use(struct process *process, int fd, const char *path) {
+static struct error *check_not_held(struct process *process, int fd, const char *path) {
     struct stat wanted, held;
     TRY(outcome(fstat(fd, &wanted), "examine", path));
     LOCK_SCOPE(&process->lock);
     VEC_EACH (dir, &process->held_dirs)
         if (fstat(*dir, &held) == 0 && held.st_dev == wanted.st_dev && held.st_ino == wanted.st_ino)
             return error_new(ERR_BUSY, "%s is in use: it was given twice, or by two names", path);
-    return error_new(ERR_BUSY, "%s is in use by another server", path);
+    return NULL;
+}
+
+/* A process that was just killed holds its locks until the kernel has freed its memory. */
+static struct error *await_lock(int fd, const char *path) {
+    enum { PATIENCE_MS = 2000, RETRY_MS = 10 };
+    for (unsigned waited_ms = 0; flock(fd, LOCK_EX | LOCK_NB) != 0; waited_ms += RETRY_MS) {
+        if (errno != EWOULDBLOCK) return outcome(-1, "lock", path);
+        if (waited_ms >= PATIENCE_MS)
+            return error_new(ERR_BUSY, "%s is in use by another server", path);
+        usleep(RETRY_MS * 1000);
+    }
+    return NULL;
 }
 
 static struct error *lock_dir(struct env *env, const char *path) {
     struct process *process = loop_of(env)->process;
     int fd;
     TRY(open_dir(path, &fd));
-    if (flock(fd, LOCK_EX | LOCK_NB) != 0) {
-        struct error *err =
-            errno == EWOULDBLOCK ? in_use(process, fd, path) : outcome(-1, "lock", path);
+    struct error *err = check_not_held(process, fd, path) ?: await_lock(fd, path);
+    if (err) {
         close(fd);
         return err;
     }

@@ -1,6 +1,7 @@
 """Real servers on disks that fill up, hang and vanish, and on folders that they must refuse."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -172,3 +173,29 @@ def test_folders_that_are_in_use_or_not_its_own_are_refused(
     assert "belongs to another server" in refusal(first.log_dir, second.data_dirs[0])
     assert "belongs to a master" in refusal(first.log_dir, master.data_dirs[0])
     assert f"{first.log_dir}/log is empty or was not given" in refusal(tmp_path / "new", data)
+
+
+def test_a_restart_waits_for_the_last_process_to_let_go(start_cluster: StartCluster) -> None:
+    cluster = start_cluster(tservers=1)
+    (server,) = cluster.tservers
+    server.kill()
+    folder = server.data_dirs[0].resolve()
+    sightings = 0
+
+    def keeps_it_open() -> bool:
+        nonlocal sightings
+        server.check()
+        with contextlib.suppress(FileNotFoundError):
+            sightings += folder in [
+                fd.readlink() for fd in Path(f"/proc/{server.pid}/fd").iterdir()
+            ]
+        return sightings == 3
+
+    lock = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        server.start()
+        wait_for("it to try the lock", keeps_it_open)
+    finally:
+        os.close(lock)
+    wait_for("it to serve", lambda: server.output().count("ready on") == 2)
