@@ -118,7 +118,7 @@ static struct error *check_log_is_there(struct survey *survey, const struct fold
     if (count == 0 || id_equal(listed[count - 1].id, survey->log->id)) return NULL;
     return error_new(ERR_NOT_FOUND,
                      "this server's folder %.*s is empty or was not given, and it holds the log: "
-                     "mount it, and name it with --log-dir or the first --dir as before. If it is "
+                     "mount it, and name it with --log-dir or --dir as before. If it is "
                      "lost, empty all folders to start as a new server",
                      SLICE_ARGS(listed[count - 1].path));
 }
@@ -254,6 +254,16 @@ static struct error *survey_folders(struct survey *survey) {
     return read_cluster(identity);
 }
 
+const char *identity_find_log(struct env *env, const char *const *dirs, size_t dir_count) {
+    for (size_t i = 0; i < dir_count; i++) {
+        char *path AUTO_FREE = xformat("%s/log/identity", dirs[i]);
+        struct buffer bytes CLEANUP(buffer_release) = {0};
+        struct error *err AUTO_FREE = files_read_sealed(env, path, &identity_format, &bytes);
+        if (!err || err->code == ERR_CORRUPT || err->code == ERR_UNSUPPORTED) return dirs[i];
+    }
+    return dirs[0];
+}
+
 struct error *identity_open(struct env *env, enum server_role role, const char *const *dirs,
                             size_t dir_count, const char *log_dir, struct identity **out) {
     if (dir_count == 0) return error_new(ERR_INVALID, "a server needs a folder: give --dir");
@@ -262,7 +272,8 @@ struct error *identity_open(struct env *env, enum server_role role, const char *
     identity->dirs = ARENA_NEW(&identity->arena, const char *, dir_count);
     for (size_t i = 0; i < dir_count; i++)
         identity->dirs[i] = arena_text(&identity->arena, slice_of_text(dirs[i]));
-    identity->log_dir = arena_format(&identity->arena, "%s/log", log_dir ? log_dir : dirs[0]);
+    identity->log_dir = arena_format(&identity->arena, "%s/log",
+                                     log_dir ?: identity_find_log(env, dirs, dir_count));
 
     struct survey survey = {.identity = identity};
     struct error *err = survey_folders(&survey);

@@ -30,6 +30,9 @@ struct identity {
     struct id cluster;
 };
 
+/* Blocks, and changes nothing. Where the log is if no folder is named for it: in the one of dirs
+ * that has it, whatever their order, or else in the first. */
+const char *identity_find_log(struct env *env, const char *const *dirs, size_t dir_count);
 /* Blocks. Creates, locks and checks the folders, and formats those that are empty. */
 MUST_USE struct error *identity_open(struct env *env, enum server_role role,
                                      const char *const *dirs, size_t dir_count, const char *log_dir,

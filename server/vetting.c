@@ -157,9 +157,10 @@ static void ask_listed(void *arg) {
 }
 
 void vetting_run(struct env *env, const struct server_options *options, done_fn *done, void *arg) {
+    const char *dir = options->log_dir ?: identity_find_log(env, options->dirs, options->dir_count);
     struct vetting *vetting =
-        NEW(struct vetting, options, options->log_dir ?: options->dirs[0],
-            .pool = {.env = env, .user = SERVER_USER}, .done = done, .arg = arg);
+        NEW(struct vetting, options, dir, .pool = {.env = env, .user = SERVER_USER}, .done = done,
+            .arg = arg);
     identity_peek(env, vetting->dir, &vetting->server, &vetting->cluster);
     env_post(env, ask_listed, vetting);
 }

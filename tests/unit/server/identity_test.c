@@ -34,6 +34,27 @@ static void test_a_server_keeps_its_id_and_cluster_when_folders_are_added(void *
     sim_free(sim);
 }
 
+static void test_the_log_is_found_whatever_the_order_of_the_folders(void **state UNUSED) {
+    static const char *const orders[][3] = {
+        {"/one", "/two"}, {"/two", "/one"}, {"/new", "/two", "/one"}};
+    struct sim *sim = sim_new(1);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct id server = {0};
+    for (size_t i = 0; i < COUNT_OF(orders); i++) {
+        struct env *env = sim_boot(machine);
+        struct identity *identity;
+        assert_ok(
+            identity_open(env, SERVER_TSERVER, orders[i], orders[i][2] ? 3 : 2, NULL, &identity));
+        sim_keep(env, identity);
+        if (i == 0) server = identity->server;
+        assert_true(id_equal(server, identity->server));
+        assert_string_equal(identity->log_dir, "/one/log");
+        assert_null(identity->missing);
+        sim_crash(machine, SIM_POWER_CUT);
+    }
+    sim_free(sim);
+}
+
 static void test_wrong_folders_are_refused(void **state UNUSED) {
     struct sim *sim = sim_new(2);
     struct sim_machine *machine = sim_add_machine(sim, "a", 1);
@@ -142,6 +163,7 @@ int main(void) {
     log_set_level(LOG_NONE);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_server_keeps_its_id_and_cluster_when_folders_are_added),
+        cmocka_unit_test(test_the_log_is_found_whatever_the_order_of_the_folders),
         cmocka_unit_test(test_wrong_folders_are_refused),
         cmocka_unit_test(test_the_folder_of_another_server_is_refused),
         cmocka_unit_test(test_a_tablet_server_starts_without_a_data_folder),
