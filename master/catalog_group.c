@@ -269,11 +269,22 @@ static void vacate(struct catalog_group *group, struct error *why) {
     group->vacancy = why;
 }
 
+static bool lists_others(const struct server *server) {
+    return server->master_count > 1 ||
+           (server->master_count && !address_equal(server->masters, &server->address));
+}
+
+static const char *prospect(const struct catalog_group *group) {
+    if (lists_others(group->server) || cluster_masters(group->server).count > 1)
+        return "waits to be rebuilt from a majority of the others";
+    return "it knows no other master to rebuild it from (restart it on a sound copy of its folder, "
+           "or with any others in --masters)";
+}
+
 static void on_failed(void *arg, struct error *err) {
     struct catalog_group *group = arg;
     if (err->code == ERR_CORRUPT) {
-        vacate(group, error_wrap(err, "this master's catalog is damaged, and waits to be rebuilt "
-                                      "from a majority of the others"));
+        vacate(group, error_wrap(err, "this master's catalog is damaged, and %s", prospect(group)));
         return;
     }
     log_failure(LOG_ERROR, err, "this master has stopped serving the catalog; restart it");
@@ -389,11 +400,6 @@ static struct error *pin(void *arg, struct id id, struct arena *arena UNUSED,
                                  .release = unpin,
                                  .arg = blob_ref(group->saved)};
     return NULL;
-}
-
-static bool lists_others(const struct server *server) {
-    return server->master_count > 1 ||
-           (server->master_count && !address_equal(server->masters, &server->address));
 }
 
 struct error *catalog_group_load(struct catalog_group *group) {

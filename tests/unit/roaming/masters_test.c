@@ -145,6 +145,21 @@ static void test_a_damaged_master_is_rebuilt(void **state UNUSED) {
     fleet_free(fleet);
 }
 
+static void test_a_damaged_master_waits_for_others_only_if_there_are_any(void **state UNUSED) {
+    for (size_t masters = 1; masters <= 3; masters += 2) {
+        struct fleet *fleet = fleet_new(5, masters, 1);
+        fleet_open(fleet, 1);
+        struct node *node = fleet->masters;
+        for (size_t i = 0; i < masters; i++) sim_crash(fleet->masters[i].machine, SIM_KILL);
+        damage(fleet, node, "log/segments");
+        fleet_boot(fleet, node, "m0");
+        sim_run_for(fleet->sim, 1000);
+        assert_fails(catalog_group_check_formed(&node->master->group), ERR_UNAVAILABLE,
+                     masters == 1 ? "knows no other master" : "waits to be rebuilt");
+        fleet_free(fleet);
+    }
+}
+
 /* Its old self may have voted, so it must not take up the member that it had become. */
 static void test_a_learner_that_is_damaged_joins_anew(void **state UNUSED) {
     struct fleet *fleet = fleet_new(7, 3, 1);
@@ -312,6 +327,7 @@ int main(void) {
         cmocka_unit_test(test_a_removal_keeps_the_quorum),
         cmocka_unit_test(test_a_wiped_master_is_replaced_by_itself),
         cmocka_unit_test(test_a_damaged_master_is_rebuilt),
+        cmocka_unit_test(test_a_damaged_master_waits_for_others_only_if_there_are_any),
         cmocka_unit_test(test_a_learner_that_is_damaged_joins_anew),
         cmocka_unit_test(test_replacement_survives_power_cuts),
         cmocka_unit_test(test_random_changes_lose_no_table),
