@@ -8,13 +8,17 @@ struct waiter {
     struct link link;
     struct request *request;
     struct timer timer;
+    size_t laggard; /* Where is_created goes on. */
 };
 
-/* Every tablet has had a definition, and so serves clients. */
-static bool is_created(const struct master *master, const struct table *table) {
-    VEC_EACH (tablet, &table->tablets)
-        if (!(*tablet)->range->settled_version && !roster_version(&master->roster, *tablet))
+/* Every tablet has had a definition, and so serves clients. This is asked at each heartbeat, so it
+ * starts at the one that held it up last time. */
+static bool is_created(const struct master *master, const struct table *table, size_t *laggard) {
+    for (size_t i = 0; i < table->tablets.count; i++, ++*laggard) {
+        const struct tablet_record *tablet = table->tablets.items[*laggard % table->tablets.count];
+        if (!tablet->range->settled_version && !roster_version(&master->roster, tablet))
             return false;
+    }
     return true;
 }
 
@@ -36,10 +40,11 @@ static bool is_complete(const struct master *master, const struct table *table) 
 }
 
 /* Fills in the reply, and says whether it is "done". */
-static bool assess(struct request *request, const struct table *table) {
+static bool assess(struct waiter *waiter, const struct table *table) {
+    struct request *request = waiter->request;
     if (request->call->method == &RPC_IS_CREATE_TABLE_DONE) {
         Kudu__IsCreateTableDoneReply *out = request->out;
-        PB_SET(out, done, is_created(request->master, table));
+        PB_SET(out, done, is_created(request->master, table, &waiter->laggard));
         return out->done;
     }
     Kudu__IsAlterTableDoneReply *out = request->out;
@@ -54,7 +59,7 @@ static void review(struct waiter *waiter, bool out_of_time) {
     const struct table *table;
     struct error *err =
         request_find_table(request, ((const Kudu__TableRequest *)request->in)->table, &table);
-    bool final = err || (assess(request, table) && is_complete(master, table));
+    bool final = err || (assess(waiter, table) && is_complete(master, table));
     if (!final && !out_of_time && catalog_group_leads(&master->group)) return;
     list_remove(&master->waiters, &waiter->link);
     env_timer_stop(master->env, &waiter->timer);

@@ -170,6 +170,12 @@ static struct error *fill_batch(struct wal *wal, struct list *writes) {
     return NULL;
 }
 
+/* Finding out what was freed visits every group, which a wave of elections must not do each time.
+ */
+static bool may_free(enum write_type type) {
+    return type != WRITE_ENTRIES && type != WRITE_CLOCK && type != WRITE_VOTE && type != WRITE_BIND;
+}
+
 static struct error *sync_batch(struct wal *wal) {
     struct tail *tail = &wal->tail;
     TRY(tail_write_zeros_ahead(wal, tail->segment.size - tail->batch_start));
@@ -182,8 +188,7 @@ static struct error *sync_batch(struct wal *wal) {
     if (!wal->is_short) TRY(tail_keep_reserve(wal, 0));
 
     bool may_have_freed = false;
-    LIST_EACH (write, &tail->batch, struct write, link)
-        may_have_freed |= write->type != WRITE_ENTRIES && write->type != WRITE_CLOCK;
+    LIST_EACH (write, &tail->batch, struct write, link) may_have_freed |= may_free(write->type);
     tail_publish(wal, may_have_freed);
     LOCK_SCOPE(&wal->mutex);
     wal->counts.syncs++;
