@@ -62,8 +62,8 @@ bool operator_asks_for(const Kudu__GetConsensusStateRequest *request, struct id 
     return request->n_tablet_ids == 0;
 }
 
-static Kudu__GroupState__Members *list_members(const struct raft_members *members,
-                                               struct arena *arena) {
+static Kudu__GroupState__Members *
+list_members(const struct server *server, const struct raft_members *members, struct arena *arena) {
     Kudu__GroupState__Members *pb = pb_new(arena, &kudu__group_state__members__descriptor);
     if (members->index) PB_SET(pb, index, (int64_t)members->index);
     pb->n_members = members->count;
@@ -72,21 +72,24 @@ static Kudu__GroupState__Members *list_members(const struct raft_members *member
         const struct raft_member *member = &members->items[i];
         PB_SET(pb->members[i], id, pb_hex_id(member->server, arena));
         PB_SET(pb->members[i], voter, member->voter);
-        pb->members[i]->address = address_to_pb(&member->address, arena);
+        struct address address = id_equal(member->server, server->id)
+                                     ? server->address
+                                     : raft_host_locate(server->raft, member);
+        pb->members[i]->address = address_to_pb(&address, arena);
     }
     return pb;
 }
 
-Kudu__GroupState *group_state_to_pb(struct id id, const struct raft_group *group,
-                                    struct arena *arena) {
+Kudu__GroupState *group_state_to_pb(const struct server *server, struct id id,
+                                    const struct raft_group *group, struct arena *arena) {
     struct raft_status status = raft_group_status(group);
     Kudu__GroupState__Consensus *consensus =
         pb_new(arena, &kudu__group_state__consensus__descriptor);
     consensus->term = (int64_t)status.term;
     if (!id_is_zero(status.leader)) PB_SET(consensus, leader_id, pb_hex_id(status.leader, arena));
-    consensus->committed = list_members(status.committed, arena);
+    consensus->committed = list_members(server, status.committed, arena);
     if (status.members != status.committed)
-        consensus->pending = list_members(status.members, arena);
+        consensus->pending = list_members(server, status.members, arena);
     Kudu__GroupState *pb = pb_new(arena, &kudu__group_state__descriptor);
     pb->tablet_id = pb_hex_id(id, arena);
     pb->consensus = consensus;

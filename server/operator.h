@@ -14,5 +14,6 @@ MUST_USE struct error *operator_check_addressee(const struct server *server,
 bool operator_asks_for(const Kudu__GetConsensusStateRequest *request, struct id group);
 
 Kudu__Instance *instance_to_pb(struct id server, uint64_t boot_id, struct arena *arena);
-Kudu__GroupState *group_state_to_pb(struct id id, const struct raft_group *group,
-                                    struct arena *arena);
+/* Gives each member the address that it has now. */
+Kudu__GroupState *group_state_to_pb(const struct server *server, struct id id,
+                                    const struct raft_group *group, struct arena *arena);

@@ -152,7 +152,7 @@ static void list_groups(struct tour *tour, struct shard *shard) {
         const struct replica *replica = entry->value;
         if (replica_is_running(replica) && operator_asks_for(call->request, replica->id))
             out->groups[out->n_groups++] =
-                group_state_to_pb(replica->id, replica->group, &call->arena);
+                group_state_to_pb(tour->tserver->server, replica->id, replica->group, &call->arena);
     }
 }
 

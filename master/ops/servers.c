@@ -91,7 +91,7 @@ struct error *op_get_consensus_state(struct request *request) {
     out->groups = ARENA_NEW(request->arena, Kudu__GroupState *, 1);
     if (operator_asks_for(in, CATALOG_GROUP_ID))
         out->groups[out->n_groups++] =
-            group_state_to_pb(CATALOG_GROUP_ID, master->group.raft, request->arena);
+            group_state_to_pb(master->server, CATALOG_GROUP_ID, master->group.raft, request->arena);
     return NULL;
 }
 
