@@ -29,11 +29,10 @@ void job_set_back(const struct view *view, struct id server, const char *reason)
     job->admitted.count = 0;
 }
 
-static uint64_t digest_progress(const struct view *view) {
-    const struct tablet_record *tablet = view->tablet;
+uint64_t job_progress(const struct master *master, const struct tablet_record *tablet) {
     uint64_t digest = tablet->members_index;
     for (size_t i = 0; i < tablet->replica_count; i++) {
-        const struct report *report = roster_replica(&view->master->roster, tablet, i);
+        const struct report *report = roster_replica(&master->roster, tablet, i);
         if (!report || !tablet->replicas[i].learner) continue;
         uint64_t signs[] = {report->state, report->copied_bytes, report->rows, report->bytes};
         digest = checksum_seeded(slice_of(signs, sizeof signs), digest);
@@ -43,7 +42,7 @@ static uint64_t digest_progress(const struct view *view) {
 
 bool job_is_overdue(const struct view *view) {
     struct job *job = view->job;
-    uint64_t progress = digest_progress(view);
+    uint64_t progress = job_progress(view->master, view->tablet);
     uint64_t patience_ms = view->master->health.patience_ms
                            << MIN(job->setbacks, MAX_PATIENCE_DOUBLINGS);
     bool overdue = progress == job->progress && view->now_ms - job->progress_ms >= patience_ms;

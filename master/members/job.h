@@ -40,6 +40,8 @@ bool job_plan(struct view *view, struct atlas *atlas, int leader);
 /* For a tablet that is not founded: the founders of another, if they have a better chance. */
 bool job_plan_founders(struct view *view, struct atlas *atlas);
 
+/* A digest of the tablet's members, and of how far its learners have come. */
+uint64_t job_progress(const struct master *master, const struct tablet_record *tablet);
 /* Whether it has made no progress for too long. The next call gives it as long again. */
 bool job_is_overdue(const struct view *view);
 /* The newcomer that it is waiting for, or SIZE_MAX. */

@@ -111,6 +111,16 @@ void mover_sweep(struct master *master) {
     }
 }
 
+uint64_t mover_healing_progress(struct master *master) {
+    uint64_t digest = 0;
+    MAP_EACH (entry, &mover_of(master)->jobs) {
+        const struct job *job = entry->value;
+        const struct tablet_record *tablet = map_get(&master->group.catalog.tablets, entry->key);
+        if (job->healing && tablet) digest += job_progress(master, tablet);
+    }
+    return digest;
+}
+
 void mover_release(struct mover *mover) {
     MAP_EACH (entry, &mover->jobs) free(entry->value);
     map_release(&mover->jobs);

@@ -34,4 +34,6 @@ void mover_sweep(struct master *master);
 void mover_review(struct master *master, const struct tablet_record *tablet, uint64_t now_ms);
 /* Takes the round's steps. */
 void mover_act(struct master *master, uint64_t now_ms);
+/* A digest, which changes while any healing gets on. */
+uint64_t mover_healing_progress(struct master *master);
 void mover_release(struct mover *mover);

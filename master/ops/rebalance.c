@@ -84,6 +84,7 @@ static void add_remarks(struct rebalance *call) {
                 arena_format(request->arena, "server %s %s, so it is to lead nothing",
                              survey->servers[i].address, survey->servers[i].leads_late);
     out->healing = survey->healing;
+    PB_SET(out, healing_progress, mover_healing_progress(request->master));
     out->failures = request->master->balancer.failures;
     out->last_failure = copy_text(request, request->master->balancer.last_failure);
 }

@@ -1,6 +1,10 @@
 """puku cluster check. What it concludes from a view is tested in tests/unit/tools."""
 
+import contextlib
+import select
 import shutil
+import socket
+import socketserver
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -136,6 +140,40 @@ def test_a_frozen_master_does_not_keep_a_command_from_the_others(start_cluster: 
     frozen = next(master for master in cluster.masters if master is not leader)
     frozen.pause()
     run_puku("table", "list", "--masters", f"{frozen.address},{leader.address}")
+
+
+def test_a_replica_that_gives_no_sum_is_tried_twice(start_cluster: Start) -> None:
+    cluster = start_cluster(master_flags=STILL)
+    server = cluster.tservers[0]
+    host, port = server.address.split(":")
+
+    class Relay(socketserver.BaseRequestHandler):
+        """Passes everything on to the server, but hangs up on a call for a checksum."""
+
+        def handle(self) -> None:
+            with contextlib.suppress(OSError), socket.create_connection((host, int(port))) as far:
+                while True:
+                    source = select.select([self.request, far], [], [])[0][0]
+                    data = source.recv(1 << 16)
+                    if not data or b"Checksum" in data:
+                        return
+                    (self.request if source is far else far).sendall(data)
+
+    with socketserver.ThreadingTCPServer((host, 0), Relay) as relay:
+        relay.daemon_threads = True
+        threading.Thread(target=relay.serve_forever).start()
+        try:
+            address = f"{host}:{relay.server_address[1]}"
+            cluster.configure(server, "--advertise", address)
+            server.restart()
+            wait_for("its new address", lambda: address in cluster.puku("cluster", "status").stdout)
+            create(cluster, "t", 1)
+            cluster.wait_until_well()
+            done = cluster.puku("cluster", "check", "--checksum", status=1)
+        finally:
+            relay.shutdown()
+    assert done.stderr.count("comparing 1 tablet again") == 1
+    assert "could not be compared" in done.stdout
 
 
 def test_writes_alters_and_moves_raise_no_alarm(start_cluster: Start) -> None:

@@ -10,6 +10,7 @@ import pytest
 
 from harness import Cluster, Server, wait_for
 from harness.programs import run, run_puku
+from harness.rpc import Connection
 from harness.table import Table, random_rows
 
 StartCluster = Callable[..., Cluster]
@@ -36,7 +37,11 @@ def test_every_master_is_replaced(start_cluster: StartCluster) -> None:
     rows = random_rows(range(10), 10)
     Table.create(cluster, "t", replicas=1).write(rows)
     assert "2 masters survive no more failures than 1" in cluster.add_master().stderr
-    assert cluster.add_master().stdout.endswith(f"the masters are {cluster.master_addresses}\n")
+    added, listed = cluster.add_master().stdout, f"the masters are {cluster.master_addresses}\n"
+    assert added == f"added master {cluster.masters[2].address}; {listed}"
+    for master in cluster.masters:
+        again = cluster.puku("cluster", "add-master", master.address).stdout
+        assert again == f"{master.address} is a master already; {listed}"
 
     wiped = cluster.masters[1]
     wiped.kill()
@@ -72,6 +77,18 @@ def test_all_servers_swap_addresses(start_cluster: StartCluster) -> None:
     # A follower serves a snapshot only if it finds its leader at the new address.
     compared = cluster.puku("cluster", "check", "--checksum", "--timeout", "30s")
     assert "were compared, and agree" in compared.stdout
+
+    def members_told_by(server: Server) -> set[str]:
+        with Connection(server.address) as connection:
+            reply = connection.call("kudu.consensus.ConsensusService", "GetConsensusState", b"")
+        members = reply.message(1).message(2).message(3).messages(3)
+        return {f"{each.message(3).text(1)}:{each.message(3).number(2)}" for each in members}
+
+    present = {server.address for server in cluster.tservers}
+    wait_for(
+        "Kudu's tools to be told the present addresses",
+        lambda: all(members_told_by(server) == present for server in cluster.tservers),
+    )
 
 
 def test_a_folder_of_another_cluster_is_refused_untouched(start_cluster: StartCluster) -> None:

@@ -82,6 +82,17 @@ def test_a_throttled_copy_goes_on_after_kill_9(start_cluster: StartCluster) -> N
     table.assert_holds(rows)
 
 
+def test_rebalance_waits_for_healing_that_is_one_long_copy(start_cluster: StartCluster) -> None:
+    cluster = start_cluster(tserver_flags=("--copy-rate", "64K"))
+    load(cluster, 8)  # Its copy outlasts the 10 s for which rebalance bears a standstill.
+    new = cluster.add_tserver()
+    with ThreadPoolExecutor() as pool:
+        drain = pool.submit(cluster.puku, "cluster", "decommission", cluster.tservers[0].address)
+        wait_for("the copy to begin", lambda: "bytes are here" in new.output())
+        assert "1 tablet is being healed" in cluster.puku("cluster", "rebalance").stderr
+        drain.result()
+
+
 def test_recover_brings_a_tablet_back_from_one_of_three(start_cluster: StartCluster) -> None:
     cluster = start_cluster()
     table, rows = load(cluster, 2)

@@ -86,7 +86,8 @@ def test_a_replica_and_a_leader_are_moved_by_hand(start_cluster: Start) -> None:
     assert moved.stdout == (
         f"moved the replica of tablet {tablet['id']} from {old} to {new.address}\n"
     )
-    assert "already" in cluster.puku("cluster", "move-replica", prefix, old, new.address).stdout
+    refusal = cluster.puku("cluster", "move-replica", prefix, old, new.address, status=1)
+    assert "FROM and TO are swapped" in refusal.stderr
     cluster.puku("cluster", "move-leader", prefix, new.address)
     (tablet,) = cluster.records("table", "tablets", "t")
     assert (tablet["leader"], tablet["state"]) == (new.address, "ok")

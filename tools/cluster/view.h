@@ -80,6 +80,7 @@ struct view_tablet {
     const char *refusal;        /* ...or why it could not, if it was asked. */
     struct view_server *move_from, *move_to;
     const char *unsummed; /* Why its replicas could not be compared when that was tried. */
+    size_t silences;      /* In how many of those tries a replica did not answer. */
     bool in_doubt;        /* It is to be looked at again. */
 };
 

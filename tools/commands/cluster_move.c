@@ -72,11 +72,11 @@ static struct error *run_move_replica(struct args *args) {
     TRY(move_open(&move, args));
     TRY(view_find_server(&move.view, args->operands[1], &move.from));
     TRY(view_find_server(&move.view, args->operands[2], &move.to));
-    if (has_arrived(&move)) {
-        print_line("tablet %s has a replica on %s already, and none on %s", move.tablet.text,
-                   move.to->address, move.from->address);
-        return NULL;
-    }
+    if (has_arrived(&move))
+        return error_new(ERR_INVALID,
+                         "tablet %s has no replica on %s, and one on %s: FROM and TO are swapped, "
+                         "or it has been moved already",
+                         move.tablet.text, move.from->address, move.to->address);
     struct id_text from = id_format(move.from->id), to = id_format(move.to->id);
     Puku__MoveReplicaRequest request = PUKU__MOVE_REPLICA_REQUEST__INIT;
     request.tablet_id = pb_id(&move.id);

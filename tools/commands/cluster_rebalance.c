@@ -146,6 +146,7 @@ static void note_obstacles(const Puku__RebalanceReply *reply) {
 
 struct watch {
     uint64_t least_left, failures; /* The latter as of the last progress. */
+    uint64_t healing_progress;
     uint64_t active_ms, shown_ms, shown_left;
 };
 
@@ -169,7 +170,9 @@ static struct error *check_hope(struct watch *watch, const Puku__RebalanceReply 
     uint64_t left = moves_left(reply) + reply->healing;
     bool progress = left < watch->least_left;
     if (progress || reply->failures < watch->failures) watch->failures = reply->failures;
-    if (progress || reply->under_way > 0) watch->active_ms = now_ms;
+    bool heals = reply->healing_progress != watch->healing_progress;
+    if (progress || heals || reply->under_way > 0) watch->active_ms = now_ms;
+    watch->healing_progress = reply->healing_progress;
     watch->least_left = MIN(watch->least_left, left);
     bool failing = reply->failures >= watch->failures + MAX_FAILURES;
     if (!failing && now_ms - watch->active_ms < PATIENCE_MS) return NULL;

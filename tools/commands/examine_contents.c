@@ -6,12 +6,13 @@
  * 3. Each sums the columns that it has when it opens, which may be those of a later alter. So sums
  *    count only if all replicas had the same version of the definition.
  *
- * A tablet that fails any step is looked up and tried again, so a difference is never a guess. */
+ * A tablet that fails any step is looked up and tried again, so a difference is never a guess. One
+ * whose calls go unanswered gets fewer tries, since each may take a whole timeout. */
 #include "tools/commands/examine.h"
 
 #include "tools/commands/commands.h"
 
-enum { WIDTH = 8, MAX_PASSES = 8, MIN_CALL_MS = 10000 };
+enum { WIDTH = 8, MAX_PASSES = 8, MAX_SILENCES = 2, MIN_CALL_MS = 10000 };
 
 struct sum {
     struct view_replica *replica;
@@ -27,6 +28,7 @@ struct audit {
     struct sum sums[RAFT_MAX_MEMBERS]; /* The leader's first. */
     size_t count;
     uint64_t timestamp; /* 0 until the leader has chosen it. */
+    bool met_silence;
 };
 
 struct pass {
@@ -102,8 +104,11 @@ static void take_reply(struct audit *audit, struct sum *sum, const Kudu__Checksu
 static void take_error(struct pass *pass, struct audit *audit, struct sum *sum, struct error *err) {
     give_up(pass->examiner->view, audit->tablet, err->text);
     sum->done = true;
-    if (err->code == ERR_TIMEOUT || err->code == ERR_NETWORK)
+    if (err->code == ERR_TIMEOUT || err->code == ERR_NETWORK) {
+        audit->tablet->silences += !audit->met_silence;
+        audit->met_silence = true;
         err = map_put(&pass->slow, id_slice(&sum->replica->server->id), err);
+    }
     error_free(err);
 }
 
@@ -154,8 +159,8 @@ static bool step(struct pass *pass) {
     return count > 0;
 }
 
-/* Compares the tablets that are in doubt. True if it could not compare them all. */
-static bool run_pass(const struct examiner *examiner) {
+/* Compares the tablets that are in doubt. */
+static void run_pass(const struct examiner *examiner) {
     struct pass *pass AUTO_FREE = NEW(struct pass, .examiner = examiner);
     while (step(pass)) {
     }
@@ -164,17 +169,28 @@ static bool run_pass(const struct examiner *examiner) {
         if (map_get(&pass->slow, id_slice(&(*server)->id)))
             (*server)->contact = (struct contact){0};
     map_release(&pass->slow);
-    bool failed = false;
-    VEC_EACH (tablet, &examiner->view->tablets) failed |= tablet->in_doubt = tablet->unsummed;
-    return failed;
+}
+
+/* Puts in doubt those that failed and have tries left, and says so. False if there are none. */
+static bool choose_retries(struct view *view) {
+    size_t count = 0;
+    const char *why = NULL;
+    VEC_EACH (tablet, &view->tablets) {
+        tablet->in_doubt = tablet->unsummed && tablet->silences < MAX_SILENCES;
+        if (tablet->in_doubt && count++ == 0) why = tablet->unsummed;
+    }
+    if (count) print_note("comparing %zu tablet%s again: %s", count, plural(count), why);
+    return count > 0;
 }
 
 struct error *examine_contents(const struct examiner *examiner) {
     struct view *view = examiner->view;
     VEC_EACH (tablet, &view->tablets) tablet->in_doubt = true;
-    for (size_t passes = 1; run_pass(examiner) && passes < MAX_PASSES; passes++) {
+    run_pass(examiner);
+    for (size_t passes = 1; passes < MAX_PASSES && choose_retries(view); passes++) {
         TRY(examine_again(examiner));
         VEC_EACH (tablet, &view->tablets) tablet->in_doubt = !tablet_is_summed(tablet);
+        run_pass(examiner);
     }
     return NULL;
 }

@@ -162,12 +162,14 @@ static struct error *renew(struct view *view, struct view_tablet **tablets, size
     for (size_t i = 0, next = 0; i < count; i++) {
         struct view_tablet *tablet = tablets[i];
         uint32_t awaited_version = tablet->awaited_version;
+        size_t silences = tablet->silences;
         tablet->replica_count = 0;
         if (next == reply->n_tablets ||
             !slice_equal(pb_slice(reply->tablets[next]->id), id_slice(&tablet->id)))
             continue;
         TRY(take_tablet(view, reply->tablets[next++], tablet));
         tablet->awaited_version = MIN(tablet->awaited_version, awaited_version);
+        tablet->silences = silences;
         tablet->in_doubt = true;
     }
     return NULL;
