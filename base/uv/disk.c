@@ -27,6 +27,7 @@ static struct error *outcome(ssize_t result, const char *verb, const char *path)
 }
 
 static struct error *read_at(struct file *file, uint64_t offset, void *out, size_t size) {
+    FILE_CALL_SCOPE;
     struct posix_file *self = posix_of(file);
     for (size_t done = 0; done < size;) {
         ssize_t got = pread(self->fd, (char *)out + done, size - done, (off_t)(offset + done));
@@ -40,6 +41,7 @@ static struct error *read_at(struct file *file, uint64_t offset, void *out, size
 }
 
 static struct error *write_at(struct file *file, uint64_t offset, struct slice bytes) {
+    FILE_CALL_SCOPE;
     struct posix_file *self = posix_of(file);
     for (size_t done = 0; done < bytes.size;) {
         ssize_t put =
@@ -52,11 +54,13 @@ static struct error *write_at(struct file *file, uint64_t offset, struct slice b
 }
 
 static struct error *sync_file(struct file *file) {
+    FILE_CALL_SCOPE;
     struct posix_file *self = posix_of(file);
     return self->skip_fsync ? NULL : outcome(fdatasync(self->fd), "sync", self->path);
 }
 
 static struct error *size_of(struct file *file, uint64_t *size) {
+    FILE_CALL_SCOPE;
     struct stat status;
     TRY(outcome(fstat(posix_of(file)->fd, &status), "examine", posix_of(file)->path));
     *size = (uint64_t)status.st_size;
@@ -64,12 +68,14 @@ static struct error *size_of(struct file *file, uint64_t *size) {
 }
 
 static struct error *truncate_file(struct file *file, uint64_t size) {
+    FILE_CALL_SCOPE;
     return outcome(ftruncate(posix_of(file)->fd, (off_t)size), "resize", posix_of(file)->path);
 }
 
 /* A fallocate that cannot be met may keep all that it could get, so the space is looked at first.
  * That look is all that a file system without fallocate gets. */
 static struct error *reserve_file(struct file *file, uint64_t size) {
+    FILE_CALL_SCOPE;
     struct posix_file *self = posix_of(file);
     struct stat status;
     struct statvfs disk;
@@ -85,6 +91,7 @@ static struct error *reserve_file(struct file *file, uint64_t size) {
 }
 
 static void close_file(struct file *file) {
+    FILE_CALL_SCOPE;
     struct posix_file *self = posix_of(file);
     close(self->fd);
     free(self->path);
@@ -93,6 +100,7 @@ static void close_file(struct file *file) {
 
 static struct error *open_file(struct env *env, const char *path, enum file_mode mode,
                                struct file **out) {
+    FILE_CALL_SCOPE;
     static const struct file_ops ops = {read_at,       write_at,     sync_file, size_of,
                                         truncate_file, reserve_file, close_file};
     static const int flags[] = {
@@ -108,14 +116,17 @@ static struct error *open_file(struct env *env, const char *path, enum file_mode
 }
 
 static struct error *rename_path(struct env *env UNUSED, const char *from, const char *to) {
+    FILE_CALL_SCOPE;
     return outcome(rename(from, to), "rename", from);
 }
 
 static struct error *remove_path(struct env *env UNUSED, const char *path) {
+    FILE_CALL_SCOPE;
     return outcome(remove(path), "remove", path);
 }
 
 static struct error *make_dir(struct env *env UNUSED, const char *path) {
+    FILE_CALL_SCOPE;
     return outcome(mkdir(path, 0750), "create the folder", path);
 }
 
@@ -124,10 +135,32 @@ static struct error *open_dir(const char *path, int *fd) {
     return outcome(*fd, "open the folder", path);
 }
 
+/* A descriptor on the same file system as path, which lasts as long as the process; or -1. */
+static int held_beside(struct process *process, const char *path) {
+    struct stat wanted, held;
+    if (stat(path, &wanted) != 0) return -1;
+    for (size_t i = 0;; i++) {
+        mutex_lock(&process->lock);
+        int fd = i < process->held_dirs.count ? process->held_dirs.items[i] : -1;
+        mutex_unlock(&process->lock);
+        if (fd < 0 || (fstat(fd, &held) == 0 && held.st_dev == wanted.st_dev)) return fd;
+    }
+}
+
+/* A rename cannot be taken back, so its sync must not fail for want of a descriptor. The whole
+ * file system is then synced, through a folder that is locked. */
 static struct error *sync_dir(struct env *env, const char *path) {
+    FILE_CALL_SCOPE;
     int fd;
-    TRY(open_dir(path, &fd));
-    struct error *err = loop_of(env)->process->skip_fsync ? NULL : outcome(fsync(fd), "sync", path);
+    struct process *process = loop_of(env)->process;
+    struct error *err = open_dir(path, &fd);
+    int held = error_is(err, ERR_BUSY) ? held_beside(process, path) : -1;
+    if (held >= 0) {
+        error_free(err);
+        return process->skip_fsync ? NULL : outcome(syncfs(held), "sync", path);
+    }
+    TRY(err);
+    err = process->skip_fsync ? NULL : outcome(fsync(fd), "sync", path);
     close(fd);
     return err;
 }
@@ -142,6 +175,7 @@ static int by_bytes(const struct dirent **a, const struct dirent **b) {
 
 static struct error *list_dir(struct env *env UNUSED, const char *path, struct arena *arena,
                               struct names *out) {
+    FILE_CALL_SCOPE;
     struct dirent **entries;
     int count = scandir(path, &entries, is_real_name, by_bytes);
     TRY(outcome(count, "list", path));
@@ -177,6 +211,7 @@ static struct error *await_lock(int fd, const char *path) {
 }
 
 static struct error *lock_dir(struct env *env, const char *path) {
+    FILE_CALL_SCOPE;
     struct process *process = loop_of(env)->process;
     int fd;
     TRY(open_dir(path, &fd));
@@ -192,6 +227,7 @@ static struct error *lock_dir(struct env *env, const char *path) {
 
 static struct error *measure(struct env *env UNUSED, const char *path, uint64_t *size,
                              uint64_t *unused) {
+    FILE_CALL_SCOPE;
     struct statvfs status;
     TRY(outcome(statvfs(path, &status), "examine", path));
     *size = (uint64_t)status.f_blocks * status.f_frsize;

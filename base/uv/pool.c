@@ -1,9 +1,10 @@
 /* A lane's worker threads. libuv's own pool is one queue for the whole process, in which a long
  * compaction would stand before an fsync.
  *
- * A job is meant to take milliseconds. While jobs wait, an overseer makes rounds, and one that runs
- * through two of them counts as stuck: another thread may work in its place, and one more, since
- * the jobs that wait may be about to get stuck too. */
+ * While jobs wait, an overseer makes rounds, and a worker that it finds in the same file call twice
+ * counts as stuck: another thread may work in its place, and one more, since the jobs that wait may
+ * be about to get stuck too. A job that is only long earns none, as more threads would bring it no
+ * CPU. Threads end once they are not needed for that any more. */
 #include <signal.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -21,6 +22,20 @@ struct job {
     void *arg;
     struct error *result;
 };
+
+struct worker {
+    struct link link;
+    struct pool *pool;
+    atomic_uint_fast64_t crossings; /* Into and out of file calls, so it is odd within one. */
+    uint64_t seen_crossings;        /* At the last round. */
+    bool is_stuck;
+};
+
+static _Thread_local struct worker *this_worker;
+
+void pool_cross_file_call(const bool *scope UNUSED) {
+    if (this_worker) atomic_fetch_add_explicit(&this_worker->crossings, 1, memory_order_relaxed);
+}
 
 /* Signals are for the program's own threads, and a blocked SIGPIPE is just a failed write. Faults
  * stay open, so that a crash handler or a sanitizer can report them. */
@@ -43,47 +58,81 @@ static void finish_job(void *arg) {
     job.done(job.arg, job.result);
 }
 
-/* Under the lock: how many of the waiting jobs may start now. */
-static size_t startable(const struct pool *pool) {
-    size_t working = pool->running[JOB_FRESH] + pool->running[JOB_SLOW];
-    size_t limit = pool->thread_limit + pool->running[JOB_STUCK];
-    return MIN(pool->jobs.count, limit - MIN(working, limit));
+/* Under the lock: how many jobs may run at once, the stuck ones included. */
+static size_t allowance(const struct pool *pool) {
+    return pool->thread_limit + MIN(2 * pool->stuck_count, (size_t)MAX_EXTRA_THREADS);
 }
 
-/* *round is when the thread's last job began, or 0 before its first. */
-static struct job *await_job(struct pool *pool, uint64_t *round) {
+/* Under the lock: how many of the waiting jobs may start now. */
+static size_t startable(const struct pool *pool) {
+    size_t limit = allowance(pool);
+    return MIN(pool->jobs.count, limit - MIN(pool->busy_count, limit));
+}
+
+/* Under the lock. */
+static void set_stuck(struct worker *worker, bool is_stuck) {
+    if (worker->is_stuck == is_stuck) return;
+    worker->is_stuck = is_stuck;
+    if (is_stuck)
+        worker->pool->stuck_count++;
+    else
+        worker->pool->stuck_count--;
+    pthread_cond_broadcast(&worker->pool->wake);
+}
+
+/* Under the lock, which that thread has no more use for. */
+static void join_ended(struct pool *pool) {
+    if (pool->has_ended) CHECK(pthread_join(pool->ended, NULL) == 0);
+}
+
+/* Under the lock. Each thread that ends is joined by the next, and the last by pool_stop. */
+static void retire(struct worker *worker) {
+    struct pool *pool = worker->pool;
+    list_remove(&pool->workers, &worker->link);
+    join_ended(pool);
+    pool->ended = pthread_self();
+    pool->has_ended = true;
+    pthread_cond_broadcast(&pool->wake);
+}
+
+/* NULL once the worker has retired. */
+static struct job *await_job(struct worker *worker, bool was_busy) {
+    struct pool *pool = worker->pool;
     LOCK_SCOPE(&pool->lock);
-    if (*round) {
-        pool->running[MIN(pool->rounds - *round, (uint64_t)JOB_STUCK)]--;
-        pool->idle_count++;
+    pool->busy_count -= was_busy;
+    set_stuck(worker, false);
+    while (!startable(pool)) {
+        if (pool->stopping || pool->workers.count > allowance(pool)) {
+            retire(worker);
+            return NULL;
+        }
+        pthread_cond_wait(&pool->wake, &pool->lock.inner);
     }
-    while (!startable(pool) && !pool->stopping) pthread_cond_wait(&pool->wake, &pool->lock.inner);
-    if (!startable(pool)) return NULL;
-    pool->idle_count--;
-    pool->running[JOB_FRESH]++;
-    *round = pool->rounds;
+    pool->busy_count++;
     return LIST_POP(&pool->jobs, struct job, link);
 }
 
 static void *run_worker(void *arg) {
-    struct pool *pool = arg;
-    if (pool->niceness) {
+    struct worker *worker = arg;
+    if (worker->pool->niceness) {
         id_t self = (id_t)gettid();
-        setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + pool->niceness);
+        setpriority(PRIO_PROCESS, self, getpriority(PRIO_PROCESS, self) + worker->pool->niceness);
     }
-    uint64_t round = 0;
-    for (struct job *job; (job = await_job(pool, &round));) {
+    this_worker = worker;
+    for (struct job *job = await_job(worker, false); job; job = await_job(worker, true)) {
         job->result = job->run(job->arg);
         env_post(job->env, finish_job, job);
     }
+    free(worker);
     return NULL;
 }
 
 /* Under the lock. */
 static void add_threads(struct pool *pool) {
-    for (; startable(pool) > pool->idle_count; pool->idle_count++) {
-        if (pool->threads.count == pool->thread_limit + MAX_EXTRA_THREADS) return;
-        VEC_PUSH(&pool->threads, thread_start(run_worker, pool));
+    while (pool->workers.count < pool->busy_count + startable(pool)) {
+        struct worker *worker = NEW(struct worker, .pool = pool);
+        list_push(&pool->workers, &worker->link);
+        thread_start(run_worker, worker);
     }
 }
 
@@ -95,11 +144,12 @@ static void make_round(struct pool *pool) {
     if (pthread_cond_timedwait(&pool->wake_overseer, &pool->lock.inner, &due) == 0) return;
     if (pool->stopping) return;
     pool->rounds++;
-    pool->running[JOB_STUCK] += pool->running[JOB_SLOW];
-    pool->running[JOB_SLOW] = pool->running[JOB_FRESH];
-    pool->running[JOB_FRESH] = 0;
+    LIST_EACH (worker, &pool->workers, struct worker, link) {
+        uint64_t crossings = atomic_load_explicit(&worker->crossings, memory_order_relaxed);
+        set_stuck(worker, crossings % 2 && crossings == worker->seen_crossings);
+        worker->seen_crossings = crossings;
+    }
     add_threads(pool);
-    if (startable(pool)) pthread_cond_broadcast(&pool->wake);
 }
 
 static void *oversee(void *arg) {
@@ -137,7 +187,7 @@ void pool_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void
 }
 
 void pool_init(struct pool *pool, size_t thread_limit, int niceness) {
-    *pool = (struct pool){.thread_limit = thread_limit, .rounds = 1, .niceness = niceness};
+    *pool = (struct pool){.thread_limit = thread_limit, .niceness = niceness};
     pthread_condattr_t monotonic;
     CHECK(pthread_condattr_init(&monotonic) == 0);
     CHECK(pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC) == 0);
@@ -153,8 +203,10 @@ void pool_stop(struct pool *pool) {
     pthread_cond_broadcast(&pool->wake);
     pthread_cond_signal(&pool->wake_overseer);
     if (pool->has_overseer) CHECK(pthread_join(pool->overseer, NULL) == 0);
-    VEC_EACH (thread, &pool->threads) CHECK(pthread_join(*thread, NULL) == 0);
-    VEC_RELEASE(&pool->threads);
+    mutex_lock(&pool->lock);
+    while (pool->workers.count) pthread_cond_wait(&pool->wake, &pool->lock.inner);
+    join_ended(pool);
+    mutex_unlock(&pool->lock);
     pthread_cond_destroy(&pool->wake);
     pthread_cond_destroy(&pool->wake_overseer);
 }

@@ -32,19 +32,16 @@ struct loop {
     task_queue running;
 };
 
-enum job_age { JOB_FRESH, JOB_SLOW, JOB_STUCK, JOB_AGE_COUNT };
-
 struct pool {
     struct mutex lock; /* Guards all below. */
     pthread_cond_t wake, wake_overseer;
-    struct list jobs;
-    VEC(pthread_t) threads;
-    size_t thread_limit, idle_count; /* Threads that are stuck do not count against the limit. */
-    size_t running[JOB_AGE_COUNT];
-    uint64_t rounds; /* Of the overseer. */
-    pthread_t overseer;
+    struct list jobs, workers;
+    size_t thread_limit;            /* While none is stuck. */
+    size_t busy_count, stuck_count; /* The former includes the latter. */
+    uint64_t rounds;                /* Of the overseer. */
+    pthread_t overseer, ended;
     int niceness;
-    bool has_overseer, overseer_sleeps, stopping;
+    bool has_overseer, has_ended, overseer_sleeps, stopping;
 };
 
 struct process {
@@ -65,6 +62,11 @@ static inline struct loop *loop_of(struct env *env) {
 /* pool.c */
 pthread_t thread_start(void *(*run)(void *arg), void *arg);
 void pool_init(struct pool *pool, size_t thread_limit, int niceness);
+/* First in a function that may wait for a disk, and that calls no other such function. */
+#define FILE_CALL_SCOPE                                                                            \
+    const bool in_file_call CLEANUP(pool_cross_file_call) = true;                                  \
+    pool_cross_file_call(&in_file_call)
+void pool_cross_file_call(const bool *scope);
 void pool_stop(struct pool *pool);
 void pool_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
 

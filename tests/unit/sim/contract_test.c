@@ -3,11 +3,14 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/files.h"
 #include "base/sim/sim.h"
 #include "base/uv/env_uv.h"
+#include "base/uv/process.h"
 #include "tests/unit/sim/peer.h"
 #include "tests/unit/test.h"
 
@@ -20,6 +23,7 @@ struct world {
     struct arena arena;
     bool finished;
     sem_t finish;
+    atomic_bool may_end;
 
     int notes[ROUNDS];
     size_t note_count;
@@ -319,29 +323,93 @@ static void test_folders_list_rename_and_lock(void **state) {
     assert_fails(env_lock_dir(env, world->dir), ERR_BUSY, "");
 }
 
+static void test_a_folder_is_synced_with_no_descriptor_left(void **state) {
+    struct world *world = *state;
+    const char *log = path_of(world, "log");
+    assert_ok(env_lock_dir(world->env, world->dir));
+    assert_ok(env_make_dir(world->env, log));
+    struct rlimit before;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, before.rlim_max}), 0);
+    struct file *file = NULL;
+    struct error *opened = env_open(world->env, path_of(world, "a"), FILE_CREATE, &file);
+    struct error *synced = env_sync_dir(world->env, log);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &before), 0);
+    assert_fails(opened, ERR_BUSY, "too many open files");
+    assert_ok(synced);
+    assert_ok(env_remove(world->env, log));
+}
+
 /* Threads */
 
-static struct error *meet(void *barrier) {
-    pthread_barrier_wait(barrier);
+static struct pool *foreground(const struct world *world) {
+    return &loop_of(world->env)->process->pools[LANE_FOREGROUND];
+}
+
+static size_t thread_count(struct pool *pool) {
+    LOCK_SCOPE(&pool->lock);
+    return pool->workers.count;
+}
+
+static uint64_t round_count(struct pool *pool) {
+    LOCK_SCOPE(&pool->lock);
+    return pool->rounds;
+}
+
+#define AWAIT(condition)                                                                           \
+    for (int polls = 0; !(condition); usleep(10000))                                               \
+        if (++polls > 6000) FAIL("never came true: %s", #condition)
+
+static void count_job(void *arg, struct error *err) {
+    error_free(err);
+    sem_post(&((struct world *)arg)->finish);
+}
+
+/* That waits in the kernel for a writer. */
+static struct error *open_pipe(void *arg) {
+    struct world *world = arg;
+    char *path AUTO_FREE = xformat("%s/pipe", world->dir);
+    struct file *file = NULL;
+    TRY(env_open(world->env, path, FILE_READ, &file));
+    file_close(file);
     return NULL;
 }
 
-static void met(void *arg UNUSED, struct error *err UNUSED) {
+static void test_stuck_workers_are_made_up_for_while_they_are_stuck(void **state) {
+    struct world *world = *state;
+    struct pool *pool = foreground(world);
+    size_t jobs = pool->thread_limit + 2;
+    assert_int_equal(mkfifo(path_of(world, "pipe"), 0600), 0);
+    for (size_t i = 0; i < jobs; i++)
+        env_work(world->env, LANE_FOREGROUND, open_pipe, count_job, world);
+    AWAIT(thread_count(pool) == jobs);
+    struct file *writer = NULL;
+    assert_ok(env_open(world->env, path_of(world, "pipe"), FILE_WRITE, &writer));
+    for (size_t i = 0; i < jobs; i++) sem_wait(&world->finish);
+    file_close(writer);
+    AWAIT(thread_count(pool) == pool->thread_limit);
 }
 
-/* No job ends until all have started, and they are more than the lane's threads. */
-static void test_stuck_workers_are_made_up_for(void **state UNUSED) {
-    struct env *env = NULL;
-    pthread_barrier_t barrier;
-    unsigned jobs = (unsigned)sysconf(_SC_NPROCESSORS_ONLN) + 2;
-    assert_int_equal(pthread_barrier_init(&barrier, NULL, jobs + 1), 0);
-    assert_ok(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
-    for (unsigned i = 0; i < jobs; i++) env_work(env, LANE_FOREGROUND, meet, met, &barrier);
-    pthread_barrier_wait(&barrier);
-    env_uv_stop(env);
-    pthread_barrier_destroy(&barrier);
+static struct error *linger(void *arg) {
+    struct world *world = arg;
+    while (!atomic_load(&world->may_end)) usleep(10000);
+    return NULL;
 }
 
+static void test_a_job_that_is_only_long_earns_no_thread(void **state) {
+    struct world *world = *state;
+    struct pool *pool = foreground(world);
+    size_t jobs = pool->thread_limit + 2;
+    for (size_t i = 0; i < jobs; i++)
+        env_work(world->env, LANE_FOREGROUND, linger, count_job, world);
+    AWAIT(round_count(pool) >= 3 || thread_count(pool) > pool->thread_limit);
+    size_t threads = thread_count(pool);
+    atomic_store(&world->may_end, true);
+    for (size_t i = 0; i < jobs; i++) sem_wait(&world->finish);
+    assert_int_equal(threads, pool->thread_limit);
+}
+
+#define REAL(test) cmocka_unit_test_setup_teardown(test, start_uv, stop)
 #define BOTH(test)                                                                                 \
     {#test " (sim)", test, start_sim, stop, NULL}, {                                               \
 #test " (uv)", test, start_uv, stop, NULL                                                  \
@@ -357,7 +425,9 @@ int main(void) {
         BOTH(test_a_close_fails_writes_later_and_a_port_is_taken_once),
         BOTH(test_files_grow_shrink_and_outlive_their_names),
         BOTH(test_folders_list_rename_and_lock),
-        cmocka_unit_test(test_stuck_workers_are_made_up_for),
+        REAL(test_a_folder_is_synced_with_no_descriptor_left),
+        REAL(test_stuck_workers_are_made_up_for_while_they_are_stuck),
+        REAL(test_a_job_that_is_only_long_earns_no_thread),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
