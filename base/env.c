@@ -99,15 +99,27 @@ void stream_close(struct stream *stream) {
         watch_begin(&watched) ?: watch_end(&watched, (call));                                      \
     })
 
+/* For a call that changes nothing. An I/O error counts as damage, so it has to come twice. */
+#define WATCHED_READ(by, call)                                                                     \
+    __extension__({                                                                                \
+        struct error *outcome = WATCHED(by, call);                                                 \
+        if (error_is(outcome, ERR_IO)) {                                                           \
+            error_free(outcome);                                                                   \
+            outcome = WATCHED(by, call);                                                           \
+        }                                                                                          \
+        outcome;                                                                                   \
+    })
+
 struct error *env_open(struct env *env, const char *path, enum file_mode mode, struct file **out) {
     struct watch *watch = watch_find(env, path);
-    TRY(WATCHED(watch, env->ops->disk->open(env, path, mode, out)));
+    TRY(mode == FILE_READ ? WATCHED_READ(watch, env->ops->disk->open(env, path, mode, out))
+                          : WATCHED(watch, env->ops->disk->open(env, path, mode, out)));
     (*out)->watch = watch;
     return NULL;
 }
 
 struct error *file_read(struct file *file, uint64_t offset, void *out, size_t size) {
-    return WATCHED(file->watch, file->ops->read(file, offset, out, size));
+    return WATCHED_READ(file->watch, file->ops->read(file, offset, out, size));
 }
 
 struct error *file_write(struct file *file, uint64_t offset, struct slice bytes) {
@@ -119,7 +131,7 @@ struct error *file_sync(struct file *file) {
 }
 
 struct error *file_size(struct file *file, uint64_t *size) {
-    return WATCHED(file->watch, file->ops->size(file, size));
+    return WATCHED_READ(file->watch, file->ops->size(file, size));
 }
 
 struct error *file_truncate(struct file *file, uint64_t size) {

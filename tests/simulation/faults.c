@@ -96,7 +96,8 @@ static void crash_client(struct faults *faults) {
 
 static struct error *fail_now_and_then(void *arg, enum sim_file_call call, const char *path) {
     struct run *run = ((struct node *)arg)->run;
-    if (!random_one_in(run->random, call == SIM_READ ? 50 : 10)) return NULL;
+    /* A read has two tries, so about one in 50 fails. */
+    if (!random_one_in(run->random, call == SIM_READ ? 7 : 10)) return NULL;
     run->coverage->disk_errors++;
     return error_new(ERR_IO, "%s is on a failing disk", path);
 }

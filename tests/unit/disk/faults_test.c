@@ -1,11 +1,12 @@
 #include "base/sim/sim.h"
 #include "tests/unit/disk/fixture.h"
 
-/* Fails one file call, and counts down to it. */
-static struct error *fail_nth_call(void *arg, enum sim_file_call call UNUSED,
-                                   const char *path UNUSED) {
+/* Fails one file call, a read on both its tries, and counts down to it. */
+static struct error *fail_nth_call(void *arg, enum sim_file_call call, const char *path UNUSED) {
     int64_t *calls_left = arg;
-    return (*calls_left)-- == 0 ? error_new(ERR_IO, "the disk failed") : NULL;
+    int64_t left = (*calls_left)--;
+    return left == 0 || (left == -1 && call == SIM_READ) ? error_new(ERR_IO, "the disk failed")
+                                                         : NULL;
 }
 
 static struct error *write_whole(struct env *env, const struct table *table) {
