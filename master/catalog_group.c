@@ -222,6 +222,15 @@ static void save(void *arg) {
                       .index = group->applied.index, .done = on_saved));
 }
 
+void catalog_group_save(struct catalog_group *group) {
+    if (group->raft) save(group);
+}
+
+struct error *catalog_file_check(struct env *env, const char *path) {
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    return files_read_sealed(env, path, &format, &bytes);
+}
+
 static void on_copied(void *arg UNUSED, struct error *err) {
     if (!err) log_info("copied the catalog from the leading master");
     log_failure(LOG_WARN, err, "could not copy the catalog");

@@ -42,6 +42,10 @@ void catalog_group_open(struct catalog_group *group);
  * it had, and opens the group. Uses the ticket up. */
 void catalog_group_form(struct catalog_group *group, const struct founding *founding,
                         uint64_t joined, done_fn *done, void *arg);
+/* Writes the file anew from memory, if the group is open and no new file is on its way. */
+void catalog_group_save(struct catalog_group *group);
+/* Blocks, on any thread. Reads a catalog's file against its checksum. */
+MUST_USE struct error *catalog_file_check(struct env *env, const char *path);
 /* What seats.h calls so; 0 unless it is ready to take a new replica. */
 uint64_t catalog_group_ticket(struct catalog_group *group);
 /* Takes committed members, from any source. If they show that it was removed, it closes. */

@@ -1,6 +1,7 @@
 #include "master/master.h"
 
 #include "master/ops/request.h"
+#include "master/scrub.h"
 #include "server/disks.h"
 #include "server/stop.h"
 
@@ -46,6 +47,7 @@ static void run(void *arg) {
     struct master *master = arg;
     if (catalog_group_is_formed(&master->group)) catalog_group_open(&master->group);
     census_start(master);
+    catalog_scrub_start(&master->group, master->scrub_interval_ms);
 }
 
 struct error *master_start(struct env *env, const struct master_options *options,
@@ -65,6 +67,7 @@ struct error *master_start(struct env *env, const struct master_options *options
         options->default_replicas ? options->default_replicas : DEFAULT_REPLICAS;
     master->lookups.least_ttl_ms =
         (uint32_t)MIN(options->locations_ttl_ms ?: DEFAULT_LOCATIONS_TTL_MS, INT32_MAX);
+    master->scrub_interval_ms = options->scrub_interval_ms;
     master->health = health_with(options);
     master->balancer = balancer_with(options);
     master->group = (struct catalog_group){

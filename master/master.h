@@ -26,6 +26,8 @@ struct master_options {
     enum balance_mode balance;
     uint64_t calm_ms; /* 10,000: how long the balancer waits after a server has come or gone. */
 
+    uint64_t scrub_interval_ms; /* 1 hour: how often its catalog file and log are checked. */
+
     /* The simulator shrinks this, to make rare events common. */
     size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */
 };

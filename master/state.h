@@ -23,6 +23,7 @@ struct master {
     struct seats seats;
     struct summons summons;
     struct catalog_group group;
+    uint64_t scrub_interval_ms;
     struct roster roster;
     struct health health;
     struct reconciler reconciler;

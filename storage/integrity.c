@@ -177,6 +177,33 @@ bool tablet_suffer_damage(struct tablet *tablet, const char *name) {
     return false;
 }
 
+struct error *tablet_note_damage(struct tablet *tablet) {
+    char *path AUTO_FREE = xformat("%s/" DAMAGE_NOTE_NAME, tablet->folder);
+    struct file *note = NULL;
+    TRY(env_open(tablet->store->env, path, FILE_CREATE, &note));
+    file_close(note);
+    return env_sync_dir(tablet->store->env, tablet->folder);
+}
+
+bool tablet_is_suspect(const struct tablet *tablet) {
+    return tablet->is_suspect;
+}
+
+struct error *tablet_recheck_step(struct tablet *tablet) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct tablet_file *files;
+    manifest_files(&tablet->manifest, &arena, &files); /* Opening has read all but the rowsets. */
+    if (tablet->rechecked < tablet->manifest.rowsets.count) {
+        struct error *err = check_whole(tablet->store, tablet->folder, &files[tablet->rechecked++]);
+        tablet->is_suspect = !err;
+        return err;
+    }
+    tablet->is_suspect = false;
+    const char *note = arena_format(&arena, "%s/" DAMAGE_NOTE_NAME, tablet->folder);
+    log_failure(LOG_WARN, env_remove(tablet->store->env, note), "a sound tablet stays suspect");
+    return NULL;
+}
+
 /* Closed tablets */
 
 struct error *tablet_peek(struct store *store, const char *folder, struct position *out) {

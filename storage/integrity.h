@@ -27,6 +27,13 @@ MUST_USE struct error *tablet_check_manifest(struct tablet *tablet);
  */
 bool tablet_suffer_damage(struct tablet *tablet, const char *name);
 
+/* Leaves a note in its folder, by which it is suspect whenever it is opened. */
+MUST_USE struct error *tablet_note_damage(struct tablet *tablet);
+bool tablet_is_suspect(const struct tablet *tablet);
+/* Reads one more file of a suspect tablet, which is not in use yet. It is suspect no more after an
+ * error, or after the last file, which also removes the note. */
+MUST_USE struct error *tablet_recheck_step(struct tablet *tablet);
+
 /* For a tablet that is not open. */
 
 /* Its durable position. This fails unless all but the rowsets is sound. */

@@ -26,6 +26,8 @@
 #include "storage/write/changes.h"
 #include "storage/write/retries.h"
 
+#define DAMAGE_NOTE_NAME "damaged" /* An empty file in the tablet's folder. */
+
 /* Who, besides its readers, may still need a file that the tablet's manifest does not name. */
 enum claim {
     CLAIM_NONE,    /* No manifest has ever named it. */
@@ -76,7 +78,9 @@ struct tablet {
     uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
     struct manifest manifest; /* And apply_lock. Changed only by the task, which reads it freely. */
     struct outlook outlook;
-    bool has_unflushed_drop;  /* A column of the manifest's definition has been dropped. */
+    bool has_unflushed_drop; /* A column of the manifest's definition has been dropped. */
+    bool is_suspect;  /* It was opened beside a note of damage, and is not yet rechecked... */
+    size_t rechecked; /* ...but for this many files. */
     bool has_damaged_records; /* The manifest or a deaths file, which memory can replace. */
     struct list holds;
     VEC(struct leftover) leftovers;

@@ -67,7 +67,9 @@ static struct error *remove_strays(struct tablet *tablet) {
     struct names names;
     TRY(env_list_dir(env, tablet->folder, &arena, &names));
     for (size_t i = 0; i < names.count; i++)
-        if (!map_get(&kept, slice_of_text(names.items[i])))
+        if (strcmp(names.items[i], DAMAGE_NOTE_NAME) == 0)
+            tablet->is_suspect = true;
+        else if (!map_get(&kept, slice_of_text(names.items[i])))
             TRY(env_remove(env, arena_format(&arena, "%s/%s", tablet->folder, names.items[i])));
     return NULL;
 }

@@ -363,6 +363,7 @@ static void advance_to_run(struct replica *replica) {
         start_job(replica, load_tablet, on_tablet_loaded);
         return;
     }
+    if (damage_start_step(replica)) return;
     struct error *err = replica->group ? NULL : open_group(replica);
     if (error_is(err, ERR_CORRUPT) && recovery_may_salvage(replica) &&
         recovery_is_unsealed(replica) && !replica->dropped_log) {

@@ -54,6 +54,7 @@ struct replica {
 
     /* damage.c */
     struct error *damage;
+    bool has_noted_damage;
     uint64_t relief_due_ms;
 
     /* recovery.c */

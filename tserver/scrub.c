@@ -21,6 +21,7 @@ enum {
     MAX_STEP_BYTES = 1 << 20,
     SEEK_BYTES = 16 << 10, /* The least that a read counts for. */
     START_MS = 1000,       /* Replicas open first. */
+    WATCH_MS = 1000,
     MAX_SAVE_MS = 60000,
 };
 
@@ -49,11 +50,19 @@ struct scrub {
     uint64_t total_bytes, rate;
     uint64_t step_bytes, owed_us;
 
-    struct tablet *tablet; /* A reference, while one is read. */
+    struct visit *visit;
+};
+
+/* The reading of one tablet. If its disk hangs, the scrub goes on and leaves this to its job. */
+struct visit {
+    struct scrub *scrub; /* NULL once it is left. */
+    struct disk *disk;
+    struct tablet *tablet; /* A reference. */
     uint64_t last_file;    /* Later ones were written since the scrub came to it. */
     struct tablet_image *image;
     const struct tablet_file *file;
     struct checked_file *reader;
+    uint64_t offset, size; /* Of the read that is under way. */
 };
 
 static void await_pass(void *arg);
@@ -130,22 +139,58 @@ static bool is_readable(const struct replica *replica) {
 }
 
 static struct replica *replica_of(const struct scrub *scrub) {
-    struct replica *replica = replica_holding(scrub->shard, scrub->place.tablet, scrub->tablet);
+    struct replica *replica =
+        replica_holding(scrub->shard, scrub->place.tablet, scrub->visit->tablet);
     return is_readable(replica) ? replica : NULL;
 }
 
-static struct error *read_file(void *arg) {
+static void visit_free(struct visit *visit) {
+    checked_file_free(visit->reader);
+    if (visit->image) tablet_image_release(visit->image);
+    tablet_unref(visit->tablet);
+    free(visit);
+}
+
+static void watch_read(void *arg) {
     struct scrub *scrub = arg;
+    if (disk_state(scrub->visit->disk) < DISK_HUNG) {
+        env_timer_start(scrub->shard->env, &scrub->timer, WATCH_MS, watch_read, scrub);
+        return;
+    }
+    scrub->visit->scrub = NULL;
+    scrub->visit = NULL;
+    next_tablet(scrub);
+}
+
+static void begin_read(struct scrub *scrub, job_fn *job, done_fn *done) {
+    env_work(scrub->shard->env, LANE_BACKGROUND, job, done, scrub->visit);
+    env_timer_start(scrub->shard->env, &scrub->timer, WATCH_MS, watch_read, scrub);
+}
+
+/* If the scrub has gone on meanwhile, this frees both arguments and gives NULL. */
+static struct scrub *end_read(struct visit *visit, struct error *err) {
+    struct scrub *scrub = visit->scrub;
+    if (scrub) {
+        env_timer_stop(scrub->shard->env, &scrub->timer);
+    } else {
+        error_free(err);
+        visit_free(visit);
+    }
+    return scrub;
+}
+
+static struct error *read_file(void *arg) {
+    struct visit *visit = arg;
     struct slice bytes;
-    scrub->step_bytes = MIN(scrub->file->size - scrub->place.offset, step_size(scrub));
-    return checked_file_read(scrub->reader, scrub->place.offset, scrub->step_bytes, &bytes);
+    return checked_file_read(visit->reader, visit->offset, visit->size, &bytes);
 }
 
 static void close_file(struct scrub *scrub) {
-    checked_file_free(scrub->reader);
-    tablet_image_release(scrub->image);
-    scrub->reader = NULL;
-    scrub->image = NULL;
+    struct visit *visit = scrub->visit;
+    checked_file_free(visit->reader);
+    tablet_image_release(visit->image);
+    visit->reader = NULL;
+    visit->image = NULL;
     scrub->place.file++;
     scrub->place.offset = 0;
 }
@@ -153,21 +198,29 @@ static void close_file(struct scrub *scrub) {
 static void continue_file(void *arg);
 
 static void on_file_read(void *arg, struct error *err) {
-    struct scrub *scrub = arg;
-    damage_in_file(replica_of(scrub), scrub->file->name, err);
-    scrub->place.offset += scrub->step_bytes;
-    if (err || scrub->place.offset == scrub->file->size || !replica_of(scrub)) close_file(scrub);
+    struct visit *visit = arg;
+    struct scrub *scrub = end_read(visit, err);
+    if (!scrub) return;
+    damage_in_file(replica_of(scrub), visit->file->name, err);
+    scrub->step_bytes = visit->size;
+    scrub->place.offset += visit->size;
+    if (err || scrub->place.offset == visit->file->size || !replica_of(scrub)) close_file(scrub);
     error_free(err);
-    pause_before(scrub, scrub->reader ? continue_file : next_file);
+    pause_before(scrub, visit->reader ? continue_file : next_file);
 }
 
 static void continue_file(void *arg) {
-    work(arg, read_file, on_file_read);
+    struct scrub *scrub = arg;
+    struct visit *visit = scrub->visit;
+    visit->offset = scrub->place.offset;
+    visit->size = MIN(visit->file->size - visit->offset, step_size(scrub));
+    begin_read(scrub, read_file, on_file_read);
 }
 
 /* Pins an image for each file, so as to keep no compacted file from being deleted for long. */
 static bool open_file(struct scrub *scrub) {
-    struct tablet_image *image = tablet_image_pin(scrub->tablet);
+    struct visit *visit = scrub->visit;
+    struct tablet_image *image = tablet_image_pin(visit->tablet);
     const struct tablet_file *next = NULL;
     uint64_t highest = 0;
     for (size_t i = 0; i < image->file_count; i++) {
@@ -176,17 +229,17 @@ static bool open_file(struct scrub *scrub) {
         if (file->number >= scrub->place.file && (!next || file->number < next->number))
             next = file;
     }
-    scrub->last_file = MIN(scrub->last_file, highest);
-    if (!next || next->number > scrub->last_file) {
+    visit->last_file = MIN(visit->last_file, highest);
+    if (!next || next->number > visit->last_file) {
         tablet_image_release(image);
         return false;
     }
     if (next->number != scrub->place.file || scrub->place.offset >= next->size)
         scrub->place.offset = 0;
     scrub->place.file = next->number;
-    scrub->image = image;
-    scrub->file = next;
-    scrub->reader = checked_file_new(scrub->tserver->store, image->folder, next);
+    visit->image = image;
+    visit->file = next;
+    visit->reader = checked_file_new(scrub->tserver->store, image->folder, next);
     return true;
 }
 
@@ -196,19 +249,20 @@ static void next_file(void *arg) {
         continue_file(scrub);
         return;
     }
-    tablet_unref(scrub->tablet);
-    scrub->tablet = NULL;
+    visit_free(scrub->visit);
+    scrub->visit = NULL;
     next_tablet(scrub);
 }
 
 /* Tablets */
 
 static struct error *read_manifest(void *arg) {
-    return tablet_check_manifest(((struct scrub *)arg)->tablet);
+    return tablet_check_manifest(((struct visit *)arg)->tablet);
 }
 
 static void on_manifest_read(void *arg, struct error *err) {
-    struct scrub *scrub = arg;
+    struct scrub *scrub = end_read(arg, err);
+    if (!scrub) return;
     damage_in_file(replica_of(scrub), "", err);
     error_free(err);
     pause_before(scrub, next_file);
@@ -221,9 +275,9 @@ static void visit_tablet(void *arg) {
     if (is_opening && replica_disk_state(replica) <= DISK_FULL) {
         env_timer_start(scrub->shard->env, &scrub->timer, START_MS, visit_tablet, scrub);
     } else if (is_readable(replica)) {
-        scrub->tablet = tablet_ref(replica->tablet);
-        scrub->last_file = UINT64_MAX;
-        work(scrub, read_manifest, on_manifest_read);
+        scrub->visit = NEW(struct visit, scrub, replica_disk(replica), tablet_ref(replica->tablet),
+                           .last_file = UINT64_MAX);
+        begin_read(scrub, read_manifest, on_manifest_read);
     } else {
         next_tablet(scrub);
     }

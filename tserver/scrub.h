@@ -3,7 +3,7 @@
  *
  * A pass begins once in each interval, and goes by tablet id and file number. It is paced to take
  * half the interval, within limits. Its place is saved now and then, so restarts do not keep it
- * from the end. Between passes it is one timer.
+ * from the end. It passes over a disk that hangs. Between passes it is one timer.
  *
  * Owner: it lasts as long as the process. Threads: one at a time, on each tablet's loop in turn. */
 #pragma once

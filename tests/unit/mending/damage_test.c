@@ -61,6 +61,90 @@ static void test_so_is_one_that_meets_a_bad_sector(void **state UNUSED) {
     rig_free(rig);
 }
 
+static struct error *fail_one_read(void *arg, enum sim_file_call call, const char *path) {
+    int *reads_before = arg;
+    bool fails = call == SIM_READ && strstr(path, ".rows") && (*reads_before)-- == 0;
+    return fails ? error_new(ERR_IO, "a passing error") : NULL;
+}
+
+static void test_one_failed_read_is_no_damage(void **state UNUSED) {
+    struct rig *rig = loaded(1, 1, scrubbing);
+    int reads_before = 0;
+    sim_set_disk_faults(rig->nodes->machine, fail_one_read, &reads_before);
+    rig_assert_rows(rig);
+    assert_true(reads_before < 0);
+    for (int nth = 0; nth < 5; nth++) { /* Now it is the scrub that reads. */
+        reads_before = nth;
+        RUN_UNTIL(rig, 2 * INTERVAL_MS, reads_before < 0);
+    }
+    sim_run_for(rig->sim, 1000);
+    assert_null(rig_replica(rig, rig->nodes)->damage);
+    assert_ok(rig_write(rig, 0, 1));
+    rig_free(rig);
+}
+
+static void test_damage_outlasts_restarts_until_the_file_is_put_back(void **state UNUSED) {
+    struct rig *rig = loaded(1, 1, (struct tserver_options){0});
+    struct node *node = rig->nodes;
+    uint8_t found[MAX_KEYS];
+    sim_run_for(rig->sim, 10000); /* The scrub's next pass is a week away. */
+    rig_damage(rig, node, ".rows", 50);
+    assert_fails(rig_read(rig, 0, ROWS, found), ERR_CORRUPT, "checksum");
+    for (int i = 0; i < 2; i++) {
+        sim_run_for(rig->sim, 1000);
+        rig_restart(node, SIM_POWER_CUT);
+        assert_fails(rig_write(rig, ROWS, 1), ERR_CORRUPT, "takes no writes");
+    }
+    rig_damage(rig, node, ".rows", 50); /* Flips the bit back. */
+    rig_restart(node, SIM_POWER_CUT);
+    assert_ok(rig_write(rig, ROWS, 1));
+    assert_int_equal(rig_files(rig, node, "/damaged", NULL), 0);
+    rig_assert_rows(rig);
+    rig_free(rig);
+}
+
+static struct error *hang_after_a_read(void *machine, enum sim_file_call call, const char *path) {
+    if (call == SIM_READ && strstr(path, ".rows"))
+        sim_set_disk_state(sim_disk_at(machine, path), SIM_DISK_HUNG);
+    return NULL;
+}
+
+static void test_the_scrub_leaves_a_read_that_hangs(void **state UNUSED) {
+    struct tserver_options options = {.server.log_dir = "/log", .scrub_interval_ms = INTERVAL_MS};
+    struct rig *rig = loaded(1, 1, options);
+    struct node *node = rig->nodes;
+    sim_set_disk_faults(node->machine, hang_after_a_read, node->machine);
+    RUN_UNTIL(rig, 2 * INTERVAL_MS, sim_counts(rig->sim)->hung_calls > 0);
+    size_t passes = tserver_counts(node->tserver)->scrubs;
+    RUN_UNTIL(rig, 6 * INTERVAL_MS, tserver_counts(node->tserver)->scrubs >= passes + 2);
+
+    sim_set_disk_faults(node->machine, NULL, NULL);
+    sim_set_disk_state(sim_disk_at(node->machine, "/data"), SIM_DISK_SOUND);
+    rig_damage(rig, node, ".rows", 50);
+    RUN_UNTIL(rig, 3 * INTERVAL_MS, rig_replica(rig, node)->damage);
+    rig_free(rig);
+}
+
+static void test_a_master_mends_its_files_before_a_restart(void **state UNUSED) {
+    static const char *const names[] = {"/catalog", ".wal"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct rig *rig = loaded(1, 1, (struct tserver_options){0});
+        struct node master = {.machine = rig->master};
+        struct sim_file *files;
+        rig->master_scrub_ms = INTERVAL_MS;
+        rig_restart_master(rig);
+        sim_run_for(rig->sim, 3000);
+        assert_true(rig_files(rig, &master, names[i], &files) > 0);
+        assert_true(sim_flip_bit(rig->master, files->path, 8 * MIN(files->size / 2, 100)));
+        sim_run_for(rig->sim, INTERVAL_MS + 4000);
+        for (size_t n = rig_files(rig, &master, names[i], &files); n--;)
+            assert_false(files[n].rotten);
+        rig_restart_master(rig);
+        rig_assert_rows(rig);
+        rig_free(rig);
+    }
+}
+
 static void test_two_damaged_replicas_of_three_cost_no_write(void **state UNUSED) {
     struct rig *rig = loaded(3, 3, scrubbing);
     struct node *first = rig_leader(rig), *second = rig_follower(rig, 0);
@@ -204,6 +288,10 @@ int main(void) {
         cmocka_unit_test(test_the_scrub_has_a_damaged_replica_rebuilt),
         cmocka_unit_test(test_a_scan_that_meets_damage_is_served_by_another),
         cmocka_unit_test(test_so_is_one_that_meets_a_bad_sector),
+        cmocka_unit_test(test_one_failed_read_is_no_damage),
+        cmocka_unit_test(test_damage_outlasts_restarts_until_the_file_is_put_back),
+        cmocka_unit_test(test_the_scrub_leaves_a_read_that_hangs),
+        cmocka_unit_test(test_a_master_mends_its_files_before_a_restart),
         cmocka_unit_test(test_two_damaged_replicas_of_three_cost_no_write),
         cmocka_unit_test(test_a_tablet_that_is_damaged_everywhere_keeps_all_it_can),
         cmocka_unit_test(test_a_manifest_and_deaths_are_written_again_from_memory),

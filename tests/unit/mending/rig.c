@@ -40,7 +40,8 @@ void rig_restart(struct node *node, enum sim_crash how) {
 
 void rig_restart_master(struct rig *rig) {
     struct master_options options = {{dirs, 1, .listen = master_address},
-                                     .grace_ms = rig->grace_ms};
+                                     .grace_ms = rig->grace_ms,
+                                     .scrub_interval_ms = rig->master_scrub_ms};
     struct master *master;
     sim_crash(rig->master, SIM_POWER_CUT);
     struct env *env = sim_boot(rig->master);
@@ -56,6 +57,7 @@ static void add_node(struct rig *rig, struct tserver_options options) {
     options.server.listen = (struct address){{'t', (char)('0' + rig->node_count++)}, PORT};
     *node =
         (struct node){sim_add_machine(rig->sim, options.server.listen.host, 2), .options = options};
+    if (options.server.log_dir) sim_add_disk(node->machine, options.server.log_dir);
     rig_boot(node);
 }
 

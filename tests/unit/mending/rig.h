@@ -20,7 +20,7 @@ struct rig {
     struct node nodes[MAX_NODES];
     size_t node_count;
     struct sim_machine *master;
-    uint64_t grace_ms;
+    uint64_t grace_ms, master_scrub_ms;
     struct env *env; /* The client's. */
     struct client *client;
     struct rpc_pool pool;
