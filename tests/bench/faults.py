@@ -21,6 +21,7 @@ from harness.programs import run_kudu, tethered
 from harness.table import Table
 
 MIB = 1 << 20
+KILLS_PER_CLUSTER = 4  # The longer a cluster has run, the longer Kudu takes to restart a server.
 WARM_UP_S = 2
 LOAD_LIMIT_S = 180
 TABLE_TABLETS = 100  # Kudu starts afresh on a tablet that it has not created within 30 s.
@@ -95,7 +96,7 @@ def median_of(seconds: Sequence[float]) -> Figure:
 
 def time_failovers(
     cluster: Cluster, job: Job, trials: int, strike: Callable[[Server], None]
-) -> Figure:
+) -> list[float]:
     seconds = []
     with streaming(cluster, job) as client:
         for _ in range(trials):
@@ -111,12 +112,15 @@ def time_failovers(
                 victim.resume()
             else:
                 cluster.start([victim])
-    return median_of(seconds)
+    return seconds
 
 
 def kill_leaders(store: Store, options: argparse.Namespace) -> Figure:
-    with open_cluster(store, options) as cluster:
-        return time_failovers(cluster, STEADY, options.trials, Server.kill)
+    seconds: list[float] = []
+    while left := options.trials - len(seconds):
+        with open_cluster(store, options) as cluster:
+            seconds += time_failovers(cluster, STEADY, min(left, KILLS_PER_CLUSTER), Server.kill)
+    return median_of(seconds)
 
 
 def freeze_leaders(store: Store, options: argparse.Namespace) -> Figure:
@@ -124,7 +128,7 @@ def freeze_leaders(store: Store, options: argparse.Namespace) -> Figure:
     flags = {"Kudu": ["--table_locations_ttl_ms=1000"]}
     with open_cluster(store, options, master_flags=flags) as cluster:
         job = replace(STEADY, timeout_ms=1000)
-        return time_failovers(cluster, job, options.trials, Server.pause)
+        return median_of(time_failovers(cluster, job, options.trials, Server.pause))
 
 
 def restart_tablets(store: Store, options: argparse.Namespace) -> Figure:
