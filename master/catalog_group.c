@@ -425,7 +425,13 @@ struct error *catalog_group_load(struct catalog_group *group) {
     }
     struct image image = {0};
     if (!err) err = image_decode(buffer_slice(&bytes), &image);
-    if (error_is(err, ERR_NOT_FOUND)) err->code = ERR_CORRUPT;
+    if (error_is(err, ERR_NOT_FOUND) && lists_others(group->server)) {
+        vacate(group, error_wrap(err,
+                                 "this master's catalog is missing, perhaps from a rebuild that "
+                                 "was cut short, and %s",
+                                 prospect(group)));
+        return NULL;
+    }
     if (error_is(err, ERR_CORRUPT) && lists_others(group->server)) {
         on_failed(group, err);
         return NULL;

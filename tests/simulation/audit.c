@@ -185,12 +185,15 @@ static bool must_not_fail(const struct node *node, const struct replica *replica
     return tablet && tablet_find_replica(tablet, audit_id(node), replica->folder.joined);
 }
 
-static struct error *check_failures(const struct node *node) {
+static struct error *check_failures(struct node *node) {
     if (node->master) {
         const struct catalog_group *group = &node->master->group;
         if (group->failed && !node->had_errors && !node->had_flips)
             return error_new(ERR_IO, "nothing explains that the catalog of %s has failed",
                              node->name);
+        if (group->raft) node->is_between_catalogs = false;
+        if (error_is(group->vacancy, ERR_NOT_FOUND) && !node->is_between_catalogs)
+            return error_new(ERR_CORRUPT, "%s has lost its catalog", node->name);
         return error_is(group->vacancy, ERR_CORRUPT) ? explain(node, group->vacancy) : NULL;
     }
     for (size_t i = 0; node->tserver && i < node->env->loop_count; i++) {

@@ -7,12 +7,14 @@
 
 #include "base/checksum.h"
 #include "base/timestamp.h"
+#include "master/catalog_group.h"
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
 #include "tests/simulation/trial.h"
 
 WRAP(wal_open);
 WRAP(raft_host_open);
+WRAP(catalog_group_form);
 WRAP(store_new);
 WRAP(tablet_apply);
 WRAP(tablet_alter);
@@ -58,6 +60,12 @@ struct error *__wrap_raft_host_open(struct env *env, const struct raft_host_opti
                                     struct raft_host **out) {
     options->budget->limit = run_draw_scale(probes.run, 64 * KIB, options->budget->limit);
     return __real_raft_host_open(env, options, out);
+}
+
+void __wrap_catalog_group_form(struct catalog_group *group, const struct founding *founding,
+                               uint64_t joined, done_fn *done, void *arg) {
+    cluster_node_of(probes.run, group->env)->is_between_catalogs = joined != 0;
+    __real_catalog_group_form(group, founding, joined, done, arg);
 }
 
 struct store *__wrap_store_new(struct env *env, const struct store_options *options) {

@@ -35,7 +35,8 @@ struct node {
     bool hopeless;              /* It cannot start, and nothing can be done about it. */
     bool had_flips, had_errors; /* Ever: what may explain the failure of a replica. */
     size_t wipes;
-    bool formatted; /* It has started since the last. */
+    bool formatted;           /* It has started since the last. */
+    bool is_between_catalogs; /* An admission may have removed its old one, and not made the new. */
 
     /* Its latest process, which may be dead. */
     struct env *env;

@@ -177,6 +177,29 @@ static void test_a_learner_that_is_damaged_joins_anew(void **state UNUSED) {
     fleet_free(fleet);
 }
 
+/* An admission removes the old catalog before it writes the new one. */
+static void test_a_rebuild_that_is_cut_short_is_not_called_damage(void **state UNUSED) {
+    size_t missing = 0;
+    for (uint64_t call = 1; call <= 12; call++) {
+        struct fleet *fleet = fleet_new(5, 3, 1);
+        fleet_create(fleet, "t", 1);
+        struct node *node = a_follower(fleet);
+        sim_crash(node->machine, SIM_KILL);
+        damage(fleet, node, "log/segments");
+        fleet_boot(fleet, node, NULL);
+        while (!node->master->group.ticket) sim_run_for(fleet->sim, 1);
+        sim_crash_at_file_call(node->machine, SIM_KILL, call);
+        while (sim_is_up(node->machine)) sim_run_for(fleet->sim, 1);
+        fleet_boot(fleet, node, NULL);
+        const struct error *why = node->master->group.vacancy;
+        missing += why && strstr(why->text, "catalog is missing");
+        assert_false(why && strstr(why->text, "damaged") && strstr(why->text, "no such file"));
+        fleet_await_masters(fleet, "m0,m1,m2");
+        fleet_free(fleet);
+    }
+    assert_true(missing > 0);
+}
+
 static void test_replacement_survives_power_cuts(void **state UNUSED) {
     for (uint64_t seed = 0; seed < 25; seed++) {
         struct fleet *fleet = fleet_new(seed, 3, 1);
@@ -329,6 +352,7 @@ int main(void) {
         cmocka_unit_test(test_a_damaged_master_is_rebuilt),
         cmocka_unit_test(test_a_damaged_master_waits_for_others_only_if_there_are_any),
         cmocka_unit_test(test_a_learner_that_is_damaged_joins_anew),
+        cmocka_unit_test(test_a_rebuild_that_is_cut_short_is_not_called_damage),
         cmocka_unit_test(test_replacement_survives_power_cuts),
         cmocka_unit_test(test_random_changes_lose_no_table),
         cmocka_unit_test(test_a_wiped_founder_founds_no_second_cluster),
