@@ -153,7 +153,10 @@ static void tolerate(const struct reading *reading, const struct error *err) {
     bool expired = strstr(err->text, "is too old") && may_have_expired(reading);
     bool in_the_future = strstr(err->text, "ahead of this server") && trial->run->clocks_jumped;
     trial->run->coverage->expired_snapshots += expired;
-    if (expired || in_the_future || (!reading->is_ordered && reader_lost_its_scanner(err)))
+    /* Only an ordered scan can go on at another replica once it has had rows. */
+    bool met_damage = err->code == ERR_CORRUPT && trial->run->bits_flipped && reading->batches;
+    bool is_stranded = !reading->is_ordered && (met_damage || reader_lost_its_scanner(err));
+    if (expired || in_the_future || is_stranded)
         log_debug("scanning %s: %s", trial->name, err->text);
     else
         trial_tolerate(trial, error_copy(err), "scanning");
