@@ -1,7 +1,6 @@
 #include "master/roster.h"
 
 enum { MAX_SERVERS = 10000, MAX_REPORTS = 1 << 18, MAX_DISKS = 1024, MAX_TEXT = 1024 };
-#define MAX_INDEX ((uint64_t)1 << 56) /* No log gets this far. */
 
 struct tserver_entry *roster_find(const struct roster *roster, struct id server) {
     return map_get(&roster->servers, id_slice(&server));
@@ -92,7 +91,7 @@ static struct error *read_members_index(const Puku__ReplicaReport *pb, uint64_t 
     struct raft_members members;
     struct error *err = raft_members_decode(&in, &members);
     bool sound =
-        !err && !in.rest.size && raft_members_voters(&members) && members.index <= MAX_INDEX;
+        !err && !in.rest.size && raft_members_voters(&members) && members.index <= RAFT_MAX_INDEX;
     error_free(err);
     if (!sound) return error_new(ERR_INVALID, "a replica's list of members is malformed");
     *index = members.index;

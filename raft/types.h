@@ -9,6 +9,8 @@
 #define RAFT_MAX_MEMBERS 9
 #define RAFT_JOINS_ANEW UINT64_MAX /* For joined, in a change of members: see host.h. */
 #define RAFT_MAX_PAYLOAD (64 * MIB)
+/* No index or term gets this far, so a greater one is refused, and no sum of two wraps. */
+#define RAFT_MAX_INDEX (((uint64_t)1 << 62) - 1)
 
 enum raft_role { RAFT_FOLLOWER, RAFT_PRE_CANDIDATE, RAFT_CANDIDATE, RAFT_LEADER };
 

@@ -12,8 +12,6 @@
 /* Copying this much costs less than one more part to write. */
 #define INLINE_BYTES 256
 #define MIN_ENTRY_BYTES 11
-/* Terms and indexes below this cannot overflow. */
-#define MAX_NUMBER ((uint64_t)1 << 62)
 
 static void add_entry(struct packet *packet, const struct raft_entry *entry) {
     struct buffer *text = &packet->text;
@@ -166,7 +164,7 @@ static struct error *read_entries(struct reader *in, struct blob *blob,
 }
 
 static bool in_range(const struct raft_message *message) {
-    if ((message->term | message->index | message->commit) >= MAX_NUMBER) return false;
+    if ((message->term | message->index | message->commit) > RAFT_MAX_INDEX) return false;
     if (message->count > 0 && message->kind != RAFT_APPEND) return false;
     if (message->kind == RAFT_CONFIRM && message->timestamp > TIMESTAMP_LATEST) return false;
     return message->index_term <= message->term;

@@ -120,7 +120,7 @@ static void apply_state(struct ledger_group *group, const struct record *record,
     struct id voted_for = read_id(&in);
     struct wal_base base = {.index = read_u64le(&in)};
     base.term = read_u64le(&in);
-    if (!sound || in.overrun || base.index > RECORD_MAX_INDEX) {
+    if (!sound || in.overrun || base.index > RAFT_MAX_INDEX) {
         group->damage = WAL_LOST_STATE;
         return;
     }

@@ -97,7 +97,7 @@ bool record_parse(struct slice bytes, uint64_t place, uint64_t salt, struct reco
     read_bytes(&in, TAG_SIZE);
     out->cut_short = size > in.rest.size;
     out->payload = read_bytes(&in, MIN(size, in.rest.size));
-    return out->type >= RECORD_ENTRY && out->type <= RECORD_SEAL && out->index <= RECORD_MAX_INDEX;
+    return out->type >= RECORD_ENTRY && out->type <= RECORD_SEAL && out->index <= RAFT_MAX_INDEX;
 }
 
 bool record_find(struct slice file, uint64_t place, uint64_t salt, struct record *out) {

@@ -16,12 +16,9 @@
 
 #include "base/buffer.h"
 #include "raft/log/wal.h"
+#include "raft/types.h"
 
 enum { FILE_HEADER_SIZE = 20, RECORD_HEADER_SIZE = 80 };
-
-#define RECORD_MAX_INDEX                                                                           \
-    ((uint64_t)1 << 62) /* No log gets this far, and no sum below it wraps.                        \
-                         */
 
 enum record_type {
     RECORD_ENTRY = 1,
