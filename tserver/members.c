@@ -35,23 +35,22 @@ static struct error *add(struct raft_members *next, struct id server, const char
 }
 
 /* Turns next from the present members into those after the step. */
-static struct error *take_step(const struct raft_status *status,
-                               const Puku__MoveMemberRequest *request, struct id server,
-                               struct raft_members *next, const char **doing) {
-    if (request->step == PUKU__MOVE_MEMBER_REQUEST__STEP__ADD) {
+static struct error *take_step(Puku__MoveMemberRequest__Step step, struct id server,
+                               const char *address, struct raft_members *next, const char **doing) {
+    if (step == PUKU__MOVE_MEMBER_REQUEST__STEP__ADD) {
         *doing = "adds a learner on";
-        return add(next, server, request->address);
+        return add(next, server, address);
     }
     const struct raft_member *member = raft_members_find(next, server);
     if (!member) return error_new(ERR_INVALID, "server %s is no member", id_format(server).text);
     size_t index = (size_t)(member - next->items);
-    if (request->step == PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE) {
+    if (step == PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE) {
         *doing = "promotes";
         next->items[index].voter = true;
-        return check_in_step(status, server);
+        return NULL;
     }
-    if (request->step != PUKU__MOVE_MEMBER_REQUEST__STEP__EVICT)
-        return error_new(ERR_UNSUPPORTED, "step %d is not known", (int)request->step);
+    if (step != PUKU__MOVE_MEMBER_REQUEST__STEP__EVICT)
+        return error_new(ERR_UNSUPPORTED, "step %d is not known", (int)step);
     *doing = "evicts";
     for (next->count--; index < next->count; index++) next->items[index] = next->items[index + 1];
     return NULL;
@@ -64,14 +63,24 @@ struct error *members_move(struct replica *leader, const Puku__MoveMemberRequest
     if (status.members->index != request->members_index)
         return error_new(ERR_BUSY, "its members are those of entry %" PRIu64 ", not of %" PRIu64,
                          status.members->index, request->members_index);
-    if (request->step == PUKU__MOVE_MEMBER_REQUEST__STEP__HAND_OVER) {
+    Puku__MoveMemberRequest__Step step = request->step;
+    if (step == PUKU__MOVE_MEMBER_REQUEST__STEP__HAND_OVER) {
         TRY(check_in_step(&status, server));
         return raft_group_transfer(leader->group, server);
+    }
+    if (step == PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE) TRY(check_in_step(&status, server));
+    if (step == PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE && request->has_absentee_id) {
+        struct id absentee;
+        TRY(id_from_pb(request->absentee_id, &absentee));
+        if (!is_in_step(&status, absentee)) {
+            step = PUKU__MOVE_MEMBER_REQUEST__STEP__EVICT;
+            server = absentee;
+        }
     }
 
     struct raft_members next = *status.members;
     const char *doing = NULL;
-    TRY(take_step(&status, request, server, &next, &doing));
+    TRY(take_step(step, server, request->address, &next, &doing));
     TRY(check_quorum(&status, &next));
     TRY(raft_group_change_members(leader->group, &next, NULL));
     log_info("tablet %s %s server %s", id_format(leader->id).text, doing, id_format(server).text);

@@ -283,7 +283,10 @@ static void take_step(const struct view *view, int leader, bool called) {
     job->sender = view->tablet->replicas[leader].server;
     charge(&mover->atlas, job, +1);
     if (view->newcomers.count == 0) job->admitted.count = 0;
-    if (view->step.kind) step_order(view->master, view->tablet, view->step.kind, server);
+    if (!view->step.kind) return;
+    const struct plan_member *absentee = plan_absentee(&view->state, &view->goal);
+    step_order(view->master, view->tablet, view->step.kind, server,
+               absentee ? &view->state.sites[absentee->site].server : NULL);
 }
 
 /* called: its place in the queue has come up. */

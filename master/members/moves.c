@@ -116,7 +116,7 @@ struct error *move_leader(struct master *master, const struct tablet_record *tab
     if (health > REPLICA_PENDING) return refuse(master, to, "has a replica that cannot run");
     if (health == REPLICA_PENDING)
         return error_new(ERR_UNAVAILABLE, "the replica that is to lead is not running yet");
-    if (!step_order(master, tablet, STEP_HAND_OVER, to))
+    if (!step_order(master, tablet, STEP_HAND_OVER, to, NULL))
         return error_new(ERR_UNAVAILABLE, "it has no leader that could hand over");
     return NULL;
 }

@@ -193,6 +193,17 @@ static struct step promote_learner(const struct plan_state *state, const struct 
                                                                              : (struct step){0};
 }
 
+const struct plan_member *plan_absentee(const struct plan_state *state,
+                                        const struct plan_goal *goal) {
+    if (count_all_voters(state) % 2 == 0) return NULL;
+    for (size_t i = 0; i < state->member_count; i++) {
+        const struct plan_member *member = &state->members[i];
+        if (member->voter && member->health >= REPLICA_SILENT && !plan_goal_has(goal, member->site))
+            return member;
+    }
+    return NULL;
+}
+
 /* Makes way for a new replica on the same server. A broken one may still vote, so they go one at a
  * time, as far as the learners that are there can take their places. */
 static struct step evict_in_place(const struct plan_state *state, const struct plan_goal *goal) {

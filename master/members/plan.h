@@ -8,11 +8,13 @@
  * one stopped, and the goal may change at any time.
  *
  * 1. A voter that runs is evicted only if as many running voters remain as the goal has servers.
- * 2. Any other goes only once there is a voter too many, unless it is broken and there is no better
- *    place for its successor than its own server.
+ * 2. Any other goes only once its successor has caught up, unless it is broken and there is no
+ *    better place for that than its own server.
  * 3. The leader is never evicted: it hands over first. While it is broken, no voter is evicted.
  * 4. A learner is promoted only once its replica runs, and to an even number of voters only if the
  *    step back to an odd one is ready. Whether it has caught up is for the leader to say.
+ * 5. An absent voter goes just before that promotion, not after it. Four voters of which one is
+ *    gone need all the others, so the newcomer's death would stop the tablet for good.
  *
  * Threads: any. */
 #pragma once
@@ -74,6 +76,9 @@ struct step {
 struct plan_goal plan_for_count(const struct plan_state *state, size_t voters);
 /* STEP_NONE if the goal is reached, or if there is nothing to do but wait. */
 struct step plan_next_step(const struct plan_state *state, const struct plan_goal *goal);
+/* The voter that rule 5 is about, or NULL. The leader is told of it along with a promotion. */
+const struct plan_member *plan_absentee(const struct plan_state *state,
+                                        const struct plan_goal *goal);
 /* Of two tablets that wait for a new replica, the one with the lower number goes first. */
 size_t plan_rank(const struct plan_state *state, size_t voters);
 

@@ -16,7 +16,7 @@ int step_taker(const struct master *master, const struct tablet_record *tablet) 
 }
 
 bool step_order(struct master *master, const struct tablet_record *tablet, enum step_kind kind,
-                struct id server) {
+                struct id server, const struct id *absentee) {
     static const Puku__MoveMemberRequest__Step steps[] = {
         [STEP_ADD] = PUKU__MOVE_MEMBER_REQUEST__STEP__ADD,
         [STEP_PROMOTE] = PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE,
@@ -39,6 +39,8 @@ bool step_order(struct master *master, const struct tablet_record *tablet, enum 
     request.step = steps[kind];
     request.member_id = pb_id(&server);
     request.address = address.text;
+    request.has_absentee_id = absentee && kind == STEP_PROMOTE;
+    if (request.has_absentee_id) request.absentee_id = pb_id(absentee);
     order_send(order, &request);
     return true;
 }

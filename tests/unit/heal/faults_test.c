@@ -71,13 +71,25 @@ static void test_a_wiped_server_is_not_waited_for(void **state) {
     assert_rows_on_all(rig, tablet);
 }
 
+static void test_a_successor_that_dies_as_it_is_promoted_costs_no_majority(void **state) {
+    struct rig *rig = *state;
+    const struct tablet_record *tablet = create_with_rows(rig, "aaaa");
+    struct node *dead = rig_follower(rig, tablet), *successor = rig_outsider(rig, tablet);
+    sim_crash(dead->machine, SIM_KILL);
+    WAIT_UNTIL(rig, 2 * GRACE_MS, tablet->replica_count == 4);
+    WAIT_UNTIL(rig, GRACE_MS, !tablet->replicas[tablet_index_of(tablet, successor->id)].learner);
+    sim_crash(successor->machine, SIM_KILL);
+    assert_int_equal(tablet_voters(tablet), 3);
+    assert_ok(rig_write(rig, rig_leader(rig, tablet), tablet->id));
+}
+
 static void test_a_failed_disk_is_not_waited_for_and_a_hung_one_is(void **state) {
     struct rig *rig = *state;
     const struct tablet_record *tablet = create_with_rows(rig, "aaaaa");
     struct node *failed = rig_follower(rig, tablet);
     sim_set_disk_state(sim_disk_at(failed->machine, "/"), SIM_DISK_FAILED);
     assert_ok(rig_write(rig, rig_leader(rig, tablet), tablet->id));
-    WAIT_UNTIL(rig, 3000, rig_members_on(rig, failed) == 0);
+    WAIT_UNTIL(rig, 3000, rig_members_on(rig, failed) == 0 && tablet_voters(tablet) == 3);
 
     struct node *hung = rig_follower(rig, tablet);
     uint64_t members_index = tablet->members_index;
@@ -327,6 +339,7 @@ int main(void) {
         WITH_RIG(test_a_new_master_counts_the_grace_afresh),
         WITH_RIG(test_masters_that_were_cut_off_accuse_nobody),
         WITH_RIG(test_a_wiped_server_is_not_waited_for),
+        WITH_RIG(test_a_successor_that_dies_as_it_is_promoted_costs_no_majority),
         WITH_RIG(test_a_failed_disk_is_not_waited_for_and_a_hung_one_is),
         WITH_RIG(test_a_replica_that_hangs_while_it_opens_is_replaced),
         WITH_RIG(test_with_no_spare_a_replica_is_rebuilt_where_it_was),

@@ -93,6 +93,25 @@ static void test_steps_that_heal(void **state UNUSED) {
     assert_examples(cases, COUNT_OF(cases));
 }
 
+static void test_an_absent_voter_goes_before_a_fourth_comes(void **state UNUSED) {
+    static const struct {
+        const char *letters;
+        size_t voters;
+        int absentee;
+    } cases[] = {
+        {"LVdR", 3, 2},   {"LxVR", 3, 1},    {"WLVR", 3, -1},   {"LVvR", 3, -1},
+        {"LVdRRR", 5, 2}, {"LVVdRR", 5, -1}, {"LVVddRR", 5, 3},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct scene scene;
+        set_scene(&scene, cases[i].letters);
+        struct plan_goal goal = plan_for_count(&scene.state, cases[i].voters);
+        const struct plan_member *absentee = plan_absentee(&scene.state, &goal);
+        int site = absentee ? (int)absentee->site : -1;
+        if (site != cases[i].absentee) FAIL("%s: %d", cases[i].letters, site);
+    }
+}
+
 static void test_steps_that_drain(void **state UNUSED) {
     static const struct example cases[] = {
         {"MVV.", 3, "add d"},          {"MVVP", 3, "wait"},         {"MVVR", 3, "promote d"},
@@ -235,6 +254,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_steps_towards_a_count),
         cmocka_unit_test(test_steps_that_heal),
+        cmocka_unit_test(test_an_absent_voter_goes_before_a_fourth_comes),
         cmocka_unit_test(test_steps_that_drain),
         cmocka_unit_test(test_a_goal_heeds_racks_then_ranges_tables_and_the_cluster),
         cmocka_unit_test(test_a_leader_that_should_rest_hands_over),
