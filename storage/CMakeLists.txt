@@ -17,5 +17,5 @@ endfunction()
 
 puku_kernels(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
-    puku_kernels(avx2 -mavx2 -mbmi2 -mpopcnt)
+    puku_kernels(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
 endif()

@@ -24,6 +24,10 @@ static void store_numbers(const struct block *block, const int64_t *low, const i
 }
 
 static void pick_numbers(const struct block *block, const struct picks *picks, void *out) {
+    if (block->form == BLOCK_INTEGERS && block->physical != PHYS_I128) {
+        integers_pick_as(&block->first, picks, block->physical, out);
+        return;
+    }
     int64_t first[BLOCK_ROWS], second[BLOCK_ROWS];
     integers_pick(&block->first, picks, first);
     if (block->form != BLOCK_INTEGERS) integers_pick(&block->second, picks, second);
@@ -72,10 +76,51 @@ static void filter_packed(const struct block *block, const struct packed *packed
     kernels->filter[block->physical](values, count, filter, selection);
 }
 
+/* Whether a block's floats rise with the codes of their digits. */
+static bool rises_with_digits(const struct block *block) {
+    const struct packed *digits = &block->first.rows, *corrections = &block->second.rows;
+    if (block->form != BLOCK_DECIMALS || block->first.encoding != INTEGERS_PACKED ||
+        block->second.encoding != INTEGERS_PACKED || corrections->width || corrections->base ||
+        digits->width == 64)
+        return false;
+    __int128 lowest = (int64_t)digits->base, limit = (__int128)1 << 51; /* See DECIMAL_PIVOT. */
+    return lowest > -limit && lowest + (__int128)digits->step * packed_highest_code(digits) < limit;
+}
+
+/* How many codes of such a block stand for floats below the bound, or also equal to it. */
+static uint64_t count_codes_below(const struct block *block, double bound, bool or_equal) {
+    const struct packed *digits = &block->first.rows;
+    double scale = decimal_scale(block->exponent);
+    uint64_t low = 0, high = packed_highest_code(digits) + 1;
+    while (low < high) {
+        uint64_t code = (low + high) / 2;
+        int64_t bits =
+            decimal_add(block->physical, (int64_t)(digits->base + digits->step * code), scale, 0);
+        double value = decimal_to_double(block->physical, bits);
+        if (or_equal ? value <= bound : value < bound)
+            low = code + 1;
+        else
+            high = code;
+    }
+    return low;
+}
+
+static void filter_digits(const struct block *block, const struct filter *filter,
+                          struct selection *selection) {
+    uint64_t first = count_codes_below(block, filter->real.low, false);
+    uint64_t end = count_codes_below(block, filter->real.high, true);
+    if (end == 0)
+        *selection = (struct selection){0};
+    else
+        packed_keep_codes(&block->first.rows, block->count, first, end - 1, selection);
+}
+
 static void filter_numbers(const struct block *block, const struct filter *filter,
                            struct selection *selection) {
     const struct integers *integers = &block->first;
-    if (block->form != BLOCK_INTEGERS || integers->encoding == INTEGERS_DELTA) {
+    if (filter->is_interval && rises_with_digits(block)) {
+        filter_digits(block, filter, selection);
+    } else if (block->form != BLOCK_INTEGERS || integers->encoding == INTEGERS_DELTA) {
         struct picks all;
         __int128 values[BLOCK_ROWS];
         picks_set_range(&all, 0, block->count);
@@ -137,9 +182,7 @@ static void pick_strings(const struct block *block, const struct picks *picks, u
     struct picks numbered;
     const struct picks *entries = picks;
     if (block->form == BLOCK_DICTIONARY) {
-        int64_t numbers[BLOCK_ROWS];
-        integers_pick(&block->first, picks, numbers);
-        kernels->narrow[PHYS_I16](numbers, picks->count, numbered.rows);
+        integers_pick_as(&block->first, picks, PHYS_I16, numbered.rows);
         numbered.count = picks->count;
         entries = &numbered;
     }
@@ -148,11 +191,10 @@ static void pick_strings(const struct block *block, const struct picks *picks, u
     for (size_t i = 0; block->valid && i < count; i++)
         stored[i].size *= bitmap_get(block->valid, picks->rows[i]);
 
-    if (!block->symbols) copy_strings(stored, count, ends, bytes);
-    for (size_t i = 0; block->symbols && i < count; i++) {
-        symbols_expand(block->symbols, stored[i], bytes);
-        ends[i] = (uint32_t)bytes->size;
-    }
+    if (block->symbols)
+        symbols_expand_all(block->symbols, stored, count, ends, bytes);
+    else
+        copy_strings(stored, count, ends, bytes);
 }
 
 /* pick_strings in one pass, for the commonest case: flags, codes and names, from a dictionary of
@@ -215,8 +257,9 @@ void block_filter(const struct block *block, const struct filter *filter,
                   struct selection *selection) {
     CHECK(block->physical == filter->physical);
     uint64_t flip = filter->predicate.kind == PREDICATE_IS_NULL ? UINT64_MAX : 0;
-    for (size_t i = 0; i * 64 < block->count; i++)
-        selection->words[i] &= (block->valid ? load_u64(block->valid + 8 * i) : UINT64_MAX) ^ flip;
+    for (size_t i = 0; block->valid && i * 64 < block->count; i++)
+        selection->words[i] &= load_u64(block->valid + 8 * i) ^ flip;
+    if (flip && !block->valid) *selection = (struct selection){0};
     if (!filter_tests_values(filter) || block->form == BLOCK_NULLS) return;
 
     if (block->form == BLOCK_STRINGS)

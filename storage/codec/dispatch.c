@@ -11,8 +11,8 @@ const struct kernels *kernels_available(size_t index) {
     if (index == 0) return &kernels_portable;
 #ifdef __x86_64__
     __builtin_cpu_init();
-    if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") &&
-        __builtin_cpu_supports("popcnt"))
+    if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+        __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt"))
         return &kernels_avx2;
 #endif
     return NULL;

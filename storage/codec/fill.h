@@ -27,6 +27,13 @@ static inline size_t vector_footprint(const struct vector *vector) {
  * this many bytes from a string's start must be readable. */
 enum { STRING_SLACK = 32 };
 
+static inline void copy_string(uint8_t *to, struct slice string) {
+    if (string.size <= STRING_SLACK)
+        memcpy(to, string.data, STRING_SLACK);
+    else
+        memcpy(to, string.data, string.size);
+}
+
 /* Appends the strings to bytes, and stores where each ends. */
 static inline void copy_strings(const struct slice *strings, size_t count, uint32_t *ends,
                                 struct buffer *bytes) {
@@ -37,10 +44,7 @@ static inline void copy_strings(const struct slice *strings, size_t count, uint3
     uint8_t *to = bytes->data;
     for (size_t i = 0; i < count; i++) {
         struct slice string = strings[i];
-        if (string.size <= STRING_SLACK)
-            memcpy(to + end, string.data, STRING_SLACK);
-        else
-            memcpy(to + end, string.data, string.size);
+        copy_string(to + end, string);
         end += string.size;
         ends[i] = (uint32_t)end;
     }

@@ -49,6 +49,22 @@ void filter_init(struct filter *filter, const struct predicate *predicate, enum 
     (is_real ? bound_reals : bound_integers)(filter, low, high, is_list);
 }
 
+static struct cell tighter(enum physical physical, struct cell a, struct cell b, int sign) {
+    if (!a.state || !b.state) return a.state ? a : b;
+    return sign * value_compare(physical, cell_value(a), cell_value(b)) > 0 ? a : b;
+}
+
+bool filter_absorb(struct filter *filter, const struct predicate *other) {
+    struct predicate both = filter->predicate;
+    if (both.column != other->column || both.kind != PREDICATE_RANGE ||
+        other->kind != PREDICATE_RANGE)
+        return false;
+    both.lower = tighter(filter->physical, both.lower, other->lower, +1);
+    both.upper = tighter(filter->physical, both.upper, other->upper, -1);
+    filter_init(filter, &both, filter->physical);
+    return true;
+}
+
 bool filter_matches_string(const struct filter *filter, struct slice value) {
     const struct predicate *predicate = &filter->predicate;
     if (predicate->kind == PREDICATE_IN && predicate->value_count == 1)
@@ -65,7 +81,22 @@ static bool covers(const struct filter *filter, const struct bounds *bounds) {
            predicate_matches(&filter->predicate, filter->physical, cell_of(bounds->max));
 }
 
+static inline int64_t bound_integer(struct slice bound) {
+    if (bound.size == 8) return (int64_t)load_u64(bound.data);
+    return bound.size == 4 ? (int32_t)load_u32(bound.data) : (int64_t)value_to_integer(bound);
+}
+
+/* The commonest case, in a few instructions. */
+static enum verdict judge_integers(const struct filter *filter, const struct bounds *bounds) {
+    int64_t low = (int64_t)filter->integer.low, high = (int64_t)filter->integer.high;
+    int64_t min = bound_integer(bounds->min), max = bound_integer(bounds->max);
+    if (MAX(min, low) > MIN(max, high)) return MATCHES_NONE;
+    return min >= low && max <= high && !bounds->has_null ? MATCHES_ALL : MATCHES_SOME;
+}
+
 enum verdict filter_judge(const struct filter *filter, const struct bounds *bounds) {
+    if (filter->is_interval && filter->physical <= PHYS_I64 && bounds->has_value)
+        return judge_integers(filter, bounds);
     if (!filter_tests_values(filter)) {
         if (bounds->has_null && (bounds->has_value || bounds->has_nan)) return MATCHES_SOME;
         bool wants_null = filter->predicate.kind == PREDICATE_IS_NULL;

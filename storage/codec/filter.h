@@ -21,6 +21,8 @@ struct filter {
 };
 
 void filter_init(struct filter *filter, const struct predicate *predicate, enum physical physical);
+/* If both are ranges of one column: makes the filter test both, and borrow the other's bytes. */
+MUST_USE bool filter_absorb(struct filter *filter, const struct predicate *other);
 /* For a filter on PHYS_BYTES that tests values. */
 bool filter_matches_string(const struct filter *filter, struct slice value);
 

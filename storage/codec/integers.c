@@ -225,25 +225,48 @@ void integers_decode(const struct integers *integers, int64_t *out) {
         for (size_t i = 0; i < count; i++) out[i] = table[out[i]];
 }
 
-void integers_pick(const struct integers *integers, const struct picks *picks, int64_t *out) {
+/* For any encoding, by way of 64-bit values. */
+static void pick_widely(const struct integers *integers, const struct picks *picks,
+                        enum physical physical, void *out) {
     /* How many values can be decoded in bulk for the price of fetching one. */
-    static const uint8_t fetch_cost[] = {[INTEGERS_PACKED] = 3,
+    static const uint8_t fetch_cost[] = {[INTEGERS_PACKED] = 1,
                                          [INTEGERS_DELTA] = 24,
                                          [INTEGERS_RUNS] = 6,
                                          [INTEGERS_DICTIONARY] = 5};
+    int64_t values[BLOCK_ROWS];
     size_t count = picks->count;
     if (count * fetch_cost[integers->encoding] < integers->count) {
-        struct integers local = *integers; /* Cannot alias out, so it stays in registers. */
+        struct integers local = *integers; /* Cannot alias values, so it stays in registers. */
         if (local.encoding == INTEGERS_PACKED)
-            for (size_t i = 0; i < count; i++) out[i] = packed_get(&local.rows, picks->rows[i]);
+            for (size_t i = 0; i < count; i++) values[i] = packed_get(&local.rows, picks->rows[i]);
         else
-            for (size_t i = 0; i < count; i++) out[i] = integers_fetch(integers, picks->rows[i]);
+            for (size_t i = 0; i < count; i++) values[i] = integers_fetch(integers, picks->rows[i]);
     } else if (picks_are_all(picks, integers->count)) {
-        integers_decode(integers, out);
+        integers_decode(integers, values);
     } else {
         int64_t all[BLOCK_ROWS];
         integers_decode(integers, all);
-        kernels->pick[PHYS_I64](all, picks, out);
+        kernels->pick[PHYS_I64](all, picks, values);
+    }
+    kernels->narrow[physical](values, count, out);
+}
+
+void integers_pick_as(const struct integers *integers, const struct picks *picks,
+                      enum physical physical, void *out) {
+    const struct packed *rows = &integers->rows;
+    bool is_narrow = rows->width <= 32 && rows->step <= UINT32_MAX;
+    _Alignas(32) uint32_t codes[BLOCK_ROWS];
+    if (is_narrow && integers->encoding == INTEGERS_PACKED) {
+        kernels->pick_codes(rows, integers->count, picks, codes);
+        kernels->scale[physical](codes, picks->count, rows->base, (uint32_t)rows->step, out);
+    } else if (is_narrow && integers->encoding == INTEGERS_DICTIONARY &&
+               picks->count * 4 > integers->table_count) {
+        int64_t table[DICTIONARY_MAX];
+        kernels->unpack(&integers->table, integers->table_count, table);
+        kernels->pick_codes(rows, integers->count, picks, codes);
+        kernels->look_up[physical](codes, picks->count, table, out);
+    } else {
+        pick_widely(integers, picks, physical, out);
     }
 }
 

@@ -30,10 +30,16 @@ struct integer_stats integers_write(const int64_t *values, size_t count, struct 
 /* Borrows the reader's bytes, which need CODEC_PADDING. Any fault sets overrun. */
 void integers_read(struct reader *in, size_t count, struct integers *out);
 
-/* For both, out has room for BLOCK_ROWS. Picks may come in any order. */
-void integers_decode(const struct integers *integers, int64_t *out);
-void integers_pick(const struct integers *integers, const struct picks *picks, int64_t *out);
+void integers_decode(const struct integers *integers, int64_t *out); /* Room for BLOCK_ROWS. */
+/* Stores the picks, which may come in any order, as kernels->narrow would. */
+void integers_pick_as(const struct integers *integers, const struct picks *picks,
+                      enum physical physical, void *out);
 int64_t integers_fetch(const struct integers *integers, size_t row); /* Use integers_get. */
+
+static inline void integers_pick(const struct integers *integers, const struct picks *picks,
+                                 int64_t *out) {
+    integers_pick_as(integers, picks, PHYS_I64, out);
+}
 
 static inline int64_t integers_get(const struct integers *integers, size_t row) {
     if (integers->encoding == INTEGERS_PACKED) return packed_get(&integers->rows, row);

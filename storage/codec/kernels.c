@@ -1,15 +1,51 @@
 /* kernels.c: built once per instruction set, with KERNELS naming the table. The loops are plain C
- * for the compiler to vectorize. Only two things that it cannot find are spelled out for AVX2:
- * turning flags into bits, and unpacking eight codes at a time. */
+ * for the compiler to vectorize. What it cannot find is spelled out for AVX2, mostly in lanes.h. */
 #include "storage/codec/kernels.h"
 
 #include "storage/codec/decimal.h"
 
 #ifdef __AVX2__
-#include <immintrin.h>
+#include "storage/codec/lanes.h"
 #endif
 
-enum { FEW_VALUES = 16 }; /* Up to here, comparing with a whole list beats searching it. */
+enum {
+    FEW_VALUES = 16, /* Up to here, comparing with a whole list beats searching it. */
+    FETCH_COST = 3,  /* The codes that can be unpacked for the price of fetching one. */
+};
+
+static size_t count_selected(const struct selection *selection) {
+    size_t count = 0;
+    for (size_t i = 0; i < SELECTION_WORDS; i++)
+        count += (size_t)__builtin_popcountll(selection->words[i]);
+    return count;
+}
+
+/* A loop over the set bits would end at a point that the CPU cannot guess. So rows are written four
+ * at a time, whether or not there are so many. */
+static void list_selected(const struct selection *selection, struct picks *out) {
+    static const uint16_t bits_of[16][4] = {
+        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    uint16_t *next = out->rows;
+    for (size_t first = 0; first < BLOCK_ROWS; first += 64) {
+        uint64_t word = selection->words[first / 64];
+        int count = __builtin_popcountll(word);
+        if (count <= 4) {
+            for (size_t i = 0; i < 4; i++, word &= word - 1)
+                next[i] = (uint16_t)(first + __builtin_ctzll(word | (uint64_t)1 << 63));
+        } else if (count == 64) {
+            for (uint16_t i = 0; i < 64; i++) next[i] = (uint16_t)(first + i);
+        } else {
+            uint16_t *at = next;
+            for (size_t row = first; row < first + 64; row += 4, word >>= 4) {
+                store_u64(at, load_u64(bits_of[word % 16]) + row * 0x0001000100010001);
+                at += __builtin_popcountll(word % 16);
+            }
+        }
+        next += count;
+    }
+    out->count = (size_t)(next - out->rows);
+}
 
 static void keep_in_blooms(const uint8_t *values, size_t width, size_t count,
                            const struct predicate *predicate, struct selection *selection) {
@@ -78,13 +114,6 @@ static void keep_flagged(const uint8_t *flags, size_t count, bool wanted,
     selection->words[start / 64] &= flags_to_word(tail) ^ flip;
 }
 
-static size_t count_selected(const struct selection *selection) {
-    size_t count = 0;
-    for (size_t i = 0; i < SELECTION_WORDS; i++)
-        count += (size_t)__builtin_popcountll(selection->words[i]);
-    return count;
-}
-
 static void measure(const int64_t *values, size_t count, struct integer_stats *out) {
     int64_t min = values[0], max = values[0];
     int64_t min_delta = count > 1 ? INT64_MAX : 0, max_delta = count > 1 ? INT64_MIN : 0;
@@ -100,70 +129,10 @@ static void measure(const int64_t *values, size_t count, struct integer_stats *o
     *out = (struct integer_stats){min, max, min_delta, max_delta, runs};
 }
 
-#ifdef __AVX2__
-/* Eight codes take exactly width bytes, so one shuffle and one shift serve a whole sequence. A code
- * must lie within the four bytes of its lane, wherever in a byte it starts. */
-enum { LANE_MAX_WIDTH = 25 };
-
-struct lanes {
-    __m256i shuffle, shift, mask;
-    size_t upper_half; /* The byte that holds the start of the fifth code. */
-};
-
-static inline struct lanes lanes_for(unsigned width) {
-    int half = (int)width / 2;
-    __m256i bit = _mm256_mullo_epi32(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
-                                     _mm256_set1_epi32((int)width));
-    __m256i byte = _mm256_sub_epi32(_mm256_srli_epi32(bit, 3),
-                                    _mm256_setr_epi32(0, 0, 0, 0, half, half, half, half));
-    return (struct lanes){
-        .shuffle = _mm256_add_epi32(_mm256_mullo_epi32(byte, _mm256_set1_epi32(0x01010101)),
-                                    _mm256_set1_epi32(0x03020100)),
-        .shift = _mm256_and_si256(bit, _mm256_set1_epi32(7)),
-        .mask = _mm256_set1_epi32((1 << width) - 1),
-        .upper_half = (size_t)half,
-    };
-}
-
-static inline __m256i lanes_load(const struct lanes *lanes, const uint8_t *at) {
-    __m256i bytes =
-        _mm256_loadu2_m128i((const __m128i *)(at + lanes->upper_half), (const __m128i *)at);
-    __m256i codes = _mm256_srlv_epi32(_mm256_shuffle_epi8(bytes, lanes->shuffle), lanes->shift);
-    return _mm256_and_si256(codes, lanes->mask);
-}
-
-static void unpack_lanes(struct packed packed, size_t count, int64_t *out) {
-    struct lanes lanes = lanes_for(packed.width);
-    __m256i base = _mm256_set1_epi64x((int64_t)packed.base);
-    __m256i step = _mm256_set1_epi64x((int64_t)packed.step);
-    for (size_t i = 0; i < count; i += 8, packed.codes += packed.width) {
-        __m256i codes = lanes_load(&lanes, packed.codes);
-        __m256i low = _mm256_cvtepu32_epi64(_mm256_castsi256_si128(codes));
-        __m256i high = _mm256_cvtepu32_epi64(_mm256_extracti128_si256(codes, 1));
-        __m256i *to = (__m256i *)(out + i);
-        _mm256_storeu_si256(to, _mm256_add_epi64(base, _mm256_mul_epu32(low, step)));
-        _mm256_storeu_si256(to + 1, _mm256_add_epi64(base, _mm256_mul_epu32(high, step)));
-    }
-}
-
-static void lanes_between(struct packed packed, size_t count, int low, int high,
-                          struct selection *selection) {
-    struct lanes lanes = lanes_for(packed.width);
-    __m256i below = _mm256_set1_epi32(low - 1), above = _mm256_set1_epi32(high + 1);
-    uint8_t *bytes = (uint8_t *)selection->words;
-    for (size_t i = 0; i < DIV_CEIL(count, 8); i++, packed.codes += packed.width) {
-        __m256i codes = lanes_load(&lanes, packed.codes);
-        __m256i inside =
-            _mm256_and_si256(_mm256_cmpgt_epi32(codes, below), _mm256_cmpgt_epi32(above, codes));
-        bytes[i] &= (uint8_t)_mm256_movemask_ps(_mm256_castsi256_ps(inside));
-    }
-}
-#endif
-
 static void unpack(const struct packed *packed, size_t count, int64_t *restrict out) {
 #ifdef __AVX2__
     if (packed->width <= LANE_MAX_WIDTH && packed->step <= UINT32_MAX) {
-        unpack_lanes(*packed, count, out);
+        lanes_unpack(*packed, count, out);
         return;
     }
 #endif
@@ -171,11 +140,45 @@ static void unpack(const struct packed *packed, size_t count, int64_t *restrict 
     for (size_t i = 0; i < count; i++) out[i] = packed_get(&local, i);
 }
 
+static void unpack_codes(struct packed packed, size_t count, uint32_t *restrict out) {
+#ifdef __AVX2__
+    if (packed.width <= LANE_MAX_WIDTH) {
+        lanes_unpack_codes(packed, count, out);
+        return;
+    }
+#endif
+    for (size_t i = 0; i < count; i++) out[i] = (uint32_t)packed_code(&packed, i);
+}
+
+static void pick_codes(const struct packed *packed, size_t count, const struct picks *picks,
+                       uint32_t *restrict out) {
+    struct packed local = *packed;
+    size_t picked = picks->count, done = 0;
+    if (picked * FETCH_COST < count) {
+        for (size_t i = 0; i < picked; i++) out[i] = (uint32_t)packed_code(&local, picks->rows[i]);
+        return;
+    }
+    if (picks_are_all(picks, count)) {
+        unpack_codes(local, count, out);
+        return;
+    }
+    _Alignas(32) uint32_t all[BLOCK_ROWS + 16];
+    unpack_codes(local, count, all);
+#ifdef __AVX2__
+    if (picked * 3 > count * 2) done = lanes_pick(all, picks, out);
+#endif
+    for (size_t i = done; i < picked; i++) out[i] = all[picks->rows[i]];
+}
+
 static void codes_between(const struct packed *packed, size_t count, uint64_t low, uint64_t high,
                           struct selection *selection) {
 #ifdef __AVX2__
     if (packed->width <= LANE_MAX_WIDTH) {
-        lanes_between(*packed, count, (int)low, (int)high, selection);
+        struct window window = window_for(packed->width, (uint32_t)low, (uint32_t)high);
+        if (fits_short_lanes(packed->width))
+            short_lanes_between(*packed, count, window, selection);
+        else
+            lanes_between(*packed, count, window, selection);
         return;
     }
 #endif
@@ -208,10 +211,14 @@ const struct kernels KERNELS = {
     .pick = {NARROW_TYPES(pick), pick_int128, pick_int32_t, pick_int64_t},
     .widen = {NARROW_TYPES(widen), NULL, widen_int32_t, widen_int64_t},
     .narrow = {NARROW_TYPES(narrow), NULL, narrow_int32_t, narrow_int64_t},
+    .scale = {NARROW_TYPES(scale), NULL, scale_int32_t, scale_int64_t},
+    .look_up = {NARROW_TYPES(look_up), NULL, look_up_int32_t, look_up_int64_t},
     .keep_flagged = keep_flagged,
     .count = count_selected,
+    .list = list_selected,
     .measure = measure,
     .unpack = unpack,
+    .pick_codes = pick_codes,
     .codes_between = codes_between,
     .add_decimals = add_decimals,
 };

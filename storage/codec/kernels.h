@@ -26,16 +26,25 @@ struct kernels {
      */
     void (*widen[PHYS_COUNT])(const void *values, size_t count, int64_t *out);
     void (*narrow[PHYS_COUNT])(const int64_t *values, size_t count, void *out);
+    /* From codes to values, narrowed likewise: base + step * code, or table[code]. */
+    void (*scale[PHYS_COUNT])(const uint32_t *codes, size_t count, uint64_t base, uint32_t step,
+                              void *out);
+    void (*look_up[PHYS_COUNT])(const uint32_t *codes, size_t count, const int64_t *table,
+                                void *out);
 
     /* A flag is a byte that is 0 or 1. Keeps the rows whose flag is wanted. */
     void (*keep_flagged)(const uint8_t *flags, size_t count, bool wanted,
                          struct selection *selection);
     size_t (*count)(const struct selection *selection);
+    void (*list)(const struct selection *selection, struct picks *out);
 
     void (*measure)(const int64_t *values, size_t count, struct integer_stats *out);
     /* out needs room for count rounded up to a multiple of 8. */
     void (*unpack)(const struct packed *packed, size_t count, int64_t *out);
-    /* Compares the codes themselves: low <= code <= high, where high fits the width. */
+    /* Some of count codes of at most 32 bits, in any order. out has room for BLOCK_ROWS. */
+    void (*pick_codes)(const struct packed *packed, size_t count, const struct picks *picks,
+                       uint32_t *out);
+    /* Compares the codes themselves: low <= code <= high, where high fits a width of 1 or more. */
     void (*codes_between)(const struct packed *packed, size_t count, uint64_t low, uint64_t high,
                           struct selection *selection);
     /* decimal_add on each of bits, in place. */

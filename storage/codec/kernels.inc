@@ -1,15 +1,35 @@
 /* kernels.inc: the kernels on plain values, included by kernels.c once per type T. FN(name) expands
  * to name_T. IS_INTEGER and IS_NARROW (at most 64 bits) say which kernels it needs. */
 
-static void FN(between)(const T *values, size_t count, T low, T high, struct selection *selection) {
-    for (size_t start = 0; start < count; start += 64) {
-        if (!selection->words[start / 64]) continue;
-        const T *value = values + start;
-        uint8_t flags[64] = {0};
-        size_t n = MIN(count - start, 64);
-        for (size_t i = 0; i < n; i++) flags[i] = (value[i] >= low) & (value[i] <= high);
-        selection->words[start / 64] &= flags_to_word(flags);
+static inline uint64_t FN(word_between)(const T *values, size_t count, T low, T high) {
+    uint8_t flags[64] = {0};
+    for (size_t i = 0; i < count; i++) flags[i] = (values[i] >= low) & (values[i] <= high);
+    return flags_to_word(flags);
+}
+
+static void FN(picks_between)(const T *values, T low, T high, struct selection *selection) {
+    struct picks picks;
+    list_selected(selection, &picks);
+    for (size_t i = 0; i < picks.count; i++) __builtin_prefetch(&values[picks.rows[i]]);
+    for (size_t i = 0; i < picks.count; i++) {
+        size_t row = picks.rows[i];
+        uint64_t is_inside = (values[row] >= low) & (values[row] <= high);
+        selection->words[row / 64] ^= (is_inside ^ 1) << (row % 64);
     }
+}
+
+static void FN(between)(const T *values, size_t count, T low, T high, struct selection *selection) {
+    /* With under a row for each cache line, many lines need not be loaded. */
+    if (count_selected(selection) * 64 < count * sizeof(T) * 2 / 3) {
+        FN(picks_between)(values, low, high, selection);
+        return;
+    }
+    size_t start = 0;
+    for (; start + 64 <= count; start += 64)
+        if (selection->words[start / 64])
+            selection->words[start / 64] &= FN(word_between)(values + start, 64, low, high);
+    if (start < count)
+        selection->words[start / 64] &= FN(word_between)(values + start, count - start, low, high);
 }
 
 static inline T FN(load)(struct slice bytes) {
@@ -81,6 +101,17 @@ static void FN(widen)(const void *cells, size_t count, int64_t *restrict out) {
 
 static void FN(narrow)(const int64_t *restrict values, size_t count, void *restrict out) {
     for (size_t i = 0; i < count; i++) memcpy((T *)out + i, &(T){(T)values[i]}, sizeof(T));
+}
+
+static void FN(scale)(const uint32_t *restrict codes, size_t count, uint64_t base, uint32_t step,
+                      void *restrict out) {
+    for (size_t i = 0; i < count; i++)
+        memcpy((T *)out + i, &(T){(T)(base + (uint64_t)codes[i] * step)}, sizeof(T));
+}
+
+static void FN(look_up)(const uint32_t *restrict codes, size_t count, const int64_t *restrict table,
+                        void *restrict out) {
+    for (size_t i = 0; i < count; i++) memcpy((T *)out + i, &(T){(T)table[codes[i]]}, sizeof(T));
 }
 #endif
 

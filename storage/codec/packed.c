@@ -102,9 +102,16 @@ void packed_filter(const struct packed *packed, size_t count, int64_t low, int64
     int64_t base = (int64_t)packed->base;
     uint64_t first = low > base ? ((uint64_t)low - packed->base - 1) / packed->step + 1 : 0;
     uint64_t last = ((uint64_t)high - packed->base) / packed->step;
-    last = MIN(last, packed_highest_code(packed));
-    if (high < base || first > last)
+    if (high < base)
         *selection = (struct selection){0};
     else
+        packed_keep_codes(packed, count, first, MIN(last, packed_highest_code(packed)), selection);
+}
+
+void packed_keep_codes(const struct packed *packed, size_t count, uint64_t first, uint64_t last,
+                       struct selection *selection) {
+    if (first > last)
+        *selection = (struct selection){0};
+    else if (last - first < packed_highest_code(packed))
         kernels->codes_between(packed, count, first, last, selection);
 }

@@ -14,7 +14,7 @@
 #include "storage/codec/selection.h"
 
 /* Decoders load whole words and vectors. This many bytes after any encoding must be readable. */
-enum { CODEC_PADDING = 64 };
+enum { CODEC_PADDING = 128 };
 
 struct packed {
     const uint8_t *codes;
@@ -32,6 +32,9 @@ struct packed packed_read(struct reader *in, size_t count);
 /* Removes from selection the values outside low to high, without decoding any. */
 void packed_filter(const struct packed *packed, size_t count, int64_t low, int64_t high,
                    struct selection *selection);
+/* The same for the codes from first to last, which fits the width. */
+void packed_keep_codes(const struct packed *packed, size_t count, uint64_t first, uint64_t last,
+                       struct selection *selection);
 
 /* The width that codes up to highest need. */
 static inline unsigned packed_width(uint64_t highest) {

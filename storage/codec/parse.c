@@ -18,16 +18,27 @@ static void parse_strings(struct reader *in, size_t count, struct block *block) 
     in->overrun |= too_long || (uint64_t)ends[count - 1] != size;
 }
 
+static bool are_all_below(const struct integers *integers, size_t limit) {
+    const struct packed *rows = &integers->rows;
+    if (integers->encoding == INTEGERS_PACKED && rows->base == 0 && rows->step == 1) {
+        struct selection below;
+        selection_set_range(&below, 0, integers->count);
+        packed_filter(rows, integers->count, 0, (int64_t)limit - 1, &below);
+        return selection_count(&below) == integers->count;
+    }
+    int64_t values[BLOCK_ROWS];
+    integers_decode(integers, values);
+    bool all = true;
+    for (size_t i = 0; i < integers->count; i++) all &= (uint64_t)values[i] < limit;
+    return all;
+}
+
 static void parse_dictionary(struct reader *in, struct block *block) {
     integers_read(in, block->count, &block->first);
     size_t entries = read_u16le(in);
     in->overrun |= entries == 0 || entries > BLOCK_ROWS;
     if (in->overrun) return;
-    int64_t numbers[BLOCK_ROWS];
-    struct integer_stats stats;
-    integers_decode(&block->first, numbers);
-    kernels->measure(numbers, block->count, &stats);
-    in->overrun |= stats.min < 0 || stats.max >= (int64_t)entries;
+    in->overrun |= !are_all_below(&block->first, entries);
     parse_strings(in, entries, block);
 }
 

@@ -9,6 +9,10 @@ static uint64_t bits_below(size_t end, size_t word) {
 }
 
 void selection_set_range(struct selection *selection, size_t begin, size_t end) {
+    if (end - begin == BLOCK_ROWS) {
+        memset(selection, 0xff, sizeof *selection);
+        return;
+    }
     for (size_t i = 0; i < SELECTION_WORDS; i++)
         selection->words[i] = bits_below(end, i) & ~bits_below(begin, i);
 }
@@ -18,17 +22,7 @@ size_t selection_count(const struct selection *selection) {
 }
 
 void selection_to_picks(const struct selection *selection, struct picks *out) {
-    uint16_t *next = out->rows;
-    for (size_t i = 0; i < SELECTION_WORDS; i++) {
-        uint64_t word = selection->words[i];
-        if (word == UINT64_MAX) {
-            for (uint16_t bit = 0; bit < 64; bit++) next[bit] = (uint16_t)(i * 64 + bit);
-            next += 64;
-            continue;
-        }
-        for (; word; word &= word - 1) *next++ = (uint16_t)(i * 64 + __builtin_ctzll(word));
-    }
-    out->count = (size_t)(next - out->rows);
+    kernels->list(selection, out);
 }
 
 void picks_set_range(struct picks *picks, size_t begin, size_t end) {

@@ -21,6 +21,9 @@ struct symbols {
 void symbols_read(struct reader *in, struct symbols *out); /* Any fault sets overrun. */
 /* Appends the string to out. The byte after codes must be readable. */
 void symbols_expand(const struct symbols *symbols, struct slice codes, struct buffer *out);
+/* The same for many, which need STRING_SLACK. Stores where each ends. */
+void symbols_expand_all(const struct symbols *symbols, const struct slice *strings, size_t count,
+                        uint32_t *ends, struct buffer *out);
 
 /* For both of these, the SYMBOL_MAX_SIZE bytes after each string must be readable. */
 struct compressor;

@@ -78,6 +78,13 @@ struct error *disk_cursor_bounds(struct disk_cursor *cursor, const struct bounds
     return NULL;
 }
 
+/* Each of a scan's columns would otherwise wait for its next block, and only then for the values.
+ */
+static void prefetch_next(const struct block *block) {
+    __builtin_prefetch(block + 1);
+    __builtin_prefetch((const char *)block + sizeof *block + offsetof(struct block, first.table));
+}
+
 struct error *disk_cursor_filter(struct disk_cursor *cursor, uint32_t block,
                                  const struct filter *filter, struct selection *selection) {
     CHECK(block < cursor->rowset->block_count);
@@ -90,6 +97,7 @@ struct error *disk_cursor_filter(struct disk_cursor *cursor, uint32_t block,
 
     const struct block *loaded;
     TRY(cursor_block(cursor, block, &loaded));
+    prefetch_next(loaded);
     block_filter(loaded, filter, selection);
     return NULL;
 }
@@ -100,6 +108,7 @@ struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
     const struct block *loaded;
     TRY(cursor_block(cursor, block, &loaded));
     CHECK(picks->rows[picks->count - 1] < loaded->count);
+    prefetch_next(loaded);
     block_read(loaded, picks, out);
     return NULL;
 }

@@ -135,6 +135,55 @@ static void test_filters_and_bounds_agree_with_predicate_matches(void **state UN
     for_all_blocks(12, check_filters);
 }
 
+static void check_joined_filters(struct random *random, struct encoded *encoded) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    for (int i = 0; i < 8; i++) {
+        struct predicate first = sample_predicate(random, &encoded->column, &arena);
+        struct predicate second = sample_predicate(random, &encoded->column, &arena);
+        second.column = random_one_in(random, 4);
+        struct filter filter;
+        filter_init(&filter, &first, encoded->column.physical);
+        struct selection all;
+        selection_set_range(&all, 0, encoded->column.count);
+        struct selection after_first = all, after_both = all;
+        block_filter(encoded->block, &filter, &after_first);
+        bool are_ranges = first.kind == PREDICATE_RANGE && second.kind == PREDICATE_RANGE;
+        assert_int_equal(filter_absorb(&filter, &second), are_ranges && second.column == 0);
+        if (!are_ranges || second.column) continue;
+        block_filter(encoded->block, &filter, &after_both);
+        assert_filtered(&encoded->column, 0, &second, &after_first, &after_both);
+    }
+}
+
+static void test_two_ranges_of_a_column_make_one_filter(void **state UNUSED) {
+    for_all_blocks(2, check_joined_filters);
+}
+
+static void test_any_codes_expand_together_as_they_do_alone(void **state UNUSED) {
+    struct random random = {5};
+    struct symbols symbols = {0};
+    for (size_t code = 0; code < SYMBOL_ESCAPE; code++) {
+        symbols.words[code] = random_next(&random);
+        symbols.sizes[code] = (uint8_t)random_below(&random, SYMBOL_MAX_SIZE + 1);
+    }
+    uint8_t codes[4096];
+    for (size_t i = 0; i < sizeof codes; i++)
+        codes[i] = random_one_in(&random, 100) ? SYMBOL_ESCAPE : (uint8_t)random_next(&random);
+    struct slice strings[2000];
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        strings[i] = slice_of(codes + random_below(&random, 2000),
+                              random_below(&random, random_one_in(&random, 200) ? 2000 : 40));
+
+    struct buffer together CLEANUP(buffer_release) = {0}, alone CLEANUP(buffer_release) = {0};
+    uint32_t ends[COUNT_OF(strings)];
+    symbols_expand_all(&symbols, strings, COUNT_OF(strings), ends, &together);
+    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+        symbols_expand(&symbols, strings[i], &alone);
+        assert_int_equal(ends[i], alone.size);
+    }
+    assert_slice_equal(buffer_slice(&together), buffer_slice(&alone));
+}
+
 /* A checksum catches damage before the codec sees it. This is about what it does otherwise:
  * whatever it accepts, it must read within the page, and read the same in bulk as one at a time. */
 static void check_damage(struct random *random, struct encoded *encoded) {
@@ -257,6 +306,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_value_comes_back_exactly),
         cmocka_unit_test(test_filters_and_bounds_agree_with_predicate_matches),
+        cmocka_unit_test(test_two_ranges_of_a_column_make_one_filter),
+        cmocka_unit_test(test_any_codes_expand_together_as_they_do_alone),
         cmocka_unit_test(test_any_bytes_are_refused_or_safe),
         cmocka_unit_test(test_shapes_get_the_encoding_that_suits_them),
         cmocka_unit_test(test_a_few_odd_floats_do_not_spoil_the_decimals),

@@ -1,0 +1,85 @@
+/* The kernels on packed codes take a path that depends on the width. So each table is compared with
+ * packed_code, which is the definition, at every width. */
+#include "storage/codec/kernels.h"
+#include "tests/unit/codec/samples.h"
+
+typedef void check_fn(struct random *random, const struct packed *packed, size_t count);
+
+/* Random bytes are valid codes. They have no more padding than promised, for ASan to watch. */
+static void for_all_widths(check_fn *check) {
+    static const size_t counts[] = {1, 9, 33, 64, 1000, BLOCK_ROWS};
+    const struct kernels *chosen = kernels;
+    for (size_t table = 0; (kernels = kernels_available(table)); table++) {
+        for (unsigned width = 0; width <= 64; width += width == 56 ? 8 : 1) {
+            struct random random = {width};
+            for (size_t i = 0; i < COUNT_OF(counts); i++) {
+                size_t size = bitmap_size(counts[i] * width) + CODEC_PADDING;
+                uint8_t *codes AUTO_FREE = xmalloc(size);
+                for (size_t at = 0; at < size; at++) codes[at] = (uint8_t)random_next(&random);
+                check(&random, &(struct packed){codes, 0, 1, width}, counts[i]);
+            }
+        }
+    }
+    kernels = chosen;
+}
+
+/* An end of the range of codes, or a code that occurs, or its neighbour. */
+static uint64_t sample_bound(struct random *random, const struct packed *packed, size_t count) {
+    uint64_t highest = packed_highest_code(packed);
+    if (random_one_in(random, 4)) return random_one_in(random, 2) ? 0 : highest;
+    uint64_t code = packed_code(packed, random_below(random, count));
+    return (code + random_below(random, 3) - 1) & highest;
+}
+
+static void check_ranges(struct random *random, const struct packed *packed, size_t count) {
+    for (int round = 0; round < 12; round++) {
+        uint64_t a = sample_bound(random, packed, count), b = sample_bound(random, packed, count);
+        uint64_t first = MIN(a, b), last = MAX(a, b);
+        struct selection got;
+        sample_selection(random, count, &got);
+        struct selection wanted = got;
+        for (size_t row = 0; row < count; row++)
+            if (packed_code(packed, row) < first || packed_code(packed, row) > last)
+                selection_remove(&wanted, row);
+        packed_keep_codes(packed, count, first, last, &got);
+        if (memcmp(&got, &wanted, sizeof got) != 0)
+            FAIL("%s: width %u, %zu codes", kernels->name, packed->width, count);
+    }
+}
+
+static void test_ranges_of_codes_at_every_width(void **state UNUSED) {
+    for_all_widths(check_ranges);
+}
+
+/* Ascending, as a scan has them; or with repeats and in disorder, as a dictionary's entries. */
+static void sample_picks(struct random *random, size_t count, struct picks *out) {
+    struct selection selection;
+    sample_selection(random, count, &selection);
+    selection_to_picks(&selection, out);
+    for (size_t swaps = random_below(random, 2) * out->count / 20; swaps; swaps--)
+        out->rows[random_below(random, out->count)] = (uint16_t)random_below(random, count);
+}
+
+static void check_picks(struct random *random, const struct packed *packed, size_t count) {
+    for (int round = 0; round < 8 && packed->width <= 32; round++) {
+        struct picks picks;
+        uint32_t codes[BLOCK_ROWS];
+        sample_picks(random, count, &picks);
+        kernels->pick_codes(packed, count, &picks, codes);
+        for (size_t i = 0; i < picks.count; i++)
+            if (codes[i] != packed_code(packed, picks.rows[i]))
+                FAIL("%s: width %u, pick %zu of %zu", kernels->name, packed->width, i, picks.count);
+    }
+}
+
+static void test_picked_codes_at_every_width(void **state UNUSED) {
+    for_all_widths(check_picks);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_ranges_of_codes_at_every_width),
+        cmocka_unit_test(test_picked_codes_at_every_width),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
