@@ -5,6 +5,7 @@
 
 #include "storage/codec/array.h"
 #include "storage/rowset/cells.h"
+#include "storage/rowset/sieve.h"
 
 enum { FIRST_CHUNK_ROWS = 64, SMALL_CHUNKS = 5 };
 
@@ -173,6 +174,7 @@ static struct error *memrowset_gather(struct rowset *rowset, const struct column
 struct chunk_walk {
     struct walk walk;
     uint32_t end_row;
+    struct sieve sieve;
 };
 
 static struct error *chunk_walk_next(struct walk *walk) {
@@ -192,18 +194,21 @@ static bool span_array(struct walk *walk, const struct column *column, struct ar
     return index >= 0;
 }
 
-static struct error *chunk_walk_filter(struct walk *walk) {
-    const struct walk_spec *spec = walk->spec;
-    struct span *span = &walk->span;
-    for (size_t i = 0; i < spec->filter_count && !selection_is_empty(&span->selection); i++) {
-        const struct column *column = &spec->schema->columns[spec->filters[i].predicate.column];
-        struct array array;
-        if (span_array(walk, column, &array))
-            array_filter(&array, span->count, &spec->filters[i], &span->selection);
-        else if (!absent_matches(column, &spec->filters[i]))
-            span->selection = (struct selection){0};
-    }
+static struct error *test_chunk(void *arg, size_t index, struct selection *selection) {
+    struct walk *walk = arg;
+    const struct filter *filter = &walk->spec->filters[index];
+    const struct column *column = &walk->spec->schema->columns[filter->predicate.column];
+    struct array array;
+    if (span_array(walk, column, &array))
+        array_filter(&array, walk->span.count, filter, selection);
+    else if (!absent_matches(column, filter))
+        *selection = (struct selection){0};
     return NULL;
+}
+
+static struct error *chunk_walk_filter(struct walk *walk) {
+    struct chunk_walk *self = CONTAINER_OF(walk, struct chunk_walk, walk);
+    return sieve_run(&self->sieve, test_chunk, walk, &walk->span.selection);
 }
 
 static struct error *chunk_walk_read(struct walk *walk, const struct picks *picks,
@@ -220,7 +225,9 @@ static struct error *chunk_walk_read(struct walk *walk, const struct picks *pick
 }
 
 static void chunk_walk_close(struct walk *walk) {
-    free(CONTAINER_OF(walk, struct chunk_walk, walk));
+    struct chunk_walk *self = CONTAINER_OF(walk, struct chunk_walk, walk);
+    sieve_release(&self->sieve);
+    free(self);
 }
 
 static const struct walk_ops chunk_walk_ops = {
@@ -235,7 +242,10 @@ static struct error *memrowset_walk(struct rowset *rowset, const struct walk_spe
     uint32_t born;
     if (spec->ordered || !versions_all_in_range(versions_of(rowset), spec, &born))
         return versions_walk(rowset, spec, out);
-    *out = &NEW(struct chunk_walk, {&chunk_walk_ops, rowset, spec, {0}}, born)->walk;
+    struct chunk_walk *self =
+        NEW(struct chunk_walk, .walk = {&chunk_walk_ops, rowset, spec, {0}}, .end_row = born);
+    sieve_init(&self->sieve, spec->filters, spec->filter_count);
+    *out = &self->walk;
     return NULL;
 }
 

@@ -1,6 +1,7 @@
 #include "storage/rowset/file_rowset.h"
 
 #include "storage/disk/cursor.h"
+#include "storage/rowset/sieve.h"
 #include "storage/shared.h"
 
 #define BIRTH_COLUMN_ID UINT32_MAX
@@ -26,9 +27,11 @@ struct file_walk {
     struct walk walk;
     uint32_t next_row, end_row;
     struct disk_cursor *cursors; /* For the spec's columns; closed where the file lacks one. */
-    /* The filter on births comes first, if one is needed. */
+    /* One for each of the spec's filters, whose cursor is closed if the file lacks the column. Then
+     * one on births, if that is needed. */
     struct condition *conditions;
     size_t condition_count;
+    struct sieve sieve;
     uint64_t birth_bounds[2];
     struct filter born;
     bool matches_nothing; /* A filter fails on a column that the file lacks. */
@@ -46,7 +49,8 @@ static struct file_walk *file_walk_of(struct walk *walk) {
 static struct error *load_bounds(struct file_walk *self) {
     for (size_t i = 0; i < self->condition_count; i++) {
         struct condition *condition = &self->conditions[i];
-        if (!condition->bounds) TRY(disk_cursor_bounds(&condition->cursor, &condition->bounds));
+        if (!condition->bounds && condition->cursor.rowset)
+            TRY(disk_cursor_bounds(&condition->cursor, &condition->bounds));
     }
     return NULL;
 }
@@ -54,7 +58,8 @@ static struct error *load_bounds(struct file_walk *self) {
 static bool block_may_match(const struct file_walk *self, uint32_t block) {
     for (size_t i = 0; i < self->condition_count; i++) {
         const struct condition *condition = &self->conditions[i];
-        if (filter_judge(condition->filter, &condition->bounds[block]) == MATCHES_NONE)
+        if (condition->bounds &&
+            filter_judge(condition->filter, &condition->bounds[block]) == MATCHES_NONE)
             return false;
     }
     return true;
@@ -71,8 +76,8 @@ static void enter_block(struct file_walk *self) {
 }
 
 static struct condition *birth_condition(struct file_walk *self) {
-    return self->condition_count && self->conditions[0].filter == &self->born ? self->conditions
-                                                                              : NULL;
+    size_t place = self->walk.spec->filter_count;
+    return self->condition_count > place ? &self->conditions[place] : NULL;
 }
 
 static struct error *next_matching(struct file_walk *self) {
@@ -128,17 +133,18 @@ static struct error *file_walk_next(struct walk *walk) {
     return walk->spec->since ? next_changed(self) : next_matching(self);
 }
 
+static struct error *test_block(void *arg, size_t filter, struct selection *selection) {
+    struct file_walk *self = arg;
+    struct condition *condition = &self->conditions[filter];
+    if (!condition->cursor.rowset) return NULL;
+    return disk_cursor_filter(&condition->cursor, self->walk.span.first / BLOCK_ROWS,
+                              condition->filter, selection);
+}
+
 static struct error *file_walk_filter(struct walk *walk) {
     struct file_walk *self = file_walk_of(walk);
-    struct selection *selection = &walk->span.selection;
-    if (self->matches_nothing) *selection = (struct selection){0};
-    for (size_t i = 0; i < self->condition_count && !selection_is_empty(selection); i++) {
-        struct condition *condition = &self->conditions[i];
-        if (condition->filter == &self->born) continue;
-        TRY(disk_cursor_filter(&condition->cursor, walk->span.first / BLOCK_ROWS, condition->filter,
-                               selection));
-    }
-    return NULL;
+    if (self->matches_nothing) walk->span.selection = (struct selection){0};
+    return sieve_run(&self->sieve, test_block, self, &walk->span.selection);
 }
 
 static struct error *file_walk_read(struct walk *walk, const struct picks *picks,
@@ -186,6 +192,7 @@ static void file_walk_close(struct walk *walk) {
     for (size_t i = 0; i < walk->spec->column_count; i++) disk_cursor_close(&self->cursors[i]);
     for (size_t i = 0; i < self->condition_count; i++)
         disk_cursor_close(&self->conditions[i].cursor);
+    sieve_release(&self->sieve);
     vector_release(&self->key_vector);
     free(self->keys);
     free(self->cursors);
@@ -204,11 +211,9 @@ static const struct walk_ops file_walk_ops = {
 
 /* Returns false if the file has no such column. */
 static bool add_condition(struct file_walk *self, uint32_t id, const struct filter *filter) {
-    struct condition *condition = &self->conditions[self->condition_count];
-    if (!disk_cursor_open(&condition->cursor, disk_of(self->walk.rowset), id)) return false;
+    struct condition *condition = &self->conditions[self->condition_count++];
     condition->filter = filter;
-    self->condition_count++;
-    return true;
+    return disk_cursor_open(&condition->cursor, disk_of(self->walk.rowset), id);
 }
 
 static void add_birth_condition(struct file_walk *self) {
@@ -231,13 +236,14 @@ static void open_cursors(struct file_walk *self, const struct file_rowset *file)
             self->cursors[i] = (struct disk_cursor){0};
 
     self->conditions = xcalloc(spec->filter_count + 1, sizeof *self->conditions);
-    if (file->info.last_birth >= (spec->since ?: spec->snapshot)) add_birth_condition(self);
     for (size_t i = 0; i < spec->filter_count; i++) {
         const struct filter *filter = &spec->filters[i];
         const struct column *column = &columns[filter->predicate.column];
         if (!add_condition(self, column->id, filter) && !absent_matches(column, filter))
             self->matches_nothing = true;
     }
+    if (file->info.last_birth >= (spec->since ?: spec->snapshot)) add_birth_condition(self);
+    sieve_init(&self->sieve, spec->filters, spec->filter_count);
     if (self->matches_nothing && !spec->since) self->end_row = 0;
 }
 
