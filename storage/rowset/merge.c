@@ -1,6 +1,7 @@
 /* A heap has a lane for each open rowset, placed by its next key, and one for the next rowset to be
  * opened, placed by its first key. A lane that has run out of versions stays on top until it is
- * fed, since its next key could be the lowest. */
+ * fed, since its next key could be the lowest. (After a braid several may have run out, on one key,
+ * which places them.) */
 #include "storage/rowset/merge.h"
 
 #include "storage/memory/btree.h"
@@ -43,6 +44,7 @@ struct merge {
 
     struct lane *giver; /* Of the last run, until that run's last key is saved. */
     struct buffer last_key;
+    size_t sampled_runs, sampled_rows; /* Since a braid was last considered. */
 };
 
 /* The heap */
@@ -313,8 +315,80 @@ struct error *merge_next_run(struct merge *merge, size_t most, struct run *out) 
     if (first == top->picks.count) return feed(merge, top);
     pass_run(merge, top, first + MIN(most, top->picks.count - first));
     merge->giver = top;
+    merge->sampled_runs++;
+    merge->sampled_rows += top->next - first;
     *out = (struct run){top->next - first, top->walk, top->input->index, top->picks.rows + first};
     return NULL;
+}
+
+/* Braids */
+
+static bool runs_are_short(struct merge *merge) {
+    enum { SAMPLE_RUNS = 8, SHORT_RUN = 8 };
+    if (merge->sampled_runs < SAMPLE_RUNS) return false;
+    bool are_short = merge->sampled_rows < merge->sampled_runs * SHORT_RUN;
+    merge->sampled_runs = merge->sampled_rows = 0;
+    return are_short;
+}
+
+/* The key up to which all versions are at hand, if no lane gives more than its quota. */
+static struct slice braid_bound(const struct merge *merge, size_t quota) {
+    struct slice bound = {0};
+    VEC_EACH (head, &merge->heap) {
+        const struct lane *lane = head->lane;
+        size_t end = MIN(lane->next + quota, lane->picks.count);
+        struct slice known = end > lane->next ? lane->keys[end - 1] : lane->key;
+        if (head == merge->heap.items || key_is_below(known, bound)) bound = known;
+    }
+    return bound;
+}
+
+/* How many of the lane's next picks, up to the quota, are not above the bound. */
+static size_t count_up_to(const struct lane *lane, size_t quota, struct slice bound) {
+    size_t low = lane->next, high = MIN(lane->next + quota, lane->picks.count);
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (key_is_below(bound, lane->keys[middle]))
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low - lane->next;
+}
+
+bool merge_next_braid(struct merge *merge, size_t most, struct braided *out) {
+    enum { LEAST_QUOTA = 16 };
+    size_t lane_count = merge->heap.count;
+    if (lane_count < 2 || lane_count > BRAID_MAX_LISTS || most < lane_count * LEAST_QUOTA)
+        return false;
+    const struct lane *top = merge->heap.items[0].lane;
+    if (!top->keys || top->next == top->picks.count || !runs_are_short(merge)) return false;
+
+    size_t quota = MIN(most, (size_t)BRAID_MAX_KEYS) / lane_count;
+    struct slice bound = braid_bound(merge, quota);
+    struct braid_list lists[BRAID_MAX_LISTS];
+    out->run_count = merge->heap.count = 0;
+    for (size_t i = 0; i < lane_count; i++) { /* The heap is rebuilt in place. */
+        struct lane *lane = merge->heap.items[i].lane;
+        size_t first = lane->next, count = count_up_to(lane, quota, bound);
+        if (count > 0) {
+            lists[out->run_count] = (struct braid_list){lane->keys + first, count};
+            out->runs[out->run_count++] = (struct run){.count = count,
+                                                       .walk = lane->walk,
+                                                       .input = lane->input->index,
+                                                       .places = lane->picks.rows + first};
+            lane->next += count;
+            lane->key = lane->keys[MIN(lane->next, lane->picks.count - 1)];
+        }
+        heap_push(merge, (struct head){key_head(lane->key), lane});
+    }
+    out->count = braid(lists, out->run_count, out->entries);
+
+    const struct braid_entry *last = &out->entries[out->count - 1];
+    merge->giver = NULL;
+    merge->last_key.size = 0;
+    put_bytes(&merge->last_key, lists[last->list].keys[last->rank]);
+    return true;
 }
 
 struct error *merge_last_key(struct merge *merge, struct slice *out) {

@@ -6,6 +6,7 @@
  * Threads: one at a time. */
 #pragma once
 
+#include "storage/rowset/braid.h"
 #include "storage/rowset/rowset.h"
 
 struct merge;
@@ -41,8 +42,19 @@ struct run {
 /* These block, for at most one span of one rowset: so they may give nothing and yet not be done. */
 MUST_USE struct error *merge_next(struct merge *merge, struct merged *out);
 MUST_USE struct error *merge_next_run(struct merge *merge, size_t most, struct run *out);
-/* Blocks. The key at the end of the last run, good until the next call. There must have been one.
- */
+
+/* Runs that are interleaved: entry i stands for runs[list].places[rank]. */
+struct braided {
+    size_t run_count, count;
+    struct run runs[BRAID_MAX_LISTS];
+    struct braid_entry entries[BRAID_MAX_KEYS];
+};
+
+/* Where recent runs were short, gives the next versions in bulk. False if merge_next_run is due. */
+MUST_USE bool merge_next_braid(struct merge *merge, size_t most, struct braided *out);
+
+/* Blocks. The key at the end of the last run or braid, good until the next call. There must have
+ * been one. */
 MUST_USE struct error *merge_last_key(struct merge *merge, struct slice *out);
 bool merge_done(const struct merge *merge);
 

@@ -12,6 +12,24 @@ void weave_switch_strand(struct weave *weave, struct rowset *rowset) {
     weave->last_strand = (uint32_t)after - 1;
 }
 
+void weave_add_braid(struct weave *weave, const struct braided *braided) {
+    uint32_t strands[BRAID_MAX_LISTS];
+    for (size_t i = 0; i < braided->run_count; i++) {
+        weave_switch_strand(weave, braided->runs[i].walk->rowset);
+        strands[i] = weave->last_strand;
+    }
+    weave->interleaved = true;
+    VEC_RESERVE(&weave->stitches, braided->count);
+    struct stitch *stitches = weave->stitches.items + weave->stitches.count;
+    weave->stitches.count += braided->count;
+    for (size_t i = 0; i < braided->count; i++) {
+        struct braid_entry entry = braided->entries[i];
+        const struct run *run = &braided->runs[entry.list];
+        stitches[i] = (struct stitch){strands[entry.list],
+                                      span_row(&run->walk->span, run->places[entry.rank])};
+    }
+}
+
 static void group_rows(struct weave *weave) {
     size_t count = weave->stitches.count;
     if (weave->rows.count == count) return;
@@ -23,11 +41,7 @@ static void group_rows(struct weave *weave) {
     weave->rows.count = weave->places.count = count;
     uint32_t *rows = weave->rows.items, *places = weave->places.items;
 
-    for (size_t i = 0; i < count;) { /* A run at a time, to keep its count in a register. */
-        uint32_t strand = stitches[i].strand, rank = strands[strand].count;
-        for (; i < count && stitches[i].strand == strand; i++) places[i] = rank++;
-        strands[strand].count = rank;
-    }
+    for (size_t i = 0; i < count; i++) places[i] = strands[stitches[i].strand].count++;
     for (size_t i = 1; i < weave->strands.count; i++)
         strands[i].start = strands[i - 1].start + strands[i - 1].count;
     for (size_t i = 0; i < count; i++) {

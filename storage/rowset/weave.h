@@ -4,7 +4,7 @@
 #pragma once
 
 #include "storage/rowset/cells.h"
-#include "storage/rowset/rowset.h"
+#include "storage/rowset/merge.h"
 
 struct stitch {
     uint32_t strand, row;
@@ -47,6 +47,8 @@ static inline void weave_add_from(struct weave *weave, size_t number, struct row
     weave_add(weave, rowset, row);
     *hint = weave->last_strand;
 }
+
+void weave_add_braid(struct weave *weave, const struct braided *braided);
 
 /* These give the rows in the order added. Add no more until the weave is cleared. */
 MUST_USE struct error *weave_gather(struct weave *weave, const struct column *column,

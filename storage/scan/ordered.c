@@ -53,8 +53,14 @@ static struct error *read_straight(struct ordered *self, struct sink *sink, stru
 /* Gives up to room rows, or leaves them in the weave. */
 static struct error *merge_rows(struct ordered *self, struct sink *sink, size_t room) {
     while (self->weave.stitches.count < room && sink->work < WORK_PER_CALL) {
+        size_t most = room - self->weave.stitches.count;
+        struct braided braided;
+        if (merge_next_braid(self->merge, most, &braided)) {
+            weave_add_braid(&self->weave, &braided);
+            continue;
+        }
         struct run run;
-        TRY(merge_next_run(self->merge, room - self->weave.stitches.count, &run));
+        TRY(merge_next_run(self->merge, most, &run));
         if (run.count == 0) {
             if (merge_done(self->merge)) break;
             sink->work += 2 + sink->filter_work;

@@ -17,6 +17,14 @@ static struct error *count_read(void *arg, enum sim_file_call call, const char *
     return NULL;
 }
 
+static void assert_last_key(const struct scanner *scanner, int64_t wanted) {
+    struct buffer encoded CLEANUP(buffer_release) = {0};
+    struct slice key;
+    key_append(&encoded, PHYS_I64, slice_of(&wanted, sizeof wanted), true);
+    assert_true(scanner_last_key(scanner, &key));
+    assert_slice_equal(key, buffer_slice(&encoded));
+}
+
 /* Checks that the keys ascend. */
 static struct outcome run_scan(struct rig *rig, struct scan_spec spec) {
     struct outcome out = {0};
@@ -41,6 +49,7 @@ static struct outcome run_scan(struct rig *rig, struct scan_spec spec) {
             last = key;
             out.deleted += batch.columns[COUNT_OF(columns)].values.data[row];
         }
+        if (batch.row_count > 0) assert_last_key(scanner, last);
         out.most_memory = MAX(out.most_memory, budget_used(&rig->memory) - memory);
     }
     scanner_close(scanner);
@@ -82,6 +91,21 @@ static void test_a_diff_reads_only_what_changed(void **state) {
     struct outcome all = run_scan(rig, (struct scan_spec){.kind = SCAN_ORDERED});
     assert_int_equal(all.rows, ROWS - 1);
     assert_true(diff.reads < all.reads / 2);
+}
+
+static void test_rowsets_that_take_turns_row_by_row_come_out_in_order(void **state) {
+    enum { STRIDE = 5, COUNT = 4000 };
+    struct rig *rig = *state;
+    for (int64_t i = 0; i < STRIDE; i++) { /* Each begins within the others. */
+        flush(rig);
+        write_rows(rig->tablet, (struct rows){OP_INSERT, i * 1001, COUNT, .stride = STRIDE});
+    }
+    write_rows(rig->tablet, (struct rows){OP_UPDATE, 5000, 1000, .value = 1, .stride = 7});
+    write_rows(rig->tablet, (struct rows){OP_DELETE, 6000, 1000, .stride = 3});
+    struct scan_spec spec = {.kind = SCAN_ORDERED};
+    assert_int_equal(run_scan(rig, spec).rows, STRIDE * COUNT - 1000);
+    spec.limit = 7777;
+    assert_int_equal(run_scan(rig, spec).rows, spec.limit);
 }
 
 static void test_a_diff_skips_the_unchanged_rows_in_memory(void **state) {
@@ -239,6 +263,7 @@ int main(void) {
     cmocka_unit_test_setup_teardown(name, start_with_##files##_files, table_stop)
     const struct CMUnitTest tests[] = {
         TEST(test_a_diff_reads_only_what_changed, large),
+        TEST(test_rowsets_that_take_turns_row_by_row_come_out_in_order, large),
         TEST(test_a_diff_skips_the_unchanged_rows_in_memory, large),
         TEST(test_a_diff_sorts_out_a_key_with_many_versions, large),
         TEST(test_a_diff_never_has_a_gap, large),
