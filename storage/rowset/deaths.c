@@ -1,22 +1,39 @@
 #include "storage/rowset/deaths.h"
 
-enum { SHORT_TAIL = 16 }; /* Searching so few deaths for each row beats remembering the block. */
+enum { SHORT_TAIL = 16 }; /* Searching so few runs for each row beats remembering the block. */
 
-struct __attribute__((packed)) recent_death {
+/* Neighbouring rows that died together, all in one word of the block's bitmap. */
+struct __attribute__((packed)) death_run {
     uint64_t timestamp;
-    uint16_t row;
+    uint16_t first : 10, more : 6;
 };
+
+_Static_assert(BLOCK_ROWS == 1 << 10, "a run's first row has ten bits");
 
 struct death_block {
     struct selection dead;
-    VEC(struct recent_death) recent;
+    uint32_t count;
+    VEC(struct death_run) recent;
 };
+
+static uint64_t run_bits(struct death_run run) {
+    return UINT64_MAX >> (63 - run.more) << (run.first % 64);
+}
+
+/* Returns false if the two are not one run. */
+static bool run_join(struct death_run *run, struct death_run next) {
+    if (run->timestamp != next.timestamp || run->first + run->more + 1 != next.first ||
+        next.first % 64 == 0)
+        return false;
+    run->more += next.more + 1;
+    return true;
+}
 
 static struct death_block *block_at(const struct deaths *deaths, size_t index) {
     return index < deaths->blocks.count ? deaths->blocks.items[index] : NULL;
 }
 
-/* The index of the first recent death that is not below timestamp. */
+/* The index of the first recent run that is not below timestamp. */
 static size_t first_since(const struct death_block *block, uint64_t timestamp) {
     size_t low = 0, high = block->recent.count;
     if (high == 0 || block->recent.items[high - 1].timestamp < timestamp) return high;
@@ -33,7 +50,7 @@ static size_t first_since(const struct death_block *block, uint64_t timestamp) {
 static struct selection dead_below(const struct death_block *block, uint64_t timestamp) {
     struct selection dead = block->dead;
     for (size_t i = first_since(block, timestamp); i < block->recent.count; i++)
-        selection_remove(&dead, block->recent.items[i].row);
+        dead.words[block->recent.items[i].first / 64] &= ~run_bits(block->recent.items[i]);
     return dead;
 }
 
@@ -51,9 +68,9 @@ void deaths_release(struct deaths *deaths) {
     budget_refund(deaths->budget, deaths->charged);
 }
 
-static struct death_block *block_for_row(struct deaths *deaths, uint32_t row) {
-    while (deaths->blocks.count <= row / BLOCK_ROWS) VEC_PUSH(&deaths->blocks, NULL);
-    struct death_block **block = &deaths->blocks.items[row / BLOCK_ROWS];
+static struct death_block *make_block(struct deaths *deaths, size_t index) {
+    while (deaths->blocks.count <= index) VEC_PUSH(&deaths->blocks, NULL);
+    struct death_block **block = &deaths->blocks.items[index];
     if (!*block) {
         *block = xcalloc(1, sizeof **block);
         charge(deaths, sizeof **block);
@@ -61,25 +78,37 @@ static struct death_block *block_for_row(struct deaths *deaths, uint32_t row) {
     return *block;
 }
 
-void deaths_add(struct deaths *deaths, struct death death) {
-    LOCK_SCOPE(&deaths->lock);
-    struct death_block *block = block_for_row(deaths, death.row);
-    uint16_t row = death.row % BLOCK_ROWS;
-    CHECK(!selection_has(&block->dead, row));
-    selection_add(&block->dead, row);
-    deaths->all.count++;
-    deaths->all.latest = MAX(deaths->all.latest, death.timestamp);
-    if (death.timestamp == 0) return;
-
+static void remember_run(struct deaths *deaths, struct death_block *block, struct death_run run) {
     size_t capacity = block->recent.capacity, slot = block->recent.count;
-    if (death.timestamp < deaths->all.latest) slot = first_since(block, death.timestamp + 1);
+    if (run.timestamp < deaths->all.latest) slot = first_since(block, run.timestamp + 1);
+    if (slot > 0 && run_join(&block->recent.items[slot - 1], run)) return;
     VEC_RESERVE(&block->recent, 1);
-    struct recent_death *at = block->recent.items + slot;
+    struct death_run *at = block->recent.items + slot;
     if (block->recent.capacity > capacity)
         charge(deaths, (block->recent.capacity - capacity) * sizeof *at);
     if (slot < block->recent.count) memmove(at + 1, at, (block->recent.count - slot) * sizeof *at);
-    *at = (struct recent_death){death.timestamp, row};
+    *at = run;
     block->recent.count++;
+}
+
+/* Returns false, and adds none, if one of the rows is dead already. */
+static inline bool add_run(struct deaths *deaths, size_t index, struct death_run run) {
+    LOCK_SCOPE(&deaths->lock);
+    struct death_block *block = make_block(deaths, index);
+    uint64_t *word = &block->dead.words[run.first / 64];
+    if (*word & run_bits(run)) return false;
+    *word |= run_bits(run);
+    block->count += run.more + 1U;
+    deaths->all.count += run.more + 1U;
+    deaths->all.dead_blocks += block->count == BLOCK_ROWS;
+    deaths->all.latest = MAX(deaths->all.latest, run.timestamp);
+    if (run.timestamp) remember_run(deaths, block, run);
+    return true;
+}
+
+void deaths_add(struct deaths *deaths, struct death death) {
+    struct death_run run = {death.timestamp, .first = death.row % BLOCK_ROWS};
+    CHECK(add_run(deaths, death.row / BLOCK_ROWS, run));
 }
 
 bool deaths_has(const struct deaths *deaths, uint32_t row) {
@@ -95,7 +124,7 @@ void deaths_forget(struct deaths *deaths, uint64_t below) {
             continue;
         VEC_ERASE(&block->recent, 0, first_since(block, below));
         if (block->recent.count > 0) continue;
-        size_t freed = block->recent.capacity * sizeof(struct recent_death);
+        size_t freed = block->recent.capacity * sizeof(struct death_run);
         VEC_RELEASE(&block->recent);
         deaths->charged -= freed;
         budget_refund(deaths->budget, freed);
@@ -105,12 +134,14 @@ void deaths_forget(struct deaths *deaths, uint64_t below) {
 struct deaths_summary deaths_summarize(struct deaths *deaths, uint64_t below) {
     LOCK_SCOPE(&deaths->lock);
     if (deaths->all.latest < below) return deaths->all;
-    struct deaths_summary summary = {.count = deaths->all.count};
+    struct deaths_summary summary = {deaths->all.count, deaths->all.dead_blocks, .latest = 0};
     VEC_EACH (each, &deaths->blocks) {
         const struct death_block *block = *each;
         if (!block) continue;
         size_t end = first_since(block, below);
-        summary.count -= (uint32_t)(block->recent.count - end);
+        for (size_t i = end; i < block->recent.count; i++)
+            summary.count -= block->recent.items[i].more + 1U;
+        summary.dead_blocks -= block->count == BLOCK_ROWS && end < block->recent.count;
         if (end > 0) summary.latest = MAX(summary.latest, block->recent.items[end - 1].timestamp);
     }
     return summary;
@@ -149,7 +180,7 @@ static bool died_below(const struct deaths *deaths, struct dead_rows *dead, uint
     if (block->recent.count - tail > SHORT_TAIL)
         return selection_has(remember_block(dead, index, block), slot);
     for (size_t i = tail; i < block->recent.count; i++)
-        if (block->recent.items[i].row == slot) return false;
+        if (slot - block->recent.items[i].first <= block->recent.items[i].more) return false;
     return true;
 }
 
@@ -161,36 +192,42 @@ void deaths_hide_listed(struct deaths *deaths, struct dead_rows *dead, const uin
         if (died_below(deaths, dead, rows[i])) selection_remove(selection, i);
 }
 
-/* Copies out a block's deaths in the period, so that the lock is held for one block at a time.
+/* Gives how many runs they make. */
+static size_t list_forgotten(const struct death_block *block, struct death_run out[BLOCK_ROWS]) {
+    struct selection forgotten = dead_below(block, 1);
+    struct picks picks;
+    selection_to_picks(&forgotten, &picks);
+    size_t count = 0;
+    for (size_t i = 0; i < picks.count; i++) {
+        struct death_run run = {.first = picks.rows[i]};
+        if (count == 0 || !run_join(&out[count - 1], run)) out[count++] = run;
+    }
+    return count;
+}
+
+/* Copies out a block's runs in the period, so that the lock is held for one block at a time.
  * Returns false when no later block has any. */
 static bool list_block(struct deaths *deaths, size_t index, struct period period,
-                       struct death out[BLOCK_ROWS], size_t *count) {
+                       struct death_run out[BLOCK_ROWS], size_t *count) {
     LOCK_SCOPE(&deaths->lock);
     *count = 0;
     if (index >= deaths->blocks.count || deaths->all.latest < period.from) return false;
     const struct death_block *block = deaths->blocks.items[index];
     if (!block) return true;
-    uint32_t first_row = (uint32_t)(index * BLOCK_ROWS);
-    if (period.from == 0) {
-        struct selection forgotten = dead_below(block, 1);
-        struct picks picks;
-        selection_to_picks(&forgotten, &picks);
-        for (size_t i = 0; i < picks.count; i++)
-            out[(*count)++] = (struct death){first_row + picks.rows[i], 0};
-    }
+    if (period.from == 0) *count = list_forgotten(block, out);
     size_t end = first_since(block, period.below);
-    for (size_t i = first_since(block, period.from); i < end; i++) {
-        struct recent_death recent = block->recent.items[i];
-        out[(*count)++] = (struct death){first_row + recent.row, recent.timestamp};
-    }
+    for (size_t i = first_since(block, period.from); i < end; i++)
+        out[(*count)++] = block->recent.items[i];
     return true;
 }
 
 void deaths_visit(struct deaths *deaths, struct period period, death_fn *visit, void *arg) {
-    struct death listed[BLOCK_ROWS];
+    struct death_run runs[BLOCK_ROWS];
     size_t count;
-    for (size_t index = 0; list_block(deaths, index, period, listed, &count); index++)
-        for (size_t i = 0; i < count; i++) visit(arg, listed[i]);
+    for (uint32_t index = 0; list_block(deaths, index, period, runs, &count); index++)
+        for (const struct death_run *run = runs; run < runs + count; run++)
+            for (uint32_t i = 0; i <= run->more; i++)
+                visit(arg, (struct death){index * BLOCK_ROWS + run->first + i, run->timestamp});
 }
 
 uint32_t deaths_find_block(struct deaths *deaths, struct period period, uint32_t first,
@@ -203,22 +240,23 @@ uint32_t deaths_find_block(struct deaths *deaths, struct period period, uint32_t
         size_t begin = first_since(block, period.from), end = first_since(block, period.below);
         if (begin >= end) continue;
         *rows = (struct selection){0};
-        for (size_t i = begin; i < end; i++) selection_add(rows, block->recent.items[i].row);
+        for (size_t i = begin; i < end; i++)
+            rows->words[block->recent.items[i].first / 64] |= run_bits(block->recent.items[i]);
         return index;
     }
     return UINT32_MAX;
 }
 
 void deaths_encode(struct deaths *deaths, struct period period, struct buffer *out) {
-    struct death listed[BLOCK_ROWS];
+    struct death_run runs[BLOCK_ROWS];
     size_t count;
-    for (size_t index = 0; list_block(deaths, index, period, listed, &count); index++) {
+    for (size_t index = 0; list_block(deaths, index, period, runs, &count); index++) {
         if (count == 0) continue;
         put_varint(out, index);
         put_varint(out, count);
         for (size_t i = 0; i < count; i++) {
-            put_u16le(out, listed[i].row % BLOCK_ROWS);
-            put_varint(out, listed[i].timestamp - (i ? listed[i - 1].timestamp : 0));
+            put_u16le(out, (uint16_t)(runs[i].first + runs[i].more * BLOCK_ROWS));
+            put_varint(out, runs[i].timestamp - (i ? runs[i - 1].timestamp : 0));
         }
     }
 }
@@ -229,10 +267,13 @@ bool deaths_decode(struct deaths *deaths, struct slice bytes, uint32_t row_count
         uint64_t index = read_varint(&in), timestamp = 0;
         if (index > row_count / BLOCK_ROWS) return false;
         for (size_t count = read_count(&in, 3); count > 0; count--) {
-            uint64_t row = index * BLOCK_ROWS + read_u16le(&in);
+            uint16_t rows = read_u16le(&in);
             timestamp += read_varint(&in);
-            if (in.overrun || row >= row_count || deaths_has(deaths, (uint32_t)row)) return false;
-            deaths_add(deaths, (struct death){(uint32_t)row, timestamp});
+            struct death_run run = {timestamp, rows % BLOCK_ROWS, rows / BLOCK_ROWS};
+            if (in.overrun || run.first % 64 + run.more >= 64 ||
+                index * BLOCK_ROWS + run.first + run.more >= row_count ||
+                !add_run(deaths, index, run))
+                return false;
         }
     }
     return !in.overrun;

@@ -1,9 +1,9 @@
 /* deaths.h: which rows of one rowset are dead, and since when.
  *
  * Each block of rows that has a death keeps a bitmap of all of them, and a list of the recent ones
- * in time order. A snapshot takes the bitmap and revives the list's tail, which for a current scan
- * is empty. Once no snapshot can tell, a death is forgotten: only its bit stays, and its timestamp
- * reads as 0.
+ * in time order. An item of the list is a run of up to 64 neighbours that died together. A snapshot
+ * takes the bitmap and revives the list's tail, which for a current scan is empty. Once no snapshot
+ * can tell, a death is forgotten: only its bit stays, and its timestamp reads as 0.
  *
  * Threads: any, but one at a time adds, and only that one may call deaths_has. */
 #pragma once
@@ -17,6 +17,7 @@
 
 struct deaths_summary {
     uint32_t count;
+    uint32_t dead_blocks; /* In which all BLOCK_ROWS are. */
     uint64_t latest;
 };
 
@@ -72,8 +73,9 @@ uint32_t deaths_find_block(struct deaths *deaths, struct period period, uint32_t
 
 /* The stored form of the deaths in a period, which is no bytes if there are none:
  *
- *     for each block:  its number (varint) | count (varint) | the deaths, oldest first
- *     a death:         row within the block (u16) | time since the one before (varint)
+ *     for each block:  its number (varint) | count (varint) | the runs, oldest first
+ *     a run:           first row within the block + BLOCK_ROWS * (rows - 1) (u16) |
+ *                      time since the one before (varint)
  *
  * Decoding adds them, and fails on a row that is dead already or not below row_count. */
 void deaths_encode(struct deaths *deaths, struct period period, struct buffer *out);
