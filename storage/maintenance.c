@@ -17,7 +17,7 @@
 
 enum {
     MAX_DEATHS_FILES = 32,
-    STALE_BYTES_PER_DEATH = 24, /* A few times what one takes. */
+    STALE_SHARE = 16, /* Deaths in rowsets that are gone may take this part of a tablet's bytes. */
     DELETIONS_PER_STEP = 8,
     MANY_UNFLUSHED_ROWSETS = 10, /* A write may look for its keys in each. */
     MIN_EXPIRY_FLUSH_US =
@@ -101,6 +101,7 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
                                 (tablet->has_unflushed_drop && stats.rowsets > 0),
         .flush_mends = tablet->has_damaged_records,
         .compaction_score = tablet->outlook.score,
+        .has_leftovers = tablet->leftovers.count > 0,
         .expiry_timestamp = MIN(flush_due, compaction_due),
     };
     if (needs.expiry_timestamp <= now) needs.expiry_timestamp = TIMESTAMP_NEVER;
@@ -161,20 +162,20 @@ static bool start_compaction(struct maintenance *task) {
     put_bytes(&next->retries, buffer_slice(&tablet->manifest.retries));
     mutex_lock(&tablet->lock);
     set_horizon(task);
+    bool is_ripe = tablet->outlook.ripe_death < next->horizon;
     mutex_unlock(&tablet->lock);
     struct file_limits full = tablet->store->full;
     struct view *view = tablet_view(tablet);
     if (task->kind == MAINTENANCE_COMPACT) {
-        policy_choose(view, next->position, full, next->horizon, task->inputs);
+        policy_choose(view, next, full, task->inputs);
     } else {
         if (!task->is_sweeping)
-            task->sweep_weight =
-                policy_begin_sweep(view, next->position, next->horizon, task->inputs);
-        policy_continue_sweep(view, next->position, full, task->inputs);
+            task->sweep_weight = policy_begin_sweep(view, next, full, task->inputs);
+        policy_continue_sweep(view, next, full, task->inputs);
         task->is_sweeping = task->inputs->rowsets.count > 0;
     }
     view_unref(view);
-    return task->inputs->rowsets.count > 0;
+    return task->inputs->rowsets.count > 0 || (is_ripe && task->kind == MAINTENANCE_COMPACT);
 }
 
 static enum phase start(struct maintenance *task) {
@@ -190,8 +191,7 @@ static enum phase start(struct maintenance *task) {
 
 static uint64_t output_weight(const struct maintenance *task) {
     if (task->flushing) return rewrite_live_bytes(task->rewrite);
-    return task->is_sweeping ? task->sweep_weight
-                             : policy_weight(task->inputs, task->next.position);
+    return task->is_sweeping ? task->sweep_weight : policy_weight(task->inputs, &task->next);
 }
 
 /* The files after the round: the new ones, then the older ones. */
@@ -221,12 +221,14 @@ static struct view *next_view(const struct maintenance *task, const struct view 
 /* Whether there are so many deaths files, or so much in them is about rowsets that are gone, that
  * one new file should replace them all. */
 static bool deaths_files_are_stale(const struct manifest *manifest, const struct view *files) {
-    uint64_t bytes = 0, deaths = 0;
-    VEC_EACH (file, &manifest->deaths_files) bytes += file->size;
-    VEC_EACH (rowset, &files->rowsets)
-        deaths += deaths_summarize(&(*rowset)->deaths, TIMESTAMP_NEVER).count;
+    uint64_t stored = 0, needed = 0, rows_bytes = 0;
+    VEC_EACH (file, &manifest->deaths_files) stored += file->size;
+    VEC_EACH (rowset, &files->rowsets) {
+        needed += as_file_rowset(*rowset)->deaths_bytes;
+        rows_bytes += as_file_rowset(*rowset)->info.size;
+    }
     return manifest->deaths_files.count >= MAX_DEATHS_FILES ||
-           bytes > deaths * STALE_BYTES_PER_DEATH;
+           stored > needed + (needed + rows_bytes) / STALE_SHARE;
 }
 
 /* Lists the next manifest's deaths files, of which it may write one. */
@@ -236,8 +238,10 @@ static struct error *write_deaths(struct maintenance *task, const struct view *f
     struct period recent = {tablet->manifest.position.timestamp + 1, all.below};
     struct buffer contents CLEANUP(buffer_release) = {0};
     VEC_EACH (rowset, &files->rowsets) {
-        bool is_new = view_has(rewrite_outputs(task->rewrite), *rowset);
-        deaths_file_add(&contents, as_file_rowset(*rowset), anew || is_new ? all : recent);
+        struct file_rowset *file = as_file_rowset(*rowset);
+        bool takes_all = anew || view_has(rewrite_outputs(task->rewrite), *rowset);
+        if (takes_all) file->deaths_bytes = 0;
+        file->deaths_bytes += deaths_file_add(&contents, file, takes_all ? all : recent);
     }
     if (!anew)
         VEC_EACH (file, &tablet->manifest.deaths_files) VEC_PUSH(&task->next.deaths_files, *file);
@@ -264,7 +268,8 @@ static void install(struct maintenance *task, const struct view *files) {
     struct manifest replaced = tablet->manifest;
     const struct schema *schema = task->next.definition.schema;
     if (schema != replaced.definition.schema) policy_note_schema(files, schema);
-    struct outlook outlook = policy_outlook(files, task->next.position, tablet->store->full);
+    struct outlook outlook = policy_outlook(files, &task->next, tablet->store->full);
+    uint64_t disk_bytes = manifest_bytes(&task->next);
 
     mutex_lock(&tablet->apply_lock);
     rewrite_catch_up(task->rewrite);
@@ -273,6 +278,7 @@ static void install(struct maintenance *task, const struct view *files) {
     mutex_lock(&tablet->lock);
     tablet->view = view;
     tablet->manifest = task->next;
+    tablet->disk_bytes = disk_bytes;
     tablet->outlook = outlook;
     tablet->has_unflushed_drop = has_drop;
     if (task->mends) tablet->has_damaged_records = false;

@@ -18,6 +18,9 @@ struct maintenance_needs {
     /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */
     double compaction_score;
+    /* Files wait to be deleted, so the score may rise when a reader ends. Nothing else changes the
+     * needs but an entry, a task or the news of damage. */
+    bool has_leftovers;
     /* An entry with this timestamp or a later one, even an empty entry, would set flush_expires or
      * a compaction score, or age the retry records. TIMESTAMP_NEVER if it would free nothing, or
      * only bring on work that is due now. */

@@ -20,7 +20,7 @@
 #define STAGED_NAME MANIFEST_NAME ".next"
 
 static const struct file_format manifest_format = {"PUKUTBLT", 2};
-static const struct file_format deaths_format = {"PUKUDEAD", 1};
+static const struct file_format deaths_format = {"PUKUDEAD", 2}; /* In 1, every run is one row. */
 
 struct file_name file_name(enum file_kind kind, uint64_t number) {
     struct file_name name;
@@ -180,12 +180,20 @@ size_t manifest_files(const struct manifest *manifest, struct arena *arena,
     return count;
 }
 
-void deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period) {
+uint64_t manifest_bytes(const struct manifest *manifest) {
+    uint64_t bytes = 0;
+    VEC_EACH (rowset, &manifest->rowsets) bytes += rowset->size;
+    VEC_EACH (file, &manifest->deaths_files) bytes += file->size;
+    return bytes;
+}
+
+size_t deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period) {
     struct buffer encoded CLEANUP(buffer_release) = {0};
     deaths_encode(&rowset->rowset.deaths, period, &encoded);
-    if (encoded.size == 0) return;
+    if (encoded.size == 0) return 0;
     put_varint(contents, rowset->info.number);
     put_sized(contents, buffer_slice(&encoded));
+    return encoded.size;
 }
 
 struct error *deaths_file_write(struct env *env, const char *folder, struct slice contents,
@@ -204,24 +212,19 @@ struct error *deaths_file_write(struct env *env, const char *folder, struct slic
     return err;
 }
 
-static struct rowset *rowset_numbered(const struct view *view, uint64_t number) {
-    VEC_EACH (rowset, &view->rowsets) {
-        const struct file_rowset *file = as_file_rowset(*rowset);
-        if (file && file->info.number == number) return *rowset;
-    }
-    return NULL;
-}
-
 struct error *deaths_file_read(struct env *env, const char *folder, uint64_t number,
-                               const struct view *view) {
+                               const struct map *rowsets) {
     char *path AUTO_FREE = file_path(folder, FILE_OF_DEATHS, number);
     struct buffer contents CLEANUP(buffer_release) = {0};
     TRY(files_read_sealed(env, path, &deaths_format, &contents));
     for (struct reader in = {.rest = buffer_slice(&contents)}; in.rest.size > 0;) {
-        struct rowset *rowset = rowset_numbered(view, read_varint(&in));
+        uint64_t named = read_varint(&in);
+        struct file_rowset *file = map_get(rowsets, slice_of(&named, sizeof named));
         struct slice encoded = read_sized(&in);
-        if (in.overrun || (rowset && !deaths_decode(&rowset->deaths, encoded, rowset->rows)))
+        if (in.overrun ||
+            (file && !deaths_decode(&file->rowset.deaths, encoded, file->rowset.rows)))
             return error_new(ERR_CORRUPT, "%s is malformed", path);
+        if (file) file->deaths_bytes += encoded.size;
     }
     return NULL;
 }

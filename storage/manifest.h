@@ -58,12 +58,13 @@ MUST_USE struct error *manifest_read(struct env *env, const char *folder, struct
 /* The manifest's files, less itself. */
 size_t manifest_files(const struct manifest *manifest, struct arena *arena,
                       struct tablet_file **out);
+uint64_t manifest_bytes(const struct manifest *manifest); /* Of those files. */
 
-/* Adds a rowset's deaths in a period to the contents of a deaths file. */
-void deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period);
+/* Adds a rowset's deaths in a period to the contents of a deaths file. Gives their size. */
+size_t deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period);
 /* Also syncs the folder. Sets the file's size. */
 MUST_USE struct error *deaths_file_write(struct env *env, const char *folder, struct slice contents,
                                          struct deaths_file *file);
-/* Adds a file's deaths to the view's rowsets, skipping those of rowsets that are gone. */
+/* Adds a file's deaths to the rowsets, which go by number, skipping those of any that are gone. */
 MUST_USE struct error *deaths_file_read(struct env *env, const char *folder, uint64_t number,
-                                        const struct view *view);
+                                        const struct map *rowsets);

@@ -77,6 +77,7 @@ struct tablet {
     uint64_t first_new_death;  /* Since the last flush began, or TIMESTAMP_NEVER. */
     uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
     struct manifest manifest; /* And apply_lock. Changed only by the task, which reads it freely. */
+    uint64_t disk_bytes;      /* The manifest's. */
     struct outlook outlook;
     bool has_unflushed_drop; /* A column of the manifest's definition has been dropped. */
     bool is_suspect;  /* It was opened beside a note of damage, and is not yet rechecked... */

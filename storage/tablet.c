@@ -37,16 +37,18 @@ struct error *tablet_check_alive(const struct tablet *tablet) {
 }
 
 static struct error *load_files(struct tablet *tablet) {
+    struct map by_number CLEANUP(map_release) = {0};
     VEC_EACH (info, &tablet->manifest.rowsets) {
         char *path AUTO_FREE = file_path(tablet->folder, FILE_OF_ROWS, info->number);
         struct file_rowset *file;
         TRY(file_rowset_open(tablet->store, path, info, &file));
         VEC_PUSH(&tablet->view->rowsets, &file->rowset);
+        map_put(&by_number, slice_of(&info->number, sizeof info->number), file);
         if (!file_rowset_fits(file, tablet->manifest.definition.schema))
             return error_new(ERR_CORRUPT, "%s has the columns of another table", path);
     }
     VEC_EACH (file, &tablet->manifest.deaths_files)
-        TRY(deaths_file_read(tablet->store->env, tablet->folder, file->number, tablet->view));
+        TRY(deaths_file_read(tablet->store->env, tablet->folder, file->number, &by_number));
     VEC_EACH (rowset, &tablet->view->rowsets) {
         struct deaths *deaths = &(*rowset)->deaths;
         deaths_forget(deaths, tablet->manifest.horizon);
@@ -94,7 +96,8 @@ static struct error *load(struct tablet *tablet) {
     if (error_is(err, ERR_NOT_FOUND)) err->code = ERR_CORRUPT;
     TRY(err);
     policy_note_schema(tablet->view, manifest->definition.schema);
-    tablet->outlook = policy_outlook(tablet->view, manifest->position, tablet->store->full);
+    tablet->outlook = policy_outlook(tablet->view, manifest, tablet->store->full);
+    tablet->disk_bytes = manifest_bytes(manifest);
     return remove_strays(tablet);
 }
 
@@ -216,6 +219,7 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
         .version = tablet->definition.version,
         .applied = tablet->applied,
         .durable = manifest->position,
+        .disk_bytes = tablet->disk_bytes,
         .live_rows = tablet->live_rows,
         .rowsets = manifest->rowsets.count,
     };
@@ -224,8 +228,6 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
         stats.unflushed_bytes += (*rowset)->memory;
         stats.unflushed_rowsets++;
     }
-    VEC_EACH (rowset, &manifest->rowsets) stats.disk_bytes += rowset->size;
-    VEC_EACH (file, &manifest->deaths_files) stats.disk_bytes += file->size;
     return stats;
 }
 

@@ -1,11 +1,15 @@
 /* A file is history if all its rows are dead, and current otherwise. In order of urgency:
  *
  *   expired   History behind the horizon is dropped, which rewrites nothing.
- *   dead      A current file that is half dead is rewritten; 10% will do once those have expired.
+ *   dead      A current file is rewritten if half of it is dead rows that scans must read, or that
+ *             have expired. Scans skip a block that is all dead, so a reload in key order leaves a
+ *             file alone until it has become history. A fifth will do once all deaths have expired.
  *   dropped   So is one of which about a quarter is columns that the table no longer has.
  *   overlap   Four or more current files that share a key are merged.
  *   tiny      Four or more small files that are neighbours in key order are merged, and so are
- *             eight or more small history files that are neighbours in time.
+ *             eight or more small history files that expire at about the same time.
+ *   forgotten A round without files moves the manifest's horizon past many deaths, which frees the
+ *             memory of their times.
  *
  * A flushed file weighs as much as its flush, and a merged one as much as its inputs together; dead
  * rows are discounted. No merge takes a file that is over a third of the total, so each triples the
@@ -22,14 +26,18 @@
 
 #define DEAD_FRACTION 0.5
 #define DROPPED_FRACTION 0.25
-#define EXPIRED_FRACTION 0.1
+#define EXPIRED_FRACTION 0.2
 #define MAX_WEIGHT ((uint64_t)1 << 48)
 
 enum {
     MIN_MERGE = 4,
     MIN_HISTORY_MERGE = 8,
     MAX_MERGE = 32,
-    TINY_DIVISOR = 16,
+    TINY_BYTES_DIVISOR = 16, /* These two are of a full file. */
+    TINY_ROWS_DIVISOR = 64,
+    MANY_FILES = 256,
+    MANY_DEATHS = 1024,
+    HISTORY_PARTS = 4,    /* A merge keeps versions longer by at most one. */
     ROUND_FULL_FILES = 8, /* A round reads as many bytes as this many full files have. */
 };
 
@@ -40,6 +48,8 @@ struct candidate {
 };
 
 struct survey {
+    const struct manifest *manifest;
+    struct file_limits full;
     VEC(struct candidate) current; /* By first key. */
     VEC(struct candidate) history; /* By latest death. */
 };
@@ -54,9 +64,9 @@ static double dead_fraction(const struct candidate *candidate) {
     return (double)candidate->dead.count / candidate->file->rowset.rows;
 }
 
-static struct candidate candidate_of(struct file_rowset *file, struct position durable) {
-    struct candidate candidate = {file,
-                                  deaths_summarize(&file->rowset.deaths, durable.timestamp + 1), 0};
+static struct candidate candidate_of(struct file_rowset *file, const struct manifest *manifest) {
+    struct candidate candidate = {
+        file, deaths_summarize(&file->rowset.deaths, manifest->position.timestamp + 1), 0};
     candidate.weight = (uint64_t)((double)file->info.weight * (1 - dead_fraction(&candidate)));
     return candidate;
 }
@@ -86,12 +96,13 @@ static void sort(struct candidate *items, size_t count, int (*order)(const void 
     if (count > 1) qsort(items, count, sizeof *items, order);
 }
 
-static struct survey survey_new(const struct view *view, struct position durable) {
-    struct survey survey = {0};
+static struct survey survey_new(const struct view *view, const struct manifest *manifest,
+                                struct file_limits full) {
+    struct survey survey = {.manifest = manifest, .full = full};
     VEC_EACH (rowset, &view->rowsets) {
         struct file_rowset *file = as_file_rowset(*rowset);
         if (!file) continue;
-        struct candidate candidate = candidate_of(file, durable);
+        struct candidate candidate = candidate_of(file, manifest);
         if (candidate.dead.count == file->rowset.rows)
             VEC_PUSH(&survey.history, candidate);
         else
@@ -144,8 +155,7 @@ static size_t balanced_prefix(const struct candidate *files, size_t count, struc
     return longest;
 }
 
-static void consider_overlaps(const struct survey *survey, struct file_limits full,
-                              struct choice *best) {
+static void consider_overlaps(const struct survey *survey, struct choice *best) {
     VEC(struct candidate) open = {0}; /* The files that hold the key reached. */
     VEC_EACH (next, &survey->current) {
         size_t kept = 0;
@@ -159,34 +169,63 @@ static void consider_overlaps(const struct survey *survey, struct file_limits fu
         /* Light files that cannot be merged must not use up the round of heavier ones that can. */
         for (size_t start = 0, count = 0; count < MIN_MERGE && start + MIN_MERGE <= open.count;
              start++) {
-            count = balanced_prefix(open.items + start, open.count - start, full, false);
+            count = balanced_prefix(open.items + start, open.count - start, survey->full, false);
             consider(best, open.items + start, count, (double)count / MIN_MERGE);
         }
     }
     VEC_RELEASE(&open);
 }
 
-static bool is_tiny(const struct rowset_info *info, struct file_limits full) {
-    return !info->is_full && info->size < full.bytes / TINY_DIVISOR;
+/* Many rows that pack well are worth a file, unless the tablet has very many files. */
+static bool is_tiny(const struct survey *survey, const struct file_rowset *file) {
+    return !file->info.is_full && file->info.size < survey->full.bytes / TINY_BYTES_DIVISOR &&
+           (file->rowset.rows < survey->full.rows / TINY_ROWS_DIVISOR ||
+            survey->current.count + survey->history.count > MANY_FILES);
 }
 
-static void consider_tiny(const struct candidate *files, size_t count, struct file_limits full,
-                          size_t fewest, struct choice *best) {
-    for (size_t start = 0, end = 0; start < count; start++) {
+static void consider_joining(const struct survey *survey, const struct candidate *files,
+                             size_t count, size_t fewest, struct choice *best) {
+    size_t taken = balanced_prefix(files, count, survey->full, true);
+    if (taken >= fewest) consider(best, files, taken, 1 + (double)taken / MAX_MERGE);
+}
+
+static void consider_tiny_current(const struct survey *survey, struct choice *best) {
+    const struct candidate *files = survey->current.items;
+    for (size_t start = 0, end = 0; start < survey->current.count; start++) {
         end = MAX(end, start);
-        while (end < count && is_tiny(&files[end].file->info, full)) end++;
-        size_t taken = balanced_prefix(files + start, end - start, full, true);
-        if (taken >= fewest) consider(best, files + start, taken, 1 + (double)taken / MAX_MERGE);
+        while (end < survey->current.count && is_tiny(survey, files[end].file)) end++;
+        consider_joining(survey, files + start, end - start, MIN_MERGE, best);
     }
 }
 
-static void choose(const struct survey *survey, struct file_limits full, struct choice *best) {
-    VEC_EACH (file, &survey->current) consider(best, file, 1, dead_fraction(file) / DEAD_FRACTION);
+static void consider_tiny_history(const struct survey *survey, struct choice *best) {
+    const struct candidate *files = survey->history.items;
+    uint64_t longest_us = survey->manifest->definition.history_us / HISTORY_PARTS;
+    for (size_t start = 0, end = 0; start < survey->history.count; start++) {
+        end = MAX(end, start);
+        while (end < survey->history.count && is_tiny(survey, files[end].file) &&
+               timestamp_to_us(files[end].dead.latest - files[start].dead.latest) <= longest_us)
+            end++;
+        consider_joining(survey, files + start, end - start, MIN_HISTORY_MERGE, best);
+    }
+}
+
+/* How many times over the threshold its dead rows are, if they are. */
+static double dead_score(const struct survey *survey, const struct candidate *candidate) {
+    if (dead_fraction(candidate) < DEAD_FRACTION) return 0;
+    struct rowset *rowset = &candidate->file->rowset;
+    uint32_t in_the_way = candidate->dead.count - candidate->dead.dead_blocks * BLOCK_ROWS;
+    uint32_t expired = deaths_summarize(&rowset->deaths, survey->manifest->horizon).count;
+    return MAX(in_the_way, expired) / DEAD_FRACTION / rowset->rows;
+}
+
+static void choose(const struct survey *survey, struct choice *best) {
+    VEC_EACH (each, &survey->current) consider(best, each, 1, dead_score(survey, each));
     VEC_EACH (each, &survey->current)
         consider(best, each, 1, each->file->dropped / DROPPED_FRACTION);
-    consider_overlaps(survey, full, best);
-    consider_tiny(survey->current.items, survey->current.count, full, MIN_MERGE, best);
-    consider_tiny(survey->history.items, survey->history.count, full, MIN_HISTORY_MERGE, best);
+    consider_overlaps(survey, best);
+    consider_tiny_current(survey, best);
+    consider_tiny_history(survey, best);
 }
 
 /* The current file worth rewriting soonest as the horizon moves, or NULL. */
@@ -205,39 +244,51 @@ void policy_note_schema(const struct view *view, const struct schema *schema) {
     }
 }
 
-struct outlook policy_outlook(const struct view *view, struct position durable,
+/* The latest death in a current file, if many may still have their times. */
+static uint64_t last_to_forget(const struct survey *survey) {
+    uint64_t count = 0, latest = 0;
+    VEC_EACH (file, &survey->current) {
+        if (file->dead.latest < survey->manifest->horizon) continue;
+        count += file->dead.count;
+        latest = MAX(latest, file->dead.latest);
+    }
+    return count >= MANY_DEATHS ? latest : TIMESTAMP_NEVER;
+}
+
+struct outlook policy_outlook(const struct view *view, const struct manifest *manifest,
                               struct file_limits full) {
-    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
+    struct survey survey CLEANUP(survey_release) = survey_new(view, manifest, full);
     struct choice best = {0};
-    choose(&survey, full, &best);
+    choose(&survey, &best);
+    struct outlook outlook = {best.score, last_to_forget(&survey)};
     const struct candidate *ripe = ripest(&survey);
-    struct outlook outlook = {best.score, ripe ? ripe->dead.latest : TIMESTAMP_NEVER};
+    if (ripe) outlook.ripe_death = MIN(outlook.ripe_death, ripe->dead.latest);
     if (survey.history.count)
         outlook.ripe_death = MIN(outlook.ripe_death, survey.history.items[0].dead.latest);
     return outlook;
 }
 
-static void take_expired(const struct survey *survey, uint64_t horizon, struct view *inputs) {
+static void take_expired(const struct survey *survey, struct view *inputs) {
     VEC_EACH (file, &survey->history)
-        if (file->dead.latest < horizon) view_add(inputs, &file->file->rowset);
+        if (file->dead.latest < survey->manifest->horizon) view_add(inputs, &file->file->rowset);
 }
 
-void policy_choose(const struct view *view, struct position durable, struct file_limits full,
-                   uint64_t horizon, struct view *inputs) {
-    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
-    take_expired(&survey, horizon, inputs);
+void policy_choose(const struct view *view, const struct manifest *manifest,
+                   struct file_limits full, struct view *inputs) {
+    struct survey survey CLEANUP(survey_release) = survey_new(view, manifest, full);
+    take_expired(&survey, inputs);
     if (inputs->rowsets.count) return;
     struct choice best = {0};
-    choose(&survey, full, &best);
+    choose(&survey, &best);
     const struct candidate *ripe = ripest(&survey);
-    if (ripe && ripe->dead.latest < horizon) consider(&best, ripe, 1, 1);
+    if (ripe && ripe->dead.latest < manifest->horizon) consider(&best, ripe, 1, 1);
     for (size_t i = 0; i < best.count; i++) view_add(inputs, &best.files[i].file->rowset);
 }
 
-uint64_t policy_begin_sweep(const struct view *view, struct position durable, uint64_t horizon,
-                            struct view *inputs) {
-    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
-    take_expired(&survey, horizon, inputs);
+uint64_t policy_begin_sweep(const struct view *view, const struct manifest *manifest,
+                            struct file_limits full, struct view *inputs) {
+    struct survey survey CLEANUP(survey_release) = survey_new(view, manifest, full);
+    take_expired(&survey, inputs);
     bool is_compact = survey.current.count == 1 && survey.current.items[0].dead.count == 0 &&
                       survey.current.items[0].file->dropped == 0;
     uint64_t weight = 0;
@@ -254,9 +305,9 @@ static bool is_swept(const struct candidate *files, size_t count) {
             !key_range_contains(files[0].file->rowset.keys, files[1].file->rowset.keys.lower));
 }
 
-void policy_continue_sweep(const struct view *view, struct position durable,
+void policy_continue_sweep(const struct view *view, const struct manifest *manifest,
                            struct file_limits full, struct view *inputs) {
-    struct survey survey CLEANUP(survey_release) = survey_new(view, durable);
+    struct survey survey CLEANUP(survey_release) = survey_new(view, manifest, full);
     struct candidate *files = survey.current.items;
     size_t count = 0, start = 0;
     VEC_EACH (each, &survey.current)
@@ -267,9 +318,9 @@ void policy_continue_sweep(const struct view *view, struct position durable,
     for (size_t i = start; i < end; i++) view_add(inputs, &files[i].file->rowset);
 }
 
-uint64_t policy_weight(const struct view *inputs, struct position durable) {
+uint64_t policy_weight(const struct view *inputs, const struct manifest *manifest) {
     uint64_t weight = 0;
     VEC_EACH (rowset, &inputs->rowsets)
-        weight += candidate_of(as_file_rowset(*rowset), durable).weight;
+        weight += candidate_of(as_file_rowset(*rowset), manifest).weight;
     return MIN(weight, MAX_WEIGHT);
 }

@@ -288,8 +288,8 @@ static void test_a_round_of_compaction_takes_a_few_files(void **state) {
     struct rig *rig = *state;
     write_layers(rig, 30);
     struct view *inputs = view_new();
-    policy_choose(rig->tablet->view, rig->tablet->manifest.position,
-                  (struct file_limits){16 * KIB, rig->store->full.rows}, 0, inputs);
+    policy_choose(rig->tablet->view, &rig->tablet->manifest,
+                  (struct file_limits){16 * KIB, rig->store->full.rows}, inputs);
     uint64_t bytes = 0;
     VEC_EACH (rowset, &inputs->rowsets) bytes += as_file_rowset(*rowset)->info.size;
     view_unref(inputs);
