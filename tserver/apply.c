@@ -16,6 +16,7 @@ struct apply {
     const struct raft_entry *entries;
     size_t count, done;
     bool stalled;
+    struct link in_stalled;
     bool altered; /* The masters wait to hear of it. */
 };
 
@@ -98,6 +99,11 @@ static void apply_finish(struct apply *apply) {
     free(apply);
 }
 
+static void apply_stall(struct apply *apply) {
+    apply->stalled = true;
+    list_push(&apply->replica->shard->stalled_applies, &apply->in_stalled);
+}
+
 static void apply_resume(void *arg, struct error *err) {
     struct apply *apply = arg;
     struct replica *replica = apply->replica;
@@ -113,7 +119,7 @@ static void apply_resume(void *arg, struct error *err) {
     if (apply->done == apply->count || !replica_is_running(replica))
         apply_finish(apply);
     else if (must_wait || pressure_stalls_apply(replica))
-        apply->stalled = true;
+        apply_stall(apply);
     else
         env_work(shard->env, LANE_FOREGROUND, apply_some, apply_resume, apply);
 }
@@ -127,5 +133,10 @@ void apply_entries(void *arg, const struct raft_entry *entries, size_t count) {
 void apply_wake(struct replica *replica) {
     if (!replica->apply || !replica->apply->stalled) return;
     replica->apply->stalled = false;
+    list_remove(&replica->shard->stalled_applies, &replica->apply->in_stalled);
     env_post_done(replica->shard->env, apply_resume, replica->apply, NULL);
+}
+
+void apply_wake_all(struct shard *shard) {
+    LIST_EACH (apply, &shard->stalled_applies, struct apply, in_stalled) apply_wake(apply->replica);
 }

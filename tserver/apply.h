@@ -7,5 +7,6 @@
 
 /* The machine's apply callback; arg is the replica. */
 void apply_entries(void *arg, const struct raft_entry *entries, size_t count);
-/* Lets a stalled apply look again. */
+/* These let stalled applies look again. */
 void apply_wake(struct replica *replica);
+void apply_wake_all(struct shard *shard);

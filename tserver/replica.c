@@ -124,7 +124,7 @@ static void answer_all(call_list *calls, const struct error *err) {
 
 static void set_goal(struct replica *replica, enum replica_goal goal) {
     replica->goal = MAX(replica->goal, goal);
-    upkeep_cancel_demands(replica);
+    upkeep_stop(replica);
 }
 
 static void record_failure(struct replica *replica, struct error *cause) {
@@ -299,6 +299,7 @@ static void on_changed(void *arg) {
     bool urgent = replica->leads || status.role == RAFT_LEADER; /* Masters go by leaders. */
     replica->leads = status.role == RAFT_LEADER;
     replica_report(replica, urgent);
+    if (replica->leads) upkeep_start(replica);
 }
 
 static void on_checkpoint_wanted(void *arg) {
@@ -341,7 +342,7 @@ static struct error *open_group(struct replica *replica) {
     replica_seed_free(replica->seed);
     replica->seed = NULL;
     replica_report(replica, true);
-    upkeep_start(replica->shard);
+    upkeep_start(replica);
     return NULL;
 }
 

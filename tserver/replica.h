@@ -71,6 +71,8 @@ struct replica {
     unsigned io_errors; /* Of its tasks, in a row. */
     uint64_t dirty_since_ms, upkeep_paused_until_ms, reported_index;
     struct list demands;
+    struct rank in_flushes, in_compactions, in_unflushed;
+    struct timer review;
 };
 
 /* What a new replica is made from. */

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "storage/store.h"
+#include "tserver/ranking.h"
 #include "tserver/tserver.h"
 
 struct shard {
@@ -15,9 +16,12 @@ struct shard {
     size_t replay_bytes;
     uint64_t fence; /* admin.c: the latest entry of the catalog by which a replica was evicted. */
 
+    struct list stalled_applies; /* apply.c */
+
     /* upkeep.c */
-    struct timer tick;
     struct replica *flushing, *compacting;
+    struct ranking flushes, compactions; /* The replicas for which one is due, by urgency. */
+    struct ranking unflushed;            /* Those that could be flushed, by the bytes it frees. */
 };
 
 struct tserver {

@@ -10,10 +10,10 @@
 
 enum {
     TICK_MS = 1000,
+    LONGEST_SLEEP_MS = 60000, /* Until a timestamp, since the wall clock may leap meanwhile. */
     PAUSE_AFTER_FAILURE_MS = 5000,
     IO_ERRORS_FOR_DAMAGE = 3,
     DEMAND_PATIENCE_MS = 3000, /* How long a demand waits for entries that are not applied yet. */
-
 };
 
 /* Lives in the call's arena. */
@@ -32,6 +32,7 @@ struct task {
     bool done;
 };
 
+static void assess(struct replica *replica);
 static void schedule(struct shard *shard);
 
 static void answer_demands(struct list *demands, const struct error *err) {
@@ -46,12 +47,6 @@ static void answer_demands(struct list *demands, const struct error *err) {
 static struct error *stopped(const struct replica *replica) {
     return error_new(ERR_UNAVAILABLE, "the replica of tablet %s has stopped",
                      id_format(replica->id).text);
-}
-
-void upkeep_cancel_demands(struct replica *replica) {
-    struct error *err = stopped(replica);
-    answer_demands(&replica->demands, err);
-    error_free(err);
 }
 
 static bool demand_is_due(const struct demand *demand, const struct replica *replica) {
@@ -105,8 +100,9 @@ static void task_finish(struct task *task, struct error *err) {
     replica->has_task = false;
     free(task);
 
+    assess(replica);
     replica_advance(replica);
-    MAP_EACH (entry, &shard->replicas) apply_wake(entry->value);
+    apply_wake_all(shard);
     schedule(shard);
 }
 
@@ -138,6 +134,7 @@ static void task_start(struct replica *replica, enum maintenance_kind kind) {
     }
     *slot_for(replica->shard, kind) = replica;
     replica->has_task = true;
+    assess(replica);
     task_resume(task, NULL);
 }
 
@@ -149,58 +146,92 @@ static bool is_available(const struct replica *replica) {
            env_now_ms(replica->shard->env) >= replica->upkeep_paused_until_ms;
 }
 
-/* 0 if no flush is due. Those that someone or the log waits for come first, or a busy neighbour
- * could put them off for ever. Among the rest, the one that frees the most memory does. */
-static double flush_urgency(const struct replica *replica) {
+/* 0 if no flush is due, pressure aside. Those that someone or the log waits for come first, or a
+ * busy neighbour could put them off for ever. Among the rest, the one that frees the most memory
+ * does. */
+static double flush_urgency(const struct replica *replica, const struct maintenance_needs *needs) {
     const struct tserver *tserver = replica->shard->tserver;
-    struct maintenance_needs needs = maintenance_needs(replica->tablet);
-    bool pins_log = replica->checkpoint_wanted && needs.flush_entries > 0;
-    if (pins_log || needs.flush_mends || is_demanded(replica, MAINTENANCE_FLUSH)) return INFINITY;
+    bool pins_log = replica->checkpoint_wanted && needs->flush_entries > 0;
+    if (pins_log || needs->flush_mends || is_demanded(replica, MAINTENANCE_FLUSH)) return INFINITY;
 
-    uint64_t age_ms = env_now_ms(replica->shard->env) - replica->dirty_since_ms;
-    bool old = replica->dirty_since_ms && age_ms >= tserver->flush_age_ms;
-    bool due = old || needs.flush_expires || needs.flush_follows_alters ||
-               needs.flush_bytes >= tserver->flush_bytes ||
-               pressure_wants_flush(replica, needs.flush_bytes);
-    return due ? 1 + (double)needs.flush_bytes : 0;
+    bool old = replica->dirty_since_ms &&
+               env_now_ms(replica->shard->env) - replica->dirty_since_ms >= tserver->flush_age_ms;
+    bool due = old || needs->flush_expires || needs->flush_follows_alters ||
+               needs->flush_bytes >= tserver->flush_bytes;
+    return due ? 1 + (double)needs->flush_bytes : 0;
 }
 
 /* On a full disk, the last space is for flushes, unless a compaction is sure to fit. */
-static double compaction_urgency(const struct replica *replica) {
+static double compaction_urgency(const struct replica *replica,
+                                 const struct maintenance_needs *needs) {
     if (is_demanded(replica, MAINTENANCE_COMPACT_ALL)) return INFINITY;
     if (replica->damage) return 0;
     const struct disk *disk = replica_disk(replica);
     if (disk_state(disk) == DISK_FULL &&
         tablet_stats(replica->tablet).disk_bytes > disk_free_bytes(disk) / 2)
         return 0;
-    return maintenance_needs(replica->tablet).compaction_score;
+    return needs->compaction_score;
 }
 
-static struct replica *most_urgent(struct shard *shard, double (*urgency)(const struct replica *)) {
-    struct replica *best = NULL;
-    double highest = 0;
-    MAP_EACH (entry, &shard->replicas) {
-        double score = is_available(entry->value) ? urgency(entry->value) : 0;
-        if (score <= highest) continue;
-        highest = score;
-        best = entry->value;
+/* Without needs, this takes it out of the rankings. */
+static void rank(struct replica *replica, const struct maintenance_needs *needs) {
+    struct shard *shard = replica->shard;
+    ranking_set(&shard->flushes, &replica->in_flushes, needs ? flush_urgency(replica, needs) : 0);
+    ranking_set(&shard->compactions, &replica->in_compactions,
+                needs ? compaction_urgency(replica, needs) : 0);
+    ranking_set(&shard->unflushed, &replica->in_unflushed, needs ? (double)needs->flush_bytes : 0);
+}
+
+static struct maintenance_needs needs_of(struct replica *replica) {
+    replica->shard->tserver->counts.assessments++;
+    return maintenance_needs(replica->tablet);
+}
+
+/* Whatever has happened may also have something to report, or to expire. */
+static void assess(struct replica *replica) {
+    if (is_available(replica)) {
+        struct maintenance_needs needs = needs_of(replica);
+        rank(replica, &needs);
+    } else {
+        rank(replica, NULL);
     }
-    return best;
+    upkeep_start(replica);
+}
+
+static struct replica *next_to_flush(struct shard *shard) {
+    struct rank *due = ranking_first(&shard->flushes), *largest = ranking_first(&shard->unflushed);
+    if (largest && !(due && isinf(due->score))) {
+        struct replica *replica = CONTAINER_OF(largest, struct replica, in_unflushed);
+        if (pressure_wants_flush(replica, (size_t)largest->score)) return replica;
+    }
+    return due ? CONTAINER_OF(due, struct replica, in_flushes) : NULL;
+}
+
+static struct replica *next_to_compact(struct shard *shard) {
+    struct rank *due = ranking_first(&shard->compactions);
+    return due ? CONTAINER_OF(due, struct replica, in_compactions) : NULL;
+}
+
+/* A rank may be up to a tick old, so the first must stay first when it is assessed again. */
+static struct replica *confirm(struct shard *shard, struct replica *(*next)(struct shard *)) {
+    struct replica *assessed = NULL;
+    for (struct replica *first; (first = next(shard)) != assessed; assessed = first)
+        if (first) assess(first);
+    return assessed;
 }
 
 static void schedule(struct shard *shard) {
-    struct replica *chosen = shard->flushing ? NULL : most_urgent(shard, flush_urgency);
+    struct replica *chosen = shard->flushing ? NULL : confirm(shard, next_to_flush);
     if (chosen) task_start(chosen, MAINTENANCE_FLUSH);
-    chosen = shard->compacting ? NULL : most_urgent(shard, compaction_urgency);
+    chosen = shard->compacting ? NULL : confirm(shard, next_to_compact);
     if (chosen)
         task_start(chosen, is_demanded(chosen, MAINTENANCE_COMPACT_ALL) ? MAINTENANCE_COMPACT_ALL
                                                                         : MAINTENANCE_COMPACT);
 }
 
 void upkeep_consider(struct replica *replica) {
-    if (!is_available(replica)) return;
-    if (replica->demands.count || (!replica->shard->flushing && flush_urgency(replica) > 0))
-        schedule(replica->shard);
+    assess(replica);
+    schedule(replica->shard);
 }
 
 static void vacate_if_stuck(struct replica **slot) {
@@ -213,8 +244,9 @@ void upkeep_heed_disks(struct shard *shard) {
     MAP_EACH (entry, &shard->replicas) {
         struct replica *replica = entry->value;
         replica->upkeep_paused_until_ms = 0;
-        apply_wake(replica);
+        assess(replica);
     }
+    apply_wake_all(shard);
     schedule(shard);
 }
 
@@ -242,26 +274,55 @@ static void let_history_expire(struct replica *replica, uint64_t expiry_timestam
     blob_unref(tick);
 }
 
-static void on_tick(void *arg) {
-    struct shard *shard = arg;
-    MAP_EACH (entry, &shard->replicas) {
-        struct replica *replica = entry->value;
-        if (!replica_is_running(replica)) continue;
-        struct maintenance_needs needs = maintenance_needs(replica->tablet);
-        if (needs.flush_bytes == 0)
-            replica->dirty_since_ms = 0;
-        else if (!replica->dirty_since_ms)
-            replica->dirty_since_ms = env_now_ms(shard->env);
-        if (tablet_stats(replica->tablet).applied.index != replica->reported_index)
-            replica_report(replica, false);
-        let_history_expire(replica, needs.expiry_timestamp);
-        apply_wake(replica);
-    }
-    schedule(shard);
-    if (map_count(&shard->replicas)) upkeep_start(shard);
+static void review(void *arg);
+
+/* Reviews fall on whole ticks, so that a loop wakes once for all, and their entries share syncs. */
+static void review_after(struct replica *replica, uint64_t wait_ms) {
+    struct env *env = replica->shard->env;
+    uint64_t now_ms = env_now_ms(env), due_ms = ((now_ms + wait_ms) / TICK_MS + 1) * TICK_MS;
+    if (!timer_pending(&replica->review) || replica->review.due_ms > due_ms + TICK_MS / 2)
+        env_timer_start(env, &replica->review, due_ms - now_ms, review, replica);
 }
 
-void upkeep_start(struct shard *shard) {
-    if (!timer_pending(&shard->tick))
-        env_timer_start(shard->env, &shard->tick, TICK_MS, on_tick, shard);
+static void review_at(struct replica *replica, uint64_t timestamp) {
+    uint64_t now = hybrid_clock_now(replica->shard->tserver->server->clock);
+    uint64_t wait_ms = timestamp_to_us(timestamp - MIN(now, timestamp)) / 1000;
+    review_after(replica, MIN(wait_ms, LONGEST_SLEEP_MS));
+}
+
+/* Whether it waits for something that does not end in upkeep_consider. */
+static bool is_restless(const struct replica *replica, const struct maintenance_needs *needs) {
+    return needs->flush_bytes > 0 || needs->compaction_score > 0 || needs->has_leftovers ||
+           replica->apply || replica->demands.count > 0 || !is_available(replica);
+}
+
+static void review(void *arg) {
+    struct replica *replica = arg;
+    struct maintenance_needs needs = needs_of(replica);
+    if (needs.flush_bytes == 0)
+        replica->dirty_since_ms = 0;
+    else if (!replica->dirty_since_ms)
+        replica->dirty_since_ms = env_now_ms(replica->shard->env);
+    if (tablet_stats(replica->tablet).applied.index != replica->reported_index)
+        replica_report(replica, false);
+    let_history_expire(replica, needs.expiry_timestamp);
+    apply_wake(replica);
+    rank(replica, is_available(replica) ? &needs : NULL);
+    if (is_restless(replica, &needs))
+        review_after(replica, 0);
+    else if (replica->leads && needs.expiry_timestamp != TIMESTAMP_NEVER)
+        review_at(replica, needs.expiry_timestamp);
+    schedule(replica->shard);
+}
+
+void upkeep_start(struct replica *replica) {
+    if (replica_is_running(replica)) review_after(replica, 0);
+}
+
+void upkeep_stop(struct replica *replica) {
+    struct error *err = stopped(replica);
+    answer_demands(&replica->demands, err);
+    error_free(err);
+    rank(replica, NULL);
+    env_timer_stop(replica->shard->env, &replica->review);
 }

@@ -306,6 +306,41 @@ static void test_an_idle_tablet_flushes_and_sheds_its_history(void **state) {
     assert_fails(open_scan(rig, after_first, &scanner), ERR_EXPIRED, "history");
 }
 
+static size_t assessments_within(struct rig *rig, uint64_t ms) {
+    size_t before = tserver_counts(rig->tserver)->assessments;
+    sim_run_for(rig->sim, ms);
+    return tserver_counts(rig->tserver)->assessments - before;
+}
+
+static void test_an_idle_tablet_is_left_alone_once_it_waits_for_nothing(void **state) {
+    struct rig *rig = *state;
+    struct rpc_request_id id = {slice_of_text("client"), .sequence = 1, .first_incomplete = 1};
+    rig->rows = 100;
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    sim_run_for(rig->sim, 130000);
+    assert_int_equal(tserver_counts(rig->tserver)->flushes, 1);
+    assert_in_range(assessments_within(rig, 600000), 10, 60); /* Its retry records age. */
+    sim_run_for(rig->sim, 3100000);
+    assert_int_equal(budget_used(&rig->tserver->memory), 0);
+    assert_int_equal(assessments_within(rig, 600000), 0);
+}
+
+static void test_an_idle_tablet_deletes_a_file_after_its_last_reader(void **state) {
+    struct rig *rig = *state;
+    ProtobufCBinaryData scanner;
+    Puku__TabletRequest flush = PUKU__TABLET_REQUEST__INIT;
+    flush.tablet_id = pb_id(&tablet);
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(call(rig, &RPC_FLUSH, &flush, NULL));
+    assert_ok(open_scan(rig, 0, &scanner));
+    assert_ok(write_rows(rig, OP_UPSERT, 2, NULL));
+    assert_ok(call(rig, &RPC_FLUSH, &flush, NULL));
+    sim_run_for(rig->sim, 3 * HISTORY_MS);
+    assert_true(disk_used(rig) > 2 * ROWS * 8);
+    sim_run_for(rig->sim, 60000); /* The scanner expires. */
+    assert_true(disk_used(rig) < 2 * ROWS * 8);
+}
+
 static void test_a_deleted_replica_finishes_its_scans_and_stays_gone(void **state) {
     struct rig *rig = *state;
     ProtobufCBinaryData scanner;
@@ -529,6 +564,8 @@ int main(void) {
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
         RIGGED(test_a_replica_without_its_manifest_fails_and_keeps_its_files),
         RIGGED(test_an_idle_tablet_flushes_and_sheds_its_history),
+        RIGGED(test_an_idle_tablet_is_left_alone_once_it_waits_for_nothing),
+        RIGGED(test_an_idle_tablet_deletes_a_file_after_its_last_reader),
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
         RIGGED(test_an_old_order_revives_no_dropped_tablet),
         RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
