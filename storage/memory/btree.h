@@ -5,8 +5,9 @@
  *                          /     |      \
  *              [ a c f ] -> [ m p ] -> [ t x ]              leaves, chained
  *
- * Beside each key's address a node keeps its first eight bytes as a number, so most comparisons
- * stay inside the node. Keys that arrive in order cost one comparison and leave full nodes.
+ * Beside each key's address a node keeps its first eight bytes as a number, and a leaf the next
+ * four too, so most comparisons stay inside the node. Keys that arrive in order cost one comparison
+ * and leave full nodes.
  *
  * Threads: any number of readers, or one writer. */
 #pragma once
@@ -27,6 +28,11 @@ struct btree {
 /* Copies the key, of at most UINT16_MAX bytes. Returns the value replaced, or BTREE_ABSENT. */
 uint32_t btree_put(struct btree *tree, struct slice key, uint32_t value);
 uint32_t btree_get(const struct btree *tree, struct slice key);
+/* The same two for keys that are distinct and ascend. Their values count up from first. */
+void btree_put_sorted(struct btree *tree, const struct slice *keys, size_t count, uint32_t first,
+                      uint32_t *replaced);
+void btree_get_sorted(const struct btree *tree, const struct slice *keys, size_t count,
+                      uint32_t *values);
 void btree_release(struct btree *tree);
 
 static inline size_t btree_footprint(const struct btree *tree) {
@@ -48,4 +54,14 @@ static inline uint64_t key_head(struct slice key) {
     uint64_t head = 0;
     for (size_t i = 0; i < key.size; i++) head |= (uint64_t)key.data[i] << (56 - 8 * i);
     return head;
+}
+
+/* slice_compare, with no call for keys of 8 to 16 bytes. */
+static inline int key_order(struct slice a, struct slice b) {
+    size_t common = MIN(a.size, b.size);
+    if (common < 8 || common > 16) return slice_compare(a, b);
+    size_t at = load_u64(a.data) == load_u64(b.data) ? common - 8 : 0;
+    uint64_t left = __builtin_bswap64(load_u64(a.data + at));
+    uint64_t right = __builtin_bswap64(load_u64(b.data + at));
+    return left != right ? COMPARE(left, right) : COMPARE(a.size, b.size);
 }

@@ -1,5 +1,7 @@
 #include "storage/memory/versions.h"
 
+enum { RUN_KEYS = 256 }; /* Readers wait for the B-tree while so many are added. */
+
 const struct field *fields_find(struct fields fields, size_t column) {
     if (column < fields.count && fields.items[column].column == column)
         return &fields.items[column];
@@ -48,18 +50,18 @@ struct slice versions_stored_key(const struct versions *versions, struct slice k
     return key;
 }
 
-void versions_add(struct versions *versions, const struct slice *keys, size_t count,
-                  uint64_t birth) {
+static void add_run(struct versions *versions, const struct slice *keys, size_t count,
+                    uint64_t birth) {
     LOCK_SCOPE(&versions->lock);
     bool first = versions->all.count == 0;
     CHECK(count > 0 && versions->all.count + count < NO_ROW);
     CHECK(first || VEC_LAST(&versions->all).birth <= birth);
     VEC_RESERVE(&versions->all, count);
-    for (size_t i = 0; i < count; i++) {
-        uint32_t row = (uint32_t)versions->all.count++;
-        uint32_t previous = btree_put(&versions->newest, keys[i], row);
-        versions->all.items[row] = (struct version){birth, previous};
-    }
+    uint32_t previous[RUN_KEYS];
+    btree_put_sorted(&versions->newest, keys, count, (uint32_t)versions->all.count, previous);
+    struct version *added = versions->all.items + versions->all.count;
+    for (size_t i = 0; i < count; i++) added[i] = (struct version){birth, previous[i]};
+    versions->all.count += count;
     if (first || slice_compare(keys[0], versions->lowest_key) < 0)
         versions->lowest_key = versions_stored_key(versions, keys[0]);
     if (first || slice_compare(keys[count - 1], versions->highest_key) > 0)
@@ -69,6 +71,12 @@ void versions_add(struct versions *versions, const struct slice *keys, size_t co
     rowset_set_memory(&versions->rowset, versions->cells.footprint +
                                              btree_footprint(&versions->newest) +
                                              versions->all.capacity * sizeof(struct version));
+}
+
+void versions_add(struct versions *versions, const struct slice *keys, size_t count,
+                  uint64_t birth) {
+    for (size_t done = 0; done < count; done += RUN_KEYS)
+        add_run(versions, keys + done, MIN(count - done, (size_t)RUN_KEYS), birth);
 }
 
 uint32_t versions_born_below(const struct versions *versions, uint64_t timestamp) {
@@ -102,7 +110,7 @@ int versions_column(const struct versions *versions, const struct column *column
 
 struct error *versions_find(struct rowset *rowset, const struct slice *keys, size_t count,
                             uint32_t *rows) {
-    for (size_t i = 0; i < count; i++) rows[i] = btree_get(&versions_of(rowset)->newest, keys[i]);
+    btree_get_sorted(&versions_of(rowset)->newest, keys, count, rows);
     return NULL;
 }
 

@@ -76,6 +76,33 @@ static void test_agrees_with_a_sorted_array(void **state UNUSED) {
     }
 }
 
+/* Each batch is a stretch of the keys, thinned out, and may reach past all that came before. */
+static void test_batches_agree_with_single_keys(void **state UNUSED) {
+    struct random random = {7};
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct slice *keys = ARENA_NEW(&arena, struct slice, KEY_COUNT);
+    size_t count = make_keys(&random, &arena, keys);
+    struct btree batched CLEANUP(btree_release) = {0}, single CLEANUP(btree_release) = {0};
+    enum { BATCH = 200, ROUNDS = 300 };
+    for (uint32_t round = 0; round < ROUNDS; round++) {
+        struct slice batch[BATCH];
+        size_t size = 0, gap = random_one_in(&random, 2) ? 1 : 40;
+        for (size_t i = random_below(&random, count * round / ROUNDS + 1);
+             i < count && size < BATCH; i += 1 + random_below(&random, gap))
+            batch[size++] = keys[i];
+        uint32_t found[BATCH], replaced[BATCH];
+        btree_get_sorted(&batched, batch, size, found);
+        btree_put_sorted(&batched, batch, size, round * BATCH, replaced);
+        for (uint32_t i = 0; i < size; i++) {
+            assert_int_equal(found[i], btree_put(&single, batch[i], round * BATCH + i));
+            assert_int_equal(replaced[i], found[i]);
+        }
+    }
+    assert_int_equal(batched.count, single.count);
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(btree_get(&batched, keys[i]), btree_get(&single, keys[i]));
+}
+
 static void test_an_empty_tree_has_nothing(void **state UNUSED) {
     struct btree tree = {0};
     assert_int_equal(btree_get(&tree, (struct slice){0}), BTREE_ABSENT);
@@ -99,6 +126,7 @@ static void test_keys_in_order_fill_their_nodes(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_agrees_with_a_sorted_array),
+        cmocka_unit_test(test_batches_agree_with_single_keys),
         cmocka_unit_test(test_an_empty_tree_has_nothing),
         cmocka_unit_test(test_keys_in_order_fill_their_nodes),
     };
