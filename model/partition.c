@@ -21,6 +21,10 @@ static uint64_t murmur64(struct slice bytes, uint64_t seed) {
     return hash ^ (hash >> shift);
 }
 
+uint32_t hash_bucket(const struct hash_dimension *hash, struct slice encoded) {
+    return (uint32_t)(murmur64(encoded, hash->seed) % hash->buckets);
+}
+
 /* Uses the end of scratch, and leaves its size as it was. */
 static uint32_t bucket_of(const struct hash_dimension *hash, const struct schema *schema,
                           const struct cell *row, struct buffer *scratch) {
@@ -28,7 +32,7 @@ static uint32_t bucket_of(const struct hash_dimension *hash, const struct schema
     key_encode_columns(schema, hash->columns, row, scratch);
     struct slice encoded = slice_of(scratch->data + start, scratch->size - start);
     scratch->size = start;
-    return (uint32_t)(murmur64(encoded, hash->seed) % hash->buckets);
+    return hash_bucket(hash, encoded);
 }
 
 static void put_bucket(struct buffer *out, uint32_t bucket) {

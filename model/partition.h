@@ -49,6 +49,8 @@ struct partitioning partitioning_at(const struct partitioning *partitioning,
 bool custom_range_differs(const struct custom_range *custom, const struct partitioning *table);
 struct custom_range custom_range_copy(const struct custom_range *custom, struct arena *arena);
 
+/* The bucket of a row, given the dimension's columns as key_encode_columns encodes them. */
+uint32_t hash_bucket(const struct hash_dimension *hash, struct slice encoded);
 /* Appends a row's partition key to out. The row's key cells must be values. */
 void partition_key_encode(const struct partitioning *partitioning, const struct schema *schema,
                           const struct cell *row, struct buffer *out);

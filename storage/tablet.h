@@ -84,6 +84,7 @@ struct write_request {
     struct row_ops ops;
     /* Unless it is 0, the request is refused if the table's row_weight is more than this. */
     uint64_t max_row_weight;
+    struct slice sheet; /* Unless it is empty, the rows are in it and not in ops: see sheet.h. */
 };
 
 struct write_result {

@@ -15,6 +15,7 @@ struct apply {
     struct raft_group *group; /* The replica forgets it when it begins to close. */
     const struct raft_entry *entries;
     size_t count, done;
+    size_t job_bytes;
     bool stalled;
     struct link in_stalled;
     bool altered; /* The masters wait to hear of it. */
@@ -25,7 +26,7 @@ static struct error *apply_write(struct replica *replica, const struct entry *en
     /* The leader decoded this schema before it proposed, so a failure here is damage. */
     TRY(layout_update(&replica->applied, entry->schema));
     struct write_request request = {entry->has_id ? &entry->id : NULL, replica->applied.schema,
-                                    entry->ops, entry->max_row_weight};
+                                    entry->ops, entry->max_row_weight, entry->sheet};
     struct write_result result CLEANUP(write_result_release) = {0};
     TRY(tablet_apply(replica->tablet, position, &request, &result));
     if (!call) return NULL;
@@ -53,6 +54,7 @@ static struct error *apply_data(struct apply *apply, const struct raft_entry *fr
                                 struct position position, struct buffer *scratch) {
     struct entry entry;
     TRY(entry_unpack(from_log->payload.bytes, scratch, &entry));
+    apply->job_bytes += entry.ops_size + entry.schema.size;
     switch (entry.kind) {
     case ENTRY_WRITE: return apply_write(apply->replica, &entry, position, from_log->tag);
     case ENTRY_ALTER:
@@ -80,12 +82,11 @@ static struct error *apply_one(struct apply *apply, const struct raft_entry *ent
 static struct error *apply_some(void *arg) {
     struct apply *apply = arg;
     struct buffer scratch CLEANUP(buffer_release) = {0};
-    for (size_t bytes = 0; apply->done < apply->count && bytes < JOB_BYTES; apply->done++) {
+    apply->job_bytes = 0;
+    for (; apply->done < apply->count && apply->job_bytes < JOB_BYTES; apply->done++) {
         const struct raft_entry *entry = &apply->entries[apply->done];
-        scratch.size = 0;
         TRY(error_wrap(apply_one(apply, entry, &scratch), "could not apply entry %" PRIu64,
                        entry->index));
-        bytes += MAX(entry->payload.bytes.size, scratch.size);
     }
     return NULL;
 }

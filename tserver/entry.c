@@ -6,14 +6,14 @@
 #include "rpc/convert.h"
 
 enum { ENTRY_WRITE_LZ4 = 3 };
-enum { HAS_ID = 1, HAS_WEIGHT = 2, KNOWN_FLAGS = 3 };
+enum { HAS_ID = 1, HAS_WEIGHT = 2, HAS_SHEET = 4, KNOWN_FLAGS = 7 };
 
-enum { SMALLEST_TO_COMPRESS = 1024, LARGEST_HEADER = 11, LZ4_ACCELERATION = 4 };
+enum { SMALLEST_TO_COMPRESS = 1024, LZ4_ACCELERATION = 4 };
 
 static void put_write(struct buffer *out, const struct entry *entry) {
-    buffer_reserve(out, entry->id.client.size + entry->schema.size + entry->ops.rows.size +
-                            entry->ops.indirect.size + 64);
-    put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT);
+    size_t rows_size = entry->sheet.size ?: entry->ops.rows.size + entry->ops.indirect.size;
+    buffer_reserve(out, entry->id.client.size + entry->schema.size + rows_size + 64);
+    put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT | (entry->sheet.size ? HAS_SHEET : 0));
     if (entry->has_id) {
         put_sized(out, entry->id.client);
         put_varint(out, (uint64_t)entry->id.sequence);
@@ -21,8 +21,13 @@ static void put_write(struct buffer *out, const struct entry *entry) {
     }
     put_varint(out, entry->max_row_weight);
     put_sized(out, entry->schema);
-    put_sized(out, entry->ops.rows);
-    put_sized(out, entry->ops.indirect);
+    if (entry->sheet.size) {
+        put_varint(out, entry->ops_size);
+        put_sized(out, entry->sheet);
+    } else {
+        put_sized(out, entry->ops.rows);
+        put_sized(out, entry->ops.indirect);
+    }
 }
 
 static void read_write(struct reader *in, struct entry *out) {
@@ -36,8 +41,14 @@ static void read_write(struct reader *in, struct entry *out) {
     }
     if (flags & HAS_WEIGHT) out->max_row_weight = read_varint(in);
     out->schema = read_sized(in);
-    out->ops.rows = read_sized(in);
-    out->ops.indirect = read_sized(in);
+    if (flags & HAS_SHEET) {
+        out->ops_size = read_varint(in);
+        out->sheet = read_sized(in);
+    } else {
+        out->ops.rows = read_sized(in);
+        out->ops.indirect = read_sized(in);
+        out->ops_size = out->ops.rows.size + out->ops.indirect.size;
+    }
 }
 
 static void put_alter(struct buffer *out, const struct entry *entry) {
@@ -54,25 +65,33 @@ static void read_alter(struct reader *in, struct entry *out) {
     out->schema = read_sized(in);
 }
 
+/* Replaces the bytes, unless that would not make them fewer. */
+static bool compress(struct buffer *bytes) {
+    struct buffer packed = {0};
+    int size = (int)bytes->size;
+    packed.size = (size_t)LZ4_compress_fast((const char *)bytes->data,
+                                            (char *)buffer_reserve(&packed, bytes->size), size,
+                                            size - 1, LZ4_ACCELERATION);
+    bool is_smaller = packed.size > 0;
+    buffer_release(is_smaller ? bytes : &packed);
+    if (is_smaller) *bytes = packed;
+    return is_smaller;
+}
+
 struct blob *entry_pack(const struct entry *entry) {
-    struct buffer body CLEANUP(buffer_release) = {0}, payload CLEANUP(buffer_release) = {0};
+    struct buffer header CLEANUP(buffer_release) = {0}, body CLEANUP(buffer_release) = {0};
     if (entry->kind == ENTRY_WRITE) put_write(&body, entry);
     if (entry->kind == ENTRY_ALTER) put_alter(&body, entry);
-    buffer_reserve(&payload, LARGEST_HEADER + body.size);
-    put_u8(&payload, (uint8_t)entry->kind);
-    put_varint(&payload, body.size);
+    size_t size = body.size;
+    bool may_shrink =
+        entry->kind == ENTRY_WRITE && !entry->is_dense && size >= SMALLEST_TO_COMPRESS;
+    put_u8(&header, may_shrink && compress(&body) ? ENTRY_WRITE_LZ4 : (uint8_t)entry->kind);
+    put_varint(&header, size);
 
-    int size = (int)body.size, packed = 0; /* LZ4 gives 0 if the result would be no smaller. */
-    if (entry->kind == ENTRY_WRITE && size >= SMALLEST_TO_COMPRESS)
-        packed = LZ4_compress_fast((const char *)body.data, (char *)payload.data + payload.size,
-                                   size, size - 1, LZ4_ACCELERATION);
-    if (packed > 0) {
-        payload.data[0] = ENTRY_WRITE_LZ4;
-        payload.size += (size_t)packed;
-    } else {
-        put_bytes(&payload, buffer_slice(&body));
-    }
-    return blob_copy(buffer_slice(&payload));
+    struct blob *payload = blob_new(header.size + body.size);
+    copy_bytes(payload->data, header.data, header.size);
+    copy_bytes(payload->data + header.size, body.data, body.size);
+    return payload;
 }
 
 static void decompress(struct reader *in, uint64_t size, struct buffer *scratch) {

@@ -2,11 +2,12 @@
  *
  *     payload:   kind (u8) | size of the body (varint) | body, LZ4-compressed if the kind says so
  *     a write:   flags (u8) | [client id | sequence | first incomplete] | [most row weight] |
- *                schema | rows | indirect
+ *                schema | either rows and indirect, or their size (varint) and a sheet
  *     an alter:  version | table name | history | schema, in its stored form
  *
- * A write's schema and rows are the client's bytes as they came. The leader compresses them once,
- * and they stay so on the wire and in each replica's log. Threads: any. */
+ * A write's schema is the client's bytes as they came. So are its rows, unless the leader could
+ * turn them into a sheet (model/sheet.h). It makes them small once, in that way or with LZ4, and
+ * they stay so on the wire and in each replica's log. Threads: any. */
 #pragma once
 
 #include "base/blob.h"
@@ -23,6 +24,9 @@ struct entry {
     bool has_id;
     struct request_id id;
     struct row_ops ops;
+    struct slice sheet; /* Unless it is empty, it stands in for ops... */
+    size_t ops_size;    /* ...which took so many bytes. */
+    bool is_dense;      /* Compressing it would gain little. Not stored. */
     uint64_t max_row_weight;
 
     /* An alter */

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "model/sheet.h"
 #include "rpc/convert.h"
 #include "rpc/status.h"
 #include "tserver/alter.h"
@@ -11,7 +12,7 @@
 enum {
     MAX_CLIENT_ID = 256,
     MAX_COMMIT_WAIT_MS = 10000, /* A wall clock that is further behind is wrong, and not heeded. */
-    PACK_INLINE_BYTES = 16 * 1024, /* Below this, compressing costs less than going to a worker. */
+    PACK_INLINE_BYTES = 16 * 1024, /* Below this, packing costs less than going to a worker. */
 };
 
 /* Lives in the call's arena. */
@@ -64,8 +65,17 @@ static struct error *read_request(struct write *write) {
  * plays no part here: the entry says how heavy a row may be, and apply compares. */
 static struct error *pack(void *arg) {
     struct write *write = arg;
-    struct row_tally tally;
-    TRY(row_ops_tally(write->layout, write->entry.ops, &tally));
+    struct entry entry = write->entry;
+    struct buffer sheet CLEANUP(buffer_release) = {0};
+    struct sheet_tally packed;
+    if (sheet_pack(write->layout, entry.ops, &sheet, &packed)) {
+        entry.sheet = buffer_slice(&sheet);
+        entry.ops_size = entry.ops.rows.size + entry.ops.indirect.size;
+        entry.is_dense = packed.long_text_bytes < sheet.size / 4;
+    } else {
+        TRY(row_ops_tally(write->layout, entry.ops, &packed.rows));
+    }
+    struct row_tally tally = packed.rows;
     uint64_t weight = tally.count * row_weight(write->layout) + tally.string_bytes;
     uint64_t limit = write->tserver->max_write_bytes;
     if (weight > limit)
@@ -74,8 +84,8 @@ static struct error *pack(void *arg) {
                          " MiB, and the limit is %" PRIu64
                          ": send smaller batches, or raise the server's --memory",
                          weight / MIB + 1, limit / MIB);
-    write->entry.max_row_weight = (limit - tally.string_bytes) / MAX(tally.count, (uint64_t)1);
-    write->payload = entry_pack(&write->entry);
+    entry.max_row_weight = (limit - tally.string_bytes) / MAX(tally.count, (uint64_t)1);
+    write->payload = entry_pack(&entry);
     return NULL;
 }
 

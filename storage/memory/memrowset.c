@@ -48,6 +48,40 @@ static inline struct array chunk_array(const struct memrowset *self, struct chun
 
 /* Appending */
 
+/* Makes the chunks that so many more rows need. */
+static void make_room(struct memrowset *self, size_t count) {
+    struct versions *versions = &self->versions;
+    size_t row_size = self->offsets[versions->schema->column_count];
+    for (size_t row = versions->rowset.rows, end = row + count; row < end;) {
+        struct chunk_place place = chunk_place((uint32_t)row);
+        if (place.index == versions->directory.count)
+            directory_push(&versions->directory,
+                           arena_alloc(&versions->cells, row_size * place.capacity),
+                           &versions->cells);
+        row = (size_t)place.first_row + place.capacity;
+    }
+}
+
+/* Where one column's cells go, for new rows that share a chunk. */
+struct room {
+    uint8_t *values, *nulls;
+    size_t count;
+};
+
+/* For the new rows from done to count, or as many of them as their chunk takes. */
+static inline struct room room_for(struct memrowset *self, size_t column, size_t done,
+                                   size_t count) {
+    uint32_t first = self->versions.rowset.rows + (uint32_t)done;
+    struct chunk_place place = chunk_place(first);
+    struct array array = chunk_array(self, place, column);
+    CHECK(array.values);
+    size_t slot = first - place.first_row;
+    return (struct room){(uint8_t *)array.values +
+                             slot * slot_width(&self->versions.schema->columns[column]),
+                         array.nulls ? (uint8_t *)array.nulls + slot : NULL,
+                         MIN(count - done, place.capacity - slot)};
+}
+
 static inline void store_fixed(uint8_t *to, const struct field *const *rows, size_t count,
                                size_t column, size_t width) {
     static const uint8_t zeros[16];
@@ -78,47 +112,105 @@ static void store_strings(struct slice *to, const struct field *const *rows, siz
     }
 }
 
-static void store_column(struct memrowset *self, uint32_t first, const struct field *const *rows,
-                         size_t count, size_t column) {
-    struct chunk_place place = chunk_place(first);
-    struct array array = chunk_array(self, place, column);
-    CHECK(array.values);
-    size_t slot = first - place.first_row, width = physical_width(array.physical);
-    if (array.nulls) {
-        uint8_t *nulls = (uint8_t *)array.nulls + slot;
-        for (size_t i = 0; i < count; i++) nulls[i] = rows[i][column].state == CELL_NULL;
-    }
-    uint8_t *to = (uint8_t *)array.values + slot * width;
-    switch (width) { /* A constant width makes each copy one move. */
-    case 0:
-        store_strings((struct slice *)array.values + slot, rows, count, column, &self->versions);
-        break;
-    case 1: store_fixed(to, rows, count, column, 1); break;
-    case 2: store_fixed(to, rows, count, column, 2); break;
-    case 4: store_fixed(to, rows, count, column, 4); break;
-    case 8: store_fixed(to, rows, count, column, 8); break;
-    default: store_fixed(to, rows, count, column, 16); break;
+static void store_fields(struct memrowset *self, struct room room, const struct field *const *rows,
+                         size_t column) {
+    for (size_t i = 0; room.nulls && i < room.count; i++)
+        room.nulls[i] = rows[i][column].state == CELL_NULL;
+    uint8_t *to = room.values;
+    switch (self->versions.schema->columns[column].width) { /* Each copy becomes one move. */
+    case 0: store_strings((struct slice *)to, rows, room.count, column, &self->versions); break;
+    case 1: store_fixed(to, rows, room.count, column, 1); break;
+    case 2: store_fixed(to, rows, room.count, column, 2); break;
+    case 4: store_fixed(to, rows, room.count, column, 4); break;
+    case 8: store_fixed(to, rows, room.count, column, 8); break;
+    default: store_fixed(to, rows, room.count, column, 16); break;
     }
 }
 
 void memrowset_append(struct rowset *rowset, const struct slice *keys,
                       const struct field *const *rows, size_t count, uint64_t birth) {
     struct memrowset *self = memrowset_of(rowset);
-    struct versions *versions = &self->versions;
-    size_t columns = versions->schema->column_count;
-    for (size_t done = 0; done < count;) {
-        uint32_t row = rowset->rows + (uint32_t)done;
-        struct chunk_place place = chunk_place(row);
-        if (place.index == versions->directory.count) {
-            void *chunk = arena_alloc(&versions->cells, self->offsets[columns] * place.capacity);
-            directory_push(&versions->directory, chunk, &versions->cells);
+    make_room(self, count);
+    for (size_t column = 0; column < self->versions.schema->column_count; column++) {
+        for (size_t done = 0; done < count;) {
+            struct room room = room_for(self, column, done, count);
+            store_fields(self, room, rows + done, column);
+            done += room.count;
         }
-        size_t fit = MIN(count - done, place.first_row + place.capacity - row);
-        for (size_t column = 0; column < columns; column++)
-            store_column(self, row, rows + done, fit, column);
-        done += fit;
     }
-    versions_add(versions, keys, count, birth);
+    versions_add(&self->versions, keys, count, birth);
+}
+
+/* Copies all of the column's strings at once, for the rows to share; unless theirs alone take less.
+ * Returns whether it did. */
+static bool adopt_strings(struct versions *versions, struct sheet_column *column,
+                          const uint32_t *rows, size_t count) {
+    size_t total = 0;
+    for (size_t i = 0; i < count && total < column->bytes.size; i++)
+        total += sheet_string(column, rows[i]).size;
+    if (total < column->bytes.size) return false;
+    uint8_t *copy = arena_alloc(&versions->cells, column->bytes.size + STRING_SLACK);
+    copy_bytes(copy, column->bytes.data, column->bytes.size);
+    column->bytes.data = copy;
+    return true;
+}
+
+/* Points the strings at copies of their bytes. */
+static void own_strings(struct slice *strings, size_t count, struct arena *arena) {
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++) total += strings[i].size;
+    uint8_t *bytes = arena_alloc(arena, total + STRING_SLACK);
+    for (size_t i = 0; i < count; bytes += strings[i++].size) {
+        copy_bytes(bytes, strings[i].data, strings[i].size);
+        strings[i].data = bytes;
+    }
+}
+
+static void list_strings(struct sheet_column column, const uint32_t *rows, struct room room) {
+    struct slice *strings = (struct slice *)room.values;
+    for (size_t i = 0; i < room.count; i++) strings[i] = sheet_string(&column, rows[i]);
+}
+
+/* Sets the flags, and empties the cells that are NULL. */
+static void store_nulls(const struct sheet_column *column, const uint32_t *rows, struct room room) {
+    memset(room.nulls, 0, room.count);
+    size_t width = physical_width(column->physical);
+    for (size_t i = 0; column->has_nulls && i < room.count; i++) {
+        if (!sheet_is_null(column, rows[i])) continue;
+        room.nulls[i] = 1;
+        if (width)
+            memset(room.values + i * width, 0, width);
+        else
+            ((struct slice *)room.values)[i].size = 0;
+    }
+}
+
+static void store_sheet_column(struct memrowset *self, size_t index, struct sheet_column column,
+                               const uint32_t *rows, size_t count) {
+    bool has_strings = column.physical == PHYS_BYTES;
+    bool is_borrowed = has_strings && !adopt_strings(&self->versions, &column, rows, count);
+    versions_note_size(&self->versions, index, column.longest);
+    for (size_t done = 0; done < count;) {
+        struct room room = room_for(self, index, done, count);
+        if (has_strings)
+            list_strings(column, rows + done, room);
+        else
+            sheet_unpack(&column, rows + done, room.count, room.values);
+        if (is_borrowed)
+            own_strings((struct slice *)room.values, room.count, &self->versions.cells);
+        if (room.nulls) store_nulls(&column, rows + done, room);
+        done += room.count;
+    }
+}
+
+void memrowset_append_columns(struct rowset *rowset, const struct slice *keys,
+                              const struct sheet_column *columns, const uint32_t *rows,
+                              size_t count, uint64_t birth) {
+    struct memrowset *self = memrowset_of(rowset);
+    make_room(self, count);
+    for (size_t i = 0; i < self->versions.schema->column_count; i++)
+        store_sheet_column(self, i, columns[i], rows, count);
+    versions_add(&self->versions, keys, count, birth);
 }
 
 /* Reading */

@@ -13,11 +13,13 @@ struct change {
     /* The new version, if there is one. The cells that it leaves unset come from the old version,
      * or failing that from the defaults. */
     struct fields fields;
+    uint32_t new_row; /* If the changes have columns, it is this row: fields only counts cells. */
 };
 
 /* Start with the schema, and the rest zero. */
 struct changes {
     const struct schema *schema;
+    const struct sheet_column *columns; /* Those of the operations. */
     size_t count;
     struct slice *keys; /* Distinct and ascending. */
     struct change *items;
@@ -38,13 +40,13 @@ struct effect {
 /* Also marks the operations that fail, afresh each time. The changes borrow them and the view. */
 MUST_USE struct error *changes_plan(struct changes *changes, struct operations *operations,
                                     const struct view *view, struct write_hints *hints);
-/* The two rowsets are in the view that was planned on. */
+/* The two rowsets are in the view that was planned on. It uses the changes up. */
 struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              struct rowset *patchset, uint64_t timestamp);
 void changes_release(struct changes *changes);
 
 /* What an insert stores in a column that it leaves unset. */
-static inline struct field default_field(const struct schema *schema, size_t column) {
+static inline struct cell default_cell(const struct schema *schema, size_t column) {
     struct cell value = schema->columns[column].write_default;
-    return field_of(column, value.state == CELL_VALUE ? value : cell_null());
+    return value.state == CELL_VALUE ? value : cell_null();
 }

@@ -1,6 +1,6 @@
 /* A new version goes to the MemRowSet if all its cells are at hand: it is new, or sets every
  * column, or replaces a version in a MemRowSet. Otherwise it is a patch. Versions are appended in
- * runs that fit the processor's cache, and that keep readers waiting for the B-tree only briefly.
+ * runs that fit the processor's cache; those of a sheet, a column at a time.
  *
  * An old version in a frozen rowset may have other columns than the schema has now. Its fields are
  * renumbered on the way. */
@@ -64,7 +64,7 @@ static struct fields merge_fields(struct fields older, struct fields newer, stru
 
 static void fields_with_defaults(const struct schema *schema, struct fields fields,
                                  struct field *row) {
-    for (size_t i = 0; i < schema->column_count; i++) row[i] = default_field(schema, i);
+    for (size_t i = 0; i < schema->column_count; i++) row[i] = field_of(i, default_cell(schema, i));
     for (size_t i = 0; i < fields.count; i++) row[fields.items[i].column] = fields.items[i];
 }
 
@@ -170,8 +170,8 @@ static void add_version(struct committer *self, struct slice key, const struct c
     if (self->row_count + self->patch_count == self->run_rows) append_run(self);
 }
 
-struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
-                             struct rowset *patchset, uint64_t timestamp) {
+static void add_from_fields(struct changes *changes, struct rowset *memrowset,
+                            struct rowset *patchset, uint64_t timestamp) {
     size_t columns = changes->schema->column_count;
     struct run run; /* A write of one row should not pay to clear it. */
     struct committer self = {.run = &run,
@@ -182,16 +182,39 @@ struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              .timestamp = timestamp};
     self.run_rows = MIN(MIN(changes->count, (size_t)RUN_ROWS), RUN_FIELDS / columns);
     self.spare = arena_alloc(&changes->arena, self.run_rows * columns * sizeof *self.spare);
+    for (size_t i = 0; i < changes->count; i++)
+        if (changes->items[i].fields.count)
+            add_version(&self, changes->keys[i], &changes->items[i]);
+    append_run(&self);
+}
 
+/* Leaves only the keys that got a version in the list. */
+static void add_from_columns(struct changes *changes, struct rowset *memrowset,
+                             uint64_t timestamp) {
+    uint32_t *rows = arena_alloc(&changes->arena, changes->count * sizeof *rows);
+    size_t count = 0;
+    for (size_t i = 0; i < changes->count; i++) {
+        changes->keys[count] = changes->keys[i];
+        rows[count] = changes->items[i].new_row;
+        count += changes->items[i].fields.count > 0;
+    }
+    memrowset_append_columns(memrowset, changes->keys, changes->columns, rows, count, timestamp);
+}
+
+struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
+                             struct rowset *patchset, uint64_t timestamp) {
     struct effect effect = {0};
     for (size_t i = 0; i < changes->count; i++) {
         const struct change *change = &changes->items[i];
         if (change->old)
             deaths_add(&change->old->deaths, (struct death){change->old_row, timestamp});
-        if (change->fields.count) add_version(&self, changes->keys[i], change);
         effect.births += change->fields.count > 0;
         effect.deaths += change->old != NULL;
     }
-    append_run(&self);
+    if (effect.births == 0) return effect;
+    if (changes->columns)
+        add_from_columns(changes, memrowset, timestamp);
+    else
+        add_from_fields(changes, memrowset, patchset, timestamp);
     return effect;
 }

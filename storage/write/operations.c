@@ -59,7 +59,7 @@ static struct error *draw_number(struct operations *out, struct cell *cell) {
         return error_new(ERR_INVALID, "the tablet's auto-incrementing column has reached its "
                                       "highest value, so only upserts can add rows");
     out->last_number++;
-    *cell = cell_of(arena_copy(&out->numbers, slice_of(&out->last_number, sizeof(int64_t))));
+    *cell = cell_of(arena_copy(&out->arena, slice_of(&out->last_number, sizeof(int64_t))));
     return NULL;
 }
 
@@ -199,11 +199,11 @@ static struct error *decode_row(struct decoder *decoder) {
 static inline bool is_before(const struct operations *operations, struct ranked a,
                              struct ranked b) {
     if (a.head != b.head) return a.head < b.head;
-    return slice_compare(operation_key(operations, &operations->all.items[a.operation]),
-                         operation_key(operations, &operations->all.items[b.operation])) < 0;
+    return key_order(operation_key(operations, &operations->all.items[a.operation]),
+                     operation_key(operations, &operations->all.items[b.operation])) < 0;
 }
 
-/* A stable merge sort, which only looks at a request that is in order already. */
+/* A stable merge sort. */
 static void sort_ranked(const struct operations *operations, struct ranked *items, size_t count,
                         struct ranked *spare) {
     if (count < 2) return;
@@ -223,6 +223,35 @@ static void sort_ranked(const struct operations *operations, struct ranked *item
     memcpy(items, left, (size_t)(spare + half - left) * sizeof *items);
 }
 
+/* Deals the items by their heads to about as many buckets, and then sorts each. Unless the heads
+ * crowd together, that leaves little to merge. */
+static void sort_in_buckets(const struct operations *operations, struct ranked *items,
+                            size_t count) {
+    uint64_t lowest = UINT64_MAX, highest = 0;
+    for (size_t i = 0; i < count; i++) {
+        lowest = MIN(lowest, items[i].head);
+        highest = MAX(highest, items[i].head);
+    }
+    unsigned shift = 0;
+    while ((highest - lowest) >> shift >= 2 * count) shift++;
+    size_t buckets = ((highest - lowest) >> shift) + 1;
+    uint32_t *ends AUTO_FREE = xcalloc(buckets + 1, sizeof *ends); /* Their starts, at first. */
+    for (size_t i = 0; i < count; i++) ends[((items[i].head - lowest) >> shift) + 1]++;
+    for (size_t i = 1; i < buckets; i++) ends[i] += ends[i - 1];
+    struct ranked *spare AUTO_FREE = xmemdup(items, count * sizeof *items);
+    for (size_t i = 0; i < count; i++) items[ends[(spare[i].head - lowest) >> shift]++] = spare[i];
+    for (size_t i = 0, start = 0; i < buckets; start = ends[i++])
+        if (ends[i] - start > 1) sort_ranked(operations, items + start, ends[i] - start, spare);
+}
+
+static void sort_operations(struct operations *operations) {
+    struct ranked *items = operations->sorted.items;
+    size_t count = operations->sorted.count, in_order = 1;
+    while (in_order < count && !is_before(operations, items[in_order], items[in_order - 1]))
+        in_order++;
+    if (in_order < count) sort_in_buckets(operations, items, count);
+}
+
 static bool has_immutable(const struct schema *schema) {
     for (size_t i = schema->key_count; i < schema->column_count; i++)
         if (schema->columns[i].immutable) return true;
@@ -239,27 +268,40 @@ static struct error *check_weight(const struct schema *schema, uint64_t limit) {
         row_weight(schema), limit);
 }
 
+static struct error *decode_records(struct decoder *decoder, struct row_ops ops) {
+    const struct schema *schema = decoder->schema;
+    const struct tablet_spec *spec = decoder->spec;
+    decoder->partitioning = spec->partitioning;
+    if (!spec->partition.range.lower.size && !spec->partition.range.upper.size)
+        decoder->partitioning.range.count = 0;
+    decoder->is_numbered = schema_is_auto_incrementing(schema);
+    decoder->has_immutable = has_immutable(schema);
+    decoder->row = xcalloc(schema->column_count, sizeof *decoder->row);
+    decoder->cursor.in.rest = ops.rows;
+    decoder->cursor.indirect = ops.indirect;
+    VEC_RESERVE(&decoder->out->fields, ops.rows.size / 8); /* A guess, to spare most regrowing. */
+    while (!row_cursor_done(&decoder->cursor)) TRY(decode_row(decoder));
+    return NULL;
+}
+
+static struct error *decode_sheet(struct decoder *decoder, struct slice bytes) {
+    struct operations *out = decoder->out;
+    struct sheet sheet;
+    TRY(sheet_open(&sheet, decoder->cursor.layout, bytes, &out->arena));
+    if (operations_take_sheet(decoder->spec, decoder->schema, &sheet, out)) return NULL;
+    sheet_to_rows(&sheet, &out->records);
+    return decode_records(decoder, row_writer_ops(&out->records));
+}
+
 struct error *operations_decode(const struct tablet_spec *spec, const struct schema *schema,
                                 const struct write_request *request, struct operations *out) {
-    struct decoder decoder CLEANUP(decoder_release) = {
-        .spec = spec,
-        .schema = schema,
-        .partitioning = spec->partitioning,
-        .is_numbered = schema_is_auto_incrementing(schema),
-        .has_immutable = has_immutable(schema),
-        .row = xcalloc(schema->column_count, sizeof(struct cell)),
-        .out = out,
-    };
-    if (!spec->partition.range.lower.size && !spec->partition.range.upper.size)
-        decoder.partitioning.range.count = 0;
+    struct decoder decoder CLEANUP(decoder_release) = {.spec = spec, .schema = schema, .out = out};
     buffer_reserve(&out->keys, 1);
-    VEC_RESERVE(&out->fields, request->ops.rows.size / 8); /* A guess, to spare most regrowing. */
-    TRY(row_cursor_open(&decoder.cursor, request->layout, schema, request->ops));
+    TRY(row_cursor_open(&decoder.cursor, request->layout, schema, (struct row_ops){0}));
     TRY(check_weight(schema, request->max_row_weight));
-    while (!row_cursor_done(&decoder.cursor)) TRY(decode_row(&decoder));
-
-    struct ranked *spare AUTO_FREE = xmalloc((out->sorted.count / 2 + 1) * sizeof *spare);
-    sort_ranked(out, out->sorted.items, out->sorted.count, spare);
+    TRY(request->sheet.size ? decode_sheet(&decoder, request->sheet)
+                            : decode_records(&decoder, request->ops));
+    sort_operations(out);
     return NULL;
 }
 
@@ -268,7 +310,8 @@ void operations_release(struct operations *operations) {
     VEC_RELEASE(&operations->sorted);
     VEC_RELEASE(&operations->fields);
     buffer_release(&operations->keys);
-    arena_release(&operations->numbers);
+    row_writer_release(&operations->records);
+    arena_release(&operations->arena);
 }
 
 void operations_report(const struct operations *operations, struct write_result *result) {

@@ -2,6 +2,7 @@
  * bytes. Threads: one at a time. */
 #pragma once
 
+#include "model/sheet.h"
 #include "storage/memory/versions.h"
 #include "storage/tablet.h"
 
@@ -28,8 +29,11 @@ struct operations {
     VEC(struct ranked) sorted; /* Those without a fault of their own: by key, then as they came. */
     VEC(struct field) fields;
     struct buffer keys;
-    struct arena numbers; /* The cells that inserts drew. */
-    int64_t last_number;  /* Of the auto-incrementing column: see struct counters. */
+    /* If not NULL, the table's columns. Operation i is then their row i, and has no fields. */
+    const struct sheet_column *columns;
+    struct row_writer records; /* Of a sheet that could not be taken so. */
+    struct arena arena;
+    int64_t last_number; /* Of the auto-incrementing column: see struct counters. */
 };
 
 /* Fills out, which is zero but for its last number. An error refuses the whole request, though the
@@ -38,6 +42,10 @@ MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
                                          const struct schema *schema,
                                          const struct write_request *request,
                                          struct operations *out);
+/* A part of that, for a sheet whose layout fits. It leaves the operations unsorted; or gives false
+ * and leaves none, if the rows have to be read one by one. */
+MUST_USE bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *schema,
+                                    const struct sheet *sheet, struct operations *out);
 void operations_release(struct operations *operations);
 /* Fills in the result's errors and counts, once every fault is known. */
 void operations_report(const struct operations *operations, struct write_result *result);

@@ -47,7 +47,7 @@ static void list_keys(struct planner *planner) {
     for (uint32_t rank = 0; rank < ranks; rank++) {
         struct slice key = operation_key(operations, operation_at(operations, rank));
         if (rank > 0 && sorted[rank].head == sorted[rank - 1].head &&
-            slice_equal(key, changes->keys[changes->count - 1]))
+            key_order(key, changes->keys[changes->count - 1]) == 0)
             continue;
         changes->keys[changes->count] = key;
         changes->items[changes->count++] = (struct change){.first_rank = rank};
@@ -167,29 +167,41 @@ static void fold(struct planner *planner, struct change *change) {
             }
         }
         applied = true;
+        change->new_row = planner->operations->sorted.items[rank].operation;
         exists = type != OP_DELETE;
         if (!exists) since_delete = rank + 1;
     }
     if (!applied) change->old = NULL;
     if (!applied || !exists) return;
 
-    change->fields = overlay(planner, since_delete, end);
+    if (planner->changes->columns)
+        change->fields.count = planner->schema->column_count;
+    else
+        change->fields = overlay(planner, since_delete, end);
     change->is_reinsert = since_delete > change->first_rank;
 }
 
 /* Compare */
 
+/* What the change puts in a column; unset if that stays as it is. */
+static inline struct cell new_cell(const struct changes *changes, const struct change *change,
+                                   size_t index, struct cell_space *space) {
+    if (changes->columns) return sheet_cell(&changes->columns[index], change->new_row, space);
+    const struct field *field = fields_find(change->fields, index);
+    if (field) return field_cell(field);
+    return change->is_reinsert ? default_cell(changes->schema, index) : (struct cell){0};
+}
+
 /* Removes from the group those changes that set the column to something new. */
 static struct error *compare_column(struct planner *planner, struct group *group, size_t index) {
-    const struct change *changes = planner->changes->items;
     uint32_t rows[BLOCK_ROWS];
-    const struct field *fields[BLOCK_ROWS], unset = default_field(planner->schema, index);
+    struct cell cells[BLOCK_ROWS];
+    struct cell_space spaces[BLOCK_ROWS];
     size_t count = 0;
     for (size_t i = 0; i < group->count; i++) {
-        const struct change *change = &changes[group->members[i]];
-        fields[i] = fields_find(change->fields, index);
-        if (!fields[i] && change->is_reinsert) fields[i] = &unset;
-        if (fields[i]) rows[count++] = change->old_row;
+        const struct change *change = &planner->changes->items[group->members[i]];
+        cells[i] = new_cell(planner->changes, change, index, &spaces[i]);
+        if (cells[i].state != CELL_UNSET) rows[count++] = change->old_row;
     }
     if (count == 0) return NULL;
 
@@ -198,8 +210,8 @@ static struct error *compare_column(struct planner *planner, struct group *group
     TRY(group->rowset->ops->gather(group->rowset, column, rows, count, &planner->old_cells));
     size_t kept = 0, next = 0;
     for (size_t i = 0; i < group->count; i++)
-        if (!fields[i] ||
-            cell_equal(field_cell(fields[i]), vector_cell(&planner->old_cells, next++)))
+        if (cells[i].state == CELL_UNSET ||
+            cell_equal(cells[i], vector_cell(&planner->old_cells, next++)))
             group->members[kept++] = group->members[i];
     if (2 * kept < group->count) planner->hints->likely_column = index;
     group->count = kept;
@@ -303,11 +315,12 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
         .changes = changes,
         .arena = &changes->arena,
     };
+    changes->columns = operations->columns;
     list_keys(&planner);
     TRY(locate(&planner));
     for (size_t i = 0; i < changes->count; i++) fold(&planner, &changes->items[i]);
     VEC_EACH (group, &planner.groups) TRY(compare(&planner, *group));
-    return detach(&planner);
+    return changes->columns ? NULL : detach(&planner);
 }
 
 void changes_release(struct changes *changes) {

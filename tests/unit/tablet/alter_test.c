@@ -197,7 +197,8 @@ static void test_a_write_is_weighed_by_the_schema_that_it_meets(void **state) {
     struct schema *layout CLEANUP(schema_unref_indirect) = tablet_schema(rig->tablet);
     struct row_writer rows CLEANUP(row_writer_release) = {0};
     rows_encode(layout, (struct rows){OP_UPSERT, .count = 10}, &rows);
-    struct write_request request = {NULL, layout, row_writer_ops(&rows), row_weight(layout)};
+    struct write_request request = {NULL, layout, row_writer_ops(&rows),
+                                    .max_row_weight = row_weight(layout)};
     assert_int_equal(refusal_of(rig->tablet, &request), 0);
     struct draft draft = next_draft(rig);
     draft.columns[COLUMN_S].write_default = cell_of(slice_of(long_text, sizeof long_text));

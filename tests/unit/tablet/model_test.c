@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "model/sheet.h"
 #include "tests/unit/tablet/model.h"
 #include "tests/unit/tablet/rig.h"
 
@@ -42,7 +43,7 @@ struct run {
 
 /* Over all seeds. */
 static struct {
-    size_t rows_scanned, expired, repeats, task_failures, crashes, interleaved, copies;
+    size_t rows_scanned, expired, repeats, task_failures, crashes, interleaved, copies, sheets;
     size_t alters_in_steps, mismatches, misnumbered, immutable_errors, errors_of_dropped_columns;
 } seen;
 
@@ -79,6 +80,14 @@ static void apply_write(struct run *run, struct tablet *tablet, const struct ent
     const struct model_write *wanted = &entry->write;
     struct write_request request = {entry->id.client.size ? &entry->id : NULL, wanted->layout,
                                     .ops = wanted->ops};
+    struct buffer sheet CLEANUP(buffer_release) = {0};
+    struct sheet_tally tally;
+    /* So an entry may come as a sheet and be replayed as records, or the reverse. */
+    if (sheet_pack(wanted->layout, wanted->ops, &sheet, &tally) && !one_in(run, 4)) {
+        request.ops = (struct row_ops){0};
+        request.sheet = buffer_slice(&sheet);
+        seen.sheets++;
+    }
     struct write_result got CLEANUP(write_result_release);
     for (struct error *err; (err = tablet_apply(tablet, entry->position, &request, &got));) {
         expect_injected(run, err);
@@ -387,7 +396,7 @@ static void test_agrees_with_the_model(void **state UNUSED) {
     for (running_seed = first; running_seed < first + count; running_seed++) run_seed(running_seed);
     if (count < DEFAULT_SEEDS) return;
     assert_true(seen.rows_scanned && seen.expired && seen.repeats && seen.task_failures);
-    assert_true(seen.crashes && seen.interleaved && seen.copies);
+    assert_true(seen.crashes && seen.interleaved && seen.copies && seen.sheets);
     assert_true(seen.alters_in_steps && seen.mismatches && seen.misnumbered);
     assert_true(seen.immutable_errors && seen.errors_of_dropped_columns);
 }

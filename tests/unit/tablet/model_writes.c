@@ -44,11 +44,15 @@ static struct draft *draw_rows(struct model *model, size_t count) {
     };
     size_t keys = model->keys.count, first = below(model, keys);
     size_t window = chance(model, 2) ? keys : 1 + below(model, 2 * count + 1);
-    bool in_order = chance(model, 4), all_alike = chance(model, 4);
+    bool in_order = chance(model, 4), all_alike = chance(model, 3);
+    bool stays_inside = all_alike && !chance(model, 4); /* As a sheet must, to be stored at once. */
     struct draft *drafts = ARENA_NEW(&model->arena, struct draft, count);
     for (size_t i = 0; i < count; i++) {
         struct draft *draft = &drafts[i];
         size_t key = (first + (in_order ? i : below(model, window))) % keys;
+        for (size_t tries = 0;
+             stays_inside && tries < keys && !model->keys.items[key]->in_partition; tries++)
+            key = (key + 1) % keys;
         draft->type = all_alike && i ? drafts->type : ops[below(model, COUNT_OF(ops))];
         draft->row = ARENA_NEW(&model->arena, struct cell, model->definition.schema->column_count);
         random_row(model, model->keys.items[key], op_plain(draft->type), draft->row);
