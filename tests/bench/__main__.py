@@ -1,109 +1,107 @@
-"""Runs Puku and Apache Kudu through the same work, and compares their servers' CPU time, and
-how they fare under faults and overload.
+"""Runs Puku and Apache Kudu through the same work, and judges Puku against its targets.
 
-Exits with 1 if a target is missed or the stores' answers differ.
+Exits with 1 if a target is missed, Puku takes longer than Kudu, or their answers differ.
 """
 
 import argparse
 import sys
-import tempfile
 from pathlib import Path
 
-from bench import faults, report
-from bench.measure import Measurement, open_session
-from harness import PUKU_BUILD, STORES, Cluster
+from bench import records, report
+from bench.figures import Figure, Result
+from bench.pages import publish
+from bench.suites import GROUPS, SUITES, Suite
+from bench.targets import ROWS
+from harness import PUKU_BUILD, STORES
 
-MEMORY_MIB = 4096
-WORKLOADS = ["load", "q6", "q1", "upsert", "wide"]
+SIZES = [
+    ("scale", 1.0, "TPC-H's scale factor"),
+    ("repeats", 20, "measured runs of Q6; the longer scans get fewer"),
+    ("upserts", 0.25, "the share of the rows that is upserted, from 0.1 up"),
+    ("lookups", 5000, "rows of lineitem that are looked up"),
+    ("writes", 3000, "single-row writes of each writer"),
+    ("ycsb-rows", 200_000, "of YCSB's table"),
+    ("operations", 20_000, "of each YCSB workload"),
+    ("wide-rows", 1_000_000, "of the wide table; a tenth are updated"),
+    ("reloads", 10, "of each kind, and twice as many with rolling history"),
+    ("big-memory", 1024, "MiB for the tenfold table"),
+    ("replicas", 5000, "on each idle server"),
+    ("idle", 60, "seconds for which those are watched"),
+    ("quiet", 2.0, "seconds without work after which the servers count as settled"),
+    ("trials", 20, "leaders killed, and frozen"),
+    ("tablets", 1000, "of the restarted server"),
+    ("restarts", 3, "of that server"),
+    ("memory", 128, "the overloaded budget in MiB"),
+    ("moves", 3, "replicas moved under load"),
+    ("saturated", 30, "seconds with saturated cores"),
+]
 
 
-def count(text: str) -> int:
-    if (number := int(text)) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return number
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
+    add = parser.add_argument
+    names = [*GROUPS, *(work for suite in SUITES for work in suite.works)]
+    add("--only", choices=names, nargs="+", default=GROUPS, metavar="WORK", help=" ".join(names))
+    add("--store", choices=STORES, help="run one store, and judge only what needs no other")
+    for name, default, meaning in SIZES:
+        add(f"--{name}", type=type(default), default=default, help=f"{meaning} (default {default})")
+    add("--default-key-encoding", action="store_true", help="do not tune the wide table for Kudu")
+    add("--dir", type=Path, default=PUKU_BUILD, help="where the servers keep their data")
+    add("--record", action="store_true", help="put the results into docs/performance.md")
+    add("--note", default="", help="is recorded with them, such as what else the machine did")
+    return parser
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="make bench BENCH=", description=__doc__)
-    add = parser.add_argument
-    add("--store", choices=STORES, help="run one store alone, and so judge nothing")
-    everything = [*WORKLOADS, *faults.TRIALS]
-    add("--only", choices=everything, nargs="+", default=everything, help="which work and trials")
-    add("--scale", type=float, default=0.5, help="TPC-H scale factor (default 0.5)")
-    add("--wide-rows", type=int, default=1_000_000, help="a tenth are updated (default 1000000)")
-    add("--default-key-encoding", action="store_true", help="do not tune the wide table for Kudu")
-    add("--repeats", type=int, default=20, help="measured runs of each scan (default 20)")
-    add("--trials", type=count, default=20, help="leaders killed, and frozen (default 20)")
-    add("--tablets", type=count, default=1000, help="of the restarted server (default 1000)")
-    add("--restarts", type=count, default=3, help="of that server (default 3)")
-    add("--memory", type=count, default=128, help="the overloaded budget in MiB (default 128)")
-    add("--moves", type=count, default=3, help="replicas moved under load (default 3)")
-    add("--saturated", type=count, default=30, help="seconds with saturated cores (default 30)")
-    add("--dir", type=Path, default=PUKU_BUILD, help="where the servers keep their data")
-    return parser.parse_args()
+    parser = make_parser()
+    options = parser.parse_args()
+    for name, _, _ in SIZES:
+        if getattr(options, name.replace("-", "_")) <= 0:
+            parser.error(f"--{name} must be above 0")
+    grouped = [work for suite in SUITES if suite.group in options.only for work in suite.works]
+    options.only = [*options.only, *grouped]
+    return options
 
 
-def run_lineitem(cluster: Cluster, options: argparse.Namespace) -> dict[str, Measurement]:
-    with open_session(cluster, "lineitem", options.scale) as session:
-        results = {"load": session.write("load")}
-        for query in ("q6", "q1"):  # Before any update, where Kudu's scans are fastest.
-            if query in options.only:
-                results[query] = session.scan(query, options.repeats)
-        if "upsert" in options.only:
-            results["upsert"] = session.write("upsert")
-            if "q6" in options.only:
-                results["q6-after"] = session.scan("q6", options.repeats)
-        return results
+def conditions(suite: Suite, options: argparse.Namespace) -> str:
+    """How this run of the suite differs from the default one."""
+    parser = make_parser()
+    flags = [
+        f"`--{name.replace('_', '-')}{'' if value is True else f' {value}'}`"
+        for name in [*suite.options, "quiet"]
+        if (value := getattr(options, name)) != parser.get_default(name)
+    ]
+    return ", ".join(filter(None, [*flags, options.note]))
 
 
-def run_wide(cluster: Cluster, options: argparse.Namespace) -> dict[str, Measurement]:
-    # Kudu updates some sixty times faster with a plain key than with its default, bitshuffle.
-    encoding = "AUTO_ENCODING" if options.default_key_encoding else "PLAIN_ENCODING"
-    with open_session(cluster, "wide", options.wide_rows, encoding) as session:
-        return {"wide-load": session.write("load"), "wide": session.write("update")}
-
-
-def run_store(name: str, options: argparse.Namespace) -> dict[str, Measurement]:
-    store = STORES[name]
-    runs = [run_lineitem] if set(options.only) & set(WORKLOADS) - {"wide"} else []
-    runs += [run_wide] if "wide" in options.only else []
-    results: dict[str, Measurement] = {}
-    for run in runs:
-        with (
-            tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as folder,
-            Cluster(Path(folder), store, tserver_flags=[store.memory_flag(MEMORY_MIB)]) as cluster,
-        ):
-            results |= run(cluster, options)
-    return results
-
-
-def run_trials(name: str, options: argparse.Namespace) -> dict[str, report.Figure]:
-    figures = {}
-    for trial, run in faults.TRIALS.items():
-        if trial in options.only:
-            print(f"{STORES[name].name}: {trial}", file=sys.stderr)
-            figures[trial] = run(STORES[name], options)
-    return figures
+def run_suite(suite: Suite, options: argparse.Namespace) -> dict[str, Result]:
+    """Gives the rows that can be judged."""
+    figures: dict[str, dict[str, Figure]] = {name: {} for name in STORES}
+    for name, store in STORES.items():
+        if options.store in (None, name) and (name == "puku" or suite.group != "alone"):
+            for row, figure in suite.run(store, options):
+                print(report.progress(store.name, row, figure), flush=True)
+                figures[name][row] = figure
+    setting = conditions(suite, options), records.commit(), records.machine()
+    results = {
+        row: Result(figure, figures["kudu"].get(row), *setting)
+        for row, figure in figures["puku"].items()
+    }
+    return {row: result for row, result in results.items() if ROWS[row].can_judge(result)}
 
 
 def main() -> int:
     options = parse_arguments()
-    names = [options.store] if options.store else STORES
-    results = {name: run_store(name, options) for name in names}
-    if any(results.values()):
-        print("", *report.table(results), "", sep="\n", flush=True)
-    figures = {name: run_trials(name, options) for name in names}
-    if any(figures.values()):
-        print("", *report.figure_table(figures), "", sep="\n")
-    if options.store:
-        return 0
-    lines, passes = zip(
-        *report.verdicts(results["puku"], results["kudu"]),
-        *report.figure_verdicts(figures["puku"], figures["kudu"]),
-        strict=True,
-    )
-    print(*lines, sep="\n")
-    return 0 if all(passes) else 1
+    results: dict[str, Result] = {}
+    for suite in SUITES:
+        if set(suite.works) & set(options.only):
+            results |= run_suite(suite, options)
+            if options.record:
+                records.update(results)
+                publish.write_pages()
+    if results:
+        print("", *report.verdicts(results), sep="\n")
+    return int(any(any(ROWS[row].misses(result)) for row, result in results.items()))
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ TARGET = Path(__file__).parent / "target"
 class Client:
     def __init__(self, process: subprocess.Popen[str]) -> None:
         self._process = process
-        self._read_line()  # It has made its table and its data.
+        self._read_line()  # It has made its table.
 
-    def run(self, step: str) -> str:
-        print(step, file=self._process.stdin, flush=True)
+    def run(self, step: str, count: int = 0) -> str:
+        print(step, count, file=self._process.stdin, flush=True)
         return self._read_line()
 
     def _read_line(self) -> str:
@@ -27,17 +27,21 @@ class Client:
         return line.strip()
 
 
-@contextlib.contextmanager
-def open_client(cluster: Cluster, table: str, *settings: object) -> Iterator[Client]:
+def java_command(program: str, *arguments: object) -> list[str]:
     classpath = f"{TARGET / 'classes'}:{(TARGET / 'classpath.txt').read_text()}"
     java = ["java", "-XX:+UseParallelGC", "-Duser.timezone=UTC", "-cp", classpath]
     java += [
+        "-Xms2g",  # Or it collects garbage often while its heap grows.
         "-Dslf4j.internal.verbosity=WARN",
         "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
         "-Dorg.slf4j.simpleLogger.log.org.apache.kudu.client.Connection=off",  # Killed servers.
-        "puku.bench.Main",
     ]
-    command = tethered([*java, cluster.master_addresses, table, *map(str, settings)])
+    return tethered([*java, f"puku.bench.{program}", *map(str, arguments)])
+
+
+@contextlib.contextmanager
+def open_client(cluster: Cluster, table: str, *settings: object) -> Iterator[Client]:
+    command = java_command("Main", cluster.master_addresses, table, *settings)
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:

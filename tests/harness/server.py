@@ -154,9 +154,15 @@ class Server:
         return time.clock_gettime(~self.pid << 3 | 2)  # The id that clock_getcpuclockid(3) gives.
 
     def peak_memory_bytes(self) -> int:
-        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
-        assert peak
-        return int(peak[1]) * 1024
+        return self._status_bytes("VmHWM")
+
+    def memory_bytes(self) -> int:
+        return self._status_bytes("VmRSS")
+
+    def _status_bytes(self, field: str) -> int:
+        size = re.search(rf"{field}:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
+        assert size
+        return int(size[1]) * 1024
 
     def data_bytes(self) -> int:
         return bytes_in(self.data_dirs)

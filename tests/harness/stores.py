@@ -82,16 +82,23 @@ class Kudu:
     @contextlib.contextmanager
     def flushing(self, table: str, masters: str, tservers: Sequence[Server]) -> Iterator[None]:
         """Kudu has no flush command, so lower the age at which it flushes by itself."""
-        defaults = [self._set_flag(server, "flush_threshold_secs", "0") for server in tservers]
-        time.sleep(1)  # It looks for work four times a second.
+        with self.flag_set(tservers, "flush_threshold_secs", "0"):
+            time.sleep(1)  # It looks for work four times a second.
+            yield
+
+    @contextlib.contextmanager
+    def flag_set(self, servers: Sequence[Server], flag: str, value: str) -> Iterator[None]:
+        """The running servers have that value inside the block."""
+        defaults = [self._set_flag(server, flag, value) for server in servers]
         yield
-        for server, default in zip(tservers, defaults, strict=True):
-            self._set_flag(server, "flush_threshold_secs", default)
+        for server, default in zip(servers, defaults, strict=True):
+            self._set_flag(server, flag, default)
 
     @staticmethod
     def _set_flag(server: Server, flag: str, value: str) -> str:
+        forced = Message({1: flag, 2: value, 3: True})
         with Connection(server.address) as connection:
-            reply = connection.call(GENERIC_SERVICE, "SetFlag", Message({1: flag, 2: value}))
+            reply = connection.call(GENERIC_SERVICE, "SetFlag", forced)
         assert reply.number(1) == 1, f"could not set {flag}: {reply.text(2)}"
         return reply.text(3)
 

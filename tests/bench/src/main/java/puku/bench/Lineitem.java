@@ -1,11 +1,6 @@
 package puku.bench;
 
-import static org.apache.kudu.client.KuduPredicate.ComparisonOp.GREATER_EQUAL;
-import static org.apache.kudu.client.KuduPredicate.ComparisonOp.LESS;
-import static org.apache.kudu.client.KuduPredicate.ComparisonOp.LESS_EQUAL;
-
-import io.trino.tpch.LineItem;
-import io.trino.tpch.LineItemGenerator;
+import static java.util.Map.entry;
 
 import org.apache.kudu.ColumnSchema;
 import org.apache.kudu.ColumnSchema.ColumnSchemaBuilder;
@@ -13,28 +8,21 @@ import org.apache.kudu.ColumnSchema.CompressionAlgorithm;
 import org.apache.kudu.Type;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduException;
-import org.apache.kudu.client.KuduPredicate;
-import org.apache.kudu.client.KuduPredicate.ComparisonOp;
-import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.Operation;
-import org.apache.kudu.client.PartialRow;
-import org.apache.kudu.client.RowResult;
-import org.apache.kudu.util.DateUtil;
 import org.apache.kudu.util.DecimalUtil;
 
-import java.math.BigDecimal;
-import java.sql.Date;
-import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.SplittableRandom;
-import java.util.TreeMap;
-import java.util.concurrent.Callable;
+import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicLong;
+import java.util.function.Predicate;
+import java.util.stream.LongStream;
 
-/** TPC-H's lineitem table: a load, random upserts, and the scans of queries 6 and 1. */
+/** TPC-H's lineitem table, and the steps on it. */
 final class Lineitem {
-    private static final List<ColumnSchema> COLUMNS = List.of(
+    static final List<ColumnSchema> COLUMNS = List.of(
             new ColumnSchemaBuilder("orderkey", Type.INT64).key(true).build(),
             new ColumnSchemaBuilder("linenumber", Type.INT32).key(true).build(),
             column("partkey", Type.INT64),
@@ -54,111 +42,133 @@ final class Lineitem {
                     .compressionAlgorithm(CompressionAlgorithm.LZ4)
                     .build());
 
+    private static final int MIXED_WRITERS = 4;
+
     private final KuduClient client;
     private final KuduTable table;
-    private final List<LineItem> items = new ArrayList<>();
+    private final Contents contents;
+    private final Queries queries;
+    private final SplittableRandom random = new SplittableRandom(1);
+    private final int[] shuffled;
+    private int drawn;
+    private int reloads;
 
-    Lineitem(KuduClient client, double scale) throws KuduException {
+    Lineitem(KuduClient client, Items items) throws KuduException {
         this.client = client;
         table = Tables.create(client, "lineitem", COLUMNS);
-        new LineItemGenerator(scale, 1, 1).forEach(items::add);
+        contents = new Contents(items);
+        queries = new Queries(client, table);
+        shuffled = Tables.sample(random, items.count(), items.count());
     }
 
-    Map<String, Callable<String>> steps() {
-        return Map.of(
-                "load", this::load,
-                "upsert", this::upsert,
-                "q6", this::q6,
-                "q1", this::q1,
-                "checksum", () -> Tables.checksum(client, table));
+    Map<String, Step> steps() {
+        return Map.ofEntries(
+                entry("load", unused -> load()),
+                entry("reload", unused -> reload()),
+                entry("reload-changed", unused -> reloadChanged()),
+                entry("upsert", this::upsert),
+                entry("write", this::writeSingly),
+                entry("mixed", this::writeBesideScans),
+                entry("lookup", this::lookUp),
+                entry("q6", unused -> queries.q6()),
+                entry("q1", unused -> queries.q1()),
+                entry("ordered", unused -> queries.ordered()),
+                entry("count", unused -> queries.count()),
+                entry("checksum", unused -> Tables.checksum(client, table)),
+                entry("expected-q6", unused -> Queries.q6Of(contents)),
+                entry("expected-checksum", unused -> contents.checksum()));
     }
 
     private String load() throws KuduException {
-        return Tables.write(
-                client, items.size(), i -> fill(table.newInsert(), items.get(i), items.get(i)));
+        return Tables.write(client, contents.rows(), row -> contents.fill(table.newInsert(), row));
     }
 
-    /** Half of the rows each take all the values of some other row, so that each one changes. */
-    private String upsert() throws KuduException {
-        SplittableRandom random = new SplittableRandom(1);
-        int rows = items.size();
-        int[] targets = Tables.sample(random, rows / 2, rows);
-        return Tables.write(client, targets.length, i -> {
-            int other = (targets[i] + random.nextInt(1, rows)) % rows;
-            return fill(table.newUpsert(), items.get(targets[i]), items.get(other));
+    private String reload() throws KuduException {
+        return Tables.write(client, contents.rows(), this::upsertOf);
+    }
+
+    /** The values move along by one row, so that all rows change and compress as they did. */
+    private String reloadChanged() throws KuduException {
+        reloads++;
+        return Tables.write(client, contents.rows(), row -> {
+            contents.change(row, (row + reloads) % contents.rows());
+            return upsertOf(row);
         });
     }
 
-    private String q6() throws KuduException {
-        KuduScannerBuilder scan = select("extendedprice", "discount", "quantity")
-                .addPredicate(where("shipdate", GREATER_EQUAL, Date.valueOf("1994-01-01")))
-                .addPredicate(where("shipdate", LESS, Date.valueOf("1995-01-01")))
-                .addPredicate(where("discount", GREATER_EQUAL, cents(5)))
-                .addPredicate(where("discount", LESS_EQUAL, cents(7)))
-                .addPredicate(where("quantity", LESS, cents(2400)));
-        long[] revenue = {0};
-        long rows = Tables.scan(scan, row -> revenue[0] += cents(row, 0) * cents(row, 1));
-        return rows + " rows, revenue " + BigDecimal.valueOf(revenue[0], 4);
+    private String upsert(int count) throws KuduException {
+        return Tables.write(client, count, unused -> upsertOf(changeOne(item -> true)));
     }
 
-    private String q1() throws KuduException {
-        KuduScannerBuilder scan = select(
-                        "returnflag",
-                        "linestatus",
-                        "quantity",
-                        "extendedprice",
-                        "discount",
-                        "tax",
-                        "shipdate")
-                .addPredicate(where("shipdate", LESS_EQUAL, Date.valueOf("1998-09-02")));
-        Map<String, long[]> groups = new TreeMap<>();
-        long rows = Tables.scan(scan, row -> {
-            String group = row.getString(0) + row.getString(1);
-            long[] sums = groups.computeIfAbsent(group, unused -> new long[2]);
-            sums[0] += cents(row, 2);
-            sums[1] += cents(row, 3) * (100 - cents(row, 4)) * (100 + cents(row, 5));
+    /** Gives the latencies. */
+    private String writeSingly(int count) throws Exception {
+        return upsertEach(1, change(count, item -> true)).toString();
+    }
+
+    /**
+     * Gives the latencies of the writes, and of Q6's scan, which is repeated meanwhile. No row that
+     * Q6 takes is changed, so that each scan's answer can be checked.
+     */
+    private String writeBesideScans(int countEach) throws Exception {
+        int[] rows = change(countEach * MIXED_WRITERS, item -> !Queries.q6Takes(item));
+        String expected = Queries.q6Of(contents);
+        Future<Latencies> writes = Workers.POOL.submit(() -> upsertEach(MIXED_WRITERS, rows));
+        LongStream.Builder scanNanos = LongStream.builder();
+        do {
+            long started = System.nanoTime();
+            Tables.expect(expected, queries.q6());
+            scanNanos.add(System.nanoTime() - started);
+        } while (!writes.isDone());
+        return writes.get() + " " + new Latencies(scanNanos.build().toArray());
+    }
+
+    private String lookUp(int count) throws Exception {
+        int[] rows = random.ints(count, 0, contents.rows()).toArray();
+        AtomicLong sum = new AtomicLong();
+        Workers.run(client, Workers.IN_FLIGHT, count, (session, i) -> {
+            long hash = Tables.hash(queries.lookUp(contents.generated(rows[i])));
+            Tables.expect(contents.hash(rows[i]), hash);
+            sum.addAndGet(hash);
         });
-        StringBuilder answer = new StringBuilder(rows + " rows");
-        groups.forEach(
-                (group, sums) -> answer.append(", " + group + " " + sums[0] + " " + sums[1]));
-        return answer.toString();
+        return Tables.checksum(count, sum.get());
     }
 
-    private static Operation fill(Operation operation, LineItem key, LineItem values) {
-        PartialRow row = operation.getRow();
-        row.addLong(0, key.getOrderKey());
-        row.addInt(1, key.getLineNumber());
-        row.addLong(2, values.getPartKey());
-        row.addLong(3, values.getSupplierKey());
-        row.addDecimal(4, cents(values.getQuantity() * 100));
-        row.addDecimal(5, cents(values.getExtendedPriceInCents()));
-        row.addDecimal(6, cents(values.getDiscountPercent()));
-        row.addDecimal(7, cents(values.getTaxPercent()));
-        row.addString(8, values.getReturnFlag());
-        row.addString(9, values.getStatus());
-        row.addDate(10, DateUtil.epochDaysToSqlDate(values.getShipDate()));
-        row.addDate(11, DateUtil.epochDaysToSqlDate(values.getCommitDate()));
-        row.addDate(12, DateUtil.epochDaysToSqlDate(values.getReceiptDate()));
-        row.addString(13, values.getShipInstructions());
-        row.addString(14, values.getShipMode());
-        row.addString(15, values.getComment());
-        return operation;
+    private Latencies upsertEach(int writers, int[] rows) throws Exception {
+        return Workers.run(
+                client,
+                writers,
+                rows.length,
+                (session, i) -> Tables.writeOne(session, upsertOf(rows[i])));
     }
 
-    private KuduScannerBuilder select(String... columns) {
-        return client.newScannerBuilder(table).setProjectedColumnNames(List.of(columns));
+    private Operation upsertOf(int row) {
+        return contents.fill(table.newUpsert(), row);
     }
 
-    private KuduPredicate where(String column, ComparisonOp op, Object value) {
-        return KuduPredicate.newComparisonPredicate(table.getSchema().getColumn(column), op, value);
+    private int[] change(int count, Predicate<Item> allowed) {
+        int[] rows = new int[count];
+        for (int i = 0; i < count; i++) {
+            rows[i] = changeOne(allowed);
+        }
+        return rows;
     }
 
-    private static BigDecimal cents(long count) {
-        return BigDecimal.valueOf(count, 2);
-    }
-
-    private static long cents(RowResult row, int column) {
-        return row.getDecimal(column).movePointRight(2).longValueExact();
+    /**
+     * Gives a random row all the values of another, with both the old and the new ones allowed. No
+     * row comes twice, so two writes to one key cannot overtake each other.
+     */
+    private int changeOne(Predicate<Item> allowed) {
+        while (drawn < shuffled.length) {
+            int row = shuffled[drawn++];
+            int source = random.nextInt(contents.rows());
+            Item before = contents.values(row);
+            Item after = contents.generated(source);
+            if (allowed.test(before) && allowed.test(after) && !before.hasValuesOf(after)) {
+                contents.change(row, source);
+                return row;
+            }
+        }
+        throw new IllegalStateException("the table has too few rows for so many writes");
     }
 
     private static ColumnSchema column(String name, Type type) {

@@ -17,9 +17,6 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.SplittableRandom;
-import java.util.concurrent.Callable;
-import java.util.concurrent.ExecutorService;
-import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicLong;
 import java.util.function.IntUnaryOperator;
@@ -46,11 +43,6 @@ final class Stream {
     private final KuduClient client;
     private final KuduTable table;
     private final Settings settings;
-    private final ExecutorService pool = Executors.newCachedThreadPool(task -> {
-        Thread thread = new Thread(task);
-        thread.setDaemon(true); // So that a step that throws ends the process.
-        return thread;
-    });
     private final List<Future<Void>> writers = new ArrayList<>();
     private final SplittableRandom scanStarts = new SplittableRandom(1);
 
@@ -72,18 +64,18 @@ final class Stream {
                         new ColumnSchemaBuilder("value", Type.BINARY).build()));
     }
 
-    Map<String, Callable<String>> steps() {
+    Map<String, Step> steps() {
         return Map.of(
-                "start", this::start,
-                "await", this::awaitNewBatch,
-                "progress", this::progress,
-                "scan", this::scan,
-                "stop", this::stop);
+                "start", unused -> start(),
+                "await", unused -> awaitNewBatch(),
+                "progress", unused -> progress(),
+                "scan", unused -> scan(),
+                "stop", unused -> stop());
     }
 
     private String start() {
         for (int i = 0; i < settings.writers(); i++) {
-            writers.add(pool.submit(this::write));
+            writers.add(Workers.POOL.submit(this::write));
         }
         return "started";
     }
@@ -121,7 +113,6 @@ final class Stream {
         for (Future<Void> writer : writers) {
             writer.get();
         }
-        pool.shutdown();
         long expected = acknowledged.get() * settings.batchRows();
         long found = Tables.scan(
                 client.newScannerBuilder(table).setProjectedColumnNames(List.of("id")), row -> {});

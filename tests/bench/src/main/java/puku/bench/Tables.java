@@ -11,9 +11,11 @@ import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
 import org.apache.kudu.client.KuduSession;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.Operation;
+import org.apache.kudu.client.OperationResponse;
 import org.apache.kudu.client.RowResult;
 import org.apache.kudu.client.SessionConfiguration.FlushMode;
 
+import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
@@ -56,6 +58,13 @@ final class Tables {
         return count + " rows";
     }
 
+    static void writeOne(KuduSession session, Operation operation) throws KuduException {
+        OperationResponse response = session.apply(operation);
+        if (response.hasRowError()) {
+            throw new IllegalStateException("a write failed: " + response.getRowError());
+        }
+    }
+
     static long scan(KuduScannerBuilder builder, Consumer<RowResult> visit) throws KuduException {
         KuduScanner scanner = builder.build();
         scanner.setRowDataFormat(RowDataFormat.COLUMNAR);
@@ -70,18 +79,51 @@ final class Tables {
         return rows;
     }
 
+    /** In the row-wise form, which costs Kudu less for one row. Throws unless there is just one. */
+    static RowResult onlyRow(KuduScannerBuilder builder) throws KuduException {
+        List<RowResult> rows = new ArrayList<>();
+        builder.build().forEach(rows::add);
+        expect(1, rows.size());
+        return rows.get(0);
+    }
+
     /** A checksum of every cell, in whatever order the rows come. */
     static String checksum(KuduClient client, KuduTable table) throws KuduException {
-        int columns = table.getSchema().getColumnCount();
         long[] sum = {0};
-        long rows = scan(client.newScannerBuilder(table), row -> {
-            long hash = 0;
-            for (int i = 0; i < columns; i++) {
-                hash = mix(hash + row.getObject(i).hashCode());
-            }
-            sum[0] += hash;
-        });
-        return String.format("%d rows, checksum %016x", rows, sum[0]);
+        long rows = scan(client.newScannerBuilder(table), row -> sum[0] += hash(row));
+        return checksum(rows, sum[0]);
+    }
+
+    static String checksum(long rows, long sum) {
+        return String.format("%d rows, checksum %016x", rows, sum);
+    }
+
+    static long hash(RowResult row) {
+        long hash = 0;
+        for (int i = 0; i < row.getSchema().getColumnCount(); i++) {
+            hash = mix(hash + cell(row, i));
+        }
+        return hash;
+    }
+
+    private static long cell(RowResult row, int column) {
+        return switch (row.getColumnType(column)) {
+            case INT32, DATE -> row.getInt(column);
+            case INT64 -> row.getLong(column);
+            case DOUBLE -> Double.doubleToLongBits(row.getDouble(column));
+            case DECIMAL -> cents(row, column);
+            default -> row.getString(column).hashCode();
+        };
+    }
+
+    static long cents(RowResult row, int column) {
+        return row.getDecimal(column).scaleByPowerOfTen(2).longValue();
+    }
+
+    static void expect(Object expected, Object found) {
+        if (!expected.equals(found)) {
+            throw new IllegalStateException("expected " + expected + ", found " + found);
+        }
     }
 
     /**

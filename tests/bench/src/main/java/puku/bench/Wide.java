@@ -1,5 +1,7 @@
 package puku.bench;
 
+import static java.nio.charset.StandardCharsets.US_ASCII;
+
 import org.apache.kudu.ColumnSchema;
 import org.apache.kudu.ColumnSchema.ColumnSchemaBuilder;
 import org.apache.kudu.ColumnSchema.Encoding;
@@ -14,11 +16,15 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.SplittableRandom;
-import java.util.concurrent.Callable;
+import java.util.stream.IntStream;
 
 /** One-column updates of a table of 200 columns: the worst case for rewriting whole rows. */
 final class Wide {
     private static final int COLUMNS = 200;
+    private static final int UPDATED = 106; // One of those with the most distinct values.
+    private static final byte[][] LABELS = IntStream.range(0, 50)
+            .mapToObj(i -> ("label-" + i).getBytes(US_ASCII))
+            .toArray(byte[][]::new);
 
     /** A column whose values are drawn evenly from so many distinct ones. */
     private record Kind(Type type, long distinct) {}
@@ -33,7 +39,7 @@ final class Wide {
             new Kind(Type.INT64, 1_000_000_000),
             new Kind(Type.DOUBLE, 1_000),
             new Kind(Type.DOUBLE, 100_000),
-            new Kind(Type.STRING, 50));
+            new Kind(Type.STRING, LABELS.length));
 
     private final KuduClient client;
     private final KuduTable table;
@@ -53,11 +59,12 @@ final class Wide {
         this.rows = rows;
     }
 
-    Map<String, Callable<String>> steps() {
+    Map<String, Step> steps() {
         return Map.of(
-                "load", () -> Tables.write(client, rows, this::insert),
+                "load", unused -> Tables.write(client, rows, this::insert),
                 "update", this::update,
-                "checksum", () -> Tables.checksum(client, table));
+                "column", unused -> scanColumn(),
+                "checksum", unused -> Tables.checksum(client, table));
     }
 
     private Operation insert(int id) {
@@ -69,16 +76,23 @@ final class Wide {
         return insert;
     }
 
-    /** A tenth of the rows each get a new value in one random column. */
-    private String update() throws KuduException {
-        SplittableRandom random = new SplittableRandom(1);
-        int[] ids = Tables.sample(random, rows / 10, rows);
+    /** Random rows each get a new value in the same column. */
+    private String update(int count) throws KuduException {
+        int[] ids = Tables.sample(new SplittableRandom(1), count, rows);
         return Tables.write(client, ids.length, i -> {
             Operation update = table.newUpdate();
             update.getRow().addLong(0, ids[i]);
-            set(update.getRow(), ids[i], random.nextInt(1, COLUMNS), 1);
+            set(update.getRow(), ids[i], UPDATED, 1);
             return update;
         });
+    }
+
+    private String scanColumn() throws KuduException {
+        long[] sum = {0};
+        long count = Tables.scan(
+                client.newScannerBuilder(table).setProjectedColumnIndexes(List.of(UPDATED)),
+                row -> sum[0] += row.getLong(0));
+        return Tables.checksum(count, sum[0]);
     }
 
     private static void set(PartialRow row, long id, int column, int version) {
@@ -88,7 +102,7 @@ final class Wide {
             case INT32 -> row.addInt(column, (int) value);
             case INT64 -> row.addLong(column, value);
             case DOUBLE -> row.addDouble(column, (double) value / 100);
-            default -> row.addString(column, "label-" + value);
+            default -> row.addStringUtf8(column, LABELS[(int) value]);
         }
     }
 

@@ -7,20 +7,25 @@ import random
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
-from pathlib import Path
 
 from bench.client import Client, open_client
-from bench.probes import await_agreement, await_flushed, await_service, server_id, terms, write_all
-from bench.report import Figure, duration
+from bench.clusters import memory_flags, open_cluster
+from bench.figures import MIB, Figure, duration
+from bench.workloads.probes import (
+    await_agreement,
+    await_flushed,
+    await_service,
+    server_id,
+    terms,
+    write_all,
+)
 from harness import Cluster, Server, Store
 from harness.programs import run_kudu, tethered
 from harness.table import Table
 
-MIB = 1 << 20
 KILLS_PER_CLUSTER = 4  # The longer a cluster has run, the longer Kudu takes to restart a server.
 WARM_UP_S = 2
 LOAD_LIMIT_S = 180
@@ -52,30 +57,6 @@ class Progress:
     def of(cls, client: Client) -> "Progress":
         rows, failed_rows, slowest_s = client.run("progress").split()
         return cls(int(rows), int(failed_rows), float(slowest_s))
-
-
-@contextlib.contextmanager
-def open_cluster(
-    store: Store,
-    options: argparse.Namespace,
-    *,
-    masters: int = 1,
-    tservers: int = 3,
-    master_flags: Mapping[str, Sequence[str]] | None = None,  # By the store's name.
-    tserver_flags: Mapping[str, Sequence[str]] | None = None,
-) -> Iterator[Cluster]:
-    with (
-        tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as folder,
-        Cluster(
-            Path(folder),
-            store,
-            masters=masters,
-            tservers=tservers,
-            master_flags=(master_flags or {}).get(store.name, ()),
-            tserver_flags=(tserver_flags or {}).get(store.name, ()),
-        ) as cluster,
-    ):
-        yield cluster
 
 
 @contextlib.contextmanager
@@ -157,10 +138,8 @@ def restart_tablets(store: Store, options: argparse.Namespace) -> Figure:
 
 def overload_memory(store: Store, options: argparse.Namespace) -> Figure:
     budget = options.memory * MIB
-    limit = store.memory_flag(options.memory)
-    flags = {"Puku": [limit], "Kudu": [limit, f"--block_cache_capacity_mb={options.memory // 4}"]}
     row_bytes = FLAT_OUT.value_bytes + 8
-    with open_cluster(store, options, tserver_flags=flags) as cluster:
+    with open_cluster(store, options, tserver_flags=memory_flags(options.memory)) as cluster:
         with streaming(cluster, FLAT_OUT) as client:
             deadline = time.monotonic() + LOAD_LIMIT_S
             while (loaded := Progress.of(client).rows * row_bytes / budget) < 10:
@@ -231,12 +210,3 @@ def count_elections(store: Store, options: argparse.Namespace) -> Figure:
 
 # Every new term is then an election. Kudu moves neither replicas nor leaders unless told to.
 NO_BALANCER = {"Puku": ["--balance=off"]}
-
-TRIALS: Mapping[str, Callable[[Store, argparse.Namespace], Figure]] = {
-    "kill": kill_leaders,
-    "freeze": freeze_leaders,
-    "restart": restart_tablets,
-    "memory": overload_memory,
-    "move": move_under_load,
-    "elections": count_elections,
-}

@@ -1,0 +1,1 @@
+"""The work that the stores are given. Each module yields the figures of some rows."""
