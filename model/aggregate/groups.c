@@ -1,0 +1,316 @@
+/* A group's key is a fixed number of 64-bit words, so one hash table serves every type, and a
+ * chunk's keys are made a column at a time.
+ *
+ *     a number              its narrow form; a PHYS_I128 takes two words
+ *     a string of 0 to 7    those bytes, and their count in the top byte
+ *     a longer string       its number in a dictionary, and LONG_TEXT in the top byte
+ *     NULL                  zeros, and a bit in one more word at the end */
+#include "model/aggregate/groups.h"
+
+#include "base/vec.h"
+#include "model/aggregate/aggregation.h"
+
+enum {
+    LONG_TEXT = 8,
+    SIZE_SHIFT = 56,
+    NO_RUN = CHUNK_ROWS,
+    TEXT_OVERHEAD = 128, /* Of a string in the dictionary. */
+};
+
+struct groups {
+    const struct column *columns;
+    size_t column_count;
+    size_t first_words[AGGREGATION_MAX_GROUP_COLUMNS]; /* Of each column, in a key. */
+    size_t width;
+    bool has_nullable;
+
+    size_t count;
+    VEC(uint64_t) keys;
+    VEC(uint16_t) run_of; /* NO_RUN between chunks. */
+    uint32_t *slots;      /* A group's number plus one, or 0. At most half are taken. */
+    unsigned slot_bits;
+
+    struct map words; /* The dictionary: a string -> its word. */
+    VEC(struct slice) texts;
+    struct arena arena;
+    size_t text_bytes;
+
+    /* Of the chunk. */
+    struct runs runs;
+    uint32_t numbers[CHUNK_ROWS];
+    uint16_t runs_of_rows[CHUNK_ROWS], places[CHUNK_ROWS], sizes[CHUNK_ROWS];
+    uint64_t chunk_keys[];
+};
+
+static size_t words_in(const struct column *column) {
+    return column->physical == PHYS_I128 ? 2 : 1;
+}
+
+struct groups *groups_new(const struct column *columns, size_t count) {
+    size_t width = 0;
+    bool has_nullable = false;
+    for (size_t i = 0; i < count; i++) {
+        width += words_in(&columns[i]);
+        has_nullable |= columns[i].nullable;
+    }
+    width += has_nullable;
+    struct groups *groups = xcalloc(1, sizeof *groups + width * CHUNK_ROWS * sizeof(uint64_t));
+    groups->columns = columns;
+    groups->column_count = count;
+    groups->width = width;
+    groups->has_nullable = has_nullable;
+    for (size_t i = 1; i < count; i++)
+        groups->first_words[i] = groups->first_words[i - 1] + words_in(&columns[i - 1]);
+    for (size_t row = 0; row < CHUNK_ROWS; row++) groups->runs.rows[row] = (uint16_t)row;
+    return groups;
+}
+
+void groups_free(struct groups *groups) {
+    VEC_RELEASE(&groups->keys);
+    VEC_RELEASE(&groups->run_of);
+    free(groups->slots);
+    map_release(&groups->words);
+    VEC_RELEASE(&groups->texts);
+    arena_release(&groups->arena);
+    free(groups);
+}
+
+size_t groups_count(const struct groups *groups) {
+    return groups->count;
+}
+
+size_t groups_size(const struct groups *groups) {
+    size_t slots = 4 * sizeof *groups->slots;
+    return groups->count * (groups->width * sizeof(uint64_t) + sizeof(uint16_t) + slots) +
+           groups->text_bytes;
+}
+
+size_t groups_fixed_size(const struct groups *groups) {
+    return sizeof *groups +
+           CHUNK_ROWS * (2 * groups->width * sizeof(uint64_t) + 4 * sizeof(uint32_t));
+}
+
+/* From rows to keys */
+
+static uint64_t long_text_word(struct groups *groups, struct slice text) {
+    uint64_t *word = map_get(&groups->words, text);
+    if (word) return *word;
+    word = ARENA_NEW(&groups->arena, uint64_t, 1);
+    *word = (uint64_t)LONG_TEXT << SIZE_SHIFT | groups->texts.count;
+    map_put(&groups->words, text, word);
+    VEC_PUSH(&groups->texts, arena_copy(&groups->arena, text));
+    groups->text_bytes += 2 * text.size + TEXT_OVERHEAD;
+    return *word;
+}
+
+static void put_texts(struct groups *groups, const struct vector *vector, struct chunk chunk,
+                      uint64_t *word) {
+    const uint32_t *offsets = (const uint32_t *)vector->values.data + chunk.first;
+    const uint8_t *bytes = vector->bytes.data;
+    size_t width = groups->width, readable = vector->bytes.size;
+    for (size_t row = 0; row < chunk.count; row++, word += width) {
+        uint64_t start = offsets[row], size = offsets[row + 1] - start;
+        if (UNLIKELY(size >= LONG_TEXT)) {
+            *word = long_text_word(groups, slice_of(bytes + start, size));
+        } else if (LIKELY(start + sizeof *word <= readable)) {
+            *word = (load_u64(bytes + start) & (((uint64_t)1 << 8 * size) - 1)) | size
+                                                                                      << SIZE_SHIFT;
+        } else {
+            *word = size << SIZE_SHIFT;
+            copy_bytes(word, bytes + start, size);
+        }
+    }
+}
+
+static void put_numbers(size_t width, const struct vector *vector, struct chunk chunk,
+                        union chunk_room *room, uint64_t *word) {
+    if (vector->physical == PHYS_I128) {
+        const __int128 *values = chunk_wide(chunk, vector, room);
+        for (size_t row = 0; row < chunk.count; row++)
+            memcpy(&word[row * width], &values[row], sizeof *values);
+        return;
+    }
+    const int64_t *values = chunk_narrow(chunk, vector, room);
+    int64_t as_zero =
+        vector->physical == PHYS_F32 || vector->physical == PHYS_F64 ? NARROW_MINUS_ZERO : 0;
+    for (size_t row = 0; row < chunk.count; row++)
+        word[row * width] = (uint64_t)(values[row] == as_zero ? 0 : values[row]);
+}
+
+/* A NULL's value is zero, or empty, so its words are zeros already. */
+static void put_nulls(struct groups *groups, const struct vector *vectors, struct chunk chunk) {
+    size_t width = groups->width;
+    uint64_t *word = groups->chunk_keys + width - 1;
+    for (size_t row = 0; row < chunk.count; row++) word[row * width] = 0;
+    for (size_t i = 0; i < groups->column_count; i++) {
+        if (!chunk_has_nulls(chunk, &vectors[i])) continue;
+        const uint8_t *valid = vectors[i].valid.data + chunk.first / 8;
+        for (size_t row = 0; row < chunk.count; row++)
+            word[row * width] |= (uint64_t)!bitmap_get(valid, row) << i;
+    }
+}
+
+static void make_keys(struct groups *groups, const struct vector *vectors, struct chunk chunk,
+                      union chunk_room *room) {
+    for (size_t i = 0; i < groups->column_count; i++) {
+        uint64_t *word = groups->chunk_keys + groups->first_words[i];
+        if (vectors[i].physical == PHYS_BYTES)
+            put_texts(groups, &vectors[i], chunk, word);
+        else
+            put_numbers(groups->width, &vectors[i], chunk, room, word);
+    }
+    if (groups->has_nullable) put_nulls(groups, vectors, chunk);
+}
+
+/* From keys to groups */
+
+static inline uint64_t hash_key(const uint64_t *key, size_t width) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < width; i++) {
+        unsigned __int128 product = (unsigned __int128)(hash ^ key[i]) * 0x9e3779b97f4a7c15;
+        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+    }
+    return hash * 0xbf58476d1ce4e5b9;
+}
+
+/* Makes room for a whole chunk of new groups, so that the search never has to. */
+static void reserve(struct groups *groups, size_t rows) {
+    size_t width = groups->width;
+    VEC_RESERVE(&groups->keys, rows * width);
+    VEC_RESERVE(&groups->run_of, rows);
+    unsigned bits = groups->slot_bits;
+    while (((size_t)1 << bits) < 2 * (groups->count + rows)) bits++;
+    if (bits == groups->slot_bits) return;
+    CHECK(bits <= 32);
+    free(groups->slots);
+    groups->slots = xcalloc((size_t)1 << bits, sizeof *groups->slots);
+    groups->slot_bits = bits;
+    for (size_t number = 0; number < groups->count; number++) {
+        size_t slot = hash_key(&groups->keys.items[number * width], width) >> (64 - bits);
+        while (groups->slots[slot]) slot = (slot + 1) & (((size_t)1 << bits) - 1);
+        groups->slots[slot] = (uint32_t)number + 1;
+    }
+}
+
+static struct slice text_of(const struct groups *groups, const uint64_t *word) {
+    size_t size = *word >> SIZE_SHIFT;
+    return size == LONG_TEXT ? groups->texts.items[(uint32_t)*word] : slice_of(word, size);
+}
+
+/* Gives what its slot is to hold. */
+static uint32_t add_group(struct groups *groups, const uint64_t *key) {
+    memcpy(groups->keys.items + groups->keys.count, key, groups->width * sizeof *key);
+    groups->keys.count += groups->width;
+    groups->run_of.items[groups->run_of.count++] = NO_RUN;
+    for (size_t i = 0; i < groups->column_count; i++)
+        if (groups->columns[i].physical == PHYS_BYTES)
+            groups->text_bytes += text_of(groups, &key[groups->first_words[i]]).size;
+    return (uint32_t)++groups->count;
+}
+
+static inline __attribute__((always_inline)) void number_keys(struct groups *groups, size_t rows,
+                                                              size_t width) {
+    uint32_t *slots = groups->slots;
+    const uint64_t *known = groups->keys.items, *key = groups->chunk_keys;
+    unsigned shift = 64 - groups->slot_bits;
+    size_t last_slot = ((size_t)1 << groups->slot_bits) - 1;
+    for (size_t row = 0; row < rows; row++, key += width) {
+        for (size_t slot = hash_key(key, width) >> shift;; slot = (slot + 1) & last_slot) {
+            if (UNLIKELY(!slots[slot])) slots[slot] = add_group(groups, key);
+            uint32_t number = slots[slot] - 1;
+            uint64_t difference = 0;
+            for (size_t i = 0; i < width; i++) difference |= known[number * width + i] ^ key[i];
+            groups->numbers[row] = number;
+            if (LIKELY(!difference)) break;
+        }
+    }
+}
+
+/* A counting sort, over the groups that the chunk has. */
+static void sort_rows(struct groups *groups, size_t rows) {
+    struct runs *runs = &groups->runs;
+    uint16_t *run_of = groups->run_of.items;
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        uint32_t number = groups->numbers[row];
+        if (run_of[number] == NO_RUN) {
+            runs->groups[count] = number;
+            groups->sizes[count] = 0;
+            run_of[number] = (uint16_t)count++;
+        }
+        uint16_t run = run_of[number];
+        groups->runs_of_rows[row] = run;
+        groups->places[row] = groups->sizes[run]++;
+    }
+    runs->count = count;
+    for (size_t run = 0; run < count; run++) {
+        runs->starts[run + 1] = runs->starts[run] + groups->sizes[run];
+        run_of[runs->groups[run]] = NO_RUN;
+    }
+    for (size_t row = 0; row < rows; row++)
+        runs->rows[runs->starts[groups->runs_of_rows[row]] + groups->places[row]] = (uint16_t)row;
+}
+
+const struct runs *groups_sort_chunk(struct groups *groups, const struct vector *vectors,
+                                     struct chunk chunk, union chunk_room *room) {
+    CHECK(chunk.count > 0 && chunk.count <= CHUNK_ROWS);
+    if (groups->column_count == 0) {
+        groups->count = groups->runs.count = 1;
+        groups->runs.starts[1] = (uint16_t)chunk.count;
+        return &groups->runs;
+    }
+    make_keys(groups, vectors, chunk, room);
+    reserve(groups, chunk.count);
+    switch (groups->width) {
+    case 1: number_keys(groups, chunk.count, 1); break;
+    case 2: number_keys(groups, chunk.count, 2); break;
+    case 3: number_keys(groups, chunk.count, 3); break;
+    default: number_keys(groups, chunk.count, groups->width);
+    }
+    sort_rows(groups, chunk.count);
+    return &groups->runs;
+}
+
+/* From groups to values */
+
+static const uint64_t *word_of(const struct groups *groups, uint32_t number, size_t column) {
+    const uint64_t *key = &groups->keys.items[number * groups->width];
+    bool is_null = groups->has_nullable && (key[groups->width - 1] >> column) & 1;
+    return is_null ? NULL : &key[groups->first_words[column]];
+}
+
+static __int128 number_of(const uint64_t *word, enum physical physical) {
+    return physical == PHYS_I128 ? value_to_integer(slice_of(word, 2 * sizeof *word))
+                                 : (int64_t)*word;
+}
+
+void groups_append_values(const struct groups *groups, const uint32_t *numbers, size_t count,
+                          struct vector *vectors) {
+    for (size_t column = 0; column < groups->column_count; column++) {
+        struct vector *vector = &vectors[column];
+        for (size_t i = 0; i < count; i++) {
+            const uint64_t *word = word_of(groups, numbers[i], column);
+            if (!word)
+                vector_append(vector, cell_null());
+            else if (vector->physical == PHYS_BYTES)
+                vector_append(vector, cell_of(text_of(groups, word)));
+            else
+                vector_append_number(vector, number_of(word, vector->physical));
+        }
+    }
+}
+
+int groups_compare(const struct groups *groups, uint32_t a, uint32_t b) {
+    int order = 0;
+    for (size_t column = 0; column < groups->column_count && !order; column++) {
+        const uint64_t *x = word_of(groups, a, column), *y = word_of(groups, b, column);
+        enum physical physical = groups->columns[column].physical;
+        if (!x || !y)
+            order = COMPARE(x == NULL, y == NULL);
+        else if (physical == PHYS_BYTES)
+            order = slice_compare(text_of(groups, x), text_of(groups, y));
+        else
+            order = COMPARE(number_of(x, physical), number_of(y, physical));
+    }
+    return order;
+}
