@@ -4,8 +4,10 @@
 #include "rpc/block.h"
 #include "storage/scanner.h"
 #include "tserver/replica.h"
+#include "tserver/scan/fold.h"
 
-/* A Scan or a Checksum call, which differ only in their messages. It lives in the call's arena. */
+/* A Scan, Checksum or Aggregate call, which differ only in their messages. It lives in the call's
+ * arena. */
 struct scan_call {
     struct rpc_call *rpc;
     struct tserver *tserver;
@@ -13,6 +15,8 @@ struct scan_call {
     bool all_columns;              /* Instead of the projection. */
     uint32_t version;              /* Of the definition that a new scan has been opened by. */
     const Kudu__NewScan *new_scan; /* Else it goes on with a scanner. */
+    const Puku__AggregateRequest *aggregate; /* If that holds the new scan... */
+    struct aggregation aggregation; /* ...and what it asks, once the request has been read. */
     struct id scanner;
     uint32_t sequence;
     size_t batch_bytes;
@@ -35,7 +39,7 @@ struct presentation {
 MUST_USE struct error *scan_request_check(const Kudu__NewScan *request);
 /* Fills spec, but for its snapshot, from the call's arena; it borrows table. Sets blame to what a
  * failure is called. */
-MUST_USE struct error *scan_request_read(const struct scan_call *call, struct schema *table,
+MUST_USE struct error *scan_request_read(struct scan_call *call, struct schema *table,
                                          struct scan_spec *spec, Kudu__TabletError__Code *blame);
 struct presentation scan_request_presentation(const struct scan_call *call);
 /* As projection_from_pb, but in the words that Kudu's clients look for. */

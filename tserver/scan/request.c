@@ -92,7 +92,7 @@ static struct key_range read_keys(const Kudu__NewScan *request, struct arena *ar
     return key_range_intersect(keys, after);
 }
 
-struct error *scan_request_read(const struct scan_call *call, struct schema *table,
+struct error *scan_request_read(struct scan_call *call, struct schema *table,
                                 struct scan_spec *spec, Kudu__TabletError__Code *blame) {
     const Kudu__NewScan *request = call->new_scan;
     struct arena *arena = &call->rpc->arena;
@@ -116,7 +116,8 @@ struct error *scan_request_read(const struct scan_call *call, struct schema *tab
     struct predicate *predicates;
     TRY(predicates_from_pb(request->predicates, request->n_predicates, table, arena, &predicates));
     spec->predicates = predicates;
-    return NULL;
+    return call->aggregate ? fold_request_read(call->aggregate, spec, arena, &call->aggregation)
+                           : NULL;
 }
 
 struct presentation scan_request_presentation(const struct scan_call *call) {

@@ -16,6 +16,7 @@ struct scan {
     struct id id;
     struct shard *shard;
     struct scan_source source;
+    struct fold *fold; /* If it is an aggregate. */
     struct batch batch;
     bool is_resumed; /* Its request had a last key, which replies repeat until there is a row. */
     struct buffer resumed_key;
@@ -39,6 +40,7 @@ static void scan_end(void *arg) {
     struct scan *scan = arg;
     env_timer_stop(scan->shard->env, &scan->expiry);
     map_remove(&scan->shard->scans, id_slice(&scan->id));
+    fold_free(scan->fold);
     scanner_close(scan->source.scanner);
     free(scan->source.presentation.padding);
     batch_release(&scan->batch);
@@ -100,6 +102,20 @@ static struct error *read_rows(void *arg) {
     return NULL;
 }
 
+/* The same for an aggregate. */
+static struct error *fold_rows(void *arg) {
+    struct scan *scan = arg;
+    scan->queued_us += env_now_us(scan->shard->env) - scan->waiting_since_us;
+    TRY(fold_step(scan->fold, scan->target_bytes, &scan->more));
+    scan->complete = !scan->more || fold_is_full(scan->fold, scan->target_bytes) ||
+                     env_now_ms(scan->shard->env) >= scan->reply_by_ms;
+    if (!scan->complete) return NULL;
+    struct batch partials CLEANUP(batch_release);
+    fold_take(scan->fold, &partials);
+    scan_reply_add(scan->reply, &scan->source.presentation, &partials);
+    return NULL;
+}
+
 static void finish_reply(struct scan *scan, bool goes_on) {
     struct slice key;
     bool has_key = scanner_last_key(scan->source.scanner, &key);
@@ -135,10 +151,12 @@ static void send_batch(struct scan *scan) {
 }
 
 /* If this replica is what failed, the client is sent on to another. But once rows have gone out it
- * must not quietly start again, so only one that knows its last key is told to resume. */
+ * must not quietly start again, so it is told to resume only if it knows its last key, or has
+ * partial aggregates that it can drop. */
 static Kudu__TabletError__Code blame(const struct scan *scan, bool is_local) {
     if (is_local && scan->call->new_scan) return KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
-    if (is_local && scan->source.is_ordered) return KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED;
+    if (is_local && (scan->source.is_ordered || scan->fold))
+        return KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED;
     return KUDU__TABLET_ERROR__CODE__UNKNOWN;
 }
 
@@ -166,7 +184,8 @@ static void scan_resume(void *arg, struct error *err) {
         send_batch(scan);
     } else {
         scan->waiting_since_us = env_now_us(scan->shard->env);
-        env_work(scan->shard->env, LANE_FOREGROUND, read_rows, scan_resume, scan);
+        env_work(scan->shard->env, LANE_FOREGROUND, scan->fold ? fold_rows : read_rows, scan_resume,
+                 scan);
     }
 }
 
@@ -189,6 +208,9 @@ void scan_start(struct shard *shard, struct scan_source source, struct scan_call
     struct scan *scan = NEW(struct scan, .id = id_random(shard->env), .shard = shard,
                             .source = source, .user = xstrdup(call->rpc->user), .more = true);
     scanner_init_batch(source.scanner, &scan->batch);
+    if (call->aggregate)
+        scan->fold =
+            fold_new(&call->aggregation, source.scanner, shard->env, &shard->tserver->memory);
     scan->is_resumed = source.is_ordered && call->new_scan->has_last_key;
     if (scan->is_resumed) put_bytes(&scan->resumed_key, pb_slice(call->new_scan->last_key));
     /* The first four bytes of an id choose its loop, so later calls come back to this one. */

@@ -64,6 +64,18 @@ static void handle_checksum(void *arg, struct rpc_call *rpc) {
     route(call, next ? &next->scanner_id : NULL);
 }
 
+static void handle_aggregate(void *arg, struct rpc_call *rpc) {
+    const Puku__AggregateRequest *request = rpc->request;
+    struct scan_call call = {
+        .rpc = rpc,
+        .tserver = arg,
+        .new_scan = request->scan,
+        .aggregate = request,
+        .batch_bytes = request->batch_bytes,
+    };
+    route(call, NULL);
+}
+
 static void keep_alive_on_shard(void *arg, struct rpc_call *call) {
     struct id id = scanner_id(((const Kudu__KeepAliveRequest *)call->request)->scanner_id);
     Kudu__KeepAliveReply reply = KUDU__KEEP_ALIVE_REPLY__INIT;
@@ -90,6 +102,7 @@ void scan_add_service(struct tserver *tserver) {
         {&RPC_SPLIT_KEY_RANGE, split_handle},
         {&RPC_CONFIRM_READ, confirm_handle},
         {&RPC_PROBE, probe_handle},
+        {&RPC_AGGREGATE, handle_aggregate},
     };
     rpc_server_add(tserver->server->rpc, handlers, COUNT_OF(handlers),
                    TSERVER_FEATURE_PREDICATES | TSERVER_FEATURE_PADDING | TSERVER_FEATURE_COLUMNAR |
