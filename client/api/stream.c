@@ -1,4 +1,6 @@
 /* stream.c: a running scan, as an Arrow stream or as a count. */
+#include "client/api/stream.h"
+
 #include <errno.h>
 
 #include "client/api/arrow.h"
@@ -9,7 +11,7 @@
 struct reading {
     puku_table *table;
     struct scan_columns columns;
-    struct table_merge *merge; /* Either this or the feed. */
+    struct table_merge *merge; /* Either this or the feed, unless it is of one batch. */
     struct feed feed;
     struct reply_batch *batch; /* Fetched, and not yet handed on. */
     puku_error *error;
@@ -22,6 +24,7 @@ struct reading {
 /* Sets batch, or neither that nor an error at the end. */
 static struct error *fetch(struct reading *stream) {
     if (stream->merge) return table_merge_next(stream->merge, &stream->batch);
+    if (!stream->feed.scan) return NULL;
     TRY(feed_next(&stream->feed));
     stream->batch = stream->feed.batch;
     stream->feed.batch = NULL;
@@ -93,11 +96,26 @@ static void stream_release(struct ArrowArrayStream *arrow) {
     *arrow = (struct ArrowArrayStream){0};
 }
 
-puku_error *puku_scanner_stream(const puku_scanner *scanner, struct ArrowArrayStream *out) {
-    struct reading *stream = NEW(struct reading, .table = table_ref(scanner->table));
+static struct reading *stream_new(puku_table *table, struct ArrowArrayStream *out) {
+    struct reading *stream = NEW(struct reading, .table = table_ref(table));
     *out = (struct ArrowArrayStream){stream_get_schema, stream_get_next, stream_get_last_error,
                                      stream_release, stream};
-    struct error *err = start(stream, scanner);
+    return stream;
+}
+
+void stream_of_batch(puku_table *table, struct scan_columns columns, struct arena *arena,
+                     struct reply_batch *batch, puku_instant instant,
+                     struct ArrowArrayStream *out) {
+    struct reading *stream = stream_new(table, out);
+    stream->columns = columns;
+    stream->arena = *arena;
+    *arena = (struct arena){0};
+    stream->batch = batch;
+    stream->feed.snapshot = instant;
+}
+
+puku_error *puku_scanner_stream(const puku_scanner *scanner, struct ArrowArrayStream *out) {
+    struct error *err = start(stream_new(scanner->table, out), scanner);
     if (err) stream_release(out);
     return error_publish(err);
 }

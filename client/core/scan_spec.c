@@ -16,7 +16,13 @@ struct table_scan_spec scan_spec_copy(const struct table_scan_spec *spec, struct
     copy.predicates = predicates;
     copy.keys.lower = arena_copy(arena, spec->keys.lower);
     copy.keys.upper = arena_copy(arena, spec->keys.upper);
-    if (!copy.batch_bytes) copy.batch_bytes = SCAN_DEFAULT_BATCH_BYTES;
+    if (spec->aggregation) {
+        struct aggregation *aggregation = ARENA_NEW(arena, struct aggregation, 1);
+        *aggregation = aggregation_copy(spec->aggregation, arena);
+        copy.aggregation = aggregation;
+    }
+    if (!copy.batch_bytes)
+        copy.batch_bytes = spec->aggregation ? SCAN_DEFAULT_GROUPS_BYTES : SCAN_DEFAULT_BATCH_BYTES;
     return copy;
 }
 
@@ -29,6 +35,10 @@ static const char *deleted_flag_name(const struct schema *schema, struct arena *
 struct scan_columns scan_spec_columns(const struct table_scan_spec *spec,
                                       const struct schema *opened, struct arena *arena) {
     size_t count = spec->column_count;
+    if (spec->aggregation) {
+        struct column *partials = aggregation_partial_columns(spec->aggregation, arena, &count);
+        return (struct scan_columns){partials, count};
+    }
     struct column *columns = ARENA_NEW(arena, struct column, count + 1);
     for (size_t i = 0; i < count; i++) columns[i] = opened->columns[spec->columns[i]];
     if (spec->diff_from)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "client/core/description.h"
+#include "model/aggregate/aggregation.h"
 
 enum table_scan_mode {
     TABLE_SCAN_LATEST,
@@ -26,13 +27,18 @@ struct table_scan_spec {
     bool ordered;         /* Each tablet by key. Needs a snapshot. */
     uint64_t diff_from;   /* Unless 0, only the changes since then. Needs ordered. */
     uint32_t batch_bytes; /* A hint for the size of a reply; 0 for the default. */
+    /* Unless NULL, the scan gives its partial rows, and its inputs are the columns. Needs a
+     * snapshot, and goes with neither an order nor a limit. */
+    const struct aggregation *aggregation;
 };
 
-enum { SCAN_DEFAULT_BATCH_BYTES = MIB };
+/* The more groups a server may gather for one reply, the fewer it sends twice. */
+enum { SCAN_DEFAULT_BATCH_BYTES = MIB, SCAN_DEFAULT_GROUPS_BYTES = 8 * MIB };
 
 struct table_scan_spec scan_spec_copy(const struct table_scan_spec *spec, struct arena *arena);
 
-/* The columns of a scan's batches: those chosen, and last for a diff the flag of a deleted row. */
+/* The columns of a scan's batches: those chosen, and last for a diff the flag of a deleted row;
+ * or those of an aggregation's partial rows. */
 struct scan_columns {
     const struct column *items;
     size_t count;

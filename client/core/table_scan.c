@@ -6,18 +6,22 @@
  *    that was queued, and in any other only while none of its rows has been.
  * 3. A tablet that turns out to be dropped gives way to those that took its place, as if the scan
  *    had begun later. That holds only while no row of a dropped tablet has been queued.
- * 4. Queued batches and calls for more never number above MAX_AHEAD. */
+ * 4. Queued batches and calls for more never number above twice the readers.
+ * 5. A tablet's partial aggregates are queued only once all have come, so it can always be opened
+ *    again, and none of its rows counts twice. */
 #include "client/core/table_scan.h"
 
 #include "base/timestamp.h"
+#include "client/core/partials.h"
 #include "client/core/primary_key.h"
 #include "client/core/scan_plan.h"
+#include "rpc/aggregate.h"
 
 enum {
     READERS = 4,
-    MAX_AHEAD = 2 * READERS,
-    MAX_REOPENS = 5,       /* In a row, without a batch between them. */
-    KEEP_ALIVE_MS = 10000, /* Servers forget a scanner after a minute. */
+    AGGREGATE_READERS = 32, /* Their work is the servers', and not the consumer's. */
+    MAX_REOPENS = 5,        /* In a row, without a batch between them. */
+    KEEP_ALIVE_MS = 10000,  /* Servers forget a scanner after a minute. */
     GOODBYE_MS = 1000,
 };
 
@@ -30,6 +34,7 @@ struct tablet_reader {
     uint32_t sequence;
     unsigned reopens;
     bool busy, delivered;
+    struct aggregator *held;         /* The partial rows so far, if they take several replies. */
     struct description *description; /* What open was made by, in arena. */
     struct arena arena;
     struct error *refusal; /* Of open, while the master is asked whether an alter explains it. */
@@ -50,7 +55,7 @@ struct table_scan {
     bool planned;
     size_t tablets_taken;
     VEC(struct remote_tablet *) sources; /* Those that rows have come from. */
-    struct tablet_reader readers[READERS];
+    VEC(struct tablet_reader) readers;   /* They never move. */
     struct list ready;
     struct timer keep_alive;
     struct error *err;
@@ -112,6 +117,17 @@ static struct error *take_batch(struct tablet_reader *reader, struct reply_batch
     return NULL;
 }
 
+/* Takes *batch, which may be NULL, and puts all of the tablet's partial rows there at its end. */
+static struct error *hold_back(struct tablet_reader *reader, struct reply_batch **batch,
+                               bool more) {
+    if (!more && !reader->held) return NULL;
+    if (!reader->held) reader->held = aggregator_new(reader->scan->spec.aggregation);
+    struct error *err = *batch ? partials_add(reader->held, *batch) : NULL;
+    reply_batch_free(*batch);
+    *batch = more || err ? NULL : partials_take(reader->held);
+    return err;
+}
+
 static struct error *read_rows(void *arg, const struct rpc_reply *reply) {
     struct tablet_reader *reader = arg;
     struct table_scan *scan = reader->scan;
@@ -125,6 +141,7 @@ static struct error *read_rows(void *arg, const struct rpc_reply *reply) {
     }
     struct reply_batch *batch;
     TRY(reply_batch_read(reply, scan->columns, &batch));
+    if (scan->spec.aggregation) TRY(hold_back(reader, &batch, message->more));
     if (batch) TRY(take_batch(reader, batch));
     reader->sequence++;
     if (!message->more) {
@@ -173,6 +190,8 @@ static bool asks_for_the_future(const struct tablet_reader *reader) {
 
 static void reader_fail(struct tablet_reader *reader, struct error *err) {
     if (err->code == ERR_EXPIRED && asks_for_the_future(reader)) err->code = ERR_INVALID;
+    if (reader->reopens > MAX_REOPENS)
+        err = error_wrap(err, "gave up after losing %u scanners", reader->reopens);
     scan_fail(reader->scan, error_wrap(err, "tablet %s", reader->tablet->id.text));
 }
 
@@ -243,6 +262,13 @@ static void reader_fetch(struct tablet_reader *reader, Kudu__NewScan *open) {
     }
     PB_SET(&reader->request, sequence, reader->sequence);
     PB_SET(&reader->request, batch_bytes, scan->spec.batch_bytes);
+    if (open && scan->spec.aggregation) {
+        Puku__AggregateRequest *request =
+            aggregation_to_pb(scan->spec.aggregation, open, &reader->arena);
+        PB_SET(request, batch_bytes, scan->spec.batch_bytes);
+        call->method = &RPC_AGGREGATE;
+        call->request = request;
+    }
     call_start(call);
 }
 
@@ -252,6 +278,8 @@ static struct error *reader_open(struct tablet_reader *reader) {
     const struct schema *schema = scan->table->definition.schema;
     struct table_scan_spec rest = scan->spec;
     arena_release(&reader->arena);
+    aggregator_free(reader->held);
+    reader->held = NULL;
     description_unref(reader->description);
     reader->description = description_ref(scan->table->locator->description);
     if (reader->delivered)
@@ -292,7 +320,7 @@ static void reader_stop(struct tablet_reader *reader) {
 
 static void keep_alive(void *arg) {
     struct table_scan *scan = arg;
-    for (struct tablet_reader *reader = scan->readers; reader < scan->readers + READERS; reader++) {
+    VEC_EACH (reader, &scan->readers) {
         if (reader->busy || reader->scanner_id.size == 0) continue;
         reader->keep_alive = (Kudu__KeepAliveRequest)KUDU__KEEP_ALIVE_REQUEST__INIT;
         reader->keep_alive.scanner_id = pb_bytes(buffer_slice(&reader->scanner_id));
@@ -307,7 +335,7 @@ static void keep_alive(void *arg) {
 
 static size_t busy_readers(const struct table_scan *scan) {
     size_t busy = 0;
-    for (size_t i = 0; i < READERS; i++) busy += scan->readers[i].busy;
+    VEC_EACH (reader, &scan->readers) busy += reader->busy;
     return busy;
 }
 
@@ -323,7 +351,7 @@ static bool reader_take_tablet(struct tablet_reader *reader) {
 static void reader_advance(struct tablet_reader *reader) {
     struct table_scan *scan = reader->scan;
     while (wants_rows(scan) && !reader->busy &&
-           scan->ready.count + busy_readers(scan) < MAX_AHEAD) {
+           scan->ready.count + busy_readers(scan) < 2 * scan->readers.count) {
         if (!reader->tablet && !reader_take_tablet(reader)) return;
         struct error *err = NULL;
         if (reader->scanner_id.size)
@@ -337,8 +365,8 @@ static void reader_advance(struct tablet_reader *reader) {
 
 static bool is_exhausted(const struct table_scan *scan) {
     if (!wants_rows(scan)) return true;
-    for (size_t i = 0; i < READERS; i++)
-        if (scan->readers[i].tablet) return false;
+    VEC_EACH (reader, &scan->readers)
+        if (reader->tablet) return false;
     return scan->tablets_taken == scan->plan.tablets.count;
 }
 
@@ -352,12 +380,14 @@ static void answer_next(struct table_scan *scan) {
 static void scan_free(struct table_scan *scan) {
     env_timer_stop(scan->env, &scan->keep_alive);
     LIST_EACH (batch, &scan->ready, struct reply_batch, link) reply_batch_free(batch);
-    for (struct tablet_reader *reader = scan->readers; reader < scan->readers + READERS; reader++) {
+    VEC_EACH (reader, &scan->readers) {
+        aggregator_free(reader->held);
         buffer_release(&reader->scanner_id);
         buffer_release(&reader->last_key);
         description_unref(reader->description);
         arena_release(&reader->arena);
     }
+    VEC_RELEASE(&scan->readers);
     VEC_RELEASE(&scan->sources);
     scan_plan_release(&scan->plan);
     arena_release(&scan->arena);
@@ -369,7 +399,7 @@ static void scan_free(struct table_scan *scan) {
 static void advance(struct table_scan *scan) {
     if (!scan->planned) return;
     answer_next(scan); /* Makes room for the readers, which may in turn end the scan. */
-    for (size_t i = 0; i < READERS; i++) reader_advance(&scan->readers[i]);
+    VEC_EACH (reader, &scan->readers) reader_advance(reader);
     answer_next(scan);
     if (!scan->closing || busy_readers(scan)) return;
     env_post_done(scan->env, scan->done, scan->arg, NULL);
@@ -389,8 +419,9 @@ struct table_scan *table_scan_open(struct client_table *table, const struct tabl
     struct table_scan *scan = NEW(struct table_scan, .table = table, .env = table->client->env,
                                   .features = scan_spec_features(spec));
     scan->spec = scan_spec_copy(spec, &scan->arena);
-    scan->columns = scan_spec_columns(spec, table->definition.schema, &scan->arena);
-    for (size_t i = 0; i < READERS; i++) scan->readers[i].scan = scan;
+    scan->columns = scan_spec_columns(&scan->spec, table->definition.schema, &scan->arena);
+    while (scan->readers.count < (spec->aggregation ? AGGREGATE_READERS : READERS))
+        VEC_PUSH(&scan->readers, (struct tablet_reader){.scan = scan});
     scan->plan = (struct scan_plan){.table = table, .spec = &scan->spec};
     scan_plan_make(&scan->plan, on_planned, scan);
     return scan;

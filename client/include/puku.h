@@ -101,6 +101,7 @@ typedef struct puku_session puku_session;
 typedef struct puku_scanner puku_scanner;
 typedef struct puku_bloom puku_bloom;
 typedef struct puku_parts puku_parts;
+typedef struct puku_aggregation puku_aggregation;
 
 PUKU_API const char *puku_version(void); /* Of the library that is loaded: "0.1.0". */
 
@@ -694,6 +695,43 @@ PUKU_CHECKED puku_error *puku_scanner_count(const puku_scanner *scanner, uint64_
  * borrowed from the batch. */
 PUKU_API puku_value puku_batch_value(const struct ArrowSchema *schema,
                                      const struct ArrowArray *batch, size_t column, size_t row);
+
+/* ---- Aggregating ----------------------------------------------------------------------------- */
+
+/* Each with the columns that it takes, and the type of its result. As in SQL, rows in which one of
+ * those is null are passed over, and without any row a count is 0 and the others are null. */
+typedef enum puku_function {
+    PUKU_COUNT = 1, /* None, to count rows, or one. INT64 */
+    /* One of numbers, or two, whose products it adds. DOUBLE if one is FLOAT or DOUBLE. Otherwise
+     * it is exact: DECIMAL(38, their scales added) if one is DECIMAL, and else INT64. */
+    PUKU_SUM = 2,
+    PUKU_MIN = 3, /* One of any type, and the result has that. Text compares by its bytes. */
+    PUKU_MAX = 4  /* The same. A NaN is above all else, and -0 below 0. */
+} puku_function;
+
+/* An aggregation lists what tablet servers are to compute from the rows of a scan: up to 64
+ * aggregates, for each group of rows that agree in up to 8 columns. Nulls form one group, as do
+ * NaNs, and -0 goes with 0. It may serve any number of scans, of any table with those columns. */
+PUKU_API puku_aggregation *puku_aggregation_new(void);
+PUKU_API void puku_aggregation_free(puku_aggregation *aggregation);
+PUKU_API void puku_aggregation_group_by(puku_aggregation *aggregation, const char *const *columns,
+                                        size_t count);
+/* name is that of its column in the result. NULL gives one like "sum(a * b)". */
+PUKU_API void puku_aggregation_add(puku_aggregation *aggregation, const char *name,
+                                   puku_function function, const char *const *columns,
+                                   size_t count);
+
+/* Waits for the result, and gives it as a stream like that of puku_scanner_stream: a row for each
+ * group, with the columns grouped by and then the aggregates, sorted by the former with nulls last.
+ * Without such columns there is one row. The scanner's limit keeps the first so many, and its
+ * columns and order do not matter.
+ *
+ * It reads one snapshot, of now unless the scanner has an instant, and counts each row once even if
+ * servers are lost meanwhile. An exact sum or product that does not fit its type is PUKU_INVALID,
+ * as are groups that take over 1 GiB. Kudu gives PUKU_UNSUPPORTED. */
+PUKU_CHECKED puku_error *puku_scanner_aggregate(const puku_scanner *scanner,
+                                                const puku_aggregation *aggregation,
+                                                struct ArrowArrayStream *out);
 
 #ifdef __cplusplus
 }

@@ -18,6 +18,7 @@
     X(expired_snapshots)                                                                           \
     X(scans_of_several_batches)                                                                    \
     X(ordered_scans)                                                                               \
+    X(aggregates)                                                                                  \
     X(rows_changed_in_diffs)                                                                       \
     X(rows_deleted_in_diffs)                                                                       \
     X(alters_under_faults)                                                                         \

@@ -11,6 +11,8 @@ struct reading {
     enum table_scan_mode mode;
     size_t columns[COLUMNS], column_count;
     bool is_ordered;
+    /* It is count(*), grouped by all its columns. So each partial row is a row, and then a 1. */
+    bool is_aggregate;
     int64_t next_key[SHARDS]; /* In an ordered scan, the lowest that may still come. */
     /* A diff scan is laid over this earlier snapshot, and enters the history as a snapshot. */
     const struct scan *base;
@@ -96,9 +98,21 @@ static void add_unchanged_rows(struct reading *reading) {
     reading->scan.row_count = reading->rows.count;
 }
 
+static size_t rows_in_batch(const struct reading *reading) {
+    const struct reply_batch *batch = reading->batch;
+    if (!reading->is_aggregate) return batch->row_count;
+    size_t rows = 0;
+    for (size_t i = 0; i < batch->row_count; i++)
+        rows += load_u64(reply_batch_cell(batch, reading->column_count, i).data);
+    if (!reading->scan.only_counts && rows != batch->row_count)
+        run_fail(reading->trial->run, "an aggregate counted %zu rows as %zu", batch->row_count,
+                 rows);
+    return rows;
+}
+
 static void take_rows(struct reading *reading) {
     const struct reply_batch *batch = reading->batch;
-    reading->scan.row_count += batch->row_count;
+    reading->scan.row_count += rows_in_batch(reading);
     for (size_t i = 0; i < batch->row_count && !reading->scan.only_counts; i++) {
         struct row row = {{VALUE_UNSET, VALUE_UNSET, VALUE_UNSET, VALUE_UNSET, VALUE_UNSET}};
         for (size_t j = 0; j < reading->column_count; j++) {
@@ -129,6 +143,7 @@ static void record(struct reading *reading) {
     coverage->new_snapshots += reading->mode == TABLE_SCAN_SNAPSHOT_NOW;
     coverage->past_snapshots += reading->mode == TABLE_SCAN_SNAPSHOT_AT;
     coverage->ordered_scans += reading->is_ordered;
+    coverage->aggregates += reading->is_aggregate;
     coverage->scans_of_several_batches += reading->batches > SHARDS;
 }
 
@@ -156,6 +171,8 @@ static void tolerate(const struct reading *reading, const struct error *err) {
     /* Only an ordered scan can go on at another replica once it has had rows. */
     bool met_damage = err->code == ERR_CORRUPT && trial->run->bits_flipped && reading->batches;
     bool is_stranded = !reading->is_ordered && (met_damage || reader_lost_its_scanner(err));
+    /* An aggregate starts its tablet again, but only so often. */
+    if (reading->is_aggregate) is_stranded = strstr(err->text, "gave up after losing");
     if (expired || in_the_future || is_stranded)
         log_debug("scanning %s: %s", trial->name, err->text);
     else
@@ -230,12 +247,19 @@ void reader_start(struct trial *trial, struct client_table *table, const struct 
     log_debug("%s scan of moment %" PRIu64 " begins", trial->name, reading->scan.span.began);
     draw_columns(reading);
     draw_order(reading);
+    reading->is_aggregate =
+        mode != TABLE_SCAN_LATEST && !reading->is_ordered && random_one_in(trial->run->random, 2);
     scan = &reading->scan;
 
     struct arena arena CLEANUP(arena_release) = {0};
     struct predicate predicates[MAX_CONDITIONS];
     for (size_t i = 0; i < scan->condition_count; i++)
         predicates[i] = rows_predicate(&scan->conditions[i], table->definition.schema, &arena);
+    struct column inputs[COLUMNS];
+    for (size_t i = 0; i < reading->column_count; i++)
+        inputs[i] = table->definition.schema->columns[reading->columns[i]];
+    struct aggregation counts = {inputs, reading->column_count, reading->column_count,
+                                 &(struct aggregate){.function = AGGREGATE_COUNT}, 1};
     struct table_scan_spec spec = {
         .columns = reading->columns,
         .column_count = reading->column_count,
@@ -246,6 +270,7 @@ void reader_start(struct trial *trial, struct client_table *table, const struct 
         .ordered = reading->is_ordered,
         .diff_from = reading->base ? reading->base->snapshot : 0,
         .batch_bytes = (uint32_t)run_draw_scale(trial->run, 256, 64 * KIB),
+        .aggregation = reading->is_aggregate ? &counts : NULL,
     };
     reading->source = table_scan_open(table, &spec);
     table_scan_next(reading->source, &reading->batch, on_batch, reading);

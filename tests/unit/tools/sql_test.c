@@ -1,4 +1,5 @@
 #include "tests/unit/tools/rig.h"
+#include "tools/sql/aggregates.h"
 #include "tools/sql/alter.h"
 #include "tools/sql/where.h"
 #include "tools/text/chars.h"
@@ -129,6 +130,25 @@ static void test_where(void **state UNUSED) {
     script_run("scripts/where.txt", reprint_where);
 }
 
+static void reprint_aggregates(const char *command, const char *input UNUSED,
+                               struct buffer *output) {
+    struct table_def table CLEANUP(table_def_release) = {0};
+    assert_ok(
+        ddl_parse("CREATE TABLE t (id TINYINT PRIMARY KEY, name VARCHAR(3), price DECIMAL(4,2), "
+                  "tiny DECIMAL(20,20), day DATE, f FLOAT, `a b` INT, `distinct` INT)",
+                  &table));
+    const struct selected *each;
+    struct error *err = aggregates_parse(command, table.schema, &table.arena, &each);
+    for (; !err && each; each = each->next)
+        buffer_format(output, "%s: %s\n", each->result.name,
+                      column_type_format(&each->result).text);
+    put_error(output, err);
+}
+
+static void test_aggregates(void **state UNUSED) {
+    script_run("scripts/aggregates.txt", reprint_aggregates);
+}
+
 static void test_as_of(void **state UNUSED) {
     int64_t now = 10 * US_PER_DAY, us;
     assert_ok(as_of_parse("-5m", now, &us));
@@ -229,6 +249,7 @@ int main(void) {
         cmocka_unit_test(test_alter),
         cmocka_unit_test(test_a_jumbled_alter_is_parsed_or_placed),
         cmocka_unit_test(test_where),
+        cmocka_unit_test(test_aggregates),
         cmocka_unit_test(test_as_of),
         cmocka_unit_test(test_printed_ddl_parses_to_the_same_table),
         cmocka_unit_test(test_damaged_ddl_is_parsed_or_placed),
