@@ -17,6 +17,8 @@ struct hybrid_clock;
 
 /* Above every timestamp that this clock has given or seen. */
 uint64_t hybrid_clock_now(struct hybrid_clock *clock);
+/* The highest timestamp given or seen. Unlike hybrid_clock_now, it consults no wall clock. */
+uint64_t hybrid_clock_latest(struct hybrid_clock *clock);
 /* The time of day: this server's wall clock, or its peers' if the two are far apart. It may go
  * back, but unlike the timestamps it does not stay ahead once a wrong clock has been set right. */
 uint64_t hybrid_clock_wall_us(struct hybrid_clock *clock);
@@ -25,7 +27,7 @@ uint64_t hybrid_clock_wall_us(struct hybrid_clock *clock);
 uint64_t hybrid_clock_late_wall_us(struct hybrid_clock *clock);
 /* Another server has just told its time of day. */
 void hybrid_clock_witness(struct hybrid_clock *clock, struct id server, uint64_t wall_us);
-/* Moves the clock past a timestamp that is trusted. */
+/* Moves the clock past a timestamp that is trusted, unless no clock could have given it. */
 void hybrid_clock_pass(struct hybrid_clock *clock, uint64_t timestamp);
 /* Moves the clock past a client's timestamp. One that lies more than ten seconds in the future is
  * ERR_INVALID, and moves nothing. */

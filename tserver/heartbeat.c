@@ -78,6 +78,7 @@ static struct error *accept_reply(struct listener *listener, const Puku__Heartbe
         hybrid_clock_witness(server->clock, listener->contact->master, reply->wall_us);
         listener->has_told_time = true;
     }
+    hybrid_clock_pass(server->clock, reply->timestamp);
     for (size_t i = 0; i < reply->n_found_peers; i++) {
         struct raft_members found;
         TRY(members_from_pb(&reply->found_peers[i], 1, &found));
@@ -174,6 +175,7 @@ static void send_heartbeat(struct listener *listener) {
     disks_report(server->disks, &request, &arena);
     add_lost_peers(server, &request, &arena);
     PB_SET(&request, wall_us, env_wall_us(heartbeats->env));
+    PB_SET(&request, timestamp, hybrid_clock_latest(server->clock));
     listener->sent_ms = env_now_ms(heartbeats->env);
     rpc_channel_call(server_channel(server, heartbeats->env, &listener->contact->address),
                      &RPC_HEARTBEAT, &request, (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS},

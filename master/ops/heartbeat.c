@@ -48,6 +48,9 @@ struct error *op_heartbeat(struct request *request) {
 
     if (in->has_wall_us) hybrid_clock_witness(master->server->clock, server->id, in->wall_us);
     PB_SET(out, wall_us, hybrid_clock_wall_us(master->server->clock));
+    /* Servers that share no tablet must still accept each other's snapshots. */
+    hybrid_clock_pass(master->server->clock, in->timestamp);
+    PB_SET(out, timestamp, hybrid_clock_latest(master->server->clock));
     find_peers(request);
     PB_SET(out, wants_full, !server->complete);
     return NULL;

@@ -110,7 +110,7 @@ uint64_t hybrid_clock_latest(struct hybrid_clock *clock) {
 
 void hybrid_clock_pass(struct hybrid_clock *clock, uint64_t timestamp) {
     LOCK_SCOPE(&clock->mutex);
-    clock->latest = MAX(clock->latest, timestamp);
+    if (timestamp <= TIMESTAMP_LATEST) clock->latest = MAX(clock->latest, timestamp);
 }
 
 /* When all clocks are ahead of the wall, another server's is a few counts ahead of ours, and a step

@@ -18,8 +18,6 @@ struct hybrid_clock *hybrid_clock_new(struct env *env, struct wal *wal, bool war
                                       void *arg);
 /* The first of count timestamps in a row. */
 uint64_t hybrid_clock_take(struct hybrid_clock *clock, size_t count);
-/* The highest timestamp given or seen. Unlike hybrid_clock_now, it consults no wall clock. */
-uint64_t hybrid_clock_latest(struct hybrid_clock *clock);
 /* A peer's clocks, as a message carried them. Safety rests on latest, so it is always believed. */
 void hybrid_clock_hear(struct hybrid_clock *clock, struct id peer, uint64_t latest,
                        uint64_t wall_us);

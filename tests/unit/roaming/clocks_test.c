@@ -1,4 +1,4 @@
-/* One wall clock that is wrong, among servers that share no Raft group. */
+/* Wall clocks that are wrong, among servers that share no Raft group. */
 #include "client/core/catalog.h"
 #include "tests/unit/roaming/fleet.h"
 
@@ -48,6 +48,22 @@ static void test_a_leap_moves_no_timestamp(void **state UNUSED) {
         sim_set_clock_offset(nodes[i]->machine, 0);
         sim_run_for(fleet->sim, 2000);
     }
+    fleet_free(fleet);
+}
+
+static void test_a_leap_of_most_clocks_reaches_every_server(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(6, 1, 2);
+    fleet_open(fleet, 1);
+    struct hybrid_clock *leaper = fleet->tservers[0].server->clock;
+    sim_set_clock_offset(fleet->masters[0].machine, DAY_US);
+    sim_set_clock_offset(fleet->tservers[0].machine, DAY_US);
+    sim_run_for(fleet->sim, 3000);
+    uint64_t leapt = hybrid_clock_now(leaper);
+    assert_near_true_time(fleet, leapt - timestamp_from_us(DAY_US));
+    sim_set_clock_offset(fleet->masters[0].machine, 0);
+    sim_set_clock_offset(fleet->tservers[0].machine, 0);
+    sim_run_for(fleet->sim, 3000);
+    assert_ok(hybrid_clock_propagate(fleet->tservers[1].server->clock, hybrid_clock_now(leaper)));
     fleet_free(fleet);
 }
 
@@ -104,6 +120,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_server_that_starts_ahead_stamps_nothing_ahead),
         cmocka_unit_test(test_a_leap_moves_no_timestamp),
+        cmocka_unit_test(test_a_leap_of_most_clocks_reaches_every_server),
         cmocka_unit_test(test_a_lone_master_purges_on_time),
         cmocka_unit_test(test_one_machine_that_boots_ahead_purges_nothing),
         cmocka_unit_test(test_servers_that_have_left_outvote_nobody),
