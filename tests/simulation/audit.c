@@ -1,5 +1,8 @@
 #include "tests/simulation/audit.h"
 
+#include <inttypes.h>
+
+#include "base/log.h"
 #include "client/core/call.h"
 #include "master/state.h"
 #include "raft/log/state.h"
@@ -172,6 +175,8 @@ struct error *audit_check_files(struct node *node) {
 
 static struct error *explain(const struct node *node, const struct error *failure) {
     if (!failure || node->had_flips || (node->had_errors && failure->code != ERR_CORRUPT))
+        return NULL;
+    if (node->had_errors && node->had_failed_creation && strstr(failure->text, "log is missing"))
         return NULL;
     return error_new(ERR_CORRUPT, "nothing explains this on %s: %s", node->name, failure->text);
 }
@@ -359,4 +364,19 @@ uint64_t audit_activity(struct run *run) {
         }
     }
     return activity;
+}
+
+void audit_show_tablets(struct run *run) {
+    const struct catalog *catalog = audit_catalog(run);
+    if (!catalog) return;
+    MAP_EACH (entry, &catalog->tablets) {
+        const struct tablet_record *tablet = entry->value;
+        for (size_t i = 0; i < tablet->replica_count; i++) {
+            const struct replica_record *replica = &tablet->replicas[i];
+            log_info("tablet %s has a %s on server %s since entry %" PRIu64 "%s",
+                     id_format(tablet->id).text, replica->learner ? "learner" : "voter",
+                     id_format(replica->server).text, replica->joined,
+                     replica->existed ? "" : ", never seen");
+        }
+    }
 }

@@ -42,3 +42,5 @@ MUST_USE struct error *audit_check_settled(struct run *run);
 MUST_USE struct error *audit_check_balance(struct run *run);
 /* Changes with every election and every entry, in any group. */
 uint64_t audit_activity(struct run *run);
+
+void audit_show_tablets(struct run *run); /* Logs their members, to explain a failure. */

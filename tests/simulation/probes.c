@@ -10,12 +10,14 @@
 #include "master/catalog_group.h"
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
+#include "storage/shared.h"
 #include "tests/simulation/trial.h"
 
 WRAP(wal_open);
 WRAP(raft_host_open);
 WRAP(catalog_group_form);
 WRAP(store_new);
+WRAP(tablet_create);
 WRAP(tablet_apply);
 WRAP(tablet_alter);
 
@@ -66,6 +68,15 @@ void __wrap_catalog_group_form(struct catalog_group *group, const struct foundin
                                uint64_t joined, done_fn *done, void *arg) {
     cluster_node_of(probes.run, group->env)->is_between_catalogs = joined != 0;
     __real_catalog_group_form(group, founding, joined, done, arg);
+}
+
+struct error *__wrap_tablet_create(struct store *store, const char *folder,
+                                   const struct tablet_spec *spec,
+                                   const struct tablet_definition *definition, struct slice note,
+                                   struct tablet **out) {
+    struct error *err = __real_tablet_create(store, folder, spec, definition, note, out);
+    if (err) cluster_node_of(probes.run, store->env)->had_failed_creation = true;
+    return err;
 }
 
 struct store *__wrap_store_new(struct env *env, const struct store_options *options) {

@@ -67,8 +67,9 @@ static void tick(struct course *course) {
 }
 
 static void check_patience(const struct course *course, uint64_t since_ms, const char *awaited) {
-    if (run_now_ms(&course->run) - since_ms > PATIENCE_MS)
-        run_fail(&course->run, "with no fault left, still waiting: %s", awaited);
+    if (run_now_ms(&course->run) - since_ms <= PATIENCE_MS) return;
+    audit_show_tablets(&course->run);
+    run_fail(&course->run, "with no fault left, still waiting: %s", awaited);
 }
 
 static void await_service(struct course *course) {

@@ -76,10 +76,12 @@ void wounds_review(struct run *run) {
 }
 
 static bool has_lost_a_founder(const struct tablet_record *tablet, struct id wounded) {
-    if (tablet->members_index || !tablet_is_founded(tablet)) return false;
-    for (size_t i = 0; i < tablet->replica_count; i++)
-        if (!tablet->replicas[i].existed && !id_equal(tablet->replicas[i].server, wounded))
+    if (!tablet_is_founded(tablet)) return false;
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        const struct replica_record *replica = &tablet->replicas[i];
+        if (!replica->joined && !replica->existed && !id_equal(replica->server, wounded))
             return true;
+    }
     return false;
 }
 
