@@ -1,16 +1,16 @@
-puku_layer(storage LINK puku_model EXCLUDE "^codec/kernels\\.c$")
+puku_layer(storage LINK puku_model EXCLUDE "^(codec|encode)/kernels\\.c$")
 
 # gcc 12 vectorizes these files' loops only at -O3. Sanitized builds keep their own level.
 if(NOT PUKU_SANITIZE)
-    file(GLOB codec CONFIGURE_DEPENDS codec/*.c disk/cursor.c)
+    file(GLOB codec CONFIGURE_DEPENDS codec/*.c encode/*.c disk/cursor.c)
     set_source_files_properties(${codec} PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 
-# puku_kernels(name flags...) builds codec/kernels.c as the table kernels_<name>.
+# puku_kernels(name flags...) builds both kernels.c as the table kernels_<name>.
 function(puku_kernels name)
-    add_library(puku_kernels_${name} OBJECT codec/kernels.c)
+    add_library(puku_kernels_${name} OBJECT codec/kernels.c encode/kernels.c)
     target_compile_definitions(puku_kernels_${name} PRIVATE KERNELS=kernels_${name}
-                               KERNELS_NAME="${name}")
+                               KERNELS_NAME="${name}" ENCODING=encoding_${name})
     target_compile_options(puku_kernels_${name} PRIVATE ${ARGN})
     target_sources(puku_storage PRIVATE $<TARGET_OBJECTS:puku_kernels_${name}>)
 endfunction()

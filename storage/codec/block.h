@@ -16,7 +16,7 @@
  * and breaks no run; under STRINGS it is empty. Row counts are stored by whoever stores the page.
  *
  * blocks_parse checks every index and offset, once. So nothing else here can fail, or reach outside
- * the page, whatever its bytes were. encoder.h writes pages. Threads: any. */
+ * the page, whatever its bytes were. encode/ writes pages. Threads: any. */
 #pragma once
 
 #include "model/batch.h"

@@ -16,10 +16,6 @@
 enum { DECIMAL_MAX_EXPONENT = 18 };
 
 double decimal_scale(unsigned exponent);
-/* Tries the exponents on a sample. False if the floats' own bits would pack as well. */
-bool decimal_choose(enum physical physical, const int64_t *bits, size_t count, unsigned *exponent);
-void decimal_split(enum physical physical, const int64_t *bits, size_t count, unsigned exponent,
-                   int64_t *digits, int64_t *corrections);
 
 /* Between 2^52 and 2^53 doubles count in ones. So adding this number rounds, and adding to its bits
  * converts, for integers within 2^51 of zero; AVX2 has no instruction for either. */

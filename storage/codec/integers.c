@@ -1,136 +1,18 @@
 #include "storage/codec/integers.h"
 
-enum {
-    RESTART_ROWS = 16,
-    RUN_MARK_SIZE = sizeof(uint64_t) + sizeof(uint16_t),
-    DICTIONARY_MAX = 256,
-    DICTIONARY_SLOT_BITS = 11,
-    SAMPLE_ROWS = 64,
-    SAMPLE_MAX_DISTINCT = 59, /* 64 draws from DICTIONARY_MAX values give 57, on average. */
-};
-
-/* Writing */
-
-struct dictionary {
-    size_t count;
-    int64_t entries[DICTIONARY_MAX], indexes[BLOCK_ROWS];
-};
-
-/* Looks at every stride-th value, and gives up at more than limit distinct ones. */
-static bool dictionary_build(struct dictionary *dictionary, const int64_t *values, size_t count,
-                             size_t stride, size_t limit) {
-    uint16_t slots[1 << DICTIONARY_SLOT_BITS] = {0}; /* An entry's index plus one. */
-    size_t distinct = 0;
-    for (size_t i = 0; i < count; i += stride) {
-        size_t slot = ((uint64_t)values[i] * 0x9e3779b97f4a7c15) >> (64 - DICTIONARY_SLOT_BITS);
-        while (slots[slot] && dictionary->entries[slots[slot] - 1] != values[i])
-            slot = (slot + 1) % COUNT_OF(slots);
-        if (!slots[slot]) {
-            if (distinct == limit) return false;
-            dictionary->entries[distinct++] = values[i];
-            slots[slot] = (uint16_t)distinct;
-        }
-        dictionary->indexes[i] = slots[slot] - 1;
-    }
-    dictionary->count = distinct;
-    return true;
-}
-
-/* Builds a dictionary if a sample suggests, and the rest confirms, that it takes under max_bits. */
-static bool dictionary_wins(struct dictionary *dictionary, const int64_t *values, size_t count,
-                            unsigned width, size_t max_bits) {
-    size_t index_width = max_bits / count;
-    if (index_width < 2) return false;
-    size_t limit = index_width < 8 ? (size_t)1 << index_width : DICTIONARY_MAX;
-    size_t stride = DIV_CEIL(count, SAMPLE_ROWS);
-    return dictionary_build(dictionary, values, count, stride, MIN(limit, SAMPLE_MAX_DISTINCT)) &&
-           dictionary_build(dictionary, values, count, 1, limit) &&
-           count * packed_width(dictionary->count - 1) + dictionary->count * width < max_bits;
-}
-
-static void write_dictionary(const struct packed *plan, const struct dictionary *dictionary,
-                             size_t count, struct buffer *out) {
-    put_u16le(out, (uint16_t)dictionary->count);
-    packed_write(plan, dictionary->entries, dictionary->count, out);
-    struct packed indexes = {.step = 1, .width = packed_width(dictionary->count - 1)};
-    packed_write(&indexes, dictionary->indexes, count, out);
-}
-
-static void write_delta(const struct packed *plan, const int64_t *values, size_t count,
-                        const struct integer_stats *stats, struct buffer *out) {
-    int64_t restarts[BLOCK_ROWS / RESTART_ROWS], deltas[BLOCK_ROWS];
-    for (size_t i = 0; i < count; i += RESTART_ROWS) restarts[i / RESTART_ROWS] = values[i];
-    packed_write(plan, restarts, DIV_CEIL(count, RESTART_ROWS), out);
-
-    deltas[0] = stats->min_delta;
-    for (size_t i = 1; i < count; i++)
-        deltas[i] = (int64_t)((uint64_t)values[i] - (uint64_t)values[i - 1]);
-    struct packed delta_plan = packed_plan(deltas, count, stats->min_delta, stats->max_delta);
-    packed_write(&delta_plan, deltas, count, out);
-}
-
-static void write_runs(const struct packed *plan, const int64_t *values, size_t count,
-                       struct buffer *out) {
-    int64_t run_values[BLOCK_ROWS];
-    size_t runs = 0;
-    for (size_t start = 0; start < count; start += 64) {
-        size_t before = runs;
-        uint64_t starts = 0;
-        for (size_t i = start; i < MIN(start + 64, count); i++) {
-            bool is_start = i == 0 || values[i] != values[i - 1];
-            starts |= (uint64_t)is_start << (i % 64);
-            run_values[runs] = values[i];
-            runs += is_start;
-        }
-        put_u64le(out, starts);
-        put_u16le(out, (uint16_t)before);
-    }
-    packed_write(plan, run_values, runs, out);
-}
-
-struct integer_stats integers_write(const int64_t *values, size_t count, struct buffer *out) {
-    struct integer_stats stats;
-    kernels->measure(values, count, &stats);
-    struct packed plan = packed_plan(values, count, stats.min, stats.max);
-    uint64_t delta_range = ((uint64_t)stats.max_delta - (uint64_t)stats.min_delta) / plan.step;
-    size_t delta_bits =
-        count * packed_width(delta_range) + DIV_CEIL(count, RESTART_ROWS) * plan.width;
-    size_t runs_bits = DIV_CEIL(count, 64) * RUN_MARK_SIZE * 8 + stats.runs * plan.width;
-
-    /* Packed values are the fastest to filter and to read, so another must save a fifth. */
-    enum integer_encoding encoding = INTEGERS_PACKED;
-    size_t best_bits = count * plan.width * 4 / 5;
-    if (MIN(runs_bits, delta_bits) < best_bits) {
-        encoding = runs_bits <= delta_bits ? INTEGERS_RUNS : INTEGERS_DELTA;
-        best_bits = MIN(runs_bits, delta_bits);
-    }
-    struct dictionary dictionary;
-    if (dictionary_wins(&dictionary, values, count, plan.width, best_bits))
-        encoding = INTEGERS_DICTIONARY;
-
-    put_u8(out, (uint8_t)encoding);
-    switch (encoding) {
-    case INTEGERS_PACKED: packed_write(&plan, values, count, out); break;
-    case INTEGERS_DELTA: write_delta(&plan, values, count, &stats, out); break;
-    case INTEGERS_RUNS: write_runs(&plan, values, count, out); break;
-    case INTEGERS_DICTIONARY: write_dictionary(&plan, &dictionary, count, out); break;
-    }
-    return stats;
-}
-
 /* Validating */
 
 static uint64_t run_starts(const struct integers *integers, size_t word) {
-    return load_u64(integers->run_marks + word * RUN_MARK_SIZE);
+    return load_u64(integers->run_marks + word * INTEGERS_RUN_MARK_SIZE);
 }
 
 static size_t runs_before(const struct integers *integers, size_t word) {
-    return load_u16(integers->run_marks + word * RUN_MARK_SIZE + sizeof(uint64_t));
+    return load_u16(integers->run_marks + word * INTEGERS_RUN_MARK_SIZE + sizeof(uint64_t));
 }
 
 static void read_runs(struct reader *in, struct integers *out) {
     size_t words = DIV_CEIL((size_t)out->count, 64), runs = 0;
-    out->run_marks = read_bytes(in, words * RUN_MARK_SIZE).data;
+    out->run_marks = read_bytes(in, words * INTEGERS_RUN_MARK_SIZE).data;
     if (!out->run_marks) return;
     for (size_t word = 0; word < words; word++) {
         in->overrun |= runs_before(out, word) != runs;
@@ -143,7 +25,7 @@ static void read_runs(struct reader *in, struct integers *out) {
 
 static void read_dictionary(struct reader *in, struct integers *out) {
     out->table_count = read_u16le(in);
-    in->overrun |= out->table_count == 0 || out->table_count > DICTIONARY_MAX;
+    in->overrun |= out->table_count == 0 || out->table_count > INTEGERS_DICTIONARY_MAX;
     out->table = packed_read(in, out->table_count);
     out->rows = packed_read(in, out->count);
     in->overrun |= out->rows.base != 0 || out->rows.step != 1;
@@ -159,7 +41,7 @@ void integers_read(struct reader *in, size_t count, struct integers *out) {
     switch (out->encoding) {
     case INTEGERS_PACKED: out->rows = packed_read(in, count); return;
     case INTEGERS_DELTA:
-        out->table_count = DIV_CEIL(count, RESTART_ROWS);
+        out->table_count = DIV_CEIL(count, INTEGERS_RESTART_ROWS);
         out->table = packed_read(in, out->table_count);
         out->rows = packed_read(in, count);
         return;
@@ -172,10 +54,10 @@ void integers_read(struct reader *in, size_t count, struct integers *out) {
 /* Decoding */
 
 static int64_t sum_from_restart(const struct integers *integers, size_t row) {
-    size_t steps = row % RESTART_ROWS;
+    size_t steps = row % INTEGERS_RESTART_ROWS;
     uint64_t codes = 0;
     for (size_t i = 0; i < steps; i++) codes += packed_code(&integers->rows, row - i);
-    return (int64_t)((uint64_t)packed_get(&integers->table, row / RESTART_ROWS) +
+    return (int64_t)((uint64_t)packed_get(&integers->table, row / INTEGERS_RESTART_ROWS) +
                      integers->rows.base * steps + integers->rows.step * codes);
 }
 
@@ -192,10 +74,10 @@ int64_t integers_fetch(const struct integers *integers, size_t row) {
 }
 
 static void add_up_deltas(const int64_t *restarts, size_t count, int64_t *deltas) {
-    for (size_t start = 0; start < count; start += RESTART_ROWS) {
-        deltas[start] = restarts[start / RESTART_ROWS];
+    for (size_t start = 0; start < count; start += INTEGERS_RESTART_ROWS) {
+        deltas[start] = restarts[start / INTEGERS_RESTART_ROWS];
         uint64_t sum = 0;
-        for (size_t i = start; i < MIN(start + RESTART_ROWS, count); i++)
+        for (size_t i = start; i < MIN(start + INTEGERS_RESTART_ROWS, count); i++)
             deltas[i] = (int64_t)(sum += (uint64_t)deltas[i]);
     }
 }
@@ -261,7 +143,7 @@ void integers_pick_as(const struct integers *integers, const struct picks *picks
         kernels->scale[physical](codes, picks->count, rows->base, (uint32_t)rows->step, out);
     } else if (is_narrow && integers->encoding == INTEGERS_DICTIONARY &&
                picks->count * 4 > integers->table_count) {
-        int64_t table[DICTIONARY_MAX];
+        int64_t table[INTEGERS_DICTIONARY_MAX];
         kernels->unpack(&integers->table, integers->table_count, table);
         kernels->pick_codes(rows, integers->count, picks, codes);
         kernels->look_up[physical](codes, picks->count, table, out);

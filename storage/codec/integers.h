@@ -16,6 +16,12 @@
 
 enum integer_encoding { INTEGERS_PACKED, INTEGERS_DELTA, INTEGERS_RUNS, INTEGERS_DICTIONARY };
 
+enum {
+    INTEGERS_RESTART_ROWS = 16,
+    INTEGERS_RUN_MARK_SIZE = sizeof(uint64_t) + sizeof(uint16_t),
+    INTEGERS_DICTIONARY_MAX = 256,
+};
+
 /* A view of encoded bytes. Once integers_read accepts them, no call can reach outside them. */
 struct integers {
     enum integer_encoding encoding;
@@ -25,8 +31,6 @@ struct integers {
     const uint8_t *run_marks;
 };
 
-/* Appends the encoding to out, and tells what it saw. */
-struct integer_stats integers_write(const int64_t *values, size_t count, struct buffer *out);
 /* Borrows the reader's bytes, which need CODEC_PADDING. Any fault sets overrun. */
 void integers_read(struct reader *in, size_t count, struct integers *out);
 

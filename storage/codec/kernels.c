@@ -114,21 +114,6 @@ static void keep_flagged(const uint8_t *flags, size_t count, bool wanted,
     selection->words[start / 64] &= flags_to_word(tail) ^ flip;
 }
 
-static void measure(const int64_t *values, size_t count, struct integer_stats *out) {
-    int64_t min = values[0], max = values[0];
-    int64_t min_delta = count > 1 ? INT64_MAX : 0, max_delta = count > 1 ? INT64_MIN : 0;
-    size_t runs = 1;
-    for (size_t i = 1; i < count; i++) {
-        int64_t value = values[i], delta = (int64_t)((uint64_t)value - (uint64_t)values[i - 1]);
-        min = MIN(min, value);
-        max = MAX(max, value);
-        min_delta = MIN(min_delta, delta);
-        max_delta = MAX(max_delta, delta);
-        runs += delta != 0;
-    }
-    *out = (struct integer_stats){min, max, min_delta, max_delta, runs};
-}
-
 static void unpack(const struct packed *packed, size_t count, int64_t *restrict out) {
 #ifdef __AVX2__
     if (packed->width <= LANE_MAX_WIDTH && packed->step <= UINT32_MAX) {
@@ -205,8 +190,11 @@ static void add_decimals(enum physical physical, const int64_t *restrict digits,
 
 #define NARROW_TYPES(name) name##_int8_t, name##_int16_t, name##_int32_t, name##_int64_t
 
+extern const struct encoding_kernels ENCODING;
+
 const struct kernels KERNELS = {
     .name = KERNELS_NAME,
+    .encoding = &ENCODING,
     .filter = {NARROW_TYPES(filter), filter_int128, filter_float, filter_double},
     .pick = {NARROW_TYPES(pick), pick_int128, pick_int32_t, pick_int64_t},
     .widen = {NARROW_TYPES(widen), NULL, widen_int32_t, widen_int64_t},
@@ -216,7 +204,6 @@ const struct kernels KERNELS = {
     .keep_flagged = keep_flagged,
     .count = count_selected,
     .list = list_selected,
-    .measure = measure,
     .unpack = unpack,
     .pick_codes = pick_codes,
     .codes_between = codes_between,

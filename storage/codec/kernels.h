@@ -1,4 +1,4 @@
-/* kernels.h: the innermost loops of scans and flushes. kernels.c is built once per instruction set,
+/* kernels.h: the innermost loops of scans. kernels.c is built once per instruction set,
  * and every build gives the same results. Callers outside the codec want array.h or a cursor.
  * Threads: any. */
 #pragma once
@@ -7,16 +7,10 @@
 #include "storage/codec/packed.h"
 #include "storage/codec/selection.h"
 
-/* What decides how a sequence of integers is encoded. */
-struct integer_stats {
-    int64_t min, max;
-    int64_t min_delta, max_delta; /* Between neighbours, wrapping; 0 for a single value. */
-    size_t runs;
-};
-
 /* Counts are at most BLOCK_ROWS. A filtering kernel clears the bits of rows that fail. */
 struct kernels {
     const char *name;
+    const struct encoding_kernels *encoding; /* See encode/kernels.h. */
 
     /* On plain values, by physical type. PHYS_BYTES has none. */
     void (*filter[PHYS_COUNT])(const void *values, size_t count, const struct filter *filter,
@@ -38,7 +32,6 @@ struct kernels {
     size_t (*count)(const struct selection *selection);
     void (*list)(const struct selection *selection, struct picks *out);
 
-    void (*measure)(const int64_t *values, size_t count, struct integer_stats *out);
     /* out needs room for count rounded up to a multiple of 8. */
     void (*unpack)(const struct packed *packed, size_t count, int64_t *out);
     /* Some of count codes of at most 32 bits, in any order. out has room for BLOCK_ROWS. */

@@ -22,11 +22,6 @@ struct packed {
     unsigned width;
 };
 
-/* Picks base, step and width for values from min to max. */
-struct packed packed_plan(const int64_t *values, size_t count, int64_t min, int64_t max);
-/* Appends values, which must fit the plan. */
-void packed_write(const struct packed *plan, const int64_t *values, size_t count,
-                  struct buffer *out);
 /* Borrows the reader's bytes. Any fault sets overrun. */
 struct packed packed_read(struct reader *in, size_t count);
 /* Removes from selection the values outside low to high, without decoding any. */

@@ -4,7 +4,7 @@
  *
  *     table:  symbol count (u8) | for each: size (u8), bytes
  *
- * Threads: any; tables and compressors do not change once made. */
+ * Threads: any; a table does not change once made. */
 #pragma once
 
 #include "base/buffer.h"
@@ -24,12 +24,3 @@ void symbols_expand(const struct symbols *symbols, struct slice codes, struct bu
 /* The same for many, which need STRING_SLACK. Stores where each ends. */
 void symbols_expand_all(const struct symbols *symbols, const struct slice *strings, size_t count,
                         uint32_t *ends, struct buffer *out);
-
-/* For both of these, the SYMBOL_MAX_SIZE bytes after each string must be readable. */
-struct compressor;
-/* Learns a table from a sample of the strings. Release with free(). */
-struct compressor *compressor_train(const struct slice *strings, size_t count);
-/* Appends the strings' codes to out, and sets ends[i] to the bytes appended up to the end of i. */
-void compressor_run(const struct compressor *compressor, const struct slice *strings, size_t count,
-                    int64_t *ends, struct buffer *out);
-void compressor_write_table(const struct compressor *compressor, struct buffer *out);

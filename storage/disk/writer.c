@@ -1,10 +1,10 @@
 #include "storage/disk/writer.h"
 
 #include "base/checksum.h"
-#include "storage/codec/encoder.h"
 #include "storage/codec/fill.h"
 #include "storage/disk/bloom.h"
 #include "storage/disk/format.h"
+#include "storage/encode/encoder.h"
 
 enum { WRITE_SIZE = 256 * 1024 }; /* Pages wait until there is this much to write. */
 
@@ -48,7 +48,6 @@ struct error *disk_writer_open(struct env *env, const char *path, const struct d
     for (size_t i = 0; i < column_count; i++) {
         CHECK(i >= key_count || !columns[i].nullable);
         writer->columns[i].column = columns[i];
-        writer->columns[i].column.longest = 0;
         vector_init(&writer->block[i], columns[i].physical, columns[i].nullable);
     }
     vector_init(&writer->keys, PHYS_BYTES, false);
@@ -159,20 +158,11 @@ static struct error *index_keys(struct disk_writer *writer) {
     return writer->hash_count == COUNT_OF(writer->hashes) ? write_bloom_page(writer) : NULL;
 }
 
-static void note_longest(struct disk_column *column, const struct vector *block) {
-    if (block->physical != PHYS_BYTES) return;
-    const uint32_t *offsets = (const uint32_t *)block->values.data;
-    uint32_t longest = column->longest;
-    for (size_t i = 0; i < block->count; i++) longest = MAX(longest, offsets[i + 1] - offsets[i]);
-    column->longest = longest;
-}
-
 static struct error *write_block(struct disk_writer *writer) {
     TRY(index_keys(writer));
     for (size_t i = 0; i < writer->column_count; i++) {
         struct column_writer *column = &writer->columns[i];
-        note_longest(&column->column, &writer->block[i]);
-        struct bounds bounds = encoder_add(&column->encoder, &writer->block[i]);
+        struct bounds bounds = encoder_add(&column->encoder, &writer->block[i], 0);
         put_bounds(&column->bounds, &bounds);
         vector_clear(&writer->block[i]);
         if (encoder_page_is_full(&column->encoder)) TRY(write_data_page(writer, column));
@@ -233,7 +223,7 @@ static struct error *write_column_index(struct disk_writer *writer, struct colum
     put_varint(footer, column->column.id);
     put_u8(footer, (uint8_t)column->column.physical);
     put_u8(footer, column->column.nullable);
-    put_varint(footer, column->column.longest);
+    put_varint(footer, column->encoder.strings.longest);
     size_t start = writer->unwritten.size;
     put_varint(&writer->unwritten, column->page_count);
     put_bytes(&writer->unwritten, buffer_slice(&column->pages));

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "storage/codec/array.h"
-#include "storage/codec/encoder.h"
+#include "storage/encode/encoder.h"
 #include "tests/unit/codec/samples.h"
 
 /* A column and its one block. The page has no more padding than promised, for ASan to watch. */
@@ -25,7 +25,7 @@ static struct error *parse(struct encoded *encoded) {
 
 static void encode(struct encoded *encoded) {
     struct buffer page = {0};
-    encoded->bounds = encoder_add(&encoded->encoder, &encoded->column);
+    encoded->bounds = encoder_add(&encoded->encoder, &encoded->column, 0);
     encoder_take_page(&encoded->encoder, &page);
     encoded->size = page.size;
     put_zeros(&page, CODEC_PADDING);
@@ -288,7 +288,7 @@ static size_t page_size_for(struct encoder *encoder, struct random *random, cons
         buffer_format(&text, "%s%u", format, (unsigned)random_below(random, 1000000));
         vector_append(&column, cell_of(buffer_slice(&text)));
     }
-    encoder_add(encoder, &column);
+    encoder_add(encoder, &column, 0);
     encoder_take_page(encoder, &page);
     return page.size;
 }
