@@ -17,5 +17,5 @@ struct store {
     struct budget *memory;
     struct disk_cache *cache;
     struct file_limits full;
-    size_t run_bytes; /* What a flush or compaction gathers before it encodes. */
+    size_t run_bytes; /* Half of the most that a flush or compaction gathers at once. */
 };

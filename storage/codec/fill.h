@@ -18,6 +18,9 @@ static inline void *vector_extend(struct vector *vector, size_t count) {
     return buffer_extend(&vector->values, count * (width ? width : sizeof(uint32_t)));
 }
 
+/* Appends count rows of a vector of the same type, from first on. */
+void vector_append_range(struct vector *to, const struct vector *from, size_t first, size_t count);
+
 /* The memory that it holds, in use or not. */
 static inline size_t vector_footprint(const struct vector *vector) {
     return vector->values.capacity + vector->bytes.capacity + vector->valid.capacity;

@@ -135,7 +135,11 @@ struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *row
             for (size_t i = 0; i < taken; i++) picks.rows[i] = rows[i] % BLOCK_ROWS;
             block_read(loaded, &picks, out);
         } else {
-            taken = count_before(rows, count, cursor->first_block + cursor->block_count);
+            /* The rows may be dense after all, and only begin late in their first block. */
+            size_t probe = 2 * DENSE_ROWS - 2;
+            bool is_edge = count > probe && rows[probe] / BLOCK_ROWS == block + 1;
+            taken = count_before(rows, count,
+                                 is_edge ? block + 1 : cursor->first_block + cursor->block_count);
             blocks_gather(loaded, block * BLOCK_ROWS, rows, taken, out);
         }
     }

@@ -5,11 +5,13 @@
 #include "storage/disk/bloom.h"
 #include "storage/disk/format.h"
 #include "storage/encode/encoder.h"
+#include "storage/memory/btree.h"
 
 enum { WRITE_SIZE = 256 * 1024 }; /* Pages wait until there is this much to write. */
 
 struct column_writer {
     struct disk_column column;
+    struct vector block; /* The rows that are not encoded yet. */
     struct encoder encoder;
     size_t page_count;
     struct buffer pages, bounds; /* The two parts of its index. */
@@ -24,9 +26,9 @@ struct disk_writer {
     uint32_t rows;
     size_t key_count, column_count;
     struct column_writer *columns;
-    struct vector *block; /* By column: the rows that are not encoded yet. */
+    size_t next_column; /* 0 between runs. */
 
-    struct vector keys; /* Of the last block. */
+    struct vector keys; /* Of the last run. */
     struct buffer first_key, last_key;
     struct buffer first_keys, blooms; /* The two parts of the key index. */
     uint64_t hashes[BLOOM_BLOCKS * BLOCK_ROWS];
@@ -44,11 +46,10 @@ struct error *disk_writer_open(struct env *env, const char *path, const struct d
     writer->key_count = key_count;
     writer->column_count = column_count;
     writer->columns = xcalloc(column_count, sizeof *writer->columns);
-    writer->block = xcalloc(column_count, sizeof *writer->block);
     for (size_t i = 0; i < column_count; i++) {
         CHECK(i >= key_count || !columns[i].nullable);
         writer->columns[i].column = columns[i];
-        vector_init(&writer->block[i], columns[i].physical, columns[i].nullable);
+        vector_init(&writer->columns[i].block, columns[i].physical, columns[i].nullable);
     }
     vector_init(&writer->keys, PHYS_BYTES, false);
 
@@ -65,7 +66,7 @@ void disk_writer_close(struct disk_writer *writer) {
         encoder_release(&writer->columns[i].encoder);
         buffer_release(&writer->columns[i].pages);
         buffer_release(&writer->columns[i].bounds);
-        vector_release(&writer->block[i]);
+        vector_release(&writer->columns[i].block);
     }
     vector_release(&writer->keys);
     buffer_release(&writer->unwritten);
@@ -74,7 +75,6 @@ void disk_writer_close(struct disk_writer *writer) {
     buffer_release(&writer->first_keys);
     buffer_release(&writer->blooms);
     free(writer->columns);
-    free(writer->block);
     free(writer->path);
     free(writer);
 }
@@ -88,7 +88,8 @@ uint64_t disk_writer_size(const struct disk_writer *writer) {
 
 size_t disk_writer_pending(const struct disk_writer *writer) {
     size_t size = 0;
-    for (size_t i = 0; i < writer->column_count; i++) size += vector_size(&writer->block[i]);
+    for (size_t i = 0; i < writer->column_count; i++)
+        size += vector_size(&writer->columns[i].block);
     return size;
 }
 
@@ -96,8 +97,8 @@ size_t disk_writer_footprint(const struct disk_writer *writer) {
     size_t size = sizeof *writer + writer->unwritten.capacity + writer->first_keys.capacity +
                   vector_footprint(&writer->keys);
     for (size_t i = 0; i < writer->column_count; i++)
-        size += vector_footprint(&writer->block[i]) + writer->columns[i].encoder.blocks.capacity +
-                writer->columns[i].bounds.capacity;
+        size += vector_footprint(&writer->columns[i].block) +
+                writer->columns[i].encoder.blocks.capacity + writer->columns[i].bounds.capacity;
     return size;
 }
 
@@ -137,74 +138,76 @@ static struct error *write_bloom_page(struct disk_writer *writer) {
     return seal_page(writer, start, &writer->blooms);
 }
 
-/* Blocks */
+/* Runs */
 
-static struct error *index_keys(struct disk_writer *writer) {
-    vector_clear(&writer->keys);
-    keys_encode(writer->block, writer->key_count, &writer->keys);
-    struct slice first = cell_value(vector_cell(&writer->keys, 0));
-    if (writer->first_keys.size == 0) put_bytes(&writer->first_key, first);
-    put_sized(&writer->first_keys, first);
+/* Takes the run's keys up to the end of a block at most. */
+static struct error *index_keys(struct disk_writer *writer, size_t first, size_t count) {
+    const uint32_t *offsets = (const uint32_t *)writer->keys.values.data + first;
+    struct strings keys = {writer->keys.bytes.data, offsets, count};
+    if (writer->rows == 0) put_bytes(&writer->first_key, string_at(keys, 0));
+    if (writer->rows % BLOCK_ROWS == 0) put_sized(&writer->first_keys, string_at(keys, 0));
 
     struct slice previous = buffer_slice(&writer->last_key);
-    for (size_t row = 0; row < writer->keys.count; row++) {
-        struct slice key = cell_value(vector_cell(&writer->keys, row));
-        CHECK(slice_compare(previous, key) <= 0);
-        writer->hashes[writer->hash_count++] = checksum(key);
+    uint64_t *hashes = writer->hashes + writer->hash_count;
+    for (size_t row = 0; row < count; row++) {
+        struct slice key = string_at(keys, row);
+        CHECK(key_order(previous, key) <= 0);
+        hashes[row] = checksum(key);
         previous = key;
     }
     writer->last_key.size = 0;
     put_bytes(&writer->last_key, previous);
+    writer->rows += (uint32_t)count;
+    writer->hash_count += count;
     return writer->hash_count == COUNT_OF(writer->hashes) ? write_bloom_page(writer) : NULL;
 }
 
-static struct error *write_block(struct disk_writer *writer) {
-    TRY(index_keys(writer));
-    for (size_t i = 0; i < writer->column_count; i++) {
-        struct column_writer *column = &writer->columns[i];
-        struct bounds bounds = encoder_add(&column->encoder, &writer->block[i], 0);
-        put_bounds(&column->bounds, &bounds);
-        vector_clear(&writer->block[i]);
-        if (encoder_page_is_full(&column->encoder)) TRY(write_data_page(writer, column));
+static struct error *write_block(struct disk_writer *writer, struct column_writer *column,
+                                 struct vector *cells, size_t first) {
+    struct bounds bounds = encoder_add(&column->encoder, cells, first);
+    put_bounds(&column->bounds, &bounds);
+    return encoder_page_is_full(&column->encoder) ? write_data_page(writer, column) : NULL;
+}
+
+/* Whole blocks are encoded where they lie. Only the rows around them are copied, to wait. */
+static struct error *add_cells(struct disk_writer *writer, struct vector *cells) {
+    struct column_writer *column = &writer->columns[writer->next_column];
+    struct vector *block = &column->block;
+    CHECK(cells->count == writer->keys.count);
+    writer->next_column = (writer->next_column + 1) % writer->column_count;
+
+    size_t done = block->count ? MIN(cells->count, BLOCK_ROWS - block->count) : 0;
+    vector_append_range(block, cells, 0, done);
+    if (block->count == BLOCK_ROWS) {
+        TRY(write_block(writer, column, block, 0));
+        vector_clear(block);
     }
+    for (; done + BLOCK_ROWS <= cells->count; done += BLOCK_ROWS)
+        TRY(write_block(writer, column, cells, done));
+    vector_append_range(block, cells, done, cells->count - done);
     return NULL;
 }
 
-static void copy_rows(struct vector *to, const struct vector *from, size_t first, size_t count) {
-    CHECK(to->physical == from->physical && to->nullable == from->nullable);
-    size_t width = physical_width(to->physical), start = to->count;
-    void *values = vector_extend(to, count);
-    if (width) {
-        memcpy(values, from->values.data + first * width, count * width);
-    } else {
-        const uint32_t *offsets = (const uint32_t *)from->values.data + first;
-        uint32_t *ends = values, shift = (uint32_t)to->bytes.size - offsets[0];
-        for (size_t i = 0; i < count; i++) ends[i] = offsets[i + 1] + shift;
-        size_t size = offsets[count] - offsets[0];
-        if (size) put_bytes(&to->bytes, slice_of(from->bytes.data + offsets[0], size));
+static struct error *add_keys(struct disk_writer *writer, struct vector *keys) {
+    size_t count = keys[0].count;
+    CHECK(writer->next_column == 0 && count < DISK_NO_ROW - writer->rows);
+    vector_clear(&writer->keys);
+    keys_encode(keys, writer->key_count, &writer->keys);
+    for (size_t done = 0, taken; done < count; done += taken) {
+        taken = MIN(count - done, BLOCK_ROWS - writer->rows % BLOCK_ROWS);
+        TRY(index_keys(writer, done, taken));
     }
-    if (!to->nullable) return;
-    size_t whole = start % 8 == 0 && first % 8 == 0 ? count / 8 : 0;
-    memcpy(to->valid.data + start / 8, from->valid.data + first / 8, whole);
-    for (size_t i = whole * 8, row = start + i; i < count; i++, row++)
-        to->valid.data[row / 8] ^= (uint8_t)(!bitmap_get(from->valid.data, first + i) << (row % 8));
+    for (size_t i = 0; i < writer->key_count; i++) TRY(add_cells(writer, &keys[i]));
+    return NULL;
 }
 
-struct error *disk_writer_append(struct disk_writer *writer, const struct vector *columns) {
-    size_t count = columns[0].count;
-    CHECK(count < DISK_NO_ROW - writer->rows);
-    for (size_t done = 0; done < count;) {
-        size_t taken = MIN(count - done, BLOCK_ROWS - writer->block[0].count);
-        for (size_t i = 0; i < writer->column_count; i++) {
-            CHECK(columns[i].count == count);
-            copy_rows(&writer->block[i], &columns[i], done, taken);
-        }
-        done += taken;
-        writer->rows += (uint32_t)taken;
-        if (writer->block[0].count == BLOCK_ROWS)
-            TRY(error_wrap(write_block(writer), "could not write rowset %s", writer->path));
-    }
-    return NULL;
+struct error *disk_writer_add_keys(struct disk_writer *writer, struct vector *keys) {
+    return error_wrap(add_keys(writer, keys), "could not write rowset %s", writer->path);
+}
+
+struct error *disk_writer_add_column(struct disk_writer *writer, struct vector *cells) {
+    CHECK(writer->next_column >= writer->key_count);
+    return error_wrap(add_cells(writer, cells), "could not write rowset %s", writer->path);
 }
 
 /* The end of the file */
@@ -219,6 +222,7 @@ static struct error *write_key_index(struct disk_writer *writer, struct buffer *
 
 static struct error *write_column_index(struct disk_writer *writer, struct column_writer *column,
                                         struct buffer *footer) {
+    if (column->block.count) TRY(write_block(writer, column, &column->block, 0));
     TRY(write_data_page(writer, column));
     put_varint(footer, column->column.id);
     put_u8(footer, (uint8_t)column->column.physical);
@@ -232,7 +236,6 @@ static struct error *write_column_index(struct disk_writer *writer, struct colum
 }
 
 static struct error *write_end(struct disk_writer *writer) {
-    if (writer->block[0].count) TRY(write_block(writer));
     struct buffer footer CLEANUP(buffer_release) = {0};
     put_varint(&footer, writer->rows);
     put_sized(&footer, buffer_slice(&writer->first_key));
@@ -253,6 +256,6 @@ static struct error *write_end(struct disk_writer *writer) {
 }
 
 struct error *disk_writer_finish(struct disk_writer *writer) {
-    CHECK(writer->rows > 0);
+    CHECK(writer->rows > 0 && writer->next_column == 0);
     return error_wrap(write_end(writer), "could not write rowset %s", writer->path);
 }

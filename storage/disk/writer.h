@@ -11,9 +11,12 @@ struct disk_writer;
 MUST_USE struct error *disk_writer_open(struct env *env, const char *path,
                                         const struct disk_column *columns, size_t column_count,
                                         size_t key_count, struct disk_writer **out);
-/* Takes a vector per column, all of one length, which may be any. Keys must never descend, and a
- * file holds fewer than DISK_NO_ROW rows. After an error, only close. */
-MUST_USE struct error *disk_writer_append(struct disk_writer *writer, const struct vector *columns);
+/* Rows come in runs of any length: first a vector for each key column, then each of the other
+ * columns in turn. So a caller needs room for only one of those, and it is encoded while the CPU
+ * still has it cached. The vectors' bytes may move. Keys must never descend, and a file holds fewer
+ * than DISK_NO_ROW rows. After an error, only close. */
+MUST_USE struct error *disk_writer_add_keys(struct disk_writer *writer, struct vector *keys);
+MUST_USE struct error *disk_writer_add_column(struct disk_writer *writer, struct vector *cells);
 /* Bytes encoded so far, for deciding when to start another file. */
 uint64_t disk_writer_size(const struct disk_writer *writer);
 /* Bytes of the rows that wait for their block to fill. Only a file's last block may be short, so

@@ -240,6 +240,43 @@ static inline void locate_slots(const struct memrowset *self, size_t index, cons
     }
 }
 
+/* How many of the first rows, up to most, follow each other. */
+static size_t count_consecutive(const uint32_t *rows, size_t most) {
+    enum { STRIDE = 16 };
+    size_t count = 0;
+    for (; count + STRIDE <= most; count += STRIDE) {
+        uint32_t expected = rows[0] + (uint32_t)count, differs = 0;
+        for (uint32_t i = 0; i < STRIDE; i++) differs |= rows[count + i] ^ (expected + i);
+        if (differs) break;
+    }
+    while (count < most && rows[count] == rows[0] + count) count++;
+    return count;
+}
+
+/* Appends the cells of some of the first rows, and returns how many. Keys that were written in
+ * order have consecutive rows, which are copied in one piece. */
+static size_t gather_some(const struct memrowset *self, size_t index, const uint32_t *rows,
+                          size_t count, struct vector *out) {
+    enum { WORTH_A_PIECE = 8 };
+    struct chunk_place place = chunk_place(rows[0]);
+    size_t slot = rows[0] - place.first_row, most = MIN(count, place.capacity - slot);
+    size_t run = count_consecutive(rows, most);
+    if (run >= MIN(most, (size_t)WORTH_A_PIECE)) {
+        struct array array = chunk_array(self, place, index);
+        vector_append_array(out, &array, slot, run);
+        return run;
+    }
+    const void *slots[CELL_RUN];
+    uint8_t nulls[CELL_RUN];
+    run = MIN(count, (size_t)CELL_RUN);
+    if (out->nullable)
+        locate_slots(self, index, rows, run, slots, nulls);
+    else
+        locate_slots(self, index, rows, run, slots, NULL);
+    vector_append_slots(out, slots, nulls, run);
+    return run;
+}
+
 static struct error *memrowset_gather(struct rowset *rowset, const struct column *column,
                                       const uint32_t *rows, size_t count, struct vector *out) {
     struct memrowset *self = memrowset_of(rowset);
@@ -248,16 +285,8 @@ static struct error *memrowset_gather(struct rowset *rowset, const struct column
         vector_append_repeated(out, absent_cell(column), count);
         return NULL;
     }
-    for (size_t done = 0; done < count; done += CELL_RUN) {
-        const void *slots[CELL_RUN];
-        uint8_t nulls[CELL_RUN];
-        size_t run = MIN(count - done, (size_t)CELL_RUN);
-        if (column->nullable)
-            locate_slots(self, (size_t)index, rows + done, run, slots, nulls);
-        else
-            locate_slots(self, (size_t)index, rows + done, run, slots, NULL);
-        vector_append_slots(out, slots, nulls, run);
-    }
+    for (size_t done = 0; done < count;)
+        done += gather_some(self, (size_t)index, rows + done, count - done, out);
     return NULL;
 }
 

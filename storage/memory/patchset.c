@@ -15,10 +15,6 @@ const struct patch *patchset_row(struct rowset *rowset, uint32_t row) {
     return directory_items(&versions_of(rowset)->directory)[row];
 }
 
-static uint64_t sketch_bit(size_t column) {
-    return (uint64_t)1 << (column % 64);
-}
-
 /* One allocation, so that reading a cell touches little memory: the patch, its fields, their bytes.
  */
 static struct patch *patch_copy(const struct patch *patch, struct arena *arena) {
@@ -27,10 +23,8 @@ static struct patch *patch_copy(const struct patch *patch, struct arena *arena) 
     struct patch *copy = arena_alloc(arena, size);
     struct field *fields = (struct field *)(copy + 1);
     uint8_t *bytes = (uint8_t *)(fields + count);
-    uint64_t sketch = 0;
     for (size_t i = 0; i < count; i++) {
         fields[i] = patch->fields.items[i];
-        sketch |= sketch_bit(fields[i].column);
         if (fields[i].state == FIELD_SHARED) {
             fields[i].state = CELL_VALUE;
             continue;
@@ -39,7 +33,7 @@ static struct patch *patch_copy(const struct patch *patch, struct arena *arena) 
         fields[i].data = bytes;
         bytes += fields[i].size;
     }
-    *copy = (struct patch){patch->origin, patch->origin_row, {fields, count}, sketch};
+    *copy = (struct patch){patch->origin, patch->origin_row, {fields, count}};
     return copy;
 }
 
@@ -69,46 +63,127 @@ void patchset_append(struct rowset *rowset, const struct slice *keys, const stru
     versions_add(&self->versions, keys, count, birth);
 }
 
+/* Gathering. A column is read from the origins for all the rows, which find their origins only
+ * once, and the patches' own cells then take the place of some. */
+
+enum { STRIDE = 16 }; /* So many patches are passed over at once. */
+
 /* A cell that a patch has, and its place among the rows asked for. */
 struct own_cell {
     size_t place;
     const struct field *field;
 };
 
+struct patch_gathering {
+    struct gathering gathering;
+    struct versions *versions;
+    size_t count;
+    const struct patch **patches;
+    /* Columns are mostly asked for in order. So by patch: it sets none from passed up to this. */
+    uint16_t *next_set;
+    size_t passed;
+    struct weave origins; /* Empty until a column needs them. */
+    struct vector inherited;
+    VEC(struct own_cell) own;
+};
+
+/* The first field of this column or a later one, or the end. */
+static const struct field *seek_field(struct fields fields, size_t column) {
+    size_t low = 0, high = MIN(fields.count, column);
+    if (high > 0 && fields.items[high - 1].column < column) return fields.items + high;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (fields.items[middle].column < column)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return fields.items + low;
+}
+
+static void look_at_patch(struct patch_gathering *self, size_t place, size_t column) {
+    struct fields fields = self->patches[place]->fields;
+    const struct field *field = seek_field(fields, column), *end = fields.items + fields.count;
+    if (field < end && field->column == column)
+        VEC_PUSH(&self->own, (struct own_cell){place, field++});
+    self->next_set[place] = field < end ? field->column : SCHEMA_MAX_COLUMNS;
+}
+
+static void list_own_cells(struct patch_gathering *self, const struct column *column) {
+    self->own.count = 0;
+    int index = versions_column(self->versions, column);
+    if (index < 0) return;
+    if ((size_t)index < self->passed) memset(self->next_set, 0, self->count * sizeof(uint16_t));
+    self->passed = (size_t)index + 1;
+    for (size_t start = 0; start < self->count; start += STRIDE) {
+        const uint16_t *next_set = self->next_set + start;
+        int16_t any = 0;
+        for (size_t i = 0; i < STRIDE; i++) any |= (int16_t)(next_set[i] - self->passed);
+        for (size_t i = 0; any < 0 && i < STRIDE; i++)
+            if (next_set[i] <= index) look_at_patch(self, start + i, (size_t)index);
+    }
+}
+
+static struct error *gather_origins(struct patch_gathering *self, const struct column *column,
+                                    struct vector *out) {
+    VEC_RESERVE(&self->origins.stitches, self->count - self->origins.stitches.count);
+    for (size_t i = self->origins.stitches.count; i < self->count; i++) {
+        const struct patch *patch = self->patches[i];
+        weave_add_from(&self->origins, patch->origin->info.number, &patch->origin->rowset,
+                       patch->origin_row);
+    }
+    return weave_gather(&self->origins, column, out);
+}
+
+static struct error *gather_prepared(struct gathering *gathering, const struct column *column,
+                                     struct vector *out) {
+    struct patch_gathering *self = CONTAINER_OF(gathering, struct patch_gathering, gathering);
+    list_own_cells(self, column);
+    if (self->own.count == 0) return gather_origins(self, column, out);
+
+    vector_retype(&self->inherited, column);
+    if (self->own.count < self->count) TRY(gather_origins(self, column, &self->inherited));
+    size_t next = 0;
+    VEC_EACH (own, &self->own) {
+        if (own->place > next) vector_append_range(out, &self->inherited, next, own->place - next);
+        vector_append(out, field_cell(own->field));
+        next = own->place + 1;
+    }
+    if (next < self->count) vector_append_range(out, &self->inherited, next, self->count - next);
+    return NULL;
+}
+
+static void gathering_free(struct gathering *gathering) {
+    struct patch_gathering *self = CONTAINER_OF(gathering, struct patch_gathering, gathering);
+    weave_release(&self->origins);
+    vector_release(&self->inherited);
+    VEC_RELEASE(&self->own);
+    free(self->patches);
+    free(self->next_set);
+    free(self);
+}
+
+static struct gathering *patchset_prepare(struct rowset *rowset, const uint32_t *rows,
+                                          size_t count) {
+    struct patch_gathering *self =
+        NEW(struct patch_gathering, {gather_prepared, gathering_free}, versions_of(rowset), count,
+            .patches = xmalloc((count + 1) * sizeof(const struct patch *)),
+            .next_set = xcalloc(count + STRIDE, sizeof(uint16_t)));
+    void *const *all = directory_items(&versions_of(rowset)->directory);
+    for (size_t i = 0; i < count; i++) {
+        self->patches[i] = all[rows[i]];
+        __builtin_prefetch(self->patches[i]);
+    }
+    for (size_t i = 0; i < STRIDE; i++) self->next_set[count + i] = SCHEMA_MAX_COLUMNS;
+    return &self->gathering;
+}
+
 static struct error *patchset_gather(struct rowset *rowset, const struct column *column,
                                      const uint32_t *rows, size_t count, struct vector *out) {
-    int index = versions_column(versions_of(rowset), column);
-    uint64_t bit = index < 0 ? 0 : sketch_bit((size_t)index);
-    void *const *patches = directory_items(&versions_of(rowset)->directory);
-    struct own_cell *own AUTO_FREE = xmalloc((count + 1) * sizeof *own);
-    size_t own_count = 0;
-    struct weave origins CLEANUP(weave_release) = {0};
-    VEC_RESERVE(&origins.stitches, count);
-    for (size_t i = 0; i < count; i++) {
-        const struct patch *patch = patches[rows[i]];
-        const struct field *field =
-            patch->sketch & bit ? fields_find(patch->fields, (size_t)index) : NULL;
-        if (field)
-            own[own_count++] = (struct own_cell){i, field};
-        else
-            weave_add(&origins, &patch->origin->rowset, patch->origin_row);
-    }
-    if (own_count == 0) return weave_gather(&origins, column, out);
-
-    /* Line up the inherited cells and then the patches' own, and deal both out in order. */
-    struct vector both CLEANUP(vector_release);
-    vector_init(&both, column->physical, column->nullable);
-    TRY(weave_gather(&origins, column, &both));
-    uint32_t *places AUTO_FREE = xmalloc(count * sizeof *places);
-    own[own_count].place = count;
-    for (size_t next = 0, i = 0; next <= own_count; next++) {
-        for (; i < own[next].place; i++) places[i] = (uint32_t)(i - next);
-        if (i == count) break;
-        places[i++] = (uint32_t)both.count;
-        vector_append(&both, field_cell(own[next].field));
-    }
-    vector_append_places(out, &both, places, count);
-    return NULL;
+    struct gathering *gathering = patchset_prepare(rowset, rows, count);
+    struct error *err = gather_prepared(gathering, column, out);
+    gathering_free(gathering);
+    return err;
 }
 
 static void patchset_free(struct rowset *rowset) {
@@ -124,6 +199,7 @@ static const struct rowset_ops patchset_ops = {
     .find = versions_find,
     .gather = patchset_gather,
     .births = versions_births,
+    .prepare = patchset_prepare,
     .longest = versions_longest,
     .walk = versions_walk,
     .free = patchset_free,

@@ -15,7 +15,6 @@ struct patch {
     struct file_rowset *origin;
     uint32_t origin_row;
     struct fields fields; /* With the key's. */
-    uint64_t sketch; /* Bit c % 64 for each column c that is set. Filled in when it is stored. */
 };
 
 struct rowset *patchset_new(struct schema *schema, struct budget *budget);

@@ -9,8 +9,15 @@ void vector_retype(struct vector *vector, const struct column *column) {
 static void append_validity(struct vector *out, const uint8_t *nulls, size_t count) {
     put_zeros(&out->valid, bitmap_size(out->count + count) - out->valid.size);
     uint8_t *valid = out->valid.data;
-    for (size_t i = 0, bit = out->count; i < count; i++, bit++)
-        valid[bit / 8] |= (uint8_t)(!nulls[i] << (bit % 8));
+    for (size_t i = 0; i < count;) {
+        size_t bit = out->count + i;
+        if (bit % 8 == 0 && i + 8 <= count) { /* The product gathers eight flags in its top byte. */
+            valid[bit / 8] = (uint8_t) ~(load_u64(nulls + i) * 0x0102040810204080 >> 56);
+            i += 8;
+        } else {
+            valid[bit / 8] |= (uint8_t)(!nulls[i++] << (bit % 8));
+        }
+    }
 }
 
 static inline void copy_fixed(uint8_t *to, const void *const *slots, size_t count, size_t width) {
@@ -41,6 +48,32 @@ void vector_append_slots(struct vector *out, const void *const *slots, const uin
     case 8: copy_fixed(to, slots, count, 8); break;
     default: copy_fixed(to, slots, count, 16); break;
     }
+    out->count += count;
+}
+
+/* As copy_strings, but in one piece if they lie end to end, as those of one write mostly do. */
+static void copy_neighbours(const struct slice *strings, size_t count, uint32_t *ends,
+                            struct buffer *bytes) {
+    uintptr_t start = (uintptr_t)strings[0].data, next = start;
+    size_t done = 0;
+    for (; done < count && (uintptr_t)strings[done].data == next; done++) {
+        next += strings[done].size;
+        ends[done] = (uint32_t)(bytes->size + (next - start));
+    }
+    put_bytes(bytes, slice_of(strings[0].data, next - start));
+    copy_strings(strings + done, count - done, ends + done, bytes);
+}
+
+void vector_append_array(struct vector *out, const struct array *array, size_t first,
+                         size_t count) {
+    CHECK(array->physical == out->physical && out->nullable == (array->nulls != NULL));
+    if (out->nullable) append_validity(out, array->nulls + first, count);
+    size_t width = physical_width(out->physical);
+    void *to = buffer_extend(&out->values, count * (width ?: sizeof(uint32_t)));
+    if (width) memcpy(to, (const uint8_t *)array->values + first * width, count * width);
+    for (size_t done = 0; !width && done < count; done += CELL_RUN)
+        copy_neighbours((const struct slice *)array->values + first + done,
+                        MIN(count - done, (size_t)CELL_RUN), (uint32_t *)to + done, &out->bytes);
     out->count += count;
 }
 

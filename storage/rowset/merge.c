@@ -317,7 +317,8 @@ struct error *merge_next_run(struct merge *merge, size_t most, struct run *out) 
     merge->giver = top;
     merge->sampled_runs++;
     merge->sampled_rows += top->next - first;
-    *out = (struct run){top->next - first, top->walk, top->input->index, top->picks.rows + first};
+    *out = (struct run){top->next - first, top->walk, top->input->index, top->picks.rows + first,
+                        &top->alive};
     return NULL;
 }
 
@@ -376,7 +377,8 @@ bool merge_next_braid(struct merge *merge, size_t most, struct braided *out) {
             out->runs[out->run_count++] = (struct run){.count = count,
                                                        .walk = lane->walk,
                                                        .input = lane->input->index,
-                                                       .places = lane->picks.rows + first};
+                                                       .places = lane->picks.rows + first,
+                                                       .alive = &lane->alive};
             lane->next += count;
             lane->key = lane->keys[MIN(lane->next, lane->picks.count - 1)];
         }

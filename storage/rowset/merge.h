@@ -36,7 +36,8 @@ struct run {
     size_t count; /* 0 if there is none to give. */
     struct walk *walk;
     size_t input;
-    const uint16_t *places; /* In the span. Good until the next call. */
+    const uint16_t *places;        /* In the span. Good until the next call. */
+    const struct selection *alive; /* Likewise: the span's versions that outlived the period. */
 };
 
 /* These block, for at most one span of one rowset: so they may give nothing and yet not be done. */

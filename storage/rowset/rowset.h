@@ -59,6 +59,13 @@ struct walk {
     struct span span;
 };
 
+/* Some rows of one rowset, ready to give one column after another. */
+struct gathering {
+    struct error *(*gather)(struct gathering *gathering, const struct column *column,
+                            struct vector *out);
+    void (*free)(struct gathering *gathering);
+};
+
 struct rowset_ops {
     enum rowset_kind kind;
     /* Sets rows[i] to the newest version of keys[i], dead or not, or to NO_ROW. The keys ascend. */
@@ -69,6 +76,8 @@ struct rowset_ops {
                             const uint32_t *rows, size_t count, struct vector *out);
     struct error *(*births)(struct rowset *rowset, const uint32_t *rows, size_t count,
                             uint64_t *out);
+    /* Does once what gather would do for each column. Borrows the rowset. May be NULL. */
+    struct gathering *(*prepare)(struct rowset *rowset, const uint32_t *rows, size_t count);
     /* No string that it has held so far in the column is longer. Does not block. */
     size_t (*longest)(struct rowset *rowset, const struct column *column);
     /* Leaves *out NULL if it can tell that there is nothing to walk. */

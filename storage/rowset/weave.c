@@ -54,7 +54,11 @@ static struct error *gather_strands(struct weave *weave, const struct column *co
                                     struct vector *out) {
     VEC_EACH (strand, &weave->strands) {
         const uint32_t *rows = weave->rows.items + strand->start;
-        TRY(strand->rowset->ops->gather(strand->rowset, column, rows, strand->count, out));
+        const struct rowset_ops *ops = strand->rowset->ops;
+        if (ops->prepare && !strand->gathering)
+            strand->gathering = ops->prepare(strand->rowset, rows, strand->count);
+        TRY(strand->gathering ? strand->gathering->gather(strand->gathering, column, out)
+                              : ops->gather(strand->rowset, column, rows, strand->count, out));
     }
     return NULL;
 }
@@ -70,25 +74,33 @@ struct error *weave_gather(struct weave *weave, const struct column *column, str
     return NULL;
 }
 
-struct error *weave_births(struct weave *weave, uint64_t *out) {
-    group_rows(weave);
-    uint64_t *grouped AUTO_FREE = xcalloc(weave->rows.count, sizeof *grouped);
+static struct error *births_by_strand(struct weave *weave, uint64_t *out) {
     VEC_EACH (strand, &weave->strands) {
         const uint32_t *rows = weave->rows.items + strand->start;
-        TRY(strand->rowset->ops->births(strand->rowset, rows, strand->count,
-                                        grouped + strand->start));
+        TRY(strand->rowset->ops->births(strand->rowset, rows, strand->count, out + strand->start));
     }
+    return NULL;
+}
+
+struct error *weave_births(struct weave *weave, uint64_t *out) {
+    group_rows(weave);
+    if (!weave->interleaved) return births_by_strand(weave, out);
+    uint64_t *grouped AUTO_FREE = xmalloc(weave->rows.count * sizeof *grouped);
+    TRY(births_by_strand(weave, grouped));
     for (size_t i = 0; i < weave->places.count; i++) out[i] = grouped[weave->places.items[i]];
     return NULL;
 }
 
 void weave_clear(struct weave *weave) {
+    VEC_EACH (strand, &weave->strands)
+        if (strand->gathering) strand->gathering->free(strand->gathering);
     weave->strands.count = weave->stitches.count = weave->rows.count = weave->places.count = 0;
     weave->last_rowset = NULL;
     weave->interleaved = false;
 }
 
 void weave_release(struct weave *weave) {
+    weave_clear(weave);
     VEC_RELEASE(&weave->strands);
     VEC_RELEASE(&weave->stitches);
     VEC_RELEASE(&weave->rows);

@@ -6,6 +6,8 @@
 #include "storage/rowset/cells.h"
 #include "storage/rowset/merge.h"
 
+enum { WEAVE_ROW_BYTES = 16 }; /* What it holds for each row, beside one column. */
+
 struct stitch {
     uint32_t strand, row;
 };
@@ -13,6 +15,7 @@ struct stitch {
 struct strand {
     struct rowset *rowset;
     uint32_t count, start;
+    struct gathering *gathering; /* From the first column on, if the rowset prepares any. */
 };
 
 struct weave {

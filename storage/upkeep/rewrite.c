@@ -1,5 +1,5 @@
 /* A run of versions comes from the merge and is dealt to two streams, live and history. Then its
- * cells are gathered, a few columns in each step, and handed to each stream's writer. */
+ * cells go to each stream's writer a column at a time, some columns in each step. */
 #include "storage/upkeep/rewrite.h"
 
 #include "storage/codec/fill.h"
@@ -8,9 +8,10 @@
 
 enum {
     FIRST_RUN_ROWS = 64,
-    MAX_RUN_ROWS = 8 * BLOCK_ROWS,
+    MAX_RUN_ROWS = 16 * BLOCK_ROWS,
     MAX_BLOCK_BYTES = 16 * MIB, /* A block that is not full by then is its file's last. */
     COLUMNS_PER_STEP = 32,
+    BYTES_PER_STEP = 2 * MIB,
     SPANS_PER_RUN = 256,
 };
 
@@ -32,7 +33,6 @@ struct stream_state {
     uint32_t output; /* As in a place; 0 between files. */
     uint32_t rows;   /* In that file, with the run's. */
     struct weave run;
-    struct vector *columns; /* The schema's, then births. */
 };
 
 struct rewrite {
@@ -42,11 +42,15 @@ struct rewrite {
     struct period period;
     struct merge *merge;
     struct place **places; /* By input, made at its first row that is kept. */
-    size_t *widest_rows;   /* By input. */
+    size_t *row_bytes;     /* By input: see most_row_bytes. */
+    size_t widest_row;     /* The greatest of those. */
     size_t place_bytes, charged;
 
     struct stream_state streams[STREAM_COUNT];
+    struct batch keys;   /* The key columns of one stream's run. */
+    struct vector cells; /* Any other one. */
     size_t run_rows;
+    size_t run_bytes;   /* Gathered so far. */
     size_t next_column; /* 0 between runs. */
     size_t next_input;  /* To carry deaths over from. */
     VEC(struct output) outputs;
@@ -54,24 +58,39 @@ struct rewrite {
     uint64_t live_bytes;
 };
 
+/* What is in memory of a run stays under this, even if each row is the widest that its rowset could
+ * hold. */
+static size_t max_run_bytes(const struct rewrite *self) {
+    return 2 * self->tablet->store->run_bytes;
+}
+
+/* What a row may add to that. Only the key or one other column is held for the whole run, but the
+ * writer holds up to a block of whole rows. */
+static size_t most_row_bytes(const struct rewrite *self, struct rowset *rowset) {
+    const struct schema *schema = self->schema;
+    size_t whole = rowset_widest_row(rowset, schema, NULL, schema->column_count);
+    if (whole * BLOCK_ROWS > max_run_bytes(self)) return whole;
+    size_t most = sizeof(uint64_t); /* A birth. */
+    for (size_t i = schema->key_count; i < schema->column_count; i++) {
+        size_t bytes = rowset_widest_row(rowset, schema, &i, 1);
+        most = MAX(most, bytes);
+    }
+    return most + 2 * rowset_widest_row(rowset, schema, NULL, schema->key_count) + WEAVE_ROW_BYTES;
+}
+
 struct rewrite *rewrite_new(struct tablet *tablet, struct schema *schema, const struct view *inputs,
                             struct period period) {
     struct rewrite *self =
         NEW(struct rewrite, .tablet = tablet, .schema = schema, .inputs = inputs, .period = period,
             .merge = merge_new(inputs->rowsets.items, inputs->rowsets.count, schema, period),
             .places = xcalloc(inputs->rowsets.count, sizeof(struct place *)),
-            .widest_rows = xcalloc(inputs->rowsets.count, sizeof(size_t)),
-            .run_rows = FIRST_RUN_ROWS, .finished = view_new());
-    for (size_t i = 0; i < inputs->rowsets.count; i++)
-        self->widest_rows[i] =
-            rowset_widest_row(inputs->rowsets.items[i], schema, NULL, schema->column_count);
-    for (size_t kind = 0; kind < STREAM_COUNT; kind++) {
-        struct vector *columns = xcalloc(schema->column_count + 1, sizeof *columns);
-        for (size_t i = 0; i < schema->column_count; i++)
-            vector_init(&columns[i], schema->columns[i].physical, schema->columns[i].nullable);
-        vector_init(&columns[schema->column_count], PHYS_I64, false);
-        self->streams[kind].columns = columns;
+            .row_bytes = xcalloc(inputs->rowsets.count, sizeof(size_t)), .run_rows = FIRST_RUN_ROWS,
+            .widest_row = 1, .finished = view_new());
+    for (size_t i = 0; i < inputs->rowsets.count; i++) {
+        self->row_bytes[i] = most_row_bytes(self, inputs->rowsets.items[i]);
+        self->widest_row = MAX(self->widest_row, self->row_bytes[i]);
     }
+    batch_init(&self->keys, schema, NULL, schema->key_count);
     return self;
 }
 
@@ -106,98 +125,104 @@ static struct error *finish_file(struct rewrite *self, struct stream_state *stre
     return NULL;
 }
 
-static struct place *places_of(struct rewrite *self, const struct merged *version) {
-    struct place **places = &self->places[version->input];
-    if (!*places) {
-        size_t rows = version->rowset->rows;
-        *places = xcalloc(rows, sizeof **places);
-        self->place_bytes += rows * sizeof **places;
-    }
-    return *places;
+/* Dealing */
+
+/* What has been dealt of a run. */
+struct dealt {
+    size_t rows, most_bytes, spans;
+};
+
+static void take_run(struct rewrite *self, const struct run *run, struct dealt *dealt) {
+    dealt->rows += run->count;
+    dealt->most_bytes += run->count * self->row_bytes[run->input];
+    if (self->places[run->input]) return;
+    size_t rows = run->walk->rowset->rows;
+    self->places[run->input] = xcalloc(rows, sizeof(struct place));
+    self->place_bytes += rows * sizeof(struct place);
 }
 
-/* A run aims at the store's run_bytes, judging by the run before. It stays under this even if each
- * row is the widest that its rowset could hold. */
-static size_t max_run_bytes(const struct rewrite *self) {
-    return 2 * self->tablet->store->run_bytes;
+static inline struct error *deal_version(struct rewrite *self, const struct run *run, size_t rank) {
+    size_t in_span = run->places[rank];
+    enum stream_kind kind = selection_has(run->alive, in_span) ? LIVE : HISTORY;
+    struct stream_state *stream = &self->streams[kind];
+    if (UNLIKELY(!stream->output)) TRY(start_file(self, kind));
+    uint32_t row = span_row(&run->walk->span, in_span);
+    self->places[run->input][row] = (struct place){stream->output, stream->rows++};
+    weave_add_from(&stream->run, run->input, run->walk->rowset, row);
+    return NULL;
+}
+
+static struct error *deal_some(struct rewrite *self, size_t most, struct dealt *dealt) {
+    struct braided braided;
+    if (merge_next_braid(self->merge, most, &braided)) {
+        const struct braid_entry *entry = braided.entries, *end = entry + braided.count;
+        for (size_t i = 0; i < braided.run_count; i++) take_run(self, &braided.runs[i], dealt);
+        for (; entry < end; entry++)
+            TRY(deal_version(self, &braided.runs[entry->list], entry->rank));
+        return NULL;
+    }
+    struct run run;
+    TRY(merge_next_run(self->merge, most, &run));
+    dealt->spans += run.count == 0;
+    if (run.count) take_run(self, &run, dealt);
+    for (size_t i = 0; i < run.count; i++) TRY(deal_version(self, &run, i));
+    return NULL;
 }
 
 static struct error *deal_run(struct rewrite *self) {
-    size_t rows = 0, spans = 0, most_bytes = 0;
-    while (rows < self->run_rows && spans < SPANS_PER_RUN && most_bytes < max_run_bytes(self)) {
-        struct merged version;
-        TRY(merge_next(self->merge, &version));
-        if (!version.rowset) {
-            spans++;
-            continue;
-        }
-        enum stream_kind kind = version.died ? HISTORY : LIVE;
-        struct stream_state *stream = &self->streams[kind];
-        if (!stream->output) TRY(start_file(self, kind));
-        places_of(self, &version)[version.row] = (struct place){stream->output, stream->rows++};
-        weave_add(&stream->run, version.rowset, version.row);
-        rows++;
-        most_bytes += self->widest_rows[version.input];
+    struct dealt dealt = {0};
+    size_t limit = max_run_bytes(self);
+    while (dealt.rows < self->run_rows && dealt.spans < SPANS_PER_RUN && dealt.most_bytes < limit) {
+        size_t sure_to_fit = DIV_CEIL(limit - dealt.most_bytes, self->widest_row);
+        TRY(deal_some(self, MIN(self->run_rows - dealt.rows, sure_to_fit), &dealt));
     }
     return NULL;
+}
+
+/* Copying */
+
+static struct error *copy_keys(struct rewrite *self, struct stream_state *stream) {
+    batch_clear(&self->keys);
+    for (size_t i = 0; i < self->schema->key_count; i++)
+        TRY(weave_gather(&stream->run, &self->schema->columns[i], &self->keys.columns[i]));
+    self->run_bytes += batch_size(&self->keys);
+    return disk_writer_add_keys(stream->writer, self->keys.columns);
 }
 
 static struct error *gather_births(struct rewrite *self, struct stream_state *stream) {
     size_t count = stream->run.stitches.count;
-    struct vector *cells = &stream->columns[self->schema->column_count];
-    uint64_t *births = (uint64_t *)buffer_extend(&cells->values, count * sizeof *births);
-    cells->count = count;
+    vector_retype(&self->cells, &(struct column){.physical = PHYS_I64});
+    uint64_t *births = vector_extend(&self->cells, count);
     TRY(weave_births(&stream->run, births));
     struct rowset_info *info = &self->outputs.items[stream->output - 1].info;
+    uint64_t first = info->first_birth, last = info->last_birth, horizon = self->period.from;
     for (size_t i = 0; i < count; i++) {
         /* No snapshot can tell older births apart, and equal ones take no space. */
-        uint64_t birth = births[i] < self->period.from ? 0 : births[i];
-        info->first_birth = MIN(info->first_birth, birth);
-        info->last_birth = MAX(info->last_birth, birth);
+        uint64_t birth = births[i] < horizon ? 0 : births[i];
+        first = MIN(first, birth);
+        last = MAX(last, birth);
         births[i] = birth_flip(birth);
     }
+    info->first_birth = first;
+    info->last_birth = last;
     return NULL;
 }
 
-static size_t run_footprint(const struct rewrite *self, const struct stream_state *stream) {
-    size_t bytes = 0;
-    for (size_t i = 0; i <= self->schema->column_count; i++)
-        bytes += vector_footprint(&stream->columns[i]);
-    return bytes;
+/* Column 0 stands for the whole key, and the one past the schema's is the births. */
+static struct error *copy_column(struct rewrite *self, struct stream_state *stream, size_t index) {
+    if (index == 0) return copy_keys(self, stream);
+    if (index == self->schema->column_count) {
+        TRY(gather_births(self, stream));
+    } else {
+        vector_retype(&self->cells, &self->schema->columns[index]);
+        TRY(weave_gather(&stream->run, &self->schema->columns[index], &self->cells));
+    }
+    self->run_bytes += vector_size(&self->cells);
+    return disk_writer_add_column(stream->writer, &self->cells);
 }
 
-/* Vectors keep their memory, which adds up if each run is large in other columns. */
-static void trim_run(const struct rewrite *self, struct stream_state *stream) {
-    if (run_footprint(self, stream) <= 4 * max_run_bytes(self)) return;
-    for (size_t i = 0; i < self->schema->column_count; i++) {
-        const struct column *column = &self->schema->columns[i];
-        vector_release(&stream->columns[i]);
-        vector_init(&stream->columns[i], column->physical, column->nullable);
-    }
-}
-
-static void update_charge(struct rewrite *self) {
-    size_t bytes = self->place_bytes;
-    for (size_t kind = 0; kind < STREAM_COUNT; kind++) {
-        const struct stream_state *stream = &self->streams[kind];
-        bytes += run_footprint(self, stream) + vector_footprint(&stream->run.grouped);
-        if (stream->writer) bytes += disk_writer_footprint(stream->writer);
-    }
-    budget_charge(self->tablet->store->memory, bytes);
-    budget_refund(self->tablet->store->memory, self->charged);
-    self->charged = bytes;
-}
-
-static struct error *write_stream(struct rewrite *self, struct stream_state *stream,
-                                  size_t *bytes) {
-    TRY(gather_births(self, stream));
-    TRY(disk_writer_append(stream->writer, stream->columns));
-    for (size_t i = 0; i <= self->schema->column_count; i++) {
-        *bytes += vector_size(&stream->columns[i]);
-        vector_clear(&stream->columns[i]);
-    }
+static struct error *end_stream_run(struct rewrite *self, struct stream_state *stream) {
     weave_clear(&stream->run);
-    trim_run(self, stream);
     struct file_limits full = self->tablet->store->full;
     bool is_full = disk_writer_size(stream->writer) >= full.bytes ||
                    disk_writer_pending(stream->writer) >= MAX_BLOCK_BYTES ||
@@ -206,32 +231,54 @@ static struct error *write_stream(struct rewrite *self, struct stream_state *str
     return is_full ? finish_file(self, stream) : NULL;
 }
 
-static struct error *write_run(struct rewrite *self) {
-    size_t rows = 0, bytes = 0;
+/* A file ends only between runs, so the next aims at a size that cannot overfill one by much. */
+static struct error *end_run(struct rewrite *self) {
+    size_t rows = 0, bytes = self->run_bytes;
+    self->next_column = self->run_bytes = 0;
     for (struct stream_state *stream = self->streams; stream < self->streams + STREAM_COUNT;
          stream++) {
         rows += stream->run.stitches.count;
-        if (stream->run.stitches.count) TRY(write_stream(self, stream, &bytes));
+        if (stream->run.stitches.count) TRY(end_stream_run(self, stream));
     }
     if (bytes == 0) return NULL;
     const struct store *store = self->tablet->store;
-    size_t fit = MIN(store->run_bytes, store->full.bytes) * rows / bytes;
+    size_t fit = MIN(4 * store->run_bytes, store->full.bytes) * rows / bytes;
     self->run_rows = MIN(MAX(fit, (size_t)1), (size_t)MAX_RUN_ROWS);
     return NULL;
 }
 
+static void update_charge(struct rewrite *self) {
+    size_t bytes = self->place_bytes + vector_footprint(&self->cells);
+    for (size_t i = 0; i < self->keys.column_count; i++)
+        bytes += vector_footprint(&self->keys.columns[i]);
+    for (size_t kind = 0; kind < STREAM_COUNT; kind++) {
+        const struct stream_state *stream = &self->streams[kind];
+        bytes += stream->run.stitches.capacity * WEAVE_ROW_BYTES +
+                 vector_footprint(&stream->run.grouped);
+        if (stream->writer) bytes += disk_writer_footprint(stream->writer);
+    }
+    budget_charge(self->tablet->store->memory, bytes);
+    budget_refund(self->tablet->store->memory, self->charged);
+    self->charged = bytes;
+}
+
 static struct error *copy_step(struct rewrite *self) {
     if (self->next_column == 0) TRY(deal_run(self));
-    size_t end = MIN(self->next_column + COLUMNS_PER_STEP, self->schema->column_count);
-    for (size_t i = self->next_column; i < end; i++)
+    size_t last = self->schema->column_count, end = self->run_bytes + BYTES_PER_STEP;
+    for (size_t i = 0; i < COLUMNS_PER_STEP && self->next_column <= last && self->run_bytes < end;
+         i++) {
+        size_t index = self->next_column;
         for (size_t kind = 0; kind < STREAM_COUNT; kind++)
-            TRY(weave_gather(&self->streams[kind].run, &self->schema->columns[i],
-                             &self->streams[kind].columns[i]));
-    self->next_column = end < self->schema->column_count ? end : 0;
-    if (self->next_column == 0) TRY(write_run(self));
+            if (self->streams[kind].run.stitches.count)
+                TRY(copy_column(self, &self->streams[kind], index));
+        self->next_column = index ? index + 1 : self->schema->key_count;
+    }
+    if (self->next_column > last) TRY(end_run(self));
     update_charge(self);
     return NULL;
 }
+
+/* Deaths */
 
 struct carrier {
     const struct place *places;
@@ -280,14 +327,13 @@ void rewrite_free(struct rewrite *self) {
          stream++) {
         disk_writer_close(stream->writer);
         weave_release(&stream->run);
-        for (size_t i = 0; i <= self->schema->column_count; i++)
-            vector_release(&stream->columns[i]);
-        free(stream->columns);
     }
+    batch_release(&self->keys);
+    vector_release(&self->cells);
     merge_free(self->merge);
     for (size_t i = 0; i < self->inputs->rowsets.count; i++) free(self->places[i]);
     free(self->places);
-    free(self->widest_rows);
+    free(self->row_bytes);
     budget_refund(self->tablet->store->memory, self->charged);
     view_unref(self->finished);
     VEC_RELEASE(&self->outputs);

@@ -9,18 +9,18 @@ static struct error *fail_nth_call(void *arg, enum sim_file_call call, const cha
                                                          : NULL;
 }
 
-static struct error *write_whole(struct env *env, const struct table *table) {
+static struct error *write_whole(struct env *env, struct table *table) {
     struct disk_writer *writer;
     TRY(disk_writer_open(env, "/rows", table->columns, table->column_count, table->key_count,
                          &writer));
-    struct error *err = disk_writer_append(writer, table->vectors);
+    struct error *err = table_append(table, table->key_count, writer);
     if (!err) err = disk_writer_finish(writer);
     disk_writer_close(writer);
     return err;
 }
 
 /* A read that has failed once must leave nothing behind that spoils the next. */
-static struct error *read_whole(struct env *env, const struct table *table) {
+static struct error *read_whole(struct env *env, struct table *table) {
     struct opened opened CLEANUP(opened_close) = {
         .cache = disk_cache_new(env, &(struct disk_cache_options){.capacity_bytes = MIB})};
     TRY(disk_rowset_open(opened.cache, "/rows", &opened.rowset));
@@ -29,8 +29,8 @@ static struct error *read_whole(struct env *env, const struct table *table) {
     return err;
 }
 
-static void fail_each_call(struct sim_machine *machine, struct env *env, const struct table *table,
-                           struct error *(*operation)(struct env *, const struct table *)) {
+static void fail_each_call(struct sim_machine *machine, struct env *env, struct table *table,
+                           struct error *(*operation)(struct env *, struct table *)) {
     for (int64_t nth = 0;; nth++) {
         int64_t calls_left = nth;
         sim_set_disk_faults(machine, fail_nth_call, &calls_left);

@@ -49,6 +49,13 @@ void table_add_sample(struct table *table, struct random *random, enum physical 
     }
 }
 
+struct error *table_append(struct table *table, size_t key_count, struct disk_writer *writer) {
+    TRY(disk_writer_add_keys(writer, table->vectors));
+    for (size_t i = key_count; i < table->column_count; i++)
+        TRY(disk_writer_add_column(writer, &table->vectors[i]));
+    return NULL;
+}
+
 void table_write(const struct table *table, struct env *env, const char *path) {
     struct random random = {table->vectors[0].count};
     struct disk_writer *writer;
@@ -63,7 +70,7 @@ void table_write(const struct table *table, struct env *env, const char *path) {
             struct vector *to = table_add(&batch, from->physical, from->nullable);
             for (size_t row = first; row < end; row++) vector_append(to, vector_cell(from, row));
         }
-        assert_ok(disk_writer_append(writer, batch.vectors));
+        assert_ok(table_append(&batch, table->key_count, writer));
         first = end;
     }
     uint64_t size_so_far = disk_writer_size(writer);

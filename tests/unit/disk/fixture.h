@@ -28,6 +28,9 @@ void table_add_even_keys(struct table *table, size_t rows);
 /* Adds a column whose shape changes now and then. */
 void table_add_sample(struct table *table, struct random *random, enum physical physical,
                       bool nullable);
+/* Hands the writer all rows as one run. */
+MUST_USE struct error *table_append(struct table *table, size_t key_count,
+                                    struct disk_writer *writer);
 /* Hands the writer batches of all sizes. */
 void table_write(const struct table *table, struct env *env, const char *path);
 void table_release(struct table *table);
