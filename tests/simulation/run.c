@@ -66,7 +66,7 @@ static void tick(struct course *course) {
     if (err) run_fail(run, "%s", err->text);
 }
 
-static void check_patience(const struct course *course, uint64_t since_ms, const char *awaited) {
+static void check_patience(struct course *course, uint64_t since_ms, const char *awaited) {
     if (run_now_ms(&course->run) - since_ms <= PATIENCE_MS) return;
     audit_show_tablets(&course->run);
     run_fail(&course->run, "with no fault left, still waiting: %s", awaited);
