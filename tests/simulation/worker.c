@@ -48,6 +48,18 @@ static struct change draw_change(struct random *random, const struct history *hi
     return change;
 }
 
+/* As the rows of a load are, which travel as a sheet. */
+static void make_alike(struct change *changes, size_t count) {
+    enum op_type op = changes->op == OP_INSERT ? OP_INSERT : OP_UPSERT;
+    for (struct change *change = changes; change < changes + count; change++) {
+        int64_t *cells = change->row.cells;
+        change->op = op;
+        if (cells[COLUMN_COUNT] == VALUE_UNSET) cells[COLUMN_COUNT] = DEFAULT_COUNT;
+        if (cells[COLUMN_SERIAL] == VALUE_UNSET) cells[COLUMN_SERIAL] = VALUE_NULL;
+        if (cells[COLUMN_TEXT] == VALUE_UNSET) cells[COLUMN_TEXT] = VALUE_NULL;
+    }
+}
+
 /* Once the faults have stopped, one that has yet to show that it serves. */
 static int64_t draw_shard(struct trial *trial) {
     size_t first = random_below(trial->run->random, SHARDS), skipped = 0;
@@ -65,6 +77,7 @@ static void start_write(struct worker *worker) {
     int64_t shard = draw_shard(trial);
     for (size_t i = 0; i < count; i++)
         changes[i] = draw_change(run->random, &trial->history, shard);
+    if (count >= 8 && count % 2 == 0) make_alike(changes, count);
     if (count == 1 && changes->op != OP_DELETE && random_one_in(run->random, 20))
         changes->row.cells[COLUMN_TEXT] = LONG_TEXT + (int64_t)trial->history.writes.count;
     const struct write *write = history_begin_write(&trial->history, worker->life, changes, count);

@@ -238,6 +238,21 @@ static void test_a_write_logged_without_a_weight_is_still_read(void **state UNUS
     assert_slice_equal(entry.ops.indirect, slice_of_text("i"));
 }
 
+static void test_a_sheet_is_compressed_unless_it_is_dense(void **state UNUSED) {
+    static const uint8_t sheet[10 * KIB];
+    for (int is_dense = 0; is_dense < 2; is_dense++) {
+        struct entry entry = {ENTRY_WRITE, .sheet = {sheet, sizeof sheet}, .ops_size = MIB,
+                              .is_dense = is_dense};
+        struct blob *payload = entry_pack(&entry);
+        assert_int_equal(payload->size > sizeof sheet, is_dense);
+        struct buffer scratch CLEANUP(buffer_release) = {0};
+        assert_ok(entry_unpack(blob_whole(payload).bytes, &scratch, &entry));
+        assert_slice_equal(entry.sheet, slice_of(sheet, sizeof sheet));
+        assert_int_equal(entry.ops_size, MIB);
+        blob_unref(payload);
+    }
+}
+
 static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
     struct rig *rig = *state;
     Kudu__KeepAliveRequest keep = KUDU__KEEP_ALIVE_REQUEST__INIT;
@@ -559,6 +574,7 @@ int main(void) {
                                         set_up_undefined, tear_down),
         RIGGED(test_a_retry_gets_the_first_answer_after_its_column_is_dropped),
         cmocka_unit_test(test_a_write_logged_without_a_weight_is_still_read),
+        cmocka_unit_test(test_a_sheet_is_compressed_unless_it_is_dense),
         RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
         RIGGED(test_kept_replies_are_charged_and_the_oldest_make_room),
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
