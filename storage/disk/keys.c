@@ -1,16 +1,22 @@
 /* keys.c: searching a file's keys, and rebuilding them from the key columns. The key index names
  * the block, and a binary search there compares single values of the key columns with the matching
- * parts of the encoded key. Most probes are decided by the first column, as two integers. */
+ * parts of the encoded key. Most probes are decided by the first column, as two integers.
+ *
+ * Scattered keys cost mostly waits for memory. So they go in groups, first all through the Bloom
+ * filter and then all to their blocks, and what later ones need is loaded meanwhile. */
 #include "base/checksum.h"
 #include "storage/codec/fill.h"
 #include "storage/disk/bloom.h"
 #include "storage/disk/format.h"
+#include "storage/key_order.h"
+
+enum { GROUP_KEYS = 256, GUESS_ROWS = 32 };
 
 struct search {
     struct disk_rowset *rowset;
-    struct page *index_page, *bloom_page;
+    struct page *index_page;
     const struct key_index *index;
-    uint32_t bloom_number;
+    uint32_t block;              /* That of the last key sifted. */
     struct disk_cursor *cursors; /* One per key column, as are blocks. */
     const struct block **blocks;
     struct buffer part;
@@ -32,7 +38,6 @@ static void search_release(struct search *search) {
     for (size_t i = 0; search->cursors && i < search->rowset->key_count; i++)
         disk_cursor_close(&search->cursors[i]);
     page_unpin(&search->index_page);
-    page_unpin(&search->bloom_page);
     buffer_release(&search->part);
     free(search->cursors);
     free(search->blocks);
@@ -85,7 +90,7 @@ static size_t search_keys(const struct slice *keys, size_t low, size_t high, str
                           enum side side) {
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (slice_compare(keys[middle], key) < (int)side)
+        if (key_order(keys[middle], key) < (int)side)
             low = middle + 1;
         else
             high = middle;
@@ -93,14 +98,19 @@ static size_t search_keys(const struct slice *keys, size_t low, size_t high, str
     return low;
 }
 
-/* The same in the entered block, from row low on. The first probe is at guess, if there is such a
- * row. Also tells if a row equal to key was met. */
-static size_t search_rows(struct search *search, size_t low, size_t guess, struct slice key,
+/* Two rows between which a key is expected. They may lie outside the block, or be wrong. */
+struct guess {
+    size_t above, below;
+};
+
+/* The same in the entered block, from row low on. Also tells if a row equal to key was met. */
+static size_t search_rows(struct search *search, size_t low, struct guess guess, struct slice key,
                           enum side side, bool *met_equal) {
     size_t high = search->blocks[0]->count;
     *met_equal = false;
-    for (size_t probe = guess < high ? guess : (low + high) / 2; low < high;
-         probe = (low + high) / 2) {
+    while (low < high) {
+        size_t probe = guess.above >= low && guess.above < high ? guess.above : (low + high) / 2;
+        guess = (struct guess){guess.below, SIZE_MAX};
         int order = compare_row(search, probe, key);
         *met_equal |= order == 0;
         if (order < (int)side)
@@ -117,53 +127,118 @@ static struct error *parse_bloom(const void *arg UNUSED, struct slice page,
     return error_new(ERR_CORRUPT, "a Bloom filter is malformed");
 }
 
-static struct error *ask_bloom(struct search *search, uint32_t block, struct slice key,
-                               bool *may_hold) {
-    if (!search->bloom_page || search->bloom_number != block / BLOOM_BLOCKS) {
-        page_unpin(&search->bloom_page);
-        search->bloom_number = block / BLOOM_BLOCKS;
-        TRY(page_pin(search->rowset->file, &search->index->blooms[search->bloom_number], ROLE_BLOOM,
-                     parse_bloom, NULL, &search->bloom_page));
-    }
-    *may_hold = bloom_may_hold(page_bytes(search->bloom_page), checksum(key));
-    return NULL;
-}
-
 /* The last block that starts at or below key. It is block or a later one, most likely a near one.
  */
 static uint32_t advance_block(const struct search *search, uint32_t block, struct slice key) {
     const struct slice *first_keys = search->index->first_keys;
     size_t low = block + 1, count = search->rowset->block_count, step = 1;
-    for (; low + step <= count && slice_compare(first_keys[low + step - 1], key) <= 0; step *= 2)
+    for (; low + step <= count && key_order(first_keys[low + step - 1], key) <= 0; step *= 2)
         low += step;
     return (uint32_t)search_keys(first_keys, low, MIN(low + step - 1, count), key, AFTER_EQUAL) - 1;
+}
+
+/* A key that the file may hold. */
+struct candidate {
+    uint32_t index, block;
+    uint64_t hash;
+    size_t row; /* Where it would be in its block if the keys there were evenly spread. */
+};
+
+struct candidates {
+    struct candidate items[GROUP_KEYS];
+    size_t count;
+};
+
+/* Takes keys from *next on that one page of the filter answers for, and adds those that pass. */
+static struct error *sift(struct search *search, const struct slice *keys, size_t *next, size_t end,
+                          struct candidates *out) {
+    search->block = advance_block(search, search->block, keys[*next]);
+    uint32_t number = search->block / BLOOM_BLOCKS;
+    struct page *page CLEANUP(page_unpin) = NULL;
+    TRY(page_pin(search->rowset->file, &search->index->blooms[number], ROLE_BLOOM, parse_bloom,
+                 NULL, &page));
+    struct slice filter = page_bytes(page);
+    size_t asked = out->count;
+    do {
+        uint64_t hash = checksum(keys[*next]);
+        __builtin_prefetch(filter.data + bloom_bucket(filter.size, hash));
+        out->items[asked++] = (struct candidate){(uint32_t)*next, search->block, hash, 0};
+        if (++*next == end) break;
+        search->block = advance_block(search, search->block, keys[*next]);
+    } while (asked < GROUP_KEYS && search->block / BLOOM_BLOCKS == number);
+    for (size_t i = out->count; i < asked; i++) {
+        out->items[out->count] = out->items[i];
+        out->count += bloom_may_hold(filter, out->items[i].hash);
+    }
+    return NULL;
+}
+
+static size_t interpolate(const struct search *search, uint32_t block, struct slice key) {
+    if (block + 1 == search->rowset->block_count) return 0;
+    uint64_t first = key_head(search->index->first_keys[block]);
+    double width = (double)(key_head(search->index->first_keys[block + 1]) - first) + 1;
+    return (size_t)MIN((double)(key_head(key) - first) / width * BLOCK_ROWS, BLOCK_ROWS - 1.0);
+}
+
+/* Starts loading the heads of its blocks, or else what those lead to, if their pages are at hand.
+ */
+static inline void prefetch(const struct search *search, const struct candidate *candidate,
+                            bool heads) {
+    for (size_t i = 0; i < search->rowset->key_count; i++) {
+        const struct disk_cursor *cursor = &search->cursors[i];
+        if (candidate->block - cursor->first_block >= cursor->block_count) continue;
+        const struct block *block = &cursor->blocks[candidate->block - cursor->first_block];
+        if (heads) {
+            __builtin_prefetch(block);
+            __builtin_prefetch(&block->second);
+        } else {
+            integers_prefetch(&block->first, MIN(candidate->row, block->count - 1U));
+        }
+    }
+}
+
+static struct error *look_up(struct search *search, const struct slice *keys,
+                             struct candidates *candidates, uint32_t *rows) {
+    struct candidate *end = candidates->items + candidates->count;
+    for (struct candidate *at = candidates->items; at < end; at++)
+        at->row = interpolate(search, at->block, keys[at->index]);
+    uint32_t block = UINT32_MAX;
+    size_t low = 0; /* No later key is in an earlier row of this block. */
+    size_t gap =
+        BLOCK_ROWS; /* Between the last two keys' rows. A batch is about as dense throughout. */
+    for (struct candidate *at = candidates->items; at < end; at++) {
+        if (at->block != block) {
+            low = 0;
+            TRY(enter_block(search, block = at->block));
+        }
+        if (end - at > 2 && at[2].block != at[1].block) prefetch(search, at + 2, true);
+        if (end - at > 1 && gap > GUESS_ROWS) prefetch(search, at + 1, false);
+        struct guess guess = {at->row + GUESS_ROWS, at->row - GUESS_ROWS};
+        if (gap <= GUESS_ROWS) guess = (struct guess){low + 2 * gap, SIZE_MAX};
+        bool found;
+        size_t after = search_rows(search, low, guess, keys[at->index], AFTER_EQUAL, &found);
+        gap = MAX(after - found - low, 1);
+        low = after - found;
+        if (found) rows[at->index] = block * BLOCK_ROWS + (uint32_t)low;
+    }
+    return NULL;
 }
 
 struct error *disk_rowset_find(struct disk_rowset *rowset, const struct slice *keys, size_t count,
                                uint32_t *rows) {
     for (size_t i = 0; i < count; i++) rows[i] = DISK_NO_ROW;
-    size_t begin = search_keys(keys, 0, count, rowset->first_key, BEFORE_EQUAL);
-    size_t end = search_keys(keys, begin, count, rowset->last_key, AFTER_EQUAL);
-    if (begin == end) return NULL;
+    size_t next = search_keys(keys, 0, count, rowset->first_key, BEFORE_EQUAL);
+    size_t end = search_keys(keys, next, count, rowset->last_key, AFTER_EQUAL);
+    if (next == end) return NULL;
 
     struct search search CLEANUP(search_release) = {0};
     TRY(search_start(&search, rowset));
-    uint32_t block = 0;
-    size_t low = 0; /* No later key is in an earlier row of this block. */
-    size_t gap =
-        BLOCK_ROWS; /* Between the last two keys' rows. A batch is about as dense throughout. */
-    for (size_t i = begin; i < end; i++) {
-        uint32_t next = advance_block(&search, block, keys[i]);
-        if (next != block) low = 0;
-        block = next;
-        bool found;
-        TRY(ask_bloom(&search, block, keys[i], &found));
-        if (!found) continue;
-        TRY(enter_block(&search, block));
-        size_t after = search_rows(&search, low, low + 2 * gap, keys[i], AFTER_EQUAL, &found);
-        gap = MAX(after - found - low, 1);
-        low = after - found;
-        if (found) rows[i] = block * BLOCK_ROWS + (uint32_t)low;
+    while (next < end) {
+        struct candidates candidates;
+        candidates.count = 0;
+        while (next < end && candidates.count < GROUP_KEYS / 2)
+            TRY(sift(&search, keys, &next, end, &candidates));
+        TRY(look_up(&search, keys, &candidates, rows));
     }
     return NULL;
 }
@@ -178,8 +253,9 @@ struct error *disk_rowset_lower_bound(struct disk_rowset *rowset, struct slice k
         search_keys(search.index->first_keys, 1, rowset->block_count, key, BEFORE_EQUAL) - 1;
     TRY(enter_block(&search, (uint32_t)block));
     bool unused;
-    *row = (uint32_t)(block * BLOCK_ROWS +
-                      search_rows(&search, 0, BLOCK_ROWS, key, BEFORE_EQUAL, &unused));
+    *row =
+        (uint32_t)(block * BLOCK_ROWS + search_rows(&search, 0, (struct guess){SIZE_MAX, SIZE_MAX},
+                                                    key, BEFORE_EQUAL, &unused));
     return NULL;
 }
 
