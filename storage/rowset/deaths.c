@@ -147,20 +147,30 @@ struct deaths_summary deaths_summarize(struct deaths *deaths, uint64_t below) {
     return summary;
 }
 
-void deaths_hide_range(struct deaths *deaths, uint64_t snapshot, uint32_t first,
+static void prefetch_block(const struct death_block *block) {
+    for (size_t at = 0; block && at < sizeof *block; at += 64)
+        __builtin_prefetch((const char *)block + at);
+}
+
+void deaths_hide_range(struct deaths *deaths, struct dead_rows *dead, uint32_t first,
                        struct selection *selection) {
+    if (dead->are_none) return;
     LOCK_SCOPE(&deaths->lock);
+    dead->are_none = deaths->all.count == 0;
     const struct death_block *block = block_at(deaths, first / BLOCK_ROWS);
+    prefetch_block(block_at(deaths, first / BLOCK_ROWS + 1));
     if (!block) return;
-    struct selection dead = dead_below(block, snapshot);
+    struct selection rows =
+        deaths->all.latest < dead->below ? block->dead : dead_below(block, dead->below);
     size_t skipped = first % BLOCK_ROWS / 64;
     for (size_t i = skipped; i < SELECTION_WORDS; i++)
-        selection->words[i - skipped] &= ~dead.words[i];
+        selection->words[i - skipped] &= ~rows.words[i];
 }
 
 void dead_rows_release(struct dead_rows *dead) {
     VEC_EACH (block, &dead->blocks) free(*block);
     VEC_RELEASE(&dead->blocks);
+    dead->are_none = false;
 }
 
 static const struct selection *remember_block(struct dead_rows *dead, size_t index,

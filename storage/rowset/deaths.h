@@ -45,14 +45,15 @@ struct deaths_summary deaths_summarize(struct deaths *deaths, uint64_t below);
  * blocks that were costly to work out, for a reader whose rows are scattered over them. */
 struct dead_rows {
     uint64_t below;
-    VEC(struct selection *) blocks; /* Zero at first. */
+    VEC(struct selection *) blocks; /* Zero at first, as is the next. */
+    bool are_none;
 };
 
 void dead_rows_release(struct dead_rows *dead); /* Leaves it ready for another rowset. */
 
 /* These remove from selection the rows that died below the time. Its bit i stands for row
  * first + i, where first is a multiple of 64 and all are in one block; or for rows[i]. */
-void deaths_hide_range(struct deaths *deaths, uint64_t snapshot, uint32_t first,
+void deaths_hide_range(struct deaths *deaths, struct dead_rows *dead, uint32_t first,
                        struct selection *selection);
 void deaths_hide_listed(struct deaths *deaths, struct dead_rows *dead, const uint32_t *rows,
                         size_t count, struct selection *selection);

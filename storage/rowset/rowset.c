@@ -58,7 +58,7 @@ void walk_hide_dead(const struct walk *walk, struct dead_rows *dead, struct sele
     if (span->list)
         deaths_hide_listed(&walk->rowset->deaths, dead, span->list, span->count, selection);
     else
-        deaths_hide_range(&walk->rowset->deaths, dead->below, span->first, selection);
+        deaths_hide_range(&walk->rowset->deaths, dead, span->first, selection);
 }
 
 void walk_pause(struct walk *walk) {

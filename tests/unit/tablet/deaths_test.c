@@ -41,7 +41,7 @@ static void check_snapshot(struct deaths *deaths, const struct model *model, uin
         selection_set_range(&ranged, 0, size);
         listed = ranged;
         for (uint32_t i = 0; i < size; i++) rows[i] = first + i;
-        deaths_hide_range(deaths, snapshot, first, &ranged);
+        deaths_hide_range(deaths, &dead, first, &ranged);
         deaths_hide_listed(deaths, &dead, rows, size, &listed);
         struct period later = {snapshot, TIMESTAMP_NEVER};
         if (deaths_find_block(deaths, later, first / BLOCK_ROWS, &died) != first / BLOCK_ROWS)
