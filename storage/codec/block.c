@@ -197,37 +197,59 @@ static void pick_strings(const struct block *block, const struct picks *picks, u
         copy_strings(stored, count, ends, bytes);
 }
 
+/* Codes of one size need no table of sizes, and no sum. */
+static void copy_even_labels(const uint8_t *from, uint32_t size, const uint32_t *numbers,
+                             size_t count, uint32_t *restrict ends, struct buffer *bytes) {
+    uint32_t end = (uint32_t)bytes->size;
+    for (size_t i = 0; i < count; i++) ends[i] = end += size;
+    uint8_t *to = buffer_extend(bytes, count * size);
+    if (size == 1)
+        for (size_t i = 0; i < count; i++) to[i] = from[numbers[i]];
+    else
+        for (size_t i = 0; i < count; i++)
+            memcpy(to + i * size, from + (size_t)numbers[i] * size, sizeof(uint64_t));
+}
+
+static inline void copy_labels(const uint8_t *from, const int64_t *offsets, size_t copy_size,
+                               const uint32_t *numbers, size_t count, uint32_t *ends,
+                               struct buffer *bytes) {
+    uint8_t *to = bytes->data;
+    size_t end = bytes->size;
+    for (size_t i = 0; i < count; i++) {
+        const int64_t *entry = &offsets[numbers[i]];
+        size_t start = (size_t)entry[0], size = (size_t)entry[1] - start;
+        memcpy(to + end, from + start, copy_size);
+        end += size;
+        ends[i] = (uint32_t)end;
+    }
+    bytes->size = end;
+}
+
 /* pick_strings in one pass, for the commonest case: flags, codes and names, from a dictionary of
  * short entries. False, with nothing done, for any other. */
 static bool pick_labels(const struct block *block, const struct picks *picks, uint32_t *ends,
                         struct buffer *bytes) {
     size_t entries = block->second.count, count = picks->count, longest = 0;
     if (block->form != BLOCK_DICTIONARY || block->symbols || count < entries) return false;
-    int64_t offsets[BLOCK_ROWS + 2], numbers[BLOCK_ROWS];
+    int64_t offsets[BLOCK_ROWS + 2];
     offsets[0] = 0;
     integers_decode(&block->second, offsets + 1);
     for (size_t i = 0; i < entries; i++)
         longest = MAX(longest, (size_t)(offsets[i + 1] - offsets[i]));
     if (longest > STRING_SLACK) return false;
 
-    integers_pick(&block->first, picks, numbers);
+    _Alignas(32) uint32_t numbers[BLOCK_ROWS];
+    integers_pick_as(&block->first, picks, PHYS_I32, numbers);
     offsets[entries + 1] = offsets[entries]; /* One more entry, which is empty, for the NULLs. */
     for (size_t i = 0; block->valid && i < count; i++)
-        if (is_null(block, picks->rows[i])) numbers[i] = (int64_t)entries;
+        if (is_null(block, picks->rows[i])) numbers[i] = (uint32_t)entries;
     buffer_reserve(bytes, count * longest + STRING_SLACK);
-    const uint8_t *from = block->bytes;
-    uint8_t *to = bytes->data;
-    size_t end = bytes->size;
-    for (size_t i = 0; i < count; i++) {
-        int64_t start = offsets[numbers[i]], stop = offsets[numbers[i] + 1];
-        if (longest <= sizeof(uint64_t))
-            memcpy(to + end, from + start, sizeof(uint64_t));
-        else
-            memcpy(to + end, from + start, STRING_SLACK);
-        end += (size_t)(stop - start);
-        ends[i] = (uint32_t)end;
-    }
-    bytes->size = end;
+    if (longest > sizeof(uint64_t))
+        copy_labels(block->bytes, offsets, STRING_SLACK, numbers, count, ends, bytes);
+    else if (block->valid || (size_t)offsets[entries] < entries * longest)
+        copy_labels(block->bytes, offsets, sizeof(uint64_t), numbers, count, ends, bytes);
+    else
+        copy_even_labels(block->bytes, (uint32_t)longest, numbers, count, ends, bytes);
     return true;
 }
 

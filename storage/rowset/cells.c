@@ -82,19 +82,45 @@ static inline void copy_places(uint8_t *restrict to, const uint8_t *restrict fro
     for (size_t i = 0; i < count; i++) memcpy(to + i * width, from + places[i] * width, width);
 }
 
+/* Each string is copied as if it had copy_size bytes, unless that is 0. None has more than longest.
+ */
+static inline void copy_strings_as(size_t copy_size, size_t longest, uint32_t *ends,
+                                   struct buffer *bytes, const struct vector *from,
+                                   const uint32_t *places, size_t count) {
+    const uint32_t *offsets = (const uint32_t *)from->values.data;
+    const uint8_t *source = from->bytes.data;
+    size_t run = copy_size ? CELL_RUN : 1;
+    for (size_t i = 0; i < count;) {
+        buffer_reserve(bytes, run * longest + copy_size);
+        uint8_t *to = bytes->data;
+        size_t end = bytes->size;
+        for (size_t stop = MIN(i + run, count); i < stop; i++) {
+            const uint32_t *entry = &offsets[places[i]];
+            size_t start = entry[0], size = entry[1] - start;
+            memcpy(to + end, source + start, copy_size ?: size);
+            end += size;
+            ends[i] = (uint32_t)end;
+        }
+        bytes->size = end;
+    }
+    CHECK(bytes->size <= UINT32_MAX);
+}
+
 static void copy_string_places(uint32_t *ends, struct buffer *bytes, struct vector *from,
                                const uint32_t *places, size_t count) {
-    buffer_reserve(&from->bytes, STRING_SLACK);
+    enum { SHORT = 8, MEDIUM = 32, LONG = 64 };
+    buffer_reserve(&from->bytes, LONG);
     const uint32_t *offsets = (const uint32_t *)from->values.data;
-    for (size_t done = 0; done < count; done += CELL_RUN) {
-        struct slice strings[CELL_RUN];
-        size_t run = MIN(count - done, (size_t)CELL_RUN);
-        for (size_t i = 0; i < run; i++) {
-            const uint32_t *ends_of = offsets + places[done + i];
-            strings[i] = slice_of(from->bytes.data + ends_of[0], ends_of[1] - ends_of[0]);
-        }
-        copy_strings(strings, run, ends + done, bytes);
-    }
+    uint32_t longest = 0;
+    for (size_t i = 0; i < from->count; i++) longest = MAX(longest, offsets[i + 1] - offsets[i]);
+    if (longest <= SHORT)
+        copy_strings_as(SHORT, longest, ends, bytes, from, places, count);
+    else if (longest <= MEDIUM)
+        copy_strings_as(MEDIUM, longest, ends, bytes, from, places, count);
+    else if (longest <= LONG)
+        copy_strings_as(LONG, longest, ends, bytes, from, places, count);
+    else
+        copy_strings_as(0, longest, ends, bytes, from, places, count);
 }
 
 static bool has_nulls(const struct vector *vector) {
