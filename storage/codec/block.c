@@ -197,17 +197,17 @@ static void pick_strings(const struct block *block, const struct picks *picks, u
         copy_strings(stored, count, ends, bytes);
 }
 
-/* Codes of one size need no table of sizes, and no sum. */
-static void copy_even_labels(const uint8_t *from, uint32_t size, const uint32_t *numbers,
+/* Labels of one size need no table of sizes, and no sum. */
+static void copy_even_labels(const struct block *block, uint32_t size, const uint32_t *numbers,
                              size_t count, uint32_t *restrict ends, struct buffer *bytes) {
     uint32_t end = (uint32_t)bytes->size;
     for (size_t i = 0; i < count; i++) ends[i] = end += size;
     uint8_t *to = buffer_extend(bytes, count * size);
     if (size == 1)
-        for (size_t i = 0; i < count; i++) to[i] = from[numbers[i]];
+        kernels->look_up_bytes(numbers, count, block->bytes, block->second.count, to);
     else
         for (size_t i = 0; i < count; i++)
-            memcpy(to + i * size, from + (size_t)numbers[i] * size, sizeof(uint64_t));
+            memcpy(to + i * size, block->bytes + (size_t)numbers[i] * size, sizeof(uint64_t));
 }
 
 static inline void copy_labels(const uint8_t *from, const int64_t *offsets, size_t copy_size,
@@ -249,7 +249,7 @@ static bool pick_labels(const struct block *block, const struct picks *picks, ui
     else if (block->valid || (size_t)offsets[entries] < entries * longest)
         copy_labels(block->bytes, offsets, sizeof(uint64_t), numbers, count, ends, bytes);
     else
-        copy_even_labels(block->bytes, (uint32_t)longest, numbers, count, ends, bytes);
+        copy_even_labels(block, (uint32_t)longest, numbers, count, ends, bytes);
     return true;
 }
 

@@ -137,13 +137,12 @@ void integers_pick_as(const struct integers *integers, const struct picks *picks
                       enum physical physical, void *out) {
     const struct packed *rows = &integers->rows;
     bool is_narrow = rows->width <= 32 && rows->step <= UINT32_MAX;
-    _Alignas(32) uint32_t codes[BLOCK_ROWS];
     if (is_narrow && integers->encoding == INTEGERS_PACKED) {
-        kernels->pick_codes(rows, integers->count, picks, codes);
-        kernels->scale[physical](codes, picks->count, rows->base, (uint32_t)rows->step, out);
+        kernels->pick_packed[physical](rows, integers->count, picks, out);
     } else if (is_narrow && integers->encoding == INTEGERS_DICTIONARY &&
                picks->count * 4 > integers->table_count) {
         int64_t table[INTEGERS_DICTIONARY_MAX];
+        _Alignas(32) uint32_t codes[BLOCK_ROWS];
         kernels->unpack(&integers->table, integers->table_count, table);
         kernels->pick_codes(rows, integers->count, picks, codes);
         kernels->look_up[physical](codes, picks->count, table, out);

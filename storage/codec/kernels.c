@@ -75,6 +75,36 @@ static inline uint64_t flags_to_word(const uint8_t flags[64]) {
     return word;
 }
 
+static void unpack_codes(struct packed packed, size_t count, uint32_t *restrict out) {
+#ifdef __AVX2__
+    if (packed.width <= LANE_MAX_WIDTH) {
+        lanes_unpack_codes(packed, count, out);
+        return;
+    }
+#endif
+    for (size_t i = 0; i < count; i++) out[i] = (uint32_t)packed_code(&packed, i);
+}
+
+static void pick_codes(const struct packed *packed, size_t count, const struct picks *picks,
+                       uint32_t *restrict out) {
+    struct packed local = *packed;
+    size_t picked = picks->count, done = 0;
+    if (picked * FETCH_COST < count) {
+        for (size_t i = 0; i < picked; i++) out[i] = (uint32_t)packed_code(&local, picks->rows[i]);
+        return;
+    }
+    if (picks_are_all(picks, count)) {
+        unpack_codes(local, count, out);
+        return;
+    }
+    _Alignas(32) uint32_t all[BLOCK_ROWS + 16];
+    unpack_codes(local, count, all);
+#ifdef __AVX2__
+    if (picked * 3 > count * 2) done = lanes_pick(all, picks, out);
+#endif
+    for (size_t i = done; i < picked; i++) out[i] = all[picks->rows[i]];
+}
+
 #define PASTE(name, type) name##_##type
 #define EXPAND(name, type) PASTE(name, type)
 #define FN(name) EXPAND(name, T)
@@ -125,34 +155,13 @@ static void unpack(const struct packed *packed, size_t count, int64_t *restrict 
     for (size_t i = 0; i < count; i++) out[i] = packed_get(&local, i);
 }
 
-static void unpack_codes(struct packed packed, size_t count, uint32_t *restrict out) {
+static void look_up_bytes(const uint32_t *codes, size_t count, const uint8_t *table,
+                          size_t table_size UNUSED, uint8_t *restrict out) {
+    size_t done = 0;
 #ifdef __AVX2__
-    if (packed.width <= LANE_MAX_WIDTH) {
-        lanes_unpack_codes(packed, count, out);
-        return;
-    }
+    if (table_size <= 16) done = lanes_look_up(codes, count, table, out);
 #endif
-    for (size_t i = 0; i < count; i++) out[i] = (uint32_t)packed_code(&packed, i);
-}
-
-static void pick_codes(const struct packed *packed, size_t count, const struct picks *picks,
-                       uint32_t *restrict out) {
-    struct packed local = *packed;
-    size_t picked = picks->count, done = 0;
-    if (picked * FETCH_COST < count) {
-        for (size_t i = 0; i < picked; i++) out[i] = (uint32_t)packed_code(&local, picks->rows[i]);
-        return;
-    }
-    if (picks_are_all(picks, count)) {
-        unpack_codes(local, count, out);
-        return;
-    }
-    _Alignas(32) uint32_t all[BLOCK_ROWS + 16];
-    unpack_codes(local, count, all);
-#ifdef __AVX2__
-    if (picked * 3 > count * 2) done = lanes_pick(all, picks, out);
-#endif
-    for (size_t i = done; i < picked; i++) out[i] = all[picks->rows[i]];
+    for (size_t i = done; i < count; i++) out[i] = table[codes[i]];
 }
 
 static void codes_between(const struct packed *packed, size_t count, uint64_t low, uint64_t high,
@@ -199,8 +208,9 @@ const struct kernels KERNELS = {
     .pick = {NARROW_TYPES(pick), pick_int128, pick_int32_t, pick_int64_t},
     .widen = {NARROW_TYPES(widen), NULL, widen_int32_t, widen_int64_t},
     .narrow = {NARROW_TYPES(narrow), NULL, narrow_int32_t, narrow_int64_t},
-    .scale = {NARROW_TYPES(scale), NULL, scale_int32_t, scale_int64_t},
+    .pick_packed = {NARROW_TYPES(pick_packed), NULL, pick_packed_int32_t, pick_packed_int64_t},
     .look_up = {NARROW_TYPES(look_up), NULL, look_up_int32_t, look_up_int64_t},
+    .look_up_bytes = look_up_bytes,
     .keep_flagged = keep_flagged,
     .count = count_selected,
     .list = list_selected,

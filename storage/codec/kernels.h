@@ -20,11 +20,15 @@ struct kernels {
      */
     void (*widen[PHYS_COUNT])(const void *values, size_t count, int64_t *out);
     void (*narrow[PHYS_COUNT])(const int64_t *values, size_t count, void *out);
-    /* From codes to values, narrowed likewise: base + step * code, or table[code]. */
-    void (*scale[PHYS_COUNT])(const uint32_t *codes, size_t count, uint64_t base, uint32_t step,
-                              void *out);
+    /* These store values as narrow does. The first takes a step and codes of at most 32 bits, and
+     * picks as pick_codes does. The second gives table[code]. */
+    void (*pick_packed[PHYS_COUNT])(const struct packed *packed, size_t count,
+                                    const struct picks *picks, void *out);
     void (*look_up[PHYS_COUNT])(const uint32_t *codes, size_t count, const int64_t *table,
                                 void *out);
+    /* The table needs CODEC_PADDING. */
+    void (*look_up_bytes)(const uint32_t *codes, size_t count, const uint8_t *table,
+                          size_t table_size, uint8_t *out);
 
     /* A flag is a byte that is 0 or 1. Keeps the rows whose flag is wanted. */
     void (*keep_flagged)(const uint8_t *flags, size_t count, bool wanted,

@@ -103,9 +103,21 @@ static void FN(narrow)(const int64_t *restrict values, size_t count, void *restr
     for (size_t i = 0; i < count; i++) memcpy((T *)out + i, &(T){(T)values[i]}, sizeof(T));
 }
 
-static void FN(scale)(const uint32_t *restrict codes, size_t count, uint64_t base, uint32_t step,
-                      void *restrict out) {
-    for (size_t i = 0; i < count; i++)
+static void FN(pick_packed)(const struct packed *packed, size_t count, const struct picks *picks,
+                            void *restrict out) {
+    size_t picked = picks->count;
+#ifdef __AVX2__
+    if (sizeof(T) >= 4 && packed->width <= LANE_MAX_WIDTH && picked * 32 > count * 31) {
+        for (size_t i = lanes_pick_runs(*packed, picks, sizeof(T), out); i < picked; i++)
+            memcpy((T *)out + i, &(T){(T)packed_get(packed, picks->rows[i])}, sizeof(T));
+        return;
+    }
+#endif
+    _Alignas(32) uint32_t codes[BLOCK_ROWS];
+    pick_codes(packed, count, picks, codes);
+    uint64_t base = packed->base;
+    uint32_t step = (uint32_t)packed->step;
+    for (size_t i = 0; i < picked; i++)
         memcpy((T *)out + i, &(T){(T)(base + (uint64_t)codes[i] * step)}, sizeof(T));
 }
 

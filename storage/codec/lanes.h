@@ -13,13 +13,13 @@
 
 enum {
     LANE_MAX_WIDTH = 25,
-    /* A scan comes back for the codes that follow, after those of its other columns. The CPU does
-     * not foresee that. */
+    /* A scan comes back for what follows in a column, after a turn at each of the others. The CPU
+     * does not foresee that. */
     PREFETCH_BYTES = 2048,
 };
 
 static inline void prefetch_ahead(const uint8_t *at) {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the page. */
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end. */
     __builtin_prefetch((const void *)((uintptr_t)at + PREFETCH_BYTES), 0, 2);
 }
 
@@ -35,10 +35,12 @@ struct lanes {
     size_t upper_half; /* The byte that holds the start of the fifth code. */
 };
 
-static inline struct lanes lanes_for(unsigned width) {
-    int half = (int)width / 2;
-    __m256i bit = _mm256_mullo_epi16(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
-                                     _mm256_set1_epi32((int)width));
+/* For codes that start at that bit of a byte. */
+static inline struct lanes lanes_for(unsigned width, unsigned phase) {
+    int half = (int)(4 * width + phase) / 8;
+    __m256i bit = _mm256_add_epi32(_mm256_mullo_epi16(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7),
+                                                      _mm256_set1_epi32((int)width)),
+                                   _mm256_set1_epi32((int)phase));
     __m256i byte = _mm256_sub_epi32(_mm256_srli_epi32(bit, 3),
                                     _mm256_setr_epi32(0, 0, 0, 0, half, half, half, half));
     return (struct lanes){
@@ -61,26 +63,62 @@ static inline __m256i lanes_codes(const struct lanes *lanes, const uint8_t *at, 
 }
 
 static void lanes_unpack_codes(struct packed packed, size_t count, uint32_t *out) {
-    struct lanes lanes = lanes_for(packed.width);
+    struct lanes lanes = lanes_for(packed.width, 0);
     for (size_t i = 0; i < count; i += 8, packed.codes += packed.width) {
         prefetch_ahead(packed.codes);
         _mm256_storeu_si256((__m256i *)(out + i), lanes_codes(&lanes, packed.codes, packed.width));
     }
 }
 
-/* The step must fit 32 bits. */
-static void lanes_unpack(struct packed packed, size_t count, int64_t *out) {
-    struct lanes lanes = lanes_for(packed.width);
-    __m256i base = _mm256_set1_epi64x((int64_t)packed.base);
-    __m256i step = _mm256_set1_epi64x((int64_t)packed.step);
-    for (size_t i = 0; i < count; i += 8, packed.codes += packed.width) {
-        __m256i codes = lanes_codes(&lanes, packed.codes, packed.width);
-        __m256i low = _mm256_cvtepu32_epi64(_mm256_castsi256_si128(codes));
-        __m256i high = _mm256_cvtepu32_epi64(_mm256_extracti128_si256(codes, 1));
-        __m256i *to = (__m256i *)(out + i);
-        _mm256_storeu_si256(to, _mm256_add_epi64(base, _mm256_mul_epu32(low, step)));
-        _mm256_storeu_si256(to + 1, _mm256_add_epi64(base, _mm256_mul_epu32(high, step)));
+/* Stores eight values of 4 or 8 bytes each. Here and below, the step must fit 32 bits. */
+static inline void store_values(const struct packed *packed, __m256i codes, size_t size,
+                                void *out) {
+    __m256i *to = out;
+    if (size == sizeof(int32_t)) {
+        __m256i steps = _mm256_mullo_epi32(codes, _mm256_set1_epi32((int)packed->step));
+        _mm256_storeu_si256(to, _mm256_add_epi32(steps, _mm256_set1_epi32((int)packed->base)));
+        return;
     }
+    __m256i base = _mm256_set1_epi64x((int64_t)packed->base);
+    __m256i step = _mm256_set1_epi64x((int64_t)packed->step);
+    __m256i low = _mm256_cvtepu32_epi64(_mm256_castsi256_si128(codes));
+    __m256i high = _mm256_cvtepu32_epi64(_mm256_extracti128_si256(codes, 1));
+    _mm256_storeu_si256(to, _mm256_add_epi64(base, _mm256_mul_epu32(low, step)));
+    _mm256_storeu_si256(to + 1, _mm256_add_epi64(base, _mm256_mul_epu32(high, step)));
+}
+
+static void lanes_unpack(struct packed packed, size_t count, int64_t *out) {
+    struct lanes lanes = lanes_for(packed.width, 0);
+    for (size_t i = 0; i < count; i += 8, packed.codes += packed.width)
+        store_values(&packed, lanes_codes(&lanes, packed.codes, packed.width), sizeof *out,
+                     out + i);
+}
+
+/* For picks with few gaps: from codes to values in one pass, a run of consecutive rows at a time.
+ * Gives how many picks are done: all but fewer than eight. */
+static inline size_t lanes_pick_runs(struct packed packed, const struct picks *picks, size_t size,
+                                     uint8_t *out) {
+    size_t done = 0, count = picks->count;
+    while (done + 8 <= count) {
+        size_t bit = (size_t)picks->rows[done] * packed.width;
+        struct lanes lanes = lanes_for(packed.width, bit % 8);
+        __m128i run = _mm_add_epi16(_mm_set1_epi16((short)picks->rows[done]),
+                                    _mm_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7));
+        for (const uint8_t *at = packed.codes + bit / 8; done + 8 <= count; at += packed.width) {
+            prefetch_ahead(at);
+            prefetch_ahead(out + done * size);
+            store_values(&packed, lanes_codes(&lanes, at, packed.width), size, out + done * size);
+            __m128i rows = _mm_loadu_si128((const __m128i *)(picks->rows + done));
+            unsigned in_run = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi16(rows, run));
+            if (UNLIKELY(in_run != 0xffff)) {
+                done += (size_t)__builtin_ctz(~in_run) / 2;
+                break;
+            }
+            done += 8;
+            run = _mm_add_epi16(run, _mm_set1_epi16(8));
+        }
+    }
+    return done;
 }
 
 /* Eight picks that lie within 16 rows take two loads and two permutations. So codes needs 16
@@ -105,6 +143,28 @@ static size_t lanes_pick(const uint32_t *codes, const struct picks *picks, uint3
     return count;
 }
 
+/* A byte for each of 32 lanes, whose numbers must fit one. */
+static inline __m256i narrow_to_bytes(const __m256i lanes[4]) {
+    __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(lanes[0], lanes[1]),
+                                       _mm256_packs_epi32(lanes[2], lanes[3]));
+    return _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+/* Gives how many codes are done: all but fewer than 32. */
+static size_t lanes_look_up(const uint32_t *codes, size_t count, const uint8_t table[16],
+                            uint8_t *out) {
+    __m256i entries = load_halves(table, table);
+    size_t done = 0;
+    for (; done + 32 <= count; done += 32) {
+        __m256i lanes[4];
+        for (size_t i = 0; i < 4; i++)
+            lanes[i] = _mm256_loadu_si256((const __m256i *)(codes + done + 8 * i));
+        _mm256_storeu_si256((__m256i *)(out + done),
+                            _mm256_shuffle_epi8(entries, narrow_to_bytes(lanes)));
+    }
+    return done;
+}
+
 /* Filters. A code at the top of its lane compares as the lane does, stray bits and all. One
  * addition moves the wanted codes to the lowest signed numbers, so one comparison tests both ends.
  * The width is not 0. */
@@ -126,7 +186,7 @@ static inline void remove_32_rows(struct selection *selection, size_t first, __m
 
 static void lanes_between(struct packed packed, size_t count, struct window window,
                           struct selection *selection) {
-    struct lanes lanes = lanes_for(packed.width);
+    struct lanes lanes = lanes_for(packed.width, 0);
     __m256i shift = _mm256_set1_epi32((int)window.shift);
     __m256i last = _mm256_set1_epi32((int)window.last);
     for (size_t row = 0; row < count; row += 32) {
@@ -136,10 +196,7 @@ static void lanes_between(struct packed packed, size_t count, struct window wind
             __m256i raised = lanes_raised(&lanes, packed.codes);
             outside[i] = _mm256_cmpgt_epi32(_mm256_add_epi32(raised, shift), last);
         }
-        __m256i flags = _mm256_packs_epi16(_mm256_packs_epi32(outside[0], outside[1]),
-                                           _mm256_packs_epi32(outside[2], outside[3]));
-        __m256i row_order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-        remove_32_rows(selection, row, _mm256_permutevar8x32_epi32(flags, row_order));
+        remove_32_rows(selection, row, narrow_to_bytes(outside));
     }
 }
 

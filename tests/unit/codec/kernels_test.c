@@ -55,31 +55,55 @@ static void test_ranges_of_codes_at_every_width(void **state UNUSED) {
 static void sample_picks(struct random *random, size_t count, struct picks *out) {
     struct selection selection;
     sample_selection(random, count, &selection);
+    for (size_t gaps = random_below(random, 2) * count / 60; gaps; gaps--)
+        selection_remove(&selection, random_below(random, count));
     selection_to_picks(&selection, out);
     for (size_t swaps = random_below(random, 2) * out->count / 20; swaps; swaps--)
         out->rows[random_below(random, out->count)] = (uint16_t)random_below(random, count);
 }
 
-static void check_picks(struct random *random, const struct packed *packed, size_t count) {
-    for (int round = 0; round < 8 && packed->width <= 32; round++) {
+static void check_picks(struct random *random, const struct packed *codes, size_t count) {
+    for (int round = 0; round < 12 && codes->width <= 32; round++) {
+        struct packed packed = *codes;
+        packed.base = random_next(random);
+        packed.step = random_next(random) >> (32 + random_below(random, 32));
         struct picks picks;
-        uint32_t codes[BLOCK_ROWS];
         sample_picks(random, count, &picks);
-        kernels->pick_codes(packed, count, &picks, codes);
+        enum physical physical = (enum physical)(round % (PHYS_I64 + 1));
+        size_t size = physical_width(physical);
+        uint8_t *values AUTO_FREE = xmalloc(picks.count * size);
+        kernels->pick_packed[physical](&packed, count, &picks, values);
         for (size_t i = 0; i < picks.count; i++)
-            if (codes[i] != packed_code(packed, picks.rows[i]))
-                FAIL("%s: width %u, pick %zu of %zu", kernels->name, packed->width, i, picks.count);
+            if (memcmp(values + i * size, &(int64_t){packed_get(&packed, picks.rows[i])}, size) !=
+                0)
+                FAIL("%s: width %u, pick %zu of %zu", kernels->name, packed.width, i, picks.count);
     }
 }
 
-static void test_picked_codes_at_every_width(void **state UNUSED) {
+static void test_picked_values_at_every_width(void **state UNUSED) {
     for_all_widths(check_picks);
+}
+
+static void test_bytes_are_looked_up_in_tables_of_any_size(void **state UNUSED) {
+    struct random random = {1};
+    for (size_t table = 0; kernels_available(table); table++) {
+        for (size_t size = 1; size <= 20; size++) {
+            uint8_t entries[CODEC_PADDING], got[100];
+            uint32_t codes[COUNT_OF(got)];
+            for (size_t i = 0; i < sizeof entries; i++) entries[i] = (uint8_t)random_next(&random);
+            for (size_t i = 0; i < COUNT_OF(got); i++)
+                codes[i] = (uint32_t)random_below(&random, size);
+            kernels_available(table)->look_up_bytes(codes, COUNT_OF(got), entries, size, got);
+            for (size_t i = 0; i < COUNT_OF(got); i++) assert_int_equal(got[i], entries[codes[i]]);
+        }
+    }
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_ranges_of_codes_at_every_width),
-        cmocka_unit_test(test_picked_codes_at_every_width),
+        cmocka_unit_test(test_picked_values_at_every_width),
+        cmocka_unit_test(test_bytes_are_looked_up_in_tables_of_any_size),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
