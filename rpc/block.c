@@ -1,18 +1,24 @@
 #include "rpc/block.h"
 
 void sidecars_attach(const struct sidecars *sidecars, struct rpc_call *call) {
-    VEC_EACH (part, &sidecars->parts) rpc_call_attach_blob(call, *part);
+    VEC_EACH (part, &sidecars->parts) rpc_call_attach_blob(call, part->shared);
 }
 
 void sidecars_release(struct sidecars *sidecars) {
-    VEC_EACH (part, &sidecars->parts) blob_unref(part->blob);
+    VEC_EACH (part, &sidecars->parts) blob_unref(part->shared.blob);
     VEC_RELEASE(&sidecars->parts);
     sidecars->footprint = 0;
 }
 
 /* Takes the memory of bytes, and returns the sidecar's index. */
 static int32_t add(struct sidecars *sidecars, struct buffer *bytes) {
-    VEC_PUSH(&sidecars->parts, (struct blob_slice){blob_adopt(bytes->data), buffer_slice(bytes)});
+    enum { LEAST_TRIMMED = 16 * KIB };
+    if (bytes->capacity > 2 * bytes->size + LEAST_TRIMMED) { /* A scan's last reply is kept long. */
+        bytes->data = xrealloc(bytes->data, bytes->size);
+        bytes->capacity = bytes->size;
+    }
+    struct blob_slice shared = {blob_adopt(bytes->data), buffer_slice(bytes)};
+    VEC_PUSH(&sidecars->parts, (struct sidecar){shared, bytes->capacity});
     sidecars->footprint += sizeof(struct blob) + bytes->capacity;
     *bytes = (struct buffer){0};
     return (int32_t)sidecars->parts.count - 1;
@@ -50,6 +56,26 @@ Kudu__ColumnBlock *column_block_pack(struct batch *batch, struct arena *arena,
     }
     batch->row_count = 0;
     return pb;
+}
+
+static void reclaim(struct sidecar *sidecar, struct buffer *out) {
+    struct blob *blob = sidecar->shared.blob;
+    if (blob->refs > 1) return;
+    buffer_release(out);
+    *out = (struct buffer){.data = blob->adopted, .capacity = sidecar->capacity};
+    blob->adopted = NULL;
+}
+
+void column_block_reclaim(const Kudu__ColumnBlock *pb, struct sidecars *sidecars,
+                          struct batch *batch) {
+    CHECK(batch->row_count == 0 && batch->column_count == pb->n_columns);
+    struct sidecar *parts = sidecars->parts.items;
+    for (size_t i = 0; i < batch->column_count; i++) {
+        const Kudu__ColumnBlock__Vector *column = pb->columns[i];
+        reclaim(&parts[column->values], &batch->columns[i].values);
+        if (column->has_bytes) reclaim(&parts[column->bytes], &batch->columns[i].bytes);
+    }
+    batch_clear(batch);
 }
 
 Kudu__RowBlock *row_block_pack(const struct batch *batch, const uint8_t *padding,

@@ -192,6 +192,10 @@ void scanner_init_batch(const struct scanner *scanner, struct batch *batch) {
     vector_init(&batch->columns[count], PHYS_I8, false);
 }
 
+static void reserve_for(struct buffer *buffer, size_t expected, size_t slack) {
+    if (buffer->capacity < expected) buffer_reserve(buffer, expected + expected / 16 + slack);
+}
+
 /* A batch that grew by doubling would be copied about once over, so a new one starts with the
  * proportions of the last. */
 static void reserve_like_last(const struct scanner *scanner, struct batch *batch,
@@ -201,10 +205,9 @@ static void reserve_like_last(const struct scanner *scanner, struct batch *batch
     for (size_t i = 0; i < count; i++) total += sizes[i].values + sizes[i].bytes;
     if (total > target_bytes + target_bytes / 2) return;
     for (size_t i = 0; i < count; i++) {
-        struct vector *vector = &batch->columns[i];
-        buffer_reserve(&vector->values, sizes[i].values + sizes[i].values / 16);
-        size_t bytes = sizes[i].bytes; /* Decoders of strings ask for more than they will use. */
-        if (bytes) buffer_reserve(&vector->bytes, bytes + bytes / 16 + MIN(bytes, 16 * KIB));
+        reserve_for(&batch->columns[i].values, sizes[i].values, 0);
+        /* Decoders of strings ask for more than they will use. */
+        reserve_for(&batch->columns[i].bytes, sizes[i].bytes, MIN(sizes[i].bytes, 16 * KIB));
     }
 }
 

@@ -112,6 +112,8 @@ void scan_refuse(struct scan_call *call, Kudu__TabletError__Code code, struct er
 void replays_keep(struct shard *shard, const struct scan_call *call, struct scan_reply *reply);
 const struct scan_reply *replays_find(struct shard *shard, const struct scan_call *call);
 void replays_drop(struct shard *shard, const struct scan_call *call); /* That of its scanner. */
+/* The same, but the scanner's empty batch gets the memory of the reply's columns. */
+void replays_recycle(struct shard *shard, const struct scan_call *call, struct batch *batch);
 
 /* probe.c */
 

@@ -63,3 +63,12 @@ void replays_drop(struct shard *shard, const struct scan_call *call) {
     struct replay *replay = replay_of(shard, call);
     if (replay) replay_free(replay);
 }
+
+void replays_recycle(struct shard *shard, const struct scan_call *call, struct batch *batch) {
+    struct replay *replay = replay_of(shard, call);
+    if (!replay) return;
+    struct scan_reply *reply = replay->reply;
+    if (reply->scan && reply->scan->columns)
+        column_block_reclaim(reply->scan->columns, &reply->sidecars, batch);
+    replay_free(replay);
+}

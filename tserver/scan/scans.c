@@ -270,7 +270,10 @@ void scan_continue(struct shard *shard, struct scan_call *call) {
                     error_new(ERR_INVALID, "Invalid call sequence ID %u: scanner %s expects %u",
                               call->sequence, id_format(scan->id).text, scan->next_sequence));
     } else {
-        replays_drop(shard, call);
+        if (call->batch_bytes > 0 && !scan->fold)
+            replays_recycle(shard, call, &scan->batch);
+        else
+            replays_drop(shard, call);
         serve_batch(scan, call);
     }
 }

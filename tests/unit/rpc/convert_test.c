@@ -252,6 +252,28 @@ static void test_blocks(void **state) {
     assert_true(text->values == 3 && text->bytes == 5 && text->valid == 6);
 }
 
+static void test_a_batch_gets_back_only_the_memory_that_no_call_holds(void **state) {
+    struct schema *table SCHEMA = new_schema(1);
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct batch batch CLEANUP(batch_release) = {0};
+    struct sidecars sidecars CLEANUP(sidecars_release) = {0};
+    batch_init(&batch, table, NULL, 3);
+    fill_batch(*state, &batch);
+    const uint8_t *numbers = batch.columns[0].values.data, *text = batch.columns[1].bytes.data;
+    const Kudu__ColumnBlock *block = column_block_pack(&batch, &arena, &sidecars);
+    struct blob_slice held = sidecars.parts.items[block->columns[1]->bytes].shared;
+    blob_ref(held.blob);
+
+    column_block_reclaim(block, &sidecars, &batch);
+    sidecars_release(&sidecars);
+    assert_ptr_equal(batch.columns[0].values.data, numbers);
+    assert_ptr_not_equal(batch.columns[1].bytes.data, text);
+    fill_batch(*state, &batch);
+    assert_hex(buffer_slice(&batch.columns[1].values), "00000000 02000000 02000000");
+    assert_hex(held.bytes, "6869");
+    blob_unref(held.blob);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_schema_round_trips),
@@ -262,6 +284,7 @@ int main(void) {
         cmocka_unit_test(test_predicates),
         cmocka_unit_test(test_errors_carry_both_codes),
         RIG_TEST(test_blocks),
+        RIG_TEST(test_a_batch_gets_back_only_the_memory_that_no_call_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
