@@ -2,13 +2,24 @@
 
 import contextlib
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from harness import Cluster
 from harness.programs import tethered
 
 TARGET = Path(__file__).parent / "target"
+JVM_FLAGS = [
+    "-XX:+UseParallelGC",
+    "-Xmn512m",
+    "-XX:+UseTransparentHugePages",
+    "-Duser.timezone=UTC",
+    "-Dslf4j.internal.verbosity=WARN",
+    "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+    "-Dorg.slf4j.simpleLogger.log.org.apache.kudu.client.Connection=off",  # Killed servers.
+]
+# The optimizing compiler works for minutes, and would take a core from steps that last seconds.
+QUICK_COMPILER = ["-XX:TieredStopAtLevel=1"]
 
 
 class Client:
@@ -27,21 +38,17 @@ class Client:
         return line.strip()
 
 
-def java_command(program: str, *arguments: object) -> list[str]:
+def java_command(program: str, *arguments: object, flags: Sequence[str] = ()) -> list[str]:
     classpath = f"{TARGET / 'classes'}:{(TARGET / 'classpath.txt').read_text()}"
-    java = ["java", "-XX:+UseParallelGC", "-Duser.timezone=UTC", "-cp", classpath]
-    java += [
-        "-Xms2g",  # Or it collects garbage often while its heap grows.
-        "-Dslf4j.internal.verbosity=WARN",
-        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
-        "-Dorg.slf4j.simpleLogger.log.org.apache.kudu.client.Connection=off",  # Killed servers.
-    ]
+    java = ["java", *JVM_FLAGS, *flags, "-cp", classpath]
     return tethered([*java, f"puku.bench.{program}", *map(str, arguments)])
 
 
 @contextlib.contextmanager
-def open_client(cluster: Cluster, table: str, *settings: object) -> Iterator[Client]:
-    command = java_command("Main", cluster.master_addresses, table, *settings)
+def open_client(
+    cluster: Cluster, table: str, *settings: object, flags: Sequence[str] = ()
+) -> Iterator[Client]:
+    command = java_command("Main", cluster.master_addresses, table, *settings, flags=flags)
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as process:

@@ -28,7 +28,7 @@ def open_cluster(
     tserver_flags: Mapping[str, Sequence[str]] | None = None,
 ) -> Iterator[Cluster]:
     with (
-        tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir) as folder,
+        tempfile.TemporaryDirectory(prefix="bench-", dir=options.dir.resolve()) as folder,
         Cluster(
             Path(folder),
             store,

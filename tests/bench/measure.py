@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from bench.client import Client, open_client
+from bench.client import QUICK_COMPILER, Client, open_client
 from bench.clusters import memory_flags, open_cluster
 from bench.figures import Figure
 from harness import Cluster, Kudu, Store
@@ -112,10 +112,12 @@ def open_session(
     table: str,
     *settings: object,
     memory_mib: int = MEMORY_MIB,
+    has_short_steps: bool = False,
 ) -> Iterator[Session]:
+    flags = QUICK_COMPILER if has_short_steps else []
     with (
         open_cluster(store, options, tserver_flags=memory_flags(memory_mib)) as cluster,
-        open_client(cluster, table, *settings) as client,
+        open_client(cluster, table, *settings, flags=flags) as client,
     ):
         yield Session(cluster, table, client, options.quiet)
 

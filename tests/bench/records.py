@@ -17,12 +17,10 @@ RECORDS = ROOT / "docs" / "performance.json"
 
 
 def load(path: Path = RECORDS) -> dict[str, Result]:
-    return {
-        name: Result(
-            **{key: Figure(**got) if isinstance(got, dict) else got for key, got in row.items()}
-        )
-        for name, row in json.loads(path.read_text()).items()
-    }
+    def result(puku: Any, kudu: Any = None, **setting: str) -> Result:
+        return Result(Figure(**puku), kudu and Figure(**kudu), **setting)
+
+    return {name: result(**row) for name, row in json.loads(path.read_text()).items()}
 
 
 def update(results: Results, path: Path = RECORDS) -> None:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import multiprocessing
 import os
+import resource
 import socket
 import statistics
 import tempfile
@@ -75,16 +76,21 @@ def send_over_loopback() -> float:
 
 
 def time_round_trips() -> tuple[float, float]:
-    """The median time, and the CPU time of one side, which does the same as the other."""
+    """The median time, and the CPU time of the side that answers."""
 
     def echo(connection: socket.socket) -> None:
         while message := connection.recv(1):
             connection.send(message)
 
+    before = children_cpu_s()
     with connected_to(echo) as connection:
-        before = time.process_time()
         trip_s = median_time(lambda _: connection.send(b"?") and connection.recv(1), TRIPS)
-        return trip_s, (time.process_time() - before) / TRIPS
+    return trip_s, (children_cpu_s() - before) / TRIPS
+
+
+def children_cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def time_syncs(folder: Path) -> float:

@@ -16,7 +16,8 @@ FRESH_SCANS = 5
 
 def run(store: Store, options: argparse.Namespace) -> Figures:
     only = set(options.only)
-    with open_session(store, options, "lineitem", tpch.items(options.scale)) as session:
+    items = tpch.items(options.scale)
+    with open_session(store, options, "lineitem", items, has_short_steps=True) as session:
         load = session.write("load")
         peak = max(server.peak_memory_bytes() for server in session.cluster.tservers)
         if "load" in only:

@@ -12,7 +12,8 @@ WARM_UP = "a-uniform"
 
 
 def run(store: Store, options: argparse.Namespace) -> Figures:
-    with open_session(store, options, "usertable", options.ycsb_rows) as session:
+    rows = options.ycsb_rows
+    with open_session(store, options, "usertable", rows, has_short_steps=True) as session:
         session.write("load")
         session.step(WARM_UP, options.operations)
         is_clean = False

@@ -37,8 +37,8 @@ public final class Items {
             long step = (long) CHUNK_ROWS * Item.BYTES;
             for (long at = 0; at < size; at += step) {
                 long length = Math.min(step, size - at);
-                chunks.add(channel.map(FileChannel.MapMode.READ_ONLY, at, length)
-                        .load());
+                chunks.add(
+                        channel.map(FileChannel.MapMode.READ_ONLY, at, length).load());
             }
             count = Math.toIntExact(size / Item.BYTES);
         }

@@ -35,8 +35,7 @@ public final class Main {
         }
     }
 
-    private static Map<String, Step> steps(KuduClient client, String[] arguments)
-            throws Exception {
+    private static Map<String, Step> steps(KuduClient client, String[] arguments) throws Exception {
         IntUnaryOperator number = i -> Integer.parseInt(arguments[2 + i]);
         return switch (arguments[1]) {
             case "lineitem" -> new Lineitem(client, new Items(Path.of(arguments[2]))).steps();

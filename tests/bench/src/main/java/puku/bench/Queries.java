@@ -84,7 +84,9 @@ record Queries(KuduClient client, KuduTable table) {
         Map<String, String> sums = new TreeMap<>();
         for (int i = 0; i < groups.length; i++) {
             if (groups[i] != null) {
-                sums.put("" + (char) (i / 128) + (char) (i % 128), groups[i][0] + " " + groups[i][1]);
+                sums.put(
+                        "" + (char) (i / 128) + (char) (i % 128),
+                        groups[i][0] + " " + groups[i][1]);
             }
         }
         return rows + " rows, " + sums;
