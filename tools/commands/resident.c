@@ -19,9 +19,18 @@ _Static_assert(MALLCTL_ARENAS_ALL == 4096, "the name below means all arenas");
 static bool purge(void) {
     return mallctl("arena.4096.purge", NULL, NULL, NULL, 0) == 0;
 }
+
+/* The allocator returns spare pages over ten seconds, but looks at the time only when it is used.
+ */
+static void let_spare_pages_age(void) {
+    mallctl("arena.4096.decay", NULL, NULL, NULL, 0);
+}
 #else
 static bool purge(void) {
     return false; /* Most of what is resident is a sanitizer's. */
+}
+
+static void let_spare_pages_age(void) {
 }
 #endif
 
@@ -44,6 +53,7 @@ static unsigned next_wait_ms(const struct resident *resident, size_t bytes) {
 }
 
 unsigned resident_govern(struct resident *resident) {
+    let_spare_pages_age();
     size_t bytes = resident_bytes(), aim = resident->limit / 100 * AIM_PERCENT;
     size_t withheld = resident->withheld;
     resident->unpurged_ms = withheld ? resident->unpurged_ms + resident->wait_ms : 0;

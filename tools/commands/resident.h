@@ -3,7 +3,8 @@
  * Its budgets count what it asks for. The kernel also counts the pages that the allocator keeps for
  * reuse, thread stacks, the program, and whatever is too small to be worth a budget. So this goes
  * by the kernel's figure: above --memory it has the allocator give its spare pages back, and
- * withholds what is still too much from the server, until there is room again.
+ * withholds what is still too much from the server, until there is room again. It also has an
+ * idle server return its spare pages.
  *
  * Threads: one, which is not env's. */
 #pragma once
