@@ -82,7 +82,7 @@ static struct error *check_successor(const struct tablet *tablet, const struct s
 static void take_definition(struct tablet *tablet, struct position position,
                             const struct tablet_definition *definition) {
     struct tablet_definition replaced CLEANUP(tablet_definition_release) = tablet->definition;
-    struct schema *schema = definition->schema;
+    struct schema *schema = schemas_share(&tablet->store->schemas, schema_ref(definition->schema));
     bool keeps_rowsets = replaced.version > 0 && have_same_columns(replaced.schema, schema);
 
     LOCK_SCOPE(&tablet->apply_lock);
@@ -98,7 +98,8 @@ static void take_definition(struct tablet *tablet, struct position position,
     tablet_publish(tablet, position);
     /* A longer history starts here: what the shorter one let go may be gone on some replicas. */
     if (replaced.version > 0) tablet->least_horizon = tablet_horizon(tablet);
-    tablet->definition = tablet_definition_copy(definition);
+    tablet->definition = *definition;
+    tablet->definition.schema = schema;
     tablet->view = view;
     tablet->has_unflushed_drop = has_drop;
     mutex_unlock(&tablet->lock);

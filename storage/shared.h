@@ -2,6 +2,7 @@
 #pragma once
 
 #include "storage/disk/cache.h"
+#include "storage/schemas.h"
 #include "storage/store.h"
 
 /* A round of compaction reads as many rows as this many full files have. */
@@ -13,6 +14,7 @@ struct file_limits {
 };
 
 struct store {
+    struct schemas schemas;
     struct env *env;
     struct budget *memory;
     struct disk_cache *cache;

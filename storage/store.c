@@ -20,7 +20,8 @@ struct store *store_new(struct env *env, const struct store_options *options) {
         .bytes = options->rowset_bytes ?: DEFAULT_ROWSET_BYTES,
         .rows = MIN(task_bytes / PLACE_BYTES / ROUND_FULL_ROWS, (size_t)MAX_FILE_ROWS),
     };
-    return NEW(struct store, env, options->memory, disk_cache_new(env, &cache), full,
+    return NEW(struct store, .env = env, .memory = options->memory,
+               .cache = disk_cache_new(env, &cache), .full = full,
                .run_bytes = MIN(task_bytes / RUNS_PER_TASK, (size_t)MAX_RUN_BYTES));
 }
 
@@ -30,5 +31,6 @@ size_t store_withhold_cache(struct store *store, size_t bytes) {
 
 void store_free(struct store *store) {
     disk_cache_free(store->cache);
+    schemas_release(&store->schemas);
     free(store);
 }

@@ -81,6 +81,8 @@ static struct error *load(struct tablet *tablet) {
     TRY(manifest_read(tablet->store->env, tablet->folder, &tablet->arena, &tablet->spec, manifest));
     /* Its writer may have died before this sync, and both the log and strays are cut by it. */
     TRY(env_sync_dir(tablet->store->env, tablet->folder));
+    manifest->definition.schema =
+        schemas_share(&tablet->store->schemas, manifest->definition.schema);
     tablet->applied = manifest->position;
     tablet->definition = tablet_definition_copy(&manifest->definition);
     tablet->counters = manifest->counters;

@@ -284,9 +284,13 @@ static void review_after(struct replica *replica, uint64_t wait_ms) {
         env_timer_start(env, &replica->review, due_ms - now_ms, review, replica);
 }
 
-static void review_at(struct replica *replica, uint64_t timestamp) {
+/* Lets go of what only speeds up writes. A leader wakes when an entry is due. */
+static void fall_asleep(struct replica *replica, uint64_t expiry_timestamp) {
+    layout_release(&replica->checked);
+    layout_release(&replica->applied);
+    if (!replica->leads || expiry_timestamp == TIMESTAMP_NEVER) return;
     uint64_t now = hybrid_clock_now(replica->shard->tserver->server->clock);
-    uint64_t wait_ms = timestamp_to_us(timestamp - MIN(now, timestamp)) / 1000;
+    uint64_t wait_ms = timestamp_to_us(expiry_timestamp - MIN(now, expiry_timestamp)) / 1000;
     review_after(replica, MIN(wait_ms, LONGEST_SLEEP_MS));
 }
 
@@ -310,8 +314,8 @@ static void review(void *arg) {
     rank(replica, is_available(replica) ? &needs : NULL);
     if (is_restless(replica, &needs))
         review_after(replica, 0);
-    else if (replica->leads && needs.expiry_timestamp != TIMESTAMP_NEVER)
-        review_at(replica, needs.expiry_timestamp);
+    else
+        fall_asleep(replica, needs.expiry_timestamp);
     schedule(replica->shard);
 }
 

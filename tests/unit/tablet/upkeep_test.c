@@ -178,6 +178,31 @@ static void test_small_history_files_expire_one_by_one(void **state) {
     assert_in_range(churn.most_disk_bytes, 13 * loaded, 15 * loaded);
 }
 
+static void test_tablets_share_equal_schemas_and_keep_no_old_ones(void **state) {
+    struct rig *rig = *state;
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+    struct tablet *other;
+    assert_ok(tablet_create(rig->store, "/data/other", tablet_spec(rig->tablet), &definition,
+                            (struct slice){0}, &other));
+    assert_ptr_equal(schema_of(other), schema_of(rig->tablet));
+    for (int32_t version = 1; version <= 20; version++) {
+        struct column columns[4];
+        memcpy(columns, schema_of(other)->columns, sizeof columns);
+        columns[1].block_size = version;
+        schema_unref(definition.schema);
+        assert_ok(schema_new(columns, COUNT_OF(columns), 1, &definition.schema));
+        definition.version = (uint32_t)version;
+        assert_ok(tablet_alter(other, next_position(other, 1), &definition));
+        assert_int_equal(schema_of(other)->columns[1].block_size, version);
+    }
+    assert_in_range(map_count(&rig->store->schemas.by_stored_form), 2, 8);
+    schema_unref(definition.schema);
+    assert_ok(schema_new(schema_of(other)->columns, 4, 1, &definition.schema));
+    assert_ok(tablet_alter(rig->tablet, next_position(rig->tablet, 1), &definition));
+    assert_ptr_equal(schema_of(other), schema_of(rig->tablet));
+    tablet_unref(other);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, table_stop)
 
 int main(void) {
@@ -187,6 +212,7 @@ int main(void) {
         TEST(test_a_queue_sheds_its_expired_head),
         TEST(test_an_idle_tablet_forgets_when_a_few_of_its_rows_died),
         TEST(test_small_history_files_expire_one_by_one),
+        TEST(test_tablets_share_equal_schemas_and_keep_no_old_ones),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
