@@ -1,7 +1,8 @@
 #include "rpc/frame.h"
 
 enum {
-    STAGING_SIZE = 64 * KIB,
+    SMALL_STAGING = 8 * KIB, /* Each read allocates, and this comes from the thread's own cache. */
+    LARGE_STAGING = 64 * KIB,
     MAX_HEADER = 32 * KIB, /* A header is parsed where it is staged. */
     MAX_VARINT = 10,
     FIRST_CAPACITY = 256 * KIB,
@@ -19,8 +20,12 @@ uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size) {
         *size = room;
         return reader->body->data + reader->body_received;
     }
-    if (!reader->staging) reader->staging = xmalloc(STAGING_SIZE);
-    *size = STAGING_SIZE - reader->staged;
+    size_t wanted = reader->is_flooded ? LARGE_STAGING : SMALL_STAGING;
+    if (reader->staging_size < wanted) {
+        reader->staging = xrealloc(reader->staging, wanted);
+        reader->staging_size = wanted;
+    }
+    *size = reader->staging_size - reader->staged;
     return reader->staging + reader->staged;
 }
 
@@ -113,6 +118,7 @@ static struct error *take_staged(struct frame_reader *reader) {
 struct error *frame_reader_received(struct frame_reader *reader, size_t size) {
     if (reader->failed) return NULL;
     *(reader->direct ? &reader->body_received : &reader->staged) += size;
+    if (!reader->direct) reader->is_flooded = reader->staged >= SMALL_STAGING;
     struct error *err = reader->direct ? end_if_complete(reader) : take_staged(reader);
     if (err) {
         reader->failed = true;
@@ -121,6 +127,7 @@ struct error *frame_reader_received(struct frame_reader *reader, size_t size) {
     if (reader->staged == 0) { /* No budget counts it, and most connections are idle. */
         free(reader->staging);
         reader->staging = NULL;
+        reader->staging_size = 0;
     }
     return err;
 }

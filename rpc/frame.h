@@ -47,7 +47,8 @@ struct frame_reader {
     bool expect_preamble;
 
     uint8_t *staging;
-    size_t staged;
+    size_t staging_size, staged;
+    bool is_flooded; /* The last read would have filled a small staging area. */
     bool in_body, dropping, direct, failed;
     struct blob *body;
     size_t body_size, body_received;

@@ -7,7 +7,11 @@
 
 #include "base/uv/process.h"
 
-enum { BACKGROUND_NICENESS = 5 };
+enum {
+    BACKGROUND_NICENESS = 5,
+    GENERATIONS_PER_POLL =
+        6, /* Of tasks that post tasks, so that they cannot starve the network. */
+};
 
 static _Thread_local struct loop *current_loop;
 
@@ -31,26 +35,34 @@ static uint64_t next_random(struct env *env UNUSED) {
     return value;
 }
 
-/* Tasks posted meanwhile wait for the next turn, so they cannot starve the network. */
-static void run_tasks(struct loop *loop) {
-    uv_idle_stop(&loop->again);
+/* False if there were none, and the loop then counts as asleep. */
+static bool run_tasks(struct loop *loop) {
     mutex_lock(&loop->lock);
     task_queue batch = loop->inbox;
     loop->inbox = loop->running;
+    loop->is_asleep = batch.count == 0;
     mutex_unlock(&loop->lock);
 
+    size_t count = batch.count;
     VEC_EACH (task, &batch) task->run(task->arg);
-    atomic_fetch_sub(&loop->process->unfinished, batch.count);
+    if (count) atomic_fetch_sub(&loop->process->unfinished, count);
     batch.count = 0;
     loop->running = batch;
+    return count > 0;
 }
 
-static void on_doorbell(uv_async_t *handle) {
-    run_tasks(handle->loop->data);
+static void stay_awake(uv_idle_t *handle UNUSED) {
 }
 
-static void on_again(uv_idle_t *handle) {
-    run_tasks(handle->loop->data);
+/* A request leads through a few tasks to a write, and here they follow without a system call. */
+static void before_poll(uv_prepare_t *handle) {
+    struct loop *loop = handle->loop->data;
+    size_t generations = 0;
+    while (generations < GENERATIONS_PER_POLL && run_tasks(loop)) generations++;
+    if (generations == GENERATIONS_PER_POLL)
+        uv_idle_start(&loop->restless, stay_awake);
+    else
+        uv_idle_stop(&loop->restless);
 }
 
 static void post(struct env *env, task_fn *task, void *arg) {
@@ -58,11 +70,10 @@ static void post(struct env *env, task_fn *task, void *arg) {
     atomic_fetch_add(&loop->process->unfinished, 1);
     mutex_lock(&loop->lock);
     VEC_PUSH(&loop->inbox, (struct task){task, arg});
+    bool must_wake = loop->is_asleep && loop != current_loop;
+    loop->is_asleep = false;
     mutex_unlock(&loop->lock);
-    if (loop == current_loop)
-        uv_idle_start(&loop->again, on_again);
-    else
-        uv_async_send(&loop->doorbell);
+    if (must_wake) uv_async_send(&loop->doorbell);
 }
 
 static void on_alarm(uv_timer_t *handle);
@@ -127,8 +138,10 @@ static struct error *add_loop(struct process *process, size_t loop_count) {
         return error_from_errno(-status, "could not start an event loop");
     }
     loop->uv.data = loop;
-    CHECK(uv_async_init(&loop->uv, &loop->doorbell, on_doorbell) == 0);
-    CHECK(uv_idle_init(&loop->uv, &loop->again) == 0);
+    CHECK(uv_async_init(&loop->uv, &loop->doorbell, NULL) == 0);
+    CHECK(uv_prepare_init(&loop->uv, &loop->before_poll) == 0);
+    CHECK(uv_prepare_start(&loop->before_poll, before_poll) == 0);
+    CHECK(uv_idle_init(&loop->uv, &loop->restless) == 0);
     CHECK(uv_timer_init(&loop->uv, &loop->alarm) == 0);
     process->loops[process->loop_count++] = &loop->env;
     loop->thread = thread_start(run_loop, loop);
@@ -150,7 +163,8 @@ static void leave_loop(void *arg) {
 /* Handles are closed here, after the join, so that no doorbell is closed while it is being rung. */
 static void free_loop(struct loop *loop) {
     uv_close((uv_handle_t *)&loop->doorbell, NULL);
-    uv_close((uv_handle_t *)&loop->again, NULL);
+    uv_close((uv_handle_t *)&loop->before_poll, NULL);
+    uv_close((uv_handle_t *)&loop->restless, NULL);
     uv_close((uv_handle_t *)&loop->alarm, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     CHECK(uv_loop_close(&loop->uv) == 0);

@@ -20,15 +20,17 @@ struct loop {
     struct process *process;
     pthread_t thread;
     uv_loop_t uv;
-    uv_async_t doorbell; /* Wakes the loop for tasks from other threads. */
-    uv_idle_t again;     /* Does the same for its own, without a system call. */
-    uv_timer_t alarm;    /* Set for the first of timers. */
+    uv_prepare_t before_poll; /* Runs the tasks. */
+    uv_async_t doorbell;      /* Ends a poll, for a task from another thread. */
+    uv_idle_t restless;       /* Keeps a poll from waiting while tasks may be left. */
+    uv_timer_t alarm;         /* Set for the first of timers. */
     struct timer_heap timers;
     struct list streams, listeners;
     bool stopping;
 
-    struct mutex lock; /* Guards inbox. */
+    struct mutex lock; /* Guards the next two. */
     task_queue inbox;
+    bool is_asleep; /* It may wait in its poll without another look at the inbox. */
     task_queue running;
 };
 

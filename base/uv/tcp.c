@@ -3,7 +3,10 @@
  *     RESOLVING -> CONNECTING -> OPEN -> CLOSING     (an accepted stream starts OPEN)
  *
  * Any state may go to CLOSING. The stream is freed once both its handle and its name lookup are
- * done with it. */
+ * done with it, and every write has been told its outcome.
+ *
+ * A write that the socket takes at once bypasses libuv's queue, which would cost two more system
+ * calls to say that it is empty again. */
 #include <stdio.h>
 
 #include "base/uv/process.h"
@@ -19,11 +22,13 @@ struct tcp {
     uv_tcp_t handle;
     uv_getaddrinfo_t lookup;
     uv_connect_t connect;
-    unsigned holds; /* The handle and the lookup. */
+    unsigned holds; /* The handle, the lookup, and the task that is posted for sent. */
     const struct stream_handler *handler;
     void *arg;
     bool paused;
     struct list waiting; /* Writes that libuv has not been given. */
+    size_t queued;       /* Those that it has. */
+    struct list sent;    /* Those that it was not needed for. */
     struct error *cause; /* Why it is closing. */
 };
 
@@ -95,20 +100,63 @@ static void update_reading(struct tcp *tcp) {
     if (status && status != UV_EALREADY) shut(tcp, status);
 }
 
+static void finish_sent(struct tcp *tcp) {
+    struct list sent = tcp->sent;
+    tcp->sent = (struct list){0};
+    LIST_EACH (write, &sent, struct write, link) finish_write(write, 0);
+}
+
+static void on_sent(void *arg) {
+    finish_sent(arg);
+    drop_hold(arg);
+}
+
 static void on_written(uv_write_t *request, int status) {
-    if (status) shut(request->handle->data, status);
+    struct tcp *tcp = request->handle->data;
+    finish_sent(tcp); /* They came first. */
+    tcp->queued--;
+    if (status) shut(tcp, status);
     finish_write(CONTAINER_OF(request, struct write, request), status);
+}
+
+/* Empties the parts as far as the socket takes them now. A failure is left for libuv to meet. */
+static bool send_at_once(struct tcp *tcp, struct write *write) {
+    int taken = uv_try_write((uv_stream_t *)&tcp->handle, write->parts, write->count);
+    if (taken < 0) return false;
+    size_t left = (size_t)taken, whole = 0;
+    for (; whole < write->count && left >= write->parts[whole].len; whole++)
+        left -= write->parts[whole].len;
+    if (whole == write->count) return true;
+    write->count -= (unsigned)whole;
+    memmove(write->parts, write->parts + whole, write->count * sizeof *write->parts);
+    write->parts[0].base += left;
+    write->parts[0].len -= left;
+    return false;
+}
+
+static void note_sent(struct tcp *tcp, struct write *write) {
+    list_remove(&tcp->waiting, &write->link);
+    list_push(&tcp->sent, &write->link);
+    if (tcp->sent.count > 1) return;
+    tcp->holds++;
+    env_post(tcp->stream.env, on_sent, tcp);
 }
 
 static void send_waiting(struct tcp *tcp) {
     while (tcp->state == OPEN && tcp->waiting.first) {
         struct write *write = LIST_PEEK(&tcp->waiting, struct write, link);
+        if (tcp->queued == 0 && send_at_once(tcp, write)) {
+            note_sent(tcp, write);
+            continue;
+        }
         int status = uv_write(&write->request, (uv_stream_t *)&tcp->handle, write->parts,
                               write->count, on_written);
-        if (status)
+        if (status) {
             shut(tcp, status);
-        else
+        } else {
             list_remove(&tcp->waiting, &write->link);
+            tcp->queued++;
+        }
     }
 }
 
