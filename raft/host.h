@@ -194,7 +194,10 @@ MUST_USE struct error *raft_group_propose(struct raft_group *group, struct blob_
  * On success every entry below T is applied, and no leader will ever commit another, so a snapshot
  * at T is the same for ever. A T chosen here is above every write acknowledged before this call.
  * Fails with ERR_NOT_LEADER, ERR_TIMEOUT (at deadline_ms, by env_now_ms), ERR_BUSY, or ERR_INVALID
- * (T is far in the future). A leader that is not ready yet waits. */
+ * (T is far in the future). A leader that is not ready yet waits.
+ *
+ * With a NULL timestamp it confirms the latest state instead: on success the machine holds every
+ * entry that any leader had applied before this call. That waits for no write and for no disk. */
 void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
                      done_fn *done, void *arg);
 

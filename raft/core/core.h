@@ -99,6 +99,7 @@ struct raft_progress {
     uint64_t match, next;
     uint64_t commit, sent_commit; /* The commit index it reported, and the one it was sent. */
     uint64_t round;               /* The last that it confirmed. */
+    bool is_prompt;               /* It helped to meet the last round. */
     bool probing;                 /* Send no entries until an empty append is accepted. */
     bool nudge;                   /* Send an append now, even an empty one. */
     bool loading, clogged;

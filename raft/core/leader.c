@@ -2,6 +2,8 @@
  * confirmed, who the members are, and when to stop leading. */
 #include "raft/core/roles.h"
 
+enum { ROUNDS_PER_RACE = 256, HEDGES_PER_ELECTION = 32 };
+
 static void append_own(struct raft *raft, enum raft_entry_kind kind, struct blob_slice payload) {
     core_append(raft, &(struct raft_entry){.index = raft->tail.last + 1,
                                            .term = raft->ballot.term,
@@ -71,14 +73,37 @@ static void advance_commit(struct raft *raft) {
 
 /* Reads. One round is out at a time; those that arrive meanwhile share the next. */
 
-static void send_round(struct raft *raft) {
+static bool can_confirm(const struct raft_peer *peer) {
+    return peer->voter && !peer->down;
+}
+
+static void ask_to_confirm(struct raft *raft, const struct raft_peer *peer) {
+    core_send(raft, peer,
+              (struct raft_message){.kind = RAFT_CONFIRM,
+                                    .round = raft->leading.round,
+                                    .timestamp = raft->leading.vouch});
+}
+
+static void ask_all(struct raft *raft) {
     raft->leading.round_ms = raft->now_ms + raft->config.election_ms;
     VEC_EACH (peer, &raft->peers)
-        if (peer->voter && !peer->down && peer->progress.round < raft->leading.round)
-            core_send(raft, peer,
-                      (struct raft_message){.kind = RAFT_CONFIRM,
-                                            .round = raft->leading.round,
-                                            .timestamp = raft->leading.vouch});
+        if (can_confirm(peer) && peer->progress.round < raft->leading.round)
+            ask_to_confirm(raft, peer);
+}
+
+/* A round goes only to as many as it needs of those that met the last one. The others are asked if
+ * these are slow, and now and then in case they have become the quicker. */
+static void send_round(struct raft *raft) {
+    const struct raft_peer *chosen[RAFT_MAX_MEMBERS];
+    size_t count = 0, needed = quorum_size(raft) - self_is_voter(raft);
+    VEC_EACH (peer, &raft->peers)
+        if (count < needed && can_confirm(peer) && peer->progress.is_prompt) chosen[count++] = peer;
+    if (count < needed || raft->leading.round % ROUNDS_PER_RACE == 0) {
+        ask_all(raft);
+        return;
+    }
+    raft->leading.round_ms = raft->now_ms + DIV_CEIL(raft->config.election_ms, HEDGES_PER_ELECTION);
+    for (size_t i = 0; i < count; i++) ask_to_confirm(raft, chosen[i]);
 }
 
 void leader_on_confirm_reply(struct raft *raft, struct raft_peer *peer,
@@ -93,6 +118,8 @@ static bool close_round(struct raft *raft, uint64_t ceiling, struct raft_output 
     uint64_t own = raft->leading.vouch < ceiling ? raft->leading.round : 0;
     if (quorum_reach(raft, own, round_of) < raft->leading.round) return false;
     raft->leading.confirmed = raft->leading.round;
+    VEC_EACH (peer, &raft->peers)
+        peer->progress.is_prompt = peer->progress.round == raft->leading.round;
     raft->leading.vouch = raft->leading.round_ms = 0;
     return true;
 }
@@ -201,7 +228,7 @@ void leader_timer(struct raft *raft) {
         return;
     }
     transfer_timer(raft);
-    if (is_due(raft, raft->leading.round_ms)) send_round(raft);
+    if (is_due(raft, raft->leading.round_ms)) ask_all(raft);
     VEC_EACH (peer, &raft->peers) progress_timer(raft, peer);
 }
 

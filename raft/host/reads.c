@@ -2,12 +2,14 @@
 #include "raft/host/internal.h"
 
 #define MAX_READS 4096 /* Per group. */
+/* What a read of the latest state has vouched for, which asks nothing of any clock. */
+#define EARLIEST_TIMESTAMP 1
 
 struct read {
     struct link link;
     struct raft_group *group;
     uint64_t round; /* The first that starts after the read did. */
-    uint64_t index; /* No entry above this is below the read's timestamp. */
+    uint64_t index; /* No entry above this is below the read's timestamp; 0 if it has none. */
     uint64_t timestamp;
     struct timer timer;
     done_fn *done;
@@ -37,6 +39,7 @@ static struct error *admit(struct raft_group *group, uint64_t *timestamp) {
     TRY(raft_check_leading(&group->core));
     if (group->reads.count >= MAX_READS)
         return error_new(ERR_BUSY, "%d reads are waiting already", MAX_READS);
+    if (!timestamp) return NULL;
     if (*timestamp != RAFT_READ_NOW) return hybrid_clock_propagate(clock, *timestamp);
     *timestamp = hybrid_clock_now(clock);
     return NULL;
@@ -52,12 +55,13 @@ void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t dea
     }
     struct read *read =
         NEW(struct read, .group = group, .round = group->core.leading.round + 1,
-            .index = group->core.tail.last, .timestamp = *timestamp, .done = done, .arg = arg);
+            .index = timestamp ? group->core.tail.last : 0,
+            .timestamp = timestamp ? *timestamp : EARLIEST_TIMESTAMP, .done = done, .arg = arg);
     list_push(&group->reads, &read->link);
     uint64_t now_ms = env_now_ms(env);
     uint64_t wait_ms = MIN(MAX(deadline_ms, now_ms) - now_ms, UINT32_MAX);
     env_timer_start(env, &read->timer, wait_ms, read_expired, read);
-    group_step(group, (struct raft_event){.kind = RAFT_READ, .timestamp = *timestamp});
+    group_step(group, (struct raft_event){.kind = RAFT_READ, .timestamp = read->timestamp});
 }
 
 void reads_turn(struct raft_group *group) {

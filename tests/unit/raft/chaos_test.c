@@ -35,6 +35,7 @@ static void read_some(struct world *world, struct replica *replica) {
         timestamp =
             timestamp_from_us(env_wall_us(replica->loop) - 2000000 + world_below(world, 10000000));
     replica_read(replica, timestamp, world_below(world, 4000));
+    if (world_below(world, 2)) replica_read_latest(replica, world_below(world, 4000));
 }
 
 static void change_members(struct world *world, struct replica *leader) {

@@ -143,6 +143,22 @@ static void test_a_stalled_log_gives_up_every_group(void **state UNUSED) {
     world_free(world);
 }
 
+static void test_a_read_of_the_latest_state_needs_a_quorum_but_no_disk(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    struct replica *leader = world_leader(world, 0);
+    sim_run_for(world->sim, 5000); /* The clocks pass their ceilings. */
+    sim_delays(world->sim)->sync_us = 100000000;
+    assert_int_equal(replica_propose(leader, 10), 0);
+    replica_read_latest(leader, 100);
+    sim_run_for(world->sim, 50);
+    assert_int_equal(world->tally.reads, 1);
+    world->servers[1].cut[0] = world->servers[2].cut[0] = true;
+    replica_read_latest(leader, 100);
+    sim_run_for(world->sim, 110);
+    assert_int_equal(world->last_read_error, ERR_TIMEOUT);
+    world_free(world);
+}
+
 static void test_reads_fail_without_a_quorum(void **state UNUSED) {
     struct world *world = start_world((struct world_options){0});
     struct replica *leader = world_leader(world, 0);
@@ -587,6 +603,7 @@ int main(void) {
         cmocka_unit_test(test_a_starved_server_neither_accuses_nor_is_accused),
         cmocka_unit_test(test_a_closed_leader_is_replaced),
         cmocka_unit_test(test_a_stalled_log_gives_up_every_group),
+        cmocka_unit_test(test_a_read_of_the_latest_state_needs_a_quorum_but_no_disk),
         cmocka_unit_test(test_reads_fail_without_a_quorum),
         cmocka_unit_test(test_a_clock_far_ahead_of_the_wall_follows_a_peer_that_restarted),
         cmocka_unit_test(test_groups_share_packets),

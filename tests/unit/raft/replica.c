@@ -94,6 +94,7 @@ static void apply_entry(struct replica *replica, const struct raft_entry *entry)
     REQUIRE(world, ticket->hash == checksum(entry->payload.bytes));
     replica->process->waiting--;
     world->tally.acknowledged++;
+    history->told = MAX(history->told, entry->index);
 }
 
 static void run_done(void *arg, struct error *err UNUSED) {
@@ -136,6 +137,7 @@ struct reading {
     struct replica *replica;
     uint64_t timestamp;
     uint64_t must_see; /* The timestamp of the latest entry that it has to hold. */
+    bool is_latest;    /* It has no timestamp, and must_see is an index. */
 };
 
 static void read_done(void *arg, struct error *err) {
@@ -151,6 +153,11 @@ static void read_done(void *arg, struct error *err) {
         return;
     }
     uint64_t applied = replica->state.at.index;
+    history->told = MAX(history->told, applied);
+    if (reading->is_latest) {
+        REQUIRE(world, applied >= reading->must_see);
+        return;
+    }
     REQUIRE(world, reading->timestamp > reading->must_see);
     REQUIRE(world, applied == history->facts.count ||
                        history->facts.items[applied].timestamp >= reading->timestamp);
@@ -159,12 +166,19 @@ static void read_done(void *arg, struct error *err) {
 
 void replica_read(struct replica *replica, uint64_t timestamp, uint64_t wait_ms) {
     const struct history *history = history_of(replica);
-    struct reading *reading = NEW(struct reading, replica, timestamp, 0);
+    struct reading *reading = NEW(struct reading, replica, .timestamp = timestamp);
     if (timestamp == RAFT_READ_NOW && history->facts.count > 0)
         reading->must_see = VEC_LAST(&history->facts).timestamp;
     replica->process->waiting++;
     raft_group_read(replica->group, &reading->timestamp, env_now_ms(replica->loop) + wait_ms,
                     read_done, reading);
+}
+
+void replica_read_latest(struct replica *replica, uint64_t wait_ms) {
+    replica->process->waiting++;
+    raft_group_read(
+        replica->group, NULL, env_now_ms(replica->loop) + wait_ms, read_done,
+        NEW(struct reading, replica, .must_see = history_of(replica)->told, .is_latest = true));
 }
 
 /* Checkpoints */

@@ -6,7 +6,8 @@
  *  2. a term has two leaders;
  *  3. a tag comes back twice, or with another entry;
  *  4. a read at "now" misses an entry that was applied anywhere before it began;
- *  5. a read at T misses an entry below T, even one that commits later. */
+ *  5. a read at T misses an entry below T, even one that commits later;
+ *  6. a read of the latest state misses an entry that was acknowledged or read before it began. */
 #pragma once
 
 #include "base/sim/sim.h"
@@ -88,6 +89,7 @@ struct history {
     VEC(struct server *) leaders; /* By term. */
     struct raft_members members;
     uint64_t sealed; /* The highest timestamp of a read that succeeded. */
+    uint64_t told;   /* The highest index that was acknowledged, or that a read saw. */
 };
 
 struct tally {
@@ -145,3 +147,4 @@ void replica_checkpoint(struct replica *replica);
 enum error_code replica_propose(struct replica *replica, size_t size);
 enum error_code replica_change_members(struct replica *replica, const struct raft_members *members);
 void replica_read(struct replica *replica, uint64_t timestamp, uint64_t wait_ms);
+void replica_read_latest(struct replica *replica, uint64_t wait_ms);
