@@ -1,5 +1,6 @@
 #include "base/env.h"
 
+#include "base/nowait.h"
 #include "base/watch.h"
 
 uint64_t env_now_ms(struct env *env) {
@@ -92,11 +93,12 @@ void stream_close(struct stream *stream) {
     stream->ops->close(stream);
 }
 
-/* The outcome of a file call, which is made unless the watch bars it. */
+/* The outcome of a file call, which is made unless the watch bars it or the caller must not wait.
+ */
 #define WATCHED(by, call)                                                                          \
     __extension__({                                                                                \
         struct watched_call watched = {.watch = (by)};                                             \
-        watch_begin(&watched) ?: watch_end(&watched, (call));                                      \
+        nowait_check() ?: watch_begin(&watched) ?: watch_end(&watched, (call));                    \
     })
 
 /* For a call that changes nothing. An I/O error counts as damage, so it has to come twice. */
@@ -140,6 +142,7 @@ struct error *file_truncate(struct file *file, uint64_t size) {
 
 struct error *file_reserve(struct file *file, uint64_t size) {
     struct watched_call call = {.watch = file->watch, .only_asks = true};
+    TRY(nowait_check());
     TRY(watch_begin(&call));
     return watch_end(&call, file->ops->reserve(file, size));
 }
