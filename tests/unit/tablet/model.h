@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "base/vec.h"
+#include "storage/lookup.h"
 #include "storage/scanner.h"
 
 enum { MODEL_MAX_COLUMNS = 40 };
@@ -76,3 +77,10 @@ struct scan_spec model_scan(struct model *model, uint64_t snapshot);
 /* Fails the test unless the batch is a right answer to the scan. */
 void model_check(const struct model *model, const struct schema *schema,
                  const struct scan_spec *scan, const struct batch *batch);
+
+/* model_lookups.c */
+
+struct lookup_spec model_lookup(struct model *model);
+/* Fails the test unless those are the keys' rows at the snapshot. */
+void model_check_lookup(const struct model *model, const struct lookup_spec *lookup,
+                        uint64_t snapshot, const struct batch *rows, const uint8_t *found);

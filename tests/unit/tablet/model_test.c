@@ -1,6 +1,6 @@
-/* Random writes, retries, alters, scans, tasks, copies, disk faults and crashes against the model.
- * Scanners and tasks go a step at a time, also from inside each other's file calls. PUKU_SEED=n
- * runs one seed, and PUKU_SEEDS=n that many. */
+/* Random writes, retries, alters, scans, lookups, tasks, copies, disk faults and crashes against
+ * the model. Scanners and tasks go a step at a time, also from inside each other's file calls.
+ * PUKU_SEED=n runs one seed, and PUKU_SEEDS=n that many. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -37,7 +37,7 @@ struct run {
     uint64_t horizon;
     size_t alter_odds;
     uint64_t durable_index; /* The highest that was reported. */
-    bool applying, stepping;
+    bool applying, stepping, looking_up;
     bool may_fail, failed; /* Whether the disk may fail now, and did. */
 };
 
@@ -45,6 +45,7 @@ struct run {
 static struct {
     size_t rows_scanned, expired, repeats, task_failures, crashes, interleaved, copies, sheets;
     size_t alters_in_steps, mismatches, misnumbered, immutable_errors, errors_of_dropped_columns;
+    size_t rows_looked_up, short_lookups, entries_in_lookups;
 } seen;
 
 static bool one_in(struct run *run, uint64_t n) {
@@ -213,6 +214,29 @@ static void step_scan(struct run *run, struct scan *scan) {
     close_scan(scan);
 }
 
+/* Lookups */
+
+static void look_up(struct run *run) {
+    struct lookup_spec spec = model_lookup(&run->model);
+    uint64_t snapshot = now(run) + 1;
+    struct batch rows CLEANUP(batch_release);
+    batch_init(&rows, spec.schema, spec.columns, spec.column_count);
+    uint8_t *found AUTO_FREE = xcalloc(bitmap_size(spec.key_count), 1);
+    size_t answered;
+    run->looking_up = true;
+    struct error *err = tablet_lookup(run->rig.tablet, &spec, &rows, found, &answered);
+    run->looking_up = false;
+    if (err) {
+        expect_injected(run, err);
+        return;
+    }
+    seen.rows_looked_up += rows.row_count;
+    seen.short_lookups += answered < spec.key_count;
+    assert_in_range(answered, 1, spec.key_count);
+    spec.key_count = answered;
+    model_check_lookup(&run->model, &spec, snapshot, &rows, found);
+}
+
 /* Tasks */
 
 static void end_task(struct run *run) {
@@ -248,6 +272,9 @@ static struct error *on_file_call(void *arg, enum sim_file_call call UNUSED, con
         seen.interleaved++;
     } else if (run->stepping && !run->applying && one_in(run, 100)) {
         append_entry(run);
+    } else if (run->looking_up && !run->applying && !run->stepping && one_in(run, 200)) {
+        append_entry(run);
+        seen.entries_in_lookups++;
     }
     return NULL;
 }
@@ -340,6 +367,8 @@ static void act(struct run *run) {
         copy_step(run);
     } else if (choice < 40) {
         append_entry(run);
+    } else if (choice < 46) {
+        look_up(run);
     } else if (choice < 110) {
         struct scan *scan = &run->scans[random_below(&run->random, 20) / 9];
         if (scan->scanner)
@@ -397,6 +426,7 @@ static void test_agrees_with_the_model(void **state UNUSED) {
     if (count < DEFAULT_SEEDS) return;
     assert_true(seen.rows_scanned && seen.expired && seen.repeats && seen.task_failures);
     assert_true(seen.crashes && seen.interleaved && seen.copies && seen.sheets);
+    assert_true(seen.rows_looked_up && seen.short_lookups && seen.entries_in_lookups);
     assert_true(seen.alters_in_steps && seen.mismatches && seen.misnumbered);
     assert_true(seen.immutable_errors && seen.errors_of_dropped_columns);
 }
