@@ -1,5 +1,5 @@
 /* scan.h: Kudu's calls that read: Scan, ScannerKeepAlive, Checksum and SplitKeyRange; and Puku's
- * Aggregate, which opens a scan too.
+ * Lookup, and Aggregate, which opens a scan too.
  *
  * Only a leader opens a scan, and only after Raft has confirmed its snapshot; any replica opens a
  * checksum, once its leader has confirmed that. From then on the scan needs nothing of the replica,

@@ -51,6 +51,11 @@ MUST_USE struct error *scan_projection_read(Kudu__Column *const *pb, size_t coun
 
 /* Any loop: sees a call that holds a new scan through to scan_start, or refuses it. */
 void scan_open(struct scan_call *call);
+/* These are for every call that begins to read. */
+MUST_USE struct error *scan_admit(struct shard *shard);
+uint64_t scan_confirm_deadline_ms(const struct shard *shard, const struct rpc_call *call);
+/* What to call a failure, if not code. One that may soon pass is made ERR_BUSY. */
+Kudu__TabletError__Code scan_blame(struct error *err, Kudu__TabletError__Code code);
 
 /* confirm.c */
 
@@ -74,6 +79,14 @@ struct scan_source {
 void scan_start(struct shard *shard, struct scan_source source, struct scan_call *call);
 void scan_continue(struct shard *shard, struct scan_call *call);
 MUST_USE struct error *scan_keep_alive(struct shard *shard, struct id id, const char *user);
+
+/* point.c */
+
+/* Whether a new scan is sure to give one row at most, with its first call. */
+bool scan_is_point(const struct scan_call *call, const struct scan_spec *spec);
+/* Ends source. Answers call from it, unless that would take a disk or meets an error. */
+MUST_USE bool scan_answer_point(struct shard *shard, const struct scan_source *source,
+                                struct scan_call *call);
 
 /* reply.c. A reply owns all that it points to, so it can be sent more than once. Threads: one at a
  * time. */
@@ -114,6 +127,10 @@ const struct scan_reply *replays_find(struct shard *shard, const struct scan_cal
 void replays_drop(struct shard *shard, const struct scan_call *call); /* That of its scanner. */
 /* The same, but the scanner's empty batch gets the memory of the reply's columns. */
 void replays_recycle(struct shard *shard, const struct scan_call *call, struct batch *batch);
+
+/* lookup.c */
+
+void lookup_handle(void *arg, struct rpc_call *call);
 
 /* probe.c */
 

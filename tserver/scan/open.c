@@ -18,8 +18,7 @@ struct opening {
     Kudu__TabletError__Code blame; /* What to call a failure of the step under way. */
 };
 
-static void refuse(struct opening *opening, struct error *err) {
-    Kudu__TabletError__Code code = opening->blame;
+Kudu__TabletError__Code scan_blame(struct error *err, Kudu__TabletError__Code code) {
     /* "Not here" is the one answer that sends both of Kudu's clients on to the leader. */
     if (err->code == ERR_NOT_FOUND || err->code == ERR_NOT_LEADER || err->code == ERR_CANCELLED)
         code = KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
@@ -27,7 +26,25 @@ static void refuse(struct opening *opening, struct error *err) {
     if (err->code == ERR_TIMEOUT || err->code == ERR_UNAVAILABLE) err->code = ERR_BUSY;
     if (err->code == ERR_IO || err->code == ERR_CORRUPT || err->code == ERR_NO_SPACE)
         code = KUDU__TABLET_ERROR__CODE__UNKNOWN;
-    scan_refuse(opening->call, code, err);
+    return code;
+}
+
+static void refuse(struct opening *opening, struct error *err) {
+    scan_refuse(opening->call, scan_blame(err, opening->blame), err);
+}
+
+static struct error *open_source(const struct opening *opening, struct tablet *tablet,
+                                 const struct scan_spec *spec, struct scan_source *out) {
+    *out = (struct scan_source){.tablet = opening->tablet,
+                                .snapshot = spec->snapshot,
+                                .is_ordered = spec->kind != SCAN_UNORDERED};
+    TRY(scanner_open(tablet, spec, &out->scanner));
+    out->presentation = scan_request_presentation(opening->call);
+    return NULL;
+}
+
+static bool reads_latest(const Kudu__NewScan *request) {
+    return request->read_mode == KUDU__NEW_SCAN__READ_MODE__LATEST;
 }
 
 /* Leadership no longer matters here: the snapshot is confirmed, and this replica holds it. Only now
@@ -42,15 +59,15 @@ static struct error *open_scanner(struct opening *opening) {
     opening->call->version = table.version;
     struct scan_spec spec;
     TRY(scan_request_read(opening->call, table.schema, &spec, &opening->blame));
-    bool is_latest = request->read_mode == KUDU__NEW_SCAN__READ_MODE__LATEST;
-    spec.snapshot = is_latest ? TIMESTAMP_NEVER : opening->snapshot;
+    spec.snapshot = reads_latest(request) ? TIMESTAMP_NEVER : opening->snapshot;
 
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
-    struct scan_source source = {.tablet = opening->tablet,
-                                 .snapshot = spec.snapshot,
-                                 .is_ordered = spec.kind != SCAN_UNORDERED};
-    TRY(scanner_open(replica->tablet, &spec, &source.scanner));
-    source.presentation = scan_request_presentation(opening->call);
+    struct scan_source source;
+    if (scan_is_point(opening->call, &spec)) {
+        TRY(open_source(opening, replica->tablet, &spec, &source));
+        if (scan_answer_point(opening->shard, &source, opening->call)) return NULL;
+    }
+    TRY(open_source(opening, replica->tablet, &spec, &source));
     scan_start(opening->shard, source, opening->call);
     return NULL;
 }
@@ -60,34 +77,39 @@ static void on_confirmed(void *arg, struct error *err) {
     if (err) refuse(arg, err);
 }
 
-static struct error *admit(const struct opening *opening) {
-    struct tserver *tserver = opening->shard->tserver;
-    if (!opening->call->is_checksum && raft_host_is_quiescing(tserver->server->raft))
+struct error *scan_admit(struct shard *shard) {
+    if (raft_host_is_quiescing(shard->tserver->server->raft))
         return error_new(ERR_NOT_LEADER, "this tablet server is quiescing, and takes no new scans");
-    if (map_count(&opening->shard->scans) >= MAX_SCANS_PER_SHARD)
-        return error_new(ERR_BUSY, "too many scanners are open");
-    return pressure_admit_scan(tserver);
+    return pressure_admit_scan(shard->tserver);
+}
+
+uint64_t scan_confirm_deadline_ms(const struct shard *shard, const struct rpc_call *call) {
+    uint64_t wait_ms = call->method == &RPC_CHECKSUM ? CONFIRM_CHECKSUM_MS : CONFIRM_MS;
+    uint64_t give_up_ms = env_now_ms(shard->env) + wait_ms;
+    return MIN(call->deadline_ms, give_up_ms);
 }
 
 static struct error *confirm_snapshot(struct opening *opening) {
     const struct scan_call *call = opening->call;
     const Kudu__NewScan *request = call->new_scan;
+    struct shard *shard = opening->shard;
     struct replica *replica;
-    TRY(replica_find(opening->shard, opening->tablet, !call->is_checksum, &replica));
-    TRY(admit(opening));
+    TRY(replica_find(shard, opening->tablet, !call->is_checksum, &replica));
+    TRY(call->is_checksum ? pressure_admit_scan(shard->tserver) : scan_admit(shard));
+    if (map_count(&shard->scans) >= MAX_SCANS_PER_SHARD)
+        return error_new(ERR_BUSY, "too many scanners are open");
 
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
     opening->snapshot =
         request->has_snapshot_timestamp ? MAX(request->snapshot_timestamp, 1) : RAFT_READ_NOW;
     server_heed_client_clock(call->tserver->server, request->propagated_timestamp);
-    uint64_t give_up_ms =
-        env_now_ms(opening->shard->env) + (call->is_checksum ? CONFIRM_CHECKSUM_MS : CONFIRM_MS);
-    give_up_ms = MIN(call->rpc->deadline_ms, give_up_ms);
+    uint64_t give_up_ms = scan_confirm_deadline_ms(shard, call->rpc);
     if (call->is_checksum)
-        confirm_on_any_replica(opening->shard, opening->tablet, &opening->snapshot, give_up_ms,
-                               on_confirmed, opening);
+        confirm_on_any_replica(shard, opening->tablet, &opening->snapshot, give_up_ms, on_confirmed,
+                               opening);
     else
-        raft_group_read(replica->group, &opening->snapshot, give_up_ms, on_confirmed, opening);
+        raft_group_read(replica->group, reads_latest(request) ? NULL : &opening->snapshot,
+                        give_up_ms, on_confirmed, opening);
     return NULL;
 }
 

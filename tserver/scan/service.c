@@ -1,5 +1,6 @@
 /* The handlers, which take each call to the shard of its tablet or scanner. */
 #include "rpc/inspect.h"
+#include "rpc/lookup.h"
 #include "rpc/status.h"
 #include "tserver/scan.h"
 #include "tserver/scan/internal.h"
@@ -97,6 +98,7 @@ static void handle_keep_alive(void *arg, struct rpc_call *call) {
 void scan_add_service(struct tserver *tserver) {
     static const struct rpc_handler handlers[] = {
         {&RPC_SCAN, handle_scan},
+        {&RPC_LOOKUP, lookup_handle},
         {&RPC_CHECKSUM, handle_checksum},
         {&RPC_KEEP_ALIVE, handle_keep_alive},
         {&RPC_SPLIT_KEY_RANGE, split_handle},

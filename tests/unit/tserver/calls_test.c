@@ -2,6 +2,8 @@
 #include "base/log.h"
 #include "base/sim/sim.h"
 #include "rpc/convert.h"
+#include "rpc/lookup.h"
+#include "rpc/predicates.h"
 #include "rpc/status.h"
 #include "server/members.h"
 #include "tests/unit/test.h"
@@ -425,6 +427,63 @@ static void test_damage_in_a_deleted_tablet_does_not_fail_its_successor(void **s
     assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
 }
 
+static struct error *scan_key(struct rig *rig, int64_t key) {
+    struct predicate equal;
+    assert_ok(
+        predicate_compare(rig->schema, 0, COMPARE_EQ, slice_of(&key, 8), &rig->arena, &equal));
+    Kudu__NewScan *asked = new_scan(rig);
+    asked->n_predicates = 1;
+    asked->predicates = predicates_to_pb(&equal, 1, rig->schema, &rig->arena);
+    ProtobufCBinaryData scanner;
+    TRY(start_scan(rig, asked, MIB, &scanner));
+    assert_false(((Kudu__ScanReply *)rig->reply)->more);
+    assert_int_equal(((Kudu__ScanReply *)rig->reply)->rows->row_count, key < rig->rows);
+    return NULL;
+}
+
+/* Asks for count keys, from first on, that are step apart. */
+static struct error *look_up(struct rig *rig, int64_t first, size_t count, int64_t step) {
+    Puku__LookupRequest request = PUKU__LOOKUP_REQUEST__INIT;
+    request.tablet_id = pb_hex_id(tablet, &rig->arena);
+    request.n_projection = 1;
+    request.projection = projection_to_pb(rig->schema, (size_t[]){1}, 1, &rig->arena);
+    request.keys = ARENA_NEW(&rig->arena, ProtobufCBinaryData, count);
+    for (int64_t value = first; request.n_keys < count; value += step) {
+        struct buffer key CLEANUP(buffer_release) = {0};
+        key_append(&key, PHYS_I64, slice_of(&value, 8), true);
+        request.keys[request.n_keys++] = pb_bytes(arena_copy(&rig->arena, buffer_slice(&key)));
+    }
+    TRY(call(rig, &RPC_LOOKUP, &request, NULL));
+    return tablet_error_from_pb(((Puku__LookupReply *)rig->reply)->error);
+}
+
+static void test_a_lookup_takes_only_so_many_keys_in_order(void **state) {
+    struct rig *rig = *state;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(look_up(rig, ROWS - 10, LOOKUP_MAX_KEYS, 1));
+    assert_int_equal(((Puku__LookupReply *)rig->reply)->answered, LOOKUP_MAX_KEYS);
+    assert_int_equal(((Puku__LookupReply *)rig->reply)->rows->row_count, 10);
+    assert_fails(look_up(rig, 0, LOOKUP_MAX_KEYS + 1, 1), ERR_INVALID, "1 to 1024 keys");
+    assert_fails(look_up(rig, 0, 0, 1), ERR_INVALID, "1 to 1024 keys");
+    assert_fails(look_up(rig, 5, 2, 0), ERR_INVALID, "not above");
+    assert_fails(look_up(rig, 5, 2, -1), ERR_INVALID, "not above");
+    sim_run_for(rig->sim, 10);
+    assert_int_equal(budget_used(&tserver_server(rig->tserver)->calls), 0);
+}
+
+static void test_a_cached_row_needs_no_worker_and_any_other_gets_one(void **state) {
+    struct rig *rig = *state;
+    write_damaged_file(rig);
+    assert_ok(scan_key(rig, 1));
+    assert_fails(look_up(rig, 0, 100, ROWS / 100), ERR_CORRUPT, "000000.rows");
+    sim_run_for(rig->sim, 100);
+    sim_delays(rig->sim)->job_us = 1000000000;
+    assert_ok(scan_key(rig, 2));
+    assert_ok(scan_key(rig, ROWS));
+    assert_ok(look_up(rig, 2, 3, 1));
+    assert_int_equal(((Puku__LookupReply *)rig->reply)->rows->row_count, 3);
+}
+
 static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_index) {
     Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
     eviction.joined = joined;
@@ -583,6 +642,8 @@ int main(void) {
         RIGGED(test_an_idle_tablet_is_left_alone_once_it_waits_for_nothing),
         RIGGED(test_an_idle_tablet_deletes_a_file_after_its_last_reader),
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
+        RIGGED(test_a_lookup_takes_only_so_many_keys_in_order),
+        RIGGED(test_a_cached_row_needs_no_worker_and_any_other_gets_one),
         RIGGED(test_an_old_order_revives_no_dropped_tablet),
         RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),

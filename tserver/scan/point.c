@@ -1,0 +1,60 @@
+/* A scan of one key, which is how Kudu's clients look a row up. If its pages are cached, the loop
+ * answers it at once: it needs no worker, and leaves no scanner to be found again. */
+#include "base/nowait.h"
+#include "tserver/scan/internal.h"
+
+struct point {
+    struct scanner *scanner;
+    struct batch batch;
+    bool more;
+};
+
+static bool pins_column(const struct scan_spec *spec, size_t column) {
+    for (size_t i = 0; i < spec->predicate_count; i++) {
+        const struct predicate *predicate = &spec->predicates[i];
+        if (predicate->column == column && predicate->kind == PREDICATE_IN &&
+            predicate->value_count == 1)
+            return true;
+    }
+    return false;
+}
+
+bool scan_is_point(const struct scan_call *call, const struct scan_spec *spec) {
+    if (spec->kind != SCAN_UNORDERED || call->is_checksum || call->aggregate ||
+        call->batch_bytes == 0)
+        return false;
+    for (size_t column = 0; column < spec->schema->key_count; column++)
+        if (!pins_column(spec, column)) return spec->limit == 0;
+    return true;
+}
+
+static struct error *read_row(void *arg) {
+    struct point *point = arg;
+    return scanner_next(point->scanner, &point->batch, MIB, &point->more);
+}
+
+static void send_row(struct shard *shard, const struct scan_source *source, struct scan_call *call,
+                     struct batch *batch) {
+    struct scan_reply *reply = scan_reply_new(call);
+    scan_reply_add(reply, &source->presentation, batch);
+    struct scan_progress progress = {.snapshot = source->snapshot,
+                                     .now = hybrid_clock_now(shard->tserver->server->clock),
+                                     .total_us = env_now_us(shard->env) - call->arrived_us};
+    scan_reply_finish(reply, &progress);
+    scan_reply_send(reply, call);
+    scan_reply_free(reply);
+}
+
+bool scan_answer_point(struct shard *shard, const struct scan_source *source,
+                       struct scan_call *call) {
+    struct point point = {.scanner = source->scanner};
+    struct error *err = NULL;
+    scanner_init_batch(point.scanner, &point.batch);
+    bool is_whole = nowait_run(read_row, &point, &err) && !err && !point.more;
+    error_free(err); /* The longer way meets it again, and knows what to make of it. */
+    if (is_whole) send_row(shard, source, call, &point.batch);
+    batch_release(&point.batch);
+    scanner_close(point.scanner);
+    free(source->presentation.padding);
+    return is_whole;
+}
