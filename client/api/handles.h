@@ -41,3 +41,9 @@ void finish_on_loop(const puku_client *client, start_fn *start, void *arg);
 
 /* A column's index in table, or ERR_NOT_FOUND. */
 MUST_USE struct error *table_find_column(const puku_table *table, const char *name, size_t *index);
+
+typedef VEC(size_t) column_list;
+
+/* Replaces the list with the indexes of those columns, which must be distinct. */
+MUST_USE struct error *table_select_columns(const puku_table *table, const char *const *names,
+                                            size_t count, column_list *out);

@@ -28,20 +28,9 @@ static void blame(puku_scanner *scanner, const char *what) {
 
 /* Which columns, and how many rows */
 
-static struct error *select_column(puku_scanner *scanner, const char *name) {
-    size_t index;
-    TRY(table_find_column(scanner->table, name, &index));
-    VEC_EACH (earlier, &scanner->columns)
-        if (*earlier == index)
-            return error_new(ERR_INVALID, "column \"%s\" is selected twice", name);
-    VEC_PUSH(&scanner->columns, index);
-    return NULL;
-}
-
 void puku_scanner_select(puku_scanner *scanner, const char *const *columns, size_t count) {
-    scanner->columns.count = 0;
-    for (size_t i = 0; i < count; i++)
-        keep_first_error(&scanner->mistake, select_column(scanner, columns[i]));
+    keep_first_error(&scanner->mistake,
+                     table_select_columns(scanner->table, columns, count, &scanner->columns));
 }
 
 void puku_scanner_set_limit(puku_scanner *scanner, uint64_t rows) {

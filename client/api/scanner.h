@@ -7,7 +7,7 @@
 struct puku_scanner {
     puku_table *table;
     struct table_scan_spec spec; /* As far as the setters say it directly. */
-    VEC(size_t) columns;
+    column_list columns;
     VEC(struct predicate) predicates;
     struct key_range part_keys;
     puku_order order;

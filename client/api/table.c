@@ -122,6 +122,20 @@ struct error *table_find_column(const puku_table *table, const char *name, size_
     return error_new(ERR_NOT_FOUND, "there is no column \"%s\"", name);
 }
 
+struct error *table_select_columns(const puku_table *table, const char *const *names, size_t count,
+                                   column_list *out) {
+    out->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t index;
+        TRY(table_find_column(table, names[i], &index));
+        VEC_EACH (earlier, out)
+            if (*earlier == index)
+                return error_new(ERR_INVALID, "column \"%s\" is selected twice", names[i]);
+        VEC_PUSH(out, index);
+    }
+    return NULL;
+}
+
 const char *puku_column_name(const puku_column *column) {
     return column->column.name;
 }

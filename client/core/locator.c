@@ -211,6 +211,19 @@ struct remote_tablet *locator_find(const struct locator *locator, struct id id) 
     return tablet && !tablet->route.gone ? tablet : NULL;
 }
 
+struct remote_tablet *locator_route(const struct locator *locator, struct slice partition_key) {
+    size_t low = 0, high = locator->tablets.count; /* Finds the first that starts after the key. */
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(locator->tablets.items[middle]->start, partition_key) <= 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    struct remote_tablet *tablet = low ? locator->tablets.items[low - 1] : NULL;
+    return tablet && partition_contains(&tablet->partition, partition_key) ? tablet : NULL;
+}
+
 static bool in_first_buckets(const struct partition *partition) {
     for (size_t i = 0; i < partition->bucket_count; i++)
         if (partition->buckets[i] != 0) return false;

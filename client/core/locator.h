@@ -55,3 +55,5 @@ bool locator_is_stale(const struct locator *locator);
 bool locator_covers(const struct locator *locator, struct key_range range);
 /* The tablet of that id, if it is known to exist. */
 struct remote_tablet *locator_find(const struct locator *locator, struct id id);
+/* The known tablet that holds a partition key, or NULL. */
+struct remote_tablet *locator_route(const struct locator *locator, struct slice partition_key);

@@ -32,13 +32,9 @@ static struct reply_batch *batch_new(struct blob *frame, size_t row_count, size_
     return batch;
 }
 
-struct error *reply_batch_read(const struct rpc_reply *reply, struct scan_columns columns,
-                               struct reply_batch **out) {
-    const Kudu__ScanReply *message = reply->message;
-    const Kudu__ColumnBlock *block = message->columns;
+struct error *reply_batch_of_block(const struct rpc_reply *reply, const Kudu__ColumnBlock *block,
+                                   struct scan_columns columns, struct reply_batch **out) {
     *out = NULL;
-    if (message->rows && message->rows->row_count != 0)
-        return error_new(ERR_CORRUPT, "the reply holds rows where columns were asked for");
     if (!block || block->row_count == 0) return NULL;
     if (block->row_count < 0 || block->n_columns != columns.count)
         return error_new(ERR_CORRUPT,
@@ -47,7 +43,6 @@ struct error *reply_batch_read(const struct rpc_reply *reply, struct scan_column
 
     struct reply_batch *batch =
         batch_new(blob_ref(reply->frame), (size_t)block->row_count, columns.count);
-    batch->last_key = pb_slice(message->last_key);
     for (size_t i = 0; i < columns.count; i++) {
         const struct column *column = &columns.items[i];
         const Kudu__ColumnBlock__Vector *vector = block->columns[i];
@@ -64,6 +59,17 @@ struct error *reply_batch_read(const struct rpc_reply *reply, struct scan_column
         }
     }
     *out = batch;
+    return NULL;
+}
+
+struct error *reply_batch_read(const struct rpc_reply *reply, struct scan_columns columns,
+                               struct reply_batch **out) {
+    const Kudu__ScanReply *message = reply->message;
+    *out = NULL;
+    if (message->rows && message->rows->row_count != 0)
+        return error_new(ERR_CORRUPT, "the reply holds rows where columns were asked for");
+    TRY(reply_batch_of_block(reply, message->columns, columns, out));
+    if (*out) (*out)->last_key = pb_slice(message->last_key);
     return NULL;
 }
 

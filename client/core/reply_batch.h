@@ -25,6 +25,10 @@ struct reply_batch {
  * NULL for a reply without rows. */
 MUST_USE struct error *reply_batch_read(const struct rpc_reply *reply, struct scan_columns columns,
                                         struct reply_batch **out);
+/* The same for the block, which may be NULL, of a reply of any kind. */
+MUST_USE struct error *reply_batch_of_block(const struct rpc_reply *reply,
+                                            const Kudu__ColumnBlock *block,
+                                            struct scan_columns columns, struct reply_batch **out);
 /* A copy of rows that were put together here. */
 struct reply_batch *reply_batch_of(const struct batch *rows);
 struct cell reply_batch_cell(const struct reply_batch *batch, size_t column, size_t row);

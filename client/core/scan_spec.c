@@ -26,10 +26,9 @@ struct table_scan_spec scan_spec_copy(const struct table_scan_spec *spec, struct
     return copy;
 }
 
-static const char *deleted_flag_name(const struct schema *schema, struct arena *arena) {
-    const char *name = "is_deleted";
+struct column scan_flag_column(const char *name, const struct schema *schema, struct arena *arena) {
     while (schema_find(schema, slice_of_text(name)) >= 0) name = arena_format(arena, "%s_", name);
-    return name;
+    return (struct column){.name = name, .type = TYPE_BOOL, .physical = PHYS_I8, .width = 1};
 }
 
 struct scan_columns scan_spec_columns(const struct table_scan_spec *spec,
@@ -41,18 +40,14 @@ struct scan_columns scan_spec_columns(const struct table_scan_spec *spec,
     }
     struct column *columns = ARENA_NEW(arena, struct column, count + 1);
     for (size_t i = 0; i < count; i++) columns[i] = opened->columns[spec->columns[i]];
-    if (spec->diff_from)
-        columns[count++] = (struct column){.name = deleted_flag_name(opened, arena),
-                                           .type = TYPE_BOOL,
-                                           .physical = PHYS_I8,
-                                           .width = 1};
+    if (spec->diff_from) columns[count++] = scan_flag_column("is_deleted", opened, arena);
     return (struct scan_columns){columns, count};
 }
 
 static Kudu__Column *deleted_flag_to_pb(const struct schema *schema, struct arena *arena) {
     static const uint8_t no = 0;
     Kudu__Column *pb = pb_new(arena, &kudu__column__descriptor);
-    pb->name = pb_text(deleted_flag_name(schema, arena));
+    pb->name = pb_text(scan_flag_column("is_deleted", schema, arena).name);
     pb->type = KUDU_TYPE_IS_DELETED;
     PB_SET(pb, read_default, pb_bytes(slice_of(&no, 1)));
     return pb;

@@ -46,6 +46,8 @@ struct scan_columns {
 
 struct scan_columns scan_spec_columns(const struct table_scan_spec *spec,
                                       const struct schema *opened, struct arena *arena);
+/* A BOOL of that name, with as many underscores after it as set it apart from the schema's. */
+struct column scan_flag_column(const char *name, const struct schema *schema, struct arena *arena);
 
 /* Fills all of a request but its tablet, under the names that the columns have in current, from
  * which it borrows. A column that has been dropped is ERR_MISMATCH. */

@@ -98,6 +98,7 @@ typedef struct puku_layout puku_layout;
 typedef struct puku_tablet puku_tablet;
 typedef struct puku_row puku_row;
 typedef struct puku_session puku_session;
+typedef struct puku_lookup puku_lookup;
 typedef struct puku_scanner puku_scanner;
 typedef struct puku_bloom puku_bloom;
 typedef struct puku_parts puku_parts;
@@ -589,6 +590,28 @@ PUKU_API uint64_t puku_session_rows_written(const puku_session *session);
 PUKU_API uint64_t puku_session_rows_failed(const puku_session *session);
 /* Flushes, and frees the session whatever the flush returns. */
 PUKU_CHECKED puku_error *puku_session_close(puku_session *session);
+
+/* ---- Looking up by key ----------------------------------------------------------------------- */
+
+/* A lookup is a list of keys and a choice of columns, at first of all. It is meant to be cleared
+ * and filled again. */
+PUKU_API puku_lookup *puku_lookup_new(puku_table *table);
+PUKU_API void puku_lookup_free(puku_lookup *lookup);
+PUKU_API void puku_lookup_select(puku_lookup *lookup, const char *const *columns, size_t count);
+/* A key has a value for each key column. Keys may come in any order, and repeat. As with PUKU_EQ, a
+ * null, or a number that its column cannot hold, is no mistake: it matches no row. */
+PUKU_API void puku_lookup_add(puku_lookup *lookup, const puku_value *key, size_t count);
+PUKU_API void puku_lookup_clear(puku_lookup *lookup); /* Forgets the keys, and a mistake in them. */
+
+/* Gives one record batch, whose row i is for the i-th key. It has the chosen columns, all nullable,
+ * and last a boolean named is_found (and as many underscores as make it unique). Where that is
+ * false the table has no such row, and the other columns are null. Release both, in any order.
+ *
+ * Each row is as it was at some moment during the call, so it holds every write that was
+ * acknowledged before. That moment may differ from key to key. Rows of over 1 GiB in all give
+ * PUKU_INVALID, and Kudu's servers PUKU_UNSUPPORTED. */
+PUKU_CHECKED puku_error *puku_lookup_fetch(const puku_lookup *lookup, struct ArrowSchema *schema,
+                                           struct ArrowArray *batch);
 
 /* ---- Scanning -------------------------------------------------------------------------------- */
 

@@ -50,6 +50,12 @@ def test_the_public_api_of(topic: str, cluster: Cluster) -> None:
     run([program], env={"PUKU_MASTERS": cluster.master_addresses})
 
 
+@pytest.mark.threads
+def test_lookups_by_key(cluster: Cluster) -> None:
+    program = PUKU_BUILD / "bin" / "libpuku_lookup_test"
+    run([program], env={"PUKU_MASTERS": cluster.master_addresses})
+
+
 @contextlib.contextmanager
 def stepped(program: str, masters: str) -> Iterator[Callable[[], None]]:
     """Runs a program that takes a step for each line that it is sent, and must end well."""

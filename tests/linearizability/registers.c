@@ -22,6 +22,7 @@ struct worker {
     puku_client *client;
     puku_table *table;
     puku_session *session;
+    unsigned reads;
 };
 
 static void require(puku_error *error) {
@@ -30,7 +31,24 @@ static void require(puku_error *error) {
     exit(1);
 }
 
+static const char *look_up_register(struct worker *worker, struct request *request) {
+    puku_lookup *lookup = puku_lookup_new(worker->table);
+    puku_lookup_add(lookup, (puku_value[]){puku_int(request->key)}, 1);
+    struct ArrowSchema schema;
+    struct ArrowArray batch;
+    puku_error_free(puku_lookup_fetch(lookup, &schema, &batch));
+    puku_lookup_free(lookup);
+    if (!batch.release) return "unknown";
+    bool is_found = puku_batch_value(&schema, &batch, 2, 0).as.boolean;
+    request->value = puku_batch_value(&schema, &batch, 1, 0).as.integer;
+    batch.release(&batch);
+    schema.release(&schema);
+    return is_found ? "ok" : "absent";
+}
+
 static const char *read_register(struct worker *worker, struct request *request) {
+    if (strcmp(request->operation, "read") == 0 && worker->reads++ % 2)
+        return look_up_register(worker, request);
     puku_scanner *scanner = puku_scanner_new(worker->table);
     puku_scanner_where(scanner, "k", PUKU_EQ, puku_int(request->key));
     if (strcmp(request->operation, "snapshot") == 0)
