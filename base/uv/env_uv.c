@@ -1,6 +1,8 @@
 /* The loops: tasks, timers and clocks, and the start and end of the whole environment. */
 #include "base/uv/env_uv.h"
 
+#include <errno.h>
+#include <sys/eventfd.h>
 #include <sys/random.h>
 #include <time.h>
 #include <unistd.h>
@@ -73,7 +75,13 @@ static void post(struct env *env, task_fn *task, void *arg) {
     bool must_wake = loop->is_asleep && loop != current_loop;
     loop->is_asleep = false;
     mutex_unlock(&loop->lock);
-    if (must_wake) uv_async_send(&loop->doorbell);
+    if (must_wake) CHECK(eventfd_write(loop->doorbell_fd, 1) == 0);
+}
+
+/* Not a uv_async_t, whose loop spins for as long as a sender that it preempted is still sending. */
+static void on_doorbell(uv_poll_t *handle, int status UNUSED, int events UNUSED) {
+    struct loop *loop = handle->loop->data;
+    eventfd_read(loop->doorbell_fd, &(eventfd_t){0});
 }
 
 static void on_alarm(uv_timer_t *handle);
@@ -132,13 +140,16 @@ static void *run_loop(void *arg) {
 static struct error *add_loop(struct process *process, size_t loop_count) {
     struct loop *loop = NEW(struct loop, .process = process,
                             .env = {&ops, process->loops, loop_count, process->loop_count, NULL});
-    int status = uv_loop_init(&loop->uv);
+    loop->doorbell_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int status = loop->doorbell_fd < 0 ? -errno : uv_loop_init(&loop->uv);
     if (status) {
+        if (loop->doorbell_fd >= 0) close(loop->doorbell_fd);
         free(loop);
         return error_from_errno(-status, "could not start an event loop");
     }
     loop->uv.data = loop;
-    CHECK(uv_async_init(&loop->uv, &loop->doorbell, NULL) == 0);
+    CHECK(uv_poll_init(&loop->uv, &loop->doorbell, loop->doorbell_fd) == 0);
+    CHECK(uv_poll_start(&loop->doorbell, UV_READABLE, on_doorbell) == 0);
     CHECK(uv_prepare_init(&loop->uv, &loop->before_poll) == 0);
     CHECK(uv_prepare_start(&loop->before_poll, before_poll) == 0);
     CHECK(uv_idle_init(&loop->uv, &loop->restless) == 0);
@@ -168,6 +179,7 @@ static void free_loop(struct loop *loop) {
     uv_close((uv_handle_t *)&loop->alarm, NULL);
     uv_run(&loop->uv, UV_RUN_DEFAULT);
     CHECK(uv_loop_close(&loop->uv) == 0);
+    close(loop->doorbell_fd);
     timer_heap_release(&loop->timers);
     VEC_RELEASE(&loop->inbox);
     VEC_RELEASE(&loop->running);

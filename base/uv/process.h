@@ -21,9 +21,10 @@ struct loop {
     pthread_t thread;
     uv_loop_t uv;
     uv_prepare_t before_poll; /* Runs the tasks. */
-    uv_async_t doorbell;      /* Ends a poll, for a task from another thread. */
-    uv_idle_t restless;       /* Keeps a poll from waiting while tasks may be left. */
-    uv_timer_t alarm;         /* Set for the first of timers. */
+    uv_poll_t doorbell;       /* Ends a poll, for a task from another thread. */
+    int doorbell_fd;
+    uv_idle_t restless; /* Keeps a poll from waiting while tasks may be left. */
+    uv_timer_t alarm;   /* Set for the first of timers. */
     struct timer_heap timers;
     struct list streams, listeners;
     bool stopping;
