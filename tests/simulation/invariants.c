@@ -231,7 +231,7 @@ static void end_read(void *arg, struct error *err) {
 
 void __wrap_raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
                             done_fn *done, void *arg) {
-    if (*timestamp == RAFT_READ_NOW) {
+    if (!timestamp || *timestamp == RAFT_READ_NOW) {
         arg = NEW(struct read, group, chronicle_of(group)->committed.count, done, arg);
         done = end_read;
     }
