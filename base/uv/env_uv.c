@@ -202,9 +202,18 @@ static void stop_process(struct process *process) {
     free(process);
 }
 
+/* Workers do the heavy part. A loop too many costs each small call a hop between loops, and splits
+ * what would have shared a packet. */
+static size_t usual_loop_count(size_t cores) {
+#ifdef __SANITIZE_THREAD__
+    cores = MAX(cores, 4); /* It is there to find races between them. */
+#endif
+    return DIV_CEIL(cores, 2);
+}
+
 struct error *env_uv_start(const struct env_uv_options *options, struct env **out) {
     size_t cores = uv_available_parallelism();
-    size_t loop_count = options->loops ? options->loops : cores;
+    size_t loop_count = options->loops ?: usual_loop_count(cores);
     struct process *process = NEW(struct process, .skip_fsync = options->skip_fsync,
                                   .loops = xcalloc(loop_count, sizeof(struct env *)));
     pool_init(&process->pools[LANE_LOG], 1, 0);

@@ -5,7 +5,7 @@
 #include "base/env.h"
 
 struct env_uv_options {
-    size_t loops;    /* 0: one per core. */
+    size_t loops;    /* 0: one for every two cores. */
     bool skip_fsync; /* Syncs do nothing: data survives the process, but not the machine. */
 };
 
