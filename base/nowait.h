@@ -8,7 +8,7 @@
 /* Runs job(arg) here and now, with each of its file calls refused. If it made one, this gives false
  * and no error, and the job is for a worker: so it must be one that can be repeated after a failed
  * read. Otherwise *err is its result. */
-MUST_USE bool nowait_run(job_fn *job, void *arg, struct error **err);
+bool nowait_run(job_fn *job, void *arg, struct error **err);
 
 /* For env.c, before each file call. */
 MUST_USE struct error *nowait_check(void);

@@ -3,19 +3,21 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/nowait.h"
 #include "tserver/pressure.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
 
-/* A job ends after the entry that takes it past this, so that it holds no worker for long. */
-enum { JOB_BYTES = 1 << 20 };
+enum {
+    JOB_BYTES = 1 << 20, /* A job ends once it is past this, so that it holds no worker for long. */
+    LOOP_BYTES = 16 << 10, /* The loop applies so much itself, if it needs no disk for that. */
+};
 
 struct apply {
     struct replica *replica;
     struct raft_group *group; /* The replica forgets it when it begins to close. */
     const struct raft_entry *entries;
     size_t count, done;
-    size_t job_bytes;
     bool stalled;
     struct link in_stalled;
     bool altered; /* The masters wait to hear of it. */
@@ -50,45 +52,55 @@ static struct error *apply_alter(struct replica *replica, const struct entry *en
     return NULL;
 }
 
-static struct error *apply_data(struct apply *apply, const struct raft_entry *from_log,
-                                struct position position, struct buffer *scratch) {
-    struct entry entry;
-    TRY(entry_unpack(from_log->payload.bytes, scratch, &entry));
-    apply->job_bytes += entry.ops_size + entry.schema.size;
-    switch (entry.kind) {
-    case ENTRY_WRITE: return apply_write(apply->replica, &entry, position, from_log->tag);
+static struct error *apply_data(struct apply *apply, const struct entry *entry,
+                                struct position position, struct rpc_call *call) {
+    switch (entry->kind) {
+    case ENTRY_WRITE: return apply_write(apply->replica, entry, position, call);
     case ENTRY_ALTER:
         apply->altered = true;
-        return apply_alter(apply->replica, &entry, position, from_log->tag);
+        return apply_alter(apply->replica, entry, position, call);
     case ENTRY_TICK: tablet_advance(apply->replica->tablet, position); break;
     }
     return NULL;
 }
 
-static struct error *apply_one(struct apply *apply, const struct raft_entry *entry,
-                               struct buffer *scratch) {
-    struct replica *replica = apply->replica;
-    struct position position = {entry->index, entry->term, entry->timestamp};
-    switch (entry->kind) {
-    case RAFT_ENTRY_DATA: return apply_data(apply, entry, position, scratch);
-    case RAFT_ENTRY_EMPTY: tablet_advance(replica->tablet, position); break;
-    case RAFT_ENTRY_MEMBERS:
-        tablet_set_note(replica->tablet, position, entry->payload.bytes);
-        break;
+/* Adds the next entry's size to *bytes, and applies it unless that takes them past most. */
+static struct error *apply_next(struct apply *apply, struct buffer *scratch, size_t *bytes,
+                                size_t most) {
+    const struct raft_entry *next = &apply->entries[apply->done];
+    struct tablet *tablet = apply->replica->tablet;
+    struct position position = {next->index, next->term, next->timestamp};
+    struct entry entry = {0};
+    if (next->kind == RAFT_ENTRY_DATA) TRY(entry_unpack(next->payload.bytes, scratch, &entry));
+    *bytes += entry.ops_size + entry.schema.size;
+    if (*bytes > most) return NULL;
+    switch (next->kind) {
+    case RAFT_ENTRY_DATA: TRY(apply_data(apply, &entry, position, next->tag)); break;
+    case RAFT_ENTRY_EMPTY: tablet_advance(tablet, position); break;
+    case RAFT_ENTRY_MEMBERS: tablet_set_note(tablet, position, next->payload.bytes); break;
+    }
+    apply->done++;
+    return NULL;
+}
+
+/* Begins no entry after enough bytes, and applies none that would make them more than most. */
+static struct error *apply_until(struct apply *apply, size_t enough, size_t most) {
+    struct buffer scratch CLEANUP(buffer_release) = {0};
+    for (size_t bytes = 0; apply->done < apply->count && bytes < enough;) {
+        const struct raft_entry *next = &apply->entries[apply->done];
+        if (next->payload.bytes.size > most) break;
+        TRY(error_wrap(apply_next(apply, &scratch, &bytes, most), "could not apply entry %" PRIu64,
+                       next->index));
     }
     return NULL;
 }
 
-static struct error *apply_some(void *arg) {
-    struct apply *apply = arg;
-    struct buffer scratch CLEANUP(buffer_release) = {0};
-    apply->job_bytes = 0;
-    for (; apply->done < apply->count && apply->job_bytes < JOB_BYTES; apply->done++) {
-        const struct raft_entry *entry = &apply->entries[apply->done];
-        TRY(error_wrap(apply_one(apply, entry, &scratch), "could not apply entry %" PRIu64,
-                       entry->index));
-    }
-    return NULL;
+static struct error *apply_on_worker(void *arg) {
+    return apply_until(arg, JOB_BYTES, SIZE_MAX);
+}
+
+static struct error *apply_on_loop(void *arg) {
+    return apply_until(arg, LOOP_BYTES, LOOP_BYTES);
 }
 
 /* Entries are left over only when the group is closing, which waits for this. */
@@ -122,13 +134,18 @@ static void apply_resume(void *arg, struct error *err) {
     else if (must_wait || pressure_stalls_apply(replica))
         apply_stall(apply);
     else
-        env_work(shard->env, LANE_FOREGROUND, apply_some, apply_resume, apply);
+        env_work(shard->env, LANE_FOREGROUND, apply_on_worker, apply_resume, apply);
 }
 
 void apply_entries(void *arg, const struct raft_entry *entries, size_t count) {
     struct replica *replica = arg;
     replica->apply = NEW(struct apply, replica, replica->group, entries, .count = count);
-    apply_resume(replica->apply, NULL);
+    /* A flush or compaction may hold the tablet's lock for longer than a loop can wait. */
+    bool may_begin = replica_is_running(replica) && !replica_in_upkeep(replica) &&
+                     !pressure_stalls_apply(replica);
+    struct error *err = NULL;
+    if (may_begin) nowait_run(apply_on_loop, replica->apply, &err);
+    apply_resume(replica->apply, err);
 }
 
 void apply_wake(struct replica *replica) {
