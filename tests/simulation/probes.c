@@ -6,6 +6,7 @@
 #include <inttypes.h>
 
 #include "base/checksum.h"
+#include "base/nowait.h"
 #include "base/timestamp.h"
 #include "master/catalog_group.h"
 #include "raft/log/wal.h"
@@ -20,6 +21,8 @@ WRAP(store_new);
 WRAP(tablet_create);
 WRAP(tablet_apply);
 WRAP(tablet_alter);
+WRAP(nowait_run);
+WRAP(nowait_check);
 
 enum { COMPARE_ROWS_EVERY = 16 };
 
@@ -32,6 +35,7 @@ struct applied {
 static struct {
     struct run *run;
     struct map tablets;
+    bool is_on_loop, is_comparing_on_loop;
 } probes;
 
 void probes_attach(struct run *run) {
@@ -156,6 +160,21 @@ static void note_markers(struct tablet *tablet, const struct write_request *requ
     }
 }
 
+/* The simulated writes are small, so half are turned back, or workers would seldom get any. */
+bool __wrap_nowait_run(job_fn *job, void *arg, struct error **err) {
+    *err = NULL;
+    if (random_one_in(probes.run->random, 2)) return false;
+    probes.is_on_loop = true;
+    bool ran = __real_nowait_run(job, arg, err);
+    probes.is_on_loop = false;
+    return ran;
+}
+
+/* Comparing replicas is no work of the server's, and may read files anywhere. */
+struct error *__wrap_nowait_check(void) {
+    return probes.is_comparing_on_loop ? NULL : __real_nowait_check();
+}
+
 struct error *__wrap_tablet_apply(struct tablet *tablet, struct position position,
                                   const struct write_request *request,
                                   struct write_result *result) {
@@ -164,7 +183,9 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
     uint64_t digest = digest_entry(position, request->ops, result) +
                       tablet_stats(tablet).live_rows + tablet_version(tablet);
     bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;
+    probes.is_comparing_on_loop = probes.is_on_loop;
     struct error *err = compares_rows ? digest_rows(tablet, &digest) : NULL;
+    probes.is_comparing_on_loop = false;
     if (err) {
         if (err->code != ERR_IO && !(err->code == ERR_CORRUPT && probes.run->bits_flipped))
             run_fail(probes.run, "a replica is unreadable: %s", err->text);
