@@ -129,6 +129,30 @@ static void test_reloads_in_key_order_rewrite_nothing_and_level_off(void **state
     assert_int_equal(sums_at(churn.rig->tablet, TIMESTAMP_NEVER).count, ROWS);
 }
 
+/* A server with little memory makes small flushes. */
+static void test_small_files_of_many_rows_are_joined_only_in_a_crowd(void **state UNUSED) {
+    enum { FLUSH_ROWS = 4 * BATCH_ROWS };
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+    struct rig rig;
+    rig_start(&rig, 1, (struct store_options){.task_bytes = 2 * MIB}, NULL, &definition);
+    for (int64_t i = 0; i < 260; i++) {
+        write_rows(rig.tablet, (struct rows){OP_INSERT, i * FLUSH_ROWS, .count = FLUSH_ROWS});
+        flush(&rig);
+        assert_int_equal(settle(rig.tablet), i == 256);
+    }
+    assert_in_range(tablet_stats(rig.tablet).rowsets, 200, 240);
+    rig_stop(&rig);
+}
+
+static void test_scattered_reloads_level_off(void **state) {
+    enum { ROWS = 5000 };
+    struct churn churn = churn_new(*state, 1750, 3 * ROWS);
+    uint64_t loaded = first_load(&churn, ROWS);
+    for (int i = 0; i < 14; i++) load(&churn, ROWS, 1000003);
+    assert_in_range(churn.most_disk_bytes, 4 * loaded, 23 * loaded / 4);
+    assert_in_range(churn.most_memory, 1, 4 * ROWS * 12);
+}
+
 static void test_random_upserts_rewrite_each_row_a_few_times(void **state) {
     enum { ROWS = 32000 };
     struct churn churn = churn_new(*state, ROWS / 16, ROWS);
@@ -208,6 +232,8 @@ static void test_tablets_share_equal_schemas_and_keep_no_old_ones(void **state) 
 int main(void) {
     const struct CMUnitTest tests[] = {
         TEST(test_reloads_in_key_order_rewrite_nothing_and_level_off),
+        cmocka_unit_test(test_small_files_of_many_rows_are_joined_only_in_a_crowd),
+        TEST(test_scattered_reloads_level_off),
         TEST(test_random_upserts_rewrite_each_row_a_few_times),
         TEST(test_a_queue_sheds_its_expired_head),
         TEST(test_an_idle_tablet_forgets_when_a_few_of_its_rows_died),
