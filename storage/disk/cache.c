@@ -5,7 +5,9 @@
  * the end of that queue only if it was used again meanwhile. Probation is evicted first, down to a
  * quarter of the cache, so a big scan or a compaction displaces little but itself. A page evicted
  * from probation leaves a ghost, and skips probation if it is soon read again: that is how a new
- * working set gets in. A hit moves nothing: it only counts.
+ * working set gets in. A hit moves nothing: it only counts. A page that only a rewrite has wanted
+ * goes as soon as that is past it, so the next is read into the same memory, which is still in the
+ * CPU's cache and takes no page faults.
  *
  * 1. A page's pins rise only under its shard's lock, so one seen unpinned there may be freed.
  * 2. A page is in its shard's table, in one of its queues and in its file's list, or in none.
@@ -33,6 +35,7 @@ struct page {
     atomic_size_t pins;
     unsigned uses;
     bool on_probation;
+    bool is_wanted; /* It has been pinned other than in passing. */
     struct parsed parsed;
     struct page_key key;
     struct page *chain;
@@ -314,14 +317,14 @@ static struct error *load(struct cached_file *file, const struct extent *extent,
 }
 
 /* Pins the page under key. If there is none, loaded becomes it, unless that is NULL too. */
-static struct page *pin_or_enter(struct cached_file *file, struct page_key key,
+static struct page *pin_or_enter(struct cached_file *file, struct page_key key, bool in_passing,
                                  struct page *loaded) {
     size_t number = shard_of(key);
     struct shard *shard = &file->cache->shards[number];
     LOCK_SCOPE(&shard->lock);
     struct page **at = find(shard, key), *page = *at;
     if (page) {
-        page->uses += page->uses < MAX_USES;
+        page->uses += page->uses < MAX_USES && !in_passing;
         shard->hits++;
     } else if (loaded) {
         page = *at = loaded;
@@ -333,24 +336,46 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key,
         shard->misses++;
         shard->bytes_read += page->size;
     }
-    if (page) atomic_fetch_add_explicit(&page->pins, 1, memory_order_relaxed);
+    if (!page) return NULL;
+    page->is_wanted |= !in_passing;
+    atomic_fetch_add_explicit(&page->pins, 1, memory_order_relaxed);
     return page;
 }
 
-struct error *page_pin(struct cached_file *file, const struct extent *extent, uint64_t role,
-                       parse_fn *parse, const void *arg, struct page **out) {
+static struct error *pin(struct cached_file *file, const struct extent *extent, uint64_t role,
+                         bool in_passing, parse_fn *parse, const void *arg, struct page **out) {
     struct page_key key = {file->id, extent->offset, role};
-    *out = pin_or_enter(file, key, NULL);
+    *out = pin_or_enter(file, key, in_passing, NULL);
     if (*out) return NULL;
 
     struct page *page = xmalloc(sizeof *page + extent->size + CODEC_PADDING);
     *page = (struct page){.key = key, .file = file, .size = extent->size};
     struct error *err = load(file, extent, parse, arg, page);
-    if (!err) *out = pin_or_enter(file, key, page);
+    if (!err) *out = pin_or_enter(file, key, in_passing, page);
     if (*out != page) page_free(page);
     make_room(file->cache);
     return error_wrap(err, "could not read the page at byte %llu of %s",
                       (unsigned long long)extent->offset, file->path);
+}
+
+struct error *page_pin(struct cached_file *file, const struct extent *extent, uint64_t role,
+                       parse_fn *parse, const void *arg, struct page **out) {
+    return pin(file, extent, role, false, parse, arg, out);
+}
+
+struct error *page_pin_in_passing(struct cached_file *file, const struct extent *extent,
+                                  uint64_t role, parse_fn *parse, const void *arg,
+                                  struct page **out) {
+    return pin(file, extent, role, true, parse, arg, out);
+}
+
+void page_leave_behind(struct page **pinned) {
+    struct page *page = *pinned;
+    if (!page) return;
+    struct shard *shard = &page->file->cache->shards[shard_of(page->key)];
+    LOCK_SCOPE(&shard->lock);
+    page_unpin(pinned);
+    if (!page->is_wanted && !is_pinned(page)) discard(shard, page);
 }
 
 void page_unpin(struct page **page) {

@@ -54,7 +54,7 @@ static struct error *parse_data(const void *arg, struct slice page, struct parse
 
 struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     CHECK(block < cursor->rowset->block_count);
-    page_unpin(&cursor->page);
+    (cursor->is_passing ? page_leave_behind : page_unpin)(&cursor->page);
     cursor->block_count = 0;
 
     const struct column_index *index;
@@ -63,8 +63,9 @@ struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     size_t rows_left = cursor->rowset->rows - (size_t)page->first_block * BLOCK_ROWS;
     struct page_shape shape = {&cursor->column->column,
                                MIN((size_t)page->block_count * BLOCK_ROWS, rows_left)};
-    TRY(page_pin(cursor->rowset->file, &page->extent, role_in_column(cursor, page->first_block),
-                 parse_data, &shape, &cursor->page));
+    TRY((cursor->is_passing ? page_pin_in_passing : page_pin)(
+        cursor->rowset->file, &page->extent, role_in_column(cursor, page->first_block), parse_data,
+        &shape, &cursor->page));
     cursor->blocks = page_parsed(cursor->page);
     cursor->first_block = page->first_block;
     cursor->block_count = page->block_count;
@@ -144,4 +145,17 @@ struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *row
         }
     }
     return NULL;
+}
+
+/* The last page stays, for the rows that follow, unless these end about where the file does. */
+struct error *disk_cursor_gather_once(struct disk_cursor *cursor, const uint32_t *rows,
+                                      size_t count, struct vector *out) {
+    cursor->is_passing = true;
+    struct error *err = disk_cursor_gather(cursor, rows, count, out);
+    cursor->is_passing = false;
+    if (count > 0 && cursor->rowset->rows - rows[count - 1] <= BLOCK_ROWS / 4) {
+        page_leave_behind(&cursor->page);
+        cursor->block_count = 0;
+    }
+    return err;
 }

@@ -18,6 +18,7 @@ struct disk_cursor {
     struct page *index, *page;
     const struct block *blocks; /* Those of page. */
     uint32_t first_block, block_count;
+    bool is_passing;
     struct buffer scratch;
 };
 
@@ -39,3 +40,6 @@ MUST_USE struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t blo
 /* Rows must ascend, and may repeat. Sparse rows cost a point access each, not a block. */
 MUST_USE struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows,
                                           size_t count, struct vector *out);
+/* The same for a reader that will not come back to these rows, so their pages need not be kept. */
+MUST_USE struct error *disk_cursor_gather_once(struct disk_cursor *cursor, const uint32_t *rows,
+                                               size_t count, struct vector *out);

@@ -35,5 +35,11 @@ typedef struct error *parse_fn(const void *arg, struct slice page, struct parsed
 MUST_USE struct error *page_pin(struct cached_file *file, const struct extent *extent,
                                 uint64_t role, parse_fn *parse, const void *arg, struct page **out);
 void page_unpin(struct page **page); /* Sets it to NULL, and lets NULL through. */
+/* For a reader that goes through a file once. Its pins earn a page nothing, and a page that it
+ * leaves behind, which is an unpin, is freed unless someone else has wanted it. */
+MUST_USE struct error *page_pin_in_passing(struct cached_file *file, const struct extent *extent,
+                                           uint64_t role, parse_fn *parse, const void *arg,
+                                           struct page **out);
+void page_leave_behind(struct page **pinned);
 const void *page_parsed(const struct page *page);
 struct slice page_bytes(const struct page *page);

@@ -101,27 +101,39 @@ static const struct field *seek_field(struct fields fields, size_t column) {
     return fields.items + low;
 }
 
-static void look_at_patch(struct patch_gathering *self, size_t place, size_t column) {
-    struct fields fields = self->patches[place]->fields;
-    const struct field *field = seek_field(fields, column), *end = fields.items + fields.count;
-    if (field < end && field->column == column)
-        VEC_PUSH(&self->own, (struct own_cell){place, field++});
-    self->next_set[place] = field < end ? field->column : SCHEMA_MAX_COLUMNS;
+/* Lists the patches that may set the column, and starts loading them. */
+static void list_candidates(struct patch_gathering *self, size_t column) {
+    if (column < self->passed) memset(self->next_set, 0, self->count * sizeof(uint16_t));
+    self->passed = column + 1;
+    for (size_t start = 0; start < self->count; start += STRIDE) {
+        const uint16_t *next_set = self->next_set + start;
+        int16_t any = 0;
+        for (size_t i = 0; i < STRIDE; i++) any |= (int16_t)(next_set[i] - column - 1);
+        for (size_t i = 0; any < 0 && i < STRIDE; i++) {
+            if (next_set[i] > column) continue;
+            VEC_PUSH(&self->own, (struct own_cell){.place = start + i});
+            __builtin_prefetch(self->patches[start + i]);
+            __builtin_prefetch(self->patches[start + i] + 2); /* Its fields follow it. */
+        }
+    }
 }
 
 static void list_own_cells(struct patch_gathering *self, const struct column *column) {
     self->own.count = 0;
     int index = versions_column(self->versions, column);
     if (index < 0) return;
-    if ((size_t)index < self->passed) memset(self->next_set, 0, self->count * sizeof(uint16_t));
-    self->passed = (size_t)index + 1;
-    for (size_t start = 0; start < self->count; start += STRIDE) {
-        const uint16_t *next_set = self->next_set + start;
-        int16_t any = 0;
-        for (size_t i = 0; i < STRIDE; i++) any |= (int16_t)(next_set[i] - self->passed);
-        for (size_t i = 0; any < 0 && i < STRIDE; i++)
-            if (next_set[i] <= index) look_at_patch(self, start + i, (size_t)index);
+    list_candidates(self, (size_t)index);
+    size_t count = 0;
+    VEC_EACH (own, &self->own) {
+        size_t place = own->place;
+        struct fields fields = self->patches[place]->fields;
+        const struct field *field = seek_field(fields, (size_t)index);
+        const struct field *end = fields.items + fields.count;
+        if (field < end && field->column == index)
+            self->own.items[count++] = (struct own_cell){place, field++};
+        self->next_set[place] = field < end ? field->column : SCHEMA_MAX_COLUMNS;
     }
+    self->own.count = count;
 }
 
 static struct error *gather_origins(struct patch_gathering *self, const struct column *column,
@@ -163,24 +175,21 @@ static void gathering_free(struct gathering *gathering) {
     free(self);
 }
 
-static struct gathering *patchset_prepare(struct rowset *rowset, const uint32_t *rows,
-                                          size_t count) {
+static struct gathering *patchset_prepare(struct rowset *rowset, const uint32_t *rows, size_t count,
+                                          bool once) {
     struct patch_gathering *self =
         NEW(struct patch_gathering, {gather_prepared, gathering_free}, versions_of(rowset), count,
             .patches = xmalloc((count + 1) * sizeof(const struct patch *)),
-            .next_set = xcalloc(count + STRIDE, sizeof(uint16_t)));
+            .origins.reads_once = once, .next_set = xcalloc(count + STRIDE, sizeof(uint16_t)));
     void *const *all = directory_items(&versions_of(rowset)->directory);
-    for (size_t i = 0; i < count; i++) {
-        self->patches[i] = all[rows[i]];
-        __builtin_prefetch(self->patches[i]);
-    }
+    for (size_t i = 0; i < count; i++) self->patches[i] = all[rows[i]];
     for (size_t i = 0; i < STRIDE; i++) self->next_set[count + i] = SCHEMA_MAX_COLUMNS;
     return &self->gathering;
 }
 
 static struct error *patchset_gather(struct rowset *rowset, const struct column *column,
                                      const uint32_t *rows, size_t count, struct vector *out) {
-    struct gathering *gathering = patchset_prepare(rowset, rows, count);
+    struct gathering *gathering = patchset_prepare(rowset, rows, count, false);
     struct error *err = gather_prepared(gathering, column, out);
     gathering_free(gathering);
     return err;

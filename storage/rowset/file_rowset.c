@@ -307,6 +307,34 @@ static struct error *file_rowset_gather(struct rowset *rowset, const struct colu
     return NULL;
 }
 
+struct file_gathering {
+    struct gathering gathering;
+    struct disk_rowset *disk;
+    const uint32_t *rows;
+    size_t count;
+};
+
+static struct error *gather_once(struct gathering *gathering, const struct column *column,
+                                 struct vector *out) {
+    struct file_gathering *self = CONTAINER_OF(gathering, struct file_gathering, gathering);
+    struct disk_cursor cursor CLEANUP(disk_cursor_close) = {0};
+    if (disk_cursor_open(&cursor, self->disk, column->id))
+        return disk_cursor_gather_once(&cursor, self->rows, self->count, out);
+    vector_append_repeated(out, absent_cell(column), self->count);
+    return NULL;
+}
+
+static void gathering_free(struct gathering *gathering) {
+    free(CONTAINER_OF(gathering, struct file_gathering, gathering));
+}
+
+static struct gathering *file_rowset_prepare(struct rowset *rowset, const uint32_t *rows,
+                                             size_t count, bool once) {
+    if (!once) return NULL;
+    return &NEW(struct file_gathering, {gather_once, gathering_free}, disk_of(rowset), rows, count)
+                ->gathering;
+}
+
 static struct error *file_rowset_births(struct rowset *rowset, const uint32_t *rows, size_t count,
                                         uint64_t *out) {
     struct vector cells CLEANUP(vector_release);
@@ -332,6 +360,7 @@ static const struct rowset_ops file_rowset_ops = {
     .find = file_rowset_find,
     .gather = file_rowset_gather,
     .births = file_rowset_births,
+    .prepare = file_rowset_prepare,
     .longest = file_rowset_longest,
     .walk = file_rowset_walk,
     .free = file_rowset_free,

@@ -76,8 +76,10 @@ struct rowset_ops {
                             const uint32_t *rows, size_t count, struct vector *out);
     struct error *(*births)(struct rowset *rowset, const uint32_t *rows, size_t count,
                             uint64_t *out);
-    /* Does once what gather would do for each column. Borrows the rowset. May be NULL. */
-    struct gathering *(*prepare)(struct rowset *rowset, const uint32_t *rows, size_t count);
+    /* Readies rows for the gathering of many columns, and borrows both them and the rowset. `once`
+     * says that they will not be read again. May be NULL, or give NULL, if gather does as well. */
+    struct gathering *(*prepare)(struct rowset *rowset, const uint32_t *rows, size_t count,
+                                 bool once);
     /* No string that it has held so far in the column is longer. Does not block. */
     size_t (*longest)(struct rowset *rowset, const struct column *column);
     /* Leaves *out NULL if it can tell that there is nothing to walk. */

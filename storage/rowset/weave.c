@@ -12,6 +12,16 @@ void weave_switch_strand(struct weave *weave, struct rowset *rowset) {
     weave->last_strand = (uint32_t)after - 1;
 }
 
+void weave_add_rows(struct weave *weave, struct rowset *rowset, const uint32_t *rows,
+                    size_t count) {
+    if (rowset != weave->last_rowset) weave_switch_strand(weave, rowset);
+    VEC_RESERVE(&weave->stitches, count);
+    struct stitch *stitches = weave->stitches.items + weave->stitches.count;
+    weave->stitches.count += count;
+    uint32_t strand = weave->last_strand;
+    for (size_t i = 0; i < count; i++) stitches[i] = (struct stitch){strand, rows[i]};
+}
+
 void weave_add_braid(struct weave *weave, const struct braided *braided) {
     uint32_t strands[BRAID_MAX_LISTS];
     for (size_t i = 0; i < braided->run_count; i++) {
@@ -41,6 +51,12 @@ static void group_rows(struct weave *weave) {
     weave->rows.count = weave->places.count = count;
     uint32_t *rows = weave->rows.items, *places = weave->places.items;
 
+    if (weave->strands.count == 1) {
+        for (size_t i = 0; i < count; i++) rows[i] = stitches[i].row;
+        strands[0].count = (uint32_t)count;
+        weave->interleaved = false;
+        return;
+    }
     for (size_t i = 0; i < count; i++) places[i] = strands[stitches[i].strand].count++;
     for (size_t i = 1; i < weave->strands.count; i++)
         strands[i].start = strands[i - 1].start + strands[i - 1].count;
@@ -56,7 +72,8 @@ static struct error *gather_strands(struct weave *weave, const struct column *co
         const uint32_t *rows = weave->rows.items + strand->start;
         const struct rowset_ops *ops = strand->rowset->ops;
         if (ops->prepare && !strand->gathering)
-            strand->gathering = ops->prepare(strand->rowset, rows, strand->count);
+            strand->gathering =
+                ops->prepare(strand->rowset, rows, strand->count, weave->reads_once);
         TRY(strand->gathering ? strand->gathering->gather(strand->gathering, column, out)
                               : ops->gather(strand->rowset, column, rows, strand->count, out));
     }

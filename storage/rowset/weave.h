@@ -19,6 +19,7 @@ struct strand {
 };
 
 struct weave {
+    bool reads_once; /* For the owner to set: what it reads need not stay in the block cache. */
     VEC(struct strand) strands;  /* One for each rowset. */
     VEC(struct stitch) stitches; /* One for each row, as added. */
     struct rowset *last_rowset;
@@ -51,6 +52,7 @@ static inline void weave_add_from(struct weave *weave, size_t number, struct row
     *hint = weave->last_strand;
 }
 
+void weave_add_rows(struct weave *weave, struct rowset *rowset, const uint32_t *rows, size_t count);
 void weave_add_braid(struct weave *weave, const struct braided *braided);
 
 /* These give the rows in the order added. Add no more until the weave is cleared. */

@@ -90,6 +90,7 @@ struct rewrite *rewrite_new(struct tablet *tablet, struct schema *schema, const 
         self->row_bytes[i] = most_row_bytes(self, inputs->rowsets.items[i]);
         self->widest_row = MAX(self->widest_row, self->row_bytes[i]);
     }
+    for (size_t kind = 0; kind < STREAM_COUNT; kind++) self->streams[kind].run.reads_once = true;
     batch_init(&self->keys, schema, NULL, schema->key_count);
     return self;
 }
@@ -152,6 +153,28 @@ static inline struct error *deal_version(struct rewrite *self, const struct run 
     return NULL;
 }
 
+/* The same for a whole run, which is first sorted into the streams. */
+static struct error *deal_versions(struct rewrite *self, const struct run *run) {
+    uint32_t rows[STREAM_COUNT][BLOCK_ROWS];
+    size_t live = 0;
+    for (size_t i = 0; i < run->count; i++) {
+        rows[LIVE][live] = rows[HISTORY][i - live] = span_row(&run->walk->span, run->places[i]);
+        live += selection_has(run->alive, run->places[i]);
+    }
+    struct place *places = self->places[run->input];
+    for (enum stream_kind kind = 0; kind < STREAM_COUNT; kind++) {
+        struct stream_state *stream = &self->streams[kind];
+        size_t count = kind == LIVE ? live : run->count - live;
+        if (count == 0) continue;
+        if (!stream->output) TRY(start_file(self, kind));
+        struct place place = {stream->output, stream->rows};
+        for (size_t i = 0; i < count; i++, place.row++) places[rows[kind][i]] = place;
+        stream->rows = place.row;
+        weave_add_rows(&stream->run, run->walk->rowset, rows[kind], count);
+    }
+    return NULL;
+}
+
 static struct error *deal_some(struct rewrite *self, size_t most, struct dealt *dealt) {
     struct braided braided;
     if (merge_next_braid(self->merge, most, &braided)) {
@@ -164,9 +187,9 @@ static struct error *deal_some(struct rewrite *self, size_t most, struct dealt *
     struct run run;
     TRY(merge_next_run(self->merge, most, &run));
     dealt->spans += run.count == 0;
-    if (run.count) take_run(self, &run, dealt);
-    for (size_t i = 0; i < run.count; i++) TRY(deal_version(self, &run, i));
-    return NULL;
+    if (run.count == 0) return NULL;
+    take_run(self, &run, dealt);
+    return run.count == 1 ? deal_version(self, &run, 0) : deal_versions(self, &run);
 }
 
 static struct error *deal_run(struct rewrite *self) {

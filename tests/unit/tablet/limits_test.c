@@ -396,6 +396,29 @@ static void test_one_write_takes_only_so_much_out_of_a_replaced_file(void **stat
     rig_stop(&rig);
 }
 
+static struct disk_cache_stats cache_stats(const struct rig *rig) {
+    return disk_cache_stats(rig->store->cache);
+}
+
+static void test_a_rewrite_leaves_the_block_cache_as_it_was(void **state UNUSED) {
+    enum { ROWS = 150000 };
+    struct rig rig;
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+    rig_start(&rig, 1, (struct store_options){.block_cache_bytes = 64 * MIB}, NULL, &definition);
+    write_rows(rig.tablet, (struct rows){OP_INSERT, .count = ROWS});
+    flush(&rig);
+    uint64_t size = tablet_stats(rig.tablet).disk_bytes;
+    write_rows(rig.tablet, (struct rows){OP_UPDATE, .count = ROWS / 4, .stride = 4, .value = 1});
+    sums_at(rig.tablet, TIMESTAMP_NEVER); /* Reads all but the text. */
+
+    struct disk_cache_stats before = cache_stats(&rig);
+    flush(&rig);
+    struct disk_cache_stats after = cache_stats(&rig);
+    assert_in_range(after.bytes_read - before.bytes_read, size / 8, size); /* No page twice. */
+    assert_in_range(after.bytes_held, before.bytes_held, before.bytes_held + size / 16);
+    rig_stop(&rig);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, table_stop)
 
 int main(void) {
@@ -414,6 +437,7 @@ int main(void) {
         cmocka_unit_test(test_scattered_rows_consult_a_long_list_of_deaths_once),
         cmocka_unit_test(test_rows_leave_a_replaced_file_a_column_at_a_time),
         cmocka_unit_test(test_one_write_takes_only_so_much_out_of_a_replaced_file),
+        cmocka_unit_test(test_a_rewrite_leaves_the_block_cache_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
