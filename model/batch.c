@@ -72,63 +72,93 @@ size_t batch_size(const struct batch *batch) {
     return size;
 }
 
-/* Rows are filled a column at a time: each loop below has one width, known at compile time. */
+/* Rows are filled a tile at a time, which stays in the CPU's cache, and that a column at a time:
+ * each loop below has one width, known at compile time. */
+
+enum { TILE_BYTES = 16 * KIB };
+
+struct tile {
+    size_t first, end; /* Rows. The first is a multiple of 8. */
+    size_t stride;
+};
 
 static size_t row_cell_size(const struct vector *vector) {
     return vector->physical == PHYS_BYTES ? STRING_CELL_SIZE : physical_width(vector->physical);
 }
 
 static inline __attribute__((always_inline)) void scatter(const struct vector *vector, size_t width,
-                                                          uint8_t *at, size_t stride) {
+                                                          struct tile tile, uint8_t *at) {
     const uint8_t *values = vector->values.data;
-    for (size_t row = 0, count = vector->count; row < count; row++)
-        memcpy(at + row * stride, values + row * width, width);
+    for (size_t row = tile.first; row < tile.end; row++, at += tile.stride)
+        memcpy(at, values + row * width, width);
 }
 
-static void scatter_strings(const struct vector *vector, uint8_t *at, size_t stride,
-                            struct buffer *indirect) {
+static void scatter_strings(const struct vector *vector, struct tile tile, uint8_t *at,
+                            size_t base) {
     const uint32_t *offsets = (const uint32_t *)vector->values.data;
-    for (size_t row = 0; row < vector->count; row++, at += stride) {
-        uint32_t size = offsets[row + 1] - offsets[row];
-        store_u64(at, size ? indirect->size + offsets[row] : 0);
+    for (size_t row = tile.first; row < tile.end; row++, at += tile.stride) {
+        uint32_t start = offsets[row], size = offsets[row + 1] - start;
+        store_u64(at, size ? base + start : 0);
         store_u64(at + 8, size);
     }
-    put_bytes(indirect, buffer_slice(&vector->bytes));
 }
 
-static void scatter_column(const struct vector *vector, uint8_t *at, size_t stride,
-                           struct buffer *indirect) {
+/* base is where the column's strings start among the indirect bytes. */
+static void scatter_column(const struct vector *vector, struct tile tile, uint8_t *at,
+                           size_t base) {
     switch (physical_width(vector->physical)) {
-    case 1: scatter(vector, 1, at, stride); break;
-    case 2: scatter(vector, 2, at, stride); break;
-    case 4: scatter(vector, 4, at, stride); break;
-    case 8: scatter(vector, 8, at, stride); break;
-    case 16: scatter(vector, 16, at, stride); break;
-    default: scatter_strings(vector, at, stride, indirect);
+    case 1: scatter(vector, 1, tile, at); break;
+    case 2: scatter(vector, 2, tile, at); break;
+    case 4: scatter(vector, 4, tile, at); break;
+    case 8: scatter(vector, 8, tile, at); break;
+    case 16: scatter(vector, 16, tile, at); break;
+    default: scatter_strings(vector, tile, at, base);
+    }
+}
+
+/* bitmaps is that of the tile's first row. */
+static void mark_nulls(const struct vector *vector, size_t column, struct tile tile,
+                       uint8_t *bitmaps) {
+    for (size_t start = tile.first; start < tile.end; start += 8) {
+        unsigned nulls = (uint8_t)~vector->valid.data[start / 8];
+        for (; nulls; nulls &= nulls - 1) {
+            size_t row = start + (size_t)__builtin_ctz(nulls);
+            if (row >= tile.end) return;
+            bitmap_set(bitmaps + (row - tile.first) * tile.stride, column);
+        }
     }
 }
 
 void batch_to_rows(const struct batch *batch, const uint8_t *padding, struct buffer *rows,
                    struct buffer *indirect) {
-    size_t cells_size = 0, nulls_size = 0;
+    size_t cells_size = 0, nulls_size = 0, strings_size = 0;
     for (size_t i = 0; i < batch->column_count; i++) {
         CHECK(batch->columns[i].count == batch->row_count);
         cells_size += row_cell_size(&batch->columns[i]) + (padding ? padding[i] : 0);
+        strings_size += batch->columns[i].bytes.size;
         if (batch->columns[i].nullable) nulls_size = bitmap_size(batch->column_count);
     }
     size_t stride = cells_size + nulls_size;
     if (stride == 0 || batch->row_count == 0) return;
-    uint8_t *first = buffer_extend(rows, stride * batch->row_count);
-    if (nulls_size || padding) memset(first, 0, stride * batch->row_count);
+    uint8_t *all = buffer_extend(rows, stride * batch->row_count);
 
-    for (size_t i = 0, offset = 0; i < batch->column_count; i++) {
-        const struct vector *vector = &batch->columns[i];
-        scatter_column(vector, first + offset, stride, indirect);
-        offset += row_cell_size(vector) + (padding ? padding[i] : 0);
-        for (size_t row = 0; vector->nullable && row < batch->row_count; row++)
-            if (!bitmap_get(vector->valid.data, row))
-                bitmap_set(first + row * stride + cells_size, i);
+    size_t tile_rows = (TILE_BYTES / stride / 8 + 1) * 8;
+    for (size_t first = 0; first < batch->row_count; first += tile_rows) {
+        struct tile tile = {first, MIN(first + tile_rows, batch->row_count), stride};
+        uint8_t *start = all + first * stride;
+        if (nulls_size || padding) memset(start, 0, (tile.end - first) * stride);
+        for (size_t i = 0, offset = 0, base = indirect->size; i < batch->column_count; i++) {
+            const struct vector *vector = &batch->columns[i];
+            scatter_column(vector, tile, start + offset, base);
+            if (vector->nullable) mark_nulls(vector, i, tile, start + cells_size);
+            offset += row_cell_size(vector) + (padding ? padding[i] : 0);
+            base += vector->bytes.size;
+        }
     }
+    if (strings_size == 0) return;
+    buffer_reserve(indirect, strings_size);
+    for (size_t i = 0; i < batch->column_count; i++)
+        put_bytes(indirect, buffer_slice(&batch->columns[i].bytes));
 }
 
 uint64_t batch_checksum(const struct batch *batch) {

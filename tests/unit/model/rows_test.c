@@ -151,6 +151,31 @@ static void test_batches_have_kudus_two_layouts(void **state UNUSED) {
                                     "02000000 0000000000000000 0000000000000000 feff 02");
 }
 
+static void test_rows_are_laid_out_alike_in_a_batch_of_any_size(void **state UNUSED) {
+    enum { ROWS = 2001, STRIDE = 4 + STRING_CELL_SIZE + 2 + 1 };
+    struct schema *schema OWNED = three_columns();
+    struct batch batch CLEANUP(batch_release);
+    batch_init(&batch, schema, NULL, 3);
+    for (int32_t row = 0; row < ROWS; row++, batch.row_count++) {
+        struct cell number = cell_of(slice_of(&row, 4)), half = cell_of(slice_of(&row, 2));
+        vector_append(&batch.columns[0], number);
+        vector_append(&batch.columns[1], row % 3 ? number : cell_null());
+        vector_append(&batch.columns[2], row % 7 ? half : cell_null());
+    }
+    struct buffer rows CLEANUP(buffer_release) = {0}, indirect CLEANUP(buffer_release) = {0};
+    put_u8(&indirect, 0);
+    batch_to_rows(&batch, NULL, &rows, &indirect);
+    assert_int_equal(rows.size, ROWS * STRIDE);
+    for (size_t row = 0; row < ROWS; row++) {
+        const uint8_t *at = rows.data + row * STRIDE;
+        assert_int_equal(load_u32(at), row);
+        assert_int_equal(load_u64(at + 12), row % 3 ? 4 : 0);
+        if (row % 3) assert_int_equal(load_u32(indirect.data + load_u64(at + 4)), row);
+        assert_int_equal(load_u16(at + 20), row % 7 ? row : 0);
+        assert_int_equal(at[22], (row % 3 ? 0 : 2) | (row % 7 ? 0 : 4));
+    }
+}
+
 static void test_bad_schemas(void **state UNUSED) {
     const struct {
         struct column second;
@@ -204,6 +229,7 @@ int main(void) {
         cmocka_unit_test(test_rows_weigh_what_they_would_store),
         cmocka_unit_test(test_row_faults),
         cmocka_unit_test(test_batches_have_kudus_two_layouts),
+        cmocka_unit_test(test_rows_are_laid_out_alike_in_a_batch_of_any_size),
         cmocka_unit_test(test_bad_schemas),
         cmocka_unit_test(test_a_stored_schema_comes_back_whole_or_not_at_all),
     };
