@@ -5,15 +5,16 @@
 #include "raft/types.h"
 #include "rpc/convert.h"
 
-enum { ENTRY_WRITE_LZ4 = 3 };
-enum { HAS_ID = 1, HAS_WEIGHT = 2, HAS_SHEET = 4, KNOWN_FLAGS = 7 };
+/* The other kinds that a write is stored as. */
+enum { ENTRY_WRITE_LZ4 = 3, ENTRY_SHEET = 5, ENTRY_SHEET_LZ4 = 6 };
+enum { HAS_ID = 1, HAS_WEIGHT = 2, KNOWN_FLAGS = 3 };
 
 enum { SMALLEST_TO_COMPRESS = 1024, LZ4_ACCELERATION = 4 };
 
 static void put_write(struct buffer *out, const struct entry *entry) {
     size_t rows_size = entry->sheet.size ?: entry->ops.rows.size + entry->ops.indirect.size;
     buffer_reserve(out, entry->id.client.size + entry->schema.size + rows_size + 64);
-    put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT | (entry->sheet.size ? HAS_SHEET : 0));
+    put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT);
     if (entry->has_id) {
         put_sized(out, entry->id.client);
         put_varint(out, (uint64_t)entry->id.sequence);
@@ -30,7 +31,7 @@ static void put_write(struct buffer *out, const struct entry *entry) {
     }
 }
 
-static void read_write(struct reader *in, struct entry *out) {
+static void read_write(struct reader *in, bool has_sheet, struct entry *out) {
     uint8_t flags = read_u8(in);
     in->overrun |= flags > KNOWN_FLAGS;
     out->has_id = flags & HAS_ID;
@@ -41,7 +42,7 @@ static void read_write(struct reader *in, struct entry *out) {
     }
     if (flags & HAS_WEIGHT) out->max_row_weight = read_varint(in);
     out->schema = read_sized(in);
-    if (flags & HAS_SHEET) {
+    if (has_sheet) {
         out->ops_size = read_varint(in);
         out->sheet = read_sized(in);
     } else {
@@ -85,7 +86,10 @@ struct blob *entry_pack(const struct entry *entry) {
     size_t size = body.size;
     bool may_shrink =
         entry->kind == ENTRY_WRITE && !entry->is_dense && size >= SMALLEST_TO_COMPRESS;
-    put_u8(&header, may_shrink && compress(&body) ? ENTRY_WRITE_LZ4 : (uint8_t)entry->kind);
+    if (may_shrink && compress(&body))
+        put_u8(&header, entry->sheet.size ? ENTRY_SHEET_LZ4 : ENTRY_WRITE_LZ4);
+    else
+        put_u8(&header, entry->sheet.size ? ENTRY_SHEET : (uint8_t)entry->kind);
     put_varint(&header, size);
 
     struct blob *payload = blob_new(header.size + body.size);
@@ -107,11 +111,12 @@ struct error *entry_unpack(struct slice payload, struct buffer *scratch, struct 
     struct reader in = {.rest = payload};
     uint8_t kind = read_u8(&in);
     uint64_t size = read_varint(&in);
-    if (kind < ENTRY_TICK || kind > ENTRY_ALTER)
+    if (kind < ENTRY_TICK || kind > ENTRY_SHEET_LZ4)
         return error_new(ERR_UNSUPPORTED, "log entry has the unknown kind %u", kind);
-    *out = (struct entry){.kind = kind == ENTRY_WRITE_LZ4 ? ENTRY_WRITE : kind};
-    if (kind == ENTRY_WRITE_LZ4) decompress(&in, size, scratch);
-    if (out->kind == ENTRY_WRITE) read_write(&in, out);
+    bool has_sheet = kind == ENTRY_SHEET || kind == ENTRY_SHEET_LZ4;
+    *out = (struct entry){.kind = has_sheet || kind == ENTRY_WRITE_LZ4 ? ENTRY_WRITE : kind};
+    if (kind == ENTRY_WRITE_LZ4 || kind == ENTRY_SHEET_LZ4) decompress(&in, size, scratch);
+    if (out->kind == ENTRY_WRITE) read_write(&in, has_sheet, out);
     if (out->kind == ENTRY_ALTER) read_alter(&in, out);
     return in.overrun || in.rest.size ? error_new(ERR_CORRUPT, "log entry is malformed") : NULL;
 }

@@ -2,7 +2,7 @@
  *
  *     payload:   kind (u8) | size of the body (varint) | body, LZ4-compressed if the kind says so
  *     a write:   flags (u8) | [client id | sequence | first incomplete] | [most row weight] |
- *                schema | either rows and indirect, or their size (varint) and a sheet
+ *                schema | rows and indirect, or if the kind says so their size (varint) and a sheet
  *     an alter:  version | table name | history | schema, in its stored form
  *
  * A write's schema is the client's bytes as they came. So are its rows, unless the leader could
