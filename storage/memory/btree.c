@@ -10,13 +10,13 @@ struct btree_node {
     unsigned count;
     struct btree_node *next; /* Of a leaf. */
     uint64_t heads[FANOUT];
-    const uint8_t *keys[FANOUT];
     union slot {
         struct {
             uint32_t value, neck;
         };
         struct btree_node *child;
     } slots[FANOUT];
+    const uint8_t *keys[FANOUT];
 };
 
 enum level { LEAF, BRANCH };
@@ -93,9 +93,10 @@ static inline unsigned lower_bound(const struct btree_node *node, enum level lev
     return low;
 }
 
-static inline void prefetch_node(const struct btree_node *node) {
-    for (size_t at = 0; at < sizeof *node; at += CACHE_LINE)
-        __builtin_prefetch((const char *)node + at);
+/* A search seldom needs the addresses of the keys, but an insert moves them. */
+static inline void prefetch_node(const struct btree_node *node, bool to_insert) {
+    size_t size = to_insert ? sizeof *node : offsetof(struct btree_node, keys);
+    for (size_t at = 0; at < size; at += CACHE_LINE) __builtin_prefetch((const char *)node + at);
 }
 
 static unsigned child_slot(const struct btree_node *branch, struct probe probe) {
@@ -110,7 +111,7 @@ static struct btree_node *descend(const struct btree *tree, struct probe probe, 
         *turn = (struct turn){node, child_slot(node, probe)};
         node = node->slots[turn->slot].child;
         /* One wait for memory, in place of one for each step of the search and of the insert. */
-        prefetch_node(node);
+        prefetch_node(node, true);
     }
     return node;
 }
@@ -146,12 +147,13 @@ static size_t count_inside(const struct btree *tree, const struct slice *keys, s
 }
 
 static void find_leaves(const struct btree *tree, const struct slice *keys, size_t count,
-                        struct btree_node *leaves[GROUP_KEYS]) {
+                        bool to_insert, struct btree_node *leaves[GROUP_KEYS]) {
     for (size_t i = 0; i < count; i++) leaves[i] = tree->root;
     for (unsigned level = 0; level < tree->height; level++) {
         for (size_t i = 0; i < count; i++) {
             leaves[i] = leaves[i]->slots[child_slot(leaves[i], probe_of(keys[i]))].child;
-            if (i == 0 || leaves[i] != leaves[i - 1]) prefetch_node(leaves[i]);
+            if (i == 0 || leaves[i] != leaves[i - 1])
+                prefetch_node(leaves[i], to_insert && level + 1 == tree->height);
         }
     }
 }
@@ -162,7 +164,7 @@ void btree_get_sorted(const struct btree *tree, const struct slice *keys, size_t
     for (size_t done = 0; done < inside; done += GROUP_KEYS) {
         struct btree_node *leaves[GROUP_KEYS];
         size_t group = MIN(inside - done, (size_t)GROUP_KEYS);
-        find_leaves(tree, keys + done, group, leaves);
+        find_leaves(tree, keys + done, group, false, leaves);
         for (size_t i = 0; i < group; i++)
             values[done + i] = leaf_get(leaves[i], probe_of(keys[done + i]));
     }
@@ -295,7 +297,7 @@ static bool leaf_put(struct btree *tree, struct btree_node *leaf, struct probe p
 static void put_group(struct btree *tree, const struct slice *keys, size_t count, uint32_t first,
                       uint32_t *replaced) {
     struct btree_node *leaves[GROUP_KEYS], *split = NULL; /* Its later keys may have moved. */
-    find_leaves(tree, keys, count, leaves);
+    find_leaves(tree, keys, count, true, leaves);
     for (uint32_t i = 0; i < count; i++) {
         if (leaves[i] != split &&
             leaf_put(tree, leaves[i], probe_of(keys[i]), first + i, &replaced[i]))

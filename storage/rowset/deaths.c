@@ -91,9 +91,8 @@ static void remember_run(struct deaths *deaths, struct death_block *block, struc
     block->recent.count++;
 }
 
-/* Returns false, and adds none, if one of the rows is dead already. */
+/* Needs the lock. Returns false, and adds none, if one of the rows is dead already. */
 static inline bool add_run(struct deaths *deaths, size_t index, struct death_run run) {
-    LOCK_SCOPE(&deaths->lock);
     struct death_block *block = make_block(deaths, index);
     uint64_t *word = &block->dead.words[run.first / 64];
     if (*word & run_bits(run)) return false;
@@ -106,9 +105,20 @@ static inline bool add_run(struct deaths *deaths, size_t index, struct death_run
     return true;
 }
 
+void deaths_add_rows(struct deaths *deaths, const uint32_t *rows, size_t count,
+                     uint64_t timestamp) {
+    LOCK_SCOPE(&deaths->lock);
+    for (size_t i = 1; i < count; i++) { /* Scattered rows then share one wait for memory. */
+        const struct death_block *block = block_at(deaths, rows[i] / BLOCK_ROWS);
+        if (block && block->recent.count) __builtin_prefetch(&VEC_LAST(&block->recent));
+    }
+    for (size_t i = 0; i < count; i++)
+        CHECK(add_run(deaths, rows[i] / BLOCK_ROWS,
+                      (struct death_run){timestamp, .first = rows[i] % BLOCK_ROWS}));
+}
+
 void deaths_add(struct deaths *deaths, struct death death) {
-    struct death_run run = {death.timestamp, .first = death.row % BLOCK_ROWS};
-    CHECK(add_run(deaths, death.row / BLOCK_ROWS, run));
+    deaths_add_rows(deaths, &death.row, 1, death.timestamp);
 }
 
 bool deaths_has(const struct deaths *deaths, uint32_t row) {
@@ -272,6 +282,7 @@ void deaths_encode(struct deaths *deaths, struct period period, struct buffer *o
 }
 
 bool deaths_decode(struct deaths *deaths, struct slice bytes, uint32_t row_count) {
+    LOCK_SCOPE(&deaths->lock);
     struct reader in = {.rest = bytes};
     while (in.rest.size > 0 && !in.overrun) {
         uint64_t index = read_varint(&in), timestamp = 0;

@@ -201,16 +201,27 @@ static void add_from_columns(struct changes *changes, struct rowset *memrowset,
     memrowset_append_columns(memrowset, changes->keys, changes->columns, rows, count, timestamp);
 }
 
+/* Returns how many. Those that follow each other in one rowset go together. */
+static size_t add_deaths(const struct changes *changes, uint64_t timestamp) {
+    const struct change *change = changes->items, *end = change + changes->count;
+    size_t total = 0;
+    while (change < end) {
+        struct rowset *rowset = change->old;
+        uint32_t rows[RUN_ROWS];
+        size_t count = 0;
+        for (; change < end && count < RUN_ROWS && (!change->old || change->old == rowset);
+             change++)
+            if (change->old) rows[count++] = change->old_row;
+        if (rowset) deaths_add_rows(&rowset->deaths, rows, count, timestamp);
+        total += count;
+    }
+    return total;
+}
+
 struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
                              struct rowset *patchset, uint64_t timestamp) {
-    struct effect effect = {0};
-    for (size_t i = 0; i < changes->count; i++) {
-        const struct change *change = &changes->items[i];
-        if (change->old)
-            deaths_add(&change->old->deaths, (struct death){change->old_row, timestamp});
-        effect.births += change->fields.count > 0;
-        effect.deaths += change->old != NULL;
-    }
+    struct effect effect = {.deaths = add_deaths(changes, timestamp)};
+    for (size_t i = 0; i < changes->count; i++) effect.births += changes->items[i].fields.count > 0;
     if (effect.births == 0) return effect;
     if (changes->columns)
         add_from_columns(changes, memrowset, timestamp);
