@@ -64,6 +64,16 @@ class Session:
         self.wait_for_quiet()
         return self.step(step, repeats=repeats)
 
+    def bulk_scan(self, step: str, repeats: int) -> Figure:
+        """The answer is from a run of its own, since to read each row would keep the client busy
+        for several times as long as the servers."""
+        read = self.step(step)
+        self.wait_for_quiet()
+        drained = self.step(f"drain-{step}", repeats=repeats)
+        if drained.count != read.count:
+            raise RuntimeError(f"{step} gave {read.count} rows, and then {drained.count}")
+        return replace(drained, answer=read.answer)
+
     def settle(self) -> float:
         """Has the store flush, and gives the servers' CPU time once they have no more to do."""
         with self.cluster.flushing(self.table):

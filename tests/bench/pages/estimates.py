@@ -12,7 +12,7 @@ GIB = 1 << 30
 # The bytes of a row of lineitem, unencoded.
 Q6_READ_BYTES = 28  # Three decimals and a date.
 Q1_REPLY_BYTES = 46  # Four decimals, a date, and two letters with their offsets.
-ROW_BYTES = 115  # On average, the strings' own bytes included.
+ROW_BYTES = 117  # On average, the strings' own bytes included.
 
 SERVERS, CORES, BUSY, DISK_BYTES, REPLICAS = 100, 16, 0.5, 4e12, 3
 

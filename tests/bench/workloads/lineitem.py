@@ -30,7 +30,7 @@ def run(store: Store, options: argparse.Namespace) -> Figures:
         if clean and "q6" in only:
             yield "q6", replace(clean, count=load.count)
         if "q1" in only:
-            yield "q1", session.scan("q1", max(1, options.repeats // 4))
+            yield "q1", session.bulk_scan("q1", max(1, options.repeats // 2))
         if "pushdown" in only and isinstance(store, Puku):
             yield "pushdown", replace(push_q6_down(session, options), count=load.count)
         if "lookup" in only:
@@ -42,7 +42,7 @@ def run(store: Store, options: argparse.Namespace) -> Figures:
             if only & {"ordered", "write", "mixed"}:
                 session.compact_kudu("upsert")
         if "ordered" in only:
-            yield "ordered", session.scan("ordered", max(1, options.repeats // 6))
+            yield "ordered", session.bulk_scan("ordered", max(1, options.repeats // 4))
         if only & {"write", "mixed"}:
             yield from time_writes(session, options)
 

@@ -105,7 +105,8 @@ final class Contents {
     /** What {@link Tables#checksum} should give. */
     String checksum() {
         return Tables.checksum(
-                rows(), IntStream.range(0, rows()).mapToLong(this::hash).sum());
+                rows(),
+                IntStream.range(0, rows()).parallel().mapToLong(this::hash).sum());
     }
 
     private static byte[][] encoded(List<String> words) {

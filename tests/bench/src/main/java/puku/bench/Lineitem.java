@@ -73,6 +73,8 @@ final class Lineitem {
                 entry("q6", unused -> queries.q6()),
                 entry("q1", unused -> queries.q1()),
                 entry("ordered", unused -> queries.ordered()),
+                entry("drain-q1", unused -> Tables.drain(queries.q1Scan())),
+                entry("drain-ordered", unused -> Tables.drain(queries.orderedScan())),
                 entry("count", unused -> queries.count()),
                 entry("checksum", unused -> Tables.checksum(client, table)),
                 entry("expected-q6", unused -> Queries.q6Of(contents)),

@@ -60,8 +60,8 @@ record Queries(KuduClient client, KuduTable table) {
         return q6Answer(rows, revenue);
     }
 
-    String q1() throws KuduException {
-        KuduScannerBuilder scan = select(
+    KuduScannerBuilder q1Scan() {
+        return select(
                         "returnflag",
                         "linestatus",
                         "quantity",
@@ -70,8 +70,11 @@ record Queries(KuduClient client, KuduTable table) {
                         "tax",
                         "shipdate")
                 .addPredicate(where("shipdate", LESS_EQUAL, Date.valueOf("1998-09-02")));
+    }
+
+    String q1() throws KuduException {
         long[][] groups = new long[128 * 128][];
-        long rows = Tables.scan(scan, row -> {
+        long rows = Tables.scan(q1Scan(), row -> {
             int group = row.getString(0).charAt(0) * 128 + row.getString(1).charAt(0);
             if (groups[group] == null) {
                 groups[group] = new long[2];
@@ -92,18 +95,23 @@ record Queries(KuduClient client, KuduTable table) {
         return rows + " rows, " + sums;
     }
 
-    /** Whole rows, each tablet's in key order. The answer depends on that order. */
+    /** Whole rows, each tablet's in key order. */
+    KuduScannerBuilder orderedScan() {
+        return client.newScannerBuilder(table).setFaultTolerant(true);
+    }
+
+    /** The answer depends on the order. */
     String ordered() throws KuduException {
         long[] hash = {0};
         long rows = Tables.scan(
-                client.newScannerBuilder(table).setFaultTolerant(true),
+                orderedScan(),
                 row -> hash[0] =
                         Tables.mix(hash[0] + row.getLong(0) * 8 + row.getInt(1)) + row.getLong(2));
         return Tables.checksum(rows, hash[0]);
     }
 
     String count() throws KuduException {
-        return Tables.scan(select("linenumber"), row -> {}) + " rows";
+        return Tables.drain(select("linenumber"));
     }
 
     RowResult lookUp(Item key) throws KuduException {

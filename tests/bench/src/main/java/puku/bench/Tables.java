@@ -6,6 +6,7 @@ import org.apache.kudu.client.AsyncKuduScanner.RowDataFormat;
 import org.apache.kudu.client.CreateTableOptions;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduException;
+import org.apache.kudu.client.KuduScanToken;
 import org.apache.kudu.client.KuduScanner;
 import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
 import org.apache.kudu.client.KuduSession;
@@ -19,6 +20,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
 import java.util.SplittableRandom;
+import java.util.concurrent.atomic.LongAdder;
 import java.util.function.Consumer;
 import java.util.function.IntFunction;
 import java.util.stream.IntStream;
@@ -66,7 +68,10 @@ final class Tables {
     }
 
     static long scan(KuduScannerBuilder builder, Consumer<RowResult> visit) throws KuduException {
-        KuduScanner scanner = builder.build();
+        return scan(builder.build(), visit);
+    }
+
+    private static long scan(KuduScanner scanner, Consumer<RowResult> visit) throws KuduException {
         scanner.setRowDataFormat(RowDataFormat.COLUMNAR);
         scanner.setReuseRowResult(true);
         long rows = 0;
@@ -79,7 +84,18 @@ final class Tables {
         return rows;
     }
 
-    /** In the row-wise form, which costs Kudu less for one row. Throws unless there is just one. */
+    /** Receives the rows, and does not look at them. */
+    static String drain(KuduScannerBuilder builder) throws KuduException {
+        KuduScanner scanner = builder.build();
+        scanner.setRowDataFormat(RowDataFormat.COLUMNAR);
+        long rows = 0;
+        while (scanner.hasMoreRows()) {
+            rows += scanner.nextRows().getNumRows();
+        }
+        return rows + " rows";
+    }
+
+    /** Row-wise, which costs Kudu no more for one row. Throws unless there is just one. */
     static RowResult onlyRow(KuduScannerBuilder builder) throws KuduException {
         List<RowResult> rows = new ArrayList<>();
         builder.build().forEach(rows::add);
@@ -87,11 +103,16 @@ final class Tables {
         return rows.get(0);
     }
 
-    /** A checksum of every cell, in whatever order the rows come. */
-    static String checksum(KuduClient client, KuduTable table) throws KuduException {
-        long[] sum = {0};
-        long rows = scan(client.newScannerBuilder(table), row -> sum[0] += hash(row));
-        return checksum(rows, sum[0]);
+    /** A checksum of every cell, in whatever order the rows come. Tablets are read side by side. */
+    static String checksum(KuduClient client, KuduTable table) throws Exception {
+        List<KuduScanToken> tablets = client.newScanTokenBuilder(table).build();
+        LongAdder rows = new LongAdder();
+        LongAdder sum = new LongAdder();
+        Workers.run(client, tablets.size(), tablets.size(), (session, i) -> {
+            KuduScanner scanner = tablets.get(i).intoScanner(client);
+            rows.add(scan(scanner, row -> sum.add(hash(row))));
+        });
+        return checksum(rows.sum(), sum.sum());
     }
 
     static String checksum(long rows, long sum) {

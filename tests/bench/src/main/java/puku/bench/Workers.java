@@ -1,9 +1,9 @@
 package puku.bench;
 
 import org.apache.kudu.client.KuduClient;
-import org.apache.kudu.client.KuduException;
 import org.apache.kudu.client.KuduSession;
 
+import java.io.IOException;
 import java.util.Collections;
 import java.util.concurrent.Callable;
 import java.util.concurrent.ExecutionException;
@@ -23,7 +23,7 @@ final class Workers {
 
     interface Task {
         /** The session is this thread's, and waits for each write's answer. */
-        void run(KuduSession session, int index) throws KuduException;
+        void run(KuduSession session, int index) throws IOException;
     }
 
     private Workers() {}
