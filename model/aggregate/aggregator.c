@@ -84,9 +84,11 @@ size_t aggregator_footprint(const struct aggregator *self) {
 
 static void add_tallies(struct aggregator *self, size_t group_count) {
     VEC_EACH (term, &self->terms) {
-        VEC_RESERVE(&term->tallies, group_count - term->tallies.count);
-        while (term->tallies.count < group_count)
-            memset(&term->tallies.items[term->tallies.count++], 0, sizeof(struct tally));
+        size_t added = group_count - term->tallies.count;
+        if (added == 0) continue;
+        VEC_RESERVE(&term->tallies, added);
+        memset(term->tallies.items + term->tallies.count, 0, added * sizeof(struct tally));
+        term->tallies.count = group_count;
     }
 }
 
@@ -94,7 +96,7 @@ static const struct runs *begin_chunk(struct aggregator *self, const struct batc
                                       size_t first) {
     self->chunk = (struct chunk){first, MIN(batch->row_count - first, (size_t)CHUNK_ROWS)};
     const struct runs *runs =
-        groups_sort_chunk(self->groups, batch->columns, self->chunk, self->rooms);
+        groups_find_runs(self->groups, batch->columns, self->chunk, self->rooms);
     add_tallies(self, groups_count(self->groups));
     return runs;
 }

@@ -11,8 +11,8 @@ struct chunk {
     size_t first, count;
 };
 
-/* A chunk's rows, sorted by group. So each aggregate is a plain loop that keeps its state in
- * registers, and touches a group once a chunk. No run is empty.
+/* A chunk's rows, in runs that are each of one group. So each aggregate is a plain loop that keeps
+ * its state in registers. No run is empty, and a group may have several.
  *
  *     groups   7      2         run i is of groups[i],
  *     starts   0      3     5   and has rows[starts[i]] up to rows[starts[i + 1]]

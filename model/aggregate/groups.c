@@ -13,8 +13,19 @@
 enum {
     LONG_TEXT = 8,
     SIZE_SHIFT = 56,
-    NO_RUN = CHUNK_ROWS,
     TEXT_OVERHEAD = 128, /* Of a string in the dictionary. */
+    LABEL_BYTES = 24,
+    LABEL_BITS = 8,
+    SPARSE_SLOTS = 1 << 15,  /* Up to here, room is cheaper than a mispredicted collision. */
+    MAX_SORTED_GROUPS = 128, /* With more, sorting makes runs too short to pay for it. */
+};
+
+#define GOLDEN_RATIO UINT64_C(0x9e3779b97f4a7c15)
+
+/* A cached entry of the dictionary, for a string that its size and three of its words spell out. */
+struct label {
+    uint64_t parts[4];
+    uint64_t word;
 };
 
 struct groups {
@@ -26,19 +37,19 @@ struct groups {
 
     size_t count;
     VEC(uint64_t) keys;
-    VEC(uint16_t) run_of; /* NO_RUN between chunks. */
-    uint32_t *slots;      /* A group's number plus one, or 0. At most half are taken. */
+    uint32_t *slots; /* A group's number plus one, or 0. At most half are taken. */
     unsigned slot_bits;
 
     struct map words; /* The dictionary: a string -> its word. */
     VEC(struct slice) texts;
     struct arena arena;
     size_t text_bytes;
+    struct label labels[1 << LABEL_BITS];
 
     /* Of the chunk. */
     struct runs runs;
     uint32_t numbers[CHUNK_ROWS];
-    uint16_t runs_of_rows[CHUNK_ROWS], places[CHUNK_ROWS], sizes[CHUNK_ROWS];
+    uint16_t places[CHUNK_ROWS];
     uint64_t chunk_keys[];
 };
 
@@ -67,7 +78,6 @@ struct groups *groups_new(const struct column *columns, size_t count) {
 
 void groups_free(struct groups *groups) {
     VEC_RELEASE(&groups->keys);
-    VEC_RELEASE(&groups->run_of);
     free(groups->slots);
     map_release(&groups->words);
     VEC_RELEASE(&groups->texts);
@@ -81,18 +91,24 @@ size_t groups_count(const struct groups *groups) {
 
 size_t groups_size(const struct groups *groups) {
     size_t slots = 4 * sizeof *groups->slots;
-    return groups->count * (groups->width * sizeof(uint64_t) + sizeof(uint16_t) + slots) +
-           groups->text_bytes;
+    return groups->count * (groups->width * sizeof(uint64_t) + slots) + groups->text_bytes;
 }
 
 size_t groups_fixed_size(const struct groups *groups) {
-    return sizeof *groups +
-           CHUNK_ROWS * (2 * groups->width * sizeof(uint64_t) + 4 * sizeof(uint32_t));
+    size_t slots = groups->slots ? MIN((size_t)1 << groups->slot_bits, (size_t)SPARSE_SLOTS) : 0;
+    return sizeof *groups + 2 * groups->width * CHUNK_ROWS * sizeof(uint64_t) +
+           slots * sizeof *groups->slots;
 }
 
 /* From rows to keys */
 
-static uint64_t long_text_word(struct groups *groups, struct slice text) {
+static inline bool words_equal(const uint64_t *a, const uint64_t *b, size_t count) {
+    uint64_t difference = 0;
+    for (size_t i = 0; i < count; i++) difference |= a[i] ^ b[i];
+    return difference == 0;
+}
+
+static uint64_t dictionary_word(struct groups *groups, struct slice text) {
     uint64_t *word = map_get(&groups->words, text);
     if (word) return *word;
     word = ARENA_NEW(&groups->arena, uint64_t, 1);
@@ -103,22 +119,53 @@ static uint64_t long_text_word(struct groups *groups, struct slice text) {
     return *word;
 }
 
+static inline uint64_t long_text_word(struct groups *groups, struct slice text) {
+    if (text.size > LABEL_BYTES) return dictionary_word(groups, text);
+    size_t last = text.size - sizeof(uint64_t);
+    uint64_t parts[] = {load_u64(text.data), load_u64(text.data + last / 2),
+                        load_u64(text.data + last), text.size};
+    uint64_t hash = (parts[0] + 3 * parts[1] + 5 * parts[2] + parts[3]) * GOLDEN_RATIO;
+    struct label *label = &groups->labels[hash >> (64 - LABEL_BITS)];
+    if (UNLIKELY(!words_equal(label->parts, parts, COUNT_OF(parts)))) {
+        memcpy(label->parts, parts, sizeof parts);
+        label->word = dictionary_word(groups, text);
+    }
+    return label->word;
+}
+
+/* All strings are first taken for short ones, since a branch on their size would be mispredicted.
+ * That reads a whole word, which the last few do not allow. */
 static void put_texts(struct groups *groups, const struct vector *vector, struct chunk chunk,
-                      uint64_t *word) {
+                      uint64_t *words) {
+    static const uint64_t masks[LONG_TEXT] = {
+        0, 0xff, 0xffff, 0xffffff, 0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff};
     const uint32_t *offsets = (const uint32_t *)vector->values.data + chunk.first;
     const uint8_t *bytes = vector->bytes.data;
-    size_t width = groups->width, readable = vector->bytes.size;
-    for (size_t row = 0; row < chunk.count; row++, word += width) {
-        uint64_t start = offsets[row], size = offsets[row + 1] - start;
-        if (UNLIKELY(size >= LONG_TEXT)) {
-            *word = long_text_word(groups, slice_of(bytes + start, size));
-        } else if (LIKELY(start + sizeof *word <= readable)) {
-            *word = (load_u64(bytes + start) & (((uint64_t)1 << 8 * size) - 1)) | size
-                                                                                      << SIZE_SHIFT;
-        } else {
-            *word = size << SIZE_SHIFT;
-            copy_bytes(word, bytes + start, size);
-        }
+    size_t width = groups->width, rows = chunk.count;
+    for (; rows && offsets[rows - 1] + sizeof *words > vector->bytes.size; rows--) {
+        uint64_t size = offsets[rows] - offsets[rows - 1], word = size << SIZE_SHIFT;
+        copy_bytes(&word, bytes + offsets[rows - 1], size);
+        words[(rows - 1) * width] = word;
+    }
+    uint64_t all_sizes = 0;
+    for (size_t row = 0; row < rows; row++) {
+        uint64_t size = offsets[row + 1] - offsets[row];
+        words[row * width] =
+            (load_u64(bytes + offsets[row]) & masks[size % LONG_TEXT]) | size << SIZE_SHIFT;
+        all_sizes |= size;
+    }
+    if (all_sizes < LONG_TEXT) return;
+
+    uint16_t *long_rows = groups->places;
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) {
+        long_rows[count] = (uint16_t)row;
+        count += offsets[row + 1] - offsets[row] >= LONG_TEXT;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t *at = &offsets[long_rows[i]];
+        words[long_rows[i] * width] =
+            long_text_word(groups, slice_of(bytes + at[0], at[1] - at[0]));
     }
 }
 
@@ -167,7 +214,7 @@ static void make_keys(struct groups *groups, const struct vector *vectors, struc
 static inline uint64_t hash_key(const uint64_t *key, size_t width) {
     uint64_t hash = 0;
     for (size_t i = 0; i < width; i++) {
-        unsigned __int128 product = (unsigned __int128)(hash ^ key[i]) * 0x9e3779b97f4a7c15;
+        unsigned __int128 product = (unsigned __int128)(hash ^ key[i]) * GOLDEN_RATIO;
         hash = (uint64_t)product ^ (uint64_t)(product >> 64);
     }
     return hash * 0xbf58476d1ce4e5b9;
@@ -177,9 +224,9 @@ static inline uint64_t hash_key(const uint64_t *key, size_t width) {
 static void reserve(struct groups *groups, size_t rows) {
     size_t width = groups->width;
     VEC_RESERVE(&groups->keys, rows * width);
-    VEC_RESERVE(&groups->run_of, rows);
     unsigned bits = groups->slot_bits;
-    while (((size_t)1 << bits) < 2 * (groups->count + rows)) bits++;
+    size_t wanted = MAX(2 * (groups->count + rows), MIN(16 * groups->count, (size_t)SPARSE_SLOTS));
+    while (((size_t)1 << bits) < wanted) bits++;
     if (bits == groups->slot_bits) return;
     CHECK(bits <= 32);
     free(groups->slots);
@@ -201,7 +248,6 @@ static struct slice text_of(const struct groups *groups, const uint64_t *word) {
 static uint32_t add_group(struct groups *groups, const uint64_t *key) {
     memcpy(groups->keys.items + groups->keys.count, key, groups->width * sizeof *key);
     groups->keys.count += groups->width;
-    groups->run_of.items[groups->run_of.count++] = NO_RUN;
     for (size_t i = 0; i < groups->column_count; i++)
         if (groups->columns[i].physical == PHYS_BYTES)
             groups->text_bytes += text_of(groups, &key[groups->first_words[i]]).size;
@@ -218,41 +264,48 @@ static inline __attribute__((always_inline)) void number_keys(struct groups *gro
         for (size_t slot = hash_key(key, width) >> shift;; slot = (slot + 1) & last_slot) {
             if (UNLIKELY(!slots[slot])) slots[slot] = add_group(groups, key);
             uint32_t number = slots[slot] - 1;
-            uint64_t difference = 0;
-            for (size_t i = 0; i < width; i++) difference |= known[number * width + i] ^ key[i];
             groups->numbers[row] = number;
-            if (LIKELY(!difference)) break;
+            if (LIKELY(words_equal(&known[number * width], key, width))) break;
         }
     }
 }
 
-/* A counting sort, over the groups that the chunk has. */
+/* A counting sort, to a run for each group. */
 static void sort_rows(struct groups *groups, size_t rows) {
     struct runs *runs = &groups->runs;
-    uint16_t *run_of = groups->run_of.items;
+    const uint32_t *numbers = groups->numbers;
+    uint32_t sizes[MAX_SORTED_GROUPS] = {0}, starts[MAX_SORTED_GROUPS];
+    for (size_t row = 0; row < rows; row++) groups->places[row] = (uint16_t)sizes[numbers[row]]++;
     size_t count = 0;
-    for (size_t row = 0; row < rows; row++) {
-        uint32_t number = groups->numbers[row];
-        if (run_of[number] == NO_RUN) {
-            runs->groups[count] = number;
-            groups->sizes[count] = 0;
-            run_of[number] = (uint16_t)count++;
-        }
-        uint16_t run = run_of[number];
-        groups->runs_of_rows[row] = run;
-        groups->places[row] = groups->sizes[run]++;
+    for (uint32_t number = 0; number < groups->count; number++) {
+        starts[number] = runs->starts[count];
+        runs->groups[count] = number;
+        runs->starts[count + 1] = (uint16_t)(starts[number] + sizes[number]);
+        count += sizes[number] > 0;
     }
     runs->count = count;
-    for (size_t run = 0; run < count; run++) {
-        runs->starts[run + 1] = runs->starts[run] + groups->sizes[run];
-        run_of[runs->groups[run]] = NO_RUN;
-    }
     for (size_t row = 0; row < rows; row++)
-        runs->rows[runs->starts[groups->runs_of_rows[row]] + groups->places[row]] = (uint16_t)row;
+        runs->rows[starts[numbers[row]] + groups->places[row]] = (uint16_t)row;
 }
 
-const struct runs *groups_sort_chunk(struct groups *groups, const struct vector *vectors,
-                                     struct chunk chunk, union chunk_room *room) {
+/* Takes the runs as they lie. */
+static void leave_rows(struct groups *groups, size_t rows) {
+    struct runs *runs = &groups->runs;
+    const uint32_t *numbers = groups->numbers;
+    size_t count = 1;
+    runs->groups[0] = numbers[0];
+    for (size_t row = 1; row < rows; row++) {
+        runs->groups[count] = numbers[row];
+        runs->starts[count] = (uint16_t)row;
+        count += numbers[row] != numbers[row - 1];
+    }
+    runs->starts[count] = (uint16_t)rows;
+    runs->count = count;
+    for (size_t row = 0; row < rows; row++) runs->rows[row] = (uint16_t)row;
+}
+
+const struct runs *groups_find_runs(struct groups *groups, const struct vector *vectors,
+                                    struct chunk chunk, union chunk_room *room) {
     CHECK(chunk.count > 0 && chunk.count <= CHUNK_ROWS);
     if (groups->column_count == 0) {
         groups->count = groups->runs.count = 1;
@@ -267,7 +320,7 @@ const struct runs *groups_sort_chunk(struct groups *groups, const struct vector 
     case 3: number_keys(groups, chunk.count, 3); break;
     default: number_keys(groups, chunk.count, groups->width);
     }
-    sort_rows(groups, chunk.count);
+    (groups->count <= MAX_SORTED_GROUPS ? sort_rows : leave_rows)(groups, chunk.count);
     return &groups->runs;
 }
 

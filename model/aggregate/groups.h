@@ -12,8 +12,8 @@ void groups_free(struct groups *groups);
 
 /* Finds the groups of a chunk's rows, and adds those that are new. vectors are of those columns.
  * The runs are good until the next call. */
-const struct runs *groups_sort_chunk(struct groups *groups, const struct vector *vectors,
-                                     struct chunk chunk, union chunk_room *room);
+const struct runs *groups_find_runs(struct groups *groups, const struct vector *vectors,
+                                    struct chunk chunk, union chunk_room *room);
 size_t groups_count(const struct groups *groups);
 /* Its memory, but for a fixed part, and no less than groups_append_values would append. */
 size_t groups_size(const struct groups *groups);

@@ -49,10 +49,11 @@ static struct cell draw_cell(struct random *outer, const struct column *column, 
     if (column->nullable && random_one_in(outer, style.null_one_in)) return cell_null();
     struct random random = {random_below(outer, style.distinct) + 1000 * style.distinct};
     bool extreme = random_one_in(&random, 3) && style.has_extremes;
-    uint8_t *bytes = arena_alloc(arena, 24);
+    uint8_t *bytes = arena_alloc(arena, 32);
     if (column->physical == PHYS_BYTES) {
-        size_t size = random_below(&random, extreme ? 24 : 10);
-        for (size_t i = 0; i < size; i++) bytes[i] = "\0a\xff"[random_below(&random, 3)];
+        size_t size = random_below(&random, extreme ? 32 : 10);
+        memset(bytes, 0, size); /* So many differ only in their size, or in one byte. */
+        if (size) bytes[random_below(&random, size)] = "\0a\xff"[random_below(&random, 3)];
         return cell_of(slice_of(bytes, size));
     }
     __int128 integer = draw_integer(&random, column, extreme);
