@@ -133,6 +133,21 @@ static inline uint64_t long_text_word(struct groups *groups, struct slice text) 
     return label->word;
 }
 
+/* For a column of one-letter codes. False, with nothing done, for any other. */
+static bool put_letters(const struct vector *vector, struct chunk chunk, size_t width,
+                        uint64_t *words) {
+    const uint32_t *offsets = (const uint32_t *)vector->values.data + chunk.first;
+    if (offsets[chunk.count] - offsets[0] != chunk.count) return false;
+    uint32_t other_sizes = 0;
+    for (size_t row = 0; row < chunk.count; row++)
+        other_sizes |= offsets[row + 1] - offsets[row] - 1;
+    if (other_sizes) return false;
+    const uint8_t *letters = vector->bytes.data + offsets[0];
+    for (size_t row = 0; row < chunk.count; row++)
+        words[row * width] = letters[row] | (uint64_t)1 << SIZE_SHIFT;
+    return true;
+}
+
 /* All strings are first taken for short ones, since a branch on their size would be mispredicted.
  * That reads a whole word, which the last few do not allow. */
 static void put_texts(struct groups *groups, const struct vector *vector, struct chunk chunk,
@@ -201,23 +216,24 @@ static void make_keys(struct groups *groups, const struct vector *vectors, struc
                       union chunk_room *room) {
     for (size_t i = 0; i < groups->column_count; i++) {
         uint64_t *word = groups->chunk_keys + groups->first_words[i];
-        if (vectors[i].physical == PHYS_BYTES)
-            put_texts(groups, &vectors[i], chunk, word);
-        else
+        if (vectors[i].physical != PHYS_BYTES)
             put_numbers(groups->width, &vectors[i], chunk, room, word);
+        else if (!put_letters(&vectors[i], chunk, groups->width, word))
+            put_texts(groups, &vectors[i], chunk, word);
     }
     if (groups->has_nullable) put_nulls(groups, vectors, chunk);
 }
 
 /* From keys to groups */
 
+/* A product's high bits are its best, so they are turned down before each next one. */
 static inline uint64_t hash_key(const uint64_t *key, size_t width) {
     uint64_t hash = 0;
     for (size_t i = 0; i < width; i++) {
-        unsigned __int128 product = (unsigned __int128)(hash ^ key[i]) * GOLDEN_RATIO;
-        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
+        hash = (hash ^ key[i]) * GOLDEN_RATIO;
+        hash = hash << 32 | hash >> 32;
     }
-    return hash * 0xbf58476d1ce4e5b9;
+    return hash * GOLDEN_RATIO;
 }
 
 /* Makes room for a whole chunk of new groups, so that the search never has to. */

@@ -28,7 +28,7 @@ static inline void add_exactly(struct tally *tally, __int128 value) {
 void tally_count(struct tally *tallies, const struct runs *runs) {
     for (size_t r = 0; r < runs->count; r++) {
         struct run run = run_at(tallies, runs, r);
-        add_exactly(run.tally, run.count);
+        run.tally->integer += run.count;
     }
 }
 

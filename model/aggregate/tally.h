@@ -14,8 +14,8 @@ struct tally {
             size_t size;
         } text;
     };
-    int64_t wraps; /* An exact sum is integer + wraps * 2^128. */
-    bool has_value;
+    int64_t wraps;  /* An exact sum is integer + wraps * 2^128. */
+    bool has_value; /* Means nothing in a count. */
 };
 
 void tally_count(struct tally *tallies, const struct runs *runs);
