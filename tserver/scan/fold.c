@@ -4,6 +4,7 @@
 
 enum {
     READ_BYTES = 128 << 10, /* Rows are folded while they are still in the core's own cache. */
+    SPARING_BYTES = 64 << 10,
     STEP_US = 2000,
     STEP_READS = 64, /* For a clock that stands still during a job, as the simulator's does. */
 };
@@ -60,8 +61,14 @@ static bool has_more(const struct fold *fold) {
     return fold->scanner_has_more || has_rows_in_hand(fold);
 }
 
+/* Many aggregates may be admitted before any has grown, so each must heed the budget as it does. */
+static size_t room_for_groups(const struct fold *fold, size_t target_bytes) {
+    bool is_short = budget_used(fold->memory) > fold->memory->limit;
+    return is_short ? MIN(target_bytes, (size_t)SPARING_BYTES) : target_bytes;
+}
+
 bool fold_is_full(const struct fold *fold, size_t target_bytes) {
-    return aggregator_size(fold->aggregator) >= target_bytes;
+    return aggregator_size(fold->aggregator) >= room_for_groups(fold, target_bytes);
 }
 
 static struct error *fold_batch(struct fold *fold, size_t target_bytes) {
@@ -77,10 +84,10 @@ static struct error *fold_batch(struct fold *fold, size_t target_bytes) {
 struct error *fold_step(struct fold *fold, size_t target_bytes, bool *more) {
     uint64_t end_us = env_now_us(fold->env) + STEP_US;
     for (size_t reads = 0; reads < STEP_READS && has_more(fold); reads++) {
-        TRY(fold_batch(fold, target_bytes));
+        TRY(fold_batch(fold, room_for_groups(fold, target_bytes)));
+        charge(fold);
         if (fold_is_full(fold, target_bytes) || env_now_us(fold->env) >= end_us) break;
     }
-    charge(fold);
     *more = has_more(fold);
     return NULL;
 }

@@ -17,7 +17,8 @@ MUST_USE struct error *fold_request_read(const Puku__AggregateRequest *request,
 /* Copies aggregation, and borrows the rest. All that it holds is charged to memory. */
 struct fold *fold_new(const struct aggregation *aggregation, struct scanner *scanner,
                       struct env *env, struct budget *memory);
-/* Blocks. Folds rows for some milliseconds, or until the groups take target_bytes. */
+/* Blocks. Folds rows for some milliseconds, or until the groups take target_bytes; or much less,
+ * while memory is full. */
 MUST_USE struct error *fold_step(struct fold *fold, size_t target_bytes, bool *more);
 bool fold_is_full(const struct fold *fold, size_t target_bytes);
 void fold_take(struct fold *fold, struct batch *out); /* Makes out. */

@@ -52,6 +52,7 @@ static struct cell draw_cell(struct random *outer, const struct column *column, 
     uint8_t *bytes = arena_alloc(arena, 32);
     if (column->physical == PHYS_BYTES) {
         size_t size = random_below(&random, extreme ? 32 : 10);
+        if (style.distinct % 3 == 0) size = random_one_in(outer, 300) ? 2 * (size % 2) : 1;
         memset(bytes, 0, size); /* So many differ only in their size, or in one byte. */
         if (size) bytes[random_below(&random, size)] = "\0a\xff"[random_below(&random, 3)];
         return cell_of(slice_of(bytes, size));
@@ -449,8 +450,10 @@ static void test_many_groups_come_in_bounded_parts_and_are_charged(void **state)
     struct fold *fold = fold_new(&by_text, scanner, rig->env, &rig->memory);
     for (bool more = true; more;) {
         struct batch partials CLEANUP(batch_release);
-        assert_ok(fold_step(fold, REPLY_BYTES, &more));
-        if (more) assert_in_range(budget_used(&rig->memory) - before, REPLY_BYTES, 6 * REPLY_BYTES);
+        if (groups > ROWS / 2) rig->memory.limit = 0;
+        assert_ok(fold_step(fold, rig->memory.limit ? REPLY_BYTES : GIB, &more));
+        assert_in_range(budget_used(&rig->memory) - before, more ? REPLY_BYTES : 0,
+                        6 * REPLY_BYTES);
         fold_take(fold, &partials);
         assert_true(batch_size(&partials) < REPLY_BYTES);
         groups += partials.row_count;
