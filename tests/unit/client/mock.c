@@ -1,5 +1,6 @@
 #include "tests/unit/client/mock.h"
 
+#include "rpc/aggregate.h"
 #include "rpc/block.h"
 #include "rpc/convert.h"
 #include "rpc/status.h"
@@ -246,7 +247,11 @@ static void on_scan(void *arg, struct rpc_call *call) {
         return;
     }
     struct mock_scanner *scanner = find_scanner(server->mock, request->scanner_id);
-    if (!scanner) {
+    if (scanner && scanner->sequence == 2 && server->mock->lost_scanners) {
+        server->mock->lost_scanners--;
+        scanner->open = false;
+    }
+    if (!scanner || !scanner->open) {
         rpc_call_fail(call, error_new(ERR_EXPIRED, "no such scanner"));
     } else if (request->close) {
         scanner->open = false;
@@ -257,6 +262,11 @@ static void on_scan(void *arg, struct rpc_call *call) {
     } else {
         rpc_call_fail(call, error_new(ERR_INVALID, "out of sequence"));
     }
+}
+
+/* The same rows serve as the partial rows of two counts. */
+static void on_aggregate(void *arg, struct rpc_call *call) {
+    open_scan(arg, call, ((const Puku__AggregateRequest *)call->request)->scan);
 }
 
 static void on_keep_alive(void *arg, struct rpc_call *call) {
@@ -275,6 +285,7 @@ static void start_server(struct mock *mock, struct mock_server *server, struct a
         {&RPC_IS_ALTER_TABLE_DONE, is_alter_done},
         {&RPC_WRITE, on_write},
         {&RPC_SCAN, on_scan},
+        {&RPC_AGGREGATE, on_aggregate},
         {&RPC_KEEP_ALIVE, on_keep_alive},
     };
     server->mock = mock;

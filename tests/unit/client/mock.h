@@ -43,6 +43,7 @@ struct mock {
     unsigned busy_replies, lost_replies; /* How many of the next calls meet that fate. */
     const struct mock_server *swamped;   /* It is too busy to look at any call. */
     const struct address *second_master; /* Listed beside the first. Every server can act as one. */
+    size_t lost_scanners; /* How many of the next are lost after their third reply. */
     bool hold_writes;
     bool replays; /* Whether a repeated scan call gets its reply again, or an error. */
     uint64_t clock;

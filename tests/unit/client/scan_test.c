@@ -125,6 +125,35 @@ static void test_a_lost_reply_is_replayed_or_fails_the_scan(void **state) {
     }
 }
 
+/* Gives the first of the mock's counts. */
+static struct error *aggregate_while_losing(struct mock *mock, size_t losses, uint64_t *total) {
+    static const struct aggregate counts[] = {{.function = AGGREGATE_COUNT},
+                                              {.function = AGGREGATE_COUNT}};
+    struct aggregation aggregation = {.aggregates = counts, .aggregate_count = COUNT_OF(counts)};
+    struct table_scan_spec spec = {.mode = TABLE_SCAN_SNAPSHOT_NOW, .aggregation = &aggregation};
+    struct table_scan *scan = table_scan_open(mock->table, &spec);
+    mock->lost_scanners = losses;
+    struct reply_batch *batch = NULL;
+    struct error *err;
+    while (!(err = AWAIT(mock, table_scan_next, scan, &batch)) && batch) {
+        assert_int_equal(batch->row_count, 1);
+        *total += load_u64(reply_batch_cell(batch, 0, 0).data);
+        reply_batch_free(batch);
+    }
+    assert_ok(AWAIT(mock, table_scan_close, scan));
+    return err;
+}
+
+static void test_an_aggregate_starts_a_lost_tablet_again(void **state) {
+    struct mock *mock = *state;
+    uint64_t total = 0;
+    assert_ok(aggregate_while_losing(mock, RANGES + 2, &total));
+    assert_int_equal(mock->lost_scanners, 0);
+    assert_int_equal(total, ROWS * (ROWS - 1) / 2);
+    assert_fails(aggregate_while_losing(mock, SIZE_MAX, &total), ERR_EXPIRED,
+                 "after losing 6 scanners");
+}
+
 static void test_an_ordered_scan_soon_leaves_a_frozen_server(void **state) {
     struct mock *mock = *state;
     struct consumer consumer = consume(
@@ -224,6 +253,7 @@ int main(void) {
         TEST(test_a_range_added_since_opening_is_not_missed),
         TEST(test_now_is_above_the_new_leaders_clock),
         TEST(test_a_lost_reply_is_replayed_or_fails_the_scan),
+        TEST(test_an_aggregate_starts_a_lost_tablet_again),
         TEST(test_an_ordered_scan_soon_leaves_a_frozen_server),
         TEST(test_an_error_is_final),
         TEST(test_a_truncation_is_passed_over_only_before_any_row),
