@@ -1,6 +1,6 @@
 #include "master/members/plan.h"
 
-enum { MAX_SETBACKS = 15 };
+enum { MAX_FLAWS = 15 };
 
 const struct plan_member *plan_member_at(const struct plan_state *state, size_t site) {
     for (size_t i = 0; i < state->member_count; i++)
@@ -30,6 +30,13 @@ static size_t count_voters(const struct plan_state *state, enum replica_health w
 
 static size_t count_all_voters(const struct plan_state *state) {
     return count_voters(state, REPLICA_BROKEN);
+}
+
+/* Of two voters that are no use, the one to keep has the lower number. A stalled one still votes,
+ * and a silent one may yet return. */
+static size_t sickness_of(const struct plan_member *member) {
+    if (member->presence == SERVER_WIPED) return 2 * (REPLICA_BROKEN + 1);
+    return 2 * (size_t)member->health + (member->presence == SERVER_AWAY);
 }
 
 /* One with an even number of voters has one more to lose than its quorum can spare. */
@@ -88,11 +95,13 @@ static struct cost cost_of(const struct plan_state *state, const struct plan_goa
                            size_t index, enum standing standing) {
     const struct site *site = &state->sites[index];
     const struct plan_member *member = plan_member_at(state, index);
-    size_t setbacks = standing == FAILED_SITE ? MIN(site->setbacks, MAX_SETBACKS) : 0;
+    size_t flaws = standing == FAILED_SITE  ? MIN(site->setbacks, MAX_FLAWS)
+                   : standing == LOST_VOTER ? sickness_of(member)
+                                            : 0;
     bool leads = member && member->leads;
     /* If all would decline to lead, the one that does so now had better stay. */
     size_t reluctance = site->quiescing || site->resting ? 2 - leads : 0;
-    size_t fitness = 3 * ((size_t)standing * (MAX_SETBACKS + 1) + setbacks) + reluctance;
+    size_t fitness = 3 * ((size_t)standing * (MAX_FLAWS + 1) + flaws) + reluctance;
     size_t same_rack = 0;
     for (size_t i = 0; i < goal->count; i++)
         same_rack += strcmp(state->sites[goal->sites[i]].rack, site->rack) == 0;
@@ -170,7 +179,7 @@ static struct step evict_voter(const struct plan_state *state, const struct plan
             count_voters(state, member->health == REPLICA_RUNNING ? REPLICA_RUNNING
                                                                   : REPLICA_BROKEN) <= goal->count)
             continue;
-        if (!next || next->leads || (!member->leads && member->health > next->health))
+        if (!next || next->leads || (!member->leads && sickness_of(member) > sickness_of(next)))
             next = member;
     }
     if (!next) return (struct step){0};
@@ -196,12 +205,14 @@ static struct step promote_learner(const struct plan_state *state, const struct 
 const struct plan_member *plan_absentee(const struct plan_state *state,
                                         const struct plan_goal *goal) {
     if (count_all_voters(state) % 2 == 0) return NULL;
+    const struct plan_member *sickest = NULL;
     for (size_t i = 0; i < state->member_count; i++) {
         const struct plan_member *member = &state->members[i];
-        if (member->voter && member->health >= REPLICA_SILENT && !plan_goal_has(goal, member->site))
-            return member;
+        if (!member->voter || member->health < REPLICA_SILENT || plan_goal_has(goal, member->site))
+            continue;
+        if (!sickest || sickness_of(member) > sickness_of(sickest)) sickest = member;
     }
-    return NULL;
+    return sickest;
 }
 
 /* Makes way for a new replica on the same server. A broken one may still vote, so they go one at a

@@ -44,10 +44,14 @@ enum replica_health {
     REPLICA_BROKEN,  /* It has failed, or its server does not have it and cannot make it. */
 };
 
+/* Of a member's server. */
+enum presence { SERVER_HERE, SERVER_AWAY, SERVER_WIPED };
+
 struct plan_member {
     size_t site; /* An index into the sites, as all below. */
     bool voter, leads;
     enum replica_health health;
+    enum presence presence;
 };
 
 /* A tablet, and the cluster around it. */

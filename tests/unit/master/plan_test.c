@@ -3,6 +3,7 @@
  *     L leader         V voter          v voter on a silent server       d on a dead one
  *     M leader and     W voter on a server that is leaving               F leader that has failed
  *     x voter that has failed           y and its server has no room
+ *     w voter on a server that was wiped                                 h on a disk that hangs
  *     R learner that runs               P one that is yet to run    s silent one    b broken one
  *     . no member      - and closed     o and it holds a leftover */
 #include "master/members/plan.h"
@@ -10,7 +11,7 @@
 #include "base/random.h"
 #include "tests/unit/test.h"
 
-#define VOTERS "LVvdMWFxy"
+#define VOTERS "LVvdMWFxywh"
 #define RUNNING_VOTERS "LVMW"
 
 enum { MAX_SITES = 12 };
@@ -23,7 +24,7 @@ struct scene {
 static enum replica_health health_of(char letter) {
     if (letter == 'P') return REPLICA_PENDING;
     if (strchr("vs", letter)) return REPLICA_SILENT;
-    if (letter == 'd') return REPLICA_LOST;
+    if (strchr("dwh", letter)) return REPLICA_LOST;
     return strchr("Fxyb", letter) ? REPLICA_BROKEN : REPLICA_RUNNING;
 }
 
@@ -32,12 +33,15 @@ static void set_scene(struct scene *scene, const char *letters) {
     for (size_t i = 0; letters[i]; i++) {
         char letter = letters[i];
         scene->sites[i] = (struct site){.rack = "",
-                                        .open = !strchr("vdMWys-", letter),
+                                        .open = !strchr("vdMWyswh-", letter),
                                         .leaving = strchr("MW", letter),
                                         .has_leftover = letter == 'o'};
         if (strchr(".-o", letter)) continue;
         scene->state.members[scene->state.member_count++] = (struct plan_member){
-            i, strchr(VOTERS, letter), strchr("LMF", letter), health_of(letter)};
+            i, strchr(VOTERS, letter), strchr("LMF", letter), health_of(letter),
+            letter == 'w'           ? SERVER_WIPED
+            : strchr("vds", letter) ? SERVER_AWAY
+                                    : SERVER_HERE};
     }
 }
 
@@ -88,7 +92,8 @@ static void test_steps_that_heal(void **state UNUSED) {
         {"LVy", 3, "wait"},       {"LVdb.", 3, "evict d"}, {"Lxx", 3, "evict b"},
         {"Lox", 3, "wait"},       {"LPx", 3, "wait"},      {"LRx", 3, "promote b"},
         {"LVVd", 5, "evict d"},   {"LVVdd.", 5, "add f"},  {"FVx.", 3, "hand over to b"},
-        {"Fxx..", 3, "wait"},     {"FxxR", 3, "wait"},
+        {"Fxx..", 3, "wait"},     {"FxxR", 3, "wait"},     {"LdhV", 3, "evict b"},
+        {"LhdV", 3, "evict c"},   {"LwdV", 3, "evict b"},  {"LdwV", 3, "evict c"},
     };
     assert_examples(cases, COUNT_OF(cases));
 }
