@@ -75,21 +75,27 @@ void wounds_review(struct run *run) {
     }
 }
 
-static bool has_lost_a_founder(const struct tablet_record *tablet, struct id wounded) {
+static bool has_lost_a_founder(struct run *run, const struct tablet_record *tablet,
+                               struct id wounded) {
     if (!tablet_is_founded(tablet)) return false;
+    bool has_wiped_voter = false, has_only_founders = true;
     for (size_t i = 0; i < tablet->replica_count; i++) {
         const struct replica_record *replica = &tablet->replicas[i];
         if (!replica->joined && !replica->existed && !id_equal(replica->server, wounded))
             return true;
+        has_wiped_voter |= !replica->learner && !audit_find(run, replica->server);
+        has_only_founders &= replica->learner || !replica->joined;
     }
-    return false;
+    /* It may have been evicted already, to be made again on its server. */
+    return has_wiped_voter && has_only_founders &&
+           tablet_voters(tablet) < tablet->table->traits.replication;
 }
 
 void wounds_close_accounts(struct run *run) {
     for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
         if (node->role != TSERVER || !node->in_doubt) continue;
         MAP_EACH (entry, &audit_catalog(run)->tablets)
-            run->overdrawn |= has_lost_a_founder(entry->value, audit_id(node));
+            run->overdrawn |= has_lost_a_founder(run, entry->value, audit_id(node));
     }
 }
 
