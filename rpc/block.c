@@ -82,6 +82,9 @@ Kudu__RowBlock *row_block_pack(const struct batch *batch, const uint8_t *padding
                                struct arena *arena, struct sidecars *sidecars) {
     CHECK(batch->row_count <= INT32_MAX);
     struct buffer rows = {0}, indirect = {0};
+    size_t string_bytes = 0;
+    for (size_t i = 0; i < batch->column_count; i++) string_bytes += batch->columns[i].bytes.size;
+    if (string_bytes) buffer_reserve(&indirect, string_bytes);
     batch_to_rows(batch, padding, &rows, &indirect);
     Kudu__RowBlock *pb = pb_new(arena, &kudu__row_block__descriptor);
     PB_SET(pb, row_count, (int32_t)batch->row_count);

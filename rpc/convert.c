@@ -133,17 +133,31 @@ Kudu__Column **projection_to_pb(const struct schema *table, const size_t *column
     return pb;
 }
 
+static bool plainly_names(const Kudu__Column *pb, const struct column *column) {
+    return pb->type == (int32_t)column->type && !pb->nullable == !column->nullable &&
+           !column->precision && !column->length && !pb->comment.len &&
+           slice_equal(pb_slice(pb->name), slice_of_text(column->name));
+}
+
+/* *index starts as a guess, which spares a lookup of one row most of its conversions. */
+static struct error *match_column(const Kudu__Column *pb, const struct schema *table,
+                                  struct arena *arena, size_t *index) {
+    if (*index < table->column_count && plainly_names(pb, &table->columns[*index])) return NULL;
+    struct column column;
+    TRY(column_from_pb(pb, arena, &column));
+    return schema_match(table, &column, index);
+}
+
 struct error *projection_from_pb(Kudu__Column *const *pb, size_t count, const struct schema *table,
                                  struct arena *arena, size_t **columns) {
     uint8_t *taken = ARENA_NEW(arena, uint8_t, bitmap_size(table->column_count));
     *columns = ARENA_NEW(arena, size_t, count);
     for (size_t i = 0; i < count; i++) {
-        struct column column;
-        size_t index;
-        TRY(column_from_pb(pb[i], arena, &column));
-        TRY(schema_match(table, &column, &index));
+        size_t index = i ? (*columns)[i - 1] + 1 : 0;
+        TRY(match_column(pb[i], table, arena, &index));
         if (bitmap_get(taken, index))
-            return error_new(ERR_INVALID, "column \"%s\" is projected twice", column.name);
+            return error_new(ERR_INVALID, "column \"%s\" is projected twice",
+                             table->columns[index].name);
         bitmap_set(taken, index);
         (*columns)[i] = index;
     }

@@ -55,7 +55,7 @@ static struct error *spend(struct decoder *decoder, size_t size) {
     return NULL;
 }
 
-static struct wire_value read_value(struct reader *in, enum wire_type type) {
+static inline struct wire_value read_value(struct reader *in, enum wire_type type) {
     struct wire_value value = {.type = type};
     switch (type) {
     case WIRE_VARINT: value.number = read_varint(in); break;
@@ -84,6 +84,15 @@ static struct error *append_slot(struct decoder *decoder, const ProtobufCFieldDe
     return NULL;
 }
 
+/* Encoders write fields in order, so the search goes on from *place, which it moves. */
+static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescriptor *type,
+                                                  uint64_t number, unsigned *place) {
+    if (*place > 0 && type->fields[*place - 1].id >= number) *place = 0;
+    while (*place < type->n_fields && type->fields[*place].id < number) ++*place;
+    return *place < type->n_fields && type->fields[*place].id == number ? &type->fields[*place]
+                                                                        : NULL;
+}
+
 // NOLINTBEGIN(misc-no-recursion): messages nest, at most MAX_DEPTH deep.
 static struct error *store_value(struct decoder *decoder, const ProtobufCFieldDescriptor *field,
                                  struct wire_value value, uint8_t *message) {
@@ -108,7 +117,10 @@ static struct error *store_value(struct decoder *decoder, const ProtobufCFieldDe
     case PROTOBUF_C_TYPE_SINT64: value.number = (value.number >> 1) ^ -(value.number & 1); break;
     default: break;
     }
-    memcpy(slot, &value.number, layouts[field->type].size);
+    if (layouts[field->type].size == sizeof(uint64_t))
+        store_u64(slot, value.number);
+    else
+        store_u32(slot, (uint32_t)value.number);
     return NULL;
 }
 
@@ -141,17 +153,16 @@ static struct error *decode_message(struct decoder *decoder, const ProtobufCMess
         seen = 0;
     }
     struct reader in = {.rest = bytes};
-    while (in.rest.size) {
+    for (unsigned place = 0; in.rest.size;) {
         uint64_t tag = read_varint(&in);
         struct wire_value value = read_value(&in, tag & 7);
         if (in.overrun || tag < 8 || tag > UINT32_MAX)
             return error_new(ERR_INVALID, "a field is garbled or cut short");
-        const ProtobufCFieldDescriptor *field =
-            protobuf_c_message_descriptor_get_field(type, tag >> 3);
+        const ProtobufCFieldDescriptor *field = find_field(type, tag >> 3, &place);
         if (!field) continue;
         struct error *err = store_field(decoder, field, value, *message);
         if (err) return error_wrap(err, "%s", field->name);
-        seen |= (uint64_t)1 << (field - type->fields);
+        seen |= (uint64_t)1 << place;
     }
     for (unsigned i = 0; i < type->n_fields; i++)
         if (type->fields[i].label == PROTOBUF_C_LABEL_REQUIRED && !(seen >> i & 1))

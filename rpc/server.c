@@ -19,6 +19,7 @@ enum {
     MAX_NEGOTIATION_BODY = 64 * KIB,
     MAX_OWED = 16384,
     MAX_UNSENT = 64 * MIB,
+    CALL_BYTES = 5 * KIB, /* With the start of its arena, which is all that a small call needs. */
 };
 
 struct route {
@@ -42,6 +43,7 @@ struct connection {
     struct frame_reader reader;
     struct negotiation negotiation;
     struct call *arriving;
+    const struct route *last_route;
     struct timer timer;
     bool progressed, paused, hanging_up;
     bool from_peer; /* It has carried one-way messages. */
@@ -63,6 +65,7 @@ struct call {
     Kudu__RpcError refusal_details;
     struct frame *reply;
     VEC(uint32_t) sidecar_offsets; /* From the first sidecar, until the message's size is known. */
+    _Alignas(16) uint8_t room[];
 };
 
 /* Answers */
@@ -148,6 +151,14 @@ static struct frame *error_frame(int32_t call_id, Kudu__RpcError details, struct
     frame_seal(frame, &header, &details);
     error_free(err);
     return frame;
+}
+
+static struct call *call_new(struct connection *connection) {
+    struct call *call = xmalloc(CALL_BYTES);
+    *call = (struct call){.connection = connection, .refusal_details = KUDU__RPC_ERROR__INIT};
+    call->public.arena = (struct arena){
+        .next = call->room, .left = CALL_BYTES - sizeof *call, .footprint = CALL_BYTES};
+    return call;
 }
 
 static void call_free(struct call *call) {
@@ -239,20 +250,34 @@ static struct error *check_role(const struct rpc_server *server, struct slice se
     return own ? error_new(ERR_NOT_LEADER, "this is a %s, not a %s", own, wanted) : NULL;
 }
 
-static struct error *find_route(struct rpc_server *server, struct call *call) {
+static bool method_is(const struct rpc_method *method, struct slice service, struct slice name) {
+    return slice_equal(name, slice_of_text(method->name)) &&
+           slice_equal(service, slice_of_text(method->service));
+}
+
+static const struct route *route_named(const struct connection *connection, struct slice service,
+                                       struct slice name) {
+    const struct route *last = connection->last_route;
+    if (last && method_is(last->handler.method, service, name)) return last;
+    VEC_EACH (route, &connection->server->routes)
+        if (method_is(route->handler.method, service, name)) return route;
+    return NULL;
+}
+
+static struct error *find_route(struct connection *connection, struct call *call) {
+    struct rpc_server *server = connection->server;
     const Kudu__RequestHeader__Method *wanted = call->header->method;
     if (!wanted) return error_new(ERR_INVALID, "the call names no method");
     struct slice service = pb_slice(wanted->service), name = pb_slice(wanted->name);
-    Kudu__RpcError__Code code = KUDU__RPC_ERROR__CODE__NO_SUCH_SERVICE;
-    VEC_EACH (route, &server->routes) {
-        const struct rpc_method *method = route->handler.method;
-        if (!slice_equal(service, slice_of_text(method->service))) continue;
-        code = KUDU__RPC_ERROR__CODE__NO_SUCH_METHOD;
-        if (!slice_equal(name, slice_of_text(method->name))) continue;
-        call->route = route;
-        call->public.method = method;
+    call->route = connection->last_route = route_named(connection, service, name);
+    if (call->route) {
+        call->public.method = call->route->handler.method;
         return NULL;
     }
+    Kudu__RpcError__Code code = KUDU__RPC_ERROR__CODE__NO_SUCH_SERVICE;
+    VEC_EACH (route, &server->routes)
+        if (slice_equal(service, slice_of_text(route->handler.method->service)))
+            code = KUDU__RPC_ERROR__CODE__NO_SUCH_METHOD;
     PB_SET(&call->refusal_details, code, code);
     TRY(check_role(server, service, name));
     return error_new(ERR_UNSUPPORTED, "%.*s.%.*s is not supported by this Puku server",
@@ -282,7 +307,7 @@ static struct error *admit(struct connection *connection, struct call *call, siz
     struct rpc_server *server = connection->server;
     if (!atomic_load_explicit(&server->serving, memory_order_acquire))
         return error_new(ERR_UNAVAILABLE, "the server is starting");
-    TRY(find_route(server, call));
+    TRY(find_route(connection, call));
     TRY(check_features(call));
     const struct rpc_method *method = call->public.method;
     if (!method->internal && server->draining)
@@ -302,8 +327,7 @@ static struct error *admit(struct connection *connection, struct call *call, siz
 
 static struct error *on_begin(void *arg, struct slice header, size_t body_size) {
     struct connection *connection = arg;
-    struct call *call =
-        NEW(struct call, .connection = connection, .refusal_details = KUDU__RPC_ERROR__INIT);
+    struct call *call = call_new(connection);
     connection->arriving = call;
     struct arena *arena = &call->public.arena;
     TRY(pb_decode(&kudu__request_header__descriptor, arena_copy(arena, header), arena,

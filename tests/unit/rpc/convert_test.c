@@ -78,6 +78,15 @@ static void test_projection(void **state UNUSED) {
     assert_fails(projection_from_pb(pb, 3, table, &arena, &columns), ERR_INVALID, "twice");
     pb[1]->type = TYPE_INT64;
     assert_fails(projection_from_pb(pb, 2, table, &arena, &columns), ERR_MISMATCH, "k");
+
+    pb = projection_to_pb(table, NULL, table->column_count, &arena);
+    assert_ok(projection_from_pb(pb, table->column_count, table, &arena, &columns));
+    for (size_t i = 0; i < table->column_count; i++) assert_int_equal(columns[i], i);
+    for (size_t i = 0; i < table->column_count; i++) {
+        pb[i]->nullable = !pb[i]->nullable;
+        assert_fails(projection_from_pb(pb, i + 1, table, &arena, &columns), ERR_MISMATCH, "NULL");
+        pb[i]->nullable = !pb[i]->nullable;
+    }
 }
 
 static void test_partitioning(void **state UNUSED) {
