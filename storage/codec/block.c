@@ -386,3 +386,18 @@ void blocks_gather(const struct block *blocks, uint32_t base, const uint32_t *ro
         if (is_null(&blocks[(rows[i] - base) / BLOCK_ROWS], rows[i] % BLOCK_ROWS))
             bitmap_clear(out->valid.data, first + i);
 }
+
+void block_prefetch_numbers(const struct block *block, size_t row) {
+    if (block->valid) __builtin_prefetch(block->valid + row / 8);
+    if (block->form != BLOCK_STRINGS) integers_prefetch(&block->first, row);
+    if (block->form != BLOCK_INTEGERS && block->form != BLOCK_DICTIONARY)
+        integers_prefetch(&block->second, row);
+}
+
+void block_prefetch_string(const struct block *block, size_t row) {
+    if (block->form != BLOCK_STRINGS) return;
+    struct slice stored = stored_row(block, row);
+    __builtin_prefetch(stored.data);
+    __builtin_prefetch(stored.data + stored.size / 2);
+    __builtin_prefetch(stored.data + stored.size);
+}

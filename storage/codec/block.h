@@ -60,3 +60,7 @@ void blocks_gather(const struct block *blocks, uint32_t base, const uint32_t *ro
                    struct vector *out);
 /* The cell points into the page or into scratch, whose contents it replaces. */
 struct cell block_cell(const struct block *block, size_t row, struct buffer *scratch);
+/* For one row of many columns, whose waits for memory can then overlap: these start to load what
+ * reading it needs. Call the first for all columns, and then the second. */
+void block_prefetch_numbers(const struct block *block, size_t row);
+void block_prefetch_string(const struct block *block, size_t row);

@@ -114,6 +114,25 @@ struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
     return NULL;
 }
 
+struct error *disk_cursors_approach(struct disk_cursor *cursors, size_t count, uint32_t row) {
+    uint32_t block = row / BLOCK_ROWS;
+    for (struct disk_cursor *at = cursors; at < cursors + count; at++) {
+        if (!at->rowset) continue;
+        const struct block *loaded;
+        TRY(cursor_block(at, block, &loaded));
+        __builtin_prefetch(loaded);
+        __builtin_prefetch(&loaded->second);
+        __builtin_prefetch(&loaded->bytes);
+    }
+    for (struct disk_cursor *at = cursors; at < cursors + count; at++)
+        if (at->rowset)
+            block_prefetch_numbers(&at->blocks[block - at->first_block], row % BLOCK_ROWS);
+    for (struct disk_cursor *at = cursors; at < cursors + count; at++)
+        if (at->rowset)
+            block_prefetch_string(&at->blocks[block - at->first_block], row % BLOCK_ROWS);
+    return NULL;
+}
+
 /* How many of the first rows, up to BLOCK_ROWS, lie before block. The very first does. */
 static size_t count_before(const uint32_t *rows, size_t count, uint32_t block) {
     size_t before = 0;

@@ -37,6 +37,10 @@ MUST_USE struct error *disk_cursor_filter(struct disk_cursor *cursor, uint32_t b
 
 MUST_USE struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
                                         const struct picks *picks, struct vector *out);
+/* Readies those of the cursors that are open to read one row, so that its cells come from memory
+ * together and not one after the other. */
+MUST_USE struct error *disk_cursors_approach(struct disk_cursor *cursors, size_t count,
+                                             uint32_t row);
 /* Rows must ascend, and may repeat. Sparse rows cost a point access each, not a block. */
 MUST_USE struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint32_t *rows,
                                           size_t count, struct vector *out);

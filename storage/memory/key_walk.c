@@ -5,7 +5,7 @@
 #include "storage/memory/versions.h"
 #include "storage/rowset/cells.h"
 
-enum { MAX_SORTED = 32 * BLOCK_ROWS, SORTING_SHARE = 8 };
+enum { MAX_SORTED = 32 * BLOCK_ROWS, SORTING_SHARE = 8, ONE_KEY_ROWS = 8 };
 
 struct keyed_row {
     struct slice key; /* The tree's copy. */
@@ -20,8 +20,9 @@ struct key_walk {
     struct keyed_row *sorted; /* NULL if it follows the tree. */
     size_t sorted_count, next_sorted;
     struct vector filtered;
-    uint32_t rows[BLOCK_ROWS];
-    struct slice keys[BLOCK_ROWS], picked_keys[BLOCK_ROWS];
+    size_t capacity; /* Of a span, and so of these three, which follow in the same allocation. */
+    struct slice *keys, *picked_keys;
+    uint32_t *rows;
 };
 
 static struct key_walk *key_walk_of(struct walk *walk) {
@@ -34,7 +35,7 @@ static bool list_versions(struct key_walk *self, const struct version *all, stru
     uint64_t snapshot = self->walk.spec->snapshot, start = self->walk.spec->since ?: snapshot;
     size_t *count = &self->walk.span.count;
     for (; row != NO_ROW; row = all[row].previous) {
-        if (*count == BLOCK_ROWS) {
+        if (*count == self->capacity) {
             self->resume_key = key;
             self->resume_row = row;
             return false;
@@ -50,7 +51,7 @@ static bool list_versions(struct key_walk *self, const struct version *all, stru
 
 static void list_sorted(struct key_walk *self) {
     struct span *span = &self->walk.span;
-    span->count = MIN(self->sorted_count - self->next_sorted, (size_t)BLOCK_ROWS);
+    span->count = MIN(self->sorted_count - self->next_sorted, self->capacity);
     for (size_t i = 0; i < span->count; i++, self->next_sorted++) {
         self->keys[i] = self->sorted[self->next_sorted].key;
         self->rows[i] = self->sorted[self->next_sorted].row;
@@ -222,14 +223,18 @@ static struct error *sort_changes(struct key_walk *self) {
 
 struct error *versions_walk(struct rowset *rowset, const struct walk_spec *spec,
                             struct walk **out) {
-    struct key_walk *self = xmalloc(sizeof *self); /* A lookup should not pay to clear the lists. */
-    self->walk = (struct walk){&key_walk_ops, rowset, spec, {.list = self->rows}};
-    self->resume_key = spec->keys.lower;
-    self->resume_row = NO_ROW;
-    self->ended = false;
-    self->filtered = (struct vector){0};
-    self->sorted = NULL;
-    self->sorted_count = self->next_sorted = 0;
+    size_t capacity = key_range_is_one_key(spec->keys) ? ONE_KEY_ROWS : BLOCK_ROWS;
+    struct key_walk *self =
+        xmalloc(sizeof *self + capacity * (2 * sizeof(struct slice) + sizeof(uint32_t)));
+    struct slice *keys = (struct slice *)(self + 1);
+    uint32_t *rows = (uint32_t *)(keys + 2 * capacity);
+    *self = (struct key_walk){.walk = {&key_walk_ops, rowset, spec, {.list = rows}},
+                              .resume_key = spec->keys.lower,
+                              .resume_row = NO_ROW,
+                              .capacity = capacity,
+                              .keys = keys,
+                              .picked_keys = keys + capacity,
+                              .rows = rows};
     struct error *err = spec->since ? sort_changes(self) : NULL;
     if (err) key_walk_close(&self->walk);
     *out = err ? NULL : &self->walk;

@@ -187,8 +187,21 @@ static struct gathering *patchset_prepare(struct rowset *rowset, const uint32_t 
     return &self->gathering;
 }
 
+/* A lookup of one row would spend more on a gathering than on its cell. */
+static struct error *gather_one(struct rowset *rowset, const struct column *column, uint32_t row,
+                                struct vector *out) {
+    const struct patch *patch = patchset_row(rowset, row);
+    int index = versions_column(versions_of(rowset), column);
+    const struct field *field = index < 0 ? NULL : fields_find(patch->fields, (size_t)index);
+    struct rowset *origin = &patch->origin->rowset;
+    if (!field) return origin->ops->gather(origin, column, &patch->origin_row, 1, out);
+    vector_append(out, field_cell(field));
+    return NULL;
+}
+
 static struct error *patchset_gather(struct rowset *rowset, const struct column *column,
                                      const uint32_t *rows, size_t count, struct vector *out) {
+    if (count == 1) return gather_one(rowset, column, rows[0], out);
     struct gathering *gathering = patchset_prepare(rowset, rows, count, false);
     struct error *err = gather_prepared(gathering, column, out);
     gathering_free(gathering);

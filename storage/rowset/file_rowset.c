@@ -150,6 +150,9 @@ static struct error *file_walk_filter(struct walk *walk) {
 static struct error *file_walk_read(struct walk *walk, const struct picks *picks,
                                     struct vector *out) {
     const struct walk_spec *spec = walk->spec;
+    if (picks->count == 1)
+        TRY(disk_cursors_approach(file_walk_of(walk)->cursors, spec->column_count,
+                                  walk->span.first + picks->rows[0]));
     for (size_t i = 0; i < spec->column_count; i++) {
         struct disk_cursor *cursor = &file_walk_of(walk)->cursors[i];
         const struct column *column = &spec->schema->columns[spec->columns[i]];
@@ -247,16 +250,11 @@ static void open_cursors(struct file_walk *self, const struct file_rowset *file)
     if (self->matches_nothing && !spec->since) self->end_row = 0;
 }
 
-static bool is_single_key(struct key_range range) {
-    return range.upper.size == range.lower.size + 1 && range.upper.data[range.lower.size] == 0 &&
-           slice_equal(range.lower, slice_of(range.upper.data, range.lower.size));
-}
-
 static struct error *find_rows(const struct file_rowset *file, struct key_range range,
                                uint32_t *begin, uint32_t *end) {
     *begin = 0;
     *end = file->rowset.rows;
-    if (is_single_key(range)) { /* The Bloom filter can answer that. */
+    if (key_range_is_one_key(range)) { /* The Bloom filter can answer that. */
         uint32_t row;
         TRY(disk_rowset_find(file->disk, &range.lower, 1, &row));
         *end = row == DISK_NO_ROW ? 0 : row + 1;

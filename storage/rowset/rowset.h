@@ -130,6 +130,11 @@ static inline bool rowset_is_in_memory(const struct rowset *rowset) {
     return rowset_kind(rowset) == ROWSET_MEMROWSET || rowset_kind(rowset) == ROWSET_PATCHSET;
 }
 
+static inline bool key_range_is_one_key(struct key_range range) {
+    return range.upper.size == range.lower.size + 1 && range.upper.data[range.lower.size] == 0 &&
+           slice_equal(range.lower, slice_of(range.upper.data, range.lower.size));
+}
+
 static inline uint32_t span_row(const struct span *span, size_t i) {
     return span->list ? span->list[i] : span->first + (uint32_t)i;
 }
