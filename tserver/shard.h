@@ -3,6 +3,7 @@
  * to the shard that it concerns, so the request paths take no locks. */
 #pragma once
 
+#include "model/batch.h"
 #include "storage/store.h"
 #include "tserver/ranking.h"
 #include "tserver/tserver.h"
@@ -14,6 +15,7 @@ struct shard {
     struct map scans;    /* Scanner id -> struct scan. */
     struct map replays;  /* Scanner id -> its last reply. */
     size_t replay_bytes;
+    VEC(struct vector) spare_vectors; /* scan/point.c */
     uint64_t fence; /* admin.c: the latest entry of the catalog by which a replica was evicted. */
 
     struct list stalled_applies; /* apply.c */

@@ -84,9 +84,10 @@ MUST_USE struct error *scan_keep_alive(struct shard *shard, struct id id, const 
 
 /* Whether a new scan is sure to give one row at most, with its first call. */
 bool scan_is_point(const struct scan_call *call, const struct scan_spec *spec);
-/* Ends source. Answers call from it, unless that would take a disk or meets an error. */
-MUST_USE bool scan_answer_point(struct shard *shard, const struct scan_source *source,
-                                struct scan_call *call);
+/* Ends source, which was opened by spec. Answers call from it, unless that would take a disk or
+ * meets an error. */
+MUST_USE bool scan_answer_point(struct shard *shard, const struct scan_spec *spec,
+                                const struct scan_source *source, struct scan_call *call);
 
 /* reply.c. A reply owns all that it points to, so it can be sent more than once. Threads: one at a
  * time. */
@@ -108,7 +109,7 @@ struct scan_progress {
 };
 
 struct scan_reply *scan_reply_new(const struct scan_call *call);
-/* Moves the batch's rows into the reply, and leaves it empty and without memory. Only a checksum
+/* Moves the batch's rows into the reply, and leaves it empty. Only a checksum
  * takes more than one batch. */
 void scan_reply_add(struct scan_reply *reply, const struct presentation *presentation,
                     struct batch *batch);

@@ -64,8 +64,9 @@ static struct error *open_scanner(struct opening *opening) {
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
     struct scan_source source;
     if (scan_is_point(opening->call, &spec)) {
+        spec.limit = MIN(spec.limit, 1); /* No rowset is asked after the one that has the row. */
         TRY(open_source(opening, replica->tablet, &spec, &source));
-        if (scan_answer_point(opening->shard, &source, opening->call)) return NULL;
+        if (scan_answer_point(opening->shard, &spec, &source, opening->call)) return NULL;
     }
     TRY(open_source(opening, replica->tablet, &spec, &source));
     scan_start(opening->shard, source, opening->call);

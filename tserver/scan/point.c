@@ -1,7 +1,10 @@
 /* A scan of one key, which is how Kudu's clients look a row up. If its pages are cached, the loop
  * answers it at once: it needs no worker, and leaves no scanner to be found again. */
 #include "base/nowait.h"
+#include "storage/rowset/cells.h"
 #include "tserver/scan/internal.h"
+
+enum { MAX_SPARE_BYTES = 256 << 10 };
 
 struct point {
     struct scanner *scanner;
@@ -20,12 +23,29 @@ static bool pins_column(const struct scan_spec *spec, size_t column) {
 }
 
 bool scan_is_point(const struct scan_call *call, const struct scan_spec *spec) {
-    if (spec->kind != SCAN_UNORDERED || call->is_checksum || call->aggregate ||
-        call->batch_bytes == 0)
+    if (spec->kind != SCAN_UNORDERED || spec->marks_deleted || call->is_checksum ||
+        call->aggregate || call->batch_bytes == 0)
         return false;
     for (size_t column = 0; column < spec->schema->key_count; column++)
         if (!pins_column(spec, column)) return spec->limit == 0;
     return true;
+}
+
+/* Made afresh, a row's vectors would cost more than its cells. */
+static struct batch lend_batch(struct shard *shard, const struct scan_spec *spec) {
+    while (shard->spare_vectors.count < spec->column_count)
+        VEC_PUSH(&shard->spare_vectors, (struct vector){0});
+    for (size_t i = 0; i < spec->column_count; i++)
+        vector_retype(&shard->spare_vectors.items[i], &spec->schema->columns[spec->columns[i]]);
+    return (struct batch){shard->spare_vectors.items, spec->column_count, 0};
+}
+
+static void trim_spare_vectors(struct shard *shard) {
+    size_t bytes = 0;
+    VEC_EACH (vector, &shard->spare_vectors)
+        bytes += vector->values.capacity + vector->bytes.capacity;
+    if (bytes <= MAX_SPARE_BYTES) return;
+    VEC_EACH (vector, &shard->spare_vectors) vector_release(vector);
 }
 
 static struct error *read_row(void *arg) {
@@ -45,15 +65,14 @@ static void send_row(struct shard *shard, const struct scan_source *source, stru
     scan_reply_free(reply);
 }
 
-bool scan_answer_point(struct shard *shard, const struct scan_source *source,
-                       struct scan_call *call) {
-    struct point point = {.scanner = source->scanner};
+bool scan_answer_point(struct shard *shard, const struct scan_spec *spec,
+                       const struct scan_source *source, struct scan_call *call) {
+    struct point point = {source->scanner, lend_batch(shard, spec), false};
     struct error *err = NULL;
-    scanner_init_batch(point.scanner, &point.batch);
     bool is_whole = nowait_run(read_row, &point, &err) && !err && !point.more;
     error_free(err); /* The longer way meets it again, and knows what to make of it. */
     if (is_whole) send_row(shard, source, call, &point.batch);
-    batch_release(&point.batch);
+    trim_spare_vectors(shard);
     scanner_close(point.scanner);
     free(source->presentation.padding);
     return is_whole;

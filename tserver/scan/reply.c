@@ -61,8 +61,6 @@ void scan_reply_add(struct scan_reply *reply, const struct presentation *present
         break;
     }
     if (place != SIZE_MAX) move_vector(batch->columns, place, last);
-    /* A scan may lie idle for a minute, and should hold no batch's worth of memory meanwhile. */
-    for (size_t i = 0; i < batch->column_count; i++) vector_release(&batch->columns[i]);
     batch_clear(batch);
 }
 

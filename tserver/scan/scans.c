@@ -99,6 +99,10 @@ static struct error *read_rows(void *arg) {
     scan->complete =
         !scan->more || (is_full && !sums) || env_now_ms(scan->shard->env) >= scan->reply_by_ms;
     if (scan->complete || sums) scan_reply_add(scan->reply, &scan->source.presentation, batch);
+    if (!scan->complete) return NULL;
+    /* A scan may lie idle for a minute, and should hold no batch's worth of memory meanwhile. */
+    for (size_t i = 0; i < batch->column_count; i++) vector_release(&batch->columns[i]);
+    batch_clear(batch);
     return NULL;
 }
 
