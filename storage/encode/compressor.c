@@ -76,7 +76,7 @@ static void compressor_offer(struct compressor *compressor, uint64_t word, size_
         compressor->by_byte[word] = step;
     } else {
         size_t tier = TIERS - 1;
-        while (size < tier_sizes[tier]) tier--;
+        while (tier > 0 && size < tier_sizes[tier]) tier--;
         uint8_t *slot = &compressor->by_prefix[tier][slot_of(word, tier)];
         if (*slot != SYMBOL_ESCAPE) return;
         *slot = (uint8_t)code;

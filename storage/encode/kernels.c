@@ -21,7 +21,8 @@ enum {
     NEAR_ULPS = 3, /* A greater correction means that the digits are of no use. */
 };
 
-/* Packing */
+/* Packing. The analyzer cannot follow how many codes each halving leaves. */
+/* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 
 /* Stores a whole word after every code, so that the loop has no branch. */
 static void pack_singly(const uint64_t *codes, size_t count, unsigned width, uint8_t *to) {
@@ -52,6 +53,8 @@ static void pack_uint64_t(const uint64_t *codes, size_t count, unsigned width, u
     else
         pack_singly(codes, count, width, to);
 }
+
+/* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
 
 static void pack_uint32_t(const uint32_t *codes, size_t count, unsigned width, uint8_t *to) {
     uint64_t joined[BLOCK_ROWS];

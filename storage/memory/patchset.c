@@ -107,9 +107,9 @@ static void list_candidates(struct patch_gathering *self, size_t column) {
     self->passed = column + 1;
     for (size_t start = 0; start < self->count; start += STRIDE) {
         const uint16_t *next_set = self->next_set + start;
-        int16_t any = 0;
-        for (size_t i = 0; i < STRIDE; i++) any |= (int16_t)(next_set[i] - column - 1);
-        for (size_t i = 0; any < 0 && i < STRIDE; i++) {
+        uint16_t any = 0; /* Its top bit is set if some difference is negative. */
+        for (size_t i = 0; i < STRIDE; i++) any |= (uint16_t)(next_set[i] - column - 1);
+        for (size_t i = 0; any > INT16_MAX && i < STRIDE; i++) {
             if (next_set[i] > column) continue;
             VEC_PUSH(&self->own, (struct own_cell){.place = start + i});
             __builtin_prefetch(self->patches[start + i]);
