@@ -7,10 +7,6 @@
 #include "storage/scan/reading.h"
 #include "storage/state.h"
 
-struct vector_sizes {
-    size_t values, bytes;
-};
-
 struct scanner {
     struct tablet *tablet;
     struct schema *schema;
@@ -20,7 +16,6 @@ struct scanner {
     bool marks_deleted;
     struct reading *reading; /* NULL once there are no more rows. */
     struct sink sink;
-    struct vector_sizes *last_sizes; /* By column, of the last batch that had more to follow. */
     size_t charged;
 };
 
@@ -192,34 +187,6 @@ void scanner_init_batch(const struct scanner *scanner, struct batch *batch) {
     vector_init(&batch->columns[count], PHYS_I8, false);
 }
 
-static void reserve_for(struct buffer *buffer, size_t expected, size_t slack) {
-    if (buffer->capacity < expected) buffer_reserve(buffer, expected + expected / 16 + slack);
-}
-
-/* A batch that grew by doubling would be copied about once over, so a new one starts with the
- * proportions of the last. */
-static void reserve_like_last(const struct scanner *scanner, struct batch *batch,
-                              size_t target_bytes) {
-    const struct vector_sizes *sizes = scanner->last_sizes;
-    size_t count = scanner->spec.column_count, total = 0;
-    for (size_t i = 0; i < count; i++) total += sizes[i].values + sizes[i].bytes;
-    if (total > target_bytes + target_bytes / 2) return;
-    for (size_t i = 0; i < count; i++) {
-        reserve_for(&batch->columns[i].values, sizes[i].values, 0);
-        /* Decoders of strings ask for more than they will use. */
-        reserve_for(&batch->columns[i].bytes, sizes[i].bytes, MIN(sizes[i].bytes, 16 * KIB));
-    }
-}
-
-static void note_sizes(struct scanner *scanner, const struct batch *batch) {
-    size_t count = scanner->spec.column_count;
-    if (!scanner->last_sizes)
-        scanner->last_sizes = ARENA_NEW(&scanner->arena, struct vector_sizes, count);
-    for (size_t i = 0; i < count; i++)
-        scanner->last_sizes[i] =
-            (struct vector_sizes){batch->columns[i].values.size, batch->columns[i].bytes.size};
-}
-
 static struct error *fill(struct scanner *scanner, struct batch *batch, size_t target_bytes) {
     struct sink *sink = &scanner->sink;
     struct reading *reading = scanner->reading;
@@ -229,13 +196,8 @@ static struct error *fill(struct scanner *scanner, struct batch *batch, size_t t
     sink->size = batch_size(batch);
     sink->rows_before = batch->row_count;
     sink->work = 0;
-    if (scanner->last_sizes && batch->row_count == 0)
-        reserve_like_last(scanner, batch, target_bytes);
     TRY(reading->ops->fill(reading, sink));
-    if (sink->rows_left == 0 || reading->ops->done(reading))
-        stop_reading(scanner);
-    else
-        note_sizes(scanner, batch);
+    if (sink->rows_left == 0 || reading->ops->done(reading)) stop_reading(scanner);
     return NULL;
 }
 

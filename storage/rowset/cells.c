@@ -110,6 +110,7 @@ static void copy_string_places(uint32_t *ends, struct buffer *bytes, struct vect
                                const uint32_t *places, size_t count) {
     enum { SHORT = 8, MEDIUM = 32, LONG = 64 };
     buffer_reserve(&from->bytes, LONG);
+    if (count >= from->count) buffer_reserve(bytes, from->bytes.size + from->bytes.size / 16);
     const uint32_t *offsets = (const uint32_t *)from->values.data;
     uint32_t longest = 0;
     for (size_t i = 0; i < from->count; i++) longest = MAX(longest, offsets[i + 1] - offsets[i]);

@@ -86,6 +86,7 @@ struct error *weave_gather(struct weave *weave, const struct column *column, str
 
     struct vector *grouped = &weave->grouped;
     vector_retype(grouped, column);
+    buffer_reserve(&grouped->values, weave->places.count * MAX(column->width, sizeof(uint64_t)));
     TRY(gather_strands(weave, column, grouped));
     vector_append_places(out, grouped, weave->places.items, weave->places.count);
     return NULL;

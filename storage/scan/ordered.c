@@ -56,6 +56,7 @@ static struct error *merge_rows(struct ordered *self, struct sink *sink, size_t 
         size_t most = room - self->weave.stitches.count;
         struct braided braided;
         if (merge_next_braid(self->merge, most, &braided)) {
+            VEC_RESERVE(&self->weave.stitches, most);
             weave_add_braid(&self->weave, &braided);
             continue;
         }
