@@ -2,12 +2,15 @@
  * take. No two locks are ever held at once, and none across a file call.
  *
  * Replacement follows S3-FIFO (Yang and others, 2023). A new page is on probation, and is kept past
- * the end of that queue only if it was used again meanwhile. Probation is evicted first, down to a
- * quarter of the cache, so a big scan or a compaction displaces little but itself. A page evicted
- * from probation leaves a ghost, and skips probation if it is soon read again: that is how a new
- * working set gets in. A hit moves nothing: it only counts. A page that only a rewrite has wanted
- * goes as soon as that is past it, so the next is read into the same memory, which is still in the
- * CPU's cache and takes no page faults.
+ * the end of that queue only if it was used again meanwhile. Probation is evicted first, down to an
+ * eighth of the cache, so a big scan displaces little but itself. A hit moves nothing: it only
+ * counts. A page that only a rewrite has wanted goes as soon as that is past it, so the next is
+ * read into the same memory, which is still in the CPU's cache and takes no page faults.
+ *
+ * A page evicted from probation leaves a ghost, and may skip probation if it is soon read again:
+ * that is how a new working set gets in. As in LIRS (Jiang and Zhang, 2002), it displaces only a
+ * page that has been idle since before the ghost's last use. Otherwise each page of a repeated scan
+ * that is a little too large would push out the one that is needed next, and none would hit.
  *
  * 1. A page's pins rise only under its shard's lock, so one seen unpinned there may be freed.
  * 2. A page is in its shard's table, in one of its queues and in its file's list, or in none.
@@ -22,8 +25,10 @@
 enum {
     SHARD_BITS = 4,
     SHARDS = 1 << SHARD_BITS,
-    USES_TO_STAY = 2, /* One more use is often the same scan, back for its next batch. */
+    USES_TO_STAY = 2, /* One more use is often the same reader, back for the rest of the page. */
     MAX_USES = 3,
+    PROBATION_SHARE = 8,
+    IDLE_SEARCH = 4, /* How many proven pages a ghost may look at for one that is idle. */
     BYTES_PER_GHOST = 16 * 1024, /* Of capacity: so about twice as many ghosts as pages. */
 };
 
@@ -34,6 +39,7 @@ struct page_key {
 struct page {
     atomic_size_t pins;
     unsigned uses;
+    uint32_t used_at; /* By the cache's clock. */
     bool on_probation;
     bool is_wanted; /* It has been pinned other than in passing. */
     struct parsed parsed;
@@ -45,6 +51,10 @@ struct page {
     uint8_t bytes[];
 };
 
+struct ghost {
+    uint32_t hash, used_at;
+};
+
 struct shard {
     struct mutex lock;
     /* Chained through the pages. A scattered read waits for memory at each hop of a lookup, and a
@@ -52,7 +62,7 @@ struct shard {
     struct page **buckets;
     size_t bucket_count; /* A power of two. */
     struct list probation, proven;
-    uint32_t *ghosts; /* Hashes of keys. Each lasts until another takes its slot. */
+    struct ghost *ghosts; /* Each lasts until another takes its slot. */
     size_t ghost_count;
     uint64_t hits, misses, evictions, bytes_read;
 };
@@ -74,6 +84,7 @@ struct disk_cache {
     struct budget budget;
     atomic_uint_least64_t next_file_id;
     atomic_size_t next_to_evict, probation_bytes, withheld;
+    _Atomic uint32_t clock; /* Counts misses, and wraps. */
     struct shard shards[SHARDS];
 
     struct mutex files_lock;
@@ -207,7 +218,7 @@ static size_t shard_of(struct page_key key) {
     return hash_of(key) >> (32 - SHARD_BITS);
 }
 
-static uint32_t *ghost_slot(struct shard *shard, struct page_key key) {
+static struct ghost *ghost_slot(struct shard *shard, struct page_key key) {
     return &shard->ghosts[hash_of(key) % shard->ghost_count];
 }
 
@@ -271,7 +282,8 @@ static bool evict_from(struct shard *shard, struct list *queue) {
         struct page *page = LIST_PEEK(queue, struct page, in_queue);
         bool has_earned = page->uses >= (page->on_probation ? USES_TO_STAY : 1);
         if (!has_earned && !is_pinned(page)) {
-            if (page->on_probation) *ghost_slot(shard, page->key) = hash_of(page->key);
+            if (page->on_probation)
+                *ghost_slot(shard, page->key) = (struct ghost){hash_of(page->key), page->used_at};
             discard(shard, page);
             shard->evictions++;
             return true;
@@ -286,18 +298,60 @@ static bool evict_from(struct shard *shard, struct list *queue) {
     return false;
 }
 
+static size_t capacity_of(const struct disk_cache *cache) {
+    return cache->budget.limit - cache->withheld;
+}
+
+static struct shard *next_shard(struct disk_cache *cache) {
+    return &cache->shards[atomic_fetch_add(&cache->next_to_evict, 1) % SHARDS];
+}
+
 /* Shards give up a page in turn. The queue is chosen for the whole cache, since shards fill
  * unevenly; if a whole round finds nothing there, the other queue is tried. */
 static void make_room(struct disk_cache *cache) {
-    size_t fruitless = 0, capacity = cache->budget.limit - cache->withheld;
+    size_t fruitless = 0, capacity = capacity_of(cache);
     while (budget_used(&cache->budget) > capacity && fruitless / SHARDS < 2) {
-        bool from_probation = atomic_load(&cache->probation_bytes) > capacity / 4;
+        bool from_probation = atomic_load(&cache->probation_bytes) > capacity / PROBATION_SHARE;
         if (fruitless >= SHARDS) from_probation = !from_probation;
-        struct shard *shard = &cache->shards[atomic_fetch_add(&cache->next_to_evict, 1) % SHARDS];
+        struct shard *shard = next_shard(cache);
         LOCK_SCOPE(&shard->lock);
         bool evicted = evict_from(shard, from_probation ? &shard->probation : &shard->proven);
         fruitless = evicted ? 0 : fruitless + 1;
     }
+}
+
+/* Evicts the shard's next proven page if its last use was before that time. */
+static bool evict_if_idle(struct shard *shard, uint32_t since) {
+    LOCK_SCOPE(&shard->lock);
+    struct page *page = LIST_PEEK(&shard->proven, struct page, in_queue);
+    if (!page) return false;
+    if ((int32_t)(page->used_at - since) < 0 && !is_pinned(page)) {
+        discard(shard, page);
+        shard->evictions++;
+        return true;
+    }
+    dequeue(shard, page);
+    enqueue(shard, page);
+    return false;
+}
+
+static struct ghost ghost_at(struct disk_cache *cache, struct page_key key) {
+    struct shard *shard = &cache->shards[shard_of(key)];
+    LOCK_SCOPE(&shard->lock);
+    return *ghost_slot(shard, key);
+}
+
+/* For a page that is about to enter. It may evict one in its favour. */
+static bool skips_probation(struct disk_cache *cache, const struct page *page) {
+    struct ghost ghost = ghost_at(cache, page->key);
+    if (ghost.hash != hash_of(page->key)) return false;
+    size_t capacity = capacity_of(cache);
+    if (budget_used(&cache->budget) + footprint(page) + capacity / PROBATION_SHARE <=
+        capacity + cache->probation_bytes)
+        return true;
+    for (size_t i = 0; i < IDLE_SEARCH; i++)
+        if (evict_if_idle(next_shard(cache), ghost.used_at)) return true;
+    return false;
 }
 
 size_t disk_cache_withhold(struct disk_cache *cache, size_t bytes) {
@@ -328,7 +382,7 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key, 
         shard->hits++;
     } else if (loaded) {
         page = *at = loaded;
-        page->on_probation = *ghost_slot(shard, key) != hash_of(key);
+        atomic_fetch_add_explicit(&file->cache->clock, 1, memory_order_relaxed);
         enqueue(shard, page);
         list_push(&file->pages[number], &page->in_file);
         grow_if_crowded(shard);
@@ -338,6 +392,7 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key, 
     }
     if (!page) return NULL;
     page->is_wanted |= !in_passing;
+    page->used_at = atomic_load_explicit(&file->cache->clock, memory_order_relaxed);
     atomic_fetch_add_explicit(&page->pins, 1, memory_order_relaxed);
     return page;
 }
@@ -351,7 +406,10 @@ static struct error *pin(struct cached_file *file, const struct extent *extent, 
     struct page *page = xmalloc(sizeof *page + extent->size + CODEC_PADDING);
     *page = (struct page){.key = key, .file = file, .size = extent->size};
     struct error *err = load(file, extent, parse, arg, page);
-    if (!err) *out = pin_or_enter(file, key, in_passing, page);
+    if (!err) {
+        page->on_probation = in_passing || !skips_probation(file->cache, page);
+        *out = pin_or_enter(file, key, in_passing, page);
+    }
     if (*out != page) page_free(page);
     make_room(file->cache);
     return error_wrap(err, "could not read the page at byte %llu of %s",

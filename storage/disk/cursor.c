@@ -54,6 +54,7 @@ static struct error *parse_data(const void *arg, struct slice page, struct parse
 
 struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     CHECK(block < cursor->rowset->block_count);
+    bool was_paused = cursor->blocks && !cursor->page;
     (cursor->is_passing ? page_leave_behind : page_unpin)(&cursor->page);
     cursor->block_count = 0;
 
@@ -63,7 +64,9 @@ struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     size_t rows_left = cursor->rowset->rows - (size_t)page->first_block * BLOCK_ROWS;
     struct page_shape shape = {&cursor->column->column,
                                MIN((size_t)page->block_count * BLOCK_ROWS, rows_left)};
-    TRY((cursor->is_passing ? page_pin_in_passing : page_pin)(
+    /* To come back to a page after a pause is no new use of it. */
+    bool is_back = was_paused && page->first_block == cursor->first_block;
+    TRY((cursor->is_passing || is_back ? page_pin_in_passing : page_pin)(
         cursor->rowset->file, &page->extent, role_in_column(cursor, page->first_block), parse_data,
         &shape, &cursor->page));
     cursor->blocks = page_parsed(cursor->page);

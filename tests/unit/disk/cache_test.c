@@ -81,6 +81,15 @@ static void test_a_new_working_set_displaces_the_old(void **state) {
     assert_int_equal(misses, 0);
 }
 
+static void test_a_repeated_scan_that_is_too_large_keeps_what_fits(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 2 * MIB);
+    uint64_t misses[6] = {0};
+    for (size_t round = 0; round < COUNT_OF(misses); round++)
+        for (size_t i = 0; i < FILES; i++) misses[round] += scan(&shelf, i);
+    assert_in_range(misses[COUNT_OF(misses) - 1], 1, misses[0] / 2);
+}
+
 static bool reads_right(struct disk_cursor *cursor, const struct vector *column, uint32_t row) {
     struct vector got CLEANUP(vector_release);
     vector_init(&got, column->physical, column->nullable);
@@ -88,6 +97,21 @@ static bool reads_right(struct disk_cursor *cursor, const struct vector *column,
     bool is_right = !err && cell_equal(vector_cell(&got, 0), vector_cell(column, row));
     error_free(err);
     return is_right;
+}
+
+static void test_a_scan_that_pauses_often_leaves_hot_pages_alone(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, MIB);
+    for (int i = 0; i < 3; i++) scan(&shelf, 0);
+    for (size_t i = 1; i < FILES; i++) {
+        struct disk_cursor cursor CLEANUP(disk_cursor_close);
+        assert_true(disk_cursor_open(&cursor, shelf.rowsets[i], shelf.table.columns[NOISE].id));
+        for (uint32_t row = 0; row < ROWS; row += BLOCK_ROWS) {
+            assert_true(reads_right(&cursor, &shelf.table.vectors[NOISE], row));
+            disk_cursor_unpin(&cursor);
+        }
+    }
+    assert_int_equal(scan(&shelf, 0), 0);
 }
 
 static void test_pinned_pages_outlast_a_cache_with_no_room(void **state) {
@@ -142,6 +166,8 @@ int main(void) {
         cmocka_unit_test(test_capacity_can_be_withheld_and_given_back),
         cmocka_unit_test(test_a_big_scan_leaves_hot_pages_alone),
         cmocka_unit_test(test_a_new_working_set_displaces_the_old),
+        cmocka_unit_test(test_a_repeated_scan_that_is_too_large_keeps_what_fits),
+        cmocka_unit_test(test_a_scan_that_pauses_often_leaves_hot_pages_alone),
         cmocka_unit_test(test_pinned_pages_outlast_a_cache_with_no_room),
         cmocka_unit_test(test_threads_share_a_cache_that_is_too_small),
     };
