@@ -114,14 +114,18 @@ static void copy_string_places(uint32_t *ends, struct buffer *bytes, struct vect
     const uint32_t *offsets = (const uint32_t *)from->values.data;
     uint32_t longest = 0;
     for (size_t i = 0; i < from->count; i++) longest = MAX(longest, offsets[i + 1] - offsets[i]);
-    if (longest <= SHORT)
+    if (longest == 1 && from->bytes.size == from->count) {
+        for (size_t i = 0, start = bytes->size; i < count; i++) ends[i] = (uint32_t)(start + i + 1);
+        copy_places(buffer_extend(bytes, count), from->bytes.data, places, count, 1);
+    } else if (longest <= SHORT) {
         copy_strings_as(SHORT, longest, ends, bytes, from, places, count);
-    else if (longest <= MEDIUM)
+    } else if (longest <= MEDIUM) {
         copy_strings_as(MEDIUM, longest, ends, bytes, from, places, count);
-    else if (longest <= LONG)
+    } else if (longest <= LONG) {
         copy_strings_as(LONG, longest, ends, bytes, from, places, count);
-    else
+    } else {
         copy_strings_as(0, longest, ends, bytes, from, places, count);
+    }
 }
 
 static bool has_nulls(const struct vector *vector) {

@@ -86,9 +86,11 @@ struct error *weave_gather(struct weave *weave, const struct column *column, str
 
     struct vector *grouped = &weave->grouped;
     vector_retype(grouped, column);
-    buffer_reserve(&grouped->values, weave->places.count * MAX(column->width, sizeof(uint64_t)));
+    size_t count = weave->places.count;
+    buffer_reserve(&grouped->values, count * MAX(column->width, sizeof(uint64_t)));
+    if (column->physical == PHYS_BYTES) buffer_reserve(&grouped->bytes, count * STRING_SLACK);
     TRY(gather_strands(weave, column, grouped));
-    vector_append_places(out, grouped, weave->places.items, weave->places.count);
+    vector_append_places(out, grouped, weave->places.items, count);
     return NULL;
 }
 
