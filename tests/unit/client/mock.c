@@ -3,6 +3,7 @@
 #include "rpc/aggregate.h"
 #include "rpc/block.h"
 #include "rpc/convert.h"
+#include "rpc/lookup.h"
 #include "rpc/status.h"
 
 enum { PORT = 7050, SCANNER_TTL_US = 60000000 };
@@ -269,6 +270,37 @@ static void on_aggregate(void *arg, struct rpc_call *call) {
     open_scan(arg, call, ((const Puku__AggregateRequest *)call->request)->scan);
 }
 
+/* Answers for ROWS_PER_REPLY keys at most. The even ones have rows, with the key in both columns.
+ */
+static void on_lookup(void *arg, struct rpc_call *call) {
+    struct mock_server *server = arg;
+    const Puku__LookupRequest *request = call->request;
+    enum lookup_flaw flaw = server->mock->lookup_flaw;
+    if (refuse(server, call, request->tablet_id)) return;
+    size_t count = MIN(request->n_keys, (size_t)ROWS_PER_REPLY);
+    uint8_t found[ROWS_PER_REPLY] = {0};
+    struct batch rows CLEANUP(batch_release);
+    batch_init(&rows, server->mock->schema, NULL, 2);
+    for (size_t i = 0; i < count; i++) {
+        uint64_t k = __builtin_bswap64(load_u64(request->keys[i].data)) ^ (uint64_t)1 << 63;
+        assert_int_equal(k / RANGE_WIDTH, tablet_index(request->tablet_id));
+        if (k % 2) continue;
+        bitmap_set(found, i);
+        if (flaw == LOOKUP_LACKS_ROWS) continue;
+        for (size_t j = 0; j < 2; j++) vector_append(&rows.columns[j], cell_of(slice_of(&k, 8)));
+        rows.row_count++;
+    }
+    struct sidecars sidecars CLEANUP(sidecars_release) = {0};
+    Puku__LookupReply reply = PUKU__LOOKUP_REPLY__INIT;
+    PB_SET(&reply, answered,
+           flaw == LOOKUP_ANSWERS_NONE ? 0 : (uint32_t)count + (flaw == LOOKUP_ANSWERS_MORE));
+    size_t found_size = bitmap_size(reply.answered) - (flaw == LOOKUP_LACKS_BITS);
+    PB_SET(&reply, found, pb_bytes(slice_of(found, found_size)));
+    reply.rows = column_block_pack(&rows, &call->arena, &sidecars);
+    sidecars_attach(&sidecars, call);
+    answer(server, call, &reply);
+}
+
 static void on_keep_alive(void *arg, struct rpc_call *call) {
     const Kudu__KeepAliveRequest *request = call->request;
     find_scanner(((struct mock_server *)arg)->mock, request->scanner_id);
@@ -286,6 +318,7 @@ static void start_server(struct mock *mock, struct mock_server *server, struct a
         {&RPC_WRITE, on_write},
         {&RPC_SCAN, on_scan},
         {&RPC_AGGREGATE, on_aggregate},
+        {&RPC_LOOKUP, on_lookup},
         {&RPC_KEEP_ALIVE, on_keep_alive},
     };
     server->mock = mock;

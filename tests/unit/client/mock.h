@@ -35,6 +35,15 @@ struct mock_scanner {
     bool open;
 };
 
+/* What is wrong with each reply to a lookup. */
+enum lookup_flaw {
+    LOOKUP_SOUND,
+    LOOKUP_ANSWERS_NONE,
+    LOOKUP_ANSWERS_MORE,
+    LOOKUP_LACKS_BITS,
+    LOOKUP_LACKS_ROWS,
+};
+
 struct mock {
     /* The script. */
     int leader, reported_leader; /* The second is the master's belief. */
@@ -46,6 +55,7 @@ struct mock {
     size_t lost_scanners; /* How many of the next are lost after their third reply. */
     bool hold_writes;
     bool replays; /* Whether a repeated scan call gets its reply again, or an error. */
+    enum lookup_flaw lookup_flaw;
     uint64_t clock;
 
     /* What happened. */
