@@ -29,22 +29,25 @@ static struct key_walk *key_walk_of(struct walk *walk) {
     return CONTAINER_OF(walk, struct key_walk, walk);
 }
 
+/* How many rows were born below the walk's snapshot, and below the start of its period. */
+struct born {
+    uint32_t by_snapshot, by_start;
+};
+
 /* Lists the wanted versions of one key from row back, and returns false if they did not fit. */
-static bool list_versions(struct key_walk *self, const struct version *all, struct slice key,
-                          uint32_t row) {
-    uint64_t snapshot = self->walk.spec->snapshot, start = self->walk.spec->since ?: snapshot;
+static bool list_versions(struct key_walk *self, struct born born, struct slice key, uint32_t row) {
+    const struct versions *versions = versions_of(self->walk.rowset);
     size_t *count = &self->walk.span.count;
-    for (; row != NO_ROW; row = all[row].previous) {
+    for (; row != NO_ROW; row = versions_previous(versions, row)) {
         if (*count == self->capacity) {
             self->resume_key = key;
             self->resume_row = row;
             return false;
         }
-        if (all[row].birth >= snapshot) continue;
+        if (row >= born.by_snapshot) continue;
         self->keys[*count] = key;
         self->rows[(*count)++] = row;
-        /* The older ones were dead by the start. */
-        if (snapshot != TIMESTAMP_NEVER && all[row].birth < start) break;
+        if (row < born.by_start) break; /* The older ones were dead by then. */
     }
     return true;
 }
@@ -67,6 +70,10 @@ static struct error *key_walk_next(struct walk *walk) {
     if (self->sorted || self->ended) return NULL;
 
     LOCK_SCOPE(&versions->lock);
+    uint64_t snapshot = walk->spec->snapshot;
+    uint64_t start = snapshot == TIMESTAMP_NEVER ? 0 : walk->spec->since ?: snapshot;
+    struct born born = {versions_born_below(versions, snapshot),
+                        versions_born_below(versions, start)};
     struct btree_cursor cursor = btree_seek(&versions->newest, self->resume_key);
     struct slice key, upper = walk->spec->keys.upper;
     for (uint32_t row;;) {
@@ -75,7 +82,7 @@ static struct error *key_walk_next(struct walk *walk) {
         if (self->ended) break;
         if (self->resume_row != NO_ROW) row = self->resume_row;
         self->resume_row = NO_ROW;
-        if (!list_versions(self, versions->all.items, key, row)) break;
+        if (!list_versions(self, born, key, row)) break;
     }
     selection_set_range(&walk->span.selection, 0, walk->span.count);
     return NULL;

@@ -40,7 +40,8 @@ void versions_release(struct versions *versions) {
     free(versions->longest);
     arena_release(&versions->cells);
     btree_release(&versions->newest);
-    VEC_RELEASE(&versions->all);
+    VEC_RELEASE(&versions->broods);
+    VEC_RELEASE(&versions->previous);
 }
 
 struct slice versions_stored_key(const struct versions *versions, struct slice key) {
@@ -50,27 +51,35 @@ struct slice versions_stored_key(const struct versions *versions, struct slice k
     return key;
 }
 
+static void set_previous(struct versions *versions, uint32_t row, uint32_t previous) {
+    VEC_RESERVE(&versions->previous, row + 1 - versions->previous.count);
+    while (versions->previous.count < row)
+        versions->previous.items[versions->previous.count++] = NO_ROW;
+    versions->previous.items[versions->previous.count++] = previous;
+}
+
 static void add_run(struct versions *versions, const struct slice *keys, size_t count,
                     uint64_t birth) {
     LOCK_SCOPE(&versions->lock);
-    bool first = versions->all.count == 0;
-    CHECK(count > 0 && versions->all.count + count < NO_ROW);
-    CHECK(first || VEC_LAST(&versions->all).birth <= birth);
-    VEC_RESERVE(&versions->all, count);
-    uint32_t previous[RUN_KEYS];
-    btree_put_sorted(&versions->newest, keys, count, (uint32_t)versions->all.count, previous);
-    struct version *added = versions->all.items + versions->all.count;
-    for (size_t i = 0; i < count; i++) added[i] = (struct version){birth, previous[i]};
-    versions->all.count += count;
+    uint32_t row = versions->rowset.rows, previous[RUN_KEYS];
+    bool first = row == 0;
+    CHECK(count > 0 && row + count < NO_ROW);
+    CHECK(first || VEC_LAST(&versions->broods).birth <= birth);
+    if (first || VEC_LAST(&versions->broods).birth < birth)
+        VEC_PUSH(&versions->broods, (struct brood){birth, row});
+    btree_put_sorted(&versions->newest, keys, count, row, previous);
+    for (uint32_t i = 0; i < count; i++)
+        if (previous[i] != BTREE_ABSENT) set_previous(versions, row + i, previous[i]);
     if (first || slice_compare(keys[0], versions->lowest_key) < 0)
         versions->lowest_key = versions_stored_key(versions, keys[0]);
     if (first || slice_compare(keys[count - 1], versions->highest_key) > 0)
         versions->highest_key = versions_stored_key(versions, keys[count - 1]);
 
-    versions->rowset.rows = (uint32_t)versions->all.count;
+    versions->rowset.rows = row + (uint32_t)count;
     rowset_set_memory(&versions->rowset, versions->cells.footprint +
                                              btree_footprint(&versions->newest) +
-                                             versions->all.capacity * sizeof(struct version));
+                                             versions->broods.capacity * sizeof(struct brood) +
+                                             versions->previous.capacity * sizeof(uint32_t));
 }
 
 void versions_add(struct versions *versions, const struct slice *keys, size_t count,
@@ -80,15 +89,16 @@ void versions_add(struct versions *versions, const struct slice *keys, size_t co
 }
 
 uint32_t versions_born_below(const struct versions *versions, uint64_t timestamp) {
-    size_t low = 0, high = versions->all.count;
+    size_t low = 0, high = versions->broods.count;
+    if (high == 0 || VEC_LAST(&versions->broods).birth < timestamp) return versions->rowset.rows;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (versions->all.items[middle].birth < timestamp)
+        if (versions->broods.items[middle].birth < timestamp)
             low = middle + 1;
         else
             high = middle;
     }
-    return (uint32_t)low;
+    return versions->broods.items[low].first_row;
 }
 
 bool versions_all_in_range(struct versions *versions, const struct walk_spec *spec,
@@ -114,11 +124,25 @@ struct error *versions_find(struct rowset *rowset, const struct slice *keys, siz
     return NULL;
 }
 
+/* The search has no branch to mispredict. */
+static const struct brood *brood_of(const struct versions *versions, uint32_t row) {
+    const struct brood *brood = versions->broods.items;
+    for (size_t left = versions->broods.count; left > 1; left -= left / 2)
+        brood += brood[left / 2].first_row <= row ? left / 2 : 0;
+    return brood;
+}
+
 struct error *versions_births(struct rowset *rowset, const uint32_t *rows, size_t count,
                               uint64_t *out) {
+    if (count == 0) return NULL;
     struct versions *versions = versions_of(rowset);
     LOCK_SCOPE(&versions->lock);
-    for (size_t i = 0; i < count; i++) out[i] = versions->all.items[rows[i]].birth;
+    const struct brood *brood = versions->broods.items, *last = &VEC_LAST(&versions->broods);
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i] < brood->first_row || (brood < last && rows[i] >= brood[1].first_row))
+            brood = brood_of(versions, rows[i]);
+        out[i] = brood->birth;
+    }
     return NULL;
 }
 

@@ -39,9 +39,10 @@ static inline void **directory_items(const struct directory *directory) {
     return atomic_load_explicit(&directory->items, memory_order_acquire);
 }
 
-struct __attribute__((packed)) version {
+/* The versions that one write added. */
+struct __attribute__((packed)) brood {
     uint64_t birth;
-    uint32_t previous;
+    uint32_t first_row;
 };
 
 struct versions {
@@ -52,7 +53,8 @@ struct versions {
     atomic_size_t *longest; /* By column. */
     struct mutex lock;      /* Guards the rest. */
     struct btree newest;
-    VEC(struct version) all;
+    VEC(struct brood) broods;
+    VEC(uint32_t) previous; /* By row. It may end early, where no later version has one. */
     struct slice lowest_key, highest_key;
 };
 
@@ -65,10 +67,15 @@ void versions_add(struct versions *versions, const struct slice *keys, size_t co
 /* How many versions were born below the spec's snapshot; or false, if some keys are out of range.
  */
 bool versions_all_in_range(struct versions *versions, const struct walk_spec *spec, uint32_t *born);
-/* These two need the lock. The first takes a key that is there, and its copy lasts as the rowset.
+/* These three need the lock. The first takes a key that is there, and its copy lasts as the rowset.
  */
 struct slice versions_stored_key(const struct versions *versions, struct slice key);
 uint32_t versions_born_below(const struct versions *versions, uint64_t timestamp);
+
+static inline uint32_t versions_previous(const struct versions *versions, uint32_t row) {
+    return row < versions->previous.count ? versions->previous.items[row] : NO_ROW;
+}
+
 /* The column's index in this rowset's schema, or -1. */
 int versions_column(const struct versions *versions, const struct column *column);
 
