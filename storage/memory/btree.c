@@ -316,7 +316,7 @@ void btree_put_sorted(struct btree *tree, const struct slice *keys, size_t count
     for (uint32_t i = (uint32_t)inside; i < count; i++) {
         struct btree_node *leaf = tree->last_leaf;
         replaced[i] = BTREE_ABSENT;
-        if (leaf && leaf->count < FANOUT)
+        if (tree->count > 0 && leaf->count < FANOUT)
             node_insert(leaf, leaf->count, entry_new(tree, probe_of(keys[i]), first + i));
         else
             btree_put(tree, keys[i], first + i);

@@ -13,11 +13,10 @@ static struct sheet_column *match_columns(const struct sheet *sheet, const struc
         const struct column *column = &schema->columns[i];
         int source = schema_find(sheet->layout, slice_of_text(column->name));
         bool is_set = source >= 0 && sheet->columns[source].is_set;
+        if (!inserts && (!is_set || (column->immutable && i >= schema->key_count))) return NULL;
         if (column->auto_incrementing) {
-            if (!inserts || is_set || out->last_number > INT64_MAX - ROW_OPS_MAX_ROWS) return NULL;
+            if (is_set || out->last_number > INT64_MAX - ROW_OPS_MAX_ROWS) return NULL;
             columns[i] = sheet_column_counting(out->last_number + 1);
-        } else if (!inserts && (!is_set || (column->immutable && i >= schema->key_count))) {
-            return NULL;
         } else if (is_set) {
             columns[i] = sheet->columns[source];
         } else if (column->nullable || column->write_default.state == CELL_VALUE) {
