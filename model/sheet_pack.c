@@ -6,9 +6,8 @@
 
 enum {
     FEWEST_ROWS = 8,
-    LONGEST_LISTED = 32,
+    LONGEST_LISTED = 32, /* Longer strings are left to a general compressor, repeats and all. */
     LIST_SLOT_BITS = 11,
-    LONG_TEXT = 48, /* Shorter strings cost more to compress than to send and store. */
     COPY_UNIT = 64,
 };
 
@@ -246,7 +245,7 @@ static void put_strings(struct packer *self, const struct span *strings, size_t 
     }
     put_varint(self->out, count);
     put_numbers(self->out, sizes, count, extent);
-    if (total >= count * LONG_TEXT) self->tally->long_text_bytes += total;
+    if (total > count * LONGEST_LISTED) self->tally->long_text_bytes += total;
 
     struct slice indirect = self->ops.indirect;
     uint8_t *to = buffer_reserve(self->out, total + COPY_UNIT);

@@ -168,6 +168,16 @@ static void test_takes_few_bits_for_near_numbers_and_repeated_strings(void **sta
     assert_int_equal(tally.long_text_bytes, 50 * sizeof text);
 }
 
+static void test_repeats_of_any_length_are_listed_or_count_as_long(void **state UNUSED) {
+    static const char text[64];
+    for (size_t length = 8; length <= sizeof text; length++) {
+        struct cell cell = cell_of(slice_of(text, length));
+        struct sheet_tally tally;
+        size_t size = packed_size(OP_INSERT, cell, cell, &tally);
+        assert_in_range(size - tally.long_text_bytes, 100, 150);
+    }
+}
+
 static void test_leaves_other_rows_to_the_cursor(void **state UNUSED) {
     static const uint8_t zeros[SCHEMA_MAX_CELL + 1];
     struct sheet_tally tally;
@@ -198,6 +208,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_agrees_with_the_cursor),
         cmocka_unit_test(test_takes_few_bits_for_near_numbers_and_repeated_strings),
+        cmocka_unit_test(test_repeats_of_any_length_are_listed_or_count_as_long),
         cmocka_unit_test(test_leaves_other_rows_to_the_cursor),
         cmocka_unit_test(test_the_stored_form_stays),
     };
