@@ -93,8 +93,7 @@ void stream_close(struct stream *stream) {
     stream->ops->close(stream);
 }
 
-/* The outcome of a file call, which is made unless the watch bars it or the caller must not wait.
- */
+/* The outcome of a file call, which is made unless the watch bars it or the caller cannot wait. */
 #define WATCHED(by, call)                                                                          \
     __extension__({                                                                                \
         struct watched_call watched = {.watch = (by)};                                             \

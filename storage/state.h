@@ -15,7 +15,8 @@
  * The view is replaced by the task, and by an alter, which only changes its rowsets in memory.
  *
  * No lock is held over I/O. A field under both changes under both, and is read under either.
- *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries
+ *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries; only the
+ *               task holds it for long, so a loop may take it while there is none
  *   lock        never for long: loops take it
  */
 #pragma once

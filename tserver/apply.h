@@ -1,5 +1,6 @@
-/* apply.h: takes committed entries to the tablet, on workers, and answers the writes that wait for
- * them. It never refuses an entry, but it may stall for memory (pressure.h).
+/* apply.h: takes committed entries to the tablet, and answers the writes that wait for them. Small
+ * ones that need no file are applied on the loop, and the rest on workers. It never refuses an
+ * entry, but it may stall for memory (pressure.h).
  * Threads: the replica's loop. */
 #pragma once
 

@@ -204,8 +204,8 @@ static struct error *look_up(struct search *search, const struct slice *keys,
         at->row = interpolate(search, at->block, keys[at->index]);
     uint32_t block = UINT32_MAX;
     size_t low = 0; /* No later key is in an earlier row of this block. */
-    size_t gap =
-        BLOCK_ROWS; /* Between the last two keys' rows. A batch is about as dense throughout. */
+    /* Between the last two keys' rows. A batch is about as dense throughout. */
+    size_t gap = BLOCK_ROWS;
     for (struct candidate *at = candidates->items; at < end; at++) {
         if (at->block != block) {
             low = 0;

@@ -5,7 +5,7 @@
 #include "storage/disk/bloom.h"
 #include "storage/disk/format.h"
 #include "storage/encode/encoder.h"
-#include "storage/memory/btree.h"
+#include "storage/key_order.h"
 
 enum { WRITE_SIZE = 256 * 1024 }; /* Pages wait until there is this much to write. */
 

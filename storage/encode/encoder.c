@@ -148,7 +148,7 @@ struct bounds encoder_add(struct encoder *encoder, struct vector *vector, size_t
     struct selection valid;
     size_t present =
         vector->nullable ? copy_validity(vector, first, cells.count, &valid) : cells.count;
-    struct bounds bounds = {.has_null = present<cells.count, .has_value = present> 0};
+    struct bounds bounds = {.has_null = present != cells.count, .has_value = present != 0};
     if (bounds.has_null && bounds.has_value) cells.valid = (const uint8_t *)valid.words;
 
     size_t header = encoder->blocks.size;

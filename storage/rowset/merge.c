@@ -4,7 +4,7 @@
  * which places them.) */
 #include "storage/rowset/merge.h"
 
-#include "storage/memory/btree.h"
+#include "storage/key_order.h"
 
 /* Long keys are read in parts of a span, of about this size. */
 enum { LANE_KEY_BYTES = 256 * KIB };
