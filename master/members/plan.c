@@ -202,17 +202,22 @@ static struct step promote_learner(const struct plan_state *state, const struct 
                                                                              : (struct step){0};
 }
 
+/* A broken replica on a live server may still vote, and the leader would then not miss it. */
+static bool is_further_gone(const struct plan_member *a, const struct plan_member *b) {
+    return a->presence != b->presence ? a->presence > b->presence : a->health > b->health;
+}
+
 const struct plan_member *plan_absentee(const struct plan_state *state,
                                         const struct plan_goal *goal) {
     if (count_all_voters(state) % 2 == 0) return NULL;
-    const struct plan_member *sickest = NULL;
+    const struct plan_member *absentee = NULL;
     for (size_t i = 0; i < state->member_count; i++) {
         const struct plan_member *member = &state->members[i];
         if (!member->voter || member->health < REPLICA_SILENT || plan_goal_has(goal, member->site))
             continue;
-        if (!sickest || sickness_of(member) > sickness_of(sickest)) sickest = member;
+        if (!absentee || is_further_gone(member, absentee)) absentee = member;
     }
-    return sickest;
+    return absentee;
 }
 
 /* Makes way for a new replica on the same server. A broken one may still vote, so they go one at a
