@@ -5,7 +5,8 @@
  * 3. The same bytes are what a lagging master copies. It stores them while its group still runs,
  *    which is safe because they are committed state, and then reopens the group from them.
  * 4. On a master that joined later, the name ends in the index at which it did: "catalog.17".
- * 5. An old replica's file goes before its log. With an empty log it could vote twice. */
+ * 5. An old replica's file goes before its log. With an empty log it could vote twice.
+ * 6. A new replica's goes into the first folder, but the folders may come in any order later. */
 #include "master/catalog_group.h"
 
 #include <inttypes.h>
@@ -55,8 +56,7 @@ static void take_image(struct catalog_group *group, struct image *image) {
 
 /* The file's name */
 
-static void set_member(struct catalog_group *group, uint64_t joined) {
-    const char *dir = group->server->identity->dirs[0];
+static void set_member(struct catalog_group *group, const char *dir, uint64_t joined) {
     free(group->path);
     group->joined = joined;
     group->path = joined ? xformat("%s/catalog.%" PRIu64, dir, joined) : xformat("%s/catalog", dir);
@@ -72,18 +72,25 @@ static bool parse_name(const char *name, uint64_t *joined) {
 }
 
 static struct error *find_file(struct catalog_group *group) {
+    const struct identity *identity = group->server->identity;
     struct arena arena CLEANUP(arena_release) = {0};
-    struct names names;
-    TRY(env_list_dir(group->env, group->server->identity->dirs[0], &arena, &names));
+    const char *found = NULL;
     uint64_t latest = 0;
-    for (uint64_t i = 0, joined; i < names.count; i++)
-        if (parse_name(names.items[i], &joined)) latest = MAX(latest, joined);
-    set_member(group, latest);
-    return NULL;
+    for (const char **dir = identity->dirs; dir < identity->dirs + identity->dir_count; dir++) {
+        struct names names;
+        TRY(env_list_dir(group->env, *dir, &arena, &names));
+        for (uint64_t i = 0, joined; i < names.count; i++) {
+            if (!parse_name(names.items[i], &joined) || (found && joined <= latest)) continue;
+            found = *dir;
+            latest = joined;
+        }
+    }
+    set_member(group, found ?: identity->dirs[0], latest);
+    /* A process that was killed may have renamed the file without syncing its folder. */
+    return found ? env_sync_dir(group->env, found) : NULL;
 }
 
-static struct error *remove_files(struct catalog_group *group) {
-    const char *dir = group->server->identity->dirs[0];
+static struct error *remove_files(struct catalog_group *group, const char *dir) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct names names;
     TRY(env_list_dir(group->env, dir, &arena, &names));
@@ -125,7 +132,10 @@ static struct error *join_cluster(struct catalog_group *group, struct id cluster
 }
 
 static struct error *discard_replica(void *arg) {
-    return remove_files(((struct version *)arg)->group);
+    struct catalog_group *group = ((struct version *)arg)->group;
+    const struct identity *identity = group->server->identity;
+    for (size_t i = 0; i < identity->dir_count; i++) TRY(remove_files(group, identity->dirs[i]));
+    return NULL;
 }
 
 static struct error *write_version(void *arg) {
@@ -249,7 +259,7 @@ void catalog_group_form(struct catalog_group *group, const struct founding *foun
                         uint64_t joined, done_fn *done, void *arg) {
     group->ticket = 0;
     if (joined) group->ticket_due_ms = env_now_ms(group->env) + TICKET_PAUSE_MS;
-    set_member(group, joined);
+    set_member(group, group->server->identity->dirs[0], joined);
     struct image image = {.founding = *founding, .checkpoint.members = founding->members};
     version_start(NEW(struct version, .group = group, .next = joined ? STEP_DISCARD : STEP_BEGIN,
                       .bytes = image_encode(founding, &image.checkpoint, &image.catalog),
@@ -440,8 +450,6 @@ struct error *catalog_group_load(struct catalog_group *group) {
     take_image(group, &image);
     group->saved = blob_copy(buffer_slice(&bytes));
     group->saved_index = group->applied.index;
-    /* A process that was killed may have renamed the file without syncing its folder. */
-    TRY(env_sync_dir(group->env, identity->dirs[0]));
     return join_cluster(group, group->founding.cluster_id);
 }
 

@@ -33,8 +33,12 @@ static void on_refused(void *arg, struct error *err) {
 
 void fleet_boot(struct fleet *fleet, struct node *node, const char *list) {
     if (list) node->list = list;
-    struct server_options options = {.dirs = &node->dir,
-                                     .dir_count = 1,
+    const char **dirs = ARENA_NEW(&fleet->arena, const char *, 2);
+    size_t dir_count = 0;
+    if (node->first_dir) dirs[dir_count++] = node->first_dir;
+    dirs[dir_count++] = node->dir;
+    struct server_options options = {.dirs = dirs,
+                                     .dir_count = dir_count,
                                      .listen = node->address,
                                      .memory_bytes = 64 * MIB,
                                      .refused = on_refused,

@@ -14,6 +14,7 @@ struct node {
     struct sim_machine *machine;
     struct address address;
     const char *dir, *list; /* For its next start. An empty list is none. */
+    const char *first_dir;  /* One more, to be given before dir, or NULL. */
     struct master *master;
     const struct server *server;
     char refusal[512]; /* Why it exited, if it did. */

@@ -145,6 +145,30 @@ static void test_a_damaged_master_is_rebuilt(void **state UNUSED) {
     fleet_free(fleet);
 }
 
+static void test_the_catalog_is_found_whatever_the_order_of_the_folders(void **state UNUSED) {
+    struct fleet *fleet = fleet_new(5, 3, 1);
+    fleet_create(fleet, "t", 1);
+    for (size_t i = 0; i < 3; i++) sim_crash(fleet->masters[i].machine, SIM_POWER_CUT);
+    for (struct node *node = fleet->masters; node < fleet->masters + 3; node++) {
+        node->first_dir = "/new";
+        fleet_boot(fleet, node, NULL);
+        assert_ok(catalog_group_check_formed(&node->master->group));
+    }
+    fleet_await_masters(fleet, "m0,m1,m2");
+
+    struct node *node = a_follower(fleet);
+    sim_crash(node->machine, SIM_KILL);
+    damage(fleet, node, "catalog");
+    fleet_boot(fleet, node, NULL);
+    fleet_await_masters(fleet, "m0,m1,m2");
+    struct sim_file *files;
+    size_t catalogs = 0;
+    for (size_t i = sim_list_files(node->machine, &fleet->arena, &files); i-- > 0;)
+        catalogs += strstr(files[i].path, "/catalog") && !strstr(files[i].path, ".new");
+    assert_int_equal(catalogs, 1);
+    fleet_free(fleet);
+}
+
 static void test_a_damaged_master_waits_for_others_only_if_there_are_any(void **state UNUSED) {
     for (size_t masters = 1; masters <= 3; masters += 2) {
         struct fleet *fleet = fleet_new(5, masters, 1);
@@ -350,6 +374,7 @@ int main(void) {
         cmocka_unit_test(test_a_removal_keeps_the_quorum),
         cmocka_unit_test(test_a_wiped_master_is_replaced_by_itself),
         cmocka_unit_test(test_a_damaged_master_is_rebuilt),
+        cmocka_unit_test(test_the_catalog_is_found_whatever_the_order_of_the_folders),
         cmocka_unit_test(test_a_damaged_master_waits_for_others_only_if_there_are_any),
         cmocka_unit_test(test_a_learner_that_is_damaged_joins_anew),
         cmocka_unit_test(test_a_rebuild_that_is_cut_short_is_not_called_damage),
