@@ -32,6 +32,14 @@ static bool has_arrived(const struct move *move) {
     return replica && !replica->learner && !tablet_replica_on(tablet, move->from);
 }
 
+/* The masters' record of a move ends with the eviction. If the old replica is dead, that comes
+ * before the promotion. */
+static bool was_given_up(const struct move *move) {
+    const struct view_tablet *tablet = move->view.tablets.items;
+    if (tablet->move_from == move->from && tablet->move_to == move->to) return false;
+    return tablet_replica_on(tablet, move->from) || !tablet_replica_on(tablet, move->to);
+}
+
 static const char *stage_of(const struct move *move) {
     const struct view_replica *replica = tablet_replica_on(move->view.tablets.items, move->to);
     if (!replica) return "waiting to start";
@@ -42,8 +50,7 @@ static struct error *await_arrival(struct move *move) {
     for (struct watch watch = watch_start(&move->remote);; watch_pause(&watch)) {
         TRY(lookup_tablet(&move->remote, move->tablet.text, &move->view));
         if (has_arrived(move)) return NULL;
-        const struct view_tablet *tablet = move->view.tablets.items;
-        bool given_up = tablet->move_from != move->from || tablet->move_to != move->to;
+        bool given_up = was_given_up(move);
         if (!given_up && watch_note(&watch, &move->view, stage_of(move)) < move->remote.timeout_ms)
             continue;
         watch_explain(&move->view);

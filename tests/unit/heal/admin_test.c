@@ -142,6 +142,23 @@ static void test_a_move_is_given_up(void **state) {
     assert_fails(move(rig, tablet->id, from->name, to->name), ERR_INVALID, "is not live");
 }
 
+/* `puku cluster move-replica` must not take that for a move that was given up. */
+static void test_a_move_from_a_dead_server_ends_before_its_promotion(void **state) {
+    struct rig *rig = *state;
+    rig_add_nodes(rig, "aaaa");
+    rig_create(rig, "t", 1, 3);
+    const struct tablet_record *tablet = rig_tablet(rig, "t");
+    struct node *from = rig_follower(rig, tablet), *to = rig_outsider(rig, tablet);
+    sim_crash(from->machine, SIM_KILL);
+    sim_run_for(rig->sim, ROSTER_SILENCE_MS + 1000);
+    assert_ok(move(rig, tablet->id, from->name, to->name));
+    WAIT_UNTIL(rig, 2000, !tablet_is_moving(tablet));
+    assert_int_equal(rig_members_on(rig, from), 0);
+    assert_true(tablet->replicas[tablet_index_of(tablet, to->id)].learner);
+    assert_rests_within(rig, 2000);
+    assert_int_equal(rig_members_on(rig, to), 1);
+}
+
 static void test_a_leader_moves_to_and_fro(void **state) {
     struct rig *rig = *state;
     rig_add_nodes(rig, "aaa");
@@ -190,6 +207,7 @@ int main(void) {
         WITH_RIG(test_a_dead_server_is_decommissioned_by_its_id),
         WITH_RIG(test_a_move_outlives_the_masters),
         WITH_RIG(test_a_move_is_given_up),
+        WITH_RIG(test_a_move_from_a_dead_server_ends_before_its_promotion),
         WITH_RIG(test_a_leader_moves_to_and_fro),
         WITH_RIG(test_refusals),
     };
