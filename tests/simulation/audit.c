@@ -157,6 +157,14 @@ enum file_kind audit_file_kind(const char *path) {
     return strstr(name, ".wal") ? FILE_SEGMENT : FILE_SMALL;
 }
 
+bool audit_tablet_of(const char *path, struct id *tablet) {
+    const char *name = strstr(path, "/tablets/");
+    if (!name) return false;
+    name += strlen("/tablets/");
+    CHECK(id_parse(slice_of(name, strcspn(name, ".")), tablet));
+    return true;
+}
+
 static bool is_on_failed_disk(const struct node *node, const char *path) {
     return node->failed_disks >> cluster_disk_of(node, path) & 1;
 }
@@ -176,14 +184,18 @@ struct error *audit_check_files(struct node *node) {
 static struct error *explain(const struct node *node, const struct error *failure) {
     if (!failure || node->had_flips || (node->had_errors && failure->code != ERR_CORRUPT))
         return NULL;
-    if (node->had_errors && node->had_failed_creation && strstr(failure->text, "log is missing"))
-        return NULL;
     return error_new(ERR_CORRUPT, "nothing explains this on %s: %s", node->name, failure->text);
+}
+
+static bool is_left_by_failed_creation(const struct node *node, const struct replica *replica) {
+    return node->had_errors && map_get(&node->failed_creations, id_slice(&replica->id)) &&
+           replica->failure && strstr(replica->failure->text, "log is missing");
 }
 
 /* A full or hung disk may defeat a creation, and a crash may leave half of a deletion. */
 static bool must_not_fail(const struct node *node, const struct replica *replica) {
     if (!replica->on_disk && !error_is(replica->failure, ERR_CORRUPT)) return false;
+    if (is_left_by_failed_creation(node, replica)) return false;
     const struct catalog *catalog = audit_catalog(node->run);
     const struct tablet_record *tablet =
         catalog ? map_get(&catalog->tablets, id_slice(&replica->id)) : NULL;
@@ -243,13 +255,10 @@ static struct error *check_folders(struct node *node, const struct catalog *cata
     struct sim_file *files = NULL;
     size_t count = sim_list_files(node->machine, &arena, &files);
     for (struct sim_file *file = files; file < files + count; file++) {
-        const char *name = strstr(file->path, "/tablets/");
         struct id tablet;
-        if (!name || is_on_failed_disk(node, file->path)) continue;
-        name += strlen("/tablets/");
-        CHECK(id_parse(slice_of(name, strcspn(name, ".")), &tablet));
+        if (!audit_tablet_of(file->path, &tablet) || is_on_failed_disk(node, file->path)) continue;
         const struct sim_file *other = map_put(&folders, id_slice(&tablet), file);
-        size_t folder_size = (size_t)(name - file->path) + strcspn(name, "/") + 1;
+        size_t folder_size = (size_t)(strrchr(file->path, '/') - file->path) + 1;
         if (!belongs_on(node, catalog, tablet) ||
             (other && strncmp(other->path, file->path, folder_size) != 0))
             return error_new(ERR_EXISTS, "%s is left over on %s", file->path, node->name);

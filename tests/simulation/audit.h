@@ -17,6 +17,7 @@ enum file_kind {
 };
 
 enum file_kind audit_file_kind(const char *path);
+bool audit_tablet_of(const char *path, struct id *tablet); /* False outside a replica's folder. */
 /* Of a segment: whether no later record on the disk says yet that this byte was synced. */
 bool audit_may_be_in_last_batch(const struct node *node, const char *path, uint64_t offset);
 struct id audit_id(const struct node *node);            /* Zero if its last start failed. */

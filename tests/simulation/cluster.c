@@ -249,5 +249,6 @@ void cluster_release(struct run *run) {
     for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
         sim_crash(node->machine, SIM_KILL);
         forget_process(node);
+        map_release(&node->failed_creations);
     }
 }

@@ -12,6 +12,7 @@
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
 #include "storage/shared.h"
+#include "tests/simulation/audit.h"
 #include "tests/simulation/trial.h"
 
 WRAP(wal_open);
@@ -79,7 +80,11 @@ struct error *__wrap_tablet_create(struct store *store, const char *folder,
                                    const struct tablet_definition *definition, struct slice note,
                                    struct tablet **out) {
     struct error *err = __real_tablet_create(store, folder, spec, definition, note, out);
-    if (err) cluster_node_of(probes.run, store->env)->had_failed_creation = true;
+    if (!err) return NULL;
+    struct node *node = cluster_node_of(probes.run, store->env);
+    struct id tablet;
+    CHECK(audit_tablet_of(folder, &tablet));
+    map_put(&node->failed_creations, id_slice(&tablet), node);
     return err;
 }
 

@@ -30,11 +30,11 @@ struct node {
 
     /* wounds.c */
     bool in_doubt, has_moved;
-    uint64_t doubt_until_ms;    /* At least. */
-    unsigned failed_disks;      /* A bit for each. */
-    bool hopeless;              /* It cannot start, and nothing can be done about it. */
-    bool had_flips, had_errors; /* Ever: what may explain the failure of a replica. */
-    bool had_failed_creation;   /* Ever. Its files may have stayed, though it left the log. */
+    uint64_t doubt_until_ms;     /* At least. */
+    unsigned failed_disks;       /* A bit for each. */
+    bool hopeless;               /* It cannot start, and nothing can be done about it. */
+    bool had_flips, had_errors;  /* Ever: what may explain the failure of a replica. */
+    struct map failed_creations; /* By tablet. Its files may have outlasted its log. */
     size_t wipes;
     bool formatted;           /* It has started since the last. */
     bool is_between_catalogs; /* An admission may have removed its old one, and not made the new. */
