@@ -308,6 +308,7 @@ static struct error *admit(struct connection *connection, struct call *call, siz
     if (!atomic_load_explicit(&server->serving, memory_order_acquire))
         return error_new(ERR_UNAVAILABLE, "the server is starting");
     TRY(find_route(connection, call));
+    CHECK(call->route);
     TRY(check_features(call));
     const struct rpc_method *method = call->public.method;
     if (!method->internal && server->draining)

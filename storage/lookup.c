@@ -162,6 +162,7 @@ struct error *tablet_lookup(struct tablet *tablet, const struct lookup_spec *spe
     struct lookup lookup = {.spec = spec, .count = MIN(spec->key_count, most)};
     TRY(tablet_check_alive(tablet));
     TRY(pin(&lookup, tablet));
+    CHECK(lookup.view);
     lookup.places = xcalloc(lookup.count, sizeof *lookup.places);
     struct error *err = read_rows(&lookup, rows, found, answered);
     buffer_release(&lookup.past_key);

@@ -232,22 +232,29 @@ static struct error *fill_column(const struct lookup *lookup, size_t column, str
     return NULL;
 }
 
-static struct error *assemble(const struct lookup *lookup) {
+static struct error *fill_rows(const struct lookup *lookup, struct batch *rows) {
     size_t count = lookup->columns.count, room = TABLE_LOOKUP_MAX_BYTES;
-    struct batch rows CLEANUP(batch_release) = {xcalloc(count + 1, sizeof(struct vector)),
-                                                count + 1, lookup->spec->key_count};
     for (size_t i = 0; i < count; i++) {
-        TRY(fill_column(lookup, i, &rows.columns[i], room));
-        room -= MIN(vector_size(&rows.columns[i]), room);
+        TRY(fill_column(lookup, i, &rows->columns[i], room));
+        room -= MIN(vector_size(&rows->columns[i]), room);
     }
-    vector_init(&rows.columns[count], PHYS_I8, false);
-    for (size_t i = 0; i < rows.row_count; i++) {
+    vector_init(&rows->columns[count], PHYS_I8, false);
+    for (size_t i = 0; i < rows->row_count; i++) {
         bool is_found = answer_of(lookup, i)->batch != NULL;
-        vector_append(&rows.columns[count], cell_of(slice_of(&is_found, 1)));
+        vector_append(&rows->columns[count], cell_of(slice_of(&is_found, 1)));
     }
-    *lookup->out = rows;
-    rows = (struct batch){0};
     return NULL;
+}
+
+static struct error *assemble(const struct lookup *lookup) {
+    size_t count = lookup->columns.count + 1;
+    struct batch rows = {xcalloc(count, sizeof(struct vector)), count, lookup->spec->key_count};
+    struct error *err = fill_rows(lookup, &rows);
+    if (err)
+        batch_release(&rows);
+    else
+        *lookup->out = rows;
+    return err;
 }
 
 static void lookup_finish(struct lookup *lookup, struct error *err) {

@@ -29,7 +29,7 @@ static struct error *look_up(struct mock *mock, size_t count) {
     for (size_t i = 0; i < count; i++) {
         uint64_t k = i * 137 % KEY_LIMIT;
         bool exists = k % 2 == 0 && k < mock->range_count * RANGE_WIDTH;
-        assert_int_equal(vector_cell(&rows.columns[2], i).data[0], exists);
+        assert_true(cell_equal(vector_cell(&rows.columns[2], i), cell_of(slice_of(&exists, 1))));
         assert_true(cell_equal(vector_cell(&rows.columns[1], i),
                                exists ? cell_of(slice_of(&k, 8)) : cell_null()));
     }
