@@ -32,11 +32,10 @@ static size_t count_all_voters(const struct plan_state *state) {
     return count_voters(state, REPLICA_BROKEN);
 }
 
-/* Of two voters that are no use, the one to keep has the lower number. A stalled one still votes,
- * and a silent one may yet return. */
+/* Of two voters that are no use, the one to keep has the lower number. A stalled or damaged one on
+ * a live server still votes, and a silent one may yet return. */
 static size_t sickness_of(const struct plan_member *member) {
-    if (member->presence == SERVER_WIPED) return 2 * (REPLICA_BROKEN + 1);
-    return 2 * (size_t)member->health + (member->presence == SERVER_AWAY);
+    return (size_t)member->presence * (REPLICA_BROKEN + 1) + member->health;
 }
 
 /* One with an even number of voters has one more to lose than its quorum can spare. */
@@ -202,11 +201,6 @@ static struct step promote_learner(const struct plan_state *state, const struct 
                                                                              : (struct step){0};
 }
 
-/* A broken replica on a live server may still vote, and the leader would then not miss it. */
-static bool is_further_gone(const struct plan_member *a, const struct plan_member *b) {
-    return a->presence != b->presence ? a->presence > b->presence : a->health > b->health;
-}
-
 const struct plan_member *plan_absentee(const struct plan_state *state,
                                         const struct plan_goal *goal) {
     if (count_all_voters(state) % 2 == 0) return NULL;
@@ -215,7 +209,7 @@ const struct plan_member *plan_absentee(const struct plan_state *state,
         const struct plan_member *member = &state->members[i];
         if (!member->voter || member->health < REPLICA_SILENT || plan_goal_has(goal, member->site))
             continue;
-        if (!absentee || is_further_gone(member, absentee)) absentee = member;
+        if (!absentee || sickness_of(member) > sickness_of(absentee)) absentee = member;
     }
     return absentee;
 }

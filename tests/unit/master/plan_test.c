@@ -94,6 +94,7 @@ static void test_steps_that_heal(void **state UNUSED) {
         {"LVVd", 5, "evict d"},   {"LVVdd.", 5, "add f"},  {"FVx.", 3, "hand over to b"},
         {"Fxx..", 3, "wait"},     {"FxxR", 3, "wait"},     {"LdhV", 3, "evict b"},
         {"LhdV", 3, "evict c"},   {"LwdV", 3, "evict b"},  {"LdwV", 3, "evict c"},
+        {"LVxdd.", 3, "evict d"},
     };
     assert_examples(cases, COUNT_OF(cases));
 }
