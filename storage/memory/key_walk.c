@@ -6,6 +6,8 @@
 #include "storage/rowset/cells.h"
 
 enum { MAX_SORTED = 32 * BLOCK_ROWS, SORTING_SHARE = 8, ONE_KEY_ROWS = 8 };
+/* A span passes no more keys, however few its snapshot sees, since a loop may wait for the lock. */
+enum { SPAN_KEYS = 2 * BLOCK_ROWS };
 
 struct keyed_row {
     struct slice key; /* The tree's copy. */
@@ -76,15 +78,21 @@ static struct error *key_walk_next(struct walk *walk) {
                         versions_born_below(versions, start)};
     struct btree_cursor cursor = btree_seek(&versions->newest, self->resume_key);
     struct slice key, upper = walk->spec->keys.upper;
-    for (uint32_t row;;) {
+    for (uint32_t row, passed = 0;; passed++) {
         self->ended =
             !btree_next(&cursor, &key, &row) || (upper.size && slice_compare(key, upper) >= 0);
         if (self->ended) break;
+        if (passed == SPAN_KEYS) {
+            self->resume_key = key;
+            break;
+        }
         if (self->resume_row != NO_ROW) row = self->resume_row;
         self->resume_row = NO_ROW;
         if (!list_versions(self, born, key, row)) break;
     }
     selection_set_range(&walk->span.selection, 0, walk->span.count);
+    /* An empty span would end the walk, so it gets a row that is not selected. */
+    if (walk->span.count == 0 && !self->ended) self->rows[walk->span.count++] = 0;
     return NULL;
 }
 

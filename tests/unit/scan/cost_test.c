@@ -1,6 +1,7 @@
 /* What scans cost, counted in reads from disk and in memory held; and scans with set plots. */
 #include "base/log.h"
 #include "storage/split.h"
+#include "storage/state.h"
 #include "tests/unit/tablet/table.h"
 
 enum { ROWS = 200000 };
@@ -242,6 +243,39 @@ static void test_each_bloom_filter_counts_as_work(void **state) {
     }
 }
 
+static size_t spans_in_key_order(struct rowset *rowset, const struct schema *schema,
+                                 uint64_t snapshot) {
+    struct walk_spec spec = {.snapshot = snapshot, .ordered = true, .schema = schema};
+    struct walk *walk;
+    size_t spans = 0;
+    assert_ok(rowset->ops->walk(rowset, &spec, &walk));
+    do {
+        assert_ok(walk->ops->next(walk));
+        spans += walk->span.count > 0;
+    } while (walk->span.count > 0);
+    walk_close(walk);
+    return spans;
+}
+
+/* A span is made under the lock that an apply needs. */
+static void test_a_span_passes_few_keys_that_came_after_its_snapshot(void **state) {
+    enum { LATER = 20 * BLOCK_ROWS };
+    struct rig *rig = *state;
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 3, .stride = LATER + 1});
+    uint64_t snapshot = now(rig);
+    write_rows(rig->tablet, (struct rows){OP_INSERT, .first = 1, .count = LATER});
+    assert_true(spans_in_key_order(rig->tablet->memrowset, schema_of(rig->tablet), snapshot) >= 10);
+
+    struct scanner *scanner;
+    struct sums sums;
+    struct scan_spec spec = {SCAN_ORDERED, .columns = (size_t[]){0, 1, 2}, .column_count = 3,
+                             .snapshot = snapshot, .limit = SCAN_NO_LIMIT};
+    assert_ok(scanner_open(rig->tablet, &spec, &scanner));
+    assert_ok(finish_sums(rig->tablet, scanner, &sums));
+    assert_int_equal(sums.count, 3);
+    assert_int_equal(sums.k, 3 * (LATER + 1));
+}
+
 static void test_a_split_is_even(void **state) {
     struct rig *rig = *state;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -271,6 +305,7 @@ int main(void) {
         TEST(test_a_column_dropped_before_the_scan_opens_is_a_mismatch, large),
         TEST(test_a_scan_outlives_its_tablet_if_its_files_can_stay_open, large),
         TEST(test_each_bloom_filter_counts_as_work, large),
+        TEST(test_a_span_passes_few_keys_that_came_after_its_snapshot, large),
         TEST(test_a_split_is_even, small),
     };
     log_set_level(LOG_ERROR);
