@@ -8,7 +8,9 @@
  *    had begun later. That holds only while no row of a dropped tablet has been queued.
  * 4. Queued batches and calls for more never number above twice the readers.
  * 5. A tablet's partial aggregates are queued only once all have come, so it can always be opened
- *    again, and none of its rows counts twice. */
+ *    again, and none of its rows counts twice.
+ * 6. While those that are held back take more than a batch for each reader, only the tablet that
+ *    was taken first goes on. */
 #include "client/core/table_scan.h"
 
 #include "base/timestamp.h"
@@ -28,6 +30,7 @@ enum {
 struct tablet_reader {
     struct table_scan *scan;
     struct remote_tablet *tablet; /* NULL between tablets. */
+    size_t place;                 /* Of the tablet, in the plan. */
     struct buffer scanner_id;     /* Empty until the tablet is open. */
     struct buffer last_key;       /* In an ordered scan, once delivered. */
     struct address server;
@@ -342,10 +345,23 @@ static size_t busy_readers(const struct table_scan *scan) {
 static bool reader_take_tablet(struct tablet_reader *reader) {
     struct table_scan *scan = reader->scan;
     if (scan->tablets_taken == scan->plan.tablets.count) return false;
-    reader->tablet = scan->plan.tablets.items[scan->tablets_taken++];
+    reader->place = scan->tablets_taken++;
+    reader->tablet = scan->plan.tablets.items[reader->place];
     reader->delivered = false;
     reader->last_key.size = reader->reopens = 0;
     return true;
+}
+
+static bool must_give_way(const struct tablet_reader *reader) {
+    const struct table_scan *scan = reader->scan;
+    if (!reader->held || reader->scanner_id.size == 0) return false;
+    size_t held_bytes = 0, share = MIN(scan->spec.batch_bytes, SCAN_DEFAULT_GROUPS_BYTES);
+    bool is_first = true;
+    VEC_EACH (other, &scan->readers) {
+        if (other->held) held_bytes += aggregator_size(other->held);
+        if (other->tablet && other->place < reader->place) is_first = false;
+    }
+    return !is_first && held_bytes > share * scan->readers.count;
 }
 
 static void reader_advance(struct tablet_reader *reader) {
@@ -353,6 +369,7 @@ static void reader_advance(struct tablet_reader *reader) {
     while (wants_rows(scan) && !reader->busy &&
            scan->ready.count + busy_readers(scan) < 2 * scan->readers.count) {
         if (!reader->tablet && !reader_take_tablet(reader)) return;
+        if (must_give_way(reader)) return;
         struct error *err = NULL;
         if (reader->scanner_id.size)
             reader_fetch(reader, NULL);

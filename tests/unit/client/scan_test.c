@@ -154,6 +154,23 @@ static void test_an_aggregate_starts_a_lost_tablet_again(void **state) {
                  "after losing 6 scanners");
 }
 
+static void test_an_aggregate_of_many_groups_takes_tablets_in_turn(void **state) {
+    struct mock *mock = *state;
+    struct aggregation by_key = {.inputs = mock->schema->columns,
+                                 .input_count = 2,
+                                 .group_count = 1,
+                                 .aggregates = &(struct aggregate){.function = AGGREGATE_COUNT},
+                                 .aggregate_count = 1};
+    struct consumer consumer =
+        consume(mock, (struct table_scan_spec){.aggregation = &by_key, .batch_bytes = 1});
+    assert_ok(take_batch(&consumer));
+    size_t continued = 0;
+    VEC_EACH (scanner, &mock->scanners) continued += scanner->sequence > 0;
+    assert_in_range(continued, 1, 2);
+    assert_ok(finish(&consumer));
+    assert_int_equal(consumer.rows, ROWS);
+}
+
 static void test_an_ordered_scan_soon_leaves_a_frozen_server(void **state) {
     struct mock *mock = *state;
     struct consumer consumer = consume(
@@ -254,6 +271,7 @@ int main(void) {
         TEST(test_now_is_above_the_new_leaders_clock),
         TEST(test_a_lost_reply_is_replayed_or_fails_the_scan),
         TEST(test_an_aggregate_starts_a_lost_tablet_again),
+        TEST(test_an_aggregate_of_many_groups_takes_tablets_in_turn),
         TEST(test_an_ordered_scan_soon_leaves_a_frozen_server),
         TEST(test_an_error_is_final),
         TEST(test_a_truncation_is_passed_over_only_before_any_row),
