@@ -197,7 +197,7 @@ MUST_USE struct error *raft_group_propose(struct raft_group *group, struct blob_
  * (T is far in the future). A leader that is not ready yet waits.
  *
  * With a NULL timestamp it confirms the latest state instead: on success the machine holds every
- * entry that any leader had applied before this call. That waits for no write and for no disk. */
+ * entry that any leader had applied before this call. It awaits no write, and syncs nothing. */
 void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
                      done_fn *done, void *arg);
 

@@ -11,8 +11,7 @@
 
 enum {
     BACKGROUND_NICENESS = 5,
-    GENERATIONS_PER_POLL =
-        6, /* Of tasks that post tasks, so that they cannot starve the network. */
+    GENERATIONS_PER_POLL = 6, /* Of tasks that post tasks, lest they starve the network. */
 };
 
 static _Thread_local struct loop *current_loop;
