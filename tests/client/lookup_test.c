@@ -156,6 +156,12 @@ static void test_a_reply_without_room_is_followed_by_more(void **state) {
         assert_true(is_found(&result, i));
         assert_int_equal(cell(&result, 2, i).as.bytes.size, i);
     }
+    /* These are few enough for a server's loop, which finds that they may be too wide. */
+    puku_lookup_clear(lookup);
+    for (int64_t i = 0; i < 40; i++)
+        puku_lookup_add(lookup, VALUES(puku_bytes(wide, 1), puku_int(i)));
+    assert_ok(fetch(lookup, &result));
+    for (size_t i = 0; i < 40; i++) assert_int_equal(cell(&result, 2, i).as.bytes.size, i);
     puku_lookup_free(lookup);
     puku_table_close(table);
 }

@@ -10,7 +10,8 @@
 
 enum {
     MAX_REPLY_BYTES = 8 << 20,
-    MAX_CELLS_ON_LOOP = 256, /* Some tens of microseconds of work. */
+    MAX_CELLS_ON_LOOP = 256, /* Some tens of microseconds of work, as is the next. */
+    MAX_BYTES_ON_LOOP = 128 << 10,
 };
 
 /* Lives in the call's arena. */
@@ -63,20 +64,29 @@ static struct error *confirm(struct lookup *lookup) {
 
 /* The rows are charged until they are a reply, which is charged until it is sent. So a client that
  * reads no replies is soon told "too busy". */
-static struct error *read_rows(void *arg) {
-    struct lookup *lookup = arg;
-    const struct lookup_spec *spec = &lookup->spec;
+static struct error *read_rows(struct lookup *lookup, size_t max_bytes) {
+    struct lookup_spec *spec = &lookup->spec;
     struct budget *calls = calls_budget(lookup);
+    spec->max_bytes = MIN(calls->limit / 8, max_bytes);
     if (!budget_try(calls, spec->max_bytes))
         return error_new(ERR_BUSY, "too busy: the server's memory budget is full");
     batch_clear(&lookup->rows);
     memset(lookup->found, 0, sizeof lookup->found);
     struct error *err =
         tablet_lookup(lookup->tablet, spec, &lookup->rows, lookup->found, &lookup->answered);
+    size_t held = spec->max_bytes + lookup->charged;
     lookup->charged = err ? 0 : batch_size(&lookup->rows);
     budget_charge(calls, lookup->charged);
-    budget_refund(calls, spec->max_bytes);
+    budget_refund(calls, held);
     return err;
+}
+
+static struct error *read_on_loop(void *arg) {
+    return read_rows(arg, MAX_BYTES_ON_LOOP);
+}
+
+static struct error *read_on_worker(void *arg) {
+    return read_rows(arg, MAX_REPLY_BYTES);
 }
 
 /* Only now are names looked up, since only now has the replica surely applied each finished alter.
@@ -94,7 +104,6 @@ static struct error *prepare(struct lookup *lookup) {
                              &lookup->call->arena, &columns));
     spec->columns = columns;
     spec->column_count = request->n_projection;
-    spec->max_bytes = MIN(calls_budget(lookup)->limit / 8, (size_t)MAX_REPLY_BYTES);
     batch_init(&lookup->rows, spec->schema, columns, spec->column_count);
     return NULL;
 }
@@ -146,8 +155,10 @@ static void lookup_finish(struct lookup *lookup, struct error *err) {
 /* False if a worker has taken it on. */
 static bool read_or_hand_over(struct lookup *lookup, struct error **err) {
     size_t cells = lookup->spec.key_count * (lookup->spec.column_count + 1);
-    if (cells <= MAX_CELLS_ON_LOOP && nowait_run(read_rows, lookup, err)) return true;
-    env_work(lookup->shard->env, LANE_FOREGROUND, read_rows, lookup_resume, lookup);
+    if (cells <= MAX_CELLS_ON_LOOP && nowait_run(read_on_loop, lookup, err) &&
+        (*err || lookup->answered == lookup->spec.key_count))
+        return true;
+    env_work(lookup->shard->env, LANE_FOREGROUND, read_on_worker, lookup_resume, lookup);
     return false;
 }
 

@@ -471,6 +471,17 @@ static void test_a_lookup_takes_only_so_many_keys_in_order(void **state) {
     assert_int_equal(budget_used(&tserver_server(rig->tserver)->calls), 0);
 }
 
+static void test_a_small_lookup_needs_little_of_the_budget(void **state) {
+    struct rig *rig = *state;
+    struct budget *calls = &rig->tserver->server->calls;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    size_t taken = calls->limit - 256 * KIB;
+    budget_charge(calls, taken);
+    assert_ok(look_up(rig, 0, 3, 1));
+    assert_fails(look_up(rig, 0, LOOKUP_MAX_KEYS, 1), ERR_BUSY, "budget is full");
+    budget_refund(calls, taken);
+}
+
 static void test_a_cached_row_needs_no_worker_and_any_other_gets_one(void **state) {
     struct rig *rig = *state;
     write_damaged_file(rig);
@@ -643,6 +654,7 @@ int main(void) {
         RIGGED(test_an_idle_tablet_deletes_a_file_after_its_last_reader),
         RIGGED(test_old_orders_neither_revive_nor_delete_a_replica),
         RIGGED(test_a_lookup_takes_only_so_many_keys_in_order),
+        RIGGED(test_a_small_lookup_needs_little_of_the_budget),
         RIGGED(test_a_cached_row_needs_no_worker_and_any_other_gets_one),
         RIGGED(test_an_old_order_revives_no_dropped_tablet),
         RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
