@@ -104,23 +104,25 @@ static void flush(void *arg) {
     mutex_unlock(&connection->mutex);
 
     size_t size = 0;
-    if (connection->stream)
-        LIST_EACH (frame, &frames, struct frame, link) size += frame_size(frame);
+    LIST_EACH (frame, &frames, struct frame, link) size += frame_size(frame);
     connection->owed -= frames.count;
-    connection->server->unfinished += size - frames.count;
+    connection->server->unfinished -= frames.count;
     if (!connection->stream) {
+        budget_refund(connection->server->budget, size);
         frames_free(&frames);
         free_if_finished(connection);
         return;
     }
-    budget_charge(connection->server->budget, size);
+    connection->server->unfinished += size;
     connection->unsent += size;
     frames_write(connection->stream, &frames, on_sent, connection);
     pause_if_backed_up(connection);
 }
 
-/* The one function here that any thread may use. */
+/* The one function here that any thread may use. The frame is charged at once, since a loop may
+ * make thousands before it flushes any. */
 static void deliver(struct connection *connection, struct frame *frame) {
+    budget_charge(connection->server->budget, frame_size(frame));
     mutex_lock(&connection->mutex);
     bool first = connection->outbox.count == 0;
     list_push(&connection->outbox, &frame->link);

@@ -1,5 +1,6 @@
 #include "storage/lookup.h"
 
+#include "base/nowait.h"
 #include "storage/rowset/weave.h"
 #include "storage/state.h"
 
@@ -126,21 +127,24 @@ static struct error *locate_in(struct lookup *lookup, struct rowset *rowset) {
 /* Reading */
 
 /* Weaves the rows that surely fit, and gives the number of keys that this answers. */
-static size_t choose_rows(const struct lookup *lookup, struct weave *weave, uint8_t *found) {
+static struct error *choose_rows(const struct lookup *lookup, struct weave *weave, uint8_t *found,
+                                 size_t *answered) {
     const struct lookup_spec *spec = lookup->spec;
-    size_t bytes = 0, widest = 0;
-    for (size_t i = 0; i < lookup->count; i++) {
+    size_t bytes = 0, widest = 0, i;
+    for (i = 0; i < lookup->count; i++) {
         struct place place = lookup->places[i];
         if (!place.rowset) continue;
         if (place.rowset != weave->last_rowset)
             widest =
                 rowset_widest_row(place.rowset, spec->schema, spec->columns, spec->column_count);
         bytes += widest;
-        if (bytes > spec->max_bytes && weave->stitches.count > 0) return i;
+        if (bytes > spec->max_bytes && weave->stitches.count > 0) break;
+        TRY(nowait_check_size(bytes));
         weave_add(weave, place.rowset, place.row);
         bitmap_set(found, i);
     }
-    return lookup->count;
+    *answered = i;
+    return NULL;
 }
 
 static struct error *read_rows(struct lookup *lookup, struct batch *rows, uint8_t *found,
@@ -148,7 +152,7 @@ static struct error *read_rows(struct lookup *lookup, struct batch *rows, uint8_
     const struct lookup_spec *spec = lookup->spec;
     VEC_EACH (rowset, &lookup->view->rowsets) TRY(locate_in(lookup, *rowset));
     struct weave weave CLEANUP(weave_release) = {0};
-    *answered = choose_rows(lookup, &weave, found);
+    TRY(choose_rows(lookup, &weave, found, answered));
     if (weave.stitches.count == 0) return NULL;
     for (size_t i = 0; i < spec->column_count; i++)
         TRY(weave_gather(&weave, &spec->schema->columns[spec->columns[i]], &rows->columns[i]));

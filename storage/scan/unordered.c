@@ -1,4 +1,5 @@
 /* Reads one rowset after the other, each in the order that suits it. */
+#include "base/nowait.h"
 #include "storage/scan/reading.h"
 
 struct unordered {
@@ -6,7 +7,7 @@ struct unordered {
     const struct walk_spec *spec;
     struct walk *walk;     /* If there is one, it is in the next rowset. */
     struct dead_rows dead; /* These two are of that rowset. */
-    size_t max_read_rows;
+    size_t widest_row;
     struct picks pending; /* Rows of the walk's span that match, and are yet to be read. */
 
     size_t next_rowset, rowset_count;
@@ -32,8 +33,7 @@ static struct error *open_next_rowset(struct unordered *self) {
         leave_rowset(self);
         return NULL;
     }
-    size_t widest = rowset_widest_row(rowset, spec->schema, spec->columns, spec->column_count);
-    self->max_read_rows = MAX(MAX_READ_BYTES / (widest + 1), (size_t)1);
+    self->widest_row = rowset_widest_row(rowset, spec->schema, spec->columns, spec->column_count);
     return NULL;
 }
 
@@ -59,7 +59,9 @@ static struct error *filter_next_span(struct unordered *self, struct sink *sink)
 
 static struct error *read_pending(struct unordered *self, struct sink *sink, size_t room) {
     struct picks *pending = &self->pending;
-    size_t all = pending->count, count = MIN(MIN(room, self->max_read_rows), all);
+    size_t most = MAX(MAX_READ_BYTES / (self->widest_row + 1), (size_t)1);
+    size_t all = pending->count, count = MIN(MIN(room, most), all);
+    TRY(nowait_check_size(self->widest_row));
     pending->count = count;
     TRY(self->walk->ops->read(self->walk, pending, sink->batch->columns));
     sink_count(sink, count);

@@ -53,6 +53,9 @@ MUST_USE struct error *scan_projection_read(Kudu__Column *const *pb, size_t coun
 void scan_open(struct scan_call *call);
 /* These are for every call that begins to read. */
 MUST_USE struct error *scan_admit(struct shard *shard);
+/* Charges the budget of calls, or gives ERR_BUSY. One round confirms thousands of reads that were
+ * admitted while it was empty. */
+MUST_USE struct error *scan_reserve(struct shard *shard, size_t bytes);
 uint64_t scan_confirm_deadline_ms(const struct shard *shard, const struct rpc_call *call);
 /* What to call a failure, if not code. One that may soon pass is made ERR_BUSY. */
 Kudu__TabletError__Code scan_blame(struct error *err, Kudu__TabletError__Code code);
@@ -84,8 +87,8 @@ MUST_USE struct error *scan_keep_alive(struct shard *shard, struct id id, const 
 
 /* Whether a new scan is sure to give one row at most, with its first call. */
 bool scan_is_point(const struct scan_call *call, const struct scan_spec *spec);
-/* Ends source, which was opened by spec. Answers call from it, unless that would take a disk or
- * meets an error. */
+/* Ends source, which was opened by spec. Answers call from it, unless that would take a disk, or
+ * the row may be wide, or it meets an error. */
 MUST_USE bool scan_answer_point(struct shard *shard, const struct scan_spec *spec,
                                 const struct scan_source *source, struct scan_call *call);
 

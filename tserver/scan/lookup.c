@@ -10,8 +10,7 @@
 
 enum {
     MAX_REPLY_BYTES = 8 << 20,
-    MAX_CELLS_ON_LOOP = 256, /* Some tens of microseconds of work, as is the next. */
-    MAX_BYTES_ON_LOOP = 128 << 10,
+    MAX_CELLS_ON_LOOP = 256, /* Some tens of microseconds of work. */
 };
 
 /* Lives in the call's arena. */
@@ -68,8 +67,7 @@ static struct error *read_rows(struct lookup *lookup, size_t max_bytes) {
     struct lookup_spec *spec = &lookup->spec;
     struct budget *calls = calls_budget(lookup);
     spec->max_bytes = MIN(calls->limit / 8, max_bytes);
-    if (!budget_try(calls, spec->max_bytes))
-        return error_new(ERR_BUSY, "too busy: the server's memory budget is full");
+    TRY(scan_reserve(lookup->shard, spec->max_bytes));
     batch_clear(&lookup->rows);
     memset(lookup->found, 0, sizeof lookup->found);
     struct error *err =
@@ -82,7 +80,7 @@ static struct error *read_rows(struct lookup *lookup, size_t max_bytes) {
 }
 
 static struct error *read_on_loop(void *arg) {
-    return read_rows(arg, MAX_BYTES_ON_LOOP);
+    return read_rows(arg, NOWAIT_MAX_BYTES);
 }
 
 static struct error *read_on_worker(void *arg) {

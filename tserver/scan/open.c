@@ -1,4 +1,5 @@
 /* From the request for a new scan to an open scanner. */
+#include "base/nowait.h"
 #include "tserver/alter.h"
 #include "tserver/pressure.h"
 #include "tserver/scan/internal.h"
@@ -47,6 +48,18 @@ static bool reads_latest(const Kudu__NewScan *request) {
     return request->read_mode == KUDU__NEW_SCAN__READ_MODE__LATEST;
 }
 
+/* The row is charged until it is a reply, which is charged until it is sent. */
+static struct error *try_point(struct opening *opening, struct tablet *tablet,
+                               const struct scan_spec *spec, bool *is_answered) {
+    struct shard *shard = opening->shard;
+    struct scan_source source;
+    TRY(scan_reserve(shard, NOWAIT_MAX_BYTES));
+    struct error *err = open_source(opening, tablet, spec, &source);
+    *is_answered = !err && scan_answer_point(shard, spec, &source, opening->call);
+    budget_refund(&shard->tserver->server->calls, NOWAIT_MAX_BYTES);
+    return err;
+}
+
 /* Leadership no longer matters here: the snapshot is confirmed, and this replica holds it. Only now
  * are names looked up, since only now has the replica surely applied every finished alter. */
 static struct error *open_scanner(struct opening *opening) {
@@ -62,12 +75,16 @@ static struct error *open_scanner(struct opening *opening) {
     spec.snapshot = reads_latest(request) ? TIMESTAMP_NEVER : opening->snapshot;
 
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
-    struct scan_source source;
     if (scan_is_point(opening->call, &spec)) {
         spec.limit = MIN(spec.limit, 1); /* No rowset is asked after the one that has the row. */
-        TRY(open_source(opening, replica->tablet, &spec, &source));
-        if (scan_answer_point(opening->shard, &spec, &source, opening->call)) return NULL;
+        bool is_answered = false;
+        TRY(try_point(opening, replica->tablet, &spec, &is_answered));
+        if (is_answered) return NULL;
+        /* A batch is charged at the size asked for, and this one has its row however small that is.
+         */
+        opening->call->batch_bytes = MAX(opening->call->batch_bytes, MIB);
     }
+    struct scan_source source;
     TRY(open_source(opening, replica->tablet, &spec, &source));
     scan_start(opening->shard, source, opening->call);
     return NULL;
@@ -82,6 +99,11 @@ struct error *scan_admit(struct shard *shard) {
     if (raft_host_is_quiescing(shard->tserver->server->raft))
         return error_new(ERR_NOT_LEADER, "this tablet server is quiescing, and takes no new scans");
     return pressure_admit_scan(shard->tserver);
+}
+
+struct error *scan_reserve(struct shard *shard, size_t bytes) {
+    if (budget_try(&shard->tserver->server->calls, bytes)) return NULL;
+    return error_new(ERR_BUSY, "too busy: the server's memory budget is full");
 }
 
 uint64_t scan_confirm_deadline_ms(const struct shard *shard, const struct rpc_call *call) {

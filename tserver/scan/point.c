@@ -1,5 +1,6 @@
-/* A scan of one key, which is how Kudu's clients look a row up. If its pages are cached, the loop
- * answers it at once: it needs no worker, and leaves no scanner to be found again. */
+/* A scan of one key, which is how Kudu's clients look a row up. If its pages are cached and its
+ * row is narrow, the loop answers it at once: it needs no worker, and leaves no scanner to be found
+ * again. */
 #include "base/nowait.h"
 #include "storage/rowset/cells.h"
 #include "tserver/scan/internal.h"

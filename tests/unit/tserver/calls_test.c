@@ -14,6 +14,7 @@
 enum { HISTORY_MS = 10000, ROWS = 20000 };
 
 static const struct id tablet = {{1, 2, 3}};
+static const size_t all_columns[] = {0, 1, 2, 3, 4};
 
 struct rig {
     struct sim *sim;
@@ -157,8 +158,8 @@ static struct error *scan(struct rig *rig, const Kudu__ScanRequest *request) {
 static Kudu__NewScan *new_scan(struct rig *rig) {
     Kudu__NewScan *out = pb_new(&rig->arena, &kudu__new_scan__descriptor);
     out->tablet_id = pb_hex_id(tablet, &rig->arena);
-    out->n_projection = 2;
-    out->projection = projection_to_pb(rig->schema, (size_t[]){0, 1}, 2, &rig->arena);
+    out->n_projection = rig->schema->column_count;
+    out->projection = projection_to_pb(rig->schema, all_columns, out->n_projection, &rig->arena);
     return out;
 }
 
@@ -427,15 +428,19 @@ static void test_damage_in_a_deleted_tablet_does_not_fail_its_successor(void **s
     assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
 }
 
-static struct error *scan_key(struct rig *rig, int64_t key) {
+static Kudu__NewScan *new_scan_of_key(struct rig *rig, int64_t key) {
     struct predicate equal;
     assert_ok(
         predicate_compare(rig->schema, 0, COMPARE_EQ, slice_of(&key, 8), &rig->arena, &equal));
     Kudu__NewScan *asked = new_scan(rig);
     asked->n_predicates = 1;
     asked->predicates = predicates_to_pb(&equal, 1, rig->schema, &rig->arena);
+    return asked;
+}
+
+static struct error *scan_key(struct rig *rig, int64_t key) {
     ProtobufCBinaryData scanner;
-    TRY(start_scan(rig, asked, MIB, &scanner));
+    TRY(start_scan(rig, new_scan_of_key(rig, key), MIB, &scanner));
     assert_false(((Kudu__ScanReply *)rig->reply)->more);
     assert_int_equal(((Kudu__ScanReply *)rig->reply)->rows->row_count, key < rig->rows);
     return NULL;
@@ -445,8 +450,9 @@ static struct error *scan_key(struct rig *rig, int64_t key) {
 static struct error *look_up(struct rig *rig, int64_t first, size_t count, int64_t step) {
     Puku__LookupRequest request = PUKU__LOOKUP_REQUEST__INIT;
     request.tablet_id = pb_hex_id(tablet, &rig->arena);
-    request.n_projection = 1;
-    request.projection = projection_to_pb(rig->schema, (size_t[]){1}, 1, &rig->arena);
+    request.n_projection = rig->schema->column_count - 1;
+    request.projection =
+        projection_to_pb(rig->schema, all_columns + 1, request.n_projection, &rig->arena);
     request.keys = ARENA_NEW(&rig->arena, ProtobufCBinaryData, count);
     for (int64_t value = first; request.n_keys < count; value += step) {
         struct buffer key CLEANUP(buffer_release) = {0};
@@ -493,6 +499,64 @@ static void test_a_cached_row_needs_no_worker_and_any_other_gets_one(void **stat
     assert_ok(scan_key(rig, ROWS));
     assert_ok(look_up(rig, 2, 3, 1));
     assert_int_equal(((Puku__LookupReply *)rig->reply)->rows->row_count, 3);
+}
+
+/* Adds so many cells of 60 KiB to every row. */
+static void widen_rows(struct rig *rig, size_t cells) {
+    static const uint8_t text[60 * KIB];
+    struct column columns[COUNT_OF(all_columns)] = {rig->schema->columns[0],
+                                                    rig->schema->columns[1]};
+    for (uint32_t id = 2; id < COUNT_OF(columns); id++)
+        columns[id] = (struct column){.id = id,
+                                      .name = arena_format(&rig->arena, "c%u", id),
+                                      .type = TYPE_BINARY,
+                                      .read_default = cell_of(slice_of(text, sizeof text))};
+    struct schema *narrow = rig->schema;
+    assert_ok(schema_new(columns, 2 + cells, 1, &rig->schema));
+    schema_unref(narrow);
+    assert_ok(alter(rig, 2, 2 + cells, 1));
+}
+
+static void test_a_wide_row_is_left_to_a_worker(void **state) {
+    struct rig *rig = *state;
+    struct env *env = rig->tserver->server->env;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    widen_rows(rig, 3);
+    sim_run_for(rig->sim, 1000);
+    sim_delays(rig->sim)->job_us = 2000000;
+    uint64_t began_ms = env_now_ms(env);
+    assert_ok(scan_key(rig, ROWS));
+    assert_true(env_now_ms(env) - began_ms < 50);
+    for (int is_lookup = 0; is_lookup < 2; is_lookup++) {
+        began_ms = env_now_ms(env);
+        assert_ok(is_lookup ? look_up(rig, 1, 1, 1) : scan_key(rig, 1));
+        assert_true(env_now_ms(env) - began_ms > 50);
+    }
+}
+
+static void count_served(void *served, const struct rpc_reply *reply UNUSED, struct error *err) {
+    if (err)
+        assert_fails(err, ERR_BUSY, "budget is full");
+    else
+        ++*(size_t *)served;
+}
+
+static void test_a_round_of_point_scans_stops_at_the_budget(void **state) {
+    struct rig *rig = *state;
+    struct budget *calls = &rig->tserver->server->calls;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    widen_rows(rig, 2);
+    Kudu__ScanRequest request = KUDU__SCAN_REQUEST__INIT;
+    request.new_scan = new_scan_of_key(rig, 1);
+    size_t served = 0, taken = calls->limit - MIB;
+    budget_charge(calls, taken);
+    for (size_t i = 0; i < 30; i++)
+        rpc_channel_call(rig->channel, &RPC_SCAN, &request, (struct rpc_options){0}, count_served,
+                         &served);
+    sim_run_for(rig->sim, 1000);
+    assert_in_range(served, 1, MIB / (120 * KIB));
+    assert_int_equal(budget_used(calls), taken);
+    budget_refund(calls, taken);
 }
 
 static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_index) {
@@ -656,6 +720,8 @@ int main(void) {
         RIGGED(test_a_lookup_takes_only_so_many_keys_in_order),
         RIGGED(test_a_small_lookup_needs_little_of_the_budget),
         RIGGED(test_a_cached_row_needs_no_worker_and_any_other_gets_one),
+        RIGGED(test_a_round_of_point_scans_stops_at_the_budget),
+        RIGGED(test_a_wide_row_is_left_to_a_worker),
         RIGGED(test_an_old_order_revives_no_dropped_tablet),
         RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
