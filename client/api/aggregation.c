@@ -173,7 +173,8 @@ static struct error *aggregate(const puku_scanner *scanner, const puku_aggregati
     TRY(blame_table(make_plan(&plan, asked), plan.table));
     TRY(blame_table(check_scan(plan.table, &spec), plan.table));
 
-    struct aggregator *aggregator = aggregator_new(&plan.aggregation);
+    struct aggregator *aggregator =
+        aggregator_new(&plan.aggregation, env_random(plan.table->client->env));
     struct batch rows CLEANUP(batch_release) = {0};
     puku_instant instant = 0;
     struct error *err = gather(&plan, spec, aggregator, &instant);

@@ -124,7 +124,8 @@ static struct error *take_batch(struct tablet_reader *reader, struct reply_batch
 static struct error *hold_back(struct tablet_reader *reader, struct reply_batch **batch,
                                bool more) {
     if (!more && !reader->held) return NULL;
-    if (!reader->held) reader->held = aggregator_new(reader->scan->spec.aggregation);
+    const struct table_scan *scan = reader->scan;
+    if (!reader->held) reader->held = aggregator_new(scan->spec.aggregation, env_random(scan->env));
     struct error *err = *batch ? partials_add(reader->held, *batch) : NULL;
     reply_batch_free(*batch);
     *batch = more || err ? NULL : partials_take(reader->held);
@@ -193,6 +194,8 @@ static bool asks_for_the_future(const struct tablet_reader *reader) {
 
 static void reader_fail(struct tablet_reader *reader, struct error *err) {
     if (err->code == ERR_EXPIRED && asks_for_the_future(reader)) err->code = ERR_INVALID;
+    if (err->code == ERR_CORRUPT && !could_resume(reader))
+        err = error_wrap(err, "after some of its rows");
     if (reader->reopens > MAX_REOPENS)
         err = error_wrap(err, "gave up after losing %u scanners", reader->reopens);
     scan_fail(reader->scan, error_wrap(err, "tablet %s", reader->tablet->id.text));

@@ -22,6 +22,7 @@ struct aggregator {
     size_t group_size; /* Of a group's tallies. */
     struct arena arena;
 
+    uint64_t seed;
     struct groups *groups;
     size_t text_bytes; /* Of the tallies. */
 
@@ -35,8 +36,9 @@ static bool keeps_text(const struct term *term) {
     return term->result.physical == PHYS_BYTES;
 }
 
-struct aggregator *aggregator_new(const struct aggregation *aggregation) {
+struct aggregator *aggregator_new(const struct aggregation *aggregation, uint64_t seed) {
     struct aggregator *aggregator = xcalloc(1, sizeof *aggregator);
+    aggregator->seed = seed;
     const struct aggregation *spec = &aggregator->spec;
     aggregator->spec = aggregation_copy(aggregation, &aggregator->arena);
     aggregator->partial_columns =
@@ -48,7 +50,7 @@ struct aggregator *aggregator_new(const struct aggregation *aggregation) {
         aggregator->group_size += sizeof(struct tally) + (keeps_text(&term) ? MALLOC_OVERHEAD : 0);
         VEC_PUSH(&aggregator->terms, term);
     }
-    aggregator->groups = groups_new(spec->inputs, spec->group_count);
+    aggregator->groups = groups_new(spec->inputs, spec->group_count, seed);
     return aggregator;
 }
 
@@ -266,7 +268,8 @@ void aggregator_take_partials(struct aggregator *aggregator, struct batch *out) 
         vector += 1 + term->is_exact_sum;
     }
     drop_groups(aggregator);
-    aggregator->groups = groups_new(aggregator->spec.inputs, aggregator->spec.group_count);
+    aggregator->groups =
+        groups_new(aggregator->spec.inputs, aggregator->spec.group_count, aggregator->seed);
 }
 
 static struct error *check_sums(const struct term *term) {

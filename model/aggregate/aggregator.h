@@ -11,8 +11,10 @@
 
 struct aggregator;
 
-struct aggregator *aggregator_new(const struct aggregation *aggregation); /* Copies it. */
-void aggregator_free(struct aggregator *aggregator);                      /* Lets NULL through. */
+/* Copies aggregation. The seed changes no result. It should be random, so that nobody can write
+ * values that all hash alike. */
+struct aggregator *aggregator_new(const struct aggregation *aggregation, uint64_t seed);
+void aggregator_free(struct aggregator *aggregator); /* Lets NULL through. */
 
 /* Adds a batch of the inputs from *next_row on, which starts at 0 and is moved. It stops early, but
  * not before it has added some, once aggregator_size has reached max_size.

@@ -7,6 +7,7 @@
  *     NULL                  zeros, and a bit in one more word at the end */
 #include "model/aggregate/groups.h"
 
+#include "base/checksum.h"
 #include "base/vec.h"
 #include "model/aggregate/aggregation.h"
 
@@ -34,13 +35,15 @@ struct groups {
     size_t first_words[AGGREGATION_MAX_GROUP_COLUMNS]; /* Of each column, in a key. */
     size_t width;
     bool has_nullable;
+    uint64_t seed;
 
     size_t count;
     VEC(uint64_t) keys;
     uint32_t *slots; /* A group's number plus one, or 0. At most half are taken. */
     unsigned slot_bits;
 
-    struct map words; /* The dictionary: a string -> its word. */
+    struct map
+        words; /* The dictionary: a string's seeded hash, or the next free number -> its word. */
     VEC(struct slice) texts;
     struct arena arena;
     size_t text_bytes;
@@ -57,7 +60,7 @@ static size_t words_in(const struct column *column) {
     return column->physical == PHYS_I128 ? 2 : 1;
 }
 
-struct groups *groups_new(const struct column *columns, size_t count) {
+struct groups *groups_new(const struct column *columns, size_t count, uint64_t seed) {
     size_t width = 0;
     bool has_nullable = false;
     for (size_t i = 0; i < count; i++) {
@@ -69,6 +72,7 @@ struct groups *groups_new(const struct column *columns, size_t count) {
     groups->columns = columns;
     groups->column_count = count;
     groups->width = width;
+    groups->seed = seed;
     groups->has_nullable = has_nullable;
     for (size_t i = 1; i < count; i++)
         groups->first_words[i] = groups->first_words[i - 1] + words_in(&columns[i - 1]);
@@ -108,14 +112,21 @@ static inline bool words_equal(const uint64_t *a, const uint64_t *b, size_t coun
     return difference == 0;
 }
 
+static struct slice text_of(const struct groups *groups, const uint64_t *word) {
+    size_t size = *word >> SIZE_SHIFT;
+    return size == LONG_TEXT ? groups->texts.items[(uint32_t)*word] : slice_of(word, size);
+}
+
+/* A map's own hash has no seed, so it is not given the text. */
 static uint64_t dictionary_word(struct groups *groups, struct slice text) {
-    uint64_t *word = map_get(&groups->words, text);
-    if (word) return *word;
+    uint64_t hash = checksum_seeded(text, groups->seed), *word;
+    for (; (word = map_get(&groups->words, slice_of(&hash, sizeof hash))); hash++)
+        if (slice_equal(text_of(groups, word), text)) return *word;
     word = ARENA_NEW(&groups->arena, uint64_t, 1);
     *word = (uint64_t)LONG_TEXT << SIZE_SHIFT | groups->texts.count;
-    map_put(&groups->words, text, word);
+    map_put(&groups->words, slice_of(&hash, sizeof hash), word);
     VEC_PUSH(&groups->texts, arena_copy(&groups->arena, text));
-    groups->text_bytes += 2 * text.size + TEXT_OVERHEAD;
+    groups->text_bytes += text.size + TEXT_OVERHEAD;
     return *word;
 }
 
@@ -226,14 +237,28 @@ static void make_keys(struct groups *groups, const struct vector *vectors, struc
 
 /* From keys to groups */
 
-/* A product's high bits are its best, so they are turned down before each next one. */
-static inline uint64_t hash_key(const uint64_t *key, size_t width) {
-    uint64_t hash = 0;
+/* Both halves of each product count. In the low one alone, a word's top bit would change just one
+ * bit whatever the seed, and the next word could change it back. */
+static inline uint64_t hash_key(const uint64_t *key, size_t width, uint64_t seed) {
+    uint64_t hash = seed;
     for (size_t i = 0; i < width; i++) {
-        hash = (hash ^ key[i]) * GOLDEN_RATIO;
-        hash = hash << 32 | hash >> 32;
+        unsigned __int128 product = (unsigned __int128)(hash ^ key[i]) * GOLDEN_RATIO;
+        hash = (uint64_t)product ^ (uint64_t)(product >> 64);
     }
     return hash * GOLDEN_RATIO;
+}
+
+static size_t home_slot(const struct groups *groups, size_t number) {
+    const uint64_t *key = &groups->keys.items[number * groups->width];
+    return hash_key(key, groups->width, groups->seed) >> (64 - groups->slot_bits);
+}
+
+size_t groups_collisions(const struct groups *groups) {
+    size_t collisions = 0, last_slot = ((size_t)1 << groups->slot_bits) - 1;
+    for (size_t slot = 0; groups->slots && slot <= last_slot; slot++)
+        if (groups->slots[slot])
+            collisions += (slot - home_slot(groups, groups->slots[slot] - 1)) & last_slot;
+    return collisions;
 }
 
 /* Makes room for a whole chunk of new groups, so that the search never has to. */
@@ -249,15 +274,10 @@ static void reserve(struct groups *groups, size_t rows) {
     groups->slots = xcalloc((size_t)1 << bits, sizeof *groups->slots);
     groups->slot_bits = bits;
     for (size_t number = 0; number < groups->count; number++) {
-        size_t slot = hash_key(&groups->keys.items[number * width], width) >> (64 - bits);
+        size_t slot = home_slot(groups, number);
         while (groups->slots[slot]) slot = (slot + 1) & (((size_t)1 << bits) - 1);
         groups->slots[slot] = (uint32_t)number + 1;
     }
-}
-
-static struct slice text_of(const struct groups *groups, const uint64_t *word) {
-    size_t size = *word >> SIZE_SHIFT;
-    return size == LONG_TEXT ? groups->texts.items[(uint32_t)*word] : slice_of(word, size);
 }
 
 /* Gives what its slot is to hold. */
@@ -274,10 +294,11 @@ static inline __attribute__((always_inline)) void number_keys(struct groups *gro
                                                               size_t width) {
     uint32_t *slots = groups->slots;
     const uint64_t *known = groups->keys.items, *key = groups->chunk_keys;
+    uint64_t seed = groups->seed;
     unsigned shift = 64 - groups->slot_bits;
     size_t last_slot = ((size_t)1 << groups->slot_bits) - 1;
     for (size_t row = 0; row < rows; row++, key += width) {
-        for (size_t slot = hash_key(key, width) >> shift;; slot = (slot + 1) & last_slot) {
+        for (size_t slot = hash_key(key, width, seed) >> shift;; slot = (slot + 1) & last_slot) {
             if (UNLIKELY(!slots[slot])) slots[slot] = add_group(groups, key);
             uint32_t number = slots[slot] - 1;
             groups->numbers[row] = number;

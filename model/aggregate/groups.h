@@ -7,7 +7,8 @@
 
 struct groups;
 
-struct groups *groups_new(const struct column *columns, size_t count); /* Borrows columns. */
+/* Borrows columns. The seed changes only where groups lie in its hash tables. */
+struct groups *groups_new(const struct column *columns, size_t count, uint64_t seed);
 void groups_free(struct groups *groups);
 
 /* Finds the groups of a chunk's rows, and adds those that are new. vectors are of those columns.
@@ -18,6 +19,8 @@ size_t groups_count(const struct groups *groups);
 /* Its memory, but for a fixed part, and no less than groups_append_values would append. */
 size_t groups_size(const struct groups *groups);
 size_t groups_fixed_size(const struct groups *groups);
+/* For tests: the slots that finding each group once would pass over. */
+size_t groups_collisions(const struct groups *groups);
 /* Appends a row to the vectors for each of the given groups. */
 void groups_append_values(const struct groups *groups, const uint32_t *numbers, size_t count,
                           struct vector *vectors);

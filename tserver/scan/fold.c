@@ -46,7 +46,7 @@ static void charge(struct fold *fold) {
 
 struct fold *fold_new(const struct aggregation *aggregation, struct scanner *scanner,
                       struct env *env, struct budget *memory) {
-    struct fold *fold = NEW(struct fold, scanner, env, aggregator_new(aggregation),
+    struct fold *fold = NEW(struct fold, scanner, env, aggregator_new(aggregation, env_random(env)),
                             .scanner_has_more = true, .memory = memory);
     scanner_init_batch(scanner, &fold->rows);
     charge(fold);

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "model/aggregate/aggregator.h"
+#include "model/aggregate/groups.h"
 #include "tests/unit/tablet/table.h"
 #include "tserver/scan/fold.h"
 
@@ -110,7 +111,7 @@ static struct error *aggregate_by_folding(struct rig *rig, const struct scan_spe
     struct scanner *scanner;
     assert_ok(scanner_open(rig->tablet, spec, &scanner));
     struct fold *fold = fold_new(aggregation, scanner, rig->env, &rig->memory);
-    struct aggregator *merged = aggregator_new(aggregation);
+    struct aggregator *merged = aggregator_new(aggregation, env_random(rig->env));
     struct error *err = NULL;
     for (bool more = true; more && !err;) {
         err = fold_step(fold, reply_bytes, &more);
@@ -365,7 +366,8 @@ static struct error *sum_decimals(const __int128 *values, size_t count, __int128
     struct column input = {"a", .type = TYPE_DECIMAL128, .physical = PHYS_I128, .precision = 38};
     struct aggregate sum = {AGGREGATE_SUM, .operand_count = 1};
     struct aggregation aggregation = {&input, 1, 0, &sum, 1};
-    struct aggregator *tablet = aggregator_new(&aggregation), *all = aggregator_new(&aggregation);
+    struct aggregator *tablet = aggregator_new(&aggregation, 1),
+                      *all = aggregator_new(&aggregation, 2);
     for (size_t i = 0; i < count; i++) {
         struct batch rows CLEANUP(batch_release), partials CLEANUP(batch_release);
         batch_init(&rows, &(struct schema){.columns = &input}, NULL, 1);
@@ -394,6 +396,45 @@ static void test_only_the_total_must_fit(void **state UNUSED) {
     /* The low 128 bits of this one are zero. */
     assert_fails(sum_decimals((__int128[]){(__int128)1 << 126}, 1, &total), ERR_INVALID,
                  "overflows");
+}
+
+/* Column i of a row has these bits flipped for bit i of the row's number, and the next has those.
+ */
+static size_t collisions_among_flips(uint64_t these, uint64_t those, uint64_t seed) {
+    enum { WIDTH = AGGREGATION_MAX_GROUP_COLUMNS, ROWS = 1 << (WIDTH - 1) };
+    static union chunk_room room;
+    struct column columns[WIDTH];
+    for (size_t i = 0; i < WIDTH; i++)
+        columns[i] = (struct column){"a", .type = TYPE_INT64, .physical = PHYS_I64};
+    struct batch rows CLEANUP(batch_release);
+    batch_init(&rows, &(struct schema){.columns = columns}, NULL, WIDTH);
+    for (size_t row = 0; row < ROWS; row++) {
+        for (size_t i = 0; i < WIDTH; i++) {
+            uint64_t value = (row >> i & 1 ? these : 0) ^ (row << 1 >> i & 1 ? those : 0);
+            vector_append(&rows.columns[i], cell_of(slice_of(&value, sizeof value)));
+        }
+    }
+    struct groups *groups = groups_new(columns, WIDTH, seed);
+    groups_find_runs(groups, rows.columns, (struct chunk){.count = ROWS}, &room);
+    assert_int_equal(groups_count(groups), ROWS);
+    size_t collisions = groups_collisions(groups);
+    groups_free(groups);
+    return collisions;
+}
+
+/* If products were cut to 64 bits and rotated, one of these would collide under every seed. */
+static void test_which_groups_collide_depends_on_the_seed(void **state UNUSED) {
+    struct random random = {1};
+    for (unsigned bit = 0; bit < 64; bit++) {
+        size_t least = SIZE_MAX, most = 0;
+        for (size_t i = 0; i < 8; i++) {
+            size_t count =
+                collisions_among_flips(UINT64_C(1) << 63, UINT64_C(1) << bit, random_next(&random));
+            least = MIN(least, count);
+            most = MAX(most, count);
+        }
+        assert_true(least < most && most < 200);
+    }
 }
 
 static int start_table(void **state) {
@@ -467,6 +508,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_aggregates_agree_with_a_plain_scan),
         cmocka_unit_test(test_only_the_total_must_fit),
+        cmocka_unit_test(test_which_groups_collide_depends_on_the_seed),
         cmocka_unit_test_setup_teardown(test_counting_a_flushed_table_reads_no_page, start_table,
                                         table_stop),
         cmocka_unit_test_setup_teardown(test_many_groups_come_in_bounded_parts_and_are_charged,
