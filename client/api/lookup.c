@@ -39,8 +39,8 @@ void puku_lookup_free(puku_lookup *lookup) {
 }
 
 void puku_lookup_select(puku_lookup *lookup, const char *const *columns, size_t count) {
-    keep_first_error(&lookup->column_mistake,
-                     table_select_columns(lookup->table, columns, count, &lookup->columns));
+    error_free(lookup->column_mistake);
+    lookup->column_mistake = table_select_columns(lookup->table, columns, count, &lookup->columns);
 }
 
 static struct error *encode_key(puku_lookup *lookup, const puku_value *values, size_t count,

@@ -112,13 +112,14 @@ const puku_column *puku_table_column(const puku_table *table, size_t index) {
 }
 
 size_t puku_table_find_column(const puku_table *table, const char *name) {
-    int index = schema_find(table->schema, slice_of_text(name));
+    int index = name ? schema_find(table->schema, slice_of_text(name)) : -1;
     return index < 0 ? PUKU_NO_COLUMN : (size_t)index;
 }
 
 struct error *table_find_column(const puku_table *table, const char *name, size_t *index) {
     *index = puku_table_find_column(table, name);
     if (*index != PUKU_NO_COLUMN) return NULL;
+    if (!name) return error_new(ERR_INVALID, "a column's name is NULL");
     return error_new(ERR_NOT_FOUND, "there is no column \"%s\"", name);
 }
 

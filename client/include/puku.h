@@ -597,6 +597,7 @@ PUKU_CHECKED puku_error *puku_session_close(puku_session *session);
  * and filled again. */
 PUKU_API puku_lookup *puku_lookup_new(puku_table *table);
 PUKU_API void puku_lookup_free(puku_lookup *lookup);
+/* Replaces the choice of columns, and a mistake in it. */
 PUKU_API void puku_lookup_select(puku_lookup *lookup, const char *const *columns, size_t count);
 /* A key has a value for each key column. Keys may come in any order, and repeat. As with PUKU_EQ, a
  * null, or a number that its column cannot hold, is no mistake: it matches no row. */

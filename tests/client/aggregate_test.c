@@ -123,6 +123,7 @@ static void test_mistakes_are_named(void **state) {
         {PUKU_SUM, 0, {0}, NULL, "sum takes one column, or two"},
         {PUKU_SUM, 3, {"k", "v", "v"}, NULL, "sum takes one column, or two"},
         {PUKU_MIN, 2, {"k", "v"}, NULL, "min takes one column"},
+        {PUKU_SUM, 2, {"k", NULL}, NULL, "a column's name is NULL"},
         {9, 1, {"k"}, NULL, "function 9 is unknown"},
         {PUKU_MAX, 1, {"k"}, "v", "two columns of the result are named \"v\""},
         {PUKU_MAX, 1, {"k"}, "", "name is empty"},
@@ -144,6 +145,8 @@ static void test_mistakes_are_named(void **state) {
     assert_fails(puku_scanner_aggregate(scanner, groups, &stream), PUKU_INVALID, "neither");
     puku_aggregation_group_by(groups, NAMES("x"));
     assert_fails(puku_scanner_aggregate(scanner, groups, &stream), PUKU_NOT_FOUND, "column \"x\"");
+    puku_aggregation_group_by(groups, NAMES(NULL));
+    assert_fails(puku_scanner_aggregate(scanner, groups, &stream), PUKU_INVALID, "name is NULL");
     puku_aggregation_group_by(groups, NAMES("v", "v"));
     assert_fails(puku_scanner_aggregate(scanner, groups, &stream), PUKU_INVALID, "twice");
     puku_aggregation_group_by(groups, NAMES("v"));

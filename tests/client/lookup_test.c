@@ -126,6 +126,10 @@ static void test_odd_keys_and_mistakes(void **state) {
     assert_ok(fetch(lookup, &result));
     puku_lookup_select(lookup, NAMES("nope"));
     assert_fails(fetch(lookup, &result), PUKU_NOT_FOUND, "no column \"nope\"");
+    puku_lookup_select(lookup, NAMES(NULL));
+    assert_fails(fetch(lookup, &result), PUKU_INVALID, "name is NULL");
+    puku_lookup_select(lookup, NAMES("name"));
+    assert_ok(fetch(lookup, &result));
     puku_lookup_free(lookup);
     puku_table_close(table);
 }

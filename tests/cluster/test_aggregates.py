@@ -3,7 +3,9 @@
 import json
 import random
 import struct
+import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from typing import Any
 
@@ -13,7 +15,7 @@ from harness import Cluster
 from harness.programs import PUKU_BUILD, run
 from harness.protobuf import Message, Value
 from harness.rpc import TSERVER_SERVICE, Connection, Reply, ServiceError
-from harness.table import KEY, VALUE, Table
+from harness.table import KEY, TABLET_SHIFT, VALUE, Table
 
 SERVICE = "puku.AggregateService"
 COUNT, SUM, MIN, MAX = 1, 2, 3, 4
@@ -142,6 +144,31 @@ def test_an_aggregate_finds_the_new_leaders(start_cluster: Callable[..., Cluster
     create(cluster, "sales", SALES, ROWS)
     cluster.leader("sales").kill()
     assert cluster.records("scan", "sales", "--aggregate", LIST) == [summary(ROWS)]
+
+
+def test_a_count_needs_no_history(cluster: Cluster) -> None:
+    """Any write to the last tablet outdates a snapshot that has yet to reach it."""
+    table = Table.create(cluster, "forgetful", tablets=34, replicas=1)
+    cluster.puku("table", "set", table.name, "history=0s")
+    row = {33 << TABLET_SHIFT: b""}
+    table.write(row)
+    counted = threading.Event()
+
+    def keep_writing() -> None:
+        leader = cluster.tablets(table.name)[-1].leader
+        assert leader
+        with Connection(leader.address) as connection:
+            while not counted.is_set():
+                table.write_on(connection, row)
+
+    with ThreadPoolExecutor() as pool:
+        writer = pool.submit(keep_writing)
+        try:
+            for _ in range(20):
+                assert cluster.puku("scan", table.name, "--count").stdout == "1\n"
+        finally:
+            counted.set()
+        writer.result()
 
 
 def column(reply: Reply, index: int) -> bytes:

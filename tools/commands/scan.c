@@ -205,11 +205,12 @@ static struct error *count_by_aggregate(const puku_scanner *scanner, uint64_t *c
     return NULL;
 }
 
-/* A scan of no columns counts what an aggregate cannot: changes, rows up to a limit, and Kudu's. */
+/* A scan of no columns counts what an aggregate cannot: changes, rows up to a limit, Kudu's,
+ * and those of a table whose history is too short for one snapshot to last. */
 static struct error *count_rows(const struct scan *scan, struct args *args, uint64_t *count) {
     if (!scan->is_diff && !args_text(args, &limit_flag)) {
         struct error *err = count_by_aggregate(scan->scanner, count);
-        if (!error_is(err, ERR_UNSUPPORTED)) return err;
+        if (!error_is(err, ERR_UNSUPPORTED) && !error_is(err, ERR_EXPIRED)) return err;
         error_free(err);
     }
     return error_from_puku(puku_scanner_count(scan->scanner, count));

@@ -34,6 +34,9 @@ static void parse_operands(struct parser *parser, const struct schema *schema,
     static const char *const operators[] = {"*", "+", "-", "/"};
     for (size_t i = 0; i < COUNT_OF(operators); i++)
         if (parser_sees(parser, operators[i])) refuse_arithmetic(parser);
+    /* In a+1, the sign is part of the number. */
+    if (parser->next->kind == TOKEN_NUMBER && strchr("+-", *parser->next->source.data))
+        refuse_arithmetic(parser);
 }
 
 static struct selected *parse_selected(struct parser *parser, const struct schema *schema) {
