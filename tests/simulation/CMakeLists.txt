@@ -8,8 +8,8 @@ set_target_properties(simulation_checker_test PROPERTIES
 add_test(NAME simulation_checker_test COMMAND simulation_checker_test)
 set_tests_properties(simulation_checker_test PROPERTIES LABELS unit)
 
-set(sources alterer.c audit.c cluster.c faults.c healing.c invariants.c main.c operator.c
-            probes.c reader.c resizer.c rows.c run.c search.c trial.c worker.c wounds.c)
+set(sources alterer.c audit.c cluster.c faults.c healing.c invariants.c lookup.c main.c
+            operator.c probes.c reader.c resizer.c rows.c run.c search.c trial.c worker.c wounds.c)
 add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim)

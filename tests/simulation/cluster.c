@@ -116,6 +116,7 @@ static void draw_options(struct run *run) {
     master->calm_ms = run_draw_scale(run, 300, 2000);
     if (random_one_in(run->random, 4))
         master->balance = random_one_in(run->random, 2) ? BALANCE_LEADERS : BALANCE_OFF;
+    master->scrub_interval_ms = run_draw_scale(run, 1000, 8000);
     master->checkpoint_entries = run_draw_scale(run, 1, 32);
 
     struct sim_delays *delays = sim_delays(run->sim);

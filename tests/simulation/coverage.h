@@ -18,6 +18,8 @@
     X(expired_snapshots)                                                                           \
     X(scans_of_several_batches)                                                                    \
     X(ordered_scans)                                                                               \
+    X(keys_found_by_lookups)                                                                       \
+    X(keys_missed_by_lookups)                                                                      \
     X(aggregates)                                                                                  \
     X(rows_changed_in_diffs)                                                                       \
     X(rows_deleted_in_diffs)                                                                       \
@@ -67,6 +69,7 @@
     X(masters_lost)                                                                                \
     X(unusable_servers_wiped)                                                                      \
     X(wounds_healed_in_the_storm)                                                                  \
+    X(catalog_scrub_passes)                                                                        \
     X(scrub_passes)                                                                                \
     X(damage_found_by_scrubs_and_copies)                                                           \
     X(rotten_segments_left_behind)                                                                 \

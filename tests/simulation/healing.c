@@ -1,5 +1,6 @@
 /* healing.c: counts the ways in which the cluster mends itself, so that the suite fails if one of
  * them is no longer taken. It checks nothing else. */
+#include "master/catalog_group.h"
 #include "raft/log/wal.h"
 #include "tests/simulation/audit.h"
 #include "tests/simulation/probes.h"
@@ -11,6 +12,7 @@ WRAP(command_start_move);
 WRAP(command_give_up_move);
 WRAP(command_replace_tablet);
 WRAP(damage_in_file);
+WRAP(catalog_file_check);
 WRAP(wal_pins);
 
 static void count_eviction(struct run *run, const struct raft_member *member,
@@ -65,6 +67,11 @@ void __wrap_command_replace_tablet(const struct tablet_record *tablet, struct id
 void __wrap_damage_in_file(struct replica *replica, const char *name, const struct error *err) {
     probes_run()->coverage->damage_found_by_scrubs_and_copies += error_is(err, ERR_CORRUPT);
     __real_damage_in_file(replica, name, err);
+}
+
+struct error *__wrap_catalog_file_check(struct env *env, const char *path) {
+    probes_run()->coverage->catalog_scrub_passes++;
+    return __real_catalog_file_check(env, path);
 }
 
 size_t __wrap_wal_pins(struct wal *wal, struct arena *arena, struct wal_pin **pins) {

@@ -168,8 +168,9 @@ static void tolerate(const struct reading *reading, const struct error *err) {
     bool expired = strstr(err->text, "is too old") && may_have_expired(reading);
     bool in_the_future = strstr(err->text, "ahead of this server") && trial->run->clocks_jumped;
     trial->run->coverage->expired_snapshots += expired;
-    /* Only an ordered scan can go on at another replica once it has had rows. */
-    bool met_damage = err->code == ERR_CORRUPT && trial->run->bits_flipped && reading->batches;
+    /* Only an ordered scan can go on at another replica once the tablet has given rows. */
+    bool met_damage = err->code == ERR_CORRUPT && trial->run->bits_flipped &&
+                      strstr(err->text, "after some of its rows");
     bool is_stranded = !reading->is_ordered && (met_damage || reader_lost_its_scanner(err));
     /* An aggregate starts its tablet again, but only so often. */
     if (reading->is_aggregate) is_stranded = strstr(err->text, "gave up after losing");

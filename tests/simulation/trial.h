@@ -60,6 +60,9 @@ void worker_abandon(struct trial *trial, const struct node *node);
 /* alterer.c: alters the table until the trial winds down, and sets trial->altering meanwhile. */
 void alterer_start(struct trial *trial);
 
+/* lookup.c: looks up some keys, and ends as reader_start does. */
+void lookup_start(struct trial *trial, struct client_table *table, done_fn *done, void *arg);
+
 /* reader.c */
 
 /* Whether the error is one that may end any scan that cannot move to another server. */

@@ -1,5 +1,5 @@
-/* worker.c: one client's work on one table: random writes, several in flight, and one scan at a
- * time beside them. */
+/* worker.c: one client's work on one table: random writes, several in flight, and one scan or
+ * lookup at a time beside them. */
 #include <inttypes.h>
 
 #include "base/log.h"
@@ -164,6 +164,9 @@ static void work(void *arg) {
         client_table_compact(worker->table, on_compacted, worker);
     } else if (!random_one_in(random, 4)) {
         if (worker->writes_in_flight < MAX_WRITES_IN_FLIGHT) start_write(worker);
+    } else if (!worker->scanning && random_one_in(random, 5)) {
+        worker->scanning = true;
+        lookup_start(trial, worker->table, on_scanned, worker);
     } else if (!worker->scanning) {
         enum table_scan_mode mode;
         struct scan scan = reader_draw_scan(trial, &mode);
