@@ -3,9 +3,9 @@
 static inline void append_integer(struct buffer *out, struct slice value) {
     uint8_t *at = buffer_extend(out, value.size);
     if (value.size == 8) {
-        store_u64(at, __builtin_bswap64(load_u64(value.data)) ^ 0x80);
+        key_store_integer(at, load_u64(value.data), 8);
     } else if (value.size == 4) {
-        store_u32(at, __builtin_bswap32(load_u32(value.data)) ^ 0x80);
+        key_store_integer(at, load_u32(value.data), 4);
     } else {
         for (size_t i = 0; i < value.size; i++) at[i] = value.data[value.size - 1 - i];
         at[0] ^= 0x80;

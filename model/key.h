@@ -25,7 +25,14 @@ void key_encode(const struct schema *schema, const struct cell *row, struct buff
 void key_encode_columns(const struct schema *schema, struct key_columns columns,
                         const struct cell *row, struct buffer *out);
 
-/* The reverse: fills those cells of row, with bytes from arena. A bad key is ERR_INVALID. */
+/* The encoding of an integer of up to 8 bytes, for loops in which the width is a constant. */
+static inline void key_store_integer(uint8_t *to, uint64_t value, size_t width) {
+    uint64_t encoded = __builtin_bswap64(value << (64 - 8 * width)) ^ 0x80;
+    memcpy(to, &encoded, width);
+}
+
+/* The reverse of key_encode_columns: fills those cells of row, with bytes from arena. A bad key
+ * is ERR_INVALID. */
 MUST_USE struct error *key_decode_columns(const struct schema *schema, struct key_columns columns,
                                           struct slice key, struct arena *arena, struct cell *row);
 

@@ -146,10 +146,8 @@ void sheet_unpack(const struct sheet_column *column, const uint32_t *rows, size_
 /* key_append for a whole column of integers, into keys that are stride bytes apart. */
 static inline void spread(struct numbers numbers, size_t count, uint8_t *to, size_t width,
                           size_t stride) {
-    for (size_t row = 0; row < count; row++, to += stride) {
-        uint64_t value = __builtin_bswap64(number_at(&numbers, row) << (64 - 8 * width)) ^ 0x80;
-        memcpy(to, &value, width);
-    }
+    for (size_t row = 0; row < count; row++, to += stride)
+        key_store_integer(to, number_at(&numbers, row), width);
 }
 
 static void encode_integer_keys(const struct sheet_column *columns, struct key_columns parts,

@@ -268,8 +268,7 @@ static inline void spread_integers(const struct vector *column, size_t width, ui
     for (size_t row = column->count; row; row--, from += width, to += stride) {
         uint64_t value = 0;
         memcpy(&value, from, width);
-        value = __builtin_bswap64(value << (64 - 8 * width)) ^ 0x80;
-        memcpy(to, &value, width);
+        key_store_integer(to, value, width);
     }
 }
 
