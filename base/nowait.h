@@ -12,7 +12,7 @@ enum { NOWAIT_MAX_BYTES = 128 << 10 }; /* Some tens of microseconds of copying. 
  * read. Otherwise *err is its result. */
 bool nowait_run(job_fn *job, void *arg, struct error **err);
 
-/* For env.c, before each file call. */
+/* Comes before each file call, or before what leads to one. */
 MUST_USE struct error *nowait_check(void);
 
 /* Before a job reads rows that may take so many bytes. Too many count as a file call. */

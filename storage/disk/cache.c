@@ -20,6 +20,7 @@
 #include "base/checksum.h"
 #include "base/list.h"
 #include "base/mutex.h"
+#include "base/nowait.h"
 #include "storage/codec/packed.h"
 
 enum {
@@ -149,6 +150,7 @@ static struct file *join_users(struct cached_file *file, struct file *opened) {
 }
 
 static struct error *acquire_handle(struct cached_file *file, struct file **out) {
+    TRY(nowait_check()); /* Already here, since to release a handle may close another. */
     *out = join_users(file, NULL);
     if (*out) return NULL;
     struct file *opened;

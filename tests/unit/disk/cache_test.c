@@ -1,5 +1,6 @@
 #include <pthread.h>
 
+#include "base/nowait.h"
 #include "tests/unit/disk/fixture.h"
 
 enum { FILES = 12, ROWS = 30000, NOISE = 1 };
@@ -49,6 +50,24 @@ static void test_memory_and_open_files_stay_within_their_limits(void **state) {
         assert_int_equal(budget_used(&shelf.budget), stats.bytes_held);
         assert_in_range(stats.open_files, 1, 2);
     }
+}
+
+static struct error *scan_second(void *arg) {
+    struct shelf *shelf = arg;
+    return read_and_compare(shelf->rowsets[1], &shelf->table, NOISE);
+}
+
+static void test_a_loop_closes_no_surplus_file(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 0);
+    scan(&shelf, 0);
+    scan(&shelf, 1);
+    assert_ok(disk_rowset_keep_open(shelf.rowsets[2]));
+    struct error *err;
+    assert_false(nowait_run(scan_second, &shelf, &err));
+    assert_int_equal(disk_cache_stats(shelf.cache).open_files, 3);
+    assert_ok(scan_second(&shelf));
+    assert_int_equal(disk_cache_stats(shelf.cache).open_files, 2);
 }
 
 static void test_capacity_can_be_withheld_and_given_back(void **state) {
@@ -163,6 +182,7 @@ static void test_threads_share_a_cache_that_is_too_small(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_memory_and_open_files_stay_within_their_limits),
+        cmocka_unit_test(test_a_loop_closes_no_surplus_file),
         cmocka_unit_test(test_capacity_can_be_withheld_and_given_back),
         cmocka_unit_test(test_a_big_scan_leaves_hot_pages_alone),
         cmocka_unit_test(test_a_new_working_set_displaces_the_old),
