@@ -31,6 +31,9 @@ static void read_strings(struct reader *in, size_t rows, struct arena *arena,
     in->overrun |= count != rows && count > SHEET_MAX_LISTED;
     if (in->overrun) return;
     struct numbers sizes = read_numbers(in, count);
+    /* Empty strings are listed. Otherwise each column could ask for megabytes of offsets free. */
+    in->overrun |= count > SHEET_MAX_LISTED && !sizes.bits && !sizes.base;
+    if (in->overrun) return;
     size_t listed = count == rows ? rows : SHEET_MAX_LISTED;
     uint32_t *offsets = arena_alloc(arena, (listed + 1) * sizeof *offsets);
     uint64_t total = 0, longest = 0;
@@ -42,7 +45,8 @@ static void read_strings(struct reader *in, size_t rows, struct arena *arena,
     }
     /* A number beyond the list names an empty string, so no row's has to be checked. */
     for (size_t i = count; i <= listed; i++) offsets[i] = (uint32_t)total;
-    in->overrun |= longest > SCHEMA_MAX_CELL || total > UINT32_MAX;
+    in->overrun |= longest > (count == rows ? SCHEMA_MAX_CELL : SHEET_LONGEST_LISTED);
+    in->overrun |= total > UINT32_MAX;
 
     out->bytes = total ? read_bytes(in, total) : slice_of("", 0);
     out->offsets = offsets;
@@ -64,6 +68,26 @@ static void read_column(struct reader *in, const struct column *column, size_t r
     if (column->physical == PHYS_I128) out->high = read_numbers(in, rows);
 }
 
+static size_t count_nulls(const struct sheet_column *column, size_t rows) {
+    if (!column->nulls.bits) return column->has_nulls ? rows : 0;
+    size_t count = 0;
+    for (size_t row = 0; row < rows; row++) count += number_at(&column->nulls, row);
+    return count;
+}
+
+static uint64_t least_ops_size(const struct sheet *sheet) {
+    const struct schema *layout = sheet->layout;
+    uint64_t rows = sheet->row_count;
+    uint64_t size = rows * (1 + bitmap_size(layout->column_count) * (layout->has_nullable ? 2 : 1));
+    for (size_t i = 0; i < layout->column_count; i++) {
+        const struct sheet_column *column = &sheet->columns[i];
+        if (!column->is_set) continue;
+        size += (rows - count_nulls(column, rows)) * (layout->columns[i].width ?: STRING_CELL_SIZE);
+        size += column->bytes.size;
+    }
+    return size;
+}
+
 struct error *sheet_open(struct sheet *sheet, const struct schema *layout, struct slice bytes,
                          struct arena *arena) {
     struct reader in = {.rest = {bytes.data, bytes.size - MIN(bytes.size, (size_t)SHEET_PADDING)}};
@@ -74,12 +98,14 @@ struct error *sheet_open(struct sheet *sheet, const struct schema *layout, struc
     in.overrun |= rows == 0 || rows > ROW_OPS_MAX_ROWS;
 
     *sheet = (struct sheet){layout, type, rows,
-                            ARENA_NEW(arena, struct sheet_column, layout->column_count)};
+                            .columns = ARENA_NEW(arena, struct sheet_column, layout->column_count)};
     for (size_t i = 0; i < layout->column_count && !in.overrun; i++)
         if (bitmap_get(set.data, i))
             read_column(&in, &layout->columns[i], rows, arena, &sheet->columns[i]);
-    if (!in.overrun && in.rest.size == 0) return NULL;
-    return error_new(ERR_INVALID, "the columns of a write are malformed");
+    if (in.overrun || in.rest.size)
+        return error_new(ERR_INVALID, "the columns of a write are malformed");
+    sheet->least_ops_size = least_ops_size(sheet);
+    return NULL;
 }
 
 struct sheet_column sheet_column_repeating(enum physical physical, struct cell cell,

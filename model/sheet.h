@@ -19,6 +19,7 @@
 
 enum {
     SHEET_MAX_LISTED = 256,     /* Strings in a column whose rows share them. */
+    SHEET_LONGEST_LISTED = 32,  /* Longer ones are left to a general compressor, repeats and all. */
     SHEET_MAX_PACKED_BITS = 56, /* One load reads such a number. A wider one takes all 64. */
     SHEET_PADDING = 8,
 };
@@ -65,6 +66,9 @@ struct sheet {
     enum op_type type;
     size_t row_count;
     struct sheet_column *columns; /* The layout's. */
+    /* Its records and their strings took at least this, and sheet_to_rows gives at most thrice as
+     * much. The sheet's own size does not tell: a few bytes can stand for a million equal rows. */
+    uint64_t least_ops_size;
 };
 
 /* Borrows layout and bytes, and takes all else from arena. A malformed sheet is ERR_INVALID. */

@@ -6,7 +6,6 @@
 
 enum {
     FEWEST_ROWS = 8,
-    LONGEST_LISTED = 32, /* Longer strings are left to a general compressor, repeats and all. */
     LIST_SLOT_BITS = 11,
     COPY_UNIT = 64,
 };
@@ -178,16 +177,16 @@ static void pack_fixed(struct packer *self, const struct column *column, const u
 
 /* A short string, filled up with zeros. */
 struct padded {
-    uint64_t words[LONGEST_LISTED / 8];
+    uint64_t words[SHEET_LONGEST_LISTED / 8];
     uint64_t size;
 };
 
 /* No branch depends on the size, but for the last few strings of a request. */
 static inline struct padded pad(struct slice indirect, struct span string) {
-    static const uint64_t masks[2 * LONGEST_LISTED / 8] = {~0ULL, ~0ULL, ~0ULL, ~0ULL};
-    uint8_t copy[LONGEST_LISTED];
-    const uint8_t *from = copy, *mask = (const uint8_t *)masks + LONGEST_LISTED - string.size;
-    if (LIKELY(indirect.size - string.offset >= LONGEST_LISTED)) {
+    static const uint64_t masks[2 * SHEET_LONGEST_LISTED / 8] = {~0ULL, ~0ULL, ~0ULL, ~0ULL};
+    uint8_t copy[SHEET_LONGEST_LISTED];
+    const uint8_t *from = copy, *mask = (const uint8_t *)masks + SHEET_LONGEST_LISTED - string.size;
+    if (LIKELY(indirect.size - string.offset >= SHEET_LONGEST_LISTED)) {
         from = indirect.data + string.offset;
     } else {
         memset(copy, 0, sizeof copy);
@@ -245,7 +244,7 @@ static void put_strings(struct packer *self, const struct span *strings, size_t 
     }
     put_varint(self->out, count);
     put_numbers(self->out, sizes, count, extent);
-    if (total > count * LONGEST_LISTED) self->tally->long_text_bytes += total;
+    if (total > count * SHEET_LONGEST_LISTED) self->tally->long_text_bytes += total;
 
     struct slice indirect = self->ops.indirect;
     uint8_t *to = buffer_reserve(self->out, total + COPY_UNIT);
@@ -281,7 +280,7 @@ static bool pack_strings(struct packer *self, const uint8_t *nulls) {
 
     struct span list[SHEET_MAX_LISTED];
     int64_t sizes[SHEET_MAX_LISTED];
-    size_t listed = longest <= LONGEST_LISTED ? list_distinct(self, list) : 0;
+    size_t listed = longest <= SHEET_LONGEST_LISTED ? list_distinct(self, list) : 0;
     if (listed) {
         put_strings(self, list, listed, sizes);
         put_numbers(self->out, self->values, count, (struct extent){0, (int64_t)listed - 1});

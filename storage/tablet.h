@@ -85,6 +85,7 @@ struct write_request {
     /* Unless it is 0, the request is refused if the table's row_weight is more than this. */
     uint64_t max_row_weight;
     struct slice sheet; /* Unless it is empty, the rows are in it and not in ops: see sheet.h. */
+    size_t ops_size;    /* Of the rows that the sheet was made from. It may stand for no more. */
 };
 
 struct write_result {

@@ -27,8 +27,12 @@ static struct error *apply_write(struct replica *replica, const struct entry *en
                                  struct position position, struct rpc_call *call) {
     /* The leader decoded this schema before it proposed, so a failure here is damage. */
     TRY(layout_update(&replica->applied, entry->schema));
-    struct write_request request = {entry->has_id ? &entry->id : NULL, replica->applied.schema,
-                                    entry->ops, entry->max_row_weight, entry->sheet};
+    struct write_request request = {entry->has_id ? &entry->id : NULL,
+                                    replica->applied.schema,
+                                    entry->ops,
+                                    entry->max_row_weight,
+                                    entry->sheet,
+                                    entry->ops_size};
     struct write_result result CLEANUP(write_result_release) = {0};
     TRY(tablet_apply(replica->tablet, position, &request, &result));
     if (!call) return NULL;

@@ -4,6 +4,7 @@
 
 #include "raft/types.h"
 #include "rpc/convert.h"
+#include "rpc/frame.h"
 
 /* The other kinds that a write is stored as. */
 enum { ENTRY_WRITE_LZ4 = 3, ENTRY_SHEET = 5, ENTRY_SHEET_LZ4 = 6 };
@@ -45,6 +46,7 @@ static void read_write(struct reader *in, bool has_sheet, struct entry *out) {
     if (has_sheet) {
         out->ops_size = read_varint(in);
         out->sheet = read_sized(in);
+        in->overrun |= out->ops_size > frame_limit(&RPC_WRITE); /* No leader was sent more. */
     } else {
         out->ops.rows = read_sized(in);
         out->ops.indirect = read_sized(in);

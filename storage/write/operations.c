@@ -284,10 +284,13 @@ static struct error *decode_records(struct decoder *decoder, struct row_ops ops)
     return NULL;
 }
 
-static struct error *decode_sheet(struct decoder *decoder, struct slice bytes) {
+static struct error *decode_sheet(struct decoder *decoder, const struct write_request *request) {
     struct operations *out = decoder->out;
     struct sheet sheet;
-    TRY(sheet_open(&sheet, decoder->cursor.layout, bytes, &out->arena));
+    TRY(sheet_open(&sheet, request->layout, request->sheet, &out->arena));
+    if (sheet.least_ops_size > request->ops_size)
+        return error_new(ERR_INVALID, "the columns of a write hold more than its %zu bytes of rows",
+                         request->ops_size);
     if (operations_take_sheet(decoder->spec, decoder->schema, &sheet, out)) return NULL;
     sheet_to_rows(&sheet, &out->records);
     return decode_records(decoder, row_writer_ops(&out->records));
@@ -299,7 +302,7 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct sch
     buffer_reserve(&out->keys, 1);
     TRY(row_cursor_open(&decoder.cursor, request->layout, schema, (struct row_ops){0}));
     TRY(check_weight(schema, request->max_row_weight));
-    TRY(request->sheet.size ? decode_sheet(&decoder, request->sheet)
+    TRY(request->sheet.size ? decode_sheet(&decoder, request)
                             : decode_records(&decoder, request->ops));
     sort_operations(out);
     return NULL;

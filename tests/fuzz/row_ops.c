@@ -5,7 +5,7 @@
 #include "model/sheet.h"
 #include "tests/fuzz/tablet.h"
 
-enum { MAX_SHEET_CELLS = 1 << 16 }; /* A few bytes can rightly stand for a million equal rows. */
+enum { SHEET_OPS_SIZE = 1 << 14 }; /* A few bytes can rightly stand for a million equal rows. */
 
 static void add_seed(seed_list *seeds, const struct schema *schema, struct row_ops ops) {
     struct buffer seed = {0};
@@ -55,16 +55,11 @@ static bool write_to(struct schema *table, const struct write_request *request) 
     struct buffer sheet CLEANUP(buffer_release) = {0};
     struct sheet_tally tally;
     if (!sheet_pack(request->layout, request->ops, &sheet, &tally)) return was_taken;
-    struct write_request packed = {.layout = request->layout, .sheet = buffer_slice(&sheet)};
+    struct write_request packed = {.layout = request->layout,
+                                   .sheet = buffer_slice(&sheet),
+                                   .ops_size = request->ops.rows.size + request->ops.indirect.size};
     CHECK(write_once(table, &packed, &sheet_sum) == was_taken && sheet_sum == sum);
     return was_taken;
-}
-
-static bool is_huge_sheet(const struct schema *layout, struct slice bytes) {
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct sheet sheet;
-    return succeeds(sheet_open(&sheet, layout, bytes, &arena)) &&
-           sheet.row_count * layout->column_count > MAX_SHEET_CELLS;
 }
 
 bool fuzz_one(struct slice input) {
@@ -74,7 +69,7 @@ bool fuzz_one(struct slice input) {
     struct write_request request = {.layout = layout, .ops.rows = read_sized(&in)};
     request.ops.indirect = in.rest;
     if (request.ops.rows.size == 0) request.sheet = in.rest;
-    if (is_huge_sheet(layout, request.sheet)) return false;
+    request.ops_size = SHEET_OPS_SIZE;
     struct row_tally tally;
     bool well_formed = succeeds(row_ops_tally(layout, request.ops, &tally));
     if (well_formed && succeeds(schema_check_table(layout))) write_to(layout, &request);

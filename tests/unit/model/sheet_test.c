@@ -138,6 +138,7 @@ static void test_agrees_with_the_cursor(void **state UNUSED) {
         struct sheet sheet;
         assert_ok(sheet_open(&sheet, layout, buffer_slice(&bytes), &arena));
         expect_same_rows(&sheet, ops);
+        assert_in_range(sheet.least_ops_size, size, size + ops.indirect.size);
         opened += open_damaged(&random, layout, buffer_slice(&bytes));
         packed++;
     }
@@ -189,6 +190,31 @@ static void test_leaves_other_rows_to_the_cursor(void **state UNUSED) {
     assert_false(packed_size(OP_UPDATE, TEXT("a"), TEXT("b"), &tally));
 }
 
+/* A million rows with one key and one text, in a column of so many strings of that size. */
+static struct error *open_equal_rows(size_t strings, size_t size) {
+    struct schema *layout OWNED = key_and_text();
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    put_u8(&bytes, OP_INSERT);
+    put_varint(&bytes, ROW_OPS_MAX_ROWS);
+    put_u8(&bytes, 3);
+    put_zeros(&bytes, 2);
+    put_varint(&bytes, strings);
+    put_u8(&bytes, 0);
+    put_varint(&bytes, size);
+    put_zeros(&bytes, strings * size + (strings == ROW_OPS_MAX_ROWS ? 0 : 2) + SHEET_PADDING);
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct sheet sheet;
+    struct error *err = sheet_open(&sheet, layout, buffer_slice(&bytes), &arena);
+    assert_in_range(arena.footprint, 1, 64 * KIB);
+    return err;
+}
+
+static void test_refuses_strings_that_no_leader_packs(void **state UNUSED) {
+    assert_ok(open_equal_rows(1, SHEET_LONGEST_LISTED));
+    assert_fails(open_equal_rows(1, SHEET_LONGEST_LISTED + 1), ERR_INVALID, "malformed");
+    assert_fails(open_equal_rows(ROW_OPS_MAX_ROWS, 0), ERR_INVALID, "malformed");
+}
+
 /* Logs hold these bytes. */
 static void test_the_stored_form_stays(void **state UNUSED) {
     struct schema *layout OWNED =
@@ -210,6 +236,7 @@ int main(void) {
         cmocka_unit_test(test_takes_few_bits_for_near_numbers_and_repeated_strings),
         cmocka_unit_test(test_repeats_of_any_length_are_listed_or_count_as_long),
         cmocka_unit_test(test_leaves_other_rows_to_the_cursor),
+        cmocka_unit_test(test_refuses_strings_that_no_leader_packs),
         cmocka_unit_test(test_the_stored_form_stays),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

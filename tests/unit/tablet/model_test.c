@@ -87,6 +87,7 @@ static void apply_write(struct run *run, struct tablet *tablet, const struct ent
     if (sheet_pack(wanted->layout, wanted->ops, &sheet, &tally) && !one_in(run, 4)) {
         request.ops = (struct row_ops){0};
         request.sheet = buffer_slice(&sheet);
+        request.ops_size = wanted->ops.rows.size + wanted->ops.indirect.size;
         seen.sheets++;
     }
     struct write_result got CLEANUP(write_result_release);

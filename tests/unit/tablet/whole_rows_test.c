@@ -18,7 +18,9 @@ static void pack(const struct schema *layout, const struct row_writer *rows,
                  struct packed_write *out) {
     struct sheet_tally tally;
     assert_true(sheet_pack(layout, row_writer_ops(rows), &out->sheet, &tally));
-    out->request = (struct write_request){.layout = layout, .sheet = buffer_slice(&out->sheet)};
+    out->request = (struct write_request){.layout = layout,
+                                          .sheet = buffer_slice(&out->sheet),
+                                          .ops_size = rows->rows.size + rows->indirect.size};
 }
 
 static void test_only_whole_and_faultless_rows_stay_columns(void **state UNUSED) {
@@ -94,6 +96,17 @@ static void test_rows_that_change_nothing_take_no_memory(void **state) {
     assert_int_equal(sums_at(rig->tablet, next_position(rig->tablet, 1).timestamp).a, 1);
 }
 
+static void test_a_sheet_stands_for_no_more_than_its_request(void **state) {
+    struct rig *rig = *state;
+    struct row_writer rows CLEANUP(row_writer_release) = {0};
+    rows_encode(schema_of(rig->tablet), (struct rows){OP_INSERT, .count = ROWS}, &rows);
+    struct packed_write write CLEANUP(packed_write_release) = {0};
+    pack(schema_of(rig->tablet), &rows, &write);
+    assert_int_equal(refusal_of(rig->tablet, &write.request), 0);
+    write.request.ops_size--;
+    assert_int_equal(refusal_of(rig->tablet, &write.request), ERR_INVALID);
+}
+
 static int start(void **state) {
     return table_start(state, 0);
 }
@@ -102,6 +115,8 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_whole_and_faultless_rows_stay_columns),
         cmocka_unit_test_setup_teardown(test_rows_that_change_nothing_take_no_memory, start,
+                                        table_stop),
+        cmocka_unit_test_setup_teardown(test_a_sheet_stands_for_no_more_than_its_request, start,
                                         table_stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -256,6 +256,13 @@ static void test_a_sheet_is_compressed_unless_it_is_dense(void **state UNUSED) {
     }
 }
 
+static void test_a_sheet_claims_no_more_than_a_request_holds(void **state UNUSED) {
+    struct entry entry = {ENTRY_WRITE, .sheet = slice_of_text("sheet"), .ops_size = GIB};
+    struct blob *payload = entry_pack(&entry);
+    assert_fails(entry_unpack(blob_whole(payload).bytes, NULL, &entry), ERR_CORRUPT, "malformed");
+    blob_unref(payload);
+}
+
 static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
     struct rig *rig = *state;
     Kudu__KeepAliveRequest keep = KUDU__KEEP_ALIVE_REQUEST__INIT;
@@ -709,6 +716,7 @@ int main(void) {
         RIGGED(test_a_retry_gets_the_first_answer_after_its_column_is_dropped),
         cmocka_unit_test(test_a_write_logged_without_a_weight_is_still_read),
         cmocka_unit_test(test_a_sheet_is_compressed_unless_it_is_dense),
+        cmocka_unit_test(test_a_sheet_claims_no_more_than_a_request_holds),
         RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
         RIGGED(test_kept_replies_are_charged_and_the_oldest_make_room),
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
