@@ -7,15 +7,15 @@
 
 enum { NOWAIT_MAX_BYTES = 128 << 10 }; /* Some tens of microseconds of copying. */
 
-/* Runs job(arg) here and now, with each of its file calls refused. If it made one, this gives false
- * and no error, and the job is for a worker: so it must be one that can be repeated after a failed
- * read. Otherwise *err is its result. */
+/* Runs job(arg) here and now, with each of its file calls refused. If it made one, or would spend
+ * too much, this gives false and no error, and the job is for a worker: so it must be one that can
+ * be repeated after a failed read. Otherwise *err is its result. */
 bool nowait_run(job_fn *job, void *arg, struct error **err);
 
 /* Comes before each file call, or before what leads to one. */
 MUST_USE struct error *nowait_check(void);
 
-/* Before a job reads rows that may take so many bytes. Too many count as a file call. */
-static inline MUST_USE struct error *nowait_check_size(size_t bytes) {
-    return bytes > NOWAIT_MAX_BYTES ? nowait_check() : NULL;
-}
+/* Whether this thread is inside nowait_run. If so, it may announce that it is about to go through
+ * so many bytes, which is refused as a file call is once they pass NOWAIT_MAX_BYTES. */
+bool nowait_is_running(void);
+MUST_USE struct error *nowait_spend(uint64_t bytes);

@@ -1,12 +1,18 @@
 /* Applying log entries. A write is planned without a lock, since that may read files, and only
  * entries change what a view's rowsets hold. If a task has swapped the view by the time it is to be
  * committed, it is planned again. */
+#include "base/nowait.h"
 #include "storage/state.h"
 
 void tablet_age_retries(struct tablet *tablet, struct position position) {
     retries_expire(&tablet->retries, tablet->applied.timestamp, position.timestamp);
     budget_charge(tablet->store->memory, tablet->retries.footprint);
     budget_refund(tablet->store->memory, tablet->retries_charged);
+}
+
+size_t tablet_retry_bytes(struct tablet *tablet) {
+    LOCK_SCOPE(&tablet->lock);
+    return tablet->retries_charged;
 }
 
 void tablet_publish(struct tablet *tablet, struct position position) {
@@ -50,6 +56,7 @@ struct error *tablet_apply(struct tablet *tablet, struct position position,
                            const struct write_request *request, struct write_result *result) {
     *result = (struct write_result){0};
     const struct schema *schema = tablet->definition.schema; /* Only an entry replaces it. */
+    if (nowait_is_running()) TRY(nowait_spend(operations_weight(schema, request)));
     struct operations operations CLEANUP(operations_release) = {.last_number =
                                                                     tablet->counters.last_number};
     bool is_answered = request->id && retries_answer(&tablet->retries, request->id, schema, result);

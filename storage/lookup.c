@@ -139,7 +139,7 @@ static struct error *choose_rows(const struct lookup *lookup, struct weave *weav
                 rowset_widest_row(place.rowset, spec->schema, spec->columns, spec->column_count);
         bytes += widest;
         if (bytes > spec->max_bytes && weave->stitches.count > 0) break;
-        TRY(nowait_check_size(bytes));
+        TRY(nowait_spend(widest));
         weave_add(weave, place.rowset, place.row);
         bitmap_set(found, i);
     }

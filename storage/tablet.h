@@ -68,6 +68,7 @@ const struct tablet_spec *tablet_spec(const struct tablet *tablet); /* Lasts as 
 struct tablet_definition tablet_definition(struct tablet *tablet);
 struct schema *tablet_schema(struct tablet *tablet);
 uint32_t tablet_version(struct tablet *tablet);
+size_t tablet_retry_bytes(struct tablet *tablet); /* Any entry may have to go through them all. */
 void tablet_note(struct tablet *tablet, struct buffer *out); /* Appends the latest applied. */
 
 /* Entries */
@@ -105,7 +106,8 @@ struct write_result {
 void write_result_release(struct write_result *result); /* Leaves it zero. */
 
 /* Blocks. Borrows the request for the call, and fills result, which the caller releases. An error
- * is a failed read or a damaged file; then nothing has changed, not even the position. */
+ * is a failed read, a damaged file, or too much work for a loop (base/nowait.h); then nothing has
+ * changed, not even the position. */
 MUST_USE struct error *tablet_apply(struct tablet *tablet, struct position position,
                                     const struct write_request *request,
                                     struct write_result *result);

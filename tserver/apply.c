@@ -10,7 +10,8 @@
 
 enum {
     JOB_BYTES = 1 << 20, /* A job ends once it is past this, so that it holds no worker for long. */
-    LOOP_BYTES = 16 << 10, /* The loop applies so much itself, if it needs no disk for that. */
+    LOOP_BYTES = 16 << 10, /* The loop applies so much itself, unless storage turns it back... */
+    LOOP_RETRY_BYTES = 1 << 20, /* ...or has so many retry records to age and evict. */
 };
 
 struct apply {
@@ -92,7 +93,8 @@ static struct error *apply_until(struct apply *apply, size_t enough, size_t most
     struct buffer scratch CLEANUP(buffer_release) = {0};
     for (size_t bytes = 0; apply->done < apply->count && bytes < enough;) {
         const struct raft_entry *next = &apply->entries[apply->done];
-        if (next->payload.bytes.size > most) break;
+        if (next->kind == RAFT_ENTRY_DATA && entry_body_size(next->payload.bytes) > most - bytes)
+            break;
         TRY(error_wrap(apply_next(apply, &scratch, &bytes, most), "could not apply entry %" PRIu64,
                        next->index));
     }
@@ -146,7 +148,8 @@ void apply_entries(void *arg, const struct raft_entry *entries, size_t count) {
     replica->apply = NEW(struct apply, replica, replica->group, entries, .count = count);
     /* A flush or compaction may hold the tablet's lock for longer than a loop can wait. */
     bool may_begin = replica_is_running(replica) && !replica_in_upkeep(replica) &&
-                     !pressure_stalls_apply(replica);
+                     !pressure_stalls_apply(replica) &&
+                     tablet_retry_bytes(replica->tablet) < LOOP_RETRY_BYTES;
     struct error *err = NULL;
     if (may_begin) nowait_run(apply_on_loop, replica->apply, &err);
     apply_resume(replica->apply, err);

@@ -100,6 +100,12 @@ struct blob *entry_pack(const struct entry *entry) {
     return payload;
 }
 
+uint64_t entry_body_size(struct slice payload) {
+    struct reader in = {.rest = payload};
+    read_u8(&in);
+    return read_varint(&in);
+}
+
 static void decompress(struct reader *in, uint64_t size, struct buffer *scratch) {
     in->overrun |= size > RAFT_MAX_PAYLOAD;
     if (in->overrun) return;

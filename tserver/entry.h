@@ -36,6 +36,7 @@ struct entry {
 };
 
 struct blob *entry_pack(const struct entry *entry);
+uint64_t entry_body_size(struct slice payload); /* Once unpacked, by its own account. */
 /* The entry points into payload, or into scratch, whose contents are replaced. */
 MUST_USE struct error *entry_unpack(struct slice payload, struct buffer *scratch,
                                     struct entry *out);

@@ -61,7 +61,7 @@ static struct error *read_pending(struct unordered *self, struct sink *sink, siz
     struct picks *pending = &self->pending;
     size_t most = MAX(MAX_READ_BYTES / (self->widest_row + 1), (size_t)1);
     size_t all = pending->count, count = MIN(MIN(room, most), all);
-    TRY(nowait_check_size(self->widest_row));
+    TRY(nowait_spend(self->widest_row));
     pending->count = count;
     TRY(self->walk->ops->read(self->walk, pending, sink->batch->columns));
     sink_count(sink, count);

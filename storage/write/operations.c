@@ -308,6 +308,20 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct sch
     return NULL;
 }
 
+uint64_t operations_weight(const struct schema *schema, const struct write_request *request) {
+    struct row_tally tally = {0};
+    if (request->sheet.size) {
+        struct arena arena CLEANUP(arena_release) = {0};
+        struct sheet sheet;
+        struct error *err = sheet_open(&sheet, request->layout, request->sheet, &arena);
+        if (!err) tally = (struct row_tally){sheet.row_count, request->ops_size};
+        error_free(err); /* Decoding meets it again. */
+    } else {
+        error_free(row_ops_tally(request->layout, request->ops, &tally));
+    }
+    return tally.count * row_weight(schema) + tally.string_bytes;
+}
+
 void operations_release(struct operations *operations) {
     VEC_RELEASE(&operations->all);
     VEC_RELEASE(&operations->sorted);

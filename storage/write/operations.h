@@ -46,6 +46,9 @@ MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
  * and leaves none, if the rows have to be read one by one. */
 MUST_USE bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *schema,
                                     const struct sheet *sheet, struct operations *out);
+/* About how many bytes it takes to decode and store the rows, which their own size does not tell.
+ */
+uint64_t operations_weight(const struct schema *schema, const struct write_request *request);
 void operations_release(struct operations *operations);
 /* Fills in the result's errors and counts, once every fault is known. */
 void operations_report(const struct operations *operations, struct write_result *result);

@@ -5,6 +5,7 @@
  *   3. compare  the cells that were set with the old version's, and drop changes that are none;
  *   4. detach   changes from origins that are on their way out.
  */
+#include "base/nowait.h"
 #include "storage/memory/patchset.h"
 #include "storage/rowset/weave.h"
 #include "storage/write/changes.h"
@@ -118,6 +119,16 @@ static struct error *locate(struct planner *planner) {
     TRY(locate_in(planner, !*files_first));
     if (2 * found_first < planner->found_count) *files_first = !*files_first;
     return NULL;
+}
+
+/* The most that comparing, detaching or inheriting can copy of the old versions. */
+static uint64_t weigh_found(const struct planner *planner) {
+    const struct schema *schema = planner->schema;
+    uint64_t bytes = 0;
+    VEC_EACH (group, &planner->groups)
+        bytes +=
+            group->count * rowset_widest_row(group->rowset, schema, NULL, schema->column_count);
+    return bytes;
 }
 
 /* Fold */
@@ -318,6 +329,7 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
     changes->columns = operations->columns;
     list_keys(&planner);
     TRY(locate(&planner));
+    if (nowait_is_running()) TRY(nowait_spend(weigh_found(&planner)));
     for (size_t i = 0; i < changes->count; i++) fold(&planner, &changes->items[i]);
     VEC_EACH (group, &planner.groups) TRY(compare(&planner, *group));
     return changes->columns ? NULL : detach(&planner);

@@ -1,4 +1,5 @@
 /* What a tablet may hold or take at once, however large its rows, requests and files are. */
+#include "base/nowait.h"
 #include "storage/state.h"
 #include "tests/unit/tablet/table.h"
 
@@ -396,6 +397,77 @@ static void test_one_write_takes_only_so_much_out_of_a_replaced_file(void **stat
     rig_stop(&rig);
 }
 
+struct attempt {
+    struct tablet *tablet;
+    struct write_request request;
+};
+
+static struct error *attempt_write(void *arg) {
+    struct attempt *attempt = arg;
+    struct write_result result CLEANUP(write_result_release);
+    TRY(tablet_apply(attempt->tablet, next_position(attempt->tablet, 1), &attempt->request,
+                     &result));
+    assert_null(result.refusal);
+    return NULL;
+}
+
+/* Sets the first three columns of rows from key 0 on. All share one string of that size. */
+static bool loop_applies(struct rig *rig, enum op_type type, int64_t rows, size_t size) {
+    static const uint8_t text[8 * KIB];
+    struct schema *layout CLEANUP(schema_unref_indirect) = NULL;
+    assert_ok(schema_new(schema_of(rig->tablet)->columns, 3, 1, &layout));
+    struct row_writer writer CLEANUP(row_writer_release) = {0};
+    for (int64_t key = 0; key < rows; key++) {
+        struct cell number = cell_of(slice_of(&key, 8));
+        writer.indirect.size = 0;
+        row_writer_add(&writer, layout, type,
+                       (struct cell[]){number, number, cell_of(slice_of(text, size))});
+    }
+    struct attempt attempt = {rig->tablet, {NULL, layout, .ops = row_writer_ops(&writer)}};
+    struct write_request *request = &attempt.request;
+    request->ops_size = writer.rows.size + writer.indirect.size;
+    struct buffer sheet CLEANUP(buffer_release) = {0};
+    struct sheet_tally tally;
+    if (sheet_pack(layout, request->ops, &sheet, &tally)) request->sheet = buffer_slice(&sheet);
+
+    uint64_t before = tablet_stats(rig->tablet).applied.index;
+    struct error *err;
+    bool ran = nowait_run(attempt_write, &attempt, &err);
+    assert_ok(err);
+    assert_int_equal(tablet_stats(rig->tablet).applied.index, before + ran);
+    return ran;
+}
+
+static void test_a_loop_takes_no_small_write_that_is_much_work(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, 500);
+    assert_false(loop_applies(&rig, OP_INSERT, 100, 0)); /* A sheet, and unset columns. */
+    assert_false(loop_applies(&rig, OP_UPSERT, 100, 1));
+    assert_true(loop_applies(&rig, OP_INSERT, 10, 0));
+    rig_stop(&rig);
+
+    start_blobs(&rig, BLOB_COLUMNS);
+    assert_false(loop_applies(&rig, OP_INSERT, 100, 8 * KIB));
+    assert_true(loop_applies(&rig, OP_INSERT, 100, 8));
+    assert_true(loop_applies(&rig, OP_UPDATE, 100, 9));
+    rig_stop(&rig);
+
+    start_blobs(&rig, BLOB_COLUMNS);
+    write_blobs(&rig, (struct rows){OP_INSERT, .count = 4}, 1, SCHEMA_MAX_CELL);
+    assert_false(loop_applies(&rig, OP_UPDATE, 4, 1)); /* It would read the old strings. */
+    assert_true(loop_applies(&rig, OP_UPDATE, 1, 1));
+    rig_stop(&rig);
+}
+
+static void test_a_loop_takes_no_large_rows_out_of_a_replaced_file(void **state UNUSED) {
+    struct rig rig;
+    start_blobs(&rig, BLOB_COLUMNS);
+    strand_patches(&rig, 4, 8 * KIB);
+    scan_blobs(&rig); /* So that no page is missing. */
+    assert_false(loop_applies(&rig, OP_UPDATE, 4, 1));
+    rig_stop(&rig);
+}
+
 static struct disk_cache_stats cache_stats(const struct rig *rig) {
     return disk_cache_stats(rig->store->cache);
 }
@@ -437,6 +509,8 @@ int main(void) {
         cmocka_unit_test(test_scattered_rows_consult_a_long_list_of_deaths_once),
         cmocka_unit_test(test_rows_leave_a_replaced_file_a_column_at_a_time),
         cmocka_unit_test(test_one_write_takes_only_so_much_out_of_a_replaced_file),
+        cmocka_unit_test(test_a_loop_takes_no_small_write_that_is_much_work),
+        cmocka_unit_test(test_a_loop_takes_no_large_rows_out_of_a_replaced_file),
         cmocka_unit_test(test_a_rewrite_leaves_the_block_cache_as_it_was),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

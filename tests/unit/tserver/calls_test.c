@@ -252,6 +252,8 @@ static void test_a_sheet_is_compressed_unless_it_is_dense(void **state UNUSED) {
         assert_ok(entry_unpack(blob_whole(payload).bytes, &scratch, &entry));
         assert_slice_equal(entry.sheet, slice_of(sheet, sizeof sheet));
         assert_int_equal(entry.ops_size, MIB);
+        assert_in_range(entry_body_size(blob_whole(payload).bytes), sizeof sheet,
+                        sizeof sheet + 64);
         blob_unref(payload);
     }
 }
@@ -566,6 +568,26 @@ static void test_a_round_of_point_scans_stops_at_the_budget(void **state) {
     budget_refund(calls, taken);
 }
 
+static uint64_t jobs_for_one_row(struct rig *rig) {
+    sim_run_for(rig->sim, 1000);
+    uint64_t before = sim_counts(rig->sim)->jobs;
+    rig->rows = 1;
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    rig->rows = ROWS;
+    return sim_counts(rig->sim)->jobs - before;
+}
+
+static void test_a_tablet_with_many_retry_records_is_left_to_workers(void **state) {
+    struct rig *rig = *state;
+    uint64_t jobs = jobs_for_one_row(rig);
+    struct rpc_request_id id = {slice_of_text("client"), .sequence = 0};
+    for (; id.sequence < 16; id.sequence++) assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    assert_int_equal(jobs_for_one_row(rig), jobs + 1);
+    id.first_incomplete = id.sequence;
+    assert_ok(write_rows(rig, OP_INSERT, 1, &id));
+    assert_int_equal(jobs_for_one_row(rig), jobs);
+}
+
 static struct error *evict(struct rig *rig, uint64_t joined, uint64_t catalog_index) {
     Puku__DeleteReplicaRequest__Eviction eviction = PUKU__DELETE_REPLICA_REQUEST__EVICTION__INIT;
     eviction.joined = joined;
@@ -730,6 +752,7 @@ int main(void) {
         RIGGED(test_a_cached_row_needs_no_worker_and_any_other_gets_one),
         RIGGED(test_a_round_of_point_scans_stops_at_the_budget),
         RIGGED(test_a_wide_row_is_left_to_a_worker),
+        RIGGED(test_a_tablet_with_many_retry_records_is_left_to_workers),
         RIGGED(test_an_old_order_revives_no_dropped_tablet),
         RIGGED(test_a_scan_that_is_kept_alive_delays_a_deletion_for_a_while),
         RIGGED(test_a_leader_takes_no_step_that_is_stale_or_would_stall_it),
