@@ -21,7 +21,8 @@ enum { FRAME_PREAMBLE_SIZE = 7 };
 enum { CALL_ONE_WAY = 0, CALL_UNKNOWN = -2, CALL_CONTEXT = -3, CALL_NEGOTIATION = -33 };
 
 /* The largest body of a request. No budget refuses an internal one, so it gets what it needs and no
- * more: Raft's largest message, a report on every replica, or a few ids. */
+ * more: Raft's largest message, a report on every replica, or a few ids. Logged writes are held to
+ * it too, so it may never fall. */
 static inline size_t frame_limit(const struct rpc_method *method) {
     if (!method->internal) return 50 * MIB;
     if (method == &RPC_RAFT) return 69 * MIB;
