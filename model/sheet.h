@@ -26,15 +26,10 @@ enum {
 
 /* Writing */
 
-struct sheet_tally {
-    struct row_tally rows;
-    size_t long_text_bytes; /* Of the sheet, in columns whose strings are long on average. */
-};
-
 /* Appends the rows as a sheet. Gives false, and appends nothing, unless they are well formed, alike
  * and so many that it pays. */
 MUST_USE bool sheet_pack(const struct schema *layout, struct row_ops ops, struct buffer *out,
-                         struct sheet_tally *tally);
+                         struct row_tally *tally);
 
 /* Reading */
 

@@ -18,7 +18,7 @@ struct packer {
     const struct schema *layout;
     struct row_ops ops;
     struct buffer *out;
-    struct sheet_tally *tally;
+    struct row_tally *tally;
     struct arena arena;
 
     const uint8_t *set;
@@ -244,7 +244,6 @@ static void put_strings(struct packer *self, const struct span *strings, size_t 
     }
     put_varint(self->out, count);
     put_numbers(self->out, sizes, count, extent);
-    if (total > count * SHEET_LONGEST_LISTED) self->tally->long_text_bytes += total;
 
     struct slice indirect = self->ops.indirect;
     uint8_t *to = buffer_reserve(self->out, total + COPY_UNIT);
@@ -275,8 +274,8 @@ static bool pack_strings(struct packer *self, const uint8_t *nulls) {
         longest = MAX(longest, size);
     }
     /* Rows can share their strings, and the sheet would repeat them. */
-    self->tally->rows.string_bytes += total;
-    if (longest > SCHEMA_MAX_CELL || self->tally->rows.string_bytes > room) return false;
+    self->tally->string_bytes += total;
+    if (longest > SCHEMA_MAX_CELL || self->tally->string_bytes > room) return false;
 
     struct span list[SHEET_MAX_LISTED];
     int64_t sizes[SHEET_MAX_LISTED];
@@ -344,11 +343,11 @@ static bool pack_columns(struct packer *self, size_t limit) {
 }
 
 bool sheet_pack(const struct schema *layout, struct row_ops ops, struct buffer *out,
-                struct sheet_tally *tally) {
+                struct row_tally *tally) {
     struct packer self CLEANUP(packer_release) = {layout, ops, out, .tally = tally};
     size_t start = out->size, size = ops.rows.size + ops.indirect.size;
     if (size > UINT32_MAX || !find_records(&self)) return false;
-    *tally = (struct sheet_tally){.rows.count = self.count};
+    *tally = (struct row_tally){.count = self.count};
     buffer_reserve(out, ops.rows.size / 2 + ops.indirect.size); /* A guess, to spare regrowing. */
     if (pack_columns(&self, start + size)) return true;
     out->size = start;

@@ -11,6 +11,7 @@ enum { ENTRY_WRITE_LZ4 = 3, ENTRY_SHEET = 5, ENTRY_SHEET_LZ4 = 6 };
 enum { HAS_ID = 1, HAS_WEIGHT = 2, KNOWN_FLAGS = 3 };
 
 enum { SMALLEST_TO_COMPRESS = 1024, LZ4_ACCELERATION = 4 };
+enum { SAMPLES = 4, SHORTEST_SAMPLE = 128, LONGEST_SAMPLE = 1024, SAMPLE_HISTORY = 32 << 10 };
 
 static void put_write(struct buffer *out, const struct entry *entry) {
     size_t rows_size = entry->sheet.size ?: entry->ops.rows.size + entry->ops.indirect.size;
@@ -68,6 +69,24 @@ static void read_alter(struct reader *in, struct entry *out) {
     out->schema = read_sized(in);
 }
 
+/* A sheet is small already, and compressing it costs as much as making it. So a few samples are
+ * tried first. Each may refer to what precedes it, or repeats that lie far apart would not show. */
+static bool seems_to_halve(struct slice bytes) {
+    size_t part = bytes.size / SAMPLES, packed = 0;
+    size_t size = MIN(MAX(part / 16, (size_t)SHORTEST_SAMPLE), (size_t)LONGEST_SAMPLE);
+    LZ4_stream_t stream;
+    LZ4_initStream(&stream, sizeof stream);
+    char out[LZ4_COMPRESSBOUND(LONGEST_SAMPLE)];
+    for (size_t i = 0; i < SAMPLES; i++) {
+        size_t offset = i * part + part / 2, history = MIN(offset, (size_t)SAMPLE_HISTORY);
+        const char *sample = (const char *)bytes.data + offset;
+        LZ4_loadDict(&stream, sample - history, (int)history);
+        packed +=
+            (size_t)LZ4_compress_fast_continue(&stream, sample, out, (int)size, sizeof out, 1);
+    }
+    return packed <= SAMPLES * size / 2;
+}
+
 /* Replaces the bytes, unless that would not make them fewer. */
 static bool compress(struct buffer *bytes) {
     struct buffer packed = {0};
@@ -86,8 +105,8 @@ struct blob *entry_pack(const struct entry *entry) {
     if (entry->kind == ENTRY_WRITE) put_write(&body, entry);
     if (entry->kind == ENTRY_ALTER) put_alter(&body, entry);
     size_t size = body.size;
-    bool may_shrink =
-        entry->kind == ENTRY_WRITE && !entry->is_dense && size >= SMALLEST_TO_COMPRESS;
+    bool may_shrink = entry->kind == ENTRY_WRITE && size >= SMALLEST_TO_COMPRESS &&
+                      (!entry->sheet.size || seems_to_halve(buffer_slice(&body)));
     if (may_shrink && compress(&body))
         put_u8(&header, entry->sheet.size ? ENTRY_SHEET_LZ4 : ENTRY_WRITE_LZ4);
     else

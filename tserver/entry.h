@@ -6,8 +6,8 @@
  *     an alter:  version | table name | history | schema, in its stored form
  *
  * A write's schema is the client's bytes as they came. So are its rows, unless the leader could
- * turn them into a sheet (model/sheet.h). It makes them small once, in that way or with LZ4, and
- * they stay so on the wire and in each replica's log. Threads: any. */
+ * turn them into a sheet (model/sheet.h). It makes them small once, in that way, with LZ4 or both,
+ * and they stay so on the wire and in each replica's log. Threads: any. */
 #pragma once
 
 #include "base/blob.h"
@@ -26,7 +26,6 @@ struct entry {
     struct row_ops ops;
     struct slice sheet; /* Unless it is empty, it stands in for ops... */
     size_t ops_size;    /* ...which took so many bytes. */
-    bool is_dense;      /* Compressing it would gain little. Not stored. */
     uint64_t max_row_weight;
 
     /* An alter */

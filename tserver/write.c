@@ -67,15 +67,13 @@ static struct error *pack(void *arg) {
     struct write *write = arg;
     struct entry entry = write->entry;
     struct buffer sheet CLEANUP(buffer_release) = {0};
-    struct sheet_tally packed;
-    if (sheet_pack(write->layout, entry.ops, &sheet, &packed)) {
+    struct row_tally tally;
+    if (sheet_pack(write->layout, entry.ops, &sheet, &tally)) {
         entry.sheet = buffer_slice(&sheet);
         entry.ops_size = entry.ops.rows.size + entry.ops.indirect.size;
-        entry.is_dense = packed.long_text_bytes < sheet.size / 4;
     } else {
-        TRY(row_ops_tally(write->layout, entry.ops, &packed.rows));
+        TRY(row_ops_tally(write->layout, entry.ops, &tally));
     }
-    struct row_tally tally = packed.rows;
     uint64_t weight = tally.count * row_weight(write->layout) + tally.string_bytes;
     uint64_t limit = write->tserver->max_write_bytes;
     if (weight > limit)

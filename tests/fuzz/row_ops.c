@@ -28,7 +28,7 @@ void fuzz_seeds(seed_list *seeds) {
     }
     struct row_writer alike CLEANUP(row_writer_release) = {0};
     struct buffer sheet CLEANUP(buffer_release) = {0};
-    struct sheet_tally tally;
+    struct row_tally tally;
     sample_rows(schema, OP_INSERT, 0, 10, &alike);
     CHECK(sheet_pack(schema, row_writer_ops(&alike), &sheet, &tally));
     add_seed(seeds, schema, row_writer_ops(&alike));
@@ -53,7 +53,7 @@ static bool write_to(struct schema *table, const struct write_request *request) 
     uint64_t sum = 0, sheet_sum = 0;
     bool was_taken = write_once(table, request, &sum);
     struct buffer sheet CLEANUP(buffer_release) = {0};
-    struct sheet_tally tally;
+    struct row_tally tally;
     if (!sheet_pack(request->layout, request->ops, &sheet, &tally)) return was_taken;
     struct write_request packed = {.layout = request->layout,
                                    .sheet = buffer_slice(&sheet),

@@ -125,7 +125,7 @@ static void test_agrees_with_the_cursor(void **state UNUSED) {
         struct row_ops ops = {{rows, size}, {indirect, writer.indirect.size}};
 
         struct buffer bytes CLEANUP(buffer_release) = {0};
-        struct sheet_tally tally;
+        struct row_tally tally;
         if (!sheet_pack(layout, ops, &bytes, &tally)) {
             assert_int_equal(bytes.size, 0);
             declined++;
@@ -133,7 +133,7 @@ static void test_agrees_with_the_cursor(void **state UNUSED) {
         }
         struct row_tally counted;
         assert_ok(row_ops_tally(layout, ops, &counted));
-        assert_memory_equal(&tally.rows, &counted, sizeof counted);
+        assert_memory_equal(&tally, &counted, sizeof counted);
         struct arena arena CLEANUP(arena_release) = {0};
         struct sheet sheet;
         assert_ok(sheet_open(&sheet, layout, buffer_slice(&bytes), &arena));
@@ -151,7 +151,7 @@ static struct schema *key_and_text(void) {
 
 /* The size of the sheet of 100 rows that take turns at two texts, or 0 if there is none. */
 static size_t packed_size(enum op_type type, struct cell even, struct cell odd,
-                          struct sheet_tally *tally) {
+                          struct row_tally *tally) {
     struct schema *layout OWNED = key_and_text();
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     for (int64_t i = 0; i < 100; i++)
@@ -161,27 +161,13 @@ static size_t packed_size(enum op_type type, struct cell even, struct cell odd,
 }
 
 static void test_takes_few_bits_for_near_numbers_and_repeated_strings(void **state UNUSED) {
-    struct sheet_tally tally;
+    struct row_tally tally;
     assert_in_range(packed_size(OP_INSERT, TEXT("open"), TEXT("closed"), &tally), 100, 150);
-    assert_int_equal(tally.long_text_bytes, 0);
-    static const char text[100];
-    assert_true(packed_size(OP_UPSERT, TEXT(""), cell_of(slice_of(text, sizeof text)), &tally));
-    assert_int_equal(tally.long_text_bytes, 50 * sizeof text);
-}
-
-static void test_repeats_of_any_length_are_listed_or_count_as_long(void **state UNUSED) {
-    static const char text[64];
-    for (size_t length = 8; length <= sizeof text; length++) {
-        struct cell cell = cell_of(slice_of(text, length));
-        struct sheet_tally tally;
-        size_t size = packed_size(OP_INSERT, cell, cell, &tally);
-        assert_in_range(size - tally.long_text_bytes, 100, 150);
-    }
 }
 
 static void test_leaves_other_rows_to_the_cursor(void **state UNUSED) {
     static const uint8_t zeros[SCHEMA_MAX_CELL + 1];
-    struct sheet_tally tally;
+    struct row_tally tally;
     assert_true(
         packed_size(OP_INSERT, TEXT("a"), cell_of(slice_of(zeros, SCHEMA_MAX_CELL)), &tally));
     assert_false(packed_size(OP_INSERT, TEXT("a"), cell_of(slice_of(zeros, sizeof zeros)), &tally));
@@ -224,7 +210,7 @@ static void test_the_stored_form_stays(void **state UNUSED) {
         row_writer_add(&writer, layout, OP_UPSERT,
                        ROW(I32(5 + i), i % 2 ? cell_null() : TEXT("ab")));
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    struct sheet_tally tally;
+    struct row_tally tally;
     assert_true(sheet_pack(layout, row_writer_ops(&writer), &bytes, &tally));
     assert_hex(buffer_slice(&bytes),
                "05 08 03  0305 88c6fa  0100 aa  02 0200 02 6162 0100 aa  0000000000000000");
@@ -234,7 +220,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_agrees_with_the_cursor),
         cmocka_unit_test(test_takes_few_bits_for_near_numbers_and_repeated_strings),
-        cmocka_unit_test(test_repeats_of_any_length_are_listed_or_count_as_long),
         cmocka_unit_test(test_leaves_other_rows_to_the_cursor),
         cmocka_unit_test(test_refuses_strings_that_no_leader_packs),
         cmocka_unit_test(test_the_stored_form_stays),

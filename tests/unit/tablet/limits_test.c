@@ -427,7 +427,7 @@ static bool loop_applies(struct rig *rig, enum op_type type, int64_t rows, size_
     struct write_request *request = &attempt.request;
     request->ops_size = writer.rows.size + writer.indirect.size;
     struct buffer sheet CLEANUP(buffer_release) = {0};
-    struct sheet_tally tally;
+    struct row_tally tally;
     if (sheet_pack(layout, request->ops, &sheet, &tally)) request->sheet = buffer_slice(&sheet);
 
     uint64_t before = tablet_stats(rig->tablet).applied.index;

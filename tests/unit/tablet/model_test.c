@@ -82,7 +82,7 @@ static void apply_write(struct run *run, struct tablet *tablet, const struct ent
     struct write_request request = {entry->id.client.size ? &entry->id : NULL, wanted->layout,
                                     .ops = wanted->ops};
     struct buffer sheet CLEANUP(buffer_release) = {0};
-    struct sheet_tally tally;
+    struct row_tally tally;
     /* So an entry may come as a sheet and be replayed as records, or the reverse. */
     if (sheet_pack(wanted->layout, wanted->ops, &sheet, &tally) && !one_in(run, 4)) {
         request.ops = (struct row_ops){0};

@@ -16,7 +16,7 @@ static void packed_write_release(struct packed_write *write) {
 
 static void pack(const struct schema *layout, const struct row_writer *rows,
                  struct packed_write *out) {
-    struct sheet_tally tally;
+    struct row_tally tally;
     assert_true(sheet_pack(layout, row_writer_ops(rows), &out->sheet, &tally));
     out->request = (struct write_request){.layout = layout,
                                           .sheet = buffer_slice(&out->sheet),

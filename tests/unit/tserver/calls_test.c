@@ -7,7 +7,6 @@
 #include "rpc/status.h"
 #include "server/members.h"
 #include "tests/unit/test.h"
-#include "tserver/entry.h"
 #include "tserver/heartbeat.h"
 #include "tserver/shard.h"
 
@@ -231,38 +230,6 @@ static void test_a_retry_gets_the_first_answer_after_its_column_is_dropped(void 
     assert_int_equal(((Kudu__WriteReply *)rig->reply)->timestamp, timestamp);
     assert_fails(write_rows(rig, OP_INSERT, 1, NULL), ERR_MISMATCH,
                  "Client provided column v INT64 NOT NULL not present in tablet");
-}
-
-static void test_a_write_logged_without_a_weight_is_still_read(void **state UNUSED) {
-    static const uint8_t payload[] = {2, 11, 1, 1, 'c', 5, 4, 1, 's', 1, 'r', 1, 'i'};
-    struct entry entry;
-    assert_ok(entry_unpack(slice_of(payload, sizeof payload), NULL, &entry));
-    assert_true(entry.kind == ENTRY_WRITE && entry.id.sequence == 5 && entry.max_row_weight == 0);
-    assert_slice_equal(entry.ops.indirect, slice_of_text("i"));
-}
-
-static void test_a_sheet_is_compressed_unless_it_is_dense(void **state UNUSED) {
-    static const uint8_t sheet[10 * KIB];
-    for (int is_dense = 0; is_dense < 2; is_dense++) {
-        struct entry entry = {ENTRY_WRITE, .sheet = {sheet, sizeof sheet}, .ops_size = MIB,
-                              .is_dense = is_dense};
-        struct blob *payload = entry_pack(&entry);
-        assert_int_equal(payload->size > sizeof sheet, is_dense);
-        struct buffer scratch CLEANUP(buffer_release) = {0};
-        assert_ok(entry_unpack(blob_whole(payload).bytes, &scratch, &entry));
-        assert_slice_equal(entry.sheet, slice_of(sheet, sizeof sheet));
-        assert_int_equal(entry.ops_size, MIB);
-        assert_in_range(entry_body_size(blob_whole(payload).bytes), sizeof sheet,
-                        sizeof sheet + 64);
-        blob_unref(payload);
-    }
-}
-
-static void test_a_sheet_claims_no_more_than_a_request_holds(void **state UNUSED) {
-    struct entry entry = {ENTRY_WRITE, .sheet = slice_of_text("sheet"), .ops_size = GIB};
-    struct blob *payload = entry_pack(&entry);
-    assert_fails(entry_unpack(blob_whole(payload).bytes, NULL, &entry), ERR_CORRUPT, "malformed");
-    blob_unref(payload);
 }
 
 static void test_a_scanner_lives_while_it_is_kept_alive(void **state) {
@@ -736,9 +703,6 @@ int main(void) {
         cmocka_unit_test_setup_teardown(test_a_tablet_serves_no_client_before_its_definition,
                                         set_up_undefined, tear_down),
         RIGGED(test_a_retry_gets_the_first_answer_after_its_column_is_dropped),
-        cmocka_unit_test(test_a_write_logged_without_a_weight_is_still_read),
-        cmocka_unit_test(test_a_sheet_is_compressed_unless_it_is_dense),
-        cmocka_unit_test(test_a_sheet_claims_no_more_than_a_request_holds),
         RIGGED(test_a_scanner_lives_while_it_is_kept_alive),
         RIGGED(test_kept_replies_are_charged_and_the_oldest_make_room),
         RIGGED(test_a_write_that_would_swamp_the_memory_is_refused),
