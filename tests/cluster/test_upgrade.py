@@ -4,6 +4,10 @@ Each archive in stored/ holds a master and a tablet server as kill -9 left them.
 table got rows 0 to 199 and a flush, a new name in every tenth row and a flush, and then a price in
 rows 150 to 249, which is only in the log. A second table was created and dropped. In unflushed-1,
 a table of format 1 got rows 0 to 19 and no flush.
+
+In format-2-sheets, the second flush also mended the price of rows 100 to 139, so its deaths have
+runs. Its log has rows 150 to 199 as sheets, and rows 200 to 249 as compressed sheets with a long
+name, which records then reset.
 """
 
 import json
