@@ -163,7 +163,8 @@ static bool could_resume(const struct tablet_reader *reader) {
  * repeated call as invalid. A failure of another kind comes again when the tablet is opened. */
 static bool may_reopen(struct tablet_reader *reader, const struct error *err) {
     if (reader->request.new_scan) return false;
-    bool lost = err->code == ERR_NETWORK || err->code == ERR_NOT_LEADER || err->code == ERR_EXPIRED;
+    bool lost = err->code == ERR_NETWORK || err->code == ERR_NOT_LEADER ||
+                err->code == ERR_EXPIRED || err->code == ERR_CORRUPT;
     bool resumes = reader->scan->spec.ordered || (lost && !reader->delivered);
     return resumes && reader->reopens++ < MAX_REOPENS;
 }

@@ -251,6 +251,10 @@ static void on_scan(void *arg, struct rpc_call *call) {
     if (scanner && scanner->sequence == 2 && server->mock->lost_scanners) {
         server->mock->lost_scanners--;
         scanner->open = false;
+        if (server->mock->loses_by_damage) {
+            rpc_call_fail(call, error_new(ERR_CORRUPT, "a page is damaged"));
+            return;
+        }
     }
     if (!scanner || !scanner->open) {
         rpc_call_fail(call, error_new(ERR_EXPIRED, "no such scanner"));

@@ -53,6 +53,7 @@ struct mock {
     const struct mock_server *swamped;   /* It is too busy to look at any call. */
     const struct address *second_master; /* Listed beside the first. Every server can act as one. */
     size_t lost_scanners; /* How many of the next are lost after their third reply. */
+    bool loses_by_damage;
     bool hold_writes;
     bool replays; /* Whether a repeated scan call gets its reply again, or an error. */
     enum lookup_flaw lookup_flaw;

@@ -152,6 +152,10 @@ static void test_an_aggregate_starts_a_lost_tablet_again(void **state) {
     assert_int_equal(total, ROWS * (ROWS - 1) / 2);
     assert_fails(aggregate_while_losing(mock, SIZE_MAX, &total), ERR_EXPIRED,
                  "after losing 6 scanners");
+    mock->loses_by_damage = true;
+    total = 0;
+    assert_ok(aggregate_while_losing(mock, 2, &total));
+    assert_int_equal(total, ROWS * (ROWS - 1) / 2);
 }
 
 static void test_an_aggregate_of_many_groups_takes_tablets_in_turn(void **state) {
