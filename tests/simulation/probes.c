@@ -24,6 +24,7 @@ WRAP(tablet_apply);
 WRAP(tablet_alter);
 WRAP(nowait_run);
 WRAP(nowait_check);
+WRAP(nowait_spend);
 
 enum { COMPARE_ROWS_EVERY = 16 };
 
@@ -178,6 +179,10 @@ bool __wrap_nowait_run(job_fn *job, void *arg, struct error **err) {
 /* Comparing replicas is no work of the server's, and may read files anywhere. */
 struct error *__wrap_nowait_check(void) {
     return probes.is_comparing_on_loop ? NULL : __real_nowait_check();
+}
+
+struct error *__wrap_nowait_spend(uint64_t bytes) {
+    return probes.is_comparing_on_loop ? NULL : __real_nowait_spend(bytes);
 }
 
 struct error *__wrap_tablet_apply(struct tablet *tablet, struct position position,
