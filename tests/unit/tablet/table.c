@@ -77,10 +77,9 @@ struct scanner *open_sums(struct tablet *tablet, uint64_t snapshot) {
 }
 
 static int64_t sum_of(const struct vector *vector) {
-    int64_t sum = 0;
-    for (size_t row = 0; row < vector->count; row++)
-        sum += (int64_t)load_u64(vector->values.data + 8 * row);
-    return sum;
+    uint64_t sum = 0; /* It may wrap. */
+    for (size_t row = 0; row < vector->count; row++) sum += load_u64(vector->values.data + 8 * row);
+    return (int64_t)sum;
 }
 
 struct error *finish_sums(struct tablet *tablet, struct scanner *scanner, struct sums *out) {
