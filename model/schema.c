@@ -139,6 +139,8 @@ struct error *schema_check_table(const struct schema *schema) {
         const struct column *column = &schema->columns[i];
         if (schema_find_id(schema, column->id) != (int)i)
             return error_new(ERR_INVALID, "two columns have the id %u", column->id);
+        if (column->id == RESERVED_COLUMN_ID)
+            return error_new(ERR_INVALID, "column \"%s\" has a reserved id", column->name);
         TRY(check_auto_incrementing(schema, i));
         if (i >= schema->key_count) continue;
         if (column->nullable)

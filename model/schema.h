@@ -17,6 +17,8 @@ enum {
     SCHEMA_MAX_KEY = 16 * 1024, /* Bytes in an encoded key. */
 };
 
+#define RESERVED_COLUMN_ID UINT32_MAX /* No table has it, so storage may add a column. */
+
 /* The protocol fixes the name of an auto-incrementing column, and keeps it from all others. */
 #define AUTO_INCREMENTING_NAME "auto_incrementing_id"
 
