@@ -151,7 +151,9 @@ static struct error *index_keys(struct disk_writer *writer, size_t first, size_t
     uint64_t *hashes = writer->hashes + writer->hash_count;
     for (size_t row = 0; row < count; row++) {
         struct slice key = string_at(keys, row);
-        CHECK(key_order(previous, key) <= 0);
+        /* A compaction takes the order on trust from the files that it reads. */
+        if (key_order(previous, key) > 0)
+            return error_new(ERR_CORRUPT, "the rows that it was given are out of key order");
         hashes[row] = checksum(key);
         previous = key;
     }
