@@ -207,7 +207,9 @@ const struct plan_member *plan_absentee(const struct plan_state *state,
     const struct plan_member *absentee = NULL;
     for (size_t i = 0; i < state->member_count; i++) {
         const struct plan_member *member = &state->members[i];
-        if (!member->voter || member->health < REPLICA_SILENT || plan_goal_has(goal, member->site))
+        bool is_stalled = member->presence == SERVER_HERE && member->health == REPLICA_LOST;
+        if (!member->voter || member->health < REPLICA_SILENT || is_stalled ||
+            plan_goal_has(goal, member->site))
             continue;
         if (!absentee || sickness_of(member) > sickness_of(absentee)) absentee = member;
     }

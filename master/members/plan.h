@@ -14,7 +14,8 @@
  * 4. A learner is promoted only once its replica runs, and to an even number of voters only if the
  *    step back to an odd one is ready. Whether it has caught up is for the leader to say.
  * 5. An absent voter goes just before that promotion, not after it. Four voters of which one is
- *    gone need all the others, so the newcomer's death would stop the tablet for good.
+ *    gone need all the others, so the newcomer's death would stop the tablet for good. One
+ *    that is only stalled, as on a full disk, is not absent.
  *
  * Threads: any. */
 #pragma once

@@ -105,8 +105,9 @@ static void test_an_absent_voter_goes_before_a_fourth_comes(void **state UNUSED)
         size_t voters;
         int absentee;
     } cases[] = {
-        {"LVdR", 3, 2},    {"LxVR", 3, 1},    {"WLVR", 3, -1}, {"LVvR", 3, -1}, {"LVdRRR", 5, 2},
-        {"LVVdRR", 5, -1}, {"LVVddRR", 5, 3}, {"LxdRR", 3, 2}, {"LdxRR", 3, 1}, {"LVVdwRR", 5, 4},
+        {"LVdR", 3, 2},   {"LxVR", 3, 1},    {"WLVR", 3, -1},   {"LVvR", 3, -1},
+        {"LVdRRR", 5, 2}, {"LVVdRR", 5, -1}, {"LVVddRR", 5, 3}, {"LxdRR", 3, 2},
+        {"LdxRR", 3, 1},  {"LVVdwRR", 5, 4}, {"LVhR", 3, -1},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct scene scene;
