@@ -103,5 +103,9 @@ def test_racks_come_first_and_obstacles_are_named(start_cluster: StartCluster) -
     cluster.puku("cluster", "rebalance", "--max-moves", "0", status=2)
 
     lone.kill()
+    wait_for(
+        "the masters to miss it",
+        lambda: any(s["state"] == "down" for s in cluster.records("cluster", "status")),
+    )
     refusal = cluster.puku("cluster", "rebalance", status=1)
     assert f"not balanced: server {lone.address} is down" in refusal.stderr
