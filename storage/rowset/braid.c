@@ -8,9 +8,9 @@ struct braiding {
     size_t shared;                      /* The bytes that all keys begin with. */
 };
 
-/* Eight bytes from an offset that is not past the end, filled up with zeros, as a number. */
+/* Eight bytes from an offset, filled up with zeros, as a number. */
 static inline uint64_t head_at(struct slice key, size_t offset) {
-    size_t rest = key.size - offset;
+    size_t rest = key.size - MIN(offset, key.size); /* A damaged file may be out of order. */
     if (rest >= 8) return __builtin_bswap64(load_u64(key.data + offset));
     if (key.size >= 8 && rest > 0)
         return __builtin_bswap64(load_u64(key.data + key.size - 8)) << (64 - 8 * rest);

@@ -384,6 +384,7 @@ bool merge_next_braid(struct merge *merge, size_t most, struct braided *out) {
         }
         heap_push(merge, (struct head){key_head(lane->key), lane});
     }
+    if (out->run_count == 0) return false; /* A damaged file is out of order. */
     out->count = braid(lists, out->run_count, out->entries);
 
     const struct braid_entry *last = &out->entries[out->count - 1];

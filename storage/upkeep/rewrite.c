@@ -305,20 +305,36 @@ static struct error *copy_step(struct rewrite *self) {
 
 struct carrier {
     const struct place *places;
-    const struct output *outputs;
+    const struct output *outputs; /* NULL if deaths are only to be checked. */
+    bool has_stray;               /* One is of a row that was not kept. */
 };
 
 static void carry_death(void *arg, struct death death) {
-    const struct carrier *carrier = arg;
-    CHECK(carrier->places && carrier->places[death.row].output);
+    struct carrier *carrier = arg;
+    carrier->has_stray |= !carrier->places || !carrier->places[death.row].output;
+    if (carrier->has_stray || !carrier->outputs) return;
     struct place place = carrier->places[death.row];
     deaths_add(&carrier->outputs[place.output - 1].rowset->deaths,
                (struct death){place.row, death.timestamp});
 }
 
-static void carry_deaths(struct rewrite *self, size_t input, struct period period) {
-    struct carrier carrier = {self->places[input], self->outputs.items};
+static bool carry_deaths(struct rewrite *self, size_t input, struct period period,
+                         const struct output *outputs) {
+    struct carrier carrier = {.places = self->places[input], .outputs = outputs};
     deaths_visit(&self->inputs->rowsets.items[input]->deaths, period, carry_death, &carrier);
+    return !carrier.has_stray;
+}
+
+static struct period later_period(const struct rewrite *self) {
+    return (struct period){self->period.below, TIMESTAMP_NEVER};
+}
+
+/* Later deaths are checked now, since rewrite_catch_up cannot fail. */
+static struct error *finish_input(struct rewrite *self, size_t input) {
+    if (carry_deaths(self, input, self->period, self->outputs.items) &&
+        carry_deaths(self, input, later_period(self), NULL))
+        return NULL;
+    return error_new(ERR_CORRUPT, "a row has died that, by its file, was never born");
 }
 
 struct error *rewrite_step(struct rewrite *self, bool *done) {
@@ -326,8 +342,7 @@ struct error *rewrite_step(struct rewrite *self, bool *done) {
     if (self->next_column > 0 || !merge_done(self->merge)) return copy_step(self);
     for (size_t kind = 0; kind < STREAM_COUNT; kind++)
         if (self->streams[kind].writer) return finish_file(self, &self->streams[kind]);
-    if (self->next_input < self->inputs->rowsets.count)
-        carry_deaths(self, self->next_input++, self->period);
+    if (self->next_input < self->inputs->rowsets.count) TRY(finish_input(self, self->next_input++));
     *done = self->next_input == self->inputs->rowsets.count;
     return NULL;
 }
@@ -342,7 +357,7 @@ uint64_t rewrite_live_bytes(const struct rewrite *self) {
 
 void rewrite_catch_up(struct rewrite *self) {
     for (size_t i = 0; i < self->inputs->rowsets.count; i++)
-        carry_deaths(self, i, (struct period){self->period.below, TIMESTAMP_NEVER});
+        CHECK(carry_deaths(self, i, later_period(self), self->outputs.items));
 }
 
 void rewrite_free(struct rewrite *self) {
