@@ -1,0 +1,111 @@
+/* state.h: all that Puku knows of one lake table, whatever its format.
+ *
+ *     state --- groups     a Parquet file of one tablet's rows, and the files that amend it
+ *           |-- commits    those that readers can still see, oldest first
+ *           |-- garbage    files that only older commits need
+ *           \-- plans      services that are yet to be run
+ *
+ * It moves on by rounds, one at a time; journal.h has the protocol. Paths are relative to the
+ * table's location. Threads: one at a time, or any number that only read. */
+#pragma once
+
+#include "base/id.h"
+#include "base/vec.h"
+#include "model/key.h"
+
+/* The numbers of both are stored, and sent. */
+enum lake_format_kind { LAKE_ICEBERG = 1, LAKE_HUDI = 2 };
+
+enum round_kind {
+    ROUND_EXPORT = 1,
+    ROUND_COMPACT = 2, /* Folds one group's amendments into a new base file. */
+    ROUND_MERGE = 3,   /* Rewrites some groups of a tablet as few, in key order. */
+    ROUND_CLUSTER = 4, /* The same, in the order that the table's settings ask for. */
+    ROUND_CLEAN = 5,   /* Expires commits, and removes the files that only they needed. */
+    ROUND_PLAN = 6,    /* Changes nothing that readers see. */
+};
+
+struct round {
+    uint64_t number; /* From 1. Neither it nor the time is ever used for a second round. */
+    uint64_t wall_ms;
+    enum round_kind kind;
+    uint64_t timestamp; /* Of the snapshot of the table that the lake holds after it. */
+};
+
+struct lake_file {
+    const char *path;
+    uint64_t bytes, rows;
+    uint64_t round;   /* The one that wrote it. */
+    struct slice own; /* For the format. It is in every later state, so keep it small. */
+    /* For the format too, but only from a task to the commit of the same round. */
+    struct slice details;
+};
+
+struct file_group {
+    struct id id, tablet;
+    struct lake_file base;
+    struct lake_file *amendments; /* Oldest first: Iceberg's deletes, or Hudi's logs. */
+    size_t amendment_count;
+    struct slice first_key, last_key; /* Encoded: the least and the greatest of the base file. */
+    uint64_t order; /* 0: by key. Otherwise clustering_hash of how it is sorted. */
+    bool is_lossy;  /* Text that was not UTF-8 has been mended in one of its files. */
+};
+
+typedef VEC(struct file_group) group_list;
+
+struct garbage {
+    const char *path;
+    uint64_t round; /* The first whose commit does without it. */
+};
+
+/* Rewrites groups of one tablet, as they are when it is run. */
+struct lake_plan {
+    enum round_kind kind;
+    struct id tablet;
+    struct id *groups;
+    size_t group_count;
+};
+
+struct lake_state {
+    struct id id;
+    enum lake_format_kind format;
+    const char *location;
+    struct round last;  /* The last that was decided, either way. Zero before the first. */
+    uint64_t timestamp; /* Of the snapshot that the lake holds. 0 before the first export. */
+
+    /* As of that snapshot; NULL before it. */
+    const char *table_name;
+    struct schema *schema;
+
+    group_list groups; /* By tablet, and then oldest first. */
+    VEC(struct round) commits;
+    VEC(struct garbage) garbage;
+    VEC(struct lake_plan) plans;
+    VEC(const char *) doomed;    /* Garbage that the last round let go, and may not have removed. */
+    VEC(struct round) abandoned; /* Those whose files may still turn up. */
+    struct slice own;            /* For the format. */
+    struct arena arena;          /* Of all that it points to. */
+};
+
+struct lake_state *lake_state_new(struct id id, enum lake_format_kind format, const char *location);
+struct lake_state *lake_state_copy(const struct lake_state *state);
+void lake_state_free(struct lake_state *state); /* Lets NULL through. */
+
+/* The groups of a tablet are neighbours. */
+const struct file_group *lake_state_groups_of(const struct lake_state *state, struct id tablet,
+                                              size_t *count);
+const struct file_group *lake_state_find_group(const struct lake_state *state, struct id tablet,
+                                               struct id group); /* Or NULL. */
+/* Has a file removed once every commit before that of round has expired. Copies path. */
+void lake_state_discard(struct lake_state *state, const char *path, uint64_t round);
+
+struct file_group file_group_copy(const struct file_group *group, struct arena *arena);
+uint64_t file_group_bytes(const struct file_group *group); /* Of all its files. */
+
+/* The stored forms. Decoding copies into arena, and leaves errors in the reader. */
+void round_encode(const struct round *round, struct buffer *out);
+struct round round_decode(struct reader *in);
+void file_groups_encode(const struct file_group *groups, size_t count, struct buffer *out);
+void file_groups_decode(struct reader *in, struct arena *arena, group_list *out);
+void lake_state_encode(const struct lake_state *state, struct buffer *out);
+MUST_USE struct error *lake_state_decode(struct reader *in, struct lake_state **out);
