@@ -1,0 +1,12 @@
+/* iceberg.h: lake tables in Apache Iceberg's format 2. docs/iceberg.md shows their files.
+ * Threads: any. */
+#pragma once
+
+#include "lake/format.h"
+
+extern const struct lake_format iceberg_format;
+
+/* The table's metadata as of the state's last commit, as JSON, and the path of the file that holds
+ * it once it is published. False before the first commit. Does not block. */
+MUST_USE bool iceberg_metadata(const struct lake_state *state, struct arena *arena,
+                               const char **path, struct slice *json);
