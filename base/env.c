@@ -42,6 +42,27 @@ void env_timer_stop(struct env *env, struct timer *timer) {
     if (timer_pending(timer)) env->ops->timer_stop(env, timer);
 }
 
+struct error *check_not_cancelled(const atomic_bool *cancelled) {
+    return cancelled && atomic_load(cancelled) ? error_new(ERR_CANCELLED, "it was cancelled")
+                                               : NULL;
+}
+
+struct error *env_sleep_ms(struct env *env, uint64_t ms, const atomic_bool *cancelled) {
+    enum { NAP_MS = 100 };
+    TRY(nowait_check());
+    for (uint64_t nap_ms; ms; ms -= nap_ms) {
+        TRY(check_not_cancelled(cancelled));
+        nap_ms = cancelled ? MIN(ms, (uint64_t)NAP_MS) : ms;
+        TRY(env->ops->sleep(env, nap_ms));
+    }
+    return check_not_cancelled(cancelled);
+}
+
+const char *env_variable(struct env *env, const char *name) {
+    const char *value = env->ops->variable(env, name);
+    return value && *value ? value : NULL;
+}
+
 void file_close(struct file *file) {
     if (file) file->ops->close(file);
 }
@@ -150,6 +171,10 @@ struct error *env_rename(struct env *env, const char *from, const char *to) {
     return WATCHED(watch_find(env, to), env->ops->disk->rename(env, from, to));
 }
 
+struct error *env_link(struct env *env, const char *from, const char *to) {
+    return WATCHED(watch_find(env, to), env->ops->disk->link(env, from, to));
+}
+
 struct error *env_remove(struct env *env, const char *path) {
     return WATCHED(watch_find(env, path), env->ops->disk->remove(env, path));
 }
@@ -165,6 +190,10 @@ struct error *env_sync_dir(struct env *env, const char *path) {
 struct error *env_list_dir(struct env *env, const char *path, struct arena *arena,
                            struct names *out) {
     return WATCHED(watch_find(env, path), env->ops->disk->list_dir(env, path, arena, out));
+}
+
+struct error *env_is_dir(struct env *env, const char *path, bool *out) {
+    return WATCHED(watch_find(env, path), env->ops->disk->is_dir(env, path, out));
 }
 
 struct error *env_lock_dir(struct env *env, const char *path) {

@@ -8,6 +8,8 @@
  * inside the call that arranged it. File calls block, so they are for jobs and for start-up. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "base/address.h"
 #include "base/arena.h"
 #include "base/error.h"
@@ -30,6 +32,7 @@ enum lane {
     LANE_LOG,        /* One thread: jobs run in the order given. */
     LANE_FOREGROUND, /* A client is waiting: applies and scans. */
     LANE_BACKGROUND, /* Flushes, compactions and copies. */
+    LANE_LAKE,       /* At the same low priority, jobs that are long and wait for a store. */
     LANE_COUNT,
 };
 
@@ -72,6 +75,12 @@ struct names {
     size_t count;
 };
 
+/* See http.h. */
+struct http_request;
+struct http_response;
+typedef struct error *http_fn(struct env *env, const struct http_request *request,
+                              struct http_response *response);
+
 /* The tables that an implementation fills. The functions below document them. */
 struct env_ops {
     uint64_t (*now_us)(struct env *env);
@@ -81,6 +90,9 @@ struct env_ops {
     void (*timer_start)(struct env *env, struct timer *timer);
     void (*timer_stop)(struct env *env, struct timer *timer);
     void (*work)(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
+    struct error *(*sleep)(struct env *env, uint64_t ms);
+    const char *(*variable)(struct env *env, const char *name);
+    http_fn *http;
     struct error *(*listen)(struct env *env, struct address *address, accept_fn *accept, void *arg);
     struct stream *(*connect)(struct env *env, const struct address *address);
     const struct disk_ops *disk;
@@ -90,11 +102,13 @@ struct disk_ops {
     struct error *(*open)(struct env *env, const char *path, enum file_mode mode,
                           struct file **out);
     struct error *(*rename)(struct env *env, const char *from, const char *to);
+    struct error *(*link)(struct env *env, const char *from, const char *to);
     struct error *(*remove)(struct env *env, const char *path);
     struct error *(*make_dir)(struct env *env, const char *path);
     struct error *(*sync_dir)(struct env *env, const char *path);
     struct error *(*list_dir)(struct env *env, const char *path, struct arena *arena,
                               struct names *out);
+    struct error *(*is_dir)(struct env *env, const char *path, bool *out);
     struct error *(*lock_dir)(struct env *env, const char *path);
     struct error *(*measure)(struct env *env, const char *path, uint64_t *size, uint64_t *unused);
 };
@@ -117,12 +131,13 @@ struct file_ops {
     void (*close)(struct file *file);
 };
 
-/* Time and chance */
+/* Time, chance and the environment variables */
 
 uint64_t env_now_us(struct env *env); /* Monotonic, from an arbitrary start. */
 uint64_t env_now_ms(struct env *env);
 uint64_t env_wall_us(struct env *env); /* Since 1970. May jump either way. */
 uint64_t env_random(struct env *env);
+const char *env_variable(struct env *env, const char *name); /* NULL if unset or empty. */
 
 /* Loops, timers and jobs */
 
@@ -138,6 +153,9 @@ void env_timer_stop(struct env *env, struct timer *timer);
 bool timer_pending(const struct timer *timer);
 /* Runs job(arg) on a worker, then done(arg, its result) on this loop. */
 void env_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
+/* Blocks a job. Ends soon with ERR_CANCELLED once *cancelled is set, which may be NULL. */
+MUST_USE struct error *env_sleep_ms(struct env *env, uint64_t ms, const atomic_bool *cancelled);
+MUST_USE struct error *check_not_cancelled(const atomic_bool *cancelled);
 
 /* Streams */
 
@@ -173,12 +191,16 @@ MUST_USE struct error *file_reserve(struct file *file, uint64_t size);
 void file_close(struct file *file); /* Lets NULL through. */
 /* Replaces a file at to, atomically. */
 MUST_USE struct error *env_rename(struct env *env, const char *from, const char *to);
+/* Gives a file a second name on its disk, or fails with ERR_EXISTS: one of any who race wins. */
+MUST_USE struct error *env_link(struct env *env, const char *from, const char *to);
 MUST_USE struct error *env_remove(struct env *env, const char *path); /* A file or empty folder. */
 MUST_USE struct error *env_make_dir(struct env *env, const char *path); /* Or ERR_EXISTS. */
 MUST_USE struct error *env_sync_dir(struct env *env, const char *path);
 /* The names in a folder, sorted, without "." and "..". */
 MUST_USE struct error *env_list_dir(struct env *env, const char *path, struct arena *arena,
                                     struct names *out);
+/* A symbolic link is not one, wherever it leads. */
+MUST_USE struct error *env_is_dir(struct env *env, const char *path, bool *out);
 /* Holds a folder until the process ends; ERR_BUSY if it is held already. */
 MUST_USE struct error *env_lock_dir(struct env *env, const char *path);
 MUST_USE struct error *env_disk_size(struct env *env, const char *path, uint64_t *bytes);

@@ -241,6 +241,20 @@ static struct error *rename_path(struct env *env, const char *from, const char *
     return NULL;
 }
 
+static struct error *link_path(struct env *env, const char *from, const char *to) {
+    struct process *process = loop_of(env)->process;
+    TRY(begin(process, CHANGE, to));
+    struct place old = look_up(process->machine, from), new = look_up(process->machine, to);
+    int refusal = !old.inode || !new.folder             ? ENOENT
+                  : new.inode                           ? EEXIST
+                  : old.inode->is_folder                ? EPERM
+                  : old.inode->disk != new.folder->disk ? EXDEV
+                                                        : 0;
+    if (refusal) return error_from_errno(refusal, "could not make the hard link %s", to);
+    inode_change_names(new.folder, no_name, new.name, old.inode);
+    return NULL;
+}
+
 static struct error *remove_path(struct env *env, const char *path) {
     struct process *process = loop_of(env)->process;
     TRY(begin(process, CHANGE, path));
@@ -293,6 +307,15 @@ static struct error *list_dir(struct env *env, const char *path, struct arena *a
     return NULL;
 }
 
+static struct error *is_dir(struct env *env, const char *path, bool *out) {
+    struct process *process = loop_of(env)->process;
+    TRY(begin(process, LOOK, path));
+    const struct inode *inode = look_up(process->machine, path).inode;
+    if (!inode) return error_from_errno(ENOENT, "could not examine %s", path);
+    *out = inode->is_folder;
+    return NULL;
+}
+
 static struct error *lock_dir(struct env *env, const char *path) {
     struct process *process = loop_of(env)->process;
     struct inode *folder = NULL;
@@ -313,8 +336,8 @@ static struct error *measure_disk(struct env *env, const char *path, uint64_t *s
     return NULL;
 }
 
-const struct disk_ops sim_disk_ops = {open_path, rename_path, remove_path, make_dir,
-                                      sync_dir,  list_dir,    lock_dir,    measure_disk};
+const struct disk_ops sim_disk_ops = {open_path, rename_path, link_path, remove_path, make_dir,
+                                      sync_dir,  list_dir,    is_dir,    lock_dir,    measure_disk};
 
 /* Disks */
 

@@ -88,6 +88,7 @@ void sim_init_pools(struct process *process) {
     process->pools[LANE_LOG] = (struct pool){.workers = 1, .slowness = 1};
     process->pools[LANE_FOREGROUND] = (struct pool){.workers = MAX(cores, 2), .slowness = 1};
     process->pools[LANE_BACKGROUND] = (struct pool){.workers = MAX(cores / 2, 2), .slowness = 10};
+    process->pools[LANE_LAKE] = process->pools[LANE_BACKGROUND];
 }
 
 /* Waiting */
@@ -113,6 +114,19 @@ void sim_yield(struct sim *sim, uint64_t typical_us) {
     sim->counts.preemptions++;
     resume_after(sim->job, typical_us);
     suspend(sim->job);
+}
+
+void sim_stall(struct sim *sim, uint64_t ms) {
+    if (!can_wait(sim)) return;
+    struct job *job = sim->job;
+    sim_schedule(sim, &job->event, job->loop->process, sim->now_us + ms * 1000, continue_job, job);
+    suspend(job);
+}
+
+struct error *sim_sleep(struct env *env, uint64_t ms) {
+    struct process *process = loop_of(env)->process;
+    sim_stall(process->sim, ms);
+    return process->dead ? error_new(ERR_CANCELLED, "the process has crashed") : NULL;
 }
 
 bool sim_hang(struct sim *sim) {

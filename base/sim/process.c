@@ -23,6 +23,10 @@ static uint64_t draw(struct env *env) {
     return random_next(&loop_of(env)->process->sim->random);
 }
 
+static const char *read_variable(struct env *env, const char *name) {
+    return map_get(&loop_of(env)->process->sim->variables, slice_of_text(name));
+}
+
 static void run_post(void *arg) {
     struct post post = *(struct post *)arg;
     free(arg);
@@ -85,6 +89,9 @@ static const struct env_ops ops = {
     .timer_start = start_timer,
     .timer_stop = stop_timer,
     .work = sim_add_job,
+    .sleep = sim_sleep,
+    .variable = read_variable,
+    .http = sim_http,
     .listen = sim_listen,
     .connect = sim_connect,
     .disk = &sim_disk_ops,

@@ -42,6 +42,8 @@ void sim_free(struct sim *sim) {
     VEC_RELEASE(&sim->machines);
     VEC_EACH (fiber, &sim->idle_fibers) fiber_free(*fiber);
     VEC_RELEASE(&sim->idle_fibers);
+    MAP_EACH (entry, &sim->variables) free(entry->value);
+    map_release(&sim->variables);
     timer_heap_release(&sim->agenda);
     log_set_sink(NULL, NULL);
     free(sim);
@@ -65,6 +67,10 @@ struct sim_delays *sim_delays(struct sim *sim) {
 
 const struct sim_counts *sim_counts(const struct sim *sim) {
     return &sim->counts;
+}
+
+void sim_set_variable(struct sim *sim, const char *name, const char *value) {
+    free(map_put(&sim->variables, slice_of_text(name), xstrdup(value)));
 }
 
 void sim_record(struct sim *sim, struct slice bytes) {

@@ -42,6 +42,9 @@ struct sim_delays {
 struct sim_delays *
 sim_delays(struct sim *sim); /* To change at any time. At first 20, 200, 1000, 200. */
 
+/* Processes see these environment variables, and none of the simulator's own. */
+void sim_set_variable(struct sim *sim, const char *name, const char *value);
+
 /* Machines. A new one is down, and its disk holds the empty folder "/". */
 
 struct sim_machine *sim_add_machine(struct sim *sim, const char *host, size_t loops);
@@ -75,6 +78,15 @@ void sim_cut_link(struct sim_machine *from, struct sim_machine *to); /* In that 
 void sim_isolate(struct sim_machine *machine);                       /* From all, both ways. */
 void sim_heal(struct sim *sim);
 void sim_reset_streams(struct sim_machine *machine); /* Both ends see ERR_NETWORK. */
+
+/* Answers every env_http, between two delays, whatever links are cut. It is not asked for a process
+ * that has crashed. As with file calls, and env_sleep_ms, only a job is ever delayed. */
+typedef struct error *sim_http_fn(void *arg, struct sim_machine *from,
+                                  const struct http_request *request,
+                                  struct http_response *response);
+
+void sim_set_http(struct sim *sim, sim_http_fn *answer, void *arg);
+void sim_stall(struct sim *sim, uint64_t ms); /* Holds up the job that calls it, if one does. */
 
 /* Disks */
 

@@ -1,9 +1,10 @@
 /* world.h: what the parts of the simulator share. sim.c keeps time and machines, process.c is a
- * process's loops, jobs.c its lanes, network.c its streams, disk.c its file calls, and inode.c
- * decides what a power cut leaves of them. */
+ * process's loops, jobs.c its lanes, network.c its streams, http.c its requests, disk.c its file
+ * calls, and inode.c decides what a power cut leaves of them. */
 #pragma once
 
 #include "base/list.h"
+#include "base/map.h"
 #include "base/sim/fiber.h"
 #include "base/sim/sim.h"
 #include "base/timer_heap.h"
@@ -29,6 +30,9 @@ struct sim {
     struct process *current; /* Whose code is running, if that is known. */
     struct job *job;         /* That code, if it is a job. */
     VEC(struct fiber *) idle_fibers;
+    struct map variables;
+    sim_http_fn *answer_http;
+    void *answer_http_arg;
 };
 
 struct sim_machine {
@@ -117,6 +121,7 @@ void sim_add_job(struct env *env, enum lane lane, job_fn *run, done_fn *done, vo
 void sim_yield(struct sim *sim, uint64_t typical_us);
 /* The same until sim_wake_hung_jobs or a crash. False if the caller cannot wait. */
 bool sim_hang(struct sim *sim);
+struct error *sim_sleep(struct env *env, uint64_t ms);
 void sim_wake_hung_jobs(struct process *process);
 void sim_unwind_jobs(struct process *process); /* Runs a dead one's waiting jobs to their end. */
 
@@ -125,6 +130,10 @@ void sim_unwind_jobs(struct process *process); /* Runs a dead one's waiting jobs
 struct error *sim_listen(struct env *env, struct address *address, accept_fn *accept, void *arg);
 struct stream *sim_connect(struct env *env, const struct address *address);
 void sim_drop_streams(struct process *process, enum sim_crash how);
+
+/* http.c */
+
+http_fn sim_http;
 
 /* disk.c */
 

@@ -120,6 +120,11 @@ static struct error *rename_path(struct env *env UNUSED, const char *from, const
     return outcome(rename(from, to), "rename", from);
 }
 
+static struct error *link_path(struct env *env UNUSED, const char *from, const char *to) {
+    FILE_CALL_SCOPE;
+    return outcome(link(from, to), "make the hard link", to);
+}
+
 static struct error *remove_path(struct env *env UNUSED, const char *path) {
     FILE_CALL_SCOPE;
     return outcome(remove(path), "remove", path);
@@ -188,6 +193,14 @@ static struct error *list_dir(struct env *env UNUSED, const char *path, struct a
     return NULL;
 }
 
+static struct error *is_dir(struct env *env UNUSED, const char *path, bool *out) {
+    FILE_CALL_SCOPE;
+    struct stat status;
+    TRY(outcome(lstat(path, &status), "examine", path));
+    *out = S_ISDIR(status.st_mode);
+    return NULL;
+}
+
 static struct error *check_not_held(struct process *process, int fd, const char *path) {
     struct stat wanted, held;
     TRY(outcome(fstat(fd, &wanted), "examine", path));
@@ -238,10 +251,12 @@ static struct error *measure(struct env *env UNUSED, const char *path, uint64_t 
 const struct disk_ops posix_disk = {
     .open = open_file,
     .rename = rename_path,
+    .link = link_path,
     .remove = remove_path,
     .make_dir = make_dir,
     .sync_dir = sync_dir,
     .list_dir = list_dir,
+    .is_dir = is_dir,
     .lock_dir = lock_dir,
     .measure = measure,
 };

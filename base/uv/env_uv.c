@@ -36,6 +36,23 @@ static uint64_t next_random(struct env *env UNUSED) {
     return value;
 }
 
+static struct error *sleep_ms(struct env *env UNUSED, uint64_t ms) {
+    struct timespec left = {(time_t)(ms / 1000), (long)(ms % 1000) * 1000000};
+    while (nanosleep(&left, &left) != 0 && errno == EINTR) continue;
+    return NULL;
+}
+
+static const char *read_variable(struct env *env UNUSED, const char *name) {
+    return getenv(name);
+}
+
+static struct error *request_http(struct env *env, const struct http_request *request,
+                                  struct http_response *response) {
+    http_fn *http = loop_of(env)->process->http;
+    return http ? http(env, request, response)
+                : error_new(ERR_UNSUPPORTED, "this program makes no HTTP requests");
+}
+
 /* False if there were none, and the loop then counts as asleep. */
 static bool run_tasks(struct loop *loop) {
     mutex_lock(&loop->lock);
@@ -125,6 +142,9 @@ static const struct env_ops ops = {
     .timer_start = timer_start,
     .timer_stop = timer_stop,
     .work = pool_work,
+    .sleep = sleep_ms,
+    .variable = read_variable,
+    .http = request_http,
     .listen = listener_open,
     .connect = tcp_connect,
     .disk = &posix_disk,
@@ -213,11 +233,13 @@ static size_t usual_loop_count(size_t cores) {
 struct error *env_uv_start(const struct env_uv_options *options, struct env **out) {
     size_t cores = uv_available_parallelism();
     size_t loop_count = options->loops ?: usual_loop_count(cores);
-    struct process *process = NEW(struct process, .skip_fsync = options->skip_fsync,
-                                  .loops = xcalloc(loop_count, sizeof(struct env *)));
+    struct process *process =
+        NEW(struct process, .skip_fsync = options->skip_fsync, .http = options->http,
+            .loops = xcalloc(loop_count, sizeof(struct env *)));
     pool_init(&process->pools[LANE_LOG], 1, 0);
     pool_init(&process->pools[LANE_FOREGROUND], MAX(cores, 2), 0);
     pool_init(&process->pools[LANE_BACKGROUND], MAX(cores / 2, 2), BACKGROUND_NICENESS);
+    pool_init(&process->pools[LANE_LAKE], MAX(cores / 2, 2), BACKGROUND_NICENESS);
     while (process->loop_count < loop_count) {
         struct error *err = add_loop(process, loop_count);
         if (err) {

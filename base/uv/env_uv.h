@@ -7,6 +7,7 @@
 struct env_uv_options {
     size_t loops;    /* 0: one for every two cores. */
     bool skip_fsync; /* Syncs do nothing: data survives the process, but not the machine. */
+    http_fn *http;   /* curl_http, in a program that links it. Without one, env_http fails. */
 };
 
 /* Gives the first loop. Use env_post to get onto it. */

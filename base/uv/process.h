@@ -52,6 +52,7 @@ struct process {
     size_t loop_count;
     struct pool pools[LANE_COUNT];
     bool skip_fsync;
+    http_fn *http;
     atomic_size_t unfinished; /* Tasks, jobs and streams: what a stop waits for. */
 
     struct mutex lock; /* Guards held_dirs. */
