@@ -1,0 +1,34 @@
+/* input.h: the rows of one file, on their way into a rewrite. Threads: one at a time. */
+#pragma once
+
+#include "lake/rows/layout.h"
+#include "lake/task.h"
+
+/* Embed it in a struct of your own. A plan may have any number of inputs, so one holds next to
+ * nothing before it is first read, and after it has ended. No key comes twice in one input. */
+struct row_input {
+    struct row_source source;
+    void (*free)(struct row_input *input);
+    bool is_sorted; /* By key. */
+    bool amends;    /* Its rows replace or delete those of the inputs before it. */
+    /* No encoded key is outside these. An empty one is not known. */
+    struct slice first_key, last_key;
+    size_t memory_bytes; /* Set by its reader before the first call: about what it may hold. */
+};
+
+typedef VEC(struct row_input *) input_list;
+
+void inputs_release(input_list *inputs); /* Frees each. */
+
+/* Which of a base file's rows are dead. */
+struct dead_rows {
+    /* Blocks. Is called once, when the file is first read, to set their bits in a zeroed bitmap
+     * of the file's rows. */
+    struct error *(*mark)(void *arg, const struct file_group *group, uint8_t *bitmap);
+    void *arg;
+};
+
+/* A group's base file, in the order that it has, with no row marked as deleted. Columns are found
+ * by field id. dead.mark may be NULL. Copies layout, and borrows the rest. */
+struct row_input *base_input_new(struct workshop *workshop, const struct row_layout *layout,
+                                 const struct file_group *group, struct dead_rows dead);

@@ -1,0 +1,24 @@
+/* locate.h: finds changed keys in a task's base files, whether or not an amendment has deleted them
+ * there. It reads only key columns, and only the row groups whose statistics allow a key. A file
+ * that is in key order is read about once, however many chunks there are.
+ * Threads: one at a time. */
+#pragma once
+
+#include "lake/rows/chunk.h"
+
+struct match {
+    uint32_t row;      /* In the chunk. */
+    uint64_t position; /* In the base file, from 0. */
+};
+
+typedef VEC(struct match) match_list;
+
+struct locator;
+
+/* Borrows workshop. It holds about a quarter of the task's memory. */
+struct locator *locator_new(struct workshop *workshop);
+/* Blocks. Replaces out with the chunk's matches in the task's group of that index, by ascending
+ * row. For each group, give it the chunks in order. */
+MUST_USE struct error *locator_find(struct locator *locator, const struct chunk *chunk,
+                                    size_t group, match_list *out);
+void locator_free(struct locator *locator); /* Lets NULL through. */
