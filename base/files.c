@@ -63,15 +63,35 @@ static struct error *write_and_sync(struct env *env, const char *path, struct sl
     return err;
 }
 
+void files_seal(const struct file_format *format, struct slice payload, struct buffer *out) {
+    buffer_reserve(out, HEADER_SIZE + payload.size + CHECKSUM_SIZE);
+    put_bytes(out, slice_of(format->magic, MAGIC_SIZE));
+    put_u32le(out, format->version);
+    put_bytes(out, payload);
+    put_u64le(out, checksum(buffer_slice(out)));
+}
+
+struct error *files_unseal(const char *path, const struct file_format *format, struct slice bytes,
+                           struct slice *payload) {
+    struct reader in = {.rest = bytes};
+    struct slice magic = read_bytes(&in, MAGIC_SIZE);
+    uint32_t version = read_u32le(&in);
+    *payload = read_bytes(&in, in.rest.size - CHECKSUM_SIZE);
+    uint64_t sum = read_u64le(&in);
+    if (in.overrun || !slice_equal(magic, slice_of(format->magic, MAGIC_SIZE)))
+        return error_new(ERR_CORRUPT, "%s is cut short, or is not a %s file", path, format->magic);
+    if (sum != checksum(slice_of(bytes.data, HEADER_SIZE + payload->size)))
+        return error_new(ERR_CORRUPT, "%s is damaged: its checksum does not match", path);
+    if (version > format->version)
+        return error_new(ERR_UNSUPPORTED, "%s has format %u, and this release reads up to %u", path,
+                         version, format->version);
+    return NULL;
+}
+
 struct error *files_write_sealed(struct env *env, const char *path,
                                  const struct file_format *format, struct slice payload) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    buffer_reserve(&bytes, HEADER_SIZE + payload.size + CHECKSUM_SIZE);
-    put_bytes(&bytes, slice_of(format->magic, MAGIC_SIZE));
-    put_u32le(&bytes, format->version);
-    put_bytes(&bytes, payload);
-    put_u64le(&bytes, checksum(buffer_slice(&bytes)));
-
+    files_seal(format, payload, &bytes);
     char *draft AUTO_FREE = xformat("%s.new", path);
     char *parent AUTO_FREE = parent_of(path);
     TRY(write_and_sync(env, draft, buffer_slice(&bytes)));
@@ -93,18 +113,8 @@ struct error *files_read_sealed(struct env *env, const char *path, const struct 
                                 struct buffer *payload) {
     payload->size = 0;
     TRY(read_whole(env, path, payload));
-    struct reader in = {.rest = buffer_slice(payload)};
-    struct slice magic = read_bytes(&in, MAGIC_SIZE);
-    uint32_t version = read_u32le(&in);
-    struct slice body = read_bytes(&in, in.rest.size - CHECKSUM_SIZE);
-    uint64_t sum = read_u64le(&in);
-    if (in.overrun || !slice_equal(magic, slice_of(format->magic, MAGIC_SIZE)))
-        return error_new(ERR_CORRUPT, "%s is cut short, or is not a %s file", path, format->magic);
-    if (sum != checksum(slice_of(payload->data, HEADER_SIZE + body.size)))
-        return error_new(ERR_CORRUPT, "%s is damaged: its checksum does not match", path);
-    if (version > format->version)
-        return error_new(ERR_UNSUPPORTED, "%s has format %u, and this release reads up to %u", path,
-                         version, format->version);
+    struct slice body;
+    TRY(files_unseal(path, format, buffer_slice(payload), &body));
     memmove(payload->data, payload->data + HEADER_SIZE, body.size);
     payload->size = body.size;
     return NULL;

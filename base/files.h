@@ -21,6 +21,11 @@ struct file_format {
     uint32_t version;
 };
 
+/* These two do not block. The first appends to an empty buffer. The second checks as
+ * files_read_sealed does, and points payload into bytes. */
+void files_seal(const struct file_format *format, struct slice payload, struct buffer *out);
+MUST_USE struct error *files_unseal(const char *path, const struct file_format *format,
+                                    struct slice bytes, struct slice *payload);
 /* After a crash, path holds the old payload or the new one. Uses "<path>.new" on the way. */
 MUST_USE struct error *files_write_sealed(struct env *env, const char *path,
                                           const struct file_format *format, struct slice payload);
