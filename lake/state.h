@@ -25,6 +25,8 @@ enum round_kind {
     ROUND_PLAN = 6,    /* Changes nothing that readers see. */
 };
 
+const char *round_kind_name(enum round_kind kind); /* "export" */
+
 struct round {
     uint64_t number; /* From 1. Neither it nor the time is ever used for a second round. */
     uint64_t wall_ms;
@@ -66,6 +68,8 @@ struct lake_plan {
     size_t group_count;
 };
 
+typedef VEC(struct lake_plan) plan_list;
+
 struct lake_state {
     struct id id;
     enum lake_format_kind format;
@@ -80,16 +84,18 @@ struct lake_state {
     group_list groups; /* By tablet, and then oldest first. */
     VEC(struct round) commits;
     VEC(struct garbage) garbage;
-    VEC(struct lake_plan) plans;
+    plan_list plans;
     VEC(const char *) doomed;    /* Garbage that the last round let go, and may not have removed. */
     VEC(struct round) abandoned; /* Those whose files may still turn up. */
     struct slice own;            /* For the format. */
     struct arena arena;          /* Of all that it points to. */
+    atomic_size_t refs;
 };
 
 struct lake_state *lake_state_new(struct id id, enum lake_format_kind format, const char *location);
 struct lake_state *lake_state_copy(const struct lake_state *state);
-void lake_state_free(struct lake_state *state); /* Lets NULL through. */
+struct lake_state *lake_state_ref(struct lake_state *state); /* One that is shared never changes. */
+void lake_state_unref(struct lake_state *state);             /* Lets NULL through. */
 
 /* The groups of a tablet are neighbours. */
 const struct file_group *lake_state_groups_of(const struct lake_state *state, struct id tablet,
@@ -99,6 +105,7 @@ const struct file_group *lake_state_find_group(const struct lake_state *state, s
 /* Has a file removed once every commit before that of round has expired. Copies path. */
 void lake_state_discard(struct lake_state *state, const char *path, uint64_t round);
 
+struct lake_plan lake_plan_copy(const struct lake_plan *plan, struct arena *arena);
 struct file_group file_group_copy(const struct file_group *group, struct arena *arena);
 uint64_t file_group_bytes(const struct file_group *group); /* Of all its files. */
 

@@ -1,0 +1,225 @@
+#include "lake/ledger.h"
+
+#include "lake/journal.h"
+#include "lake/successor.h"
+
+enum {
+    ROUND_GAP_MS = 2,   /* Leaves a format an instant of its own between two rounds. */
+    MAX_ABANDONED = 64, /* By then the oldest has been swept for as many times. */
+};
+
+#define TASK_MEMORY_BYTES (256 * MIB)
+
+static const struct lake_format *format_of(const struct ledger *ledger) {
+    return lake_format_of(ledger->state->format);
+}
+
+static void set_state(struct ledger *ledger, struct lake_state *state) {
+    lake_state_unref(ledger->state);
+    ledger->state = state;
+}
+
+struct error *ledger_open(struct ledger *ledger, struct env *env, struct id id,
+                          enum lake_format_kind format, const char *location) {
+    *ledger = (struct ledger){.env = env, .state = lake_state_new(id, format, location)};
+    return objects_open(env, location, NULL, &ledger->objects);
+}
+
+void ledger_close(struct ledger *ledger) {
+    objects_close(ledger->objects);
+    lake_state_unref(ledger->state);
+    *ledger = (struct ledger){0};
+}
+
+/* Deciding */
+
+/* Takes over after. */
+static struct error *decide(struct ledger *ledger, struct lake_state *after) {
+    ledger->may_roll_back = false;
+    struct error *err = journal_decide(ledger->objects, after);
+    if (err)
+        lake_state_unref(after);
+    else
+        set_state(ledger, after);
+    return err;
+}
+
+/* All that follows from the last decision. No round begins until this has been done. */
+static struct error *roll_forward(struct ledger *ledger) {
+    const struct lake_state *state = ledger->state;
+    if (state->commits.count) TRY(format_of(ledger)->publish(ledger->objects, state));
+    VEC_EACH (path, &state->doomed) TRY(objects_remove(ledger->objects, *path));
+    return NULL;
+}
+
+/* Recovering */
+
+static struct error *sweep(struct ledger *ledger, const struct round *rounds, size_t count) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names paths;
+    TRY(objects_tidy(ledger->objects));
+    TRY(objects_list(ledger->objects, "", LIST_DEEP, &arena, &paths));
+    for (size_t i = 0; i < paths.count; i++)
+        for (const struct round *round = rounds; round < rounds + count; round++)
+            if (round->kind != ROUND_PLAN && format_of(ledger)->is_of_round(paths.items[i], round))
+                TRY(objects_remove(ledger->objects, paths.items[i]));
+    return NULL;
+}
+
+static struct error *roll_back(struct ledger *ledger) {
+    const struct lake_state *state = ledger->state;
+    const struct lake_format *format = format_of(ledger);
+    if (state->abandoned.count == 0) return objects_tidy(ledger->objects);
+    TRY(sweep(ledger, state->abandoned.items, state->abandoned.count));
+    VEC_EACH (round, &state->abandoned)
+        if (round->kind != ROUND_PLAN && format->roll_back)
+            TRY(format->roll_back(ledger->objects, state, round));
+    return NULL;
+}
+
+static struct error *abandon(struct ledger *ledger, const struct round *round) {
+    struct lake_state *after = successor_of(ledger->state, round);
+    if (after->abandoned.count == MAX_ABANDONED) VEC_ERASE(&after->abandoned, 0, 1);
+    VEC_PUSH(&after->abandoned, *round);
+    return decide(ledger, after);
+}
+
+static struct error *read_state(struct ledger *ledger, struct round *open) {
+    const struct lake_state *known = ledger->state;
+    struct lake_state *found;
+    TRY(journal_read(ledger->objects, &found, open));
+    if (!found) found = lake_state_new(known->id, known->format, known->location);
+    if (id_equal(found->id, known->id) && found->format == known->format) {
+        set_state(ledger, found);
+        return NULL;
+    }
+    lake_state_unref(found);
+    return error_new(ERR_MISMATCH, "%s holds another lake table", known->location);
+}
+
+struct error *ledger_recover(struct ledger *ledger) {
+    /* Only its own master can commit a round, so this one need not wait for the decision, for which
+     * a full lake may have no room until these files are gone. */
+    if (ledger->may_roll_back) TRY(sweep(ledger, &ledger->round, 1));
+    struct round open;
+    TRY(read_state(ledger, &open));
+    if (open.number)
+        TRY(abandon(ledger, &open));
+    else
+        TRY(roll_forward(ledger));
+    ledger->may_roll_back = false;
+    return roll_back(ledger);
+}
+
+/* Rounds */
+
+struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,
+                           uint64_t timestamp, const char *table_name,
+                           const struct schema *schema) {
+    const struct lake_state *state = ledger->state;
+    ledger->round = (struct round){
+        state->last.number + 1, MAX(wall_ms, state->last.wall_ms + ROUND_GAP_MS), kind, timestamp};
+    TRY(journal_begin(ledger->objects, &ledger->round, env_random(ledger->env)));
+    if (kind == ROUND_PLAN) return NULL;
+    ledger->may_roll_back = true;
+    return format_of(ledger)->begin(ledger->objects, state, &ledger->round, table_name, schema);
+}
+
+static struct error *begin_service(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms) {
+    const struct lake_state *state = ledger->state;
+    return ledger_begin(ledger, kind, wall_ms, state->timestamp, state->table_name, state->schema);
+}
+
+struct lake_task ledger_task(const struct ledger *ledger, const struct lake_policy *policy,
+                             struct id tablet, uint32_t number) {
+    const struct lake_state *state = ledger->state;
+    struct lake_task task = {
+        .location = state->location,
+        .table_name = state->table_name,
+        .format = state->format,
+        .round = ledger->round,
+        .number = number,
+        .tablet = tablet,
+        .schema = state->schema,
+        .file_bytes = policy->file_bytes,
+        .memory_bytes = TASK_MEMORY_BYTES,
+    };
+    task.groups = lake_state_groups_of(state, tablet, &task.group_count);
+    if (task.round.kind == ROUND_EXPORT) return task;
+    task.clustering = policy->clustering;
+    task.bytes_per_second = policy->bytes_per_second;
+    return task;
+}
+
+/* Takes over after. */
+static struct error *conclude(struct ledger *ledger, struct lake_state *after,
+                              const struct file_changes *changes) {
+    struct lake_commit commit = {
+        .env = ledger->env,
+        .objects = ledger->objects,
+        .before = ledger->state,
+        .after = after,
+        .added = changes->added.items,
+        .added_count = changes->added.count,
+        .dropped = changes->dropped.items,
+        .dropped_count = changes->dropped.count,
+    };
+    struct error *err = format_of(ledger)->prepare(&commit);
+    if (err) {
+        lake_state_unref(after);
+        return err;
+    }
+    successor_shed_details(after);
+    TRY(decide(ledger, after));
+    return roll_forward(ledger);
+}
+
+struct error *ledger_commit(struct ledger *ledger, const struct harvest *harvest,
+                            const struct lake_policy *policy) {
+    struct lake_state *after = successor_of(ledger->state, &ledger->round);
+    after->timestamp = ledger->round.timestamp;
+    after->table_name = arena_text(&after->arena, slice_of_text(harvest->table_name));
+    schema_unref(after->schema);
+    after->schema = schema_ref(harvest->schema);
+    struct file_changes changes CLEANUP(file_changes_release) = {0};
+    successor_take_outcome(after, ledger->state, harvest->outcome, &changes);
+    successor_drop_plans(after, harvest->plan_count);
+    plans_revise(after, policy, EFFORT_AS_DUE);
+    return conclude(ledger, after, &changes);
+}
+
+/* Takes over after, which differs from the state in nothing that readers see. */
+static struct error *note(struct ledger *ledger, struct lake_state *after, uint64_t wall_ms) {
+    struct error *err = begin_service(ledger, ROUND_PLAN, wall_ms);
+    if (err) {
+        lake_state_unref(after);
+        return err;
+    }
+    after->last = ledger->round;
+    return decide(ledger, after);
+}
+
+struct error *ledger_plan(struct ledger *ledger, const struct lake_policy *policy,
+                          enum effort effort, uint64_t wall_ms) {
+    struct lake_state *after = successor_of(ledger->state, &ledger->state->last);
+    if (plans_revise(after, policy, effort)) return note(ledger, after, wall_ms);
+    lake_state_unref(after);
+    return NULL;
+}
+
+struct error *ledger_forget_abandoned(struct ledger *ledger, uint64_t wall_ms) {
+    if (ledger->state->abandoned.count == 0) return NULL;
+    TRY(roll_back(ledger));
+    struct lake_state *after = successor_of(ledger->state, &ledger->state->last);
+    after->abandoned.count = 0;
+    return note(ledger, after, wall_ms);
+}
+
+struct error *ledger_clean(struct ledger *ledger, uint64_t keep_ms, uint64_t wall_ms) {
+    size_t expired = commits_expired(ledger->state, keep_ms, wall_ms);
+    if (expired == 0) return NULL;
+    TRY(begin_service(ledger, ROUND_CLEAN, wall_ms));
+    struct lake_state *after = successor_of(ledger->state, &ledger->round);
+    successor_expire(after, expired);
+    return conclude(ledger, after, &(struct file_changes){0});
+}
