@@ -6,7 +6,7 @@
 
 extern const struct lake_format iceberg_format;
 
-/* The table's metadata as of the state's last commit, as JSON, and the path of the file that holds
- * it once it is published. False before the first commit. Does not block. */
-MUST_USE bool iceberg_metadata(const struct lake_state *state, struct arena *arena,
-                               const char **path, struct slice *json);
+/* The table's metadata as of the state's last commit, as JSON, and the full path of the file that
+ * holds it once it is published. ERR_NOT_FOUND before the first commit. It does no I/O. */
+MUST_USE struct error *iceberg_metadata(const struct lake_state *state, struct arena *arena,
+                                        const char **path, struct slice *json);

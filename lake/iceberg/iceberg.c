@@ -1,0 +1,48 @@
+#include "lake/iceberg/iceberg.h"
+
+#include "base/utf8.h"
+#include "lake/iceberg/commit.h"
+#include "lake/iceberg/metadata.h"
+#include "lake/iceberg/names.h"
+#include "lake/iceberg/publish.h"
+#include "lake/iceberg/tasks.h"
+
+/* Readers find columns by id, and in format 2 one that a file lacks can only be NULL. */
+static bool can_follow(const struct lake_state *state, const struct schema *schema) {
+    for (size_t i = 0; state->schema && i < schema->column_count; i++) {
+        const struct column *column = &schema->columns[i];
+        if (schema_find_id(state->schema, column->id) < 0 &&
+            (!column->nullable || column->read_default.state == CELL_VALUE))
+            return false;
+    }
+    return true;
+}
+
+static struct error *begin(struct objects *objects, const struct lake_state *state,
+                           const struct round *round UNUSED, const char *table_name UNUSED,
+                           const struct schema *schema UNUSED) {
+    if (!utf8_is_valid(slice_of_text(state->location)))
+        return error_new(ERR_INVALID, "the location of an Iceberg table must be UTF-8");
+    return iceberg_check_newest(objects, state);
+}
+
+const struct lake_format iceberg_format = {
+    .name = "iceberg",
+    .can_follow = can_follow,
+    .begin = begin,
+    .export = iceberg_export,
+    .rewrite = iceberg_rewrite,
+    .prepare = iceberg_prepare,
+    .publish = iceberg_publish,
+    .is_of_round = path_is_of_round,
+};
+
+struct error *iceberg_metadata(const struct lake_state *state, struct arena *arena,
+                               const char **path, struct slice *json) {
+    struct iceberg_table table CLEANUP(iceberg_table_release);
+    TRY(iceberg_table_decode(state, &table));
+    if (!table.version) return error_new(ERR_NOT_FOUND, "nothing has been exported yet");
+    *path = full_path(state->location, version_path(table.version, arena), arena);
+    *json = metadata_json(state, &table, arena);
+    return NULL;
+}
