@@ -13,12 +13,12 @@ struct match {
 
 typedef VEC(struct match) match_list;
 
-struct locator;
+struct finder;
 
 /* Borrows workshop. It holds about a quarter of the task's memory. */
-struct locator *locator_new(struct workshop *workshop);
+struct finder *finder_new(struct workshop *workshop);
 /* Blocks. Replaces out with the chunk's matches in the task's group of that index, by ascending
  * row. For each group, give it the chunks in order. */
-MUST_USE struct error *locator_find(struct locator *locator, const struct chunk *chunk,
-                                    size_t group, match_list *out);
-void locator_free(struct locator *locator); /* Lets NULL through. */
+MUST_USE struct error *finder_find(struct finder *finder, const struct chunk *chunk, size_t group,
+                                   match_list *out);
+void finder_free(struct finder *finder); /* Lets NULL through. */
