@@ -1,6 +1,7 @@
 /* input.h: the rows of one file, on their way into a rewrite. Threads: one at a time. */
 #pragma once
 
+#include "lake/parquet/reader.h"
 #include "lake/rows/layout.h"
 #include "lake/task.h"
 
@@ -10,7 +11,7 @@ struct row_input {
     struct row_source source;
     void (*free)(struct row_input *input);
     bool is_sorted; /* By key. */
-    bool amends;    /* Its rows replace or delete those of the inputs before it. */
+    bool amends;    /* Only then may its rows replace or delete those of earlier inputs. */
     /* No encoded key is outside these. An empty one is not known. */
     struct slice first_key, last_key;
     size_t memory_bytes; /* Set by its reader before the first call: about what it may hold. */
@@ -32,3 +33,7 @@ struct dead_rows {
  * by field id. dead.mark may be NULL. Copies layout, and borrows the rest. */
 struct row_input *base_input_new(struct workshop *workshop, const struct row_layout *layout,
                                  const struct file_group *group, struct dead_rows dead);
+/* Blocks. As parquet_open, for a group's base file. */
+MUST_USE struct error *base_file_open(struct objects *objects, const struct file_group *group,
+                                      const struct parquet_field *fields, size_t field_count,
+                                      size_t read_ahead_bytes, struct parquet_reader **out);

@@ -5,6 +5,7 @@
  * Threads: any. */
 #pragma once
 
+#include "base/vec.h"
 #include "model/batch.h"
 
 /* One that a format keeps with each row, such as the commit that wrote it. */
@@ -29,13 +30,29 @@ static inline bool row_is_deleted(const struct batch *batch, size_t row) {
     return batch->columns[batch->column_count - 1].values.data[row];
 }
 
-/* These append. `from` may have more columns than `to`, which are left behind. */
-void vector_copy_range(struct vector *to, const struct vector *from, size_t first, size_t count);
-void vector_copy_rows(struct vector *to, const struct vector *from, const uint32_t *rows,
-                      size_t count);
+/* Empty vectors like the first count of model's, and then as many more of keys. */
+void batch_init_like(struct batch *batch, const struct batch *model, size_t count, size_t keys);
+/* Exchanges their rows, as far as both have columns. */
+void batch_swap(struct batch *a, struct batch *b);
+
+struct row_range {
+    const struct batch *batch;
+    uint32_t first, count;
+};
+
+typedef VEC(struct row_range) range_list;
+
+void ranges_add_row(range_list *ranges, const struct batch *batch, size_t row);
+
+/* These append. What they copy from may have more columns than `to`, which are left behind. */
+void batch_copy_ranges(struct batch *to, const range_list *ranges);
 void batch_copy_range(struct batch *to, const struct batch *from, size_t first, size_t count);
 void batch_copy_rows(struct batch *to, const struct batch *from, const uint32_t *rows,
                      size_t count);
+
+size_t batch_range_size(const struct batch *batch, size_t first, size_t count); /* In bytes. */
+/* How many rows from first on fit into that many bytes; but at least one. */
+size_t batch_rows_within(const struct batch *batch, size_t first, size_t bytes);
 
 /* Both append encoded keys, from a batch that begins with the key's columns. */
 void row_key(const struct schema *schema, const struct batch *batch, size_t row,
