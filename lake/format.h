@@ -36,10 +36,11 @@ struct lake_format {
     bool (*can_follow)(const struct lake_state *state, const struct schema *schema);
 
     /* A commit by another writer is ERR_MISMATCH, here and in publish, with a text that names it.
-     * The name and schema are those that the round will commit. */
+     * The name and schema are those that the round will commit. A service will run the state's
+     * first plan_count plans of its kind. */
     struct error *(*begin)(struct objects *objects, const struct lake_state *state,
                            const struct round *round, const char *table_name,
-                           const struct schema *schema);
+                           const struct schema *schema, size_t plan_count);
     /* See lake_task_run. With a `since` of 0, the task's groups are removed for it. */
     struct error *(*export)(struct workshop *workshop, struct row_source *rows);
     /* Runs a plan of the round's kind. */

@@ -114,20 +114,22 @@ struct error *ledger_recover(struct ledger *ledger) {
 /* Rounds */
 
 struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,
-                           uint64_t timestamp, const char *table_name,
-                           const struct schema *schema) {
+                           uint64_t timestamp, const char *table_name, const struct schema *schema,
+                           size_t plan_count) {
     const struct lake_state *state = ledger->state;
     ledger->round = (struct round){
         state->last.number + 1, MAX(wall_ms, state->last.wall_ms + ROUND_GAP_MS), kind, timestamp};
     TRY(journal_begin(ledger->objects, &ledger->round, env_random(ledger->env)));
     if (kind == ROUND_PLAN) return NULL;
     ledger->may_roll_back = true;
-    return format_of(ledger)->begin(ledger->objects, state, &ledger->round, table_name, schema);
+    return format_of(ledger)->begin(ledger->objects, state, &ledger->round, table_name, schema,
+                                    plan_count);
 }
 
 static struct error *begin_service(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms) {
     const struct lake_state *state = ledger->state;
-    return ledger_begin(ledger, kind, wall_ms, state->timestamp, state->table_name, state->schema);
+    return ledger_begin(ledger, kind, wall_ms, state->timestamp, state->table_name, state->schema,
+                        0);
 }
 
 struct lake_task ledger_task(const struct ledger *ledger, const struct lake_policy *policy,

@@ -36,10 +36,10 @@ void ledger_close(struct ledger *ledger);
 MUST_USE struct error *ledger_recover(struct ledger *ledger);
 
 /* The round has the wall time given, or a later one. A service takes the state's timestamp, name
- * and schema. */
+ * and schema, and will run the first plan_count plans of its kind. */
 MUST_USE struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,
                                     uint64_t timestamp, const char *table_name,
-                                    const struct schema *schema);
+                                    const struct schema *schema, size_t plan_count);
 /* A task of the open round, with all of the tablet's groups, but for its ranges and, in an export,
  * its name, schema and since. It borrows from the state. */
 struct lake_task ledger_task(const struct ledger *ledger, const struct lake_policy *policy,
