@@ -1,0 +1,19 @@
+/* archive.h: moves expired commits from the timeline to `.hoodie/archived`.
+ *
+ * Readers find files by listing. They take one that is older than the whole timeline for committed,
+ * and know of a group's end only from the replacecommit that names it. So:
+ *
+ * 1. Only commits that have expired are archived, and the cleaning that expired them has removed
+ *    the groups that they replaced.
+ * 2. A commit stays on the timeline before each round whose files may still turn up.
+ * 3. Files go oldest first, and the completed one of an instant last, so what a crash leaves is a
+ *    timeline too.
+ *
+ * Threads: one at a time. */
+#pragma once
+
+#include "lake/hudi/timeline.h"
+
+/* Blocks. Does nothing until a few commits are due. The state's last round has been published. */
+MUST_USE struct error *hudi_archive(const struct hudi_timeline *timeline, struct objects *objects,
+                                    const struct lake_state *state, const struct round *round);
