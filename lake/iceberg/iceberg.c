@@ -20,7 +20,7 @@ static bool can_follow(const struct lake_state *state, const struct schema *sche
 
 static struct error *begin(struct objects *objects, const struct lake_state *state,
                            const struct round *round UNUSED, const char *table_name UNUSED,
-                           const struct schema *schema UNUSED) {
+                           const struct schema *schema UNUSED, size_t plan_count UNUSED) {
     if (!utf8_is_valid(slice_of_text(state->location)))
         return error_new(ERR_INVALID, "the location of an Iceberg table must be UTF-8");
     return iceberg_check_newest(objects, state);

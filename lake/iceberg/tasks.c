@@ -70,7 +70,7 @@ struct target {
 
 struct amending {
     struct workshop *workshop;
-    struct locator *locator;
+    struct finder *finder;
     struct target *targets;
     size_t bitmap_bytes;
     match_list matches;
@@ -80,7 +80,7 @@ static void amending_release(struct amending *amending) {
     for (size_t i = 0; i < amending->workshop->task->group_count; i++)
         free(amending->targets[i].dead);
     free(amending->targets);
-    locator_free(amending->locator);
+    finder_free(amending->finder);
     VEC_RELEASE(&amending->matches);
 }
 
@@ -126,7 +126,7 @@ static struct error *kill_earlier_rows(struct amending *amending, const struct c
     const struct lake_task *task = amending->workshop->task;
     struct slice last_key = key_at(&chunk->keys, chunk->keys.count - 1);
     for (size_t i = 0; i < task->group_count; i++) {
-        TRY(locator_find(amending->locator, chunk, i, &amending->matches));
+        TRY(finder_find(amending->finder, chunk, i, &amending->matches));
         if (amending->matches.count) TRY(mark_matches(amending, &amending->targets[i]));
         if (slice_compare(task->groups[i].last_key, last_key) <= 0 ||
             amending->bitmap_bytes > task->memory_bytes / 8)
@@ -154,7 +154,7 @@ static struct error *export_changes(struct workshop *workshop, struct row_source
     const struct lake_task *task = workshop->task;
     struct amending amending CLEANUP(amending_release) = {
         .workshop = workshop,
-        .locator = locator_new(workshop),
+        .finder = finder_new(workshop),
         .targets = xcalloc(task->group_count, sizeof(struct target)),
     };
     for (size_t i = 0; i < task->group_count; i++) {
