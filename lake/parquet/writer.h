@@ -13,8 +13,9 @@ struct parquet_property {
 
 /* Zero is a good default for each. */
 struct parquet_options {
-    /* About the most that the writer holds, besides 1 MiB, one row, and a footer of 50 to 200 bytes
-     * for each field of each row group. A row group is ended early to keep within it. 0: 32 MiB. */
+    /* About the most that the writer holds, besides 2 MiB, a few rows, and a footer of 50 to 200
+     * bytes for each field of each row group. A row group is ended early to keep within it. 0: 32
+     * MiB. */
     size_t memory_bytes;
     size_t group_rows;   /* The most in a row group. 0: 131,072. */
     bool fixed_decimals; /* All as fixed arrays, as Hudi has them, and not only those over 18
@@ -43,8 +44,9 @@ void parquet_writer_free(struct parquet_writer *writer); /* At any time. Lets NU
 
 /* Appends count rows of batch, from first on. It has a vector for each field, and any further ones
  * are ignored. A vector may be nullable only if its field is. One that holds a single cell stands
- * for that cell in every row, at next to no cost. Text must be UTF-8.
- * After an error, the writer can only be freed. */
+ * for that cell in every row, at next to no cost. Text must be UTF-8, and no cell may pass
+ * 1 MiB. A decimal with more digits than its field can store is ERR_INVALID, here or in a later
+ * call. After an error, the writer can only be freed. */
 MUST_USE struct error *parquet_write(struct parquet_writer *writer, const struct batch *batch,
                                      size_t first, size_t count);
 uint64_t parquet_writer_rows(const struct parquet_writer *writer);

@@ -1,0 +1,160 @@
+#include "lake/parquet/chunk_reader.h"
+
+#include <inttypes.h>
+
+void chunk_reader_init(struct chunk_reader *chunk, struct form form, struct chunk_supply *supply) {
+    *chunk = (struct chunk_reader){.supply = supply, .form = form};
+    vector_init(&chunk->dictionary, form.physical, false);
+    vector_init(&chunk->values, form.physical, false);
+}
+
+void chunk_reader_release(struct chunk_reader *chunk) {
+    buffer_release(&chunk->window.bytes);
+    vector_release(&chunk->dictionary);
+    buffer_release(&chunk->valid);
+    vector_release(&chunk->values);
+    buffer_release(&chunk->indices);
+}
+
+void chunk_reader_start(struct chunk_reader *chunk, struct extent extent, size_t rows,
+                        size_t read_ahead) {
+    chunk_reader_release(chunk);
+    chunk_reader_init(chunk, chunk->form, chunk->supply);
+    chunk->extent = extent;
+    chunk->rows = rows;
+    chunk->read_ahead = read_ahead;
+    chunk->next_page = extent.offset;
+    chunk->widest = cells_widest(&chunk->values);
+    if (extent.size == 0) chunk->end_row = rows; /* As if it were one page of NULLs. */
+}
+
+static uint64_t bytes_from(const struct chunk_reader *chunk, uint64_t offset) {
+    return chunk->extent.offset + chunk->extent.size - offset;
+}
+
+static struct error *fetch(struct chunk_reader *chunk, uint64_t offset, size_t size,
+                           struct slice *out) {
+    struct window *window = &chunk->supply->window;
+    if (!window_has(window, offset, size)) window = &chunk->window;
+    if (!window_has(window, offset, size)) {
+        size_t wanted = MAX(size + PAGE_MAX_HEADER, chunk->read_ahead);
+        TRY(window_move(window, &chunk->supply->source, offset,
+                        MIN(wanted, bytes_from(chunk, offset))));
+    }
+    *out = window_slice(window, offset, size);
+    return NULL;
+}
+
+static void read_dictionary(struct chunk_reader *chunk, const struct page_header *header,
+                            struct reader *in) {
+    in->overrun |= header->encoding != ENCODED_PLAIN || chunk->dictionary.count > 0;
+    if (!in->overrun) plain_read(in, &chunk->form, header->count, &chunk->dictionary);
+    if (in->overrun) return;
+    cells_pad(&chunk->dictionary);
+    chunk->widest_entry = cells_widest(&chunk->dictionary);
+}
+
+static bool takes_deltas(const struct form *form, enum page_encoding encoding) {
+    if (form->type == STORED_BYTES) return encoding == ENCODED_DELTA_STRINGS;
+    return encoding == ENCODED_DELTA_INTEGERS &&
+           (form->type == STORED_INT32 || form->type == STORED_INT64);
+}
+
+static void read_rows(struct chunk_reader *chunk, const struct page_header *header,
+                      struct reader *in) {
+    size_t count = header->count;
+    if (chunk->form.optional) count = levels_read(in, count, &chunk->valid);
+    chunk->present = count;
+    chunk->is_indexed = header->encoding == ENCODED_DICTIONARY;
+    vector_clear(&chunk->values);
+    if (chunk->is_indexed) {
+        void *indices = buffer_reserve(&chunk->indices, (count + 8) * sizeof(uint16_t));
+        indices_read(in, count, chunk->dictionary.count, indices);
+    } else if (header->encoding == ENCODED_PLAIN) {
+        plain_read(in, &chunk->form, count, &chunk->values);
+    } else if (count && takes_deltas(&chunk->form, header->encoding)) {
+        deltas_read(in, count, PAGE_MAX_BODY, &chunk->values, &chunk->supply->tools.scratch);
+    } else {
+        in->overrun = true;
+    }
+    if (in->overrun) return;
+    chunk->widest = cells_widest(&chunk->values);
+    if (chunk->is_indexed) chunk->widest = MAX(chunk->widest, chunk->widest_entry);
+}
+
+/* Moves on by a page, and decodes it unless it ends before the row that is wanted. */
+static struct error *next_page(struct chunk_reader *chunk, size_t wanted) {
+    uint64_t left = bytes_from(chunk, chunk->next_page);
+    if (left == 0) return error_new(ERR_CORRUPT, "the column ends before its last row");
+    struct reader in = {0};
+    struct page_header header;
+    TRY(fetch(chunk, chunk->next_page, MIN(left, PAGE_MAX_HEADER), &in.rest));
+    size_t fetched = in.rest.size;
+    TRY(page_read_header(&in, &header));
+    uint64_t body = chunk->next_page + (fetched - in.rest.size);
+    bool has_rows = header.type != PAGE_DICTIONARY;
+    if (header.stored_size > bytes_from(chunk, body) ||
+        (has_rows && header.count > chunk->rows - chunk->end_row))
+        return error_new(ERR_CORRUPT, "it runs past the end of its column");
+    chunk->next_page = body + header.stored_size;
+    if (has_rows) {
+        chunk->row = chunk->first_row = chunk->end_row;
+        chunk->end_row += header.count;
+        chunk->value = 0;
+        if (chunk->end_row <= wanted) return NULL;
+    }
+
+    struct slice stored;
+    struct page_tools *tools = &chunk->supply->tools;
+    TRY(fetch(chunk, body, header.stored_size, &stored));
+    TRY(page_read_body(tools, &header, stored));
+    in = (struct reader){.rest = buffer_slice(&tools->body)};
+    (has_rows ? read_rows : read_dictionary)(chunk, &header, &in);
+    return in.overrun || in.rest.size ? error_new(ERR_CORRUPT, "its values are malformed") : NULL;
+}
+
+static bool is_mixed(const struct chunk_reader *chunk) {
+    return chunk->present && chunk->present < chunk->end_row - chunk->first_row;
+}
+
+/* Among the next count rows. */
+static size_t count_present(const struct chunk_reader *chunk, size_t count) {
+    if (is_mixed(chunk)) return bits_count(chunk->valid.data, chunk->row - chunk->first_row, count);
+    return chunk->present ? count : 0;
+}
+
+struct error *chunk_reader_seek(struct chunk_reader *chunk, size_t row) {
+    if (row < chunk->first_row)
+        chunk_reader_start(chunk, chunk->extent, chunk->rows, chunk->read_ahead);
+    while (row >= chunk->end_row) {
+        uint64_t offset = chunk->next_page;
+        TRY(error_wrap(next_page(chunk, row), "the page at byte %" PRIu64, offset));
+    }
+    if (row < chunk->row) {
+        chunk->row = chunk->first_row;
+        chunk->value = 0;
+    }
+    chunk->value += count_present(chunk, row - chunk->row);
+    chunk->row = row;
+    return NULL;
+}
+
+struct error *chunk_reader_take(struct chunk_reader *chunk, size_t count, struct vector *out) {
+    CHECK(out->physical == chunk->form.physical && count <= chunk->end_row - chunk->row);
+    size_t present = count_present(chunk, count), first = out->count;
+    if (present < count && !out->nullable)
+        return error_new(ERR_MISMATCH, "a field that is not nullable has a NULL");
+    if (chunk->is_indexed)
+        cells_gather(out, &chunk->dictionary, (const uint16_t *)chunk->indices.data + chunk->value,
+                     present);
+    else
+        cells_copy(out, &chunk->values, chunk->value, present);
+    if (out->nullable && is_mixed(chunk))
+        bits_copy(&out->valid, first, chunk->valid.data, chunk->row - chunk->first_row, count);
+    else if (out->nullable)
+        bits_repeat(&out->valid, first, present > 0, count);
+    cells_spread(out, first, count);
+    chunk->row += count;
+    chunk->value += present;
+    return NULL;
+}
