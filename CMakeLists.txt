@@ -9,7 +9,7 @@ include(cmake/toolchain.cmake)
 include(cmake/layers.cmake)
 
 # Lowest layer first; docs/architecture.md says what each is for.
-foreach(layer base model rpc storage raft client server tserver master tools demo)
+foreach(layer base model rpc storage raft lake client server tserver master tools demo)
     if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
         add_subdirectory(${layer})
     endif()

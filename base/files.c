@@ -99,11 +99,14 @@ struct error *files_write_sealed(struct env *env, const char *path,
     return env_sync_dir(env, parent);
 }
 
-static struct error *read_whole(struct env *env, const char *path, struct buffer *out) {
+struct error *files_read(struct env *env, const char *path, size_t limit, struct buffer *out) {
     struct file *file;
     uint64_t size;
+    out->size = 0;
     TRY(env_open(env, path, FILE_READ, &file));
     struct error *err = file_size(file, &size);
+    if (!err && size > limit)
+        err = error_new(ERR_CORRUPT, "%s is longer than %zu bytes", path, limit);
     if (!err) err = file_read(file, 0, buffer_extend(out, size), size);
     file_close(file);
     return err;
@@ -111,8 +114,7 @@ static struct error *read_whole(struct env *env, const char *path, struct buffer
 
 struct error *files_read_sealed(struct env *env, const char *path, const struct file_format *format,
                                 struct buffer *payload) {
-    payload->size = 0;
-    TRY(read_whole(env, path, payload));
+    TRY(files_read(env, path, SIZE_MAX, payload));
     struct slice body;
     TRY(files_unseal(path, format, buffer_slice(payload), &body));
     memmove(payload->data, payload->data + HEADER_SIZE, body.size);

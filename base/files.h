@@ -12,6 +12,10 @@ MUST_USE struct error *files_remove_dir(struct env *env, const char *path);
  * done that, so it is no error if from is gone. */
 MUST_USE struct error *files_move(struct env *env, const char *from, const char *to);
 
+/* Replaces out's contents. A file of more than limit bytes is ERR_CORRUPT. */
+MUST_USE struct error *files_read(struct env *env, const char *path, size_t limit,
+                                  struct buffer *out);
+
 /* A sealed file is small, read whole and replaced whole:
  *
  *     magic (8 bytes) | format version (u32) | payload | checksum of all before it (u64)

@@ -46,12 +46,14 @@ MUST_USE struct error *objects_remove(struct objects *objects, const char *path)
 enum listing { LIST_SHALLOW, LIST_DEEP };
 MUST_USE struct error *objects_list(struct objects *objects, const char *folder, enum listing depth,
                                     struct arena *arena, struct names *out);
-/* Removes what unfinished writes have left, which no listing shows. One that is under way fails. */
+/* Removes what unfinished writes to this same location have left, which no listing shows. One that
+ * is under way fails. */
 MUST_USE struct error *objects_tidy(struct objects *objects);
 /* Removes everything under the location, and its folder. */
 MUST_USE struct error *objects_purge(struct objects *objects);
 
-/* A file that is written in pieces, in bounded memory. A handle may have several open. */
+/* A file that is written in pieces, of which it holds up to 5 MiB. A handle may have several open.
+ */
 struct upload;
 
 MUST_USE struct error *upload_begin(struct objects *objects, const char *path, struct upload **out);
