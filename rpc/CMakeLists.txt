@@ -17,4 +17,5 @@ add_library(puku_proto STATIC ${sources})
 target_include_directories(puku_proto PUBLIC ${generated_dir})
 target_link_libraries(puku_proto PUBLIC PkgConfig::PROTOBUF_C)
 
-puku_layer(rpc LINK puku_model puku_proto)
+find_library(HTTP_PARSER http_parser REQUIRED)
+puku_layer(rpc LINK puku_model puku_proto ${HTTP_PARSER})
