@@ -82,6 +82,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     env_post(master->env, run, master);
     disks_observe(server->disks, NULL, NULL);
     rpc_server_serve(server->rpc);
+    http_server_serve(server->http);
     *out = master;
     return NULL;
 }

@@ -28,6 +28,8 @@ struct master_options {
 
     uint64_t scrub_interval_ms; /* 1 hour: how often its catalog file and log are checked. */
 
+    const char *lake; /* As objects_location spells it. NULL: there is no lake. */
+
     /* The simulator shrinks this, to make rare events common. */
     size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */
 };

@@ -30,11 +30,15 @@ static void identify(void *arg, struct rpc_call *call) {
     rpc_call_reply(call, &reply);
 }
 
+static bool is_any_address(const char *host) {
+    return strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
+}
+
 static struct error *check_options(const struct server_options *options) {
     if (options->memory_bytes && options->memory_bytes < SERVER_MIN_MEMORY)
         return error_new(ERR_INVALID, "--memory must be at least %zuM", SERVER_MIN_MEMORY / MIB);
     const char *host = options->advertise.host[0] ? options->advertise.host : options->listen.host;
-    if (strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0)
+    if (is_any_address(host))
         return error_new(ERR_INVALID,
                          "others cannot dial %s: give this host's name with --advertise", host);
     return NULL;
@@ -57,6 +61,7 @@ static struct server *server_new(struct env *env, struct identity *identity,
     server->copy_limits = copy_limits_new(options->copy_rate, options->copies_at_once, share / 2);
     server->rpc = rpc_server_new(env, &server->calls);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
+    server->http = http_server_new(env_loop(env, 0));
     operator_add_generic_service(server);
     return server;
 }
@@ -67,6 +72,14 @@ static struct error *take_port(struct server *server, const struct server_option
     uint16_t port = options->advertise.port ? options->advertise.port : server->address.port;
     if (options->advertise.host[0]) server->address = options->advertise;
     server->address.port = port;
+    return NULL;
+}
+
+static struct error *take_http_port(struct server *server, struct address address) {
+    if (!address.host[0]) return NULL;
+    TRY(error_wrap(http_server_listen(server->http, &address), "--http"));
+    server->http_address = is_any_address(address.host) ? server->address : address;
+    server->http_address.port = address.port;
     return NULL;
 }
 
@@ -101,6 +114,7 @@ struct error *server_open(struct env *env, enum server_role role,
     TRY(identity_open(env, role, options->dirs, options->dir_count, options->log_dir, &identity));
     *out = server_new(env, identity, options);
     TRY(take_port(*out, options));
+    TRY(take_http_port(*out, options->http));
     (*out)->disks = disks_open(*out, options);
     TRY(open_raft(*out, options));
     disks_take_ballast((*out)->disks);

@@ -6,6 +6,7 @@
 
 #include "raft/host.h"
 #include "rpc/channel.h"
+#include "rpc/http.h"
 #include "rpc/server.h"
 #include "server/identity.h"
 
@@ -21,6 +22,7 @@ struct server_options {
     const char *log_dir;      /* The log goes in its "log" folder. Default: the first of dirs. */
     struct address listen;    /* With port 0, a free one is chosen. */
     struct address advertise; /* What others dial. Host and port each default to listen's. */
+    struct address http;      /* Where to serve HTTP. With no host, nowhere. */
     const struct address *masters; /* Where to look for them first; see server/cluster.h. */
     size_t master_count;
     size_t memory_bytes;
@@ -49,7 +51,8 @@ struct server {
     struct id id;
     uint64_t started_wall_us;
     uint64_t stop_ms;
-    struct address address; /* As advertised. */
+    struct address address;      /* As advertised. */
+    struct address http_address; /* Its port is 0 if it serves no HTTP. */
     const struct address *masters;
     size_t master_count;
     struct cluster_view *cluster;
@@ -60,14 +63,15 @@ struct server {
     size_t state_bytes;    /* The rest, for the machines themselves. */
 
     struct rpc_server *rpc;
+    struct http_server *http; /* Never NULL. Its handlers run on the first loop. */
     struct raft_host *raft;
     struct hybrid_clock *clock;
     struct copy_limits *copy_limits;
     struct rpc_pool *pools; /* One for each loop. */
 };
 
-/* Blocks. Copies options, opens the folders, recovers the log and takes the port. Add services to
- * out->rpc, then call disks_observe and rpc_server_serve. */
+/* Blocks. Copies options, opens the folders, recovers the log and takes the ports. Add services to
+ * out->rpc and out->http, then call disks_observe, rpc_server_serve and http_server_serve. */
 MUST_USE struct error *server_open(struct env *env, enum server_role role,
                                    const struct server_options *options, struct server **out);
 

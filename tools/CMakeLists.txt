@@ -10,7 +10,7 @@ target_link_libraries(puku_local PUBLIC puku_tools puku_client)
 
 file(GLOB commands CONFIGURE_DEPENDS commands/*.c migrate/*.c)
 add_executable(puku main.c ${commands})
-target_link_libraries(puku PRIVATE puku_local puku_master puku_tserver)
+target_link_libraries(puku PRIVATE puku_local puku_master puku_tserver puku_curl)
 install(TARGETS puku COMPONENT puku)
 
 # A sanitizer brings its own allocator.

@@ -25,7 +25,7 @@ class Started:
 
     @property
     def children(self) -> dict[str, int]:
-        return {line.split()[1]: int(line.split()[3]) for line in self.lines[:-1]}
+        return {line.split()[1]: int(line.split()[3]) for line in self.lines[:4]}
 
     def puku(self, *arguments: str, stdin: str = "") -> str:
         return run_puku(*arguments, "--masters", self.address, stdin=stdin).stdout
@@ -59,7 +59,9 @@ def has_ended(pid: int) -> bool:
 
 def test_a_restart_brings_back_the_ports_and_the_data(tmp_path: Path) -> None:
     with started("cluster", "start", "--dir", tmp_path, "--port", "0") as first:
-        assert [line.split()[0] for line in first.lines] == ["master", *["tserver"] * 3, "cluster"]
+        subjects = ["master", *["tserver"] * 3, "lake", "catalog", "cluster"]
+        assert [line.split()[0] for line in first.lines] == subjects
+        assert first.lines[4].split() == ["lake", str(tmp_path / "lake")]
         first.puku("load", "t", "-", "--key", "id", stdin="id\n1\n2\n")
         assert "running already" in run_puku("cluster", "start", "--dir", tmp_path, status=1).stderr
         first.process.send_signal(signal.SIGINT)

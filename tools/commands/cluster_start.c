@@ -3,6 +3,7 @@
  *     DIR/ports                      the four ports, the master's first; DIR is locked while in use
  *     DIR/master, DIR/tserver1 ...   the servers' data
  *     DIR/master.log ...             what they print
+ *     DIR/lake                       exported tables, unless --lake names another place
  *
  * The kernel kills the children when this process ends, however it ends. */
 #include <arpa/inet.h>
@@ -34,10 +35,15 @@ static const struct flag dir_flag = {"dir", "DIR",
                                      .help = "where data and logs go (default: puku-data)"};
 static const struct flag port_flag = {
     "port", "N", .help = "a new cluster's master port; 0 picks a free one (default: 7051)"};
+static const struct flag http_flag = {
+    "http", "H:P", .help = "where the Iceberg REST catalog is served (default: 127.0.0.1:8051)"};
+static const struct flag lake_flag = {
+    "lake", "URI", .help = "where tables are exported (default: the folder lake in --dir)"};
 
 struct cluster {
     struct args *args;
-    const char *dir;
+    const char *dir, *lake;
+    struct address http;
     uint16_t ports[SERVERS];
     struct child children[SERVERS];
     size_t running;
@@ -74,6 +80,21 @@ static struct error *choose_ports(uint32_t port, uint16_t *ports) {
         error_free(busy);
     }
     return NULL;
+}
+
+/* The first free one that lies as far from the master's port as the two defaults do, so that a
+ * cluster keeps its URL and clusters side by side get one each. */
+static struct error *choose_http_port(struct cluster *cluster) {
+    enum { DISTANCE = DEFAULT_HTTP_PORT - DEFAULT_MASTER_PORT, TRIES = 100 };
+    if (cluster->http.port) return NULL;
+    uint32_t first = cluster->ports[0] + DISTANCE;
+    if (first + TRIES > UINT16_MAX) first -= 2 * DISTANCE;
+    for (uint32_t port = first; port < first + TRIES && !cluster->http.port; port++) {
+        struct error *busy = try_port((uint16_t)port);
+        if (!busy) cluster->http.port = (uint16_t)port;
+        error_free(busy);
+    }
+    return cluster->http.port ? NULL : error_new(ERR_BUSY, "no port is free for HTTP; give --http");
 }
 
 static struct error *reuse_ports(struct cluster *cluster, struct slice saved, uint64_t wanted) {
@@ -129,6 +150,12 @@ static struct error *start_child(struct cluster *cluster, const char *program, s
     if (grace) VEC_PUSH(&child->flags, arena_format(arena, "--grace=%s", grace));
     if (memory) VEC_PUSH(&child->flags, arena_format(arena, "--memory=%s", memory));
 
+    if (index == 0) {
+        VEC_PUSH(&child->flags, arena_format(arena, "--lake=%s", cluster->lake));
+        VEC_PUSH(&child->flags,
+                 arena_format(arena, "--http=%s", address_format(&cluster->http).text));
+    }
+
     const char *path = log_of(cluster, child);
     int log = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log < 0) return error_from_errno(errno, "could not open %s", path);
@@ -177,10 +204,32 @@ static void stop_children(struct cluster *cluster) {
 
 /* The cluster's life */
 
+static struct error *read_lake(struct cluster *cluster) {
+    struct args *args = cluster->args;
+    const char *http = args_text(args, &http_flag), *lake = args_text(args, &lake_flag);
+    TRY(flag_error(args, &http_flag, http_address_parse(http ?: "127.0.0.1:0", &cluster->http)));
+    if (!lake) return NULL;
+    return flag_error(args, &lake_flag, lake_location_parse(lake, &args->arena, &cluster->lake));
+}
+
+static struct error *choose_lake(struct cluster *cluster) {
+    if (cluster->lake) return NULL;
+    struct arena *arena = &cluster->args->arena;
+    char *dir AUTO_FREE = realpath(cluster->dir, NULL);
+    if (!dir) return error_from_errno(errno, "could not find %s", cluster->dir);
+    return error_wrap(
+        lake_location_parse(arena_format(arena, "%s/lake", dir), arena, &cluster->lake),
+        "give --lake, as the lake cannot be in --dir");
+}
+
 static struct error *supervise(struct cluster *cluster) {
     char *program AUTO_FREE = NULL;
+    TRY(choose_lake(cluster));
+    TRY(choose_http_port(cluster));
     TRY(own_program(&program));
     for (size_t i = 0; i < SERVERS; i++) TRY(start_child(cluster, program, i));
+    print_line("%-7s  %s", "lake", cluster->lake);
+    print_line("%-7s  http://%s", "catalog", address_format(&cluster->http).text);
 
     const char *master = cluster->children[0].address;
     do {
@@ -208,6 +257,7 @@ static struct error *run(struct args *args) {
     if (!cluster.dir[0]) return usage_error(args, "--dir is empty");
     TRY(args_number(args, &port_flag, UINT16_MAX, &port));
     TRY(resource_flags_check(args));
+    TRY(read_lake(&cluster));
     TRY(args_duration(args, &grace_flag, &(uint64_t){0}));
 
     static const int watched[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
@@ -237,6 +287,7 @@ const struct command cluster_start_command = {
         "brings back the same tables on the same ports.",
     .examples =
         "puku cluster start\npuku cluster start --dir /tmp/trial --port 0 --fsync off --memory 1G",
-    .flags = FLAGS(&dir_flag, &port_flag, &fsync_flag, &memory_flag, &grace_flag),
+    .flags = FLAGS(&dir_flag, &port_flag, &http_flag, &lake_flag, &fsync_flag, &memory_flag,
+                   &grace_flag),
     .run = run,
 };

@@ -15,12 +15,15 @@ extern const struct command table_alter_command, table_set_command, table_recall
     table_tablets_command;
 extern const struct command load_command, scan_command, migrate_command;
 
-enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050 };
+enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050, DEFAULT_HTTP_PORT = 8051 };
 
 /* A server's flags that `cluster start` passes on, and the check of their values. */
 extern const struct flag fsync_flag, memory_flag, grace_flag;
 
 MUST_USE struct error *resource_flags_check(struct args *args);
+MUST_USE struct error *http_address_parse(const char *text, struct address *out);
+/* As objects_location, but a folder may be given relative to the current one. */
+MUST_USE struct error *lake_location_parse(const char *text, struct arena *arena, const char **out);
 
 /* Lets diff scans go to Kudu tables that have been altered, which may crash Kudu. */
 extern const struct flag diff_altered_flag;

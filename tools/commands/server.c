@@ -1,12 +1,16 @@
 /* server.c: puku master and puku tserver. A server's work is on env's threads; this one watches
  * its memory, and waits for the signal to stop. */
+#include <errno.h>
 #include <limits.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/curl/curl_http.h"
+#include "base/text.h"
 #include "base/uv/env_uv.h"
+#include "lake/store/objects.h"
 #include "master/master.h"
 #include "model/schema.h"
 #include "server/vetting.h"
@@ -30,6 +34,10 @@ static const struct flag listen_flag = {
     "listen", "H:P", .help = "default: 127.0.0.1:7051 for a master, :7050 for a tablet server"};
 static const struct flag advertise_flag = {
     "advertise", "H:P", .help = "the address that others dial (default: that of --listen)"};
+static const struct flag http_flag = {
+    "http", "H:P", .help = "where to serve the Iceberg REST catalog (default: nowhere)"};
+static const struct flag lake_flag = {
+    "lake", "URI", .help = "where tables are exported: a folder, s3://... or webhdfs://..."};
 static const struct flag peers_flag = {
     "masters", "H:P,...",
     .help = "the masters to join, or all of a new cluster (default: this one alone)"};
@@ -96,6 +104,29 @@ static struct error *read_addresses(struct args *args, uint16_t default_port,
                       address_parse(slice_of_text(advertise), 0, &options->advertise));
 }
 
+struct error *http_address_parse(const char *text, struct address *out) {
+    return address_parse(slice_of_text(text), DEFAULT_HTTP_PORT, out);
+}
+
+struct error *lake_location_parse(const char *text, struct arena *arena, const char **out) {
+    /* A colon in the first part is a mistyped URI, and no folder's name. */
+    if (!*text || *text == '/' || text[strcspn(text, ":/")] == ':')
+        return objects_location(text, arena, out);
+    char *here AUTO_FREE = getcwd(NULL, 0);
+    if (!here) return error_from_errno(errno, "could not find the current folder");
+    struct slice rest = slice_of_text(arena_format(arena, "%s/", text));
+    for (char *slash; slice_skip(&rest, "../");)
+        if ((slash = strrchr(here, '/'))) *slash = '\0';
+    return objects_location(arena_format(arena, "%s/%.*s", here, SLICE_ARGS(rest)), arena, out);
+}
+
+static struct error *read_lake(struct args *args, struct master_options *options) {
+    const char *http = args_text(args, &http_flag), *lake = args_text(args, &lake_flag);
+    if (http) TRY(flag_error(args, &http_flag, http_address_parse(http, &options->server.http)));
+    if (!lake) return NULL;
+    return flag_error(args, &lake_flag, lake_location_parse(lake, &args->arena, &options->lake));
+}
+
 static struct error *read_masters(struct args *args, const char *list,
                                   struct server_options *options) {
     struct address *masters AUTO_FREE = NULL;
@@ -150,7 +181,7 @@ static sigset_t stop_signals(void) {
 }
 
 static struct error *start_env(struct args *args, struct server_options *options) {
-    struct env_uv_options env = {0};
+    struct env_uv_options env = {.http = curl_http};
     TRY(read_resources(args, &env, &options->memory_bytes));
     sigset_t signals = stop_signals();
     sigprocmask(SIG_BLOCK, &signals, NULL);
@@ -212,6 +243,8 @@ static void await_signal(struct resident *resident) {
 }
 
 static void announce(const char *role, const struct server *server) {
+    if (server->http_address.port)
+        print_line("%s serves http://%s", role, address_format(&server->http_address).text);
     print_line("%s ready on %s", role, address_format(&server->address).text);
 }
 
@@ -227,6 +260,7 @@ static struct error *run_master(struct args *args) {
     TRY(read_addresses(args, DEFAULT_MASTER_PORT, &options.server));
     if (masters) TRY(read_masters(args, masters, &options.server));
     TRY(read_master_limits(args, &options));
+    TRY(read_lake(args, &options));
     int balance = BALANCE_ALL;
     TRY(args_choice(args, &balance_flag, &balance));
     options.balance = (enum balance_mode)balance;
@@ -274,10 +308,11 @@ const struct command master_command = {
     .summary = "Run a master, which keeps the catalog of tables and places their replicas",
     .details = "Run one or three. " STARTING_AND_STOPPING,
     .examples = "puku master --dir /data/master\n"
+                "puku master --dir /data/master --lake s3://warehouse/puku --http 0.0.0.0:8051\n"
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
-    .flags =
-        FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &fsync_flag, &balance_flag,
-              &max_columns_flag, &replicas_flag, &grace_flag, &locations_ttl_flag, &without_flag),
+    .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &http_flag, &lake_flag,
+                   &fsync_flag, &balance_flag, &max_columns_flag, &replicas_flag, &grace_flag,
+                   &locations_ttl_flag, &without_flag),
     .run = run_master,
 };
 
