@@ -134,8 +134,8 @@ static void count_entry(struct manifest *manifest, const struct manifest_entry *
         manifest->highest = entry->partition;
 }
 
-void manifest_write(const struct lake_state *state, const struct iceberg_table *table,
-                    const entry_list *entries, struct manifest *manifest, struct buffer *out) {
+void manifest_to_avro(const struct lake_state *state, const struct iceberg_table *table,
+                      const entry_list *entries, struct manifest *manifest, struct buffer *out) {
     CHECK(entries->count && !out->size);
     const struct spec *spec = &table->specs.items[manifest->spec_id];
     manifest->oldest_round = state->last.number;
@@ -166,8 +166,8 @@ void manifest_write(const struct lake_state *state, const struct iceberg_table *
     manifest->checksum = checksum(buffer_slice(out));
 }
 
-struct error *manifest_read(const struct iceberg_table *table, const struct manifest *manifest,
-                            struct slice file, entry_list *out) {
+struct error *manifest_from_avro(const struct iceberg_table *table, const struct manifest *manifest,
+                                 struct slice file, entry_list *out) {
     if (checksum(file) != manifest->checksum)
         return error_new(ERR_CORRUPT, "it is not as it was written");
     struct avro_container container;

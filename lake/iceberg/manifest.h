@@ -20,12 +20,12 @@ typedef VEC(struct manifest_entry) entry_list;
 /* These two are for the last snapshot of the table, which is that of the state's last round. */
 
 /* Appends a manifest to out. Given its content and spec, fills in what its entries decide. */
-void manifest_write(const struct lake_state *state, const struct iceberg_table *table,
-                    const entry_list *entries, struct manifest *manifest, struct buffer *out);
+void manifest_to_avro(const struct lake_state *state, const struct iceberg_table *table,
+                      const entry_list *entries, struct manifest *manifest, struct buffer *out);
 void manifest_list_write(const struct lake_state *state, const struct iceberg_table *table,
                          struct buffer *out);
 
 /* Appends the entries of the live files as ENTRY_EXISTING. They borrow from file. */
-MUST_USE struct error *manifest_read(const struct iceberg_table *table,
-                                     const struct manifest *manifest, struct slice file,
-                                     entry_list *out);
+MUST_USE struct error *manifest_from_avro(const struct iceberg_table *table,
+                                          const struct manifest *manifest, struct slice file,
+                                          entry_list *out);

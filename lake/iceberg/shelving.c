@@ -38,8 +38,8 @@ static struct error *read_old(struct shelving *shelving, const struct piece *pie
     struct buffer file CLEANUP(buffer_release) = {0};
     TRY(objects_get(shelving->commit->objects, path, piece->old->bytes, &file));
     size_t first = draft->entries.count;
-    TRY(manifest_read(shelving->table, piece->old, arena_copy(&draft->arena, buffer_slice(&file)),
-                      &draft->entries));
+    TRY(manifest_from_avro(shelving->table, piece->old,
+                           arena_copy(&draft->arena, buffer_slice(&file)), &draft->entries));
 
     struct map lost CLEANUP(map_release) = {0};
     for (size_t i = 0; i < piece->movement_count; i++)
@@ -91,7 +91,7 @@ static struct error *write_joined(struct shelving *shelving, const struct piece 
     struct buffer file CLEANUP(buffer_release) = {0};
     manifest.round = after->last.number;
     manifest.index = shelving->written++;
-    manifest_write(after, shelving->table, &draft.entries, &manifest, &file);
+    manifest_to_avro(after, shelving->table, &draft.entries, &manifest, &file);
     manifest.lowest.text = arena_copy(&after->arena, manifest.lowest.text);
     manifest.highest.text = arena_copy(&after->arena, manifest.highest.text);
     VEC_PUSH(&shelving->manifests, manifest);
