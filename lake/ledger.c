@@ -21,7 +21,8 @@ static void set_state(struct ledger *ledger, struct lake_state *state) {
 
 struct error *ledger_open(struct ledger *ledger, struct env *env, struct id id,
                           enum lake_format_kind format, const char *location) {
-    *ledger = (struct ledger){.env = env, .state = lake_state_new(id, format, location)};
+    *ledger = (struct ledger){
+        .env = env, .state = lake_state_new(id, format, location), .is_in_doubt = true};
     return objects_open(env, location, NULL, &ledger->objects);
 }
 
@@ -108,7 +109,9 @@ struct error *ledger_recover(struct ledger *ledger) {
     else
         TRY(roll_forward(ledger));
     ledger->may_roll_back = false;
-    return roll_back(ledger);
+    TRY(roll_back(ledger));
+    ledger->is_in_doubt = false;
+    return NULL;
 }
 
 /* Rounds */
@@ -119,6 +122,7 @@ struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t
     const struct lake_state *state = ledger->state;
     ledger->round = (struct round){
         state->last.number + 1, MAX(wall_ms, state->last.wall_ms + ROUND_GAP_MS), kind, timestamp};
+    ledger->is_in_doubt = true;
     TRY(journal_begin(ledger->objects, &ledger->round, env_random(ledger->env)));
     if (kind == ROUND_PLAN) return NULL;
     ledger->may_roll_back = true;
@@ -126,10 +130,11 @@ struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t
                                     plan_count);
 }
 
-static struct error *begin_service(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms) {
+struct error *ledger_begin_service(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,
+                                   size_t plan_count) {
     const struct lake_state *state = ledger->state;
     return ledger_begin(ledger, kind, wall_ms, state->timestamp, state->table_name, state->schema,
-                        0);
+                        plan_count);
 }
 
 struct lake_task ledger_task(const struct ledger *ledger, const struct lake_policy *policy,
@@ -153,6 +158,18 @@ struct lake_task ledger_task(const struct ledger *ledger, const struct lake_poli
     return task;
 }
 
+struct lake_task ledger_plan_task(const struct ledger *ledger, const struct lake_policy *policy,
+                                  const struct lake_plan *plan, uint32_t number,
+                                  struct arena *arena) {
+    struct lake_task task = ledger_task(ledger, policy, plan->tablet, number);
+    struct file_group *groups = ARENA_NEW(arena, struct file_group, plan->group_count);
+    for (size_t i = 0; i < plan->group_count; i++)
+        groups[i] = *lake_state_find_group(ledger->state, plan->tablet, plan->groups[i]);
+    task.groups = groups;
+    task.group_count = plan->group_count;
+    return task;
+}
+
 /* Takes over after. */
 static struct error *conclude(struct ledger *ledger, struct lake_state *after,
                               const struct file_changes *changes) {
@@ -173,7 +190,9 @@ static struct error *conclude(struct ledger *ledger, struct lake_state *after,
     }
     successor_shed_details(after);
     TRY(decide(ledger, after));
-    return roll_forward(ledger);
+    TRY(roll_forward(ledger));
+    ledger->is_in_doubt = false;
+    return NULL;
 }
 
 struct error *ledger_commit(struct ledger *ledger, const struct harvest *harvest,
@@ -192,13 +211,15 @@ struct error *ledger_commit(struct ledger *ledger, const struct harvest *harvest
 
 /* Takes over after, which differs from the state in nothing that readers see. */
 static struct error *note(struct ledger *ledger, struct lake_state *after, uint64_t wall_ms) {
-    struct error *err = begin_service(ledger, ROUND_PLAN, wall_ms);
+    struct error *err = ledger_begin_service(ledger, ROUND_PLAN, wall_ms, 0);
     if (err) {
         lake_state_unref(after);
         return err;
     }
     after->last = ledger->round;
-    return decide(ledger, after);
+    TRY(decide(ledger, after));
+    ledger->is_in_doubt = false;
+    return NULL;
 }
 
 struct error *ledger_plan(struct ledger *ledger, const struct lake_policy *policy,
@@ -220,7 +241,7 @@ struct error *ledger_forget_abandoned(struct ledger *ledger, uint64_t wall_ms) {
 struct error *ledger_clean(struct ledger *ledger, uint64_t keep_ms, uint64_t wall_ms) {
     size_t expired = commits_expired(ledger->state, keep_ms, wall_ms);
     if (expired == 0) return NULL;
-    TRY(begin_service(ledger, ROUND_CLEAN, wall_ms));
+    TRY(ledger_begin_service(ledger, ROUND_CLEAN, wall_ms, 0));
     struct lake_state *after = successor_of(ledger->state, &ledger->round);
     successor_expire(after, expired);
     return conclude(ledger, after, &(struct file_changes){0});

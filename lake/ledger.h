@@ -14,6 +14,7 @@ struct ledger {
     struct objects *objects;
     struct lake_state *state; /* A step replaces it; take a reference to keep one. */
     struct round round;       /* The last that was begun here. */
+    bool is_in_doubt;         /* A round is unfinished: unless a step is under way, recover next. */
     bool may_roll_back;       /* It is open, and nothing has been done to commit it. */
 };
 
@@ -40,10 +41,16 @@ MUST_USE struct error *ledger_recover(struct ledger *ledger);
 MUST_USE struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,
                                     uint64_t timestamp, const char *table_name,
                                     const struct schema *schema, size_t plan_count);
+MUST_USE struct error *ledger_begin_service(struct ledger *ledger, enum round_kind kind,
+                                            uint64_t wall_ms, size_t plan_count);
 /* A task of the open round, with all of the tablet's groups, but for its ranges and, in an export,
  * its name, schema and since. It borrows from the state. */
 struct lake_task ledger_task(const struct ledger *ledger, const struct lake_policy *policy,
                              struct id tablet, uint32_t number);
+/* The same with only a plan's groups, which it lists in arena. */
+struct lake_task ledger_plan_task(const struct ledger *ledger, const struct lake_policy *policy,
+                                  const struct lake_plan *plan, uint32_t number,
+                                  struct arena *arena);
 /* Also stores the plans that are then due. */
 MUST_USE struct error *ledger_commit(struct ledger *ledger, const struct harvest *harvest,
                                      const struct lake_policy *policy);

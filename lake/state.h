@@ -15,6 +15,7 @@
 
 /* The numbers of both are stored, and sent. */
 enum lake_format_kind { LAKE_ICEBERG = 1, LAKE_HUDI = 2 };
+enum { LAKE_LAST_FORMAT = LAKE_HUDI };
 
 enum round_kind {
     ROUND_EXPORT = 1,

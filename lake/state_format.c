@@ -138,7 +138,7 @@ static struct error *read_state(struct reader *in, struct lake_state *state) {
     struct arena *arena = &state->arena;
     state->id = read_id(in);
     state->format = read_u8(in);
-    in->overrun |= state->format != LAKE_ICEBERG && state->format != LAKE_HUDI;
+    in->overrun |= state->format == 0 || (int)state->format > LAKE_LAST_FORMAT;
     state->location = read_text(in, arena);
     state->last = round_decode(in);
     state->timestamp = read_varint(in);

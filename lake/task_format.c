@@ -88,7 +88,7 @@ struct error *lake_task_decode(struct slice bytes, struct arena *arena, struct l
     out->file_bytes = read_varint(&in);
     out->memory_bytes = read_varint(&in);
     out->bytes_per_second = read_varint(&in);
-    bool is_known = (out->format == LAKE_ICEBERG || out->format == LAKE_HUDI) &&
+    bool is_known = out->format != 0 && (int)out->format <= LAKE_LAST_FORMAT &&
                     out->round.kind <= ROUND_CLUSTER &&
                     (out->round.kind != ROUND_COMPACT || out->group_count == 1);
     return in.overrun || !is_known ? error_new(ERR_INVALID, "a lake task is malformed") : NULL;
