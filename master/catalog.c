@@ -1,5 +1,5 @@
 /*     catalog:  servers | count, then each table | count, then each dropped tablet's id |
- *               (server id | mode)*, from format 3
+ *               (server id | mode)*, from format 3 | (zero id | lake)*, from format 4
  *     servers:  count, then each id and address
  *     command:  1 | servers | table           create a table
  *               2 | table id                  drop it
@@ -15,6 +15,9 @@
  *              12 | (tablet id | server id | boot id)*         these replicas may be made
  *              13 | (tablet id | new id | servers)*            replace these tablets
  *              14 | server*                   these servers have these addresses
+ *              15 | lake                      keep this record of a lake table
+ *              16 | lake                      forget it
+ *              17 | table id                  drop it, and have its lake tables purged
  *     basis:    table id | revision */
 #include "master/catalog.h"
 
@@ -35,6 +38,9 @@ enum command {
     LICENSE_REPLICAS = 12,
     REPLACE_TABLETS = 13,
     NOTE_SERVERS = 14,
+    KEEP_LAKE = 15,
+    FORGET_LAKE = 16,
+    DROP_TABLE_AND_LAKES = 17,
 };
 
 static void put_server(struct buffer *out, const struct server_record *server) {
@@ -71,6 +77,21 @@ void command_alter_table(const struct table *table, const struct table_change *c
 void command_drop_table(struct id table, struct buffer *out) {
     put_u8(out, DROP_TABLE);
     put_id(out, table);
+}
+
+void command_drop_table_and_lakes(struct id table, struct buffer *out) {
+    put_u8(out, DROP_TABLE_AND_LAKES);
+    put_id(out, table);
+}
+
+void command_keep_lake(const struct lake_record *record, struct buffer *out) {
+    put_u8(out, KEEP_LAKE);
+    lake_record_encode(record, out);
+}
+
+void command_forget_lake(const struct lake_record *record, struct buffer *out) {
+    put_u8(out, FORGET_LAKE);
+    lake_record_encode(record, out);
 }
 
 void command_set_mode(const struct server_record *server, enum server_mode mode,
@@ -227,11 +248,12 @@ static struct error *table_gone(void) {
     return error_new(ERR_NOT_FOUND, "the table does not exist any more");
 }
 
-static struct error *drop_table(struct catalog *catalog, struct reader *in) {
+static struct error *drop_table(struct catalog *catalog, struct reader *in, enum command kind) {
     struct id id = read_id(in);
     if (in->overrun) return NULL;
     struct table *table = map_get(&catalog->tables, id_slice(&id));
     if (!table) return table_gone();
+    if (kind == DROP_TABLE_AND_LAKES) lake_records_purge(&catalog->lakes, id);
     remove_table(catalog, table);
     return NULL;
 }
@@ -418,9 +440,34 @@ static struct error *note_members(struct catalog *catalog, struct reader *in) {
     return NULL;
 }
 
+uint64_t catalog_history_ms(const struct catalog *catalog, const struct table *table) {
+    uint64_t set_ms = settings_history_ms(table->traits.settings);
+    uint64_t held_ms = lake_records_hold_ms(&catalog->lakes, table->id);
+    return MAX(set_ms, held_ms);
+}
+
+/* A hold reaches the tablets as an alter of the history does. */
+static void change_lake(struct catalog *catalog, struct reader *in, enum command kind) {
+    struct lake_record *record = lake_record_decode(in);
+    if (!record) return;
+    struct table *table = map_get(&catalog->tables, id_slice(&record->key.table));
+    uint64_t history_ms = table ? catalog_history_ms(catalog, table) : 0;
+    if (kind == KEEP_LAKE)
+        lake_records_keep(&catalog->lakes, record, table != NULL);
+    else
+        lake_records_forget(&catalog->lakes, record);
+    if (!table || catalog_history_ms(catalog, table) == history_ms ||
+        table->traits.version == UINT32_MAX)
+        return;
+    table->traits.version++;
+    table->revision++;
+    catalog->upheavals++;
+}
+
 static bool is_upheaval(enum command kind) {
     return kind == CREATE_TABLE || kind == DROP_TABLE || kind == ALTER_TABLE ||
-           kind == PURGE_TABLES || kind == SET_MODE || kind == REPLACE_TABLETS;
+           kind == PURGE_TABLES || kind == SET_MODE || kind == REPLACE_TABLETS ||
+           kind == DROP_TABLE_AND_LAKES;
 }
 
 struct error *catalog_apply(struct catalog *catalog, struct slice command) {
@@ -429,7 +476,8 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     catalog->upheavals += is_upheaval(kind);
     switch (kind) {
     case CREATE_TABLE: TRY(create_table(catalog, &in)); break;
-    case DROP_TABLE: TRY(drop_table(catalog, &in)); break;
+    case DROP_TABLE:
+    case DROP_TABLE_AND_LAKES: TRY(drop_table(catalog, &in, kind)); break;
     case NOTE_REPLICAS: note_replicas(catalog, &in); break;
     case NOTE_MEMBERS: TRY(note_members(catalog, &in)); break;
     case ALTER_TABLE: TRY(alter_table(catalog, &in)); break;
@@ -442,6 +490,8 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case LICENSE_REPLICAS: license_replicas(catalog, &in); break;
     case REPLACE_TABLETS: replace_tablets(catalog, &in); break;
     case NOTE_SERVERS: note_servers(catalog, &in); break;
+    case KEEP_LAKE:
+    case FORGET_LAKE: change_lake(catalog, &in, kind); break;
     default: return error_new(ERR_UNSUPPORTED, "catalog command %d is not known", kind);
     }
     if (in.overrun || in.rest.size)
@@ -466,6 +516,10 @@ void catalog_encode(const struct catalog *catalog, struct buffer *out) {
         put_bytes(out, entry->key);
         put_u8(out, *(const enum server_mode *)entry->value);
     }
+    MAP_EACH (entry, &catalog->lakes) {
+        put_id(out, (struct id){{0}});
+        lake_record_encode(entry->value, out);
+    }
 }
 
 struct error *catalog_decode(struct reader *in, struct catalog *catalog) {
@@ -474,7 +528,13 @@ struct error *catalog_decode(struct reader *in, struct catalog *catalog) {
         TRY(read_table(in, catalog));
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--)
         remember_dropped(catalog, read_id(in));
-    while (in->rest.size && !in->overrun) read_mode(catalog, in, read_id(in));
+    while (in->rest.size && !in->overrun) {
+        struct id server = read_id(in);
+        if (id_is_zero(server))
+            lake_records_keep(&catalog->lakes, lake_record_decode(in), true);
+        else
+            read_mode(catalog, in, server);
+    }
     return in->overrun ? error_new(ERR_CORRUPT, "the catalog is cut short") : NULL;
 }
 
@@ -482,6 +542,8 @@ void catalog_release(struct catalog *catalog) {
     MAP_EACH (entry, &catalog->tables) table_free(entry->value);
     MAP_EACH (entry, &catalog->servers) free(entry->value);
     MAP_EACH (entry, &catalog->modes) free(entry->value);
+    MAP_EACH (entry, &catalog->lakes) free(entry->value);
+    map_release(&catalog->lakes);
     map_release(&catalog->modes);
     map_release(&catalog->tables);
     map_release(&catalog->tables_by_name);

@@ -3,6 +3,7 @@
  * Zero is an empty catalog. Threads: one at a time. */
 #pragma once
 
+#include "master/lake/record.h"
 #include "master/table.h"
 #include "raft/types.h"
 
@@ -16,6 +17,7 @@ struct catalog {
     struct map servers;        /* struct server_record, by id. Owns them. */
     struct map dropped;        /* The ids of the tablets of dropped tables and ranges. */
     struct map modes;          /* enum server_mode, by server id, unless in service. Owns them. */
+    struct map lakes;          /* struct lake_record, by its key. Owns them. */
     /* Not stored. It counts the commands that may concern many tablets at once. */
     uint64_t upheavals;
 };
@@ -44,6 +46,12 @@ void command_set_mode(const struct server_record *server, enum server_mode mode,
 void command_start_move(struct id tablet, struct id from, const struct server_record *to,
                         uint64_t pinned_wall_us, struct buffer *out);
 void command_pin_tablet(struct id tablet, uint64_t pinned_wall_us, struct buffer *out);
+
+/* Puts the record in the place of any with its key and id, but for whether it purges. It adds none
+ * for a table that is gone. */
+void command_keep_lake(const struct lake_record *record, struct buffer *out);
+void command_forget_lake(const struct lake_record *record, struct buffer *out);
+void command_drop_table_and_lakes(struct id table, struct buffer *out);
 
 /* Several commands of one of these kinds may share out, and then apply as one. */
 
@@ -77,6 +85,9 @@ MUST_USE struct error *catalog_check_name_is_free(const struct catalog *catalog,
 
 /* Whether any tablet has a member on the server. It reads them all. */
 bool catalog_has_member(const struct catalog *catalog, struct id server);
+
+/* What the table's tablets are to keep: its setting, or what the lake holds back. */
+uint64_t catalog_history_ms(const struct catalog *catalog, const struct table *table);
 
 void catalog_encode(const struct catalog *catalog, struct buffer *out);
 /* Consumes all of in. Fills an empty catalog, which the caller releases either way. */

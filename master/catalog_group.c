@@ -19,7 +19,7 @@
 
 enum { TICKET_PAUSE_MS = 2000 }; /* After an admission, lest a bad disk fill the log. */
 
-static const struct file_format format = {"PUKUCTLG", 3};
+static const struct file_format format = {"PUKUCTLG", 4};
 
 struct image {
     struct founding founding;

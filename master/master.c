@@ -40,6 +40,7 @@ void master_stop(struct master *master, task_fn *done, void *arg) {
 static void on_group_changed(void *arg) {
     reconciler_wake(arg);
     balancer_wake(arg);
+    lakes_wake(arg);
     census_follow_role(arg);
 }
 
@@ -70,6 +71,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     master->scrub_interval_ms = options->scrub_interval_ms;
     master->health = health_with(options);
     master->balancer = balancer_with(options);
+    master->lakes = lakes_with(options);
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =

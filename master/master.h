@@ -30,8 +30,9 @@ struct master_options {
 
     const char *lake; /* As objects_location spells it. NULL: there is no lake. */
 
-    /* The simulator shrinks this, to make rare events common. */
+    /* The simulator shrinks these, to make rare events common. */
     size_t checkpoint_entries; /* 256: the catalog is saved after this many log entries. */
+    uint64_t lake_linger_ms;   /* 5 minutes: between the two sweeps for an abandoned round. */
 };
 
 struct master;

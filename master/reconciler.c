@@ -62,7 +62,7 @@ static void send_definition(struct master *master, const struct tablet_record *t
     request.version = traits->version;
     request.table_name = (char *)traits->name;
     request.schema = pb_bytes(reconciler_schema_bytes(master, traits->schema));
-    request.history_ms = settings_history_ms(traits->settings);
+    request.history_ms = catalog_history_ms(&master->group.catalog, tablet->table);
     order_send(order, &request);
 }
 

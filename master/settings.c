@@ -2,33 +2,9 @@
 
 #include <strings.h>
 
-#include "model/schema.h"
+#include "master/setting_values.h"
 
-enum { DEFAULT_HISTORY_MS = 15 * 60 * 1000, MAX_VALUE = 4096 };
-#define DAY_MS (24ULL * 60 * 60 * 1000)
-#define MAX_HISTORY_MS (36500 * DAY_MS)
-
-/* A whole number and a unit, or several of them as in "1h30m". A number alone is seconds. */
-static bool parse_duration(const char *text, uint64_t *total_ms) {
-    static const struct {
-        const char *name;
-        uint64_t ms;
-    } units[] = {{"ms", 1}, {"s", 1000}, {"m", 60000}, {"h", 3600000}, {"d", DAY_MS}};
-    const char *rest = text;
-    *total_ms = 0;
-    do {
-        size_t digits = strspn(rest, "0123456789");
-        if (digits == 0 || digits > 10) return false;
-        struct slice unit = {(const uint8_t *)rest + digits, strcspn(rest + digits, "0123456789")};
-        uint64_t unit_ms = rest == text && unit.size == 0 ? 1000 : 0;
-        for (size_t i = 0; i < COUNT_OF(units); i++)
-            if (slice_equal(unit, slice_of_text(units[i].name))) unit_ms = units[i].ms;
-        *total_ms += strtoull(rest, NULL, 10) * unit_ms;
-        if (unit_ms == 0 || *total_ms > MAX_HISTORY_MS) return false;
-        rest += digits + unit.size;
-    } while (*rest);
-    return true;
-}
+enum { MAX_VALUE = 4096, MIN_INTERVAL_MS = 100 };
 
 /* Each of these gives the form of a value that is kept, or NULL if the value is bad. */
 
@@ -56,21 +32,91 @@ static const char *accept_bool(const char *value, struct arena *arena UNUSED) {
     return strcasecmp(value, "false") == 0 || strcmp(value, "0") == 0 ? "0" : NULL;
 }
 
+static const char *accept_interval(const char *value, struct arena *arena UNUSED) {
+    uint64_t ms;
+    return parse_duration(value, &ms) && ms >= MIN_INTERVAL_MS ? value : NULL;
+}
+
+static const char *accept_size(const char *value, struct arena *arena UNUSED) {
+    uint64_t bytes;
+    return parse_size(value, &bytes) && bytes >= KIB && bytes <= 64 * GIB ? value : NULL;
+}
+
+static const char *accept_percent(const char *value, struct arena *arena) {
+    char *end;
+    long percent = strtol(value, &end, 10);
+    if (end == value || strcmp(end, "%") != 0 || percent < 1 || percent > 1000) return NULL;
+    return arena_format(arena, "%ld%%", percent);
+}
+
+static const char *accept_clustering(const char *value, struct arena *arena) {
+    return parse_clustering(value, arena, &(struct named_clustering){0}) ? value : NULL;
+}
+
+static const char *const formats[] = {[LAKE_ICEBERG] = "iceberg", [LAKE_HUDI] = "hudi"};
+static const char *const service_modes[] = {[SERVE_BACKGROUND] = "background",
+                                            [SERVE_INLINE] = "inline",
+                                            [SERVE_STANDALONE] = "standalone"};
+
+/* 0, which no word has, if it is none of them. */
+static size_t find_word(const char *value, const char *const *words, size_t count) {
+    for (size_t i = 1; value && i < count; i++)
+        if (strcasecmp(value, words[i]) == 0) return i;
+    return 0;
+}
+
+static const char *accept_format(const char *value, struct arena *arena UNUSED) {
+    return formats[find_word(value, formats, COUNT_OF(formats))];
+}
+
+static const char *accept_service_mode(const char *value, struct arena *arena UNUSED) {
+    return service_modes[find_word(value, service_modes, COUNT_OF(service_modes))];
+}
+
 /* Kudu's two scheduling hints are kept and echoed, so that its tables can be created as they are.
  */
-enum key { HISTORY, HISTORY_SECONDS, PRIORITY, NO_COMPACTION, KEY_COUNT };
+enum key {
+    HISTORY,
+    HISTORY_SECONDS,
+    PRIORITY,
+    NO_COMPACTION,
+    FORMAT,
+    INTERVAL,
+    SERVICES,
+    KEEP,
+    MAX_HOLD,
+    FILE_SIZE,
+    COMPACT_RATIO,
+    IO_LIMIT,
+    CLUSTER_BY,
+    KEY_COUNT
+};
+
+#define DURATION "a duration such as 90s, 15m, 1h30m or 7d, up to 100 years"
+#define SIZE "a size such as 512K or 128M, from 1K to 64G"
 
 static const struct {
     const char *name;
     const char *(*accept)(const char *value, struct arena *arena);
-    const char *expected;
+    const char *expected, *by_default;
 } keys[KEY_COUNT] = {
-    [HISTORY] = {"history", accept_duration,
-                 "a duration such as 90s, 15m, 1h30m or 7d, up to 100 years"},
+    [HISTORY] = {"history", accept_duration, DURATION, "15m"},
     [HISTORY_SECONDS] = {SETTING_HISTORY_SECONDS, accept_seconds,
                          "a number of seconds from 0 to 2147483647"},
     [PRIORITY] = {"kudu.table.maintenance_priority", accept_int32, "a 32-bit integer"},
     [NO_COMPACTION] = {"kudu.table.disable_compaction", accept_bool, "true or false"},
+    [FORMAT] = {"lake.format", accept_format, "iceberg or hudi"},
+    [INTERVAL] = {"lake.interval", accept_interval, "a duration such as 10s or 1h, from 100ms",
+                  "1m"},
+    [SERVICES] = {"lake.services", accept_service_mode, "background, inline or standalone",
+                  "background"},
+    [KEEP] = {"lake.keep", accept_duration, DURATION, "1h"},
+    [MAX_HOLD] = {"lake.max-hold", accept_duration, DURATION, "1d"},
+    [FILE_SIZE] = {"lake.file-size", accept_size, SIZE, "128M"},
+    [COMPACT_RATIO] = {"lake.compact-ratio", accept_percent, "a share from 1% to 1000%", "20%"},
+    [IO_LIMIT] = {"lake.io-limit", accept_size, SIZE},
+    [CLUSTER_BY] = {"lake.cluster-by", accept_clustering,
+                    "up to 8 distinct columns, as in a,b or zorder(a,b) or hilbert(a,b)"},
 };
 
 /* KEY_COUNT if there is none. */
@@ -80,16 +126,24 @@ static enum key find_key(struct slice name) {
     return key;
 }
 
+static struct error *refuse_key(struct slice name) {
+    struct buffer known CLEANUP(buffer_release) = {0};
+    for (enum key key = 0; key < KEY_COUNT; key++)
+        buffer_format(&known, "%s%s",
+                      key == 0              ? ""
+                      : key + 1 < KEY_COUNT ? ", "
+                                            : " and ",
+                      keys[key].name);
+    return error_new(ERR_INVALID, "setting \"%.*s\" is unknown; a table can have %s",
+                     SLICE_ARGS(name), known.data);
+}
+
 /* Sets the change's item of given: to the value to keep, or to "" for none. */
 static struct error *take_change(struct setting_change change, struct arena *arena,
                                  const char **given) {
     TRY(name_check("setting name", change.key));
     enum key key = find_key(change.key);
-    if (key == KEY_COUNT)
-        return error_new(ERR_INVALID,
-                         "setting \"%.*s\" is unknown; a table can have %s, %s, %s and %s",
-                         SLICE_ARGS(change.key), keys[HISTORY].name, keys[HISTORY_SECONDS].name,
-                         keys[PRIORITY].name, keys[NO_COMPACTION].name);
+    if (key == KEY_COUNT) return refuse_key(change.key);
     const char *name = keys[key].name;
     if (given[key]) return error_new(ERR_INVALID, "setting %s is given twice", name);
     const char *value = arena_text(arena, change.value);
@@ -102,9 +156,16 @@ static struct error *take_change(struct setting_change change, struct arena *are
                      keys[key].expected);
 }
 
+/* These two are for values that have been accepted. NULL is 0. */
+
 static uint64_t duration_ms(const char *value) {
     uint64_t ms;
-    return parse_duration(value, &ms) ? ms : DEFAULT_HISTORY_MS;
+    return value && parse_duration(value, &ms) ? ms : 0;
+}
+
+static uint64_t size_bytes(const char *value) {
+    uint64_t bytes;
+    return value && parse_size(value, &bytes) ? bytes : 0;
 }
 
 static bool is_set(const char *value) {
@@ -143,8 +204,50 @@ struct error *settings_change(struct settings *settings, const struct setting_ch
     return NULL;
 }
 
+static const char *in_effect(struct settings settings, enum key key) {
+    return value_of(settings, key) ?: keys[key].by_default;
+}
+
 uint64_t settings_history_ms(struct settings settings) {
-    const char *value = value_of(settings, HISTORY);
-    if (!value) value = value_of(settings, HISTORY_SECONDS);
-    return value ? duration_ms(value) : DEFAULT_HISTORY_MS;
+    return duration_ms(value_of(settings, HISTORY_SECONDS) ?: in_effect(settings, HISTORY));
+}
+
+enum lake_format_kind settings_lake_format(struct settings settings) {
+    return find_word(value_of(settings, FORMAT), formats, COUNT_OF(formats));
+}
+
+struct lake_settings settings_lake(struct settings settings) {
+    return (struct lake_settings){
+        .interval_ms = duration_ms(in_effect(settings, INTERVAL)),
+        .max_hold_ms = duration_ms(in_effect(settings, MAX_HOLD)),
+        .services =
+            find_word(in_effect(settings, SERVICES), service_modes, COUNT_OF(service_modes)),
+        .policy =
+            {
+                .file_bytes = size_bytes(in_effect(settings, FILE_SIZE)),
+                .keep_ms = duration_ms(in_effect(settings, KEEP)),
+                .compact_percent = (uint32_t)strtoul(in_effect(settings, COMPACT_RATIO), NULL, 10),
+                .bytes_per_second = size_bytes(value_of(settings, IO_LIMIT)),
+            },
+    };
+}
+
+struct error *settings_clustering(struct settings settings, const struct schema *schema,
+                                  struct clustering *out) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct named_clustering named;
+    const char *value = value_of(settings, CLUSTER_BY);
+    *out = (struct clustering){0};
+    if (!value || !parse_clustering(value, &arena, &named)) return NULL;
+    for (size_t i = 0; i < named.column_count; i++) {
+        int index = schema_find(schema, slice_of_text(named.columns[i]));
+        if (index < 0)
+            return error_new(ERR_INVALID,
+                             "setting %s names column \"%s\", which the table would not have",
+                             keys[CLUSTER_BY].name, named.columns[i]);
+        out->column_ids[i] = schema->columns[index].id;
+    }
+    out->curve = named.curve;
+    out->column_count = named.column_count;
+    return NULL;
 }

@@ -1,8 +1,7 @@
 /* settings.h: a table's settings, which Kudu calls extra configs. Threads: any. */
 #pragma once
 
-#include "base/arena.h"
-#include "base/error.h"
+#include "lake/planner.h"
 
 #define SETTING_HISTORY_SECONDS "kudu.table.history_max_age_sec"
 
@@ -29,3 +28,17 @@ MUST_USE struct error *settings_change(struct settings *settings,
                                        const struct setting_change *changes, size_t count,
                                        struct arena *arena);
 uint64_t settings_history_ms(struct settings settings);
+
+enum service_mode { SERVE_BACKGROUND = 1, SERVE_INLINE, SERVE_STANDALONE };
+
+struct lake_settings {
+    uint64_t interval_ms, max_hold_ms;
+    enum service_mode services;
+    struct lake_policy policy; /* Without its clustering. */
+};
+
+enum lake_format_kind settings_lake_format(struct settings settings); /* 0 unless it is exported. */
+struct lake_settings settings_lake(struct settings settings);
+/* A column that the schema lacks is ERR_INVALID, and gives no clustering. */
+MUST_USE struct error *settings_clustering(struct settings settings, const struct schema *schema,
+                                           struct clustering *out);

@@ -3,6 +3,7 @@
 
 #include "master/balance/balancer.h"
 #include "master/catalog_group.h"
+#include "master/lake/lakes.h"
 #include "master/lookups.h"
 #include "master/members/health.h"
 #include "master/orders.h"
@@ -28,6 +29,7 @@ struct master {
     struct health health;
     struct reconciler reconciler;
     struct balancer balancer;
+    struct lakes lakes;
     struct orders orders;
     struct lookups lookups;
     struct list changes; /* The requests that change a table. The first is running. */

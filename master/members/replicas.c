@@ -38,7 +38,7 @@ static void create_replica(struct master *master, const struct tserver_entry *se
         pb_bytes(reconciler_schema_bytes(master, table->first_schema ?: table->traits.schema));
     request.partitioning = pb_bytes(buffer_slice(&partitioning));
     request.partition = pb_bytes(buffer_slice(&partition));
-    request.history_ms = settings_history_ms(table->traits.settings);
+    request.history_ms = catalog_history_ms(&master->group.catalog, table);
     PB_SET(&request, joined, replica->joined);
     PB_SET(&request, catalog_index, master->group.applied.index);
     PB_SET(&request, boot_id, replica->boot_id);

@@ -178,6 +178,7 @@ static struct error *run_alter(struct alter *alter) {
     struct table_change change = {.traits = table->traits};
     TRY(alter_columns(alter, &change.traits));
     TRY(alter_traits(request, &change.traits));
+    TRY(check_lake_settings(request, &table->traits, &change.traits));
     TRY(ranges_alter(table, alter->range_steps, alter->range_step_count, request->arena, &change));
     TRY(commit_change(request, table, &change));
 

@@ -10,6 +10,9 @@ MUST_USE struct error *take_text(struct request *request, const char *what,
                                  ProtobufCBinaryData text, const char **out);
 MUST_USE struct error *take_settings(struct request *request, Kudu__Setting *const *changes,
                                      size_t count, struct settings *settings);
+/* Checks what the settings say of the lake against the rest. before is NULL for a new table. */
+MUST_USE struct error *check_lake_settings(struct request *request, const struct traits *before,
+                                           const struct traits *traits);
 /* Checks a column that a user defines, and completes it. */
 MUST_USE struct error *prepare_new_column(Kudu__Column *column);
 

@@ -2,6 +2,7 @@
 
 #include "rpc/admin.h"
 #include "rpc/inspect.h"
+#include "rpc/lake.h"
 #include "rpc/operator.h"
 #include "rpc/recovery.h"
 
@@ -48,6 +49,7 @@ static const struct operation operations[] = {
     {&RPC_REBALANCE, op_rebalance, READS_CATALOG},
     {&RPC_MOVE_LEADER, op_move_leader, READS_CATALOG},
     {&RPC_RECOVER_TABLET, op_recover_tablet, CHANGES_TABLE},
+    {&RPC_LAKE, op_lake, READS_CATALOG},
     {&RPC_INSPECT, op_inspect, READS_CATALOG},
     {&RPC_LIST_TABLES, op_list_tables, READS_CATALOG},
     {&RPC_GET_TABLE_SCHEMA, op_get_schema, READS_CATALOG},

@@ -21,6 +21,14 @@ struct error *take_settings(struct request *request, Kudu__Setting *const *chang
     return settings_change(settings, taken, count, request->arena);
 }
 
+struct error *check_lake_settings(struct request *request, const struct traits *before,
+                                  const struct traits *traits) {
+    enum lake_format_kind format = settings_lake_format(traits->settings);
+    bool is_new = format && !(before && settings_lake_format(before->settings) == format);
+    if (is_new) TRY(lakes_check_root(&request->master->lakes));
+    return settings_clustering(traits->settings, traits->schema, &(struct clustering){0});
+}
+
 struct error *prepare_new_column(Kudu__Column *column) {
     if (column->has_id)
         return error_new(ERR_INVALID, "new column \"%.*s\" must not have an id",

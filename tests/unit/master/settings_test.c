@@ -1,6 +1,8 @@
 #include "master/settings.h"
 
 #include "base/buffer.h"
+#include "master/lake/hold.h"
+#include "master/setting_values.h"
 #include "tests/unit/test.h"
 
 #define SECONDS "kudu.table.history_max_age_sec"
@@ -73,6 +75,14 @@ static void test_bad_changes_are_refused(void **state UNUSED) {
         {NO_COMPACTION "=yes", "expected true or false"},
         {"history=1m," SECONDS "=5", "disagree"},
         {"history=1m,history=", "given twice"},
+        {"lake.format=delta", "expected iceberg or hudi"},
+        {"lake.interval=99ms", "from 100ms"},
+        {"lake.services=never", "expected background"},
+        {"lake.file-size=1.5G", "expected a size"},
+        {"lake.file-size=9999999999G", "expected a size"},
+        {"lake.io-limit=0", "expected a size"},
+        {"lake.compact-ratio=0.2", "expected a share"},
+        {"lake.cluster-by=zorder()", "distinct columns"},
     };
     struct arena arena CLEANUP(arena_release) = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -82,10 +92,64 @@ static void test_bad_changes_are_refused(void **state UNUSED) {
     }
 }
 
+static void test_lake_settings(void **state UNUSED) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct settings settings = {0};
+    assert_int_equal(settings_lake_format(settings), 0);
+    assert_int_equal(settings_lake(settings).interval_ms, 60000);
+    assert_ok(
+        change(&settings, "lake.format=Hudi,lake.io-limit=3MiB,lake.compact-ratio=5%", &arena));
+    assert_int_equal(settings_lake_format(settings), LAKE_HUDI);
+    assert_int_equal(settings_lake(settings).policy.bytes_per_second, 3 * MIB);
+    assert_int_equal(settings_lake(settings).policy.compact_percent, 5);
+}
+
+static void test_clusterings_are_parsed(void **state UNUSED) {
+    static const struct {
+        const char *text, *parsed; /* The curve's number, and the names. */
+    } cases[] = {
+        {"a", "0|a"},
+        {" a b , c", "0|a b|c"},
+        {"ZORDER(a,b)", "1|a|b"},
+        {"hilbert( `a,``)` ,b )", "2|a,`)|b"},
+        {"a,a", NULL},
+        {"a,", NULL},
+        {"`a", NULL},
+        {"`a`b", NULL},
+        {"a,b,c,d,e,f,g,h,i", NULL},
+    };
+    struct arena arena CLEANUP(arena_release) = {0};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct named_clustering named;
+        assert_int_equal(parse_clustering(cases[i].text, &arena, &named), cases[i].parsed != NULL);
+        if (!cases[i].parsed) continue;
+        struct buffer text CLEANUP(buffer_release) = {0};
+        buffer_format(&text, "%d", named.curve);
+        for (size_t j = 0; j < named.column_count; j++)
+            buffer_format(&text, "|%s", named.columns[j]);
+        assert_string_equal(text.data, cases[i].parsed);
+    }
+}
+
+static void test_a_hold_stays_ahead_of_the_lag_up_to_its_limit(void **state UNUSED) {
+    struct lake_settings settings = settings_lake((struct settings){0});
+    uint64_t at_rest_ms = hold_at_rest_ms(settings);
+    assert_true(at_rest_ms < settings_history_ms((struct settings){0}));
+    assert_int_equal(hold_for_lag_ms(settings, settings.interval_ms + 10000), at_rest_ms);
+    for (uint64_t lag_ms = 1; lag_ms < settings.max_hold_ms; lag_ms += lag_ms / 8 + 1)
+        assert_in_range(hold_for_lag_ms(settings, lag_ms),
+                        MIN(lag_ms + 30000, settings.max_hold_ms),
+                        MIN(MAX(3 * lag_ms, at_rest_ms), settings.max_hold_ms));
+    assert_int_equal(hold_for_lag_ms(settings, settings.max_hold_ms), at_rest_ms);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_changes_merge),
         cmocka_unit_test(test_bad_changes_are_refused),
+        cmocka_unit_test(test_lake_settings),
+        cmocka_unit_test(test_clusterings_are_parsed),
+        cmocka_unit_test(test_a_hold_stays_ahead_of_the_lag_up_to_its_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

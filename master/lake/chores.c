@@ -1,0 +1,124 @@
+#include "master/lake/chores.h"
+
+#include <ctype.h>
+
+#include "base/log.h"
+#include "master/lake/hold.h"
+
+enum { NAME_BYTES = 64, ID_DIGITS = 12 };
+
+/* In the catalog */
+
+/* Consumes command. */
+static void propose(struct keeper *keeper, struct buffer *command) {
+    struct master *master = keeper->master;
+    struct error *err =
+        catalog_group_propose(&master->group, buffer_slice(command), keeper_step_done, keeper);
+    if (err) env_post_done(master->env, keeper_step_done, keeper, err);
+    buffer_release(command);
+}
+
+/* The name is only there for people, so it keeps no byte that could mean something in a path. */
+static char *location_for(const char *root, const char *table_name, struct id id) {
+    char name[NAME_BYTES + 1] = "";
+    for (size_t i = 0; i < NAME_BYTES && table_name[i]; i++)
+        name[i] = isascii(table_name[i]) && isalnum(table_name[i]) ? table_name[i] : '_';
+    /* Hadoop takes a name that starts with "_" for that of a hidden folder. */
+    return xformat("%s/%s%s-%.*s", root, name[0] == '_' ? "t" : "", name, ID_DIGITS,
+                   id_format(id).text);
+}
+
+void chore_register(struct keeper *keeper) {
+    struct master *master = keeper->master;
+    struct error *err = lakes_check_root(&master->lakes);
+    if (err) {
+        env_post_done(master->env, keeper_step_done, keeper, err);
+        return;
+    }
+    const struct table *table = keeper_table(keeper);
+    struct id id = id_random(master->env);
+    char *location AUTO_FREE = location_for(master->lakes.root, table->traits.name, id);
+    struct lake_record *record AUTO_FREE = lake_record_new(keeper->key, id, location);
+    record->hold_ms = hold_at_rest_ms(settings_lake(table->traits.settings));
+    log_info("table \"%s\" is to be exported to %s", table->traits.name, location);
+    struct buffer command = {0};
+    command_keep_lake(record, &command);
+    propose(keeper, &command);
+}
+
+void chore_unregister(struct keeper *keeper) {
+    const struct lake_record *record = keeper_record(keeper);
+    log_info("%s has been %s", record->location, record->purges ? "purged" : "left as it is");
+    struct buffer command = {0};
+    command_forget_lake(record, &command);
+    propose(keeper, &command);
+}
+
+/* In the lake */
+
+struct chore {
+    struct keeper *keeper;
+    struct ledger *ledger;
+    struct lake_policy policy;
+    enum effort effort;
+    uint64_t wall_ms;
+};
+
+static void finish(void *arg, struct error *err) {
+    struct keeper *keeper = ((struct chore *)arg)->keeper;
+    free(arg);
+    keeper_step_done(keeper, err);
+}
+
+static void start(struct keeper *keeper, job_fn *job, enum effort effort) {
+    const struct table *table = keeper_table(keeper);
+    struct chore *chore = NEW(struct chore, keeper, &keeper->ledger, .effort = effort,
+                              .wall_ms = keeper_wall_ms(keeper));
+    if (table) chore->policy = keeper_policy(table, keeper->ledger.state->schema);
+    env_work(keeper->master->env, LANE_LAKE, job, finish, chore);
+}
+
+static struct error *recover(void *arg) {
+    return ledger_recover(((struct chore *)arg)->ledger);
+}
+
+static struct error *plan(void *arg) {
+    struct chore *chore = arg;
+    return error_wrap(ledger_plan(chore->ledger, &chore->policy, chore->effort, chore->wall_ms),
+                      "could not store plans");
+}
+
+static struct error *clean(void *arg) {
+    struct chore *chore = arg;
+    return error_wrap(ledger_clean(chore->ledger, chore->policy.keep_ms, chore->wall_ms),
+                      "could not clean");
+}
+
+static struct error *forget_abandoned(void *arg) {
+    struct chore *chore = arg;
+    return error_wrap(ledger_forget_abandoned(chore->ledger, chore->wall_ms), "could not sweep");
+}
+
+static struct error *purge(void *arg) {
+    return error_wrap(objects_purge(((struct chore *)arg)->ledger->objects), "could not purge");
+}
+
+void chore_recover(struct keeper *keeper) {
+    start(keeper, recover, EFFORT_AS_DUE);
+}
+
+void chore_plan(struct keeper *keeper, enum effort effort) {
+    start(keeper, plan, effort);
+}
+
+void chore_clean(struct keeper *keeper) {
+    start(keeper, clean, EFFORT_AS_DUE);
+}
+
+void chore_forget_abandoned(struct keeper *keeper) {
+    start(keeper, forget_abandoned, EFFORT_AS_DUE);
+}
+
+void chore_purge(struct keeper *keeper) {
+    start(keeper, purge, EFFORT_AS_DUE);
+}

@@ -1,0 +1,12 @@
+/* chores.h: the steps of a keeper that need no tablet server. Each ends in keeper_step_done. */
+#pragma once
+
+#include "master/lake/keeper.h"
+
+void chore_register(struct keeper *keeper); /* Chooses a location, and records it in the catalog. */
+void chore_unregister(struct keeper *keeper); /* Leaves the lake table to itself. */
+void chore_recover(struct keeper *keeper);
+void chore_plan(struct keeper *keeper, enum effort effort);
+void chore_clean(struct keeper *keeper);
+void chore_forget_abandoned(struct keeper *keeper);
+void chore_purge(struct keeper *keeper);

@@ -1,0 +1,148 @@
+#include "master/lake/crew.h"
+
+#include "rpc/lake.h"
+
+enum { RETRY_MS = 50, PATIENCE_MS = 10000 };
+
+static void dispatch(struct crew *crew);
+
+size_t crew_live_servers(const struct master *master) {
+    uint64_t now_ms = env_now_ms(master->env);
+    size_t count = 0;
+    MAP_EACH (entry, &master->roster.servers) count += can_take_orders(entry->value, now_ms);
+    return MAX(count, 1);
+}
+
+/* Errands take the servers in turn, from one that their tablet chooses. */
+static const struct tserver_entry *any_server(const struct master *master,
+                                              const struct errand *errand) {
+    uint64_t now_ms = env_now_ms(master->env);
+    size_t turn = errand->crew->errands[0].tablet.bytes[0] + errand->index + errand->tries;
+    turn %= crew_live_servers(master);
+    MAP_EACH (entry, &master->roster.servers)
+        if (can_take_orders(entry->value, now_ms) && turn-- == 0) return entry->value;
+    return NULL;
+}
+
+static const struct tserver_entry *leading_server(const struct master *master,
+                                                  const struct tablet_record *tablet) {
+    int leader = roster_leader(&master->roster, tablet);
+    if (leader < 0) return NULL;
+    const struct tserver_entry *server =
+        roster_find(&master->roster, tablet->replicas[leader].server);
+    return can_take_orders(server, env_now_ms(master->env)) ? server : NULL;
+}
+
+static void fail(struct crew *crew, struct error *err) {
+    if (crew->failure)
+        error_free(err);
+    else
+        crew->failure = err;
+}
+
+static struct error *about(const struct errand *errand, struct error *err) {
+    if (error_is(err, ERR_MISMATCH))
+        err->code = ERR_UNAVAILABLE; /* Not a foreign writer's doing. */
+    return error_wrap(err, "tablet %s", id_format(errand->tablet).text);
+}
+
+static void put_off(struct errand *errand, struct error *why) {
+    struct crew *crew = errand->crew;
+    errand->tries++;
+    error_free(crew->refusal);
+    crew->refusal = about(errand, why);
+    list_push(&crew->refused, &errand->link);
+}
+
+static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
+    struct errand *errand = arg;
+    struct crew *crew = errand->crew;
+    crew->out--;
+    if (!err) err = crew->ops->take(crew->arg, reply->message);
+    if (!err)
+        crew->moved_ms = env_now_ms(crew->keeper->master->env);
+    else if (crew->ops->is_harmless || (reply && err->code == ERR_BUSY))
+        put_off(errand, err);
+    else
+        fail(crew, about(errand, err));
+    dispatch(crew);
+}
+
+static struct error *send_errand(struct crew *crew, struct errand *errand) {
+    struct master *master = crew->keeper->master;
+    if (!keeper_table(crew->keeper)) return keeper_lost_table();
+    const struct tablet_record *tablet =
+        map_get(&master->group.catalog.tablets, id_slice(&errand->tablet));
+    if (!tablet) return about(errand, error_new(ERR_UNAVAILABLE, "its range has been dropped"));
+    const struct tserver_entry *server =
+        crew->ops->needs_leader ? leading_server(master, tablet) : any_server(master, errand);
+    if (!server) {
+        put_off(errand, error_new(ERR_UNAVAILABLE, "%s",
+                                  crew->ops->needs_leader ? "it has no leader"
+                                                          : "no tablet server is live"));
+        return NULL;
+    }
+    struct arena arena CLEANUP(arena_release) = {0};
+    crew->out++;
+    rpc_channel_call(master_channel(master, &server->address), crew->ops->method,
+                     crew->ops->request(crew->arg, errand->index, tablet, &arena),
+                     (struct rpc_options){.timeout_ms = crew->ops->timeout_ms}, on_reply, errand);
+    return NULL;
+}
+
+/* A task that is out is at work, so the others may wait for it however long it takes. */
+static void retry(void *arg) {
+    struct crew *crew = arg;
+    bool is_stuck = (crew->out == 0 || crew->ops->is_harmless) &&
+                    env_now_ms(crew->keeper->master->env) - crew->moved_ms >= PATIENCE_MS;
+    if (is_stuck && crew->refusal) fail(crew, error_copy(crew->refusal));
+    for (struct link *link; (link = list_pop(&crew->refused));) list_push(&crew->ready, link);
+    dispatch(crew);
+}
+
+static void dispatch(struct crew *crew) {
+    struct master *master = crew->keeper->master;
+    size_t width = crew->ops->per_server * crew_live_servers(master);
+    while (!crew->failure && crew->ready.count && crew->out < width)
+        crew->failure = send_errand(crew, LIST_POP(&crew->ready, struct errand, link));
+    bool waits = !crew->failure && crew->refused.count;
+    if (waits && !timer_pending(&crew->timer))
+        env_timer_start(master->env, &crew->timer, RETRY_MS, retry, crew);
+    if (waits || crew->out) return;
+    env_timer_stop(master->env, &crew->timer);
+    error_free(crew->refusal);
+    free(crew->errands);
+    env_post_done(master->env, crew->done, crew->arg, crew->failure);
+}
+
+void crew_start(struct crew *crew, struct keeper *keeper, const struct crew_ops *ops,
+                const struct id *tablets, size_t count, done_fn *done, void *arg) {
+    *crew = (struct crew){keeper,
+                          ops,
+                          done,
+                          arg,
+                          .errands = xcalloc(count, sizeof(struct errand)),
+                          .moved_ms = env_now_ms(keeper->master->env)};
+    for (size_t i = 0; i < count; i++) {
+        crew->errands[i] = (struct errand){.crew = crew, .index = i, .tablet = tablets[i]};
+        list_push(&crew->ready, &crew->errands[i].link);
+    }
+    dispatch(crew);
+}
+
+const void *crew_task_request(struct lake_task task, const struct tablet_record *tablet,
+                              struct arena *arena) {
+    task.range_columns = tablet->table->partitioning.range;
+    task.range = tablet->partition.range;
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    lake_task_encode(&task, &bytes);
+    Puku__RunLakeTaskRequest *request = pb_new(arena, &puku__run_lake_task_request__descriptor);
+    request->task = pb_bytes(arena_copy(arena, buffer_slice(&bytes)));
+    return request;
+}
+
+struct error *crew_take_outcome(const void *reply, struct task_outcome *outcome) {
+    const Puku__RunLakeTaskReply *answer = reply;
+    if (answer->refusal) return error_new(ERR_BUSY, "%s", answer->refusal);
+    return task_outcome_decode(pb_slice(answer->outcome), outcome);
+}

@@ -1,0 +1,146 @@
+#include "master/lake/wish.h"
+
+#include "lake/format.h"
+#include "master/lake/keeper.h"
+
+enum {
+    MAX_WISHES = 256,
+    PATIENCE = 3,          /* Failed steps. */
+    STATUS_WAIT_MS = 2000, /* For a lake that does not answer. */
+};
+
+struct error *wish_add(struct keeper *keeper, struct request *request,
+                       Puku__LakeRequest__Work work) {
+    if (keeper->wishes.count == MAX_WISHES)
+        return error_new(ERR_BUSY, "%d calls are waiting for this lake table", MAX_WISHES);
+    struct wish *wish = ARENA_NEW(request->arena, struct wish, 1);
+    *wish = (struct wish){
+        .request = request_hold(request), .work = work, .came_ms = env_now_ms(keeper->master->env)};
+    list_push(&keeper->wishes, &wish->link);
+    if (work != PUKU__LAKE_REQUEST__WORK__NONE) {
+        keeper->is_halted = false;
+        for (enum duty duty = 0; duty < DUTY_COUNT; duty++)
+            keeper->troubles[duty].retry_ms = keeper->troubles[duty].tries = 0;
+    }
+    keeper_wake(keeper);
+    return NULL;
+}
+
+bool wishes_begin(struct keeper *keeper, Puku__LakeRequest__Work work) {
+    bool any = wishes_wait_for(keeper, work);
+    LIST_EACH (wish, &keeper->wishes, struct wish, link)
+        if (wish->work == work && wish->stage == WISH_WAITING) wish->stage = WISH_IN_STEP;
+    return any;
+}
+
+bool wishes_wait_for(const struct keeper *keeper, Puku__LakeRequest__Work work) {
+    LIST_EACH (wish, &keeper->wishes, struct wish, link)
+        if (wish->work == work && wish->stage == WISH_WAITING) return true;
+    return false;
+}
+
+static bool is_export(const struct wish *wish) {
+    return wish->work == PUKU__LAKE_REQUEST__WORK__SYNC ||
+           wish->work == PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH;
+}
+
+static bool is_rewrite(const struct wish *wish) {
+    return wish->work == PUKU__LAKE_REQUEST__WORK__COMPACT ||
+           wish->work == PUKU__LAKE_REQUEST__WORK__CLUSTER;
+}
+
+bool wishes_want_plans_run(const struct keeper *keeper) {
+    LIST_EACH (wish, &keeper->wishes, struct wish, link)
+        if (is_rewrite(wish) && wish->stage == WISH_STEPPED) return true;
+    return false;
+}
+
+static void end(struct keeper *keeper, struct wish *wish, struct error *err) {
+    list_remove(&keeper->wishes, &wish->link);
+    request_release(wish->request, err);
+}
+
+/* Whether the step that has ended is one that the wish cannot do without. */
+static bool depends_on_step(const struct keeper *keeper, const struct wish *wish) {
+    if (wish->work == PUKU__LAKE_REQUEST__WORK__NONE) return !keeper_record(keeper);
+    bool awaits_this_service = keeper->duty == DUTY_SERVICE && wish->stage == WISH_STEPPED;
+    return keeper->duty == DUTY_LEDGER || keeper->is_halted || wish->stage == WISH_IN_STEP ||
+           awaits_this_service;
+}
+
+void wishes_end_step(struct keeper *keeper, const struct error *err) {
+    bool is_final = keeper->is_halted || error_is(err, ERR_INVALID);
+    LIST_EACH (wish, &keeper->wishes, struct wish, link) {
+        bool is_struck = err && depends_on_step(keeper, wish);
+        if (wish->stage == WISH_IN_STEP) wish->stage = err ? WISH_WAITING : WISH_STEPPED;
+        /* With a code that no client takes as a reason to try again. */
+        if (is_struck && (++wish->failures == PATIENCE || is_final))
+            end(keeper, wish, error_new(ERR_IO, "%s", err->text));
+    }
+}
+
+static void describe_state(const struct keeper *keeper, struct arena *arena, Puku__LakeReply *out) {
+    const struct lake_state *state = keeper->state;
+    uint64_t files = 0, bytes = 0;
+    VEC_EACH (group, &state->groups) {
+        files += 1 + group->amendment_count;
+        bytes += file_group_bytes(group);
+    }
+    PB_SET(out, files, files);
+    PB_SET(out, bytes, bytes);
+    PB_SET(out, pending_plans, state->plans.count);
+    if (state->timestamp) PB_SET(out, exported, state->timestamp);
+    out->n_commits = state->commits.count;
+    out->commits = pb_new_list(arena, &puku__lake_reply__commit__descriptor, out->n_commits);
+    for (size_t i = 0; i < out->n_commits; i++) {
+        const struct round *round = &state->commits.items[i];
+        out->commits[i]->kind = (char *)round_kind_name(round->kind);
+        out->commits[i]->wall_ms = round->wall_ms;
+        out->commits[i]->timestamp = round->timestamp;
+    }
+}
+
+static void describe(const struct keeper *keeper, const struct lake_record *record,
+                     struct request *request) {
+    Puku__LakeReply *out = request->out;
+    const struct table *table = keeper_table(keeper);
+    const struct error *err = keeper_error(keeper);
+    out->format = (char *)lake_format_of(keeper->key.format)->name;
+    out->location = arena_text(request->arena, slice_of_text(record->location));
+    if (err) out->last_error = arena_text(request->arena, slice_of_text(err->text));
+    if (table) PB_SET(out, history_ms, catalog_history_ms(&keeper->master->group.catalog, table));
+    uint64_t current = keeper->state ? keeper->current : record->current;
+    if (current) PB_SET(out, lag_ms, keeper_lag_ms(keeper, current));
+    if (keeper->state) describe_state(keeper, request->arena, out);
+}
+
+static bool is_fulfilled(const struct keeper *keeper, const struct wish *wish) {
+    if (wish->work == PUKU__LAKE_REQUEST__WORK__NONE)
+        return keeper->state || keeper_error(keeper) ||
+               env_now_ms(keeper->master->env) - wish->came_ms >= STATUS_WAIT_MS;
+    if (wish->stage != WISH_STEPPED) return false;
+    const struct table *table = keeper_table(keeper);
+    bool awaits_plans =
+        is_rewrite(wish) || (is_export(wish) && table &&
+                             settings_lake(table->traits.settings).services == SERVE_INLINE);
+    return !awaits_plans || keeper->state->plans.count == 0;
+}
+
+void wishes_answer(struct keeper *keeper) {
+    const struct lake_record *record = keeper_record(keeper);
+    LIST_EACH (wish, &keeper->wishes, struct wish, link) {
+        if (record && is_fulfilled(keeper, wish)) {
+            describe(keeper, record, wish->request);
+            end(keeper, wish, NULL);
+        } else if (!keeper_table(keeper) && wish->work != PUKU__LAKE_REQUEST__WORK__PURGE) {
+            end(keeper, wish, keeper_lost_table());
+        } else if (env_now_ms(keeper->master->env) >= wish->request->call->deadline_ms) {
+            end(keeper, wish, error_new(ERR_TIMEOUT, "the work goes on"));
+        }
+    }
+}
+
+void wishes_refuse(struct keeper *keeper, struct error *err) {
+    LIST_EACH (wish, &keeper->wishes, struct wish, link) end(keeper, wish, error_copy(err));
+    error_free(err);
+}

@@ -1,0 +1,32 @@
+/* wish.h: a call that waits for a keeper. Threads: the master's loop. */
+#pragma once
+
+#include "master/ops/request.h"
+#include "rpc/lake.h"
+
+struct keeper;
+
+/* Lives in its request's arena. */
+struct wish {
+    struct link link;
+    struct request *request;
+    Puku__LakeRequest__Work work;
+    /* Its step is one that began after it came: an export, a planning, a cleaning or a purge. The
+     * plans that it asks for run after that. */
+    enum { WISH_WAITING, WISH_IN_STEP, WISH_STEPPED } stage;
+    unsigned failures;
+    uint64_t came_ms;
+};
+
+/* Holds the request. */
+MUST_USE struct error *wish_add(struct keeper *keeper, struct request *request,
+                                Puku__LakeRequest__Work work);
+/* Gives the step that is about to begin to all that wait for such a one, and says if there are any.
+ */
+bool wishes_begin(struct keeper *keeper, Puku__LakeRequest__Work work);
+bool wishes_wait_for(const struct keeper *keeper, Puku__LakeRequest__Work work);
+bool wishes_want_plans_run(const struct keeper *keeper);
+/* After each step. A failure, which it borrows, ends those whose patience it uses up. */
+void wishes_end_step(struct keeper *keeper, const struct error *err);
+void wishes_answer(struct keeper *keeper);                    /* Those that have been fulfilled. */
+void wishes_refuse(struct keeper *keeper, struct error *err); /* All of them. Consumes err. */
