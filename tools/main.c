@@ -35,6 +35,13 @@ static const struct command *const commands[] = {
     &load_command,
     &scan_command,
     &migrate_command,
+    /* The lake */
+    &lake_status_command,
+    &lake_log_command,
+    &lake_sync_command,
+    &lake_compact_command,
+    &lake_cluster_command,
+    &lake_clean_command,
     /* Servers */
     &master_command,
     &tserver_command,

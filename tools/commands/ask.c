@@ -22,17 +22,29 @@ void ask_all(const struct remote *remote, struct question *questions, size_t cou
                    &(struct asking){remote->client->core, questions, count, arena});
 }
 
-struct error *ask_server(const struct remote *remote, const struct address *server,
-                         const struct rpc_method *method, const void *request, struct arena *arena,
-                         void *reply) {
+static struct error *ask_one(const struct remote *remote, struct question question,
+                             struct arena *arena, void *reply) {
     if (puku_client_is_kudu(remote->client))
         return error_new(ERR_UNSUPPORTED, "these masters are Apache Kudu's; use its kudu command");
-    struct question question = {.server = server, .method = method, .request = request};
     ask_all(remote, &question, 1, arena);
     if (reply) memcpy(reply, &question.reply, sizeof question.reply);
     /* To a command, that code means that its output was closed, which is success. */
     if (error_is(question.err, ERR_CANCELLED)) question.err->code = ERR_UNAVAILABLE;
     return question.err;
+}
+
+struct error *ask_server(const struct remote *remote, const struct address *server,
+                         const struct rpc_method *method, const void *request, struct arena *arena,
+                         void *reply) {
+    struct question question = {.server = server, .method = method, .request = request};
+    return ask_one(remote, question, arena, reply);
+}
+
+struct error *ask_master_within(const struct remote *remote, uint64_t timeout_ms,
+                                const struct rpc_method *method, const void *request,
+                                struct arena *arena, void *reply) {
+    struct question question = {.method = method, .request = request, .timeout_ms = timeout_ms};
+    return ask_one(remote, question, arena, reply);
 }
 
 struct error *ask_master(const struct remote *remote, const struct rpc_method *method,

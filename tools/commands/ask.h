@@ -14,6 +14,10 @@
 /* reply is NULL, or the address of a pointer to the method's reply, which is put in arena. */
 MUST_USE struct error *ask_master(const struct remote *remote, const struct rpc_method *method,
                                   const void *request, struct arena *arena, void *reply);
+/* The same, with a time limit in the place of the command's, unless it is 0. */
+MUST_USE struct error *ask_master_within(const struct remote *remote, uint64_t timeout_ms,
+                                         const struct rpc_method *method, const void *request,
+                                         struct arena *arena, void *reply);
 MUST_USE struct error *ask_server(const struct remote *remote, const struct address *server,
                                   const struct rpc_method *method, const void *request,
                                   struct arena *arena, void *reply);

@@ -1,6 +1,7 @@
 /* commands.h: every command of `puku`. */
 #pragma once
 
+#include "base/address.h"
 #include "tools/command.h"
 
 extern const struct command master_command, tserver_command;
@@ -14,6 +15,8 @@ extern const struct command table_create_command, table_list_command, table_desc
 extern const struct command table_alter_command, table_set_command, table_recall_command,
     table_tablets_command;
 extern const struct command load_command, scan_command, migrate_command;
+extern const struct command lake_status_command, lake_log_command, lake_sync_command,
+    lake_compact_command, lake_cluster_command, lake_clean_command;
 
 enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050, DEFAULT_HTTP_PORT = 8051 };
 

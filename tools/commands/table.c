@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include "tools/commands/commands.h"
-#include "tools/commands/remote.h"
+#include "tools/commands/lake.h"
 #include "tools/text/moment.h"
 #include "tools/text/value.h"
 
@@ -11,6 +11,8 @@ static const struct flag if_exists_flag = {"if-exists",
                                            .help = "succeed if there is no such table"};
 static const struct flag keep_flag = {
     "keep", "TIME", .help = "hide it, and delete it only after that long, such as 7d"};
+static const struct flag purge_lake_flag = {"purge-lake",
+                                            .help = "remove its copy in the lake too"};
 static const struct flag dropped_flag = {"dropped",
                                          .help = "list those that can be recalled instead"};
 static const struct flag as_flag = {"as", "NAME", .help = "give it another name"};
@@ -104,16 +106,21 @@ static struct error *run_drop(struct args *args) {
     struct remote remote CLEANUP(remote_close) = {0};
     const char *name = args->operands[0];
     uint32_t keep_s = 0;
+    bool purges = args_text(args, &purge_lake_flag);
     TRY(read_keep(args, &keep_s));
+    if (purges && keep_s)
+        return usage_error(
+            args, "a table that is kept keeps its lake copy too; give --keep or --purge-lake");
     TRY(remote_connect(&remote, args));
     struct error *err =
-        error_from_puku(keep_s ? puku_client_soft_drop_table(remote.client, name, keep_s)
-                               : puku_client_drop_table(remote.client, name));
+        purges ? lake_drop_and_purge(&remote, args)
+               : error_from_puku(keep_s ? puku_client_soft_drop_table(remote.client, name, keep_s)
+                                        : puku_client_drop_table(remote.client, name));
     if (err && !(err->code == ERR_NOT_FOUND && args_text(args, &if_exists_flag))) return err;
     if (keep_s && !err)
         print_line("dropped table %s; for %s, puku table recall brings it back", name,
                    args_text(args, &keep_flag));
-    else
+    else if (err || !purges)
         print_line(err ? "table %s does not exist" : "dropped table %s", name);
     error_free(err);
     return NULL;
@@ -168,9 +175,10 @@ const struct command table_drop_command = {
     .name = "table drop",
     .operands = {"TABLE"},
     .summary = "Delete a table and its rows, for good or after a while",
-    .details = "With --keep, its name stays taken until then. A second drop ends it at once.",
+    .details = "With --keep, its name stays taken until then. A second drop ends it at once.\n"
+               "A copy in the lake stays as it is, unless it is purged.",
     .examples = "puku table drop sales\npuku table drop sales --keep 7d",
-    .flags = FLAGS(&keep_flag, &if_exists_flag, CLIENT_FLAGS),
+    .flags = FLAGS(&keep_flag, &purge_lake_flag, &if_exists_flag, CLIENT_FLAGS),
     .run = run_drop,
 };
 

@@ -1,0 +1,190 @@
+/* lake.c: puku lake status, log, sync, compact, cluster and clean. The leading master does the
+ * work, so each can be interrupted and run again. */
+#include "tools/commands/lake.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/timestamp.h"
+#include "rpc/lake.h"
+#include "tools/commands/ask.h"
+#include "tools/commands/commands.h"
+
+#define WORK_TIMEOUT_MS (7ULL * 24 * 60 * 60 * 1000)
+
+static const struct flag afresh_flag = {"afresh", .help = "write every row again"};
+
+/* Unless the user has set a limit, work is waited for as long as it takes. */
+static struct error *ask_lake(const struct remote *remote, struct args *args,
+                              Puku__LakeRequest__Work work, Puku__LakeReply **reply) {
+    Puku__LakeRequest request = PUKU__LAKE_REQUEST__INIT;
+    request.table_name = (char *)args->operands[0];
+    request.work = work;
+    bool is_long = work != PUKU__LAKE_REQUEST__WORK__NONE && !args_text(args, &timeout_flag);
+    return ask_master_within(remote, is_long ? WORK_TIMEOUT_MS : 0, &RPC_LAKE, &request,
+                             &args->arena, reply);
+}
+
+static struct error *connect_and_ask(struct args *args, Puku__LakeRequest__Work work,
+                                     Puku__LakeReply **reply) {
+    struct remote remote CLEANUP(remote_close) = {0};
+    TRY(remote_connect(&remote, args));
+    TRY(remote_open_table(&remote, args->operands[0]));
+    return ask_lake(&remote, args, work, reply);
+}
+
+struct error *lake_drop_and_purge(const struct remote *remote, struct args *args) {
+    Puku__LakeReply *reply;
+    TRY(ask_lake(remote, args, PUKU__LAKE_REQUEST__WORK__PURGE, &reply));
+    print_line("dropped table %s, and removed %s", args->operands[0], reply->location);
+    return NULL;
+}
+
+/* Reading */
+
+static struct cell number_if(bool present, const uint64_t *number) {
+    return present ? cell_of_number(number) : cell_null();
+}
+
+static struct error *run_status(struct args *args) {
+    static const struct column columns[] = {
+        {.name = "format", .type = TYPE_STRING},       {.name = "location", .type = TYPE_STRING},
+        {.name = "as_of", .type = TYPE_TIMESTAMP},     {.name = "lag_ms", .type = TYPE_INT64},
+        {.name = "files", .type = TYPE_INT64},         {.name = "bytes", .type = TYPE_INT64},
+        {.name = "pending_plans", .type = TYPE_INT64}, {.name = "history_ms", .type = TYPE_INT64},
+        {.name = "last_error", .type = TYPE_STRING},
+    };
+    struct output_options options;
+    Puku__LakeReply *lake;
+    TRY(args_output(args, &options));
+    TRY(connect_and_ask(args, PUKU__LAKE_REQUEST__WORK__NONE, &lake));
+    uint64_t as_of_us = timestamp_to_us(lake->exported);
+    struct cell row[] = {
+        cell_of_text(lake->format),
+        cell_of_text(lake->location),
+        number_if(lake->has_exported, &as_of_us),
+        number_if(lake->has_lag_ms, &lake->lag_ms),
+        number_if(lake->has_files, &lake->files),
+        number_if(lake->has_bytes, &lake->bytes),
+        number_if(lake->has_pending_plans, &lake->pending_plans),
+        number_if(lake->has_history_ms, &lake->history_ms),
+        cell_of_text_or_null(lake->last_error),
+    };
+    struct output *output = output_open(STDOUT_FILENO, options, columns, COUNT_OF(columns));
+    return output_close(output, output_row(output, row));
+}
+
+static struct error *run_log(struct args *args) {
+    static const struct column columns[] = {{.name = "committed", .type = TYPE_TIMESTAMP},
+                                            {.name = "kind", .type = TYPE_STRING},
+                                            {.name = "as_of", .type = TYPE_TIMESTAMP}};
+    struct output_options options;
+    Puku__LakeReply *lake;
+    TRY(args_output(args, &options));
+    TRY(connect_and_ask(args, PUKU__LAKE_REQUEST__WORK__NONE, &lake));
+    if (!lake->has_files)
+        return error_new(ERR_UNAVAILABLE, "could not read %s: %s", lake->location,
+                         lake->last_error ?: "it does not answer");
+    struct output *output = output_open(STDOUT_FILENO, options, columns, COUNT_OF(columns));
+    struct error *err = NULL;
+    for (size_t i = 0; !err && i < lake->n_commits; i++) {
+        const Puku__LakeReply__Commit *commit = lake->commits[i];
+        uint64_t committed_us = commit->wall_ms * 1000,
+                 as_of_us = timestamp_to_us(commit->timestamp);
+        err = output_row(output,
+                         (struct cell[]){cell_of_number(&committed_us), cell_of_text(commit->kind),
+                                         cell_of_number(&as_of_us)});
+    }
+    return output_close(output, err);
+}
+
+/* Working */
+
+static struct error *work(struct args *args, Puku__LakeRequest__Work kind, const char *done) {
+    Puku__LakeReply *lake;
+    TRY(connect_and_ask(args, kind, &lake));
+    print_line("%s %s: %" PRIu64 " file%s, %zu commit%s", done, lake->location, lake->files,
+               plural(lake->files), lake->n_commits, plural(lake->n_commits));
+    return NULL;
+}
+
+static struct error *run_sync(struct args *args) {
+    bool afresh = args_text(args, &afresh_flag);
+    return work(args,
+                afresh ? PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH : PUKU__LAKE_REQUEST__WORK__SYNC,
+                "exported to");
+}
+
+static struct error *run_compact(struct args *args) {
+    return work(args, PUKU__LAKE_REQUEST__WORK__COMPACT, "compacted");
+}
+
+static struct error *run_cluster(struct args *args) {
+    return work(args, PUKU__LAKE_REQUEST__WORK__CLUSTER, "clustered");
+}
+
+static struct error *run_clean(struct args *args) {
+    return work(args, PUKU__LAKE_REQUEST__WORK__CLEAN, "cleaned");
+}
+
+const struct command lake_status_command = {
+    .name = "lake status",
+    .operands = {"TABLE"},
+    .summary = "Show where a table's lake copy is, and how far behind",
+    .details = "A table has one once it is given a format:\n"
+               "puku table set orders lake.format=iceberg lake.interval=1m",
+    .examples = "puku lake status orders\npuku lake status orders --format jsonl",
+    .flags = FLAGS(&format_flag, CLIENT_FLAGS),
+    .run = run_status,
+};
+
+const struct command lake_log_command = {
+    .name = "lake log",
+    .operands = {"TABLE"},
+    .summary = "List the commits of a table's lake copy",
+    .details = "Each holds what puku scan --as-of gives for its as_of.",
+    .examples = "puku lake log orders",
+    .flags = FLAGS(&format_flag, CLIENT_FLAGS),
+    .run = run_log,
+};
+
+const struct command lake_sync_command = {
+    .name = "lake sync",
+    .operands = {"TABLE"},
+    .summary = "Export a table's changes now, and wait for the commit",
+    .details = "Afterwards the lake has every write that had been acknowledged before.",
+    .examples = "puku lake sync orders\npuku lake sync orders --afresh",
+    .flags = FLAGS(&afresh_flag, CLIENT_FLAGS),
+    .run = run_sync,
+};
+
+const struct command lake_compact_command = {
+    .name = "lake compact",
+    .operands = {"TABLE"},
+    .summary = "Fold a lake copy's deletes and logs into its files, and merge small ones",
+    .details = "Also runs every plan that is pending. Unless lake.services is standalone, the\n"
+               "servers do this by themselves.",
+    .examples = "puku lake compact orders",
+    .flags = FLAGS(CLIENT_FLAGS),
+    .run = run_compact,
+};
+
+const struct command lake_cluster_command = {
+    .name = "lake cluster",
+    .operands = {"TABLE"},
+    .summary = "Rewrite a lake copy in the order of its lake.cluster-by",
+    .examples =
+        "puku table set orders 'lake.cluster-by=zorder(customer,total)'\npuku lake cluster orders",
+    .flags = FLAGS(CLIENT_FLAGS),
+    .run = run_cluster,
+};
+
+const struct command lake_clean_command = {
+    .name = "lake clean",
+    .operands = {"TABLE"},
+    .summary = "Expire a lake copy's old commits, and remove their files",
+    .details = "A commit is kept for lake.keep after the next one was made.",
+    .examples = "puku lake clean orders",
+    .flags = FLAGS(CLIENT_FLAGS),
+    .run = run_clean,
+};
