@@ -1,7 +1,9 @@
 #include "server/disks.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "base/watch.h"
 
@@ -22,13 +24,13 @@ enum {
 /* A job's orders and findings. The loop leaves it alone while the job is out. */
 struct probe {
     bool writes, spends;
-    bool has_ballast;
+    bool is_furnished, has_ballast;
     uint64_t free_bytes;
 };
 
 struct disk {
     struct disks *disks;
-    const char *path;
+    const char *path, *subfolder; /* The latter may be NULL. */
     struct watch *watch;
     uint64_t size, reserve_bytes, ballast_bytes;
     _Atomic enum disk_state state;
@@ -144,9 +146,22 @@ static struct error *tend_ballast(struct disk *disk) {
     return err;
 }
 
+/* Makes what a new folder needs, for which the start may have had no room. */
+static struct error *furnish(struct disk *disk) {
+    struct disks *disks = disk->disks;
+    struct error *err = NULL;
+    if (disk != disks_log(disks))
+        err = identity_format_late(disks->server->identity, (size_t)(disk - disks->items));
+    if (!err && disk->subfolder) err = files_make_dirs(disks->env, disk->subfolder);
+    disk->probe.is_furnished = !err;
+    disk->probe.has_ballast &= !err; /* So it counts as full, and takes its ballast afterwards. */
+    return err;
+}
+
 static struct error *run_probe(void *arg) {
     struct disk *disk = arg;
     struct probe *probe = &disk->probe;
+    if (!probe->is_furnished) TRY(furnish(disk));
     TRY(env_free_space(disk->disks->env, disk->path, &probe->free_bytes));
     bool retakes =
         !probe->has_ballast && probe->free_bytes >= disk->ballast_bytes + free_to_recover(disk);
@@ -295,11 +310,31 @@ void disk_give_up(struct disk *disk, struct error *cause) {
     judge(disk);
 }
 
+struct error *disk_make_subfolder(struct disk *disk, const char *path) {
+    disk->subfolder = xstrdup(path);
+    struct error *err = furnish(disk);
+    if (!error_is(err, ERR_NO_SPACE)) return err;
+    take_findings(disk, err);
+    judge(disk);
+    return NULL;
+}
+
+/* A folder that is yet to be made will be on its parent's disk. 0 after any other error, which the
+ * first probe will meet too. */
+static uint64_t measure_disk(struct env *env, const char *folder) {
+    char *copy AUTO_FREE = xstrdup(folder);
+    for (char *path = copy;; path = dirname(path)) {
+        uint64_t size = 0;
+        struct error *err AUTO_FREE = env_disk_size(env, path, &size);
+        if (!error_is(err, ERR_NOT_FOUND) || !strcmp(path, "/") || !strcmp(path, ".")) return size;
+    }
+}
+
 static void open_disk(struct disk *disk, const struct server_options *options) {
     struct env *env = disk->disks->env;
     disk->state = DISK_SOUND;
     disk->watch = watch_new(env, disk->path);
-    error_free(env_disk_size(env, disk->path, &disk->size)); /* The first probe will say. */
+    disk->size = measure_disk(env, disk->path);
     uint64_t for_memory = (options->memory_bytes ?: SERVER_DEFAULT_MEMORY) / MEMORY_PER_RESERVE;
     uint64_t for_disk = MAX(disk->size / DISK_PER_RESERVE, MIN_RESERVE);
     disk->reserve_bytes = options->reserve_bytes ?: MIN(MIN(for_memory, for_disk), MAX_RESERVE);

@@ -1,7 +1,8 @@
 /* disks.h: the state of the disk under each of a server's folders.
  *
  *     SOUND    none of the below
- *     FULL     it has less free space than its reserve, or its ballast is spent
+ *     FULL     it has less free space than its reserve, or its ballast is spent, or it has had no
+ *              room yet for what a new folder needs
  *     HUNG     a file call has been out for hang_ms, or a write to the log for stall_ms
  *     FAILED   a small write and sync failed three times in a row, or the log has failed
  *
@@ -35,7 +36,13 @@ void disks_report(struct disks *disks, Puku__HeartbeatRequest *request, struct a
 enum disk_state disk_state(const struct disk *disk);
 /* NULL if it is sound. ERR_NO_SPACE, ERR_TIMEOUT or ERR_IO otherwise, naming the folder. */
 MUST_USE struct error *disk_trouble(struct disk *disk);
-uint64_t disk_free_bytes(const struct disk *disk);         /* As last measured. */
-uint64_t disk_size(const struct disk *disk);               /* 0 if it is not known. */
-uint64_t disk_reserve_bytes(const struct disk *disk);      /* See struct server_options. */
-void disk_give_up(struct disk *disk, struct error *cause); /* For start-up. Takes cause. */
+uint64_t disk_free_bytes(const struct disk *disk);    /* As last measured. */
+uint64_t disk_size(const struct disk *disk);          /* 0 if it is not known. */
+uint64_t disk_reserve_bytes(const struct disk *disk); /* See struct server_options. */
+
+/* For start-up, after disks_take_ballast */
+
+void disk_give_up(struct disk *disk, struct error *cause); /* Takes cause. */
+/* Blocks. Makes the one subfolder that its user needs. If there is no room, that is no error: the
+ * disk is full until a probe has made it. */
+MUST_USE struct error *disk_make_subfolder(struct disk *disk, const char *path);

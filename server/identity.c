@@ -4,7 +4,8 @@
  *
  * The log's folder is the last in the list. Formatting takes two passes, so that a crash cannot
  * leave a list that names an unformatted folder: first each new folder gets its id and an empty
- * list, then all get the full list, the log's last. */
+ * list, then all get the full list, the log's last. A data folder that has no room for its file is
+ * listed all the same. It holds nothing, so a start that takes it for lost loses nothing. */
 #include "server/identity.h"
 
 #include "base/files.h"
@@ -13,9 +14,16 @@
 static const struct file_format identity_format = {"PUKUSELF", 1};
 static const struct file_format cluster_format = {"PUKUCLUS", 1};
 
+enum { HEAD_SIZE = 2 * sizeof(struct id) + 1 }; /* All before the list. */
+
+struct draft {
+    struct slice contents; /* Empty if there is nothing to write. */
+    bool is_held;
+};
+
 struct folder {
     const char *path;
-    bool formatted;
+    bool is_held, formatted, lacks_room;
     struct id id;
     struct slice list; /* As stored. */
     struct error *trouble;
@@ -38,10 +46,27 @@ static const char *role_name(unsigned role) {
     return role == SERVER_MASTER ? "master" : "tablet server";
 }
 
-static struct error *check_empty(struct survey *survey, const char *path) {
-    static const char *const harmless[] = {"lost+found", "identity.new", "log"};
+static bool is_absent(struct env *env, const char *path) {
+    struct arena arena CLEANUP(arena_release) = {0};
     struct names names;
-    TRY(env_list_dir(survey->identity->env, path, &survey->arena, &names));
+    struct error *err AUTO_FREE = env_list_dir(env, path, &arena, &names);
+    return error_is(err, ERR_NOT_FOUND);
+}
+
+/* Makes the folder and locks it, unless *is_held. */
+static struct error *hold(struct env *env, const char *path, bool *is_held) {
+    if (*is_held) return NULL;
+    TRY(files_make_dirs(env, path));
+    TRY(env_lock_dir(env, path));
+    *is_held = true;
+    return NULL;
+}
+
+static struct error *check_empty(struct env *env, const char *path) {
+    static const char *const harmless[] = {"lost+found", "identity.new", "log"};
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names names;
+    TRY(env_list_dir(env, path, &arena, &names));
     for (size_t i = 0; i < names.count; i++) {
         bool known = false;
         for (size_t k = 0; k < COUNT_OF(harmless); k++)
@@ -69,25 +94,32 @@ static bool has_list(const struct folder *folder) {
     return folder->list.size > 1;
 }
 
-static struct error *read_file(struct survey *survey, const struct folder *folder,
-                               struct buffer *bytes) {
-    struct env *env = survey->identity->env;
-    TRY(files_make_dirs(env, folder->path));
-    TRY(env_lock_dir(env, folder->path));
-    const char *path = arena_format(&survey->arena, "%s/identity", folder->path);
+/* Leaves bytes empty if the folder is. */
+static struct error *read_file(struct env *env, const char *folder, struct buffer *bytes) {
+    char *path AUTO_FREE = xformat("%s/identity", folder);
     struct error *err = files_read_sealed(env, path, &identity_format, bytes);
     /* The last process may have died between naming a file here and syncing the name. */
-    if (!err) return env_sync_dir(env, folder->path);
+    if (!err) return env_sync_dir(env, folder);
     if (err->code != ERR_NOT_FOUND) return err;
     error_free(err);
-    return check_empty(survey, folder->path);
+    return check_empty(env, folder);
+}
+
+static struct error *write_file(struct env *env, const char *folder, struct slice contents) {
+    char *path AUTO_FREE = xformat("%s/identity", folder);
+    return files_write_sealed(env, path, &identity_format, contents);
 }
 
 /* A folder that must not be used is an error. One that cannot be read only gets its trouble. */
 static struct error *read_folder(struct survey *survey, struct folder *folder) {
     struct identity *identity = survey->identity;
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    struct error *err = read_file(survey, folder, &bytes);
+    struct error *err = hold(identity->env, folder->path, &folder->is_held);
+    if (error_is(err, ERR_NO_SPACE) && is_absent(identity->env, folder->path)) {
+        error_free(err); /* It is as good as empty, and formatting will try again. */
+        return NULL;
+    }
+    if (!err) err = read_file(identity->env, folder->path, &bytes);
     if (error_is(err, ERR_BUSY) || error_is(err, ERR_UNSUPPORTED)) return err;
     folder->trouble = err;
     if (err || bytes.size == 0) return NULL;
@@ -165,25 +197,34 @@ static struct error *match_folders(struct survey *survey) {
     return NULL;
 }
 
-static struct error *write_folder(struct survey *survey, struct folder *folder, struct slice list) {
+static struct slice contents_of(const struct survey *survey, const struct folder *folder,
+                                struct slice list, struct arena *arena) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
     put_id(&bytes, survey->identity->server);
     put_u8(&bytes, (uint8_t)survey->identity->role);
     put_id(&bytes, folder->id);
     put_bytes(&bytes, list);
-    const char *path = arena_format(&survey->arena, "%s/identity", folder->path);
-    return files_write_sealed(survey->identity->env, path, &identity_format, buffer_slice(&bytes));
+    return arena_copy(arena, buffer_slice(&bytes));
+}
+
+static struct error *write_folder(struct survey *survey, struct folder *folder, struct slice list) {
+    struct env *env = survey->identity->env;
+    TRY(hold(env, folder->path, &folder->is_held));
+    return write_file(env, folder->path, contents_of(survey, folder, list, &survey->arena));
 }
 
 /* A tablet server that has run before must be able to start with disks that are full or bad. A
  * folder that has some list can do with a stale one. */
 static struct error *update_folder(struct survey *survey, struct folder *folder,
                                    struct slice list) {
-    if (folder->trouble || slice_equal(folder->list, list)) return NULL;
+    if (folder->trouble || folder->lacks_room || slice_equal(folder->list, list)) return NULL;
     struct error *err = write_folder(survey, folder, list);
     if (!err || !has_list(survey->log) || survey->identity->role == SERVER_MASTER) return err;
+    folder->lacks_room = !has_list(folder) && err->code == ERR_NO_SPACE;
     if (has_list(folder))
         log_failure(LOG_WARN, err, "could not record this server's folders");
+    else if (folder->lacks_room)
+        log_failure(LOG_WARN, err, "%s will be formatted once its disk has room", folder->path);
     else
         folder->trouble = err;
     return NULL;
@@ -205,6 +246,29 @@ static struct error *format_folders(struct survey *survey) {
     }
     for (size_t i = 0; i < survey->count; i++)
         TRY(update_folder(survey, &survey->folders[i], buffer_slice(&list)));
+    identity->drafts = ARENA_NEW(&identity->arena, struct draft, identity->dir_count);
+    for (size_t i = 0; i < identity->dir_count; i++) {
+        const struct folder *folder = &survey->folders[i];
+        if (!folder->lacks_room) continue;
+        identity->drafts[i] = (struct draft){
+            contents_of(survey, folder, buffer_slice(&list), &identity->arena), folder->is_held};
+    }
+    return NULL;
+}
+
+/* Another disk may have been mounted there meanwhile. A file of an earlier try is no such sign. */
+struct error *identity_format_late(struct identity *identity, size_t dir) {
+    struct draft *draft = &identity->drafts[dir];
+    const char *folder = identity->dirs[dir];
+    if (draft->contents.size == 0) return NULL;
+    struct buffer found CLEANUP(buffer_release) = {0};
+    TRY(hold(identity->env, folder, &draft->is_held));
+    TRY(read_file(identity->env, folder, &found));
+    if (found.size && !slice_equal(slice_of(found.data, MIN(found.size, (size_t)HEAD_SIZE)),
+                                   slice_of(draft->contents.data, HEAD_SIZE)))
+        return error_new(ERR_INVALID, "%s was new at the start, and now has an identity", folder);
+    TRY(write_file(identity->env, folder, draft->contents));
+    draft->contents.size = 0;
     return NULL;
 }
 
@@ -221,13 +285,8 @@ static struct error *read_cluster(struct identity *identity) {
 /* The log's folder may lie within a data folder, and must not be made in one that is somebody
  * else's. */
 static struct error *check_log_can_be_made(struct survey *survey) {
-    struct names names;
-    struct error *err =
-        env_list_dir(survey->identity->env, survey->log->path, &survey->arena, &names);
-    bool is_absent = error_is(err, ERR_NOT_FOUND);
-    error_free(err);
-    for (const struct folder *folder = survey->folders; is_absent && folder < survey->log;
-         folder++) {
+    if (!is_absent(survey->identity->env, survey->log->path)) return NULL;
+    for (const struct folder *folder = survey->folders; folder < survey->log; folder++) {
         TRY(check_log_is_there(survey, folder));
         TRY(error_copy(folder->trouble));
     }

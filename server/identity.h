@@ -4,7 +4,7 @@
  * forgotten promises that its peers rely on. So every folder names all the others, and a server
  * refuses to start without the log's, as a master does without any. With all of them empty it is a
  * new server, with a new id. A tablet server starts without a data folder that is gone or cannot be
- * read, since its log knows what was there.
+ * read, since its log knows what was there, and formats a new one late if its disk is full.
  *
  * Owner: it lasts as long as the process. Threads: any. */
 #pragma once
@@ -24,6 +24,7 @@ struct identity {
     size_t dir_count;
     const char *log_dir;
     struct error **troubles; /* For each of dirs: why it cannot be used, or NULL. */
+    struct draft *drafts;    /* For each of dirs: what identity_format_late has yet to write. */
     const char *missing;     /* A data folder that the last run had and this one lacks, or NULL. */
 
     struct mutex lock; /* Guards cluster. */
@@ -37,6 +38,9 @@ const char *identity_find_log(struct env *env, const char *const *dirs, size_t d
 MUST_USE struct error *identity_open(struct env *env, enum server_role role,
                                      const char *const *dirs, size_t dir_count, const char *log_dir,
                                      struct identity **out);
+/* Blocks. Formats one of dirs if there was no room for that so far, and otherwise does nothing.
+ * Store nothing there until it has succeeded. One call at a time for each. */
+MUST_USE struct error *identity_format_late(struct identity *identity, size_t dir);
 struct id identity_cluster(struct identity *identity); /* Zero until it has joined one. */
 /* Blocks. Records the cluster for good. One call at a time. */
 MUST_USE struct error *identity_join(struct identity *identity, struct id cluster);

@@ -46,11 +46,14 @@ static bool parse_name(const char *name, struct folder *folder) {
     return *end == '\0' && id_parse(slice_of(name, ID_DIGITS), &folder->tablet);
 }
 
+/* A data folder that has been full from its beginning has no root yet. */
 static struct error *list_folders(const struct identity *identity, size_t dir, folder_list *out) {
     struct arena arena CLEANUP(arena_release) = {0};
     const char *root = arena_format(&arena, "%s/tablets", identity->dirs[dir]);
-    struct names names;
-    TRY(env_list_dir(identity->env, root, &arena, &names));
+    struct names names = {0};
+    struct error *err = env_list_dir(identity->env, root, &arena, &names);
+    if (err && err->code != ERR_NOT_FOUND) return err;
+    error_free(err);
     for (size_t i = 0; i < names.count; i++) {
         struct folder folder = {.dir = dir};
         if (parse_name(names.items[i], &folder))
@@ -96,9 +99,10 @@ void folders_recover(const struct server *server, folder_list *out) {
     const struct identity *identity = server->identity;
     for (size_t dir = 0; dir < identity->dir_count; dir++) {
         char *root AUTO_FREE = xformat("%s/tablets", identity->dirs[dir]);
-        struct error *err = files_make_dirs(identity->env, root);
+        struct disk *disk = disks_data(server->disks, dir);
+        struct error *err = disk_make_subfolder(disk, root);
         if (!err) err = list_folders(identity, dir, out);
-        if (err) disk_give_up(disks_data(server->disks, dir), err);
+        if (err) disk_give_up(disk, err);
     }
     if (out->count == 0) return;
     qsort(out->items, out->count, sizeof(struct folder), by_tablet_newest_first);

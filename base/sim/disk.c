@@ -272,6 +272,8 @@ static struct error *make_dir(struct env *env, const char *path) {
     struct place place = look_up(process->machine, path);
     if (place.inode || !place.folder)
         return error_from_errno(place.inode ? EEXIST : ENOENT, "could not create %s", path);
+    if (space_left(place.folder->disk) == 0)
+        return error_from_errno(ENOSPC, "could not create %s", path);
     create(place, true);
     return NULL;
 }

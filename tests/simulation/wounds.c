@@ -306,12 +306,6 @@ void wounds_handle_refusal(struct node *node, const struct error *err) {
 }
 
 void wounds_handle_start(struct node *node) {
-    const struct identity *identity =
-        node->tserver ? tserver_server(node->tserver)->identity : NULL;
-    for (size_t i = 0; identity && i < identity->dir_count; i++)
-        if (error_is(identity->troubles[i], ERR_NO_SPACE))
-            node->restart_at_ms = faults_draw_end(node->run);
-
     struct arena arena CLEANUP(arena_release) = {0};
     struct sim_file *files = NULL;
     for (size_t i = sim_list_files(node->machine, &arena, &files); i-- > 0;) {

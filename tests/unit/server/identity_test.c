@@ -6,7 +6,7 @@
 
 struct start {
     struct id server, cluster;
-    const struct identity *identity;
+    struct identity *identity;
 };
 
 /* Restarts the machine on those folders, and joins the given cluster unless it is zero. */
@@ -117,6 +117,37 @@ static void test_a_tablet_server_starts_without_a_data_folder(void **state UNUSE
     sim_free(sim);
 }
 
+static void test_a_folder_that_there_is_no_room_for_is_formatted_late(void **state UNUSED) {
+    struct sim *sim = sim_new(2);
+    struct sim_machine *machine = sim_add_machine(sim, "a", 1);
+    struct sim_disk *disk = sim_add_disk(machine, "/two");
+    struct start start = {0};
+    sim_resize_disk(disk, 0);
+    assert_fails(restart(machine, SERVER_TSERVER, "/one", "/two/new", &start), ERR_NO_SPACE,
+                 "/two/new");
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", NULL, &start));
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two/new", &start));
+    assert_null(start.identity->troubles[1]);
+    assert_fails(identity_format_late(start.identity, 1), ERR_NO_SPACE, "/two/new");
+
+    /* What has come to be there meanwhile is not written over. */
+    struct env *env = start.identity->env;
+    sim_resize_disk(disk, GIB);
+    assert_ok(files_make_dirs(env, "/two/new/photos"));
+    assert_fails(identity_format_late(start.identity, 1), ERR_INVALID, "neither empty");
+    assert_ok(files_write_sealed(env, "/two/new/identity", &(struct file_format){"PUKUSELF", 1},
+                                 slice_of_text("another's")));
+    assert_fails(identity_format_late(start.identity, 1), ERR_INVALID, "now has an identity");
+    assert_ok(env_remove(env, "/two/new/photos"));
+    assert_ok(env_remove(env, "/two/new/identity"));
+
+    assert_ok(identity_format_late(start.identity, 1));
+    assert_fails(env_lock_dir(env, "/two/new"), ERR_BUSY, "in use");
+    assert_ok(restart(machine, SERVER_TSERVER, "/one", "/two/new", &start));
+    assert_true(!start.identity->missing && !start.identity->troubles[1]);
+    sim_free(sim);
+}
+
 static void test_a_master_needs_all_its_folders(void **state UNUSED) {
     struct sim *sim = sim_new(2);
     struct sim_machine *machine = sim_add_machine(sim, "a", 1);
@@ -167,6 +198,7 @@ int main(void) {
         cmocka_unit_test(test_wrong_folders_are_refused),
         cmocka_unit_test(test_the_folder_of_another_server_is_refused),
         cmocka_unit_test(test_a_tablet_server_starts_without_a_data_folder),
+        cmocka_unit_test(test_a_folder_that_there_is_no_room_for_is_formatted_late),
         cmocka_unit_test(test_a_master_needs_all_its_folders),
         cmocka_unit_test(test_formatting_survives_a_power_cut_at_any_point),
         cmocka_unit_test(test_a_file_of_a_newer_format_is_refused),

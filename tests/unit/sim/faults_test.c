@@ -298,6 +298,8 @@ static void test_each_disk_has_its_own_size_and_fate(void **state UNUSED) {
     assert_false(files[1].rotten);
     sim_wipe_disk(disk);
     assert_fails(file_read(file, 0, &byte, 1), ERR_IO, "/d/f");
+    assert_fails(env_make_dir(env, "/d/f"), ERR_NO_SPACE, "/d/f");
+    sim_resize_disk(disk, KIB);
     assert_ok(env_make_dir(env, "/d/f"));
     assert_int_equal(sim_list_files(machine, &arena, &files), 1);
     file_close(file);

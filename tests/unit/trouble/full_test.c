@@ -1,4 +1,5 @@
 /* Disks that fill up, in a simulated cluster. */
+#include "base/files.h"
 #include "tests/unit/trouble/rig.h"
 
 #define EACH_TSERVER(host, rig)                                                                    \
@@ -164,6 +165,34 @@ static void test_a_flush_gets_through_on_the_ballast(void **state UNUSED) {
     rig_free(rig);
 }
 
+/* With room for nothing, for the first identity file, and for the second but for no subfolder. */
+static void test_a_new_folder_on_a_full_disk_is_used_once_it_has_room(void **state UNUSED) {
+    for (int stage = 0; stage < 3; stage++) {
+        struct rig *rig = rig_new((struct rig_options){stage, 1, 1, false});
+        struct host *host = rig->tservers;
+        sim_crash(host->machine, SIM_POWER_CUT);
+        if (stage < 2) sim_wipe_disk(host->disks[DATA1]);
+        if (stage == 2) assert_ok(files_remove_dir(sim_boot(host->machine), "/data1/tablets"));
+        sim_resize_disk(host->disks[DATA1],
+                        sim_disk_used(host->disks[DATA1]) + (stage == 1 ? 100 : 0));
+        for (int again = 0; again < 2; again++) {
+            host_restart(host, SIM_KILL);
+            assert_int_equal(host_disk_state(host, DATA1), DISK_FULL);
+            sim_run_for(rig->sim, 10000);
+            assert_int_equal(host_reported_state(host, DATA1), DISK_FULL);
+        }
+        host_free_all(host);
+        AWAIT(rig, is_sound(host));
+        struct rig_table *table = rig_new_table(rig, "t", 1);
+        assert_ok(table_write(table, 1000));
+        assert_true(host_count(host, DATA1).rows > 0);
+        host_restart(host, SIM_POWER_CUT);
+        assert_null(host->server->identity->missing);
+        table_check(table);
+        rig_free(rig);
+    }
+}
+
 static void test_a_master_starts_and_serves_on_a_full_disk(void **state UNUSED) {
     struct rig *rig = rig_new((struct rig_options){4, 3, 3, true});
     struct rig_table *table = rig_new_table(rig, "t", 3);
@@ -217,6 +246,7 @@ int main(void) {
         cmocka_unit_test(test_a_flood_into_small_disks_leaves_them_readable),
         cmocka_unit_test(test_a_table_can_be_dropped_while_the_log_waits_for_space),
         cmocka_unit_test(test_a_flush_gets_through_on_the_ballast),
+        cmocka_unit_test(test_a_new_folder_on_a_full_disk_is_used_once_it_has_room),
         cmocka_unit_test(test_a_master_starts_and_serves_on_a_full_disk),
         cmocka_unit_test(test_disks_may_fill_at_any_moment),
     };
