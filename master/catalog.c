@@ -333,7 +333,7 @@ static void license_replicas(struct catalog *catalog, struct reader *in) {
     while (in->rest.size && !in->overrun) {
         struct replica_record *replica = read_replica(catalog, in);
         uint64_t boot_id = read_u64le(in);
-        if (!replica || replica->existed || replica->licensed) continue;
+        if (!replica || !replica_can_be_licensed(replica, boot_id)) continue;
         replica->licensed = true;
         replica->boot_id = boot_id;
     }

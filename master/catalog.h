@@ -58,7 +58,7 @@ void command_drop_table_and_lakes(struct id table, struct buffer *out);
 void command_note_replica(struct id tablet, struct id server, struct buffer *out); /* It exists. */
 /* Its leader has committed these, which are in their stored form and known to decode. */
 void command_note_members(struct id tablet, struct slice members, struct buffer *out);
-/* That process may make the server's replica, unless another has been named. */
+/* That process, and no other, may make the server's replica, if replica_can_be_licensed. */
 void command_license_replica(struct id tablet, struct id server, uint64_t boot_id,
                              struct buffer *out);
 void command_give_up_move(const struct tablet_record *tablet, struct buffer *out);

@@ -1,5 +1,7 @@
 #include "master/table.h"
 
+#include "server/boot.h"
+
 size_t tablet_voters(const struct tablet_record *tablet) {
     size_t voters = 0;
     for (size_t i = 0; i < tablet->replica_count; i++) voters += !tablet->replicas[i].learner;
@@ -12,6 +14,11 @@ const struct replica_record *tablet_find_replica(const struct tablet_record *tab
         if (id_equal(tablet->replicas[i].server, server) && tablet->replicas[i].joined == joined)
             return &tablet->replicas[i];
     return NULL;
+}
+
+bool replica_can_be_licensed(const struct replica_record *replica, uint64_t boot_id) {
+    return !replica->existed &&
+           (!replica->licensed || boot_ids_share_log(replica->boot_id, boot_id));
 }
 
 int tablet_index_of(const struct tablet_record *tablet, struct id server) {

@@ -110,6 +110,8 @@ size_t tablet_voters(const struct tablet_record *tablet);
 /* NULL if there is no such member. */
 const struct replica_record *tablet_find_replica(const struct tablet_record *tablet,
                                                  struct id server, uint64_t joined);
+/* Whether that process of its server holds the licence, or may be given it. */
+bool replica_can_be_licensed(const struct replica_record *replica, uint64_t boot_id);
 /* The index of the member on that server, or -1. */
 int tablet_index_of(const struct tablet_record *tablet, struct id server);
 /* Whether most of its founders are known to have run. Only then is it sent the definition that lets

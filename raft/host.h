@@ -83,6 +83,9 @@ struct raft_logged {
 };
 
 size_t raft_host_list(struct raft_host *host, struct arena *arena, struct raft_logged **out);
+/* Changes at any start after which that list may lack a group that was never removed. 0: unknown.
+ */
+uint64_t raft_host_lineage(struct raft_host *host);
 /* For start-up: drops from the log, for good, every group but these. The others are left over from
  * creations and removals that a crash cut short. */
 void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count);

@@ -1,6 +1,7 @@
 #include "tserver/heartbeat.h"
 
 #include "base/log.h"
+#include "server/boot.h"
 #include "server/disks.h"
 #include "server/members.h"
 #include "tserver/contacts.h"
@@ -222,7 +223,8 @@ static void handle_summons(void *arg, struct rpc_call *call) {
 struct heartbeats *heartbeats_new(struct server *server, const char *rack) {
     struct heartbeats *heartbeats =
         NEW(struct heartbeats, .server = server, .env = env_loop(server->env, 0),
-            .rack = rack ? xstrdup(rack) : NULL, .boot_id = env_random(server->env));
+            .rack = rack ? xstrdup(rack) : NULL,
+            .boot_id = boot_id_from(raft_host_lineage(server->raft), env_random(server->env)));
     heartbeats->contacts = (struct contacts){
         .server = server, .env = heartbeats->env, .joined = on_joined, .arg = heartbeats};
     contacts_load(&heartbeats->contacts);

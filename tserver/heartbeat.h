@@ -26,7 +26,7 @@ struct heartbeats;
 
 /* Part of start-up: it blocks, and adds a call to the server's. */
 struct heartbeats *heartbeats_new(struct server *server, const char *rack);
-uint64_t heartbeats_boot_id(const struct heartbeats *heartbeats); /* Names this process. */
+uint64_t heartbeats_boot_id(const struct heartbeats *heartbeats); /* See server/boot.h. */
 /* Call it after the first update of each replica that exists: a master believes a full report. */
 void heartbeats_start(struct heartbeats *heartbeats);
 /* Copies report. An urgent change goes out at once, another with the next beat. */

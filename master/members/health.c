@@ -82,8 +82,7 @@ bool server_is_retired(const struct master *master, struct id server, uint64_t n
 static enum replica_health health_of_unreported(const struct master *master,
                                                 const struct replica_record *replica,
                                                 const struct tserver_entry *server) {
-    bool may_come = !replica->existed && tserver_has_room(server) &&
-                    (!replica->licensed || replica->boot_id == server->boot_id);
+    bool may_come = replica_can_be_licensed(replica, server->boot_id) && tserver_has_room(server);
     bool fresh = server->heard_ms >= master->health.listening_ms + FRESH_MS;
     return may_come || !fresh ? REPLICA_PENDING : REPLICA_BROKEN;
 }

@@ -50,8 +50,7 @@ static void create_replica(struct master *master, const struct tserver_entry *se
     order_send(order, &request);
 }
 
-/* The licence comes last of all that can be waited for, so that a restart seldom voids it. Says
- * whether it waits for the catalog. */
+/* Says whether it waits for the catalog. */
 static bool bring_up(struct master *master, const struct tablet_record *tablet,
                      const struct replica_record *replica, uint64_t now_ms) {
     const struct tserver_entry *server = roster_find(&master->roster, replica->server);
@@ -70,14 +69,15 @@ static bool bring_up(struct master *master, const struct tablet_record *tablet,
         if (notes) command_note_replica(tablet->id, replica->server, notes);
         return true;
     }
-    if (!can_take_orders(server, now_ms)) return false;
-    if (!replica->licensed) {
-        struct buffer *licences = reconciler_room_for(master, FOUND_MAKERS);
-        if (licences) command_license_replica(tablet->id, server->id, server->boot_id, licences);
-        return true;
+    if (!can_take_orders(server, now_ms) || !replica_can_be_licensed(replica, server->boot_id))
+        return false;
+    if (replica->licensed && replica->boot_id == server->boot_id) {
+        create_replica(master, server, tablet, replica);
+        return false;
     }
-    if (replica->boot_id == server->boot_id) create_replica(master, server, tablet, replica);
-    return false;
+    struct buffer *licences = reconciler_room_for(master, FOUND_MAKERS);
+    if (licences) command_license_replica(tablet->id, server->id, server->boot_id, licences);
+    return true;
 }
 
 static bool note_members(struct master *master, const struct tablet_record *tablet) {

@@ -2,9 +2,10 @@
  *
  * 1. A tablet's own log says who its members are. The catalog records what the leader reports as
  *    committed, and only then is a replica made for a new member, or deleted for a former one.
- * 2. A member's replica is made only by the one process that the catalog has licensed to, and a
- *    process forgets no replica. So none is made twice: an empty one that took the place of a lost
- *    one could vote twice in a term, or elect a leader that lacks acknowledged writes.
+ * 2. A member's replica is made only by the one process that the catalog has licensed to. A process
+ *    forgets no replica, and a licence passes on only with a log that has forgotten none. So none
+ *    is made twice: an empty one that took the place of a lost one could vote twice in a term, or
+ *    elect a leader that lacks acknowledged writes.
  * 3. A replica is deleted only if the catalog knows its tablet as dropped, or knows that the tablet
  *    has evicted it. One that is merely unknown may be the last copy of something.
  *

@@ -23,7 +23,7 @@ static bool is_created(const struct master *master, const struct table *table, s
 }
 
 /* The catalog has recorded every replica that is on a live server, and no new tablet is in the
- * middle of replacing a founder whose server restarted before making it. */
+ * middle of replacing a founder that was lost before it was recorded. */
 static bool is_complete(const struct master *master, const struct table *table) {
     uint64_t now_ms = env_now_ms(master->env);
     VEC_EACH (tablet, &table->tablets) {

@@ -237,7 +237,7 @@ static void compare_with_record(struct witness *witness) {
         roster_find(&witness->inquiry->request->master->roster, witness->server);
     bool can_be_made = recovery_needs_survivor(record->joined)
                            ? is(witness, PUKU__SURVEY__CONDITION__SOUND)
-                           : !record->licensed || record->boot_id == server->boot_id;
+                           : replica_can_be_licensed(record, server->boot_id);
     if (!record->existed && !record->learner && can_be_made)
         witness->survey->condition = PUKU__SURVEY__CONDITION__OPENING;
 }

@@ -117,6 +117,10 @@ size_t raft_host_list(struct raft_host *host, struct arena *arena, struct raft_l
     return count;
 }
 
+uint64_t raft_host_lineage(struct raft_host *host) {
+    return wal_lineage(host->wal);
+}
+
 void raft_host_keep_only(struct raft_host *host, const struct id *groups, size_t count) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct map kept CLEANUP(map_release) = {0};

@@ -133,6 +133,7 @@ static void apply_state(struct ledger_group *group, const struct record *record,
 /* A whole roster settles what earlier damage left open: who was removed, and who else exists. */
 static void apply_roster(struct ledger *ledger, const struct record *roster) {
     uint32_t segment = place_segment(roster->place);
+    ledger->lineage = roster->term;
     if (place_segment(ledger->last_hole) == segment) return;
     ledger->last_hole = 0;
     ledger->has_narrow_hole = false;

@@ -36,6 +36,7 @@ struct ledger_group {
 struct ledger {
     struct map groups;
     uint64_t clock_ceiling;
+    uint64_t lineage;     /* From the latest roster. */
     uint64_t last_hole;   /* Where unreadable bytes last began, unless a roster made up for them. */
     bool has_narrow_hole; /* The same for those that put only some groups in doubt. */
 };

@@ -35,8 +35,10 @@ enum record_type {
      * lie between itself and the place in previous, unless that is 0: its group and incarnation are
      * the 192 bits of a Bloom filter. */
     RECORD_MARK,
-    RECORD_ROSTER, /* The states before it name every group. timestamp is the clock ceiling. */
-    RECORD_SEAL,   /* A later segment exists. */
+    /* The states before it name every group. timestamp is the clock ceiling, and term the lineage
+     * or 0. */
+    RECORD_ROSTER,
+    RECORD_SEAL, /* A later segment exists. */
 };
 
 /* Where a record starts: its segment's number above its offset. Later is greater; none is 0. */

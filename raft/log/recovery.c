@@ -174,6 +174,8 @@ struct error *wal_recover(struct wal *wal) {
     wal->ledger.clock_ceiling = MAX(wal->ledger.clock_ceiling, wal->anchor.ceiling);
     ledger_assess_damage(&wal->ledger);
     wal->lost_unknown = wal->ledger.last_hole || wal->ledger.has_narrow_hole;
+    /* The roster that makes later starts forget the hole then begins another. */
+    if (wal->lost_unknown) wal->ledger.lineage = 0;
     report_damage(wal);
     return choose_tail(wal);
 }

@@ -157,7 +157,9 @@ static void encode_roster(struct wal *wal, const struct segment *segment, struct
                     ledger_state_record(group, ledger_last_index(group), &wal->tail.scratch));
     }
     put_opening(out, segment,
-                (struct record){.type = RECORD_ROSTER, .timestamp = wal->ledger.clock_ceiling});
+                (struct record){.type = RECORD_ROSTER,
+                                .term = wal->ledger.lineage ?: segment->salt,
+                                .timestamp = wal->ledger.clock_ceiling});
 }
 
 static void apply_roster(struct wal *wal, const struct segment *segment, struct slice roster) {

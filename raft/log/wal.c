@@ -327,6 +327,11 @@ bool wal_lost_unknown(struct wal *wal) {
     return wal->lost_unknown;
 }
 
+uint64_t wal_lineage(struct wal *wal) {
+    LOCK_SCOPE(&wal->mutex);
+    return wal->ledger.lineage;
+}
+
 struct wal_status wal_status(struct wal *wal) {
     LOCK_SCOPE(&wal->mutex);
     struct wal_status status = wal->counts;

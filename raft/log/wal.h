@@ -85,6 +85,9 @@ MUST_USE bool wal_state(struct wal *wal, struct id group, struct arena *arena,
 uint64_t wal_clock_ceiling(struct wal *wal);    /* The highest one recorded, or 0. */
 /* Whether this start met damage that could hide a whole group, or a higher clock ceiling. */
 bool wal_lost_unknown(struct wal *wal);
+/* A random number, which stays the same until a start meets such damage or finds no log. While it
+ * does, no group has left the log but by wal_remove. 0 if the log has recorded none yet. */
+uint64_t wal_lineage(struct wal *wal);
 
 /* Writes. Each copies its arguments, but borrows entries' payload bytes until done; so the callers'
  * memory budgets bound the queue. done may be NULL, except for an append. */

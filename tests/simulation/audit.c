@@ -124,7 +124,7 @@ bool audit_can_spare(struct node *node) {
         for (size_t i = 0; i < tablet->replica_count; i++) {
             const struct replica_record *replica = &tablet->replicas[i];
             const struct node *holder = audit_find(node->run, replica->server);
-            others += replica->existed && !replica->learner && holder && holder != node;
+            others += !replica->learner && holder && holder != node;
         }
         if (2 * others <= tablet_voters(tablet)) return false;
     }

@@ -24,7 +24,7 @@ struct id audit_id(const struct node *node);            /* Zero if its last star
 struct node *audit_find(struct run *run, struct id id); /* NULL if it is gone, or wiped. */
 const struct catalog *audit_catalog(struct run *run);   /* The leading master's, or NULL. */
 struct node *audit_draw_leader(struct run *run);        /* Of any group; NULL if there is none. */
-/* Whether each tablet has a majority of voters on other servers, and they have been made. */
+/* Whether each tablet has a majority of voters on other servers, be they made yet or not. */
 bool audit_can_spare(struct node *node);
 bool audit_clients_know_another(const struct node *master); /* That is out of doubt. */
 

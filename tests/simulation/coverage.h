@@ -79,6 +79,7 @@
     X(damaged_masters_evicted)                                                                     \
     X(members_of_lost_servers_evicted)                                                             \
     X(learners_given_up)                                                                           \
+    X(licences_passed_on)                                                                          \
     X(stillborn_tablets_replaced)                                                                  \
     X(replicas_moved_for_balance)                                                                  \
     X(moves_given_up)                                                                              \

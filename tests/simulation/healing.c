@@ -11,6 +11,7 @@ WRAP(raft_group_quiesce);
 WRAP(command_start_move);
 WRAP(command_give_up_move);
 WRAP(command_replace_tablet);
+WRAP(command_license_replica);
 WRAP(damage_in_file);
 WRAP(catalog_file_check);
 WRAP(wal_pins);
@@ -62,6 +63,16 @@ void __wrap_command_replace_tablet(const struct tablet_record *tablet, struct id
                                    const struct server_record *founders, struct buffer *out) {
     probes_run()->coverage->stillborn_tablets_replaced++;
     __real_command_replace_tablet(tablet, successor, founders, out);
+}
+
+void __wrap_command_license_replica(struct id tablet, struct id server, uint64_t boot_id,
+                                    struct buffer *out) {
+    const struct catalog *catalog = audit_catalog(probes_run());
+    const struct tablet_record *record =
+        catalog ? map_get(&catalog->tablets, id_slice(&tablet)) : NULL;
+    int index = record ? tablet_index_of(record, server) : -1;
+    probes_run()->coverage->licences_passed_on += index >= 0 && record->replicas[index].licensed;
+    __real_command_license_replica(tablet, server, boot_id, out);
 }
 
 void __wrap_damage_in_file(struct replica *replica, const char *name, const struct error *err) {

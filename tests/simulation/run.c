@@ -13,7 +13,6 @@
 #include "tests/simulation/operator.h"
 #include "tests/simulation/probes.h"
 #include "tests/simulation/resizer.h"
-#include "tests/simulation/wounds.h"
 
 enum {
     TICK_MS = 10,
@@ -180,10 +179,6 @@ static void storm(struct course *course) {
     pass_time(course, draw_storm_ms(run));
     count_faults(sim_counts(run->sim), run->coverage);
     faults_stop(&course->faults);
-    if (run->overdrawn) return;
-    for (uint64_t since_ms = run_now_ms(run); !audit_catalog(run); tick(course))
-        check_patience(course, since_ms, "no master leads");
-    wounds_close_accounts(run);
 }
 
 static void calm(struct course *course) {

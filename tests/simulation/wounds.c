@@ -75,45 +75,6 @@ void wounds_review(struct run *run) {
     }
 }
 
-static bool is_unmade_founder(const struct replica_record *replica) {
-    return !replica->joined && !replica->existed;
-}
-
-static bool has_sound_majority(struct run *run, const struct tablet_record *tablet,
-                               struct id wounded) {
-    size_t sound = 0;
-    for (size_t i = 0; i < tablet->replica_count; i++) {
-        const struct replica_record *replica = &tablet->replicas[i];
-        sound += !replica->learner && !is_unmade_founder(replica) &&
-                 !id_equal(replica->server, wounded) && audit_find(run, replica->server);
-    }
-    return 2 * sound > tablet_voters(tablet);
-}
-
-static bool has_lost_a_founder(struct run *run, const struct tablet_record *tablet,
-                               struct id wounded) {
-    if (!tablet_is_founded(tablet)) return false;
-    if (has_sound_majority(run, tablet, wounded)) return false;
-    bool has_wiped_voter = false, has_only_founders = true;
-    for (size_t i = 0; i < tablet->replica_count; i++) {
-        const struct replica_record *replica = &tablet->replicas[i];
-        if (is_unmade_founder(replica) && !id_equal(replica->server, wounded)) return true;
-        has_wiped_voter |= !replica->learner && !audit_find(run, replica->server);
-        has_only_founders &= replica->learner || !replica->joined;
-    }
-    /* It may have been evicted already, to be made again on its server. */
-    return has_wiped_voter && has_only_founders &&
-           tablet_voters(tablet) < tablet->table->traits.replication;
-}
-
-void wounds_close_accounts(struct run *run) {
-    for (struct node *node = run->nodes; node < run->nodes + run->node_count; node++) {
-        if (node->role != TSERVER || !node->in_doubt) continue;
-        MAP_EACH (entry, &audit_catalog(run)->tablets)
-            run->overdrawn |= has_lost_a_founder(run, entry->value, audit_id(node));
-    }
-}
-
 /* The next wound goes where the budget allows it, mostly. */
 static struct node *draw_patient_of(struct run *run, enum role role) {
     struct node *node = cluster_draw(run, role);

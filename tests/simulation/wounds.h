@@ -17,11 +17,6 @@ MUST_USE bool wounds_claim_move(struct node *node);
 bool wounds_are_open(struct run *run, enum role role);
 void wounds_review(struct run *run); /* Lifts the doubts that have ended. */
 
-/* A wound may lie hidden while a tablet is founded on its server, and a mere crash can then cost
- * that tablet a second founder. No budget foresees it, so this counts it as overdrawn afterwards,
- * if it has left no sound majority. Call it once the faults have stopped and a master leads. */
-void wounds_close_accounts(struct run *run);
-
 /* Each does nothing if the budget forbids it. */
 void wound_flip_bits(struct run *run);
 void wound_rot_rowsets(struct run *run); /* A bit in each of one server's. */

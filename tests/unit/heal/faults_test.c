@@ -1,4 +1,5 @@
 /* What the masters do by themselves when servers die and replicas are lost. */
+#include "base/files.h"
 #include "tests/unit/heal/rig.h"
 
 static const struct tablet_record *create_with_rows(struct rig *rig, const char *racks) {
@@ -182,11 +183,9 @@ static void test_a_server_that_returns_in_time_keeps_its_replica(void **state) {
     assert_int_equal(rig_folders_on(rig, spare), 0);
 }
 
-/* It may have voted, and no master knows that it ever ran. */
-static void test_a_replica_that_is_lost_unrecorded_is_not_made_again(void **state) {
-    struct rig *rig = *state;
+/* It votes, and no master knows that it ever ran. Its server is left down. */
+static const struct tablet_record *found_unheard(struct rig *rig, struct node *node) {
     create_with_rows(rig, "aaa");
-    struct node *node = &rig->nodes[2];
     for (size_t i = 0; i < MASTERS; i++) sim_cut_link(node->machine, rig->cluster->machines[i]);
     assert_ok(rig_begin_table(rig, "u", 1, 3));
     WAIT_UNTIL(rig, 1000, rig_folders_on(rig, node) == 2);
@@ -195,8 +194,31 @@ static void test_a_replica_that_is_lost_unrecorded_is_not_made_again(void **stat
     assert_false(tablet_find_replica(tablet, node->id, 0)->existed);
     sim_crash(node->machine, SIM_POWER_CUT);
     sim_reset_streams(node->machine);
+    return tablet;
+}
+
+static void test_a_replica_that_is_lost_unrecorded_is_not_made_again(void **state) {
+    struct rig *rig = *state;
+    struct node *node = &rig->nodes[2];
+    const struct tablet_record *tablet = found_unheard(rig, node);
     sim_heal(rig->sim);
     restart_without(rig, node, tablet->id);
+    assert_rests_within(rig, 8000);
+    assert_null(tablet_find_replica(tablet, node->id, 0));
+}
+
+/* The masters hear only a later process, whose log shows no sign of the loss. */
+static void test_nor_is_one_that_its_log_has_forgotten(void **state) {
+    struct rig *rig = *state;
+    struct node *node = &rig->nodes[2];
+    const struct tablet_record *tablet = found_unheard(rig, node);
+    struct env *env = sim_boot(node->machine);
+    assert_ok(files_remove_dir(env, "/data/log/segments"));
+    restart_without(rig, node, tablet->id);
+    sim_crash(node->machine, SIM_KILL);
+    sim_heal(rig->sim);
+    rig_boot(rig, node);
+    sim_run_for(rig->sim, 100);
     assert_rests_within(rig, 8000);
     assert_null(tablet_find_replica(tablet, node->id, 0));
 }
@@ -217,20 +239,57 @@ static void test_founders_that_die_stall_no_creation(void **state) {
     assert_rests_within(rig, 1000);
 }
 
-/* Its licence goes to the process that has just died, so it is evicted and added again. */
-static void test_a_creation_waits_for_a_founder_that_restarts(void **state) {
-    struct rig *rig = *state;
+/* The last node's licence goes to the process that has just died. */
+static void found_on_a_dead_process(struct rig *rig) {
     rig_add_nodes(rig, "aaa");
     sim_run_for(rig->sim, ROSTER_SILENCE_MS); /* A new master only listens at first. */
     sim_crash(rig->nodes[2].machine, SIM_KILL);
     assert_ok(rig_begin_table(rig, "t", 1, 3));
     sim_run_for(rig->sim, 100);
-    rig_boot(rig, &rig->nodes[2]);
+    assert_true(tablet_find_replica(rig_tablet(rig, "t"), rig->nodes[2].id, 0)->licensed);
+}
+
+static void await_creation(struct rig *rig) {
     Kudu__TableRequest request = KUDU__TABLE_REQUEST__INIT;
     request.table = table_ref(rig->cluster, "t");
     assert_ok(cluster_call(rig->cluster, &RPC_IS_CREATE_TABLE_DONE, &request, NULL));
-    assert_null(tablet_find_replica(rig_tablet(rig, "t"), rig->nodes[2].id, 0));
     assert_int_equal(tablet_voters(rig_tablet(rig, "t")), 3);
+}
+
+static void test_a_creation_waits_for_a_founder_that_restarts(void **state) {
+    struct rig *rig = *state;
+    found_on_a_dead_process(rig);
+    rig_boot(rig, &rig->nodes[2]);
+    await_creation(rig);
+    assert_true(tablet_find_replica(rig_tablet(rig, "t"), rig->nodes[2].id, 0)->existed);
+}
+
+static void test_and_for_the_successor_of_one_whose_log_is_gone(void **state) {
+    struct rig *rig = *state;
+    found_on_a_dead_process(rig);
+    assert_ok(files_remove_dir(sim_boot(rig->nodes[2].machine), "/data/log/segments"));
+    sim_crash(rig->nodes[2].machine, SIM_KILL);
+    rig_boot(rig, &rig->nodes[2]);
+    await_creation(rig);
+    assert_null(tablet_find_replica(rig_tablet(rig, "t"), rig->nodes[2].id, 0));
+}
+
+static void test_a_founder_that_restarts_makes_up_for_one_that_is_lost(void **state) {
+    struct rig *rig = *state;
+    found_on_a_dead_process(rig);
+    const struct tablet_record *tablet = rig_tablet(rig, "t");
+    WAIT_UNTIL(rig, 5000, table_is_settled(rig_table(rig, "t")));
+    struct node *lost = rig_leader(rig, tablet);
+    assert_ok(rig_write(rig, lost, tablet->id));
+    sim_crash(lost->machine, SIM_POWER_CUT);
+    rig_restart_masters(rig);
+    rig_boot(rig, &rig->nodes[2]);
+    rig_add_nodes(rig, "a");
+    assert_rests_within(rig, 2 * GRACE_MS);
+    tablet = rig_tablet(rig, "t");
+    assert_non_null(tablet_find_replica(tablet, rig->nodes[2].id, 0));
+    assert_int_equal(rig_members_on(rig, lost), 0);
+    assert_rows_on_all(rig, tablet);
 }
 
 static void drop_the_range(struct rig *rig, const char *table) {
@@ -347,8 +406,11 @@ int main(void) {
         WITH_RIG(test_a_learner_that_makes_no_progress_is_tried_elsewhere),
         WITH_RIG(test_a_server_that_returns_in_time_keeps_its_replica),
         WITH_RIG(test_a_replica_that_is_lost_unrecorded_is_not_made_again),
+        WITH_RIG(test_nor_is_one_that_its_log_has_forgotten),
         WITH_RIG(test_founders_that_die_stall_no_creation),
         WITH_RIG(test_a_creation_waits_for_a_founder_that_restarts),
+        WITH_RIG(test_and_for_the_successor_of_one_whose_log_is_gone),
+        WITH_RIG(test_a_founder_that_restarts_makes_up_for_one_that_is_lost),
         WITH_RIG(test_a_drop_is_not_done_while_unheard_servers_take_writes),
         WITH_RIG(test_the_least_replicated_go_first_and_few_at_a_time),
         cmocka_unit_test(test_many_tablets_heal_evenly_and_in_linear_work),

@@ -1,5 +1,6 @@
 #include "base/random.h"
 #include "master/catalog.h"
+#include "server/boot.h"
 #include "tests/unit/test.h"
 
 #define BUFFER CLEANUP(buffer_release)
@@ -183,8 +184,10 @@ static void test_modes_moves_and_licences_are_kept(void **state UNUSED) {
     struct id id = tablet_of(&catalog, 0)->id;
     command_set_mode(&other, MODE_MAINTENANCE, &command);
     assert_ok(apply_and_restart(&catalog, &command));
-    command_license_replica(id, server.id, 7, &command);
-    command_license_replica(id, server.id, 8, &command);
+    uint64_t first = boot_id_from(UINT64_MAX, 7), heir = boot_id_from(UINT64_MAX, 8);
+    command_license_replica(id, server.id, first, &command);
+    command_license_replica(id, server.id, heir, &command);
+    command_license_replica(id, server.id, boot_id_from(UINT64_MAX / 2, 9), &command);
     assert_ok(apply_and_restart(&catalog, &command));
     command_start_move(id, server.id, &other, 99, &command);
     assert_ok(apply_and_restart(&catalog, &command));
@@ -193,7 +196,7 @@ static void test_modes_moves_and_licences_are_kept(void **state UNUSED) {
 
     const struct tablet_record *tablet = tablet_of(&catalog, 0);
     assert_int_equal(catalog_mode(&catalog, other.id), MODE_MAINTENANCE);
-    assert_true(tablet->replicas[0].licensed && tablet->replicas[0].boot_id == 7);
+    assert_true(tablet->replicas[0].licensed && tablet->replicas[0].boot_id == heir);
     assert_true(id_equal(tablet->move.to, other.id) && tablet->pinned_wall_us == 99);
     command_give_up_move(tablet, &command);
     assert_ok(apply_and_restart(&catalog, &command));

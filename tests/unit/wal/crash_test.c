@@ -317,9 +317,12 @@ static void test_damage_is_admitted_until_a_reset(void **state UNUSED) {
         run_start(&run, seed);
         write_for_a_while(&run);
         sim_run_for(run.rig.sim, 1000);
+        uint64_t lineage = wal_lineage(run.rig.wal);
         flip_a_bit(&run);
         rig_restart(&run.rig, SIM_KILL);
         bool lost_unknown = wal_lost_unknown(run.rig.wal);
+        assert_int_equal(wal_lineage(run.rig.wal) != lineage, lost_unknown);
+        lineage = wal_lineage(run.rig.wal);
         assert_true(lost_unknown || wal_clock_ceiling(run.rig.wal) == run.model.clock_ceiling);
         enum wal_damage damage[GROUPS];
         for (int i = 0; i < GROUPS; i++)
@@ -333,6 +336,7 @@ static void test_damage_is_admitted_until_a_reset(void **state UNUSED) {
         rig_restart(&run.rig, SIM_POWER_CUT);
         for (int i = 0; i < GROUPS; i++)
             assert_int_equal(check_after_damage(&run, i, lost_unknown), WAL_INTACT);
+        assert_true(lineage && wal_lineage(run.rig.wal) == lineage);
         run_stop(&run);
     }
     assert_true(seen[WAL_LOST_ENTRIES] > 10 && seen[WAL_LOST_STATE] > 10);
