@@ -165,7 +165,7 @@ static bool may_reopen(struct tablet_reader *reader, const struct error *err) {
     if (reader->request.new_scan) return false;
     bool lost = err->code == ERR_NETWORK || err->code == ERR_NOT_LEADER ||
                 err->code == ERR_EXPIRED || err->code == ERR_CORRUPT;
-    bool resumes = reader->scan->spec.ordered || (lost && !reader->delivered);
+    bool resumes = could_resume(reader) && (lost || reader->scan->spec.ordered);
     return resumes && reader->reopens++ < MAX_REOPENS;
 }
 
