@@ -69,11 +69,12 @@ struct error *members_move(struct replica *leader, const Puku__MoveMemberRequest
         return raft_group_transfer(leader->group, server);
     }
     if (step == PUKU__MOVE_MEMBER_REQUEST__STEP__PROMOTE &&
-        raft_members_find(status.members, server)) {
+        raft_members_find(status.members, server))
         TRY(check_in_step(&status, server));
+    if (request->has_absentee_id) {
         struct id absentee;
-        if (request->has_absentee_id) TRY(id_from_pb(request->absentee_id, &absentee));
-        if (request->has_absentee_id && !is_in_step(&status, absentee)) {
+        TRY(id_from_pb(request->absentee_id, &absentee));
+        if (!is_in_step(&status, absentee)) {
             step = PUKU__MOVE_MEMBER_REQUEST__STEP__EVICT;
             server = absentee;
         }

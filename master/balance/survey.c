@@ -102,7 +102,7 @@ static struct checkup check_members(const struct survey *survey, const struct ma
     for (size_t i = 0; i < tablet->replica_count; i++) {
         enum replica_health health = replica_health(master, tablet, i, now_ms);
         uint32_t server = place_of(survey, tablet->replicas[i].server);
-        bool sound = server != NOWHERE && health != REPLICA_LOST && health != REPLICA_BROKEN;
+        bool sound = server != NOWHERE && health < REPLICA_LOST;
         checkup.sound += sound;
         checkup.all_run &= health == REPLICA_RUNNING;
         checkup.has_learner |= tablet->replicas[i].learner;

@@ -92,8 +92,9 @@ enum replica_health replica_health(const struct master *master, const struct tab
     const struct replica_record *replica = &tablet->replicas[index];
     const struct tserver_entry *server = roster_find(&master->roster, replica->server);
     if (!can_take_orders(server, now_ms)) {
-        if (server_is_lost(master, replica->server, now_ms)) return REPLICA_LOST;
-        return server_is_silent(master, replica->server, now_ms) ? REPLICA_SILENT : REPLICA_PENDING;
+        if (!server_is_silent(master, replica->server, now_ms)) return REPLICA_PENDING;
+        if (server_is_replaced(master, replica->server, now_ms)) return REPLICA_WIPED;
+        return server_is_lost(master, replica->server, now_ms) ? REPLICA_LOST : REPLICA_SILENT;
     }
     if (tserver_has_lost_log(server)) return REPLICA_BROKEN;
     const struct report *report = map_get(&server->reports, id_slice(&tablet->id));
@@ -101,7 +102,7 @@ enum replica_health replica_health(const struct master *master, const struct tab
         return health_of_unreported(master, replica, server);
     if (report->state == PUKU__REPLICA_REPORT__STATE__FAILED) return REPLICA_BROKEN;
     if (report->stalled && !is_waited_for(master, server->id, report->stalled_ms, now_ms))
-        return REPLICA_LOST;
+        return REPLICA_STALLED;
     bool runs = report->state == PUKU__REPLICA_REPORT__STATE__RUNNING && replica->existed &&
                 !report->stalled && !report->copy_bytes;
     return runs ? REPLICA_RUNNING : REPLICA_PENDING;

@@ -76,19 +76,14 @@ static enum replica_health judge(const struct view *view, size_t index) {
     return replica->joined == view->job->condemned ? REPLICA_BROKEN : health;
 }
 
-static enum presence presence_of(const struct view *view, struct id server) {
-    if (!server_is_silent(view->master, server, view->now_ms)) return SERVER_HERE;
-    return server_is_replaced(view->master, server, view->now_ms) ? SERVER_WIPED : SERVER_AWAY;
-}
-
 static void describe(struct view *view, struct atlas *atlas, int leader) {
     const struct tablet_record *tablet = view->tablet;
     view->state =
         (struct plan_state){atlas->sites, atlas->site_count, .member_count = tablet->replica_count};
     for (size_t i = 0; i < tablet->replica_count; i++)
-        view->state.members[i] = (struct plan_member){
-            atlas_find(atlas, tablet->replicas[i].server), !tablet->replicas[i].learner,
-            (int)i == leader, judge(view, i), presence_of(view, tablet->replicas[i].server)};
+        view->state.members[i] =
+            (struct plan_member){atlas_find(atlas, tablet->replicas[i].server),
+                                 !tablet->replicas[i].learner, (int)i == leader, judge(view, i)};
     atlas_lift(atlas, tablet);
     for (struct site *site = atlas->sites; site < atlas->sites + atlas->site_count; site++) {
         site->chosen = server_set_count(&view->job->admitted, site->server);

@@ -284,7 +284,7 @@ static void take_step(const struct view *view, int leader, bool called) {
     charge(&mover->atlas, job, +1);
     if (view->newcomers.count == 0) job->admitted.count = 0;
     if (!view->step.kind) return;
-    const struct plan_member *absentee = plan_absentee(&view->state, &view->goal);
+    const struct plan_member *absentee = view->step.absentee;
     step_order(view->master, view->tablet, view->step.kind, server,
                absentee ? &view->state.sites[absentee->site].server : NULL);
 }

@@ -35,7 +35,11 @@ static size_t count_all_voters(const struct plan_state *state) {
 /* Of two voters that are no use, the one to keep has the lower number. A stalled or damaged one on
  * a live server still votes, and a silent one may yet return. */
 static size_t sickness_of(const struct plan_member *member) {
-    return (size_t)member->presence * (REPLICA_BROKEN + 1) + member->health;
+    static const size_t sickness[] = {
+        [REPLICA_RUNNING] = 0, [REPLICA_PENDING] = 1, [REPLICA_STALLED] = 2, [REPLICA_BROKEN] = 3,
+        [REPLICA_SILENT] = 4,  [REPLICA_LOST] = 5,    [REPLICA_WIPED] = 6,
+    };
+    return sickness[member->health];
 }
 
 /* One with an even number of voters has one more to lose than its quorum can spare. */
@@ -140,7 +144,7 @@ static struct step evict_learner(const struct plan_state *state, const struct pl
         const struct plan_member *member = &state->members[i];
         if (!member->voter &&
             (member->health >= REPLICA_LOST || !plan_goal_has(goal, member->site)))
-            return (struct step){STEP_EVICT, member->site};
+            return (struct step){STEP_EVICT, .site = member->site};
     }
     return (struct step){0};
 }
@@ -149,7 +153,7 @@ static struct step add_learner(const struct plan_state *state, const struct plan
     for (size_t i = 0; i < goal->count && state->member_count < RAFT_MAX_MEMBERS; i++) {
         const struct site *site = &state->sites[goal->sites[i]];
         if (!plan_member_at(state, goal->sites[i]) && site->open && !site->has_leftover)
-            return (struct step){STEP_ADD, goal->sites[i]};
+            return (struct step){STEP_ADD, .site = goal->sites[i]};
     }
     return (struct step){0};
 }
@@ -164,7 +168,7 @@ static struct step hand_over(const struct plan_state *state, const struct plan_g
             site->resting || site->quiescing)
             continue;
         if (!step.kind || site->leaders < state->sites[step.site].leaders)
-            step = (struct step){STEP_HAND_OVER, goal->sites[i]};
+            step = (struct step){STEP_HAND_OVER, .site = goal->sites[i]};
     }
     return step;
 }
@@ -182,38 +186,37 @@ static struct step evict_voter(const struct plan_state *state, const struct plan
             next = member;
     }
     if (!next) return (struct step){0};
-    return next->leads ? hand_over(state, goal) : (struct step){STEP_EVICT, next->site};
+    return next->leads ? hand_over(state, goal) : (struct step){STEP_EVICT, .site = next->site};
 }
 
 static struct step find_ready_learner(const struct plan_state *state) {
     for (size_t i = 0; i < state->member_count; i++)
         if (!state->members[i].voter && state->members[i].health == REPLICA_RUNNING)
-            return (struct step){STEP_PROMOTE, state->members[i].site};
+            return (struct step){STEP_PROMOTE, .site = state->members[i].site};
     return (struct step){0};
+}
+
+static const struct plan_member *find_absentee(const struct plan_state *state,
+                                               const struct plan_goal *goal) {
+    const struct plan_member *absentee = NULL;
+    for (size_t i = 0; i < state->member_count; i++) {
+        const struct plan_member *member = &state->members[i];
+        if (!member->voter || member->health < REPLICA_SILENT ||
+            member->health == REPLICA_STALLED || plan_goal_has(goal, member->site))
+            continue;
+        if (!absentee || sickness_of(member) > sickness_of(absentee)) absentee = member;
+    }
+    return absentee;
 }
 
 static struct step promote_learner(const struct plan_state *state, const struct plan_goal *goal) {
     struct step step = find_ready_learner(state);
     if (!step.kind || count_all_voters(state) % 2 == 0) return step;
+    step.absentee = find_absentee(state, goal);
     struct plan_state after = *state;
     after.members[plan_member_at(state, step.site) - state->members].voter = true;
     return find_ready_learner(&after).kind || evict_voter(&after, goal).kind ? step
                                                                              : (struct step){0};
-}
-
-const struct plan_member *plan_absentee(const struct plan_state *state,
-                                        const struct plan_goal *goal) {
-    if (count_all_voters(state) % 2 == 0) return NULL;
-    const struct plan_member *absentee = NULL;
-    for (size_t i = 0; i < state->member_count; i++) {
-        const struct plan_member *member = &state->members[i];
-        bool is_stalled = member->presence == SERVER_HERE && member->health == REPLICA_LOST;
-        if (!member->voter || member->health < REPLICA_SILENT || is_stalled ||
-            plan_goal_has(goal, member->site))
-            continue;
-        if (!absentee || sickness_of(member) > sickness_of(absentee)) absentee = member;
-    }
-    return absentee;
 }
 
 /* Makes way for a new replica on the same server. A broken one may still vote, so they go one at a
@@ -226,7 +229,7 @@ static struct step evict_in_place(const struct plan_state *state, const struct p
         if (!member || (!member->voter && member->health != REPLICA_RUNNING))
             vacancies++;
         else if (!step.kind && member->voter && plan_is_newcomer(state, member->site))
-            step = (struct step){STEP_EVICT, member->site};
+            step = (struct step){STEP_EVICT, .site = member->site};
     }
     return vacancies ? (struct step){0} : step;
 }

@@ -37,22 +37,21 @@ struct site {
     size_t setbacks;   /* How often a new replica of this tablet has lately failed there. */
 };
 
+/* From REPLICA_LOST on, it is to be replaced. */
 enum replica_health {
     REPLICA_RUNNING,
-    REPLICA_PENDING, /* It has yet to be made, opened, copied or recorded, or it is stalled. */
+    REPLICA_PENDING, /* It has yet to be made, opened, copied or recorded, or has just stalled. */
     REPLICA_SILENT,  /* Its server is not live. */
-    REPLICA_LOST,    /* It has been silent or stalled for too long. */
+    REPLICA_LOST,    /* Its server has been silent for too long. */
+    REPLICA_WIPED,   /* An empty server has taken its server's address. */
+    REPLICA_STALLED, /* Its disk has been full or hung for too long. */
     REPLICA_BROKEN,  /* It has failed, or its server does not have it and cannot make it. */
 };
-
-/* Of a member's server. */
-enum presence { SERVER_HERE, SERVER_AWAY, SERVER_WIPED };
 
 struct plan_member {
     size_t site; /* An index into the sites, as all below. */
     bool voter, leads;
     enum replica_health health;
-    enum presence presence;
 };
 
 /* A tablet, and the cluster around it. */
@@ -73,6 +72,8 @@ enum step_kind { STEP_NONE, STEP_ADD, STEP_PROMOTE, STEP_HAND_OVER, STEP_EVICT }
 struct step {
     enum step_kind kind;
     size_t site;
+    /* NULL, or the voter of rule 5: the leader evicts that one instead, if it misses it too. */
+    const struct plan_member *absentee;
 };
 
 /* The goal for a number of voters. A voter that is lost, broken or leaving stays in it only for
@@ -81,9 +82,6 @@ struct step {
 struct plan_goal plan_for_count(const struct plan_state *state, size_t voters);
 /* STEP_NONE if the goal is reached, or if there is nothing to do but wait. */
 struct step plan_next_step(const struct plan_state *state, const struct plan_goal *goal);
-/* The voter that rule 5 is about, or NULL. The leader is told of it along with a promotion. */
-const struct plan_member *plan_absentee(const struct plan_state *state,
-                                        const struct plan_goal *goal);
 /* Of two tablets that wait for a new replica, the one with the lower number goes first. */
 size_t plan_rank(const struct plan_state *state, size_t voters);
 

@@ -39,8 +39,7 @@ bool step_order(struct master *master, const struct tablet_record *tablet, enum 
     request.step = steps[kind];
     request.member_id = pb_id(&server);
     request.address = address.text;
-    request.has_absentee_id = absentee && kind == STEP_PROMOTE;
-    if (request.has_absentee_id) request.absentee_id = pb_id(absentee);
+    if (absentee) PB_SET(&request, absentee_id, pb_id(absentee));
     order_send(order, &request);
     return true;
 }

@@ -15,7 +15,7 @@ struct master;
 /* The index of its leader, if that can take a step: the catalog has caught up with it, and it with
  * the catalog. Otherwise -1. */
 int step_taker(const struct master *master, const struct tablet_record *tablet);
-/* False if no leader can take it. May be called in every round: see orders.h. absentee may be NULL,
- * and matters only to a promotion: see plan_absentee. */
+/* False if no leader can take it. May be called in every round: see orders.h. absentee may be NULL:
+ * see struct step. */
 bool step_order(struct master *master, const struct tablet_record *tablet, enum step_kind kind,
                 struct id server, const struct id *absentee);

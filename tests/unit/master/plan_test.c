@@ -24,7 +24,9 @@ struct scene {
 static enum replica_health health_of(char letter) {
     if (letter == 'P') return REPLICA_PENDING;
     if (strchr("vs", letter)) return REPLICA_SILENT;
-    if (strchr("dwh", letter)) return REPLICA_LOST;
+    if (letter == 'd') return REPLICA_LOST;
+    if (letter == 'w') return REPLICA_WIPED;
+    if (letter == 'h') return REPLICA_STALLED;
     return strchr("Fxyb", letter) ? REPLICA_BROKEN : REPLICA_RUNNING;
 }
 
@@ -38,10 +40,7 @@ static void set_scene(struct scene *scene, const char *letters) {
                                         .has_leftover = letter == 'o'};
         if (strchr(".-o", letter)) continue;
         scene->state.members[scene->state.member_count++] = (struct plan_member){
-            i, strchr(VOTERS, letter), strchr("LMF", letter), health_of(letter),
-            letter == 'w'           ? SERVER_WIPED
-            : strchr("vds", letter) ? SERVER_AWAY
-                                    : SERVER_HERE};
+            i, strchr(VOTERS, letter), strchr("LMF", letter), health_of(letter)};
     }
 }
 
@@ -112,8 +111,7 @@ static void test_an_absent_voter_goes_before_a_fourth_comes(void **state UNUSED)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct scene scene;
         set_scene(&scene, cases[i].letters);
-        struct plan_goal goal = plan_for_count(&scene.state, cases[i].voters);
-        const struct plan_member *absentee = plan_absentee(&scene.state, &goal);
+        const struct plan_member *absentee = step_for_count(&scene, cases[i].voters).absentee;
         int site = absentee ? (int)absentee->site : -1;
         if (site != cases[i].absentee) FAIL("%s: %d", cases[i].letters, site);
     }
@@ -188,6 +186,7 @@ static size_t count_of(const char *letters, const char *kinds) {
 
 static void check_step(const char *letters, struct step step, size_t wanted) {
     char letter = letters[step.site];
+    if (step.absentee) assert_int_equal(step.kind, STEP_PROMOTE);
     if (step.kind == STEP_ADD) assert_int_equal(letter, '.');
     if (step.kind == STEP_PROMOTE) assert_int_equal(letter, 'R');
     if (step.kind == STEP_HAND_OVER) assert_non_null(strchr("VW", letter));
