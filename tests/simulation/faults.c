@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/log.h"
+#include "master/roster.h"
 #include "tests/simulation/audit.h"
 #include "tests/simulation/trial.h"
 #include "tests/simulation/wounds.h"
@@ -54,6 +55,38 @@ static struct error *watch_for_data_file(void *arg, enum sim_file_call call, con
 static void crash_near_data_file(struct faults *faults) {
     struct node *node = cluster_draw(faults->run, SERVERS);
     sim_set_disk_faults(node->machine, watch_for_data_file, node);
+}
+
+static void crash_next_founders(struct faults *faults) {
+    faults->awaits_founding = true;
+}
+
+static const struct tablet_record *find_unfounded(struct run *run) {
+    const struct catalog *catalog = audit_catalog(run);
+    if (!catalog) return NULL;
+    MAP_EACH (entry, &catalog->tablets)
+        if (!tablet_is_founded(entry->value)) return entry->value;
+    return NULL;
+}
+
+/* If other servers could take the tablet, a seed's first victims stay down until they are missed.
+ */
+static void crash_most_founders(struct faults *faults) {
+    struct run *run = faults->run;
+    const struct tablet_record *tablet = find_unfounded(run);
+    if (!tablet) return;
+    faults->awaits_founding = false;
+    bool lasts = !faults->hold_until_ms && cluster_count(run, TSERVER) > tablet->replica_count;
+    if (lasts) faults->hold_until_ms = run_now_ms(run) + ROSTER_SILENCE_MS + 2000;
+    size_t first = random_below(run->random, tablet->replica_count);
+    for (size_t i = 0; i <= tablet->replica_count / 2; i++) {
+        struct node *node =
+            audit_find(run, tablet->replicas[(first + i) % tablet->replica_count].server);
+        if (!node) continue;
+        log_info("%s crashes as a founder of %s", node->name, id_format(tablet->id).text);
+        sim_crash(node->machine, any_crash(run));
+        if (lasts) node->boot_at_ms = faults->hold_until_ms;
+    }
 }
 
 static void black_out(struct faults *faults) {
@@ -278,6 +311,7 @@ static void (*const kinds[])(struct faults *) = {
     change_address,
     fill_disk,
     fail_sync,
+    crash_next_founders,
 };
 
 static void (*const wounds[])(struct run *) = {
@@ -350,6 +384,7 @@ void faults_tick(struct faults *faults) {
         sim_heal(run->sim);
     }
     NODE_EACH (node, run, ANYONE) mend_node(node);
+    if (!run->calm && faults->awaits_founding) crash_most_founders(faults);
     if (run->calm || run_now_ms(run) < faults->next_ms) return;
     faults->next_ms = run_now_ms(run) + random_below(run->random, faults->interval_ms);
     wounds_review(run);

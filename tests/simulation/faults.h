@@ -8,6 +8,8 @@ struct faults {
     struct run *run;
     uint64_t kinds, wounds; /* A bit for each that is enabled. */
     uint64_t interval_ms, next_ms, heal_at_ms, speed_up_at_ms;
+    uint64_t hold_until_ms; /* The storm should last until then. */
+    bool awaits_founding;
     struct sim_delays usual_delays;
 };
 

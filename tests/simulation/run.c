@@ -177,6 +177,7 @@ static void storm(struct course *course) {
     course->passing.step = TRIAL_OVER;
     course->has_passing = random_one_in(run->random, 2);
     pass_time(course, draw_storm_ms(run));
+    while (run_now_ms(run) < course->faults.hold_until_ms) tick(course);
     count_faults(sim_counts(run->sim), run->coverage);
     faults_stop(&course->faults);
 }
