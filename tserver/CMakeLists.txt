@@ -1,1 +1,1 @@
-puku_layer(tserver LINK puku_server puku_storage PkgConfig::LZ4)
+puku_layer(tserver LINK puku_server puku_storage puku_lake PkgConfig::LZ4)

@@ -10,6 +10,7 @@
 #include "tserver/damage.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
+#include "tserver/lake.h"
 #include "tserver/recovery.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
@@ -125,6 +126,7 @@ static void answer_all(call_list *calls, const struct error *err) {
 static void set_goal(struct replica *replica, enum replica_goal goal) {
     replica->goal = MAX(replica->goal, goal);
     upkeep_stop(replica);
+    if (goal == GOAL_DELETE) lake_cancel_exports(replica->shard->tserver, replica->id);
 }
 
 static void record_failure(struct replica *replica, struct error *cause) {

@@ -36,6 +36,7 @@ struct tserver {
     struct store *store;
     struct heartbeats *heartbeats;
     struct scrub *scrub;
+    struct lake_queue *lake;
     struct shard *shards;
     atomic_size_t *replica_counts; /* By data folder. */
 

@@ -6,6 +6,7 @@
 #include "tserver/catchup.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
+#include "tserver/lake.h"
 #include "tserver/operator.h"
 #include "tserver/scan.h"
 #include "tserver/scrub.h"
@@ -33,6 +34,7 @@ static void add_services(struct tserver *tserver) {
     scan_add_service(tserver);
     admin_add_service(tserver);
     operator_add_services(tserver);
+    lake_add_service(tserver);
     copy_serve(tserver->server, catchup_pin_image, tserver);
 }
 
@@ -95,6 +97,7 @@ static bool has_scans(void *arg, struct env *loop) {
 }
 
 void tserver_stop(struct tserver *tserver, task_fn *done, void *arg) {
+    lake_stop(tserver);
     server_stop(tserver->server, has_scans, tserver, done, arg);
 }
 
