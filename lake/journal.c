@@ -146,3 +146,10 @@ struct error *journal_check_open(struct objects *objects, uint64_t round) {
                      "a lake that is a folder must be shared by all servers",
                      round);
 }
+
+struct error *journal_check_present(struct objects *objects) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names paths;
+    TRY(objects_list(objects, FOLDER, LIST_SHALLOW, &arena, &paths));
+    return paths.count ? NULL : error_new(ERR_NOT_FOUND, "there is no lake table");
+}

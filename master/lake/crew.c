@@ -76,17 +76,20 @@ static struct error *send_errand(struct crew *crew, struct errand *errand) {
     if (!tablet) return about(errand, error_new(ERR_UNAVAILABLE, "its range has been dropped"));
     const struct tserver_entry *server =
         crew->ops->needs_leader ? leading_server(master, tablet) : any_server(master, errand);
-    if (!server) {
-        put_off(errand, error_new(ERR_UNAVAILABLE, "%s",
-                                  crew->ops->needs_leader ? "it has no leader"
-                                                          : "no tablet server is live"));
+    if (!server && !crew->has_volunteer) {
+        const char *why = crew->ops->needs_leader ? "it has no leader" : "no tablet server is live";
+        put_off(errand, error_new(ERR_UNAVAILABLE, "%s", why));
         return NULL;
     }
     struct arena arena CLEANUP(arena_release) = {0};
+    const void *request = crew->ops->request(crew->arg, errand->index, tablet, &arena);
     crew->out++;
-    rpc_channel_call(master_channel(master, &server->address), crew->ops->method,
-                     crew->ops->request(crew->arg, errand->index, tablet, &arena),
-                     (struct rpc_options){.timeout_ms = crew->ops->timeout_ms}, on_reply, errand);
+    if (crew->has_volunteer)
+        volunteer_call(&crew->keeper->volunteer, request, on_reply, errand);
+    else
+        rpc_channel_call(master_channel(master, &server->address), crew->ops->method, request,
+                         (struct rpc_options){.timeout_ms = crew->ops->timeout_ms}, on_reply,
+                         errand);
     return NULL;
 }
 
@@ -102,7 +105,9 @@ static void retry(void *arg) {
 
 static void dispatch(struct crew *crew) {
     struct master *master = crew->keeper->master;
-    size_t width = crew->ops->per_server * crew_live_servers(master);
+    crew->has_volunteer =
+        !crew->ops->needs_leader && volunteer_is_present(&crew->keeper->volunteer);
+    size_t width = crew->has_volunteer ? 1 : crew->ops->per_server * crew_live_servers(master);
     while (!crew->failure && crew->ready.count && crew->out < width)
         crew->failure = send_errand(crew, LIST_POP(&crew->ready, struct errand, link));
     bool waits = !crew->failure && crew->refused.count;

@@ -16,7 +16,7 @@ struct errand {
 
 struct crew_ops {
     const struct rpc_method *method;
-    bool needs_leader; /* Otherwise any server will do. */
+    bool needs_leader; /* Otherwise it is a task that any server, or a volunteer, can run. */
     bool is_harmless;  /* It may be made again whatever became of it. */
     size_t per_server; /* Calls that are out at once, on average. */
     uint64_t timeout_ms;
@@ -36,6 +36,7 @@ struct crew {
     struct errand *errands;
     struct list ready, refused;
     size_t out;
+    bool has_volunteer;
     struct error *failure, *refusal;
     uint64_t moved_ms;
     struct timer timer;

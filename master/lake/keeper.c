@@ -233,7 +233,8 @@ void keeper_wake(struct keeper *keeper) {
 }
 
 struct keeper *keeper_new(struct master *master, struct lake_key key) {
-    struct keeper *keeper = NEW(struct keeper, master, key, .needs_recovery = true);
+    struct keeper *keeper =
+        NEW(struct keeper, master, key, .needs_recovery = true, .volunteer.env = master->env);
     keeper->quiet_since_ms = now_ms(keeper) + 1;
     keeper_wake(keeper);
     return keeper;

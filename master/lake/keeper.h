@@ -9,6 +9,7 @@
 #pragma once
 
 #include "lake/ledger.h"
+#include "master/lake/volunteer.h"
 #include "master/state.h"
 
 /* Each fails and backs off by itself, so a service that keeps failing stops no export. */
@@ -29,6 +30,7 @@ struct keeper {
     uint64_t exporting;        /* The timestamp of the export that is under way, or 0. */
     uint64_t planned_revision; /* Of the table, when its settings were last planned by; plus one. */
     struct list wishes;
+    struct volunteer volunteer;
 
     struct trouble troubles[DUTY_COUNT];
     bool needs_recovery;

@@ -28,7 +28,7 @@ static uint64_t bytes_of(const struct lake_state *state, const struct lake_plan 
 static void choose_plans(struct service *self) {
     const struct master *master = self->keeper->master;
     const struct lake_state *state = self->keeper->state;
-    size_t servers = crew_live_servers(master);
+    size_t servers = volunteer_is_present(&self->keeper->volunteer) ? 1 : crew_live_servers(master);
     uint64_t bytes = 0, limit = servers * FILES_PER_SERVER * self->policy.file_bytes;
     VEC_EACH (plan, &state->plans) {
         if (bytes >= limit || self->plans.count == servers * PLANS_PER_SERVER) break;

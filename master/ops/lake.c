@@ -1,14 +1,24 @@
-/* Lake: an operator's call about one exported table. It waits at that table's keeper. */
+/* Lake and Volunteer: an operator's calls about one exported table. They go to its keeper. */
 #include "master/lake/keeper.h"
 #include "master/lake/wish.h"
+
+static struct error *find_keeper(struct request *request, const char *name, struct keeper **out) {
+    Kudu__TableRef ref = KUDU__TABLE_REF__INIT;
+    PB_SET(&ref, name, pb_text(name));
+    const struct table *table;
+    TRY(request_find_table(request, &ref, &table));
+    struct lake_key key = {table->id, settings_lake_format(table->traits.settings)};
+    if (!key.format)
+        return error_new(ERR_INVALID,
+                         "table \"%s\" is not exported; set its lake.format to iceberg or hudi",
+                         name);
+    *out = lakes_keeper(request->master, key);
+    return NULL;
+}
 
 static struct error *check_work(const struct table *table, Puku__LakeRequest__Work work) {
     if (!protobuf_c_enum_descriptor_get_value(&puku__lake_request__work__descriptor, work))
         return error_new(ERR_UNSUPPORTED, "lake work of kind %d is not known", (int)work);
-    if (!settings_lake_format(table->traits.settings))
-        return error_new(ERR_INVALID,
-                         "table \"%s\" is not exported; set its lake.format to iceberg or hudi",
-                         table->traits.name);
     if (work == PUKU__LAKE_REQUEST__WORK__CLUSTER &&
         keeper_policy(table, table->traits.schema).clustering.column_count == 0)
         return error_new(ERR_INVALID,
@@ -25,12 +35,18 @@ static struct error *drop_and_purge(struct request *request, const struct table 
 
 struct error *op_lake(struct request *request) {
     const Puku__LakeRequest *in = request->in;
-    Kudu__TableRef ref = KUDU__TABLE_REF__INIT;
-    PB_SET(&ref, name, pb_text(in->table_name));
-    const struct table *table;
-    TRY(request_find_table(request, &ref, &table));
+    struct keeper *keeper;
+    TRY(find_keeper(request, in->table_name, &keeper));
+    const struct table *table = keeper_table(keeper);
     TRY(check_work(table, in->work));
-    struct lake_key key = {table->id, settings_lake_format(table->traits.settings)};
     if (in->work == PUKU__LAKE_REQUEST__WORK__PURGE) TRY(drop_and_purge(request, table));
-    return wish_add(lakes_keeper(request->master, key), request, in->work);
+    return wish_add(keeper, request, in->work);
+}
+
+struct error *op_volunteer(struct request *request) {
+    const Puku__VolunteerRequest *in = request->in;
+    struct keeper *keeper;
+    TRY(find_keeper(request, in->table_name, &keeper));
+    volunteer_hear(&keeper->volunteer, in, request->arena, request->out);
+    return NULL;
 }

@@ -50,6 +50,7 @@ static const struct operation operations[] = {
     {&RPC_MOVE_LEADER, op_move_leader, READS_CATALOG},
     {&RPC_RECOVER_TABLET, op_recover_tablet, CHANGES_TABLE},
     {&RPC_LAKE, op_lake, READS_CATALOG},
+    {&RPC_VOLUNTEER, op_volunteer, READS_CATALOG},
     {&RPC_INSPECT, op_inspect, READS_CATALOG},
     {&RPC_LIST_TABLES, op_list_tables, READS_CATALOG},
     {&RPC_GET_TABLE_SCHEMA, op_get_schema, READS_CATALOG},

@@ -53,7 +53,7 @@ operation_fn op_heartbeat;                                        /* heartbeat.c
 operation_fn op_add_master, op_remove_master, op_admit_master;    /* masters.c */
 operation_fn op_greet;                                            /* master/census.c */
 operation_fn op_set_server_mode, op_move_replica, op_move_leader; /* admin.c */
-operation_fn op_lake;                                             /* lake.c */
+operation_fn op_lake, op_volunteer;                               /* lake.c */
 operation_fn op_recover_tablet;                                   /* recover.c */
 
 /* Adds the master's services to an RPC server. */

@@ -1,4 +1,4 @@
-/* lake.c: puku lake status, log, sync, compact, cluster and clean. The leading master does the
+/* lake.c: puku lake status, log, sync, compact, cluster and clean. The leading master directs the
  * work, so each can be interrupted and run again. */
 #include "tools/commands/lake.h"
 
@@ -9,6 +9,7 @@
 #include "rpc/lake.h"
 #include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/volunteer.h"
 
 #define WORK_TIMEOUT_MS (7ULL * 24 * 60 * 60 * 1000)
 
@@ -25,11 +26,15 @@ static struct error *ask_lake(const struct remote *remote, struct args *args,
                              &args->arena, reply);
 }
 
+static struct error *connect_to_table(struct remote *remote, struct args *args) {
+    TRY(remote_connect(remote, args));
+    return remote_open_table(remote, args->operands[0]);
+}
+
 static struct error *connect_and_ask(struct args *args, Puku__LakeRequest__Work work,
                                      Puku__LakeReply **reply) {
     struct remote remote CLEANUP(remote_close) = {0};
-    TRY(remote_connect(&remote, args));
-    TRY(remote_open_table(&remote, args->operands[0]));
+    TRY(connect_to_table(&remote, args));
     return ask_lake(&remote, args, work, reply);
 }
 
@@ -100,12 +105,37 @@ static struct error *run_log(struct args *args) {
 
 /* Working */
 
+static void print_done(const char *done, const Puku__LakeReply *lake) {
+    print_line("%s %s: %" PRIu64 " file%s, %zu commit%s", done, lake->location, lake->files,
+               plural(lake->files), lake->n_commits, plural(lake->n_commits));
+}
+
 static struct error *work(struct args *args, Puku__LakeRequest__Work kind, const char *done) {
     Puku__LakeReply *lake;
     TRY(connect_and_ask(args, kind, &lake));
-    print_line("%s %s: %" PRIu64 " file%s, %zu commit%s", done, lake->location, lake->files,
-               plural(lake->files), lake->n_commits, plural(lake->n_commits));
+    print_done(done, lake);
     return NULL;
+}
+
+static struct error *rewrite(struct args *args, Puku__LakeRequest__Work kind, const char *done) {
+    struct remote remote CLEANUP(remote_close) = {0};
+    Puku__LakeReply *lake;
+    TRY(connect_to_table(&remote, args));
+    TRY(ask_lake(&remote, args, PUKU__LAKE_REQUEST__WORK__NONE, &lake));
+    struct volunteering *volunteering = NULL;
+    if (lake->is_standalone && lake->has_exported) {
+        struct error *err =
+            volunteering_start(&remote, args->operands[0], lake->location, &volunteering);
+        if (err)
+            print_note("the tablet servers will do the work, since this command cannot: %s",
+                       err->text);
+        error_free(err);
+    }
+    struct error *err = ask_lake(&remote, args, kind, &lake);
+    size_t ran = volunteering_stop(volunteering);
+    if (ran) print_note("ran %zu plan%s here", ran, plural(ran));
+    if (!err) print_done(done, lake);
+    return err;
 }
 
 static struct error *run_sync(struct args *args) {
@@ -116,11 +146,11 @@ static struct error *run_sync(struct args *args) {
 }
 
 static struct error *run_compact(struct args *args) {
-    return work(args, PUKU__LAKE_REQUEST__WORK__COMPACT, "compacted");
+    return rewrite(args, PUKU__LAKE_REQUEST__WORK__COMPACT, "compacted");
 }
 
 static struct error *run_cluster(struct args *args) {
-    return work(args, PUKU__LAKE_REQUEST__WORK__CLUSTER, "clustered");
+    return rewrite(args, PUKU__LAKE_REQUEST__WORK__CLUSTER, "clustered");
 }
 
 static struct error *run_clean(struct args *args) {
@@ -162,8 +192,8 @@ const struct command lake_compact_command = {
     .name = "lake compact",
     .operands = {"TABLE"},
     .summary = "Fold a lake copy's deletes and logs into its files, and merge small ones",
-    .details = "Also runs every plan that is pending. Unless lake.services is standalone, the\n"
-               "servers do this by themselves.",
+    .details = "Also runs every plan that is pending. If lake.services is standalone, this\n"
+               "process does the work. Otherwise the servers do, and would by themselves.",
     .examples = "puku lake compact orders",
     .flags = FLAGS(CLIENT_FLAGS),
     .run = run_compact,
