@@ -24,9 +24,18 @@ static size_t max_page_rows(const struct chunk_writer *chunk) {
     return MIN(chunk->rules->page_bytes / sizeof(uint16_t), PAGE_MAX_COUNT);
 }
 
+/* Text gains from longer pages, so it takes the room of a dictionary that it does without. */
+static size_t max_page_bytes(const struct chunk_writer *chunk) {
+    bool has_dictionary = chunk->is_numbering || chunk->dictionary_page.size;
+    bool takes_more = chunk->form.type == STORED_BYTES && !has_dictionary;
+    return chunk->rules->page_bytes + (takes_more ? chunk->rules->dictionary_bytes : 0);
+}
+
 static struct buffer store(struct chunk_writer *chunk, struct page_header header) {
     struct buffer page = {0};
-    chunk->uncompressed_bytes += page_put(chunk->tools, header, &page);
+    bool is_text = chunk->form.type == STORED_BYTES && header.encoding != ENCODED_DICTIONARY;
+    chunk->uncompressed_bytes +=
+        page_put(chunk->tools, header, is_text ? EFFORT_TEXT : EFFORT_NUMBERS, &page);
     chunk->survey.bytes += page.size;
     return page;
 }
@@ -156,7 +165,7 @@ static void end_run(struct chunk_writer *chunk) {
 /* How many of the rows the open page has room for. An empty page has room for one. */
 static size_t rows_that_fit(const struct chunk_writer *chunk, const struct vector *vector,
                             size_t first, size_t count) {
-    size_t used = vector_size(&chunk->values), limit = chunk->rules->page_bytes;
+    size_t used = vector_size(&chunk->values), limit = max_page_bytes(chunk);
     size_t room = used < limit ? limit - used : 0;
     if (vector->count == 1 || vector->physical != PHYS_BYTES) {
         size_t size = cells_size(vector, first, 1);

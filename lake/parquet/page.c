@@ -4,8 +4,6 @@
 
 #include "lake/parquet/thrift.h"
 
-enum { ZSTD_LEVEL = 1 };
-
 /* The fields of PageHeader, and of DataPageHeader and DictionaryPageHeader within it. */
 enum { TYPE = 1, BODY_SIZE, STORED_SIZE, CRC, DATA_HEADER, DICTIONARY_HEADER = 7 };
 enum { COUNT = 1, ENCODING, DEFINITION_ENCODING, REPETITION_ENCODING };
@@ -21,21 +19,22 @@ static uint32_t crc_of(struct slice bytes) {
     return (uint32_t)crc32_z(0, bytes.data, bytes.size);
 }
 
-static struct slice compress_body(struct page_tools *tools) {
+static struct slice compress_body(struct page_tools *tools, enum page_effort effort) {
     if (!tools->compressor) tools->compressor = ZSTD_createCCtx();
     CHECK(tools->compressor);
     size_t room = ZSTD_compressBound(tools->body.size);
     tools->scratch.size = 0;
     uint8_t *stored = buffer_reserve(&tools->scratch, room);
     size_t size = ZSTD_compressCCtx(tools->compressor, stored, room, tools->body.data,
-                                    tools->body.size, ZSTD_LEVEL);
+                                    tools->body.size, effort);
     CHECK(!ZSTD_isError(size));
     return slice_of(stored, size);
 }
 
-size_t page_put(struct page_tools *tools, struct page_header header, struct buffer *out) {
+size_t page_put(struct page_tools *tools, struct page_header header, enum page_effort effort,
+                struct buffer *out) {
     CHECK(tools->body.size <= PAGE_MAX_BODY && header.count <= PAGE_MAX_COUNT);
-    struct slice stored = compress_body(tools);
+    struct slice stored = compress_body(tools, effort);
     size_t start = out->size;
     buffer_reserve(out, PAGE_MAX_HEADER + stored.size);
     struct thrift_out page = {.out = out};

@@ -31,9 +31,13 @@ struct page_tools {
 
 void page_tools_release(struct page_tools *tools);
 
+/* Levels of zstd. The higher makes text smaller, but does nothing for numbers and indices. */
+enum page_effort { EFFORT_NUMBERS = 1, EFFORT_TEXT = 3 };
+
 /* Appends a page of tools->body to out, and returns what it would have taken uncompressed. Of the
  * header it needs type, encoding and count. */
-size_t page_put(struct page_tools *tools, struct page_header header, struct buffer *out);
+size_t page_put(struct page_tools *tools, struct page_header header, enum page_effort effort,
+                struct buffer *out);
 
 /* Leaves `in` at the body. */
 MUST_USE struct error *page_read_header(struct reader *in, struct page_header *out);

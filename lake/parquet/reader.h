@@ -1,10 +1,10 @@
 /* reader.h: reads chosen fields of a file that writer.h made. Any damage to what it reads is
  * ERR_CORRUPT, and so is a file of another writer.
  *
- * Memory: 200 KiB, the read-ahead that it is given, and for each chosen field one page, one
- * dictionary and about 100 bytes for each row group. A page is at most 128 KiB or one cell, and a
- * dictionary 256 KiB or one cell; those of all fields together are at most a quarter of the
- * writer's memory_bytes. The whole footer is held only while the file is opened.
+ * Memory: up to 1 MiB for decoding, the read-ahead that it is given, and for each chosen field a
+ * page, a dictionary and about 100 bytes for each row group. Page and dictionary take at most
+ * 384 KiB, or a cell each; those of all fields together at most a quarter of the writer's
+ * memory_bytes. The whole footer is held only while the file is opened.
  *
  * Threads: one at a time. Calls that return errors block if the source does. */
 #pragma once
@@ -38,7 +38,7 @@ void parquet_batch_init(struct batch *batch, const struct parquet_field *fields,
 
 /* The number of the row that is read next: 0 at first, and the row count at the end. */
 uint64_t parquet_position(const struct parquet_reader *reader);
-/* Moves to any row, or to the end. Pages before it in its row group are fetched, but not decoded.
+/* Moves to any row, or to the end. Pages before it in its row group are not decoded.
  */
 void parquet_seek(struct parquet_reader *reader, uint64_t row);
 /* Replaces batch's rows with the next ones: at least one unless the file has ended, at most

@@ -13,7 +13,7 @@ struct parquet_property {
 
 /* Zero is a good default for each. */
 struct parquet_options {
-    /* About the most that the writer holds, besides 2 MiB, a few rows, and a footer of 50 to 200
+    /* About the most that the writer holds, besides 3 MiB, a few rows, and a footer of 50 to 200
      * bytes for each field of each row group. A row group is ended early to keep within it. 0: 32
      * MiB. */
     size_t memory_bytes;
