@@ -132,6 +132,47 @@ struct sheet_column sheet_column_counting(int64_t first) {
     return (struct sheet_column){PHYS_I64, .is_set = true, .low = numbers_from((uint64_t)first, 1)};
 }
 
+/* Copying */
+
+static size_t packed_size(const struct numbers *numbers, size_t rows) {
+    return bitmap_size(rows * numbers->bits);
+}
+
+static const uint8_t *move_to(uint8_t **to, const uint8_t *from, size_t size) {
+    copy_bytes(*to, from, size);
+    *to += size;
+    return *to - size;
+}
+
+/* As many as any row's number can reach. */
+static const uint32_t *copy_offsets(const struct sheet_column *column, size_t rows,
+                                    struct arena *arena) {
+    size_t count = column->low.base + column->low.mask + (rows - 1) * column->low.step + 2;
+    struct slice offsets = slice_of(column->offsets, count * sizeof *column->offsets);
+    return (const uint32_t *)arena_copy(arena, offsets).data;
+}
+
+const struct sheet_column *sheet_copy_columns(const struct sheet_column *columns, size_t count,
+                                              size_t rows, size_t padding, struct arena *arena) {
+    size_t size = 0;
+    for (const struct sheet_column *column = columns; column < columns + count; column++)
+        size += packed_size(&column->nulls, rows) + packed_size(&column->low, rows) +
+                packed_size(&column->high, rows) + column->bytes.size;
+    struct sheet_column *copies = arena_alloc(arena, count * sizeof *copies + size + padding);
+    uint8_t *to = (uint8_t *)(copies + count);
+    for (size_t i = 0; i < count; i++) {
+        struct sheet_column *copy = &copies[i];
+        *copy = columns[i];
+        copy->nulls.packed = move_to(&to, copy->nulls.packed, packed_size(&copy->nulls, rows));
+        copy->low.packed = move_to(&to, copy->low.packed, packed_size(&copy->low, rows));
+        copy->high.packed = move_to(&to, copy->high.packed, packed_size(&copy->high, rows));
+        copy->bytes.data = move_to(&to, copy->bytes.data, copy->bytes.size);
+        if (copy->physical == PHYS_BYTES) copy->offsets = copy_offsets(copy, rows, arena);
+    }
+    memset(to, 0, padding);
+    return copies;
+}
+
 /* Cells */
 
 void sheet_to_rows(const struct sheet *sheet, struct row_writer *out) {

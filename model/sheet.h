@@ -76,6 +76,11 @@ struct sheet_column sheet_column_repeating(enum physical physical, struct cell c
                                            struct arena *arena);
 struct sheet_column sheet_column_counting(int64_t first);
 
+/* Copies columns of so many rows, with all that they borrow. At least padding bytes, which must be
+ * SHEET_PADDING or more, can be read past any number or string of the copy. */
+const struct sheet_column *sheet_copy_columns(const struct sheet_column *columns, size_t count,
+                                              size_t rows, size_t padding, struct arena *arena);
+
 /* Where a cell of a fixed type is unpacked to. */
 struct cell_space {
     uint64_t halves[2];

@@ -34,6 +34,17 @@ static void end_write(struct tablet *tablet, struct position position,
     if (effect.deaths) tablet->first_new_death = MIN(tablet->first_new_death, position.timestamp);
 }
 
+/* Needs apply_lock. Takes the ream's reference. */
+static void show_ream(struct tablet *tablet) {
+    struct view *before = tablet->view, *view = view_new();
+    VEC_PUSH(&view->rowsets, tablet->intake.ream);
+    VEC_EACH (rowset, &before->rowsets) view_add(view, *rowset);
+    mutex_lock(&tablet->lock);
+    tablet->view = view;
+    mutex_unlock(&tablet->lock);
+    view_unref(before);
+}
+
 /* Leaves result->timestamp zero if the view changed, and nothing was done. */
 static struct error *try_write(struct tablet *tablet, const struct view *view,
                                struct position position, const struct request_id *id,
@@ -43,8 +54,9 @@ static struct error *try_write(struct tablet *tablet, const struct view *view,
 
     LOCK_SCOPE(&tablet->apply_lock);
     if (tablet->view != view) return NULL;
-    struct effect effect =
-        changes_commit(&changes, tablet->memrowset, tablet->patchset, position.timestamp);
+    bool had_ream = tablet->intake.ream;
+    struct effect effect = changes_commit(&changes, &tablet->intake, position.timestamp);
+    if (tablet->intake.ream && !had_ream) show_ream(tablet);
     result->timestamp = position.timestamp;
     operations_report(operations, result);
     if (id) retries_record(&tablet->retries, id, changes.schema, result);

@@ -95,6 +95,7 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
     uint64_t compaction_due = after(tablet->outlook.ripe_death, history);
     struct maintenance_needs needs = {
         .flush_bytes = stats.unflushed_bytes,
+        .flush_weight = stats.unflushed_weight,
         .flush_entries = stats.applied.index - stats.durable.index,
         .flush_expires = flush_due <= now,
         .flush_follows_alters = stats.unflushed_rowsets >= MANY_UNFLUSHED_ROWSETS ||

@@ -9,6 +9,7 @@
 
 struct maintenance_needs {
     size_t flush_bytes;     /* The memory that a flush would free. */
+    uint64_t flush_weight;  /* The same, were no rows packed: a measure of the files to come. */
     uint64_t flush_entries; /* The log entries that it would release. */
     bool flush_expires;     /* A flush would let a compaction drop history that has run out. */
     /* Alters have left many rowsets in memory, or a column in the files that a compaction could

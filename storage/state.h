@@ -10,9 +10,10 @@
  *      scanner, patch or image holds it.
  *   5. A file has every column of the manifest's definition that existed when it was written, and
  *      none that was added after the manifest's position.
- *   6. The two rowsets that take new versions have exactly the columns of the applied definition.
+ *   6. The rowsets that take new versions have exactly the columns of the applied definition.
  *
- * The view is replaced by the task, and by an alter, which only changes its rowsets in memory.
+ * The view is replaced by the task. An alter, or a write that starts a ream, replaces it too, but
+ * only changes its rowsets in memory.
  *
  * No lock is held over I/O. A field under both changes under both, and is read under either.
  *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries; only the
@@ -63,7 +64,7 @@ struct tablet {
     struct write_hints hints; /* The applier's. */
 
     struct mutex apply_lock;
-    struct rowset *memrowset, *patchset; /* Those of the view that take new versions. */
+    struct intake intake;
     struct retries retries;
     struct counters counters;
 

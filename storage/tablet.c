@@ -6,10 +6,10 @@
 
 struct view *tablet_start_rowsets(struct tablet *tablet, struct schema *schema) {
     struct view *view = view_new();
-    tablet->memrowset = memrowset_new(schema, tablet->store->memory);
-    tablet->patchset = patchset_new(schema, tablet->store->memory);
-    VEC_PUSH(&view->rowsets, tablet->memrowset);
-    VEC_PUSH(&view->rowsets, tablet->patchset);
+    tablet->intake = (struct intake){memrowset_new(schema, tablet->store->memory),
+                                     patchset_new(schema, tablet->store->memory), NULL};
+    VEC_PUSH(&view->rowsets, tablet->intake.memrowset);
+    VEC_PUSH(&view->rowsets, tablet->intake.patchset);
     if (!tablet->view) return view;
     VEC_EACH (rowset, &tablet->view->rowsets)
         if ((*rowset)->rows > 0) view_add(view, *rowset);
@@ -229,6 +229,9 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
         if (!rowset_is_in_memory(*rowset)) break; /* Those come first. */
         stats.unflushed_bytes += (*rowset)->memory;
         stats.unflushed_rowsets++;
+        uint64_t packed_rows = rowset_kind(*rowset) == ROWSET_REAM ? (*rowset)->rows : 0;
+        uint64_t unpacked = packed_rows ? packed_rows * row_weight(tablet->definition.schema) : 0;
+        stats.unflushed_weight += MAX(unpacked, (uint64_t)(*rowset)->memory);
     }
     return stats;
 }

@@ -122,11 +122,13 @@ MUST_USE struct error *tablet_alter(struct tablet *tablet, struct position posit
 struct tablet_stats {
     uint32_t version; /* Of the definition. */
     struct position applied;
-    struct position durable; /* The manifest's: the log up to here is no longer needed. */
-    size_t unflushed_bytes;  /* The memory that a flush would free. */
+    struct position durable;   /* The manifest's: the log up to here is no longer needed. */
+    size_t unflushed_bytes;    /* The memory that a flush would free. */
+    uint64_t unflushed_weight; /* About what that would be, were no rows in it packed. */
     uint64_t disk_bytes, live_rows;
     size_t rowsets; /* On disk. */
-    /* In memory: two, and up to two for each unflushed alter that added or dropped a column. */
+    /* In memory: two or three, and as many for each unflushed alter that added or dropped a column.
+     */
     size_t unflushed_rowsets;
 };
 

@@ -157,7 +157,7 @@ static double flush_urgency(const struct replica *replica, const struct maintena
     bool old = replica->dirty_since_ms &&
                env_now_ms(replica->shard->env) - replica->dirty_since_ms >= tserver->flush_age_ms;
     bool due = old || needs->flush_expires || needs->flush_follows_alters ||
-               needs->flush_bytes >= tserver->flush_bytes;
+               needs->flush_weight >= tserver->flush_bytes;
     return due ? 1 + (double)needs->flush_bytes : 0;
 }
 

@@ -1,7 +1,7 @@
 /* The walk in key order of a rowset in memory. The tree may change between spans, so each span
  * seeks anew. A walk of a few changes sorts those instead, and so costs nothing for the other keys.
  */
-#include "storage/codec/array.h"
+#include "storage/memory/gathered.h"
 #include "storage/memory/versions.h"
 #include "storage/rowset/cells.h"
 
@@ -96,54 +96,8 @@ static struct error *key_walk_next(struct walk *walk) {
     return NULL;
 }
 
-static struct error *gather_picked(struct walk *walk, size_t column, const struct picks *picks,
-                                   struct vector *out) {
-    uint32_t rows[BLOCK_ROWS];
-    for (size_t i = 0; i < picks->count; i++) rows[i] = walk->span.list[picks->rows[i]];
-    return walk->rowset->ops->gather(walk->rowset, &walk->spec->schema->columns[column], rows,
-                                     picks->count, out);
-}
-
-static void vector_filter(const struct vector *vector, const struct filter *filter,
-                          struct selection *selection) {
-    struct slice strings[BLOCK_ROWS];
-    uint8_t nulls[BLOCK_ROWS];
-    bool is_bytes = vector->physical == PHYS_BYTES;
-    for (size_t i = 0; i < vector->count; i++) {
-        struct cell cell = vector_cell(vector, i);
-        strings[i] = cell_value(cell);
-        nulls[i] = cell.state == CELL_NULL;
-    }
-    struct array array = {vector->physical, is_bytes ? (void *)strings : vector->values.data,
-                          nulls};
-    array_filter(&array, vector->count, filter, selection);
-}
-
 static struct error *key_walk_filter(struct walk *walk) {
-    struct vector *cells = &key_walk_of(walk)->filtered;
-    const struct walk_spec *spec = walk->spec;
-    for (size_t i = 0; i < spec->filter_count && !selection_is_empty(&walk->span.selection); i++) {
-        size_t column = spec->filters[i].predicate.column;
-        struct picks picks;
-        selection_to_picks(&walk->span.selection, &picks);
-        vector_retype(cells, &spec->schema->columns[column]);
-        TRY(gather_picked(walk, column, &picks, cells));
-
-        struct selection matches;
-        selection_set_range(&matches, 0, picks.count);
-        vector_filter(cells, &spec->filters[i], &matches);
-        for (size_t pick = 0; pick < picks.count; pick++)
-            if (!selection_has(&matches, pick))
-                selection_remove(&walk->span.selection, picks.rows[pick]);
-    }
-    return NULL;
-}
-
-static struct error *key_walk_read(struct walk *walk, const struct picks *picks,
-                                   struct vector *out) {
-    for (size_t i = 0; i < walk->spec->column_count; i++)
-        TRY(gather_picked(walk, walk->spec->columns[i], picks, &out[i]));
-    return NULL;
+    return gathered_filter(walk, &key_walk_of(walk)->filtered);
 }
 
 static struct error *key_walk_keys(struct walk *walk, const struct picks *picks,
@@ -167,7 +121,7 @@ static void key_walk_close(struct walk *walk) {
 static const struct walk_ops key_walk_ops = {
     .next = key_walk_next,
     .filter = key_walk_filter,
-    .read = key_walk_read,
+    .read = gathered_read,
     .keys = key_walk_keys,
     .close = key_walk_close,
 };

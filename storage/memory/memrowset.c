@@ -4,6 +4,7 @@
 #include "storage/memory/memrowset.h"
 
 #include "storage/codec/array.h"
+#include "storage/memory/gathered.h"
 #include "storage/rowset/cells.h"
 #include "storage/rowset/sieve.h"
 
@@ -238,19 +239,6 @@ static inline void locate_slots(const struct memrowset *self, size_t index, cons
         __builtin_prefetch(slots[i]);
         if (nulls) nulls[i] = values[width * place.capacity + slot];
     }
-}
-
-/* How many of the first rows, up to most, follow each other. */
-static size_t count_consecutive(const uint32_t *rows, size_t most) {
-    enum { STRIDE = 16 };
-    size_t count = 0;
-    for (; count + STRIDE <= most; count += STRIDE) {
-        uint32_t expected = rows[0] + (uint32_t)count, differs = 0;
-        for (uint32_t i = 0; i < STRIDE; i++) differs |= rows[count + i] ^ (expected + i);
-        if (differs) break;
-    }
-    while (count < most && rows[count] == rows[0] + count) count++;
-    return count;
 }
 
 /* Appends the cells of some of the first rows, and returns how many. Keys that were written in

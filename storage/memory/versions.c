@@ -58,28 +58,39 @@ static void set_previous(struct versions *versions, uint32_t row, uint32_t previ
     versions->previous.items[versions->previous.count++] = previous;
 }
 
-static void add_run(struct versions *versions, const struct slice *keys, size_t count,
-                    uint64_t birth) {
-    LOCK_SCOPE(&versions->lock);
-    uint32_t row = versions->rowset.rows, previous[RUN_KEYS];
-    bool first = row == 0;
+/* Needs the lock. */
+static void publish(struct versions *versions, size_t count, uint64_t birth) {
+    uint32_t row = versions->rowset.rows;
     CHECK(count > 0 && row + count < NO_ROW);
-    CHECK(first || VEC_LAST(&versions->broods).birth <= birth);
-    if (first || VEC_LAST(&versions->broods).birth < birth)
+    CHECK(row == 0 || VEC_LAST(&versions->broods).birth <= birth);
+    if (row == 0 || VEC_LAST(&versions->broods).birth < birth)
         VEC_PUSH(&versions->broods, (struct brood){birth, row});
-    btree_put_sorted(&versions->newest, keys, count, row, previous);
-    for (uint32_t i = 0; i < count; i++)
-        if (previous[i] != BTREE_ABSENT) set_previous(versions, row + i, previous[i]);
-    if (first || slice_compare(keys[0], versions->lowest_key) < 0)
-        versions->lowest_key = versions_stored_key(versions, keys[0]);
-    if (first || slice_compare(keys[count - 1], versions->highest_key) > 0)
-        versions->highest_key = versions_stored_key(versions, keys[count - 1]);
-
     versions->rowset.rows = row + (uint32_t)count;
     rowset_set_memory(&versions->rowset, versions->cells.footprint +
                                              btree_footprint(&versions->newest) +
                                              versions->broods.capacity * sizeof(struct brood) +
                                              versions->previous.capacity * sizeof(uint32_t));
+}
+
+static void add_run(struct versions *versions, const struct slice *keys, size_t count,
+                    uint64_t birth) {
+    LOCK_SCOPE(&versions->lock);
+    uint32_t row = versions->rowset.rows, previous[RUN_KEYS];
+    btree_put_sorted(&versions->newest, keys, count, row, previous);
+    for (uint32_t i = 0; i < count; i++)
+        if (previous[i] != BTREE_ABSENT) set_previous(versions, row + i, previous[i]);
+    if (row == 0 || slice_compare(keys[0], versions->lowest_key) < 0)
+        versions->lowest_key = versions_stored_key(versions, keys[0]);
+    if (versions_are_below(versions, keys[count - 1]))
+        versions->highest_key = versions_stored_key(versions, keys[count - 1]);
+    publish(versions, count, birth);
+}
+
+void versions_add_above(struct versions *versions, size_t count, struct slice last_key,
+                        uint64_t birth) {
+    LOCK_SCOPE(&versions->lock);
+    versions->highest_key = last_key;
+    publish(versions, count, birth);
 }
 
 void versions_add(struct versions *versions, const struct slice *keys, size_t count,

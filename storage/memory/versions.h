@@ -1,6 +1,6 @@
-/* versions.h: what both kinds of rowset in memory have in common: the keys and births of versions
+/* versions.h: what the kinds of rowset in memory have in common: the keys and births of versions
  * that are numbered as they arrive. A B-tree leads from a key to its newest version, and each
- * version to the one before.
+ * version to the one before. A ream finds its keys itself, and leaves the tree empty.
  *
  * A version's cells are written before versions_add and never again. A reader learns of its number
  * under the lock, so it needs none to read the cells.
@@ -64,6 +64,14 @@ void versions_release(struct versions *versions);
 /* Publishes the next versions. Their keys ascend, and births never fall. */
 void versions_add(struct versions *versions, const struct slice *keys, size_t count,
                   uint64_t birth);
+/* The same without the tree, for keys that are above all others. It borrows the last of them. */
+void versions_add_above(struct versions *versions, size_t count, struct slice last_key,
+                        uint64_t birth);
+/* For the one that adds. */
+static inline bool versions_are_below(const struct versions *versions, struct slice key) {
+    return versions->rowset.rows == 0 || slice_compare(versions->highest_key, key) < 0;
+}
+
 /* How many versions were born below the spec's snapshot; or false, if some keys are out of range.
  */
 bool versions_all_in_range(struct versions *versions, const struct walk_spec *spec, uint32_t *born);

@@ -15,7 +15,7 @@
 #define NO_ROW UINT32_MAX
 
 /* Ask for the kind that is meant: a rowset that is not a file need not be in memory. */
-enum rowset_kind { ROWSET_MEMROWSET, ROWSET_PATCHSET, ROWSET_FILE };
+enum rowset_kind { ROWSET_MEMROWSET, ROWSET_PATCHSET, ROWSET_REAM, ROWSET_FILE };
 
 struct rowset {
     const struct rowset_ops *ops;
@@ -127,7 +127,8 @@ static inline enum rowset_kind rowset_kind(const struct rowset *rowset) {
 
 /* Whether its rows wait for a flush. */
 static inline bool rowset_is_in_memory(const struct rowset *rowset) {
-    return rowset_kind(rowset) == ROWSET_MEMROWSET || rowset_kind(rowset) == ROWSET_PATCHSET;
+    enum rowset_kind kind = rowset_kind(rowset);
+    return kind == ROWSET_MEMROWSET || kind == ROWSET_PATCHSET || kind == ROWSET_REAM;
 }
 
 static inline bool key_range_is_one_key(struct key_range range) {

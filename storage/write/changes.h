@@ -20,6 +20,9 @@ struct change {
 struct changes {
     const struct schema *schema;
     const struct sheet_column *columns; /* Those of the operations. */
+    /* Theirs too, if it has rows and each makes a new version. If all its keys lie beyond what the
+     * view has, they are not listed below. */
+    const struct sorted_sheet *sheet;
     size_t count;
     struct slice *keys; /* Distinct and ascending. */
     struct change *items;
@@ -32,6 +35,12 @@ struct write_hints {
     bool files_first;     /* Most old versions were in files. */
 };
 
+/* The rowsets of a view that take new versions. */
+struct intake {
+    struct rowset *memrowset, *patchset;
+    struct rowset *ream; /* NULL until a write has been fit for one. */
+};
+
 /* How many versions a write added and ended. */
 struct effect {
     size_t births, deaths;
@@ -40,9 +49,9 @@ struct effect {
 /* Also marks the operations that fail, afresh each time. The changes borrow them and the view. */
 MUST_USE struct error *changes_plan(struct changes *changes, struct operations *operations,
                                     const struct view *view, struct write_hints *hints);
-/* The two rowsets are in the view that was planned on. It uses the changes up. */
-struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
-                             struct rowset *patchset, uint64_t timestamp);
+/* The intake is of the view that was planned on. If the ream is made now, the caller must add it to
+ * that view, and owns its reference. It uses the changes up. */
+struct effect changes_commit(struct changes *changes, struct intake *intake, uint64_t timestamp);
 void changes_release(struct changes *changes);
 
 /* What an insert stores in a column that it leaves unset. */

@@ -1,6 +1,7 @@
-/* A new version goes to the MemRowSet if all its cells are at hand: it is new, or sets every
- * column, or replaces a version in a MemRowSet. Otherwise it is a patch. Versions are appended in
- * runs that fit the processor's cache; those of a sheet, a column at a time.
+/* A sorted sheet goes to the ream as it is, if it continues that. Any other new version goes to the
+ * MemRowSet if all its cells are at hand: it is new, or sets every column, or replaces a whole
+ * version in memory. Otherwise it is a patch. Versions are appended in runs that fit the
+ * processor's cache; those of a sheet, a column at a time.
  *
  * An old version in a frozen rowset may have other columns than the schema has now. Its fields are
  * renumbered on the way. */
@@ -34,7 +35,8 @@ struct committer {
 
     size_t row_count, patch_count;
     struct run *run;
-    struct field *spare; /* Room for every column of each version in the run. */
+    struct field *spare;         /* Room for every column of each version in the run. */
+    struct cell_space *unpacked; /* The same for their cells, once one is read from a ream. */
 };
 
 static struct field *spare_row(const struct committer *self) {
@@ -95,6 +97,12 @@ static inline const int *indexes_in(struct committer *self, struct rowset *rowse
     return LIKELY(is_alike) ? NULL : lineage_of(self, versions_of(rowset));
 }
 
+static void unpack_old_row(struct committer *self, const struct change *change, struct field *row) {
+    size_t cells = self->run_rows * self->schema->column_count;
+    if (!self->unpacked) self->unpacked = arena_alloc(self->arena, cells * sizeof *self->unpacked);
+    ream_row(change->old, change->old_row, self->schema, self->unpacked + (row - self->spare), row);
+}
+
 static void read_old_row(struct committer *self, const struct change *change, struct field *row) {
     const int *indexes = indexes_in(self, change->old);
     memrowset_row(change->old, change->old_row, indexes ? self->old_row : row);
@@ -121,7 +129,7 @@ static struct patch read_old_patch(struct committer *self, const struct change *
 static struct patch inherit_row(struct committer *self, const struct change *change) {
     struct field *row = spare_row(self);
     size_t columns = self->schema->column_count;
-    read_old_row(self, change, row);
+    (rowset_kind(change->old) == ROWSET_REAM ? unpack_old_row : read_old_row)(self, change, row);
     for (size_t i = 0; i < change->fields.count; i++)
         row[change->fields.items[i].column] = change->fields.items[i];
     if (change->old == self->memrowset) share_inherited(row, columns, change);
@@ -147,7 +155,8 @@ static struct patch inherit(struct committer *self, const struct change *change)
         return (struct patch){.fields = {spare_row(self), schema->column_count}};
     }
     switch (rowset_kind(change->old)) {
-    case ROWSET_MEMROWSET: return inherit_row(self, change);
+    case ROWSET_MEMROWSET:
+    case ROWSET_REAM: return inherit_row(self, change);
     case ROWSET_PATCHSET: return inherit_patch(self, change);
     case ROWSET_FILE:
         return (struct patch){.origin = as_file_rowset(change->old),
@@ -218,14 +227,28 @@ static size_t add_deaths(const struct changes *changes, uint64_t timestamp) {
     return total;
 }
 
-struct effect changes_commit(struct changes *changes, struct rowset *memrowset,
-                             struct rowset *patchset, uint64_t timestamp) {
-    struct effect effect = {.deaths = add_deaths(changes, timestamp)};
+/* False if its keys do not follow the ream's. */
+static bool add_to_ream(const struct sorted_sheet *sheet, struct intake *intake,
+                        uint64_t timestamp) {
+    if (!intake->ream) {
+        intake->ream = ream_new(versions_of(intake->memrowset)->schema,
+                                intake->memrowset->deaths.budget, sheet, timestamp);
+        return true;
+    }
+    if (!versions_are_below(versions_of(intake->ream), sorted_sheet_key(sheet, 0))) return false;
+    ream_append(intake->ream, sheet, timestamp);
+    return true;
+}
+
+struct effect changes_commit(struct changes *changes, struct intake *intake, uint64_t timestamp) {
+    struct effect effect = {.deaths = changes->count ? add_deaths(changes, timestamp) : 0};
+    if (changes->sheet && add_to_ream(changes->sheet, intake, timestamp))
+        return (struct effect){changes->sheet->count, effect.deaths};
     for (size_t i = 0; i < changes->count; i++) effect.births += changes->items[i].fields.count > 0;
     if (effect.births == 0) return effect;
     if (changes->columns)
-        add_from_columns(changes, memrowset, timestamp);
+        add_from_columns(changes, intake->memrowset, timestamp);
     else
-        add_from_fields(changes, memrowset, patchset, timestamp);
+        add_from_fields(changes, intake->memrowset, intake->patchset, timestamp);
     return effect;
 }

@@ -304,7 +304,7 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct sch
     TRY(check_weight(schema, request->max_row_weight));
     TRY(request->sheet.size ? decode_sheet(&decoder, request)
                             : decode_records(&decoder, request->ops));
-    sort_operations(out);
+    if (!out->sorted_sheet.count) sort_operations(out);
     return NULL;
 }
 

@@ -2,8 +2,7 @@
  * bytes. Threads: one at a time. */
 #pragma once
 
-#include "model/sheet.h"
-#include "storage/memory/versions.h"
+#include "storage/memory/ream.h"
 #include "storage/tablet.h"
 
 /* Only the cells that are set are listed, so memory follows the request's size and not the table's
@@ -31,7 +30,8 @@ struct operations {
     struct buffer keys;
     /* If not NULL, the table's columns. Operation i is then their row i, and has no fields. */
     const struct sheet_column *columns;
-    struct row_writer records; /* Of a sheet that could not be taken so. */
+    struct sorted_sheet sorted_sheet; /* Has rows if those are fit for a ream. */
+    struct row_writer records;        /* Of a sheet that could not be taken so. */
     struct arena arena;
     int64_t last_number; /* Of the auto-incrementing column: see struct counters. */
 };

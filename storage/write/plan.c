@@ -4,6 +4,8 @@
  *   2. fold     each key's operations into one change, which decides the row errors;
  *   3. compare  the cells that were set with the old version's, and drop changes that are none;
  *   4. detach   changes from origins that are on their way out.
+ *
+ * A sorted sheet whose range of keys is still vacant needs none of them.
  */
 #include "base/nowait.h"
 #include "storage/memory/patchset.h"
@@ -316,6 +318,20 @@ static struct error *detach(struct planner *planner) {
     return NULL;
 }
 
+static bool is_vacant(const struct view *view, const struct sorted_sheet *sheet) {
+    struct slice first = sorted_sheet_key(sheet, 0),
+                 last = sorted_sheet_key(sheet, sheet->count - 1);
+    VEC_EACH (each, &view->rowsets) {
+        struct key_range keys = (*each)->keys;
+        bool is_clear = rowset_is_in_memory(*each)
+                            ? versions_are_below(versions_of(*each), first)
+                            : slice_compare(last, keys.lower) < 0 ||
+                                  (keys.upper.size && slice_compare(keys.upper, first) <= 0);
+        if (!is_clear) return false;
+    }
+    return true;
+}
+
 struct error *changes_plan(struct changes *changes, struct operations *operations,
                            const struct view *view, struct write_hints *hints) {
     struct planner planner CLEANUP(planner_release) = {
@@ -327,11 +343,15 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
         .arena = &changes->arena,
     };
     changes->columns = operations->columns;
+    if (operations->sorted_sheet.count) changes->sheet = &operations->sorted_sheet;
+    if (changes->sheet && is_vacant(view, changes->sheet)) return NULL;
     list_keys(&planner);
     TRY(locate(&planner));
     if (nowait_is_running()) TRY(nowait_spend(weigh_found(&planner)));
     for (size_t i = 0; i < changes->count; i++) fold(&planner, &changes->items[i]);
     VEC_EACH (group, &planner.groups) TRY(compare(&planner, *group));
+    for (size_t i = 0; changes->sheet && i < changes->count; i++)
+        if (changes->items[i].fields.count == 0) changes->sheet = NULL;
     return changes->columns ? NULL : detach(&planner);
 }
 

@@ -59,6 +59,13 @@ static bool all_in_partition(const struct tablet_spec *spec, const struct sheet_
     return true;
 }
 
+static bool keys_ascend(const struct sorted_sheet *sheet) {
+    for (size_t row = 1; row < sheet->count; row++)
+        if (key_order(sorted_sheet_key(sheet, row - 1), sorted_sheet_key(sheet, row)) >= 0)
+            return false;
+    return true;
+}
+
 bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *schema,
                            const struct sheet *sheet, struct operations *out) {
     size_t rows = sheet->row_count;
@@ -85,6 +92,8 @@ bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *
     }
     out->all.count = out->sorted.count = rows;
     out->columns = columns;
+    struct sorted_sheet sorted = {columns, rows, out->keys.data, offsets};
+    if (rows >= REAM_FEWEST_ROWS && keys_ascend(&sorted)) out->sorted_sheet = sorted;
     if (schema_is_auto_incrementing(schema)) out->last_number += (int64_t)rows;
     return true;
 }

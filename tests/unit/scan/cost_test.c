@@ -264,7 +264,8 @@ static void test_a_span_passes_few_keys_that_came_after_its_snapshot(void **stat
     write_rows(rig->tablet, (struct rows){OP_INSERT, .count = 3, .stride = LATER + 1});
     uint64_t snapshot = now(rig);
     write_rows(rig->tablet, (struct rows){OP_INSERT, .first = 1, .count = LATER});
-    assert_true(spans_in_key_order(rig->tablet->memrowset, schema_of(rig->tablet), snapshot) >= 10);
+    assert_true(
+        spans_in_key_order(rig->tablet->intake.memrowset, schema_of(rig->tablet), snapshot) >= 10);
 
     struct scanner *scanner;
     struct sums sums;

@@ -37,6 +37,7 @@ struct run {
 
 static struct {
     size_t ordered_rows, changed_rows, deleted_rows, bloom_rows, resumed, expired, parts;
+    size_t scans_of_reams;
 } seen;
 
 static bool one_in(struct run *run, size_t odds) {
@@ -56,6 +57,8 @@ static void write_rows(struct run *run) {
     struct position position = next_entry(run);
     struct model_write write = model_write(&run->model, position.timestamp);
     struct write_request request = {.layout = write.layout, .ops = write.ops};
+    struct buffer sheet CLEANUP(buffer_release) = {0};
+    if (!one_in(run, 4)) make_sheet(&request, &sheet);
     struct write_result result CLEANUP(write_result_release);
     assert_ok(tablet_apply(run->rig.tablet, position, &request, &result));
     assert_int_equal(result.refusal ? result.refusal->code : 0, write.refusal);
@@ -204,6 +207,7 @@ static void start_scan(struct run *run, struct scan *scan) {
     if (!open_scanner(run, scan, spec)) return;
     scanner_init_batch(scan->scanner, &scan->batch);
     work_out_answers(run, scan);
+    seen.scans_of_reams += rows_in_ream(run->rig.tablet) > 0;
 }
 
 static void check_row(const struct scan *scan, size_t row, const struct answer *answer) {
@@ -331,7 +335,7 @@ static void test_ordered_and_diff_scans_agree_with_the_model(void **state UNUSED
     for (running_seed = first; running_seed < first + count; running_seed++) run_seed(running_seed);
     if (count < DEFAULT_SEEDS) return;
     assert_true(seen.ordered_rows && seen.changed_rows && seen.deleted_rows && seen.bloom_rows);
-    assert_true(seen.resumed && seen.expired && seen.parts);
+    assert_true(seen.resumed && seen.expired && seen.parts && seen.scans_of_reams);
 }
 
 int main(void) {

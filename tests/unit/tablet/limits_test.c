@@ -381,7 +381,7 @@ static void test_rows_leave_a_replaced_file_a_column_at_a_time(void **state UNUS
     uint64_t before = page_uses(&rig);
     write_blobs(&rig, (struct rows){OP_UPDATE, .count = 2000, .value = 2}, 0, 0);
     assert_in_range(page_uses(&rig) - before, 1, 200);
-    assert_int_equal(rig.tablet->memrowset->rows, 2000);
+    assert_int_equal(rig.tablet->intake.memrowset->rows, 2000);
     assert_int_equal(scan_blobs(&rig).string_bytes, 2000 * BLOB_COLUMNS * 20);
     rig_stop(&rig);
 }
@@ -391,8 +391,8 @@ static void test_one_write_takes_only_so_much_out_of_a_replaced_file(void **stat
     start_blobs(&rig, BLOB_COLUMNS);
     strand_patches(&rig, 24, SCHEMA_MAX_CELL);
     write_blobs(&rig, (struct rows){OP_UPDATE, .count = 24, .value = 2}, 0, 0);
-    assert_int_equal(rig.tablet->memrowset->rows, 16);
-    assert_int_equal(rig.tablet->patchset->rows, 24 + 8);
+    assert_int_equal(rig.tablet->intake.memrowset->rows, 16);
+    assert_int_equal(rig.tablet->intake.patchset->rows, 24 + 8);
     assert_int_equal(scan_blobs(&rig).string_bytes, 24 * BLOB_ROW_BYTES);
     rig_stop(&rig);
 }

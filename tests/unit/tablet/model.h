@@ -34,7 +34,7 @@ struct model {
 
     VEC(struct model_key *)
     keys; /* The first key_count ascend; inserts that draw a number add more. */
-    size_t key_count;
+    size_t key_count, next_sorted_key;
     struct map keys_by_encoding;
 };
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "base/log.h"
-#include "model/sheet.h"
 #include "tests/unit/tablet/model.h"
 #include "tests/unit/tablet/rig.h"
 
@@ -45,7 +44,7 @@ struct run {
 static struct {
     size_t rows_scanned, expired, repeats, task_failures, crashes, interleaved, copies, sheets;
     size_t alters_in_steps, mismatches, misnumbered, immutable_errors, errors_of_dropped_columns;
-    size_t rows_looked_up, short_lookups, entries_in_lookups;
+    size_t rows_looked_up, short_lookups, entries_in_lookups, lookups_in_reams;
 } seen;
 
 static bool one_in(struct run *run, uint64_t n) {
@@ -82,14 +81,8 @@ static void apply_write(struct run *run, struct tablet *tablet, const struct ent
     struct write_request request = {entry->id.client.size ? &entry->id : NULL, wanted->layout,
                                     .ops = wanted->ops};
     struct buffer sheet CLEANUP(buffer_release) = {0};
-    struct row_tally tally;
     /* So an entry may come as a sheet and be replayed as records, or the reverse. */
-    if (sheet_pack(wanted->layout, wanted->ops, &sheet, &tally) && !one_in(run, 4)) {
-        request.ops = (struct row_ops){0};
-        request.sheet = buffer_slice(&sheet);
-        request.ops_size = wanted->ops.rows.size + wanted->ops.indirect.size;
-        seen.sheets++;
-    }
+    seen.sheets += !one_in(run, 4) && make_sheet(&request, &sheet);
     struct write_result got CLEANUP(write_result_release);
     for (struct error *err; (err = tablet_apply(tablet, entry->position, &request, &got));) {
         expect_injected(run, err);
@@ -232,6 +225,7 @@ static void look_up(struct run *run) {
         return;
     }
     seen.rows_looked_up += rows.row_count;
+    seen.lookups_in_reams += rows_in_ream(run->rig.tablet) > 0;
     seen.short_lookups += answered < spec.key_count;
     assert_in_range(answered, 1, spec.key_count);
     spec.key_count = answered;
@@ -427,6 +421,7 @@ static void test_agrees_with_the_model(void **state UNUSED) {
     if (count < DEFAULT_SEEDS) return;
     assert_true(seen.rows_scanned && seen.expired && seen.repeats && seen.task_failures);
     assert_true(seen.crashes && seen.interleaved && seen.copies && seen.sheets);
+    assert_true(seen.lookups_in_reams);
     assert_true(seen.rows_looked_up && seen.short_lookups && seen.entries_in_lookups);
     assert_true(seen.alters_in_steps && seen.mismatches && seen.misnumbered);
     assert_true(seen.immutable_errors && seen.errors_of_dropped_columns);

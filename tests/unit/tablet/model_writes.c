@@ -1,4 +1,5 @@
 /* A write is drawn whole, numbers and all, and only then applied, since any row may refuse it. */
+#include "model/sheet.h"
 #include "tests/unit/tablet/model.h"
 
 struct draft {
@@ -58,6 +59,37 @@ static struct draft *draw_rows(struct model *model, size_t count) {
         random_row(model, model->keys.items[key], op_plain(draft->type), draft->row);
         if (all_alike) imitate(model, drafts->row, draft->row);
     }
+    return drafts;
+}
+
+/* Whole rows with distinct keys in order, which mostly go on from the last such write. It lowers
+ * *count if the keys run out. */
+static struct draft *draw_sorted_rows(struct model *model, size_t *count) {
+    const struct schema *schema = model->definition.schema;
+    enum op_type type = (enum op_type[]){OP_INSERT, OP_UPSERT, OP_UPSERT}[below(model, 3)];
+    struct draft *drafts = ARENA_NEW(&model->arena, struct draft, *count);
+    size_t *next = &model->next_sorted_key, drawn = 0, spread = chance(model, 2) ? 20 : 100000;
+    if (*next == model->key_count || chance(model, 5)) *next = below(model, model->key_count) / 2;
+    for (bool has_nulls = chance(model, 2); drawn < *count && *next < model->key_count; ++*next) {
+        const struct model_key *key = model->keys.items[*next];
+        if (!key->in_partition) continue;
+        struct cell *row = ARENA_NEW(&model->arena, struct cell, schema->column_count);
+        for (size_t i = 0; i < schema->column_count; i++) {
+            const struct column *column = &schema->columns[i];
+            if (i < schema->key_count)
+                row[i] = column->auto_incrementing && type == OP_INSERT ? row[i] : key->cells[i];
+            else if (column->nullable && has_nulls && chance(model, 4))
+                row[i] = cell_null();
+            else if (type == OP_UPSERT || (!column->nullable && !column->write_default.state) ||
+                     (column->id + *count) % 3)
+                row[i] = model_value(model, column->type, spread);
+            if (drawn && !row[i].state != !drafts->row[i].state) row[i] = drafts->row[i];
+            if (row[i].size > SHEET_LONGEST_LISTED && i >= schema->key_count && spread < 100)
+                row[i].size = SHEET_LONGEST_LISTED;
+        }
+        drafts[drawn++] = (struct draft){type, row};
+    }
+    *count = drawn;
     return drafts;
 }
 
@@ -189,11 +221,13 @@ static struct write_result apply_rows(struct model *model, const struct draft *d
 }
 
 struct model_write model_write(struct model *model, uint64_t timestamp) {
-    size_t count = below(model, chance(model, 6) ? model->key_count : 30);
+    bool is_sorted = chance(model, 6);
+    size_t count = is_sorted ? 50 + below(model, chance(model, 6) ? 2000 : 100)
+                             : below(model, chance(model, 6) ? model->key_count : 30);
     size_t age = chance(model, 6) && model->schemas.count > 1;
     struct model_write write = {.layout = model->schemas.items[model->schemas.count - 1 - age],
                                 .table = model->definition.schema};
-    struct draft *drafts = draw_rows(model, count);
+    struct draft *drafts = is_sorted ? draw_sorted_rows(model, &count) : draw_rows(model, count);
     int sources[MODEL_MAX_COLUMNS] = {0};
     bool fits = match_layout(write.layout, write.table, sources);
     write.ops = encode(model, write.layout, sources, drafts, count);

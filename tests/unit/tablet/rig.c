@@ -1,6 +1,7 @@
 #include "tests/unit/tablet/rig.h"
 
 #include "base/files.h"
+#include "storage/state.h"
 
 static void boot(struct rig *rig) {
     rig->env = sim_boot(rig->machine);
@@ -40,6 +41,19 @@ const struct schema *schema_of(struct tablet *tablet) {
     struct schema *schema = tablet_schema(tablet);
     schema_unref(schema);
     return schema;
+}
+
+bool make_sheet(struct write_request *request, struct buffer *sheet) {
+    struct row_tally tally;
+    if (!sheet_pack(request->layout, request->ops, sheet, &tally)) return false;
+    request->sheet = buffer_slice(sheet);
+    request->ops_size = request->ops.rows.size + request->ops.indirect.size;
+    request->ops = (struct row_ops){0};
+    return true;
+}
+
+uint32_t rows_in_ream(const struct tablet *tablet) {
+    return tablet->intake.ream ? tablet->intake.ream->rows : 0;
 }
 
 void flush(struct rig *rig) {

@@ -28,6 +28,9 @@ void rig_restart(struct rig *rig, bool cut_power);
 void rig_stop(struct rig *rig); /* Checks that all memory was given back. */
 
 const struct schema *schema_of(struct tablet *tablet); /* Good until the next alter. */
+/* Turns the request's rows into a sheet in that buffer, if they make one. */
+bool make_sheet(struct write_request *request, struct buffer *sheet);
+uint32_t rows_in_ream(const struct tablet *tablet); /* In the one that takes new rows. */
 void flush(struct rig *rig);
 MUST_USE struct error *run_task(struct tablet *tablet, enum maintenance_kind kind);
 size_t settle(struct tablet *tablet); /* Compacts while that is asked for; gives the rounds. */

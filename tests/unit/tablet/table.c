@@ -53,6 +53,8 @@ void write_rows(struct tablet *tablet, struct rows rows) {
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     rows_encode(schema, rows, &writer);
     struct write_request request = {NULL, schema, .ops = row_writer_ops(&writer)};
+    struct buffer sheet CLEANUP(buffer_release) = {0};
+    assert_true(!rows.as_sheet || make_sheet(&request, &sheet));
     struct write_result result CLEANUP(write_result_release);
     assert_ok(tablet_apply(tablet, next_position(tablet, 1), &request, &result));
     assert_int_equal(result.succeeded[rows.type], rows.count);

@@ -17,6 +17,7 @@ struct rows {
     enum op_type type;
     int64_t first, count, value;
     int64_t stride; /* 0 means 1. */
+    bool as_sheet;
 };
 
 void rows_encode(const struct schema *schema, struct rows rows, struct row_writer *out);

@@ -108,8 +108,8 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
     while (value < LEAST_WRITES || !has_raced_enough(&race)) {
         if (++value % 3 == 0 && tablet_stats(race.tablet).unflushed_rowsets < 10)
             renew_text(race.tablet);
-        write_rows(race.tablet,
-                   (struct rows){value % 5 ? OP_UPDATE : OP_UPSERT, .count = ROWS, .value = value});
+        write_rows(race.tablet, (struct rows){value % 5 > 1 ? OP_UPDATE : OP_UPSERT, .count = ROWS,
+                                              .value = value, .as_sheet = value % 5 == 1});
     }
     race.stop = true;
     assert_int_equal(pthread_join(threads[0], NULL), 0);
@@ -125,7 +125,39 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
     env_uv_stop(env);
 }
 
+static void *keep_summing(void *arg) {
+    struct race *race = arg;
+    for (; !race->stop; race->scans[SCAN_UNORDERED]++) {
+        struct sums sums = sums_at(race->tablet, TIMESTAMP_NEVER);
+        race->torn_scans += sums.count % 100 || sums.k != sums.count * (sums.count - 1) / 2;
+    }
+    return NULL;
+}
+
+/* Neither thread makes a call to the simulated disk. */
+static void test_a_ream_is_read_while_it_grows(void **state) {
+    struct rig *rig = *state;
+    struct race race = {.tablet = rig->tablet};
+    pthread_t scanner;
+    assert_int_equal(pthread_create(&scanner, NULL, keep_summing, &race), 0);
+    for (int64_t i = 0; i < 300; i++) {
+        write_rows(rig->tablet, (struct rows){OP_INSERT, 100 * i, 100, .as_sheet = true});
+        while (race.scans[SCAN_UNORDERED] < (size_t)i / 30) sched_yield();
+    }
+    race.stop = true;
+    assert_int_equal(pthread_join(scanner, NULL), 0);
+    assert_int_equal(race.torn_scans, 0);
+    assert_int_equal(rows_in_ream(rig->tablet), 300 * 100);
+}
+
+static int start(void **state) {
+    return table_start(state, 0);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_scans_see_whole_writes)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_scans_see_whole_writes),
+        cmocka_unit_test_setup_teardown(test_a_ream_is_read_while_it_grows, start, table_stop),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
