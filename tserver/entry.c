@@ -13,8 +13,9 @@ enum { HAS_ID = 1, HAS_WEIGHT = 2, KNOWN_FLAGS = 3 };
 enum { SMALLEST_TO_COMPRESS = 1024, LZ4_ACCELERATION = 4 };
 enum { SAMPLES = 4, SHORTEST_SAMPLE = 128, LONGEST_SAMPLE = 1024, SAMPLE_HISTORY = 32 << 10 };
 
+/* All but the bytes of its sheet. */
 static void put_write(struct buffer *out, const struct entry *entry) {
-    size_t rows_size = entry->sheet.size ?: entry->ops.rows.size + entry->ops.indirect.size;
+    size_t rows_size = entry->sheet.size ? 0 : entry->ops.rows.size + entry->ops.indirect.size;
     buffer_reserve(out, entry->id.client.size + entry->schema.size + rows_size + 64);
     put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT);
     if (entry->has_id) {
@@ -26,7 +27,7 @@ static void put_write(struct buffer *out, const struct entry *entry) {
     put_sized(out, entry->schema);
     if (entry->sheet.size) {
         put_varint(out, entry->ops_size);
-        put_sized(out, entry->sheet);
+        put_varint(out, entry->sheet.size);
     } else {
         put_sized(out, entry->ops.rows);
         put_sized(out, entry->ops.indirect);
@@ -87,36 +88,42 @@ static bool seems_to_halve(struct slice bytes) {
     return packed <= SAMPLES * size / 2;
 }
 
-/* Replaces the bytes, unless that would not make them fewer. */
-static bool compress(struct buffer *bytes) {
-    struct buffer packed = {0};
-    int size = (int)bytes->size;
-    packed.size = (size_t)LZ4_compress_fast((const char *)bytes->data,
-                                            (char *)buffer_reserve(&packed, bytes->size), size,
-                                            size - 1, LZ4_ACCELERATION);
-    bool is_smaller = packed.size > 0;
-    buffer_release(is_smaller ? bytes : &packed);
-    if (is_smaller) *bytes = packed;
-    return is_smaller;
+/* Its body is in two parts. */
+static struct blob *payload_of(uint8_t kind, size_t unpacked_size, struct slice first,
+                               struct slice second) {
+    struct buffer header CLEANUP(buffer_release) = {0};
+    put_u8(&header, kind);
+    put_varint(&header, unpacked_size);
+    struct blob *payload = blob_new(header.size + first.size + second.size);
+    copy_bytes(payload->data, header.data, header.size);
+    copy_bytes(payload->data + header.size, first.data, first.size);
+    copy_bytes(payload->data + header.size + first.size, second.data, second.size);
+    return payload;
+}
+
+/* NULL if that would not make the body smaller. */
+static struct blob *compressed_payload_of(uint8_t kind, struct slice body) {
+    char *packed AUTO_FREE = xmalloc(body.size);
+    int size = LZ4_compress_fast((const char *)body.data, packed, (int)body.size,
+                                 (int)body.size - 1, LZ4_ACCELERATION);
+    return size ? payload_of(kind, body.size, slice_of(packed, (size_t)size), (struct slice){0})
+                : NULL;
 }
 
 struct blob *entry_pack(const struct entry *entry) {
-    struct buffer header CLEANUP(buffer_release) = {0}, body CLEANUP(buffer_release) = {0};
+    struct buffer body CLEANUP(buffer_release) = {0};
     if (entry->kind == ENTRY_WRITE) put_write(&body, entry);
     if (entry->kind == ENTRY_ALTER) put_alter(&body, entry);
-    size_t size = body.size;
+    struct slice sheet = entry->sheet;
+    uint8_t kind = sheet.size ? ENTRY_SHEET : (uint8_t)entry->kind;
+    size_t size = body.size + sheet.size;
     bool may_shrink = entry->kind == ENTRY_WRITE && size >= SMALLEST_TO_COMPRESS &&
-                      (!entry->sheet.size || seems_to_halve(buffer_slice(&body)));
-    if (may_shrink && compress(&body))
-        put_u8(&header, entry->sheet.size ? ENTRY_SHEET_LZ4 : ENTRY_WRITE_LZ4);
-    else
-        put_u8(&header, entry->sheet.size ? ENTRY_SHEET : (uint8_t)entry->kind);
-    put_varint(&header, size);
-
-    struct blob *payload = blob_new(header.size + body.size);
-    copy_bytes(payload->data, header.data, header.size);
-    copy_bytes(payload->data + header.size, body.data, body.size);
-    return payload;
+                      (sheet.size < SMALLEST_TO_COMPRESS || seems_to_halve(sheet));
+    if (!may_shrink) return payload_of(kind, size, buffer_slice(&body), sheet);
+    put_bytes(&body, sheet);
+    return compressed_payload_of(sheet.size ? ENTRY_SHEET_LZ4 : ENTRY_WRITE_LZ4,
+                                 buffer_slice(&body))
+               ?: payload_of(kind, size, buffer_slice(&body), (struct slice){0});
 }
 
 uint64_t entry_body_size(struct slice payload) {
