@@ -16,12 +16,17 @@ enum {
 
 _Static_assert(MALLCTL_ARENAS_ALL == 4096, "the name below means all arenas");
 
+/* A flush frees what the writes up to the next one will take again, and a page that has been given
+ * back costs a fault. By default spare pages go within ten seconds, and at once where 8 MiB of them
+ * lie together; and a small request is not cut from a much larger spare piece. */
+__attribute__((visibility("default"))) const char *malloc_conf =
+    "dirty_decay_ms:30000,oversize_threshold:0,lg_extent_max_active_fit:16";
+
 static bool purge(void) {
     return mallctl("arena.4096.purge", NULL, NULL, NULL, 0) == 0;
 }
 
-/* The allocator returns spare pages over ten seconds, but looks at the time only when it is used.
- */
+/* The allocator returns spare pages by their age, but looks at the time only when it is used. */
 static void let_spare_pages_age(void) {
     mallctl("arena.4096.decay", NULL, NULL, NULL, 0);
 }
