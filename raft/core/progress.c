@@ -170,20 +170,28 @@ static void stream(struct raft *raft, struct raft_peer *peer, struct raft_output
     out->loads[out->load_count++] = (struct raft_load){peer->server, progress->next, tail->evicted};
 }
 
+/* The commit index rides on the next append, if one comes in time. Nobody waits for a follower to
+ * apply data, but a new leader or new members should soon be known to be committed. */
+static uint64_t commit_delay_ms(const struct raft *raft, const struct raft_progress *progress) {
+    uint64_t last_news = MAX(raft->leading.first, tail_roster(&raft->tail)->index);
+    return DIV_CEIL(raft->config.election_ms, progress->sent_commit < last_news ? 8 : 1);
+}
+
 static void set_deadlines(struct raft *raft, struct raft_progress *progress) {
+    bool is_untold = !progress->probing && progress->sent_commit != raft->commit;
     /* One that is clogged is asked now and then, in case the news of its recovery is lost. */
-    bool level = !progress->probing && !progress->clogged && progress->match == raft->tail.last &&
-                 progress->commit >= raft->commit;
+    bool owes_answer = progress->probing || progress->clogged ||
+                       progress->match < raft->tail.last ||
+                       (progress->commit < raft->commit && !is_untold);
     unsigned failures = progress->copy_base || progress->clogged ? MAX_DOUBLINGS : progress->misses;
-    if (level)
+    if (!owes_answer)
         progress->retry_ms = 0;
     else if (!progress->retry_ms)
         progress->retry_ms = raft->now_ms + backoff_ms(raft, failures);
-    /* The commit index rides on the next append, if one comes soon. */
-    if (progress->probing || progress->sent_commit == raft->commit)
+    if (!is_untold)
         progress->commit_ms = 0;
     else if (!progress->commit_ms)
-        progress->commit_ms = raft->now_ms + DIV_CEIL(raft->config.election_ms, 8);
+        progress->commit_ms = raft->now_ms + commit_delay_ms(raft, progress);
 }
 
 void progress_collect(struct raft *raft, struct raft_peer *peer, struct raft_output *out) {
