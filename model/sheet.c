@@ -108,6 +108,13 @@ struct error *sheet_open(struct sheet *sheet, const struct schema *layout, struc
     return NULL;
 }
 
+size_t sheet_claimed_rows(struct slice bytes) {
+    struct reader in = {.rest = bytes};
+    read_u8(&in);
+    uint64_t rows = read_varint(&in);
+    return MIN(rows, (uint64_t)ROW_OPS_MAX_ROWS);
+}
+
 struct sheet_column sheet_column_repeating(enum physical physical, struct cell cell,
                                            struct arena *arena) {
     bool is_null = cell.state != CELL_VALUE;

@@ -69,6 +69,7 @@ struct sheet {
 /* Borrows layout and bytes, and takes all else from arena. A malformed sheet is ERR_INVALID. */
 MUST_USE struct error *sheet_open(struct sheet *sheet, const struct schema *layout,
                                   struct slice bytes, struct arena *arena);
+size_t sheet_claimed_rows(struct slice bytes); /* Without opening it. At most ROW_OPS_MAX_ROWS. */
 void sheet_to_rows(const struct sheet *sheet, struct row_writer *out);
 
 /* Columns that no sheet holds: one cell in every row, which it borrows; and INT64s that count. */

@@ -4,6 +4,8 @@
 #include "base/nowait.h"
 #include "storage/state.h"
 
+enum { APPEND_SHARE = 8 }; /* An append is about this part of the work of planning its rows. */
+
 void tablet_age_retries(struct tablet *tablet, struct position position) {
     retries_expire(&tablet->retries, tablet->applied.timestamp, position.timestamp);
     budget_charge(tablet->store->memory, tablet->retries.footprint);
@@ -13,6 +15,10 @@ void tablet_age_retries(struct tablet *tablet, struct position position) {
 size_t tablet_retry_bytes(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
     return tablet->retries_charged;
+}
+
+bool tablet_expects_append(const struct tablet *tablet) {
+    return tablet->hints.appended;
 }
 
 void tablet_publish(struct tablet *tablet, struct position position) {
@@ -64,13 +70,23 @@ static struct error *try_write(struct tablet *tablet, const struct view *view,
     return NULL;
 }
 
+/* A sheet that follows an append is taken for one, until planning shows otherwise. */
+static struct error *spend_on_loop(const struct tablet *tablet, const struct write_request *request,
+                                   struct operations *operations) {
+    uint64_t weight = operations_weight(tablet->definition.schema, request);
+    uint64_t at_once =
+        request->sheet.size && tablet->hints.appended ? weight / APPEND_SHARE : weight;
+    operations->unspent_weight = weight - at_once;
+    return nowait_spend(at_once);
+}
+
 struct error *tablet_apply(struct tablet *tablet, struct position position,
                            const struct write_request *request, struct write_result *result) {
     *result = (struct write_result){0};
     const struct schema *schema = tablet->definition.schema; /* Only an entry replaces it. */
-    if (nowait_is_running()) TRY(nowait_spend(operations_weight(schema, request)));
     struct operations operations CLEANUP(operations_release) = {.last_number =
                                                                     tablet->counters.last_number};
+    if (nowait_is_running()) TRY(spend_on_loop(tablet, request, &operations));
     bool is_answered = request->id && retries_answer(&tablet->retries, request->id, schema, result);
     if (!is_answered)
         result->refusal = operations_decode(&tablet->spec, schema, request, &operations);

@@ -111,6 +111,9 @@ void write_result_release(struct write_result *result); /* Leaves it zero. */
 MUST_USE struct error *tablet_apply(struct tablet *tablet, struct position position,
                                     const struct write_request *request,
                                     struct write_result *result);
+/* For the one that applies: whether the last write only appended a sheet to the ream, which is so
+ * little work that a loop can take a large one. */
+bool tablet_expects_append(const struct tablet *tablet);
 /* Entries without rows. They do no I/O, but may wait a moment for a maintenance step. */
 void tablet_advance(struct tablet *tablet, struct position position);
 void tablet_set_note(struct tablet *tablet, struct position position, struct slice note);

@@ -11,7 +11,8 @@
 enum {
     JOB_BYTES = 1 << 20, /* A job ends once it is past this, so that it holds no worker for long. */
     LOOP_BYTES = 16 << 10, /* The loop applies so much itself, unless storage turns it back... */
-    LOOP_RETRY_BYTES = 1 << 20, /* ...or has so many retry records to age and evict. */
+    LOOP_RETRY_BYTES = 1 << 20,    /* ...or has so many retry records to age and evict. */
+    LOOP_APPEND_BYTES = 512 << 10, /* In place of LOOP_BYTES, while rows arrive in key order. */
 };
 
 struct apply {
@@ -106,7 +107,9 @@ static struct error *apply_on_worker(void *arg) {
 }
 
 static struct error *apply_on_loop(void *arg) {
-    return apply_until(arg, LOOP_BYTES, LOOP_BYTES);
+    struct apply *apply = arg;
+    size_t most = tablet_expects_append(apply->replica->tablet) ? LOOP_APPEND_BYTES : LOOP_BYTES;
+    return apply_until(apply, most, most);
 }
 
 /* Entries are left over only when the group is closing, which waits for this. */

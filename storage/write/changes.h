@@ -33,6 +33,7 @@ struct changes {
 struct write_hints {
     size_t likely_column; /* Where the new versions differed. */
     bool files_first;     /* Most old versions were in files. */
+    bool appended;        /* It was a sorted sheet, in a vacant range of keys. */
 };
 
 /* The rowsets of a view that take new versions. */

@@ -304,21 +304,16 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct sch
     TRY(check_weight(schema, request->max_row_weight));
     TRY(request->sheet.size ? decode_sheet(&decoder, request)
                             : decode_records(&decoder, request->ops));
-    if (!out->sorted_sheet.count) sort_operations(out);
+    sort_operations(out);
     return NULL;
 }
 
 uint64_t operations_weight(const struct schema *schema, const struct write_request *request) {
     struct row_tally tally = {0};
-    if (request->sheet.size) {
-        struct arena arena CLEANUP(arena_release) = {0};
-        struct sheet sheet;
-        struct error *err = sheet_open(&sheet, request->layout, request->sheet, &arena);
-        if (!err) tally = (struct row_tally){sheet.row_count, request->ops_size};
-        error_free(err); /* Decoding meets it again. */
-    } else {
+    if (request->sheet.size)
+        tally = (struct row_tally){sheet_claimed_rows(request->sheet), request->ops_size};
+    else /* Decoding meets any error again. */
         error_free(row_ops_tally(request->layout, request->ops, &tally));
-    }
     return tally.count * row_weight(schema) + tally.string_bytes;
 }
 
@@ -333,6 +328,8 @@ void operations_release(struct operations *operations) {
 
 void operations_report(const struct operations *operations, struct write_result *result) {
     VEC(struct row_error) errors = {0};
+    if (operations->all.count == 0)
+        result->succeeded[operations->sheet_type] = (uint32_t)operations->sorted_sheet.count;
     for (uint32_t row = 0; row < operations->all.count; row++) {
         const struct operation *operation = &operations->all.items[row];
         if (operation->fault == ROW_OK) {

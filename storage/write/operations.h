@@ -30,13 +30,16 @@ struct operations {
     struct buffer keys;
     /* If not NULL, the table's columns. Operation i is then their row i, and has no fields. */
     const struct sheet_column *columns;
-    struct sorted_sheet sorted_sheet; /* Has rows if those are fit for a ream. */
-    struct row_writer records;        /* Of a sheet that could not be taken so. */
+    enum op_type sheet_type;
+    /* Has those rows if they are fit for a ream. The lists are then empty until operations_list. */
+    struct sorted_sheet sorted_sheet;
+    struct row_writer records; /* Of a sheet that could not be taken so. */
     struct arena arena;
-    int64_t last_number; /* Of the auto-incrementing column: see struct counters. */
+    uint64_t unspent_weight; /* What a loop must yet spend on them, unless they are an append. */
+    int64_t last_number;     /* Of the auto-incrementing column: see struct counters. */
 };
 
-/* Fills out, which is zero but for its last number. An error refuses the whole request, though the
+/* Fills out, which is zero but for the last two. An error refuses the whole request, though the
  * numbers that earlier rows drew stay used. Release out either way. */
 MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
                                          const struct schema *schema,
@@ -46,6 +49,7 @@ MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
  * and leaves none, if the rows have to be read one by one. */
 MUST_USE bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *schema,
                                     const struct sheet *sheet, struct operations *out);
+void operations_list(struct operations *operations);
 /* About how many bytes it takes to decode and store the rows, which their own size does not tell.
  */
 uint64_t operations_weight(const struct schema *schema, const struct write_request *request);

@@ -344,7 +344,10 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
     };
     changes->columns = operations->columns;
     if (operations->sorted_sheet.count) changes->sheet = &operations->sorted_sheet;
-    if (changes->sheet && is_vacant(view, changes->sheet)) return NULL;
+    hints->appended = changes->sheet && is_vacant(view, changes->sheet);
+    if (hints->appended) return NULL;
+    if (nowait_is_running()) TRY(nowait_spend(operations->unspent_weight));
+    operations_list(operations);
     list_keys(&planner);
     TRY(locate(&planner));
     if (nowait_is_running()) TRY(nowait_spend(weigh_found(&planner)));

@@ -66,6 +66,24 @@ static bool keys_ascend(const struct sorted_sheet *sheet) {
     return true;
 }
 
+static void list_rows(struct operations *out, const uint32_t *offsets, size_t rows) {
+    VEC_RESERVE(&out->all, rows);
+    VEC_RESERVE(&out->sorted, rows);
+    for (uint32_t row = 0; row < rows; row++) {
+        struct slice key = key_at(&out->keys, offsets, row);
+        out->all.items[row] = (struct operation){.key_offset = offsets[row],
+                                                 .key_size = (uint16_t)key.size,
+                                                 .type = (uint8_t)out->sheet_type};
+        out->sorted.items[row] = (struct ranked){key_head(key), row};
+    }
+    out->all.count = out->sorted.count = rows;
+}
+
+void operations_list(struct operations *operations) {
+    if (operations->all.count == 0)
+        list_rows(operations, operations->sorted_sheet.key_offsets, operations->sorted_sheet.count);
+}
+
 bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *schema,
                            const struct sheet *sheet, struct operations *out) {
     size_t rows = sheet->row_count;
@@ -81,19 +99,13 @@ bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *
     for (uint32_t i = 0; i < schema->key_count; i++) key_indexes[i] = i;
     sheet_encode_keys(columns, (struct key_columns){key_indexes, schema->key_count}, rows,
                       &out->keys, offsets);
-    VEC_RESERVE(&out->all, rows);
-    VEC_RESERVE(&out->sorted, rows);
-    for (uint32_t row = 0; row < rows; row++) {
-        struct slice key = key_at(&out->keys, offsets, row);
-        out->all.items[row] = (struct operation){.key_offset = offsets[row],
-                                                 .key_size = (uint16_t)key.size,
-                                                 .type = (uint8_t)sheet->type};
-        out->sorted.items[row] = (struct ranked){key_head(key), row};
-    }
-    out->all.count = out->sorted.count = rows;
     out->columns = columns;
-    struct sorted_sheet sorted = {columns, rows, out->keys.data, offsets};
-    if (rows >= REAM_FEWEST_ROWS && keys_ascend(&sorted)) out->sorted_sheet = sorted;
+    out->sheet_type = sheet->type;
+    struct sorted_sheet all = {columns, rows, out->keys.data, offsets};
+    if (rows >= REAM_FEWEST_ROWS && keys_ascend(&all))
+        out->sorted_sheet = all;
+    else
+        list_rows(out, offsets, rows);
     if (schema_is_auto_incrementing(schema)) out->last_number += (int64_t)rows;
     return true;
 }

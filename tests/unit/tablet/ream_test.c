@@ -1,5 +1,6 @@
 /* Which writes stay packed, and what that costs. That they read as any other rows do is for the
  * model's tests. */
+#include "base/nowait.h"
 #include "storage/memory/ream.h"
 #include "storage/state.h"
 #include "tests/unit/tablet/table.h"
@@ -95,6 +96,44 @@ static void test_a_diff_passes_over_unchanged_blocks(void **state) {
     assert_int_equal(rows_walked(rig->tablet->intake.ream, spec), BLOCK_ROWS + 100);
 }
 
+struct attempt {
+    struct rig *rig;
+    struct rows rows;
+};
+
+static struct error *attempt_write(void *arg) {
+    const struct attempt *attempt = arg;
+    struct tablet *tablet = attempt->rig->tablet;
+    struct row_writer rows CLEANUP(row_writer_release) = {0};
+    rows_encode(schema_of(tablet), attempt->rows, &rows);
+    struct write_request request = {NULL, schema_of(tablet), .ops = row_writer_ops(&rows)};
+    struct buffer sheet CLEANUP(buffer_release) = {0};
+    assert_true(make_sheet(&request, &sheet));
+    struct write_result result CLEANUP(write_result_release);
+    return tablet_apply(tablet, next_position(tablet, 1), &request, &result);
+}
+
+/* If not, the rows are written as by a worker. */
+static bool loop_appends(struct rig *rig, int64_t first, int64_t count) {
+    struct attempt attempt = {rig, {OP_INSERT, first, count, .as_sheet = true}};
+    struct error *err;
+    bool ran = nowait_run(attempt_write, &attempt, &err);
+    assert_ok(err);
+    if (!ran) write_rows(rig->tablet, attempt.rows);
+    return ran;
+}
+
+static void test_a_loop_takes_large_sheets_only_while_they_are_appends(void **state) {
+    struct rig *rig = *state;
+    assert_false(loop_appends(rig, 0, 2000));
+    assert_true(loop_appends(rig, 10000, 2000));
+    assert_false(loop_appends(rig, 20000, 20000));
+    assert_true(loop_appends(rig, 40000, 2000));
+    assert_false(loop_appends(rig, 5000, 2000));
+    assert_false(tablet_expects_append(rig->tablet));
+    assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).count, 28000);
+}
+
 static int start(void **state) {
     return table_start(state, 0);
 }
@@ -107,6 +146,7 @@ int main(void) {
         TEST(test_one_key_in_common_is_noticed),
         TEST(test_packed_rows_take_less_memory_and_weigh_as_much),
         TEST(test_a_diff_passes_over_unchanged_blocks),
+        TEST(test_a_loop_takes_large_sheets_only_while_they_are_appends),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
