@@ -13,6 +13,7 @@
 struct folder {
     struct objects objects;
     struct sound_folder *sound; /* Those whose names this handle has synced. */
+    struct arena sound_arena;
 };
 
 struct sound_folder {
@@ -61,14 +62,16 @@ static struct error *make_room_for(struct objects *objects, const char *path) {
     if (err && err->code != ERR_EXISTS) return err;
     error_free(err);
     TRY(sync_name(objects->env, folder));
-    struct sound_folder *sound = ARENA_NEW(&objects->arena, struct sound_folder, 1);
-    *sound = (struct sound_folder){self->sound, arena_format(&objects->arena, "%s", folder)};
+    struct sound_folder *sound = ARENA_NEW(&self->sound_arena, struct sound_folder, 1);
+    *sound = (struct sound_folder){self->sound, arena_format(&self->sound_arena, "%s", folder)};
     self->sound = sound;
     return NULL;
 }
 
 static void forget_folders(struct objects *objects) {
-    CONTAINER_OF(objects, struct folder, objects)->sound = NULL;
+    struct folder *self = CONTAINER_OF(objects, struct folder, objects);
+    self->sound = NULL;
+    arena_release(&self->sound_arena);
 }
 
 /* Drafts */
@@ -222,6 +225,7 @@ const struct store_ops folder_store = {
     .handle_size = sizeof(struct folder),
     .upload_size = sizeof(struct folder_upload),
     .part_bytes = 256 * KIB,
+    .close = forget_folders,
     .get = get_file,
     .read = read_range,
     .find = find_file,

@@ -13,19 +13,19 @@ struct error *objects_open(struct env *env, const char *location, const atomic_b
         arena_release(&common.arena);
         return err;
     }
-    const struct store_ops *ops = common.location.ops;
-    struct objects *objects = xcalloc(1, ops->handle_size);
-    *objects = common;
-    if (ops->open) err = error_wrap(ops->open(objects), "could not reach %s", common.location.text);
-    if (err)
-        objects_close(objects);
-    else
-        *out = objects;
-    return err;
+    *out = xcalloc(1, common.location.ops->handle_size);
+    **out = common;
+    return NULL;
+}
+
+static const struct store_ops *ops_of(const struct objects *objects) {
+    return objects->location.ops;
 }
 
 void objects_close(struct objects *objects) {
-    if (objects) arena_release(&objects->arena);
+    if (!objects) return;
+    if (ops_of(objects)->close) ops_of(objects)->close(objects);
+    arena_release(&objects->arena);
     free(objects);
 }
 
@@ -42,10 +42,6 @@ static struct error *pay_for(struct objects *objects, size_t bytes) {
     objects->paid_until_us += bytes * UINT64_C(1000000) / objects->bytes_per_second;
     if (objects->paid_until_us <= now_us) return NULL;
     return env_sleep_ms(objects->env, (objects->paid_until_us - now_us) / 1000, objects->cancelled);
-}
-
-static const struct store_ops *ops_of(const struct objects *objects) {
-    return objects->location.ops;
 }
 
 static struct error *admit(const struct objects *objects, const char *path) {

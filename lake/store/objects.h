@@ -20,7 +20,8 @@ struct objects;
  * an absolute path, s3://bucket/prefix or webhdfs://host:port/path. Does not block. */
 MUST_USE struct error *objects_location(const char *text, struct arena *arena, const char **out);
 
-/* Copies location. Once *cancelled is set, calls fail with ERR_CANCELLED; it may be NULL. */
+/* Copies location, and does not block. Once *cancelled is set, calls fail with ERR_CANCELLED; it
+ * may be NULL. A handle may be kept: it takes up renewed credentials by itself. */
 MUST_USE struct error *objects_open(struct env *env, const char *location,
                                     const atomic_bool *cancelled, struct objects **out);
 void objects_close(struct objects *objects); /* Lets NULL through. */

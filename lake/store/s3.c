@@ -65,13 +65,13 @@ static struct error *delete_object(struct objects *objects, const char *path) {
 
 /* Whatever a server sends, nothing outside the prefix that was asked for is listed or removed. */
 static const char *path_of_key(struct objects *objects, const char *key, const char *start) {
-    struct slice rest = slice_of_text(key);
-    if (!slice_skip(&rest, s3_of(objects)->prefix) || !slice_starts_with(rest, start)) return NULL;
-    return (const char *)rest.data;
+    struct arena arena CLEANUP(arena_release) = {0};
+    if (!slice_starts_with(slice_of_text(key), s3_key(objects, start, &arena))) return NULL;
+    return key + strlen(objects->location.path);
 }
 
 static const char *encoded_key(struct objects *objects, const char *path, struct arena *arena) {
-    return url_encode(arena, arena_format(arena, "%s%s", s3_of(objects)->prefix, path));
+    return url_encode(arena, s3_key(objects, path, arena));
 }
 
 /* Leaves the start of the next page's query in *resume, or NULL after the last page. */
@@ -239,7 +239,7 @@ const struct store_ops s3_store = {
     .handle_size = sizeof(struct s3),
     .upload_size = sizeof(struct s3_upload),
     .part_bytes = PART_BYTES,
-    .open = s3_open,
+    .close = s3_close,
     .get = get_object,
     .read = read_range,
     .find = find_object,

@@ -1,6 +1,5 @@
 #include "lake/store/s3_call.h"
 
-#include "base/text.h"
 #include "base/url.h"
 
 enum { MAX_DOCUMENT_BYTES = 16 << 20, MAX_LABEL_BYTES = 63 };
@@ -11,18 +10,30 @@ static bool fits_in_host(const char *bucket) {
     return bucket[size] == '\0' && size <= MAX_LABEL_BYTES;
 }
 
-struct error *s3_open(struct objects *objects) {
-    struct s3 *s3 = s3_of(objects);
-    struct arena *arena = &objects->arena;
-    const char *bucket = objects->location.authority, *path = objects->location.path;
-    TRY(aws_config_load(objects->env, arena, &s3->config));
+void s3_close(struct objects *objects) {
+    struct s3 *s3 = CONTAINER_OF(objects, struct s3, objects);
+    s3->bucket_url = NULL;
+    arena_release(&s3->config_arena);
+}
+
+static struct error *configure(struct s3 *s3) {
+    struct env *env = s3->objects.env;
+    struct arena *arena = &s3->config_arena;
+    if (s3->bucket_url && env_now_ms(env) - s3->configured_ms < S3_SETTINGS_LIFE_MS) return NULL;
+    s3_close(&s3->objects);
+    TRY(aws_config_load(env, arena, &s3->config));
+    const char *bucket = s3->objects.location.authority;
     const char *endpoint = s3->config.endpoint, *host = strchr(endpoint, ':') + strlen("://");
     s3->bucket_url =
         s3->config.bucket_in_host && fits_in_host(bucket)
             ? arena_format(arena, "%.*s%s.%s", (int)(host - endpoint), endpoint, bucket, host)
             : arena_format(arena, "%s/%s", endpoint, bucket);
-    s3->prefix = *path ? arena_format(arena, "%s/", path + 1) : "";
+    s3->configured_ms = env_now_ms(env);
     return NULL;
+}
+
+const char *s3_key(const struct objects *objects, const char *path, struct arena *arena) {
+    return arena_format(arena, "%s/%s", objects->location.path, path) + strlen("/");
 }
 
 void s3_answer_release(struct s3_answer *answer) {
@@ -82,14 +93,15 @@ static struct error *read_answer(const struct s3 *s3, const char *root, struct s
 
 static const char *url_of(const struct s3 *s3, const struct s3_request *request,
                           struct arena *arena) {
-    const char *key = request->path ? arena_format(arena, "%s%s", s3->prefix, request->path) : "";
+    const char *key = request->path ? s3_key(&s3->objects, request->path, arena) : "";
     return arena_format(arena, "%s/%s%s%s", s3->bucket_url, url_encode_path(arena, key),
                         request->query ? "?" : "", request->query ?: "");
 }
 
 struct error *s3_call_once(struct objects *objects, const struct s3_request *request,
                            struct s3_answer *answer) {
-    const struct s3 *s3 = s3_of(objects);
+    struct s3 *s3 = CONTAINER_OF(objects, struct s3, objects);
+    TRY(configure(s3));
     const char *headers[2];
     bool gets_file = strcmp(request->method, "GET") == 0 && !request->root;
     struct http_request http = {

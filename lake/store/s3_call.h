@@ -5,18 +5,18 @@
 #include "lake/store/remote.h"
 #include "lake/store/xml.h"
 
+enum { S3_SETTINGS_LIFE_MS = 10000 }; /* Then they are read again, for keys that were renewed. */
+
 struct s3 {
     struct objects objects;
     struct aws_config config;
-    const char *bucket_url;
-    const char *prefix; /* Of every key. It is "" or ends in "/". */
+    const char *bucket_url; /* NULL until the settings have been read. */
+    uint64_t configured_ms;
+    struct arena config_arena;
 };
 
-MUST_USE struct error *s3_open(struct objects *objects);
-
-static inline struct s3 *s3_of(struct objects *objects) {
-    return CONTAINER_OF(objects, struct s3, objects);
-}
+void s3_close(struct objects *objects);
+const char *s3_key(const struct objects *objects, const char *path, struct arena *arena);
 
 struct s3_request {
     const char *method;

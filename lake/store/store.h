@@ -50,7 +50,7 @@ struct store_ops {
     size_t handle_size, upload_size; /* Of its structs, which start as zeros. */
     size_t part_bytes;
 
-    struct error *(*open)(struct objects *objects); /* May be NULL. */
+    void (*close)(struct objects *objects); /* May be NULL. */
     struct error *(*get)(struct objects *objects, const char *path, size_t limit,
                          struct buffer *out);
     struct error *(*read)(struct objects *objects, const char *path, uint64_t offset, void *out,

@@ -3,7 +3,7 @@
 #include "base/http.h"
 #include "base/sim/sim.h"
 #include "base/text.h"
-#include "lake/store/objects.h"
+#include "lake/store/s3_call.h"
 #include "tests/unit/test.h"
 
 static void test_a_location_has_one_spelling(void **state UNUSED) {
@@ -138,7 +138,7 @@ static void test_keys_and_places_are_found_as_aws_finds_them(void **state UNUSED
 
 static void test_a_wrong_setup_is_explained_without_its_secrets(void **state UNUSED) {
     static const struct setup cases[] = {
-        {"", NULL, NULL, "s3://b/p: there are no S3 credentials"},
+        {"", NULL, NULL, "s3://b/p/f: there are no S3 credentials"},
         {"HOME=", "[default]\n" LINES, NULL, "under [default] in ~/.aws/credentials"},
         {"AWS_SECRET_ACCESS_KEY=hush", "[default]\n" LINES, NULL, "but no access key id"},
         {"AWS_PROFILE=lake", "[default]\n" LINES, NULL, "/home/.aws/credentials has no [lake]"},
@@ -164,12 +164,34 @@ static void test_a_wrong_setup_is_explained_without_its_secrets(void **state UNU
     }
 }
 
+static void test_a_handle_takes_up_renewed_keys(void **state UNUSED) {
+    struct buffer seen CLEANUP(buffer_release) = {0};
+    struct sim *sim = sim_new(1);
+    struct env *env = sim_boot(sim_add_machine(sim, "host", 1));
+    struct objects *objects = NULL;
+    sim_set_http(sim, describe_request, &seen);
+    sim_set_variable(sim, "AWS_CONFIG_FILE", "/config");
+    assert_ok(objects_open(env, "s3://dotted.name", NULL, &objects));
+    assert_fails(objects_remove(objects, "f"), ERR_INVALID, "there are no S3 credentials");
+    write_text(env, "/config", "[default]\n" LINES);
+    assert_ok(objects_remove(objects, "f"));
+    write_text(env, "/config", "[default]\naws_access_key_id=new\naws_secret_access_key=newer");
+    sim_run_for(sim, S3_SETTINGS_LIFE_MS);
+    seen.size = 0;
+    assert_ok(objects_remove(objects, "f"));
+    assert_string_equal((const char *)seen.data,
+                        "https://s3.us-east-1.amazonaws.com/dotted.name/f us-east-1 new newer");
+    objects_close(objects);
+    sim_free(sim);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_location_has_one_spelling),
         cmocka_unit_test(test_a_wrong_location_is_explained),
         cmocka_unit_test(test_keys_and_places_are_found_as_aws_finds_them),
         cmocka_unit_test(test_a_wrong_setup_is_explained_without_its_secrets),
+        cmocka_unit_test(test_a_handle_takes_up_renewed_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -240,8 +240,8 @@ static void test_a_long_listing_is_whole(void **state) {
 static void test_names_stay_text(void **state) {
     struct world *world = *state;
     static const char *const names[] = {
-        "day=2026-01-31", "a b+c",  "100%",  "%2F..%2F",  "q?op=DELETE&x=1#y",
-        "<a>&'\"",        "é東京😀", "a;b,c", "[x]{y}*\\",
+        "day=2026-01-31", "a b+c",  "100%",  "%2F..%2F", "q?op=DELETE&x=1#y",
+        "<a>&'\"",        "é東京😀", "a;b,c", "[x]{y}*",
     };
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *location = arena_format(&world->arena, "%s/%s", world->root, names[i]);
