@@ -10,7 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from harness import PUKU, Cluster, run_puku, wait_for
+from harness.object_stores import fetch
 from harness.programs import environment, tethered
 
 
@@ -123,3 +126,39 @@ def test_masters_without_a_leader_are_told_from_no_cluster(tmp_path: Path) -> No
         done = run_puku("table", "list", *masters, "--timeout", "2s", status=1)
     assert "no master leads" in done.stderr
     assert "cluster start" not in done.stderr
+
+
+@pytest.mark.parametrize("command", ["master", "cluster start"])
+@pytest.mark.parametrize(
+    ("flag", "phrase"),
+    [
+        ("--lake=hdfs://node/lake", "webhdfs://"),
+        ("--lake=s3:/bucket", "s3://bucket/prefix"),
+        ("--lake=", "an absolute path"),
+        ("--http=host:http", "--http"),
+    ],
+)
+def test_a_wrong_lake_or_http_address_is_explained(
+    tmp_path: Path, command: str, flag: str, phrase: str
+) -> None:
+    assert phrase in run_puku(*command.split(), "--dir", tmp_path / "d", flag, status=2).stderr
+    assert not (tmp_path / "d").exists()
+
+
+def test_an_http_port_in_use_is_named(tmp_path: Path) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        flags = ("--listen", "127.0.0.1:0", "--http", address)
+        done = run_puku("master", "--dir", tmp_path, *flags, status=1)
+    assert f"--http: could not listen on {address}" in done.stderr
+
+
+def test_a_lake_may_be_relative_and_the_printed_url_answers(
+    tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    with started("cluster", "start", "--port", "0", "--lake", "../my lake/") as cluster:
+        assert cluster.lines[4].split(maxsplit=1) == ["lake", f"{tmp_path}/my lake\n"]
+        url = cluster.lines[5].split()[1]
+        assert fetch(f"{url}/nothing") == (404, b"there is no such page\n")
