@@ -1,5 +1,6 @@
 #include "master/master.h"
 
+#include "master/lake/catalog_rest.h"
 #include "master/ops/request.h"
 #include "master/scrub.h"
 #include "server/disks.h"
@@ -83,6 +84,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     TRY(catalog_group_load(&master->group));
     env_post(master->env, run, master);
     disks_observe(server->disks, NULL, NULL);
+    catalog_rest_add(server->http, master);
     rpc_server_serve(server->rpc);
     http_server_serve(server->http);
     *out = master;

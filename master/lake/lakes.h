@@ -23,5 +23,5 @@ struct keeper *lakes_keeper(struct master *master, struct lake_key key); /* Made
 
 /* Shows each exported table's present name, and the state of its last commit. Returns false if some
  * are missing, since their states have yet to be read. */
-typedef void lake_visit_fn(void *arg, const char *table_name, const struct lake_state *state);
+typedef void lake_visit_fn(void *arg, const char *table_name, struct lake_state *state);
 bool lakes_each(struct master *master, lake_visit_fn *visit, void *arg);
