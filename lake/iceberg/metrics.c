@@ -48,8 +48,8 @@ static bool has_metric(enum metric metric, enum type type,
     if (metric == NANS) return type == TYPE_FLOAT || type == TYPE_DOUBLE;
     if (metric < LOWER_BOUNDS) return true;
     /* Bounds leave NaN out, and a reader that sorts it last would skip it for `x > upper`. */
-    return !statistics->nans && statistics->lower.state == CELL_VALUE &&
-           statistics->upper.state == CELL_VALUE;
+    struct cell bound = metric == LOWER_BOUNDS ? statistics->lower : statistics->upper;
+    return !statistics->nans && bound.state == CELL_VALUE;
 }
 
 static void put_metric(struct buffer *out, enum metric metric, enum type type, uint64_t rows,
