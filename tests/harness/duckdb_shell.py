@@ -1,6 +1,7 @@
 """DuckDB with its Iceberg extension. That is built for another version than the `duckdb` module of
 the benchmark, so it runs in DuckDB's own shell."""
 
+import re
 import subprocess
 import sysconfig
 import tempfile
@@ -38,7 +39,7 @@ class DuckDB:
             env={"HOME": self._home.name, "PATH": "/usr/bin:/bin"},
             encoding="utf-8",
         )
-        self.run(".bail on\nSET autoinstall_known_extensions = false")
+        self.run(".bail off\nSET autoinstall_known_extensions = false")
         for name in EXTENSIONS:
             (path,) = (PACKAGES / f"duckdb_extension_{name}").rglob("*.duckdb_extension")
             self.run(f"LOAD {literal(path)}")
@@ -49,17 +50,20 @@ class DuckDB:
         self._home.cleanup()
 
     def run(self, statement: str) -> str:
-        """What it prints. An error ends the shell, and is raised."""
+        """What it prints. An error is raised."""
         assert self._process.stdout
         print(f"{statement};\n.print '{END}'", file=self._process.stdin, flush=True)
         printed = ""
         for line in self._process.stdout:
             if line == f"{END}\n":
+                if re.search(r"^[\w ]*Error:", printed, re.MULTILINE):
+                    break
                 return printed
             printed += line
         raise AssertionError(f"DuckDB failed at: {statement}\n{printed}")
 
     def query(self, query: str) -> pyarrow.Table:
         result = Path(self._home.name, "result.parquet")
+        result.unlink(missing_ok=True)
         self.run(f"COPY ({query}) TO {literal(result)}")
         return pyarrow.parquet.ParquetFile(result).read()
