@@ -1,7 +1,7 @@
 # The front door. CMake builds, and scripts/install fetches whatever a target lacks.
 #
 #   make                the release build: build/bin/puku, and build/libexec/puku/kudu for tests
-#   make demo           streams a year of real flights through a local cluster
+#   make demo           streams a year of real flights through a local cluster into the lake
 #   make test           every suite but the long ones; docs/testing.md lists them
 #   make bench          Puku and Apache Kudu side by side; BENCH=--help shows the options
 #   make lint           formatters and linters; make format applies the formatters
@@ -40,7 +40,7 @@ configure:
 	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja -DPUKU_SANITIZE=$(SANITIZE)
 
 demo: configure
-	@scripts/install flights
+	@scripts/install python flights
 	cmake --build $(BUILD) --target puku stream_flights
 	@$(VENV)/python -m demo
 

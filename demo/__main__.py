@@ -8,7 +8,7 @@ from harness import PUKU_BUILD, Cluster
 try:
     with (
         tempfile.TemporaryDirectory(prefix="demo-", dir=PUKU_BUILD) as folder,
-        Cluster(Path(folder)) as cluster,
+        Cluster(Path(folder), master_flags=tour.master_flags(Path(folder))) as cluster,
     ):
         tour.say(f"Started a master at {cluster.master_addresses} and three tablet servers.\n")
         tour.run(cluster)

@@ -6,9 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 
 from demo.flights import CREATE_TABLE, Event, read_events
 from harness import PUKU_BUILD, Cluster
+from harness.catalog import CATALOG_FLAGS, catalog_url
+from harness.duckdb_shell import DuckDB, attach
+from harness.lake import lake_flags
 from harness.programs import environment, tethered
 
 SCANS = [
@@ -22,6 +26,13 @@ SCANS = [
         "scheduled,flight,status,tailnum,dep_delay,air_time",
     ],
 ]
+
+LAKE_QUERY = """SELECT origin, count(*) AS flights, round(avg(dep_delay), 1) AS mean_delay
+FROM lake.puku.flights GROUP BY origin ORDER BY origin"""
+
+
+def master_flags(folder: Path) -> list[str]:
+    return [*lake_flags(folder / "lake"), *CATALOG_FLAGS]
 
 
 def say(text: str) -> None:
@@ -49,6 +60,21 @@ def run(cluster: Cluster) -> None:
         printed = cluster.puku("scan", "flights", *options).stdout
         wall_s, cpu_s = time.monotonic() - started, cluster.cpu_seconds() - cpu_before
         say(f"{printed}({wall_s * 1000:.0f} ms in all, {cpu_s * 1000:.1f} ms of server CPU)")
+
+    query_the_lake(cluster)
+
+
+def query_the_lake(cluster: Cluster) -> None:
+    for command in ("table set flights lake.format=iceberg", "lake sync flights"):
+        say(f"\n$ puku {command}")
+        cluster.puku(*command.split())
+    status = cluster.records("lake", "status", "flights")[0]
+    say(f"The lake has {status['files']} Parquet files, of {status['bytes'] / 2**20:.1f} MiB.")
+
+    say("\nDuckDB finds them through the master's Iceberg catalog:\n\n$ duckdb")
+    with DuckDB() as duckdb:
+        for statement in (attach(catalog_url(cluster.masters[0])), LAKE_QUERY):
+            say(f"{statement};\n{duckdb.run(statement)}".rstrip())
 
 
 def stream(cluster: Cluster, events: Sequence[Event]) -> None:

@@ -1,5 +1,6 @@
 """The demo, leader kill and all, ends with the answers that DuckDB gets from the same file."""
 
+import re
 import zipfile
 from collections.abc import Callable
 from datetime import datetime
@@ -46,10 +47,15 @@ def test_the_demo_agrees_with_duckdb(
     capsys: pytest.CaptureFixture[str],
     tmp_path: Path,
 ) -> None:
-    cluster = start_cluster()
+    cluster = start_cluster(master_flags=tour.master_flags(tmp_path))
     tour.run(cluster)
 
-    _, *printed_scans = capsys.readouterr().out.split("$ puku scan ")
+    before_the_lake, from_the_lake = capsys.readouterr().out.split("$ puku table set")
+    by_origin = database.sql(tour.LAKE_QUERY.replace("lake.puku.", "")).fetchall()
+    cells = re.findall(r"│ +(\w{3}) +│ +(\d+) +│ +([\d.]+) +│", from_the_lake)
+    assert cells == [tuple(map(str, row)) for row in by_origin]
+
+    _, *printed_scans = before_the_lake.split("$ puku scan ")
     for options, printed in zip(tour.SCANS, printed_scans, strict=True):
         named = dict(zip(options[::2], options[1::2], strict=False))
         query = f"SELECT {named.get('--columns', 'count(*)')} FROM flights"
