@@ -18,11 +18,9 @@ uint64_t hold_for_lag_ms(struct lake_settings settings, uint64_t lag_ms) {
 }
 
 /* An export afresh needs no earlier history, but its own snapshot until its last task has begun. */
-static uint64_t wanted_ms(const struct keeper *keeper, const struct lake_record *record,
-                          struct lake_settings settings) {
+static uint64_t wanted_ms(const struct keeper *keeper, struct lake_settings settings) {
     uint64_t hold_ms = hold_at_rest_ms(settings);
-    const uint64_t needed[] = {keeper->state ? keeper->current : record->current,
-                               keeper->exporting};
+    const uint64_t needed[] = {keeper_current(keeper), keeper->exporting};
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
         if (!needed[i]) continue;
         uint64_t for_this_ms = hold_for_lag_ms(settings, keeper_lag_ms(keeper, needed[i]));
@@ -43,7 +41,7 @@ void hold_review(struct keeper *keeper) {
     const struct lake_record *old = keeper_record(keeper);
     if (!table || !old || keeper->is_recording) return;
     struct lake_record *record AUTO_FREE = lake_record_copy(old);
-    record->hold_ms = wanted_ms(keeper, old, settings_lake(table->traits.settings));
+    record->hold_ms = wanted_ms(keeper, settings_lake(table->traits.settings));
     if (keeper->state) {
         record->exported = keeper->state->timestamp;
         record->current = keeper->current;

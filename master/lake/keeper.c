@@ -38,6 +38,11 @@ struct lake_policy keeper_policy(const struct table *table, const struct schema 
     return policy;
 }
 
+uint64_t keeper_current(const struct keeper *keeper) {
+    const struct lake_record *record = keeper_record(keeper);
+    return keeper->state || !record ? keeper->current : record->current;
+}
+
 uint64_t keeper_wall_ms(const struct keeper *keeper) {
     return hybrid_clock_wall_us(keeper->master->server->clock) / 1000;
 }

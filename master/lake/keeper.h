@@ -62,6 +62,8 @@ const struct table *keeper_table(const struct keeper *keeper);
 const struct lake_record *keeper_record(const struct keeper *keeper);
 /* The table's, with the clustering if schema, which may be NULL, has all of its columns. */
 struct lake_policy keeper_policy(const struct table *table, const struct schema *schema);
+/* Its current, or until it has read the lake, the catalog's. 0 before the first export. */
+uint64_t keeper_current(const struct keeper *keeper);
 uint64_t keeper_wall_ms(const struct keeper *keeper);
 uint64_t keeper_lag_ms(const struct keeper *keeper, uint64_t timestamp); /* From that until now. */
 const struct error *keeper_error(const struct keeper *keeper);           /* Or NULL. */

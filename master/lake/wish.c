@@ -111,7 +111,7 @@ static void describe(const struct keeper *keeper, const struct lake_record *reco
     if (table) PB_SET(out, history_ms, catalog_history_ms(&keeper->master->group.catalog, table));
     PB_SET(out, is_standalone,
            table && settings_lake(table->traits.settings).services == SERVE_STANDALONE);
-    uint64_t current = keeper->state ? keeper->current : record->current;
+    uint64_t current = keeper_current(keeper);
     if (current) PB_SET(out, lag_ms, keeper_lag_ms(keeper, current));
     if (keeper->state) describe_state(keeper, request->arena, out);
 }

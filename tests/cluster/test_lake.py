@@ -2,11 +2,13 @@
 
 import os
 import threading
+import urllib.request
 from pathlib import Path
 
 import pytest
 
 from harness import Cluster, hudi, iceberg, wait_for
+from harness.catalog import CATALOG_FLAGS, catalog_url
 from harness.lake import LakeTable, lake_flags
 
 READERS = {"iceberg": iceberg.read, "hudi": hudi.read}
@@ -18,7 +20,7 @@ both_formats = pytest.mark.parametrize("lake_format", READERS)
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     root = tmp_path_factory.mktemp("lake")
-    with Cluster(root, master_flags=lake_flags(root / "lake")) as shared:
+    with Cluster(root, master_flags=[*lake_flags(root / "lake"), *CATALOG_FLAGS]) as shared:
         yield shared
 
 
@@ -42,6 +44,15 @@ def assert_in_step(table, count):
     rows = by_id(table.scan())
     assert len(rows) == count
     assert lake_rows(table) == rows
+
+
+def metric(cluster, name, label):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{catalog_url(cluster.masters[0])}/metrics") as reply:
+        lines = reply.read().decode().splitlines()
+    start = f'puku_lake_{name}{{table="{label}"}} '
+    [value] = [line.removeprefix(start) for line in lines if line.startswith(start)]
+    return float(value)
 
 
 def kinds(table):
@@ -122,9 +133,10 @@ def test_a_range_that_comes_back_doubles_no_key(make_table):
 
 @both_formats
 def test_the_copy_outlives_its_table_unless_it_is_purged(cluster, lake_format):
-    name = f"../a b/{lake_format}"
+    name = f'../a "b"/{lake_format}'
     first = LakeTable(cluster, name, lake_format, HASHED)
     assert Path(first.location).parent == cluster.root / "lake"
+    assert metric(cluster, "failing", name.replace('"', r"\"")) == 0
     first.load("id,n", [(1, 1)])
     first.alter(f"RENAME TO renamed_{lake_format}")
     first.name = f"renamed_{lake_format}"
@@ -157,6 +169,8 @@ def test_the_export_catches_up_after_the_lake_was_down(make_table, max_hold):
     assert table.location in table.cluster.puku("lake", "sync", table.name, status=1).stderr
     assert table.status()["last_error"]
     wait_for("the history to pass", lambda: table.status()["lag_ms"] > 600)
+    assert metric(table.cluster, "failing", table.name) == 1
+    assert metric(table.cluster, "lag_seconds", table.name) > 0.6
     table.load("id,n", [(key, 1) for key in range(10, 20)])
 
     location.unlink()
@@ -164,6 +178,7 @@ def test_the_export_catches_up_after_the_lake_was_down(make_table, max_hold):
     table.lake("sync")
     status = table.status()
     assert status["last_error"] is None
+    assert metric(table.cluster, "failing", table.name) == 0
     assert_in_step(table, 290)
     was_afresh = status["files"] == len(old_data)
     assert was_afresh == (max_hold == "0")

@@ -13,7 +13,7 @@ def lake_flags(root: str | Path) -> list[str]:
 
 
 class LakeTable:
-    """Exports only when it is told to, and keeps its plans pending, unless settings say otherwise."""
+    """Exports and runs its plans only when it is told to, unless settings say otherwise."""
 
     def __init__(
         self,
