@@ -101,6 +101,7 @@ struct error *tablet_apply(struct tablet *tablet, struct position position,
         view_unref(view);
         TRY(err);
     }
+    disk_cache_repay(tablet->store->cache);
     return NULL;
 }
 

@@ -407,6 +407,7 @@ struct error *maintenance_step(struct maintenance *task, bool *done) {
     struct error *err = step(task);
     if (error_is(err, ERR_NO_SPACE)) give_space_back(task);
     set_stepping(task->tablet, false);
+    disk_cache_repay(task->tablet->store->cache);
     *done = task->phase == PHASE_DONE;
     if (err) task->phase = PHASE_DONE;
     return error_wrap(err, "could not %s the tablet in %s", task->flushing ? "flush" : "compact",

@@ -212,6 +212,7 @@ struct error *scanner_next(struct scanner *scanner, struct batch *batch, size_t 
     TRY(check_files(scanner));
     struct error *err = scanner->reading ? fill(scanner, batch, target_bytes) : NULL;
     pause_reading(scanner);
+    disk_cache_repay(scanner->tablet->store->cache);
     *more = scanner->reading != NULL;
     struct error *deleted = check_files(scanner);
     if (!deleted) return err;

@@ -14,6 +14,7 @@ struct store *store_new(struct env *env, const struct store_options *options) {
     struct disk_cache_options cache = {
         .capacity_bytes = options->block_cache_bytes,
         .max_open_files = options->open_files ? options->open_files : DEFAULT_OPEN_FILES,
+        .lender = options->lends_memory ? options->memory : NULL,
     };
     size_t task_bytes = MAX(options->task_bytes ?: SIZE_MAX, (size_t)LEAST_TASK_BYTES);
     struct file_limits full = {

@@ -10,6 +10,7 @@ struct store_options {
      * and never wait for it. The block cache is bounded by its own size instead. */
     struct budget *memory;
     size_t block_cache_bytes;
+    bool lends_memory;   /* The block cache also takes what memory leaves idle: see disk/cache.h. */
     size_t open_files;   /* How many may stay open between uses. 0: 256. */
     size_t rowset_bytes; /* The size at which a flush or compaction starts a new file. 0: 64 MiB. */
     size_t task_bytes;   /* About what one flush or compaction may hold. 0: as much as helps it. */

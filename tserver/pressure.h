@@ -1,5 +1,6 @@
 /* pressure.h: what a tablet server does as its memory fills, in the order in which it does it.
  *
+ *     up to 1/2   the block cache gives back what it has borrowed
  *     over 1/2    tablets are flushed, the largest first. Usually that keeps up
  *     over 3/4    a tablet that is large, and cannot be flushed until its compaction ends, is held
  *                 back, so that it does not take the rest from the others

@@ -53,6 +53,7 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
         server->env, &(struct store_options){
                          .memory = &tserver->memory,
                          .block_cache_bytes = cache_bytes,
+                         .lends_memory = true,
                          .rowset_bytes = options->rowset_bytes,
                          .task_bytes = tserver->memory.limit / TASK_SHARE / server->env->loop_count,
                      });

@@ -83,6 +83,7 @@ struct cached_file {
 struct disk_cache {
     struct env *env;
     struct budget budget;
+    const struct budget *lender;
     atomic_uint_least64_t next_file_id;
     atomic_size_t next_to_evict, probation_bytes, withheld;
     _Atomic uint32_t clock; /* Counts misses, and wraps. */
@@ -94,16 +95,25 @@ struct disk_cache {
     atomic_size_t kept_files;
 };
 
+/* It falls faster than the lender's use rises, since an allocator is slow to put the memory of
+ * pages to other uses. */
+static size_t loan_at(const struct budget *lender, size_t used) {
+    size_t half = lender->limit / 2;
+    return (half - MIN(used, half)) / 2 * 3;
+}
+
 struct disk_cache *disk_cache_new(struct env *env, const struct disk_cache_options *options) {
     struct disk_cache *cache = xcalloc(1, sizeof *cache);
     cache->env = env;
     cache->budget.parent = options->budget;
     cache->budget.limit = options->capacity_bytes;
+    cache->lender = options->lender;
     cache->max_open_files = options->max_open_files;
+    size_t most_bytes = options->capacity_bytes + (cache->lender ? loan_at(cache->lender, 0) : 0);
     for (struct shard *shard = cache->shards; shard < cache->shards + SHARDS; shard++) {
         shard->bucket_count = 1;
         shard->buckets = xcalloc(1, sizeof(struct page *));
-        shard->ghost_count = 1 + options->capacity_bytes / SHARDS / BYTES_PER_GHOST;
+        shard->ghost_count = 1 + most_bytes / SHARDS / BYTES_PER_GHOST;
         shard->ghosts = xcalloc(shard->ghost_count, sizeof *shard->ghosts);
     }
     return cache;
@@ -300,8 +310,15 @@ static bool evict_from(struct shard *shard, struct list *queue) {
     return false;
 }
 
+/* What it may hold beyond the eighth of its own capacity that is never withheld. */
+static size_t yieldable(const struct disk_cache *cache) {
+    size_t loan = cache->lender ? loan_at(cache->lender, budget_used(cache->lender)) : 0;
+    return cache->budget.limit - cache->budget.limit / 8 + loan;
+}
+
 static size_t capacity_of(const struct disk_cache *cache) {
-    return cache->budget.limit - cache->withheld;
+    size_t most = yieldable(cache), withheld = cache->withheld;
+    return cache->budget.limit / 8 + most - MIN(withheld, most);
 }
 
 static struct shard *next_shard(struct disk_cache *cache) {
@@ -357,10 +374,15 @@ static bool skips_probation(struct disk_cache *cache, const struct page *page) {
 }
 
 size_t disk_cache_withhold(struct disk_cache *cache, size_t bytes) {
-    bytes = MIN(bytes, cache->budget.limit / 8 * 7);
+    size_t most = yieldable(cache);
+    bytes = MIN(bytes, most);
     cache->withheld = bytes;
     make_room(cache);
     return bytes;
+}
+
+void disk_cache_repay(struct disk_cache *cache) {
+    if (cache->lender) make_room(cache);
 }
 
 static struct error *load(struct cached_file *file, const struct extent *extent, parse_fn *parse,

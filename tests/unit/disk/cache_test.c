@@ -9,20 +9,27 @@ enum { FILES = 12, ROWS = 30000, NOISE = 1 };
 struct shelf {
     struct table table;
     struct budget budget;
+    struct budget lender;
     struct disk_cache *cache;
     struct disk_rowset *rowsets[FILES];
 };
 
-static void shelf_init(struct shelf *shelf, const struct fixture *fixture, size_t capacity) {
-    *shelf = (struct shelf){.budget.limit = SIZE_MAX};
+static void shelf_init_with_lender(struct shelf *shelf, const struct fixture *fixture,
+                                   size_t capacity, size_t lender_limit) {
+    *shelf = (struct shelf){.budget.limit = SIZE_MAX, .lender.limit = lender_limit};
     table_add_even_keys(&shelf->table, ROWS);
     sample_column(&(struct random){1}, SHAPE_NOISE, ROWS,
                   table_add(&shelf->table, PHYS_I64, false));
     table_write(&shelf->table, fixture->env, fixture->path);
     shelf->cache = disk_cache_new(
-        fixture->env, &(struct disk_cache_options){&shelf->budget, capacity, .max_open_files = 2});
+        fixture->env, &(struct disk_cache_options){&shelf->budget, capacity, .max_open_files = 2,
+                                                   .lender = lender_limit ? &shelf->lender : NULL});
     for (size_t i = 0; i < FILES; i++)
         assert_ok(disk_rowset_open(shelf->cache, fixture->path, &shelf->rowsets[i]));
+}
+
+static void shelf_init(struct shelf *shelf, const struct fixture *fixture, size_t capacity) {
+    shelf_init_with_lender(shelf, fixture, capacity, 0);
 }
 
 static void shelf_release(struct shelf *shelf) {
@@ -79,6 +86,36 @@ static void test_capacity_can_be_withheld_and_given_back(void **state) {
     assert_int_equal(disk_cache_withhold(shelf.cache, 0), 0);
     for (size_t i = 0; i < FILES; i++) scan(&shelf, i);
     assert_in_range(disk_cache_stats(shelf.cache).bytes_held, 400 * KIB, 800 * KIB);
+}
+
+static void assert_about_full(struct shelf *shelf, size_t capacity) {
+    assert_in_range(disk_cache_stats(shelf->cache).bytes_held, capacity - 50 * KIB, capacity);
+}
+
+static void test_idle_memory_is_borrowed_and_repaid(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init_with_lender(&shelf, *state, 800 * KIB, 1600 * KIB);
+    for (size_t i = 0; i < FILES; i++) scan(&shelf, i);
+    assert_about_full(&shelf, 2000 * KIB);
+    assert_int_equal(budget_used(&shelf.lender), 0);
+
+    static const size_t capacities_kib[] = {1400, 800, 800, 800, 800};
+    for (size_t i = 0; i < COUNT_OF(capacities_kib); i++) {
+        budget_charge(&shelf.lender, 400 * KIB);
+        disk_cache_repay(shelf.cache);
+        assert_about_full(&shelf, capacities_kib[i] * KIB);
+    }
+}
+
+static void test_a_loan_is_withheld_too_and_may_end_meanwhile(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init_with_lender(&shelf, *state, 800 * KIB, 1600 * KIB);
+    for (size_t i = 0; i < FILES; i++) scan(&shelf, i);
+    assert_int_equal(disk_cache_withhold(shelf.cache, 1000 * KIB), 1000 * KIB);
+    assert_about_full(&shelf, 1000 * KIB);
+    budget_charge(&shelf.lender, 800 * KIB);
+    disk_cache_repay(shelf.cache);
+    assert_about_full(&shelf, 100 * KIB);
 }
 
 static void test_a_big_scan_leaves_hot_pages_alone(void **state) {
@@ -184,6 +221,8 @@ int main(void) {
         cmocka_unit_test(test_memory_and_open_files_stay_within_their_limits),
         cmocka_unit_test(test_a_loop_closes_no_surplus_file),
         cmocka_unit_test(test_capacity_can_be_withheld_and_given_back),
+        cmocka_unit_test(test_idle_memory_is_borrowed_and_repaid),
+        cmocka_unit_test(test_a_loan_is_withheld_too_and_may_end_meanwhile),
         cmocka_unit_test(test_a_big_scan_leaves_hot_pages_alone),
         cmocka_unit_test(test_a_new_working_set_displaces_the_old),
         cmocka_unit_test(test_a_repeated_scan_that_is_too_large_keeps_what_fits),

@@ -493,6 +493,35 @@ static void test_a_rewrite_leaves_the_block_cache_as_it_was(void **state UNUSED)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, table_stop)
 
+static void count_rows(struct tablet *tablet) {
+    struct scanner *scanner;
+    struct scan_spec spec = {.snapshot = TIMESTAMP_NEVER, .limit = SCAN_NO_LIMIT};
+    assert_ok(scanner_open(tablet, &spec, &scanner));
+    for (bool more = true; more;) assert_ok(scanner_next(scanner, &(struct batch){0}, MIB, &more));
+    scanner_close(scanner);
+}
+
+static void test_any_work_takes_back_what_the_cache_borrowed(void **state UNUSED) {
+    enum { WRITE, FLUSH, SCAN, KINDS_OF_WORK };
+    struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
+    struct rig rig CLEANUP(rig_stop);
+    rig_start(&rig, 1, (struct store_options){.lends_memory = true}, NULL, &definition);
+    write_rows(rig.tablet, (struct rows){OP_INSERT, 0, .count = 2000});
+    flush(&rig);
+    for (int work = 0; work < KINDS_OF_WORK; work++) {
+        sums_at(rig.tablet, TIMESTAMP_NEVER);
+        assert_true(disk_cache_stats(rig.store->cache).bytes_held > 0);
+        uint64_t misses = disk_cache_stats(rig.store->cache).misses;
+        budget_charge(&rig.memory, rig.memory.limit / 2);
+        if (work == WRITE) write_rows(rig.tablet, (struct rows){OP_INSERT, 5000, .count = 1});
+        if (work == FLUSH) flush(&rig);
+        if (work == SCAN) count_rows(rig.tablet);
+        assert_int_equal(disk_cache_stats(rig.store->cache).bytes_held, 0);
+        assert_int_equal(disk_cache_stats(rig.store->cache).misses, misses); /* Those evict too. */
+        budget_refund(&rig.memory, rig.memory.limit / 2);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_large_rows_after_small_ones_do_not_swell_a_batch),
@@ -512,6 +541,7 @@ int main(void) {
         cmocka_unit_test(test_a_loop_takes_no_small_write_that_is_much_work),
         cmocka_unit_test(test_a_loop_takes_no_large_rows_out_of_a_replaced_file),
         cmocka_unit_test(test_a_rewrite_leaves_the_block_cache_as_it_was),
+        cmocka_unit_test(test_any_work_takes_back_what_the_cache_borrowed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
