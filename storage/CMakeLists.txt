@@ -3,7 +3,7 @@ puku_layer(storage LINK puku_model EXCLUDE "^(codec|encode)/kernels\\.c$")
 # gcc 12 vectorizes these files' loops only at -O3. Sanitized builds keep their own level.
 if(NOT PUKU_SANITIZE)
     file(GLOB codec CONFIGURE_DEPENDS codec/*.c encode/*.c disk/cursor.c rowset/cells.c
-         memory/gathered.c memory/unpack.c)
+         rowset/weave.c memory/gathered.c memory/unpack.c)
     set_source_files_properties(${codec} PROPERTIES COMPILE_OPTIONS -O3)
 endif()
 

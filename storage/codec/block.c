@@ -138,6 +138,8 @@ static void filter_numbers(const struct block *block, const struct filter *filte
 
 /* Strings. An entry is a row's string, or under DICTIONARY one that rows refer to. */
 
+enum { LOCATE_COST = 24 }; /* The ends that can be decoded for the price of finding one. */
+
 static struct slice stored_entry(const struct block *block, size_t entry) {
     int64_t start = entry ? integers_get(&block->second, entry - 1) : 0;
     return slice_of(block->bytes + start, (size_t)(integers_get(&block->second, entry) - start));
@@ -151,7 +153,6 @@ static struct slice stored_row(const struct block *block, size_t row) {
 /* Finds the stored bytes of entries, which may come in any order. Returns how many. */
 static size_t locate_entries(const struct block *block, const struct picks *entries,
                              struct slice *out) {
-    enum { LOCATE_COST = 24 }; /* The ends that can be decoded for the price of finding one. */
     size_t count = entries->count;
     if (count * LOCATE_COST < block->second.count) {
         for (size_t i = 0; i < count; i++) out[i] = stored_entry(block, entries->rows[i]);
@@ -197,11 +198,27 @@ static void pick_strings(const struct block *block, const struct picks *picks, u
         copy_strings(stored, count, ends, bytes);
 }
 
+/* For consecutive entries. */
+static void read_adjacent(const struct block *block, size_t first, size_t count, uint32_t *ends,
+                          struct buffer *bytes) {
+    int64_t all[1 + BLOCK_ROWS];
+    all[0] = 0;
+    integers_decode(&block->second, all + 1);
+    const int64_t *offsets = all + first;
+    if (block->symbols) {
+        symbols_expand_adjacent(block->symbols, block->bytes, offsets, count, ends, bytes);
+        return;
+    }
+    int64_t shift = (int64_t)bytes->size - offsets[0];
+    for (size_t i = 0; i < count; i++) ends[i] = (uint32_t)(offsets[i + 1] + shift);
+    put_bytes(bytes, slice_of(block->bytes + offsets[0], (size_t)(offsets[count] - offsets[0])));
+}
+
 /* Labels of one size need no table of sizes, and no sum. */
 static void copy_even_labels(const struct block *block, uint32_t size, const uint32_t *numbers,
-                             size_t count, uint32_t *restrict ends, struct buffer *bytes) {
-    uint32_t end = (uint32_t)bytes->size;
-    for (size_t i = 0; i < count; i++) ends[i] = end += size;
+                             size_t count, uint32_t *ends, struct buffer *bytes) {
+    set_even_ends(ends, count, bytes->size, size);
+    buffer_reserve(bytes, count * size + sizeof(uint64_t));
     uint8_t *to = buffer_extend(bytes, count * size);
     if (size == 1)
         kernels->look_up_bytes(numbers, count, block->bytes, block->second.count, to);
@@ -210,46 +227,32 @@ static void copy_even_labels(const struct block *block, uint32_t size, const uin
             memcpy(to + i * size, block->bytes + (size_t)numbers[i] * size, sizeof(uint64_t));
 }
 
-static inline void copy_labels(const uint8_t *from, const int64_t *offsets, size_t copy_size,
-                               const uint32_t *numbers, size_t count, uint32_t *ends,
-                               struct buffer *bytes) {
-    uint8_t *to = bytes->data;
-    size_t end = bytes->size;
-    for (size_t i = 0; i < count; i++) {
-        const int64_t *entry = &offsets[numbers[i]];
-        size_t start = (size_t)entry[0], size = (size_t)entry[1] - start;
-        memcpy(to + end, from + start, copy_size);
-        end += size;
-        ends[i] = (uint32_t)end;
-    }
-    bytes->size = end;
-}
+_Static_assert((int)SHORT_STRING_SIZE <= CODEC_PADDING, "so does that of a label");
 
 /* pick_strings in one pass, for the commonest case: flags, codes and names, from a dictionary of
  * short entries. False, with nothing done, for any other. */
 static bool pick_labels(const struct block *block, const struct picks *picks, uint32_t *ends,
                         struct buffer *bytes) {
-    size_t entries = block->second.count, count = picks->count, longest = 0;
+    size_t entries = block->second.count, count = picks->count;
     if (block->form != BLOCK_DICTIONARY || block->symbols || count < entries) return false;
-    int64_t offsets[BLOCK_ROWS + 2];
+    int64_t entry_ends[BLOCK_ROWS];
+    uint32_t offsets[BLOCK_ROWS + 2];
+    integers_decode(&block->second, entry_ends);
     offsets[0] = 0;
-    integers_decode(&block->second, offsets + 1);
-    for (size_t i = 0; i < entries; i++)
-        longest = MAX(longest, (size_t)(offsets[i + 1] - offsets[i]));
-    if (longest > STRING_SLACK) return false;
+    kernels->narrow[PHYS_I32](entry_ends, entries, offsets + 1);
+    uint32_t longest = kernels->longest_string(offsets, entries);
+    if (longest > SHORT_STRING_SIZE) return false;
 
     _Alignas(32) uint32_t numbers[BLOCK_ROWS];
     integers_pick_as(&block->first, picks, PHYS_I32, numbers);
     offsets[entries + 1] = offsets[entries]; /* One more entry, which is empty, for the NULLs. */
     for (size_t i = 0; block->valid && i < count; i++)
         if (is_null(block, picks->rows[i])) numbers[i] = (uint32_t)entries;
-    buffer_reserve(bytes, count * longest + STRING_SLACK);
-    if (longest > sizeof(uint64_t))
-        copy_labels(block->bytes, offsets, STRING_SLACK, numbers, count, ends, bytes);
-    else if (block->valid || (size_t)offsets[entries] < entries * longest)
-        copy_labels(block->bytes, offsets, sizeof(uint64_t), numbers, count, ends, bytes);
+    if (longest <= sizeof(uint64_t) && !block->valid && offsets[entries] == entries * longest)
+        copy_even_labels(block, longest, numbers, count, ends, bytes);
     else
-        copy_even_labels(block, (uint32_t)longest, numbers, count, ends, bytes);
+        kernels->look_up_strings(
+            numbers, count, &(struct short_strings){block->bytes, offsets, longest}, ends, bytes);
     return true;
 }
 
@@ -316,6 +319,9 @@ void block_read(const struct block *block, const struct picks *picks, struct vec
     void *values = vector_extend(out, picks->count);
     if (block->physical != PHYS_BYTES)
         pick_numbers(block, picks, values);
+    else if (block->form == BLOCK_STRINGS && !block->valid &&
+             picks->count * LOCATE_COST >= block->count && picks_are_adjacent(picks))
+        read_adjacent(block, picks->rows[0], picks->count, values, &out->bytes);
     else if (!pick_labels(block, picks, values, &out->bytes))
         pick_strings(block, picks, values, &out->bytes);
     CHECK(out->bytes.size <= UINT32_MAX);

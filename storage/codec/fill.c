@@ -1,5 +1,18 @@
 #include "storage/codec/fill.h"
 
+#include "storage/codec/prefetch.h"
+
+void set_even_ends(uint32_t *ends, size_t count, size_t start, size_t size) {
+    enum { LINE = CACHE_LINE / sizeof *ends };
+    uint32_t end = (uint32_t)start, step = (uint32_t)size, ahead[LINE];
+    for (uint32_t i = 0; i < LINE; i++) ahead[i] = (i + 1) * step;
+    for (; count >= LINE; count -= LINE, ends += LINE, end += LINE * step) {
+        prefetch_ahead(ends);
+        for (size_t i = 0; i < LINE; i++) ends[i] = end + ahead[i];
+    }
+    for (size_t i = 0; i < count; i++) ends[i] = end + ahead[i];
+}
+
 /* Eight bits from any place in a bitmap that has them all. */
 static inline uint8_t byte_at(const uint8_t *bitmap, size_t bit) {
     return bit % 8 ? (uint8_t)(load_u16(bitmap + bit / 8) >> bit % 8) : bitmap[bit / 8];

@@ -18,6 +18,9 @@ static inline void *vector_extend(struct vector *vector, size_t count) {
     return buffer_extend(&vector->values, count * (width ? width : sizeof(uint32_t)));
 }
 
+/* Stores where each of count strings of one size ends, if the first is at start. */
+void set_even_ends(uint32_t *ends, size_t count, size_t start, size_t size);
+
 /* Appends count rows of a vector of the same type, from first on. */
 void vector_append_range(struct vector *to, const struct vector *from, size_t first, size_t count);
 

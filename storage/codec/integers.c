@@ -73,36 +73,40 @@ int64_t integers_fetch(const struct integers *integers, size_t row) {
                       is_runs ? run_of(integers, row) : packed_code(&integers->rows, row));
 }
 
-static void add_up_deltas(const int64_t *restarts, size_t count, int64_t *deltas) {
-    for (size_t start = 0; start < count; start += INTEGERS_RESTART_ROWS) {
-        deltas[start] = restarts[start / INTEGERS_RESTART_ROWS];
-        uint64_t sum = 0;
-        for (size_t i = start; i < MIN(start + INTEGERS_RESTART_ROWS, count); i++)
-            deltas[i] = (int64_t)(sum += (uint64_t)deltas[i]);
-    }
+static inline void add_up_from(int64_t restart, size_t count, int64_t *deltas) {
+    deltas[0] = restart;
+    uint64_t sum = (uint64_t)restart;
+    for (size_t i = 1; i < count; i++) deltas[i] = (int64_t)(sum += (uint64_t)deltas[i]);
 }
 
-static void expand_runs(const struct integers *integers, const int64_t *run_values, int64_t *out) {
-    size_t runs = 0, count = integers->count;
-    for (size_t start = 0; start < count; start += 64) {
-        uint64_t starts = run_starts(integers, start / 64);
-        for (size_t i = start; i < MIN(start + 64, count); i++, starts >>= 1) {
-            runs += starts & 1;
-            out[i] = run_values[runs - 1];
-        }
+static void add_up_deltas(const int64_t *restarts, size_t count, int64_t *deltas) {
+    for (; count >= INTEGERS_RESTART_ROWS; count -= INTEGERS_RESTART_ROWS) {
+        add_up_from(*restarts++, INTEGERS_RESTART_ROWS, deltas);
+        deltas += INTEGERS_RESTART_ROWS;
     }
+    if (count > 0) add_up_from(*restarts, count, deltas);
+}
+
+static void expand_runs(const struct integers *integers, int64_t *out) {
+    int64_t values[1 + BLOCK_ROWS + 3]; /* By the count of runs that have started. */
+    kernels->unpack(&integers->table, integers->table_count, values + 1);
+    for (size_t word = 0; word * 64 < integers->count; word++)
+        kernels->repeat(run_starts(integers, word), values + runs_before(integers, word),
+                        out + word * 64);
 }
 
 void integers_decode(const struct integers *integers, int64_t *out) {
-    int64_t table[BLOCK_ROWS];
+    if (integers->encoding == INTEGERS_RUNS) {
+        expand_runs(integers, out);
+        return;
+    }
+    int64_t table[INTEGERS_DICTIONARY_MAX];
     size_t count = integers->count;
-    if (integers->encoding != INTEGERS_RUNS) kernels->unpack(&integers->rows, count, out);
+    kernels->unpack(&integers->rows, count, out);
     if (integers->encoding == INTEGERS_PACKED) return;
     kernels->unpack(&integers->table, integers->table_count, table);
     if (integers->encoding == INTEGERS_DELTA)
         add_up_deltas(table, count, out);
-    else if (integers->encoding == INTEGERS_RUNS)
-        expand_runs(integers, table, out);
     else
         for (size_t i = 0; i < count; i++) out[i] = table[out[i]];
 }
@@ -123,14 +127,19 @@ static void pick_widely(const struct integers *integers, const struct picks *pic
             for (size_t i = 0; i < count; i++) values[i] = packed_get(&local.rows, picks->rows[i]);
         else
             for (size_t i = 0; i < count; i++) values[i] = integers_fetch(integers, picks->rows[i]);
-    } else if (picks_are_all(picks, integers->count)) {
-        integers_decode(integers, values);
-    } else {
-        int64_t all[BLOCK_ROWS];
-        integers_decode(integers, all);
-        kernels->pick[PHYS_I64](all, picks, values);
+        kernels->narrow[physical](values, count, out);
+        return;
     }
-    kernels->narrow[physical](values, count, out);
+    integers_decode(integers, values);
+    if (picks_are_adjacent(picks)) {
+        kernels->narrow[physical](values + picks->rows[0], count, out);
+    } else if (physical_width(physical) == sizeof *values) {
+        kernels->pick[PHYS_I64](values, picks, out);
+    } else {
+        int64_t picked[BLOCK_ROWS];
+        kernels->pick[PHYS_I64](values, picks, picked);
+        kernels->narrow[physical](picked, count, out);
+    }
 }
 
 void integers_pick_as(const struct integers *integers, const struct picks *picks,

@@ -3,6 +3,7 @@
 #include "storage/codec/kernels.h"
 
 #include "storage/codec/decimal.h"
+#include "storage/codec/prefetch.h"
 
 #ifdef __AVX2__
 #include "storage/codec/lanes.h"
@@ -85,6 +86,13 @@ static void unpack_codes(struct packed packed, size_t count, uint32_t *restrict 
     for (size_t i = 0; i < count; i++) out[i] = (uint32_t)packed_code(&packed, i);
 }
 
+#ifdef __AVX2__
+static bool has_few_gaps(const struct picks *picks) {
+    size_t count = picks->count;
+    return count >= 16 && (size_t)(picks->rows[count - 1] - picks->rows[0]) * 31 < count * 32;
+}
+#endif
+
 static void pick_codes(const struct packed *packed, size_t count, const struct picks *picks,
                        uint32_t *restrict out) {
     struct packed local = *packed;
@@ -164,6 +172,62 @@ static void look_up_bytes(const uint32_t *codes, size_t count, const uint8_t *ta
     for (size_t i = done; i < count; i++) out[i] = table[codes[i]];
 }
 
+/* memcpy would move 16 bytes at a time, whatever the instruction set. */
+typedef uint8_t chunk __attribute__((vector_size(32), aligned(1), may_alias));
+
+static inline void copy_chunks(uint8_t *to, const uint8_t *from, size_t size) {
+    size_t at = 0;
+    for (; at + sizeof(chunk) <= size; at += sizeof(chunk))
+        *(chunk *)(to + at) = *(const chunk *)(from + at);
+    memcpy(to + at, from + at, size - at);
+}
+
+/* Each string is copied as if it had copy_size bytes. */
+static inline __attribute__((always_inline)) void look_up_as(size_t copy_size,
+                                                             const uint32_t *numbers, size_t count,
+                                                             struct short_strings table,
+                                                             uint32_t *ends, struct buffer *out) {
+    buffer_reserve(out, count * table.longest + copy_size);
+    uint8_t *to = out->data;
+    size_t end = out->size;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < count; i++) {
+        const uint32_t *entry = &table.offsets[numbers[i]];
+        size_t start = entry[0], size = entry[1] - start;
+        prefetch_ahead(to + end);
+        copy_chunks(to + end, table.bytes + start, copy_size);
+        end += size;
+        ends[i] = (uint32_t)end;
+    }
+    out->size = end;
+}
+
+static void look_up_strings(const uint32_t *numbers, size_t count,
+                            const struct short_strings *table, uint32_t *ends, struct buffer *out) {
+    if (table->longest <= 8)
+        look_up_as(8, numbers, count, *table, ends, out);
+    else if (table->longest <= 32)
+        look_up_as(32, numbers, count, *table, ends, out);
+    else if (table->longest <= 48)
+        look_up_as(48, numbers, count, *table, ends, out);
+    else
+        look_up_as(SHORT_STRING_SIZE, numbers, count, *table, ends, out);
+}
+
+static uint32_t longest_string(const uint32_t *offsets, size_t count) {
+    uint32_t longest = 0;
+    for (size_t i = 0; i < count; i++) longest = MAX(longest, offsets[i + 1] - offsets[i]);
+    return longest;
+}
+
+static void repeat(uint64_t starts, const int64_t *values, int64_t *restrict out) {
+#ifdef __AVX2__
+    lanes_repeat(starts, values, out);
+#else
+    for (size_t i = 0; i < 64; i++, starts >>= 1) out[i] = *(values += starts & 1);
+#endif
+}
+
 static void codes_between(const struct packed *packed, size_t count, uint64_t low, uint64_t high,
                           struct selection *selection) {
 #ifdef __AVX2__
@@ -211,6 +275,9 @@ const struct kernels KERNELS = {
     .pick_packed = {NARROW_TYPES(pick_packed), NULL, pick_packed_int32_t, pick_packed_int64_t},
     .look_up = {NARROW_TYPES(look_up), NULL, look_up_int32_t, look_up_int64_t},
     .look_up_bytes = look_up_bytes,
+    .look_up_strings = look_up_strings,
+    .longest_string = longest_string,
+    .repeat = repeat,
     .keep_flagged = keep_flagged,
     .count = count_selected,
     .list = list_selected,

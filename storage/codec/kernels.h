@@ -7,6 +7,16 @@
 #include "storage/codec/packed.h"
 #include "storage/codec/selection.h"
 
+/* Strings up to this long are copied without a call or a branch. */
+enum { SHORT_STRING_SIZE = 64 };
+
+/* Strings that lie end to end, and are followed by SHORT_STRING_SIZE readable bytes. */
+struct short_strings {
+    const uint8_t *bytes;
+    const uint32_t *offsets; /* Where each starts, then where the last ends. */
+    size_t longest;          /* At most SHORT_STRING_SIZE. */
+};
+
 /* Counts are at most BLOCK_ROWS. A filtering kernel clears the bits of rows that fail. */
 struct kernels {
     const char *name;
@@ -29,6 +39,14 @@ struct kernels {
     /* The table needs CODEC_PADDING. */
     void (*look_up_bytes)(const uint32_t *codes, size_t count, const uint8_t *table,
                           size_t table_size, uint8_t *out);
+    /* Appends the strings with these numbers to out, and stores where each ends. */
+    void (*look_up_strings)(const uint32_t *numbers, size_t count,
+                            const struct short_strings *table, uint32_t *ends, struct buffer *out);
+    /* Of any count of strings, by their offsets. */
+    uint32_t (*longest_string)(const uint32_t *offsets, size_t count);
+    /* Fills 64 rows, of which those in starts each take the next value, and the others repeat the
+     * last. It is values[0] at first. Three values past the last must be readable. */
+    void (*repeat)(uint64_t starts, const int64_t *values, int64_t *out);
 
     /* A flag is a byte that is 0 or 1. Keeps the rows whose flag is wanted. */
     void (*keep_flagged)(const uint8_t *flags, size_t count, bool wanted,

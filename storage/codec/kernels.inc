@@ -107,7 +107,7 @@ static void FN(pick_packed)(const struct packed *packed, size_t count, const str
                             void *restrict out) {
     size_t picked = picks->count;
 #ifdef __AVX2__
-    if (sizeof(T) >= 4 && packed->width <= LANE_MAX_WIDTH && picked * 32 > count * 31) {
+    if (sizeof(T) >= 4 && packed->width <= LANE_MAX_WIDTH && has_few_gaps(picks)) {
         for (size_t i = lanes_pick_runs(*packed, picks, sizeof(T), out); i < picked; i++)
             memcpy((T *)out + i, &(T){(T)packed_get(packed, picks->rows[i])}, sizeof(T));
         return;

@@ -10,18 +10,9 @@
 #include <immintrin.h>
 
 #include "storage/codec/packed.h"
+#include "storage/codec/prefetch.h"
 
-enum {
-    LANE_MAX_WIDTH = 25,
-    /* A scan comes back for what follows in a column, after a turn at each of the others. The CPU
-     * does not foresee that. */
-    PREFETCH_BYTES = 2048,
-};
-
-static inline void prefetch_ahead(const uint8_t *at) {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end. */
-    __builtin_prefetch((const void *)((uintptr_t)at + PREFETCH_BYTES), 0, 2);
-}
+enum { LANE_MAX_WIDTH = 25 };
 
 static inline __m256i load_halves(const uint8_t *lower, const uint8_t *upper) {
     return _mm256_loadu2_m128i((const __m128i *)upper, (const __m128i *)lower);
@@ -89,9 +80,11 @@ static inline void store_values(const struct packed *packed, __m256i codes, size
 
 static void lanes_unpack(struct packed packed, size_t count, int64_t *out) {
     struct lanes lanes = lanes_for(packed.width, 0);
-    for (size_t i = 0; i < count; i += 8, packed.codes += packed.width)
+    for (size_t i = 0; i < count; i += 8, packed.codes += packed.width) {
+        prefetch_ahead(packed.codes);
         store_values(&packed, lanes_codes(&lanes, packed.codes, packed.width), sizeof *out,
                      out + i);
+    }
 }
 
 /* For picks with few gaps: from codes to values in one pass, a run of consecutive rows at a time.
@@ -163,6 +156,21 @@ static size_t lanes_look_up(const uint32_t *codes, size_t count, const uint8_t t
                             _mm256_shuffle_epi8(entries, narrow_to_bytes(lanes)));
     }
     return done;
+}
+
+/* Four rows at a time are a permutation of the four values from the first one's on. */
+static void lanes_repeat(uint64_t starts, const int64_t *values, int64_t *out) {
+    static const _Alignas(32) uint32_t halves_by_starts[8][8] = {
+        {0, 1, 0, 1, 0, 1, 0, 1}, {0, 1, 2, 3, 2, 3, 2, 3}, {0, 1, 0, 1, 2, 3, 2, 3},
+        {0, 1, 2, 3, 4, 5, 4, 5}, {0, 1, 0, 1, 0, 1, 2, 3}, {0, 1, 2, 3, 2, 3, 4, 5},
+        {0, 1, 0, 1, 2, 3, 4, 5}, {0, 1, 2, 3, 4, 5, 6, 7}};
+    for (size_t i = 0; i < 64; i += 4) {
+        size_t first = (size_t)__builtin_popcountll(starts << (63 - i));
+        __m256i near = _mm256_loadu_si256((const __m256i *)(values + first));
+        __m256i halves =
+            _mm256_load_si256((const __m256i *)halves_by_starts[(starts >> (i + 1)) % 8]);
+        _mm256_storeu_si256((__m256i *)(out + i), _mm256_permutevar8x32_epi32(near, halves));
+    }
 }
 
 /* Filters. A code at the top of its lane compares as the lane does, stray bits and all. One

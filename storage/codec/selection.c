@@ -2,6 +2,14 @@
 
 #include "storage/codec/kernels.h"
 
+#define ROWS_4(first) (first), (first) + 1, (first) + 2, (first) + 3
+#define ROWS_16(first) ROWS_4(first), ROWS_4((first) + 4), ROWS_4((first) + 8), ROWS_4((first) + 12)
+#define ROWS_64(n) ROWS_16(n), ROWS_16((n) + 16), ROWS_16((n) + 32), ROWS_16((n) + 48)
+#define ROWS_256(n) ROWS_64(n), ROWS_64((n) + 64), ROWS_64((n) + 128), ROWS_64((n) + 192)
+
+const struct picks ALL_PICKS = {BLOCK_ROWS,
+                                {ROWS_256(0), ROWS_256(256), ROWS_256(512), ROWS_256(768)}};
+
 /* The bits of one word that stand for rows below end. */
 static uint64_t bits_below(size_t end, size_t word) {
     if (end <= word * 64) return 0;
@@ -27,12 +35,16 @@ void selection_to_picks(const struct selection *selection, struct picks *out) {
 
 void picks_set_range(struct picks *picks, size_t begin, size_t end) {
     picks->count = end - begin;
-    for (size_t i = 0; i < end - begin; i++) picks->rows[i] = (uint16_t)(begin + i);
+    memcpy(picks->rows, ALL_PICKS.rows + begin, picks->count * sizeof *picks->rows);
+}
+
+bool picks_are_adjacent(const struct picks *picks) {
+    size_t count = picks->count;
+    if (count == 0 || picks->rows[0] + count - 1 != picks->rows[count - 1]) return false;
+    return picks == &ALL_PICKS ||
+           memcmp(picks->rows, ALL_PICKS.rows + picks->rows[0], count * sizeof *picks->rows) == 0;
 }
 
 bool picks_are_all(const struct picks *picks, size_t count) {
-    if (picks->count != count) return false;
-    uint16_t differences = 0, expected = 0;
-    for (size_t i = 0; i < count; i++) differences |= picks->rows[i] ^ expected++;
-    return differences == 0;
+    return picks->count == count && picks_are_adjacent(picks) && picks->rows[0] == 0;
 }

@@ -24,3 +24,7 @@ void symbols_expand(const struct symbols *symbols, struct slice codes, struct bu
 /* The same for many, which need STRING_SLACK. Stores where each ends. */
 void symbols_expand_all(const struct symbols *symbols, const struct slice *strings, size_t count,
                         uint32_t *ends, struct buffer *out);
+/* The same for strings that lie end to end, from codes + offsets[0] to codes + offsets[count]. */
+void symbols_expand_adjacent(const struct symbols *symbols, const uint8_t *codes,
+                             const int64_t *offsets, size_t count, uint32_t *ends,
+                             struct buffer *out);

@@ -14,7 +14,8 @@
  *
  * 1. A page's pins rise only under its shard's lock, so one seen unpinned there may be freed.
  * 2. A page is in its shard's table, in one of its queues and in its file's list, or in none.
- * 3. A file is on the idle list exactly when it is open and has no users. */
+ * 3. A file is on the idle list exactly when it is open and has no users.
+ * 4. A bookmark holds a page's address and shard, and lets go of it under that shard's lock. */
 #include "storage/disk/page.h"
 
 #include "base/checksum.h"
@@ -46,6 +47,7 @@ struct page {
     struct parsed parsed;
     struct page_key key;
     struct page *chain;
+    struct bookmark *mark; /* The one that may hold it, or NULL. */
     struct cached_file *file;
     struct link in_queue, in_file;
     size_t size;
@@ -280,7 +282,15 @@ static bool is_pinned(struct page *page) {
     return atomic_load_explicit(&page->pins, memory_order_acquire) > 0;
 }
 
+_Static_assert(_Alignof(max_align_t) >= SHARDS, "a shard fits the low bits of a page's address");
+
+static uintptr_t place_of(const struct page *page) {
+    return (uintptr_t)page | shard_of(page->key);
+}
+
 static void discard(struct shard *shard, struct page *page) {
+    if (page->mark)
+        atomic_compare_exchange_strong(&page->mark->place, &(uintptr_t){place_of(page)}, 0);
     *find(shard, page->key) = page->chain;
     dequeue(shard, page);
     list_remove(&page->file->pages[shard_of(page->key)], &page->in_file);
@@ -394,6 +404,12 @@ static struct error *load(struct cached_file *file, const struct extent *extent,
     return parse(arg, page_bytes(page), &page->parsed);
 }
 
+static struct page *add_pin(struct page *page) {
+    page->used_at = atomic_load_explicit(&page->file->cache->clock, memory_order_relaxed);
+    atomic_fetch_add_explicit(&page->pins, 1, memory_order_relaxed);
+    return page;
+}
+
 /* Pins the page under key. If there is none, loaded becomes it, unless that is NULL too. */
 static struct page *pin_or_enter(struct cached_file *file, struct page_key key, bool in_passing,
                                  struct page *loaded) {
@@ -416,9 +432,7 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key, 
     }
     if (!page) return NULL;
     page->is_wanted |= !in_passing;
-    page->used_at = atomic_load_explicit(&file->cache->clock, memory_order_relaxed);
-    atomic_fetch_add_explicit(&page->pins, 1, memory_order_relaxed);
-    return page;
+    return add_pin(page);
 }
 
 static struct error *pin(struct cached_file *file, const struct extent *extent, uint64_t role,
@@ -471,6 +485,33 @@ const void *page_parsed(const struct page *page) {
 
 struct slice page_bytes(const struct page *page) {
     return slice_of(page->bytes, page->size);
+}
+
+size_t page_items(const struct page *page) {
+    return page->parsed.items;
+}
+
+uint64_t page_role(const struct page *page) {
+    return page->key.role;
+}
+
+/* Bookmarks */
+
+void bookmark_set(struct bookmark *mark, struct page *pinned) {
+    LOCK_SCOPE(&pinned->file->cache->shards[shard_of(pinned->key)].lock);
+    pinned->mark = mark;
+    mark->place = place_of(pinned);
+}
+
+struct page *bookmark_pin(struct bookmark *mark, struct cached_file *file) {
+    uintptr_t place = mark->place;
+    if (!place) return NULL;
+    struct shard *shard = &file->cache->shards[place % SHARDS];
+    LOCK_SCOPE(&shard->lock);
+    if (mark->place != place) return NULL;
+    shard->hits++;
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): see invariant 4. */
+    return add_pin((struct page *)(place - place % SHARDS));
 }
 
 /* Files */

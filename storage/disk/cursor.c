@@ -49,7 +49,22 @@ static struct error *parse_data(const void *arg, struct slice page, struct parse
     TRY(blocks_parse(page, shape->column->physical, shape->column->nullable, shape->rows, &blocks,
                      &out->size));
     out->data = blocks;
+    out->items = DIV_CEIL(shape->rows, BLOCK_ROWS);
     return NULL;
+}
+
+static struct bookmark *mark_of(const struct disk_cursor *cursor) {
+    return &cursor->rowset->columns[cursor->column - cursor->rowset->columns].mark;
+}
+
+void cursor_resume(struct disk_cursor *cursor) {
+    cursor->sets_mark = true;
+    if (cursor->page) return;
+    cursor->page = bookmark_pin(mark_of(cursor), cursor->rowset->file);
+    if (!cursor->page) return;
+    cursor->blocks = page_parsed(cursor->page);
+    cursor->first_block = (uint32_t)page_role(cursor->page);
+    cursor->block_count = (uint32_t)page_items(cursor->page);
 }
 
 struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
@@ -72,6 +87,7 @@ struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     cursor->blocks = page_parsed(cursor->page);
     cursor->first_block = page->first_block;
     cursor->block_count = page->block_count;
+    if (cursor->sets_mark) bookmark_set(mark_of(cursor), cursor->page);
     return NULL;
 }
 
@@ -114,6 +130,20 @@ struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
     CHECK(picks->rows[picks->count - 1] < loaded->count);
     prefetch_next(loaded);
     block_read(loaded, picks, out);
+    return NULL;
+}
+
+struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first, size_t count,
+                                     struct vector *out) {
+    cursor_resume(cursor);
+    for (size_t row = first, end = first + count, taken; row < end; row += taken) {
+        size_t begin = row % BLOCK_ROWS;
+        taken = MIN(end - row, BLOCK_ROWS - begin);
+        struct picks part;
+        if (taken < BLOCK_ROWS) picks_set_range(&part, begin, begin + taken);
+        TRY(disk_cursor_read(cursor, (uint32_t)(row / BLOCK_ROWS),
+                             taken < BLOCK_ROWS ? &part : &ALL_PICKS, out));
+    }
     return NULL;
 }
 

@@ -18,7 +18,7 @@ struct disk_cursor {
     struct page *index, *page;
     const struct block *blocks; /* Those of page. */
     uint32_t first_block, block_count;
-    bool is_passing;
+    bool is_passing, sets_mark;
     struct buffer scratch;
 };
 
@@ -47,3 +47,6 @@ MUST_USE struct error *disk_cursor_gather(struct disk_cursor *cursor, const uint
 /* The same for a reader that will not come back to these rows, so their pages need not be kept. */
 MUST_USE struct error *disk_cursor_gather_once(struct disk_cursor *cursor, const uint32_t *rows,
                                                size_t count, struct vector *out);
+/* Consecutive rows. A new cursor finds them soonest if they follow the last that were read so. */
+MUST_USE struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
+                                              size_t count, struct vector *out);

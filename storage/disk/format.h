@@ -49,6 +49,7 @@ enum {
 struct stored_column {
     struct disk_column column;
     struct extent index;
+    struct bookmark mark; /* The page in which a reader of ranges last stopped. */
 };
 
 struct disk_rowset {
@@ -100,6 +101,10 @@ MUST_USE struct error *key_index_parse(const void *arg, struct slice page, struc
 MUST_USE struct error *column_index_parse(const void *arg, struct slice page, struct parsed *out);
 
 const struct stored_column *rowset_find_column(const struct disk_rowset *rowset, uint32_t id);
+/* For a new cursor that goes on where an earlier one stopped: it starts in the column's marked
+ * page. That spares the way through the index, at each step of which a scan's next batch would wait
+ * for memory. */
+void cursor_resume(struct disk_cursor *cursor);
 MUST_USE struct error *cursor_move(struct disk_cursor *cursor, uint32_t block);
 
 /* The block lasts until the cursor moves to another page. */

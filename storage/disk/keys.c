@@ -275,8 +275,7 @@ static inline void spread_integers(const struct vector *column, size_t width, ui
 static void encode_integer_keys(const struct vector *columns, size_t key_count, size_t key_size,
                                 uint32_t *ends, struct buffer *bytes) {
     size_t rows = columns[0].count;
-    for (size_t row = 0; row < rows; row++)
-        ends[row] = (uint32_t)(bytes->size + (row + 1) * key_size);
+    set_even_ends(ends, rows, bytes->size, key_size);
     uint8_t *to = buffer_extend(bytes, rows * key_size);
     for (const struct vector *column = columns; column < columns + key_count; column++) {
         size_t width = physical_width(column->physical);
@@ -316,6 +315,7 @@ struct error *disk_rowset_read_keys(struct disk_rowset *rowset, uint32_t block,
     for (size_t i = 0; i < rowset->key_count && !err; i++) {
         struct disk_cursor cursor = {.rowset = rowset, .column = &rowset->columns[i]};
         vector_init(&columns[i], cursor.column->column.physical, false);
+        cursor_resume(&cursor);
         err = disk_cursor_read(&cursor, block, picks, &columns[i]);
         disk_cursor_close(&cursor);
     }

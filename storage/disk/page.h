@@ -24,6 +24,7 @@ MUST_USE struct error *cached_file_read(struct cached_file *file, uint64_t offse
 struct parsed {
     void *data; /* From malloc. The cache frees it, also if parsing fails. */
     size_t size;
+    size_t items; /* For the parser's own use. */
 };
 
 /* The bytes have passed their checksum, are followed by CODEC_PADDING zeros, and outlive out. */
@@ -43,3 +44,15 @@ MUST_USE struct error *page_pin_in_passing(struct cached_file *file, const struc
 void page_leave_behind(struct page **pinned);
 const void *page_parsed(const struct page *page);
 struct slice page_bytes(const struct page *page);
+size_t page_items(const struct page *page);
+uint64_t page_role(const struct page *page);
+
+/* Leads straight to a page for as long as that is cached, and does not keep it there. It must
+ * outlive the file's pages, and each of those is only ever put in one. Zero is empty. */
+struct bookmark {
+    atomic_uintptr_t place;
+};
+
+void bookmark_set(struct bookmark *mark, struct page *pinned);
+/* Pins its page in passing, or gives NULL. */
+struct page *bookmark_pin(struct bookmark *mark, struct cached_file *file);

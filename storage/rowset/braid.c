@@ -4,7 +4,8 @@
 
 struct braiding {
     const struct braid_list *lists;
-    size_t starts[BRAID_MAX_LISTS + 1]; /* The keys in the lists before each. */
+    uint32_t by_count[BRAID_MAX_LISTS]; /* The lists, shortest first. */
+    size_t starts[BRAID_MAX_LISTS + 1]; /* In that order: the keys in the lists before each. */
     size_t shared;                      /* The bytes that all keys begin with. */
 };
 
@@ -17,6 +18,22 @@ static inline uint64_t head_at(struct slice key, size_t offset) {
     uint64_t head = 0;
     for (size_t i = 0; i < rest; i++) head |= (uint64_t)key.data[offset + i] << (56 - 8 * i);
     return head;
+}
+
+/* Keys are mostly all of one size, and then the same load and shift give each one's head. */
+static void list_entries(struct braid_list list, uint32_t number, size_t offset,
+                         struct braid_entry *out) {
+    size_t size = list.keys[0].size;
+    uint32_t rank = 0;
+    if (size >= 8 && size > offset) {
+        size_t at = MIN(offset, size - 8), shift = 8 * (offset - at);
+        for (; rank < list.count && list.keys[rank].size == size; rank++) {
+            uint64_t head = __builtin_bswap64(load_u64(list.keys[rank].data + at)) << shift;
+            out[rank] = (struct braid_entry){head, number, rank};
+        }
+    }
+    for (; rank < list.count; rank++)
+        out[rank] = (struct braid_entry){head_at(list.keys[rank], offset), number, rank};
 }
 
 static size_t shared_size(struct slice a, struct slice b, size_t most) {
@@ -62,12 +79,8 @@ static void order_lists(const struct braiding *self, size_t first, size_t end,
                         struct braid_entry *out, struct braid_entry *spare) {
     const size_t *starts = self->starts;
     if (end - first == 1) {
-        struct braid_list list = self->lists[first];
-        size_t shared = self->shared;
-        out += starts[first];
-        for (uint32_t rank = 0; rank < list.count; rank++)
-            out[rank] =
-                (struct braid_entry){head_at(list.keys[rank], shared), (uint32_t)first, rank};
+        uint32_t number = self->by_count[first];
+        list_entries(self->lists[number], number, self->shared, out + starts[first]);
         return;
     }
     size_t middle = first + 1;
@@ -83,8 +96,14 @@ size_t braid(const struct braid_list *lists, size_t list_count,
              struct braid_entry out[BRAID_MAX_KEYS]) {
     CHECK(list_count > 0 && list_count <= BRAID_MAX_LISTS);
     struct braiding self = {.lists = lists, .shared = SIZE_MAX};
+    for (uint32_t i = 0; i < list_count; i++) {
+        size_t at = i;
+        for (; at > 0 && lists[self.by_count[at - 1]].count > lists[i].count; at--)
+            self.by_count[at] = self.by_count[at - 1];
+        self.by_count[at] = i;
+    }
     for (size_t i = 0; i < list_count; i++) {
-        self.starts[i + 1] = self.starts[i] + lists[i].count;
+        self.starts[i + 1] = self.starts[i] + lists[self.by_count[i]].count;
         self.shared = shared_size(lists[0].keys[0], lists[i].keys[0], self.shared);
         self.shared = shared_size(lists[0].keys[0], lists[i].keys[lists[i].count - 1], self.shared);
     }

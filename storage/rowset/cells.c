@@ -1,5 +1,8 @@
 #include "storage/rowset/cells.h"
 
+#include "storage/codec/kernels.h"
+#include "storage/codec/prefetch.h"
+
 void vector_retype(struct vector *vector, const struct column *column) {
     vector->physical = column->physical;
     vector->nullable = column->nullable;
@@ -79,53 +82,38 @@ void vector_append_array(struct vector *out, const struct array *array, size_t f
 
 static inline void copy_places(uint8_t *restrict to, const uint8_t *restrict from,
                                const uint32_t *places, size_t count, size_t width) {
-    for (size_t i = 0; i < count; i++) memcpy(to + i * width, from + places[i] * width, width);
-}
-
-/* Each string is copied as if it had copy_size bytes, unless that is 0. None has more than longest.
- */
-static inline void copy_strings_as(size_t copy_size, size_t longest, uint32_t *ends,
-                                   struct buffer *bytes, const struct vector *from,
-                                   const uint32_t *places, size_t count) {
-    const uint32_t *offsets = (const uint32_t *)from->values.data;
-    const uint8_t *source = from->bytes.data;
-    size_t run = copy_size ? CELL_RUN : 1;
-    for (size_t i = 0; i < count;) {
-        buffer_reserve(bytes, run * longest + copy_size);
-        uint8_t *to = bytes->data;
-        size_t end = bytes->size;
-        for (size_t stop = MIN(i + run, count); i < stop; i++) {
-            const uint32_t *entry = &offsets[places[i]];
-            size_t start = entry[0], size = entry[1] - start;
-            memcpy(to + end, source + start, copy_size ?: size);
-            end += size;
-            ends[i] = (uint32_t)end;
-        }
-        bytes->size = end;
+    size_t i = 0, line = CACHE_LINE / MAX(width, sizeof(uint32_t));
+    for (; i + line <= count; i += line) {
+        prefetch_ahead(to + i * width);
+        for (size_t j = 0; j < line; j++)
+            memcpy(to + (i + j) * width, from + places[i + j] * width, width);
     }
-    CHECK(bytes->size <= UINT32_MAX);
+    for (; i < count; i++) memcpy(to + i * width, from + places[i] * width, width);
 }
 
 static void copy_string_places(uint32_t *ends, struct buffer *bytes, struct vector *from,
                                const uint32_t *places, size_t count) {
-    enum { SHORT = 8, MEDIUM = 32, LONG = 64 };
-    buffer_reserve(&from->bytes, LONG);
-    if (count >= from->count) buffer_reserve(bytes, from->bytes.size + from->bytes.size / 16);
+    buffer_reserve(&from->bytes, SHORT_STRING_SIZE);
+    buffer_reserve(bytes,
+                   from->bytes.size * MIN(count, from->count) / MAX(from->count, 1) * 17 / 16);
     const uint32_t *offsets = (const uint32_t *)from->values.data;
-    uint32_t longest = 0;
-    for (size_t i = 0; i < from->count; i++) longest = MAX(longest, offsets[i + 1] - offsets[i]);
-    if (longest == 1 && from->bytes.size == from->count) {
-        for (size_t i = 0, start = bytes->size; i < count; i++) ends[i] = (uint32_t)(start + i + 1);
-        copy_places(buffer_extend(bytes, count), from->bytes.data, places, count, 1);
-    } else if (longest <= SHORT) {
-        copy_strings_as(SHORT, longest, ends, bytes, from, places, count);
-    } else if (longest <= MEDIUM) {
-        copy_strings_as(MEDIUM, longest, ends, bytes, from, places, count);
-    } else if (longest <= LONG) {
-        copy_strings_as(LONG, longest, ends, bytes, from, places, count);
+    struct short_strings table = {from->bytes.data, offsets,
+                                  kernels->longest_string(offsets, from->count)};
+    if (table.longest == 1 && from->bytes.size == from->count) {
+        set_even_ends(ends, count, bytes->size, 1);
+        copy_places(buffer_extend(bytes, count), table.bytes, places, count, 1);
+    } else if (table.longest <= SHORT_STRING_SIZE) {
+        for (size_t i = 0; i < count; i += CELL_RUN)
+            kernels->look_up_strings(places + i, MIN(count - i, (size_t)CELL_RUN), &table, ends + i,
+                                     bytes);
     } else {
-        copy_strings_as(0, longest, ends, bytes, from, places, count);
+        for (size_t i = 0; i < count; i++) {
+            const uint32_t *entry = &offsets[places[i]];
+            put_bytes(bytes, slice_of(table.bytes + entry[0], entry[1] - entry[0]));
+            ends[i] = (uint32_t)bytes->size;
+        }
     }
+    CHECK(bytes->size <= UINT32_MAX);
 }
 
 static bool has_nulls(const struct vector *vector) {

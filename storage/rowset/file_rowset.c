@@ -174,9 +174,12 @@ static struct error *file_walk_keys(struct walk *walk, const struct picks *picks
     vector_clear(&self->key_vector);
     TRY(disk_rowset_read_keys(disk_of(walk->rowset), walk->span.first / BLOCK_ROWS, picks,
                               &self->key_vector));
-    for (size_t i = 0; i < picks->count; i++)
-        self->keys[i] = cell_value(vector_cell(&self->key_vector, i));
-    *out = self->keys;
+    const uint32_t *offsets = (const uint32_t *)self->key_vector.values.data;
+    const uint8_t *bytes = self->key_vector.bytes.data;
+    struct slice *keys = self->keys;
+    for (size_t i = 0, count = picks->count; i < count; i++)
+        keys[i] = slice_of(bytes + offsets[i], offsets[i + 1] - offsets[i]);
+    *out = keys;
     return NULL;
 }
 
@@ -305,6 +308,15 @@ static struct error *file_rowset_gather(struct rowset *rowset, const struct colu
     return NULL;
 }
 
+static struct error *file_rowset_gather_range(struct rowset *rowset, const struct column *column,
+                                              uint32_t first, size_t count, struct vector *out) {
+    struct disk_cursor cursor CLEANUP(disk_cursor_close) = {0};
+    if (disk_cursor_open(&cursor, disk_of(rowset), column->id))
+        return disk_cursor_read_range(&cursor, first, count, out);
+    vector_append_repeated(out, absent_cell(column), count);
+    return NULL;
+}
+
 struct file_gathering {
     struct gathering gathering;
     struct disk_rowset *disk;
@@ -358,6 +370,7 @@ static const struct rowset_ops file_rowset_ops = {
     .find = file_rowset_find,
     .gather = file_rowset_gather,
     .births = file_rowset_births,
+    .gather_range = file_rowset_gather_range,
     .prepare = file_rowset_prepare,
     .longest = file_rowset_longest,
     .walk = file_rowset_walk,

@@ -45,6 +45,7 @@ struct merge {
     struct lane *giver; /* Of the last run, until that run's last key is saved. */
     struct buffer last_key;
     size_t sampled_runs, sampled_rows; /* Since a braid was last considered. */
+    size_t braids_due;
 };
 
 /* The heap */
@@ -324,12 +325,15 @@ struct error *merge_next_run(struct merge *merge, size_t most, struct run *out) 
 
 /* Braids */
 
+/* Runs are slow to come by, so one sample of them serves for several braids. */
 static bool runs_are_short(struct merge *merge) {
-    enum { SAMPLE_RUNS = 8, SHORT_RUN = 8 };
-    if (merge->sampled_runs < SAMPLE_RUNS) return false;
-    bool are_short = merge->sampled_rows < merge->sampled_runs * SHORT_RUN;
-    merge->sampled_runs = merge->sampled_rows = 0;
-    return are_short;
+    enum { SAMPLE_RUNS = 8, SHORT_RUN = 8, BRAIDS_PER_SAMPLE = 4 };
+    if (merge->sampled_runs >= SAMPLE_RUNS) {
+        merge->braids_due =
+            merge->sampled_rows < merge->sampled_runs * SHORT_RUN ? BRAIDS_PER_SAMPLE : 0;
+        merge->sampled_runs = merge->sampled_rows = 0;
+    }
+    return merge->braids_due > 0;
 }
 
 /* The key up to which all versions are at hand, if no lane gives more than its quota. */
@@ -357,6 +361,23 @@ static size_t count_up_to(const struct lane *lane, size_t quota, struct slice bo
     return low - lane->next;
 }
 
+/* Moves the lanes past their runs, which are cut to those of the entries that are given. */
+static void pass_braid(struct merge *merge, struct lane *const *lanes, size_t most,
+                       struct braided *out) {
+    for (; out->count > most; out->count--) out->runs[out->entries[out->count - 1].list].count--;
+    for (size_t i = 0; i < out->run_count; i++) {
+        struct lane *lane = lanes[i];
+        lane->next += out->runs[i].count;
+        lane->key = lane->keys[MIN(lane->next, lane->picks.count - 1)];
+    }
+    size_t lane_count = merge->heap.count;
+    merge->heap.count = 0;
+    for (size_t i = 0; i < lane_count; i++) { /* The heap is rebuilt in place. */
+        struct lane *lane = merge->heap.items[i].lane;
+        heap_push(merge, (struct head){key_head(lane->key), lane});
+    }
+}
+
 bool merge_next_braid(struct merge *merge, size_t most, struct braided *out) {
     enum { LEAST_QUOTA = 16 };
     size_t lane_count = merge->heap.count;
@@ -364,28 +385,30 @@ bool merge_next_braid(struct merge *merge, size_t most, struct braided *out) {
         return false;
     const struct lane *top = merge->heap.items[0].lane;
     if (!top->keys || top->next == top->picks.count || !runs_are_short(merge)) return false;
+    merge->braids_due--;
 
-    size_t quota = MIN(most, (size_t)BRAID_MAX_KEYS) / lane_count;
+    /* Lanes may offer more than is wanted. Otherwise each braid would take only a part of
+     * the remaining room, if one lane has most of the versions. */
+    size_t quota = MIN(MIN(4 * most, (size_t)BRAID_MAX_KEYS) / lane_count, most);
     struct slice bound = braid_bound(merge, quota);
     struct braid_list lists[BRAID_MAX_LISTS];
-    out->run_count = merge->heap.count = 0;
-    for (size_t i = 0; i < lane_count; i++) { /* The heap is rebuilt in place. */
-        struct lane *lane = merge->heap.items[i].lane;
+    struct lane *lanes[BRAID_MAX_LISTS];
+    out->run_count = 0;
+    VEC_EACH (head, &merge->heap) {
+        struct lane *lane = head->lane;
         size_t first = lane->next, count = count_up_to(lane, quota, bound);
-        if (count > 0) {
-            lists[out->run_count] = (struct braid_list){lane->keys + first, count};
-            out->runs[out->run_count++] = (struct run){.count = count,
-                                                       .walk = lane->walk,
-                                                       .input = lane->input->index,
-                                                       .places = lane->picks.rows + first,
-                                                       .alive = &lane->alive};
-            lane->next += count;
-            lane->key = lane->keys[MIN(lane->next, lane->picks.count - 1)];
-        }
-        heap_push(merge, (struct head){key_head(lane->key), lane});
+        if (count == 0) continue;
+        lanes[out->run_count] = lane;
+        lists[out->run_count] = (struct braid_list){lane->keys + first, count};
+        out->runs[out->run_count++] = (struct run){.count = count,
+                                                   .walk = lane->walk,
+                                                   .input = lane->input->index,
+                                                   .places = lane->picks.rows + first,
+                                                   .alive = &lane->alive};
     }
     if (out->run_count == 0) return false; /* A damaged file is out of order. */
     out->count = braid(lists, out->run_count, out->entries);
+    pass_braid(merge, lanes, most, out);
 
     const struct braid_entry *last = &out->entries[out->count - 1];
     merge->giver = NULL;

@@ -44,7 +44,7 @@ struct run {
 MUST_USE struct error *merge_next(struct merge *merge, struct merged *out);
 MUST_USE struct error *merge_next_run(struct merge *merge, size_t most, struct run *out);
 
-/* Runs that are interleaved: entry i stands for runs[list].places[rank]. */
+/* Runs that are interleaved: entry i stands for runs[list].places[rank]. Some may be empty. */
 struct braided {
     size_t run_count, count;
     struct run runs[BRAID_MAX_LISTS];

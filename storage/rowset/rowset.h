@@ -76,6 +76,9 @@ struct rowset_ops {
                             const uint32_t *rows, size_t count, struct vector *out);
     struct error *(*births)(struct rowset *rowset, const uint32_t *rows, size_t count,
                             uint64_t *out);
+    /* As gather, for consecutive rows. NULL unless such rows are in key order. */
+    struct error *(*gather_range)(struct rowset *rowset, const struct column *column,
+                                  uint32_t first, size_t count, struct vector *out);
     /* Readies rows for the gathering of many columns, and borrows both them and the rowset. `once`
      * says that they will not be read again. May be NULL, or give NULL, if gather does as well. */
     struct gathering *(*prepare)(struct rowset *rowset, const uint32_t *rows, size_t count,

@@ -119,7 +119,6 @@ static struct error *ordered_fill(struct reading *reading, struct sink *sink) {
 static size_t ordered_pause(struct reading *reading) {
     struct ordered *self = ordered_of(reading);
     weave_release(&self->weave);
-    self->weave = (struct weave){0};
     return sizeof *self + (self->diff ? diff_pause(self->diff) : merge_pause(self->merge));
 }
 
@@ -134,7 +133,8 @@ static void ordered_free(struct reading *reading) {
 struct reading *ordered_reading_new(struct rowset *const *rowsets, size_t count,
                                     const struct walk_spec *spec) {
     static const struct reading_ops ops = {ordered_fill, ordered_done, ordered_pause, ordered_free};
-    struct ordered *self = NEW(struct ordered, .reading = {&ops}, .spec = spec);
+    struct ordered *self =
+        NEW(struct ordered, .reading = {&ops}, .spec = spec, .weave.reads_ranges = true);
     size_t widest = 0;
     for (size_t i = 0; i < count; i++) {
         size_t row = rowset_widest_row(rowsets[i], spec->schema, spec->columns, spec->column_count);

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "storage/codec/array.h"
+#include "storage/codec/fill.h"
 #include "storage/encode/encoder.h"
 #include "tests/unit/codec/samples.h"
 
@@ -159,29 +160,44 @@ static void test_two_ranges_of_a_column_make_one_filter(void **state UNUSED) {
     for_all_blocks(2, check_joined_filters);
 }
 
-static void test_any_codes_expand_together_as_they_do_alone(void **state UNUSED) {
+static void check_expansion(bool are_adjacent) {
     struct random random = {5};
     struct symbols symbols = {0};
     for (size_t code = 0; code < SYMBOL_ESCAPE; code++) {
         symbols.words[code] = random_next(&random);
         symbols.sizes[code] = (uint8_t)random_below(&random, SYMBOL_MAX_SIZE + 1);
     }
-    uint8_t codes[4096];
-    for (size_t i = 0; i < sizeof codes; i++)
+    enum { STRINGS = 2000 };
+    int64_t offsets[STRINGS + 1] = {3};
+    for (size_t i = 0; i < STRINGS; i++)
+        offsets[i + 1] =
+            offsets[i] + (int64_t)random_below(&random, random_one_in(&random, 200) ? 2000 : 40);
+    size_t size = (size_t)offsets[STRINGS] + STRING_SLACK;
+    uint8_t *codes AUTO_FREE = xmalloc(size);
+    for (size_t i = 0; i < size; i++)
         codes[i] = random_one_in(&random, 100) ? SYMBOL_ESCAPE : (uint8_t)random_next(&random);
-    struct slice strings[2000];
-    for (size_t i = 0; i < COUNT_OF(strings); i++)
-        strings[i] = slice_of(codes + random_below(&random, 2000),
-                              random_below(&random, random_one_in(&random, 200) ? 2000 : 40));
+    struct slice strings[STRINGS];
+    for (size_t i = 0; i < STRINGS; i++)
+        strings[i] =
+            slice_of(codes + (are_adjacent ? (size_t)offsets[i] : random_below(&random, 2000)),
+                     (size_t)(offsets[i + 1] - offsets[i]));
 
     struct buffer together CLEANUP(buffer_release) = {0}, alone CLEANUP(buffer_release) = {0};
-    uint32_t ends[COUNT_OF(strings)];
-    symbols_expand_all(&symbols, strings, COUNT_OF(strings), ends, &together);
-    for (size_t i = 0; i < COUNT_OF(strings); i++) {
+    uint32_t ends[STRINGS];
+    if (are_adjacent)
+        symbols_expand_adjacent(&symbols, codes, offsets, STRINGS, ends, &together);
+    else
+        symbols_expand_all(&symbols, strings, STRINGS, ends, &together);
+    for (size_t i = 0; i < STRINGS; i++) {
         symbols_expand(&symbols, strings[i], &alone);
         assert_int_equal(ends[i], alone.size);
     }
     assert_slice_equal(buffer_slice(&together), buffer_slice(&alone));
+}
+
+static void test_any_codes_expand_together_as_they_do_alone(void **state UNUSED) {
+    check_expansion(false);
+    check_expansion(true);
 }
 
 /* A checksum catches damage before the codec sees it. This is about what it does otherwise:

@@ -99,11 +99,61 @@ static void test_bytes_are_looked_up_in_tables_of_any_size(void **state UNUSED) 
     }
 }
 
+static void check_strings(const struct kernels *table, size_t longest) {
+    struct random random = {longest};
+    uint32_t offsets[20 + 1] = {0}, numbers[43], ends[COUNT_OF(numbers)];
+    size_t count = COUNT_OF(offsets) - 1, widest = random_below(&random, count);
+    for (size_t i = 0; i < count; i++)
+        offsets[i + 1] =
+            offsets[i] + (uint32_t)(i == widest ? longest : random_below(&random, longest + 1));
+    size_t size = offsets[count] + SHORT_STRING_SIZE;
+    uint8_t *bytes AUTO_FREE = xmalloc(size);
+    for (size_t i = 0; i < size; i++) bytes[i] = (uint8_t)random_next(&random);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) numbers[i] = (uint32_t)(i * 7 % count);
+    assert_int_equal(table->longest_string(offsets, count), longest);
+
+    struct buffer got CLEANUP(buffer_release) = {0}, wanted CLEANUP(buffer_release) = {0};
+    put_zeros(&got, 3);
+    put_zeros(&wanted, 3);
+    table->look_up_strings(numbers, COUNT_OF(numbers),
+                           &(struct short_strings){bytes, offsets, longest}, ends, &got);
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        const uint32_t *entry = &offsets[numbers[i]];
+        put_bytes(&wanted, slice_of(bytes + entry[0], entry[1] - entry[0]));
+        assert_int_equal(ends[i], wanted.size);
+    }
+    assert_slice_equal(buffer_slice(&got), buffer_slice(&wanted));
+}
+
+static void test_short_strings_of_every_size_are_looked_up(void **state UNUSED) {
+    for (size_t table = 0; kernels_available(table); table++)
+        for (size_t longest = 0; longest <= SHORT_STRING_SIZE; longest++)
+            check_strings(kernels_available(table), longest);
+}
+
+static void test_values_are_repeated_until_the_next_start(void **state UNUSED) {
+    struct random random = {1};
+    int64_t values[1 + 64 + 3], got[64];
+    for (size_t i = 0; i < COUNT_OF(values); i++) values[i] = (int64_t)random_next(&random);
+    for (size_t table = 0; kernels_available(table); table++) {
+        for (int round = -1; round < 50; round++) {
+            uint64_t starts = round <= 0 ? (uint64_t)round : random_next(&random);
+            kernels_available(table)->repeat(starts, values, got);
+            for (size_t row = 0, run = 0; row < 64; row++) {
+                run += starts >> row & 1;
+                assert_int_equal(got[row], values[run]);
+            }
+        }
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_ranges_of_codes_at_every_width),
         cmocka_unit_test(test_picked_values_at_every_width),
         cmocka_unit_test(test_bytes_are_looked_up_in_tables_of_any_size),
+        cmocka_unit_test(test_short_strings_of_every_size_are_looked_up),
+        cmocka_unit_test(test_values_are_repeated_until_the_next_start),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

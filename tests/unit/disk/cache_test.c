@@ -182,6 +182,37 @@ static void test_pinned_pages_outlast_a_cache_with_no_room(void **state) {
     assert_int_equal(disk_cache_stats(shelf.cache).misses, misses);
 }
 
+static bool reads_range_right(const struct shelf *shelf, size_t file, uint32_t first,
+                              size_t count) {
+    const struct vector *column = &shelf->table.vectors[NOISE];
+    struct disk_cursor cursor CLEANUP(disk_cursor_close);
+    CHECK(disk_cursor_open(&cursor, shelf->rowsets[file], shelf->table.columns[NOISE].id));
+    struct vector got CLEANUP(vector_release);
+    vector_init(&got, column->physical, column->nullable);
+    struct error *err = disk_cursor_read_range(&cursor, first, count, &got);
+    bool is_right = !err && slice_equal(buffer_slice(&got.values),
+                                        slice_of(column->values.data + first * sizeof(int64_t),
+                                                 count * sizeof(int64_t)));
+    error_free(err);
+    return is_right;
+}
+
+static void test_a_range_starts_in_the_last_ones_page_while_that_is_cached(void **state) {
+    struct shelf shelf CLEANUP(shelf_release);
+    shelf_init(&shelf, *state, 200 * KIB);
+    assert_true(reads_range_right(&shelf, 0, 100, 9000));
+    struct disk_cache_stats before = disk_cache_stats(shelf.cache);
+    assert_true(reads_range_right(&shelf, 0, 9100, 50));
+    assert_int_equal(disk_cache_stats(shelf.cache).hits, before.hits + 1); /* And no index. */
+    assert_true(reads_range_right(&shelf, 0, 0, 10));
+    assert_true(reads_range_right(&shelf, 0, ROWS - 1, 1));
+
+    for (size_t i = 1; i < FILES; i++) scan(&shelf, i);
+    before = disk_cache_stats(shelf.cache);
+    assert_true(reads_range_right(&shelf, 0, ROWS - 1, 1));
+    assert_true(disk_cache_stats(shelf.cache).misses > before.misses);
+}
+
 struct prober {
     pthread_t thread;
     const struct shelf *shelf;
@@ -193,11 +224,13 @@ static void *probe(void *arg) {
     struct prober *prober = arg;
     const struct table *table = &prober->shelf->table;
     for (int i = 0; i < 1500; i++) {
-        struct disk_rowset *rowset = prober->shelf->rowsets[random_below(&prober->random, 4)];
+        size_t file = random_below(&prober->random, 4);
+        struct disk_rowset *rowset = prober->shelf->rowsets[file];
         uint32_t row = (uint32_t)random_below(&prober->random, ROWS);
         struct disk_cursor cursor CLEANUP(disk_cursor_close);
         CHECK(disk_cursor_open(&cursor, rowset, table->columns[NOISE].id));
         prober->wrong += !reads_right(&cursor, &table->vectors[NOISE], row);
+        if (i % 2) prober->wrong += !reads_range_right(prober->shelf, file, ROWS - 1 - row, 1);
     }
     return NULL;
 }
@@ -228,6 +261,7 @@ int main(void) {
         cmocka_unit_test(test_a_repeated_scan_that_is_too_large_keeps_what_fits),
         cmocka_unit_test(test_a_scan_that_pauses_often_leaves_hot_pages_alone),
         cmocka_unit_test(test_pinned_pages_outlast_a_cache_with_no_room),
+        cmocka_unit_test(test_a_range_starts_in_the_last_ones_page_while_that_is_cached),
         cmocka_unit_test(test_threads_share_a_cache_that_is_too_small),
     };
     return cmocka_run_group_tests(tests, fixture_start, fixture_stop);

@@ -92,7 +92,8 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
     struct env *env;
     assert_ok(env_uv_start(&(struct env_uv_options){.loops = 1, .skip_fsync = true}, &env));
     struct budget memory = {.limit = GIB};
-    struct store *store = store_new(env, &(struct store_options){&memory, 64 * KIB, 4, MIB, 0});
+    struct store *store = store_new(
+        env, &(struct store_options){&memory, 64 * KIB, .open_files = 4, .rowset_bytes = MIB});
     struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
     definition.history_us = 0;
     struct race race = {0};

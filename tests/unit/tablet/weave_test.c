@@ -9,6 +9,7 @@ enum { ROWSETS = 3, ROWS = 700 };
 struct stand_in {
     struct rowset rowset;
     struct vector cells;
+    size_t rows_in_ranges;
 };
 
 static struct error *gather(struct rowset *rowset, const struct column *column UNUSED,
@@ -21,9 +22,18 @@ static struct error *gather(struct rowset *rowset, const struct column *column U
     return NULL;
 }
 
+static struct error *gather_range(struct rowset *rowset, const struct column *column UNUSED,
+                                  uint32_t first, size_t count, struct vector *out) {
+    struct stand_in *self = CONTAINER_OF(rowset, struct stand_in, rowset);
+    vector_append_range(out, &self->cells, first, count);
+    self->rows_in_ranges += count;
+    return NULL;
+}
+
 static void stand_in_init(struct stand_in *out, const struct column *column, size_t longest,
                           struct random *random) {
-    static const struct rowset_ops ops = {.kind = ROWSET_FILE, .gather = gather};
+    static const struct rowset_ops ops = {
+        .kind = ROWSET_FILE, .gather = gather, .gather_range = gather_range};
     out->rowset.ops = &ops;
     vector_init(&out->cells, column->physical, column->nullable);
     for (size_t row = 0; row < ROWS; row++) {
@@ -35,7 +45,8 @@ static void stand_in_init(struct stand_in *out, const struct column *column, siz
     }
 }
 
-static void check_weave(uint64_t seed) {
+/* Gives how many of the rowsets were read in ranges. */
+static size_t check_weave(uint64_t seed) {
     struct random random = {seed};
     enum physical physical =
         seed % 2 ? PHYS_BYTES : (enum physical)random_below(&random, PHYS_BYTES);
@@ -46,26 +57,37 @@ static void check_weave(uint64_t seed) {
     size_t longest = (size_t)1 << random_below(&random, 8);
     for (size_t i = 0; i < ROWSETS; i++) stand_in_init(&rowsets[i], &column, longest, &random);
 
-    struct weave weave CLEANUP(weave_release) = {0};
+    struct weave weave CLEANUP(weave_release) = {.reads_ranges = !random_one_in(&random, 4)};
+    size_t sparse = random_below(&random, ROWSETS + 1), added[ROWSETS] = {0};
     struct vector got CLEANUP(vector_release), wanted CLEANUP(vector_release);
     vector_init(&got, physical, column.nullable);
     vector_init(&wanted, physical, column.nullable);
     for (int round = 0; round < 2; round++, weave_clear(&weave)) {
-        for (uint32_t row = 0; row < ROWS; row += 1 + random_below(&random, 2)) {
-            struct stand_in *from = &rowsets[random_below(&random, ROWSETS)];
-            vector_append(&wanted, vector_cell(&from->cells, row));
-            weave_add(&weave, &from->rowset, row);
+        uint32_t next[ROWSETS] = {5, 0, 9};
+        for (size_t i = 0; next[i] < ROWS; i = random_below(&random, ROWSETS)) {
+            vector_append(&wanted, vector_cell(&rowsets[i].cells, next[i]));
+            weave_add(&weave, &rowsets[i].rowset, next[i]);
+            added[i]++;
+            next[i] += i < sparse ? random_below(&random, 6) : 1U + random_one_in(&random, 4);
         }
         assert_ok(weave_gather(&weave, &column, &got));
     }
     assert_slice_equal(buffer_slice(&got.values), buffer_slice(&wanted.values));
     assert_slice_equal(buffer_slice(&got.bytes), buffer_slice(&wanted.bytes));
     assert_slice_equal(buffer_slice(&got.valid), buffer_slice(&wanted.valid));
-    for (size_t i = 0; i < ROWSETS; i++) vector_release(&rowsets[i].cells);
+    size_t ranged = 0;
+    for (size_t i = 0; i < ROWSETS; i++) {
+        assert_in_range(rowsets[i].rows_in_ranges, 0, weave.reads_ranges * added[i] * 3 / 2);
+        ranged += rowsets[i].rows_in_ranges > 0;
+        vector_release(&rowsets[i].cells);
+    }
+    return ranged;
 }
 
 static void test_cells_come_in_the_order_added(void **state UNUSED) {
-    for (uint64_t seed = 0; seed < 100; seed++) check_weave(seed);
+    size_t met[ROWSETS + 1] = {0};
+    for (uint64_t seed = 0; seed < 100; seed++) met[check_weave(seed)]++;
+    for (size_t i = 0; i < COUNT_OF(met); i++) assert_true(met[i] > 0);
 }
 
 int main(void) {
