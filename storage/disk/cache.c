@@ -339,9 +339,10 @@ static struct shard *next_shard(struct disk_cache *cache) {
  * unevenly; if a whole round finds nothing there, the other queue is tried. */
 static void make_room(struct disk_cache *cache) {
     size_t fruitless = 0, capacity = capacity_of(cache);
+    bool from_probation = false;
     while (budget_used(&cache->budget) > capacity && fruitless / SHARDS < 2) {
-        bool from_probation = atomic_load(&cache->probation_bytes) > capacity / PROBATION_SHARE;
-        if (fruitless >= SHARDS) from_probation = !from_probation;
+        if (fruitless == 0) from_probation = cache->probation_bytes > capacity / PROBATION_SHARE;
+        if (fruitless == SHARDS) from_probation = !from_probation;
         struct shard *shard = next_shard(cache);
         LOCK_SCOPE(&shard->lock);
         bool evicted = evict_from(shard, from_probation ? &shard->probation : &shard->proven);
