@@ -49,14 +49,19 @@ static void on_task_reply(void *arg, const struct rpc_reply *reply, struct error
         assert_ok(task_outcome_decode(pb_slice(pb->outcome), &sent->outcome));
 }
 
-static void send_task(struct rig *rig, const struct lake_task *task, struct sent *sent) {
+static void send_within(struct rig *rig, const struct lake_task *task, uint64_t timeout_ms,
+                        struct sent *sent) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
     lake_task_encode(task, &bytes);
     Puku__RunLakeTaskRequest request = PUKU__RUN_LAKE_TASK_REQUEST__INIT;
     request.task = pb_bytes(buffer_slice(&bytes));
     *sent = (struct sent){0};
-    rpc_channel_call(rig->channel, &RPC_RUN_LAKE_TASK, &request, (struct rpc_options){0},
-                     on_task_reply, sent);
+    rpc_channel_call(rig->channel, &RPC_RUN_LAKE_TASK, &request,
+                     (struct rpc_options){.timeout_ms = timeout_ms}, on_task_reply, sent);
+}
+
+static void send_task(struct rig *rig, const struct lake_task *task, struct sent *sent) {
+    send_within(rig, task, 0, sent);
 }
 
 static struct sent run_task(struct rig *rig, const struct lake_task *task) {
@@ -217,6 +222,23 @@ static void test_exports_wait_their_turn_and_end_with_their_tablet(void **state)
     assert_int_equal(left.count, 0);
 }
 
+static void test_a_task_gives_up_its_place_when_its_caller_has_given_up(void **state) {
+    struct rig *rig = *state;
+    struct ledger ledger CLEANUP(ledger_close) = {0};
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    struct lake_task task = begin_export(rig, &ledger), slow = task;
+    slow.bytes_per_second = SLOW_BYTES_PER_SECOND;
+    struct sent late[3];
+    for (size_t i = 0; i < COUNT_OF(late); i++) {
+        slow.number++;
+        send_within(rig, &slow, 1000, &late[i]);
+    }
+    struct sent sent = run_task(rig, &task);
+    assert_int_equal(sent.outcome.written.count, 1);
+    task_outcome_release(&sent.outcome);
+    for (size_t i = 0; i < COUNT_OF(late); i++) assert_fails(late[i].err, ERR_TIMEOUT, "");
+}
+
 static void test_damage_to_the_tablet_is_reported(void **state) {
     struct rig *rig = *state;
     struct ledger ledger CLEANUP(ledger_close) = {0};
@@ -250,6 +272,7 @@ int main(void) {
         RIGGED(test_a_task_that_cannot_begin_is_refused),
         RIGGED(test_services_leave_room_for_an_export_and_end_with_the_server),
         RIGGED(test_exports_wait_their_turn_and_end_with_their_tablet),
+        RIGGED(test_a_task_gives_up_its_place_when_its_caller_has_given_up),
         RIGGED(test_damage_to_the_tablet_is_reported),
         RIGGED(test_damage_to_the_lake_is_not_held_against_the_replica),
     };
