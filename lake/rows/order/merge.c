@@ -40,10 +40,12 @@ static void sink(struct pass *pass, size_t slot) {
     heap[slot] = cursor;
 }
 
-static const struct cursor *runner_up(const struct pass *pass) {
-    struct cursor **heap = pass->heap.items;
-    if (pass->heap.count < 2) return NULL;
-    return heap[pass->heap.count > 2 && is_before(heap[2], heap[1]) ? 2 : 1];
+/* The end of the top cursor's rows that are below the key of every other. */
+static size_t unrivalled_end(const struct pass *pass) {
+    struct cursor **heap = pass->heap.items, *top = heap[0];
+    if (pass->heap.count < 2) return top->rows.row_count;
+    const struct cursor *rival = heap[pass->heap.count > 2 && is_before(heap[2], heap[1]) ? 2 : 1];
+    return keys_seek(keys_of(&top->rows), top->next, rival->key);
 }
 
 static void place_top(struct pass *pass, struct cursor *top) {
@@ -82,10 +84,7 @@ static struct error *pass_next(struct row_source *source, struct batch *batch, b
             TRY(feed(pass, top, batch));
             continue;
         }
-        const struct cursor *rival = runner_up(pass);
-        size_t end = top->rows.row_count;
-        if (rival) end = keys_seek(keys_of(&top->rows), top->next, rival->key);
-        size_t count = end - top->next;
+        size_t count = unrivalled_end(pass) - top->next;
         if (count == top->rows.row_count && bytes == 0) {
             batch_swap(batch, &top->rows);
             break;

@@ -45,7 +45,7 @@ static void test_every_occurrence_of_a_key_is_found(void **state UNUSED) {
         for (size_t i = 0; i < COUNT_OF(positions); i++) positions[i] = ABSENT;
         for (size_t i = 0; i < GROUPS; i++) {
             int first = i ? (int)random_below(rig->random, NUMBERS) : 0;
-            int end = first + (int)random_below(rig->random, (uint64_t)(NUMBERS - first + 1));
+            int end = first + (int)random_below(rig->random, NUMBERS + 1 - (uint64_t)first);
             row_list rows = rig_pick(rig, first, i == 1 ? first : end, 1 + seed % 4, 0);
             bool is_clustered = random_one_in(rig->random, 3);
             if (is_clustered) rig_shuffle(rig, &rows);

@@ -30,7 +30,7 @@ static row_list make_inputs(struct rig *rig, bool may_amend, bool may_shuffle, i
     int count = (int)random_below(rig->random, 14);
     for (int version = 1; version <= count; version++) {
         int first = version > 1 ? (int)random_below(rig->random, NUMBERS) : 0;
-        int end = first + (int)random_below(rig->random, (uint64_t)(NUMBERS - first + 1));
+        int end = first + (int)random_below(rig->random, NUMBERS + 1 - (uint64_t)first);
         bool amends = may_amend && version > 1;
         row_list picked = rig_pick(rig, first, end, 1 + random_below(rig->random, 5), version);
         row_list rows = {0};

@@ -214,9 +214,8 @@ row_list rig_drain(struct rig *rig, struct row_source *source) {
     for (bool more = true; more; batch_clear(&got), batch_clear(&wanted)) {
         assert_ok(source->next(source, &got, &more));
         for (size_t i = 0; i < got.row_count; i++) {
-            VEC_PUSH(&rows,
-                     (struct row){(int32_t)load_u32(vector_cell(numbers, i).data),
-                                  (int32_t)load_u32(vector_cell(numbers + 1, i).data), false});
+            VEC_PUSH(&rows, (struct row){(int32_t)load_u32(numbers[0].values.data + 4 * i),
+                                         (int32_t)load_u32(numbers[1].values.data + 4 * i), false});
             rig_append(rig, VEC_LAST(&rows), &wanted);
         }
         for (size_t i = 0; i < got.column_count; i++) {

@@ -206,7 +206,7 @@ static void test_exports_wait_their_turn_and_end_with_their_tablet(void **state)
     assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
     struct lake_task task = begin_export(rig, &ledger);
     task.bytes_per_second = SLOW_BYTES_PER_SECOND;
-    struct sent sent[20];
+    struct sent sent[20] = {0};
     for (; task.number < COUNT_OF(sent); task.number++) send_task(rig, &task, &sent[task.number]);
     sim_run_for(rig->sim, 500);
     Puku__DeleteReplicaRequest request = PUKU__DELETE_REPLICA_REQUEST__INIT;
@@ -228,7 +228,7 @@ static void test_a_task_gives_up_its_place_when_its_caller_has_given_up(void **s
     assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
     struct lake_task task = begin_export(rig, &ledger), slow = task;
     slow.bytes_per_second = SLOW_BYTES_PER_SECOND;
-    struct sent late[3];
+    struct sent late[3] = {0};
     for (size_t i = 0; i < COUNT_OF(late); i++) {
         slow.number++;
         send_within(rig, &slow, 1000, &late[i]);
