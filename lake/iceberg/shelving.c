@@ -158,7 +158,7 @@ static struct error *update_shelf(struct shelving *shelving, enum content conten
         while (next < count && movements[next].filing.serial >= old->first_serial &&
                movements[next].filing.serial <= old->last_serial)
             next++;
-        add_old_piece(shelving, old, next > first ? &movements[first] : NULL, next - first);
+        add_old_piece(shelving, old, movements + first, next - first);
     }
     for (; next < count; next++) {
         if (movements[next].entry.status != ENTRY_ADDED)
@@ -185,8 +185,10 @@ static void shelving_release(struct shelving *shelving) {
 struct error *shelve(struct lake_commit *commit, struct iceberg_table *table,
                      movement_list *movements) {
     struct shelving shelving CLEANUP(shelving_release) = {.commit = commit, .table = table};
+    VEC_RESERVE(movements, 1); /* So that even none have an address. */
     struct movement *all = movements->items;
-    if (all) qsort(all, movements->count, sizeof *all, compare_movements);
+    CHECK(all);
+    qsort(all, movements->count, sizeof *all, compare_movements);
     size_t next = 0;
     for (enum content content = 0; content < CONTENT_COUNT; content++) {
         for (uint32_t spec_id = 0; spec_id < table->specs.count; spec_id++) {
@@ -194,8 +196,7 @@ struct error *shelve(struct lake_commit *commit, struct iceberg_table *table,
             while (next < movements->count && all[next].content == content &&
                    all[next].filing.spec_id == spec_id)
                 next++;
-            TRY(update_shelf(&shelving, content, spec_id, next > first ? &all[first] : NULL,
-                             next - first));
+            TRY(update_shelf(&shelving, content, spec_id, all + first, next - first));
         }
     }
     manifest_list replaced = table->manifests;

@@ -109,8 +109,7 @@ static bool transform(const struct spec *spec, struct partition_value value,
 }
 
 bool spec_holds(const struct spec *spec, const struct extent *extent, struct partition_value *out) {
-    *out = (struct partition_value){0};
-    if (spec->transform == TRANSFORM_NONE) return true;
+    if (spec->transform == TRANSFORM_NONE) return transform(spec, extent->low, out);
     struct partition_value high;
     return extent->is_known && spec->column_id == extent->column_id &&
            transform(spec, extent->low, out) && transform(spec, extent->high, &high) &&

@@ -75,8 +75,9 @@ struct error *fixture_export(struct fixture *fixture, bool afresh) {
     TRY(ledger_begin(ledger, ROUND_EXPORT, fixture->wall_ms, fixture->wall_ms << 22, "t",
                      fixture->schema, 0));
     struct task_outcome outcome CLEANUP(task_outcome_release) = {0};
-    for (uint8_t i = 0; i < TABLETS; i++) {
-        struct lake_task task = ledger_task(ledger, &fixture->policy, (struct id){{i, 1}}, i);
+    for (uint32_t i = 0; i < TABLETS; i++) {
+        struct id tablet = {{(uint8_t)i, 1}};
+        struct lake_task task = ledger_task(ledger, &fixture->policy, tablet, i);
         task.table_name = "t";
         task.schema = fixture->schema;
         task.since = since;

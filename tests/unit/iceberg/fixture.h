@@ -26,6 +26,8 @@ struct fixture {
 int fixture_set_up(void **state);
 int fixture_tear_down(void **state);
 
+#define TABLE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)
+
 void fixture_set(struct fixture *fixture, size_t key, int64_t value);
 MUST_USE struct error *fixture_export(struct fixture *fixture, bool afresh);
 void fixture_run_plans(struct fixture *fixture, enum effort effort);

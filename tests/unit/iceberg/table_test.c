@@ -68,7 +68,6 @@ static void test_readers_see_the_table_after_any_rounds(void **state) {
     struct random random = {7};
     fixture->policy.file_bytes = 16 * KIB;
     for (size_t step = 0; step < 80; step++) {
-        /* With the least, bitmaps are put away and fetched again between chunks. */
         fixture->memory_bytes = random_one_in(&random, 3) ? KIB : 16 * MIB;
         change_at_random(fixture, &random);
         assert_ok(fixture_export(fixture, random_one_in(&random, 30)));
@@ -85,6 +84,18 @@ static void test_readers_see_the_table_after_any_rounds(void **state) {
             assert_no_orphans(fixture);
         }
     }
+}
+
+static void test_deletes_are_written_in_steps_if_memory_is_short(void **state) {
+    struct fixture *fixture = *state;
+    export_range(fixture, 0, KEYS, 1);
+    fixture->memory_bytes = KIB;
+    for (size_t key = 0; key < KEYS; key += key < KEYS_PER_TABLET ? 1 : 2)
+        fixture_set(fixture, key, 0);
+    assert_ok(fixture_export(fixture, false));
+    assert_is_current(fixture, "delete");
+    assert_true(sighting.data_files == TABLETS - 1 && sighting.delete_files == TABLETS - 1);
+    assert_no_orphans(fixture);
 }
 
 static void test_each_commit_names_its_operation(void **state) {
@@ -251,11 +262,10 @@ static void test_a_damaged_manifest_is_never_copied(void **state) {
     assert_no_orphans(fixture);
 }
 
-#define TABLE_TEST(test) cmocka_unit_test_setup_teardown(test, fixture_set_up, fixture_tear_down)
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         TABLE_TEST(test_readers_see_the_table_after_any_rounds),
+        TABLE_TEST(test_deletes_are_written_in_steps_if_memory_is_short),
         TABLE_TEST(test_each_commit_names_its_operation),
         TABLE_TEST(test_manifests_stay_few_and_commits_small),
         TABLE_TEST(test_schemas_expire_with_their_snapshots),
