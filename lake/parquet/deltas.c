@@ -75,8 +75,8 @@ static void read_part(struct reader *in, unsigned width, uint64_t least, uint64_
 }
 
 static void read_integers(struct reader *in, uint64_t *values, size_t count) {
-    if (read_varint(in) != BLOCK || read_varint(in) != PARTS || read_varint(in) != count)
-        in->overrun = true;
+    uint64_t block = read_varint(in), parts = read_varint(in), total = read_varint(in);
+    in->overrun |= block != BLOCK || parts != PARTS || total != count;
     values[0] = (uint64_t)read_zigzag(in);
     for (size_t at = 0; at + 1 < count && !in->overrun;) {
         uint64_t least = (uint64_t)read_zigzag(in);

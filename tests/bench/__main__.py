@@ -27,6 +27,7 @@ SIZES = [
     ("big-memory", 1024, "MiB for the tenfold table"),
     ("replicas", 5000, "on each idle server"),
     ("idle", 60, "seconds for which those are watched"),
+    ("lake-seconds", 60, "for which each stream of upserts runs beside the lake"),
     ("quiet", 2.0, "seconds without work after which the servers count as settled"),
     ("trials", 20, "leaders killed, and frozen"),
     ("tablets", 1000, "of the restarted server"),

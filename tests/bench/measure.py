@@ -7,7 +7,7 @@ import statistics
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from bench.client import QUICK_COMPILER, Client, open_client
@@ -122,11 +122,17 @@ def open_session(
     table: str,
     *settings: object,
     memory_mib: int = MEMORY_MIB,
+    master_flags: Sequence[str] = (),
     has_short_steps: bool = False,
 ) -> Iterator[Session]:
     flags = QUICK_COMPILER if has_short_steps else []
     with (
-        open_cluster(store, options, tserver_flags=memory_flags(memory_mib)) as cluster,
+        open_cluster(
+            store,
+            options,
+            master_flags={store.name: master_flags},
+            tserver_flags=memory_flags(memory_mib),
+        ) as cluster,
         open_client(cluster, table, *settings, flags=flags) as client,
     ):
         yield Session(cluster, table, client, options.quiet)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from bench.figures import Result, duration, megabytes, percent, size, whole
 
-Section = Literal["kudu", "others", "faults", "limits"]
+Section = Literal["kudu", "others", "lake", "faults", "limits"]
 KUDU = "Kudu"
 
 
@@ -61,6 +61,18 @@ def _limit(title: str) -> Row:
 
 
 YCSB = [f"{mix}-{keys}" for mix in "abc" for keys in ("uniform", "zipfian")]
+LAKE_FORMATS = ["iceberg", "hudi"]
+
+
+def _lake(name: str) -> dict[str, Row]:
+    title = name.capitalize()
+    return {
+        f"{name}-first": Row(f"{title}: first export", "lake", against="DuckDB", ratio=1.5),
+        f"{name}-change": Row(f"{title}: written after 1% changed", "lake", size, "the copy", 0.05),
+        f"{name}-lag": Row(f"{title}: a row's longest wait", "lake", against=None, bound=20),
+        f"{name}-writes": Row(f"{title}: write p99 meanwhile", "lake", against="no lake", ratio=2),
+    }
+
 
 ROWS = {
     "load": Row("Load in key order", ratio=1 / 5),
@@ -94,6 +106,7 @@ ROWS = {
     "big-q6": Row("Tenfold in 1 GiB: Q6, per row", "others", against="scale 1", ratio=1.5),
     "idle-cpu": Row("Idle replicas: of a core", "others", percent, None, bound=0.02, strict=True),
     "idle-memory": Row("Idle replicas: memory", "others", megabytes, None, bound=2e8, strict=True),
+    **{key: row for name in LAKE_FORMATS for key, row in _lake(name).items()},
     "kill": Row("Killed leader: writes resume", "faults", ratio=1 / 4, bound=1),
     "freeze": Row("Frozen leader: writes resume", "faults", against=None, bound=3),
     "restart": Row("Many tablets: served again", "faults", against=None, bound=2),

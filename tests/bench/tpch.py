@@ -1,8 +1,10 @@
 """TPC-H's lineitem as files, which are made once for each scale and kept under build/tpch."""
 
 import os
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +20,7 @@ COLUMNS = """
     extendedprice DECIMAL(12,2), discount DECIMAL(12,2), tax DECIMAL(12,2), returnflag STRING,
     linestatus STRING, shipdate DATE, commitdate DATE, receiptdate DATE, shipinstruct STRING,
     shipmode STRING, comment STRING"""
+TO_PARQUET = "COPY lineitem TO ? (FORMAT parquet, COMPRESSION zstd)"
 Q6_SUM = "sum(extendedprice * discount) as revenue"
 Q6_WHERE = (
     "shipdate >= '1994-01-01' and shipdate < '1995-01-01'"
@@ -65,9 +68,23 @@ def parquet_bytes(scale: float) -> int:
 
     def make(path: Path) -> None:
         with duckdb.connect(_database(scale), read_only=True) as database:
-            database.execute("COPY lineitem TO ? (FORMAT parquet, COMPRESSION zstd)", [str(path)])
+            database.execute(TO_PARQUET, [str(path)])
 
     return _kept(scale, "parquet", make).stat().st_size
+
+
+def duckdb_export(scale: float, folder: Path) -> float:
+    """The median CPU time of three runs on one thread that write that file from DuckDB's own."""
+    times = []
+    with (
+        duckdb.connect(_database(scale), read_only=True, config={"threads": 1}) as database,
+        tempfile.TemporaryDirectory(dir=folder) as scratch,
+    ):
+        for run in range(3):
+            before = time.process_time()
+            database.execute(TO_PARQUET, [f"{scratch}/{run}.parquet"])
+            times.append(time.process_time() - before)
+    return statistics.median(times)
 
 
 def duckdb_q6(scale: float, repeats: int) -> tuple[float, str]:

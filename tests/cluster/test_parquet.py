@@ -68,7 +68,7 @@ def cells_of(table: Any, name: str) -> Cells:
 
 @pytest.mark.parametrize("form", ["iceberg", "hudi"])
 def test_every_type_is_read_as_it_was_written(tmp_path: Path, form: str) -> None:
-    encodings = set()
+    encodings: set[str] = set()
     for seed, (rows, group_rows, memory_kib) in enumerate(
         [(0, 0, 0), (1, 0, 0), (300, 40, 0), (2000, 0, 256), (2000, 0, 1024), (3000, 0, 0)]
     ):

@@ -33,7 +33,7 @@ def against_kudu(results: Results) -> Iterator[str]:
     return _section(results, "kudu", header, cells)
 
 
-def against_others(results: Results) -> Iterator[str]:
+def against_others(results: Results, section: Section = "others") -> Iterator[str]:
     def cells(row: Row, result: Result) -> list[str]:
         puku, kudu = result.puku, result.kudu
         against = f"{row.against}: {row.show(puku.base)}" if puku.base else ""
@@ -44,7 +44,11 @@ def against_others(results: Results) -> Iterator[str]:
         return [row.show(puku.value), against, *_judgement(row, result), remark]
 
     header = ["Puku:", "Against", "Ratio:", "Target", "Verdict", "Remarks"]
-    return _section(results, "others", header, cells)
+    return _section(results, section, header, cells)
+
+
+def lake(results: Results) -> Iterator[str]:
+    return against_others(results, "lake")
 
 
 def faults(results: Results) -> Iterator[str]:

@@ -48,6 +48,7 @@ final class Lineitem {
     private final KuduTable table;
     private final Contents contents;
     private final Queries queries;
+    private final Upserts upserts;
     private final SplittableRandom random = new SplittableRandom(1);
     private final int[] shuffled;
     private int drawn;
@@ -58,6 +59,7 @@ final class Lineitem {
         table = Tables.create(client, "lineitem", COLUMNS);
         contents = new Contents(items);
         queries = new Queries(client, table);
+        upserts = new Upserts(client, table, contents);
         shuffled = Tables.sample(random, items.count(), items.count());
     }
 
@@ -67,6 +69,8 @@ final class Lineitem {
                 entry("reload", unused -> reload()),
                 entry("reload-changed", unused -> reloadChanged()),
                 entry("upsert", this::upsert),
+                entry("pace", upserts::pace),
+                entry("stream", upserts::run),
                 entry("write", this::writeSingly),
                 entry("mixed", this::writeBesideScans),
                 entry("lookup", this::lookUp),
