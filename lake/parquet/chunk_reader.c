@@ -108,6 +108,8 @@ static struct error *next_page(struct chunk_reader *chunk, size_t wanted) {
     struct page_tools *tools = &chunk->supply->tools;
     TRY(fetch(chunk, body, header.stored_size, &stored));
     TRY(page_read_body(tools, &header, stored));
+    if (chunk->window.bytes.size > chunk->read_ahead)
+        window_drop_before(&chunk->window, chunk->next_page);
     in = (struct reader){.rest = buffer_slice(&tools->body)};
     (has_rows ? read_rows : read_dictionary)(chunk, &header, &in);
     return in.overrun || in.rest.size ? error_new(ERR_CORRUPT, "its values are malformed") : NULL;

@@ -19,3 +19,4 @@ static inline struct slice window_slice(const struct window *window, uint64_t of
 /* Makes it that stretch. What it has of the start is not read again. */
 MUST_USE struct error *window_move(struct window *window, const struct parquet_source *source,
                                    uint64_t offset, size_t size);
+void window_drop_before(struct window *window, uint64_t offset); /* Frees the memory too. */
