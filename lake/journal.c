@@ -53,6 +53,12 @@ static uint64_t highest(const struct entry_kind *kind, struct names paths) {
     return round;
 }
 
+static bool is_listed(const struct entry_kind *kind, struct names paths, uint64_t round) {
+    for (size_t i = 0; i < paths.count; i++)
+        if (round_of(kind, paths.items[i]) == round) return true;
+    return false;
+}
+
 /* See (2). Both entries are asked for, since another late master may have put one of them back. */
 static struct error *check_current(struct objects *objects, uint64_t round, bool *is_current) {
     if (round > 1) {
@@ -112,7 +118,7 @@ struct error *journal_read(struct objects *objects, struct lake_state **state, s
     }
     *state = NULL;
     *open = (struct round){0};
-    if (highest(&begun, paths) > last) TRY(read_open_round(objects, last + 1, open));
+    if (is_listed(&begun, paths, last + 1)) TRY(read_open_round(objects, last + 1, open));
     if (!last) return NULL;
     struct buffer bytes CLEANUP(buffer_release) = {0};
     struct reader in = {0};

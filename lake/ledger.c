@@ -82,7 +82,21 @@ static struct error *abandon(struct ledger *ledger, const struct round *round) {
     struct lake_state *after = successor_of(ledger->state, round);
     if (after->abandoned.count == MAX_ABANDONED) VEC_ERASE(&after->abandoned, 0, 1);
     VEC_PUSH(&after->abandoned, *round);
+    successor_put_off_plan(after);
     return decide(ledger, after);
+}
+
+/* A folder that is not mounted looks like a new table's. */
+static struct error *check_found(const struct ledger *ledger, const struct lake_state *found) {
+    const struct lake_state *known = ledger->state;
+    if (!id_equal(found->id, known->id) || found->format != known->format)
+        return error_new(ERR_MISMATCH, "%s holds another lake table", known->location);
+    if (found->last.number >= known->last.number && found->timestamp >= ledger->least_timestamp)
+        return NULL;
+    return error_new(ERR_NOT_FOUND,
+                     "%s lacks commits that were made there; bring it back, or remove lake.format "
+                     "and set it again for a new copy",
+                     known->location);
 }
 
 static struct error *read_state(struct ledger *ledger, struct round *open) {
@@ -90,12 +104,12 @@ static struct error *read_state(struct ledger *ledger, struct round *open) {
     struct lake_state *found;
     TRY(journal_read(ledger->objects, &found, open));
     if (!found) found = lake_state_new(known->id, known->format, known->location);
-    if (id_equal(found->id, known->id) && found->format == known->format) {
+    struct error *err = check_found(ledger, found);
+    if (err)
+        lake_state_unref(found);
+    else
         set_state(ledger, found);
-        return NULL;
-    }
-    lake_state_unref(found);
-    return error_new(ERR_MISMATCH, "%s holds another lake table", known->location);
+    return err;
 }
 
 struct error *ledger_recover(struct ledger *ledger) {

@@ -14,6 +14,7 @@ struct ledger {
     struct objects *objects;
     struct lake_state *state; /* A step replaces it; take a reference to keep one. */
     struct round round;       /* The last that was begun here. */
+    uint64_t least_timestamp; /* The caller may know that the lake has got so far. */
     bool is_in_doubt;         /* A round is unfinished: unless a step is under way, recover next. */
     bool may_roll_back;       /* It is open, and nothing has been done to commit it. */
 };
@@ -33,7 +34,8 @@ MUST_USE struct error *ledger_open(struct ledger *ledger, struct env *env, struc
 void ledger_close(struct ledger *ledger);
 
 /* Reads the state from the lake, finishes the last round, abandons one that is open, and removes
- * what abandoned rounds have left. It lists the table's folder if there are any. */
+ * what abandoned rounds have left. A lake that is behind what is known of it is ERR_NOT_FOUND. It
+ * lists the table's folder if there are any. */
 MUST_USE struct error *ledger_recover(struct ledger *ledger);
 
 /* The round has the wall time given, or a later one. A service takes the state's timestamp, name

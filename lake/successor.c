@@ -72,6 +72,13 @@ void successor_drop_plans(struct lake_state *after, size_t count) {
     after->plans.count = kept;
 }
 
+void successor_put_off_plan(struct lake_state *after) {
+    plan_list *plans = &after->plans;
+    if (plans->count == 0 || plans->items[0].kind != after->last.kind) return;
+    VEC_PUSH(plans, plans->items[0]);
+    VEC_ERASE(plans, 0, 1);
+}
+
 void successor_expire(struct lake_state *after, size_t commit_count) {
     VEC_ERASE(&after->commits, 0, commit_count);
     size_t kept = 0;

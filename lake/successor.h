@@ -17,6 +17,8 @@ struct lake_state *successor_of(const struct lake_state *state, const struct rou
 void successor_take_outcome(struct lake_state *after, const struct lake_state *before,
                             const struct task_outcome *outcome, struct file_changes *changes);
 void successor_drop_plans(struct lake_state *after, size_t count); /* The first of its kind. */
+/* Moves the first plan to the end if the round was to run it, lest one that fails stop all. */
+void successor_put_off_plan(struct lake_state *after);
 /* Takes out the oldest commits, and dooms the garbage that only they needed. */
 void successor_expire(struct lake_state *after, size_t commit_count);
 void successor_shed_details(struct lake_state *after);

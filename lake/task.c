@@ -18,8 +18,7 @@ void task_outcome_release(struct task_outcome *outcome) {
 }
 
 struct error *workshop_upload(struct workshop *workshop, const char *path, struct upload **out) {
-    if (workshop->begun.count == 0)
-        TRY(journal_check_open(workshop->objects, workshop->task->round.number));
+    TRY(journal_check_open(workshop->objects, workshop->task->round.number));
     VEC_PUSH(&workshop->begun, arena_text(&workshop->outcome->arena, slice_of_text(path)));
     return upload_begin(workshop->objects, path, out);
 }

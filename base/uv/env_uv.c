@@ -230,6 +230,8 @@ static size_t usual_loop_count(size_t cores) {
     return DIV_CEIL(cores, 2);
 }
 
+enum { LAKE_THREADS = 32 }; /* They mostly wait, and a tablet server limits its tasks itself. */
+
 struct error *env_uv_start(const struct env_uv_options *options, struct env **out) {
     size_t cores = uv_available_parallelism();
     size_t loop_count = options->loops ?: usual_loop_count(cores);
@@ -239,7 +241,7 @@ struct error *env_uv_start(const struct env_uv_options *options, struct env **ou
     pool_init(&process->pools[LANE_LOG], 1, 0);
     pool_init(&process->pools[LANE_FOREGROUND], MAX(cores, 2), 0);
     pool_init(&process->pools[LANE_BACKGROUND], MAX(cores / 2, 2), BACKGROUND_NICENESS);
-    pool_init(&process->pools[LANE_LAKE], MAX(cores / 2, 2), BACKGROUND_NICENESS);
+    pool_init(&process->pools[LANE_LAKE], MAX(cores, LAKE_THREADS), BACKGROUND_NICENESS);
     while (process->loop_count < loop_count) {
         struct error *err = add_loop(process, loop_count);
         if (err) {
