@@ -293,6 +293,8 @@ static struct error *alter_table(struct catalog *catalog, struct reader *in) {
         drop_tablets(catalog, table->ranges.items[change->dropped[i]]);
     for (size_t i = 0; i < change->added_count; i++) list_tablets(catalog, change->added[i]);
     table_change_apply(table, &decoded);
+    lake_records_retire(&catalog->lakes,
+                        (struct lake_key){table->id, settings_lake_format(table->traits.settings)});
     return NULL;
 }
 

@@ -47,7 +47,7 @@ void command_start_move(struct id tablet, struct id from, const struct server_re
                         uint64_t pinned_wall_us, struct buffer *out);
 void command_pin_tablet(struct id tablet, uint64_t pinned_wall_us, struct buffer *out);
 
-/* Puts the record in the place of any with its key and id, but for whether it purges. It adds none
+/* Puts the record in the place of any with its key and id, but for its flags. It adds none
  * for a table that is gone. */
 void command_keep_lake(const struct lake_record *record, struct buffer *out);
 void command_forget_lake(const struct lake_record *record, struct buffer *out);

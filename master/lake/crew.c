@@ -2,7 +2,8 @@
 
 #include "rpc/lake.h"
 
-enum { RETRY_MS = 50, PATIENCE_MS = 10000 };
+enum { RETRY_MS = 100, PATIENCE_MS = 10000 };
+enum { LEAST_TASK_MS = 60 * 60 * 1000, CRAWL_BYTES_PER_SECOND = 4 << 20, PASSES = 16 };
 
 static void dispatch(struct crew *crew);
 
@@ -33,6 +34,19 @@ static const struct tserver_entry *leading_server(const struct master *master,
     return can_take_orders(server, env_now_ms(master->env)) ? server : NULL;
 }
 
+/* Only against a task that hangs for good, so it allows for a queue and a crawl. */
+static uint64_t task_timeout_ms(const struct master *master, const struct tablet_record *tablet) {
+    int leader = roster_last_leader(&master->roster, tablet);
+    const struct report *report =
+        leader < 0 ? NULL : roster_replica(&master->roster, tablet, (size_t)leader);
+    uint64_t limit = settings_lake(tablet->table->traits.settings).policy.bytes_per_second
+                         ?: CRAWL_BYTES_PER_SECOND;
+    uint64_t bytes_per_second = MIN(limit, CRAWL_BYTES_PER_SECOND);
+    uint64_t timeout_ms =
+        LEAST_TASK_MS + (report ? report->bytes : 0) * PASSES * 1000 / bytes_per_second;
+    return MIN(timeout_ms, INT32_MAX);
+}
+
 static void fail(struct crew *crew, struct error *err) {
     if (crew->failure)
         error_free(err);
@@ -59,11 +73,13 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
     struct crew *crew = errand->crew;
     crew->out--;
     if (!err) err = crew->ops->take(crew->arg, reply->message);
-    if (!err)
+    bool is_refusal = reply && (error_is(err, ERR_BUSY) || error_is(err, ERR_UNAVAILABLE));
+    /* A server that is busy with other tables' tasks will come to this one. */
+    if (!err || (is_refusal && err->code == ERR_BUSY))
         crew->moved_ms = env_now_ms(crew->keeper->master->env);
-    else if (crew->ops->is_harmless || (reply && err->code == ERR_BUSY))
+    if (is_refusal || (err && crew->ops->is_harmless))
         put_off(errand, err);
-    else
+    else if (err)
         fail(crew, about(errand, err));
     dispatch(crew);
 }
@@ -88,8 +104,9 @@ static struct error *send_errand(struct crew *crew, struct errand *errand) {
         volunteer_call(&crew->keeper->volunteer, request, on_reply, errand);
     else
         rpc_channel_call(master_channel(master, &server->address), crew->ops->method, request,
-                         (struct rpc_options){.timeout_ms = crew->ops->timeout_ms}, on_reply,
-                         errand);
+                         (struct rpc_options){.timeout_ms = crew->ops->timeout_ms
+                                                                ?: task_timeout_ms(master, tablet)},
+                         on_reply, errand);
     return NULL;
 }
 
@@ -148,6 +165,7 @@ const void *crew_task_request(struct lake_task task, const struct tablet_record 
 
 struct error *crew_take_outcome(const void *reply, struct task_outcome *outcome) {
     const Puku__RunLakeTaskReply *answer = reply;
-    if (answer->refusal) return error_new(ERR_BUSY, "%s", answer->refusal);
+    if (answer->refusal)
+        return error_new(answer->is_busy ? ERR_BUSY : ERR_UNAVAILABLE, "%s", answer->refusal);
     return task_outcome_decode(pb_slice(answer->outcome), outcome);
 }

@@ -16,14 +16,14 @@ struct errand {
 
 struct crew_ops {
     const struct rpc_method *method;
-    bool needs_leader; /* Otherwise it is a task that any server, or a volunteer, can run. */
-    bool is_harmless;  /* It may be made again whatever became of it. */
-    size_t per_server; /* Calls that are out at once, on average. */
-    uint64_t timeout_ms;
+    bool needs_leader;   /* Otherwise it is a task that any server, or a volunteer, can run. */
+    bool is_harmless;    /* It may be made again whatever became of it. */
+    size_t per_server;   /* Calls that are out at once, on average. */
+    uint64_t timeout_ms; /* 0 for a task, whose limit follows its tablet's size. */
     /* The request of the errand with that index, from arena. */
     const void *(*request)(void *arg, size_t index, const struct tablet_record *tablet,
                            struct arena *arena);
-    /* A refusal is ERR_BUSY. */
+    /* A refusal is ERR_BUSY if it is for want of room, and otherwise ERR_UNAVAILABLE. */
     struct error *(*take)(void *arg, const void *reply);
 };
 

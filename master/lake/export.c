@@ -150,8 +150,11 @@ static void confirm(struct export *self) {
 static struct error *check_unaltered(const struct export *self) {
     const struct table *table = keeper_table(self->keeper);
     if (!table) return keeper_lost_table();
-    if (table->revision == self->revision) return NULL;
-    return error_new(ERR_BUSY, "the table was altered meanwhile");
+    bool is_same =
+        table->traits.schema == self->schema && table->tablets.count == self->tablets.count;
+    for (size_t i = 0; is_same && i < self->tablets.count; i++)
+        is_same = id_equal(table->tablets.items[i]->id, self->tablets.items[i]);
+    return is_same ? NULL : error_new(ERR_BUSY, "the table was altered meanwhile");
 }
 
 static const void *task_request(void *arg, size_t index, const struct tablet_record *tablet,

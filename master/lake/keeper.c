@@ -2,25 +2,25 @@
 
 #include "base/log.h"
 #include "base/timestamp.h"
-#include "master/lake/chores.h"
+#include "master/lake/agenda.h"
 #include "master/lake/hold.h"
 #include "master/lake/wish.h"
 
-enum {
-    REVIEW_MS = 1000,
-    FIRST_RETRY_MS = 100,
-    LAST_RETRY_MS = 30000,
-    QUIET_INTERVALS = 10, /* Without a change, after which all that is left is compacted. */
-};
+enum { FIRST_RETRY_MS = 100, LAST_RETRY_MS = 30000 };
 
 /* What it goes by */
 
-const struct table *keeper_table(const struct keeper *keeper) {
+const struct table *keeper_claimant(const struct keeper *keeper) {
     if (keeper->is_dismissed) return NULL;
     const struct table *table =
         map_get(&keeper->master->group.catalog.tables, id_slice(&keeper->key.table));
     return table && settings_lake_format(table->traits.settings) == keeper->key.format ? table
                                                                                        : NULL;
+}
+
+const struct table *keeper_table(const struct keeper *keeper) {
+    const struct lake_record *record = keeper_record(keeper);
+    return record && record->is_retired ? NULL : keeper_claimant(keeper);
 }
 
 const struct lake_record *keeper_record(const struct keeper *keeper) {
@@ -66,159 +66,14 @@ static uint64_t now_ms(const struct keeper *keeper) {
     return env_now_ms(keeper->master->env);
 }
 
-/* Choosing a step */
-
-static bool may_try(const struct keeper *keeper, enum duty duty) {
-    return now_ms(keeper) >= keeper->troubles[duty].retry_ms;
-}
-
-static struct keeper *step(struct keeper *keeper, enum duty duty) {
-    keeper->is_stepping = true;
-    keeper->duty = duty;
-    keeper->step_began_ms = now_ms(keeper);
-    return keeper;
-}
-
-static bool has_lingered(const struct keeper *keeper) {
-    return now_ms(keeper) >= keeper->forget_due_ms;
-}
-
-static bool may_get_strays(const struct keeper *keeper) {
-    return keeper->needs_recovery || keeper->state->abandoned.count;
-}
-
-/* It needs no recovery, which half a lake table might not allow. It comes again once no task can be
- * left that was at work. */
-static void purge(struct keeper *keeper) {
-    if (keeper->purges == (may_get_strays(keeper) ? 2 : 1)) {
-        chore_unregister(step(keeper, DUTY_LEDGER));
-    } else if (keeper->purges == 0 || has_lingered(keeper)) {
-        keeper->forget_due_ms = now_ms(keeper) + keeper->master->lakes.linger_ms;
-        keeper->purges++;
-        wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__PURGE);
-        chore_purge(step(keeper, DUTY_LEDGER));
-    }
-}
-
-static void retire(struct keeper *keeper) {
-    if (keeper->is_halted || !may_get_strays(keeper))
-        chore_unregister(step(keeper, DUTY_LEDGER));
-    else if (has_lingered(keeper))
-        chore_forget_abandoned(step(keeper, DUTY_LEDGER));
-}
-
-static void plan(struct keeper *keeper, const struct table *table, enum effort effort) {
-    keeper->planned_revision = table->revision + 1;
-    if (effort == EFFORT_COMPACT) keeper->quiet_since_ms = 0;
-    chore_plan(step(keeper, DUTY_SERVICE), effort);
-}
-
-/* Only if exports have found it so: while they fail, nobody knows. */
-static bool has_gone_quiet(const struct keeper *keeper, struct lake_settings settings) {
-    return keeper->quiet_since_ms && !keeper->troubles[DUTY_EXPORT].error &&
-           keeper->state->plans.count == 0 &&
-           keeper->exported_ms >= keeper->quiet_since_ms + QUIET_INTERVALS * settings.interval_ms;
-}
-
-/* The steps of upkeep that take no time. */
-static void tend(struct keeper *keeper, const struct table *table, struct lake_settings settings) {
-    bool may_clean =
-        settings.services != SERVE_STANDALONE &&
-        cleaning_due_wall_ms(keeper->state, settings.policy.keep_ms) <= keeper_wall_ms(keeper);
-    if (wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__COMPACT) || has_gone_quiet(keeper, settings))
-        plan(keeper, table, EFFORT_COMPACT);
-    else if (wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__CLUSTER))
-        plan(keeper, table, EFFORT_CLUSTER);
-    else if (keeper->planned_revision != table->revision + 1)
-        plan(keeper, table, EFFORT_AS_DUE);
-    else if (wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__CLEAN) || may_clean)
-        chore_clean(step(keeper, DUTY_SERVICE));
-    else if (keeper->state->abandoned.count && has_lingered(keeper))
-        chore_forget_abandoned(step(keeper, DUTY_SERVICE));
-}
-
-static uint64_t export_due_ms(const struct keeper *keeper, struct lake_settings settings) {
-    bool is_wanted = !keeper->exported_ms || keeper->troubles[DUTY_EXPORT].error ||
-                     wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__SYNC) ||
-                     wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH);
-    return is_wanted ? keeper->troubles[DUTY_EXPORT].retry_ms
-                     : keeper->exported_ms + settings.interval_ms;
-}
-
-/* Where both an export and plans are due, they take turns, unless services run inline. */
-static void work(struct keeper *keeper, const struct table *table) {
-    struct lake_settings settings = settings_lake(table->traits.settings);
-    if (may_try(keeper, DUTY_SERVICE)) tend(keeper, table, settings);
-    if (keeper->is_stepping) return;
-    bool may_export = export_due_ms(keeper, settings) <= now_ms(keeper);
-    bool may_serve = keeper->state->plans.count && may_try(keeper, DUTY_SERVICE) &&
-                     (settings.services != SERVE_STANDALONE || wishes_want_plans_run(keeper));
-    if (may_serve &&
-        (!may_export || keeper->has_just_exported || settings.services == SERVE_INLINE)) {
-        keeper->has_just_exported = false;
-        service_start(step(keeper, DUTY_SERVICE));
-    } else if (may_export) {
-        keeper->has_just_exported = true;
-        wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__SYNC);
-        bool afresh = wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH);
-        export_start(step(keeper, DUTY_EXPORT), afresh);
-    }
-}
-
-static bool open_ledger(struct keeper *keeper, const struct lake_record *record) {
-    struct env *env = keeper->master->env;
-    ledger_close(&keeper->ledger);
-    struct error *err =
-        ledger_open(&keeper->ledger, env, record->id, record->key.format, record->location);
-    if (err) env_post_done(env, keeper_step_done, step(keeper, DUTY_LEDGER), err);
-    return !err;
-}
-
-static void choose_step(struct keeper *keeper) {
-    const struct table *table = keeper_table(keeper);
-    const struct lake_record *record = keeper_record(keeper);
-    if (!record && (!table || keeper->ledger.state)) {
-        /* Its lake table has been retired. If the format was set again meanwhile, a new one
-         * follows. */
-        keeper_dismiss(keeper);
-        if (table) lakes_keeper(keeper->master, keeper->key);
-        return;
-    }
-    if (!may_try(keeper, DUTY_LEDGER)) return;
-    if (record && !keeper->ledger.objects && !open_ledger(keeper, record)) return;
-    if (!record)
-        chore_register(step(keeper, DUTY_LEDGER));
-    else if (record->purges)
-        purge(keeper);
-    else if (keeper->needs_recovery && !keeper->is_halted)
-        chore_recover(step(keeper, DUTY_LEDGER));
-    else if (!table)
-        retire(keeper);
-    else if (!keeper->is_halted)
-        work(keeper, table);
-}
-
 /* Life */
 
 static void keeper_free(struct keeper *keeper) {
-    for (enum duty duty = 0; duty < DUTY_COUNT; duty++) error_free(keeper->troubles[duty].error);
+    for (enum duty duty = 0; duty < DUTY_COUNT; duty++) trouble_clear(&keeper->troubles[duty]);
     env_timer_stop(keeper->master->env, &keeper->timer);
     lake_state_unref(keeper->state);
     ledger_close(&keeper->ledger);
     free(keeper);
-}
-
-static uint64_t next_review_ms(const struct keeper *keeper) {
-    uint64_t now = now_ms(keeper), next = now + REVIEW_MS;
-    const struct table *table = keeper_table(keeper);
-    const uint64_t due[] = {
-        table ? export_due_ms(keeper, settings_lake(table->traits.settings)) : 0,
-        keeper->troubles[DUTY_LEDGER].retry_ms,
-        keeper->troubles[DUTY_SERVICE].retry_ms,
-    };
-    for (size_t i = 0; i < COUNT_OF(due); i++)
-        if (due[i] > now) next = MIN(next, due[i]);
-    return next - now;
 }
 
 static void review(void *arg) {
@@ -229,8 +84,8 @@ static void review(void *arg) {
     }
     wishes_answer(keeper);
     hold_review(keeper);
-    env_timer_start(keeper->master->env, &keeper->timer, next_review_ms(keeper), review, keeper);
-    if (!keeper->is_stepping) choose_step(keeper);
+    env_timer_start(keeper->master->env, &keeper->timer, agenda_delay_ms(keeper), review, keeper);
+    if (!keeper->is_stepping) agenda_begin_step(keeper);
 }
 
 void keeper_wake(struct keeper *keeper) {
@@ -283,6 +138,8 @@ static void note_failure(struct keeper *keeper, struct error *err) {
     keeper->is_halted = err->code == ERR_MISMATCH;
     keeper->needs_recovery |= keeper->ledger.is_in_doubt;
     keeper->planned_revision = 0;
+    if (keeper->duty == DUTY_PLAN) keeper->quiet_since_ms = now_ms(keeper) + 1;
+    if (keeper->duty == DUTY_SERVICE) keeper->has_just_exported = false;
     keeper->purges = 0;
 }
 
@@ -292,8 +149,7 @@ void keeper_step_done(void *arg, struct error *err) {
     if (err) {
         note_failure(keeper, err);
     } else {
-        error_free(keeper->troubles[keeper->duty].error);
-        keeper->troubles[keeper->duty] = (struct trouble){0};
+        trouble_clear(&keeper->troubles[keeper->duty]);
         if (keeper->duty == DUTY_EXPORT) keeper->exported_ms = keeper->step_began_ms + 1;
         take_state(keeper);
     }

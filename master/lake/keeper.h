@@ -13,13 +13,18 @@
 #include "master/state.h"
 
 /* Each fails and backs off by itself, so a service that keeps failing stops no export. */
-enum duty { DUTY_LEDGER, DUTY_EXPORT, DUTY_SERVICE, DUTY_COUNT };
+enum duty { DUTY_LEDGER, DUTY_EXPORT, DUTY_PLAN, DUTY_SERVICE, DUTY_CLEAN, DUTY_COUNT };
 
 struct trouble {
     struct error *error; /* NULL if the last try worked. */
     unsigned tries;
     uint64_t retry_ms;
 };
+
+static inline void trouble_clear(struct trouble *trouble) {
+    error_free(trouble->error);
+    *trouble = (struct trouble){0};
+}
 
 struct keeper {
     struct master *master;
@@ -37,7 +42,7 @@ struct keeper {
     bool is_halted; /* By a foreign writer, until an operator asks again. */
     bool is_dismissed;
 
-    /* keeper.c */
+    /* agenda.c */
     bool is_stepping, has_just_exported;
     unsigned purges; /* That have been begun. */
     enum duty duty;  /* Of the step. */
@@ -48,7 +53,8 @@ struct keeper {
     uint64_t forget_due_ms; /* When the tasks of abandoned rounds have had the time to end. */
     struct timer timer;
 
-    bool is_recording; /* hold.c */
+    bool is_recording;        /* hold.c */
+    unsigned round_doublings; /* service.c */
 };
 
 struct keeper *keeper_new(struct master *master, struct lake_key key);
@@ -56,8 +62,10 @@ void keeper_wake(struct keeper *keeper);
 /* Takes it out of the master's lakes. It fails its wishes, and frees itself after its step. */
 void keeper_dismiss(struct keeper *keeper);
 
-/* Both are good until the catalog next changes, and NULL if there is none. The table is none also
- * if it asks for another format, or if the keeper has been dismissed. */
+/* These are good until the catalog next changes, and NULL if there is none or the keeper has been
+ * dismissed. The claimant is the table if it asks for this format; it is the keeper's table unless
+ * it did not for a time, and so wants a new copy. */
+const struct table *keeper_claimant(const struct keeper *keeper);
 const struct table *keeper_table(const struct keeper *keeper);
 const struct lake_record *keeper_record(const struct keeper *keeper);
 /* The table's, with the clustering if schema, which may be NULL, has all of its columns. */

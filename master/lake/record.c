@@ -1,5 +1,7 @@
-/*     lake:  table id | format (u8) | id | location | purges (u8) | hold | exported | current */
+/*     lake:  table id | format (u8) | id | location | flags (u8) | hold | exported | current */
 #include "master/lake/record.h"
+
+enum { PURGES = 1, IS_RETIRED = 2 };
 
 static struct lake_record *record_at(struct lake_key key, struct id id, struct slice location) {
     struct lake_record *record = xcalloc(1, sizeof *record + location.size + 1);
@@ -22,7 +24,7 @@ void lake_record_encode(const struct lake_record *record, struct buffer *out) {
     put_u8(out, record->key.format);
     put_id(out, record->id);
     put_sized(out, slice_of_text(record->location));
-    put_u8(out, record->purges);
+    put_u8(out, (record->purges ? PURGES : 0) | (record->is_retired ? IS_RETIRED : 0));
     put_varint(out, record->hold_ms);
     put_varint(out, record->exported);
     put_varint(out, record->current);
@@ -33,7 +35,9 @@ struct lake_record *lake_record_decode(struct reader *in) {
     key.format = read_u8(in);
     struct id id = read_id(in);
     struct lake_record *record = record_at(key, id, read_sized(in));
-    record->purges = read_u8(in);
+    uint8_t flags = read_u8(in);
+    record->purges = flags & PURGES;
+    record->is_retired = flags & IS_RETIRED;
     record->hold_ms = read_varint(in);
     record->exported = read_varint(in);
     record->current = read_varint(in);
@@ -46,7 +50,8 @@ struct lake_record *lake_record_decode(struct reader *in) {
 void lake_records_keep(struct map *records, struct lake_record *record, bool may_add) {
     if (!record) return;
     const struct lake_record *old = map_get(records, lake_key_slice(&record->key));
-    if (old) record->purges = old->purges;
+    record->purges |= old && old->purges;
+    record->is_retired |= old && old->is_retired;
     bool applies = old ? id_equal(old->id, record->id) : may_add;
     free(applies ? map_put(records, lake_key_slice(&record->key), record) : record);
 }
@@ -57,6 +62,13 @@ void lake_records_forget(struct map *records, struct lake_record *record) {
     if (old && id_equal(old->id, record->id))
         free(map_remove(records, lake_key_slice(&record->key)));
     free(record);
+}
+
+void lake_records_retire(struct map *records, struct lake_key kept) {
+    for (struct lake_key key = {kept.table, 1}; key.format <= LAKE_LAST_FORMAT; key.format++) {
+        struct lake_record *record = map_get(records, lake_key_slice(&key));
+        if (record && key.format != kept.format) record->is_retired = true;
+    }
 }
 
 void lake_records_purge(struct map *records, struct id table) {

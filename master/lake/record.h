@@ -16,6 +16,7 @@ struct lake_key {
 struct lake_record {
     struct lake_key key;
     struct id id;
+    bool is_retired; /* Its table has asked for another format, or none, at some time. */
     bool purges;
     uint64_t hold_ms; /* Of history, for its sake. */
     /* The table was the same at these two timestamps, so a lake that holds the first can go on from
@@ -37,6 +38,7 @@ struct lake_record *lake_record_decode(struct reader *in); /* NULL after an over
  * NULL through. */
 void lake_records_keep(struct map *records, struct lake_record *record, bool may_add);
 void lake_records_forget(struct map *records, struct lake_record *record);
+void lake_records_retire(struct map *records, struct lake_key kept); /* Its table's others. */
 void lake_records_purge(struct map *records, struct id table);
 
 uint64_t lake_records_hold_ms(const struct map *records, struct id table); /* The longest. */

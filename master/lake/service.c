@@ -1,9 +1,12 @@
-/* A round of a service: runs the first few plans of one kind on whichever tablet servers. It is
- * kept to a couple of files for each server, since the next export waits for it. */
+/* A round of a service: runs the first few plans of one kind on whichever tablet servers.
+ *
+ * The next export waits for it, while each round stores the whole state. So a round starts at a
+ * couple of files for each server, and doubles while it takes under a quarter of the interval.
+ * After a failure it is one plan, which tells a bad plan from the rest. */
 #include "master/lake/crew.h"
 #include "rpc/lake.h"
 
-enum { FILES_PER_SERVER = 2, PLANS_PER_SERVER = 32 };
+enum { FILES_PER_SERVER = 2, PLANS_PER_SERVER = 32, MAX_DOUBLINGS = 8 };
 
 struct service {
     struct keeper *keeper;
@@ -29,9 +32,11 @@ static void choose_plans(struct service *self) {
     const struct master *master = self->keeper->master;
     const struct lake_state *state = self->keeper->state;
     size_t servers = volunteer_is_present(&self->keeper->volunteer) ? 1 : crew_live_servers(master);
-    uint64_t bytes = 0, limit = servers * FILES_PER_SERVER * self->policy.file_bytes;
+    size_t shares = servers << self->keeper->round_doublings;
+    size_t most = self->keeper->troubles[DUTY_SERVICE].error ? 1 : shares * PLANS_PER_SERVER;
+    uint64_t bytes = 0, limit = shares * FILES_PER_SERVER * self->policy.file_bytes;
     VEC_EACH (plan, &state->plans) {
-        if (bytes >= limit || self->plans.count == servers * PLANS_PER_SERVER) break;
+        if (bytes >= limit || self->plans.count == most) break;
         if (plan->kind != self->kind) continue;
         self->plan_count++;
         if (!map_get(&master->group.catalog.tablets, id_slice(&plan->tablet))) continue;
@@ -69,7 +74,18 @@ static struct error *commit_round(void *arg) {
     return ledger_commit(ledger, &harvest, &self->policy);
 }
 
+static void size_next_round(struct keeper *keeper, size_t plans_left) {
+    const struct table *table = keeper_table(keeper);
+    uint64_t interval_ms = table ? settings_lake(table->traits.settings).interval_ms : 0;
+    uint64_t took_ms = env_now_ms(keeper->master->env) - keeper->step_began_ms;
+    if (plans_left == 0 || took_ms > interval_ms)
+        keeper->round_doublings = 0;
+    else if (took_ms < interval_ms / 4 && keeper->round_doublings < MAX_DOUBLINGS)
+        keeper->round_doublings++;
+}
+
 static void finish(struct service *self, struct error *err) {
+    size_next_round(self->keeper, err ? 0 : self->keeper->ledger.state->plans.count);
     keeper_step_done(self->keeper,
                      error_wrap(err, "could not run a %s", round_kind_name(self->kind)));
     task_outcome_release(&self->outcome);

@@ -62,8 +62,12 @@ static void end(struct keeper *keeper, struct wish *wish, struct error *err) {
 
 /* Whether the step that has ended is one that the wish cannot do without. */
 static bool depends_on_step(const struct keeper *keeper, const struct wish *wish) {
-    if (wish->work == PUKU__LAKE_REQUEST__WORK__NONE) return !keeper_record(keeper);
-    bool awaits_this_service = keeper->duty == DUTY_SERVICE && wish->stage == WISH_STEPPED;
+    const struct lake_record *record = keeper_record(keeper);
+    if (wish->work == PUKU__LAKE_REQUEST__WORK__NONE) return !record;
+    if (record && record->is_retired && !record->purges)
+        return false; /* It is for the next copy. */
+    bool awaits_this_service =
+        (keeper->duty == DUTY_SERVICE || keeper->duty == DUTY_PLAN) && wish->stage == WISH_STEPPED;
     return keeper->duty == DUTY_LEDGER || keeper->is_halted || wish->stage == WISH_IN_STEP ||
            awaits_this_service;
 }
@@ -131,10 +135,11 @@ static bool is_fulfilled(const struct keeper *keeper, const struct wish *wish) {
 void wishes_answer(struct keeper *keeper) {
     const struct lake_record *record = keeper_record(keeper);
     LIST_EACH (wish, &keeper->wishes, struct wish, link) {
-        if (record && is_fulfilled(keeper, wish)) {
+        bool is_purge = wish->work == PUKU__LAKE_REQUEST__WORK__PURGE;
+        if (record && (is_purge || !record->is_retired) && is_fulfilled(keeper, wish)) {
             describe(keeper, record, wish->request);
             end(keeper, wish, NULL);
-        } else if (!keeper_table(keeper) && wish->work != PUKU__LAKE_REQUEST__WORK__PURGE) {
+        } else if (!keeper_claimant(keeper) && !is_purge) {
             end(keeper, wish, keeper_lost_table());
         } else if (env_now_ms(keeper->master->env) >= wish->request->call->deadline_ms) {
             end(keeper, wish, error_new(ERR_TIMEOUT, "the work goes on"));

@@ -37,7 +37,7 @@ struct error *op_lake(struct request *request) {
     const Puku__LakeRequest *in = request->in;
     struct keeper *keeper;
     TRY(find_keeper(request, in->table_name, &keeper));
-    const struct table *table = keeper_table(keeper);
+    const struct table *table = keeper_claimant(keeper);
     TRY(check_work(table, in->work));
     if (in->work == PUKU__LAKE_REQUEST__WORK__PURGE) TRY(drop_and_purge(request, table));
     return wish_add(keeper, request, in->work);

@@ -185,6 +185,48 @@ def test_the_export_catches_up_after_the_lake_was_down(make_table, max_hold):
 
 
 @both_formats
+def test_a_copy_that_is_gone_is_not_begun_again_in_place(make_table):
+    table = make_table()
+    table.load("id,n", [(1, 1)])
+    table.lake("sync")
+    Path(table.location).rename(f"{table.location}.aside")
+    table.load("id,n", [(2, 2)])
+    assert "lacks commits" in table.cluster.puku("lake", "sync", table.name, status=1).stderr
+    assert not [name for name in table.files() if not name.startswith("_puku/")]
+
+    table.set({"lake.format": ""})
+    table.set({"lake.format": table.format})
+    table.lake("sync")
+    assert table.status()["location"] != table.location
+    table.location = table.status()["location"]
+    assert_in_step(table, 2)
+
+
+@both_formats
+def test_a_plan_that_fails_stops_neither_exports_nor_other_plans(make_table):
+    table = make_table()
+    table.load("id,n", [(key, 1) for key in range(30)])
+    table.lake("sync")
+    damaged = Path(table.location) / next(n for n in table.files() if n.endswith(".parquet"))
+    table.load("id,n", [(key, 2) for key in range(0, 30, 2)])
+    table.lake("sync")
+    sound = damaged.read_bytes()
+    damaged.write_bytes(sound[::-1])
+    table.set({"lake.services": "inline"})
+    wait_for("the other plans", lambda: table.status()["pending_plans"] == 1)
+    wait_for("the error", lambda: damaged.name in (table.status()["last_error"] or ""))
+    exports = kinds(table).count("export")
+    table.load("id,n", [(100, 1)])
+    table.set({"lake.interval": "100ms"})
+    wait_for("an export", lambda: kinds(table).count("export") > exports)
+
+    damaged.write_bytes(sound)
+    table.lake("compact")
+    assert table.status()["last_error"] is None
+    assert_in_step(table, 31)
+
+
+@both_formats
 def test_servers_are_killed_under_exports(start_cluster, tmp_path, lake_format):
     cluster = start_cluster(masters=3, master_flags=lake_flags(tmp_path / "lake"))
     settings = {"lake.interval": "100ms", "lake.services": "background", "lake.file-size": "4K"}

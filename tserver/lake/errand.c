@@ -20,6 +20,7 @@ static struct tserver *tserver_of(const struct errand *errand) {
 static void refuse(struct errand *errand, struct error *err) {
     Puku__RunLakeTaskReply reply = PUKU__RUN_LAKE_TASK_REPLY__INIT;
     reply.refusal = err->text;
+    PB_SET(&reply, is_busy, err->code == ERR_BUSY);
     schema_unref(errand->task.schema);
     rpc_call_reply(errand->call, &reply);
     error_free(err);
