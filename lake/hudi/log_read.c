@@ -40,16 +40,8 @@ static void mark_rows(struct batch *batch, uint8_t is_deleted) {
 /* Updates */
 
 static struct error *open_updates(struct block_input *self) {
-    const struct row_layout *layout = self->layout;
-    size_t own = layout->schema->column_count, count = own + layout->further_count;
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct parquet_field *fields = ARENA_NEW(&arena, struct parquet_field, count);
-    for (size_t i = 0; i < own; i++) fields[i] = parquet_field_of(&layout->schema->columns[i]);
-    for (size_t i = own; i < count; i++) {
-        const struct further_column *further = &layout->further[i - own];
-        fields[i] = (struct parquet_field){
-            (int32_t)further->field_id, "", {.type = further->type, .nullable = further->nullable}};
-    }
+    size_t count;
+    struct parquet_field *fields AUTO_FREE = row_layout_fields(self->layout, &count);
     struct parquet_source source = parquet_source_of_object(
         self->objects, self->path, self->log.parquet_start, self->log.parquet_size);
     return parquet_open(source, fields, count, self->input.memory_bytes / 2, &self->parquet);

@@ -99,20 +99,13 @@ static void put_delete_block(struct draft *self) {
     hudi_block_end(out, block);
 }
 
-static size_t row_bytes(const struct batch *batch, size_t row) {
-    size_t bytes = 0;
-    for (size_t i = 0; i < batch->column_count; i++)
-        bytes += vector_cell(&batch->columns[i], row).size;
-    return bytes;
-}
-
 /* Takes a few of the matches from *next on. */
 static struct error *add_changes(struct draft *self, const match_list *matches, size_t *next) {
     uint32_t updates[STEP_ROWS];
     size_t count = 0, end = MIN(matches->count, *next + STEP_ROWS);
     for (size_t bytes = 0; *next < end && bytes < STEP_BYTES; ++*next) {
         uint32_t row = matches->items[*next].row;
-        bytes += row_bytes(&self->chunk->rows, row);
+        bytes += batch_range_size(&self->chunk->rows, row, 1);
         if (row_is_deleted(&self->chunk->rows, row))
             add_delete(self, key_at(&self->chunk->keys, row));
         else

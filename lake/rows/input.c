@@ -40,10 +40,9 @@ struct error *base_file_open(struct objects *objects, const struct file_group *g
                      file->path, rows, file->rows);
 }
 
-static struct error *start(struct base_input *self, const struct batch *model) {
-    const struct row_layout *layout = &self->layout;
-    size_t count = layout->schema->column_count + layout->further_count;
-    struct parquet_field *fields AUTO_FREE = xcalloc(count, sizeof *fields), *next = fields;
+struct parquet_field *row_layout_fields(const struct row_layout *layout, size_t *count) {
+    *count = layout->schema->column_count + layout->further_count;
+    struct parquet_field *fields = xcalloc(*count, sizeof *fields), *next = fields;
     for (size_t i = 0; i < layout->schema->column_count; i++)
         *next++ = parquet_field_of(&layout->schema->columns[i]);
     for (size_t i = 0; i < layout->further_count; i++) {
@@ -51,6 +50,12 @@ static struct error *start(struct base_input *self, const struct batch *model) {
         *next++ = (struct parquet_field){
             (int32_t)column.field_id, "", {.type = column.type, .nullable = column.nullable}};
     }
+    return fields;
+}
+
+static struct error *start(struct base_input *self, const struct batch *model) {
+    size_t count;
+    struct parquet_field *fields AUTO_FREE = row_layout_fields(&self->layout, &count);
     TRY(base_file_open(self->objects, self->group, fields, count,
                        MIN(self->input.memory_bytes / 4, MAX_READ_AHEAD_BYTES), &self->reader));
     if (!self->dead.mark) return NULL;

@@ -33,6 +33,8 @@ struct dead_rows {
  * by field id. dead.mark may be NULL. Copies layout, and borrows the rest. */
 struct row_input *base_input_new(struct workshop *workshop, const struct row_layout *layout,
                                  const struct file_group *group, struct dead_rows dead);
+/* Those by which a layout's rows are read from a file. The caller frees them. */
+struct parquet_field *row_layout_fields(const struct row_layout *layout, size_t *count);
 /* Blocks. As parquet_open, for a group's base file. */
 MUST_USE struct error *base_file_open(struct objects *objects, const struct file_group *group,
                                       const struct parquet_field *fields, size_t field_count,
