@@ -8,7 +8,7 @@
 #include "lake/hudi/block.h"
 #include "lake/hudi/model.h"
 
-enum { FEWEST_COMMITS = 10, MOST_COMMITS = 500 }; /* In one archive. */
+enum { MOST_COMMITS = 500 }; /* In one archive. */
 
 /* clang-format off */
 #define COMMIT_FIELDS(stat)                                                                        \
@@ -113,6 +113,13 @@ struct due {
     size_t file_count, commit_count;
 };
 
+/* Until then no commit has expired, and the one that opens the table stays too. */
+static bool was_cleaned(const struct hudi_timeline *timeline) {
+    VEC_EACH (file, &timeline->files)
+        if (slice_is(file->action, hudi_action_name(HUDI_CLEAN, HUDI_COMPLETED))) return true;
+    return false;
+}
+
 static struct due find_due(const struct hudi_timeline *timeline, const struct lake_state *state) {
     uint64_t keep_wall_ms = state->commits.items[0].wall_ms;
     VEC_EACH (round, &state->abandoned) keep_wall_ms = MIN(keep_wall_ms, round->wall_ms);
@@ -144,10 +151,9 @@ static struct error *write_archive(const struct hudi_timeline *timeline, struct 
 
 struct error *hudi_archive(const struct hudi_timeline *timeline, struct objects *objects,
                            const struct lake_state *state, const struct round *round) {
-    if (state->commits.count == 0) return NULL;
+    if (state->commits.count == 0 || !was_cleaned(timeline)) return NULL;
     struct due due = find_due(timeline, state);
-    if (due.commit_count < FEWEST_COMMITS) return NULL;
-    TRY(write_archive(timeline, due, objects, round));
+    if (due.commit_count) TRY(write_archive(timeline, due, objects, round));
     for (size_t i = 0; i < due.file_count; i++)
         TRY(objects_remove(objects, timeline->files.items[i].path));
     return NULL;

@@ -14,6 +14,6 @@
 
 #include "lake/hudi/timeline.h"
 
-/* Blocks. Does nothing until a few commits are due. The state's last round has been published. */
+/* Blocks. The state's last round has been published. */
 MUST_USE struct error *hudi_archive(const struct hudi_timeline *timeline, struct objects *objects,
                                     const struct lake_state *state, const struct round *round);

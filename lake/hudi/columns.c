@@ -40,9 +40,9 @@ struct slice hudi_fold_name(const char *name, struct arena *arena) {
 }
 
 static unsigned take_code_point(struct reader *in) {
-    struct slice bytes = read_bytes(in, utf8_first_size(in->rest) ?: 1);
-    unsigned code = bytes.size == 1 ? bytes.data[0] : bytes.data[0] & (0x7fU >> bytes.size);
-    for (size_t i = 1; i < bytes.size; i++) code = code << 6 | (bytes.data[i] & 0x3f);
+    size_t size = utf8_first_size(in->rest);
+    unsigned code = read_u8(in) & (size > 1 ? 0x7fU >> size : 0xff);
+    for (size_t i = 1; i < size; i++) code = code << 6 | (read_u8(in) & 0x3f);
     return code;
 }
 

@@ -157,11 +157,30 @@ static struct error *take_step(struct objects *objects, const struct hudi_step *
     UNREACHABLE();
 }
 
+/* A deposed master may publish a commit that has been archived since. The timeline would then start
+ * earlier, with a gap, and readers would drop the files of the commits in that gap. Only a commit's
+ * requested file tells that it belongs there. */
+static struct error *check_still_active(struct objects *objects, const struct round *commit) {
+    uint64_t wall_ms = commit->wall_ms;
+    enum hudi_action begun = hudi_action_of(commit->kind);
+    const enum hudi_action in_order_of_making[] = {begun, HUDI_REPLACECOMMIT};
+    for (size_t i = 0; i < COUNT_OF(in_order_of_making); i++) {
+        bool exists;
+        TRY(objects_exists(
+            objects, hudi_timeline_path_of(wall_ms, in_order_of_making[i], HUDI_REQUESTED).text,
+            &exists));
+        if (exists) return NULL;
+    }
+    TRY(objects_remove(objects, hudi_timeline_path_of(wall_ms, begun, HUDI_COMPLETED).text));
+    return hudi_commit_is_gone(slice_of_text(hudi_instant_of(wall_ms).text));
+}
+
 static struct error *publish(struct objects *objects, const struct lake_state *state) {
     struct hudi_own own CLEANUP(hudi_own_release) = {0};
     TRY(hudi_own_decode(state, &own));
+    TRY(check_still_active(objects, &VEC_LAST(&state->commits)));
     VEC_EACH (step, &own.steps) TRY(take_step(objects, step));
-    return NULL;
+    return check_still_active(objects, &VEC_LAST(&state->commits));
 }
 
 /* Rolling back */

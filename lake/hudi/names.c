@@ -33,17 +33,29 @@ struct hudi_file_id hudi_file_id_of(struct id group) {
     return out;
 }
 
+struct mark {
+    char text[40];
+};
+
+/* All that a log's name says of its round. Hudi takes each part for a 32-bit integer. */
+static struct mark mark_of(const struct round *round) {
+    struct mark out;
+    snprintf(out.text, sizeof out.text, "-%" PRIu64 "-%" PRIu64, round->number,
+             round->wall_ms % 1000000000);
+    return out;
+}
+
 const char *hudi_base_path(const struct lake_task *task, struct id group, struct arena *arena) {
-    return arena_format(arena, "%s_%" PRIu32 "-%" PRIu64 "-0_%s" BASE_SUFFIX,
-                        hudi_file_id_of(group).text, task->number, task->round.number,
+    return arena_format(arena, "%s_%" PRIu32 "%s_%s" BASE_SUFFIX, hudi_file_id_of(group).text,
+                        task->number, mark_of(&task->round).text,
                         hudi_instant_of(task->round.wall_ms).text);
 }
 
 const char *hudi_log_path(const struct lake_task *task, const struct file_group *group,
                           struct arena *arena) {
-    return arena_format(arena, ".%s_%s.log.%zu_%" PRIu32 "-%" PRIu64 "-0",
-                        hudi_file_id_of(group->id).text, hudi_base_instant(group).text,
-                        group->amendment_count + 1, task->number, task->round.number);
+    return arena_format(arena, ".%s_%s.log.%zu_%" PRIu32 "%s", hudi_file_id_of(group->id).text,
+                        hudi_base_instant(group).text, group->amendment_count + 1, task->number,
+                        mark_of(&task->round).text);
 }
 
 const char *hudi_scratch_prefix(const struct lake_task *task, struct arena *arena) {
@@ -51,14 +63,9 @@ const char *hudi_scratch_prefix(const struct lake_task *task, struct arena *aren
                         hudi_instant_of(task->round.wall_ms).text, task->number);
 }
 
-PRINTF(2, 3) static bool ends_with(const char *path, const char *format, ...) {
-    struct buffer suffix CLEANUP(buffer_release) = {0};
-    va_list args;
-    va_start(args, format);
-    buffer_vformat(&suffix, format, args);
-    va_end(args);
-    size_t size = strlen(path);
-    return size >= suffix.size && memcmp(path + size - suffix.size, suffix.data, suffix.size) == 0;
+static bool ends_with(const char *text, const char *suffix) {
+    size_t size = strlen(text), tail = strlen(suffix);
+    return size >= tail && strcmp(text + size - tail, suffix) == 0;
 }
 
 bool hudi_is_of_round(const char *path, const struct round *round) {
@@ -66,9 +73,8 @@ bool hudi_is_of_round(const char *path, const struct round *round) {
     if (slice_skip(&rest, SCRATCH_PREFIX))
         return slice_starts_with(rest, hudi_instant_of(round->wall_ms).text);
     if (strchr(path, '/')) return false;
-    if (path[0] == '.')
-        return strstr(path, ".log.") && ends_with(path, "-%" PRIu64 "-0", round->number);
-    return ends_with(path, "_%s" BASE_SUFFIX, hudi_instant_of(round->wall_ms).text);
+    if (path[0] == '.') return strstr(path, ".log.") && ends_with(path, mark_of(round).text);
+    return ends_with(path, BASE_SUFFIX) && strstr(path, hudi_instant_of(round->wall_ms).text);
 }
 
 enum hudi_action hudi_action_of(enum round_kind kind) {

@@ -1,11 +1,12 @@
 /* names.h: what a Hudi table's files are called. Readers learn most of a table from these alone.
  *
- *     FILEID_TASK-ROUND-0_INSTANT.parquet         a base file
- *     .FILEID_BASEINSTANT.log.N_TASK-ROUND-0      the Nth log of that base file
+ *     FILEID_TASK-ROUND-MS_INSTANT.parquet        a base file
+ *     .FILEID_BASEINSTANT.log.N_TASK-ROUND-MS     the Nth log of that base file
  *     .hoodie/INSTANT.ACTION[.STATE]              the timeline
  *     .hoodie/.temp/INSTANT-TASK-N                what a task sorts through
  *
  * FILEID is a group's id as a UUID, then "-0". INSTANT is a wall time, as yyyyMMddHHmmssSSS in UTC.
+ * MS is the last nine digits of the round's, so that a number alone claims no file.
  * Threads: any. */
 #pragma once
 

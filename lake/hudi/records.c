@@ -63,20 +63,22 @@ static void set_record_keys(struct vector *out, const struct vector *keys) {
 
 /* Records */
 
-static void set_constant(struct hudi_records *self, enum hudi_meta meta, struct slice value) {
-    vector_clear(&self->meta[meta]);
-    vector_append(&self->meta[meta], cell_of(value));
+static void set_constant(struct hudi_records *records, enum hudi_meta meta, struct slice value) {
+    vector_clear(&records->meta[meta]);
+    vector_append(&records->meta[meta], cell_of(value));
 }
 
-static void set_constants(struct hudi_records *self) {
-    const struct lake_task *task = self->task;
+static void set_constants(struct hudi_records *records) {
+    const struct lake_task *task = records->task;
     struct hudi_instant instant = hudi_instant_of(task->round.wall_ms);
     /* Readers need it only to order a key's records within one commit, and there is just one. */
-    const char *seqno = arena_format(&self->arena, "%s_%" PRIu32 "_0", instant.text, task->number);
-    set_constant(self, HUDI_COMMIT_TIME, slice_of_text(instant.text));
-    set_constant(self, HUDI_COMMIT_SEQNO, slice_of_text(seqno));
-    set_constant(self, HUDI_PARTITION_PATH, slice_of_text(""));
-    set_constant(self, HUDI_COMMIT_MS, slice_of(&task->round.wall_ms, sizeof task->round.wall_ms));
+    const char *seqno =
+        arena_format(&records->arena, "%s_%" PRIu32 "_0", instant.text, task->number);
+    set_constant(records, HUDI_COMMIT_TIME, slice_of_text(instant.text));
+    set_constant(records, HUDI_COMMIT_SEQNO, slice_of_text(seqno));
+    set_constant(records, HUDI_PARTITION_PATH, slice_of_text(""));
+    set_constant(records, HUDI_COMMIT_MS,
+                 slice_of(&task->round.wall_ms, sizeof task->round.wall_ms));
 }
 
 static struct row_layout layout_of(const struct lake_task *task, struct arena *arena) {
@@ -91,38 +93,38 @@ static struct row_layout layout_of(const struct lake_task *task, struct arena *a
     return (struct row_layout){task->schema, further, COUNT_OF(carried), .marks_deleted = true};
 }
 
-void hudi_records_init(struct hudi_records *self, const struct lake_task *task) {
-    *self = (struct hudi_records){.task = task};
-    self->columns = hudi_columns_of(task->schema, &self->arena);
-    self->options = hudi_parquet_options(&self->columns, &self->arena);
-    self->layout = layout_of(task, &self->arena);
-    self->dressed.column_count = self->columns.count;
-    self->dressed.columns = ARENA_NEW(&self->arena, struct vector, self->columns.count);
-    vector_init(&self->keys, PHYS_BYTES, false);
+void hudi_records_init(struct hudi_records *records, const struct lake_task *task) {
+    *records = (struct hudi_records){.task = task};
+    records->columns = hudi_columns_of(task->schema, &records->arena);
+    records->options = hudi_parquet_options(&records->columns, &records->arena);
+    records->layout = layout_of(task, &records->arena);
+    records->dressed.column_count = records->columns.count;
+    records->dressed.columns = ARENA_NEW(&records->arena, struct vector, records->columns.count);
+    vector_init(&records->keys, PHYS_BYTES, false);
     for (enum hudi_meta meta = 0; meta < HUDI_META_COUNT; meta++)
-        vector_init(&self->meta[meta], hudi_meta_field(meta).column.physical, false);
-    set_constants(self);
+        vector_init(&records->meta[meta], hudi_meta_field(meta).column.physical, false);
+    set_constants(records);
 }
 
-void hudi_records_release(struct hudi_records *self) {
-    for (size_t i = 0; i < HUDI_META_COUNT; i++) vector_release(&self->meta[i]);
-    vector_release(&self->keys);
-    arena_release(&self->arena);
+void hudi_records_release(struct hudi_records *records) {
+    for (size_t i = 0; i < HUDI_META_COUNT; i++) vector_release(&records->meta[i]);
+    vector_release(&records->keys);
+    arena_release(&records->arena);
 }
 
-const struct batch *hudi_records_dress(struct hudi_records *self, const struct batch *rows,
+const struct batch *hudi_records_dress(struct hudi_records *records, const struct batch *rows,
                                        const char *file_name) {
-    const struct schema *schema = self->task->schema;
-    vector_clear(&self->keys);
-    batch_keys(schema, rows, &self->keys);
-    set_record_keys(&self->meta[HUDI_RECORD_KEY], &self->keys);
-    set_constant(self, HUDI_FILE_NAME, slice_of_text(file_name));
+    const struct schema *schema = records->task->schema;
+    vector_clear(&records->keys);
+    batch_keys(schema, rows, &records->keys);
+    set_record_keys(&records->meta[HUDI_RECORD_KEY], &records->keys);
+    set_constant(records, HUDI_FILE_NAME, slice_of_text(file_name));
 
-    struct vector *columns = self->dressed.columns;
-    memcpy(columns, self->meta, sizeof self->meta);
+    struct vector *columns = records->dressed.columns;
+    memcpy(columns, records->meta, sizeof records->meta);
     memcpy(columns + HUDI_META_COUNT, rows->columns, schema->column_count * sizeof *columns);
-    for (size_t i = 0; i < self->layout.further_count; i++)
+    for (size_t i = 0; records->layout.further && i < COUNT_OF(carried); i++)
         columns[carried[i]] = rows->columns[schema->column_count + i];
-    self->dressed.row_count = rows->row_count;
-    return &self->dressed;
+    records->dressed.row_count = rows->row_count;
+    return &records->dressed;
 }

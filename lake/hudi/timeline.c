@@ -42,6 +42,11 @@ void hudi_timeline_release(struct hudi_timeline *timeline) {
     arena_release(&timeline->arena);
 }
 
+struct error *hudi_commit_is_gone(struct slice instant) {
+    return error_new(ERR_MISMATCH, "another writer has removed commit %.*s from the timeline",
+                     SLICE_ARGS(instant));
+}
+
 static struct error *foreign(const struct hudi_timeline_file *file) {
     return error_new(ERR_MISMATCH, "another writer has %s %s",
                      file->is_completed ? "committed" : "begun", file->path);
@@ -80,8 +85,6 @@ struct error *hudi_timeline_check(const struct hudi_timeline *timeline, struct o
         if (!file->is_completed && !map_get(&committed, instant) && !map_get(&pending, instant))
             begun = file;
     }
-    MAP_EACH (missing, &committed)
-        return error_new(ERR_MISMATCH, "another writer has removed commit %.*s from the timeline",
-                         SLICE_ARGS(missing->key));
+    MAP_EACH (missing, &committed) return hudi_commit_is_gone(missing->key);
     return begun ? foreign(begun) : NULL;
 }

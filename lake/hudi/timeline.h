@@ -27,6 +27,8 @@ static inline bool hudi_is_commit(const struct hudi_timeline_file *file) {
     return file->is_write && file->is_completed;
 }
 
+MUST_USE struct error *hudi_commit_is_gone(struct slice instant); /* Makes that error. */
+
 /* ERR_MISMATCH if another writer has added a write, or taken away a commit. The state's last commit
  * has been published, and `round` is being begun. */
 MUST_USE struct error *hudi_timeline_check(const struct hudi_timeline *timeline,

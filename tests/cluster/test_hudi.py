@@ -200,7 +200,7 @@ def test_one_commit_reloads_a_range_and_logs_another(make_table):
 def test_archiving_shows_nothing_that_was_replaced(make_table):
     table = make_table()
     put(table, range(95, 105), 0)
-    for n in range(1, 6):
+    for n in range(1, 3):
         table.lake("sync", "--afresh")
         put(table, [95, 100 + n], n)
         table.lake("sync")

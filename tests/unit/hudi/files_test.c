@@ -1,5 +1,6 @@
 #include "lake/hudi/hudi.h"
 #include "lake/hudi/log.h"
+#include "lake/hudi/names.h"
 #include "tests/unit/hudi/fixture.h"
 #include "tests/unit/test.h"
 
@@ -39,6 +40,21 @@ static void test_record_keys_are_hex(void **state UNUSED) {
         assert_slice_equal(buffer_slice(&text), buffer_slice(&expected));
         assert_true(hudi_record_key_decode(buffer_slice(&text), &key));
         assert_slice_equal(buffer_slice(&key), slice_of(bytes, size));
+    }
+}
+
+static void test_a_file_is_of_one_round(void **state UNUSED) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct lake_task old = {.round = {.number = 1, 1700000000000}},
+                     task = {.round = {.number = 2, 1700000000002}};
+    struct file_group group = {.base.path = hudi_base_path(&old, (struct id){{1}}, &arena)};
+    const char *paths[] = {hudi_base_path(&task, group.id, &arena),
+                           hudi_log_path(&task, &group, &arena),
+                           hudi_scratch_prefix(&task, &arena)};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        assert_true(hudi_is_of_round(paths[i], &task.round));
+        assert_false(hudi_is_of_round(paths[i], &old.round));
+        assert_false(hudi_is_of_round(paths[i], &(struct round){.number = 2, 1700000000009}));
     }
 }
 
@@ -135,6 +151,7 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, fixture_set_up, fixture_tear_down)
         cmocka_unit_test(test_names_are_mended),
         cmocka_unit_test(test_record_keys_are_hex),
+        cmocka_unit_test(test_a_file_is_of_one_round),
         TEST(test_files_follow_only_what_readers_can),
         TEST(test_long_keys_take_several_logs),
         TEST(test_an_emptied_group_is_compacted_and_merged_away),

@@ -89,8 +89,9 @@ struct error *fixture_write(struct fixture *fixture, unsigned afresh,
     fixture->wall_ms += 1000;
     TRY(ledger_begin(ledger, ROUND_EXPORT, fixture->wall_ms, fixture->wall_ms * 1000 << 12, "t",
                      fixture->schema, 0));
-    for (uint8_t i = 0; i < TABLETS; i++) {
-        struct lake_task task = ledger_task(ledger, &fixture->policy, (struct id){{i, 1}}, i);
+    for (uint32_t i = 0; i < TABLETS; i++) {
+        struct lake_task task =
+            ledger_task(ledger, &fixture->policy, (struct id){{(uint8_t)i, 1}}, i);
         task.table_name = "t";
         task.schema = fixture->schema;
         task.since = afresh >> i & 1 ? 0 : ledger->state->timestamp;

@@ -59,8 +59,9 @@ static bool is_committed(const struct reading *self, struct slice instant) {
 
 static size_t number_of(struct slice record_key) {
     if (slice_is(record_key, "__empty__")) return 0;
-    char digits[5] = {0};
-    memcpy(digits, record_key.data, 4);
+    char digits[5];
+    snprintf(digits, sizeof digits, "%.*s",
+             SLICE_ARGS(slice_of(record_key.data, MIN(record_key.size, 4))));
     size_t number = strtoul(digits, NULL, 16);
     assert_in_range(number, 1, KEYS - 1);
     return number;
@@ -80,8 +81,8 @@ static void apply_parquet(struct slice bytes, struct rows *rows) {
         assert_ok(parquet_read(reader, KEYS, &batch));
         for (size_t row = 0; row < batch.row_count; row++) {
             size_t key = number_of(cell_value(vector_cell(&batch.columns[0], row)));
-            rows->commit_ms[key] = load_u64(vector_cell(&batch.columns[1], row).data);
-            rows->values[key] = (int64_t)load_u64(vector_cell(&batch.columns[2], row).data);
+            rows->commit_ms[key] = load_u64(batch.columns[1].values.data + 8 * row);
+            rows->values[key] = (int64_t)load_u64(batch.columns[2].values.data + 8 * row);
         }
     }
     parquet_close(reader);

@@ -1,3 +1,4 @@
+#include "lake/hudi/hudi.h"
 #include "lake/hudi/names.h"
 #include "tests/unit/hudi/fixture.h"
 #include "tests/unit/test.h"
@@ -65,11 +66,11 @@ static void test_readers_see_one_commit_whatever_crashes(void **state) {
     assert_true(sim_counts(fixture->sim)->crashes_in_file_calls > 50);
     assert_true(fixture_count_files(fixture, ".hoodie/archived", ".commits_.archive.") > 5);
 
-    export_often(fixture, 11);
+    export_often(fixture, 2);
     size_t files = 0;
     VEC_EACH (group, &fixture->ledger.state->groups) files += 1 + group->amendment_count;
     assert_int_equal(fixture_count_files(fixture, "", "-0_"), files);
-    assert_in_range(fixture_count_files(fixture, ".hoodie", "."), 1, 70);
+    assert_in_range(fixture_count_files(fixture, ".hoodie", "."), 1, 16);
 }
 
 /* Abandons an export, whose tasks then turn out to have written their files after the sweep. */
@@ -95,7 +96,7 @@ static void test_archiving_waits_for_an_abandoned_round(void **state) {
     leave_stragglers(fixture); /* A log. */
     fixture->values[1] = 7;
     fixture->changed[1] = false;
-    export_often(fixture, 15);
+    export_often(fixture, 4);
     assert_int_equal(fixture_count_files(fixture, ".hoodie", ".rollback"), 6);
     assert_int_equal(fixture_count_files(fixture, ".hoodie/archived", "archive."), 0);
 
@@ -103,6 +104,27 @@ static void test_archiving_waits_for_an_abandoned_round(void **state) {
     export_often(fixture, 1);
     assert_int_equal(fixture_count_files(fixture, ".hoodie", ".rollback"), 0);
     assert_int_equal(fixture_count_files(fixture, ".hoodie/archived", "archive."), 1);
+}
+
+static void test_a_late_publisher_leaves_no_gap(void **state) {
+    struct fixture *fixture = *state;
+    fixture_set(fixture, 0, 10, 7);
+    assert_ok(fixture_export(fixture, 0));
+    for (unsigned afresh = 0; afresh < 2; afresh++) {
+        assert_ok(fixture_export(fixture, afresh));
+        struct lake_state *old = lake_state_ref(fixture->ledger.state);
+        fixture_set(fixture, 20 + afresh, 1, 7);
+        export_often(fixture, 3);
+        assert_fails(hudi_format.publish(fixture->ledger.objects, old), ERR_MISMATCH, "removed");
+        fixture_check(fixture);
+
+        /* What one that stalled within its steps may leave goes with the next round. */
+        struct hudi_timeline_path stale =
+            hudi_timeline_path_of(old->last.wall_ms, HUDI_DELTACOMMIT, HUDI_COMPLETED);
+        assert_ok(objects_put(fixture->ledger.objects, stale.text, slice_of_text("{}")));
+        export_often(fixture, 1);
+        lake_state_unref(old);
+    }
 }
 
 static void test_another_writer_stops_the_export(void **state) {
@@ -135,6 +157,7 @@ int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, fixture_set_up, fixture_tear_down)
         TEST(test_readers_see_one_commit_whatever_crashes),
         TEST(test_archiving_waits_for_an_abandoned_round),
+        TEST(test_a_late_publisher_leaves_no_gap),
         TEST(test_another_writer_stops_the_export),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
