@@ -193,8 +193,9 @@ static struct error *add_snapshot(struct preparing *preparing) {
     snapshot->schema_id = VEC_LAST(&table->schemas).id;
     snapshot->operation = operation_of(snapshot);
     if (table->snapshots.count) {
-        snapshot->parent = VEC_LAST(&table->snapshots).round.number;
-        lake_state_discard(after, manifest_list_path(snapshot->parent, &preparing->arena),
+        const struct round *parent = &VEC_LAST(&table->snapshots).round;
+        snapshot->parent = parent->number;
+        lake_state_discard(after, manifest_list_path(parent, &preparing->arena),
                            after->last.number);
     }
     VEC_PUSH(&table->snapshots, *snapshot);
@@ -202,8 +203,7 @@ static struct error *add_snapshot(struct preparing *preparing) {
     struct buffer list CLEANUP(buffer_release) = {0};
     manifest_list_write(after, table, &list);
     return objects_put(preparing->commit->objects,
-                       manifest_list_path(after->last.number, &preparing->arena),
-                       buffer_slice(&list));
+                       manifest_list_path(&after->last, &preparing->arena), buffer_slice(&list));
 }
 
 /* Commits expire oldest first, and the current snapshot never does. */

@@ -209,14 +209,14 @@ void manifest_list_write(const struct lake_state *state, const struct iceberg_ta
     struct arena arena CLEANUP(arena_release) = {0};
     struct buffer records CLEANUP(buffer_release) = {0};
     VEC_EACH (manifest, &table->manifests) {
-        const char *path = manifest_path(manifest->round, manifest->index, &arena);
+        const char *path = manifest_path(&manifest->round, manifest->index, &arena);
         avro_put_text(&records, full_path(state->location, path, &arena));
         avro_put_long(&records, (int64_t)manifest->bytes);
         avro_put_long(&records, manifest->spec_id);
         avro_put_long(&records, manifest->content);
-        avro_put_long(&records, (int64_t)manifest->round);
+        avro_put_long(&records, (int64_t)manifest->round.number);
         avro_put_long(&records, (int64_t)manifest->oldest_round);
-        avro_put_long(&records, snapshot_id_of(state->id, manifest->round));
+        avro_put_long(&records, snapshot_id_of(state->id, manifest->round.number));
         for (size_t i = 0; i < COUNT_OF(statuses); i++)
             avro_put_long(&records, (int64_t)manifest->entries[statuses[i]].files);
         for (size_t i = 0; i < COUNT_OF(statuses); i++)

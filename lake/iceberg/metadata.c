@@ -137,7 +137,7 @@ static json_t *id_json(const struct lake_state *state, uint64_t round) {
 static json_t *snapshot_json(const struct lake_state *state, const struct snapshot *snapshot,
                              struct arena *arena) {
     const struct round *round = &snapshot->round;
-    const char *list = full_path(state->location, manifest_list_path(round->number, arena), arena);
+    const char *list = full_path(state->location, manifest_list_path(round, arena), arena);
     return json_pack("{so so* sI sI si ss so}", "snapshot-id", id_json(state, round->number),
                      "parent-snapshot-id", id_json(state, snapshot->parent), "sequence-number",
                      (json_int_t)round->number, "timestamp-ms", (json_int_t)round->wall_ms,

@@ -3,27 +3,29 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define ROUND "%08" PRIu64 "-"
+#define ROUND "%08" PRIu64 "-%" PRIu64 "-"
+#define ROUND_ARGS(round) (round)->number, (round)->wall_ms
 #define TASK "data/" ROUND "%05" PRIu32 "-"
 
 const char *data_path(const struct lake_task *task, size_t index, struct arena *arena) {
-    return arena_format(arena, TASK "%zu.parquet", task->round.number, task->number, index);
+    return arena_format(arena, TASK "%zu.parquet", ROUND_ARGS(&task->round), task->number, index);
 }
 
 const char *deletes_path(const struct lake_task *task, size_t index, struct arena *arena) {
-    return arena_format(arena, TASK "%zu-deletes.parquet", task->round.number, task->number, index);
+    return arena_format(arena, TASK "%zu-deletes.parquet", ROUND_ARGS(&task->round), task->number,
+                        index);
 }
 
 const char *scratch_prefix(const struct lake_task *task, struct arena *arena) {
-    return arena_format(arena, TASK "scratch-", task->round.number, task->number);
+    return arena_format(arena, TASK "scratch-", ROUND_ARGS(&task->round), task->number);
 }
 
-const char *manifest_path(uint64_t round, size_t index, struct arena *arena) {
-    return arena_format(arena, "metadata/" ROUND "manifest-%zu.avro", round, index);
+const char *manifest_path(const struct round *round, size_t index, struct arena *arena) {
+    return arena_format(arena, "metadata/" ROUND "manifest-%zu.avro", ROUND_ARGS(round), index);
 }
 
-const char *manifest_list_path(uint64_t round, struct arena *arena) {
-    return arena_format(arena, "metadata/" ROUND "snapshot.avro", round);
+const char *manifest_list_path(const struct round *round, struct arena *arena) {
+    return arena_format(arena, "metadata/" ROUND "snapshot.avro", ROUND_ARGS(round));
 }
 
 const char *version_path(uint64_t version, struct arena *arena) {
@@ -41,8 +43,8 @@ uint64_t version_of_path(const char *path) {
 bool path_is_of_round(const char *path, const struct round *round) {
     static const char *const folders[] = {"data", "metadata"};
     for (size_t i = 0; i < COUNT_OF(folders); i++) {
-        char prefix[40];
-        snprintf(prefix, sizeof prefix, "%s/" ROUND, folders[i], round->number);
+        char prefix[64];
+        snprintf(prefix, sizeof prefix, "%s/" ROUND, folders[i], ROUND_ARGS(round));
         if (strncmp(path, prefix, strlen(prefix)) == 0) return true;
     }
     return false;

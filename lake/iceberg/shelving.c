@@ -54,7 +54,7 @@ static struct error *read_old(struct shelving *shelving, const struct piece *pie
 static struct error *take_old(struct shelving *shelving, const struct piece *piece,
                               struct draft *draft) {
     struct lake_state *after = shelving->commit->after;
-    const char *path = manifest_path(piece->old->round, piece->old->index, &draft->arena);
+    const char *path = manifest_path(&piece->old->round, piece->old->index, &draft->arena);
     lake_state_discard(after, path, after->last.number);
     size_t count = draft->entries.count;
     struct error *err = read_old(shelving, piece, path, draft);
@@ -89,14 +89,14 @@ static struct error *write_joined(struct shelving *shelving, const struct piece 
 
     struct lake_state *after = shelving->commit->after;
     struct buffer file CLEANUP(buffer_release) = {0};
-    manifest.round = after->last.number;
+    manifest.round = after->last;
     manifest.index = shelving->written++;
     manifest_to_avro(after, shelving->table, &draft.entries, &manifest, &file);
     manifest.lowest.text = arena_copy(&after->arena, manifest.lowest.text);
     manifest.highest.text = arena_copy(&after->arena, manifest.highest.text);
     VEC_PUSH(&shelving->manifests, manifest);
     return objects_put(shelving->commit->objects,
-                       manifest_path(manifest.round, manifest.index, &draft.arena),
+                       manifest_path(&manifest.round, manifest.index, &draft.arena),
                        buffer_slice(&file));
 }
 
@@ -134,7 +134,7 @@ static void add_old_piece(struct shelving *shelving, const struct manifest *old,
     }
     struct lake_state *after = shelving->commit->after;
     struct arena arena CLEANUP(arena_release) = {0};
-    lake_state_discard(after, manifest_path(old->round, old->index, &arena), after->last.number);
+    lake_state_discard(after, manifest_path(&old->round, old->index, &arena), after->last.number);
 }
 
 static void add_new_file(struct shelving *shelving, const struct movement *movement) {

@@ -50,7 +50,7 @@ static struct snapshot read_snapshot(struct reader *in) {
 static void put_manifest(struct buffer *out, const struct manifest *manifest) {
     put_varint(out, manifest->content);
     put_varint(out, manifest->spec_id);
-    put_varint(out, manifest->round);
+    round_encode(&manifest->round, out);
     put_varint(out, manifest->index);
     put_varint(out, manifest->bytes);
     put_u64le(out, manifest->checksum);
@@ -65,7 +65,7 @@ static void put_manifest(struct buffer *out, const struct manifest *manifest) {
 static struct manifest read_manifest(struct reader *in, size_t spec_count) {
     struct manifest manifest = {.content = read_below(in, CONTENT_COUNT)};
     manifest.spec_id = read_below(in, spec_count);
-    manifest.round = read_varint(in);
+    manifest.round = round_decode(in);
     manifest.index = read_varint(in);
     manifest.bytes = read_varint(in);
     manifest.checksum = read_u64le(in);

@@ -41,7 +41,8 @@ struct table_schema {
 struct manifest {
     enum content content;
     uint32_t spec_id;
-    uint64_t round, index; /* Its name. */
+    struct round round; /* These two name it. */
+    uint64_t index;
     uint64_t bytes, checksum;
     uint64_t first_serial, last_serial;
     uint64_t oldest_round; /* Of its live files. */

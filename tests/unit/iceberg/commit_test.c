@@ -62,7 +62,7 @@ static void test_only_the_manifest_that_loses_a_file_is_rewritten(void **state) 
     commit(fixture, &outcome, &table);
     assert_int_equal(table.manifests.count, 3);
     for (size_t i = 0; i < 3; i++) {
-        assert_int_equal(table.manifests.items[i].round, i == 1 ? 2 : 1);
+        assert_int_equal(table.manifests.items[i].round.number, i == 1 ? 2 : 1);
         assert_int_equal(table.manifests.items[i].entries[ENTRY_DELETED].files, i == 1);
     }
 }

@@ -127,7 +127,7 @@ static uint64_t manifest_bytes_of_last_round(const struct lake_state *state) {
     assert_in_range(table.manifests.count, 1, 4);
     uint64_t bytes = 0;
     VEC_EACH (manifest, &table.manifests)
-        if (manifest->round == state->last.number) bytes += manifest->bytes;
+        if (manifest->round.number == state->last.number) bytes += manifest->bytes;
     return bytes;
 }
 
@@ -186,6 +186,22 @@ static void test_only_a_column_that_old_rows_show_as_null_is_followed(void **sta
             schema_new((struct column[]){fixture->schema->columns[0], added[i]}, 2, 1, &schema));
         assert_int_equal(iceberg_format.can_follow(fixture->ledger.state, schema), i == 0);
     }
+}
+
+static void test_a_round_owns_no_file_of_another_with_its_number(void **state) {
+    struct fixture *fixture = *state;
+    export_range(fixture, 0, 1, 1);
+    struct round round = fixture->ledger.state->last, other = round;
+    other.wall_ms /= 10;
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names files;
+    assert_ok(objects_list(fixture->ledger.objects, "", LIST_DEEP, &arena, &files));
+    size_t owned = 0;
+    for (size_t i = 0; i < files.count; i++) {
+        owned += iceberg_format.is_of_round(files.items[i], &round);
+        assert_false(iceberg_format.is_of_round(files.items[i], &other));
+    }
+    assert_int_equal(owned, 3); /* The data, its manifest, and their list. */
 }
 
 static void test_a_late_publisher_leaves_no_trace(void **state) {
@@ -247,7 +263,7 @@ static void test_a_damaged_manifest_is_never_copied(void **state) {
     struct fixture *fixture = *state;
     struct objects *objects = fixture->ledger.objects;
     export_range(fixture, 0, 10, 1);
-    const char *path = "metadata/00000001-manifest-0.avro";
+    const char *path = "metadata/00000001-1000-manifest-0.avro";
     struct buffer file CLEANUP(buffer_release) = {0};
     assert_ok(objects_get(objects, path, MIB, &file));
     file.data[file.size - 25] ^= 1;
@@ -270,6 +286,7 @@ int main(void) {
         TABLE_TEST(test_manifests_stay_few_and_commits_small),
         TABLE_TEST(test_schemas_expire_with_their_snapshots),
         TABLE_TEST(test_only_a_column_that_old_rows_show_as_null_is_followed),
+        TABLE_TEST(test_a_round_owns_no_file_of_another_with_its_number),
         TABLE_TEST(test_a_late_publisher_leaves_no_trace),
         TABLE_TEST(test_another_spelling_of_a_version_is_not_foreign),
         TABLE_TEST(test_a_foreign_commit_stops_exports_until_it_is_gone),
