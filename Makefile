@@ -27,7 +27,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 .NOTPARALLEL:
 .PHONY: puku everything configure demo bench lint format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
-.PHONY: test-differential test-faults fuzz
+.PHONY: test-differential test-faults test-stores fuzz
 
 puku: configure
 	cmake --build $(BUILD) --target puku control_shell
@@ -79,6 +79,13 @@ test-faults: configure
 	$(MAVEN) -q -pl linearizability compile
 	cd $(CHECKER) && go test && go build -buildvcs=false -o $(PUKU_BUILD)/bin/check-history
 	@$(VENV)/python -m linearizability $(FAULTS)
+
+# In a network of its own, since these servers and their clients like to call home.
+test-stores: configure
+	@scripts/install python network seaweedfs hadoop
+	cmake --build $(BUILD) --target puku objects_contract_test
+	PATH="$$PATH:/usr/sbin:/sbin" unshare --map-root-user --net sh -c \
+	    'ip link set lo up && exec "$$@"' sh $(VENV)/pytest tests/lake_stores $(PYTEST)
 
 fuzz:
 	@scripts/install c python fuzz

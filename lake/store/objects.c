@@ -89,7 +89,8 @@ struct error *objects_list(struct objects *objects, const char *folder, enum lis
     struct error *err = *folder ? admit(objects, folder) : check_not_cancelled(objects->cancelled);
     if (!err) err = ops_of(objects)->list(objects, folder, depth, &found);
     *out = (struct names){ARENA_NEW(arena, const char *, found.paths.count), found.paths.count};
-    copy_bytes(out->items, found.paths.items, out->count * sizeof *out->items);
+    const char **next = out->items;
+    VEC_EACH (path, &found.paths) *next++ = *path;
     if (out->count) qsort(out->items, out->count, sizeof *out->items, compare_paths);
     VEC_RELEASE(&found.paths);
     return naming(objects, "list", folder, err);

@@ -122,7 +122,7 @@ class SeaweedFs(ObjectStore):
             for kind in ("", ".grpc")
         ]
         return [
-            *(WEED, "server", f"-dir={self.folder}", f"-ip={HOST}", *ports),
+            *(str(WEED), "server", f"-dir={self.folder}", f"-ip={HOST}", *ports),
             *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"),
             *("-master.telemetry=false", "-master.peers=none", "-master.volumeSizeLimitMB=64"),
             *("-volume.max=40", "-volume.minFreeSpace=100MiB"),
@@ -133,7 +133,7 @@ class SeaweedFs(ObjectStore):
         if not fetch(self.endpoint)[0] or b'"Url"' not in fetch(f"http://{master}/dir/status")[1]:
             return False
         if self._is_new:
-            shell = [WEED, "shell", f"-master={master}.{self._port('master.grpc')}"]
+            shell = [str(WEED), "shell", f"-master={master}.{self._port('master.grpc')}"]
             run(shell, stdin=f"s3.bucket.create -name {self.BUCKET}\n")
         return True
 
@@ -158,7 +158,7 @@ class MiniHdfs(ObjectStore):
             *("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx512m"),
             "--add-opens=java.base/java.lang=ALL-UNNAMED",  # For the JAXB inside Hadoop.
             *(f"-DHADOOP_USER_NAME={self.USER}", f"-Djava.io.tmpdir={self.folder}"),
-            *("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", HADOOP_JARS / "*"),
+            *("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", f"{HADOOP_JARS}/*"),
             "org.apache.hadoop.test.MiniDFSClusterManager",
             *("-nnport", self._port("rpc"), "-httpport", str(self.http_port)),
             *("-writeDetails", "ready.json", *(["-format"] if self._is_new else [])),
