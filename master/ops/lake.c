@@ -35,7 +35,7 @@ static struct error *drop_and_purge(struct request *request, const struct table 
 
 struct error *op_lake(struct request *request) {
     const Puku__LakeRequest *in = request->in;
-    struct keeper *keeper;
+    struct keeper *keeper = NULL;
     TRY(find_keeper(request, in->table_name, &keeper));
     const struct table *table = keeper_claimant(keeper);
     TRY(check_work(table, in->work));
@@ -45,7 +45,7 @@ struct error *op_lake(struct request *request) {
 
 struct error *op_volunteer(struct request *request) {
     const Puku__VolunteerRequest *in = request->in;
-    struct keeper *keeper;
+    struct keeper *keeper = NULL;
     TRY(find_keeper(request, in->table_name, &keeper));
     volunteer_hear(&keeper->volunteer, in, request->arena, request->out);
     return NULL;

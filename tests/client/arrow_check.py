@@ -10,7 +10,7 @@ import sys
 from decimal import Context, Decimal
 from typing import Any
 
-import pyarrow as pa  # type: ignore[import-untyped]
+import pyarrow as pa
 
 EXACT = Context(prec=40)
 EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)

@@ -56,7 +56,8 @@ static void drop_task(struct volunteering *self) {
     buffer_release(&self->task);
     buffer_release(&self->outcome);
     error_free(self->failure);
-    self->has_task = self->has_ended = false;
+    self->has_task = false;
+    self->has_ended = false;
 }
 
 /* A call that fails is made again soon. If none gets through, the tablet servers take over. */
