@@ -8,6 +8,7 @@ enum {
     FEWEST_ROWS = 8,
     LIST_SLOT_BITS = 11,
     COPY_UNIT = 64,
+    PADDED_WORDS = SHEET_LONGEST_LISTED / 8,
 };
 
 struct span {
@@ -61,6 +62,12 @@ static size_t note_nulls(struct packer *self, const uint8_t *nulls) {
     return spared;
 }
 
+/* Whether the record at that offset starts with the same bytes as the first. */
+static inline bool starts_alike(struct slice rows, size_t at, size_t size) {
+    if (size > 8 || rows.size - at < 8) return memcmp(rows.data + at, rows.data, size) == 0;
+    return (load_u64(rows.data + at) ^ load_u64(rows.data)) << (64 - 8 * size) == 0;
+}
+
 static bool find_records(struct packer *self) {
     const struct schema *layout = self->layout;
     struct slice rows = self->ops.rows;
@@ -85,7 +92,7 @@ static bool find_records(struct packer *self) {
     PER_ROW(self, starts, most);
     size_t at = 0, count = 0;
     for (; count < most && at + header <= rows.size; count++) {
-        if (memcmp(rows.data + at, rows.data, alike) != 0) return false;
+        if (!starts_alike(rows, at, alike)) return false;
         self->bitmaps[count] = (uint32_t)(at + alike);
         self->starts[count] = (uint32_t)(at + header);
         at += layout->has_nullable ? full - note_nulls(self, rows.data + at + alike) : full;
@@ -107,6 +114,52 @@ static inline void widen(struct extent *extent, int64_t value) {
     extent->highest = MAX(extent->highest, value);
 }
 
+struct bit_writer {
+    uint8_t *at;
+    uint64_t pending;
+    size_t used; /* Bits of that, below 8. */
+};
+
+/* Stores a whole word each time, and so takes no branch. */
+static inline void put_bits(struct bit_writer *out, uint64_t value, size_t bits) {
+    out->pending |= value << out->used;
+    store_u64(out->at, out->pending);
+    size_t used = out->used + bits;
+    out->at += used / 8;
+    out->pending >>= used / 8 * 8;
+    out->used = used % 8;
+}
+
+/* Each put waits for the last, so a group of neighbours is first joined into one number. Gives how
+ * many values are done. */
+static inline size_t put_groups(struct bit_writer *out, const int64_t *values, size_t count,
+                                uint64_t base, unsigned bits, size_t group) {
+    uint64_t factor = (uint64_t)1 << bits, bases = 0;
+    for (size_t i = 0; i < group; i++) bases = bases * factor + base;
+    size_t done = 0;
+    for (; done + group <= count; done += group) {
+        uint64_t joined = 0;
+#pragma GCC unroll 8
+        for (size_t i = 1; i <= group; i++)
+            joined = joined * factor + (uint64_t)values[done + group - i];
+        put_bits(out, joined - bases, group * bits);
+    }
+    return done;
+}
+
+static void pack_bits(uint8_t *to, const int64_t *values, size_t count, uint64_t base,
+                      unsigned bits) {
+    struct bit_writer out = {.at = to};
+    size_t done = 0;
+    if (bits <= SHEET_MAX_PACKED_BITS / 8)
+        done = put_groups(&out, values, count, base, bits, 8);
+    else if (bits <= SHEET_MAX_PACKED_BITS / 4)
+        done = put_groups(&out, values, count, base, bits, 4);
+    else if (bits <= SHEET_MAX_PACKED_BITS / 2)
+        done = put_groups(&out, values, count, base, bits, 2);
+    for (; done < count; done++) put_bits(&out, (uint64_t)values[done] - base, bits);
+}
+
 static void put_numbers(struct buffer *out, const int64_t *values, size_t count,
                         struct extent extent) {
     uint64_t base = (uint64_t)extent.lowest, range = (uint64_t)extent.highest - base;
@@ -119,14 +172,7 @@ static void put_numbers(struct buffer *out, const int64_t *values, size_t count,
     if (bits == 64) {
         for (size_t i = 0; i < count; i++) store_u64(at + 8 * i, (uint64_t)values[i] - base);
     } else if (bits > 0) {
-        uint64_t pending = 0;
-        for (size_t i = 0, used = 0; i < count; i++, used %= 8) {
-            pending |= ((uint64_t)values[i] - base) << used;
-            store_u64(at, pending);
-            used += bits;
-            at += used / 8;
-            pending >>= used / 8 * 8;
-        }
+        pack_bits(at, values, count, base, bits);
     }
 }
 
@@ -177,13 +223,14 @@ static void pack_fixed(struct packer *self, const struct column *column, const u
 
 /* A short string, filled up with zeros. */
 struct padded {
-    uint64_t words[SHEET_LONGEST_LISTED / 8];
+    uint64_t words[PADDED_WORDS];
     uint64_t size;
 };
 
-/* No branch depends on the size, but for the last few strings of a request. */
-static inline struct padded pad(struct slice indirect, struct span string) {
-    static const uint64_t masks[2 * SHEET_LONGEST_LISTED / 8] = {~0ULL, ~0ULL, ~0ULL, ~0ULL};
+/* Fills in so many words, and leaves the rest zero. No branch depends on the size, but for the last
+ * few strings of a request. */
+static inline struct padded pad(struct slice indirect, struct span string, size_t words) {
+    static const uint64_t masks[2 * PADDED_WORDS] = {[0 ... PADDED_WORDS - 1] = UINT64_MAX};
     uint8_t copy[SHEET_LONGEST_LISTED];
     const uint8_t *from = copy, *mask = (const uint8_t *)masks + SHEET_LONGEST_LISTED - string.size;
     if (LIKELY(indirect.size - string.offset >= SHEET_LONGEST_LISTED)) {
@@ -192,10 +239,11 @@ static inline struct padded pad(struct slice indirect, struct span string) {
         memset(copy, 0, sizeof copy);
         if (string.size) memcpy(copy, indirect.data + string.offset, string.size);
     }
-    return (struct padded){
-        {load_u64(from) & load_u64(mask), load_u64(from + 8) & load_u64(mask + 8),
-         load_u64(from + 16) & load_u64(mask + 16), load_u64(from + 24) & load_u64(mask + 24)},
-        string.size};
+    struct padded padded = {.size = string.size};
+#pragma GCC unroll 4
+    for (size_t i = 0; i < words; i++)
+        padded.words[i] = load_u64(from + 8 * i) & load_u64(mask + 8 * i);
+    return padded;
 }
 
 static inline size_t first_slot(struct padded string) {
@@ -205,21 +253,23 @@ static inline size_t first_slot(struct padded string) {
     return hash >> (64 - LIST_SLOT_BITS);
 }
 
-static inline bool padded_equal(const struct padded *a, struct padded b) {
-    return !((a->words[0] ^ b.words[0]) | (a->words[1] ^ b.words[1]) | (a->words[2] ^ b.words[2]) |
-             (a->words[3] ^ b.words[3]) | (a->size ^ b.size));
+static inline bool padded_equal(const struct padded *a, struct padded b, size_t words) {
+    uint64_t differs = a->size ^ b.size;
+#pragma GCC unroll 4
+    for (size_t i = 0; i < words; i++) differs |= a->words[i] ^ b.words[i];
+    return !differs;
 }
 
-/* Lists the distinct strings, and numbers each row's in values. Gives 0 if they are too many. */
-static size_t list_distinct(const struct packer *self, struct span *list) {
+static inline __attribute__((always_inline)) size_t list_as_words(const struct packer *self,
+                                                                  struct span *list, size_t words) {
     struct padded known[SHEET_MAX_LISTED];
     uint16_t slots[1 << LIST_SLOT_BITS] = {0}; /* A place in the list, plus one. */
     size_t count = self->count, listed = 0, most = MIN(count / 2, (size_t)SHEET_MAX_LISTED);
     struct slice indirect = self->ops.indirect;
     for (size_t i = 0; i < count; i++) {
-        struct padded string = pad(indirect, self->strings[i]);
+        struct padded string = pad(indirect, self->strings[i], words);
         size_t slot = first_slot(string);
-        while (slots[slot] && !padded_equal(&known[slots[slot] - 1], string))
+        while (slots[slot] && !padded_equal(&known[slots[slot] - 1], string, words))
             slot = (slot + 1) % COUNT_OF(slots);
         if (UNLIKELY(!slots[slot])) {
             if (listed == most) return 0;
@@ -230,6 +280,13 @@ static size_t list_distinct(const struct packer *self, struct span *list) {
         self->values[i] = slots[slot] - 1;
     }
     return listed;
+}
+
+/* Lists the distinct strings, and numbers each row's in values. Gives 0 if they are too many, or
+ * too long. */
+static size_t list_distinct(const struct packer *self, size_t longest, struct span *list) {
+    if (longest <= sizeof(uint64_t)) return list_as_words(self, list, 1);
+    return longest <= SHEET_LONGEST_LISTED ? list_as_words(self, list, PADDED_WORDS) : 0;
 }
 
 /* sizes is room for a number for each string. */
@@ -279,7 +336,7 @@ static bool pack_strings(struct packer *self, const uint8_t *nulls) {
 
     struct span list[SHEET_MAX_LISTED];
     int64_t sizes[SHEET_MAX_LISTED];
-    size_t listed = longest <= SHEET_LONGEST_LISTED ? list_distinct(self, list) : 0;
+    size_t listed = list_distinct(self, longest, list);
     if (listed) {
         put_strings(self, list, listed, sizes);
         put_numbers(self->out, self->values, count, (struct extent){0, (int64_t)listed - 1});

@@ -78,14 +78,15 @@ static bool seems_to_halve(struct slice bytes) {
     LZ4_stream_t stream;
     LZ4_initStream(&stream, sizeof stream);
     char out[LZ4_COMPRESSBOUND(LONGEST_SAMPLE)];
-    for (size_t i = 0; i < SAMPLES; i++) {
+    size_t half = SAMPLES * size / 2;
+    for (size_t i = 0; i < SAMPLES && packed <= half; i++) {
         size_t offset = i * part + part / 2, history = MIN(offset, (size_t)SAMPLE_HISTORY);
         const char *sample = (const char *)bytes.data + offset;
         LZ4_loadDict(&stream, sample - history, (int)history);
         packed +=
             (size_t)LZ4_compress_fast_continue(&stream, sample, out, (int)size, sizeof out, 1);
     }
-    return packed <= SAMPLES * size / 2;
+    return packed <= half;
 }
 
 /* Its body is in two parts. */

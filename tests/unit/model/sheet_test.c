@@ -160,6 +160,30 @@ static size_t packed_size(enum op_type type, struct cell even, struct cell odd,
     return sheet_pack(layout, row_writer_ops(&writer), &bytes, tally) ? bytes.size : 0;
 }
 
+static void test_numbers_of_every_width_come_back(void **state UNUSED) {
+    enum { ROWS = 8 * 3 + 7 }; /* Some are left over from groups of any size. */
+    struct schema *layout CLEANUP(schema_unref_indirect) = NULL;
+    assert_ok(schema_new(&(struct column){"k", 0, .type = TYPE_INT64}, 1, 1, &layout));
+    struct random random = {1};
+    for (unsigned bits = 1; bits <= 64; bits++) {
+        struct row_writer rows CLEANUP(row_writer_release) = {0};
+        uint64_t values[ROWS], mask = UINT64_MAX >> (64 - bits);
+        for (size_t row = 0; row < ROWS; row++) {
+            values[row] = ((row < 2 ? -row : random_next(&random)) & mask) - mask / 2 - 1;
+            struct cell cell = cell_of(slice_of(&values[row], sizeof *values));
+            row_writer_add(&rows, layout, OP_INSERT, &cell);
+        }
+        struct buffer bytes CLEANUP(buffer_release) = {0};
+        struct arena arena CLEANUP(arena_release) = {0};
+        struct sheet sheet;
+        assert_true(sheet_pack(layout, row_writer_ops(&rows), &bytes, &(struct row_tally){0}));
+        assert_ok(sheet_open(&sheet, layout, buffer_slice(&bytes), &arena));
+        assert_int_equal(sheet.columns[0].low.bits, bits > SHEET_MAX_PACKED_BITS ? 64 : bits);
+        for (size_t row = 0; row < ROWS; row++)
+            assert_int_equal(number_at(&sheet.columns[0].low, row), values[row]);
+    }
+}
+
 static void test_takes_few_bits_for_near_numbers_and_repeated_strings(void **state UNUSED) {
     struct row_tally tally;
     assert_in_range(packed_size(OP_INSERT, TEXT("open"), TEXT("closed"), &tally), 100, 150);
@@ -219,6 +243,7 @@ static void test_the_stored_form_stays(void **state UNUSED) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_agrees_with_the_cursor),
+        cmocka_unit_test(test_numbers_of_every_width_come_back),
         cmocka_unit_test(test_takes_few_bits_for_near_numbers_and_repeated_strings),
         cmocka_unit_test(test_leaves_other_rows_to_the_cursor),
         cmocka_unit_test(test_refuses_strings_that_no_leader_packs),
