@@ -67,14 +67,23 @@ struct error *gathered_read(struct walk *walk, const struct picks *picks, struct
     return NULL;
 }
 
-size_t count_consecutive(const uint32_t *rows, size_t most) {
-    enum { STRIDE = 16 };
-    size_t count = 0;
-    for (; count + STRIDE <= most; count += STRIDE) {
+/* Moves on from count for as long as whole strides are consecutive. */
+static inline size_t pass_strides(const uint32_t *rows, size_t count, size_t most,
+                                  uint32_t stride) {
+    for (; count + stride <= most; count += stride) {
+        const uint32_t *next = rows + count;
         uint32_t expected = rows[0] + (uint32_t)count, differs = 0;
-        for (uint32_t i = 0; i < STRIDE; i++) differs |= rows[count + i] ^ (expected + i);
+#pragma GCC unroll 1 /* Unrolled, it is not vectorized. */
+        for (uint32_t i = 0; i < stride; i++) differs |= next[i] ^ (expected + i);
         if (differs) break;
     }
+    return count;
+}
+
+size_t count_consecutive(const uint32_t *rows, size_t most) {
+    enum { SHORT = 16, LONG = 128 };
+    size_t count = pass_strides(rows, 0, MIN(most, (size_t)SHORT), SHORT);
+    if (count) count = pass_strides(rows, pass_strides(rows, count, most, LONG), most, SHORT);
     while (count < most && rows[count] == rows[0] + count) count++;
     return count;
 }
