@@ -23,8 +23,10 @@ void *arena_alloc(struct arena *arena, size_t size) {
     size = DIV_CEIL(MAX(size, 1), ALIGNMENT) * ALIGNMENT;
     if (size > arena->left) {
         /* Blocks double, so a small arena stays small. A big request gets a block to itself, and
-         * the current block's free end is kept for the next small one. */
-        size_t block_size = MIN(MAX(arena->footprint, FIRST_BLOCK), LARGEST_BLOCK);
+         * the current block's free end is kept for the next small one. The largest, with its
+         * header, just fills one of the allocator's sizes. */
+        size_t block_size =
+            MIN(MAX(arena->footprint, FIRST_BLOCK), LARGEST_BLOCK - sizeof(struct arena_block));
         if (size > block_size / 2) return add_block(arena, size);
         arena->next = add_block(arena, block_size);
         arena->left = block_size;
