@@ -69,8 +69,26 @@ static inline __attribute__((always_inline)) bool enter_as_words(struct dictiona
     return true;
 }
 
+/* For strings of one byte each, such as flags: the byte is the slot. */
+static void enter_as_bytes(struct dictionary *dictionary, struct strings strings, size_t begin,
+                           size_t end, int32_t *numbers) {
+    const uint8_t *bytes = strings.bytes + strings.offsets[0];
+    for (size_t row = begin; row < end; row++) {
+        uint16_t *slot = &dictionary->slots[bytes[row]];
+        if (UNLIKELY(!*slot)) {
+            dictionary->entries[dictionary->count].string = string_at(strings, row);
+            *slot = (uint16_t)++dictionary->count;
+        }
+        numbers[row] = *slot - 1;
+    }
+}
+
 static bool enter(struct dictionary *dictionary, struct strings strings, size_t begin, size_t end,
                   size_t longest, int32_t *numbers) {
+    if (longest == 1 && strings.offsets[strings.count] - strings.offsets[0] == strings.count) {
+        enter_as_bytes(dictionary, strings, begin, end, numbers);
+        return true;
+    }
     switch (DIV_CEIL(longest, 8)) {
     case 0:
     case 1: return enter_as_words(dictionary, strings, begin, end, 1, numbers);
@@ -180,6 +198,7 @@ static struct string_block write_entries(struct string_encoder *encoder,
                                          const struct dictionary *dictionary, struct buffer *out) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
     uint32_t offsets[DICTIONARY_MAX + 1];
+    CHECK(dictionary->count > 0);
     struct extremes extremes = extremes_of(dictionary->entries[0].string);
     offsets[0] = 0;
     for (size_t i = 0; i < dictionary->count; i++) {

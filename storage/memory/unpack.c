@@ -40,12 +40,26 @@ static void unpack_neighbours(const struct sheet_column *column, size_t row, siz
     put_bytes(bytes, slice_of(column->bytes.data + offsets[0], offsets[count] - offsets[0]));
 }
 
+/* False unless each of the codes names a string of one byte, and so that byte's place. */
+static bool unpack_single_bytes(const struct sheet_column *column, const uint32_t *codes,
+                                size_t count, uint32_t *restrict ends, struct buffer *bytes) {
+    if (column->longest != 1 || column->low.base != 0) return false;
+    uint32_t highest = 0, start = (uint32_t)bytes->size;
+    for (size_t i = 0; i < count; i++) highest = MAX(highest, codes[i]);
+    if (column->offsets[highest + 1] != highest + 1) return false;
+    for (uint32_t i = 0; i < count; i++) ends[i] = start + i + 1;
+    kernels->look_up_bytes(codes, count, column->bytes.data, highest + 1,
+                           buffer_extend(bytes, count));
+    return true;
+}
+
 static void unpack_listed(const struct sheet_column *column, const struct packed *packed,
                           const struct picks *picks, uint32_t *restrict ends,
                           struct buffer *bytes) {
     uint32_t codes[BLOCK_ROWS];
     size_t count = picks->count, end = bytes->size;
     kernels->pick_codes(packed, extent_of(picks), picks, codes);
+    if (unpack_single_bytes(column, codes, count, ends, bytes)) return;
     buffer_reserve(bytes, count * column->longest + SHEET_LONGEST_LISTED);
     const uint32_t *offsets = column->offsets + packed->base;
     const uint8_t *from = column->bytes.data;

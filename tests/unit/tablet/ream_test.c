@@ -74,6 +74,41 @@ static void test_packed_rows_take_less_memory_and_weigh_as_much(void **state) {
     assert_in_range(needs[1].flush_weight, needs[0].flush_bytes, needs[0].flush_bytes * 3 / 2);
 }
 
+/* One byte each, but for the last row's, which may be empty. */
+static struct cell flag_of(int64_t key, size_t last_size) {
+    return cell_of(slice_of(&"flags"[key % 5], key == ROWS - 1 ? last_size : 1));
+}
+
+static void test_flags_come_back_before_and_after_a_flush(void **state) {
+    struct rig *rig = *state;
+    const struct schema *schema = schema_of(rig->tablet);
+    for (size_t last_size = 0; last_size < 2; last_size++) {
+        struct row_writer rows CLEANUP(row_writer_release) = {0};
+        uint32_t all[ROWS];
+        for (int64_t row = 0; row < ROWS; row++) {
+            int64_t key = row + (int64_t)last_size * ROWS;
+            struct cell number = cell_of(slice_of(&key, sizeof key));
+            row_writer_add(&rows, schema, OP_INSERT,
+                           (struct cell[]){number, number, number, flag_of(row, last_size)});
+            all[row] = (uint32_t)row;
+        }
+        struct write_request request = {NULL, schema, .ops = row_writer_ops(&rows)};
+        struct buffer sheet CLEANUP(buffer_release) = {0};
+        assert_true(make_sheet(&request, &sheet));
+        assert_int_equal(refusal_of(rig->tablet, &request), 0);
+        struct rowset *rowset = rig->tablet->intake.ream;
+        for (size_t flushes = 0; flushes < 2; flushes++) {
+            struct vector flags CLEANUP(vector_release);
+            vector_init(&flags, PHYS_BYTES, true);
+            assert_ok(rowset->ops->gather(rowset, &schema->columns[3], all, ROWS, &flags));
+            for (int64_t row = 0; row < ROWS; row++)
+                assert_true(cell_equal(vector_cell(&flags, (size_t)row), flag_of(row, last_size)));
+            flush(rig);
+            rowset = rig->tablet->view->rowsets.items[2]; /* The newest file. */
+        }
+    }
+}
+
 static size_t rows_walked(struct rowset *ream, struct walk_spec spec) {
     struct walk *walk;
     size_t rows = 0;
@@ -145,6 +180,7 @@ int main(void) {
         TEST(test_only_sorted_sheets_that_continue_it_stay_packed),
         TEST(test_one_key_in_common_is_noticed),
         TEST(test_packed_rows_take_less_memory_and_weigh_as_much),
+        TEST(test_flags_come_back_before_and_after_a_flush),
         TEST(test_a_diff_passes_over_unchanged_blocks),
         TEST(test_a_loop_takes_large_sheets_only_while_they_are_appends),
     };
