@@ -67,6 +67,7 @@ static void test_it_refuses_a_tablet_that_can_heal(void **state UNUSED) {
 static void test_a_plan_changes_nothing_and_lapses_with_its_survivor(void **state UNUSED) {
     struct rig *rig = loaded(1, 3, 3);
     struct node *survivor = rig_follower(rig, 0), *leader = rig_leader(rig);
+    sim_run_for(rig->sim, 10); /* The last write needed only one of the followers. */
     lose(rig, leader, rig_follower(rig, 1));
     plan_pb *plan = plan_for(rig, survivor);
     assert_int_equal(plan->n_replicas, 3);
