@@ -23,6 +23,7 @@
 #include "base/mutex.h"
 #include "base/nowait.h"
 #include "storage/codec/packed.h"
+#include "storage/codec/prefetch.h"
 
 enum {
     SHARD_BITS = 4,
@@ -502,6 +503,10 @@ void bookmark_set(struct bookmark *mark, struct page *pinned) {
     LOCK_SCOPE(&pinned->file->cache->shards[shard_of(pinned->key)].lock);
     pinned->mark = mark;
     mark->place = place_of(pinned);
+}
+
+void bookmark_prefetch(const struct bookmark *mark) {
+    prefetch_lines(mark->place, sizeof(struct page));
 }
 
 struct page *bookmark_pin(struct bookmark *mark, struct cached_file *file) {

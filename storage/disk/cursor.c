@@ -1,3 +1,4 @@
+#include "storage/codec/prefetch.h"
 #include "storage/disk/format.h"
 
 bool disk_cursor_open(struct disk_cursor *cursor, struct disk_rowset *rowset, uint32_t id) {
@@ -53,14 +54,14 @@ static struct error *parse_data(const void *arg, struct slice page, struct parse
     return NULL;
 }
 
-static struct bookmark *mark_of(const struct disk_cursor *cursor) {
-    return &cursor->rowset->columns[cursor->column - cursor->rowset->columns].mark;
+static struct stored_column *marks_of(const struct disk_cursor *cursor) {
+    return &cursor->rowset->columns[cursor->column - cursor->rowset->columns];
 }
 
 void cursor_resume(struct disk_cursor *cursor) {
     cursor->sets_mark = true;
     if (cursor->page) return;
-    cursor->page = bookmark_pin(mark_of(cursor), cursor->rowset->file);
+    cursor->page = bookmark_pin(&marks_of(cursor)->mark, cursor->rowset->file);
     if (!cursor->page) return;
     cursor->blocks = page_parsed(cursor->page);
     cursor->first_block = (uint32_t)page_role(cursor->page);
@@ -87,7 +88,7 @@ struct error *cursor_move(struct disk_cursor *cursor, uint32_t block) {
     cursor->blocks = page_parsed(cursor->page);
     cursor->first_block = page->first_block;
     cursor->block_count = page->block_count;
-    if (cursor->sets_mark) bookmark_set(mark_of(cursor), cursor->page);
+    if (cursor->sets_mark) bookmark_set(&marks_of(cursor)->mark, cursor->page);
     return NULL;
 }
 
@@ -133,8 +134,17 @@ struct error *disk_cursor_read(struct disk_cursor *cursor, uint32_t block,
     return NULL;
 }
 
+static void prefetch_marks(const struct stored_column *column) {
+    bookmark_prefetch(&column->mark);
+    const struct block *block = atomic_load_explicit(&column->marked_block, memory_order_relaxed);
+    prefetch_lines((uintptr_t)block, 2 * sizeof *block);
+}
+
 struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first, size_t count,
                                      struct vector *out) {
+    struct stored_column *column = marks_of(cursor);
+    if (column + 1 < cursor->rowset->columns + cursor->rowset->column_count)
+        prefetch_marks(column + 1);
     cursor_resume(cursor);
     for (size_t row = first, end = first + count, taken; row < end; row += taken) {
         size_t begin = row % BLOCK_ROWS;
@@ -143,6 +153,9 @@ struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
         if (taken < BLOCK_ROWS) picks_set_range(&part, begin, begin + taken);
         TRY(disk_cursor_read(cursor, (uint32_t)(row / BLOCK_ROWS),
                              taken < BLOCK_ROWS ? &part : &ALL_PICKS, out));
+        atomic_store_explicit(&column->marked_block,
+                              &cursor->blocks[row / BLOCK_ROWS - cursor->first_block],
+                              memory_order_relaxed);
     }
     return NULL;
 }

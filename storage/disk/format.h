@@ -49,7 +49,10 @@ enum {
 struct stored_column {
     struct disk_column column;
     struct extent index;
-    struct bookmark mark; /* The page in which a reader of ranges last stopped. */
+    /* The page in which a reader of ranges last stopped, and the block. The latter may be long
+     * gone, and is only for prefetching. */
+    struct bookmark mark;
+    _Atomic(const struct block *) marked_block;
 };
 
 struct disk_rowset {

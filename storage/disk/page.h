@@ -56,3 +56,4 @@ struct bookmark {
 void bookmark_set(struct bookmark *mark, struct page *pinned);
 /* Pins its page in passing, or gives NULL. */
 struct page *bookmark_pin(struct bookmark *mark, struct cached_file *file);
+void bookmark_prefetch(const struct bookmark *mark); /* Starts loading what that will need. */
