@@ -362,10 +362,11 @@ static size_t count_up_to(const struct lane *lane, size_t quota, struct slice bo
 }
 
 /* Moves the lanes past their runs, which are cut to those of the entries that are given. */
-static void pass_braid(struct merge *merge, struct lane *const *lanes, size_t most,
-                       struct braided *out) {
+static void pass_braid(struct merge *merge, struct lane *const *lanes, size_t run_count,
+                       size_t most, struct braided *out) {
     for (; out->count > most; out->count--) out->runs[out->entries[out->count - 1].list].count--;
-    for (size_t i = 0; i < out->run_count; i++) {
+    out->run_count = run_count;
+    for (size_t i = 0; i < run_count; i++) {
         struct lane *lane = lanes[i];
         lane->next += out->runs[i].count;
         lane->key = lane->keys[MIN(lane->next, lane->picks.count - 1)];
@@ -393,22 +394,22 @@ bool merge_next_braid(struct merge *merge, size_t most, struct braided *out) {
     struct slice bound = braid_bound(merge, quota);
     struct braid_list lists[BRAID_MAX_LISTS];
     struct lane *lanes[BRAID_MAX_LISTS];
-    out->run_count = 0;
+    size_t run_count = 0;
     VEC_EACH (head, &merge->heap) {
         struct lane *lane = head->lane;
         size_t first = lane->next, count = count_up_to(lane, quota, bound);
         if (count == 0) continue;
-        lanes[out->run_count] = lane;
-        lists[out->run_count] = (struct braid_list){lane->keys + first, count};
-        out->runs[out->run_count++] = (struct run){.count = count,
-                                                   .walk = lane->walk,
-                                                   .input = lane->input->index,
-                                                   .places = lane->picks.rows + first,
-                                                   .alive = &lane->alive};
+        lanes[run_count] = lane;
+        lists[run_count] = (struct braid_list){lane->keys + first, count};
+        out->runs[run_count++] = (struct run){.count = count,
+                                              .walk = lane->walk,
+                                              .input = lane->input->index,
+                                              .places = lane->picks.rows + first,
+                                              .alive = &lane->alive};
     }
-    if (out->run_count == 0) return false; /* A damaged file is out of order. */
-    out->count = braid(lists, out->run_count, out->entries);
-    pass_braid(merge, lanes, most, out);
+    if (run_count == 0) return false; /* A damaged file is out of order. */
+    out->count = braid(lists, run_count, out->entries);
+    pass_braid(merge, lanes, run_count, most, out);
 
     const struct braid_entry *last = &out->entries[out->count - 1];
     merge->giver = NULL;
