@@ -37,10 +37,11 @@ struct lake_format {
 
     /* A commit by another writer is ERR_MISMATCH, here and in publish, with a text that names it.
      * The name and schema are those that the round will commit. A service will run the state's
-     * first plan_count plans of its kind. */
+     * first plan_count plans of its kind. If it may have a rival, an earlier master may yet publish
+     * any commit again, and that must do no harm. */
     struct error *(*begin)(struct objects *objects, const struct lake_state *state,
                            const struct round *round, const char *table_name,
-                           const struct schema *schema, size_t plan_count);
+                           const struct schema *schema, size_t plan_count, bool may_have_rival);
     /* See lake_task_run. With a `since` of 0, the task's groups are removed for it. */
     struct error *(*export)(struct workshop *workshop, struct row_source *rows);
     /* Runs a plan of the round's kind. */
@@ -54,6 +55,7 @@ struct lake_format {
 
     /* Whether a file is one that a round may have made. Those of an abandoned round are removed. */
     bool (*is_of_round)(const char *path, const struct round *round);
+    bool (*is_scratch)(const char *path); /* Whether a task only sorts through it. */
     /* Ends an abandoned round, once those are gone. It may be repeated, and it may be NULL. */
     struct error *(*roll_back)(struct objects *objects, const struct lake_state *state,
                                const struct round *round);

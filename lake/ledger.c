@@ -21,8 +21,10 @@ static void set_state(struct ledger *ledger, struct lake_state *state) {
 
 struct error *ledger_open(struct ledger *ledger, struct env *env, struct id id,
                           enum lake_format_kind format, const char *location) {
-    *ledger = (struct ledger){
-        .env = env, .state = lake_state_new(id, format, location), .is_in_doubt = true};
+    *ledger = (struct ledger){.env = env,
+                              .state = lake_state_new(id, format, location),
+                              .is_in_doubt = true,
+                              .may_have_scratch = true};
     return objects_open(env, location, NULL, &ledger->objects);
 }
 
@@ -113,6 +115,7 @@ static struct error *read_state(struct ledger *ledger, struct round *open) {
 }
 
 struct error *ledger_recover(struct ledger *ledger) {
+    ledger->is_in_doubt = true;
     /* Only its own master can commit a round, so this one need not wait for the decision, for which
      * a full lake may have no room until these files are gone. */
     if (ledger->may_roll_back) TRY(sweep(ledger, &ledger->round, 1));
@@ -128,6 +131,19 @@ struct error *ledger_recover(struct ledger *ledger) {
     return NULL;
 }
 
+struct error *ledger_settle(struct ledger *ledger) {
+    TRY(ledger_recover(ledger));
+    if (!ledger->may_have_scratch) return NULL;
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct names paths;
+    TRY(objects_list(ledger->objects, "", LIST_DEEP, &arena, &paths));
+    for (size_t i = 0; i < paths.count; i++)
+        if (format_of(ledger)->is_scratch(paths.items[i]))
+            TRY(objects_remove(ledger->objects, paths.items[i]));
+    ledger->may_have_scratch = false;
+    return NULL;
+}
+
 /* Rounds */
 
 struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,
@@ -140,8 +156,9 @@ struct error *ledger_begin(struct ledger *ledger, enum round_kind kind, uint64_t
     TRY(journal_begin(ledger->objects, &ledger->round, env_random(ledger->env)));
     if (kind == ROUND_PLAN) return NULL;
     ledger->may_roll_back = true;
+    ledger->may_have_scratch |= kind != ROUND_EXPORT && kind != ROUND_CLEAN;
     return format_of(ledger)->begin(ledger->objects, state, &ledger->round, table_name, schema,
-                                    plan_count);
+                                    plan_count, ledger->may_have_rival);
 }
 
 struct error *ledger_begin_service(struct ledger *ledger, enum round_kind kind, uint64_t wall_ms,

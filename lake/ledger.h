@@ -15,6 +15,8 @@ struct ledger {
     struct lake_state *state; /* A step replaces it; take a reference to keep one. */
     struct round round;       /* The last that was begun here. */
     uint64_t least_timestamp; /* The caller may know that the lake has got so far. */
+    bool may_have_rival;      /* Or that an earlier master may still be at work. */
+    bool may_have_scratch;    /* Services may have run since it was last settled. */
     bool is_in_doubt;         /* A round is unfinished: unless a step is under way, recover next. */
     bool may_roll_back;       /* It is open, and nothing has been done to commit it. */
 };
@@ -37,6 +39,9 @@ void ledger_close(struct ledger *ledger);
  * what abandoned rounds have left. A lake that is behind what is known of it is ERR_NOT_FOUND. It
  * lists the table's folder if there are any. */
 MUST_USE struct error *ledger_recover(struct ledger *ledger);
+/* Recovers, and so undoes what requests that came late have done: an old hint, or a file that had
+ * been removed. For when no more can come. It lists the table's folder if services have run. */
+MUST_USE struct error *ledger_settle(struct ledger *ledger);
 
 /* The round has the wall time given, or a later one. A service takes the state's timestamp, name
  * and schema, and will run the first plan_count plans of its kind. */

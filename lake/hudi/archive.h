@@ -8,6 +8,8 @@
  * 2. A commit stays on the timeline before each round whose files may still turn up.
  * 3. Files go oldest first, and the completed one of an instant last, so what a crash leaves is a
  *    timeline too.
+ * 4. Nothing is archived while an earlier master may still publish. If it put an archived commit
+ *    back, the files of those after that one would no longer count as committed.
  *
  * Threads: one at a time. */
 #pragma once

@@ -70,13 +70,15 @@ static bool is_open(const struct hudi_timeline *timeline) {
 
 static struct error *begin(struct objects *objects, const struct lake_state *state,
                            const struct round *round, const char *table_name,
-                           const struct schema *schema, size_t plan_count) {
+                           const struct schema *schema, size_t plan_count, bool may_have_rival) {
     struct hudi_timeline timeline CLEANUP(hudi_timeline_release) = {0};
     TRY(hudi_timeline_list(objects, &timeline));
     TRY(hudi_timeline_check(&timeline, objects, state, round));
     if (!is_open(&timeline))
         TRY(open_table(objects, state, round->wall_ms - 1, table_name, schema));
-    TRY(error_wrap(hudi_archive(&timeline, objects, state, round), "could not archive commits"));
+    if (!may_have_rival)
+        TRY(error_wrap(hudi_archive(&timeline, objects, state, round),
+                       "could not archive commits"));
     if (round->kind == ROUND_CLEAN) return NULL;
     struct buffer plan CLEANUP(buffer_release) = {0};
     hudi_service_plan(state, round->kind, plan_count, &plan);
@@ -219,5 +221,6 @@ const struct lake_format hudi_format = {
     .prepare = prepare,
     .publish = publish,
     .is_of_round = hudi_is_of_round,
+    .is_scratch = hudi_is_scratch,
     .roll_back = roll_back,
 };

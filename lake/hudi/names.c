@@ -68,6 +68,10 @@ static bool ends_with(const char *text, const char *suffix) {
     return size >= tail && strcmp(text + size - tail, suffix) == 0;
 }
 
+bool hudi_is_scratch(const char *path) {
+    return slice_starts_with(slice_of_text(path), SCRATCH_PREFIX);
+}
+
 bool hudi_is_of_round(const char *path, const struct round *round) {
     struct slice rest = slice_of_text(path);
     if (slice_skip(&rest, SCRATCH_PREFIX))

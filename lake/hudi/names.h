@@ -33,6 +33,7 @@ const char *hudi_base_path(const struct lake_task *task, struct id group, struct
 const char *hudi_log_path(const struct lake_task *task, const struct file_group *group,
                           struct arena *arena);
 const char *hudi_scratch_prefix(const struct lake_task *task, struct arena *arena);
+bool hudi_is_scratch(const char *path);
 bool hudi_is_of_round(const char *path, const struct round *round);
 
 /* The numbers are those of an instant's files, in the order in which they are made. */

@@ -1,5 +1,6 @@
 #include "lake/iceberg/iceberg.h"
 
+#include "base/text.h"
 #include "base/utf8.h"
 #include "lake/iceberg/commit.h"
 #include "lake/iceberg/metadata.h"
@@ -20,10 +21,15 @@ static bool can_follow(const struct lake_state *state, const struct schema *sche
 
 static struct error *begin(struct objects *objects, const struct lake_state *state,
                            const struct round *round UNUSED, const char *table_name UNUSED,
-                           const struct schema *schema UNUSED, size_t plan_count UNUSED) {
+                           const struct schema *schema UNUSED, size_t plan_count UNUSED,
+                           bool may_have_rival UNUSED) {
     if (!utf8_is_valid(slice_of_text(state->location)))
         return error_new(ERR_INVALID, "the location of an Iceberg table must be UTF-8");
     return iceberg_check_newest(objects, state);
+}
+
+static bool is_scratch(const char *path) {
+    return slice_starts_with(slice_of_text(path), "data/") && strstr(path, "-scratch-");
 }
 
 const struct lake_format iceberg_format = {
@@ -35,6 +41,7 @@ const struct lake_format iceberg_format = {
     .prepare = iceberg_prepare,
     .publish = iceberg_publish,
     .is_of_round = path_is_of_round,
+    .is_scratch = is_scratch,
 };
 
 struct error *iceberg_metadata(const struct lake_state *state, struct arena *arena,

@@ -28,7 +28,15 @@ static bool has_lingered(const struct keeper *keeper) {
 }
 
 static bool may_get_strays(const struct keeper *keeper) {
-    return keeper->needs_recovery || keeper->state->abandoned.count;
+    return keeper->needs_recovery || keeper->settle_due_ms || keeper->state->abandoned.count;
+}
+
+/* Only a table that has gone idle gets so far. A busy one's next round mends what readers see. */
+static bool settle_if_due(struct keeper *keeper, enum duty duty) {
+    if (!keeper->settle_due_ms || now_ms(keeper) < keeper->settle_due_ms) return false;
+    keeper->is_settling = true;
+    chore_settle(step(keeper, duty));
+    return true;
 }
 
 /* It needs no recovery, which half a lake table might not allow. It comes again once no task can be
@@ -46,10 +54,13 @@ static void purge(struct keeper *keeper) {
 
 /* No sweep waits for stray tasks if that would hold up a new copy. */
 static void retire(struct keeper *keeper) {
-    if (!may_get_strays(keeper))
-        chore_unregister(step(keeper, DUTY_LEDGER));
-    else if (has_lingered(keeper) || keeper_claimant(keeper))
+    bool hurries = keeper_claimant(keeper), has_abandoned = keeper->state->abandoned.count;
+    if (has_abandoned && (hurries || has_lingered(keeper)))
         chore_forget_abandoned(step(keeper, DUTY_LEDGER));
+    else if (hurries || !may_get_strays(keeper))
+        chore_unregister(step(keeper, DUTY_LEDGER));
+    else
+        settle_if_due(keeper, DUTY_LEDGER);
 }
 
 /* Whether trying again would not help to leave it in order. */
@@ -94,7 +105,7 @@ static void clean_if_due(struct keeper *keeper, struct lake_settings settings) {
         chore_clean(step(keeper, DUTY_CLEAN));
     else if (keeper->state->abandoned.count && has_lingered(keeper))
         chore_forget_abandoned(step(keeper, DUTY_CLEAN));
-    else
+    else if (!settle_if_due(keeper, DUTY_CLEAN))
         trouble_clear(&keeper->troubles[DUTY_CLEAN]);
 }
 
@@ -157,6 +168,7 @@ void agenda_begin_step(struct keeper *keeper) {
     }
     if (!may_try(keeper, DUTY_LEDGER)) return;
     if (record && !keeper->ledger.objects && !open_ledger(keeper, record)) return;
+    keeper->ledger.may_have_rival = now_ms(keeper) < keeper->rival_ends_ms;
     if (!record)
         chore_register(step(keeper, DUTY_LEDGER));
     else if (record->purges)

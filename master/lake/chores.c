@@ -82,6 +82,10 @@ static struct error *recover(void *arg) {
     return ledger_recover(((struct chore *)arg)->ledger);
 }
 
+static struct error *settle(void *arg) {
+    return error_wrap(ledger_settle(((struct chore *)arg)->ledger), "could not sweep");
+}
+
 static struct error *plan(void *arg) {
     struct chore *chore = arg;
     return error_wrap(ledger_plan(chore->ledger, &chore->policy, chore->effort, chore->wall_ms),
@@ -105,6 +109,10 @@ static struct error *purge(void *arg) {
 
 void chore_recover(struct keeper *keeper) {
     start(keeper, recover, EFFORT_AS_DUE);
+}
+
+void chore_settle(struct keeper *keeper) {
+    start(keeper, settle, EFFORT_AS_DUE);
 }
 
 void chore_plan(struct keeper *keeper, enum effort effort) {

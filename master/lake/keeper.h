@@ -43,7 +43,7 @@ struct keeper {
     bool is_dismissed;
 
     /* agenda.c */
-    bool is_stepping, has_just_exported;
+    bool is_stepping, is_settling, has_just_exported;
     unsigned purges; /* That have been begun. */
     enum duty duty;  /* Of the step. */
     uint64_t step_began_ms;
@@ -51,6 +51,8 @@ struct keeper {
     uint64_t
         quiet_since_ms;     /* When an export last found a change; 0 once all has been compacted. */
     uint64_t forget_due_ms; /* When the tasks of abandoned rounds have had the time to end. */
+    uint64_t settle_due_ms; /* When the last round's requests have. 0 once it has been settled. */
+    uint64_t rival_ends_ms; /* When an earlier master's steps have. */
     struct timer timer;
 
     bool is_recording;        /* hold.c */
