@@ -11,7 +11,7 @@
 
 #define ENDPOINT "http://s3.invalid"
 
-enum { PAGE_ENTRIES = 5, MIN_PART_BYTES = 5 << 20, MAX_LATENESS_US = 5000000 };
+enum { PAGE_ENTRIES = 5, MIN_PART_BYTES = 5 << 20, LATENESS_MS = 5000 };
 
 struct multipart {
     char *key;
@@ -39,6 +39,9 @@ struct sim_s3 {
     struct list late;
     s3_fault_fn *fault;
     void *fault_arg;
+    uint64_t lateness_ms;
+    s3_watch_fn *watch;
+    void *watch_arg;
     struct s3_counts counts;
 };
 
@@ -76,6 +79,19 @@ static void store(struct sim_s3 *s3, const char *key, struct slice bytes) {
     struct buffer *object = xcalloc(1, sizeof *object);
     put_bytes(object, bytes);
     free_object(map_put(&s3->objects, slice_of_text(key), object));
+    if (s3->watch) s3->watch(s3->watch_arg, key);
+}
+
+static void remove_object(struct sim_s3 *s3, const char *key) {
+    struct buffer *object = map_remove(&s3->objects, slice_of_text(key));
+    if (object && s3->watch) s3->watch(s3->watch_arg, key);
+    free_object(object);
+}
+
+bool sim_s3_get(const struct sim_s3 *s3, const char *key, struct slice *out) {
+    const struct buffer *object = map_get(&s3->objects, slice_of_text(key));
+    *out = object ? buffer_slice(object) : (struct slice){0};
+    return object;
 }
 
 static void put_object(struct sim_s3 *s3, struct call *call) {
@@ -103,18 +119,27 @@ static void get_object(struct sim_s3 *s3, struct call *call) {
     }
 }
 
-static int compare_files(const void *a, const void *b) {
-    return strcmp(((const struct sim_file *)a)->path, ((const struct sim_file *)b)->path);
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+struct names sim_s3_keys(const struct sim_s3 *s3, const char *prefix, struct arena *arena) {
+    const char **keys = ARENA_NEW(arena, const char *, map_count(&s3->objects));
+    size_t count = 0;
+    MAP_EACH (entry, &s3->objects)
+        if (slice_starts_with(entry->key, prefix)) keys[count++] = arena_text(arena, entry->key);
+    if (count) qsort(keys, count, sizeof *keys, compare_keys);
+    return (struct names){.items = keys, .count = count};
 }
 
 size_t sim_s3_list(const struct sim_s3 *s3, struct arena *arena, struct sim_file **out) {
-    size_t count = 0;
-    *out = ARENA_NEW(arena, struct sim_file, map_count(&s3->objects));
-    MAP_EACH (entry, &s3->objects)
-        (*out)[count++] = (struct sim_file){.path = arena_text(arena, entry->key),
-                                            .size = ((struct buffer *)entry->value)->size};
-    if (count) qsort(*out, count, sizeof **out, compare_files);
-    return count;
+    struct names keys = sim_s3_keys(s3, "", arena);
+    *out = ARENA_NEW(arena, struct sim_file, keys.count);
+    for (size_t i = 0; i < keys.count; i++) {
+        const struct buffer *object = map_get(&s3->objects, slice_of_text(keys.items[i]));
+        (*out)[i] = (struct sim_file){.path = keys.items[i], .size = object->size};
+    }
+    return keys.count;
 }
 
 /* What a delimiter hides is left out, and not given as common prefixes. */
@@ -122,13 +147,13 @@ static void list_objects(struct sim_s3 *s3, struct call *call) {
     const char *prefix = parameter(call, "prefix") ?: "";
     const char *after = parameter(call, "continuation-token") ?: "";
     bool is_shallow = parameter(call, "delimiter");
-    struct sim_file *files = NULL;
-    size_t count = sim_s3_list(s3, &call->arena, &files), listed = 0;
+    struct names keys = sim_s3_keys(s3, prefix, &call->arena);
+    size_t listed = 0;
     s3->counts.listings++;
     put_markup(call, "<ListBucketResult>");
-    for (size_t i = 0; i < count && listed < PAGE_ENTRIES; i++) {
-        const char *key = files[i].path;
-        if (!slice_starts_with(slice_of_text(key), prefix) || strcmp(key, after) <= 0) continue;
+    for (size_t i = 0; i < keys.count && listed < PAGE_ENTRIES; i++) {
+        const char *key = keys.items[i];
+        if (strcmp(key, after) <= 0) continue;
         if (is_shallow && strchr(key + strlen(prefix), '/')) continue;
         put_markup(call, "<Contents>");
         put_element(call, "Key", key);
@@ -249,7 +274,7 @@ static void act(struct sim_s3 *s3, struct call *call) {
     else if (is_method(call, "PUT"))
         put_object(s3, call);
     else if (is_method(call, "DELETE"))
-        free_object(map_remove(&s3->objects, slice_of_text(call->key)));
+        remove_object(s3, call->key);
     else
         refuse(call, 405, "MethodNotAllowed");
 }
@@ -259,7 +284,7 @@ static void free_call(struct call *call) {
     free(call);
 }
 
-static void act_on_late_calls(struct sim_s3 *s3) {
+void sim_s3_catch_up(struct sim_s3 *s3) {
     LIST_EACH (call, &s3->late, struct call, link) {
         if (call->due_us > sim_now_us(s3->sim)) continue;
         struct http_response unheard CLEANUP(http_response_release) = {0};
@@ -316,7 +341,7 @@ static struct error *answer(void *arg, struct sim_machine *from, const struct ht
     }
     enum s3_fate fate =
         s3->fault ? s3->fault(s3->fault_arg, from, call->method, call->key) : S3_WORKS;
-    act_on_late_calls(s3);
+    sim_s3_catch_up(s3);
     switch (fate) {
     case S3_WORKS: act(s3, call); break;
     case S3_SLOWS_DOWN: refuse(call, 503, "SlowDown"); break;
@@ -328,7 +353,8 @@ static struct error *answer(void *arg, struct sim_machine *from, const struct ht
         break;
     case S3_ACTS_LATE:
         call->body = arena_copy(&call->arena, call->body);
-        call->due_us = sim_now_us(s3->sim) + random_below(sim_random(s3->sim), MAX_LATENESS_US);
+        call->due_us =
+            sim_now_us(s3->sim) + random_below(sim_random(s3->sim), s3->lateness_ms * 1000);
         list_push(&s3->late, &call->link);
         return error_new(ERR_TIMEOUT, "timed out");
     }
@@ -337,7 +363,8 @@ static struct error *answer(void *arg, struct sim_machine *from, const struct ht
 }
 
 struct sim_s3 *sim_s3_new(struct sim *sim, const char *bucket) {
-    struct sim_s3 *s3 = NEW(struct sim_s3, .sim = sim, .bucket = xstrdup(bucket));
+    struct sim_s3 *s3 =
+        NEW(struct sim_s3, .sim = sim, .bucket = xstrdup(bucket), .lateness_ms = LATENESS_MS);
     sim_set_variable(sim, "AWS_ENDPOINT_URL", ENDPOINT);
     sim_set_variable(sim, "AWS_ACCESS_KEY_ID", "simulated");
     sim_set_variable(sim, "AWS_SECRET_ACCESS_KEY", "simulated");
@@ -358,6 +385,15 @@ void sim_s3_free(struct sim_s3 *s3) {
 void sim_s3_set_faults(struct sim_s3 *s3, s3_fault_fn *fault, void *arg) {
     s3->fault = fault;
     s3->fault_arg = arg;
+}
+
+void sim_s3_set_lateness(struct sim_s3 *s3, uint64_t ms) {
+    s3->lateness_ms = ms;
+}
+
+void sim_s3_watch(struct sim_s3 *s3, s3_watch_fn *watch, void *arg) {
+    s3->watch = watch;
+    s3->watch_arg = arg;
 }
 
 struct s3_counts sim_s3_counts(const struct sim_s3 *s3) {

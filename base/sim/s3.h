@@ -25,7 +25,18 @@ typedef enum s3_fate s3_fault_fn(void *arg, struct sim_machine *from, const char
                                  const char *key);
 
 void sim_s3_set_faults(struct sim_s3 *s3, s3_fault_fn *fault, void *arg);
+/* How late S3_ACTS_LATE may be; 5 s at first. */
+void sim_s3_set_lateness(struct sim_s3 *s3, uint64_t ms);
+void sim_s3_catch_up(struct sim_s3 *s3); /* Acts on the late requests that are due. */
 
+/* Is told of each object as soon as it has been stored or removed. */
+typedef void s3_watch_fn(void *arg, const char *key);
+
+void sim_s3_watch(struct sim_s3 *s3, s3_watch_fn *watch, void *arg);
+
+/* These are no requests. An object's bytes are good until it changes. */
+MUST_USE bool sim_s3_get(const struct sim_s3 *s3, const char *key, struct slice *out);
+struct names sim_s3_keys(const struct sim_s3 *s3, const char *prefix, struct arena *arena);
 /* Its files, sorted by path, which is the key. */
 size_t sim_s3_list(const struct sim_s3 *s3, struct arena *arena, struct sim_file **out);
 

@@ -1,0 +1,143 @@
+/* A table's life is repeated with one fault at one call to the store. The test tries a sample of
+ * the calls, and with PUKU_SWEEP=all every one. PUKU_SWEEP="hudi kill 17" repeats one case. */
+#include <stdio.h>
+
+#include "lake/format.h"
+#include "lake/hudi/names.h"
+#include "lake/iceberg/names.h"
+#include "tests/unit/export/life.h"
+#include "tests/unit/test.h"
+
+enum { SAMPLES = 8 }; /* For each format and fault. */
+
+struct fault {
+    const char *name;
+    /* At a read, it would only repeat another fault, or itself at the write before. */
+    bool spares_reads;
+    enum s3_fate fate;
+    bool lasts;     /* The caller reaches the store no more until its step has failed. */
+    bool kills;     /* The call is acted on all the same. */
+    size_t outruns; /* Before the call is acted on, a successor takes so many steps. */
+};
+
+enum { BLIP, FAIL_BEFORE, FAIL_AFTER, KILL, PAUSE, LONG_PAUSE, LATE, FAULTS };
+
+static const struct fault faults[FAULTS] = {
+    [BLIP] = {"blip", .spares_reads = true, .fate = S3_LOSES_ANSWER},
+    [FAIL_BEFORE] = {"fail-before", .fate = S3_LOSES_REQUEST, .lasts = true},
+    [FAIL_AFTER] = {"fail-after", .spares_reads = true, .fate = S3_LOSES_ANSWER, .lasts = true},
+    [KILL] = {"kill", .spares_reads = true, .kills = true},
+    [PAUSE] = {"pause", .outruns = 1},
+    [LONG_PAUSE] = {"long-pause", .spares_reads = true, .outruns = SIZE_MAX},
+    [LATE] = {"late", .spares_reads = true, .kills = true, .outruns = SIZE_MAX},
+};
+
+struct plot {
+    struct life life;
+    const struct fault *fault;
+    const char *suffix; /* If set, only calls for keys that end so are counted. */
+    size_t nth, calls;
+    struct sim_machine *victim;
+    size_t struck_attempt;
+};
+
+static bool counts(const struct plot *plot, const char *method, const char *key) {
+    if (plot->fault->spares_reads && strcmp(method, "GET") == 0) return false;
+    const char *found = plot->suffix ? strstr(key, plot->suffix) : NULL;
+    return !plot->suffix || (found && strcmp(found, plot->suffix) == 0);
+}
+
+static enum s3_fate on_call(void *arg, struct sim_machine *from, const char *method,
+                            const char *key) {
+    struct plot *plot = arg;
+    const struct fault *fault = plot->fault;
+    if (!counts(plot, method, key) || ++plot->calls != plot->nth) {
+        bool is_cut_off = from == plot->victim && plot->life.attempts == plot->struck_attempt;
+        return is_cut_off && fault->lasts ? S3_LOSES_REQUEST : S3_WORKS;
+    }
+    plot->victim = from;
+    plot->struck_attempt = plot->life.attempts;
+    plot->life.watchful_until_step = plot->life.step + 1;
+    if (fault->kills) sim_crash(from, SIM_KILL);
+    if (fault->outruns) life_succeed(&plot->life, fault->outruns);
+    plot->life.watchful_until_step = plot->life.step + 1;
+    return fault->fate;
+}
+
+static void play(struct plot *plot, enum lake_format_kind format, const char *name) {
+    life_begin(&plot->life, format, name);
+    sim_s3_set_faults(plot->life.s3, on_call, plot);
+    life_end(&plot->life);
+    assert_int_equal(plot->victim != NULL, plot->nth != 0);
+}
+
+static void sweep(enum lake_format_kind format, const struct fault *fault, struct random *random) {
+    const char *wanted = getenv("PUKU_SWEEP");
+    struct plot calm = {.fault = fault};
+    play(&calm, format, "with no fault");
+    size_t stride = wanted ? 1 : calm.calls / SAMPLES;
+    for (size_t first = 1; first + stride <= calm.calls + 1; first += stride) {
+        struct plot plot = {.fault = fault, .nth = first + random_below(random, stride)};
+        char name[64];
+        snprintf(name, sizeof name, "%s %s %zu", lake_format_of(format)->name, fault->name,
+                 plot.nth);
+        if (!wanted || strcmp(wanted, "all") == 0 || strcmp(wanted, name) == 0)
+            play(&plot, format, name);
+    }
+    if (wanted) printf("%s %s: %zu calls\n", lake_format_of(format)->name, fault->name, calm.calls);
+}
+
+static void test_the_life_has_every_service_and_no_torn_moment(void **state UNUSED) {
+    for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++) {
+        struct life life;
+        life_begin(&life, format, "with no fault");
+        life.watchful_until_step = SIZE_MAX;
+        life_end(&life);
+        assert_int_equal(life.kinds_run, 1 << ROUND_EXPORT | 1 << ROUND_COMPACT | 1 << ROUND_MERGE |
+                                             1 << ROUND_CLUSTER);
+    }
+}
+
+static void test_a_table_survives_a_fault_at_any_call(void **state UNUSED) {
+    struct random random = {1};
+    for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++)
+        for (size_t i = 0; i < FAULTS; i++) sweep(format, &faults[i], &random);
+}
+
+static void test_what_an_old_master_does_late_is_undone(void **state UNUSED) {
+    static const struct {
+        enum lake_format_kind format;
+        const char *suffix;
+    } cases[] = {
+        {LAKE_ICEBERG, "version-hint.text"},
+        {LAKE_ICEBERG, ".begun"},
+        {LAKE_ICEBERG, ".state"},
+        {LAKE_HUDI, ".deltacommit"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        play(&(struct plot){.fault = &faults[LATE], .suffix = cases[i].suffix, .nth = 2},
+             cases[i].format, cases[i].suffix);
+}
+
+static void test_a_scratch_file_that_comes_back_is_removed(void **state UNUSED) {
+    const struct lake_task task = {.round = {.number = 1, .wall_ms = 1, .kind = ROUND_CLUSTER}};
+    for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++) {
+        struct life life;
+        life_begin(&life, format, "with a scratch file");
+        const char *prefix =
+            (format == LAKE_HUDI ? hudi_scratch_prefix : scratch_prefix)(&task, &life.arena);
+        assert_ok(objects_put(life.reign->ledger.objects, arena_format(&life.arena, "%s0", prefix),
+                              slice_of_text("rows")));
+        life_end(&life);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_the_life_has_every_service_and_no_torn_moment),
+        cmocka_unit_test(test_what_an_old_master_does_late_is_undone),
+        cmocka_unit_test(test_a_scratch_file_that_comes_back_is_removed),
+        cmocka_unit_test(test_a_table_survives_a_fault_at_any_call),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
