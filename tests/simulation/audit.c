@@ -369,7 +369,8 @@ uint64_t audit_activity(struct run *run) {
     NODE_EACH (node, run, SERVERS) {
         MAP_EACH (entry, &node->groups) {
             struct raft_status status = raft_group_status(entry->value);
-            activity += status.term + status.last_index;
+            bool notes_progress = run->warehouse && node->role == MASTER;
+            activity += status.term + (notes_progress ? 0 : status.last_index);
         }
     }
     return activity;

@@ -41,7 +41,8 @@ MUST_USE struct error *audit_check_settled(struct run *run);
 /* On the servers in service, each table's leaders and replicas are within one of each other. With
  * racks, only that a tablet of three replicas is in as many as it can be. */
 MUST_USE struct error *audit_check_balance(struct run *run);
-/* Changes with every election and every entry, in any group. */
+/* Changes with every election and every entry, in any group; but for the catalog's entries if there
+ * is a lake, since they note now and then that an idle table is still as it was exported. */
 uint64_t audit_activity(struct run *run);
 
 void audit_show_tablets(struct run *run); /* Logs their members, to explain a failure. */

@@ -388,11 +388,27 @@ static struct error *check_fate(const struct write *write, bool took_effect,
     return NULL;
 }
 
-struct error *history_check(struct history *history, struct verdict *verdict) {
+/* A write of unknown outcome may take effect after the last scan, and then only the lake shows it.
+ */
+static struct error *find_markers(const struct history *history, bool *markers) {
     bool *seen AUTO_FREE = xmalloc(slot_count(history));
+    const bool *marked = seen + SHARDS * history->hot_keys;
+    bool is_last = true;
+    for (size_t i = history->scans.count; i-- > 0;) {
+        const struct scan *scan = history->scans.items[i];
+        TRY(check_keys(history, scan, seen));
+        if (!is_last && !scan->is_of_lake) continue;
+        for (size_t write = 0; write < history->writes.count; write++)
+            markers[write] |= marked[write];
+        is_last &= scan->is_of_lake;
+    }
+    return NULL;
+}
+
+struct error *history_check(struct history *history, struct verdict *verdict) {
+    bool *markers AUTO_FREE = xcalloc(history->writes.count + 1, sizeof *markers);
     CHECK(history->scans.count > 0 || history->cut_short);
-    VEC_EACH (scan, &history->scans) TRY(check_keys(history, *scan, seen));
-    bool *markers = seen + SHARDS * history->hot_keys; /* Of the last scan. */
+    TRY(find_markers(history, markers));
     if (history->cut_short)
         VEC_EACH (write, &history->writes) markers[(*write)->number] = (*write)->applied;
     VEC_EACH (write, &history->writes) TRY(check_fate(*write, markers[(*write)->number], verdict));

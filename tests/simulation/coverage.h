@@ -95,6 +95,29 @@
     X(tservers_added)                                                                              \
     X(masters_added)                                                                               \
     X(masters_removed)                                                                             \
+    X(iceberg_commits_read)                                                                        \
+    X(hudi_commits_read)                                                                           \
+    X(tablets_exported_by_changes)                                                                 \
+    X(tablets_exported_afresh)                                                                     \
+    X(lake_syncs)                                                                                  \
+    X(lake_compactions)                                                                            \
+    X(lake_merges)                                                                                 \
+    X(lake_clusterings)                                                                            \
+    X(lake_cleanings)                                                                              \
+    X(lake_purges)                                                                                 \
+    X(rounds_abandoned)                                                                            \
+    X(rounds_abandoned_by_a_successor)                                                             \
+    X(rounds_abandoned_for_a_drop)                                                                 \
+    X(commits_lost_to_a_successor)                                                                 \
+    X(exports_outrun_by_a_rollback)                                                                \
+    X(services_outrun_by_a_rollback)                                                               \
+    X(store_refusals)                                                                              \
+    X(store_refusals_for_space)                                                                    \
+    X(store_requests_lost)                                                                         \
+    X(store_answers_lost)                                                                          \
+    X(store_requests_late)                                                                         \
+    X(crashes_in_store_calls)                                                                      \
+    X(pauses_in_store_calls)                                                                       \
     X(partitions)                                                                                  \
     X(pauses)                                                                                      \
     X(clock_jumps)                                                                                 \

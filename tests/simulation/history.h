@@ -56,6 +56,8 @@ struct scan {
     struct span span;
     uint64_t snapshot; /* 0 for a scan of the latest rows. */
     bool in_the_past;  /* The client chose the snapshot, so it need not be recent. */
+    bool is_of_lake; /* It is a commit there, which may come at any time, also after the last scan.
+                      */
     struct condition conditions[MAX_CONDITIONS];
     size_t condition_count;
     bool only_counts; /* It has no rows, and its conditions name one shard. */
@@ -90,8 +92,8 @@ struct verdict {
     uint64_t unknown_applied, unknown_lost;
 };
 
-/* Unless it is cut short, the last scan must be of every row, and have begun after all else had
- * ended. On each tablet:
+/* Unless it is cut short, the last scan of the table itself must be of every row, and have begun
+ * after all writes had ended. On each tablet:
  * 1. Acknowledged writes took effect once, in the order of their timestamps and of each client's
  *    calls, with exactly the row errors reported.
  * 2. A write that failed took no effect, and one of unknown outcome took effect once or never.

@@ -13,6 +13,7 @@
 #include "tests/simulation/operator.h"
 #include "tests/simulation/probes.h"
 #include "tests/simulation/resizer.h"
+#include "tests/simulation/warehouse.h"
 
 enum {
     TICK_MS = 10,
@@ -60,6 +61,7 @@ static void tick(struct course *course) {
     if (!run->calm) resizer_tick(&course->resizer, &course->lasting, &course->passing);
     if (course->lasting.step != TRIAL_HELD) trial_tick(&course->lasting);
     trial_tick(&course->passing);
+    warehouse_tick(run->warehouse);
     sim_run_for(run->sim, TICK_MS);
     struct error *err = audit_check_failures(run);
     if (err) run_fail(run, "%s", err->text);
@@ -95,16 +97,20 @@ static void pass_time(struct course *course, uint64_t ms) {
         tick(course);
 }
 
-/* Until the cluster has been settled, with no election and no new entry, for quiet_ms. */
+/* Until the cluster has been settled, with no election, no new entry and no write to the lake,
+ * for quiet_ms. */
 static void await_rest(struct course *course, uint64_t quiet_ms) {
     struct run *run = &course->run;
     uint64_t since_ms = run_now_ms(run), stirred_ms = since_ms, activity = 0;
     for (;; pass_time(course, AUDIT_EVERY_MS)) {
         struct error *err = audit_check_settled(run);
         if (!err) err = audit_check_balance(run);
+        if (!err) err = warehouse_check_rest(run->warehouse);
         check_patience(course, since_ms, err ? err->text : "the cluster is not quiet");
-        uint64_t now = err ? 0 : audit_activity(run);
+        uint64_t now =
+            err ? 0 : audit_activity(run) + (run->warehouse ? run->warehouse->writes : 0);
         error_free(err);
+        if (!now && run->warehouse) continue; /* The catalog may be in the midst of a note. */
         if (now != activity) stirred_ms = run_now_ms(run);
         activity = now;
         if (activity && run_now_ms(run) - stirred_ms >= quiet_ms) return;
@@ -221,6 +227,7 @@ uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
     probes_attach(run);
     invariants_attach(run);
     cluster_start(run);
+    warehouse_draw(run);
     storm(&course);
     if (run->overdrawn) {
         cut_short(&course);
@@ -231,6 +238,7 @@ uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
 
     uint64_t trace = sim_trace(run->sim);
     cluster_release(run);
+    warehouse_close(run->warehouse);
     invariants_detach();
     probes_detach();
     VEC_RELEASE(&run->trials);

@@ -67,6 +67,7 @@ struct run {
     size_t racks;        /* 0 if servers name none. */
     int32_t replicas;    /* Of a new table. */
     VEC(struct trial *) trials;
+    struct warehouse *warehouse; /* NULL unless there is a lake. */
 
     bool calm;                          /* The faults have stopped. */
     bool was_whole;                     /* The masters have founded the cluster. */

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "client/core/catalog.h"
+#include "tests/simulation/export.h"
 
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms) {
     *trial = (struct trial){
@@ -12,7 +13,7 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
     snprintf(trial->name, sizeof trial->name, "t%zu", number);
     trial->history.hot_keys = (int64_t)run_draw_scale(run, 2, 1000);
     trial->history_s = run_draw_scale(run, 2, 100);
-    trial->setting =
+    trial->settings[0] =
         (struct client_setting){"kudu.table.history_max_age_sec",
                                 arena_format(&trial->history.arena, "%" PRIu64, trial->history_s)};
     struct schema *schema = rows_schema();
@@ -22,9 +23,10 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
         .partitioning =
             rows_draw_partitioning(run->random, schema, &trial->splits, &trial->history),
         .replicas = run->replicas,
-        .settings = &trial->setting,
+        .settings = trial->settings,
         .setting_count = 1,
     };
+    export_draw(trial);
 }
 
 static bool faults_explain(const struct run *run, const struct error *err) {
@@ -77,9 +79,11 @@ static void on_opened(void *arg, struct error *err) {
     struct run *run = trial->run;
     if (!end_step(trial, err, 0, "opening")) return;
     trial->table_id = arena_format(&trial->history.arena, "%s", trial->table->id);
+    if (trial->export) CHECK(id_parse(slice_of_text(trial->table_id), &trial->export->table));
     trial->work_began_ms = run_now_ms(run);
     NODE_EACH (node, run, CLIENT) worker_start(trial, node);
-    if (!random_one_in(run->random, 4)) alterer_start(trial);
+    /* Most alters have an export start afresh, so fewer of those tables get any. */
+    if (random_below(run->random, 4) < (trial->export ? 1 : 3)) alterer_start(trial);
 }
 
 static void check(struct trial *trial) {
@@ -95,6 +99,7 @@ static void check(struct trial *trial) {
 static void release(struct trial *trial) {
     schema_unref(trial->definition.schema);
     row_writer_release(&trial->splits);
+    if (trial->export) export_inherit(trial->export);
     history_release(&trial->history);
     trial->table_id = NULL;
 }
@@ -120,7 +125,7 @@ static void on_last_scan(void *arg, struct error *err) {
     trial->step++;
 }
 
-static void on_dropped(void *arg, struct error *err) {
+void trial_end_drop(void *arg, struct error *err) {
     struct trial *trial = arg;
     if (end_step(trial, err, ERR_NOT_FOUND, "dropping") && !trial->run->calm)
         trial->run->coverage->tables_dropped_under_faults++;
@@ -135,6 +140,10 @@ static void on_reopened(void *arg, struct error *err) {
     if (end_step(trial, err, ERR_NOT_FOUND, "looking for")) release(trial);
 }
 
+static bool purges(const struct trial *trial) {
+    return trial->export && trial->export->purges;
+}
+
 static void start_step(void *arg) {
     struct trial *trial = arg;
     struct client *client = trial->owner->client;
@@ -144,8 +153,10 @@ static void start_step(void *arg) {
     else if (trial->step == TRIAL_LAST_SCAN)
         reader_start(trial, trial->table, &(struct scan){0}, TABLE_SCAN_LATEST, on_last_scan,
                      trial);
+    else if (trial->step == TRIAL_DROP && purges(trial))
+        export_purge(trial->export);
     else if (trial->step == TRIAL_DROP)
-        client_drop_table(client, trial->name, on_dropped, trial);
+        client_drop_table(client, trial->name, trial_end_drop, trial);
     else
         client_table_open(client, trial->name, &trial->table,
                           trial->step == TRIAL_OPEN ? on_opened : on_reopened, trial);
@@ -159,6 +170,7 @@ void trial_tick(struct trial *trial) {
     } else if (trial->step == TRIAL_HELD) {
         trial->step++;
     } else if (trial->step != TRIAL_OVER && !trial->busy) {
+        if (trial->step == TRIAL_DROP && purges(trial) && trial->export->asking) return;
         trial->busy = true;
         env_post(trial->owner->env, start_step, trial);
     }

@@ -6,6 +6,8 @@
 #include "tests/simulation/rows.h"
 #include "tests/simulation/run.h"
 
+enum { MAX_SETTINGS = 10 };
+
 enum trial_step {
     TRIAL_CREATE,
     TRIAL_OPEN,
@@ -31,10 +33,11 @@ struct trial {
 
     struct client_table_definition definition;
     uint64_t history_s;
-    struct client_setting setting;
+    struct client_setting settings[MAX_SETTINGS];
     struct row_writer splits;
     struct client_table *table;
     const char *table_id;
+    struct export *export; /* NULL unless it goes to the lake. */
 
     struct history history;
     /* For each shard, when the latest successful write and new snapshot began. */
@@ -45,6 +48,7 @@ struct trial {
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms);
 void trial_tick(struct trial *trial); /* Takes the next step, if the last has ended. */
 void trial_replace_worker(struct trial *trial, struct node *node); /* Its client has restarted. */
+void trial_end_drop(void *trial, struct error *err);
 /* Once every client has crashed: checks the history as far as it goes, and releases it. */
 void trial_cut_short(struct trial *trial);
 /* Whether every shard has served a write and a snapshot that began after calm_moment. */
