@@ -44,11 +44,12 @@
         </configuration>
         <executions>
           <execution>
-            <!-- Borrows the one class that starts a cluster. -->
+            <!-- Adds what the modules share, and the one class that starts a cluster. -->
             <id>default-testCompile</id>
             <configuration>
               <compileSourceRoots>
                 <sources>${project.build.testSourceDirectory}</sources>
+                <sources>${root}/tests/engines/src/test/java</sources>
                 <sources>${root}/tests/compat/src/test/java</sources>
               </compileSourceRoots>
               <testIncludes>

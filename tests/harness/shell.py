@@ -1,7 +1,7 @@
 """A cluster for tests in other languages: python -m harness.shell puku|kudu [TSERVERS [FLAG...]]
 
-The flags go to the tablet servers. Prints the masters' addresses, then answers "ok" to each line
-of input:
+The flags go to the tablet servers. Those after "--" go to the master, which then has a lake too.
+Prints the masters' addresses, then answers "ok" to each line of input:
 
     flush TABLE | compact TABLE | kill-leader TABLE | revive | restart | restart-in-turn
 
@@ -13,6 +13,7 @@ import tempfile
 from pathlib import Path
 
 from harness import STORES, Cluster
+from harness.lake import lake_flags
 
 
 def obey(cluster: Cluster, line: str) -> None:
@@ -37,10 +38,15 @@ def obey(cluster: Cluster, line: str) -> None:
 
 
 def main(store: str, tservers: str = "3", *flags: str) -> None:
+    end = flags.index("--") if "--" in flags else len(flags)
     with (
         tempfile.TemporaryDirectory(prefix="puku-") as folder,
         Cluster(
-            Path(folder), STORES[store], tservers=int(tservers), tserver_flags=flags
+            Path(folder),
+            STORES[store],
+            tservers=int(tservers),
+            tserver_flags=flags[:end],
+            master_flags=[*lake_flags(f"{folder}/lake"), *flags[end + 1 :]] if flags[end:] else [],
         ) as cluster,
     ):
         print(cluster.master_addresses, flush=True)

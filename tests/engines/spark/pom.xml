@@ -10,6 +10,7 @@
 
   <properties>
     <spark.version>3.5.10</spark.version>
+    <hudi.version>1.2.0</hudi.version>
     <engine.options>
       --add-opens=java.base/java.lang.invoke=ALL-UNNAMED
       --add-opens=java.base/java.net=ALL-UNNAMED
@@ -41,6 +42,29 @@
         <exclusion>
           <groupId>org.apache.logging.log4j</groupId>
           <artifactId>log4j-slf4j2-impl</artifactId>
+        </exclusion>
+      </exclusions>
+    </dependency>
+    <dependency>
+      <!-- Hudi's incremental queries load classes of Hive's, as a Spark distribution has them. -->
+      <groupId>org.apache.spark</groupId>
+      <artifactId>spark-hive_2.12</artifactId>
+      <version>${spark.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.iceberg</groupId>
+      <artifactId>iceberg-spark-runtime-3.5_2.12</artifactId>
+      <version>1.10.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.hudi</groupId>
+      <artifactId>hudi-spark3.5-bundle_2.12</artifactId>
+      <version>${hudi.version}</version>
+      <exclusions>
+        <exclusion>
+          <!-- The bundle holds all that it needs. -->
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
         </exclusion>
       </exclusions>
     </dependency>

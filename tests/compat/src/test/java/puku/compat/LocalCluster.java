@@ -39,6 +39,11 @@ public final class LocalCluster implements BeforeAllCallback, AfterAllCallback {
         arguments.addAll(List.of(tserverFlags));
     }
 
+    /** A cluster of Puku with a lake, and with Iceberg's catalog on that port. */
+    public static LocalCluster withLake(int catalogPort) {
+        return new LocalCluster("puku", 3, "--", "--http", "127.0.0.1:" + catalogPort);
+    }
+
     @Override
     public void beforeAll(ExtensionContext context) throws IOException {
         Path root = Path.of(System.getProperty("root"));

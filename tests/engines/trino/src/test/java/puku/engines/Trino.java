@@ -5,22 +5,24 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.trino.jdbc.TrinoResultSet;
 
 import java.io.IOException;
-import java.net.InetAddress;
-import java.net.ServerSocket;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.ResultSet;
+import java.sql.ResultSetMetaData;
 import java.sql.SQLException;
 import java.sql.Statement;
+import java.sql.Types;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.StringJoiner;
+import java.util.stream.Stream;
 
-/** A Trino server on loopback with two catalogs, kudu and tpch, and a connection to it. */
+/** A Trino server on loopback with the catalog tpch and some more, and a connection to it. */
 final class Trino {
     private static final Duration START_LIMIT = Duration.ofMinutes(8);
 
@@ -31,11 +33,12 @@ final class Trino {
     private final Process server;
     private final Connection connection;
 
-    Trino(Path folder, String masters) throws IOException, SQLException {
+    /** Each catalog is named after its connector, and has those further properties. */
+    Trino(Path folder, Map<String, String> catalogs) throws IOException, SQLException {
         Path home = Path.of(System.getProperty("root"))
                 .resolve(System.getenv().getOrDefault("TRINO_HOME", "build/trino"));
-        int port = freePort();
-        configure(folder, home, port, masters);
+        int port = LakeStory.freePort();
+        configure(folder, home, port, catalogs);
         log = folder.resolve("server.log");
         connection = DriverManager.getConnection(
                 "jdbc:trino://127.0.0.1:" + port + "/kudu/default?user=puku");
@@ -103,9 +106,39 @@ final class Trino {
         }
     }
 
-    private static void configure(Path folder, Path home, int port, String masters)
+    LakeStory.Rows typedQuery(String sql) throws SQLException {
+        try (Statement statement = connection.createStatement();
+                ResultSet result = statement.executeQuery(sql)) {
+            ResultSetMetaData columns = result.getMetaData();
+            LakeStory.Rows rows = new LakeStory.Rows(new ArrayList<>(), new ArrayList<>());
+            for (int i = 1; i <= columns.getColumnCount(); i++) {
+                rows.columns().add(columns.getColumnName(i));
+            }
+            while (result.next()) {
+                List<Object> row = new ArrayList<>();
+                for (int i = 1; i <= columns.getColumnCount(); i++) {
+                    row.add(cell(result, i, columns.getColumnType(i)));
+                }
+                rows.cells().add(row);
+            }
+            return rows;
+        }
+    }
+
+    /** Dates and times by their text, since java.sql's have another calendar. */
+    private static Object cell(ResultSet result, int column, int type) throws SQLException {
+        String text = result.getString(column);
+        if (text == null || type == Types.DATE) {
+            return text;
+        } else if (type == Types.TIMESTAMP || type == Types.TIMESTAMP_WITH_TIMEZONE) {
+            return Instant.parse(text.replace(" UTC", "").replace(' ', 'T') + "Z");
+        }
+        return result.getObject(column);
+    }
+
+    private static void configure(Path folder, Path home, int port, Map<String, String> catalogs)
             throws IOException {
-        Path catalogs = Files.createDirectories(folder.resolve("etc/catalog"));
+        Path properties = Files.createDirectories(folder.resolve("etc/catalog"));
         Files.writeString(
                 folder.resolve("etc/config.properties"),
                 """
@@ -120,20 +153,14 @@ final class Trino {
                 tracing.enabled=false
                 """
                         .formatted(port));
-        Files.writeString(
-                catalogs.resolve("kudu.properties"),
-                "connector.name=kudu\nkudu.client.master-addresses=" + masters);
-        Files.writeString(catalogs.resolve("tpch.properties"), "connector.name=tpch");
         Path plugins = Files.createDirectory(folder.resolve("plugin"));
-        for (String name : List.of("kudu", "tpch")) {
+        for (String name :
+                Stream.concat(Stream.of("tpch"), catalogs.keySet().stream()).toList()) {
+            Files.writeString(
+                    properties.resolve(name + ".properties"),
+                    "connector.name=" + name + "\n" + catalogs.getOrDefault(name, ""));
             Files.createSymbolicLink(
                     plugins.resolve(name), home.resolve("plugin").resolve(name));
-        }
-    }
-
-    private static int freePort() throws IOException {
-        try (ServerSocket socket = new ServerSocket(0, 1, InetAddress.getLoopbackAddress())) {
-            return socket.getLocalPort();
         }
     }
 }

@@ -16,6 +16,7 @@ import puku.compat.LocalCluster;
 import java.nio.file.Path;
 import java.sql.SQLException;
 import java.util.List;
+import java.util.Map;
 
 /** Trino's own Kudu connector. Answers about orders are held to those of the tpch connector. */
 class TrinoTest {
@@ -29,7 +30,7 @@ class TrinoTest {
 
     @BeforeAll
     static void loadOrders(@TempDir Path folder) throws Exception {
-        trino = new Trino(folder, masters());
+        trino = new Trino(folder, Map.of("kudu", "kudu.client.master-addresses=" + masters()));
         trino.awaitStart();
         trino.execute(
                 """
