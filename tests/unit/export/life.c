@@ -27,6 +27,8 @@ static const struct step script[] = {
     {.act = CLEAN},
     {EXPORT, .writes = 0x0001, .deletes = 0x1000},
     {.act = CLEAN},
+    {EXPORT, .writes = 0x0010}, /* Hudi archives commits whose files are still live. */
+    {.act = CLEAN},
     {.act = RETIRE},
     {.act = PURGE},
 };
@@ -241,6 +243,7 @@ void life_succeed(struct life *life, size_t steps) {
     life->attempts++;
     crown(life);
     life->reign->ledger.may_have_rival = true;
+    if (script[life->step].act != PURGE) require(life, ledger_recover(&life->reign->ledger));
     for (; steps && script[life->step].act < RETIRE; steps--) take_step(life);
     life->reign->ledger.may_have_rival = false;
 }

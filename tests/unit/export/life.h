@@ -43,5 +43,5 @@ struct life {
 
 void life_begin(struct life *life, enum lake_format_kind format, const char *name);
 void life_end(struct life *life); /* Takes the steps that are left, and releases it. */
-/* From within a call to the store: another master takes over, and takes up to that many steps. */
+/* From within a call to the store: another master recovers, and takes up to that many steps. */
 void life_succeed(struct life *life, size_t steps);

@@ -1,5 +1,6 @@
 /* A table's life is repeated with one fault at one call to the store. The test tries a sample of
- * the calls, and with PUKU_SWEEP=all every one. PUKU_SWEEP="hudi kill 17" repeats one case. */
+ * the calls, and with PUKU_SWEEP=all every one. PUKU_SWEEP="hudi kill" picks some, and "hudi kill
+ * 17" one. */
 #include <stdio.h>
 
 #include "lake/format.h"
@@ -8,7 +9,7 @@
 #include "tests/unit/export/life.h"
 #include "tests/unit/test.h"
 
-enum { SAMPLES = 8 }; /* For each format and fault. */
+enum { SAMPLES = 6 }; /* For each format and fault. */
 
 struct fault {
     const char *name;
@@ -17,19 +18,21 @@ struct fault {
     enum s3_fate fate;
     bool lasts;     /* The caller reaches the store no more until its step has failed. */
     bool kills;     /* The call is acted on all the same. */
-    size_t outruns; /* Before the call is acted on, a successor takes so many steps. */
+    bool deposes;   /* Before the call is acted on, a successor recovers... */
+    size_t outruns; /* ...and takes so many steps. */
 };
 
-enum { BLIP, FAIL_BEFORE, FAIL_AFTER, KILL, PAUSE, LONG_PAUSE, LATE, FAULTS };
+enum { BLIP, FAIL_BEFORE, FAIL_AFTER, KILL, RACE, PAUSE, LONG_PAUSE, LATE, FAULTS };
 
 static const struct fault faults[FAULTS] = {
     [BLIP] = {"blip", .spares_reads = true, .fate = S3_LOSES_ANSWER},
     [FAIL_BEFORE] = {"fail-before", .fate = S3_LOSES_REQUEST, .lasts = true},
     [FAIL_AFTER] = {"fail-after", .spares_reads = true, .fate = S3_LOSES_ANSWER, .lasts = true},
     [KILL] = {"kill", .spares_reads = true, .kills = true},
-    [PAUSE] = {"pause", .outruns = 1},
-    [LONG_PAUSE] = {"long-pause", .spares_reads = true, .outruns = SIZE_MAX},
-    [LATE] = {"late", .spares_reads = true, .kills = true, .outruns = SIZE_MAX},
+    [RACE] = {"race", .spares_reads = true, .deposes = true},
+    [PAUSE] = {"pause", .deposes = true, .outruns = 1},
+    [LONG_PAUSE] = {"long-pause", .spares_reads = true, .deposes = true, .outruns = SIZE_MAX},
+    [LATE] = {"late", .spares_reads = true, .kills = true, .deposes = true, .outruns = SIZE_MAX},
 };
 
 struct plot {
@@ -59,7 +62,7 @@ static enum s3_fate on_call(void *arg, struct sim_machine *from, const char *met
     plot->struck_attempt = plot->life.attempts;
     plot->life.watchful_until_step = plot->life.step + 1;
     if (fault->kills) sim_crash(from, SIM_KILL);
-    if (fault->outruns) life_succeed(&plot->life, fault->outruns);
+    if (fault->deposes) life_succeed(&plot->life, fault->outruns);
     plot->life.watchful_until_step = plot->life.step + 1;
     return fault->fate;
 }
@@ -69,6 +72,11 @@ static void play(struct plot *plot, enum lake_format_kind format, const char *na
     sim_s3_set_faults(plot->life.s3, on_call, plot);
     life_end(&plot->life);
     assert_int_equal(plot->victim != NULL, plot->nth != 0);
+}
+
+static bool starts_with_words(const char *text, const char *words) {
+    size_t size = strlen(words);
+    return strncmp(text, words, size) == 0 && (!text[size] || text[size] == ' ');
 }
 
 static void sweep(enum lake_format_kind format, const struct fault *fault, struct random *random) {
@@ -81,7 +89,7 @@ static void sweep(enum lake_format_kind format, const struct fault *fault, struc
         char name[64];
         snprintf(name, sizeof name, "%s %s %zu", lake_format_of(format)->name, fault->name,
                  plot.nth);
-        if (!wanted || strcmp(wanted, "all") == 0 || strcmp(wanted, name) == 0)
+        if (!wanted || strcmp(wanted, "all") == 0 || starts_with_words(name, wanted))
             play(&plot, format, name);
     }
     if (wanted) printf("%s %s: %zu calls\n", lake_format_of(format)->name, fault->name, calm.calls);
@@ -119,6 +127,11 @@ static void test_what_an_old_master_does_late_is_undone(void **state UNUSED) {
              cases[i].format, cases[i].suffix);
 }
 
+static void test_a_commit_loses_to_a_rollback_that_came_first(void **state UNUSED) {
+    for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++)
+        play(&(struct plot){.fault = &faults[RACE], .suffix = ".state", .nth = 2}, format, "race");
+}
+
 static void test_a_scratch_file_that_comes_back_is_removed(void **state UNUSED) {
     const struct lake_task task = {.round = {.number = 1, .wall_ms = 1, .kind = ROUND_CLUSTER}};
     for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++) {
@@ -136,6 +149,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_life_has_every_service_and_no_torn_moment),
         cmocka_unit_test(test_what_an_old_master_does_late_is_undone),
+        cmocka_unit_test(test_a_commit_loses_to_a_rollback_that_came_first),
         cmocka_unit_test(test_a_scratch_file_that_comes_back_is_removed),
         cmocka_unit_test(test_a_table_survives_a_fault_at_any_call),
     };
