@@ -104,7 +104,7 @@ static void skip_partition_summaries(struct reader *in) {
 
 static struct error *open_snapshot(struct view *view, const json_t *snapshot) {
     const char *uri = json_string_value(json_object_get(snapshot, "manifest-list"));
-    struct viewed_file list, manifest;
+    struct viewed_file list = {0}, manifest = {0};
     struct avro_container manifests;
     view->timestamp = view_timestamp_in(json_object_get(snapshot, "summary"));
     TRY(fetch_uri(view, slice_of_text(uri ?: ""), &list));

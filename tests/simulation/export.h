@@ -28,12 +28,12 @@ struct export {
 
 /* Mostly, if the run has a lake: makes trial->export, and adds to the trial's definition. */
 void export_draw(struct trial *trial);
-void export_tick(struct export *export);
+void export_tick(struct export *self);
 /* Drops the table with its copy, and ends in trial_end_drop. It must not be asking. */
-void export_purge(struct export *export);
-void export_inherit(struct export *export); /* Takes the history of a trial that is over. */
-void export_close(struct export *export);   /* Checks the commits that came late, and frees it. */
+void export_purge(struct export *self);
+void export_inherit(struct export *self); /* Takes the history of a trial that is over. */
+void export_close(struct export *self);   /* Checks the commits that came late, and frees it. */
 
-void export_record(struct export *export, const struct sighting *commit, uint64_t timestamp);
+void export_record(struct export *self, const struct sighting *commit, uint64_t timestamp);
 /* Unless the table has been dropped: the lake has every write, and no service is left to run. */
-MUST_USE struct error *export_check_rest(const struct export *export);
+MUST_USE struct error *export_check_rest(const struct export *self);

@@ -48,7 +48,7 @@ struct trial {
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms);
 void trial_tick(struct trial *trial); /* Takes the next step, if the last has ended. */
 void trial_replace_worker(struct trial *trial, struct node *node); /* Its client has restarted. */
-void trial_end_drop(void *trial, struct error *err);
+void trial_end_drop(void *arg, struct error *err); /* A done_fn, whose arg is the trial. */
 /* Once every client has crashed: checks the history as far as it goes, and releases it. */
 void trial_cut_short(struct trial *trial);
 /* Whether every shard has served a write and a snapshot that began after calm_moment. */

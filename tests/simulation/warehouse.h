@@ -31,15 +31,15 @@ struct warehouse {
 };
 
 void warehouse_draw(struct run *run); /* Before the servers start. */
-void warehouse_tick(struct warehouse *warehouse);
+void warehouse_tick(struct warehouse *self);
 /* Checks the commits that came after their table's last scan, and frees it. */
-void warehouse_close(struct warehouse *warehouse);
+void warehouse_close(struct warehouse *self);
 
 /* The timestamp of the newest commit of the table's copy, or 0. */
-uint64_t warehouse_timestamp_of(const struct warehouse *warehouse, const struct export *export);
+uint64_t warehouse_timestamp_of(const struct warehouse *self, const struct export *export);
 /* Each export has caught up or been wound up, and every object and upload is accounted for. */
-MUST_USE struct error *warehouse_check_rest(struct warehouse *warehouse);
+MUST_USE struct error *warehouse_check_rest(struct warehouse *self);
 
-void store_faults_draw(struct warehouse *warehouse); /* store_faults.c */
+void store_faults_draw(struct warehouse *self); /* store_faults.c */
 /* rounds.c: watches the masters and tasks of one run at a time, or with NULL of none. */
-void rounds_attach(struct warehouse *warehouse);
+void rounds_attach(struct warehouse *attached);

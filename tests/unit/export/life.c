@@ -259,7 +259,8 @@ void life_begin(struct life *life, enum lake_format_kind format, const char *nam
         life->fields[i] = parquet_field_of(&life->schema->columns[i]);
     life->outsider = (struct outsider){life->s3, format, LOCATION, life->fields,
                                        .field_count = COUNT_OF(columns)};
-    for (uint8_t i = 0; i < TABLETS; i++) life->snapshots[0].tablets[i] = (struct id){{i, 1}};
+    for (size_t i = 0; i < TABLETS; i++)
+        life->snapshots[0].tablets[i] = (struct id){{(uint8_t)i, 1}};
     sim_s3_watch(life->s3, on_change, life);
     crown(life);
 }

@@ -13,9 +13,9 @@ enum { SAMPLES = 6 }; /* For each format and fault. */
 
 struct fault {
     const char *name;
+    enum s3_fate fate;
     /* At a read, it would only repeat another fault, or itself at the write before. */
     bool spares_reads;
-    enum s3_fate fate;
     bool lasts;     /* The caller reaches the store no more until its step has failed. */
     bool kills;     /* The call is acted on all the same. */
     bool deposes;   /* Before the call is acted on, a successor recovers... */
