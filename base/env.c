@@ -180,7 +180,11 @@ struct error *env_remove(struct env *env, const char *path) {
 }
 
 struct error *env_make_dir(struct env *env, const char *path) {
-    return WATCHED(watch_find(env, path), env->ops->disk->make_dir(env, path));
+    return WATCHED(watch_find(env, path), env->ops->disk->make_dir(env, path, false));
+}
+
+struct error *env_make_shared_dir(struct env *env, const char *path) {
+    return WATCHED(watch_find(env, path), env->ops->disk->make_dir(env, path, true));
 }
 
 struct error *env_sync_dir(struct env *env, const char *path) {

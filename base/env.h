@@ -68,6 +68,7 @@ enum file_mode {
     FILE_READ,
     FILE_WRITE,  /* An existing file, to read and write. */
     FILE_CREATE, /* The same, but created or emptied first. */
+    FILE_SHARE,  /* As FILE_CREATE, and open to other accounts as far as the umask allows. */
 };
 
 struct names {
@@ -104,7 +105,7 @@ struct disk_ops {
     struct error *(*rename)(struct env *env, const char *from, const char *to);
     struct error *(*link)(struct env *env, const char *from, const char *to);
     struct error *(*remove)(struct env *env, const char *path);
-    struct error *(*make_dir)(struct env *env, const char *path);
+    struct error *(*make_dir)(struct env *env, const char *path, bool shared);
     struct error *(*sync_dir)(struct env *env, const char *path);
     struct error *(*list_dir)(struct env *env, const char *path, struct arena *arena,
                               struct names *out);
@@ -194,7 +195,8 @@ MUST_USE struct error *env_rename(struct env *env, const char *from, const char 
 /* Gives a file a second name on its disk, or fails with ERR_EXISTS: one of any who race wins. */
 MUST_USE struct error *env_link(struct env *env, const char *from, const char *to);
 MUST_USE struct error *env_remove(struct env *env, const char *path); /* A file or empty folder. */
-MUST_USE struct error *env_make_dir(struct env *env, const char *path); /* Or ERR_EXISTS. */
+MUST_USE struct error *env_make_dir(struct env *env, const char *path);        /* Or ERR_EXISTS. */
+MUST_USE struct error *env_make_shared_dir(struct env *env, const char *path); /* As FILE_SHARE. */
 MUST_USE struct error *env_sync_dir(struct env *env, const char *path);
 /* The names in a folder, sorted, without "." and "..". */
 MUST_USE struct error *env_list_dir(struct env *env, const char *path, struct arena *arena,

@@ -206,12 +206,13 @@ static struct error *open_path(struct env *env, const char *path, enum file_mode
     static const struct file_ops ops = {read_file,     write_file,   sync_file, measure_file,
                                         truncate_file, reserve_file, close_file};
     struct process *process = loop_of(env)->process;
-    TRY(begin(process, mode == FILE_CREATE ? CHANGE : READ, path));
+    bool creates = mode == FILE_CREATE || mode == FILE_SHARE;
+    TRY(begin(process, creates ? CHANGE : READ, path));
     struct place place = look_up(process->machine, path);
-    if (!place.inode && place.folder && mode == FILE_CREATE) place.inode = create(place, false);
+    if (!place.inode && place.folder && creates) place.inode = create(place, false);
     if (!place.inode || place.inode->is_folder)
         return error_from_errno(place.inode ? EISDIR : ENOENT, "could not open %s", path);
-    if (mode == FILE_CREATE) {
+    if (creates) {
         inode_reserve(place.inode, 0);
         inode_resize(place.inode, 0);
     }
@@ -266,7 +267,7 @@ static struct error *remove_path(struct env *env, const char *path) {
     return NULL;
 }
 
-static struct error *make_dir(struct env *env, const char *path) {
+static struct error *make_dir(struct env *env, const char *path, bool shared UNUSED) {
     struct process *process = loop_of(env)->process;
     TRY(begin(process, CHANGE, path));
     struct place place = look_up(process->machine, path);

@@ -107,9 +107,10 @@ static struct error *open_file(struct env *env, const char *path, enum file_mode
         [FILE_READ] = O_RDONLY,
         [FILE_WRITE] = O_RDWR,
         [FILE_CREATE] = O_RDWR | O_CREAT | O_TRUNC,
+        [FILE_SHARE] = O_RDWR | O_CREAT | O_TRUNC,
     };
-    int fd = open(path, flags[mode] | O_CLOEXEC, 0640);
-    TRY(outcome(fd, mode == FILE_CREATE ? "create" : "open", path));
+    int fd = open(path, flags[mode] | O_CLOEXEC, mode == FILE_SHARE ? 0666 : 0640);
+    TRY(outcome(fd, flags[mode] & O_CREAT ? "create" : "open", path));
     bool skip_fsync = loop_of(env)->process->skip_fsync;
     *out = &NEW(struct posix_file, {.ops = &ops}, fd, skip_fsync, xstrdup(path))->file;
     return NULL;
@@ -130,9 +131,9 @@ static struct error *remove_path(struct env *env UNUSED, const char *path) {
     return outcome(remove(path), "remove", path);
 }
 
-static struct error *make_dir(struct env *env UNUSED, const char *path) {
+static struct error *make_dir(struct env *env UNUSED, const char *path, bool shared) {
     FILE_CALL_SCOPE;
-    return outcome(mkdir(path, 0750), "create the folder", path);
+    return outcome(mkdir(path, shared ? 0777 : 0750), "create the folder", path);
 }
 
 static struct error *open_dir(const char *path, int *fd) {

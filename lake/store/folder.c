@@ -57,7 +57,7 @@ static struct error *make_room_for(struct objects *objects, const char *path) {
     if (error_is(err, ERR_NOT_FOUND)) {
         error_free(err);
         TRY(make_room_for(objects, folder));
-        err = env_make_dir(objects->env, folder);
+        err = env_make_shared_dir(objects->env, folder);
     }
     if (err && err->code != ERR_EXISTS) return err;
     error_free(err);
@@ -83,7 +83,7 @@ static struct error *draft_append(struct objects *objects, struct draft *draft,
         draft->path = xformat("%s/" DRAFTS_FOLDER "/%s", objects->location.path,
                               id_format(id_random(objects->env)).text);
         TRY(make_room_for(objects, draft->path));
-        TRY(env_open(objects->env, draft->path, FILE_CREATE, &draft->file));
+        TRY(env_open(objects->env, draft->path, FILE_SHARE, &draft->file));
     }
     TRY(file_write(draft->file, draft->size, bytes));
     draft->size += bytes.size;
