@@ -153,9 +153,12 @@ struct error *journal_check_open(struct objects *objects, uint64_t round) {
                      round);
 }
 
-struct error *journal_check_present(struct objects *objects) {
+struct error *journal_check_present(struct objects *objects, uint64_t round) {
+    bool exists = false;
+    if (round) TRY(entry_exists(objects, &decided, round, &exists));
+    if (exists) return NULL;
     struct arena arena CLEANUP(arena_release) = {0};
     struct names paths;
     TRY(objects_list(objects, FOLDER, LIST_SHALLOW, &arena, &paths));
-    return paths.count ? NULL : error_new(ERR_NOT_FOUND, "there is no lake table");
+    return paths.count ? NULL : error_new(ERR_NOT_FOUND, "the lake table is not there");
 }

@@ -29,5 +29,5 @@ MUST_USE struct error *journal_begin(struct objects *objects, const struct round
 MUST_USE struct error *journal_decide(struct objects *objects, const struct lake_state *state);
 /* ERR_CANCELLED unless the round has been begun and not decided. */
 MUST_USE struct error *journal_check_open(struct objects *objects, uint64_t round);
-/* Lists the journal. ERR_NOT_FOUND if there is none. */
-MUST_USE struct error *journal_check_present(struct objects *objects);
+/* ERR_NOT_FOUND if there is no journal. It lists none if it finds that round, which may be 0. */
+MUST_USE struct error *journal_check_present(struct objects *objects, uint64_t round);

@@ -150,7 +150,8 @@ static struct error *take_change(struct setting_change change, struct arena *are
     if (change.value.size > MAX_VALUE || strlen(value) != change.value.size)
         return error_new(ERR_INVALID, "setting %s must be at most %d bytes without NUL", name,
                          MAX_VALUE);
-    given[key] = value[0] ? keys[key].accept(value, arena) : "";
+    bool is_none = (key == FORMAT || key == IO_LIMIT) && strcasecmp(value, "none") == 0;
+    given[key] = value[0] && !is_none ? keys[key].accept(value, arena) : "";
     if (given[key]) return NULL;
     return error_new(ERR_INVALID, "setting %s is \"%s\"; expected %s", name, value,
                      keys[key].expected);

@@ -83,6 +83,7 @@ static void print_overview(FILE *to, const char *group) {
                    "puku cluster start\n"
                    "puku load orders orders.csv --key id\n"
                    "puku table describe orders\n"
+                   "puku table set orders lake.format=iceberg && puku lake sync orders\n"
                    "puku scan orders --where \"total >= 100\" --format csv");
     fprintf(to, "\nEach command has a --help of its own. puku --version prints the version.\n");
 }

@@ -60,6 +60,16 @@ static struct error *about(const struct errand *errand, struct error *err) {
     return error_wrap(err, "tablet %s", id_format(errand->tablet).text);
 }
 
+static struct error *with_remedy(struct error *err) {
+    if (err->code != ERR_CORRUPT && err->code != ERR_NOT_FOUND) return err;
+    struct error *advised =
+        error_new(err->code,
+                  "%s; puku lake sync --afresh replaces files of the lake that are lost or damaged",
+                  err->text);
+    error_free(err);
+    return advised;
+}
+
 static void put_off(struct errand *errand, struct error *why) {
     struct crew *crew = errand->crew;
     errand->tries++;
@@ -80,7 +90,7 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
     if (is_refusal || (err && crew->ops->is_harmless))
         put_off(errand, err);
     else if (err)
-        fail(crew, about(errand, err));
+        fail(crew, with_remedy(about(errand, err)));
     dispatch(crew);
 }
 

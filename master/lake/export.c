@@ -5,6 +5,7 @@
  * find the round. */
 #include "base/timestamp.h"
 #include "lake/format.h"
+#include "lake/journal.h"
 #include "master/lake/crew.h"
 #include "rpc/lake.h"
 
@@ -23,7 +24,8 @@ struct export {
         EXPORT_CONFIRM,
         EXPORT_WRITE,
         EXPORT_COMMIT,
-        EXPORT_FINISH
+        EXPORT_FINISH,
+        EXPORT_NOTHING
     } next;
     bool afresh;
     struct timer timer;
@@ -122,6 +124,12 @@ static void probe_when_settled(void *arg) {
     }
 }
 
+/* With nothing to write, nothing else would show that the lake has gone. */
+static struct error *look_at_lake(void *arg) {
+    const struct ledger *ledger = &((struct export *)arg)->keeper->ledger;
+    return journal_check_present(ledger->objects, ledger->state->last.number);
+}
+
 /* The round */
 
 static struct error *begin_round(void *arg) {
@@ -197,7 +205,7 @@ static void finish(struct export *self, struct error *err) {
 static void export_resume(void *arg, struct error *err) {
     struct export *self = arg;
     struct keeper *keeper = self->keeper;
-    if (!err && self->next == EXPORT_BEGIN && !self->has_changed) self->next = EXPORT_FINISH;
+    if (self->next == EXPORT_BEGIN && !self->has_changed) self->next = EXPORT_NOTHING;
     if (!err && (self->next == EXPORT_BEGIN || self->next == EXPORT_WRITE))
         err = check_unaltered(self);
     if (err) self->next = EXPORT_FINISH;
@@ -213,6 +221,10 @@ static void export_resume(void *arg, struct error *err) {
         env_work(keeper->master->env, LANE_LAKE, commit_round, export_resume, self);
         break;
     case EXPORT_FINISH: finish(self, err); break;
+    case EXPORT_NOTHING:
+        self->next = EXPORT_FINISH;
+        env_work(keeper->master->env, LANE_LAKE, look_at_lake, export_resume, self);
+        break;
     }
 }
 

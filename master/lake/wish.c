@@ -72,6 +72,12 @@ static bool depends_on_step(const struct keeper *keeper, const struct wish *wish
            awaits_this_service;
 }
 
+static const char *aftermath(const struct wish *wish) {
+    return wish->work == PUKU__LAKE_REQUEST__WORK__PURGE
+               ? "; the table is dropped, and the master keeps trying"
+               : "";
+}
+
 void wishes_end_step(struct keeper *keeper, const struct error *err) {
     bool is_final = keeper->is_halted || error_is(err, ERR_INVALID);
     LIST_EACH (wish, &keeper->wishes, struct wish, link) {
@@ -79,7 +85,7 @@ void wishes_end_step(struct keeper *keeper, const struct error *err) {
         if (wish->stage == WISH_IN_STEP) wish->stage = err ? WISH_WAITING : WISH_STEPPED;
         /* With a code that no client takes as a reason to try again. */
         if (is_struck && (++wish->failures == PATIENCE || is_final))
-            end(keeper, wish, error_new(ERR_IO, "%s", err->text));
+            end(keeper, wish, error_new(ERR_IO, "%s%s", err->text, aftermath(wish)));
     }
 }
 

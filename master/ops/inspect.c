@@ -2,6 +2,7 @@
  * facts, and leave the conclusions to the command that asks. */
 #include "rpc/inspect.h"
 
+#include "master/lake/keeper.h"
 #include "master/ops/request.h"
 
 typedef VEC(const struct tablet_record *) tablet_list;
@@ -229,11 +230,29 @@ static void list_tablets(struct request *request, const struct filter *filter,
     VEC_RELEASE(&found);
 }
 
+static void list_failing_exports(struct request *request, const struct filter *filter,
+                                 Puku__InspectReply *out) {
+    const struct map *keepers = &request->master->lakes.keepers;
+    out->failing_exports = pb_new_list(
+        request->arena, &puku__inspect_reply__failing_export__descriptor, map_count(keepers));
+    MAP_EACH (entry, keepers) {
+        const struct table *table = keeper_table(entry->value);
+        const struct error *err = keeper_error(entry->value);
+        if (!table || !err ||
+            (filter->in->n_tables && !map_get(&filter->tables, id_slice(&table->id))))
+            continue;
+        Puku__InspectReply__FailingExport *pb = out->failing_exports[out->n_failing_exports++];
+        pb->table = (char *)table->traits.name;
+        pb->error = (char *)err->text;
+    }
+}
+
 struct error *op_inspect(struct request *request) {
     struct filter filter CLEANUP(filter_release) = {0};
     TRY(filter_read(request, &filter));
     describe_master(request, request->out);
     list_servers(request, request->out);
+    list_failing_exports(request, &filter, request->out);
     if (filter.in->limit) list_tablets(request, &filter, request->out);
     return NULL;
 }

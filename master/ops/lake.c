@@ -1,4 +1,5 @@
 /* Lake and Volunteer: an operator's calls about one exported table. They go to its keeper. */
+#include "lake/journal.h"
 #include "master/lake/keeper.h"
 #include "master/lake/wish.h"
 
@@ -27,11 +28,53 @@ static struct error *check_work(const struct table *table, Puku__LakeRequest__Wo
     return NULL;
 }
 
-static struct error *drop_and_purge(struct request *request, const struct table *table) {
-    struct buffer command CLEANUP(buffer_release) = {0};
-    command_drop_table_and_lakes(table->id, &command);
-    return request_commit(request, buffer_slice(&command));
+/* Purging. The table is dropped only if its copy can be reached. Lives in the request's arena. */
+
+struct purging {
+    struct request *request;
+    struct env *env;
+    struct lake_key key;
+    const char *location; /* NULL if nothing has been exported. */
+};
+
+static struct error *look_for_copy(void *arg) {
+    const struct purging *self = arg;
+    if (!self->location) return NULL;
+    struct objects *objects;
+    TRY(objects_open(self->env, self->location, NULL, &objects));
+    struct error *err = journal_check_present(objects, 0);
+    objects_close(objects);
+    return err;
 }
+
+static struct error *drop(struct purging *self) {
+    struct buffer command CLEANUP(buffer_release) = {0};
+    command_drop_table_and_lakes(self->key.table, &command);
+    TRY(request_commit(self->request, buffer_slice(&command)));
+    return wish_add(lakes_keeper(self->request->master, self->key), self->request,
+                    PUKU__LAKE_REQUEST__WORK__PURGE);
+}
+
+static void on_looked(void *arg, struct error *cause) {
+    struct purging *self = arg;
+    struct error *err =
+        cause ? error_new(ERR_IO,
+                          "the table was not dropped, since its copy cannot be purged: %s: %s",
+                          self->location, cause->text)
+              : drop(self);
+    error_free(cause);
+    request_release(self->request, err);
+}
+
+static void start_purging(struct request *request, const struct keeper *keeper) {
+    struct purging *self = ARENA_NEW(request->arena, struct purging, 1);
+    *self = (struct purging){request_hold(request), request->master->env, keeper->key, NULL};
+    if (keeper_table(keeper) && keeper_record(keeper) && keeper_current(keeper))
+        self->location = arena_text(request->arena, slice_of_text(keeper_record(keeper)->location));
+    env_work(self->env, LANE_LAKE, look_for_copy, on_looked, self);
+}
+
+/* The calls */
 
 struct error *op_lake(struct request *request) {
     const Puku__LakeRequest *in = request->in;
@@ -39,8 +82,9 @@ struct error *op_lake(struct request *request) {
     TRY(find_keeper(request, in->table_name, &keeper));
     const struct table *table = keeper_claimant(keeper);
     TRY(check_work(table, in->work));
-    if (in->work == PUKU__LAKE_REQUEST__WORK__PURGE) TRY(drop_and_purge(request, table));
-    return wish_add(keeper, request, in->work);
+    if (in->work != PUKU__LAKE_REQUEST__WORK__PURGE) return wish_add(keeper, request, in->work);
+    start_purging(request, keeper);
+    return NULL;
 }
 
 struct error *op_volunteer(struct request *request) {

@@ -91,7 +91,7 @@ def test_version() -> None:
         ("master --dir d --listen 17307", "127.0.0.1:17307"),
         ("scan t --as-of 01/02/2024", "write the year first, as in"),
         ("master", "needs a folder"),
-        ("master --dir d --lake x", 'no flag "--lake"'),
+        ("tserver --dir d --lake x", 'no flag "--lake"'),
         ("tserver --dir d --memory lots", "a size such as"),
         ("cluster start --fsync maybe", "on|off"),
     ],

@@ -82,6 +82,9 @@ def test_an_idle_table_makes_no_commit_and_no_file(make_table):
     table.lake("sync")
     table.lake("compact")
     assert (table.files(), table.log()) == (files, log)
+    ours = table.cluster.root / "made by us"
+    ours.touch()
+    assert {(Path(table.location) / name).stat().st_mode for name in files} == {ours.stat().st_mode}
     assert by_id(table.scan(log[-1]["as_of"])) == lake_rows(table)
 
 
@@ -168,6 +171,8 @@ def test_the_export_catches_up_after_the_lake_was_down(make_table, max_hold):
     table.load("id", [(key,) for key in range(10)], "--op", "delete")
     assert table.location in table.cluster.puku("lake", "sync", table.name, status=1).stderr
     assert table.status()["last_error"]
+    [finding] = table.cluster.records("cluster", "check", "--table", table.name, status=1)
+    assert finding["kind"] == "export-failing"
     wait_for("the history to pass", lambda: table.status()["lag_ms"] > 600)
     assert metric(table.cluster, "failing", table.name) == 1
     assert metric(table.cluster, "lag_seconds", table.name) > 0.6
@@ -190,6 +195,9 @@ def test_a_copy_that_is_gone_is_not_begun_again_in_place(make_table):
     table.load("id,n", [(1, 1)])
     table.lake("sync")
     Path(table.location).rename(f"{table.location}.aside")
+    assert "is not there" in table.cluster.puku("lake", "sync", table.name, status=1).stderr
+    purge = table.cluster.puku("table", "drop", table.name, "--purge-lake", status=1)
+    assert "was not dropped" in purge.stderr
     table.load("id,n", [(2, 2)])
     assert "lacks commits" in table.cluster.puku("lake", "sync", table.name, status=1).stderr
     assert not [name for name in table.files() if not name.startswith("_puku/")]
@@ -262,6 +270,7 @@ def test_mistakes_are_explained(cluster, start_cluster):
     assert "iceberg or hudi" in refusal(cluster, "table", "set", "plain", "lake.format=delta")
     assert "is unknown" in refusal(cluster, "table", "set", "plain", f"lake.location={os.sep}")
     assert 'column "m"' in refusal(cluster, "table", "set", "plain", "lake.cluster-by=zorder(n,m)")
+    assert "was not dropped" in refusal(cluster, "table", "drop", "plain", "--purge-lake")
     cluster.puku("table", "set", "plain", "lake.format=iceberg")
     assert "set its lake.cluster-by" in refusal(cluster, "lake", "cluster", "plain")
     cluster.puku("table", "set", "plain", "lake.cluster-by=n")

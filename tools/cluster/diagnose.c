@@ -1,4 +1,4 @@
-/* The masters, the tablet servers and their clocks. diagnose_tablets.c has the rest. */
+/* The masters, the tablet servers, their clocks and exports. diagnose_tablets.c has the rest. */
 #include "tools/cluster/diagnose.h"
 
 #include <stdarg.h>
@@ -275,6 +275,11 @@ void diagnose(const struct view *view, struct findings *findings) {
         report(&self, LEVEL_WARNING, "no-servers", "the tablet servers", "There are none.",
                "Start one:", tserver_command_for(view, &self.arena));
     review_clocks(&self);
+    MAP_EACH (entry, &view->failing_exports)
+        report(&self, LEVEL_WARNING, "export-failing",
+               TEXT(&self, "table %.*s", SLICE_ARGS(entry->key)),
+               TEXT(&self, "Its copy in the lake is not kept up: %s.", (const char *)entry->value),
+               "Writes go on. Once the cause is mended, the export catches up.", NULL);
     arena_release(&self.arena);
     diagnose_tablets(view, findings);
 }

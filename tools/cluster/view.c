@@ -13,6 +13,7 @@ void view_release(struct view *view) {
     VEC_RELEASE(&view->tablets);
     map_release(&view->servers_by_id);
     map_release(&view->tables);
+    map_release(&view->failing_exports);
     arena_release(&view->arena);
     *view = (struct view){0};
 }

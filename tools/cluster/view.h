@@ -93,6 +93,7 @@ struct view {
     VEC(struct view_server *) servers; /* By address. */
     VEC(struct view_tablet) tablets;   /* By id. */
     struct map servers_by_id, tables;  /* The second holds each name once. */
+    struct map failing_exports;        /* The error's text, by table name. */
 };
 
 void view_release(struct view *view);

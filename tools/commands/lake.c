@@ -22,8 +22,10 @@ static struct error *ask_lake(const struct remote *remote, struct args *args,
     request.table_name = (char *)args->operands[0];
     request.work = work;
     bool is_long = work != PUKU__LAKE_REQUEST__WORK__NONE && !args_text(args, &timeout_flag);
-    return ask_master_within(remote, is_long ? WORK_TIMEOUT_MS : 0, &RPC_LAKE, &request,
-                             &args->arena, reply);
+    struct error *err = ask_master_within(remote, is_long ? WORK_TIMEOUT_MS : 0, &RPC_LAKE,
+                                          &request, &args->arena, reply);
+    if (work == PUKU__LAKE_REQUEST__WORK__NONE || !error_is(err, ERR_TIMEOUT)) return err;
+    return error_wrap(err, "the work may go on; puku lake status shows how far it is");
 }
 
 static struct error *connect_to_table(struct remote *remote, struct args *args) {
@@ -40,7 +42,15 @@ static struct error *connect_and_ask(struct args *args, Puku__LakeRequest__Work 
 
 struct error *lake_drop_and_purge(const struct remote *remote, struct args *args) {
     Puku__LakeReply *reply;
-    TRY(ask_lake(remote, args, PUKU__LAKE_REQUEST__WORK__PURGE, &reply));
+    struct error *err = ask_lake(remote, args, PUKU__LAKE_REQUEST__WORK__PURGE, &reply);
+    if (error_is(err, ERR_INVALID)) {
+        error_free(err);
+        return error_new(
+            ERR_INVALID,
+            "table \"%s\" is not exported, so there is no copy to purge; it was not dropped",
+            args->operands[0]);
+    }
+    TRY(err);
     print_line("dropped table %s, and removed %s", args->operands[0], reply->location);
     return NULL;
 }
@@ -106,8 +116,8 @@ static struct error *run_log(struct args *args) {
 /* Working */
 
 static void print_done(const char *done, const Puku__LakeReply *lake) {
-    print_line("%s %s: %" PRIu64 " file%s, %zu commit%s", done, lake->location, lake->files,
-               plural(lake->files), lake->n_commits, plural(lake->n_commits));
+    print_line("%s %s; it now has %" PRIu64 " file%s, and keeps %zu commit%s", lake->location, done,
+               lake->files, plural(lake->files), lake->n_commits, plural(lake->n_commits));
 }
 
 static struct error *work(struct args *args, Puku__LakeRequest__Work kind, const char *done) {
@@ -142,19 +152,19 @@ static struct error *run_sync(struct args *args) {
     bool afresh = args_text(args, &afresh_flag);
     return work(args,
                 afresh ? PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH : PUKU__LAKE_REQUEST__WORK__SYNC,
-                "exported to");
+                "is up to date");
 }
 
 static struct error *run_compact(struct args *args) {
-    return rewrite(args, PUKU__LAKE_REQUEST__WORK__COMPACT, "compacted");
+    return rewrite(args, PUKU__LAKE_REQUEST__WORK__COMPACT, "is compacted");
 }
 
 static struct error *run_cluster(struct args *args) {
-    return rewrite(args, PUKU__LAKE_REQUEST__WORK__CLUSTER, "clustered");
+    return rewrite(args, PUKU__LAKE_REQUEST__WORK__CLUSTER, "is clustered");
 }
 
 static struct error *run_clean(struct args *args) {
-    return work(args, PUKU__LAKE_REQUEST__WORK__CLEAN, "cleaned");
+    return work(args, PUKU__LAKE_REQUEST__WORK__CLEAN, "is clean");
 }
 
 const struct command lake_status_command = {
@@ -182,7 +192,9 @@ const struct command lake_sync_command = {
     .name = "lake sync",
     .operands = {"TABLE"},
     .summary = "Export a table's changes now, and wait for the commit",
-    .details = "Afterwards the lake has every write that had been acknowledged before.",
+    .details = "Afterwards the lake has every write that had been acknowledged before.\n"
+               "Like compact, cluster and clean, it waits as long as that takes unless --timeout "
+               "is given.",
     .examples = "puku lake sync orders\npuku lake sync orders --afresh",
     .flags = FLAGS(&afresh_flag, CLIENT_FLAGS),
     .run = run_sync,

@@ -113,6 +113,16 @@ static struct error *take_tablet(struct view *view, const Puku__InspectReply__Ta
     return NULL;
 }
 
+static void take_failing_exports(struct view *view, const Puku__InspectReply *reply) {
+    map_release(&view->failing_exports);
+    view->failing_exports = (struct map){0};
+    for (size_t i = 0; i < reply->n_failing_exports; i++) {
+        const Puku__InspectReply__FailingExport *pb = reply->failing_exports[i];
+        map_put(&view->failing_exports, slice_of_text(pb->table),
+                arena_text(&view->arena, slice_of_text(pb->error)));
+    }
+}
+
 /* Asking */
 
 static struct error *inspect(const struct remote *remote, const Puku__InspectRequest *request,
@@ -147,6 +157,7 @@ struct error *lookup_tablets(const struct remote *remote, struct tablet_filter f
         struct arena arena CLEANUP(arena_release) = {0};
         Puku__InspectReply *reply;
         TRY(inspect(remote, &request, view, &arena, &reply));
+        take_failing_exports(view, reply);
         VEC_RESERVE(&view->tablets, reply->n_tablets);
         for (size_t i = 0; i < reply->n_tablets; i++, view->tablets.count++)
             TRY(take_tablet(view, reply->tablets[i], &view->tablets.items[view->tablets.count]));

@@ -5,6 +5,7 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/curl/curl_http.h"
@@ -124,6 +125,9 @@ static struct error *read_lake(struct args *args, struct master_options *options
     const char *http = args_text(args, &http_flag), *lake = args_text(args, &lake_flag);
     if (http) TRY(flag_error(args, &http_flag, http_address_parse(http, &options->server.http)));
     if (!lake) return NULL;
+    struct stat found;
+    if (stat(lake, &found) == 0 && !S_ISDIR(found.st_mode))
+        return usage_error(args, "--lake: %s is not a folder", lake);
     return flag_error(args, &lake_flag, lake_location_parse(lake, &args->arena, &options->lake));
 }
 

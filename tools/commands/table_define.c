@@ -146,6 +146,7 @@ const struct command table_set_command = {
     .details = "Settings are Kudu's extra configs, and an empty value removes one. The keys\n"
                "replicas, owner and comment set those. All change together or not at all.",
     .examples = "puku table set sales history=2h\n"
+                "puku table set sales lake.format=iceberg lake.interval=1m\n"
                 "puku table set sales replicas=5 owner=finance history=",
     .flags = FLAGS(CLIENT_FLAGS),
     .run = run_set,

@@ -96,7 +96,7 @@ static void *keep_calling(void *arg) {
 static struct error *check_reach(struct env *env, const char *location) {
     struct objects *objects;
     TRY(objects_open(env, location, NULL, &objects));
-    struct error *err = journal_check_present(objects);
+    struct error *err = journal_check_present(objects, 0);
     objects_close(objects);
     return error_wrap(err, "%s", location);
 }

@@ -40,6 +40,7 @@ static void test_changes_merge(void **state UNUSED) {
         {"", NO_COMPACTION "=0", NO_COMPACTION "=0", 900000},
         {"history=1m", PRIORITY "=1", "history=1m," PRIORITY "=1", 60000},
         {"history=1m", "history=", "", 900000},
+        {"lake.format=hudi,lake.io-limit=1M", "lake.format=none,lake.io-limit=None", "", 900000},
         {"history=1m", PRIORITY "=", "history=1m", 60000},
         {"history=1m", SECONDS "=5", SECONDS "=5", 5000},
         {SECONDS "=5", "history=1m", "history=1m", 60000},
