@@ -351,7 +351,7 @@ static void end_round(struct maintenance *task) {
 /* Whether to flush between two rounds of a sweep, since nobody else can. */
 static bool much_has_arrived(struct tablet *tablet) {
     const struct store *store = tablet->store;
-    return tablet_stats(tablet).unflushed_bytes >
+    return tablet_stats(tablet).unflushed_weight >
            MIN(store->full.bytes / 4, store->memory->limit / 16);
 }
 

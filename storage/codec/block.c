@@ -227,7 +227,7 @@ static void copy_even_labels(const struct block *block, uint32_t size, const uin
             memcpy(to + i * size, block->bytes + (size_t)numbers[i] * size, sizeof(uint64_t));
 }
 
-_Static_assert((int)SHORT_STRING_SIZE <= CODEC_PADDING, "so does that of a label");
+_Static_assert((int)SHORT_STRING_SIZE <= CODEC_PADDING, "a label's copy stays within the page");
 
 /* pick_strings in one pass, for the commonest case: flags, codes and names, from a dictionary of
  * short entries. False, with nothing done, for any other. */

@@ -24,8 +24,8 @@ void selection_set_range(struct selection *selection, size_t begin,
 size_t selection_count(const struct selection *selection);
 void selection_to_picks(const struct selection *selection, struct picks *out);
 void picks_set_range(struct picks *picks, size_t begin, size_t end);
-bool picks_are_adjacent(
-    const struct picks *picks); /* At least one, and each one more than the last? */
+/* At least one, and each one more than the last? */
+bool picks_are_adjacent(const struct picks *picks);
 bool picks_are_all(const struct picks *picks, size_t count); /* Exactly 0 to count - 1? */
 
 static inline bool selection_has(const struct selection *selection, size_t row) {

@@ -299,9 +299,12 @@ static void discard(struct shard *shard, struct page *page) {
     page_free(page);
 }
 
+enum { LOOP_VISITS = 512 }; /* The most pages that a loop looks at; later calls evict the rest. */
+
 /* Evicts from one queue, passing over pinned pages and those that have earned another round. */
-static bool evict_from(struct shard *shard, struct list *queue) {
-    for (size_t tries = queue->count * (MAX_USES + 1); tries && queue->count; tries--) {
+static bool evict_from(struct shard *shard, struct list *queue, size_t *visits) {
+    for (size_t tries = queue->count * (MAX_USES + 1); tries && queue->count && *visits; tries--) {
+        --*visits;
         struct page *page = LIST_PEEK(queue, struct page, in_queue);
         bool has_earned = page->uses >= (page->on_probation ? USES_TO_STAY : 1);
         if (!has_earned && !is_pinned(page)) {
@@ -340,13 +343,15 @@ static struct shard *next_shard(struct disk_cache *cache) {
  * unevenly; if a whole round finds nothing there, the other queue is tried. */
 static void make_room(struct disk_cache *cache) {
     size_t fruitless = 0, capacity = capacity_of(cache);
+    size_t visits = nowait_is_running() ? LOOP_VISITS : SIZE_MAX;
     bool from_probation = false;
-    while (budget_used(&cache->budget) > capacity && fruitless / SHARDS < 2) {
+    while (budget_used(&cache->budget) > capacity && fruitless / SHARDS < 2 && visits) {
         if (fruitless == 0) from_probation = cache->probation_bytes > capacity / PROBATION_SHARE;
         if (fruitless == SHARDS) from_probation = !from_probation;
         struct shard *shard = next_shard(cache);
         LOCK_SCOPE(&shard->lock);
-        bool evicted = evict_from(shard, from_probation ? &shard->probation : &shard->proven);
+        bool evicted =
+            evict_from(shard, from_probation ? &shard->probation : &shard->proven, &visits);
         fruitless = evicted ? 0 : fruitless + 1;
     }
 }

@@ -244,6 +244,7 @@ struct effect changes_commit(struct changes *changes, struct intake *intake, uin
     struct effect effect = {.deaths = changes->count ? add_deaths(changes, timestamp) : 0};
     if (changes->sheet && add_to_ream(changes->sheet, intake, timestamp))
         return (struct effect){changes->sheet->count, effect.deaths};
+    CHECK(!changes->sheet || changes->count); /* A sheet that was not planned has no other way. */
     for (size_t i = 0; i < changes->count; i++) effect.births += changes->items[i].fields.count > 0;
     if (effect.births == 0) return effect;
     if (changes->columns)
