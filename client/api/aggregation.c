@@ -113,8 +113,10 @@ static struct error *check_names(const struct plan *plan) {
     for (size_t i = 0; i < plan->result_count; i++)
         for (size_t j = 0; j < i; j++)
             if (strcmp(plan->results[i].name, plan->results[j].name) == 0)
-                return error_new(ERR_INVALID, "two columns of the result are named \"%s\"",
-                                 plan->results[i].name);
+                return error_new(
+                    ERR_INVALID,
+                    "two columns of the result are named \"%s\"; give an aggregate another name",
+                    plan->results[i].name);
     return NULL;
 }
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from bench.figures import Figure, Result, Results, digits, duration
 from bench.targets import ROWS, Row, Section
 
-HEADLINE = ["load", "upsert", "q6", "q1", "lookup", "wide-update"]
+HEADLINE = ["load", "upsert", "q6", "q1", "ycsb-c-uniform", "wide-update"]
 NOT_MEASURED = "not measured"
 
 
