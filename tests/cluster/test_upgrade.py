@@ -8,6 +8,10 @@ a table of format 1 got rows 0 to 19 and no flush.
 In format-2-sheets, the second flush also mended the price of rows 100 to 139, so its deaths have
 runs. Its log has rows 150 to 199 as sheets, and rows 200 to 249 as compressed sheets with a long
 name, which records then reset.
+
+In lakes-1, a table of each lake format had rows 0 to 199 exported, then a new name in every tenth
+and a compaction, and then the deletion of rows 0 to 49, which left a plan. Row 200 is not exported.
+The lake's root is /proc/self/cwd/lake, so that it can be unpacked anywhere.
 """
 
 import json
@@ -16,7 +20,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cluster
+from harness import Cluster, hudi, iceberg
 from harness.waiting import wait_for
 
 STORED = Path(__file__).parent / "stored"
@@ -65,3 +69,19 @@ def test_new_replicas_replay_writes_from_before_definitions(tmp_path: Path) -> N
         cluster.tservers[0].kill()
         lines = cluster.puku("scan", "fresh", "--format", "csv").stdout.split()
         assert sorted(lines[1:]) == sorted(f"{key},n{key}" for key in range(20))
+
+
+def test_old_lake_tables_go_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cluster = Cluster(tmp_path, tservers=1)
+    with tarfile.open(STORED / "lakes-1.tar.xz") as stored:
+        stored.extractall(tmp_path)
+    rows = [{"id": key, "name": f"n{key}" if key % 10 else "second"} for key in range(50, 200)]
+    with cluster:
+        for name, reader in (("iceberg", iceberg), ("hudi", hudi)):
+            cluster.puku("lake", "sync", name)
+            [status] = cluster.records("lake", "status", name)
+            assert status["pending_plans"] == 1
+            cluster.puku("lake", "compact", name)
+            found = reader.read(str(Path(status["location"]).resolve())).to_pylist()
+            assert sorted(found, key=lambda row: row["id"]) == [*rows, {"id": 200, "name": "late"}]
