@@ -3,18 +3,16 @@
 #include "master/lake/keeper.h"
 #include "master/lake/wish.h"
 
-static struct error *find_keeper(struct request *request, const char *name, struct keeper **out) {
+static struct error *find_key(const struct request *request, const char *name,
+                              struct lake_key *key) {
     Kudu__TableRef ref = KUDU__TABLE_REF__INIT;
     PB_SET(&ref, name, pb_text(name));
     const struct table *table;
     TRY(request_find_table(request, &ref, &table));
-    struct lake_key key = {table->id, settings_lake_format(table->traits.settings)};
-    if (!key.format)
-        return error_new(ERR_INVALID,
-                         "table \"%s\" is not exported; set its lake.format to iceberg or hudi",
-                         name);
-    *out = lakes_keeper(request->master, key);
-    return NULL;
+    *key = (struct lake_key){table->id, settings_lake_format(table->traits.settings)};
+    if (key->format) return NULL;
+    return error_new(ERR_INVALID,
+                     "table \"%s\" is not exported; set its lake.format to iceberg or hudi", name);
 }
 
 static struct error *check_work(const struct table *table, Puku__LakeRequest__Work work) {
@@ -78,8 +76,9 @@ static void start_purging(struct request *request, const struct keeper *keeper) 
 
 struct error *op_lake(struct request *request) {
     const Puku__LakeRequest *in = request->in;
-    struct keeper *keeper = NULL;
-    TRY(find_keeper(request, in->table_name, &keeper));
+    struct lake_key key = {0};
+    TRY(find_key(request, in->table_name, &key));
+    struct keeper *keeper = lakes_keeper(request->master, key);
     const struct table *table = keeper_claimant(keeper);
     TRY(check_work(table, in->work));
     if (in->work != PUKU__LAKE_REQUEST__WORK__PURGE) return wish_add(keeper, request, in->work);
@@ -89,8 +88,9 @@ struct error *op_lake(struct request *request) {
 
 struct error *op_volunteer(struct request *request) {
     const Puku__VolunteerRequest *in = request->in;
-    struct keeper *keeper = NULL;
-    TRY(find_keeper(request, in->table_name, &keeper));
+    struct lake_key key = {0};
+    TRY(find_key(request, in->table_name, &key));
+    struct keeper *keeper = lakes_keeper(request->master, key);
     volunteer_hear(&keeper->volunteer, in, request->arena, request->out);
     return NULL;
 }
