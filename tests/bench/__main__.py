@@ -21,7 +21,7 @@ SIZES = [
     ("lookups", 5000, "rows of lineitem that are looked up"),
     ("writes", 3000, "single-row writes of each writer"),
     ("ycsb-rows", 200_000, "of YCSB's table"),
-    ("operations", 20_000, "of each YCSB workload"),
+    ("operations", 60_000, "of each YCSB workload"),
     ("wide-rows", 1_000_000, "of the wide table; a tenth are updated"),
     ("reloads", 10, "of each kind, and twice as many with rolling history"),
     ("big-memory", 1024, "MiB for the tenfold table"),
