@@ -237,9 +237,13 @@ static struct ghost *ghost_slot(struct shard *shard, struct page_key key) {
     return &shard->ghosts[hash_of(key) % shard->ghost_count];
 }
 
+static struct page **bucket_of(struct shard *shard, struct page_key key) {
+    return &shard->buckets[hash_of(key) & (shard->bucket_count - 1)];
+}
+
 /* Where the chain points to the page with that key, or else its end. */
 static struct page **find(struct shard *shard, struct page_key key) {
-    struct page **at = &shard->buckets[hash_of(key) & (shard->bucket_count - 1)];
+    struct page **at = bucket_of(shard, key);
     while (*at && memcmp(&(*at)->key, &key, sizeof key) != 0) at = &(*at)->chain;
     return at;
 }
@@ -470,6 +474,18 @@ struct error *page_pin_in_passing(struct cached_file *file, const struct extent 
                                   uint64_t role, parse_fn *parse, const void *arg,
                                   struct page **out) {
     return pin(file, extent, role, true, parse, arg, out);
+}
+
+void page_approach(struct cached_file *file, const struct extent *extent, uint64_t role,
+                   enum hop hop) {
+    struct page_key key = {file->id, extent->offset, role};
+    struct shard *shard = &file->cache->shards[shard_of(key)];
+    LOCK_SCOPE(&shard->lock);
+    struct page **bucket = bucket_of(shard, key);
+    if (hop == HOP_BUCKET)
+        __builtin_prefetch(bucket);
+    else
+        prefetch_lines((uintptr_t)*bucket, offsetof(struct page, in_queue));
 }
 
 void page_leave_behind(struct page **pinned) {

@@ -160,8 +160,38 @@ struct error *disk_cursor_read_range(struct disk_cursor *cursor, uint32_t first,
     return NULL;
 }
 
+static struct error *approach_indexes(struct disk_cursor *cursors, size_t count, uint32_t block) {
+    for (enum hop hop = 0; hop < HOP_COUNT; hop++)
+        for (struct disk_cursor *at = cursors; at < cursors + count; at++)
+            if (at->rowset && !at->index)
+                page_approach(at->rowset->file, &at->column->index,
+                              role_in_column(at, COLUMN_INDEX), hop);
+    for (struct disk_cursor *at = cursors; at < cursors + count; at++) {
+        if (!at->rowset) continue;
+        CHECK(block < at->rowset->block_count);
+        const struct column_index *index;
+        TRY(pin_index(at, &index));
+        __builtin_prefetch(index);
+    }
+    return NULL;
+}
+
+static void approach_pages(struct disk_cursor *cursors, size_t count, uint32_t block) {
+    for (enum hop hop = 0; hop < HOP_COUNT; hop++) {
+        for (struct disk_cursor *at = cursors; at < cursors + count; at++) {
+            if (!at->rowset) continue;
+            const struct column_index *index = page_parsed(at->index);
+            const struct data_page *page = &index->pages[index->page_of[block]];
+            page_approach(at->rowset->file, &page->extent, role_in_column(at, page->first_block),
+                          hop);
+        }
+    }
+}
+
 struct error *disk_cursors_approach(struct disk_cursor *cursors, size_t count, uint32_t row) {
     uint32_t block = row / BLOCK_ROWS;
+    TRY(approach_indexes(cursors, count, block));
+    approach_pages(cursors, count, block);
     for (struct disk_cursor *at = cursors; at < cursors + count; at++) {
         if (!at->rowset) continue;
         const struct block *loaded;

@@ -44,6 +44,11 @@ MUST_USE struct error *page_pin_in_passing(struct cached_file *file, const struc
 void page_leave_behind(struct page **pinned);
 const void *page_parsed(const struct page *page);
 struct slice page_bytes(const struct page *page);
+/* Starts loading what a pin will read at that hop of its way, without waiting for it. Take each hop
+ * for several pages before the next, and they wait for memory together. */
+enum hop { HOP_BUCKET, HOP_PAGE, HOP_COUNT };
+void page_approach(struct cached_file *file, const struct extent *extent, uint64_t role,
+                   enum hop hop);
 size_t page_items(const struct page *page);
 uint64_t page_role(const struct page *page);
 
