@@ -1,0 +1,12 @@
+/* activity.h: what this server is doing, as rpc/proto/activity.proto describes it. Each loop is
+ * visited in turn, and tells of its own replicas, clients and scans. */
+#pragma once
+
+#include "rpc/activity.h"
+#include "tserver/shard.h"
+
+/* Call it on loop, where done runs too. Fills out, a new message, from arena. All three are
+ * borrowed until then, and other loops use the arena meanwhile. It takes time for each replica. */
+void activity_gather(struct tserver *tserver, struct env *loop,
+                     const Puku__ActivityRequest *request, struct arena *arena,
+                     Puku__ActivityReply *out, task_fn *done, void *arg);
