@@ -13,6 +13,7 @@
 #include "base/address.h"
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/ip.h"
 #include "base/slice.h"
 
 typedef void task_fn(void *arg);
@@ -46,6 +47,7 @@ struct env {
 struct stream {
     const struct stream_ops *ops;
     struct env *env;
+    struct ip peer; /* Of an accepted stream. The simulator leaves it unknown. */
 };
 
 struct stream_handler {

@@ -21,7 +21,10 @@ enum error_code {
     ERR_IO,
     ERR_NO_SPACE,
     ERR_CORRUPT,
-    ERR_IMMUTABLE, /* A write would change a column that only an insert may set. */
+    ERR_IMMUTABLE,       /* A write would change a column that only an insert may set. */
+    ERR_UNAUTHENTICATED, /* One end of a connection did not prove who it is. */
+    ERR_DENIED,          /* The caller is known, and lacks the right. */
+    ERR_LAST = ERR_DENIED,
 };
 
 struct error {

@@ -36,6 +36,7 @@ struct rpc_channel {
     struct env *env;
     struct address address;
     char *user;
+    const struct credentials *credentials;
     uint64_t made_ms;
     done_fn *lost, *closed;
     void *lost_arg, *closed_arg;
@@ -207,7 +208,7 @@ static struct error *decode_error(struct slice message, struct arena *arena) {
     Kudu__RpcError *pb;
     TRY(pb_decode(&kudu__rpc_error__descriptor, message, arena, (void **)&pb));
     enum error_code code = ERR_INVALID;
-    if (pb->puku_code >= ERR_INVALID && pb->puku_code <= ERR_IMMUTABLE)
+    if (pb->puku_code >= ERR_INVALID && pb->puku_code <= ERR_LAST)
         code = pb->puku_code;
     else if (pb->code == KUDU__RPC_ERROR__CODE__TOO_BUSY)
         code = ERR_BUSY;
@@ -403,6 +404,10 @@ struct rpc_channel *rpc_channel_new(struct env *env, const struct address *addre
                                       .user = xstrdup(user), .made_ms = env_now_ms(env));
     channel->reader = (struct frame_reader){.handler = &handler, .arg = channel};
     return channel;
+}
+
+void rpc_channel_secure(struct rpc_channel *channel, const struct credentials *credentials) {
+    channel->credentials = credentials;
 }
 
 void rpc_channel_watch(struct rpc_channel *channel, done_fn *lost, void *arg) {

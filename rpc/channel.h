@@ -10,6 +10,7 @@
 #include "base/blob.h"
 #include "base/env.h"
 #include "base/map.h"
+#include "rpc/caller.h"
 #include "rpc/method.h"
 
 struct rpc_channel;
@@ -36,6 +37,8 @@ struct rpc_options {
 /* Copies address and user. */
 struct rpc_channel *rpc_channel_new(struct env *env, const struct address *address,
                                     const char *user);
+/* Borrows credentials, which may be NULL, for the connections that it makes from now on. */
+void rpc_channel_secure(struct rpc_channel *channel, const struct credentials *credentials);
 /* lost runs, and owns the cause, each time a connection fails or cannot be made. Messages sent
  * before then may be lost. It never runs after rpc_channel_close. */
 void rpc_channel_watch(struct rpc_channel *channel, done_fn *lost, void *arg);
@@ -57,10 +60,11 @@ bool rpc_channel_has_aged(const struct rpc_channel *channel, uint64_t age_ms);
  * any of the channel's callbacks. Calls made from the cancelled ones' callbacks are cancelled. */
 void rpc_channel_close(struct rpc_channel *channel, done_fn *done, void *arg);
 
-/* One loop's channels, by address. Set the first three; user is borrowed. */
+/* One loop's channels, by address. Set the first four; user and credentials are borrowed. */
 struct rpc_pool {
     struct env *env;
     const char *user;
+    const struct credentials *credentials; /* NULL: no TLS. */
     /* Unless 0, a channel that has aged so is replaced when next asked for. Otherwise a name that
      * once led to the wrong server would do so for as long as that one runs. */
     uint64_t renew_ms;

@@ -70,7 +70,7 @@ static struct error *take_user(struct negotiation *negotiation, struct slice tok
         if (token.data[i] == 0)
             nuls++;
         else if (nuls == 1 && size++ < NEGOTIATION_MAX_USER)
-            negotiation->user[size - 1] = (char)token.data[i];
+            negotiation->caller.name[size - 1] = (char)token.data[i];
     }
     if (nuls < 2 || size == 0 || size > NEGOTIATION_MAX_USER)
         return error_new(ERR_INVALID, "the SASL token must name a user in 1 to %d bytes",

@@ -12,6 +12,7 @@
  * Threads: one at a time. */
 #pragma once
 
+#include "rpc/caller.h"
 #include "rpc/frame.h"
 
 enum negotiation_stage { STAGE_OFFER, STAGE_SASL, STAGE_CONTEXT, STAGE_DONE };
@@ -21,7 +22,7 @@ enum { NEGOTIATION_MAX_USER = 256 };
 /* Zero is a new connection. */
 struct negotiation {
     enum negotiation_stage stage;
-    char user[NEGOTIATION_MAX_USER + 1]; /* What a server has been told. */
+    struct caller caller; /* What a server has been told. */
 };
 
 /* Each step takes the peer's frame and sets *next to the frame to send, if there is one. */

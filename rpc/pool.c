@@ -19,6 +19,7 @@ struct rpc_channel *rpc_pool_get(struct rpc_pool *pool, const struct address *ad
         return channel;
     if (channel) rpc_channel_close(channel, NULL, NULL);
     channel = rpc_channel_new(pool->env, address, pool->user);
+    rpc_channel_secure(channel, pool->credentials);
     if (pool->closing)
         close_channel(pool, channel);
     else

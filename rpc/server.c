@@ -31,6 +31,7 @@ struct route {
 struct rpc_server {
     struct env *env;
     struct budget *budget;
+    const struct gate *gate;
     VEC(struct route) routes;
     atomic_bool serving, draining;
     atomic_size_t unfinished; /* The sum of all connections' owed and unsent. */
@@ -391,7 +392,8 @@ static struct error *unpack(struct connection *connection, struct call *call) {
         public->id = &call->id;
     }
     public->sidecar_count = header->n_sidecar_offsets;
-    public->user = connection->negotiation.user;
+    public->caller = &connection->negotiation.caller;
+    public->user = public->caller->name;
     public->env = connection->env;
     public->deadline_ms =
         header->timeout_ms ? env_now_ms(connection->env) + header->timeout_ms : UINT64_MAX;
@@ -489,6 +491,7 @@ static void on_accept(void *arg, struct stream *stream) {
     static const struct stream_handler bytes = {on_space, on_received, on_closed};
     struct connection *connection =
         NEW(struct connection, .server = arg, .env = stream->env, .stream = stream);
+    connection->negotiation.caller = (struct caller){CALLER_ANYONE, .peer = stream->peer};
     connection->reader =
         (struct frame_reader){.handler = &frames, .arg = connection, .expect_preamble = true};
     env_timer_start(connection->env, &connection->timer, NEGOTIATION_MS, on_timer, connection);
@@ -497,6 +500,10 @@ static void on_accept(void *arg, struct stream *stream) {
 
 struct rpc_server *rpc_server_new(struct env *env, struct budget *budget) {
     return NEW(struct rpc_server, .env = env, .budget = budget);
+}
+
+void rpc_server_guard(struct rpc_server *server, const struct gate *gate) {
+    server->gate = gate;
 }
 
 void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handlers, size_t count,

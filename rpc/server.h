@@ -11,6 +11,7 @@
 #include "base/blob.h"
 #include "base/budget.h"
 #include "base/env.h"
+#include "rpc/caller.h"
 #include "rpc/method.h"
 
 /* All of this is good until the call is answered. Take a reference to keep the frame for longer. */
@@ -21,7 +22,8 @@ struct rpc_call {
     const struct blob_slice *sidecars;
     size_t sidecar_count;
     const struct rpc_request_id *id; /* NULL if the caller gave none. */
-    const char *user;
+    const struct caller *caller;
+    const char *user;     /* The caller's name. */
     uint64_t deadline_ms; /* By env_now_ms; UINT64_MAX if there is none. */
     struct env *env;      /* The connection's loop. */
     struct arena arena;   /* Free for the handler to use, and to build the reply in. */
@@ -39,6 +41,8 @@ struct rpc_server;
 
 /* Borrows budget. */
 struct rpc_server *rpc_server_new(struct env *env, struct budget *budget);
+/* Borrows gate. Without this, which must precede listening, anyone is let in. */
+void rpc_server_guard(struct rpc_server *server, const struct gate *gate);
 /* Copies the table. features is the set of flags that calls to these methods may require. */
 void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handlers, size_t count,
                     uint64_t features, void *arg);

@@ -55,11 +55,16 @@ static struct server *server_new(struct env *env, struct identity *identity,
         .master_count = options->master_count, .cluster = cluster_view_new(options),
         .calls = {.limit = share}, .entries = {.limit = share}, .state_bytes = memory - 2 * share,
         .pools = xcalloc(env->loop_count, sizeof(struct rpc_pool)));
+    const struct security_options *security = &options->security;
+    server->gate = (struct gate){security->tls, security->trusted_subnets,
+                                 .trusted_count = security->trusted_subnet_count};
+    server->credentials = (struct credentials){.tls = security->tls};
     for (size_t i = 0; i < env->loop_count; i++)
-        server->pools[i] = (struct rpc_pool){
-            .env = env_loop(env, i), .user = SERVER_USER, .renew_ms = RENEW_CHANNELS_MS};
+        server->pools[i] = (struct rpc_pool){env_loop(env, i), SERVER_USER, &server->credentials,
+                                             .renew_ms = RENEW_CHANNELS_MS};
     server->copy_limits = copy_limits_new(options->copy_rate, options->copies_at_once, share / 2);
     server->rpc = rpc_server_new(env, &server->calls);
+    rpc_server_guard(server->rpc, &server->gate);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
     server->http = http_server_new(env_loop(env, 0));
     operator_add_generic_service(server);

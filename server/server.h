@@ -9,6 +9,7 @@
 #include "rpc/http.h"
 #include "rpc/server.h"
 #include "server/identity.h"
+#include "server/security.h"
 
 #define SERVER_DEFAULT_MEMORY (4 * GIB)
 #define SERVER_MIN_MEMORY (16 * MIB)
@@ -25,6 +26,7 @@ struct server_options {
     struct address http;      /* Where to serve HTTP. With no host, nowhere. */
     const struct address *masters; /* Where to look for them first; see server/cluster.h. */
     size_t master_count;
+    struct security_options security;
     size_t memory_bytes;
     size_t copy_rate; /* 128 MiB a second, of copies in and again of copies out. */
     /* Gets the reason, on a loop, if the server finds itself in another cluster than that of its
@@ -62,6 +64,8 @@ struct server {
     struct budget entries; /* Log entries on their way to peers and machines. */
     size_t state_bytes;    /* The rest, for the machines themselves. */
 
+    struct gate gate; /* Its tls is NULL on a server that lets anyone do everything. */
+    struct credentials credentials; /* For calls to fellow servers. */
     struct rpc_server *rpc;
     struct http_server *http; /* Never NULL. Its handlers run on the first loop. */
     struct raft_host *raft;

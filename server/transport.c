@@ -39,6 +39,7 @@ static struct rpc_channel *channel_to(struct transport *transport, struct env *l
     }
     peer->address = member->address;
     peer->channel = rpc_channel_new(loop, &peer->address, SERVER_USER);
+    rpc_channel_secure(peer->channel, &transport->server->credentials);
     rpc_channel_watch(peer->channel, on_lost, peer);
     return peer->channel;
 }

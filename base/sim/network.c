@@ -290,8 +290,8 @@ static void close_stream(struct stream *stream) {
 
 static struct end *end_new(struct connection *connection, int side, struct env *env) {
     static const struct stream_ops ops = {start_stream, pause_stream, write_stream, close_stream};
-    struct end *end = NEW(struct end, .stream = {&ops, env}, .process = loop_of(env)->process,
-                          .connection = connection, .side = side);
+    struct end *end = NEW(struct end, .stream = {&ops, .env = env},
+                          .process = loop_of(env)->process, .connection = connection, .side = side);
     list_push(&end->process->streams, &end->link);
     return connection->ends[side] = end;
 }

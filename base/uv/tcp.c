@@ -199,7 +199,7 @@ static void close_stream(struct stream *stream) {
 
 static struct tcp *tcp_new(struct loop *loop) {
     static const struct stream_ops ops = {start, set_paused, write_parts, close_stream};
-    struct tcp *tcp = NEW(struct tcp, .stream = {&ops, &loop->env}, .holds = 1);
+    struct tcp *tcp = NEW(struct tcp, .stream = {&ops, .env = &loop->env}, .holds = 1);
     CHECK(uv_tcp_init(&loop->uv, &tcp->handle) == 0);
     tcp->handle.data = tcp;
     list_push(&loop->streams, &tcp->link);
@@ -210,6 +210,9 @@ static struct tcp *tcp_new(struct loop *loop) {
 struct stream *tcp_adopt(struct loop *loop, int socket) {
     struct tcp *tcp = tcp_new(loop);
     become_open(tcp, uv_tcp_open(&tcp->handle, socket));
+    struct sockaddr_storage peer;
+    if (getpeername(socket, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) == 0)
+        tcp->stream.peer = ip_of_socket_address((struct sockaddr *)&peer);
     return &tcp->stream;
 }
 

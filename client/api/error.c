@@ -19,6 +19,8 @@ static puku_code public_code(enum error_code code) {
     case ERR_CANCELLED:
     case ERR_IO:
     case ERR_NO_SPACE:
+    case ERR_UNAUTHENTICATED:
+    case ERR_DENIED:
     case ERR_CORRUPT: break;
     }
     return PUKU_FAILED;

@@ -17,6 +17,7 @@
 #include "server/vetting.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/resident.h"
+#include "tools/commands/security.h"
 #include "tserver/tserver.h"
 
 const struct flag fsync_flag = {
@@ -197,7 +198,8 @@ static struct error *start_env(struct args *args, struct server_options *options
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    return env_uv_start(&env, &running.env);
+    TRY(env_uv_start(&env, &running.env));
+    return security_flags_read(args, running.env, options);
 }
 
 /* A server that is half started cannot be taken apart, so the process ends as in a crash. */
@@ -316,7 +318,7 @@ const struct command master_command = {
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
     .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &http_flag, &lake_flag,
                    &fsync_flag, &balance_flag, &max_columns_flag, &replicas_flag, &grace_flag,
-                   &locations_ttl_flag, &without_flag),
+                   &locations_ttl_flag, &without_flag, SECURITY_FLAGS),
     .run = run_master,
 };
 
@@ -330,6 +332,6 @@ const struct command tserver_command = {
         "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
     .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
                    &fsync_flag, &memory_flag, &rack_flag, &flush_size_flag, &flush_age_flag,
-                   &scanner_ttl_flag, &copy_rate_flag, &scrub_interval_flag),
+                   &scanner_ttl_flag, &copy_rate_flag, &scrub_interval_flag, SECURITY_FLAGS),
     .run = run_tserver,
 };

@@ -1,0 +1,12 @@
+/* security.h: what a server is told about who may reach it. Zero is a server that lets anyone do
+ * everything. All that this points to must last as long as the server. */
+#pragma once
+
+#include "rpc/caller.h"
+
+struct security_options {
+    struct tls *tls;
+    const struct subnet *trusted_subnets;
+    size_t trusted_subnet_count;
+    size_t max_connections; /* 0: RPC_DEFAULT_CONNECTIONS. */
+};
