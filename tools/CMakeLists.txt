@@ -1,7 +1,7 @@
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
 
-# puku_tools is all that needs no cluster: flags, SQL, values as text, and reading files.
+# puku_tools is all that needs no cluster: flags, SQL, printing records, and reading files.
 puku_layer(tools LINK puku_model PkgConfig::ZLIB PkgConfig::YAJL
            EXCLUDE "^(main\\.c|commands/|ingest/|lake/|migrate/|local/|control_shell/)")
 

@@ -5,9 +5,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
 #include "tools/load/csv.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
 
 /* Parsing */
 

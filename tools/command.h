@@ -5,6 +5,7 @@
 #include "base/arena.h"
 #include "base/error.h"
 #include "base/vec.h"
+#include "model/text/chars.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -78,7 +79,3 @@ MUST_USE struct error *args_names(struct args *args, const struct flag *flag, st
 PRINTF(1, 2) void print_line(const char *format, ...);
 /* "puku: ..." on standard error, with control characters escaped. */
 PRINTF(1, 2) void print_note(const char *format, ...);
-
-static inline const char *plural(uint64_t count) {
-    return count == 1 ? "" : "s";
-}

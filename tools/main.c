@@ -3,8 +3,8 @@
 #include <signal.h>
 #include <stdio.h>
 
+#include "model/text/chars.h"
 #include "tools/commands/commands.h"
-#include "tools/text/chars.h"
 
 /* In the order of --help. */
 static const struct command *const commands[] = {

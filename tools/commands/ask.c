@@ -22,29 +22,28 @@ void ask_all(const struct remote *remote, struct question *questions, size_t cou
                    &(struct asking){remote->client->core, questions, count, arena});
 }
 
-static struct error *ask_one(const struct remote *remote, struct question question,
-                             struct arena *arena, void *reply) {
-    if (puku_client_is_kudu(remote->client))
-        return error_new(ERR_UNSUPPORTED, "these masters are Apache Kudu's; use its kudu command");
-    ask_all(remote, &question, 1, arena);
-    if (reply) memcpy(reply, &question.reply, sizeof question.reply);
-    /* To a command, that code means that its output was closed, which is success. */
-    if (error_is(question.err, ERR_CANCELLED)) question.err->code = ERR_UNAVAILABLE;
-    return question.err;
+static void ask_for_check(const void *arg, struct question *questions, size_t count,
+                          struct arena *arena) {
+    ask_all(arg, questions, count, arena);
+}
+
+struct asker remote_asker(const struct remote *remote) {
+    return (struct asker){remote->client->env, ask_for_check, remote,
+                          puku_client_is_kudu(remote->client)};
 }
 
 struct error *ask_server(const struct remote *remote, const struct address *server,
                          const struct rpc_method *method, const void *request, struct arena *arena,
                          void *reply) {
     struct question question = {.server = server, .method = method, .request = request};
-    return ask_one(remote, question, arena, reply);
+    return asker_ask_one(remote_asker(remote), question, arena, reply);
 }
 
 struct error *ask_master_within(const struct remote *remote, uint64_t timeout_ms,
                                 const struct rpc_method *method, const void *request,
                                 struct arena *arena, void *reply) {
     struct question question = {.method = method, .request = request, .timeout_ms = timeout_ms};
-    return ask_one(remote, question, arena, reply);
+    return asker_ask_one(remote_asker(remote), question, arena, reply);
 }
 
 struct error *ask_master(const struct remote *remote, const struct rpc_method *method,
@@ -60,4 +59,13 @@ void sleep_ms(uint64_t duration_ms) {
     nanosleep(
         &(struct timespec){(time_t)(duration_ms / 1000), (long)(duration_ms % 1000) * 1000000},
         NULL);
+}
+
+struct error *check_tablet_name(struct args *args, const char *name) {
+    size_t size = strlen(name);
+    if (size > 0 && size < sizeof(struct id_text) && strspn(name, "0123456789abcdefABCDEF") == size)
+        return NULL;
+    return usage_error(
+        args, "%s is not a tablet's id, or the start of one; puku table tablets lists them",
+        excerpt(slice_of_text(name)).text);
 }

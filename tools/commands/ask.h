@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "client/core/question.h"
+#include "master/check/asker.h"
 #include "rpc/admin.h"
 #include "tools/commands/remote.h"
 
@@ -24,6 +24,10 @@ MUST_USE struct error *ask_server(const struct remote *remote, const struct addr
 /* Many at once. Each gets its reply or its error. */
 void ask_all(const struct remote *remote, struct question *questions, size_t count,
              struct arena *arena);
+struct asker remote_asker(const struct remote *remote); /* Borrows remote. */
+
+/* A usage error unless name could be the start of a tablet's id. */
+MUST_USE struct error *check_tablet_name(struct args *args, const char *name);
 
 /* For commands that wait. The clock is monotonic. */
 uint64_t remote_now_ms(const struct remote *remote);

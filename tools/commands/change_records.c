@@ -1,6 +1,6 @@
 #include "tools/commands/change_records.h"
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { FIELD_OP, FIELD_BEFORE, FIELD_AFTER, FIELD_TS, FIELD_COUNT };
 

@@ -6,13 +6,13 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
 #include "tools/commands/ask.h"
 #include "tools/commands/change_records.h"
 #include "tools/commands/commands.h"
 #include "tools/sql/parser.h"
 #include "tools/sql/where.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
 
 enum { COMMIT_INTERVAL_MS = 1000, LOOK_AROUND_MS = 100 };
 

@@ -1,10 +1,12 @@
 /* cluster_check.c: puku cluster check. */
 #include <unistd.h>
 
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
+#include "master/check/examine.h"
+#include "model/text/chars.h"
+#include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/examine.h"
-#include "tools/text/chars.h"
+#include "tools/commands/examine_contents.h"
 
 static const struct flag table_flag = {"table", "TABLE", "check only this table's tablets", true};
 static const struct flag checksum_flag = {
@@ -67,12 +69,17 @@ static struct error *run(struct args *args) {
     TRY(args_output(args, &options));
     TRY(remote_open(&remote, args));
     view.masters_flag = args_text(args, &masters_flag);
-    struct examiner examiner = {&remote, &view, EXAMINE_PATIENCE_MS};
+    struct examiner examiner = {remote_asker(&remote), &view, EXAMINE_PATIENCE_MS};
     TRY(args_duration(args, &patience_flag, &examiner.patience_ms));
-    TRY(examine_masters(&examiner, masters_or_default(view.masters_flag)));
+    struct address *masters AUTO_FREE = NULL;
+    size_t count;
+    TRY(address_parse_list(masters_or_default(view.masters_flag), DEFAULT_MASTER_PORT, &masters,
+                           &count));
+    examine_masters(&examiner, masters, count);
     if (view.source) {
+        struct words tables = args_all(args, &table_flag);
         TRY(examine_tablets(&examiner,
-                            (struct tablet_filter){.tables = args_all(args, &table_flag)}));
+                            (struct tablet_filter){.tables = {tables.items, tables.count}}));
         if (compares) TRY(examine_contents(&examiner));
     }
     diagnose(&view, &findings);

@@ -1,8 +1,9 @@
 /* cluster_mode.c: puku cluster decommission and maintenance. Each sets a server's mode in the
  * catalog and then only watches, so either can be interrupted and run again. */
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
+#include "master/check/examine.h"
+#include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/examine.h"
 #include "tools/commands/watch.h"
 
 enum { BLOCKED_MS = 5000 }; /* Longer than an election, or than a new master takes to hear all. */
@@ -29,15 +30,15 @@ static void subject_release(struct subject *self) {
 static struct error *subject_open(struct subject *self) {
     self->view.masters_flag = args_text(self->args, &masters_flag);
     TRY(remote_connect(&self->remote, self->args));
-    TRY(lookup_servers(&self->remote, &self->view));
+    TRY(lookup_servers(remote_asker(&self->remote), &self->view));
     TRY(view_find_server(&self->view, self->args->operands[0], &self->server));
     self->name = server_name(self->server, &self->args->arena);
     return NULL;
 }
 
 static struct error *look_at_its_tablets(struct subject *self) {
-    return lookup_tablets(&self->remote, (struct tablet_filter){.server = self->server},
-                          &self->view);
+    return lookup_tablets(remote_asker(&self->remote),
+                          (struct tablet_filter){.server = self->server}, &self->view);
 }
 
 static struct error *set_mode(struct subject *self, Puku__ServerMode mode) {
@@ -121,7 +122,7 @@ static struct error *await_deletions(struct subject *self) {
             break;
         }
         watch_pause(&watch);
-        TRY(lookup_servers(&self->remote, &self->view));
+        TRY(lookup_servers(remote_asker(&self->remote), &self->view));
     }
     return NULL;
 }
@@ -134,7 +135,7 @@ static struct error *run_decommission(struct args *args) {
         return return_to_service(&self);
     }
     TRY(set_mode(&self, PUKU__SERVER_MODE__DECOMMISSIONED));
-    TRY(lookup_servers(&self.remote, &self.view));
+    TRY(lookup_servers(remote_asker(&self.remote), &self.view));
     if (self.server->replicas) TRY(await_empty(&self));
     TRY(await_deletions(&self));
     print_line("%s is decommissioned, and may be switched off", self.name);
@@ -146,7 +147,7 @@ static struct error *run_decommission(struct args *args) {
 /* Sets *count to how many tablets stopping it would cost their majority. */
 static struct error *weigh_stop(struct subject *self, size_t *count) {
     struct view *view = &self->view;
-    struct examiner examiner = {&self->remote, view, EXAMINE_PATIENCE_MS};
+    struct examiner examiner = {remote_asker(&self->remote), view, EXAMINE_PATIENCE_MS};
     TRY(examine_tablets(&examiner, (struct tablet_filter){.server = self->server}));
     struct findings findings CLEANUP(findings_release) = {0};
     *count = diagnose_stop(view, self->server, &findings);

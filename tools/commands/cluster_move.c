@@ -1,5 +1,6 @@
 /* cluster_move.c: puku cluster move-replica and move-leader. */
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
+#include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/watch.h"
 
@@ -20,7 +21,7 @@ static struct error *move_open(struct move *move, struct args *args) {
     TRY(check_tablet_name(args, args->operands[0]));
     move->view.masters_flag = args_text(args, &masters_flag);
     TRY(remote_connect(&move->remote, args));
-    TRY(lookup_tablet(&move->remote, args->operands[0], &move->view));
+    TRY(lookup_tablet(remote_asker(&move->remote), args->operands[0], &move->view));
     move->id = move->view.tablets.items[0].id;
     move->tablet = id_format(move->id);
     return NULL;
@@ -48,7 +49,7 @@ static const char *stage_of(const struct move *move) {
 
 static struct error *await_arrival(struct move *move) {
     for (struct watch watch = watch_start(&move->remote);; watch_pause(&watch)) {
-        TRY(lookup_tablet(&move->remote, move->tablet.text, &move->view));
+        TRY(lookup_tablet(remote_asker(&move->remote), move->tablet.text, &move->view));
         if (has_arrived(move)) return NULL;
         bool given_up = was_given_up(move);
         if (!given_up && watch_note(&watch, &move->view, stage_of(move)) < move->remote.timeout_ms)

@@ -2,12 +2,12 @@
 #include <inttypes.h>
 
 #include "base/timestamp.h"
+#include "master/check/findings.h"
+#include "master/check/lookup.h"
+#include "model/text/moment.h"
 #include "rpc/recovery.h"
-#include "tools/cluster/findings.h"
 #include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/lookup.h"
-#include "tools/text/moment.h"
 
 enum { POLL_MS = 200, PLAN_DIGITS = 16 };
 
@@ -135,7 +135,7 @@ static struct error *run(struct args *args) {
     TRY(check_tablet_name(args, args->operands[0]));
     TRY(read_plan(args, &request));
     TRY(remote_connect(&remote, args));
-    TRY(lookup_tablet(&remote, args->operands[0], &view));
+    TRY(lookup_tablet(remote_asker(&remote), args->operands[0], &view));
     struct id tablet = view.tablets.items->id;
     request.from = (char *)args_text(args, &from_flag);
     request.tablet_id = pb_id(&tablet);

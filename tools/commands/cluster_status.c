@@ -1,9 +1,10 @@
 /* cluster_status.c: puku cluster status. */
 #include <unistd.h>
 
+#include "master/check/lookup.h"
+#include "model/text/chars.h"
+#include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/lookup.h"
-#include "tools/text/chars.h"
 
 static const struct column columns[] = {
     {.name = "address", .type = TYPE_STRING}, {.name = "role", .type = TYPE_STRING},
@@ -53,7 +54,8 @@ static struct error *run(struct args *args) {
     TRY(args_output(args, &options));
     TRY(remote_connect(&remote, args));
     TRY(error_from_puku(puku_client_list_servers(remote.client, &servers)));
-    struct error *err = puku_client_is_kudu(remote.client) ? NULL : lookup_servers(&remote, &view);
+    struct error *err =
+        puku_client_is_kudu(remote.client) ? NULL : lookup_servers(remote_asker(&remote), &view);
     if (!err) {
         struct output *output = output_open(STDOUT_FILENO, options, columns, COUNT_OF(columns));
         for (size_t i = 0; !err && i < puku_servers_count(servers); i++)

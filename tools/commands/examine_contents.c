@@ -8,8 +8,9 @@
  *
  * A tablet that fails any step is looked up and tried again, so a difference is never a guess. One
  * whose calls go unanswered gets fewer tries, since each may take a whole timeout. */
-#include "tools/commands/examine.h"
+#include "tools/commands/examine_contents.h"
 
+#include "rpc/method.h"
 #include "tools/commands/commands.h"
 
 enum { WIDTH = 8, MAX_PASSES = 8, MAX_SILENCES = 2, MIN_CALL_MS = 10000 };
@@ -147,7 +148,7 @@ static bool step(struct pass *pass) {
                                   .timeout_ms = MAX(pass->examiner->patience_ms, MIN_CALL_MS)};
         }
     }
-    ask_all(pass->examiner->remote, questions, count, &arena);
+    pass->examiner->asker.ask(pass->examiner->asker.arg, questions, count, &arena);
     for (size_t i = 0; i < count; i++) {
         struct sum *sum = CONTAINER_OF(questions[i].server, struct sum, server);
         if (questions[i].err)

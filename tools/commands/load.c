@@ -5,13 +5,13 @@
 #include <unistd.h>
 
 #include "model/ordering.h"
+#include "model/text/chars.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/remote.h"
 #include "tools/load/infer.h"
 #include "tools/load/input_flags.h"
 #include "tools/load/mapping.h"
 #include "tools/load/progress.h"
-#include "tools/text/chars.h"
 
 enum {
     LISTED_WHEN_STOPPING = 10, /* Rows that were on their way may be refused by the thousand. */

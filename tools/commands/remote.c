@@ -2,9 +2,9 @@
 
 #include "base/address.h"
 #include "client/api/handles.h"
+#include "model/text/chars.h"
+#include "model/text/value.h"
 #include "tools/commands/commands.h"
-#include "tools/text/chars.h"
-#include "tools/text/value.h"
 
 /* A cluster that is not there is told from one that is busy, so a wrong address fails soon. */
 enum { CONNECT_TIMEOUT_MS = 5000, DEFAULT_TIMEOUT_MS = 60000 };

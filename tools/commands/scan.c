@@ -3,12 +3,12 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "model/text/moment.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/remote.h"
 #include "tools/sql/aggregates.h"
 #include "tools/sql/parser.h"
 #include "tools/sql/where.h"
-#include "tools/text/moment.h"
 
 static const struct flag columns_flag = {"columns", "A,B",
                                          .help = "the columns to print (default: all)"};

@@ -1,10 +1,10 @@
 /* table.c: puku table list, describe, drop, recall, flush and compact. */
 #include <unistd.h>
 
+#include "model/text/moment.h"
+#include "model/text/value.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/lake.h"
-#include "tools/text/moment.h"
-#include "tools/text/value.h"
 
 static const struct flag ddl_flag = {"ddl", .help = "print the CREATE TABLE statement instead"};
 static const struct flag if_exists_flag = {"if-exists",

@@ -1,8 +1,8 @@
 /* table_define.c: puku table create, alter, set and truncate. */
+#include "model/text/chars.h"
 #include "tools/commands/commands.h"
 #include "tools/commands/remote.h"
 #include "tools/load/source.h"
-#include "tools/text/chars.h"
 
 static struct error *read_statement(struct arena *arena, const char **statement) {
     struct source source CLEANUP(source_close);

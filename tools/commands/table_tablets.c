@@ -2,8 +2,9 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "master/check/lookup.h"
+#include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/lookup.h"
 
 static const struct column columns[] = {
     {.name = "id", .type = TYPE_STRING},      {.name = "state", .type = TYPE_STRING},
@@ -73,8 +74,8 @@ static struct error *run(struct args *args) {
     TRY(remote_open_table(&remote, args->operands[0]));
     TRY(error_from_puku(puku_table_layout(remote.table, &layout)));
     remote_take_ranges(&remote, layout);
-    struct error *err =
-        lookup_tablets(&remote, (struct tablet_filter){.tables = {args->operands, 1}}, &view);
+    struct error *err = lookup_tablets(
+        remote_asker(&remote), (struct tablet_filter){.tables = {args->operands, 1}}, &view);
     if (!err) err = print_tablets(&remote, layout, &view, options);
     puku_layout_free(layout);
     return err;

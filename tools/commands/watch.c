@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/checksum.h"
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
 
 enum { FIRST_PAUSE_MS = 20, LAST_PAUSE_MS = 1000, TELL_MS = 1000 };
 

@@ -2,8 +2,9 @@
  * error, and notices when there is none. */
 #pragma once
 
-#include "tools/cluster/findings.h"
-#include "tools/commands/lookup.h"
+#include "master/check/findings.h"
+#include "master/check/lookup.h"
+#include "tools/commands/ask.h"
 
 struct watch {
     const struct remote *remote;

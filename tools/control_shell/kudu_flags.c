@@ -2,7 +2,7 @@
 
 #include <fnmatch.h>
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { MAX_RACKS = 1000 };
 

@@ -5,12 +5,12 @@
 
 #include "base/uv/env_uv.h"
 #include "client/core/call.h"
+#include "model/text/chars.h"
 #include "rpc/convert.h"
 #include "rpc/operator.h"
 #include "rpc/status.h"
 #include "tools/commands/commands.h"
 #include "tools/control_shell/commands.h"
-#include "tools/text/chars.h"
 
 enum { TIMEOUT_MS = 60000 };
 

@@ -1,6 +1,6 @@
 #include "tools/ingest/base64.h"
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 static int digit_value(uint8_t c) {
     if (is_letter(c)) return c >= 'a' ? c - 'a' + 26 : c - 'A';

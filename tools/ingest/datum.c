@@ -3,11 +3,11 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/number.h"
+#include "model/text/value.h"
 #include "tools/ingest/base64.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/number.h"
-#include "tools/text/value.h"
 
 enum { MAX_DECIMAL_BYTES = 64, MAX_DECIMAL_SCALE = 200 };
 

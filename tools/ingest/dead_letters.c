@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/utf8.h"
+#include "model/text/chars.h"
 #include "tools/ingest/base64.h"
-#include "tools/text/chars.h"
 #include "tools/text/output.h"
 
 enum { WAIT_MS = 100 };

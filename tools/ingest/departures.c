@@ -1,9 +1,9 @@
 /* Events do not say what DDL came between them, so a rename looks like a drop and an add. It is
  * taken for one where the new field has the old one's place and type, between two fields that stay.
  * Where it merely could be one, the old column is kept. */
+#include "model/text/chars.h"
 #include "model/widening.h"
 #include "tools/ingest/draft.h"
-#include "tools/text/chars.h"
 
 /* What went and what came after one field that stays, and before the next. */
 struct gap {

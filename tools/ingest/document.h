@@ -4,8 +4,8 @@
 
 #include <yaml.h>
 
+#include "model/text/chars.h"
 #include "tools/command.h"
-#include "tools/text/chars.h"
 
 struct mistake {
     size_t line;

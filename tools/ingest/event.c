@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { MYSQL_POSITION_BITS = 40, MYSQL_FILE_BITS = 23 };
 

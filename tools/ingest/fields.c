@@ -1,8 +1,8 @@
 #include "tools/ingest/fields.h"
 
 #include "base/text.h"
-#include "tools/text/chars.h"
-#include "tools/text/number.h"
+#include "model/text/chars.h"
+#include "model/text/number.h"
 
 /* Fields are only a cache, so a topic that makes up names for ever starts again at this size. */
 #define MAX_FOOTPRINT (2 * MIB)

@@ -1,9 +1,9 @@
 #include "tools/ingest/filter.h"
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/number.h"
 #include "tools/sql/parser.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/number.h"
 
 enum { MAX_DEPTH = 50 };
 

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { MAX_ROUNDS = 10 }; /* Of planning, while others keep changing the table. */
 

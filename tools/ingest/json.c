@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "base/utf8.h"
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 struct scanner {
     const uint8_t *at, *end;

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 #include "tools/text/output.h"
 
 enum { MAX_DEPARTURES = 64, MAX_BYTES = 64 * 1024 };

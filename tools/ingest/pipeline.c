@@ -6,10 +6,10 @@
 
 #include "base/address.h"
 #include "master/settings.h"
+#include "model/text/value.h"
 #include "tools/ingest/document.h"
 #include "tools/ingest/kafka.h"
 #include "tools/sql/phrases.h"
-#include "tools/text/value.h"
 
 enum { DEFAULT_BUCKETS = 6, MAX_BUCKETS = 1000, MAX_TOPIC_NAME = 249 };
 

@@ -1,9 +1,9 @@
+#include "model/text/chars.h"
+#include "model/text/number.h"
+#include "model/text/value.h"
 #include "model/widening.h"
 #include "tools/ingest/base64.h"
 #include "tools/ingest/draft.h"
-#include "tools/text/chars.h"
-#include "tools/text/number.h"
-#include "tools/text/value.h"
 
 /* The longest base64 that a DECIMAL(38) has. */
 enum { DECIMAL_BASE64_BYTES = 24 };

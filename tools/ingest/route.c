@@ -1,6 +1,6 @@
 #include "tools/ingest/route.h"
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { MAX_GROUPS = 10 };
 

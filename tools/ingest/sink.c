@@ -4,8 +4,8 @@
 #include <time.h>
 
 #include "base/checksum.h"
+#include "model/text/chars.h"
 #include "tools/ingest/recast.h"
-#include "tools/text/chars.h"
 
 enum { REMEMBERED_ALTERS = 1024, MAX_LOOKS = 250, LOOK_PAUSE_NS = 20000000 };
 

@@ -1,6 +1,6 @@
 #include "tools/load/csv.h"
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { HEADER_SEARCH_LINES = 100 };
 

@@ -2,12 +2,12 @@
 
 #include <inttypes.h>
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/number.h"
+#include "model/text/value.h"
 #include "tools/load/mapping.h"
 #include "tools/load/progress.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/number.h"
-#include "tools/text/value.h"
 
 enum { HASH_BUCKETS = 6, INT64_DIGITS = 19, FEW_TEXTS = 10 };
 

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
+#include "model/text/chars.h"
+#include "model/text/value.h"
 #include "tools/load/jsonl.h"
-#include "tools/text/chars.h"
 #include "tools/text/output.h"
-#include "tools/text/value.h"
 
 enum { DOS_END_OF_FILE = 0x1a, BINARY_PROBE_BYTES = 64 };
 

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "base/map.h"
+#include "model/text/spelling.h"
 #include "tools/load/csv.h"
 #include "tools/load/source.h"
-#include "tools/text/spelling.h"
 
 enum input_format { INPUT_DETECT, INPUT_CSV, INPUT_JSONL };
 

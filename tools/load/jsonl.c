@@ -2,7 +2,7 @@
 
 #include <yajl/yajl_parse.h>
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 struct jsonl {
     jsonl_key_fn *find_column;

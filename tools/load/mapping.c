@@ -1,8 +1,8 @@
 #include "tools/load/mapping.h"
 
-#include "tools/text/chars.h"
-#include "tools/text/number.h"
-#include "tools/text/value.h"
+#include "model/text/chars.h"
+#include "model/text/number.h"
+#include "model/text/value.h"
 
 enum { NO_TARGET = -1 };
 

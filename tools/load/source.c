@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum {
     CHUNK = 256 * 1024,

@@ -2,9 +2,9 @@
  * settles each IF, and lets it place a mistake that only the master would otherwise see. */
 #include "tools/sql/alter.h"
 
+#include "model/text/chars.h"
 #include "model/widening.h"
 #include "tools/sql/phrases.h"
-#include "tools/text/chars.h"
 
 struct altering {
     struct parser parser;

@@ -1,6 +1,6 @@
 #include "tools/sql/ddl.h"
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 /* INT8 is Kudu's eight bits, not PostgreSQL's eight bytes, and REAL is Impala's DOUBLE. */
 const struct type_word ddl_types[] = {

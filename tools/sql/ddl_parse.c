@@ -1,7 +1,7 @@
 /* ddl_parse.c: CREATE TABLE. */
+#include "model/text/chars.h"
+#include "model/text/value.h"
 #include "tools/sql/phrases.h"
-#include "tools/text/chars.h"
-#include "tools/text/value.h"
 
 /* The column list, while it is being read. */
 struct draft {

@@ -1,6 +1,6 @@
+#include "model/text/chars.h"
+#include "model/text/value.h"
 #include "tools/sql/ddl.h"
-#include "tools/text/chars.h"
-#include "tools/text/value.h"
 
 static void put_name(struct buffer *out, const char *name) {
     static const char *const keywords[] = {"if", "not", "null", "partition", "primary", "table"};

@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "tools/text/chars.h"
-#include "tools/text/value.h"
+#include "model/text/chars.h"
+#include "model/text/value.h"
 
 enum { SHOWN_BEFORE = 70, SHOWN_AFTER = 30 }; /* Bytes of a long line, around an error. */
 

@@ -1,7 +1,7 @@
 #include "tools/sql/phrases.h"
 
-#include "tools/text/chars.h"
-#include "tools/text/number.h"
+#include "model/text/chars.h"
+#include "model/text/number.h"
 
 enum { DEFAULT_PRECISION = 9, MAX_VARCHAR_LENGTH = 65535 };
 

@@ -1,10 +1,10 @@
 #include "tools/sql/where.h"
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/number.h"
+#include "model/text/value.h"
 #include "tools/sql/parser.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/number.h"
-#include "tools/text/value.h"
 
 struct where {
     struct parser parser;

@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "base/vec.h"
-#include "tools/text/chars.h"
-#include "tools/text/value.h"
+#include "model/text/chars.h"
+#include "model/text/value.h"
 
 enum {
     WRITE_BYTES = 64 * 1024,

@@ -13,9 +13,9 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "model/text/chars.h"
 #include "tests/unit/ingest/stand_in.h"
 #include "tests/unit/tools/rig.h"
-#include "tools/text/chars.h"
 
 struct sent {
     const char *topic;

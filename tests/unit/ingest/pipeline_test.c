@@ -1,8 +1,8 @@
 /* A case's command is the topics to be routed, and its input is the file. */
 #include "base/text.h"
+#include "model/text/chars.h"
 #include "tests/unit/tools/rig.h"
 #include "tools/ingest/pipeline.h"
-#include "tools/text/chars.h"
 
 static void put_pairs(struct buffer *out, const char *what, struct pairs pairs) {
     for (size_t i = 0; i < pairs.count; i++)

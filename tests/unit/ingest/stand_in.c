@@ -1,8 +1,8 @@
 #include "tests/unit/ingest/stand_in.h"
 
+#include "model/text/chars.h"
+#include "model/text/value.h"
 #include "model/widening.h"
-#include "tools/text/chars.h"
-#include "tools/text/value.h"
 
 static struct stand_in *stand_in_of(struct destination *to) {
     return CONTAINER_OF(to, struct stand_in, destination);

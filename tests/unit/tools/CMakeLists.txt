@@ -1,1 +1,1 @@
-puku_unit_tests(puku_tools)
+puku_unit_tests(puku_tools puku_master)

@@ -5,7 +5,7 @@
  *     tablets COUNT TABLE SERVER[/WORD...]... [WORD...]    the first server leads
  *     consumer NAME SECONDS       so far behind, where an hour is held
  */
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
 
 #include "base/checksum.h"
 #include "tests/unit/tools/rig.h"

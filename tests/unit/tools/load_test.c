@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "model/text/chars.h"
 #include "tests/unit/tools/rig.h"
 #include "tools/load/csv.h"
 #include "tools/load/source.h"
-#include "tools/text/chars.h"
 
 enum road { FROM_FILE, FROM_PIPE };
 

@@ -5,12 +5,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/value.h"
 #include "tools/load/infer.h"
 #include "tools/load/input_flags.h"
 #include "tools/load/mapping.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/value.h"
 
 /* Files */
 

@@ -1,10 +1,10 @@
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/value.h"
 #include "tests/unit/tools/rig.h"
 #include "tools/sql/aggregates.h"
 #include "tools/sql/alter.h"
 #include "tools/sql/where.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/value.h"
 
 static void reprint_ddl(const char *command UNUSED, const char *input, struct buffer *output) {
     struct table_def table CLEANUP(table_def_release) = {0};

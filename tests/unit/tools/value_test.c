@@ -1,9 +1,9 @@
 #include <time.h>
 
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/value.h"
 #include "tests/unit/tools/rig.h"
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/value.h"
 
 /* The command is a type. Each line is read in turn, so earlier lines teach later ones. */
 static void read_values(const char *command, const char *input, struct buffer *output) {

@@ -1,6 +1,6 @@
 /* What is wrong with each tablet. A finding's texts do not name the tablet, so that all tablets
  * with one cause share them. Its command is for the first of those. */
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
 
 #include <inttypes.h>
 

@@ -1,11 +1,11 @@
 /* The masters, the tablet servers, their clocks, exports and consumers. diagnose_tablets.c has the
  * rest. */
-#include "tools/cluster/diagnose.h"
+#include "master/check/diagnose.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "tools/command.h"
+#include "model/text/chars.h"
 
 enum { CLOCK_TOLERANCE_MS = 1000 }; /* Beyond it, servers stop believing a clock. */
 

@@ -3,7 +3,7 @@
  * Zero is an empty list. Threads: one at a time. */
 #pragma once
 
-#include "tools/cluster/view.h"
+#include "master/check/view.h"
 
 enum level {
     LEVEL_CRITICAL, /* Rows cannot be read or written, or are wrong. */

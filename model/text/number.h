@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "tools/text/spelling.h"
+#include "model/text/spelling.h"
 
 enum { NUMBER_MAX_DIGITS = 400, DECIMAL_MAX_DIGITS = 38, SPREADSHEET_DIGITS = 11 };
 

@@ -1,8 +1,7 @@
-#include "tools/commands/examine.h"
+#include "master/check/examine.h"
 
 #include "base/checksum.h"
 #include "rpc/inspect.h"
-#include "tools/commands/commands.h"
 
 enum {
     LOOK_AGAIN_MS = 100,
@@ -13,9 +12,14 @@ enum {
 
 /* Gives false if the time is up. */
 static bool pause_until(const struct examiner *self, uint64_t deadline_ms) {
-    if (remote_now_ms(self->remote) >= deadline_ms) return false;
-    sleep_ms(LOOK_AGAIN_MS);
+    if (env_now_ms(self->asker.env) >= deadline_ms) return false;
+    error_free(env_sleep_ms(self->asker.env, LOOK_AGAIN_MS, NULL));
     return true;
+}
+
+static void ask(const struct examiner *self, struct question *questions, size_t count,
+                struct arena *arena) {
+    self->asker.ask(self->asker.arg, questions, count, arena);
 }
 
 /* An address that does not parse is left empty, and is then out of reach. */
@@ -23,7 +27,7 @@ static struct question question_for(const struct examiner *self, const char *add
                                     const struct rpc_method *method, const void *request,
                                     struct arena *arena) {
     struct address *server = ARENA_NEW(arena, struct address, 1);
-    error_free(address_parse(slice_of_text(address), DEFAULT_MASTER_PORT, server));
+    error_free(address_parse(slice_of_text(address), 0, server));
     return (struct question){server, method, request, .timeout_ms = self->patience_ms};
 }
 
@@ -99,7 +103,7 @@ static void ask_masters(struct canvass *self, size_t first) {
     for (size_t i = 0; i < count; i++)
         questions[i] = question_for(self->examiner, view->masters.items[first + i].address,
                                     &RPC_INSPECT_LOCALLY, &no_tablets, &self->arena);
-    ask_all(self->examiner->remote, questions, count, &self->arena);
+    ask(self->examiner, questions, count, &self->arena);
     for (size_t i = 0; i < count; i++) {
         struct view_master *master = &view->masters.items[first + i];
         self->replies[first + i] = questions[i].reply;
@@ -119,7 +123,7 @@ static bool confirms_lead(struct canvass *self, const struct view_master *master
     if (!master->running || !id_equal(master->leader, master->id)) return false;
     struct question question =
         question_for(self->examiner, master->address, &RPC_INSPECT, &no_tablets, &self->arena);
-    ask_all(self->examiner->remote, &question, 1, &self->arena);
+    ask(self->examiner, &question, 1, &self->arena);
     error_free(question.err);
     return question.reply != NULL;
 }
@@ -192,15 +196,11 @@ static bool masters_are_in_doubt(const struct view *view) {
     return view->leaderless ? answering > members / 2 : astray > 0;
 }
 
-struct error *examine_masters(const struct examiner *self, const char *masters) {
-    struct address *given AUTO_FREE = NULL;
-    size_t count;
-    TRY(address_parse_list(masters, DEFAULT_MASTER_PORT, &given, &count));
+void examine_masters(const struct examiner *self, const struct address *given, size_t count) {
     canvass(self, given, count);
-    uint64_t deadline_ms = remote_now_ms(self->remote) + self->patience_ms;
+    uint64_t deadline_ms = env_now_ms(self->asker.env) + self->patience_ms;
     while (masters_are_in_doubt(self->view) && pause_until(self, deadline_ms))
         canvass(self, given, count);
-    return NULL;
 }
 
 /* Tablet servers */
@@ -218,7 +218,7 @@ static void greet_servers(const struct examiner *self) {
     VEC_EACH (server, &view->servers)
         if (wants_greeting(*server))
             questions[count++] = question_for(self, (*server)->address, &RPC_PROBE, NULL, &arena);
-    ask_all(self->remote, questions, count, &arena);
+    ask(self, questions, count, &arena);
     VEC_EACH (each, &view->servers) {
         struct view_server *server = *each;
         if (!wants_greeting(server)) continue;
@@ -292,7 +292,7 @@ static void probe_leaders(const struct examiner *self) {
         page->tablets[page->request.n_tablet_ids] = tablet;
         page->request.tablet_ids[page->request.n_tablet_ids++] = pb_id(&tablet->id);
     }
-    ask_all(self->remote, questions.items, questions.count, &arena);
+    ask(self, questions.items, questions.count, &arena);
     VEC_EACH (question, &questions) take_page(self->view, question);
     VEC_RELEASE(&questions);
 }
@@ -313,20 +313,19 @@ static bool look(const struct examiner *self) {
 
 static struct error *look_until_sure(const struct examiner *self) {
     greet_servers(self);
-    uint64_t deadline_ms = remote_now_ms(self->remote) + self->patience_ms;
-    while (look(self) && pause_until(self, deadline_ms))
-        TRY(lookup_again(self->remote, self->view));
+    uint64_t deadline_ms = env_now_ms(self->asker.env) + self->patience_ms;
+    while (look(self) && pause_until(self, deadline_ms)) TRY(lookup_again(self->asker, self->view));
     VEC_EACH (tablet, &self->view->tablets) tablet->in_doubt = false;
     return NULL;
 }
 
 struct error *examine_tablets(const struct examiner *self, struct tablet_filter filter) {
-    TRY(lookup_tablets(self->remote, filter, self->view));
+    TRY(lookup_tablets(self->asker, filter, self->view));
     VEC_EACH (tablet, &self->view->tablets) tablet->in_doubt = true;
     return look_until_sure(self);
 }
 
 struct error *examine_again(const struct examiner *self) {
-    TRY(lookup_again(self->remote, self->view));
+    TRY(lookup_again(self->asker, self->view));
     return look_until_sure(self);
 }

@@ -1,4 +1,4 @@
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 #include <stdio.h>
 #include <wchar.h>

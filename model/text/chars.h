@@ -40,6 +40,10 @@ static inline void put_text(struct buffer *out, const char *text) {
     put_bytes(out, slice_of_text(text));
 }
 
+static inline const char *plural(uint64_t count) {
+    return count == 1 ? "" : "s";
+}
+
 int hex_value(int c);                              /* Or -1. */
 struct slice text_trim(struct slice text);         /* Of spaces, tabs and no-break spaces. */
 bool text_is(struct slice text, const char *word); /* In either case. */

@@ -1,4 +1,4 @@
-/* view.h: a cluster as an operator's command has seen it: what a master knows, and what the servers
+/* view.h: a cluster as a check has seen it: what a master knows, and what the servers
  * said when they were asked themselves. It is plain data, so all that is concluded from it can be
  * tested without a cluster. Zero is an empty view. Threads: one at a time. */
 #pragma once

@@ -1,9 +1,9 @@
-#include "tools/cluster/view.h"
+#include "master/check/view.h"
 
 #include <strings.h>
 
 #include "base/address.h"
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { USUAL_PORT = 7050 };
 

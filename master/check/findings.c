@@ -1,9 +1,9 @@
-#include "tools/cluster/findings.h"
+#include "master/check/findings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { SHORT_ID = 8 };
 

@@ -1,10 +1,10 @@
-#include "tools/text/value.h"
+#include "model/text/value.h"
 
 #include <math.h>
 
-#include "tools/text/chars.h"
-#include "tools/text/moment.h"
-#include "tools/text/number.h"
+#include "model/text/chars.h"
+#include "model/text/moment.h"
+#include "model/text/number.h"
 
 static struct error *refuse(struct slice text, const char *why) {
     return error_new(ERR_INVALID, "%s %s", excerpt(text).text, why);

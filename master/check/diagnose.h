@@ -2,7 +2,7 @@
  * Threads: any. */
 #pragma once
 
-#include "tools/cluster/findings.h"
+#include "master/check/findings.h"
 
 /* Adds all that there is to say, and finishes the findings. */
 void diagnose(const struct view *view, struct findings *findings);

@@ -4,8 +4,8 @@
  *     ... then perhaps   T13:05:09.25Z   13:05 +01:00   1:05 PM */
 #pragma once
 
+#include "model/text/spelling.h"
 #include "model/type.h"
-#include "tools/text/spelling.h"
 
 #define US_PER_SECOND INT64_C(1000000)
 #define US_PER_DAY (86400 * US_PER_SECOND)

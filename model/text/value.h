@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/schema.h"
-#include "tools/text/spelling.h"
+#include "model/text/spelling.h"
 
 static inline bool type_is_text(enum type type) {
     return type == TYPE_STRING || type == TYPE_VARCHAR || type == TYPE_BINARY;

@@ -1,11 +1,11 @@
-#include "tools/text/number.h"
+#include "model/text/number.h"
 
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { MAX_RUNS = 16, EXPONENT_LIMIT = 100000 };
 

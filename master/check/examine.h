@@ -4,22 +4,20 @@
  * pass in a moment, is looked at again until it has passed or patience_ms has. */
 #pragma once
 
-#include "tools/commands/lookup.h"
+#include "master/check/lookup.h"
 
 enum { EXAMINE_PATIENCE_MS = 3000 };
 
 struct examiner {
-    const struct remote *remote;
+    struct asker asker;
     struct view *view;
     uint64_t patience_ms; /* Also how long a server has to answer. */
 };
 
 /* Asks the masters of that list, and all others that they name, and chooses the view's source. */
-MUST_USE struct error *examine_masters(const struct examiner *examiner, const char *masters);
+void examine_masters(const struct examiner *examiner, const struct address *masters, size_t count);
 /* Looks the tablets up, calls every tablet server, and has each leader confirm a read. */
 MUST_USE struct error *examine_tablets(const struct examiner *examiner,
                                        struct tablet_filter filter);
 /* The same for the view's tablets that are in doubt. None is afterwards. */
 MUST_USE struct error *examine_again(const struct examiner *examiner);
-/* After those: has the working replicas of each tablet sum their rows, all at one timestamp. */
-MUST_USE struct error *examine_contents(const struct examiner *examiner);

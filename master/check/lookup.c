@@ -1,10 +1,8 @@
-#include "tools/commands/lookup.h"
+#include "master/check/lookup.h"
 
 #include <ctype.h>
 
 #include "rpc/inspect.h"
-#include "tools/commands/commands.h"
-#include "tools/text/chars.h"
 
 static const char *keep_text(struct view *view, const char *text) {
     return text && *text ? arena_text(&view->arena, slice_of_text(text)) : "";
@@ -137,27 +135,25 @@ static void take_late_consumers(struct view *view, const Puku__InspectReply *rep
 
 /* Asking */
 
-static struct error *inspect(const struct remote *remote, const Puku__InspectRequest *request,
+static struct error *inspect(struct asker asker, const Puku__InspectRequest *request,
                              struct view *view, struct arena *arena, Puku__InspectReply **reply) {
+    struct address address;
+    struct question question = {.method = &RPC_INSPECT, .request = request};
     if (view->source) {
-        struct address address;
-        TRY(address_parse(slice_of_text(view->source->address), DEFAULT_MASTER_PORT, &address));
-        TRY(ask_server(remote, &address, &RPC_INSPECT_LOCALLY, request, arena, reply));
-    } else {
-        TRY(ask_master(remote, &RPC_INSPECT, request, arena, reply));
+        TRY(address_parse(slice_of_text(view->source->address), 0, &address));
+        question = (struct question){&address, &RPC_INSPECT_LOCALLY, .request = request};
     }
+    TRY(asker_ask_one(asker, question, arena, reply));
     return take_servers(view, *reply);
 }
 
-struct error *lookup_servers(const struct remote *remote, struct view *view) {
+struct error *lookup_servers(struct asker asker, struct view *view) {
     struct arena arena CLEANUP(arena_release) = {0};
     Puku__InspectReply *reply;
-    return inspect(remote, &(Puku__InspectRequest)PUKU__INSPECT_REQUEST__INIT, view, &arena,
-                   &reply);
+    return inspect(asker, &(Puku__InspectRequest)PUKU__INSPECT_REQUEST__INIT, view, &arena, &reply);
 }
 
-struct error *lookup_tablets(const struct remote *remote, struct tablet_filter filter,
-                             struct view *view) {
+struct error *lookup_tablets(struct asker asker, struct tablet_filter filter, struct view *view) {
     Puku__InspectRequest request = PUKU__INSPECT_REQUEST__INIT;
     request.limit = (uint32_t)(filter.limit ?: INSPECT_MAX_TABLETS);
     request.n_tables = filter.tables.count;
@@ -168,7 +164,7 @@ struct error *lookup_tablets(const struct remote *remote, struct tablet_filter f
     for (;;) {
         struct arena arena CLEANUP(arena_release) = {0};
         Puku__InspectReply *reply;
-        TRY(inspect(remote, &request, view, &arena, &reply));
+        TRY(inspect(asker, &request, view, &arena, &reply));
         take_failing_exports(view, reply);
         take_late_consumers(view, reply);
         VEC_RESERVE(&view->tablets, reply->n_tablets);
@@ -199,7 +195,7 @@ static struct error *renew(struct view *view, struct view_tablet **tablets, size
     return NULL;
 }
 
-struct error *lookup_again(const struct remote *remote, struct view *view) {
+struct error *lookup_again(struct asker asker, struct view *view) {
     size_t next = 0;
     do {
         struct arena arena CLEANUP(arena_release) = {0};
@@ -212,7 +208,7 @@ struct error *lookup_again(const struct remote *remote, struct view *view) {
             request.tablet_ids[request.n_tablet_ids++] = pb_id(&view->tablets.items[next].id);
         }
         Puku__InspectReply *reply;
-        TRY(inspect(remote, &request, view, &arena, &reply));
+        TRY(inspect(asker, &request, view, &arena, &reply));
         TRY(renew(view, page, request.limit, reply));
     } while (next < view->tablets.count);
 
@@ -225,19 +221,10 @@ struct error *lookup_again(const struct remote *remote, struct view *view) {
 
 /* Names */
 
-struct error *check_tablet_name(struct args *args, const char *name) {
-    size_t size = strlen(name);
-    if (size > 0 && size < sizeof(struct id_text) && strspn(name, "0123456789abcdefABCDEF") == size)
-        return NULL;
-    return usage_error(
-        args, "%s is not a tablet's id, or the start of one; puku table tablets lists them",
-        excerpt(slice_of_text(name)).text);
-}
-
-struct error *lookup_tablet(const struct remote *remote, const char *name, struct view *view) {
+struct error *lookup_tablet(struct asker asker, const char *name, struct view *view) {
     char *prefix AUTO_FREE = xstrdup(name);
     for (char *digit = prefix; *digit; digit++) *digit = (char)tolower((unsigned char)*digit);
-    TRY(lookup_tablets(remote, (struct tablet_filter){.id_prefix = prefix, .limit = 2}, view));
+    TRY(lookup_tablets(asker, (struct tablet_filter){.id_prefix = prefix, .limit = 2}, view));
     if (view->tablets.count == 1) return NULL;
     if (view->tablets.count == 0)
         return error_new(ERR_NOT_FOUND,

@@ -1,8 +1,8 @@
 /* The calendar arithmetic counts years from March, which puts the leap day last, and eras of 400
  * years, after which the calendar repeats. */
-#include "tools/text/moment.h"
+#include "model/text/moment.h"
 
-#include "tools/text/chars.h"
+#include "model/text/chars.h"
 
 enum { DAYS_PER_ERA = 146097, DAYS_BEFORE_1970 = 719468 };
 
