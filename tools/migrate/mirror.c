@@ -309,33 +309,33 @@ static void mirror_ranges(struct changes *changes) {
 
 /* The whole */
 
-static void put_text(struct buffer *out, const char *text) {
+static void put_sized_text(struct buffer *out, const char *text) {
     put_sized(out, slice_of_text(text));
 }
 
 uint64_t mirror_fingerprint(const struct side *side) {
     const puku_table *table = side->table;
     struct buffer all CLEANUP(buffer_release) = {0};
-    put_text(&all, puku_table_name(table));
-    put_text(&all, puku_table_owner(table));
-    put_text(&all, puku_table_comment(table));
+    put_sized_text(&all, puku_table_name(table));
+    put_sized_text(&all, puku_table_owner(table));
+    put_sized_text(&all, puku_table_comment(table));
     put_varint(&all, (uint64_t)puku_table_replicas(table));
     for (size_t i = 0; i < puku_table_setting_count(table); i++) {
-        put_text(&all, puku_table_setting_key(table, i));
-        put_text(&all, puku_table_setting_value(table, i));
+        put_sized_text(&all, puku_table_setting_key(table, i));
+        put_sized_text(&all, puku_table_setting_value(table, i));
     }
     for (size_t i = 0; i < puku_table_column_count(table); i++) {
         const puku_column *column = puku_table_column(table, i);
         put_varint(&all, puku_column_id(column));
-        put_text(&all, puku_column_name(column));
-        put_text(&all, puku_column_comment(column));
+        put_sized_text(&all, puku_column_name(column));
+        put_sized_text(&all, puku_column_comment(column));
         put_value(&all, puku_column_default(column));
         put_u8(&all, puku_column_is_immutable(column));
         for (puku_hint hint = PUKU_ENCODING; hint <= PUKU_BLOCK_SIZE; hint++)
             put_u32le(&all, (uint32_t)puku_column_hint(column, hint));
     }
     for (size_t i = 0; i < puku_parts_count(side->parts); i++)
-        put_text(&all, puku_parts_tablet_id(side->parts, i));
+        put_sized_text(&all, puku_parts_tablet_id(side->parts, i));
     return checksum(buffer_slice(&all)) | 1;
 }
 
