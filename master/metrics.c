@@ -60,5 +60,5 @@ static void handle(void *arg, struct http_call *call) {
 }
 
 void metrics_add(struct http_server *server, struct master *master) {
-    http_server_add(server, "/metrics", handle, master);
+    http_server_add(server, "/metrics", RIGHT_MONITOR_ALL, handle, master);
 }

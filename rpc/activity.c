@@ -4,9 +4,9 @@
 
 #include "base/map.h"
 
-const struct rpc_method RPC_ACTIVITY = {PUKU_TABLET_SERVICE, "Activity",
-                                        &puku__activity_request__descriptor,
-                                        &puku__activity_reply__descriptor, .internal = false};
+const struct rpc_method RPC_ACTIVITY = {
+    PUKU_TABLET_SERVICE, "Activity", &puku__activity_request__descriptor,
+    &puku__activity_reply__descriptor, .right = RIGHT_MONITOR_ALL};
 
 typedef Puku__ActivityReply__Period Period;
 typedef Puku__ActivityReply__Table Table;

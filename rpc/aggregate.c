@@ -1,8 +1,8 @@
 #include "rpc/aggregate.h"
 
-const struct rpc_method RPC_AGGREGATE = {PUKU_AGGREGATE_SERVICE, "Aggregate",
-                                         &puku__aggregate_request__descriptor,
-                                         &kudu__scan_reply__descriptor, false};
+const struct rpc_method RPC_AGGREGATE = {
+    PUKU_AGGREGATE_SERVICE,        "Aggregate", &puku__aggregate_request__descriptor,
+    &kudu__scan_reply__descriptor, false,       RIGHT_READ};
 
 Puku__AggregateRequest *aggregation_to_pb(const struct aggregation *aggregation,
                                           Kudu__NewScan *scan, struct arena *arena) {

@@ -9,6 +9,7 @@
 
 #include "base/arena.h"
 #include "base/ip.h"
+#include "rpc/right.h"
 
 enum { CALLER_MAX_NAME = 256 };
 
@@ -35,6 +36,7 @@ struct caller {
     uint64_t expires_wall_us; /* When the JWT or token does; 0 if there is none. */
     struct ip peer;
     bool is_encrypted;
+    bool is_admin; /* Its token, of the cluster's own key, stands for admin on all tables. */
 };
 
 /* The server's side */
@@ -52,6 +54,9 @@ struct gate {
     size_t trusted_count;
     credential_check_fn *check_jwt, *check_token; /* NULL: that proof is not accepted. */
     void *arg;
+    /* For every right but the levels, which need a table. NULL: all callers have all rights. */
+    struct error *(*check_right)(void *access, const struct caller *caller, enum right right);
+    void *access;
 };
 
 static inline bool gate_trusts(const struct gate *gate, struct ip peer) {

@@ -8,23 +8,30 @@
 #include "rpc/http.h"
 
 #include <http_parser.h>
+#include <strings.h>
 #include <time.h>
 
 #include "base/buffer.h"
+#include "base/list.h"
 #include "base/text.h"
 #include "base/url.h"
 #include "base/vec.h"
+#include "rpc/tls.h"
 
 enum { INPUT_BYTES = 4096, DRAIN_MS = 2000 };
 
 struct route {
     const char *prefix;
+    enum right right;
     http_handler_fn *handle;
     void *arg;
 };
 
 struct http_server {
     struct env *env;
+    const struct gate *gate;
+    bool is_on_loopback;
+    struct list *readers; /* For each loop: its connections that are READING, longest first. */
     VEC(struct route) routes;
     atomic_bool serving;
     atomic_size_t connection_count;
@@ -38,6 +45,9 @@ struct connection {
     struct env *env;
     struct stream *stream; /* NULL once it has closed. */
     enum phase phase;
+    struct link in_readers;
+    bool is_idle; /* Between two requests. */
+    struct caller caller;
     struct timer patience;
     http_parser parser;
     struct slice unparsed;
@@ -47,6 +57,9 @@ struct connection {
         struct http_call call;
         const struct route *route;
         struct buffer target, body, reply;
+        struct buffer headers; /* A NUL before each name and each value. */
+        bool is_in_name;
+        struct buffer added_headers;
         size_t head_bytes;
         unsigned refusal; /* The status for a request that is not parsed to its end. */
         bool keeps_alive;
@@ -56,6 +69,8 @@ struct connection {
 static void exchange_release(struct exchange *exchange) {
     arena_release(&exchange->call.arena);
     buffer_release(&exchange->target);
+    buffer_release(&exchange->headers);
+    buffer_release(&exchange->added_headers);
     buffer_release(&exchange->body);
     buffer_release(&exchange->reply);
     *exchange = (struct exchange){0};
@@ -71,14 +86,50 @@ static void hang_up(void *arg) {
     stream_close(((struct connection *)arg)->stream);
 }
 
-static void enter(struct connection *connection, enum phase phase) {
+static struct list *readers_of(const struct connection *connection) {
+    return &connection->server->readers[connection->env->loop_index];
+}
+
+static void be_patient(struct connection *connection, uint64_t wait_ms) {
+    env_timer_start(connection->env, &connection->patience, wait_ms, hang_up, connection);
+}
+
+static void set_phase(struct connection *connection, enum phase phase) {
+    if (connection->phase == READING) list_remove(readers_of(connection), &connection->in_readers);
     connection->phase = phase;
+    if (phase == READING) list_push(readers_of(connection), &connection->in_readers);
+}
+
+static void enter(struct connection *connection, enum phase phase) {
+    set_phase(connection, phase);
+    connection->is_idle = phase == READING;
     stream_pause(connection->stream, phase == HANDLING || phase == REPLYING);
     if (phase == HANDLING)
         env_timer_stop(connection->env, &connection->patience);
     else
-        env_timer_start(connection->env, &connection->patience,
-                        phase == DRAINING ? DRAIN_MS : HTTP_PATIENCE_MS, hang_up, connection);
+        be_patient(connection, phase == DRAINING ? DRAIN_MS : HTTP_PATIENCE_MS);
+}
+
+static struct connection *connection_of(struct http_call *call) {
+    return CONTAINER_OF(call, struct connection, exchange.call);
+}
+
+/* Headers */
+
+const char *http_call_header(struct http_call *call, const char *name) {
+    struct slice rest = buffer_slice(&connection_of(call)->exchange.headers);
+    slice_take_until(&rest, '\0');
+    while (rest.size) {
+        struct slice key = slice_take_until(&rest, '\0'), value = slice_take_until(&rest, '\0');
+        if (key.size == strlen(name) && strncasecmp((const char *)key.data, name, key.size) == 0)
+            return arena_text(&call->arena, slice_trim(value));
+    }
+    return NULL;
+}
+
+void http_call_add_header(struct http_call *call, const char *name, const char *value) {
+    CHECK(!strpbrk(name, "\r\n") && !strpbrk(value, "\r\n"));
+    buffer_format(&connection_of(call)->exchange.added_headers, "%s: %s\r\n", name, value);
 }
 
 /* Replies */
@@ -119,12 +170,13 @@ static void put_date(struct buffer *out, uint64_t wall_us) {
 }
 
 void http_call_reply(struct http_call *call, unsigned status, const char *type, struct slice body) {
-    struct connection *connection = CONTAINER_OF(call, struct connection, exchange.call);
+    struct connection *connection = connection_of(call);
     struct buffer *out = &connection->exchange.reply;
     bool has_body = status != HTTP_STATUS_NO_CONTENT;
     buffer_format(out, "HTTP/1.1 %u %s\r\n", status, http_status_str((enum http_status)status));
     put_date(out, env_wall_us(connection->env));
     if (type) buffer_format(out, "Content-Type: %s\r\nX-Content-Type-Options: nosniff\r\n", type);
+    put_bytes(out, buffer_slice(&connection->exchange.added_headers));
     if (has_body) buffer_format(out, "Content-Length: %zu\r\n", body.size);
     buffer_format(out, "Connection: %s\r\n\r\n",
                   connection->exchange.keeps_alive ? "keep-alive" : "close");
@@ -135,6 +187,59 @@ void http_call_reply(struct http_call *call, unsigned status, const char *type, 
 static void refuse(struct http_call *call, unsigned status, const char *reason) {
     http_call_reply(call, status, "text/plain; charset=utf-8",
                     slice_of_text(arena_format(&call->arena, "%s\n", reason)));
+}
+
+void http_call_deny(struct http_call *call, struct error *err) {
+    unsigned status = err->code == ERR_DENIED        ? HTTP_STATUS_FORBIDDEN
+                      : err->code == ERR_UNAVAILABLE ? HTTP_STATUS_SERVICE_UNAVAILABLE
+                                                     : HTTP_STATUS_UNAUTHORIZED;
+    if (status == HTTP_STATUS_UNAUTHORIZED)
+        http_call_add_header(call, "WWW-Authenticate", "Bearer realm=\"puku\"");
+    refuse(call, status, err->text);
+    error_free(err);
+}
+
+/* Callers */
+
+static bool is_secure(const struct http_server *server) {
+    return server->gate && server->gate->tls;
+}
+
+/* A proxy may send the requests of many users on one connection, so each proves its own. */
+static struct error *identify(const struct gate *gate, struct http_call *call,
+                              struct caller *caller) {
+    static const char scheme[] = "Bearer ";
+    const char *given = http_call_header(call, "Authorization");
+    if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0 || !gate->check_jwt)
+        return error_new(ERR_UNAUTHENTICATED,
+                         "not authorized: send a token, as \"Authorization: Bearer TOKEN\"");
+    struct error *err =
+        gate->check_jwt(gate->arg, slice_trim(slice_of_text(given + strlen(scheme))), caller);
+    if (err && err->code != ERR_UNAVAILABLE) err->code = ERR_UNAUTHENTICATED;
+    TRY(err);
+    caller->kind = CALLER_USER;
+    caller->proof = PROOF_JWT;
+    return NULL;
+}
+
+static struct error *admit(struct connection *connection, enum right right) {
+    const struct gate *gate = connection->server->gate;
+    struct http_call *call = &connection->exchange.call;
+    bool secure = is_secure(connection->server);
+    connection->caller = (struct caller){secure ? CALLER_NOBODY : CALLER_ANYONE,
+                                         .peer = connection->caller.peer, .is_encrypted = secure};
+    call->caller = &connection->caller;
+    if (!secure || right == RIGHT_OPEN) return NULL;
+    TRY(identify(gate, call, &connection->caller));
+    return gate->check_right ? gate->check_right(gate->access, call->caller, right) : NULL;
+}
+
+static bool is_for_another_site(const struct http_server *server, struct http_call *call) {
+    const char *host = http_call_header(call, "Host");
+    if (!server->is_on_loopback || is_secure(server) || !host || host[0] == '[') return false;
+    struct slice rest = slice_of_text(host);
+    const char *name = arena_text(&call->arena, slice_take_until(&rest, ':'));
+    return !ip_parse(name, &(struct ip){0}) && strcasecmp(name, "localhost") != 0;
 }
 
 /* Routing */
@@ -187,22 +292,34 @@ static void run_handler(void *arg) {
     exchange->route->handle(exchange->route->arg, &exchange->call);
 }
 
+static void route_call(struct connection *connection) {
+    struct exchange *exchange = &connection->exchange;
+    exchange->route = choose_route(connection->server, &exchange->call.path);
+    if (!exchange->route) {
+        refuse(&exchange->call, HTTP_STATUS_NOT_FOUND, "there is no such page");
+        return;
+    }
+    struct error *err = admit(connection, exchange->route->right);
+    if (err)
+        http_call_deny(&exchange->call, err);
+    else
+        env_post(connection->server->env, run_handler, exchange);
+}
+
 static void dispatch(struct connection *connection) {
     struct http_server *server = connection->server;
     struct exchange *exchange = &connection->exchange;
     struct http_call *call = &exchange->call;
     call->body = buffer_slice(&exchange->body);
-    if (!read_target(call, buffer_slice(&exchange->target))) {
+    if (!read_target(call, buffer_slice(&exchange->target)))
         refuse(call, HTTP_STATUS_BAD_REQUEST, "the path is malformed");
-    } else if (!server->serving) {
+    else if (is_for_another_site(server, call))
+        refuse(call, HTTP_STATUS_MISDIRECTED_REQUEST,
+               "without TLS, this server answers only for localhost or a numeric address");
+    else if (!server->serving)
         refuse(call, HTTP_STATUS_SERVICE_UNAVAILABLE, "the server is starting");
-    } else {
-        exchange->route = choose_route(server, &call->path);
-        if (exchange->route)
-            env_post(server->env, run_handler, exchange);
-        else
-            refuse(call, HTTP_STATUS_NOT_FOUND, "there is no such page");
-    }
+    else
+        route_call(connection);
 }
 
 /* Parsing. A callback ends it by returning other than 0. */
@@ -224,6 +341,24 @@ static int on_target(http_parser *parser, const char *bytes, size_t size) {
     return on_head_bytes(parser, bytes, size);
 }
 
+/* A name or value may come in pieces. The parser lets no NUL into either, and tells of a value even
+ * if it is empty. */
+static int on_header_part(http_parser *parser, bool is_name, const char *bytes, size_t size) {
+    struct exchange *exchange = exchange_of(parser);
+    if (is_name != exchange->is_in_name) put_u8(&exchange->headers, '\0');
+    exchange->is_in_name = is_name;
+    put_bytes(&exchange->headers, slice_of(bytes, size));
+    return on_head_bytes(parser, bytes, size);
+}
+
+static int on_header_name(http_parser *parser, const char *bytes, size_t size) {
+    return on_header_part(parser, true, bytes, size);
+}
+
+static int on_header_value(http_parser *parser, const char *bytes, size_t size) {
+    return on_header_part(parser, false, bytes, size);
+}
+
 static int on_body(http_parser *parser, const char *bytes, size_t size) {
     struct exchange *exchange = exchange_of(parser);
     put_bytes(&exchange->body, slice_of(bytes, size));
@@ -241,8 +376,8 @@ static int on_request_end(http_parser *parser) {
 static void parse(struct connection *connection) {
     static const http_parser_settings callbacks = {
         .on_url = on_target,
-        .on_header_field = on_head_bytes,
-        .on_header_value = on_head_bytes,
+        .on_header_field = on_header_name,
+        .on_header_value = on_header_value,
         .on_body = on_body,
         .on_message_complete = on_request_end,
     };
@@ -250,6 +385,8 @@ static void parse(struct connection *connection) {
     struct exchange *exchange = &connection->exchange;
     struct slice bytes = connection->unparsed;
     if (bytes.size == 0) return; /* The parser would take that for the end of the stream. */
+    if (connection->is_idle) be_patient(connection, HTTP_REQUEST_MS);
+    connection->is_idle = false;
     size_t taken = http_parser_execute(parser, &callbacks, (const char *)bytes.data, bytes.size);
     connection->unparsed = slice_of(bytes.data + taken, bytes.size - taken);
     enum http_errno outcome = HTTP_PARSER_ERRNO(parser);
@@ -288,32 +425,51 @@ static void on_closed(void *arg, struct error *err) {
     error_free(err);
     env_timer_stop(connection->env, &connection->patience);
     connection->stream = NULL;
-    if (connection->phase != HANDLING) connection_free(connection);
+    if (connection->phase == HANDLING) return;
+    set_phase(connection, DRAINING);
+    connection_free(connection);
+}
+
+/* Peers that say nothing must not keep out those that would, such as a probe of health. */
+static void make_room(struct list *readers) {
+    struct connection *longest = LIST_PEEK(readers, struct connection, in_readers);
+    set_phase(longest, DRAINING);
+    hang_up(longest);
 }
 
 static void on_accept(void *arg, struct stream *stream) {
     static const struct stream_handler handler = {on_space, on_received, on_closed};
-    struct connection *connection =
-        NEW(struct connection, .server = arg, .env = stream->env, .stream = stream);
+    struct http_server *server = arg;
+    struct connection *connection = NEW(struct connection, .server = server, .env = stream->env,
+                                        .caller.peer = stream->peer, .stream = stream);
     http_parser_init(&connection->parser, HTTP_REQUEST);
-    stream_start(stream, &handler, connection);
-    enter(connection, READING);
-    if (++connection->server->connection_count > HTTP_MAX_CONNECTIONS) hang_up(connection);
+    list_push(readers_of(connection), &connection->in_readers);
+    be_patient(connection, HTTP_REQUEST_MS);
+    stream_start(connection->stream, &handler, connection);
+    if (++server->connection_count > HTTP_MAX_CONNECTIONS) make_room(readers_of(connection));
 }
 
 /* The server */
 
 struct http_server *http_server_new(struct env *env) {
-    return NEW(struct http_server, .env = env);
+    return NEW(struct http_server, .env = env,
+               .readers = xcalloc(env->loop_count, sizeof(struct list)));
 }
 
-void http_server_add(struct http_server *server, const char *prefix, http_handler_fn *handle,
-                     void *arg) {
-    CHECK(!server->serving);
-    VEC_PUSH(&server->routes, (struct route){prefix, handle, arg});
+void http_server_guard(struct http_server *server, const struct gate *gate) {
+    server->gate = gate;
+}
+
+void http_server_add(struct http_server *server, const char *prefix, enum right right,
+                     http_handler_fn *handle, void *arg) {
+    CHECK(!server->serving && !right_is_level(right));
+    VEC_PUSH(&server->routes, (struct route){prefix, right, handle, arg});
 }
 
 struct error *http_server_listen(struct http_server *server, struct address *address) {
+    struct ip ip;
+    server->is_on_loopback =
+        ip_parse(address->host, &ip) ? ip_is_loopback(ip) : strcmp(address->host, "localhost") == 0;
     return env_listen(server->env, address, on_accept, server);
 }
 
@@ -323,5 +479,6 @@ void http_server_serve(struct http_server *server) {
 
 void http_server_free(struct http_server *server) {
     VEC_RELEASE(&server->routes);
+    free(server->readers);
     free(server);
 }

@@ -1,5 +1,8 @@
 #include "rpc/lookup.h"
 
-const struct rpc_method RPC_LOOKUP = {PUKU_TABLET_SERVICE, "Lookup",
+const struct rpc_method RPC_LOOKUP = {PUKU_TABLET_SERVICE,
+                                      "Lookup",
                                       &puku__lookup_request__descriptor,
-                                      &puku__lookup_reply__descriptor, false};
+                                      &puku__lookup_reply__descriptor,
+                                      false,
+                                      RIGHT_READ};

@@ -1,16 +1,19 @@
-/* method.h: every call that Puku makes or serves, with the types of its request and reply. */
+/* method.h: every call that Puku makes or serves, with the types of its request and reply, and
+ * the right that it needs. */
 #pragma once
 
 #include "rpc/pb.h"
 #include "rpc/proto/master.pb-c.h"
 #include "rpc/proto/puku.pb-c.h"
 #include "rpc/proto/tserver.pb-c.h"
+#include "rpc/right.h"
 
 struct rpc_method {
     const char *service, *name;
     const ProtobufCMessageDescriptor *request;
     const ProtobufCMessageDescriptor *reply; /* NULL: one-way, never answered. */
     bool internal; /* The cluster's health depends on it, so it is never told "too busy". */
+    enum right right;
 };
 
 /* Names a write across its retries. */

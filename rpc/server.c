@@ -11,6 +11,7 @@
 #include "base/mutex.h"
 #include "rpc/admin.h"
 #include "rpc/negotiation.h"
+#include "rpc/status.h"
 
 enum {
     NEGOTIATION_MS = 10000,
@@ -221,6 +222,12 @@ void rpc_call_reply(struct rpc_call *call, const void *reply) {
 void rpc_call_fail(struct rpc_call *call, struct error *err) {
     struct call *self = CONTAINER_OF(call, struct call, public);
     CHECK(!call->method || call->method->reply);
+    const void *denial = call->method ? denial_to_pb(call->method->reply, err, &call->arena) : NULL;
+    if (denial) {
+        error_free(err);
+        rpc_call_reply(call, denial);
+        return;
+    }
     call_finish(self, error_frame(self->header->call_id, self->refusal_details, err));
 }
 
@@ -312,8 +319,12 @@ static struct error *admit(struct connection *connection, struct call *call, siz
         return error_new(ERR_UNAVAILABLE, "the server is starting");
     TRY(find_route(connection, call));
     CHECK(call->route);
-    TRY(check_features(call));
     const struct rpc_method *method = call->public.method;
+    const struct gate *gate = server->gate;
+    if (gate && gate->check_right)
+        TRY(gate->check_right(gate->access, &connection->negotiation.caller,
+                              right_is_level(method->right) ? RIGHT_USER : method->right));
+    TRY(check_features(call));
     if (!method->internal && server->draining)
         return error_new(ERR_UNAVAILABLE, "the server is stopping");
     /* A request that the whole budget cannot hold would be told "too busy" for ever. */

@@ -72,5 +72,6 @@ void rpc_call_hang_up(struct rpc_call *call);
 void rpc_call_reply(struct rpc_call *call, const void *reply);
 /* Answers with an error of the RPC layer, and consumes err. Puku's callers get the same code and
  * text. Kudu's retry after ERR_BUSY and ERR_UNAVAILABLE, and take ERR_EXPIRED for a stale request;
- * other failures of Kudu's calls belong in the reply's error field (rpc/status.h). */
+ * other failures of Kudu's calls belong in the reply's error field (rpc/status.h), and ERR_DENIED
+ * is put there by this. */
 void rpc_call_fail(struct rpc_call *call, struct error *err);

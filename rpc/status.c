@@ -17,6 +17,7 @@ static const struct {
     {ERR_IO, KUDU__STATUS__CODE__IO_ERROR},
     {ERR_CORRUPT, KUDU__STATUS__CODE__CORRUPTION},
     {ERR_IMMUTABLE, KUDU__STATUS__CODE__IMMUTABLE},
+    {ERR_DENIED, KUDU__STATUS__CODE__NOT_AUTHORIZED},
     {ERR_NOT_LEADER, KUDU__STATUS__CODE__ABORTED},
     {ERR_CANCELLED, KUDU__STATUS__CODE__ABORTED},
     {ERR_MISMATCH, KUDU__STATUS__CODE__INVALID_ARGUMENT},
@@ -57,7 +58,8 @@ Kudu__TabletError *tablet_error_to_pb(Kudu__TabletError__Code code, const struct
     pb->code = code == KUDU__TABLET_ERROR__CODE__UNKNOWN && err->code == ERR_MISMATCH
                    ? KUDU__TABLET_ERROR__CODE__MISMATCHED_SCHEMA
                    : code;
-    switch (code) {
+    if (err->code == ERR_DENIED) pb->code = KUDU__TABLET_ERROR__CODE__NOT_AUTHORIZED;
+    switch (pb->code) {
     case KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND:
     case KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED:
         pb->status->code = KUDU__STATUS__CODE__NOT_FOUND;
@@ -99,6 +101,7 @@ static const struct {
     {ERR_EXISTS, KUDU__MASTER_ERROR__CODE__TABLE_EXISTS},
     {ERR_NOT_LEADER, KUDU__MASTER_ERROR__CODE__NOT_THE_LEADER},
     {ERR_UNAVAILABLE, KUDU__MASTER_ERROR__CODE__NOT_READY},
+    {ERR_DENIED, KUDU__MASTER_ERROR__CODE__NOT_AUTHORIZED},
 };
 
 Kudu__MasterError *master_error_to_pb(Kudu__MasterError__Code code, const struct error *err,
@@ -117,4 +120,32 @@ struct error *master_error_from_pb(const Kudu__MasterError *pb) {
     for (size_t i = 0; i < COUNT_OF(master_codes); i++)
         if (master_codes[i].master == pb->code) return error_of(master_codes[i].error, pb->status);
     return error_of(code_of(pb->status), pb->status);
+}
+
+static const ProtobufCFieldDescriptor *error_field(const ProtobufCMessageDescriptor *type) {
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field_by_name(type, "error");
+    bool is_kudus = field && (field->descriptor == &kudu__master_error__descriptor ||
+                              field->descriptor == &kudu__tablet_error__descriptor);
+    return is_kudus ? field : NULL;
+}
+
+void *denial_to_pb(const ProtobufCMessageDescriptor *type, const struct error *err,
+                   struct arena *arena) {
+    const ProtobufCFieldDescriptor *field = err->code == ERR_DENIED ? error_field(type) : NULL;
+    if (!field) return NULL;
+    for (size_t i = 0; i < type->n_fields; i++)
+        if (type->fields[i].label == PROTOBUF_C_LABEL_REQUIRED) return NULL;
+    uint8_t *reply = pb_new(arena, type);
+    *(void **)(reply + field->offset) =
+        field->descriptor == &kudu__master_error__descriptor
+            ? (void *)master_error_to_pb(KUDU__MASTER_ERROR__CODE__UNKNOWN, err, arena)
+            : (void *)tablet_error_to_pb(KUDU__TABLET_ERROR__CODE__UNKNOWN, err, arena);
+    return reply;
+}
+
+bool reply_has_error(const void *reply) {
+    const ProtobufCFieldDescriptor *field =
+        reply ? error_field(((const ProtobufCMessage *)reply)->descriptor) : NULL;
+    return field && *(void *const *)((const uint8_t *)reply + field->offset);
 }

@@ -58,6 +58,8 @@ static struct server *server_new(struct env *env, struct identity *identity,
     const struct security_options *security = &options->security;
     server->gate = (struct gate){security->tls, security->trusted_subnets,
                                  .trusted_count = security->trusted_subnet_count};
+    server->gate.check_right = access_check_right;
+    server->gate.access = server->access = access_new(env);
     server->credentials = (struct credentials){.tls = security->tls};
     for (size_t i = 0; i < env->loop_count; i++)
         server->pools[i] = (struct rpc_pool){env_loop(env, i), SERVER_USER, &server->credentials,
@@ -67,6 +69,7 @@ static struct server *server_new(struct env *env, struct identity *identity,
     rpc_server_guard(server->rpc, &server->gate);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
     server->http = http_server_new(env_loop(env, 0));
+    http_server_guard(server->http, &server->gate);
     operator_add_generic_service(server);
     return server;
 }

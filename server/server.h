@@ -8,6 +8,7 @@
 #include "rpc/channel.h"
 #include "rpc/http.h"
 #include "rpc/server.h"
+#include "server/access.h"
 #include "server/identity.h"
 #include "server/security.h"
 
@@ -66,6 +67,7 @@ struct server {
 
     struct gate gate; /* Its tls is NULL on a server that lets anyone do everything. */
     struct credentials credentials; /* For calls to fellow servers. */
+    struct access *access;
     struct rpc_server *rpc;
     struct http_server *http; /* Never NULL. Its handlers run on the first loop. */
     struct raft_host *raft;

@@ -12,6 +12,8 @@ static puku_code public_code(enum error_code code) {
     case ERR_UNSUPPORTED: return PUKU_UNSUPPORTED;
     case ERR_EXPIRED: return PUKU_EXPIRED;
     case ERR_TIMEOUT: return PUKU_TIMEOUT;
+    case ERR_UNAUTHENTICATED:
+    case ERR_DENIED: return PUKU_NOT_AUTHORIZED;
     case ERR_BUSY:
     case ERR_NOT_LEADER:
     case ERR_UNAVAILABLE:
@@ -19,8 +21,6 @@ static puku_code public_code(enum error_code code) {
     case ERR_CANCELLED:
     case ERR_IO:
     case ERR_NO_SPACE:
-    case ERR_UNAUTHENTICATED:
-    case ERR_DENIED:
     case ERR_CORRUPT: break;
     }
     return PUKU_FAILED;

@@ -119,7 +119,9 @@ typedef enum puku_code {
     PUKU_EXPIRED = 5,     /* The server no longer has that history or scanner. */
     PUKU_TIMEOUT = 6,     /* Retries ran out of time. The message gives the last cause. */
     PUKU_UNAVAILABLE = 7, /* A server that the call cannot do without is down. */
-    PUKU_FAILED = 8       /* Anything else, such as a server's disk or a malformed reply. */
+    PUKU_FAILED = 8,      /* Anything else, such as a server's disk or a malformed reply. */
+    /* The credentials or the server's certificate were refused, or the user lacks a grant. */
+    PUKU_NOT_AUTHORIZED = 9
 } puku_code;
 
 PUKU_API puku_code puku_error_code(const puku_error *error); /* PUKU_OK for NULL. */

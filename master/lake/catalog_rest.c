@@ -237,5 +237,5 @@ static void handle(void *arg, struct http_call *call) {
 }
 
 void catalog_rest_add(struct http_server *server, struct master *master) {
-    http_server_add(server, "/v1", handle, master);
+    http_server_add(server, "/v1", RIGHT_USER, handle, master);
 }

@@ -28,7 +28,8 @@ struct error *error_seen_in_puku(const puku_error *error) {
         [PUKU_INVALID] = ERR_INVALID,         [PUKU_NOT_FOUND] = ERR_NOT_FOUND,
         [PUKU_EXISTS] = ERR_EXISTS,           [PUKU_UNSUPPORTED] = ERR_UNSUPPORTED,
         [PUKU_EXPIRED] = ERR_EXPIRED,         [PUKU_TIMEOUT] = ERR_TIMEOUT,
-        [PUKU_UNAVAILABLE] = ERR_UNAVAILABLE,
+        [PUKU_UNAVAILABLE] = ERR_UNAVAILABLE, [PUKU_FAILED] = ERR_IO,
+        [PUKU_NOT_AUTHORIZED] = ERR_DENIED,
     };
     if (!error) return NULL;
     size_t code = puku_error_code(error);

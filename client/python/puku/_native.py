@@ -51,6 +51,7 @@ _ERRORS: dict[str, type[errors.Error]] = {
     "EXPIRED": errors.ExpiredError,
     "TIMEOUT": errors.TimedOutError,
     "UNAVAILABLE": errors.UnavailableError,
+    "NOT_AUTHORIZED": errors.NotAuthorizedError,
 }
 
 

@@ -71,6 +71,10 @@ class UnavailableError(Error, ConnectionError):
     """A server that the call cannot do without is down."""
 
 
+class NotAuthorizedError(Error, PermissionError):
+    """The credentials or the server's certificate were refused, or the user lacks a grant."""
+
+
 class ClosedError(Error):
     """The object was closed or used up, or is of the process that this one was forked from."""
 

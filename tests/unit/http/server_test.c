@@ -38,9 +38,9 @@ static int start_unserved(void **state UNUSED) {
     rig.server_env = sim_boot(sim_add_machine(rig.sim, "server", 3));
     rig.client_env = sim_boot(sim_add_machine(rig.sim, "client", 1));
     rig.server = http_server_new(rig.server_env);
-    http_server_add(rig.server, "/v1/deep", echo, "deep");
-    http_server_add(rig.server, "/v1", echo, "v1");
-    http_server_add(rig.server, "/hold", hold, NULL);
+    http_server_add(rig.server, "/v1/deep", RIGHT_OPEN, echo, "deep");
+    http_server_add(rig.server, "/v1", RIGHT_OPEN, echo, "v1");
+    http_server_add(rig.server, "/hold", RIGHT_OPEN, hold, NULL);
     assert_ok(http_server_listen(rig.server, &rig.address));
     return 0;
 }
@@ -185,25 +185,57 @@ static void test_a_bad_or_large_request_costs_its_connection(void **state UNUSED
 }
 
 static void test_a_trickle_does_not_keep_a_connection(void **state UNUSED) {
-    struct client *client = dial();
+    struct client *silent = dial(), *client = dial();
+    say(client, REQUEST("GET /v1"));
+    sim_run_for(rig.sim, HTTP_REQUEST_MS);
+    assert_null(silent->stream);
     say(client, "GET /");
     for (size_t i = 0; i < 5; i++) {
-        sim_run_for(rig.sim, HTTP_PATIENCE_MS / 6);
+        sim_run_for(rig.sim, HTTP_REQUEST_MS / 10);
         say(client, "a");
     }
-    sim_run_for(rig.sim, HTTP_PATIENCE_MS / 6);
+    sim_run_for(rig.sim, HTTP_REQUEST_MS / 4);
     assert_null(client->stream);
 }
 
-static void test_connections_are_bounded(void **state UNUSED) {
+static void test_connections_are_bounded_and_the_silent_give_way(void **state UNUSED) {
     for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++) dial();
     sim_run_for(rig.sim, 1000);
+    assert_has(say(dial(), REQUEST("GET /v1")), "v1:GET$");
+    size_t open = 0;
+    for (size_t i = 0; i < rig.client_count; i++) open += rig.clients[i].stream != NULL;
+    assert_int_equal(open, HTTP_MAX_CONNECTIONS);
+}
+
+static void test_a_connection_that_is_being_served_does_not_give_way(void **state UNUSED) {
+    struct http_call *held[HTTP_MAX_CONNECTIONS];
+    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++) {
+        say(dial(), REQUEST("GET /hold"));
+        held[i] = rig.held;
+    }
     struct client *surplus = dial();
     assert_string_equal(say(surplus, REQUEST("GET /v1")), "");
     assert_null(surplus->stream);
-    stream_close(rig.clients[0].stream);
-    sim_run_for(rig.sim, 1000);
-    assert_has(say(dial(), REQUEST("GET /v1")), "v1:GET$");
+    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++)
+        http_call_reply(held[i], 204, NULL, (struct slice){0});
+}
+
+static void test_headers_are_found_however_a_request_is_cut(void **state UNUSED) {
+    static const char bytes[] = "GET /hold HTTP/1.1\r\nEmpty:\r\nx-Y: first \r\nX-y: second\r\n"
+                                "Last: x-y\r\n\r\n";
+    for (size_t cut = 1; cut < sizeof bytes - 1; cut++) {
+        struct client *client = dial();
+        send_bytes(client, slice_of(bytes, cut));
+        say(client, "");
+        say(client, bytes + cut);
+        assert_string_equal(http_call_header(rig.held, "X-Y"), "first");
+        assert_string_equal(http_call_header(rig.held, "empty"), "");
+        assert_string_equal(http_call_header(rig.held, "last"), "x-y");
+        assert_null(http_call_header(rig.held, "first"));
+        http_call_add_header(rig.held, "ETag", "7");
+        http_call_reply(rig.held, 204, NULL, (struct slice){0});
+        assert_has(say(client, ""), "\r\nETag: 7\r\n");
+    }
 }
 
 static void test_a_server_that_is_starting_says_so(void **state UNUSED) {
@@ -220,7 +252,9 @@ int main(void) {
         TEST(test_a_slow_reply_is_waited_for_and_may_outlive_its_connection),
         TEST(test_a_bad_or_large_request_costs_its_connection),
         TEST(test_a_trickle_does_not_keep_a_connection),
-        TEST(test_connections_are_bounded),
+        TEST(test_connections_are_bounded_and_the_silent_give_way),
+        TEST(test_a_connection_that_is_being_served_does_not_give_way),
+        TEST(test_headers_are_found_however_a_request_is_cut),
         cmocka_unit_test_setup_teardown(test_a_server_that_is_starting_says_so, start_unserved,
                                         stop),
     };

@@ -38,8 +38,8 @@ static int start(void **state UNUSED) {
     assert_ok(env_uv_start(&(struct env_uv_options){.loops = 2, .http = curl_http}, &rig.env));
     rig.server = http_server_new(rig.env);
     rig.address = (struct address){"127.0.0.1", 0};
-    http_server_add(rig.server, "", answer, NULL);
-    http_server_add(rig.server, "/cancel", cancel, NULL);
+    http_server_add(rig.server, "", RIGHT_OPEN, answer, NULL);
+    http_server_add(rig.server, "/cancel", RIGHT_OPEN, cancel, NULL);
     assert_ok(http_server_listen(rig.server, &rig.address));
     http_server_serve(rig.server);
     return 0;
