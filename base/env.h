@@ -34,6 +34,7 @@ enum lane {
     LANE_FOREGROUND, /* A client is waiting: applies and scans. */
     LANE_BACKGROUND, /* Flushes, compactions and copies. */
     LANE_LAKE,       /* At the lowest priority, jobs that are long and wait for a store. */
+    LANE_KEYS,       /* Reading the keys that sign tokens, which may wait for a provider. */
     LANE_COUNT,
 };
 

@@ -89,6 +89,7 @@ void sim_init_pools(struct process *process) {
     process->pools[LANE_FOREGROUND] = (struct pool){.workers = MAX(cores, 2), .slowness = 1};
     process->pools[LANE_BACKGROUND] = (struct pool){.workers = MAX(cores / 2, 2), .slowness = 10};
     process->pools[LANE_LAKE] = process->pools[LANE_BACKGROUND];
+    process->pools[LANE_KEYS] = (struct pool){.workers = 2, .slowness = 1};
 }
 
 /* Waiting */

@@ -244,6 +244,7 @@ struct error *env_uv_start(const struct env_uv_options *options, struct env **ou
     pool_init(&process->pools[LANE_FOREGROUND], MAX(cores, 2), 0);
     pool_init(&process->pools[LANE_BACKGROUND], MAX(cores / 2, 2), BACKGROUND_NICENESS);
     pool_init(&process->pools[LANE_LAKE], MAX(cores, LAKE_THREADS), LAKE_NICENESS);
+    pool_init(&process->pools[LANE_KEYS], 2, 0); /* A silent provider leaves one for files. */
     while (process->loop_count < loop_count) {
         struct error *err = add_loop(process, loop_count);
         if (err) {

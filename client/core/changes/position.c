@@ -10,10 +10,10 @@
  *     place    varint timestamp | u8 1 if in a snapshot, else 0 | varint size | key */
 #include "client/core/changes/position.h"
 
+#include "base/base64url.h"
 #include "base/checksum.h"
 
 static const char PREFIX[] = "p1";
-static const char DIGITS[64] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 int tablet_place_compare(struct tablet_place a, struct tablet_place b) {
     if (a.timestamp != b.timestamp) return a.timestamp < b.timestamp ? -1 : 1;
@@ -23,32 +23,6 @@ int tablet_place_compare(struct tablet_place a, struct tablet_place b) {
 
 static uint32_t short_checksum(struct slice bytes) {
     return (uint32_t)checksum(bytes);
-}
-
-static void put_digits(struct buffer *out, struct slice bytes) {
-    uint32_t bits = 0, held = 0;
-    for (size_t i = 0; i < bytes.size; i++) {
-        bits = bits << 8 | bytes.data[i];
-        for (held += 8; held >= 6; held -= 6) put_u8(out, (uint8_t)DIGITS[bits >> (held - 6) & 63]);
-    }
-    if (held) put_u8(out, (uint8_t)DIGITS[bits << (6 - held) & 63]);
-}
-
-static bool read_digits(struct slice text, struct arena *arena, struct slice *out) {
-    uint8_t *bytes = arena_alloc(arena, text.size);
-    uint32_t bits = 0, held = 0;
-    size_t size = 0;
-    for (size_t i = 0; i < text.size; i++) {
-        const char *digit = memchr(DIGITS, text.data[i], sizeof DIGITS);
-        if (!digit) return false;
-        bits = bits << 6 | (uint32_t)(digit - DIGITS);
-        held += 6;
-        if (held < 8) continue;
-        held -= 8;
-        bytes[size++] = (uint8_t)(bits >> held);
-    }
-    *out = slice_of(bytes, size);
-    return held < 6 && (bits & ((1U << held) - 1)) == 0;
 }
 
 static void put_place(struct buffer *out, struct tablet_place place, uint64_t base) {
@@ -77,7 +51,7 @@ char *table_position_format(const struct table_position *position, const char *t
 
     struct buffer text = {0};
     put_bytes(&text, slice_of_text(PREFIX));
-    put_digits(&text, buffer_slice(&bytes));
+    put_base64url(&text, buffer_slice(&bytes));
     put_u8(&text, '\0');
     return (char *)text.data;
 }
@@ -86,7 +60,7 @@ char *table_position_format(const struct table_position *position, const char *t
 static bool unwrap(struct slice text, struct arena *arena, struct slice *body) {
     struct reader in = {.rest = text};
     if (!slice_equal(read_bytes(&in, strlen(PREFIX)), slice_of_text(PREFIX))) return false;
-    if (!read_digits(in.rest, arena, body) || body->size < sizeof(uint32_t)) return false;
+    if (!base64url_decode(in.rest, arena, body) || body->size < sizeof(uint32_t)) return false;
     body->size -= sizeof(uint32_t);
     return load_u32(body->data + body->size) == short_checksum(*body);
 }
