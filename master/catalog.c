@@ -1,5 +1,7 @@
 /*     catalog:  servers | count, then each table | count, then each dropped tablet's id |
- *               (server id | mode)*, from format 3 | (zero id | lake)*, from format 4
+ *               (server id | mode)*, from format 3 | (zero id | lake)*, from format 4 |
+ *               (id of all ones | tag (u8) | section)*, from format 6
+ *     section:  tag 1: the level
  *     servers:  count, then each id and address
  *     command:  1 | servers | table           create a table
  *               2 | table id                  drop it
@@ -23,6 +25,7 @@
  *              20 | table id*                 move these tables' holds
  *              21 | tablet id*                the dropped ranges of these have ended
  *              22 | tablet id*                forget them
+ *              23 | level                     raise the cluster's level
  *     basis:    table id | revision */
 #include "master/catalog.h"
 
@@ -51,7 +54,21 @@ enum command {
     MOVE_HOLDS = 20,
     END_RANGES = 21,
     FORGET_RANGES = 22,
+    RAISE_LEVEL = 23,
 };
+
+enum section { SECTION_LEVEL = 1 };
+
+static struct id section_mark(void) {
+    struct id mark;
+    memset(mark.bytes, 0xff, sizeof mark.bytes);
+    return mark;
+}
+
+static void put_section(struct buffer *out, enum section tag) {
+    put_id(out, section_mark());
+    put_u8(out, tag);
+}
 
 static void put_server(struct buffer *out, const struct server_record *server) {
     put_id(out, server->id);
@@ -124,6 +141,11 @@ void command_pin_tablet(struct id tablet, uint64_t pinned_wall_us, struct buffer
     put_u8(out, PIN_TABLET);
     put_id(out, tablet);
     put_varint(out, pinned_wall_us);
+}
+
+void command_raise_level(uint32_t level, struct buffer *out) {
+    put_u8(out, RAISE_LEVEL);
+    put_u32le(out, level);
 }
 
 void command_give_up_move(const struct tablet_record *tablet, struct buffer *out) {
@@ -572,6 +594,11 @@ static void end_or_forget_ranges(struct catalog *catalog, struct reader *in, enu
     }
 }
 
+static void raise_level(struct catalog *catalog, struct reader *in) {
+    uint32_t level = read_u32le(in);
+    catalog->level = MAX(catalog->level, level);
+}
+
 static bool is_upheaval(enum command kind) {
     return kind == CREATE_TABLE || kind == DROP_TABLE || kind == ALTER_TABLE ||
            kind == PURGE_TABLES || kind == SET_MODE || kind == REPLACE_TABLETS ||
@@ -605,6 +632,7 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case MOVE_HOLDS: move_holds(catalog, &in); break;
     case END_RANGES:
     case FORGET_RANGES: end_or_forget_ranges(catalog, &in, kind); break;
+    case RAISE_LEVEL: raise_level(catalog, &in); break;
     default: return error_new(ERR_UNSUPPORTED, "catalog command %d is not known", kind);
     }
     if (in.overrun || in.rest.size)
@@ -633,6 +661,18 @@ void catalog_encode(const struct catalog *catalog, struct buffer *out) {
         put_id(out, (struct id){{0}});
         lake_record_encode(entry->value, out);
     }
+    if (catalog->level) {
+        put_section(out, SECTION_LEVEL);
+        put_u32le(out, catalog->level);
+    }
+}
+
+static struct error *read_section(struct catalog *catalog, struct reader *in) {
+    uint8_t tag = read_u8(in);
+    switch (tag) {
+    case SECTION_LEVEL: raise_level(catalog, in); return NULL;
+    default: return error_new(ERR_CORRUPT, "the catalog has a section of the unknown kind %u", tag);
+    }
 }
 
 struct error *catalog_decode(struct reader *in, struct catalog *catalog) {
@@ -645,6 +685,8 @@ struct error *catalog_decode(struct reader *in, struct catalog *catalog) {
         struct id server = read_id(in);
         if (id_is_zero(server))
             lake_records_keep(&catalog->lakes, lake_record_decode(in), true);
+        else if (id_equal(server, section_mark()))
+            TRY(read_section(catalog, in));
         else
             read_mode(catalog, in, server);
     }

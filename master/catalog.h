@@ -6,6 +6,7 @@
 #include "master/lake/record.h"
 #include "master/table.h"
 #include "raft/types.h"
+#include "server/level.h"
 
 /* Only the newest this many are remembered. A replica of an older one is left alone. */
 enum { CATALOG_MAX_DROPPED = 1 << 18 };
@@ -18,6 +19,7 @@ struct catalog {
     struct map dropped;        /* The ids of the tablets of dropped tables and forgotten ranges. */
     struct map modes;          /* enum server_mode, by server id, unless in service. Owns them. */
     struct map lakes;          /* struct lake_record, by its key. Owns them. */
+    uint32_t level;            /* The cluster's, once it has been raised. */
     /* Not stored. It counts the commands that may concern many tablets at once. */
     uint64_t upheavals;
     uint64_t now; /* Not stored. Set it to each command's timestamp before that is applied. */
@@ -47,6 +49,7 @@ void command_set_mode(const struct server_record *server, enum server_mode mode,
 void command_start_move(struct id tablet, struct id from, const struct server_record *to,
                         uint64_t pinned_wall_us, struct buffer *out);
 void command_pin_tablet(struct id tablet, uint64_t pinned_wall_us, struct buffer *out);
+void command_raise_level(uint32_t level, struct buffer *out); /* It never falls. */
 
 /* Puts the record in the place of any with its key and id, but for its flags. It adds none
  * for a table that is gone. */
@@ -101,6 +104,10 @@ void catalog_encode(const struct catalog *catalog, struct buffer *out);
 /* Consumes all of in. Fills an empty catalog, which the caller releases either way. */
 MUST_USE struct error *catalog_decode(struct reader *in, struct catalog *catalog);
 void catalog_release(struct catalog *catalog);
+
+static inline uint32_t catalog_level(const struct catalog *catalog) {
+    return catalog->level ?: LEVEL_FIRST;
+}
 
 static inline enum server_mode catalog_mode(const struct catalog *catalog, struct id server) {
     const enum server_mode *mode = map_get(&catalog->modes, id_slice(&server));
