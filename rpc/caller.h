@@ -34,6 +34,7 @@ struct caller {
     enum proof proof;
     char name[CALLER_MAX_NAME + 1];
     uint64_t expires_wall_us; /* When the JWT or token does; 0 if there is none. */
+    uint64_t key, key_epoch;  /* For server/auth: what vouches for it, and since when. */
     struct ip peer;
     bool is_encrypted;
     bool is_admin; /* Its token, of the cluster's own key, stands for admin on all tables. */
