@@ -72,6 +72,7 @@ enum file_mode {
     FILE_WRITE,  /* An existing file, to read and write. */
     FILE_CREATE, /* The same, but created or emptied first. */
     FILE_SHARE,  /* As FILE_CREATE, and open to other accounts as far as the umask allows. */
+    FILE_SECRET, /* As FILE_CREATE, and if it is new, for this account alone. */
 };
 
 struct names {

@@ -206,7 +206,7 @@ static struct error *open_path(struct env *env, const char *path, enum file_mode
     static const struct file_ops ops = {read_file,     write_file,   sync_file, measure_file,
                                         truncate_file, reserve_file, close_file};
     struct process *process = loop_of(env)->process;
-    bool creates = mode == FILE_CREATE || mode == FILE_SHARE;
+    bool creates = mode != FILE_READ && mode != FILE_WRITE;
     TRY(begin(process, creates ? CHANGE : READ, path));
     struct place place = look_up(process->machine, path);
     if (!place.inode && place.folder && creates) place.inode = create(place, false);

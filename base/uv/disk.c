@@ -108,8 +108,10 @@ static struct error *open_file(struct env *env, const char *path, enum file_mode
         [FILE_WRITE] = O_RDWR,
         [FILE_CREATE] = O_RDWR | O_CREAT | O_TRUNC,
         [FILE_SHARE] = O_RDWR | O_CREAT | O_TRUNC,
+        [FILE_SECRET] = O_RDWR | O_CREAT | O_TRUNC,
     };
-    int fd = open(path, flags[mode] | O_CLOEXEC, mode == FILE_SHARE ? 0666 : 0640);
+    mode_t rights = mode == FILE_SHARE ? 0666 : mode == FILE_SECRET ? 0600 : 0640;
+    int fd = open(path, flags[mode] | O_CLOEXEC, rights);
     TRY(outcome(fd, flags[mode] & O_CREAT ? "create" : "open", path));
     bool skip_fsync = loop_of(env)->process->skip_fsync;
     *out = &NEW(struct posix_file, {.ops = &ops}, fd, skip_fsync, xstrdup(path))->file;

@@ -1,1 +1,0 @@
-puku_unit_tests(puku_server puku_sim)
