@@ -31,7 +31,7 @@ struct error *grant_check(const Puku__Grant *grant) {
     return NULL;
 }
 
-const char *level_name(enum right level) {
+const char *grant_level_name(enum right level) {
     CHECK(right_is_level(level));
     return level_names[level];
 }

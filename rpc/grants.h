@@ -13,5 +13,5 @@ extern const struct rpc_method RPC_SET_GRANT, RPC_LIST_GRANTS;
  * that name exactly if it covers every name that the pattern does. */
 MUST_USE struct error *grant_check(const Puku__Grant *grant);
 
-const char *level_name(enum right level); /* "read" and so on. */
+const char *grant_level_name(enum right level); /* "read" and so on. */
 bool level_parse(const char *name, enum right *level);

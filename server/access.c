@@ -81,7 +81,7 @@ struct error *access_check(struct access *access, const struct caller *caller, e
     TRY(check_lease(access, lease));
     if (policy_allows(lease->policy, caller->name, right, table)) return NULL;
     return error_new(ERR_DENIED, "not authorized: user \"%s\" has no %s grant on \"%s\"",
-                     caller->name, level_name(right), table);
+                     caller->name, grant_level_name(right), table);
 }
 
 bool access_allows(struct access *access, const struct caller *caller, enum right right,
@@ -111,7 +111,7 @@ struct error *access_check_by_id(struct access *access, const struct env *loop,
                          id_format(table).text);
     if (policy_allows(lease->policy, caller->name, RIGHT_MONITOR, name))
         return error_new(ERR_DENIED, "not authorized: user \"%s\" has no %s grant on \"%s\"",
-                         caller->name, level_name(level), name);
+                         caller->name, grant_level_name(level), name);
     return error_new(ERR_DENIED, "not authorized: user \"%s\" has no %s grant on table %s",
-                     caller->name, level_name(level), id_format(table).text);
+                     caller->name, grant_level_name(level), id_format(table).text);
 }

@@ -9,7 +9,7 @@
 
 enum { READ_TIMEOUT_MS = 3000 };
 
-enum access {
+enum manner {
     ANY_MASTER,
     /* It runs only on the leader, once a quorum has confirmed that the catalog there holds every
      * change acknowledged before the call came. */
@@ -22,7 +22,7 @@ enum access {
 struct operation {
     const struct rpc_method *method;
     operation_fn *run; /* NULL: an empty reply. */
-    enum access access;
+    enum manner access;
 };
 
 static const struct operation operations[] = {

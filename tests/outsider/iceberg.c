@@ -199,7 +199,7 @@ static struct error *account(struct view *view) {
     TRY(view_json(view, version_key(view, newest), &metadata));
     const json_t *snapshots = json_object_get(metadata, "snapshots");
     for (size_t i = 0; i < json_array_size(snapshots); i++) {
-        struct view past CLEANUP(view_release) = {.outsider = view->outsider};
+        struct view past CLEANUP(lake_view_release) = {.outsider = view->outsider};
         TRY(open_snapshot(&past, json_array_get(snapshots, i)));
     }
     return NULL;

@@ -30,7 +30,7 @@ bool outsider_is_commit(const struct outsider *outsider, const char *key) {
 }
 
 struct error *outsider_look(struct outsider *outsider, struct sighting *out) {
-    struct view view CLEANUP(view_release) = {.outsider = outsider};
+    struct view view CLEANUP(lake_view_release) = {.outsider = outsider};
     TRY(format_of(outsider)->open(&view));
     if (view.timestamp < outsider->timestamp)
         return error_new(ERR_MISMATCH, "its snapshot has gone back from %s to %s",
@@ -48,7 +48,7 @@ struct error *outsider_look(struct outsider *outsider, struct sighting *out) {
 }
 
 struct error *outsider_account(const struct outsider *outsider, bool is_cleaned) {
-    struct view view CLEANUP(view_release) = {.outsider = outsider};
+    struct view view CLEANUP(lake_view_release) = {.outsider = outsider};
     TRY(format_of(outsider)->open(&view));
     TRY(format_of(outsider)->account(&view));
     struct names journal = view_list(&view, "_puku/"), keys = view_list(&view, "");

@@ -8,7 +8,7 @@
 
 enum { BATCH_ROWS = 1024 };
 
-void view_release(struct view *view) {
+void lake_view_release(struct view *view) {
     VEC_RELEASE(&view->files);
     map_release(&view->needed);
     map_release(&view->completed);

@@ -36,7 +36,7 @@ struct view_format {
 
 extern const struct view_format iceberg_view, hudi_view;
 
-void view_release(struct view *view);
+void lake_view_release(struct view *view);
 const char *view_key(struct view *view, const char *path);
 struct names view_list(struct view *view, const char *prefix); /* Keys, at any depth. */
 void view_need(struct view *view, const char *key);

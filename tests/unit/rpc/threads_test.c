@@ -8,7 +8,7 @@
 
 enum { ROUNDS = 20, CALLS = 100, MAX_SIZE = 300000 };
 
-struct caller {
+struct dialler {
     struct env *env;
     const struct address *address;
     struct rpc_channel *channel;
@@ -36,7 +36,7 @@ static void on_write(void *arg UNUSED, struct rpc_call *call) {
 static void start_round(void *arg);
 
 static void on_closed(void *arg, struct error *err) {
-    struct caller *caller = arg;
+    struct dialler *caller = arg;
     CHECK(!err);
     caller->wrong += caller->settled != CALLS;
     if (++caller->round < ROUNDS)
@@ -47,7 +47,7 @@ static void on_closed(void *arg, struct error *err) {
 
 /* Each request repeats the low byte of its size. A round hangs up with half its calls open. */
 static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
-    struct caller *caller = arg;
+    struct dialler *caller = arg;
     if (reply) {
         struct slice bytes = reply->sidecars[0].bytes;
         caller->echoed++;
@@ -61,7 +61,7 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
 }
 
 static void start_round(void *arg) {
-    struct caller *caller = arg;
+    struct dialler *caller = arg;
     caller->channel = rpc_channel_new(caller->env, caller->address, "ada");
     caller->settled = 0;
     uint8_t *bytes AUTO_FREE = xmalloc(MAX_SIZE);
@@ -85,9 +85,9 @@ static void test_workers_answer_while_callers_hang_up(void **state UNUSED) {
     assert_ok(rpc_server_listen(server, &address));
     rpc_server_serve(server);
 
-    struct caller callers[4];
+    struct dialler callers[4];
     for (size_t i = 0; i < COUNT_OF(callers); i++) {
-        callers[i] = (struct caller){.env = env_loop(env, i), .address = &address};
+        callers[i] = (struct dialler){.env = env_loop(env, i), .address = &address};
         sem_init(&callers[i].finished, 0, 0);
         env_post(callers[i].env, start_round, &callers[i]);
     }
