@@ -22,15 +22,20 @@ bool ip_parse(const char *text, struct ip *out) {
            inet_pton(AF_INET6, text, out->bytes) == 1;
 }
 
+bool ip_of_bytes(struct slice bytes, struct ip *out) {
+    if (bytes.size != V4_BITS / 8 && bytes.size != IP_BITS / 8) return false;
+    *out = v4_zero;
+    memcpy(out->bytes + sizeof out->bytes - bytes.size, bytes.data, bytes.size);
+    return true;
+}
+
 struct ip ip_of_socket_address(const struct sockaddr *address) {
     const uint8_t *bytes = (const uint8_t *)address;
     struct ip ip = {0};
-    if (address->sa_family == AF_INET) {
-        ip = v4_zero;
-        memcpy(ip.bytes + V4_START, bytes + offsetof(struct sockaddr_in, sin_addr), V4_BITS / 8);
-    } else if (address->sa_family == AF_INET6) {
-        memcpy(ip.bytes, bytes + offsetof(struct sockaddr_in6, sin6_addr), IP_BITS / 8);
-    }
+    if (address->sa_family == AF_INET)
+        ip_of_bytes(slice_of(bytes + offsetof(struct sockaddr_in, sin_addr), V4_BITS / 8), &ip);
+    else if (address->sa_family == AF_INET6)
+        ip_of_bytes(slice_of(bytes + offsetof(struct sockaddr_in6, sin6_addr), IP_BITS / 8), &ip);
     return ip;
 }
 

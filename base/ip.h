@@ -21,6 +21,7 @@ struct subnet {
 struct sockaddr;
 
 bool ip_parse(const char *text, struct ip *out);
+bool ip_of_bytes(struct slice bytes, struct ip *out); /* Takes 4 or 16. */
 struct ip ip_of_socket_address(const struct sockaddr *address);
 struct ip_text ip_format(struct ip ip);
 bool ip_is_loopback(struct ip ip);

@@ -11,6 +11,8 @@
 #include "base/ip.h"
 #include "rpc/right.h"
 
+#define SERVER_USER "puku" /* Who servers say they are when they call each other. */
+
 enum { CALLER_MAX_NAME = 256 };
 
 enum caller_kind {
@@ -54,6 +56,9 @@ struct gate {
     const struct subnet *trusted;
     size_t trusted_count;
     credential_check_fn *check_jwt, *check_token; /* NULL: that proof is not accepted. */
+    /* Asked, unless NULL, before each call of one who gave either. The connection of a caller that
+     * is revoked or has expired ends, so that its client proves itself afresh. */
+    bool (*is_revoked)(void *arg, const struct caller *caller);
     void *arg;
     /* For every right but the levels, which need a table. NULL: all callers have all rights. */
     struct error *(*check_right)(void *access, const struct caller *caller, enum right right);
@@ -84,4 +89,5 @@ struct credentials {
      * secrets has something else to offer next, the calls fail with ERR_NETWORK instead. */
     bool (*refused)(void *arg, enum proof proof, struct slice secret);
     void *arg;
+    bool is_of_server; /* A refusal is then logged, and fails the calls with ERR_NETWORK. */
 };

@@ -9,10 +9,12 @@
  * 2. Only `turn` frees the channel, and only without a stream, so any callback may close it. */
 #include "rpc/channel.h"
 
+#include "base/log.h"
 #include "rpc/negotiation.h"
 
 enum {
     RECONNECT_MS = 20,
+    REFUSED_RECONNECT_MS = 500, /* A handshake is dear, and will most likely fail again. */
     TICK_MS = 1000,
     PATIENCE_TICKS = 5, /* Of silence; and one more for each MiB that the probe is queued behind. */
     SUSPECT_TICKS = 2,  /* Likewise. */
@@ -61,6 +63,7 @@ struct rpc_channel {
 };
 
 static void turn(void *arg);
+static void use_stream(struct rpc_channel *channel, struct stream *stream);
 
 static void post_turn(struct rpc_channel *channel) {
     if (!channel->turn_posted) env_post(channel->env, turn, channel);
@@ -198,10 +201,8 @@ static void on_sent(void *arg, size_t size) {
 }
 
 static void write_now(struct rpc_channel *channel, struct frame *frame) {
-    struct list frames = {0};
-    list_push(&frames, &frame->link);
     channel->unsent += frame_size(frame);
-    frames_write(channel->stream, &frames, on_sent, channel);
+    frame_write(channel->stream, frame, on_sent, channel);
 }
 
 static struct error *decode_error(struct slice message, struct arena *arena) {
@@ -216,6 +217,9 @@ static struct error *decode_error(struct slice message, struct arena *arena) {
         code = ERR_UNAVAILABLE;
     else if (pb->code == KUDU__RPC_ERROR__CODE__REQUEST_STALE)
         code = ERR_EXPIRED;
+    else if (pb->code == KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED ||
+             pb->code == KUDU__RPC_ERROR__CODE__FATAL_BAD_TOKEN)
+        code = ERR_UNAUTHENTICATED;
     else if (pb->code == KUDU__RPC_ERROR__CODE__NO_SUCH_METHOD ||
              pb->code == KUDU__RPC_ERROR__CODE__NO_SUCH_SERVICE || pb->n_unknown_features)
         code = ERR_UNSUPPORTED;
@@ -233,19 +237,32 @@ static struct error *decode_reply(struct rpc_channel *channel, const struct rpc_
     return pb_decode(method->reply, message, &channel->arena, (void **)&reply->message);
 }
 
+static struct error *negotiate(struct rpc_channel *channel, struct slice step) {
+    struct negotiation_work work;
+    struct error *err = negotiation_client_step(&channel->negotiation, step, &work);
+    if (work.last_plain) write_now(channel, work.last_plain);
+    if (work.session)
+        use_stream(channel, tls_session_wrap(work.session, channel->stream,
+                                             frame_reader_divert(&channel->reader)));
+    if (work.next) write_now(channel, work.next);
+    post_turn(channel);
+    return err;
+}
+
+/* The server says why it hangs up. */
+static struct error *take_refusal(struct rpc_channel *channel, struct slice message) {
+    struct error *err = decode_error(message, &channel->arena);
+    if (err->code == ERR_UNAUTHENTICATED && negotiation_client_refused(&channel->negotiation))
+        err->code = ERR_NETWORK;
+    return err;
+}
+
 static struct error *take_frame(struct rpc_channel *channel, struct blob *body) {
     const Kudu__ReplyHeader *header = channel->header;
     if (channel->closing) return NULL;
     if (header->call_id < 0 && header->is_error)
-        return decode_error(blob_whole(body).bytes, &channel->arena);
-    if (!is_ready(channel)) {
-        struct frame *next;
-        TRY(negotiation_client_step(&channel->negotiation, channel->user, blob_whole(body).bytes,
-                                    &next));
-        write_now(channel, next);
-        post_turn(channel);
-        return NULL;
-    }
+        return take_refusal(channel, blob_whole(body).bytes);
+    if (!is_ready(channel)) return negotiate(channel, blob_whole(body).bytes);
     struct pending *pending = map_get(&channel->calls, id_key(&header->call_id));
     if (!pending) return NULL; /* A probe, or a call that timed out. */
     struct rpc_reply reply = {.frame = body};
@@ -255,7 +272,7 @@ static struct error *take_frame(struct rpc_channel *channel, struct blob *body) 
 
 static struct error *on_begin(void *arg, struct slice header, size_t body_size) {
     struct rpc_channel *channel = arg;
-    if (body_size > MAX_REPLY)
+    if (body_size > (is_ready(channel) ? MAX_REPLY : NEGOTIATION_MAX_STEP))
         return error_new(ERR_INVALID, "a reply of %zu bytes is too big", body_size);
     /* The header has no bytes fields, so it may outlive what it was decoded from. */
     return pb_decode(&kudu__reply_header__descriptor, header, &channel->arena,
@@ -328,17 +345,33 @@ static void on_hold_off_ended(void *arg) {
     post_turn(arg);
 }
 
+/* To a server, a peer that refuses it or is no fellow is one that is not there. */
+static struct error *loss_error(const struct rpc_channel *channel, const struct error *why) {
+    bool is_refused = error_is(why, ERR_UNAUTHENTICATED);
+    struct error *cause =
+        error_new(ERR_NETWORK, "%s %s: %s",
+                  is_refused          ? "could not connect to"
+                  : is_ready(channel) ? "lost"
+                                      : "could not reach",
+                  address_format(&channel->address).text, why ? why->text : "the peer hung up");
+    if (is_refused && channel->credentials && channel->credentials->is_of_server)
+        log_warn("%s", cause->text);
+    else if (is_refused)
+        cause->code = ERR_UNAUTHENTICATED;
+    return cause;
+}
+
 static void on_closed(void *arg, struct error *err) {
     struct rpc_channel *channel = arg;
-    const struct error *why = channel->failure ? channel->failure : err;
-    struct error *cause =
-        error_new(ERR_NETWORK, "%s %s: %s", is_ready(channel) ? "lost" : "could not reach",
-                  address_format(&channel->address).text, why ? why->text : "the peer hung up");
+    struct error *cause = loss_error(channel, channel->failure ?: err);
+    uint64_t hold_off_ms =
+        error_is(channel->failure, ERR_UNAUTHENTICATED) ? REFUSED_RECONNECT_MS : RECONNECT_MS;
     error_free(err);
     error_free(channel->failure);
     channel->failure = NULL;
     channel->stream = NULL;
-    channel->negotiation.stage = STAGE_OFFER;
+    negotiation_release(&channel->negotiation);
+    channel->negotiation = (struct negotiation){0};
     channel->unsent = 0;
     frames_free(&channel->queue);
     frame_reader_release(&channel->reader);
@@ -347,7 +380,7 @@ static void on_closed(void *arg, struct error *err) {
     if (channel->closing) {
         post_turn(channel);
     } else {
-        env_timer_start(channel->env, &channel->timer, RECONNECT_MS, on_hold_off_ended, channel);
+        env_timer_start(channel->env, &channel->timer, hold_off_ms, on_hold_off_ended, channel);
         fail_calls(channel, cause);
     }
     if (channel->lost && !channel->closing)
@@ -356,11 +389,17 @@ static void on_closed(void *arg, struct error *err) {
         error_free(cause);
 }
 
-static void dial(struct rpc_channel *channel) {
+static void use_stream(struct rpc_channel *channel, struct stream *stream) {
     static const struct stream_handler handler = {on_space, on_received, on_closed};
-    channel->stream = env_connect(channel->env, &channel->address);
-    stream_start(channel->stream, &handler, channel);
-    write_now(channel, negotiation_client_start());
+    channel->stream = stream;
+    stream_start(stream, &handler, channel);
+}
+
+static void dial(struct rpc_channel *channel) {
+    channel->negotiation = (struct negotiation){
+        .credentials = channel->credentials, .host = channel->address.host, .user = channel->user};
+    use_stream(channel, env_connect(channel->env, &channel->address));
+    write_now(channel, negotiation_client_start(&channel->negotiation));
 }
 
 static void destroy(struct rpc_channel *channel) {

@@ -25,7 +25,8 @@ struct rpc_reply {
 
 /* Runs once, never inside the starting call, and owns err. reply is NULL if err is not. Besides
  * what the server says, err may be ERR_NETWORK, ERR_TIMEOUT, ERR_CANCELLED by a close, ERR_BUSY for
- * a full queue, or ERR_INVALID for a request too big for a frame. */
+ * a full queue, ERR_UNAUTHENTICATED if either end refused the other, or ERR_INVALID for a request
+ * too big for a frame. */
 typedef void rpc_reply_fn(void *arg, const struct rpc_reply *reply, struct error *err);
 
 struct rpc_options {

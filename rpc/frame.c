@@ -101,18 +101,31 @@ static struct error *take_body(struct frame_reader *reader, struct reader *stage
     return end_if_complete(reader);
 }
 
+static struct error *take_frames(struct frame_reader *reader, struct reader *staged) {
+    while (staged->rest.size && !staged->overrun) {
+        if (reader->expect_preamble)
+            TRY(take_preamble(reader, staged));
+        else if (!reader->in_body)
+            TRY(take_header(reader, staged));
+        if (reader->in_body) TRY(take_body(reader, staged));
+    }
+    return NULL;
+}
+
 static struct error *take_staged(struct frame_reader *reader) {
     struct reader staged = {.rest = {reader->staging, reader->staged}};
-    while (staged.rest.size && !staged.overrun) {
-        if (reader->expect_preamble)
-            TRY(take_preamble(reader, &staged));
-        else if (!reader->in_body)
-            TRY(take_header(reader, &staged));
-        if (reader->in_body) TRY(take_body(reader, &staged));
-    }
+    reader->unread = &staged;
+    struct error *err = take_frames(reader, &staged);
+    reader->unread = NULL;
+    TRY(err);
     memmove(reader->staging, staged.rest.data, staged.rest.size);
     reader->staged = staged.rest.size;
     return NULL;
+}
+
+struct slice frame_reader_divert(struct frame_reader *reader) {
+    return reader->unread ? read_bytes(reader->unread, reader->unread->rest.size)
+                          : (struct slice){0};
 }
 
 struct error *frame_reader_received(struct frame_reader *reader, size_t size) {
@@ -257,4 +270,10 @@ void frames_write(struct stream *stream, struct list *frames, frames_sent_fn *se
     }
     stream_write(stream, slices.items, slices.count, write_done, write);
     VEC_RELEASE(&slices);
+}
+
+void frame_write(struct stream *stream, struct frame *frame, frames_sent_fn *sent, void *arg) {
+    struct list frames = {0};
+    list_push(&frames, &frame->link);
+    frames_write(stream, &frames, sent, arg);
 }

@@ -11,6 +11,7 @@
 #include "base/blob.h"
 #include "base/env.h"
 #include "base/list.h"
+#include "base/reader.h"
 #include "base/vec.h"
 #include "rpc/method.h"
 
@@ -49,7 +50,8 @@ struct frame_reader {
 
     uint8_t *staging;
     size_t staging_size, staged;
-    bool is_flooded; /* The last read would have filled a small staging area. */
+    struct reader *unread; /* What is left of the staged bytes, while they are being taken. */
+    bool is_flooded;       /* The last read would have filled a small staging area. */
     bool in_body, dropping, direct, failed;
     struct blob *body;
     size_t body_size, body_received;
@@ -58,6 +60,9 @@ struct frame_reader {
 /* These two serve a stream_handler. After an error, further bytes are ignored. */
 uint8_t *frame_reader_space(struct frame_reader *reader, size_t *size);
 MUST_USE struct error *frame_reader_received(struct frame_reader *reader, size_t size);
+/* For the end callback: takes away the bytes that were read after the frame, which are good until
+ * that returns. */
+struct slice frame_reader_divert(struct frame_reader *reader);
 void frame_reader_release(struct frame_reader *reader);
 
 /* Cuts a body at the offsets. The sidecars come from arena, and borrow body's reference. */
@@ -97,5 +102,6 @@ static inline size_t frame_size(const struct frame *frame) {
 
 typedef void frames_sent_fn(void *arg, size_t size);
 
+void frame_write(struct stream *stream, struct frame *frame, frames_sent_fn *sent, void *arg);
 /* Takes all frames off the list, for a single write. sent runs whether or not that succeeds. */
 void frames_write(struct stream *stream, struct list *frames, frames_sent_fn *sent, void *arg);

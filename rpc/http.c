@@ -440,6 +440,7 @@ static void make_room(struct list *readers) {
 static void on_accept(void *arg, struct stream *stream) {
     static const struct stream_handler handler = {on_space, on_received, on_closed};
     struct http_server *server = arg;
+    if (is_secure(server)) stream = tls_accept(server->gate->tls, stream);
     struct connection *connection = NEW(struct connection, .server = server, .env = stream->env,
                                         .caller.peer = stream->peer, .stream = stream);
     http_parser_init(&connection->parser, HTTP_REQUEST);

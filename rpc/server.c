@@ -4,20 +4,22 @@
  * 2. A connection is freed once its stream has closed and nothing is owed, so an answer always has
  *    an outbox to go to.
  * 3. A flush is posted exactly when the outbox stops being empty. All answers that gather before
- *    it runs leave in one write. */
+ *    it runs leave in one write.
+ * 4. Negotiation's frames pass the outbox by, since the stream may turn to TLS between two. */
 #include "rpc/server.h"
 
 #include "base/log.h"
 #include "base/mutex.h"
 #include "rpc/admin.h"
 #include "rpc/negotiation.h"
+#include "rpc/patience.h"
 #include "rpc/status.h"
 
 enum {
     NEGOTIATION_MS = 10000,
-    IDLE_MS = 65000, /* A connection is closed after one to two of these without progress. */
     HANG_UP_MS = 1000,
-    MAX_NEGOTIATION_BODY = 64 * KIB,
+    RETIRE_MS = 5000, /* For the calls that are open when their caller's token ends. */
+    MAX_KEEP_ALIVE = 128,
     MAX_OWED = 16384,
     MAX_UNSENT = 64 * MIB,
     CALL_BYTES = 5 * KIB, /* With the start of its arena, which is all that a small call needs. */
@@ -35,7 +37,9 @@ struct rpc_server {
     const struct gate *gate;
     VEC(struct route) routes;
     atomic_bool serving, draining;
-    atomic_size_t unfinished; /* The sum of all connections' owed and unsent. */
+    atomic_size_t unfinished;  /* The sum of all connections' owed and unsent. */
+    struct budget seats;       /* Counts the connections of clients. */
+    struct list negotiating[]; /* For each loop, oldest first. */
 };
 
 struct connection {
@@ -47,7 +51,9 @@ struct connection {
     struct call *arriving;
     const struct route *last_route;
     struct timer timer;
-    bool progressed, paused, hanging_up;
+    struct patience patience;
+    struct link in_negotiating;
+    bool is_listed, has_seat, paused, hanging_up;
     bool from_peer; /* It has carried one-way messages. */
     size_t owed, unsent;
 
@@ -62,6 +68,7 @@ struct call {
     const struct route *route;
     struct rpc_request_id id;
     size_t charged;
+    bool is_exempt; /* From being told "too busy". */
     /* Set if the call will not run. Its body is then dropped as it arrives. */
     struct error *refusal;
     Kudu__RpcError refusal_details;
@@ -92,7 +99,7 @@ static void on_sent(void *arg, size_t size) {
     budget_refund(connection->server->budget, size);
     connection->unsent -= size;
     connection->server->unfinished -= size;
-    connection->progressed = true;
+    patience_sent(&connection->patience, size);
     pause_if_backed_up(connection);
     if (connection->hanging_up && !connection->unsent && !connection->owed)
         stream_close(connection->stream);
@@ -119,6 +126,14 @@ static void flush(void *arg) {
     connection->unsent += size;
     frames_write(connection->stream, &frames, on_sent, connection);
     pause_if_backed_up(connection);
+}
+
+static void send_now(struct connection *connection, struct frame *frame) {
+    size_t size = frame_size(frame);
+    budget_charge(connection->server->budget, size);
+    connection->server->unfinished += size;
+    connection->unsent += size;
+    frame_write(connection->stream, frame, on_sent, connection);
 }
 
 /* The one function here that any thread may use. The frame is charged at once, since a loop may
@@ -313,6 +328,36 @@ static struct error *check_features(struct call *call) {
                 : error_new(ERR_UNSUPPORTED, "unsupported feature flags");
 }
 
+static void on_time_up(void *arg) {
+    struct connection *connection = arg;
+    stream_close(connection->stream);
+}
+
+/* Closes the connection once all that it owes has been sent, and at the latest after within_ms. */
+static void close_soon(struct connection *connection, uint64_t within_ms) {
+    if (connection->hanging_up) return;
+    connection->hanging_up = true;
+    env_timer_start(connection->env, &connection->timer, within_ms, on_time_up, connection);
+}
+
+static struct error *check_still_proved(struct connection *connection) {
+    const struct caller *caller = &connection->negotiation.caller;
+    const struct gate *gate = connection->server->gate;
+    if (caller->proof != PROOF_JWT && caller->proof != PROOF_TOKEN) return NULL;
+    if (!(caller->expires_wall_us && env_wall_us(connection->env) >= caller->expires_wall_us) &&
+        !(gate->is_revoked && gate->is_revoked(gate->arg, caller)))
+        return NULL;
+    close_soon(connection, RETIRE_MS);
+    return error_new(ERR_UNAVAILABLE, "the token of this connection has ended; connect again");
+}
+
+/* A user's only exempt call is a small one, whose refusal would cost a whole scan. */
+static bool is_exempt(const struct caller *caller, const struct rpc_method *method,
+                      size_t body_size) {
+    if (caller->kind != CALLER_USER) return method->internal;
+    return method == &RPC_KEEP_ALIVE && body_size <= MAX_KEEP_ALIVE;
+}
+
 static struct error *admit(struct connection *connection, struct call *call, size_t body_size) {
     struct rpc_server *server = connection->server;
     if (!atomic_load_explicit(&server->serving, memory_order_acquire))
@@ -321,19 +366,22 @@ static struct error *admit(struct connection *connection, struct call *call, siz
     CHECK(call->route);
     const struct rpc_method *method = call->public.method;
     const struct gate *gate = server->gate;
-    if (gate && gate->check_right)
-        TRY(gate->check_right(gate->access, &connection->negotiation.caller,
+    const struct caller *caller = &connection->negotiation.caller;
+    TRY(check_still_proved(connection));
+    if (gate->check_right)
+        TRY(gate->check_right(gate->access, caller,
                               right_is_level(method->right) ? RIGHT_USER : method->right));
     TRY(check_features(call));
     if (!method->internal && server->draining)
         return error_new(ERR_UNAVAILABLE, "the server is stopping");
     /* A request that the whole budget cannot hold would be told "too busy" for ever. */
     size_t limit = frame_limit(method);
-    if (!method->internal) limit = MIN(limit, server->budget->limit);
+    call->is_exempt = is_exempt(caller, method, body_size);
+    if (!call->is_exempt) limit = MIN(limit, server->budget->limit);
     if (body_size > limit)
         return error_new(ERR_INVALID, "a request of %zu bytes is over the limit of %zu", body_size,
                          limit);
-    if (!method->internal && (connection->owed >= MAX_OWED || connection->unsent > MAX_UNSENT))
+    if (!call->is_exempt && (connection->owed >= MAX_OWED || connection->unsent > MAX_UNSENT))
         return error_new(ERR_BUSY, "too busy: this connection has too many calls open");
     return NULL;
 }
@@ -347,9 +395,13 @@ static struct error *on_begin(void *arg, struct slice header, size_t body_size) 
     struct arena *arena = &call->public.arena;
     TRY(pb_decode(&kudu__request_header__descriptor, arena_copy(arena, header), arena,
                   (void **)&call->header));
-    if (connection->negotiation.stage != STAGE_DONE) {
-        if (body_size <= MAX_NEGOTIATION_BODY) return NULL;
-        return error_new(ERR_INVALID, "a negotiation step of %zu bytes is too big", body_size);
+    enum negotiation_stage stage = connection->negotiation.stage;
+    if (stage != STAGE_DONE) {
+        size_t limit = stage == STAGE_OFFER ? NEGOTIATION_MAX_OFFER : NEGOTIATION_MAX_STEP;
+        if (body_size <= limit) return NULL;
+        return error_new(ERR_INVALID,
+                         "a negotiation step of %zu bytes is too big: the limit is %zu", body_size,
+                         limit);
     }
     if (call->header->call_id < 0)
         return error_new(ERR_INVALID, "call id %d is negative", call->header->call_id);
@@ -362,7 +414,8 @@ static bool on_reserve(void *arg, size_t size) {
     struct call *call = connection->arriving;
     struct budget *budget = connection->server->budget;
     if (call->refusal) return false;
-    if (!call->route || call->public.method->internal) {
+    if (!call->route) return true; /* Strangers have limits of their own, and crowd out no call. */
+    if (call->is_exempt) {
         budget_charge(budget, size);
     } else if (!budget_try(budget, size)) {
         budget_refund(budget, call->charged);
@@ -374,14 +427,46 @@ static bool on_reserve(void *arg, size_t size) {
     return true;
 }
 
+static struct list *negotiating_with(const struct connection *connection) {
+    return &connection->server->negotiating[connection->env->loop_index];
+}
+
+static void unlist(struct connection *connection) {
+    if (connection->is_listed)
+        list_remove(negotiating_with(connection), &connection->in_negotiating);
+    connection->is_listed = false;
+}
+
+/* Without TLS, a fellow server is whoever says so. */
+static struct error *take_seat(struct connection *connection) {
+    const struct caller *caller = &connection->negotiation.caller;
+    struct budget *seats = &connection->server->seats;
+    if (caller->kind != CALLER_USER && strcmp(caller->name, SERVER_USER) == 0) return NULL;
+    connection->has_seat = budget_try(seats, 1);
+    if (connection->has_seat) return NULL;
+    return error_new(ERR_BUSY, "too busy: this server has its --max-connections of %zu",
+                     seats->limit);
+}
+
+static void use_stream(struct connection *connection, struct stream *stream);
+static void on_tick(void *arg);
+
 static struct error *negotiate(struct connection *connection, struct call *call) {
-    struct frame *next;
-    struct error *err = negotiation_server_step(&connection->negotiation, call->header->call_id,
-                                                blob_whole(call->public.frame).bytes, &next);
+    struct negotiation *negotiation = &connection->negotiation;
+    struct negotiation_work work;
+    struct error *err = negotiation_server_step(negotiation, call->header->call_id,
+                                                blob_whole(call->public.frame).bytes, &work);
     call_free(call);
-    if (next) {
-        owe_answer(connection);
-        deliver(connection, next);
+    if (!err && negotiation->stage == STAGE_CONTEXT) err = take_seat(connection);
+    if (work.last_plain) send_now(connection, work.last_plain);
+    if (work.session)
+        use_stream(connection, tls_session_wrap(work.session, connection->stream,
+                                                frame_reader_divert(&connection->reader)));
+    if (work.next && err) frame_free(work.next);
+    if (work.next && !err) send_now(connection, work.next);
+    if (negotiation->stage == STAGE_DONE) {
+        unlist(connection);
+        env_timer_start(connection->env, &connection->timer, PATIENCE_TICK_MS, on_tick, connection);
     }
     return err;
 }
@@ -428,6 +513,13 @@ static struct error *on_end(void *arg, struct blob *body) {
     if (connection->negotiation.stage != STAGE_DONE) return negotiate(connection, call);
 
     bool one_way = call->route && !call->public.method->reply;
+    patience_frame_arrived(&connection->patience);
+    if (one_way && connection->negotiation.caller.kind == CALLER_USER) {
+        struct error *err = error_new(ERR_UNAUTHENTICATED, "only the cluster's servers may call %s",
+                                      call->public.method->name);
+        call_free(call);
+        return err;
+    }
     connection->from_peer |= one_way;
     if (!one_way) owe_answer(connection);
     struct error *err = call->refusal;
@@ -444,34 +536,59 @@ static struct error *on_end(void *arg, struct blob *body) {
 
 /* Connections */
 
-static void on_timer(void *arg) {
+static void on_tick(void *arg) {
     struct connection *connection = arg;
-    /* Waiting on us is no fault of the peer's, unless it has left a frame unfinished. Nor is a
-     * fellow server's silence, and it would take a close for our death. */
-    bool waiting = (connection->owed || connection->from_peer) && !connection->arriving;
-    if (connection->negotiation.stage != STAGE_DONE || connection->hanging_up ||
-        !(connection->progressed || waiting)) {
-        stream_close(connection->stream);
+    const struct frame_reader *reader = &connection->reader;
+    /* Waiting on us is no fault of the peer's. Nor is a fellow server's silence, and it would take
+     * a close for our death. */
+    struct holdings holdings = {
+        .is_arriving = (reader->in_body || reader->staged) && !connection->paused,
+        .arrived_bytes = reader->in_body ? reader->body_received : 0,
+        .unsent_bytes = connection->unsent,
+        .may_idle = connection->owed || connection->from_peer,
+    };
+    struct error *err = patience_tick(&connection->patience, holdings);
+    if (!err) {
+        env_timer_start(connection->env, &connection->timer, PATIENCE_TICK_MS, on_tick, connection);
         return;
     }
-    connection->progressed = false;
-    env_timer_start(connection->env, &connection->timer, IDLE_MS, on_timer, connection);
+    log_failure(err->code == ERR_TIMEOUT ? LOG_INFO : LOG_DEBUG, err,
+                "closing a connection from %s",
+                ip_format(connection->negotiation.caller.peer).text);
+    stream_close(connection->stream);
 }
 
-/* The stream cannot be followed any further: says why, and closes once that has been sent. */
+static Kudu__RpcError__Code fatal_code(const struct connection *connection,
+                                       const struct error *err) {
+    const struct negotiation *negotiation = &connection->negotiation;
+    if (err->code == ERR_BUSY || err->code == ERR_UNAVAILABLE || err->code == ERR_TIMEOUT)
+        return KUDU__RPC_ERROR__CODE__UNAVAILABLE;
+    if (connection->reader.expect_preamble) return KUDU__RPC_ERROR__CODE__FATAL_BAD_VERSION;
+    if (err->code != ERR_UNAUTHENTICATED && err->code != ERR_UNSUPPORTED)
+        return KUDU__RPC_ERROR__CODE__FATAL_BAD_HEADER;
+    /* This sends Kudu's clients to a master for a new token. */
+    if (negotiation->stage == STAGE_PROOF && negotiation->proof == PROOF_TOKEN)
+        return KUDU__RPC_ERROR__CODE__FATAL_BAD_TOKEN;
+    return KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED;
+}
+
+/* The stream will not be followed any further: says why, and closes once that has been sent. */
 static void hang_up(struct connection *connection, struct error *err) {
-    log_debug("closing a connection: %s", err->text);
+    log_write(err->code == ERR_UNAUTHENTICATED || err->code == ERR_BUSY ? LOG_WARN : LOG_DEBUG,
+              "refused a connection from %s: %s",
+              ip_format(connection->negotiation.caller.peer).text, err->text);
     bool negotiating = connection->negotiation.stage != STAGE_DONE;
     Kudu__RpcError details = KUDU__RPC_ERROR__INIT;
-    PB_SET(&details, code, KUDU__RPC_ERROR__CODE__FATAL_BAD_HEADER);
-    if (connection->reader.expect_preamble)
-        details.code = KUDU__RPC_ERROR__CODE__FATAL_BAD_VERSION;
-    else if (err->code == ERR_UNSUPPORTED)
-        details.code = KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED;
-    connection->hanging_up = true;
+    PB_SET(&details, code, fatal_code(connection, err));
+    connection->reader.failed = true;
+    unlist(connection);
     owe_answer(connection);
     deliver(connection, error_frame(negotiating ? CALL_NEGOTIATION : CALL_UNKNOWN, details, err));
-    env_timer_start(connection->env, &connection->timer, HANG_UP_MS, on_timer, connection);
+    close_soon(connection, HANG_UP_MS);
+}
+
+static void on_negotiation_overdue(void *arg) {
+    hang_up(arg, error_new(ERR_TIMEOUT, "negotiation took over %d s", NEGOTIATION_MS / 1000));
 }
 
 static uint8_t *on_space(void *arg, size_t *size) {
@@ -481,7 +598,6 @@ static uint8_t *on_space(void *arg, size_t *size) {
 
 static void on_received(void *arg, size_t size) {
     struct connection *connection = arg;
-    connection->progressed = true;
     struct error *err = frame_reader_received(&connection->reader, size);
     if (err) hang_up(connection, err);
     pause_if_backed_up(connection);
@@ -493,28 +609,52 @@ static void on_closed(void *arg, struct error *err) {
     env_timer_stop(connection->env, &connection->timer);
     frame_reader_release(&connection->reader);
     if (connection->arriving) call_free(connection->arriving);
+    negotiation_release(&connection->negotiation);
+    unlist(connection);
+    if (connection->has_seat) budget_refund(&connection->server->seats, 1);
     connection->stream = NULL;
     free_if_finished(connection);
 }
 
+static void use_stream(struct connection *connection, struct stream *stream) {
+    static const struct stream_handler handler = {on_space, on_received, on_closed};
+    connection->stream = stream;
+    stream_start(stream, &handler, connection);
+}
+
 static void on_accept(void *arg, struct stream *stream) {
     static const struct frame_handler frames = {on_begin, on_reserve, on_end};
-    static const struct stream_handler bytes = {on_space, on_received, on_closed};
+    struct rpc_server *server = arg;
     struct connection *connection =
-        NEW(struct connection, .server = arg, .env = stream->env, .stream = stream);
-    connection->negotiation.caller = (struct caller){CALLER_ANYONE, .peer = stream->peer};
+        NEW(struct connection, .server = server, .env = stream->env, .is_listed = true,
+            .negotiation = {.gate = server->gate, .caller.peer = stream->peer});
     connection->reader =
         (struct frame_reader){.handler = &frames, .arg = connection, .expect_preamble = true};
-    env_timer_start(connection->env, &connection->timer, NEGOTIATION_MS, on_timer, connection);
-    stream_start(stream, &bytes, connection);
+    env_timer_start(connection->env, &connection->timer, NEGOTIATION_MS, on_negotiation_overdue,
+                    connection);
+    use_stream(connection, stream);
+
+    struct list *negotiating = negotiating_with(connection);
+    list_push(negotiating, &connection->in_negotiating);
+    if (negotiating->count > RPC_MAX_NEGOTIATING / server->env->loop_count)
+        hang_up(LIST_PEEK(negotiating, struct connection, in_negotiating),
+                error_new(ERR_BUSY, "too busy: over %d connections are negotiating",
+                          RPC_MAX_NEGOTIATING));
 }
 
 struct rpc_server *rpc_server_new(struct env *env, struct budget *budget) {
-    return NEW(struct rpc_server, .env = env, .budget = budget);
+    static const struct gate open = {0};
+    struct rpc_server *server = xcalloc(1, sizeof *server + env->loop_count * sizeof(struct list));
+    *server = (struct rpc_server){env, budget, &open, .seats.limit = RPC_DEFAULT_CONNECTIONS};
+    return server;
 }
 
 void rpc_server_guard(struct rpc_server *server, const struct gate *gate) {
     server->gate = gate;
+}
+
+void rpc_server_limit(struct rpc_server *server, size_t max_connections) {
+    server->seats.limit = max_connections;
 }
 
 void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handlers, size_t count,

@@ -1,8 +1,9 @@
 /* server.h: answers calls on one port. A server lives as long as its process.
  *
  * Frames and unsent replies count against a budget. When it is full, ordinary calls are told "too
- * busy" and internal ones still pass. A malformed frame gets an error and at worst costs its own
- * connection. A method or feature flag that no service lists is refused as not supported.
+ * busy" and fellow servers' internal ones still pass. A malformed frame gets an error and at worst
+ * costs its own connection. A method or feature flag that no service lists is refused as not
+ * supported. Connections are limited in number, and in time by patience.h.
  *
  * Threads: set a server up from one thread. A handler runs on its connection's loop, which may be
  * any, and a connection's calls start in the order sent. A call may then move to any thread. */
@@ -37,12 +38,20 @@ struct rpc_handler {
     rpc_handler_fn *handle;
 };
 
+enum {
+    RPC_DEFAULT_CONNECTIONS = 10000, /* Of clients. Fellow servers are not counted. */
+    /* Connections that have not ended negotiation. One more displaces the oldest, so that silent
+     * ones cannot keep out those who would be done in a moment. */
+    RPC_MAX_NEGOTIATING = 1024,
+};
+
 struct rpc_server;
 
 /* Borrows budget. */
 struct rpc_server *rpc_server_new(struct env *env, struct budget *budget);
 /* Borrows gate. Without this, which must precede listening, anyone is let in. */
 void rpc_server_guard(struct rpc_server *server, const struct gate *gate);
+void rpc_server_limit(struct rpc_server *server, size_t max_connections); /* Likewise. */
 /* Copies the table. features is the set of flags that calls to these methods may require. */
 void rpc_server_add(struct rpc_server *server, const struct rpc_handler *handlers, size_t count,
                     uint64_t features, void *arg);

@@ -33,6 +33,8 @@ void tls_free(struct tls *tls); /* Lets NULL through. Not for one that is watche
 
 /* The CAs that it trusts, each in DER. Returns their count. */
 size_t tls_authorities(struct tls *tls, struct arena *arena, const struct slice **out);
+/* Whether a client that dials a server by this name or address will take its certificate. */
+bool tls_names_host(struct tls *tls, const char *host);
 /* When the first of a server's chain, from its own certificate to the CA, expires. Since 1970. */
 int64_t tls_expiry_s(struct tls *tls);
 

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include "rpc/tls.h"
 #include "server/cluster.h"
 #include "server/copy_limits.h"
 #include "server/disks.h"
@@ -60,13 +61,14 @@ static struct server *server_new(struct env *env, struct identity *identity,
                                  .trusted_count = security->trusted_subnet_count};
     server->gate.check_right = access_check_right;
     server->gate.access = server->access = access_new(env);
-    server->credentials = (struct credentials){.tls = security->tls};
+    server->credentials = (struct credentials){.tls = security->tls, .is_of_server = true};
     for (size_t i = 0; i < env->loop_count; i++)
         server->pools[i] = (struct rpc_pool){env_loop(env, i), SERVER_USER, &server->credentials,
                                              .renew_ms = RENEW_CHANNELS_MS};
     server->copy_limits = copy_limits_new(options->copy_rate, options->copies_at_once, share / 2);
     server->rpc = rpc_server_new(env, &server->calls);
     rpc_server_guard(server->rpc, &server->gate);
+    rpc_server_limit(server->rpc, security->max_connections ?: RPC_DEFAULT_CONNECTIONS);
     rpc_server_add(server->rpc, &(struct rpc_handler){&RPC_IDENTIFY, identify}, 1, 0, server);
     server->http = http_server_new(env_loop(env, 0));
     http_server_guard(server->http, &server->gate);
@@ -126,6 +128,7 @@ struct error *server_open(struct env *env, enum server_role role,
     (*out)->disks = disks_open(*out, options);
     TRY(open_raft(*out, options));
     disks_take_ballast((*out)->disks);
+    if (options->security.tls) tls_watch(options->security.tls);
     return NULL;
 }
 

@@ -15,7 +15,6 @@
 #define SERVER_DEFAULT_MEMORY (4 * GIB)
 #define SERVER_MIN_MEMORY (16 * MIB)
 #define SERVER_VERSION "puku " PUKU_VERSION
-#define SERVER_USER "puku" /* Who servers say they are when they call each other. */
 
 /* A zero field takes its default, where it has one. */
 struct server_options {

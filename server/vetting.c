@@ -10,6 +10,7 @@ struct vetting {
     const struct server_options *options;
     const char *dir; /* The one with the log. */
     struct id server, cluster;
+    struct credentials credentials;
     struct rpc_pool pool;
     struct arena arena;
 
@@ -161,6 +162,8 @@ void vetting_run(struct env *env, const struct server_options *options, done_fn 
     struct vetting *vetting =
         NEW(struct vetting, options, dir, .pool = {.env = env, .user = SERVER_USER}, .done = done,
             .arg = arg);
+    vetting->credentials = (struct credentials){options->security.tls, .is_of_server = true};
+    vetting->pool.credentials = &vetting->credentials;
     identity_peek(env, vetting->dir, &vetting->server, &vetting->cluster);
     env_post(env, ask_listed, vetting);
 }

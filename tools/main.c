@@ -51,6 +51,7 @@ static const struct command *const commands[] = {
     /* Servers */
     &master_command,
     &tserver_command,
+    &certs_command,
 };
 
 /* Help */

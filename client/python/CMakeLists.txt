@@ -15,7 +15,8 @@ if(NOT SKBUILD)
 endif()
 
 # A wheel also takes copies of the libraries that libpuku uses, with their notices, and so needs
-# only the C library. They cannot be linked in: Debian's libuv_a.a is not position-independent.
+# only the C library and OpenSSL, which is left to the system so that it gets security updates. They
+# cannot be linked in: Debian's libuv_a.a is not position-independent.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME python)
 target_link_options(puku_shared PRIVATE LINKER:--strip-all)
 set_target_properties(puku_shared PROPERTIES INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)

@@ -39,4 +39,4 @@ def test_a_wheel_of_this_build_works_in_a_fresh_environment(cluster, tmp_path):
 def test_a_build_names_the_packages_that_it_lacks(tmp_path):
     command = ["cmake", "-S", ROOT, "-B", tmp_path, "-DPUKU_CLIENT_ONLY=ON"]
     done = run(command, env={"PKG_CONFIG_LIBDIR": str(tmp_path)}, status=1)
-    assert "apt-get install libuv1-dev libprotobuf-c-dev libxxhash-dev\n" in done.stderr
+    assert "apt-get install libuv1-dev libprotobuf-c-dev libxxhash-dev libssl-dev\n" in done.stderr

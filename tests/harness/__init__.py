@@ -4,6 +4,7 @@ from harness.cluster import Cluster, Tablet
 from harness.programs import KUDU_HOME, PUKU, PUKU_BUILD, ROOT, run_puku
 from harness.server import Server, ServerFailure
 from harness.stores import STORES, Kudu, Puku, Store
+from harness.tls import Credentials
 from harness.waiting import wait_for
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "ROOT",
     "STORES",
     "Cluster",
+    "Credentials",
     "Kudu",
     "Puku",
     "Server",

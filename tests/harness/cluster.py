@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from harness.programs import run_puku
+from harness.programs import PUKU, run, run_puku
 from harness.protobuf import Message
 from harness.rpc import MASTER_SERVICE, Connection, RpcError, ServiceError, Status
 from harness.server import Server, ServerFailure
 from harness.stores import Puku, Store
+from harness.tls import Credentials
 from harness.waiting import wait_for
 
 LEADER_ROLE = 1
@@ -43,11 +44,20 @@ class Cluster:
         master_flags: Sequence[str] = (),
         tserver_flags: Sequence[str] = (),
         racks: Sequence[str] = (),  # Of the first tablet servers; Puku only.
+        secure: bool = False,  # With TLS, from `puku certs` in self.certs; Puku only.
     ) -> None:
         self.store = store or Puku()
         self.root = root
         self.data_dirs = data_dirs
         self.flags = {"master": master_flags, "tserver": tserver_flags}
+        self.certs = root / "certs"
+        self.tls = self.certs / "127.0.0.1"  # All servers share it.
+        self.credentials: Credentials | None = None  # Of the harness's own calls: a server's.
+        self.client_env: dict[str, str] = {}
+        if secure:
+            run_puku("certs", self.certs, "127.0.0.1")
+            self.flags = {role: ["--tls", str(self.tls), *f] for role, f in self.flags.items()}
+            self.credentials = Credentials(self.certs / "ca.crt", certificate=self.tls)
         self.masters = [Server("master", root / f"master{i}") for i in range(masters)]
         self.tservers = [
             Server("tserver", root / f"tserver{i}", data_dirs) for i in range(tservers)
@@ -134,7 +144,11 @@ class Cluster:
         self, *arguments: str | Path, stdin: str = "", status: int | None = 0
     ) -> subprocess.CompletedProcess[str]:
         """Runs a client command against this cluster. Raises unless it exits with status."""
-        return run_puku(*arguments, "--masters", self.master_addresses, stdin=stdin, status=status)
+        command = [PUKU, *arguments, "--masters", self.master_addresses]
+        return run(command, stdin=stdin, env=self.client_env, status=status)
+
+    def connect(self, address: str, credentials: Credentials | None = None) -> Connection:
+        return Connection(address, credentials=credentials or self.credentials)
 
     def records(self, *arguments: str, status: int | None = 0) -> list[dict[str, Any]]:
         """What a client command prints as jsonl."""
@@ -165,7 +179,7 @@ class Cluster:
 
         def attempt() -> Message | None:
             try:
-                with Connection(self.leader_master().address) as connection:
+                with self.connect(self.leader_master().address) as connection:
                     return connection.checked_call(MASTER_SERVICE, method, request).body
             except (ConnectionError, RpcError):
                 return None
@@ -194,7 +208,7 @@ class Cluster:
         self.check()
         for server in self.masters:
             if server.reachable:
-                with contextlib.suppress(OSError, RpcError), Connection(server.address) as peer:
+                with contextlib.suppress(OSError, RpcError), self.connect(server.address) as peer:
                     if peer.call(MASTER_SERVICE, "ConnectToMaster", b"").number(2) == LEADER_ROLE:
                         return server
         return None

@@ -5,6 +5,7 @@ frame = u32 big-endian size | varint size, header | varint size, body and its si
 
 import enum
 import getpass
+import io
 import itertools
 import socket
 from collections.abc import Sequence
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from harness.protobuf import Message, delimited, read_delimited
+from harness.tls import Credentials, Session
 from harness.waiting import PATIENCE_S
 
 MASTER_SERVICE = "kudu.master.MasterService"
@@ -20,6 +22,9 @@ GENERIC_SERVICE = "kudu.server.GenericService"
 
 PREAMBLE = b"hrpc\x09\x00\x00"
 NEGOTIATION_ID, CONTEXT_ID = -33, -3
+TLS_FEATURE = 2
+SASL, TOKEN, CERTIFICATE, JWT = 1, 2, 3, 4
+OFFER, SASL_INITIATE, TLS_HANDSHAKE, TOKEN_EXCHANGE, JWT_EXCHANGE = 1, 2, 5, 6, 7
 
 
 class RpcCode(enum.IntEnum):
@@ -28,6 +33,8 @@ class RpcCode(enum.IntEnum):
     TOO_BUSY = 4
     INVALID_REQUEST = 5
     UNAVAILABLE = 7
+    FATAL_UNAUTHORIZED = 15
+    FATAL_INVALID_AUTHENTICATION_TOKEN = 16
 
 
 class Status(enum.IntEnum):
@@ -79,16 +86,24 @@ def sized(payload: bytes) -> bytes:
 
 class Connection:
     def __init__(
-        self, address: str, timeout_s: float = PATIENCE_S, *, negotiate: bool = True
+        self,
+        address: str,
+        timeout_s: float = PATIENCE_S,
+        *,
+        negotiate: bool = True,
+        credentials: Credentials | None = None,
+        user: str | None = None,  # Who it says it is, when it proves nothing.
     ) -> None:
-        host, port = address.rsplit(":", 1)
-        self.socket = socket.create_connection((host, int(port)), timeout_s)
+        self._host, port = address.rsplit(":", 1)
+        self.socket = socket.create_connection((self._host, int(port)), timeout_s)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._input = self.socket.makefile("rb")
+        self.session: Session | None = None
+        # What follows the handshake is not for this reader, so with TLS it may not read ahead.
+        self._input = self.socket.makefile("rb", 1 if credentials else None)
         self._call_ids = itertools.count()
         try:
             if negotiate:
-                self._negotiate()
+                self._negotiate(credentials, user or getpass.getuser())
         except BaseException:
             self.close()
             raise
@@ -103,15 +118,42 @@ class Connection:
         self._input.close()
         self.socket.close()
 
-    def _negotiate(self) -> None:
-        header = Message({3: NEGOTIATION_ID})
-        offer = Message({1: 1, 2: 1, 7: Message({1: Message()})})
-        self.socket.sendall(PREAMBLE + frame(header, offer.encode()))
-        self.receive()
-        plain = Message({2: 2, 3: f"\0{getpass.getuser()}\0", 4: Message({2: "PLAIN"})})
-        self.socket.sendall(frame(header, plain.encode()))
-        self.receive()
-        self.socket.sendall(frame(Message({3: CONTEXT_ID}), b""))
+    def send_bytes(self, data: bytes) -> None:
+        (self.session or self.socket).sendall(data)
+
+    def _step(self, step: Message, preamble: bytes = b"") -> Message:
+        self.send_bytes(preamble + frame(Message({3: NEGOTIATION_ID}), step.encode()))
+        return self.receive().body
+
+    def _negotiate(self, credentials: Credentials | None, user: str) -> None:
+        has = credentials or Credentials()
+        proofs = {SASL: True, TOKEN: has.token, CERTIFICATE: has.certificate, JWT: has.jwt}
+        choices = [Message({kind: Message()}) for kind, proof in proofs.items() if proof]
+        features = [1, TLS_FEATURE] if credentials else [1]
+        answer = self._step(Message({1: features, 2: OFFER, 7: choices}), PREAMBLE)
+        if credentials:
+            assert TLS_FEATURE in answer.numbers(1), "the server offers no TLS"
+            self._shake(Session(self.socket, self._host, credentials))
+        wanted = answer.message(7)
+        if has.token and TOKEN in wanted:
+            self._step(Message({2: TOKEN_EXCHANGE, 8: has.token}))
+        elif has.jwt and JWT in wanted:
+            self._step(Message({2: JWT_EXCHANGE, 10: Message({1: has.jwt})}))
+        elif CERTIFICATE not in wanted:
+            self._step(Message({2: SASL_INITIATE, 3: f"\0{user}\0", 4: Message({2: "PLAIN"})}))
+        self.send_bytes(frame(Message({3: CONTEXT_ID}), b""))
+
+    def _shake(self, session: Session) -> None:
+        flight, is_over = session.shake(b"")
+        while not is_over:
+            answer = self._step(Message({2: TLS_HANDSHAKE, 5: flight}))
+            flight, is_over = session.shake(answer.blob(5))
+        if flight:  # In TLS 1.3, and it gets no answer.
+            last = Message({2: TLS_HANDSHAKE, 5: flight})
+            self.send_bytes(frame(Message({3: NEGOTIATION_ID}), last.encode()))
+        self._input.close()
+        self._input = io.BufferedReader(session)
+        self.session = session
 
     def request(self, service: str, method: str, body: Message | bytes) -> bytes:
         """The frame of the next call."""
@@ -119,7 +161,7 @@ class Connection:
         return frame(header, body if isinstance(body, bytes) else body.encode())
 
     def send(self, service: str, method: str, body: Message | bytes) -> None:
-        self.socket.sendall(self.request(service, method, body))
+        self.send_bytes(self.request(service, method, body))
 
     def receive(self) -> Reply:
         data = self._read(int.from_bytes(self._read(4), "big"))

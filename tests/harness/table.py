@@ -122,7 +122,7 @@ class Table:
             leader = self.cluster.tablets(self.name)[index].leader
             assert leader
             try:
-                with Connection(leader.address) as connection:
+                with self.cluster.connect(leader.address) as connection:
                     return (call(connection),)
             except (ConnectionError, RpcError, ServiceError) as error:
                 if not is_passing(error):

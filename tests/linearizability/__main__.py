@@ -40,7 +40,7 @@ def record(folder: Path, faults: int, chance: random.Random) -> list[Event]:
         server.address = f"{host.ip}:7050"
     masters = cluster.master_addresses = ",".join(master.address for master in cluster.masters)
     for server, host in hosts.items():
-        cluster.configure(server)
+        cluster.configure(server, "--insecure")
         server.command = [*host.prefix, *server.command]
 
     with cluster:

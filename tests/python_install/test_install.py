@@ -11,7 +11,7 @@ from harness.python_package import assert_installed, new_environment, pip
 def assert_self_contained(package):
     linked = re.findall(r"=> (\S+)", run(["ldd", package / "libpuku.so"]).stdout)
     outside = {Path(each).name for each in linked if Path(each).parent != package}
-    assert outside <= {"libc.so.6", "libm.so.6"}
+    assert outside <= {"libc.so.6", "libm.so.6", "libssl.so.3", "libcrypto.so.3"}
     assert len(list(package.parent.glob("puku-*.dist-info/licenses/*/copyright"))) == 3
 
 
@@ -25,7 +25,7 @@ def test_the_wheel_holds_all_that_it_needs(cluster, tmp_path):
 def test_it_installs_from_a_git_url_with_only_the_clients_libraries(cluster, tmp_path):
     modules = tmp_path / "pkgconfig"
     modules.mkdir()
-    for name in ("libuv", "libprotobuf-c", "libxxhash"):
+    for name in ("libuv", "libprotobuf-c", "libxxhash", "openssl", "libssl", "libcrypto"):
         found = run(["pkg-config", "--variable=pcfiledir", name]).stdout.strip()
         (modules / f"{name}.pc").symlink_to(Path(found, f"{name}.pc"))
     python = new_environment(tmp_path)

@@ -4,7 +4,7 @@
 #include "base/address.h"
 #include "tools/command.h"
 
-extern const struct command master_command, tserver_command;
+extern const struct command master_command, tserver_command, certs_command;
 extern const struct command cluster_start_command, cluster_status_command, cluster_check_command;
 extern const struct command cluster_maintenance_command, cluster_decommission_command,
     cluster_move_replica_command, cluster_move_leader_command, cluster_recover_command;
