@@ -82,6 +82,18 @@ def test_a_bad_message_stops_the_job_until_there_are_dead_letters(broker, cluste
     assert letters == [(b'{"id": 10}', no_range["reason"]), (b"\xff", no_json["reason"])]
 
 
+def test_the_log_names_a_bad_message_but_not_its_values(broker, cluster, tmp_path):
+    cluster.puku("table", "create", "CREATE TABLE secrets (id INT PRIMARY KEY, n TINYINT)")
+    send(broker, "secrets", {"id": 1, "n": 'CANARY" of field "CANARY'})
+    routes = "routes: [{topic: secrets}]\n"
+    dead = tmp_path / "dead.jsonl"
+    for rest, status in [("", 1), (f"dead-letters: {{file: {dead}}}", 0)]:
+        pipeline = write_pipeline(broker, tmp_path, routes + rest)
+        log = cluster.puku("ingest", pipeline, "--stop-at-end", status=status).stderr
+        assert 'offset 0: field "n": the value is not' in log and "CANARY" not in log
+    assert "CANARY" in json.loads(dead.read_text())["reason"]
+
+
 def test_good_rows_outlast_a_changed_table_an_outage_and_a_crash(broker, start_cluster, tmp_path):
     cluster = start_cluster(tservers=1)
     broker.create_topic("clicks", 2)

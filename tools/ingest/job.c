@@ -142,6 +142,25 @@ static struct error *settle_window(struct job *job) {
     }
 }
 
+static bool ends_with(const char *start, const char *end, const char *word) {
+    size_t size = strlen(word);
+    return (size_t)(end - start) >= size && memcmp(end - size, word, size) == 0;
+}
+
+/* A fault quotes the value at fault, which is for the dead letter and not for a log. A value may
+ * hold quotes itself, so all is left out from the first that opens no name, to the last. */
+static struct error *without_values(const struct error *fault) {
+    const char *text = fault->text, *quote = strchr(text, '"');
+    while (quote && (ends_with(text, quote, "field ") || ends_with(text, quote, "column ") ||
+                     ends_with(text, quote, "table "))) {
+        const char *closing = strchr(quote + 1, '"');
+        quote = closing ? strchr(closing + 1, '"') : NULL;
+    }
+    if (!quote) return error_new(ERR_INVALID, "%s", text);
+    return error_new(ERR_INVALID, "%.*sthe value%s", (int)(quote - text), text,
+                     strrchr(quote, '"') + 1);
+}
+
 /* Sets *done to the number of messages that need never be read again. */
 static struct error *dispose_of_faults(struct job *job, size_t *done) {
     struct window *window = &job->window;
@@ -151,14 +170,14 @@ static struct error *dispose_of_faults(struct job *job, size_t *done) {
         if (LIKELY(!fault)) continue;
         if (!job->letters) {
             *done = i;
-            return at_message(error_new(ERR_INVALID,
-                                        "%s\nTo go on past bad messages, give the pipeline "
-                                        "dead-letters.",
-                                        fault->text),
-                              window->messages.items[i]);
+            struct error *shown AUTO_FREE =
+                at_message(without_values(fault), window->messages.items[i]);
+            return error_new(ERR_INVALID,
+                             "%s\nTo go on past bad messages, give the pipeline dead-letters.",
+                             shown->text);
         }
         if (!count++)
-            log_failure(LOG_WARN, at_message(error_copy(fault), window->messages.items[i]),
+            log_failure(LOG_WARN, at_message(without_values(fault), window->messages.items[i]),
                         "dead letter");
         dead_letters_add(job->letters, window->messages.items[i], fault->text);
     }
