@@ -1,7 +1,8 @@
 /*     catalog:  servers | count, then each table | count, then each dropped tablet's id |
  *               (server id | mode)*, from format 3 | (zero id | lake)*, from format 4 |
  *               (id of all ones | tag (u8) | section)*, from format 6
- *     section:  tag 1: the level
+ *     section:  tag 1: the level; 2: a grant; 3: an owner, of a consumer that came before
+ *     owner:    table id | consumer's name (sized) | user (sized)
  *     servers:  count, then each id and address
  *     command:  1 | servers | table           create a table
  *               2 | table id                  drop it
@@ -26,6 +27,8 @@
  *              21 | tablet id*                the dropped ranges of these have ended
  *              22 | tablet id*                forget them
  *              23 | level                     raise the cluster's level
+ *              24 | grant                     give or revoke it
+ *              25 | owner                     make a consumer for that user, unless it exists
  *     basis:    table id | revision */
 #include "master/catalog.h"
 
@@ -55,9 +58,11 @@ enum command {
     END_RANGES = 21,
     FORGET_RANGES = 22,
     RAISE_LEVEL = 23,
+    SET_GRANT = 24,
+    CLAIM_CONSUMER = 25,
 };
 
-enum section { SECTION_LEVEL = 1 };
+enum section { SECTION_LEVEL = 1, SECTION_GRANT = 2, SECTION_OWNER = 3 };
 
 static struct id section_mark(void) {
     struct id mark;
@@ -202,6 +207,23 @@ void command_commit_consumer(struct id table, const struct commit *commit, struc
     put_u8(out, COMMIT_CONSUMER);
     put_id(out, table);
     commit_encode(commit, out);
+}
+
+static void put_owner(struct buffer *out, struct id table, const char *consumer, const char *user) {
+    put_id(out, table);
+    put_sized(out, slice_of_text(consumer));
+    put_sized(out, slice_of_text(user));
+}
+
+void command_claim_consumer(struct id table, const char *name, const char *user,
+                            struct buffer *out) {
+    put_u8(out, CLAIM_CONSUMER);
+    put_owner(out, table, name, user);
+}
+
+void command_set_grant(const Puku__Grant *grant, struct buffer *out) {
+    put_u8(out, SET_GRANT);
+    grant_encode(grant, out);
 }
 
 void command_drop_consumer(struct id table, struct slice name, struct buffer *out) {
@@ -550,17 +572,39 @@ static struct table *read_table_id(struct catalog *catalog, struct reader *in) {
     return map_get(&catalog->tables, id_slice(&id));
 }
 
+static struct error *take_commit(struct catalog *catalog, struct table *table,
+                                 const struct commit *commit) {
+    if (!table) return table_gone();
+    struct error *refusal = holds_check_commit(&table->holds, commit);
+    if (error_is(refusal, ERR_INVALID)) refusal->code = ERR_BUSY; /* Another took the room. */
+    TRY(refusal);
+    holds_commit(&table->holds, commit, catalog->now);
+    move_hold(catalog, table, true);
+    return NULL;
+}
+
 static struct error *commit_consumer(struct catalog *catalog, struct reader *in) {
     struct table *table = read_table_id(catalog, in);
     struct commit commit = commit_decode(in);
+    return in->overrun ? NULL : take_commit(catalog, table, &commit);
+}
+
+static struct error *claim_consumer(struct catalog *catalog, struct reader *in) {
+    struct table *table = read_table_id(catalog, in);
+    struct slice name = read_sized(in), user = read_sized(in);
     if (in->overrun) return NULL;
     if (!table) return table_gone();
-    struct error *refusal = holds_check_commit(&table->holds, &commit);
-    if (error_is(refusal, ERR_INVALID)) refusal->code = ERR_BUSY; /* Another took the room. */
-    TRY(refusal);
-    holds_commit(&table->holds, &commit, catalog->now);
-    move_hold(catalog, table, true);
+    if (map_get(&table->holds.consumers, name))
+        return error_new(ERR_BUSY, "another made the consumer first; try again");
+    TRY(take_commit(catalog, table, &(struct commit){.name = name}));
+    holds_set_owner(&table->holds, name, user);
     return NULL;
+}
+
+static void read_owner(struct catalog *catalog, struct reader *in) {
+    struct table *table = read_table_id(catalog, in);
+    struct slice name = read_sized(in), user = read_sized(in);
+    if (table) holds_set_owner(&table->holds, name, user);
 }
 
 static struct error *drop_consumer(struct catalog *catalog, struct reader *in) {
@@ -605,10 +649,16 @@ static bool is_upheaval(enum command kind) {
            kind == DROP_TABLE_AND_LAKES || kind == END_RANGES || kind == FORGET_RANGES;
 }
 
+static bool may_change_policy(enum command kind) {
+    return kind == CREATE_TABLE || kind == DROP_TABLE || kind == ALTER_TABLE ||
+           kind == PURGE_TABLES || kind == DROP_TABLE_AND_LAKES || kind == SET_GRANT;
+}
+
 struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     struct reader in = {.rest = command};
     uint8_t kind = read_u8(&in);
     catalog->upheavals += is_upheaval(kind);
+    if (may_change_policy(kind)) catalog->is_policy_made = false;
     switch (kind) {
     case CREATE_TABLE: TRY(create_table(catalog, &in)); break;
     case DROP_TABLE:
@@ -633,6 +683,8 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case END_RANGES:
     case FORGET_RANGES: end_or_forget_ranges(catalog, &in, kind); break;
     case RAISE_LEVEL: raise_level(catalog, &in); break;
+    case SET_GRANT: TRY(grants_apply(&catalog->grants, &in)); break;
+    case CLAIM_CONSUMER: TRY(claim_consumer(catalog, &in)); break;
     default: return error_new(ERR_UNSUPPORTED, "catalog command %d is not known", kind);
     }
     if (in.overrun || in.rest.size)
@@ -644,6 +696,15 @@ bool catalog_has_member(const struct catalog *catalog, struct id server) {
     MAP_EACH (entry, &catalog->tablets)
         if (tablet_index_of(entry->value, server) >= 0) return true;
     return false;
+}
+
+static void put_owners(struct buffer *out, const struct table *table) {
+    MAP_EACH (entry, &table->holds.consumers) {
+        const struct consumer *consumer = entry->value;
+        if (!consumer->owner[0]) continue;
+        put_section(out, SECTION_OWNER);
+        put_owner(out, table->id, consumer->name, consumer->owner);
+    }
 }
 
 void catalog_encode(const struct catalog *catalog, struct buffer *out) {
@@ -665,12 +726,19 @@ void catalog_encode(const struct catalog *catalog, struct buffer *out) {
         put_section(out, SECTION_LEVEL);
         put_u32le(out, catalog->level);
     }
+    MAP_EACH (entry, &catalog->grants.all) {
+        put_section(out, SECTION_GRANT);
+        grant_encode(entry->value, out);
+    }
+    MAP_EACH (entry, &catalog->tables) put_owners(out, entry->value);
 }
 
 static struct error *read_section(struct catalog *catalog, struct reader *in) {
     uint8_t tag = read_u8(in);
     switch (tag) {
     case SECTION_LEVEL: raise_level(catalog, in); return NULL;
+    case SECTION_GRANT: return grants_apply(&catalog->grants, in);
+    case SECTION_OWNER: read_owner(catalog, in); return NULL;
     default: return error_new(ERR_CORRUPT, "the catalog has a section of the unknown kind %u", tag);
     }
 }
@@ -698,6 +766,7 @@ void catalog_release(struct catalog *catalog) {
     MAP_EACH (entry, &catalog->servers) free(entry->value);
     MAP_EACH (entry, &catalog->modes) free(entry->value);
     MAP_EACH (entry, &catalog->lakes) free(entry->value);
+    grants_release(&catalog->grants);
     map_release(&catalog->lakes);
     map_release(&catalog->modes);
     map_release(&catalog->tables);

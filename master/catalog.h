@@ -3,6 +3,7 @@
  * Zero is an empty catalog. Threads: one at a time. */
 #pragma once
 
+#include "master/grants.h"
 #include "master/lake/record.h"
 #include "master/table.h"
 #include "raft/types.h"
@@ -20,6 +21,8 @@ struct catalog {
     struct map modes;          /* enum server_mode, by server id, unless in service. Owns them. */
     struct map lakes;          /* struct lake_record, by its key. Owns them. */
     uint32_t level;            /* The cluster's, once it has been raised. */
+    struct grants grants;
+    bool is_policy_made; /* Not stored. Cleared when the grants or the tables' names may change. */
     /* Not stored. It counts the commands that may concern many tablets at once. */
     uint64_t upheavals;
     uint64_t now; /* Not stored. Set it to each command's timestamp before that is applied. */
@@ -59,7 +62,12 @@ void command_drop_table_and_lakes(struct id table, struct buffer *out);
 
 /* Its outcome is that of holds_check_commit, with ERR_BUSY in the place of ERR_INVALID. */
 void command_commit_consumer(struct id table, const struct commit *commit, struct buffer *out);
+/* Makes one at the present, which that user owns. Its outcome is ERR_BUSY if it exists by then. */
+void command_claim_consumer(struct id table, const char *name, const char *user,
+                            struct buffer *out);
 void command_drop_consumer(struct id table, struct slice name, struct buffer *out);
+
+void command_set_grant(const Puku__Grant *grant, struct buffer *out); /* See grants_apply. */
 
 /* Several commands of one of these kinds may share out, and then apply as one. */
 

@@ -32,10 +32,16 @@ static void keep(struct holds *holds, const struct commit *commit, uint64_t comm
     struct consumer *consumer = xcalloc(1, sizeof *consumer + name.size + 1 + position.size);
     char *bytes = consumer->name + name.size + 1;
     *consumer = (struct consumer){commit->timestamp, commit->serial, committed,
-                                  slice_of(bytes, position.size)};
+                                  .position = slice_of(bytes, position.size)};
     copy_bytes(consumer->name, name.data, name.size);
     copy_bytes(bytes, position.data, position.size);
-    free(map_put(&holds->consumers, name, consumer));
+    struct consumer *old AUTO_FREE = map_put(&holds->consumers, name, consumer);
+    if (old) memcpy(consumer->owner, old->owner, sizeof old->owner);
+}
+
+void holds_set_owner(struct holds *holds, struct slice name, struct slice owner) {
+    struct consumer *consumer = map_get(&holds->consumers, name);
+    if (consumer) copy_bytes(consumer->owner, owner.data, MIN(owner.size, SCHEMA_MAX_NAME));
 }
 
 struct error *holds_find(const struct holds *holds, struct slice name,

@@ -28,6 +28,7 @@ struct consumer {
     uint64_t serial;
     uint64_t committed; /* The timestamp of its last commit. */
     struct slice position;
+    char owner[SCHEMA_MAX_NAME + 1]; /* The user who made it; empty if that was without TLS. */
     char name[];
 };
 
@@ -53,6 +54,8 @@ MUST_USE struct error *holds_check_commit(const struct holds *holds, const struc
 void holds_commit(struct holds *holds, const struct commit *commit, uint64_t now);
 MUST_USE struct error *holds_find(const struct holds *holds, struct slice name,
                                   const struct consumer **out);
+/* Does nothing unless the consumer exists. */
+void holds_set_owner(struct holds *holds, struct slice name, struct slice owner);
 MUST_USE struct error *holds_drop(struct holds *holds, struct slice name);
 
 uint64_t consumer_lag_ms(const struct consumer *consumer, uint64_t now);

@@ -40,6 +40,7 @@ void master_stop(struct master *master, task_fn *done, void *arg) {
 }
 
 static void on_group_changed(void *arg) {
+    warden_review(arg);
     reconciler_wake(arg);
     balancer_wake(arg);
     lakes_wake(arg);

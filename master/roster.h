@@ -40,8 +40,9 @@ struct tserver_entry {
     struct address address;
     char *rack;
     uint64_t heard_ms;
-    bool replaced;  /* Another server has been heard at its address since. */
-    bool born_here; /* It held nothing when first heard, and has kept its address since. */
+    uint64_t policy_index; /* The catalog's, as of which it knows the grants. */
+    bool replaced;         /* Another server has been heard at its address since. */
+    bool born_here;        /* It held nothing when first heard, and has kept its address since. */
     bool quiescing;
     bool complete;      /* It has sent a full report since it booted. */
     struct map reports; /* struct report, by tablet id. */

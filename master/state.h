@@ -11,6 +11,7 @@
 #include "master/roster.h"
 #include "master/seats.h"
 #include "master/summons.h"
+#include "master/warden.h"
 
 struct master {
     struct env *env;
@@ -23,6 +24,7 @@ struct master {
     struct census census;
     struct seats seats;
     struct summons summons;
+    struct warden warden;
     struct catalog_group group;
     uint64_t scrub_interval_ms;
     struct roster roster;

@@ -15,3 +15,5 @@ struct summons {
 };
 
 void summons_send(struct master *master); /* At most once a second, however often it is called. */
+/* Has the live ones send their next heartbeats at once, if this master leads. */
+void summons_ask_for_beats(struct master *master);

@@ -36,7 +36,7 @@ const char *grant_level_name(enum right level) {
     return level_names[level];
 }
 
-bool level_parse(const char *name, enum right *level) {
+bool grant_level_parse(const char *name, enum right *level) {
     for (*level = RIGHT_MONITOR; *level <= RIGHT_ADMIN; ++*level)
         if (strcmp(name, level_names[*level]) == 0) return true;
     return false;

@@ -14,4 +14,4 @@ extern const struct rpc_method RPC_SET_GRANT, RPC_LIST_GRANTS;
 MUST_USE struct error *grant_check(const Puku__Grant *grant);
 
 const char *grant_level_name(enum right level); /* "read" and so on. */
-bool level_parse(const char *name, enum right *level);
+bool grant_level_parse(const char *name, enum right *level);

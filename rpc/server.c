@@ -216,10 +216,23 @@ int32_t rpc_call_attach_blob(struct rpc_call *call, struct blob_slice bytes) {
     return index;
 }
 
+static bool lacks_vetting(const struct call *call) {
+    const struct gate *gate = call->connection->server->gate;
+    return !call->public.is_vetted && right_is_level(call->public.method->right) && gate &&
+           gate->check_right && call->connection->negotiation.caller.kind == CALLER_USER;
+}
+
 void rpc_call_reply(struct rpc_call *call, const void *reply) {
     struct call *self = CONTAINER_OF(call, struct call, public);
     CHECK(call->method->reply);
     CHECK(!reply || ((const ProtobufCMessage *)reply)->descriptor == call->method->reply);
+    if (lacks_vetting(self) && !reply_has_error(reply)) {
+        struct error *err = error_new(ERR_DENIED, "not authorized: %s did not check the grants",
+                                      call->method->name);
+        log_error("%s, which is a bug in Puku", err->text);
+        call_finish(self, error_frame(self->header->call_id, self->refusal_details, err));
+        return;
+    }
     if (self->sidecar_offsets.count) {
         uint32_t start = (uint32_t)frame_sidecars_start(self->reply, reply);
         VEC_EACH (offset, &self->sidecar_offsets) *offset += start;

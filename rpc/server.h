@@ -24,7 +24,10 @@ struct rpc_call {
     size_t sidecar_count;
     const struct rpc_request_id *id; /* NULL if the caller gave none. */
     const struct caller *caller;
-    const char *user;     /* The caller's name. */
+    const char *user; /* The caller's name. */
+    /* If the method's right is a level: set by whoever has checked that against the table. A reply
+     * to a user is withheld without it, unless it is an error. */
+    bool is_vetted;
     uint64_t deadline_ms; /* By env_now_ms; UINT64_MAX if there is none. */
     struct env *env;      /* The connection's loop. */
     struct arena arena;   /* Free for the handler to use, and to build the reply in. */

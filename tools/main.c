@@ -48,6 +48,10 @@ static const struct command *const commands[] = {
     &lake_compact_command,
     &lake_cluster_command,
     &lake_clean_command,
+    /* Access */
+    &grant_command,
+    &revoke_command,
+    &grants_command,
     /* Servers */
     &master_command,
     &tserver_command,

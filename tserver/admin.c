@@ -140,6 +140,7 @@ static struct error *maintain_replica(struct shard *shard, struct id tablet,
     /* No other replica can do it for this one, so the caller should wait for it. */
     if (error_is(err, ERR_NOT_LEADER)) err->code = ERR_UNAVAILABLE;
     TRY(err);
+    TRY(replica_vet(replica, call));
     upkeep_demand(replica, call->method == &RPC_FLUSH ? MAINTENANCE_FLUSH : MAINTENANCE_COMPACT_ALL,
                   call);
     return NULL;

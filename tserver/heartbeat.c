@@ -5,6 +5,7 @@
 #include "server/disks.h"
 #include "server/members.h"
 #include "tserver/contacts.h"
+#include "tserver/grants.h"
 
 enum {
     BEAT_MS = 1000,
@@ -34,6 +35,7 @@ struct heartbeats {
     bool started;
     struct map reports; /* Tablet id -> struct report. */
     struct contacts contacts;
+    struct heard_policy policy;
     VEC(struct listener *) listeners; /* One for each contact, once started. */
 };
 
@@ -80,6 +82,10 @@ static struct error *accept_reply(struct listener *listener, const Puku__Heartbe
         listener->has_told_time = true;
     }
     hybrid_clock_pass(server->clock, reply->timestamp);
+    bool should_tell;
+    TRY(heard_policy_update(&listener->heartbeats->policy, server, reply, listener->sent_ms,
+                            &should_tell));
+    listener->urgent |= should_tell;
     for (size_t i = 0; i < reply->n_found_peers; i++) {
         struct raft_members found;
         TRY(members_from_pb(&reply->found_peers[i], 1, &found));
@@ -178,6 +184,7 @@ static void send_heartbeat(struct listener *listener) {
     add_lost_peers(server, &request, &arena);
     PB_SET(&request, wall_us, env_wall_us(heartbeats->env));
     PB_SET(&request, timestamp, hybrid_clock_latest(server->clock));
+    heard_policy_report(&heartbeats->policy, &request);
     listener->sent_ms = env_now_ms(heartbeats->env);
     rpc_channel_call(server_channel(server, heartbeats->env, &listener->contact->address),
                      &RPC_HEARTBEAT, &request, (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS},
@@ -205,6 +212,11 @@ static struct error *accept_summons(struct heartbeats *heartbeats,
     TRY(masters_from_pb(request->masters, &masters));
     contacts_learn(&heartbeats->contacts, &masters);
     wake_wanted(heartbeats);
+    if (!request->wants_beat) return NULL;
+    VEC_EACH (listener, &heartbeats->listeners) {
+        (*listener)->urgent = true;
+        plan_beat(*listener);
+    }
     return NULL;
 }
 

@@ -10,6 +10,7 @@
 #include "tserver/changes.h"
 #include "tserver/damage.h"
 #include "tserver/disks.h"
+#include "tserver/grants.h"
 #include "tserver/heartbeat.h"
 #include "tserver/lake.h"
 #include "tserver/recovery.h"
@@ -81,6 +82,11 @@ struct error *replica_find(struct shard *shard, struct id id, bool must_lead,
         return error_new(ERR_NOT_FOUND, "the range of tablet %s has been dropped",
                          id_format(id).text);
     return replica_find_even_sealed(shard, id, must_lead, out);
+}
+
+struct error *replica_vet(struct replica *replica, struct rpc_call *call) {
+    return shard_vet(replica->shard, call, call->method->right,
+                     tablet_spec(replica->tablet)->table_id);
 }
 
 struct replica *replica_holding(struct shard *shard, struct id id, const struct tablet *tablet) {

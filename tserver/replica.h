@@ -122,6 +122,8 @@ MUST_USE struct error *replica_find(struct shard *shard, struct id id, bool must
 /* For the feed, and for what keeps a tablet in good health. */
 MUST_USE struct error *replica_find_even_sealed(struct shard *shard, struct id id, bool must_lead,
                                                 struct replica **out);
+/* Whether the caller has the call's right on a running replica's table. */
+MUST_USE struct error *replica_vet(struct replica *replica, struct rpc_call *call);
 /* The replica that runs on that very tablet, or NULL. A scan or a copy may outlive its tablet, and
  * whatever has replaced that does not share its damage. */
 struct replica *replica_holding(struct shard *shard, struct id id, const struct tablet *tablet);

@@ -6,6 +6,7 @@
 #include "model/batch.h"
 #include "storage/store.h"
 #include "tserver/ranking.h"
+#include "tserver/scan/quota.h"
 #include "tserver/tserver.h"
 
 struct shard {
@@ -37,6 +38,7 @@ struct tserver {
     struct budget memory;         /* Unflushed rows, scanners and maintenance. */
     atomic_size_t withheld_bytes; /* Charged to it by tserver_withhold. */
     size_t max_write_bytes;       /* The most of it that one request's rows may take. */
+    struct scanner_quota scanners;
     struct store *store;
     struct heartbeats *heartbeats;
     struct scrub *scrub;

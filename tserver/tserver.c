@@ -17,6 +17,7 @@ enum {
     DEFAULT_FLUSH_BYTES = 64 << 20,
     DEFAULT_FLUSH_AGE_MS = 120000,
     DEFAULT_SCANNER_IDLE_MS = 60000,
+    DEFAULT_MAX_SCANNERS = 20000,
     CACHE_SHARE = 3,    /* The block cache has a third of the state's memory: a quarter of all. */
     TASK_SHARE = 4,     /* Of the rest, for the loops' compactions together. */
     WITHHELD_SHARE = 3, /* The most of the rest that can be withheld. */
@@ -47,6 +48,7 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
         .flush_bytes = options->flush_bytes ?: DEFAULT_FLUSH_BYTES,
         .flush_age_ms = options->flush_age_ms ?: DEFAULT_FLUSH_AGE_MS,
         .scanner_idle_ms = options->scanner_idle_ms ?: DEFAULT_SCANNER_IDLE_MS,
+        .scanners = {.limit = options->max_scanners ?: DEFAULT_MAX_SCANNERS},
         .heartbeats = heartbeats_new(server, options->rack),
         .shards = xcalloc(server->env->loop_count, sizeof(struct shard)),
         .replica_counts = xcalloc(server->identity->dir_count, sizeof(atomic_size_t)));

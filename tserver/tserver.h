@@ -9,6 +9,7 @@ struct tserver_options {
     struct server_options server;
     const char *rack;
     uint64_t scrub_interval_ms; /* A week. */
+    size_t max_scanners;        /* 20,000. */
 
     /* The simulator shrinks these, to make rare events common. */
     size_t flush_bytes;       /* 64 MiB: a tablet with this much in memory is flushed. */

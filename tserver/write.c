@@ -7,6 +7,7 @@
 #include "rpc/status.h"
 #include "tserver/alter.h"
 #include "tserver/damage.h"
+#include "tserver/grants.h"
 #include "tserver/pressure.h"
 
 enum {
@@ -41,6 +42,18 @@ static void refuse(struct rpc_call *call, struct error *err) {
 
 /* From the request to the log */
 
+/* A client chooses its own id. Under another's, it could read the outcomes of that one's writes, or
+ * have them taken for repeats. So each user's ids are set apart. */
+static struct slice client_key(struct rpc_call *call) {
+    struct slice client = call->id->client;
+    if (call->caller->kind != CALLER_USER) return client;
+    size_t name_size = strlen(call->caller->name) + 1;
+    uint8_t *key = ARENA_NEW(&call->arena, uint8_t, name_size + client.size);
+    copy_bytes(key, call->caller->name, name_size);
+    copy_bytes(key + name_size, client.data, client.size);
+    return slice_of(key, name_size + client.size);
+}
+
 static struct error *read_request(struct write *write) {
     const Kudu__WriteRequest *request = write->call->request;
     const struct rpc_request_id *id = write->call->id;
@@ -56,7 +69,9 @@ static struct error *read_request(struct write *write) {
                                   .has_id = id != NULL,
                                   .schema = pb_slice(request->schema),
                                   .ops = row_ops_from_pb(request->ops)};
-    if (id) write->entry.id = (struct request_id){id->client, id->sequence, id->first_incomplete};
+    if (id)
+        write->entry.id =
+            (struct request_id){client_key(write->call), id->sequence, id->first_incomplete};
     return NULL;
 }
 
@@ -104,9 +119,12 @@ static struct error *begin(struct write *write) {
     struct shard *shard = shard_of(write->tserver, write->tablet);
     struct replica *replica;
     TRY(replica_find(shard, write->tablet, true, &replica));
+    struct row_ops ops = write->entry.ops;
+    /* Readers send a write without rows to learn the time. */
+    TRY(shard_vet(shard, write->call, ops.rows.size ? RIGHT_WRITE : RIGHT_READ,
+                  tablet_spec(replica->tablet)->table_id));
     TRY(alter_check_defined(replica));
     TRY(error_wrap(layout_update(&replica->checked, write->entry.schema), "bad schema"));
-    struct row_ops ops = write->entry.ops;
     if (ops.rows.size == 0) {
         struct write_result nothing = {.timestamp =
                                            hybrid_clock_now(write->tserver->server->clock)};

@@ -97,7 +97,8 @@ static void describe_namespace(struct http_call *call) {
 
 static void note_table(void *arg, const char *name, struct lake_state *state) {
     struct inquiry *inquiry = arg;
-    if (state->format == LAKE_ICEBERG)
+    if (state->format == LAKE_ICEBERG &&
+        access_allows(inquiry->master->server->access, inquiry->call->caller, RIGHT_READ, name))
         VEC_PUSH(&inquiry->tables, (struct listed_table){name, state});
 }
 
@@ -158,12 +159,19 @@ static void send_metadata(void *arg, struct error *err) {
     inquiry_free(inquiry);
 }
 
+static struct error *check_reader(const struct inquiry *inquiry, const char *name) {
+    return access_check(inquiry->master->server->access, inquiry->call->caller, RIGHT_READ, name);
+}
+
 /* Answers, unless it sets inquiry->loaded. */
 static void look_up_table(struct inquiry *inquiry, const char *name) {
     struct http_call *call = inquiry->call;
     struct lake_state *state =
         find_table(inquiry, name) ?: find_table(inquiry, with_spaces(name, &call->arena));
-    if (!state && !inquiry->has_all_tables)
+    struct error *denial = state ? NULL : check_reader(inquiry, name);
+    if (denial)
+        refuse(call, 403, "ForbiddenException", denial->text);
+    else if (!state && !inquiry->has_all_tables)
         refuse_for_now(call, NOT_READ_YET);
     else if (!state)
         refuse_missing(call, "NoSuchTableException", "Iceberg export of a table", name);
@@ -171,6 +179,7 @@ static void look_up_table(struct inquiry *inquiry, const char *name) {
         confirm_existence(call);
     else
         inquiry->loaded = lake_state_ref(state);
+    error_free(denial);
 }
 
 /* It cannot redirect, since masters do not know each other's HTTP ports. */
@@ -188,6 +197,7 @@ static const char *why_unconfirmed(const struct inquiry *inquiry, const struct e
 static void on_confirmed(void *arg, struct error *err) {
     struct inquiry *inquiry = arg;
     struct http_call *call = inquiry->call;
+    warden_review(inquiry->master);
     if (!err) inquiry->has_all_tables = lakes_each(inquiry->master, note_table, inquiry);
     if (err)
         refuse_for_now(call, why_unconfirmed(inquiry, err));

@@ -295,6 +295,8 @@ struct error *op_alter_table(struct request *request) {
         TRY(name_check("an alter's id", pb_slice(in->alter_id)));
         alter.id = alter_id_digest(pb_slice(in->alter_id));
     }
+    /* A rename changes which grants cover the rows, so it needs admin on both names. */
+    if (in->has_new_name) TRY(request_vet(request, RIGHT_ADMIN, pb_slice(in->new_name)));
     if (answer_repeat(&alter, table_under_new_name(request))) return NULL;
     TRY(request_find_table(request, in->table, &alter.table));
     if (answer_repeat(&alter, alter.table) || in->only_asks) return NULL;

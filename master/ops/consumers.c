@@ -8,7 +8,7 @@ struct error *request_find_table_by_id(const struct request *request, ProtobufCB
     struct id wanted;
     TRY(id_from_pb(id, &wanted));
     *table = map_get(&request->master->group.catalog.tables, id_slice(&wanted));
-    if (*table) return NULL;
+    if (*table) return request_vet_table(request, *table);
     return error_new(ERR_NOT_FOUND, "table with id \"%s\" does not exist", id_format(wanted).text);
 }
 
@@ -34,6 +34,18 @@ static struct error *find_table(const struct request *request, ProtobufCBinaryDa
                                 const char *name, const struct table **table) {
     TRY(name_check("consumer name", slice_of_text(name)));
     return request_find_table_by_id(request, id, table);
+}
+
+/* Whoever moves or drops a consumer makes its reader miss changes. */
+static struct error *check_owner(const struct request *request, const struct table *table,
+                                 const char *name) {
+    const struct consumer *consumer = map_get(&table->holds.consumers, slice_of_text(name));
+    if (!consumer || !consumer->owner[0] || strcmp(consumer->owner, request->call->user) == 0 ||
+        request_may(request, RIGHT_ADMIN, table->traits.name))
+        return NULL;
+    return error_new(ERR_DENIED,
+                     "not authorized: consumer \"%s\" belongs to user \"%s\"; choose another name",
+                     name, consumer->owner);
 }
 
 /* The reply borrows from the catalog, so it must go at once or be made again. */
@@ -92,6 +104,7 @@ struct error *op_commit_consumer(struct request *request) {
     const Puku__CommitConsumerRequest *in = request->in;
     const struct table *table;
     TRY(find_table(request, in->table_id, in->name, &table));
+    TRY(check_owner(request, table, in->name));
     struct commit commit = {.name = slice_of_text(in->name)};
     if (in->has_timestamp) {
         TRY(hybrid_clock_propagate(master->server->clock, in->timestamp));
@@ -106,8 +119,12 @@ struct error *op_commit_consumer(struct request *request) {
     if (!commit.timestamp && map_get(&table->holds.consumers, commit.name)) {
         env_post_done(master->env, on_committed, self, NULL);
     } else {
+        bool claims = !commit.timestamp && request->call->caller->kind == CALLER_USER;
         struct buffer command CLEANUP(buffer_release) = {0};
-        command_commit_consumer(table->id, &commit, &command);
+        if (claims)
+            command_claim_consumer(table->id, in->name, request->call->user, &command);
+        else
+            command_commit_consumer(table->id, &commit, &command);
         TRY(catalog_group_propose(&master->group, buffer_slice(&command), on_committed, self));
     }
     request_hold(request);
@@ -118,6 +135,7 @@ struct error *op_drop_consumer(struct request *request) {
     const Puku__ConsumerRequest *in = request->in;
     const struct table *table;
     TRY(find_table(request, in->table_id, in->name, &table));
+    TRY(check_owner(request, table, in->name));
     struct buffer command CLEANUP(buffer_release) = {0};
     command_drop_consumer(table->id, slice_of_text(in->name), &command);
     return request_commit(request, buffer_slice(&command));
@@ -132,7 +150,8 @@ struct error *op_list_consumers(struct request *request) {
     VEC(Puku__Consumer *) found = {0};
     MAP_EACH (entry, &request->master->group.catalog.tables) {
         const struct table *table = entry->value;
-        if (wanted && table != wanted) continue;
+        if (wanted ? table != wanted : !request_may(request, RIGHT_MONITOR, table->traits.name))
+            continue;
         MAP_EACH (each, &table->holds.consumers)
             VEC_PUSH(&found, consumer_to_pb(table, each->value, now, request->arena));
     }

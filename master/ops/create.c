@@ -85,6 +85,7 @@ static struct error *create(struct request *request, struct table *table) {
 struct error *op_create_table(struct request *request) {
     struct slice name = pb_slice(((const Kudu__CreateTableRequest *)request->in)->name);
     TRY(name_check("table name", name));
+    TRY(request_vet(request, RIGHT_ADMIN, name));
     /* Applying the command checks this again, against one that an earlier leader began. */
     TRY(catalog_check_name_is_free(&request->master->group.catalog, name));
     struct table *table = NEW(struct table, .id = id_random(request->master->env),

@@ -22,6 +22,7 @@ struct error *op_recall_table(struct request *request) {
     const Kudu__RecallTableRequest *in = request->in;
     const struct table *table;
     TRY(request_find_table(request, in->table, &table));
+    if (in->new_name.len) TRY(request_vet(request, RIGHT_ADMIN, pb_slice(in->new_name)));
     if (!table->traits.purge_wall_us)
         return error_new(ERR_NOT_FOUND,
                          "table \"%s\" is not soft-deleted, so it cannot be recalled",

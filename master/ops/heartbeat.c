@@ -52,6 +52,7 @@ struct error *op_heartbeat(struct request *request) {
     hybrid_clock_pass(master->server->clock, in->timestamp);
     PB_SET(out, timestamp, hybrid_clock_latest(master->server->clock));
     find_peers(request);
+    warden_brief(master, server, in, out);
     PB_SET(out, wants_full, !server->complete);
     return NULL;
 }

@@ -74,9 +74,15 @@ static void start_purging(struct request *request, const struct keeper *keeper) 
 
 /* The calls */
 
+static enum right level_for(Puku__LakeRequest__Work work) {
+    if (work == PUKU__LAKE_REQUEST__WORK__NONE) return RIGHT_MONITOR;
+    return work == PUKU__LAKE_REQUEST__WORK__SYNC ? RIGHT_WRITE : RIGHT_ADMIN;
+}
+
 struct error *op_lake(struct request *request) {
     const Puku__LakeRequest *in = request->in;
     struct lake_key key = {0};
+    TRY(request_vet(request, level_for(in->work), slice_of_text(in->table_name)));
     TRY(find_key(request, in->table_name, &key));
     struct keeper *keeper = lakes_keeper(request->master, key);
     const struct table *table = keeper_claimant(keeper);

@@ -225,13 +225,15 @@ struct error *op_get_table_locations(struct request *request) {
     return NULL;
 }
 
-static struct error *locate_by_id(struct locator *locator, struct slice text,
-                                  Kudu__GetTabletLocationsReply *out) {
+static struct error *locate_by_id(struct request *request, struct locator *locator,
+                                  struct slice text) {
+    Kudu__GetTabletLocationsReply *out = request->out;
     const struct catalog *catalog = &locator->master->group.catalog;
     struct id id;
     const struct tablet_record *tablet =
         id_parse(text, &id) ? catalog_live_tablet(catalog, id) : NULL;
     if (!tablet) return error_new(ERR_NOT_FOUND, "the tablet does not exist");
+    TRY(request_vet_table(request, tablet->table));
     TRY(check_started(tablet));
     out->tablets[out->n_tablets++] = locate(locator, tablet);
     return NULL;
@@ -249,8 +251,9 @@ struct error *op_get_tablet_locations(struct request *request) {
     Kudu__GetTabletLocationsReply *out = request->out;
     out->tablets = ARENA_NEW(arena, Kudu__TabletLocation *, in->n_tablet_ids);
     out->failures = ARENA_NEW(arena, Kudu__GetTabletLocationsReply__Failure *, in->n_tablet_ids);
+    request->call->is_vetted = true; /* Tablet by tablet. */
     for (size_t i = 0; i < in->n_tablet_ids; i++) {
-        struct error *err = locate_by_id(&locator, pb_slice(in->tablet_ids[i]), out);
+        struct error *err = locate_by_id(request, &locator, pb_slice(in->tablet_ids[i]));
         if (!err) continue;
         Kudu__GetTabletLocationsReply__Failure *failure =
             pb_new(arena, &kudu__get_tablet_locations_reply__failure__descriptor);

@@ -22,7 +22,7 @@ enum manner {
 struct operation {
     const struct rpc_method *method;
     operation_fn *run; /* NULL: an empty reply. */
-    enum manner access;
+    enum manner manner;
 };
 
 static const struct operation operations[] = {
@@ -58,6 +58,8 @@ static const struct operation operations[] = {
     {&RPC_GET_CONSUMER, op_get_consumer, READS_CATALOG},
     {&RPC_DROP_CONSUMER, op_drop_consumer, READS_CATALOG},
     {&RPC_LIST_CONSUMERS, op_list_consumers, READS_CATALOG},
+    {&RPC_SET_GRANT, op_set_grant, READS_CATALOG},
+    {&RPC_LIST_GRANTS, op_list_grants, READS_CATALOG},
     {&RPC_INSPECT, op_inspect, READS_CATALOG},
     {&RPC_LIST_TABLES, op_list_tables, READS_CATALOG},
     {&RPC_GET_TABLE_SCHEMA, op_get_schema, READS_CATALOG},
@@ -71,7 +73,7 @@ static void fail(struct request *request, struct error *err) {
     const ProtobufCMessageDescriptor *type = request->call->method->reply;
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field_by_name(type, "error");
-    if (!field || err->code == ERR_BUSY) {
+    if (!field || err->code == ERR_BUSY || err->code == ERR_DENIED) {
         rpc_call_fail(request->call, err);
         return;
     }
@@ -116,17 +118,44 @@ struct error *request_commit(struct request *request, struct slice command) {
     return NULL;
 }
 
+struct error *request_vet(const struct request *request, enum right level, struct slice name) {
+    name.size = MIN(name.size, SCHEMA_MAX_NAME);
+    TRY(access_check(request->master->server->access, request->call->caller, level,
+                     arena_text(request->arena, name)));
+    request->call->is_vetted = true;
+    return NULL;
+}
+
+bool request_may(const struct request *request, enum right level, const char *name) {
+    return access_allows(request->master->server->access, request->call->caller, level, name);
+}
+
+/* A call that needs no level of its own still names only tables that its caller may see. */
+static enum right level_of(const struct request *request) {
+    enum right right = request->call->method->right;
+    return right_is_level(right) ? right : RIGHT_MONITOR;
+}
+
+struct error *request_vet_table(const struct request *request, const struct table *table) {
+    TRY(access_check_by_id(request->master->server->access, request->master->env,
+                           request->call->caller, level_of(request), table->id));
+    request->call->is_vetted = true;
+    return NULL;
+}
+
 struct error *request_find_table(const struct request *request, const Kudu__TableRef *ref,
                                  const struct table **table) {
     const struct catalog *catalog = &request->master->group.catalog;
     if (!ref->has_id && !ref->has_name) return error_new(ERR_INVALID, "no table is named");
     struct slice given = pb_slice(ref->has_id ? ref->id : ref->name);
     struct id id;
-    if (!ref->has_id)
+    if (!ref->has_id) {
+        TRY(request_vet(request, level_of(request), given));
         *table = map_get(&catalog->tables_by_name, given);
-    else
+    } else {
         *table = id_parse(given, &id) ? map_get(&catalog->tables, id_slice(&id)) : NULL;
-    if (*table) return NULL;
+    }
+    if (*table) return ref->has_id ? request_vet_table(request, *table) : NULL;
     given.size = MIN(given.size, SCHEMA_MAX_NAME);
     return error_new(ERR_NOT_FOUND, "table %s\"%.*s\" does not exist",
                      ref->has_id ? "with id " : "", SLICE_ARGS(given));
@@ -134,6 +163,7 @@ struct error *request_find_table(const struct request *request, const Kudu__Tabl
 
 static void run(void *arg, struct error *err) {
     struct request *request = arg;
+    warden_review(request->master);
     if (!err && request->operation->run) err = request->operation->run(request);
     /* A leader that cannot reach a quorum has most likely been replaced. */
     if (error_is(err, ERR_TIMEOUT)) err->code = ERR_NOT_LEADER;
@@ -149,7 +179,7 @@ static void take_turn(void *arg) {
 static void on_confirmed(void *arg, struct error *err) {
     struct request *request = arg;
     struct list *changes = &request->master->changes;
-    request->queued = !err && request->operation->access == CHANGES_TABLE;
+    request->queued = !err && request->operation->manner == CHANGES_TABLE;
     if (request->queued) list_push(changes, &request->turn);
     if (!request->queued || changes->count == 1) run(request, err);
 }
@@ -157,7 +187,7 @@ static void on_confirmed(void *arg, struct error *err) {
 static void begin(void *arg) {
     struct request *request = arg;
     struct master *master = request->master;
-    if (request->operation->access == ANY_MASTER) {
+    if (request->operation->manner == ANY_MASTER) {
         run(request, NULL);
         return;
     }

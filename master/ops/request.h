@@ -30,6 +30,14 @@ struct request *request_hold(struct request *request);
 void request_release(void *arg, struct error *err);
 /* Holds the request until command has been applied, and answers with its outcome. */
 MUST_USE struct error *request_commit(struct request *request, struct slice command);
+
+/* Whether the caller has that level on the tables of a name, which need not exist. */
+MUST_USE struct error *request_vet(const struct request *request, enum right level,
+                                   struct slice name);
+bool request_may(const struct request *request, enum right level, const char *name);
+/* Checks the call's own right on a table that was named by an id. */
+MUST_USE struct error *request_vet_table(const struct request *request, const struct table *table);
+/* Checks the call's right too. A name is refused whether a table has it or not. */
 MUST_USE struct error *request_find_table(const struct request *request, const Kudu__TableRef *ref,
                                           const struct table **table);
 
@@ -57,7 +65,8 @@ operation_fn op_lake, op_volunteer;                               /* lake.c */
 operation_fn op_list_feed_tablets;                                /* feed.c */
 operation_fn op_commit_consumer, op_get_consumer;                 /* consumers.c */
 operation_fn op_drop_consumer, op_list_consumers;
-operation_fn op_recover_tablet; /* recover.c */
+operation_fn op_set_grant, op_list_grants; /* grants.c */
+operation_fn op_recover_tablet;            /* recover.c */
 
 /* Adds the master's services to an RPC server. */
 void operations_add(struct master *master, struct rpc_server *rpc, uint64_t withheld_features);

@@ -41,7 +41,9 @@ static struct table_size size_of(const struct master *master, const struct table
     return size;
 }
 
-static bool is_listed(const Kudu__ListTablesRequest *in, const struct table *table) {
+static bool is_listed(const struct request *request, const struct table *table) {
+    const Kudu__ListTablesRequest *in = request->in;
+    if (!request_may(request, RIGHT_MONITOR, table->traits.name)) return false;
     bool wants_user_tables = in->n_table_types == 0;
     for (size_t i = 0; i < in->n_table_types; i++) wants_user_tables |= in->table_types[i] == 0;
     struct slice part = pb_slice(in->name_contains);
@@ -80,7 +82,7 @@ struct error *op_list_tables(struct request *request) {
     const struct map *tables = &request->master->group.catalog.tables;
     out->tables = ARENA_NEW(request->arena, Kudu__ListTablesReply__Table *, map_count(tables));
     MAP_EACH (entry, tables)
-        if (is_listed(in, entry->value))
+        if (is_listed(request, entry->value))
             out->tables[out->n_tables++] = list_table(request, entry->value, in->with_tablets);
     qsort(out->tables, out->n_tables, sizeof(void *), compare_names);
     return NULL;

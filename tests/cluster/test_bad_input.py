@@ -209,6 +209,7 @@ TABLES: dict[str, dict[int, int | bytes | Message]] = {
     "a name with a NUL": {1: b"a\0b"},
     "a name of a megabyte": {1: b"x" * 2**20},
     "no columns": {2: schema()},
+    "a column too many": {2: schema(KEY, *(Message({2: f"c{i}", 3: INT64}) for i in range(1000)))},
     "no key": {2: schema(VALUE)},
     "the key last": {2: schema(VALUE, KEY)},
     "a column twice": {2: schema(KEY, VALUE, VALUE)},
@@ -232,6 +233,12 @@ def test_a_malformed_table_is_refused(cluster: Cluster, name: str) -> None:
     with Connection(cluster.leader_master().address) as master:
         request = Message({1: "bad", 2: SCHEMA, **TABLES[name]})
         assert_refused(master, MASTER_SERVICE, "CreateTable", request)
+
+
+def test_a_cell_over_the_limit_fails_its_row_alone(leader: Connection, table: Table) -> None:
+    request = write_request(table.tablet_ids[0], upserts({**ROWS, 77777: bytes(65537)}))
+    (error,) = leader.checked_call(TSERVER_SERVICE, "Write", request).body.messages(2)
+    assert "the limit is 65536 bytes" in error.message(2).text(2)
 
 
 def test_mutated_requests_crash_nothing(cluster: Cluster) -> None:

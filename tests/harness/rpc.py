@@ -43,6 +43,7 @@ class Status(enum.IntEnum):
     IO_ERROR = 5
     ALREADY_PRESENT = 6
     ILLEGAL_STATE = 9
+    NOT_AUTHORIZED = 10
     ABORTED = 11
     SERVICE_UNAVAILABLE = 13
 

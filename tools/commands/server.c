@@ -67,6 +67,8 @@ static const struct flag copy_rate_flag = {
     "copy-rate", "SIZE", .help = "bytes a second for copying replicas, each way (default: 128M)"};
 static const struct flag scrub_interval_flag = {
     "scrub-interval", "TIME", .help = "how often all files are checked for damage (default: 7d)"};
+static const struct flag max_scanners_flag = {
+    "max-scanners", "N", .help = "open at once, and half as many for one user (default: 20000)"};
 static const struct flag scanner_ttl_flag = {
     "scanner-ttl", "TIME", .help = "a scanner that is idle for this long expires (default: 1m)"};
 
@@ -293,6 +295,11 @@ static struct error *run_tserver(struct args *args) {
         return usage_error(args, "--copy-rate must be at least 1K");
     TRY(args_duration(args, &scrub_interval_flag, &options.scrub_interval_ms));
     TRY(args_duration(args, &scanner_ttl_flag, &options.scanner_idle_ms));
+    uint64_t max_scanners = 0;
+    TRY(args_number(args, &max_scanners_flag, INT32_MAX, &max_scanners));
+    if (args_text(args, &max_scanners_flag) && !max_scanners)
+        return usage_error(args, "--max-scanners must be at least 1");
+    options.max_scanners = max_scanners;
     TRY(start_env(args, &options.server));
     guard_folder("tablet server", &options.server);
     exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
@@ -332,6 +339,7 @@ const struct command tserver_command = {
         "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
     .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
                    &fsync_flag, &memory_flag, &rack_flag, &flush_size_flag, &flush_age_flag,
-                   &scanner_ttl_flag, &copy_rate_flag, &scrub_interval_flag, SECURITY_FLAGS),
+                   &scanner_ttl_flag, &max_scanners_flag, &copy_rate_flag, &scrub_interval_flag,
+                   SECURITY_FLAGS),
     .run = run_tserver,
 };

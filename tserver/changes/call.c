@@ -108,7 +108,7 @@ static void answer(struct inquiry *self) {
     const struct feed *feed = last.feed;
     struct replica *replica = replica_holding(last.shard, last.id, last.tablet);
     if (!is_done && last.target_bytes && replica && replica->leads) {
-        cursors_keep(last.shard, last.feed, &last.spec);
+        cursors_keep(last.shard, last.feed, &last.spec, last.call->user);
         last.feed = NULL;
     }
     changes_reply(last.call, feed, &last.batch, &reply);
@@ -201,7 +201,9 @@ static struct error *open_feed(struct inquiry *self, struct replica *replica) {
     if (!tablet_sealed(replica->tablet)) TRY(alter_check_defined(replica));
     if (!self->request->from) self->spec.from.timestamp = self->spec.until = self->spec.confirmed;
     self->tablet = tablet_ref(replica->tablet);
-    self->feed = self->target_bytes ? cursors_take(self->shard, self->tablet, &self->spec) : NULL;
+    self->feed = self->target_bytes
+                     ? cursors_take(self->shard, self->tablet, &self->spec, self->call->user)
+                     : NULL;
     self->is_resumed = self->feed;
     if (!self->feed) TRY(feed_open(self->tablet, &self->spec, &self->feed));
     if (!self->first_version) self->first_version = feed_outline(self->feed)->passed_version;
@@ -255,6 +257,7 @@ static struct error *advance(struct inquiry *self) {
         struct replica *replica = NULL;
         if (!self->feed) {
             TRY(replica_find_even_sealed(self->shard, self->id, true, &replica));
+            TRY(replica_vet(replica, self->call)); /* Again after each wait. */
             TRY(scan_admit(self->shard));
             if (confirms_first(self, replica)) return NULL;
             TRY(open_feed(self, replica));

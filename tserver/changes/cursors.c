@@ -10,8 +10,9 @@ struct cursor {
     struct timer expiry;
 };
 
-/* All of a spec that decides the events, but for the position. */
-static void describe(const struct feed_spec *spec, struct buffer *out) {
+/* All of a spec that decides the events, but for the position; and whose they are. */
+static void describe(const struct feed_spec *spec, const char *user, struct buffer *out) {
+    put_sized(out, slice_of_text(user));
     put_varint(out, spec->until);
     put_u8(out, spec->all_columns);
     put_u8(out, spec->omits_old_updates);
@@ -33,7 +34,8 @@ static void close_cursor(void *arg) {
     feed_close(unwrap(arg));
 }
 
-void cursors_keep(struct shard *shard, struct feed *feed, const struct feed_spec *spec) {
+void cursors_keep(struct shard *shard, struct feed *feed, const struct feed_spec *spec,
+                  const char *user) {
     size_t most_bytes = shard->tserver->memory.limit / MEMORY_SHARE / shard->env->loop_count;
     shard->cursor_bytes += feed_footprint(feed);
     LIST_EACH (oldest, &shard->cursors, struct cursor, link) {
@@ -41,7 +43,7 @@ void cursors_keep(struct shard *shard, struct feed *feed, const struct feed_spec
         close_cursor(oldest);
     }
     struct cursor *cursor = NEW(struct cursor, .shard = shard, .feed = feed);
-    describe(spec, &cursor->question);
+    describe(spec, user, &cursor->question);
     list_push(&shard->cursors, &cursor->link);
     env_timer_start(shard->env, &cursor->expiry, shard->tserver->scanner_idle_ms, close_cursor,
                     cursor);
@@ -53,13 +55,13 @@ static bool is_same_position(struct feed_position a, struct feed_position b) {
 }
 
 struct feed *cursors_take(struct shard *shard, const struct tablet *tablet,
-                          const struct feed_spec *spec) {
+                          const struct feed_spec *spec, const char *user) {
     LIST_EACH (cursor, &shard->cursors, struct cursor, link) {
         if (feed_tablet(cursor->feed) != tablet ||
             !is_same_position(feed_position(cursor->feed), spec->from))
             continue;
         struct buffer question CLEANUP(buffer_release) = {0};
-        describe(spec, &question);
+        describe(spec, user, &question);
         if (slice_equal(buffer_slice(&question), buffer_slice(&cursor->question)))
             return unwrap(cursor);
     }

@@ -16,11 +16,12 @@ void changes_reply(struct rpc_call *call, const struct feed *feed, struct feed_b
                    Puku__ReadChangesReply *reply);
 
 /* cursors.c: feeds that a reply left unfinished. To open one again would only cost time, so they
- * are closed when idle, or when they take too much memory. */
+ * are closed when idle, or when they take too much memory. Each belongs to its user. */
 
 /* Takes over a feed that was opened by spec, at whatever position. */
-void cursors_keep(struct shard *shard, struct feed *feed, const struct feed_spec *spec);
+void cursors_keep(struct shard *shard, struct feed *feed, const struct feed_spec *spec,
+                  const char *user);
 /* Hands over a feed that gives what feed_open would, though perhaps not as far; or gives NULL. */
 struct feed *cursors_take(struct shard *shard, const struct tablet *tablet,
-                          const struct feed_spec *spec);
+                          const struct feed_spec *spec, const char *user);
 void cursors_drop(struct shard *shard, const struct tablet *tablet);

@@ -18,6 +18,7 @@ struct scan_call {
     const Puku__AggregateRequest *aggregate; /* If that holds the new scan... */
     struct aggregation aggregation; /* ...and what it asks, once the request has been read. */
     struct id scanner;
+    struct id table; /* Once its tablet or scanner has been found. */
     uint32_t sequence;
     size_t batch_bytes;
     bool close;
@@ -83,10 +84,10 @@ struct scan_source {
     bool is_ordered;
 };
 
-/* Takes over source, and answers call with the first batch. */
+/* Takes over source and a place in the quota of scanners, and answers call with the first batch. */
 void scan_start(struct shard *shard, struct scan_source source, struct scan_call *call);
 void scan_continue(struct shard *shard, struct scan_call *call);
-MUST_USE struct error *scan_keep_alive(struct shard *shard, struct id id, const char *user);
+MUST_USE struct error *scan_keep_alive(struct shard *shard, struct id id, struct rpc_call *call);
 
 /* point.c */
 
@@ -132,7 +133,8 @@ void scan_refuse(struct scan_call *call, Kudu__TabletError__Code code, struct er
 /* Takes over the reply to call, which has yet to be answered. It is kept for as long as an idle
  * scanner would be, or until newer ones need the room. */
 void replays_keep(struct shard *shard, const struct scan_call *call, struct scan_reply *reply);
-const struct scan_reply *replays_find(struct shard *shard, const struct scan_call *call);
+/* Sets the call's table if it finds one. */
+const struct scan_reply *replays_find(struct shard *shard, struct scan_call *call);
 void replays_drop(struct shard *shard, const struct scan_call *call); /* That of its scanner. */
 /* The same, but the scanner's empty batch gets the memory of the reply's columns. */
 void replays_recycle(struct shard *shard, const struct scan_call *call, struct batch *batch);

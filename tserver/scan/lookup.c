@@ -57,6 +57,7 @@ static struct error *read_request(struct lookup *lookup) {
 static struct error *confirm(struct lookup *lookup) {
     struct replica *replica;
     TRY(replica_find(lookup->shard, lookup->id, true, &replica));
+    TRY(replica_vet(replica, lookup->call));
     TRY(scan_admit(lookup->shard));
     raft_group_read(replica->group, NULL, scan_confirm_deadline_ms(lookup->shard, lookup->call),
                     lookup_resume, lookup);

@@ -5,7 +5,6 @@
 #include "tserver/scan/internal.h"
 
 enum {
-    MAX_SCANS_PER_SHARD = 10000,
     CONFIRM_MS = 3000,           /* A client is then told "too busy", and comes back. */
     CONFIRM_CHECKSUM_MS = 30000, /* Kudu's tool does not. */
 };
@@ -85,9 +84,14 @@ static struct error *open_scanner(struct opening *opening) {
         opening->call->batch_bytes = MAX(opening->call->batch_bytes, MIB);
     }
     struct scan_source source;
-    TRY(open_source(opening, replica->tablet, &spec, &source));
-    scan_start(opening->shard, source, opening->call);
-    return NULL;
+    struct scanner_quota *quota = &opening->shard->tserver->scanners;
+    TRY(scanner_quota_take(quota, opening->call->rpc->user));
+    struct error *err = open_source(opening, replica->tablet, &spec, &source);
+    if (err)
+        scanner_quota_return(quota, opening->call->rpc->user);
+    else
+        scan_start(opening->shard, source, opening->call);
+    return err;
 }
 
 static void on_confirmed(void *arg, struct error *err) {
@@ -113,14 +117,14 @@ uint64_t scan_confirm_deadline_ms(const struct shard *shard, const struct rpc_ca
 }
 
 static struct error *confirm_snapshot(struct opening *opening) {
-    const struct scan_call *call = opening->call;
+    struct scan_call *call = opening->call;
     const Kudu__NewScan *request = call->new_scan;
     struct shard *shard = opening->shard;
     struct replica *replica;
     TRY(replica_find(shard, opening->tablet, !call->is_checksum, &replica));
+    TRY(replica_vet(replica, call->rpc));
+    call->table = tablet_spec(replica->tablet)->table_id;
     TRY(call->is_checksum ? pressure_admit_scan(shard->tserver) : scan_admit(shard));
-    if (map_count(&shard->scans) >= MAX_SCANS_PER_SHARD)
-        return error_new(ERR_BUSY, "too many scanners are open");
 
     opening->blame = KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT;
     opening->snapshot =

@@ -6,7 +6,7 @@ enum { MAX_KEPT_BYTES = 128 << 20 }; /* On a server, and at most a quarter of it
 
 struct replay {
     struct shard *shard;
-    struct id scanner;
+    struct id scanner, table;
     uint32_t sequence;
     char *user;
     struct scan_reply *reply;
@@ -38,7 +38,7 @@ static void make_room(struct shard *shard, size_t bytes) {
 void replays_keep(struct shard *shard, const struct scan_call *call, struct scan_reply *reply) {
     size_t bytes = sizeof(struct replay) + reply->arena.footprint + reply->sidecars.footprint;
     make_room(shard, bytes);
-    struct replay *replay = NEW(struct replay, shard, call->scanner, call->sequence,
+    struct replay *replay = NEW(struct replay, shard, call->scanner, call->table, call->sequence,
                                 xstrdup(call->rpc->user), reply, .bytes = bytes);
     CHECK(!map_put(&shard->replays, id_slice(&replay->scanner), replay));
     shard->replay_bytes += bytes;
@@ -54,9 +54,11 @@ static struct replay *replay_of(struct shard *shard, const struct scan_call *cal
     return is_own ? replay : NULL;
 }
 
-const struct scan_reply *replays_find(struct shard *shard, const struct scan_call *call) {
+const struct scan_reply *replays_find(struct shard *shard, struct scan_call *call) {
     struct replay *replay = replay_of(shard, call);
-    return replay && replay->sequence == call->sequence ? replay->reply : NULL;
+    if (!replay || replay->sequence != call->sequence) return NULL;
+    call->table = replay->table;
+    return replay->reply;
 }
 
 void replays_drop(struct shard *shard, const struct scan_call *call) {

@@ -1,5 +1,6 @@
 /* Open scans: their batches, their sequence numbers and their expiry. */
 #include "tserver/damage.h"
+#include "tserver/grants.h"
 #include "tserver/scan.h"
 #include "tserver/scan/internal.h"
 
@@ -13,7 +14,7 @@ enum {
 };
 
 struct scan {
-    struct id id;
+    struct id id, table;
     struct shard *shard;
     struct scan_source source;
     struct fold *fold; /* If it is an aggregate. */
@@ -46,6 +47,7 @@ static void scan_end(void *arg) {
     batch_release(&scan->batch);
     buffer_release(&scan->resumed_key);
     scan_reply_free(scan->reply);
+    scanner_quota_return(&scan->shard->tserver->scanners, scan->user);
     free(scan->user);
     free(scan);
 }
@@ -209,8 +211,9 @@ static void serve_batch(struct scan *scan, struct scan_call *call) {
 }
 
 void scan_start(struct shard *shard, struct scan_source source, struct scan_call *call) {
-    struct scan *scan = NEW(struct scan, .id = id_random(shard->env), .shard = shard,
-                            .source = source, .user = xstrdup(call->rpc->user), .more = true);
+    struct scan *scan =
+        NEW(struct scan, .id = id_random(shard->env), .table = call->table, .shard = shard,
+            .source = source, .user = xstrdup(call->rpc->user), .more = true);
     scanner_init_batch(source.scanner, &scan->batch);
     if (call->aggregate)
         scan->fold =
@@ -238,7 +241,13 @@ static void close_scan(struct shard *shard, struct scan *scan, struct scan_call 
     replays_drop(shard, call);
     if (scan) scan->closing = true;
     if (scan && !scan->call) scan_end(scan);
-    rpc_call_reply(call->rpc, NULL);
+}
+
+/* A user whose grant has gone loses the scanner. One who cannot be judged just now keeps it. */
+static void deny(struct shard *shard, struct scan *scan, struct scan_call *call,
+                 struct error *err) {
+    if (err->code == ERR_DENIED) close_scan(shard, scan, call);
+    scan_refuse(call, scan_blame(err, KUDU__TABLET_ERROR__CODE__UNKNOWN), err);
 }
 
 /* A client waits for its latest attempt, so one repeat is enough. */
@@ -260,8 +269,17 @@ void scan_continue(struct shard *shard, struct scan_call *call) {
     if (scan && call->is_checksum != (scan->source.presentation.form == AS_CHECKSUM)) scan = NULL;
     const struct scan_reply *kept = replays_find(shard, call);
     bool is_repeat = scan && call->sequence > 0 && call->sequence + 1 == scan->next_sequence;
-    if (call->close && call->batch_bytes == 0) {
+    if (scan) call->table = scan->table;
+    bool only_closes = call->close && call->batch_bytes == 0;
+    struct error *denial = (scan || kept) && !only_closes
+                               ? shard_vet(shard, call->rpc, RIGHT_READ, call->table)
+                               : NULL;
+    if (denial) {
+        deny(shard, scan, call, denial);
+    } else if (only_closes) {
         close_scan(shard, scan, call);
+        call->rpc->is_vetted = true; /* Anyone may close their own. */
+        rpc_call_reply(call->rpc, NULL);
     } else if (kept) {
         if (scan) renew(scan);
         scan_reply_send(kept, call);
@@ -282,9 +300,10 @@ void scan_continue(struct shard *shard, struct scan_call *call) {
     }
 }
 
-struct error *scan_keep_alive(struct shard *shard, struct id id, const char *user) {
-    struct scan *scan = find_scan(shard, id, user);
+struct error *scan_keep_alive(struct shard *shard, struct id id, struct rpc_call *call) {
+    struct scan *scan = find_scan(shard, id, call->user);
     if (!scan) return expired(id);
+    TRY(shard_vet(shard, call, RIGHT_READ, scan->table));
     if (!scan->call) renew(scan);
     return NULL;
 }

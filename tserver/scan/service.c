@@ -80,7 +80,11 @@ static void handle_aggregate(void *arg, struct rpc_call *rpc) {
 static void keep_alive_on_shard(void *arg, struct rpc_call *call) {
     struct id id = scanner_id(((const Kudu__KeepAliveRequest *)call->request)->scanner_id);
     Kudu__KeepAliveReply reply = KUDU__KEEP_ALIVE_REPLY__INIT;
-    struct error *err = scan_keep_alive(shard_of(arg, id), id, call->user);
+    struct error *err = scan_keep_alive(shard_of(arg, id), id, call);
+    if (error_is(err, ERR_UNAVAILABLE)) {
+        rpc_call_fail(call, err);
+        return;
+    }
     if (err)
         reply.error =
             tablet_error_to_pb(KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED, err, &call->arena);

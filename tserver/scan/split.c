@@ -70,6 +70,7 @@ static struct error *start(struct splitting *self) {
     struct split_spec *spec = &self->spec;
     struct replica *replica;
     TRY(replica_find(self->shard, self->id, false, &replica));
+    TRY(replica_vet(replica, self->call));
     self->tablet = tablet_ref(replica->tablet);
     spec->schema = tablet_schema(self->tablet);
     spec->target_bytes = request->target_bytes;

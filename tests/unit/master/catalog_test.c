@@ -299,6 +299,63 @@ static void test_checkpoints_change_nothing(void **state UNUSED) {
     assert_true(map_count(&steady.tables) > 0 && map_count(&steady.dropped) > 0);
 }
 
+/* A level of 0 revokes. */
+static struct error *set_grant(struct catalog *catalog, char *user, enum right level) {
+    Puku__Grant grant = PUKU__GRANT__INIT;
+    grant.user = user;
+    grant.tables = "t*";
+    if (level) PB_SET(&grant, level, (Puku__Grant__Level)level);
+    TRY(grants_check_room(&catalog->grants, &grant));
+    struct buffer command BUFFER = {0};
+    command_set_grant(&grant, &command);
+    return catalog_apply(catalog, buffer_slice(&command));
+}
+
+static struct error *claim(struct catalog *catalog, const char *user) {
+    struct buffer command BUFFER = {0};
+    command_claim_consumer((struct id){{1}}, "search", user, &command);
+    return catalog_apply(catalog, buffer_slice(&command));
+}
+
+static void test_grants_and_owners_are_kept(void **state UNUSED) {
+    struct catalog catalog CATALOG = {.now = 1}, restarted CATALOG = {0};
+    struct buffer commit BUFFER = {0}, image BUFFER = {0};
+    assert_ok(create(&catalog, 1, "t"));
+    assert_ok(set_grant(&catalog, "ada", RIGHT_ADMIN));
+    assert_ok(set_grant(&catalog, "bob", RIGHT_READ));
+    assert_ok(set_grant(&catalog, "ada", RIGHT_WRITE));
+    assert_ok(set_grant(&catalog, "bob", 0));
+    assert_fails(set_grant(&catalog, "bob", 0), ERR_NOT_FOUND, "has no grant");
+    assert_ok(claim(&catalog, "ada"));
+    assert_fails(claim(&catalog, "bob"), ERR_BUSY, "first");
+    command_commit_consumer((struct id){{1}},
+                            &(struct commit){slice_of_text("search"), .timestamp = 7}, &commit);
+    assert_ok(catalog_apply(&catalog, buffer_slice(&commit)));
+
+    catalog_encode(&catalog, &image);
+    assert_ok(catalog_decode(&(struct reader){.rest = buffer_slice(&image)}, &restarted));
+    assert_int_equal(map_count(&restarted.grants.all), 1);
+    const Puku__Grant *grant =
+        LIST_PEEK(&restarted.grants.all.entries, struct map_entry, order)->value;
+    assert_true(strcmp(grant->user, "ada") == 0 && strcmp(grant->tables, "t*") == 0);
+    assert_int_equal(grant->level, RIGHT_WRITE);
+    const struct consumer *consumer;
+    assert_ok(holds_find(&table_of(&restarted, 1)->holds, slice_of_text("search"), &consumer));
+    assert_true(consumer->timestamp == 7 && strcmp(consumer->owner, "ada") == 0);
+}
+
+static void test_grants_are_bounded(void **state UNUSED) {
+    struct catalog catalog CATALOG = {0};
+    for (int i = 0; i < GRANTS_MAX; i++) {
+        char *user AUTO_FREE = xformat("%d", i);
+        assert_ok(set_grant(&catalog, user, RIGHT_READ));
+    }
+    assert_fails(set_grant(&catalog, "ada", RIGHT_READ), ERR_INVALID, "at most 10000 grants");
+    assert_ok(set_grant(&catalog, "7", RIGHT_WRITE));
+    assert_ok(set_grant(&catalog, "7", 0));
+    assert_ok(set_grant(&catalog, "ada", RIGHT_READ));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_life_of_a_table),
@@ -308,6 +365,8 @@ int main(void) {
         cmocka_unit_test(test_the_first_format_is_read),
         cmocka_unit_test(test_modes_moves_and_licences_are_kept),
         cmocka_unit_test(test_checkpoints_change_nothing),
+        cmocka_unit_test(test_grants_and_owners_are_kept),
+        cmocka_unit_test(test_grants_are_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

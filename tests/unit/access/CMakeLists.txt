@@ -1,0 +1,1 @@
+puku_unit_tests(puku_master puku_tserver puku_sim)
