@@ -597,7 +597,13 @@ static void hang_up(struct connection *connection, struct error *err) {
     unlist(connection);
     owe_answer(connection);
     deliver(connection, error_frame(negotiating ? CALL_NEGOTIATION : CALL_UNKNOWN, details, err));
-    close_soon(connection, HANG_UP_MS);
+    /* A fellow does not wait to be accepted. To close with its calls unread would reset the
+     * connection, and it would never learn why. */
+    if (connection->negotiation.proof == PROOF_CERTIFICATE &&
+        details.code == KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED)
+        env_timer_start(connection->env, &connection->timer, HANG_UP_MS, on_time_up, connection);
+    else
+        close_soon(connection, HANG_UP_MS);
 }
 
 static void on_negotiation_overdue(void *arg) {

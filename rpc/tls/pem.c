@@ -4,6 +4,8 @@
 #include <openssl/pem.h>
 #include <time.h>
 
+#include "base/text.h"
+
 void certificate_release(X509 **certificate) {
     X509_free(*certificate);
 }
@@ -34,6 +36,7 @@ static bool is_pem(struct slice bytes) {
 static BIO *open_lines(struct slice text) {
     BIO *lines = BIO_new(BIO_s_mem());
     CHECK(lines);
+    slice_skip(&text, "\xef\xbb\xbf");
     for (size_t start = 0, end = 0; start < text.size; start = ++end) {
         while (start < text.size && (text.data[start] == ' ' || text.data[start] == '\t')) start++;
         for (end = start; end < text.size && text.data[end] != '\n' && text.data[end] != '\r';)

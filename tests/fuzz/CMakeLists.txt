@@ -23,7 +23,7 @@ function(puku_fuzz_target name)
     endif()
 endfunction()
 
-puku_fuzz_target(frames puku_rpc sim_test_helpers)
+puku_fuzz_target(frames rpc_test_helpers)
 puku_fuzz_target(row_ops fuzz_tablet)
 puku_fuzz_target(log puku_raft)
 puku_fuzz_target(rowset disk_test_helpers)

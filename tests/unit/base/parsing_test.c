@@ -2,6 +2,7 @@
 #include "base/alloc.h"
 #include "base/checksum.h"
 #include "base/id.h"
+#include "base/ip.h"
 #include "base/log.h"
 #include "base/timestamp.h"
 #include "base/utf8.h"
@@ -103,11 +104,37 @@ static void test_a_logged_name_cannot_forge_a_line(void **state UNUSED) {
     assert_string_equal((char *)lines.data, "drop: table: a?b");
 }
 
+static void test_subnets(void **state UNUSED) {
+    static const struct {
+        const char *subnet, *inside, *outside;
+    } cases[] = {
+        {"10.1.0.0/16", "10.1.255.255", "10.2.0.0"},
+        {"10.1.0.128/25", "::ffff:10.1.0.128", "10.1.0.127"},
+        {"10.1.0.1", "10.1.0.1", "10.1.0.0"},
+        {"0.0.0.0/0", "255.0.0.1", "::1"},
+        {"::/0", "::1", "10.0.0.1"},
+        {"fd00::/8", "fdff::1", "fe00::"},
+    };
+    struct subnet subnet;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct ip inside, outside;
+        assert_ok(subnet_parse(cases[i].subnet, &subnet));
+        assert_true(ip_parse(cases[i].inside, &inside) && ip_parse(cases[i].outside, &outside));
+        if (!subnet_contains(&subnet, inside) || subnet_contains(&subnet, outside) ||
+            subnet_contains(&subnet, (struct ip){0}))
+            FAIL("%s", cases[i].subnet);
+    }
+    static const char *const bad[] = {"", "db1/8", "10/8", "10.0.0.0/", "10.0.0.0/33", "::/-1"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_fails(subnet_parse(bad[i], &subnet), ERR_INVALID, "is not a subnet");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_reader_gives_back_what_was_put_and_notices_every_cut),
         cmocka_unit_test(test_a_count_cannot_exceed_the_bytes_left),
         cmocka_unit_test(test_addresses),
+        cmocka_unit_test(test_subnets),
         cmocka_unit_test(test_ids_are_32_hex_digits),
         cmocka_unit_test(test_a_timestamp_reads_as_utc),
         cmocka_unit_test(test_utf8),

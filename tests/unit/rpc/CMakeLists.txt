@@ -1,1 +1,1 @@
-puku_unit_tests(puku_rpc puku_sim)
+puku_unit_tests(puku_rpc puku_sim sim_test_helpers)

@@ -1,12 +1,6 @@
 /* A channel and a server together. */
 #include "tests/unit/rpc/rig.h"
 
-static struct slice noise(struct rig *rig, size_t size) {
-    uint8_t *bytes = arena_alloc(&rig->arena, size + 8);
-    for (size_t i = 0; i < size; i += 8) store_u64(bytes + i, random_next(sim_random(rig->sim)));
-    return slice_of(bytes, size);
-}
-
 static struct error *call(struct rig *rig, const struct rpc_method *method,
                           struct rpc_options options) {
     struct outcome outcome;
@@ -25,7 +19,7 @@ static bool send_text(struct rig *rig, const char *text) {
 static void test_frames_of_many_sizes_round_trip(void **state) {
     static const size_t sizes[] = {0, 1, 127, 16384, 65500, 65536, 262144, 262145, 5000000};
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
-        assert_ok(rig_echo(*state, noise(*state, sizes[i])));
+        assert_ok(rig_echo(*state, rig_noise(*state, sizes[i])));
 }
 
 static void test_replies_find_their_calls(void **state) {
@@ -59,16 +53,16 @@ static void test_full_budget_stops_only_ordinary_calls(void **state) {
     struct rig *rig = *state;
     rig->budget.limit = 4 * MIB;
     budget_charge(&rig->budget, 3 * MIB);
-    assert_fails(rig_echo(rig, noise(rig, 2 * MIB)), ERR_BUSY, "too busy");
-    assert_fails(rig_echo(rig, noise(rig, 5 * MIB)), ERR_INVALID, "over the limit");
-    assert_ok(rig_echo(rig, noise(rig, 100)));
+    assert_fails(rig_echo(rig, rig_noise(rig, 2 * MIB)), ERR_BUSY, "too busy");
+    assert_fails(rig_echo(rig, rig_noise(rig, 5 * MIB)), ERR_INVALID, "over the limit");
+    assert_ok(rig_echo(rig, rig_noise(rig, 100)));
     budget_charge(&rig->budget, MIB);
-    assert_fails(rig_echo(rig, noise(rig, 100)), ERR_BUSY, "too busy");
+    assert_fails(rig_echo(rig, rig_noise(rig, 100)), ERR_BUSY, "too busy");
     assert_true(send_text(rig, "vote"));
     assert_ok(call(rig, &RPC_IDENTIFY, (struct rpc_options){0}));
     assert_slice_equal(buffer_slice(&rig->messages), slice_of_text("<vote"));
     budget_refund(&rig->budget, 4 * MIB);
-    assert_ok(rig_echo(rig, noise(rig, 2 * MIB)));
+    assert_ok(rig_echo(rig, rig_noise(rig, 2 * MIB)));
     assert_int_equal(rig->losses, 0);
 }
 
@@ -78,7 +72,7 @@ static void test_timeout_leaves_the_channel_usable(void **state) {
                  "did not answer Scan");
     assert_int_not_equal(rig->held.items[0]->deadline_ms, UINT64_MAX);
     rpc_call_reply(rig->held.items[--rig->held.count], NULL);
-    assert_ok(rig_echo(rig, noise(rig, 10)));
+    assert_ok(rig_echo(rig, rig_noise(rig, 10)));
     assert_int_equal(rig->losses, 0);
 }
 
@@ -88,7 +82,7 @@ static void test_call_outlives_its_connection(void **state) {
     struct rpc_call *held = rig_hold(rig, &outcome);
     sim_reset_streams(rig->client_machine);
     assert_fails(rig_wait(&outcome), ERR_NETWORK, "lost server:7050");
-    assert_ok(rig_echo(rig, noise(rig, 10)));
+    assert_ok(rig_echo(rig, rig_noise(rig, 10)));
     assert_int_equal(rig->losses, 1);
     assert_string_equal(held->user, "ada");
     rpc_call_reply(held, NULL);
@@ -135,7 +129,7 @@ static void test_closing_a_pool_cancels_its_calls(void **state) {
     struct rpc_pool pool = {.env = rig->env, .user = "ada"};
     struct outcome running, late;
     rig->channel = rpc_pool_get(&pool, &(struct address){"server", 1});
-    assert_fails(rig_echo(rig, noise(rig, 1)), ERR_NETWORK, "could not reach server:1");
+    assert_fails(rig_echo(rig, rig_noise(rig, 1)), ERR_NETWORK, "could not reach server:1");
     rig->channel = rpc_pool_get(&pool, &rig->address);
     assert_ptr_equal(rig->channel, rpc_pool_get(&pool, &rig->address));
     struct rpc_call *held = rig_hold(rig, &running);

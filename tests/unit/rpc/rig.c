@@ -24,6 +24,10 @@ static void on_identify(void *arg UNUSED, struct rpc_call *call) {
     rpc_call_reply(call, &reply);
 }
 
+static void on_keep_alive(void *arg UNUSED, struct rpc_call *call) {
+    rpc_call_reply(call, NULL);
+}
+
 static void on_raft(void *arg, struct rpc_call *call) {
     struct rig *rig = arg;
     if (call->sidecar_count == 1) put_bytes(&rig->messages, call->sidecars[0].bytes);
@@ -37,10 +41,8 @@ static void on_lost(void *arg, struct error *err) {
 
 int rig_setup(void **state) {
     static const struct rpc_handler handlers[] = {
-        {&RPC_WRITE, on_write},
-        {&RPC_SCAN, on_scan},
-        {&RPC_IDENTIFY, on_identify},
-        {&RPC_RAFT, on_raft},
+        {&RPC_WRITE, on_write},           {&RPC_SCAN, on_scan}, {&RPC_IDENTIFY, on_identify},
+        {&RPC_KEEP_ALIVE, on_keep_alive}, {&RPC_RAFT, on_raft},
     };
     struct rig *rig =
         NEW(struct rig, .sim = sim_new(7), .budget = {.limit = GIB}, .address = {"server", 7050});
@@ -49,6 +51,7 @@ int rig_setup(void **state) {
     rig->server_env = sim_boot(rig->server_machine);
     rig->env = sim_boot(rig->client_machine);
     rig->server = rpc_server_new(rig->server_env, &rig->budget);
+    rpc_server_guard(rig->server, &rig->gate);
     rpc_server_add(rig->server, handlers, COUNT_OF(handlers), TSERVER_FEATURE_COLUMNAR, rig);
     assert_ok(rpc_server_listen(rig->server, &rig->address));
     rpc_server_serve(rig->server);
@@ -104,6 +107,12 @@ void rig_start(struct rig *rig, const struct rpc_method *method, const void *req
 struct error *rig_wait(struct outcome *outcome) {
     assert_true(sim_run_until(outcome->rig->sim, &outcome->done, 30000));
     return outcome->err;
+}
+
+struct slice rig_noise(struct rig *rig, size_t size) {
+    uint8_t *bytes = arena_alloc(&rig->arena, size + 8);
+    for (size_t i = 0; i < size; i += 8) store_u64(bytes + i, random_next(sim_random(rig->sim)));
+    return slice_of(bytes, size);
 }
 
 struct error *rig_echo(struct rig *rig, struct slice rows) {

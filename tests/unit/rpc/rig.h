@@ -8,12 +8,14 @@
 #include "tests/unit/rpc/hex.h"
 
 /* The server answers Write, from its other loop, with the rows as sidecar 0 and the request's
- * sequence as the timestamp. It holds each Scan, answers Identify, and records Raft messages. */
+ * sequence as the timestamp. It holds each Scan, answers Identify and ScannerKeepAlive, and records
+ * Raft messages. */
 struct rig {
     struct sim *sim;
     struct sim_machine *server_machine, *client_machine;
     struct env *server_env, *env;
     struct budget budget;
+    struct gate gate;
     struct address address;
     struct rpc_server *server;
     struct rpc_channel *channel;
@@ -39,6 +41,7 @@ struct outcome {
 void rig_start(struct rig *rig, const struct rpc_method *method, const void *request,
                struct rpc_options options, struct outcome *outcome);
 MUST_USE struct error *rig_wait(struct outcome *outcome);
+struct slice rig_noise(struct rig *rig, size_t size);
 /* Writes rows, and checks that the same come back. */
 MUST_USE struct error *rig_echo(struct rig *rig, struct slice rows);
 struct rpc_call *rig_hold(struct rig *rig, struct outcome *outcome); /* Starts a Scan. */

@@ -39,6 +39,8 @@ static void test_bad_frames_get_an_error(void **state) {
         {"474554202f", "version 9", true},
         {"68727063090000" WRITE, "before negotiation", true},
         {"68727063090000 7fffffff 0b18dfffffffffffffffff01 eeffffff07", "too big", true},
+        {"68727063090000 0000040f 0b18dfffffffffffffffff01 8108", "the limit is 1024", true},
+        {OFFER "00010010 0b18dfffffffffffffffff01 818004", "the limit is 65536", true},
         {OFFER "00000018 0b18dfffffffffffffffff01 0b 1002 22071205504c41494e", "a user", true},
         {OFFER "0000000f 0b18dfffffffffffffffff01 02 1002", "other than PLAIN", true},
         {GREETING "00000000", "do not add up", true},
@@ -91,9 +93,84 @@ static void test_stalled_peers_cost_little_and_are_closed(void **state) {
     raw_send(rig, &stalled, from_hex(&rig->arena, GREETING "02000032" WRITE_HEADER "80808010 0a"));
     assert_in_range(budget_used(&rig->budget), 1, MIB); /* Of the 32 MiB announced. */
     assert_true(sim_run_until(rig->sim, &silent.closed, 11000));
-    assert_true(sim_run_until(rig->sim, &stalled.closed, 140000));
+    assert_true(sim_run_until(rig->sim, &stalled.closed, 31000));
+    assert_true(received_text(&silent, "took over 10 s"));
     raw_close(rig, &silent);
     raw_close(rig, &stalled);
+}
+
+static void test_dripping_gains_nothing(void **state) {
+    static const char *const beginnings[] = {GREETING "02000032" WRITE_HEADER "80808010",
+                                             GREETING "00004000 8040"};
+    struct rig *rig = *state;
+    for (size_t i = 0; i < COUNT_OF(beginnings); i++) {
+        struct raw raw;
+        raw_open(rig, &raw);
+        raw_send(rig, &raw, from_hex(&rig->arena, beginnings[i]));
+        size_t seconds = 0;
+        for (; seconds < 100 && !raw.closed; seconds++, sim_run_for(rig->sim, 950))
+            raw_send(rig, &raw, slice_of_text("x"));
+        assert_in_range(seconds, 30, 41);
+        raw_close(rig, &raw);
+    }
+}
+
+static void test_a_steady_caller_stays_and_an_idle_one_goes(void **state) {
+    struct rig *rig = *state;
+    struct raw raw;
+    raw_open(rig, &raw);
+    struct slice write = from_hex(&rig->arena, WRITE), head = {write.data, 20};
+    raw_send(rig, &raw, from_hex(&rig->arena, GREETING));
+    for (size_t i = 0; i < 30; i++) { /* Every tick finds a frame unfinished. */
+        raw_send(rig, &raw, head);
+        sim_run_for(rig->sim, 9000);
+        raw_send(rig, &raw, slice_of(write.data + head.size, write.size - head.size));
+    }
+    assert_false(sim_run_until(rig->sim, &raw.closed, 89000));
+    assert_true(sim_run_until(rig->sim, &raw.closed, 12000));
+    raw_close(rig, &raw);
+}
+
+static void test_unread_replies_are_not_kept(void **state) {
+    struct rig *rig = *state;
+    struct outcome outcome;
+    struct rpc_call *held = rig_hold(rig, &outcome);
+    sim_pause(rig->client_machine, true);
+    rpc_call_attach_blob(held, (struct blob_slice){.bytes = rig_noise(rig, 4 * MIB)});
+    rpc_call_reply(held, NULL);
+    sim_run_for(rig->sim, 29000);
+    assert_true(budget_used(&rig->budget) >= 4 * MIB);
+    sim_run_for(rig->sim, 12000);
+    assert_int_equal(budget_used(&rig->budget), 0);
+    sim_pause(rig->client_machine, false);
+    assert_fails(rig_wait(&outcome), ERR_NETWORK, "lost");
+}
+
+static void test_silent_strangers_keep_nobody_out(void **state) {
+    struct rig *rig = *state;
+    enum { COUNT = RPC_MAX_NEGOTIATING + 100 };
+    struct raw *strangers = ARENA_NEW(&rig->arena, struct raw, COUNT);
+    for (size_t i = 0; i < COUNT; i++) raw_open(rig, &strangers[i]);
+    sim_run_for(rig->sim, 1000);
+    assert_ok(rig_echo(rig, slice_of_text("rows")));
+    size_t open = 0;
+    for (size_t i = 0; i < COUNT; i++) {
+        open += !strangers[i].closed;
+        assert_int_equal(strangers[i].closed, received_text(&strangers[i], "are negotiating"));
+    }
+    assert_in_range(open, RPC_MAX_NEGOTIATING - 100, RPC_MAX_NEGOTIATING);
+    for (size_t i = 0; i < COUNT; i++) raw_close(rig, &strangers[i]);
+}
+
+static void test_a_seat_is_free_again_when_its_client_leaves(void **state) {
+    struct rig *rig = *state;
+    rpc_server_limit(rig->server, 1);
+    struct raw seated;
+    raw_open(rig, &seated);
+    raw_send(rig, &seated, from_hex(&rig->arena, GREETING));
+    assert_fails(rig_echo(rig, slice_of_text("rows")), ERR_NETWORK, "--max-connections of 1");
+    raw_close(rig, &seated);
+    assert_ok(rig_echo(rig, slice_of_text("rows")));
 }
 
 int main(void) {
@@ -102,6 +179,11 @@ int main(void) {
         RIG_TEST(test_bad_frames_get_an_error),
         RIG_TEST(test_garbage_harms_no_other_connection),
         RIG_TEST(test_stalled_peers_cost_little_and_are_closed),
+        RIG_TEST(test_dripping_gains_nothing),
+        RIG_TEST(test_a_steady_caller_stays_and_an_idle_one_goes),
+        RIG_TEST(test_unread_replies_are_not_kept),
+        RIG_TEST(test_silent_strangers_keep_nobody_out),
+        RIG_TEST(test_a_seat_is_free_again_when_its_client_leaves),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
