@@ -32,6 +32,10 @@ size_t store_withhold_cache(struct store *store, size_t bytes) {
     return disk_cache_withhold(store->cache, bytes);
 }
 
+struct disk_cache_stats store_cache_stats(struct store *store) {
+    return disk_cache_stats(store->cache);
+}
+
 void store_free(struct store *store) {
     disk_cache_free(store->cache);
     schemas_release(&store->schemas);

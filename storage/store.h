@@ -4,6 +4,7 @@
 
 #include "base/budget.h"
 #include "base/env.h"
+#include "storage/disk/cache.h"
 
 struct store_options {
     /* Borrowed. Unflushed rows, deaths, retry records, scanners and maintenance tasks charge it,
@@ -22,4 +23,5 @@ struct store;
 struct store *store_new(struct env *env, const struct store_options *options);
 /* As disk_cache_withhold, for the block cache. */
 size_t store_withhold_cache(struct store *store, size_t bytes);
+struct disk_cache_stats store_cache_stats(struct store *store);
 void store_free(struct store *store); /* After its last tablet, scanner and task. */

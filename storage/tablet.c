@@ -271,6 +271,19 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
     return stats;
 }
 
+struct tablet_packing tablet_packing(struct tablet *tablet) {
+    struct tablet_packing packing = {0};
+    LOCK_SCOPE(&tablet->lock);
+    VEC_EACH (rowset, &tablet->view->rowsets) {
+        const struct file_rowset *file = as_file_rowset(*rowset);
+        uint64_t raw_size = file ? disk_rowset_raw_size(file->disk) : 0;
+        if (!raw_size) continue;
+        packing.raw_bytes += raw_size - disk_rowset_rows(file->disk) * sizeof(uint64_t);
+        packing.encoded_bytes += file->info.size;
+    }
+    return packing;
+}
+
 struct pinned_image {
     struct tablet_image image;
     struct tablet *tablet;

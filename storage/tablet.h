@@ -149,6 +149,14 @@ struct tablet_stats {
 
 struct tablet_stats tablet_stats(struct tablet *tablet);
 
+/* Of the files of rows that know their raw size (disk/rowset.h), dead versions included. Births are
+ * Puku's own, so they count only as part of the files. */
+struct tablet_packing {
+    uint64_t raw_bytes, encoded_bytes;
+};
+
+struct tablet_packing tablet_packing(struct tablet *tablet);
+
 /* Copying a replica. Write the files into an empty folder and sync them and the folder, then write
  * the manifest's bytes with tablet_write_manifest: tablet_open finds the tablet as of position. */
 

@@ -66,8 +66,12 @@ static void read_columns(struct reader *in, struct disk_rowset *rowset) {
 
 static void read_extras(struct reader *in, struct disk_rowset *rowset) {
     for (size_t count = read_count(in, 1 + EXTENT_MIN_SIZE); count > 0; count--) {
-        read_varint(in);
-        VEC_PUSH(&rowset->extras, read_extent(in, rowset));
+        uint64_t kind = read_varint(in);
+        struct extent extent = read_extent(in, rowset);
+        VEC_PUSH(&rowset->extras, extent);
+        if (kind != EXTRA_RAW_SIZE) continue;
+        in->overrun |= extent.size != sizeof rowset->raw_size;
+        rowset->raw_size_page = extent;
     }
 }
 

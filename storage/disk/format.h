@@ -15,7 +15,8 @@
  *     Bloom page    see bloom.h
  *
  * An extra is an aid that readers can do without, so they skip the kinds that they do not know, and
- * a new kind needs no new version. There are no kinds yet.
+ * a new kind needs no new version. Kind 1 is a page of one u64: the bytes of all cells, before they
+ * were encoded.
  *
  * Numbers are varints unless marked, and keys and bounds have their size before them. A star is an
  * extent: offset, size, checksum (u64). Header and trailer keep their form in every version.
@@ -44,6 +45,7 @@ enum {
     /* Far above any real one; a damaged size allocates no more. */
     FOOTER_MAX_SIZE = 4 * 1024 * 1024,
     BLOOM_BLOCKS = 16,
+    EXTRA_RAW_SIZE = 1,
 };
 
 struct stored_column {
@@ -64,6 +66,8 @@ struct disk_rowset {
     struct extent key_index;
     struct extent header, end; /* The latter is the footer and the trailer. */
     VEC(struct extent) extras;
+    struct extent raw_size_page; /* One of those, or zero. */
+    uint64_t raw_size;
     size_t key_count, column_count;
     struct stored_column *columns;
     uint16_t *by_id; /* Indexes into columns, in order of id. */

@@ -35,10 +35,19 @@ static struct error *read_footer(struct disk_rowset *rowset) {
     return footer_parse(slice_of(footer, size), rowset);
 }
 
+static struct error *read_raw_size(struct disk_rowset *rowset) {
+    const struct extent *page = &rowset->raw_size_page;
+    if (!page->size) return NULL;
+    TRY(cached_file_read(rowset->file, page->offset, &rowset->raw_size, sizeof rowset->raw_size));
+    if (checksum(slice_of(&rowset->raw_size, sizeof rowset->raw_size)) != page->checksum)
+        return error_new(ERR_CORRUPT, "the checksum of its raw size does not match");
+    return NULL;
+}
+
 struct error *disk_rowset_open(struct disk_cache *cache, const char *path,
                                struct disk_rowset **out) {
     struct disk_rowset *rowset = NEW(struct disk_rowset, .file = cached_file_new(cache, path));
-    struct error *err = read_footer(rowset);
+    struct error *err = read_footer(rowset) ?: read_raw_size(rowset);
     if (err)
         disk_rowset_close(rowset);
     else
@@ -66,6 +75,10 @@ uint32_t disk_rowset_rows(const struct disk_rowset *rowset) {
 
 uint64_t disk_rowset_size(const struct disk_rowset *rowset) {
     return rowset->size;
+}
+
+uint64_t disk_rowset_raw_size(const struct disk_rowset *rowset) {
+    return rowset->raw_size;
 }
 
 struct slice disk_rowset_first_key(const struct disk_rowset *rowset) {

@@ -35,6 +35,9 @@ void disk_rowset_close(struct disk_rowset *rowset);
 /* Pointers in these results last until the close. */
 uint32_t disk_rowset_rows(const struct disk_rowset *rowset); /* At least 1. */
 uint64_t disk_rowset_size(const struct disk_rowset *rowset); /* Of the file, in bytes. */
+/* Of its cells before encoding: each string's length, and each other cell's width, NULL or not. It
+ * is 0 for a file from before this was recorded. */
+uint64_t disk_rowset_raw_size(const struct disk_rowset *rowset);
 struct slice disk_rowset_first_key(const struct disk_rowset *rowset);
 struct slice disk_rowset_last_key(const struct disk_rowset *rowset);
 /* NULL if the file has no such column. */

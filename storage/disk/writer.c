@@ -24,6 +24,7 @@ struct disk_writer {
     struct buffer unwritten;
 
     uint32_t rows;
+    uint64_t raw_size;
     size_t key_count, column_count;
     struct column_writer *columns;
     size_t next_column; /* 0 between runs. */
@@ -177,6 +178,8 @@ static struct error *add_cells(struct disk_writer *writer, struct vector *cells)
     struct vector *block = &column->block;
     CHECK(cells->count == writer->keys.count);
     writer->next_column = (writer->next_column + 1) % writer->column_count;
+    size_t width = physical_width(cells->physical);
+    writer->raw_size += width ? cells->count * width : cells->bytes.size;
 
     size_t done = block->count ? MIN(cells->count, BLOCK_ROWS - block->count) : 0;
     vector_append_range(block, cells, 0, done);
@@ -237,6 +240,14 @@ static struct error *write_column_index(struct disk_writer *writer, struct colum
     return seal_page(writer, start, footer);
 }
 
+static struct error *write_extras(struct disk_writer *writer, struct buffer *footer) {
+    put_varint(footer, 1);
+    put_varint(footer, EXTRA_RAW_SIZE);
+    size_t start = writer->unwritten.size;
+    put_u64le(&writer->unwritten, writer->raw_size);
+    return seal_page(writer, start, footer);
+}
+
 static struct error *write_end(struct disk_writer *writer) {
     struct buffer footer CLEANUP(buffer_release) = {0};
     put_varint(&footer, writer->rows);
@@ -247,7 +258,7 @@ static struct error *write_end(struct disk_writer *writer) {
     put_varint(&footer, writer->column_count);
     for (size_t i = 0; i < writer->column_count; i++)
         TRY(write_column_index(writer, &writer->columns[i], &footer));
-    put_varint(&footer, 0); /* No extras. */
+    TRY(write_extras(writer, &footer));
     CHECK(footer.size <= FOOTER_MAX_SIZE);
 
     put_bytes(&writer->unwritten, buffer_slice(&footer));

@@ -93,34 +93,44 @@ static void test_a_newer_format_is_not_called_damage(void **state) {
     assert_fails(open_and_read_all(&victim), ERR_UNSUPPORTED, "version 2");
 }
 
-/* Ends the footer with one optional extent in place of none. */
-static void add_extra(struct victim *victim, struct extent extent) {
+/* Ends the footer with another extra in place of the raw size, whose page precedes it. */
+static void replace_extra(struct victim *victim, uint64_t kind, struct extent extent) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
     assert_ok(file_read(victim->file, 0, buffer_extend(&bytes, victim->size), victim->size));
     bytes.size -= TRAILER_SIZE;
     size_t start = bytes.size - load_u32(bytes.data + bytes.size);
-    assert_int_equal(bytes.data[--bytes.size], 0);
-    put_varint(&bytes, 1);
-    put_varint(&bytes, 77);
+    struct buffer old CLEANUP(buffer_release) = {0};
+    put_extent(&old, (struct extent){start - 8, 8, 0});
+    bytes.size -= old.size;
+    assert_int_equal(bytes.data[--bytes.size], EXTRA_RAW_SIZE);
+    put_varint(&bytes, kind);
     put_extent(&bytes, extent);
     struct slice footer = slice_of(bytes.data + start, bytes.size - start);
     uint64_t sum = checksum_seeded(footer, checksum(slice_of(bytes.data, HEADER_SIZE)));
     put_u32le(&bytes, (uint32_t)footer.size);
     put_u64le(&bytes, sum);
     assert_ok(file_write(victim->file, 0, buffer_slice(&bytes)));
+    assert_ok(file_truncate(victim->file, bytes.size));
+}
+
+static void test_a_raw_size_that_is_no_number_is_damage(void **state) {
+    struct victim victim CLEANUP(victim_release);
+    victim_init(&victim, *state);
+    replace_extra(&victim, EXTRA_RAW_SIZE, (struct extent){HEADER_SIZE, 10, 0});
+    assert_fails(open_and_read_all(&victim), ERR_CORRUPT, "footer is malformed");
 }
 
 static void test_an_unknown_extra_is_skipped(void **state) {
     struct victim victim CLEANUP(victim_release);
     victim_init(&victim, *state);
-    add_extra(&victim, (struct extent){HEADER_SIZE, 10, 0});
+    replace_extra(&victim, 77, (struct extent){HEADER_SIZE, 10, 0});
     assert_ok(open_and_read_all(&victim));
 }
 
 static void test_an_extra_outside_the_file_is_damage(void **state) {
     struct victim victim CLEANUP(victim_release);
     victim_init(&victim, *state);
-    add_extra(&victim, (struct extent){HEADER_SIZE, GIB, 0});
+    replace_extra(&victim, 77, (struct extent){HEADER_SIZE, GIB, 0});
     assert_fails(open_and_read_all(&victim), ERR_CORRUPT, "footer is malformed");
 }
 
@@ -129,6 +139,7 @@ int main(void) {
         cmocka_unit_test(test_a_flip_in_any_byte_is_reported),
         cmocka_unit_test(test_a_file_cut_anywhere_is_reported),
         cmocka_unit_test(test_a_newer_format_is_not_called_damage),
+        cmocka_unit_test(test_a_raw_size_that_is_no_number_is_damage),
         cmocka_unit_test(test_an_unknown_extra_is_skipped),
         cmocka_unit_test(test_an_extra_outside_the_file_is_damage),
     };
