@@ -9,6 +9,9 @@ enum log_level { LOG_DEBUG, LOG_INFO, LOG_WARN, LOG_ERROR, LOG_NONE };
 typedef void log_sink_fn(void *arg, enum log_level level, const char *line);
 
 void log_set_level(enum log_level lowest); /* LOG_INFO at first. */
+/* From now on, warnings and errors of one format are held to log_limit.h. It is for a process that
+ * is one server. */
+void log_limit_repeats(void);
 void log_set_sink(log_sink_fn *sink, void *arg);
 PRINTF(2, 3) void log_write(enum log_level level, const char *format, ...);
 /* Logs "<context>: <text>" and frees err. Does nothing for NULL. */
