@@ -87,7 +87,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     env_post(master->env, run, master);
     disks_observe(server->disks, NULL, NULL);
     catalog_rest_add(server->http, master);
-    metrics_add(server->http, master);
+    master_metrics_add(master);
     rpc_server_serve(server->rpc);
     http_server_serve(server->http);
     *out = master;

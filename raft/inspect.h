@@ -1,7 +1,16 @@
-/* inspect.h: looking into a host's log from outside its groups. Threads: any. */
+/* inspect.h: looking into a host and its log from outside its groups. Threads: any. */
 #pragma once
 
+#include "base/histogram.h"
 #include "raft/host.h"
+
+struct raft_stats {
+    uint64_t elections, elections_won; /* A pre-vote is none. */
+    uint64_t log_bytes, log_waiting_ms;
+    struct latencies syncs;
+};
+
+struct raft_stats raft_stats(struct raft_host *host);
 
 struct raft_log_end {
     uint64_t index, term;

@@ -15,10 +15,16 @@ typedef Puku__ActivityReply__Scan Scan;
 
 /* Sums */
 
+void latencies_add_pb(struct latencies *sum, const Puku__Latencies *pb) {
+    if (!pb) return;
+    for (size_t i = 0; i < pb->n_counts; i++)
+        sum->counts[MIN(i, HISTOGRAM_BUCKETS - 1)] += pb->counts[i];
+    sum->sum_us += pb->sum_us;
+}
+
 struct latencies latencies_from_pb(const Puku__Latencies *pb) {
-    struct latencies latencies = {.sum_us = pb ? pb->sum_us : 0};
-    for (size_t i = 0; pb && i < pb->n_counts; i++)
-        latencies.counts[MIN(i, HISTOGRAM_BUCKETS - 1)] += pb->counts[i];
+    struct latencies latencies = {0};
+    latencies_add_pb(&latencies, pb);
     return latencies;
 }
 
@@ -33,9 +39,8 @@ Puku__Latencies *latencies_to_pb(const struct latencies *latencies, struct arena
 }
 
 static void add_latencies(Puku__Latencies **sum, const Puku__Latencies *more, struct arena *arena) {
-    struct latencies total = latencies_from_pb(*sum), added = latencies_from_pb(more);
-    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) total.counts[i] += added.counts[i];
-    total.sum_us += added.sum_us;
+    struct latencies total = latencies_from_pb(*sum);
+    latencies_add_pb(&total, more);
     *sum = latencies_to_pb(&total, arena);
 }
 

@@ -24,4 +24,5 @@ void activity_merge(const Puku__ActivityRequest *request, const Puku__ActivityRe
 void rates_add(Puku__Rates *sum, const Puku__Rates *more);
 
 struct latencies latencies_from_pb(const Puku__Latencies *pb); /* NULL is none. */
+void latencies_add_pb(struct latencies *sum, const Puku__Latencies *pb);
 Puku__Latencies *latencies_to_pb(const struct latencies *latencies, struct arena *arena);

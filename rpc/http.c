@@ -30,6 +30,7 @@ struct route {
 struct http_server {
     struct env *env;
     const struct gate *gate;
+    uint64_t failed_authentications;
     bool is_on_loopback;
     struct list *readers; /* For each loop: its connections that are READING, longest first. */
     VEC(struct route) routes;
@@ -206,16 +207,20 @@ static bool is_secure(const struct http_server *server) {
 }
 
 /* A proxy may send the requests of many users on one connection, so each proves its own. */
-static struct error *identify(const struct gate *gate, struct http_call *call,
+static struct error *identify(struct http_server *server, struct http_call *call,
                               struct caller *caller) {
     static const char scheme[] = "Bearer ";
+    const struct gate *gate = server->gate;
     const char *given = http_call_header(call, "Authorization");
     if (!given || strncasecmp(given, scheme, strlen(scheme)) != 0 || !gate->check_jwt)
         return error_new(ERR_UNAUTHENTICATED,
                          "not authorized: send a token, as \"Authorization: Bearer TOKEN\"");
     struct error *err =
         gate->check_jwt(gate->arg, slice_trim(slice_of_text(given + strlen(scheme))), caller);
-    if (err && err->code != ERR_UNAVAILABLE) err->code = ERR_UNAUTHENTICATED;
+    if (err && err->code != ERR_UNAVAILABLE) {
+        err->code = ERR_UNAUTHENTICATED;
+        server->failed_authentications++;
+    }
     TRY(err);
     caller->kind = CALLER_USER;
     caller->proof = PROOF_JWT;
@@ -230,7 +235,7 @@ static struct error *admit(struct connection *connection, enum right right) {
                                          .peer = connection->caller.peer, .is_encrypted = secure};
     call->caller = &connection->caller;
     if (!secure || right == RIGHT_OPEN) return NULL;
-    TRY(identify(gate, call, &connection->caller));
+    TRY(identify(connection->server, call, &connection->caller));
     return gate->check_right ? gate->check_right(gate->access, call->caller, right) : NULL;
 }
 
@@ -476,6 +481,10 @@ struct error *http_server_listen(struct http_server *server, struct address *add
 
 void http_server_serve(struct http_server *server) {
     server->serving = true;
+}
+
+uint64_t http_server_failed_authentications(const struct http_server *server) {
+    return server->failed_authentications;
 }
 
 void http_server_free(struct http_server *server) {

@@ -49,6 +49,8 @@ void http_server_add(struct http_server *server, const char *prefix, enum right 
                      http_handler_fn *handle, void *arg);
 /* Takes the port; 0 is replaced by the one chosen. Requests get a 503 at first. */
 MUST_USE struct error *http_server_listen(struct http_server *server, struct address *address);
+/* On its loop: the requests whose token it has refused. One that has none is only being asked. */
+uint64_t http_server_failed_authentications(const struct http_server *server);
 void http_server_serve(struct http_server *server); /* Nothing may be added afterwards. */
 void http_server_free(struct http_server *server);  /* If it never listened, or env has stopped. */
 

@@ -8,6 +8,7 @@
  * 4. Negotiation's frames pass the outbox by, since the stream may turn to TLS between two. */
 #include "rpc/server.h"
 
+#include "base/histogram.h"
 #include "base/log.h"
 #include "base/mutex.h"
 #include "rpc/admin.h"
@@ -37,8 +38,9 @@ struct rpc_server {
     const struct gate *gate;
     VEC(struct route) routes;
     atomic_bool serving, draining;
-    atomic_size_t unfinished;  /* The sum of all connections' owed and unsent. */
-    struct budget seats;       /* Counts the connections of clients. */
+    atomic_size_t unfinished; /* The sum of all connections' owed and unsent. */
+    struct budget seats;      /* Counts the connections of clients. */
+    _Atomic uint64_t accepted, closed, turned_away, failed_authentications, refusals[ERR_LAST + 1];
     struct list negotiating[]; /* For each loop, oldest first. */
 };
 
@@ -247,8 +249,14 @@ void rpc_call_reply(struct rpc_call *call, const void *reply) {
     call_finish(self, answer);
 }
 
+void rpc_call_count_refusal(struct rpc_call *call, const struct error *err) {
+    struct rpc_server *server = CONTAINER_OF(call, struct call, public)->connection->server;
+    if (err->code <= ERR_LAST) counter_add(&server->refusals[err->code], 1);
+}
+
 void rpc_call_fail(struct rpc_call *call, struct error *err) {
     struct call *self = CONTAINER_OF(call, struct call, public);
+    rpc_call_count_refusal(call, err);
     CHECK(!call->method || call->method->reply);
     const void *denial = call->method ? denial_to_pb(call->method->reply, err, &call->arena) : NULL;
     if (denial) {
@@ -504,8 +512,9 @@ static struct error *unpack(struct connection *connection, struct call *call) {
     public->caller = &connection->negotiation.caller;
     public->user = public->caller->name;
     public->env = connection->env;
+    if (public->method->reply) public->arrived_us = env_now_us(connection->env);
     public->deadline_ms =
-        header->timeout_ms ? env_now_ms(connection->env) + header->timeout_ms : UINT64_MAX;
+        header->timeout_ms ? public->arrived_us / 1000 + header->timeout_ms : UINT64_MAX;
     return NULL;
 }
 
@@ -590,6 +599,8 @@ static void hang_up(struct connection *connection, struct error *err) {
     log_write(err->code == ERR_UNAUTHENTICATED || err->code == ERR_BUSY ? LOG_WARN : LOG_DEBUG,
               "refused a connection from %s: %s",
               ip_format(connection->negotiation.caller.peer).text, err->text);
+    if (err->code == ERR_UNAUTHENTICATED) connection->server->failed_authentications++;
+    if (err->code == ERR_BUSY) connection->server->turned_away++;
     bool negotiating = connection->negotiation.stage != STAGE_DONE;
     Kudu__RpcError details = KUDU__RPC_ERROR__INIT;
     PB_SET(&details, code, fatal_code(connection, err));
@@ -632,6 +643,7 @@ static void on_closed(void *arg, struct error *err) {
     unlist(connection);
     if (connection->has_seat) budget_refund(&connection->server->seats, 1);
     connection->stream = NULL;
+    connection->server->closed++;
     free_if_finished(connection);
 }
 
@@ -651,6 +663,7 @@ static void on_accept(void *arg, struct stream *stream) {
         (struct frame_reader){.handler = &frames, .arg = connection, .expect_preamble = true};
     env_timer_start(connection->env, &connection->timer, NEGOTIATION_MS, on_negotiation_overdue,
                     connection);
+    server->accepted++;
     use_stream(connection, stream);
 
     struct list *negotiating = negotiating_with(connection);
@@ -702,6 +715,16 @@ void rpc_server_drain(struct rpc_server *server) {
 
 bool rpc_server_is_drained(const struct rpc_server *server) {
     return server->unfinished == 0;
+}
+
+struct rpc_server_stats rpc_server_stats(const struct rpc_server *server) {
+    uint64_t closed = server->closed, accepted = server->accepted;
+    struct rpc_server_stats stats = {
+        accepted - closed, accepted, counter_read(&server->turned_away),
+        .failed_authentications = counter_read(&server->failed_authentications)};
+    for (size_t i = 0; i < COUNT_OF(stats.refusals); i++)
+        stats.refusals[i] = counter_read(&server->refusals[i]);
+    return stats;
 }
 
 void rpc_server_free(struct rpc_server *server) {

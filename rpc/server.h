@@ -28,6 +28,7 @@ struct rpc_call {
     /* If the method's right is a level: set by whoever has checked that against the table. A reply
      * to a user is withheld without it, unless it is an error. */
     bool is_vetted;
+    uint64_t arrived_us;  /* By env_now_us: when all of it had. 0 if it is one-way. */
     uint64_t deadline_ms; /* By env_now_ms; UINT64_MAX if there is none. */
     struct env *env;      /* The connection's loop. */
     struct arena arena;   /* Free for the handler to use, and to build the reply in. */
@@ -68,6 +69,16 @@ void rpc_server_drain(struct rpc_server *server);
 bool rpc_server_is_drained(const struct rpc_server *server);
 /* For a server that never listened, or whose env has stopped. */
 void rpc_server_free(struct rpc_server *server);
+
+/* Since the start, but for the first. */
+struct rpc_server_stats {
+    uint64_t connections, accepted, turned_away, failed_authentications;
+    uint64_t refusals[ERR_LAST + 1]; /* Calls that failed, by enum error_code. */
+};
+
+struct rpc_server_stats rpc_server_stats(const struct rpc_server *server); /* Any thread. */
+/* For a failure that will go in the reply's error field. rpc_call_fail counts its own. */
+void rpc_call_count_refusal(struct rpc_call *call, const struct error *err);
 
 /* Makes bytes the reply's next sidecar, without a copy, and returns its index. Leaves it empty. */
 int32_t rpc_call_attach(struct rpc_call *call, struct buffer *bytes);

@@ -85,19 +85,35 @@ uint64_t disk_reserve_bytes(const struct disk *disk) {
     return disk->reserve_bytes;
 }
 
+size_t disks_count(const struct disks *disks) {
+    return disks->count;
+}
+
+struct disk *disks_at(struct disks *disks, size_t index) {
+    CHECK(index < disks->count);
+    return &disks->items[index];
+}
+
+const char *disk_path(const struct disk *disk) {
+    return disk->path;
+}
+
+Puku__DiskReport *disk_report(struct disk *disk, struct arena *arena) {
+    Puku__DiskReport *report = pb_new(arena, &puku__disk_report__descriptor);
+    LOCK_SCOPE(&disk->mutex);
+    report->path = (char *)disk->path;
+    report->state = (Puku__DiskReport__State)disk->state;
+    PB_SET(report, holds_log, disk == disks_log(disk->disks));
+    PB_SET(report, free_bytes, disk->free_bytes);
+    if (disk->trouble) report->trouble = arena_text(arena, slice_of_text(disk->trouble->text));
+    return report;
+}
+
 void disks_report(struct disks *disks, Puku__HeartbeatRequest *request, struct arena *arena) {
     request->n_disks = disks->count;
-    request->disks = pb_new_list(arena, &puku__disk_report__descriptor, disks->count);
-    for (size_t i = 0; i < disks->count; i++) {
-        struct disk *disk = &disks->items[i];
-        Puku__DiskReport *report = request->disks[i];
-        LOCK_SCOPE(&disk->mutex);
-        report->path = (char *)disk->path;
-        report->state = (Puku__DiskReport__State)disk->state;
-        PB_SET(report, holds_log, disk == disks_log(disks));
-        PB_SET(report, free_bytes, disk->free_bytes);
-        if (disk->trouble) report->trouble = arena_text(arena, slice_of_text(disk->trouble->text));
-    }
+    request->disks = ARENA_NEW(arena, Puku__DiskReport *, disks->count);
+    for (size_t i = 0; i < disks->count; i++)
+        request->disks[i] = disk_report(&disks->items[i], arena);
 }
 
 /* Probes, on a worker */

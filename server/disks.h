@@ -31,8 +31,12 @@ void disks_observe(struct disks *disks, task_fn *changed, void *arg);
 
 struct disk *disks_data(struct disks *disks, size_t dir); /* By the identity's data folders. */
 struct disk *disks_log(struct disks *disks);
+size_t disks_count(const struct disks *disks); /* The data folders, and then the log's. */
+struct disk *disks_at(struct disks *disks, size_t index);
 void disks_report(struct disks *disks, Puku__HeartbeatRequest *request, struct arena *arena);
 
+Puku__DiskReport *disk_report(struct disk *disk, struct arena *arena);
+const char *disk_path(const struct disk *disk);
 enum disk_state disk_state(const struct disk *disk);
 /* NULL if it is sound. ERR_NO_SPACE, ERR_TIMEOUT or ERR_IO otherwise, naming the folder. */
 MUST_USE struct error *disk_trouble(struct disk *disk);

@@ -53,6 +53,7 @@ struct server {
     struct id id;
     uint64_t started_wall_us;
     uint64_t stop_ms;
+    atomic_bool is_stopping;     /* The one field that does change: see stop.h. */
     struct address address;      /* As advertised. */
     struct address http_address; /* Its port is 0 if it serves no HTTP. */
     const struct address *masters;

@@ -63,6 +63,7 @@ static void await_duties(void *arg) {
 void server_stop(struct server *server, server_busy_fn *is_busy, void *busy_arg, task_fn *done,
                  void *arg) {
     log_info("stopping: handing leadership over and finishing calls");
+    server->is_stopping = true;
     raft_host_quiesce(server->raft, true);
     struct env *loop = env_loop(server->env, 0);
     uint64_t deadline_ms = env_now_ms(loop) + server->stop_ms - server->stop_ms / ANSWER_SHARE;

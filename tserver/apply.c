@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/nowait.h"
 #include "tserver/changes.h"
+#include "tserver/meters.h"
 #include "tserver/pressure.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
@@ -41,6 +42,7 @@ static struct error *apply_write(struct replica *replica, const struct entry *en
     if (!call) return NULL;
     struct schema *table CLEANUP(schema_unref_indirect) =
         result.error_count ? tablet_schema(replica->tablet) : NULL;
+    meters_end_write(replica->shard, call, &result);
     write_answer(call, table, &result);
     return NULL;
 }

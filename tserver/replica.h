@@ -21,6 +21,7 @@
 #include "storage/integrity.h"
 #include "tserver/entry.h"
 #include "tserver/folders.h"
+#include "tserver/heat.h"
 #include "tserver/shard.h"
 
 enum replica_goal { GOAL_RUN, GOAL_INSTALL, GOAL_RENEW, GOAL_FAIL, GOAL_DELETE };
@@ -34,6 +35,7 @@ struct replica {
     struct tablet *tablet;
     struct raft_group *group; /* NULL once it has begun to close. */
     struct layout checked;    /* write.c: the schema of the last write that was proposed. */
+    struct heat heat;         /* meters.c */
 
     /* replica.c */
     enum replica_goal goal;

@@ -19,6 +19,10 @@ struct shard {
     VEC(struct vector) spare_vectors; /* scan/point.c */
     uint64_t fence; /* admin.c: the latest entry of the catalog by which a replica was evicted. */
 
+    struct shard_meters *meters;
+    struct list running_scans, slow_scans; /* scan_records.c */
+    bool has_been_ready;                   /* metrics.c */
+
     struct list stalled_applies; /* apply.c */
 
     /* changes/ */
@@ -46,6 +50,8 @@ struct tserver {
     struct shard *shards;
     atomic_size_t *replica_counts; /* By data folder. */
 
+    uint64_t started_ms;
+    struct periods *periods;
     struct tserver_counts counts;
 };
 

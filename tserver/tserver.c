@@ -2,13 +2,17 @@
 #include "tserver/tserver.h"
 
 #include "server/stop.h"
+#include "tserver/activity.h"
 #include "tserver/admin.h"
 #include "tserver/catchup.h"
 #include "tserver/changes.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
 #include "tserver/lake.h"
+#include "tserver/meters.h"
+#include "tserver/metrics.h"
 #include "tserver/operator.h"
+#include "tserver/periods.h"
 #include "tserver/scan.h"
 #include "tserver/scrub.h"
 #include "tserver/write.h"
@@ -38,6 +42,8 @@ static void add_services(struct tserver *tserver) {
     admin_add_service(tserver);
     operator_add_services(tserver);
     lake_add_service(tserver);
+    activity_add_service(tserver);
+    tserver_metrics_add(tserver);
     copy_serve(tserver->server, catchup_pin_image, tserver);
 }
 
@@ -62,7 +68,11 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
                          .task_bytes = tserver->memory.limit / TASK_SHARE / server->env->loop_count,
                      });
     for (size_t i = 0; i < server->env->loop_count; i++)
-        tserver->shards[i] = (struct shard){.tserver = tserver, .env = env_loop(server->env, i)};
+        tserver->shards[i] = (struct shard){.tserver = tserver,
+                                            .env = env_loop(server->env, i),
+                                            .meters = xcalloc(1, sizeof(struct shard_meters))};
+    tserver->started_ms = env_now_ms(server->env);
+    tserver->periods = periods_start(tserver);
     return tserver;
 }
 
@@ -90,6 +100,7 @@ struct error *tserver_start(struct env *env, const struct tserver_options *optio
     disks_observe(server->disks, disks_changed, *out);
     (*out)->scrub = scrub_start(*out, options);
     rpc_server_serve(server->rpc);
+    http_server_serve(server->http);
     heartbeats_start((*out)->heartbeats);
     VEC_RELEASE(&folders);
     return NULL;

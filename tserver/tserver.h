@@ -35,7 +35,7 @@ size_t tserver_withhold(struct tserver *tserver, size_t bytes);
 
 /* How often things have happened since the start. */
 struct tserver_counts {
-    atomic_size_t flushes, compactions, copies, busy_refusals;
+    atomic_size_t flushes, compactions, upkeep_failures, copies, busy_refusals;
     atomic_size_t assessments;            /* Of what upkeep a replica needs. */
     atomic_size_t scrubs, scrubbed_bytes; /* The former counts whole passes. */
 };

@@ -75,6 +75,7 @@ static void take_stock(struct task *task, const struct error *err) {
     /* A file that could not be written or synced is thrown away, and the next try may do better. */
     replica->io_errors = error_is(err, ERR_IO) ? replica->io_errors + 1 : 0;
     bool is_damage = error_is(err, ERR_CORRUPT) || replica->io_errors >= IO_ERRORS_FOR_DAMAGE;
+    if (err) counts->upkeep_failures++;
     if (!err) {
         ++*(task->kind == MAINTENANCE_FLUSH ? &counts->flushes : &counts->compactions);
     } else if (is_damage && task->kind == MAINTENANCE_FLUSH) {

@@ -8,6 +8,7 @@
 #include "tserver/alter.h"
 #include "tserver/damage.h"
 #include "tserver/grants.h"
+#include "tserver/meters.h"
 #include "tserver/pressure.h"
 
 enum {
@@ -24,6 +25,7 @@ struct write {
     struct entry entry;
     struct schema *layout; /* A reference, while the entry is packed. */
     struct blob *payload;
+    uint64_t rows;
 };
 
 static void refuse(struct rpc_call *call, struct error *err) {
@@ -31,6 +33,7 @@ static void refuse(struct rpc_call *call, struct error *err) {
         rpc_call_fail(call, err);
         return;
     }
+    rpc_call_count_refusal(call, err);
     Kudu__WriteReply reply = KUDU__WRITE_REPLY__INIT;
     reply.error =
         tablet_error_to_pb(err->code == ERR_NOT_FOUND ? KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND
@@ -99,6 +102,7 @@ static struct error *pack(void *arg) {
                          weight / MIB + 1, limit / MIB);
     entry.max_row_weight = (limit - tally.string_bytes) / MAX(tally.count, (uint64_t)1);
     write->payload = entry_pack(&entry);
+    write->rows = tally.count;
     return NULL;
 }
 
@@ -111,7 +115,10 @@ static void propose(void *arg, struct error *err) {
     if (!err)
         err = replica_find(shard_of(write->tserver, write->tablet), write->tablet, true, &replica);
     if (!err) err = raft_group_propose(replica->group, blob_whole(payload), write->call);
-    if (err) refuse(write->call, err);
+    if (err)
+        refuse(write->call, err);
+    else
+        meters_propose_write(replica, write->call, write->rows);
     blob_unref(payload);
 }
 

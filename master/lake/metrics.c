@@ -1,7 +1,6 @@
 #include "master/lake/metrics.h"
 
 #include "master/lake/keeper.h"
-#include "master/metrics.h"
 
 /* Each says whether its value is known. */
 
@@ -31,14 +30,14 @@ static const struct gauge {
     {"puku_lake_pending_plans", "Services that are planned and not yet run.", pending_plans},
 };
 
-void lake_metrics_put(struct buffer *out, const struct lakes *lakes) {
+void lake_metrics_put(struct metrics *out, const struct lakes *lakes) {
     for (const struct gauge *gauge = gauges; gauge < gauges + COUNT_OF(gauges); gauge++) {
         metrics_begin_gauge(out, gauge->name, gauge->help);
         MAP_EACH (entry, &lakes->keepers) {
             const struct table *table = keeper_table(entry->value);
             double value;
             if (table && gauge->read(entry->value, &value))
-                metrics_put_sample(out, gauge->name, table->traits.name, NULL, value);
+                metrics_sample(out, LABELS("table", table->traits.name), value);
         }
     }
 }

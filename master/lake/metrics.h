@@ -1,8 +1,8 @@
 /* metrics.h: how each export stands, for master/metrics.h. */
 #pragma once
 
-#include "base/buffer.h"
+#include "base/metrics.h"
 
 struct lakes;
 
-void lake_metrics_put(struct buffer *out, const struct lakes *lakes);
+void lake_metrics_put(struct metrics *out, const struct lakes *lakes);

@@ -77,6 +77,7 @@ static void fail(struct request *request, struct error *err) {
         rpc_call_fail(request->call, err);
         return;
     }
+    rpc_call_count_refusal(request->call, err);
     uint8_t *reply = pb_new(request->arena, type);
     *(Kudu__MasterError **)(reply + field->offset) =
         master_error_to_pb(request->code, err, request->arena);

@@ -138,6 +138,14 @@ static void follow_leadership(struct raft_group *group) {
     reads_fail(group);
 }
 
+static void count_elections(struct raft_host *host, struct group_view old, struct group_view now) {
+    bool is_new_term = now.term != old.term;
+    if (is_new_term && (now.role == RAFT_CANDIDATE || now.role == RAFT_LEADER))
+        counter_add(&host->elections, 1);
+    if (now.role == RAFT_LEADER && (is_new_term || old.role != RAFT_LEADER))
+        counter_add(&host->elections_won, 1);
+}
+
 static void report_changes(struct raft_group *group) {
     const struct raft *core = &group->core;
     struct group_view old = group->view;
@@ -152,6 +160,7 @@ static void report_changes(struct raft_group *group) {
         old.roster_changes == now.roster_changes && old.committed_roster == now.committed_roster &&
         id_equal(old.leader, now.leader))
         return;
+    count_elections(group->shard->host, old, now);
     if (group->machine->changed) group->machine->changed(group->arg);
 }
 

@@ -38,3 +38,11 @@ void raft_read_log_end(struct raft_host *host, struct env *loop, struct id group
 size_t raft_check_log(struct raft_host *host, uint64_t *place, size_t max_bytes) {
     return wal_check(host->wal, place, max_bytes);
 }
+
+struct raft_stats raft_stats(struct raft_host *host) {
+    struct wal_status log = wal_status(host->wal);
+    struct raft_stats stats = {counter_read(&host->elections), counter_read(&host->elections_won),
+                               log.size, .log_waiting_ms = log.waiting_ms};
+    wal_read_syncs(host->wal, &stats.syncs);
+    return stats;
+}

@@ -89,6 +89,7 @@ struct raft_host {
     size_t shard_count;
     atomic_bool quiescing;
     atomic_size_t ventured; /* The bytes of all groups' ventures. */
+    _Atomic uint64_t elections, elections_won;
 
     /* On the first loop. */
     struct timer ticker;

@@ -117,6 +117,8 @@ struct wal {
     uint32_t needed_from;         /* Segments below this hold nothing that is needed. */
     uint32_t rotten;              /* The last segment that was found damaged, or 0. */
     VEC(uint32_t) spares;
+
+    struct histogram sync_times; /* Needs no lock. */
 };
 
 static inline bool wal_is_scarce(const struct wal *wal) {

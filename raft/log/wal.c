@@ -346,3 +346,7 @@ struct wal_status wal_status(struct wal *wal) {
     VEC_EACH (segment, &wal->segments) status.size += segment->size;
     return status;
 }
+
+void wal_read_syncs(const struct wal *wal, struct latencies *sum) {
+    histogram_read(&wal->sync_times, sum);
+}

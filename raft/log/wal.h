@@ -15,6 +15,7 @@
 
 #include "base/blob.h"
 #include "base/env.h"
+#include "base/histogram.h"
 #include "base/id.h"
 
 #define WAL_MAX_PAYLOAD (64 * MIB)
@@ -187,3 +188,4 @@ struct wal_status {
 };
 
 struct wal_status wal_status(struct wal *wal);
+void wal_read_syncs(const struct wal *wal, struct latencies *sum); /* How long each batch's took. */

@@ -179,7 +179,9 @@ static bool may_free(enum write_type type) {
 static struct error *sync_batch(struct wal *wal) {
     struct tail *tail = &wal->tail;
     TRY(tail_write_zeros_ahead(wal, tail->segment.size - tail->batch_start));
+    uint64_t began_us = env_now_us(wal->env);
     TRY(file_sync(tail->file));
+    histogram_add(&wal->sync_times, env_now_us(wal->env) - began_us);
     tail->synced = tail_place(tail);
     struct record mark = tail->mark;
     tail_begin_mark(tail); /* The next speaks for this one's bytes too. */

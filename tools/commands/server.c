@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "base/curl/curl_http.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "base/uv/env_uv.h"
 #include "lake/store/objects.h"
@@ -37,7 +38,7 @@ static const struct flag listen_flag = {
 static const struct flag advertise_flag = {
     "advertise", "H:P", .help = "the address that others dial (default: that of --listen)"};
 static const struct flag http_flag = {
-    "http", "H:P", .help = "where to serve the Iceberg REST catalog (default: nowhere)"};
+    "http", "H:P", .help = "for pages, metrics and a master's Iceberg catalog (default: nowhere)"};
 static const struct flag lake_flag = {
     "lake", "URI", .help = "where tables are exported: a folder, s3://... or webhdfs://..."};
 static const struct flag peers_flag = {
@@ -103,6 +104,11 @@ static struct error *read_addresses(struct args *args, uint16_t default_port,
     TRY(flag_error(args, &listen_flag,
                    address_parse(slice_of_text(listen ? listen : "127.0.0.1"), default_port,
                                  &options->listen)));
+    const char *http = args_text(args, &http_flag);
+    uint16_t http_port = default_port + (DEFAULT_HTTP_PORT - DEFAULT_MASTER_PORT);
+    if (http)
+        TRY(flag_error(args, &http_flag,
+                       address_parse(slice_of_text(http), http_port, &options->http)));
     if (!advertise) return NULL;
     return flag_error(args, &advertise_flag,
                       address_parse(slice_of_text(advertise), 0, &options->advertise));
@@ -125,8 +131,7 @@ struct error *lake_location_parse(const char *text, struct arena *arena, const c
 }
 
 static struct error *read_lake(struct args *args, struct master_options *options) {
-    const char *http = args_text(args, &http_flag), *lake = args_text(args, &lake_flag);
-    if (http) TRY(flag_error(args, &http_flag, http_address_parse(http, &options->server.http)));
+    const char *lake = args_text(args, &lake_flag);
     if (!lake) return NULL;
     struct stat found;
     if (stat(lake, &found) == 0 && !S_ISDIR(found.st_mode))
@@ -200,6 +205,7 @@ static struct error *start_env(struct args *args, struct server_options *options
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    log_limit_repeats();
     TRY(env_uv_start(&env, &running.env));
     return security_flags_read(args, running.env, options);
 }
@@ -338,8 +344,8 @@ const struct command tserver_command = {
         "puku tserver --dir /disk1/puku --dir /disk2/puku --log-dir /nvme/puku --memory 32G \\\n"
         "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
     .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
-                   &fsync_flag, &memory_flag, &rack_flag, &flush_size_flag, &flush_age_flag,
-                   &scanner_ttl_flag, &max_scanners_flag, &copy_rate_flag, &scrub_interval_flag,
-                   SECURITY_FLAGS),
+                   &fsync_flag, &memory_flag, &rack_flag, &http_flag, &flush_size_flag,
+                   &flush_age_flag, &scanner_ttl_flag, &max_scanners_flag, &copy_rate_flag,
+                   &scrub_interval_flag, SECURITY_FLAGS),
     .run = run_tserver,
 };

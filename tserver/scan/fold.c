@@ -15,6 +15,7 @@ struct fold {
     struct aggregator *aggregator;
     struct batch rows;
     size_t next_row; /* Those before it have been folded. */
+    uint64_t folded; /* Rows, since the last take. */
     bool scanner_has_more;
     struct budget *memory;
     size_t charged;
@@ -77,7 +78,10 @@ static struct error *fold_batch(struct fold *fold, size_t target_bytes) {
         TRY(scanner_next(fold->scanner, &fold->rows, MIN(target_bytes, (size_t)READ_BYTES),
                          &fold->scanner_has_more));
     }
-    return aggregator_add_rows(fold->aggregator, &fold->rows, &fold->next_row, target_bytes);
+    size_t first = fold->next_row;
+    TRY(aggregator_add_rows(fold->aggregator, &fold->rows, &fold->next_row, target_bytes));
+    fold->folded += fold->next_row - first;
+    return NULL;
 }
 
 struct error *fold_step(struct fold *fold, size_t target_bytes, bool *more) {
@@ -91,9 +95,12 @@ struct error *fold_step(struct fold *fold, size_t target_bytes, bool *more) {
     return NULL;
 }
 
-void fold_take(struct fold *fold, struct batch *out) {
+uint64_t fold_take(struct fold *fold, struct batch *out) {
     aggregator_take_partials(fold->aggregator, out);
     charge(fold);
+    uint64_t folded = fold->folded;
+    fold->folded = 0;
+    return folded;
 }
 
 void fold_free(struct fold *fold) {

@@ -21,5 +21,6 @@ struct fold *fold_new(const struct aggregation *aggregation, struct scanner *sca
  * while memory is full. */
 MUST_USE struct error *fold_step(struct fold *fold, size_t target_bytes, bool *more);
 bool fold_is_full(const struct fold *fold, size_t target_bytes);
-void fold_take(struct fold *fold, struct batch *out); /* Makes out. */
-void fold_free(struct fold *fold);                    /* Lets NULL through. */
+/* Makes out, and gives how many rows have been folded into it. */
+uint64_t fold_take(struct fold *fold, struct batch *out);
+void fold_free(struct fold *fold); /* Lets NULL through. */

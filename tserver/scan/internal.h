@@ -23,7 +23,6 @@ struct scan_call {
     size_t batch_bytes;
     bool close;
     uint64_t checksum; /* Of the rows before. */
-    uint64_t arrived_us;
 };
 
 /* How a scan's batches are sent. */
@@ -82,6 +81,7 @@ struct scan_source {
     struct presentation presentation;
     uint64_t snapshot; /* To tell the client; TIMESTAMP_NEVER for a read of the latest state. */
     bool is_ordered;
+    struct scan_record *record; /* Only for scan_start. */
 };
 
 /* Takes over source and a place in the quota of scanners, and answers call with the first batch. */
@@ -106,6 +106,7 @@ struct scan_reply {
     struct sidecars sidecars;
     Kudu__ScanReply *scan; /* One of these two. */
     Kudu__ChecksumReply *checksum;
+    uint64_t rows, bytes; /* That have been added. */
 };
 
 /* What a reply tells besides its rows. */

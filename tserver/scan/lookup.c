@@ -7,6 +7,7 @@
 #include "rpc/status.h"
 #include "tserver/alter.h"
 #include "tserver/damage.h"
+#include "tserver/meters.h"
 #include "tserver/scan/internal.h"
 
 enum {
@@ -128,6 +129,8 @@ static void reply_with_rows(struct lookup *lookup) {
     PB_SET(&reply, answered, (uint32_t)lookup->answered);
     PB_SET(&reply, found, pb_bytes(slice_of(lookup->found, bitmap_size(lookup->answered))));
     PB_SET(&reply, timestamp, hybrid_clock_now(lookup->shard->tserver->server->clock));
+    meters_end_scan(lookup->shard, lookup->id, call, lookup->rows.row_count, lookup->charged,
+                    env_now_us(lookup->shard->env));
     reply.rows = column_block_pack(&lookup->rows, &call->arena, &sidecars);
     batch_release(&lookup->rows);
     sidecars_attach(&sidecars, call);
@@ -148,6 +151,7 @@ static void refuse(struct lookup *lookup, struct error *err) {
         rpc_call_fail(call, err);
         return;
     }
+    rpc_call_count_refusal(call, err);
     Puku__LookupReply reply = PUKU__LOOKUP_REPLY__INIT;
     reply.error = tablet_error_to_pb(code, err, &call->arena);
     error_free(err);

@@ -3,6 +3,7 @@
 #include "tserver/alter.h"
 #include "tserver/pressure.h"
 #include "tserver/scan/internal.h"
+#include "tserver/scan_records.h"
 
 enum {
     CONFIRM_MS = 3000,           /* A client is then told "too busy", and comes back. */
@@ -59,6 +60,12 @@ static struct error *try_point(struct opening *opening, struct tablet *tablet,
     return err;
 }
 
+static const char *kind_of(const struct scan_call *call, const struct scan_spec *spec) {
+    if (call->aggregate) return "aggregate";
+    if (call->is_checksum) return "checksum";
+    return spec->kind == SCAN_DIFF ? "diff" : spec->kind == SCAN_ORDERED ? "ordered" : "scan";
+}
+
 /* Leadership no longer matters here: the snapshot is confirmed, and this replica holds it. Only now
  * are names looked up, since only now has the replica surely applied every finished alter. */
 static struct error *open_scanner(struct opening *opening) {
@@ -87,11 +94,15 @@ static struct error *open_scanner(struct opening *opening) {
     struct scanner_quota *quota = &opening->shard->tserver->scanners;
     TRY(scanner_quota_take(quota, opening->call->rpc->user));
     struct error *err = open_source(opening, replica->tablet, &spec, &source);
-    if (err)
+    if (err) {
         scanner_quota_return(quota, opening->call->rpc->user);
-    else
-        scan_start(opening->shard, source, opening->call);
-    return err;
+        return err;
+    }
+    source.record =
+        scan_record_begin(opening->shard, opening->call->rpc, kind_of(opening->call, &spec),
+                          opening->tablet, replica->tablet, &spec);
+    scan_start(opening->shard, source, opening->call);
+    return NULL;
 }
 
 static void on_confirmed(void *arg, struct error *err) {

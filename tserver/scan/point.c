@@ -3,6 +3,7 @@
  * again. */
 #include "base/nowait.h"
 #include "storage/rowset/cells.h"
+#include "tserver/meters.h"
 #include "tserver/scan/internal.h"
 
 enum { MAX_SPARE_BYTES = 256 << 10 };
@@ -58,9 +59,11 @@ static void send_row(struct shard *shard, const struct scan_source *source, stru
                      struct batch *batch) {
     struct scan_reply *reply = scan_reply_new(call);
     scan_reply_add(reply, &source->presentation, batch);
+    uint64_t now_us = env_now_us(shard->env);
+    meters_end_scan(shard, source->tablet, call->rpc, reply->rows, reply->bytes, now_us);
     struct scan_progress progress = {.snapshot = source->snapshot,
                                      .now = hybrid_clock_now(shard->tserver->server->clock),
-                                     .total_us = env_now_us(shard->env) - call->arrived_us};
+                                     .total_us = now_us - call->rpc->arrived_us};
     scan_reply_finish(reply, &progress);
     scan_reply_send(reply, call);
     scan_reply_free(reply);

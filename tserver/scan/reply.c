@@ -7,6 +7,7 @@ void scan_refuse(struct scan_call *call, Kudu__TabletError__Code code, struct er
         rpc_call_fail(call->rpc, err);
         return;
     }
+    rpc_call_count_refusal(call->rpc, err);
     Kudu__ScanReply scan = KUDU__SCAN_REPLY__INIT;
     Kudu__ChecksumReply checksum = KUDU__CHECKSUM_REPLY__INIT;
     scan.error = checksum.error = tablet_error_to_pb(code, err, &call->rpc->arena);
@@ -17,7 +18,6 @@ void scan_refuse(struct scan_call *call, Kudu__TabletError__Code code, struct er
 struct scan_reply *scan_reply_new(const struct scan_call *call) {
     struct scan_reply *reply = xcalloc(1, sizeof *reply);
     Kudu__ScanMetrics *metrics = pb_new(&reply->arena, &kudu__scan_metrics__descriptor);
-    PB_SET(metrics, bytes_read, 0);
     if (call->is_checksum) {
         reply->checksum = pb_new(&reply->arena, &kudu__checksum_reply__descriptor);
         reply->checksum->metrics = metrics;
@@ -45,7 +45,8 @@ static void move_vector(struct vector *vectors, size_t from, size_t to) {
 void scan_reply_add(struct scan_reply *reply, const struct presentation *presentation,
                     struct batch *batch) {
     size_t place = presentation->deleted_place, last = batch->column_count - 1;
-    metrics_of(reply)->bytes_read += (int64_t)batch_size(batch);
+    reply->rows += batch->row_count;
+    reply->bytes += batch_size(batch);
     if (place != SIZE_MAX) move_vector(batch->columns, last, place);
     switch (presentation->form) {
     case AS_ROWS:
@@ -70,6 +71,7 @@ static int64_t nanoseconds(uint64_t duration_us) {
 }
 
 void scan_reply_finish(struct scan_reply *reply, const struct scan_progress *progress) {
+    PB_SET(metrics_of(reply), bytes_read, (int64_t)reply->bytes);
     PB_SET(metrics_of(reply), queued_ns, nanoseconds(progress->queued_us));
     PB_SET(metrics_of(reply), total_ns, nanoseconds(progress->total_us));
     bool more = progress->scanner != NULL, has_snapshot = progress->snapshot != TIMESTAMP_NEVER;

@@ -1,8 +1,10 @@
 /* Open scans: their batches, their sequence numbers and their expiry. */
 #include "tserver/damage.h"
 #include "tserver/grants.h"
+#include "tserver/meters.h"
 #include "tserver/scan.h"
 #include "tserver/scan/internal.h"
+#include "tserver/scan_records.h"
 
 enum {
     MAX_BATCH_BYTES = 8 << 20,
@@ -37,8 +39,8 @@ struct scan {
     bool more, complete;
 };
 
-static void scan_end(void *arg) {
-    struct scan *scan = arg;
+static void scan_end(struct scan *scan, enum scan_state how) {
+    scan_record_end(scan->source.record, how);
     env_timer_stop(scan->shard->env, &scan->expiry);
     map_remove(&scan->shard->scans, id_slice(&scan->id));
     fold_free(scan->fold);
@@ -74,10 +76,14 @@ bool scan_is_being_read(const struct shard *shard, uint64_t within_ms) {
     return false;
 }
 
+static void expire(void *arg) {
+    scan_end(arg, SCAN_EXPIRED);
+}
+
 static void renew(struct scan *scan) {
     scan->renewed_ms = env_now_ms(scan->shard->env);
-    env_timer_start(scan->shard->env, &scan->expiry, scan->shard->tserver->scanner_idle_ms,
-                    scan_end, scan);
+    env_timer_start(scan->shard->env, &scan->expiry, scan->shard->tserver->scanner_idle_ms, expire,
+                    scan);
 }
 
 /* Batches */
@@ -117,12 +123,13 @@ static struct error *fold_rows(void *arg) {
                      env_now_ms(scan->shard->env) >= scan->reply_by_ms;
     if (!scan->complete) return NULL;
     struct batch partials CLEANUP(batch_release);
-    fold_take(scan->fold, &partials);
+    uint64_t folded = fold_take(scan->fold, &partials);
     scan_reply_add(scan->reply, &scan->source.presentation, &partials);
+    scan->reply->rows = folded;
     return NULL;
 }
 
-static void finish_reply(struct scan *scan, bool goes_on) {
+static void finish_reply(struct scan *scan, bool goes_on, uint64_t now_us) {
     struct slice key;
     bool has_key = scanner_last_key(scan->source.scanner, &key);
     if (!has_key) key = buffer_slice(&scan->resumed_key);
@@ -132,7 +139,7 @@ static void finish_reply(struct scan *scan, bool goes_on) {
         .snapshot = scan->call->new_scan ? scan->source.snapshot : TIMESTAMP_NEVER,
         .now = hybrid_clock_now(scan->shard->tserver->server->clock),
         .queued_us = scan->queued_us,
-        .total_us = env_now_us(scan->shard->env) - scan->call->arrived_us,
+        .total_us = now_us - scan->call->rpc->arrived_us,
     };
     scan_reply_finish(scan->reply, &progress);
 }
@@ -141,7 +148,10 @@ static void send_batch(struct scan *scan) {
     struct scan_call *call = scan->call;
     struct scan_reply *reply = scan->reply;
     bool goes_on = scan->more && !call->close;
-    finish_reply(scan, goes_on);
+    uint64_t now_us = env_now_us(scan->shard->env);
+    finish_reply(scan, goes_on, now_us);
+    meters_end_scan(scan->shard, scan->source.tablet, call->rpc, reply->rows, reply->bytes, now_us);
+    scan_record_answer(scan->source.record, reply->rows, reply->bytes, now_us);
     /* Whoever lost the opening reply does not know the scanner's id, and opens another. */
     bool is_kept = !call->new_scan && !scan->closing;
     if (is_kept) replays_keep(scan->shard, call, reply);
@@ -153,7 +163,7 @@ static void send_batch(struct scan *scan) {
     if (goes_on && !scan->closing)
         renew(scan);
     else
-        scan_end(scan);
+        scan_end(scan, scan->more ? SCAN_CLOSED : SCAN_FINISHED);
 }
 
 /* If this replica is what failed, the client is sent on to another. But once rows have gone out it
@@ -177,7 +187,7 @@ static void fail_batch(struct scan *scan, struct error *err) {
     if (is_gone) err->code = ERR_NOT_FOUND;
     if (scan->repeat) scan_refuse(scan->repeat, code, error_copy(err));
     scan_refuse(scan->call, code, err);
-    scan_end(scan);
+    scan_end(scan, SCAN_FAILED);
 }
 
 static void scan_resume(void *arg, struct error *err) {
@@ -199,6 +209,7 @@ static void serve_batch(struct scan *scan, struct scan_call *call) {
     env_timer_stop(scan->shard->env, &scan->expiry);
     scan->call = call;
     scan->next_sequence++;
+    scan_record_call(scan->source.record, call->rpc);
     /* The batch is charged while it is made, so that the calls after it feel it. */
     struct budget *calls = &scan->shard->tserver->server->calls;
     scan->target_bytes = MIN(call->batch_bytes, MIN(MAX_BATCH_BYTES, calls->limit / 8));
@@ -240,7 +251,7 @@ static struct error *expired(struct id id) {
 static void close_scan(struct shard *shard, struct scan *scan, struct scan_call *call) {
     replays_drop(shard, call);
     if (scan) scan->closing = true;
-    if (scan && !scan->call) scan_end(scan);
+    if (scan && !scan->call) scan_end(scan, SCAN_CLOSED);
 }
 
 /* A user whose grant has gone loses the scanner. One who cannot be judged just now keeps it. */
@@ -260,7 +271,7 @@ static void await_first(struct scan *scan, struct scan_call *repeat) {
 /* The rows of a reply that is lost and not kept cannot be had from this scanner again. Ending it
  * makes a fault-tolerant client resume from its last key, and any other fail. */
 static void refuse_repeat(struct scan *scan, struct scan_call *call) {
-    scan_end(scan);
+    scan_end(scan, SCAN_FAILED);
     scan_refuse(call, KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED, expired(call->scanner));
 }
 

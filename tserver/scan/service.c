@@ -22,7 +22,6 @@ static void continue_on_shard(void *arg, struct rpc_call *rpc UNUSED) {
 static void route(struct scan_call parsed, const ProtobufCBinaryData *id) {
     struct scan_call *call = ARENA_NEW(&parsed.rpc->arena, struct scan_call, 1);
     *call = parsed;
-    call->arrived_us = env_now_us(call->rpc->env);
     if ((call->new_scan != NULL) == (id != NULL)) {
         scan_refuse(
             call, KUDU__TABLET_ERROR__CODE__INVALID_SCAN_SPEC,
