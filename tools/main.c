@@ -12,6 +12,7 @@ static const struct command *const commands[] = {
     &cluster_start_command,
     &cluster_status_command,
     &cluster_check_command,
+    &cluster_top_command,
     &cluster_rebalance_command,
     &cluster_maintenance_command,
     &cluster_decommission_command,

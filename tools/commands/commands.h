@@ -6,6 +6,7 @@
 
 extern const struct command master_command, tserver_command, certs_command;
 extern const struct command cluster_start_command, cluster_status_command, cluster_check_command;
+extern const struct command cluster_top_command;
 extern const struct command cluster_maintenance_command, cluster_decommission_command,
     cluster_move_replica_command, cluster_move_leader_command, cluster_recover_command;
 extern const struct command cluster_add_master_command, cluster_remove_master_command;
