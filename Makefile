@@ -85,7 +85,7 @@ test-c: everything
 	ctest --test-dir $(BUILD) -j$(shell nproc) --output-on-failure --no-tests=error $(CTEST)
 
 test-cluster: everything
-	@scripts/install python flights kudu
+	@scripts/install python flights kudu promtool
 	$(VENV)/pytest --numprocesses=$(WORKERS) --dist=loadfile $(PYTEST)
 
 test-java: puku
