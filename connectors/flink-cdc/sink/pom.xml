@@ -19,19 +19,6 @@
   </properties>
 
   <dependencies>
-    <!-- First, since it stands in for some of Flink's classes. -->
-    <dependency>
-      <groupId>org.apache.flink</groupId>
-      <artifactId>flink-cdc-flink2-compat</artifactId>
-      <version>${cdc.version}</version>
-      <scope>test</scope>
-      <exclusions>
-        <exclusion>
-          <groupId>*</groupId>
-          <artifactId>*</artifactId>
-        </exclusion>
-      </exclusions>
-    </dependency>
     <dependency>
       <groupId>puku</groupId>
       <artifactId>puku-client</artifactId>
@@ -53,6 +40,19 @@
       <artifactId>flink-streaming-java</artifactId>
       <version>${flink.version}</version>
       <scope>provided</scope>
+    </dependency>
+    <!-- What Flink CDC brings of Flink 1. After Flink's own classes, as in an installation. -->
+    <dependency>
+      <groupId>org.apache.flink</groupId>
+      <artifactId>flink-cdc-flink2-compat</artifactId>
+      <version>${cdc.version}</version>
+      <scope>provided</scope>
+      <exclusions>
+        <exclusion>
+          <groupId>*</groupId>
+          <artifactId>*</artifactId>
+        </exclusion>
+      </exclusions>
     </dependency>
 
     <dependency>

@@ -2,7 +2,6 @@ package puku.cdc;
 
 import org.apache.flink.api.common.TaskInfo;
 import org.apache.flink.api.common.operators.ProcessingTimeService;
-import org.apache.flink.api.connector.sink2.Sink;
 import org.apache.flink.api.connector.sink2.StatefulSinkWriter;
 import org.apache.flink.api.connector.sink2.SupportsWriterState;
 import org.apache.flink.api.connector.sink2.WriterInitContext;
@@ -10,6 +9,8 @@ import org.apache.flink.cdc.common.event.Event;
 import org.apache.flink.core.io.SimpleVersionedSerializer;
 import org.apache.flink.core.memory.DataInputDeserializer;
 import org.apache.flink.core.memory.DataOutputSerializer;
+import org.apache.flink.streaming.api.connector.sink2.WithPreWriteTopology;
+import org.apache.flink.streaming.api.datastream.DataStream;
 
 import java.io.IOException;
 import java.util.Collection;
@@ -22,13 +23,19 @@ import java.util.Map;
  * Runs an {@link EventWriter} in each subtask, flushes it in time, and checkpoints its positions.
  * It uses only what Flink 1.19 and 2.2 have in common, so that one jar serves both.
  */
-final class EventSink implements Sink<Event>, SupportsWriterState<Event, Map<String, Integer>> {
+final class EventSink
+        implements WithPreWriteTopology<Event>, SupportsWriterState<Event, Map<String, Integer>> {
     private static final long serialVersionUID = 1;
 
     private final Options options;
 
     EventSink(Options options) {
         this.options = options;
+    }
+
+    @Override
+    public DataStream<Event> addPreWriteTopology(DataStream<Event> events) {
+        return WholeRestart.after(events);
     }
 
     @Override

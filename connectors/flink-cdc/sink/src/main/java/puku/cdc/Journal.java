@@ -40,6 +40,8 @@ import java.util.stream.IntStream;
  *   <li>A checkpoint holds, for each table, how many entries the stream has passed. A restored
  *       writer marks the others as ahead. Flink CDC applies no change until every writer has
  *       flushed, so the applier, which has no state of its own, always sees those marks.
+ *   <li>Flink CDC goes back to that checkpoint too, by {@link WholeRestart}, so the event of every
+ *       entry ahead comes again.
  *   <li>A column's name in the stream is led through the entries ahead, to its name of today.
  *   <li>An event that equals the first entry ahead only clears its mark.
  * </ol>
