@@ -17,6 +17,9 @@ import java.util.function.Function;
 /**
  * Chooses the writer of a row, so that one writer gets all changes of a key. Flink CDC's own choice
  * would not do: it hashes a binary key by its address.
+ *
+ * <p>A schema's key keeps the old name of a renamed column, so that is left out. The choice may
+ * change with the schema, since every writer is flushed in between.
  */
 final class Distribution implements HashFunctionProvider<DataChangeEvent> {
     private static final long serialVersionUID = 1;
@@ -32,6 +35,7 @@ final class Distribution implements HashFunctionProvider<DataChangeEvent> {
         List<Function<RecordData, Object>> key = !isByKey
                 ? List.of()
                 : schema.primaryKeys().stream()
+                        .filter(schema.getColumnNames()::contains)
                         .map(name -> Values.reader(schema, name))
                         .collect(toList());
         int seed = String.valueOf(table).hashCode();

@@ -22,6 +22,7 @@ import org.apache.flink.cdc.common.schema.Column;
 import org.apache.flink.cdc.common.schema.Schema;
 import org.apache.flink.cdc.common.types.DataType;
 import org.apache.flink.cdc.common.types.DataTypes;
+import org.apache.flink.cdc.common.utils.SchemaUtils;
 import org.apache.kudu.client.KuduTable;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -206,6 +207,17 @@ final class SinkTest {
             writers.add(writer);
         }
         assertEquals(Set.of(0, 1, 2, 3), writers);
+    }
+
+    @Test
+    void aKeyColumnMayBeRenamed() {
+        TableId id = TableId.parse("rekeyed");
+        RenameColumnEvent rename = new RenameColumnEvent(id, Map.of("id", "number"));
+        DataChangeEvent insert = DataChangeEvent.insertEvent(id, Script.record(PLAIN, 1, null));
+        Schema renamed = SchemaUtils.applySchemaChangeEvent(PLAIN, rename);
+        assertTrue(new Distribution(true).getHashFunction(id, renamed).hashcode(insert) >= 0);
+        new Stage(cluster, Map.of()).play(1, new CreateTableEvent(id, PLAIN), rename, insert);
+        assertEquals("number,price\n1,\n", cluster.puku("scan", "rekeyed", "--format", "csv"));
     }
 
     private static AddColumnEvent.ColumnWithPosition added(
