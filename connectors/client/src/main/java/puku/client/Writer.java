@@ -18,6 +18,7 @@ import puku.client.PukuException.Code;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
+import java.util.HashSet;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Set;
@@ -144,15 +145,22 @@ public final class Writer {
         }
     }
 
-    /** All rows of a key miss their range together, so to send them again keeps their order. */
+    /**
+     * Sends the rows that missed their range again. It may have been found halfway through the
+     * batch, so later changes of their keys go again too, which keeps their order.
+     */
     private void settle() throws Exception {
         Set<Operation> homeless = awaitSent();
         if (homeless.isEmpty()) {
             return;
         }
         List<Row> again = new ArrayList<>();
+        Set<String> keys = new HashSet<>();
         for (Row row : sent) {
-            if (homeless.contains(row.operation)) {
+            String key = key(row.operation);
+            if (homeless.contains(row.operation)
+                    || (row.kind != Kind.INSERT && keys.contains(key))) {
+                keys.add(key);
                 Operation copy = row.kind.create.apply(table);
                 copy.setRow(row.operation.getRow());
                 again.add(new Row(row.kind, copy));
