@@ -131,6 +131,8 @@ class SqlTest {
             {"s IS NULL", "3", "yes"},
             {"s > 'z'", "1", "yes"},
             {"d < 0", "2", "yes"},
+            {"d < 0.5", "2", "yes"},
+            {"d > 0.5E0", "1", "yes"},
             {"d9 >= -0.01", "12", "yes"},
             {"dt < DATE '1970-01-01'", "2", "yes"},
             {"t <= TIMESTAMP '1969-12-31 23:59:59.999999'", "2", "yes"},
@@ -179,6 +181,11 @@ class SqlTest {
         assertEquals(
                 List.of("+I[1, 10, 100]"),
                 query(stream, "SELECT * FROM wide /*+ OPTIONS('scan.as-of'='" + between + "') */"));
+        run(
+                stream,
+                "EXECUTE STATEMENT SET BEGIN INSERT INTO wide (id, a) VALUES (1, 12);"
+                        + " INSERT INTO wide (id, b) VALUES (1, 102); END");
+        assertEquals(List.of("1,12,102", "2,20,7"), rig.scan("wide"));
         assertFails(
                 "a write to table \"wide\" needs its key column \"id\"",
                 () -> run(stream, "INSERT INTO computed (a) VALUES (1)"));
@@ -249,6 +256,44 @@ class SqlTest {
                         batch,
                         "SELECT 'a', id FROM reals WHERE d = 0"
                                 + " UNION ALL SELECT 'b', id FROM reals WHERE d >= 0"));
+        assertPushdownChangesNothing(
+                "reals",
+                "d > 0.5",
+                "d >= 0.0",
+                "d < 0.0",
+                "d <= -0.0",
+                "d = 0.0",
+                "d > 0.5E0",
+                "d < 0E0",
+                "d IN (0, 1)",
+                "d BETWEEN -1.5 AND 1.5");
+    }
+
+    @Test
+    void literalsOfOtherLengthsKeepTheirMeaning() {
+        assertPushdownChangesNothing(
+                "kinds",
+                "s IN ('a', 'žluťoučký')",
+                "s <= 'a '",
+                "v < 'bbbb'",
+                "v <= 'äöü'",
+                "v > 'äöü'",
+                "y < x'80'",
+                "y > x'00'",
+                "i64 >= 9223372036854775807",
+                "d9 IN (9999999.99, -0.010)",
+                "dt <= DATE '9999-12-31'",
+                "t < TIMESTAMP '1970-01-01 00:00:00'");
+    }
+
+    /** A changelog's filters are left to Flink. */
+    private static void assertPushdownChangesNothing(String table, String... filters) {
+        String sql = IntStream.range(0, filters.length)
+                .mapToObj(i -> "SELECT " + i + ", id FROM " + table + "HINT WHERE " + filters[i])
+                .collect(Collectors.joining(" UNION ALL "));
+        assertEquals(
+                query(stream, sql.replace("HINT", " /*+ OPTIONS('scan.until'='now') */")),
+                query(batch, sql.replace("HINT", "")));
     }
 
     @Test

@@ -69,7 +69,7 @@ final class Filter implements Serializable {
         this.values = values;
     }
 
-    /** Null unless the servers would keep exactly the rows that Flink keeps. */
+    /** Null unless the servers would keep every row that Flink keeps. */
     static Filter of(ResolvedExpression expression, KuduTable table) {
         if (expression instanceof FieldReferenceExpression) {
             ColumnSchema column = column(expression, table);
@@ -137,7 +137,17 @@ final class Filter implements Serializable {
         }
         LogicalType type = field.getOutputDataType().getLogicalType();
         Serializable cell = cell(column, type, (ValueLiteralExpression) literal);
-        return cell != null && fits(column, cell) ? new Filter(column.getName(), test, cell) : null;
+        if (cell == null || !fits(column, cell)) {
+            return null;
+        } else if (test != Test.IN
+                && cell instanceof Double
+                && literal.getOutputDataType().getLogicalType().is(LogicalTypeRoot.DECIMAL)) {
+            // Against a decimal, Flink has NaN above everything and -0 below 0.
+            return test == Test.BELOW || test == Test.AT_MOST
+                    ? new Filter(column.getName(), Test.AT_MOST, cell)
+                    : null;
+        }
+        return new Filter(column.getName(), test, cell);
     }
 
     /** Null for anything else, such as metadata. */
