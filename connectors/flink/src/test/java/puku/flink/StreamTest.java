@@ -165,16 +165,66 @@ class StreamTest {
     @Test
     void aCheckpointFlushesTheSink() throws Exception {
         create("trickle" + COLUMNS);
-        create("pool" + COLUMNS);
+        create("pool (id BIGINT PRIMARY KEY, n BIGINT, other BIGINT)");
         put("trickle", 1, 1);
         JobClient job = submit(
                 recovering(),
                 "INSERT INTO pool /*+ OPTIONS('sink.flush-interval' = '0') */"
-                        + " SELECT id, gate(n) FROM trickle");
+                        + " (id, n) SELECT id, gate(n) FROM trickle");
         awaitEquals(true, () -> Gate.PASSED.get() > 0);
         assertEquals(List.of(), rig.scan("pool"));
         checkpoint(job);
-        assertEquals(List.of("1,1"), rig.scan("pool"));
+        assertEquals(List.of("1,1,"), rig.scan("pool"));
+        rig.puku.puku("table", "truncate", "trickle");
+        awaitEquals(true, () -> Gate.PASSED.get() > 1);
+        checkpoint(job);
+        assertEquals(List.of(), rig.scan("pool"));
+    }
+
+    @Test
+    void anUpdateOfSomeColumnsLeavesTheOthers() throws Exception {
+        create("parts" + COLUMNS + " PARTITION BY HASH (id) PARTITIONS 2");
+        List<String> copies = List.of("filtered", "rekeyed");
+        for (String copy : copies) {
+            create(copy + " (id BIGINT PRIMARY KEY, other BIGINT, n BIGINT)");
+            put(copy, 1, 70);
+            put(copy, 2, 80);
+        }
+        put("parts", 1, 1);
+        put("parts", 2, 2);
+        // Flink sends the one an update's before-image, and the other a delete.
+        stream.executeSql("EXECUTE STATEMENT SET BEGIN"
+                + " INSERT INTO filtered (id, n) SELECT id, n FROM parts WHERE n > 0;"
+                + " INSERT INTO rekeyed (id, n) SELECT abs(id), n FROM parts WHERE n > 0; END");
+        for (String copy : copies) {
+            awaitEquals(List.of("1,70,1", "2,80,2"), () -> rig.scan(copy));
+        }
+        put("parts", 1, 5);
+        put("parts", 2, 0);
+        for (String copy : copies) {
+            awaitEquals(1, () -> rig.scan(copy).size());
+            assertEquals(List.of("1,70,5"), rig.scan(copy));
+        }
+    }
+
+    @Test
+    void aLookupOutlivesItsServer() throws Exception {
+        create("visits" + COLUMNS);
+        create("rooms" + COLUMNS);
+        put("rooms", 7, 1);
+        put("visits", 1, 7);
+        TableResult joined =
+                stream.executeSql("SELECT v.id, r.n FROM (SELECT *, proctime() AS p FROM visits) v"
+                        + " JOIN rooms FOR SYSTEM_TIME AS OF v.p AS r ON r.id = v.n");
+        assertEquals(List.of("+I[1, 1]"), take(joined, 1));
+        rig.puku.killLeader("rooms");
+        try {
+            put("rooms", 7, 2);
+            put("visits", 2, 7);
+            assertEquals(List.of("+I[2, 2]"), take(joined, 1));
+        } finally {
+            rig.puku.revive();
+        }
     }
 
     @Test

@@ -22,6 +22,8 @@ import java.util.List;
  * durable. What follows it is written again after a restart, which is harmless with a key.
  */
 final class RowWriter implements SinkWriter<RowData> {
+    private static final long HOLD_DELETES_MS = 2000;
+
     private interface Output {
         void write(Kind kind, int[] columns, Object[] cells);
     }
@@ -35,6 +37,8 @@ final class RowWriter implements SinkWriter<RowData> {
     private final Encoder deletes;
     private final Output output;
     private final Runnable flush;
+    private final boolean isPartial;
+    private final HeldDeletes held;
     private boolean isTimerSet;
 
     /** Owns the client. */
@@ -59,16 +63,26 @@ final class RowWriter implements SinkWriter<RowData> {
         }
         puts = new Encoder(sink.type, sink.written(), table.getSchema());
         deletes = new Encoder(sink.type, deleted, table.getSchema());
+        isPartial = sink.written().size() < Columns.visible(table).size();
+        held = new HeldDeletes(
+                Columns.key(table).size(),
+                1 + HOLD_DELETES_MS / Math.max(1, sink.flushIntervalMs),
+                this::delete);
     }
 
     @Override
     public void write(RowData row, Context context) {
         if (row.getRowKind() == RowKind.INSERT || row.getRowKind() == RowKind.UPDATE_AFTER) {
+            if (!held.isEmpty()) {
+                held.cancel(deletes.encode(row));
+            }
             output.write(put, puts.columns, puts.encode(row));
         } else if (sink.ignoresDeletes) {
             return;
+        } else if (isPartial) {
+            held.hold(deletes.encode(row));
         } else {
-            output.write(Kind.DELETE_IF_PRESENT, deletes.columns, deletes.encode(row));
+            delete(deletes.encode(row));
         }
         sent.inc();
         if (!isTimerSet && sink.flushIntervalMs > 0) {
@@ -78,6 +92,7 @@ final class RowWriter implements SinkWriter<RowData> {
 
     @Override
     public void flush(boolean endOfInput) {
+        held.releaseAll();
         flush.run();
     }
 
@@ -86,12 +101,20 @@ final class RowWriter implements SinkWriter<RowData> {
         client.close();
     }
 
+    private void delete(Object[] cells) {
+        output.write(Kind.DELETE_IF_PRESENT, deletes.columns, cells);
+    }
+
     @SuppressWarnings("FutureReturnValueIgnored") // Flink fails the task if the callback throws.
     private void setTimer() {
         isTimerSet = true;
         timers.registerTimer(timers.getCurrentProcessingTime() + sink.flushIntervalMs, time -> {
             isTimerSet = false;
+            held.tick();
             flush.run();
+            if (!held.isEmpty()) {
+                setTimer();
+            }
         });
     }
 }
