@@ -32,7 +32,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 
 .NOTPARALLEL:
 .PHONY: wheel test-wheel
-.PHONY: connectors trino-server test-connectors test-flink test-spark test-trino warehouse
+.PHONY: connectors trino-server test-connectors test-flink test-flink-cdc test-spark test-trino warehouse
 .PHONY: puku everything configure demo bench lint lint-sources tidy format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
 .PHONY: test-differential test-faults test-stores test-streams fuzz
@@ -144,6 +144,11 @@ test-flink: puku
 	@scripts/install python java
 	$(MAVEN_CONNECTORS) -pl flink -am test -Dsuite.skip=false $(FLINK)
 
+test-flink-cdc: puku
+	@scripts/install python java mysql
+	$(MAVEN_CONNECTORS) -pl flink-cdc/sink,flink-cdc/runner -am package -Dtest='puku.cdc.*Test'
+	$(VENV)/pytest tests/flink_cdc $(PYTEST)
+
 test-spark: puku
 	@scripts/install python java
 	$(MAVEN_CONNECTORS) -pl spark/3.5,spark/4.1 -am package -Dtest='puku.spark.$(or $(SPARK),*Test)'
@@ -154,7 +159,7 @@ test-trino: puku
 	$(MAVEN_CONNECTORS) -pl trino/suite -am test $(TRINO)
 
 # Puku's own connectors, and then the engines' stock ones.
-test-engines: puku $(if $(filter puku,$(STORE)),test-connectors $(if $(findstring flink,$(ENGINES)),test-flink) \
+test-engines: puku $(if $(filter puku,$(STORE)),test-connectors $(if $(findstring flink,$(ENGINES)),test-flink test-flink-cdc) \
     $(if $(findstring spark,$(ENGINES)),test-spark) $(if $(findstring trino,$(ENGINES)),test-trino))
 	@scripts/install python java $(filter kudu,$(STORE)) $(findstring trino,$(ENGINES))
 	$(MAVEN_ENGINES) -Plint --fail-at-end -pl $(ENGINES) test -Dstore=$(STORE)

@@ -14,6 +14,7 @@
     <module>flink</module>
     <module>trino</module>
     <module>flink-cdc/sink</module>
+    <module>flink-cdc/runner</module>
   </modules>
 
   <properties>
