@@ -88,6 +88,25 @@ struct error *files_unseal(const char *path, const struct file_format *format, s
     return NULL;
 }
 
+struct error *files_peek_format(struct env *env, const char *path, struct file_format *out) {
+    struct file *file;
+    uint8_t header[HEADER_SIZE];
+    TRY(env_open(env, path, FILE_READ, &file));
+    struct error *err = file_read(file, 0, header, sizeof header);
+    file_close(file);
+    TRY(err);
+    *out = (struct file_format){.version = load_u32(header + MAGIC_SIZE)};
+    memcpy(out->magic, header, MAGIC_SIZE);
+    return NULL;
+}
+
+struct error *files_check_format(struct env *env, const char *path, const struct file_format *found,
+                                 const struct file_format *known) {
+    if (strcmp(found->magic, known->magic) != 0 || found->version <= known->version) return NULL;
+    struct buffer payload CLEANUP(buffer_release) = {0};
+    return files_read_sealed(env, path, known, &payload);
+}
+
 struct error *files_write_sealed(struct env *env, const char *path,
                                  const struct file_format *format, struct slice payload) {
     struct buffer bytes CLEANUP(buffer_release) = {0};

@@ -32,6 +32,13 @@ struct file_format {
 void files_seal(const struct file_format *format, struct slice payload, struct buffer *out);
 MUST_USE struct error *files_unseal(const char *path, const struct file_format *format,
                                     struct slice bytes, struct slice *payload);
+/* What a file starts with, unchecked. Files of other kinds start in the same way. */
+MUST_USE struct error *files_peek_format(struct env *env, const char *path,
+                                         struct file_format *out);
+/* Reads the file as files_read_sealed does, if what was found there is a later version of known. */
+MUST_USE struct error *files_check_format(struct env *env, const char *path,
+                                          const struct file_format *found,
+                                          const struct file_format *known);
 /* After a crash, path holds the old payload or the new one. Uses "<path>.new" on the way. */
 MUST_USE struct error *files_write_sealed(struct env *env, const char *path,
                                           const struct file_format *format, struct slice payload);

@@ -11,15 +11,15 @@
 
 #include <inttypes.h>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "server/cluster.h"
 #include "server/copy.h"
+#include "server/formats.h"
 #include "server/members.h"
 
 enum { TICKET_PAUSE_MS = 2000 }; /* After an admission, lest a bad disk fill the log. */
 
-static const struct file_format format = {"PUKUCTLG", 5};
+static const struct file_format format_before_levels = {"PUKUCTLG", 5};
 
 struct image {
     struct founding founding;
@@ -115,8 +115,9 @@ struct version {
     struct copy_order order;
     struct blob *bytes;
     uint64_t index;
-    bool replaces; /* image is to take the place of the state in memory. */
-    bool forms;    /* It is a new replica's first. */
+    uint32_t level; /* The catalog's. */
+    bool replaces;  /* image is to take the place of the state in memory. */
+    bool forms;     /* It is a new replica's first. */
     struct image image;
     done_fn *done;
     void *arg;
@@ -141,7 +142,9 @@ static struct error *discard_replica(void *arg) {
 static struct error *write_version(void *arg) {
     struct version *version = arg;
     struct catalog_group *group = version->group;
-    TRY(files_write_sealed(group->env, group->path, &format, blob_whole(version->bytes).bytes));
+    TRY(files_write_sealed(group->env, group->path,
+                           version->level >= LEVEL_GRANTS ? &catalog_format : &format_before_levels,
+                           blob_whole(version->bytes).bytes));
     return version->replaces ? join_cluster(group, version->image.founding.cluster_id) : NULL;
 }
 
@@ -149,6 +152,7 @@ static struct error *accept_copy(struct version *version) {
     struct slice bytes = buffer_slice(&version->order.manifest);
     TRY(image_decode(bytes, &version->image));
     version->index = version->image.checkpoint.index;
+    version->level = version->image.catalog.level;
     if (!id_equal(version->image.founding.cluster_id, version->group->founding.cluster_id))
         return error_new(ERR_INVALID, "the copy is of another cluster");
     if (version->index <= version->group->applied.index)
@@ -229,7 +233,8 @@ static void save(void *arg) {
     if (group->busy) return;
     version_start(NEW(struct version, .group = group, .next = STEP_WRITE,
                       .bytes = image_encode(&group->founding, &group->applied, &group->catalog),
-                      .index = group->applied.index, .done = on_saved));
+                      .index = group->applied.index, .level = group->catalog.level,
+                      .done = on_saved));
 }
 
 void catalog_group_save(struct catalog_group *group) {
@@ -238,7 +243,7 @@ void catalog_group_save(struct catalog_group *group) {
 
 struct error *catalog_file_check(struct env *env, const char *path) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    return files_read_sealed(env, path, &format, &bytes);
+    return files_read_sealed(env, path, &catalog_format, &bytes);
 }
 
 static void on_copied(void *arg UNUSED, struct error *err) {
@@ -429,7 +434,7 @@ struct error *catalog_group_load(struct catalog_group *group) {
     copy_serve(group->server, pin, group);
 
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    struct error *err = files_read_sealed(group->env, group->path, &format, &bytes);
+    struct error *err = files_read_sealed(group->env, group->path, &catalog_format, &bytes);
     if (error_is(err, ERR_NOT_FOUND) && id_is_zero(identity_cluster(identity))) {
         error_free(err);
         return NULL;

@@ -51,6 +51,7 @@ static void describe_self(const struct master *master, struct arena *arena, Puku
     PB_SET(out, running, group->raft != NULL);
     PB_SET(out, leads, catalog_group_leads(group));
     PB_SET(out, pledge, master->search.pledge);
+    out->levels = levelling_to_pb(master, arena);
 }
 
 static struct error *read_greeting(const Puku__Greeting *pb, struct sighting *out) {
@@ -65,11 +66,15 @@ static struct error *read_greeting(const Puku__Greeting *pb, struct sighting *ou
     out->leads = pb->leads;
     out->pledge = pb->pledge;
     out->ticket = pb->ticket;
+    out->claim = claim_from_pb(pb->levels);
+    out->level = pb->levels ? pb->levels->cluster : 0;
+    out->aim = pb->levels ? pb->levels->aim : 0;
     return NULL;
 }
 
 static void heed_fellow(struct master *master, const struct sighting *fellow) {
     if (id_equal(fellow->server, master->server->id)) return;
+    if (!levels_heed(master->server, fellow->level, fellow->aim)) return;
     master->census.confirmed = true;
     raft_host_peer_found(master->server->raft, fellow->server, &fellow->address);
     catalog_group_learn_masters(&master->group, &fellow->members);
@@ -162,6 +167,7 @@ static void end_round(struct master *master) {
     judge_list(master);
     founding_review(master);
     seats_review(master);
+    levelling_review(master);
     summons_send(master);
     env_timer_start(master->env, &census->timer, pause_ms(master), begin_round, master);
     VEC_EACH (waiter, &census->waiting) waiter->done(waiter->arg, NULL);
@@ -182,6 +188,8 @@ static void on_answer(void *arg, const struct rpc_reply *reply, struct error *er
         *sighting = (struct sighting){sighting->dialled, sighting->listed, .trouble = err};
     else if (is_fellow(master, sighting))
         heed_fellow(master, sighting);
+    else if (id_is_zero(own_cluster(master)))
+        levels_prepare(master->server, sighting->level);
     if (--master->census.unanswered == 0) end_round(master);
 }
 

@@ -17,6 +17,7 @@
 #include "base/env.h"
 #include "base/vec.h"
 #include "master/founding.h"
+#include "server/levels.h"
 
 /* What a greeting says, or what came of asking for one. */
 struct sighting {
@@ -30,6 +31,8 @@ struct sighting {
     struct raft_members members;
     bool running, leads;
     uint64_t pledge, ticket;
+    struct claim claim;
+    uint32_t level, aim; /* As in levels.h. */
 };
 
 typedef VEC(struct sighting) sighting_list;

@@ -41,6 +41,7 @@ void master_stop(struct master *master, task_fn *done, void *arg) {
 
 static void on_group_changed(void *arg) {
     warden_review(arg);
+    levelling_follow(arg);
     reconciler_wake(arg);
     balancer_wake(arg);
     lakes_wake(arg);
@@ -49,6 +50,7 @@ static void on_group_changed(void *arg) {
 
 static void run(void *arg) {
     struct master *master = arg;
+    levelling_follow(master);
     if (catalog_group_is_formed(&master->group)) catalog_group_open(&master->group);
     census_start(master);
     catalog_scrub_start(&master->group, master->scrub_interval_ms);

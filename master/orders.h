@@ -35,5 +35,5 @@ void orders_expire(struct master *master, uint64_t now_ms); /* At the start of e
 uint64_t orders_next_retry_ms(const struct orders *orders);
 
 static inline bool can_take_orders(const struct tserver_entry *server, uint64_t now_ms) {
-    return tserver_is_live(server, now_ms) && server->complete;
+    return tserver_is_live(server, now_ms) && server->complete && !server->lags_level;
 }

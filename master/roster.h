@@ -6,6 +6,7 @@
 #include "base/address.h"
 #include "master/table.h"
 #include "rpc/method.h"
+#include "server/levels.h"
 
 enum { ROSTER_SILENCE_MS = 5000 }; /* A server unheard for this long is not live. */
 
@@ -44,6 +45,8 @@ struct tserver_entry {
     bool replaced;         /* Another server has been heard at its address since. */
     bool born_here;        /* It held nothing when first heard, and has kept its address since. */
     bool quiescing;
+    struct claim claim;
+    bool lags_level;    /* It is not pledged to the catalog's; see levelling.h. */
     bool complete;      /* It has sent a full report since it booted. */
     struct map reports; /* struct report, by tablet id. */
     struct disk_report *disks;

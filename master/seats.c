@@ -82,6 +82,7 @@ static struct error *change(struct master *master, const struct raft_members *ne
 /* Adds a learner for a ticket, in place of a member if former names one. */
 static struct error *enrol(struct master *master, const struct sighting *sighting,
                            struct id former) {
+    TRY(levelling_check_newcomer(master, sighting->claim, &sighting->address));
     struct raft_members next = without(present(master), former);
     if (next.count == RAFT_MAX_MEMBERS)
         return error_new(ERR_INVALID, "a cluster has at most %d masters", RAFT_MAX_MEMBERS);

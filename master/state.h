@@ -4,6 +4,7 @@
 #include "master/balance/balancer.h"
 #include "master/catalog_group.h"
 #include "master/lake/lakes.h"
+#include "master/levelling.h"
 #include "master/lookups.h"
 #include "master/members/health.h"
 #include "master/orders.h"
@@ -25,6 +26,7 @@ struct master {
     struct seats seats;
     struct summons summons;
     struct warden warden;
+    struct levelling levelling;
     struct catalog_group group;
     uint64_t scrub_interval_ms;
     struct roster roster;

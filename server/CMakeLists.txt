@@ -1,1 +1,1 @@
-puku_layer(server LINK puku_raft puku_lake puku_rpc)
+puku_layer(server LINK puku_raft puku_lake puku_rpc puku_storage)

@@ -55,7 +55,7 @@ void cluster_refuse(struct server *server, struct error *why) {
     else if (view->refused)
         view->refused(view->refused_arg, why);
     else
-        log_failure(LOG_ERROR, why, "this server is in the wrong cluster");
+        log_failure(LOG_ERROR, why, "this server is refused");
 }
 
 void cluster_heed_strangers(struct server *server, const struct strangers *strangers) {

@@ -30,7 +30,7 @@ void strangers_count(struct strangers *strangers, struct id ours, const struct a
 MUST_USE struct error *strangers_error(const struct strangers *strangers, const char *dir,
                                        struct id ours);
 
-/* Tells the process, once, that this server is in the wrong cluster. Call it on a loop. */
+/* Tells the process, once, that this server cannot be in its cluster. Call it on a loop. */
 void cluster_refuse(struct server *server, struct error *why);
 /* The same, if they are most of their list. */
 void cluster_heed_strangers(struct server *server, const struct strangers *strangers);

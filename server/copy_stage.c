@@ -3,13 +3,11 @@
 #include <inttypes.h>
 
 #include "base/checksum.h"
-#include "base/files.h"
 #include "base/map.h"
 #include "raft/types.h"
+#include "server/formats.h"
 
 #define SOURCE_NAME ".source"
-
-static const struct file_format source_format = {"PUKUCOPY", 1};
 
 /* 0 if it cannot be told. */
 static uint64_t size_of(struct env *env, const char *path) {
@@ -51,7 +49,7 @@ static struct error *recall(struct stage *stage, uint64_t *bytes) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct buffer stored CLEANUP(buffer_release) = {0};
     struct names names;
-    TRY(files_read_sealed(stage->env, path_of(stage, SOURCE_NAME, &arena), &source_format,
+    TRY(files_read_sealed(stage->env, path_of(stage, SOURCE_NAME, &arena), &copy_source_format,
                           &stored));
     TRY(env_list_dir(stage->env, stage->folder, &arena, &names));
     struct reader in = {.rest = buffer_slice(&stored)};
@@ -117,7 +115,7 @@ struct error *stage_prepare(struct stage *stage) {
     /* This also syncs the folder, in which a process that was killed may have renamed a file. */
     struct buffer source CLEANUP(buffer_release) = {0};
     put_address(&source, &stage->source);
-    return files_write_sealed(stage->env, path_of(stage, SOURCE_NAME, &arena), &source_format,
+    return files_write_sealed(stage->env, path_of(stage, SOURCE_NAME, &arena), &copy_source_format,
                               buffer_slice(&source));
 }
 

@@ -2,17 +2,19 @@
  *
  *     server id | role (u8) | folder id | count (varint) | each folder's id and last known path
  *
+ * In the place of a format version, the log's has the level of all the folders. No server starts
+ * without that file, and none writes before it has read it.
+ *
  * The log's folder is the last in the list. Formatting takes two passes, so that a crash cannot
  * leave a list that names an unformatted folder: first each new folder gets its id and an empty
  * list, then all get the full list, the log's last. A data folder that has no room for its file is
  * listed all the same. It holds nothing, so a start that takes it for lost loses nothing. */
 #include "server/identity.h"
 
-#include "base/files.h"
 #include "base/log.h"
+#include "server/formats.h"
 
-static const struct file_format identity_format = {"PUKUSELF", 1};
-static const struct file_format cluster_format = {"PUKUCLUS", 1};
+static const struct file_format identity_format = {"PUKUSELF", UINT32_MAX};
 
 enum { HEAD_SIZE = 2 * sizeof(struct id) + 1 }; /* All before the list. */
 
@@ -105,9 +107,33 @@ static struct error *read_file(struct env *env, const char *folder, struct buffe
     return check_empty(env, folder);
 }
 
-static struct error *write_file(struct env *env, const char *folder, struct slice contents) {
+static struct error *write_file(struct env *env, const char *folder, uint32_t level,
+                                struct slice contents) {
     char *path AUTO_FREE = xformat("%s/identity", folder);
-    return files_write_sealed(env, path, &identity_format, contents);
+    struct file_format format = identity_format;
+    format.version = level;
+    return files_write_sealed(env, path, &format, contents);
+}
+
+/* Of a file that is known to be sound. */
+static struct error *read_level(struct survey *survey, const struct folder *folder) {
+    struct identity *identity = survey->identity;
+    char *path AUTO_FREE = xformat("%s/identity", folder->path);
+    struct file_format found;
+    TRY(files_peek_format(identity->env, path, &found));
+    if (found.version > identity->levels.newest)
+        return error_new(ERR_UNSUPPORTED,
+                         "%s is of level %u, and this server reads only up to %u; run a newer "
+                         "release, or raise --max-level. Nothing was changed",
+                         folder->path, found.version, identity->levels.newest);
+    if (folder != survey->log) return NULL;
+    if (found.version < identity->levels.oldest)
+        return error_new(ERR_UNSUPPORTED,
+                         "%s is of level %u, and this server needs at least %u; first upgrade the "
+                         "cluster to a release in between. Nothing was changed",
+                         folder->path, found.version, identity->levels.oldest);
+    identity->pledged = found.version;
+    return NULL;
 }
 
 /* A folder that must not be used is an error. One that cannot be read only gets its trouble. */
@@ -120,6 +146,7 @@ static struct error *read_folder(struct survey *survey, struct folder *folder) {
         return NULL;
     }
     if (!err) err = read_file(identity->env, folder->path, &bytes);
+    if (!err && bytes.size) err = read_level(survey, folder);
     if (error_is(err, ERR_BUSY) || error_is(err, ERR_UNSUPPORTED)) return err;
     folder->trouble = err;
     if (err || bytes.size == 0) return NULL;
@@ -210,7 +237,8 @@ static struct slice contents_of(const struct survey *survey, const struct folder
 static struct error *write_folder(struct survey *survey, struct folder *folder, struct slice list) {
     struct env *env = survey->identity->env;
     TRY(hold(env, folder->path, &folder->is_held));
-    return write_file(env, folder->path, contents_of(survey, folder, list, &survey->arena));
+    uint32_t level = folder == survey->log ? survey->identity->pledged : LEVEL_FIRST;
+    return write_file(env, folder->path, level, contents_of(survey, folder, list, &survey->arena));
 }
 
 /* A tablet server that has run before must be able to start with disks that are full or bad. A
@@ -267,7 +295,7 @@ struct error *identity_format_late(struct identity *identity, size_t dir) {
     if (found.size && !slice_equal(slice_of(found.data, MIN(found.size, (size_t)HEAD_SIZE)),
                                    slice_of(draft->contents.data, HEAD_SIZE)))
         return error_new(ERR_INVALID, "%s was new at the start, and now has an identity", folder);
-    TRY(write_file(identity->env, folder, draft->contents));
+    TRY(write_file(identity->env, folder, LEVEL_FIRST, draft->contents));
     draft->contents.size = 0;
     return NULL;
 }
@@ -318,16 +346,18 @@ const char *identity_find_log(struct env *env, const char *const *dirs, size_t d
         char *path AUTO_FREE = xformat("%s/log/identity", dirs[i]);
         struct buffer bytes CLEANUP(buffer_release) = {0};
         struct error *err AUTO_FREE = files_read_sealed(env, path, &identity_format, &bytes);
-        if (!err || err->code == ERR_CORRUPT || err->code == ERR_UNSUPPORTED) return dirs[i];
+        if (!err || err->code == ERR_CORRUPT) return dirs[i];
     }
     return dirs[0];
 }
 
-struct error *identity_open(struct env *env, enum server_role role, const char *const *dirs,
-                            size_t dir_count, const char *log_dir, struct identity **out) {
+struct error *identity_open(struct env *env, enum server_role role, struct level_range levels,
+                            const char *const *dirs, size_t dir_count, const char *log_dir,
+                            struct identity **out) {
     if (dir_count == 0) return error_new(ERR_INVALID, "a server needs a folder: give --dir");
-    struct identity *identity =
-        NEW(struct identity, .env = env, .role = role, .dir_count = dir_count);
+    struct identity *identity = NEW(struct identity, .env = env, .role = role,
+                                    .dir_count = dir_count, .levels = level_range_filled(levels));
+    identity->pledged = identity->levels.newest; /* Unless the folders say otherwise. */
     identity->dirs = ARENA_NEW(&identity->arena, const char *, dir_count);
     for (size_t i = 0; i < dir_count; i++)
         identity->dirs[i] = arena_text(&identity->arena, slice_of_text(dirs[i]));
@@ -363,6 +393,16 @@ struct error *identity_join(struct identity *identity, struct id cluster) {
     TRY(files_write_sealed(identity->env, path, &cluster_format, id_slice(&cluster)));
     LOCK_SCOPE(&identity->lock);
     identity->cluster = cluster;
+    return NULL;
+}
+
+struct error *identity_pledge(struct identity *identity, uint32_t level) {
+    if (level <= identity->pledged) return NULL;
+    char *path AUTO_FREE = xformat("%s/identity", identity->log_dir);
+    struct buffer bytes CLEANUP(buffer_release) = {0};
+    TRY(files_read_sealed(identity->env, path, &identity_format, &bytes));
+    TRY(write_file(identity->env, identity->log_dir, level, buffer_slice(&bytes)));
+    identity->pledged = level;
     return NULL;
 }
 

@@ -14,7 +14,7 @@
 
 enum cluster_level {
     LEVEL_FIRST = 1, /* Of the servers that name none, too. */
-    LEVEL_GRANTS,    /* Format 6 of the catalog, which holds the level and grants. */
+    LEVEL_GRANTS,    /* Format 6 of the catalog, which holds the level, grants and owners. */
     LEVEL_END,
 
     /* What this release can run at. */

@@ -4,6 +4,7 @@
 #include "server/cluster.h"
 #include "server/copy_limits.h"
 #include "server/disks.h"
+#include "server/levels.h"
 #include "server/members.h"
 #include "server/operator.h"
 #include "server/transport.h"
@@ -28,6 +29,7 @@ static void identify(void *arg, struct rpc_call *call) {
     if (!id_is_zero(cluster)) PB_SET(&reply, cluster_id, pb_id(&cluster));
     struct raft_members masters = cluster_masters(server);
     if (masters.count) reply.masters = masters_to_pb(&masters, &call->arena);
+    reply.levels = levels_to_pb(server, 0, &call->arena);
     rpc_call_reply(call, &reply);
 }
 
@@ -35,7 +37,7 @@ static bool is_any_address(const char *host) {
     return strcmp(host, "0.0.0.0") == 0 || strcmp(host, "::") == 0;
 }
 
-static struct error *check_options(const struct server_options *options) {
+struct error *server_options_check(const struct server_options *options) {
     if (options->memory_bytes && options->memory_bytes < SERVER_MIN_MEMORY)
         return error_new(ERR_INVALID, "--memory must be at least %zuM", SERVER_MIN_MEMORY / MIB);
     const char *host = options->advertise.host[0] ? options->advertise.host : options->listen.host;
@@ -51,7 +53,8 @@ static struct server *server_new(struct env *env, struct identity *identity,
     size_t share = memory / MEMORY_SHARES;
     struct server *server = NEW(
         struct server, .env = env, .identity = identity, .id = identity->server,
-        .started_wall_us = env_wall_us(env), .stop_ms = options->stop_ms ?: DEFAULT_STOP_MS,
+        .level = LEVEL_FIRST, .started_wall_us = env_wall_us(env),
+        .stop_ms = options->stop_ms ?: DEFAULT_STOP_MS,
         .masters = xmemdup(options->masters, options->master_count * sizeof(struct address)),
         .master_count = options->master_count, .cluster = cluster_view_new(options),
         .calls = {.limit = share}, .entries = {.limit = share}, .state_bytes = memory - 2 * share,
@@ -120,8 +123,9 @@ static struct error *open_raft(struct server *server, const struct server_option
 struct error *server_open(struct env *env, enum server_role role,
                           const struct server_options *options, struct server **out) {
     struct identity *identity;
-    TRY(check_options(options));
-    TRY(identity_open(env, role, options->dirs, options->dir_count, options->log_dir, &identity));
+    TRY(server_options_check(options));
+    TRY(identity_open(env, role, options->levels, options->dirs, options->dir_count,
+                      options->log_dir, &identity));
     *out = server_new(env, identity, options);
     TRY(take_port(*out, options));
     TRY(take_http_port(*out, options->http));

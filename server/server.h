@@ -29,8 +29,10 @@ struct server_options {
     struct security_options security;
     size_t memory_bytes;
     size_t copy_rate; /* 128 MiB a second, of copies in and again of copies out. */
+    struct level_range levels;
     /* Gets the reason, on a loop, if the server finds itself in another cluster than that of its
-     * folders. The process should exit. Without it, the reason is logged. */
+     * folders, or is too old for its own. The process should exit. Without it, the reason is
+     * logged. */
     done_fn *refused;
     void *refused_arg;
 
@@ -59,6 +61,8 @@ struct server {
     const struct address *masters;
     size_t master_count;
     struct cluster_view *cluster;
+    _Atomic uint32_t level; /* These two are levels.c's, and do change. */
+    atomic_bool is_pledging;
 
     /* The memory is divided, so that no use can starve another. */
     struct budget calls;   /* Requests and replies. */
@@ -76,6 +80,7 @@ struct server {
     struct rpc_pool *pools; /* One for each loop. */
 };
 
+MUST_USE struct error *server_options_check(const struct server_options *options);
 /* Blocks. Copies options, opens the folders, recovers the log and takes the ports. Add services to
  * out->rpc and out->http, then call disks_observe, rpc_server_serve and http_server_serve. */
 MUST_USE struct error *server_open(struct env *env, enum server_role role,

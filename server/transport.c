@@ -70,7 +70,11 @@ static void receive_message(void *arg, struct rpc_call *call) {
                             ? error_new(ERR_INVALID, "it is not of this cluster")
                             : raft_host_receive(transport->server->raft, call->sidecars[0]);
     if (err) rpc_call_hang_up(call);
-    log_failure(LOG_DEBUG, err, "dropped a Raft message");
+    if (error_is(err, ERR_UNSUPPORTED))
+        log_failure(LOG_WARN, err,
+                    "dropped a Raft message from a release that is too far from this");
+    else
+        log_failure(LOG_DEBUG, err, "dropped a Raft message");
 }
 
 struct raft_transport transport_new(struct server *server) {

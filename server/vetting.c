@@ -2,6 +2,8 @@
 
 #include "rpc/convert.h"
 #include "server/cluster.h"
+#include "server/formats.h"
+#include "server/levels.h"
 #include "server/members.h"
 
 enum { TIMEOUT_MS = 1000 };
@@ -125,6 +127,9 @@ static struct error *hear_master(const struct question *question, const Puku__Id
     TRY(id_from_pb(answer->cluster_id, cluster));
     if (!id_equal(*cluster, vetting->cluster)) return NULL;
     vetting->met_own = true;
+    struct level_range own = level_range_filled(vetting->options->levels);
+    if (!vetting->verdict && answer->levels && answer->levels->cluster > own.newest)
+        vetting->verdict = level_range_check(own, answer->levels->cluster, "this server");
     struct raft_members masters = {0};
     if (answer->masters) TRY(masters_from_pb(answer->masters, &masters));
     const struct raft_member *member = raft_members_find(&masters, vetting->server);
@@ -164,6 +169,7 @@ void vetting_run(struct env *env, const struct server_options *options, done_fn 
             .arg = arg);
     vetting->credentials = (struct credentials){options->security.tls, .is_of_server = true};
     vetting->pool.credentials = &vetting->credentials;
-    identity_peek(env, vetting->dir, &vetting->server, &vetting->cluster);
+    vetting->verdict = formats_check(env, options);
+    if (!vetting->verdict) identity_peek(env, vetting->dir, &vetting->server, &vetting->cluster);
     env_post(env, ask_listed, vetting);
 }

@@ -17,14 +17,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/files.h"
+#include "storage/formats.h"
 
 #define STAGED_NAME MANIFEST_NAME ".next"
 
 enum { IS_FULL = 1, HOLDS_TOMBSTONES = 2 }; /* A rowset's flags. */
-
-static const struct file_format manifest_format = {"PUKUTBLT", 3};
-static const struct file_format deaths_format = {"PUKUDEAD", 2}; /* In 1, every run is one row. */
 
 struct file_name file_name(enum file_kind kind, uint64_t number) {
     struct file_name name;

@@ -1,12 +1,10 @@
 #include "tserver/contacts.h"
 
-#include "base/files.h"
 #include "base/log.h"
+#include "server/formats.h"
 #include "server/members.h"
 
 enum { JOIN_PATIENCE_MS = 10000 };
-
-static const struct file_format format = {"PUKUMSTR", 1}; /* cluster id | members */
 
 static struct id own_cluster(const struct contacts *contacts) {
     return identity_cluster(contacts->server->identity);
@@ -25,7 +23,7 @@ static bool take_masters(struct contacts *contacts, const struct raft_members *m
     return true;
 }
 
-/* The disk */
+/* The disk:  cluster id | members */
 
 static char *file_path(const struct contacts *contacts) {
     return xformat("%s/masters", contacts->server->identity->log_dir);
@@ -34,7 +32,7 @@ static char *file_path(const struct contacts *contacts) {
 static struct error *load_masters(struct contacts *contacts) {
     char *path AUTO_FREE = file_path(contacts);
     struct buffer bytes CLEANUP(buffer_release) = {0};
-    TRY(files_read_sealed(contacts->env, path, &format, &bytes));
+    TRY(files_read_sealed(contacts->env, path, &masters_format, &bytes));
     struct reader in = {.rest = buffer_slice(&bytes)};
     struct id cluster = read_id(&in);
     struct raft_members masters;
@@ -69,7 +67,8 @@ static void on_cluster_written(void *arg, struct error *err) {
 static struct error *write_masters(void *arg) {
     struct contacts *contacts = arg;
     char *path AUTO_FREE = file_path(contacts);
-    return files_write_sealed(contacts->env, path, &format, buffer_slice(&contacts->stored));
+    return files_write_sealed(contacts->env, path, &masters_format,
+                              buffer_slice(&contacts->stored));
 }
 
 static void save_masters(struct contacts *contacts);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "server/boot.h"
 #include "server/disks.h"
+#include "server/levels.h"
 #include "server/members.h"
 #include "tserver/contacts.h"
 #include "tserver/grants.h"
@@ -94,10 +95,23 @@ static struct error *accept_reply(struct listener *listener, const Puku__Heartbe
     return NULL;
 }
 
+/* Comes first, so that a new server does not join a cluster that it is too old for. */
+static struct error *heed_levels(struct server *server, const Puku__HeartbeatReply *reply) {
+    struct id cluster = identity_cluster(server->identity);
+    bool is_own = slice_equal(pb_slice(reply->cluster_id), id_slice(&cluster));
+    if (!reply->levels)
+        return level_range_check(claim_of(server).range, LEVEL_FIRST, "this server");
+    if (is_own ? levels_heed(server, reply->levels->cluster, reply->levels->aim)
+               : !id_is_zero(cluster) || levels_prepare(server, reply->levels->cluster))
+        return NULL;
+    return error_new(ERR_UNSUPPORTED, "this server is too old for its cluster");
+}
+
 static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
     struct listener *listener = arg;
     struct contacts *contacts = &listener->heartbeats->contacts;
     struct address_text master = address_format(&listener->contact->address);
+    if (!err) err = heed_levels(listener->heartbeats->server, reply->message);
     if (err) contacts_miss(listener->contact);
     if (!err) err = contacts_hear(contacts, listener->contact, reply->message);
     if (!err) err = accept_reply(listener, reply->message);
@@ -178,6 +192,7 @@ static void send_heartbeat(struct listener *listener) {
     request.address = address.text;
     request.rack = heartbeats->rack;
     PB_SET(&request, quiescing, raft_host_is_quiescing(server->raft));
+    request.levels = levels_to_pb(server, 0, &arena);
     request.full = listener->needs_full;
     add_reports(listener, &request, &arena);
     disks_report(server->disks, &request, &arena);

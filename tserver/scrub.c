@@ -6,9 +6,9 @@
 
 #include <inttypes.h>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "raft/inspect.h"
+#include "server/formats.h"
 #include "storage/integrity.h"
 #include "tserver/damage.h"
 #include "tserver/disks.h"
@@ -24,8 +24,6 @@ enum {
     WATCH_MS = 1000,
     MAX_SAVE_MS = 60000,
 };
-
-static const struct file_format format = {"PUKUSCRB", 1};
 
 /* All before it has been read in this pass. The zero id stands for the log. */
 struct place {
@@ -83,7 +81,7 @@ static void work(struct scrub *scrub, job_fn *job, done_fn *done) {
 static struct error *load_place(void *arg) {
     struct scrub *scrub = arg;
     struct buffer stored CLEANUP(buffer_release) = {0};
-    TRY(files_read_sealed(scrub->shard->env, scrub->path, &format, &stored));
+    TRY(files_read_sealed(scrub->shard->env, scrub->path, &scrub_format, &stored));
     struct reader in = {.rest = buffer_slice(&stored)};
     scrub->place.began_wall_us = read_u64le(&in);
     scrub->place.ended = read_u8(&in);
@@ -101,7 +99,7 @@ static struct error *save_place(void *arg) {
     put_id(&stored, scrub->place.tablet);
     put_u64le(&stored, scrub->place.file);
     put_u64le(&stored, scrub->place.offset);
-    return files_write_sealed(scrub->shard->env, scrub->path, &format, buffer_slice(&stored));
+    return files_write_sealed(scrub->shard->env, scrub->path, &scrub_format, buffer_slice(&stored));
 }
 
 static void rest(void *arg, struct error *err) {

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "rpc/inspect.h"
+#include "server/level.h"
 
 static const char *keep_text(struct view *view, const char *text) {
     return text && *text ? arena_text(&view->arena, slice_of_text(text)) : "";
@@ -70,6 +71,15 @@ static struct error *take_servers(struct view *view, const Puku__InspectReply *r
     if (view->servers.count)
         qsort(view->servers.items, view->servers.count, sizeof(void *), compare_servers);
     return NULL;
+}
+
+static void take_levels(struct view *view, const Puku__InspectReply *reply) {
+    view->level = reply->has_level ? reply->level : LEVEL_FIRST;
+    for (size_t i = 0; i < reply->n_max_levels; i++) {
+        uint32_t *level = ARENA_NEW(&view->arena, uint32_t, 1);
+        *level = reply->max_levels[i]->level;
+        map_put(&view->max_levels, pb_slice(reply->max_levels[i]->server_id), level);
+    }
 }
 
 /* Tablets */
@@ -144,6 +154,7 @@ static struct error *inspect(struct asker asker, const Puku__InspectRequest *req
         question = (struct question){&address, &RPC_INSPECT_LOCALLY, .request = request};
     }
     TRY(asker_ask_one(asker, question, arena, reply));
+    take_levels(view, *reply);
     return take_servers(view, *reply);
 }
 

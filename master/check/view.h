@@ -101,6 +101,8 @@ struct view {
     struct map servers_by_id, tables;  /* The second holds each name once. */
     struct map failing_exports;        /* The error's text, by table name. */
     VEC(struct view_consumer) late_consumers;
+    uint32_t level;        /* The cluster's. */
+    struct map max_levels; /* A uint32_t for each server that the master has heard, by id. */
 };
 
 void view_release(struct view *view);

@@ -120,6 +120,7 @@ struct error *op_commit_consumer(struct request *request) {
         env_post_done(master->env, on_committed, self, NULL);
     } else {
         bool claims = !commit.timestamp && request->call->caller->kind == CALLER_USER;
+        if (claims) TRY(level_require(master->server, LEVEL_GRANTS, "a user's consumers"));
         struct buffer command CLEANUP(buffer_release) = {0};
         if (claims)
             command_claim_consumer(table->id, in->name, request->call->user, &command);

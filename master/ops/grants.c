@@ -80,6 +80,7 @@ struct error *op_set_grant(struct request *request) {
     const Puku__Grant *grant = request->in;
     TRY(grant_check(grant));
     TRY(request_vet(request, RIGHT_ADMIN, slice_of_text(grant->tables)));
+    TRY(level_require(master->server, LEVEL_GRANTS, "grants"));
     TRY(grants_check_room(&master->group.catalog.grants, grant));
     struct spreading *self = ARENA_NEW(request->arena, struct spreading, 1);
     self->request = request;

@@ -30,13 +30,23 @@ struct error *op_heartbeat(struct request *request) {
     out->cluster_id = pb_id(&master->group.founding.cluster_id);
     PB_SET(out, server_id, pb_id(&master->server->id));
     out->masters = masters_to_pb(&masters, request->arena);
+    out->levels = levelling_to_pb(master, request->arena);
+    struct claim claim = claim_from_pb(in->levels);
+    bool is_foreign =
+        in->has_cluster_id && !slice_equal(pb_slice(in->cluster_id), pb_slice(out->cluster_id));
+    uint32_t level = server_level(master->server);
+    /* One that is too old gives up when it reads the reply, if it knows of levels at all. */
+    if (is_foreign || (in->levels && claim.range.newest < level)) return NULL;
+    TRY(level_range_check(claim.range, level, "this tablet server"));
     /* A server that has yet to join may choose another cluster, and must then have no replica. */
-    if (!slice_equal(pb_slice(in->cluster_id), pb_slice(out->cluster_id))) return NULL;
+    if (!in->has_cluster_id) return NULL;
 
     size_t known = map_count(&master->roster.servers);
     struct tserver_entry *server;
     bool news;
     TRY(roster_hear(&master->roster, in, env_now_ms(master->env), &server, &news));
+    server->claim = claim;
+    if (levelling_judge(master, server)) news = master->roster.upheaval = true;
     if (map_count(&master->roster.servers) > known)
         log_info("heard from tablet server %s at %s", id_format(server->id).text,
                  address_format(&server->address).text);

@@ -124,6 +124,28 @@ static void list_servers(struct request *request, Puku__InspectReply *out) {
     }
 }
 
+static void add_max_level(struct request *request, struct id server, struct claim claim) {
+    Puku__InspectReply *out = request->out;
+    Puku__InspectReply__MaxLevel *pb = out->max_levels[out->n_max_levels++];
+    pb->server_id = pb_bytes(arena_copy(request->arena, id_slice(&server)));
+    pb->level = claim.range.newest;
+}
+
+static void list_levels(struct request *request, Puku__InspectReply *out) {
+    const struct master *master = request->master;
+    PB_SET(out, level, server_level(master->server));
+    out->max_levels =
+        pb_new_list(request->arena, &puku__inspect_reply__max_level__descriptor,
+                    1 + master->census.seen.count + map_count(&master->roster.servers));
+    add_max_level(request, master->server->id, claim_of(master->server));
+    VEC_EACH (sighting, &master->census.seen)
+        if (!sighting->trouble) add_max_level(request, sighting->server, sighting->claim);
+    MAP_EACH (entry, &master->roster.servers) {
+        const struct tserver_entry *server = entry->value;
+        add_max_level(request, server->id, server->claim);
+    }
+}
+
 /* Tablets */
 
 static void describe_replica(const struct roster *roster, const struct tablet_record *tablet,
@@ -277,6 +299,7 @@ struct error *op_inspect(struct request *request) {
     TRY(filter_read(request, &filter));
     describe_master(request, request->out);
     list_servers(request, request->out);
+    list_levels(request, request->out);
     list_failing_exports(request, &filter, request->out);
     list_late_consumers(request, &filter, request->out);
     if (filter.in->limit) list_tablets(request, &filter, request->out);

@@ -105,7 +105,7 @@ void packet_release(struct packet *packet) {
 struct error *packet_read_header(struct reader *in, struct packet_header *out) {
     uint8_t version = read_u8(in);
     if (!in->overrun && version != VERSION)
-        return error_new(ERR_INVALID, "it has version %u, and this server speaks %d", version,
+        return error_new(ERR_UNSUPPORTED, "it has version %u, and this server speaks %d", version,
                          VERSION);
     *out = (struct packet_header){.to = read_id(in)};
     out->from = read_id(in);

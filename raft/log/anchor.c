@@ -9,17 +9,26 @@
 #include "base/reader.h"
 #include "raft/log/state.h"
 
-#define MAGIC "PUKUANCH"
-
-enum { FORMAT_VERSION = 1, MAGIC_SIZE = 8, SUMMED_SIZE = MAGIC_SIZE + 4 + 8 + 8 };
+enum { FORMAT_VERSION = 1, MAGIC_SIZE = 8, SUMMED_SIZE = ANCHOR_SLOT_SIZE - 8 };
 enum { SLOT_SPACING = 4096, SLOT_COUNT = 2, ANCHOR_SIZE = SLOT_COUNT * SLOT_SPACING };
 
+struct error *anchor_check_format(struct slice slot) {
+    struct reader in = {.rest = slot};
+    struct slice summed = read_bytes(&in, SUMMED_SIZE);
+    uint64_t sum = read_u64le(&in);
+    if (in.overrun || memcmp(summed.data, ANCHOR_MAGIC, MAGIC_SIZE) != 0 || sum != checksum(summed))
+        return error_new(ERR_CORRUPT, "it is damaged");
+    uint32_t version = load_u32(summed.data + MAGIC_SIZE);
+    if (version == FORMAT_VERSION) return NULL;
+    return error_new(ERR_UNSUPPORTED, "it has format version %u, and this program reads %d",
+                     version, FORMAT_VERSION);
+}
+
 static void read_slot(struct anchor *anchor, const uint8_t *slot) {
-    struct reader in = {.rest = slice_of(slot, SLOT_SPACING)};
-    bool known = slice_equal(read_bytes(&in, MAGIC_SIZE), slice_of(MAGIC, MAGIC_SIZE));
-    known &= read_u32le(&in) == FORMAT_VERSION;
+    struct error *err AUTO_FREE = anchor_check_format(slice_of(slot, SLOT_SPACING));
+    if (err) return;
+    struct reader in = {.rest = slice_of(slot + MAGIC_SIZE + 4, 2 * sizeof(uint64_t))};
     uint64_t synced = read_u64le(&in), ceiling = read_u64le(&in);
-    if (!known || read_u64le(&in) != checksum(slice_of(slot, SUMMED_SIZE))) return;
     anchor->synced = MAX(anchor->synced, synced);
     anchor->ceiling = MAX(anchor->ceiling, ceiling);
 }
@@ -56,7 +65,7 @@ struct error *anchor_write(struct anchor *anchor, uint64_t synced, uint64_t ceil
     *done = false;
     if (!anchor->file) return NULL;
     struct buffer slot CLEANUP(buffer_release) = {0};
-    put_bytes(&slot, slice_of(MAGIC, MAGIC_SIZE));
+    put_bytes(&slot, slice_of(ANCHOR_MAGIC, MAGIC_SIZE));
     put_u32le(&slot, FORMAT_VERSION);
     put_u64le(&slot, synced);
     put_u64le(&slot, MAX(ceiling, anchor->ceiling));

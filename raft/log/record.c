@@ -3,7 +3,6 @@
 #include "base/checksum.h"
 #include "base/reader.h"
 
-#define MAGIC "PUKU.WAL"
 #define TAG "\xc7\x9a"
 
 enum { FORMAT_VERSION = 1, MAGIC_SIZE = 8, TAG_SIZE = 2, CHECKSUM_SIZE = 8 };
@@ -38,7 +37,7 @@ bool mark_may_hold(const struct record *mark, struct id group) {
 
 void record_put_file_header(struct buffer *out) {
     size_t start = out->size;
-    put_bytes(out, slice_of(MAGIC, MAGIC_SIZE));
+    put_bytes(out, slice_of(SEGMENT_MAGIC, MAGIC_SIZE));
     put_u32le(out, FORMAT_VERSION);
     put_u64le(out, checksum(slice_of(out->data + start, out->size - start)));
 }
@@ -48,7 +47,7 @@ struct error *record_check_file_header(struct slice file) {
     struct slice magic = read_bytes(&in, MAGIC_SIZE);
     uint32_t version = read_u32le(&in);
     uint64_t sum = read_u64le(&in);
-    if (in.overrun || !slice_equal(magic, slice_of(MAGIC, MAGIC_SIZE)) ||
+    if (in.overrun || !slice_equal(magic, slice_of(SEGMENT_MAGIC, MAGIC_SIZE)) ||
         sum != checksum(slice_of(file.data, FILE_HEADER_SIZE - CHECKSUM_SIZE)))
         return error_new(ERR_CORRUPT, "its header is damaged");
     if (version != FORMAT_VERSION)

@@ -18,6 +18,8 @@
 #include "raft/log/wal.h"
 #include "raft/types.h"
 
+#define SEGMENT_MAGIC "PUKU.WAL"
+
 enum { FILE_HEADER_SIZE = 20, RECORD_HEADER_SIZE = 80 };
 
 enum record_type {

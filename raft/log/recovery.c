@@ -1,6 +1,7 @@
 /* recovery.c: replays the segments into the ledger. Bad bytes in the last segment, after its last
  * mark and the anchor's place, are a torn tail: nothing there was acknowledged, so the log just
  * ends. Bad bytes anywhere else are damage. */
+#include "base/files.h"
 #include "base/log.h"
 #include "raft/log/state.h"
 
@@ -178,4 +179,17 @@ struct error *wal_recover(struct wal *wal) {
     if (wal->lost_unknown) wal->ledger.lineage = 0;
     report_damage(wal);
     return choose_tail(wal);
+}
+
+struct error *wal_check_format(struct env *env, const char *path, const struct file_format *found) {
+    bool is_anchor = strcmp(found->magic, ANCHOR_MAGIC) == 0;
+    if (!is_anchor && strcmp(found->magic, SEGMENT_MAGIC) != 0) return NULL;
+    uint8_t bytes[ANCHOR_SLOT_SIZE + FILE_HEADER_SIZE];
+    struct slice head = slice_of(bytes, is_anchor ? ANCHOR_SLOT_SIZE : FILE_HEADER_SIZE);
+    struct file *file;
+    TRY(env_open(env, path, FILE_READ, &file));
+    struct error *err = file_read(file, 0, bytes, head.size);
+    file_close(file);
+    if (!err) err = is_anchor ? anchor_check_format(head) : record_check_file_header(head);
+    return error_wrap(err, "%s", path);
 }

@@ -157,6 +157,11 @@ MUST_USE struct error *tail_roll_to_save(struct wal *wal); /* If the log is thri
 
 /* anchor.c */
 
+#define ANCHOR_MAGIC "PUKUANCH"
+
+enum { ANCHOR_SLOT_SIZE = 36 };
+
+MUST_USE struct error *anchor_check_format(struct slice slot); /* As record_check_file_header. */
 MUST_USE struct error *anchor_open(struct wal *wal);
 /* ceiling may be 0. *done is false if the disk is too full even for this. */
 MUST_USE struct error *anchor_write(struct anchor *anchor, uint64_t synced, uint64_t ceiling,

@@ -53,6 +53,12 @@ struct wal_base {
 MUST_USE struct error *wal_open(struct env *env, const char *dir, const struct wal_options *options,
                                 struct wal **out);
 
+/* Blocks. ERR_UNSUPPORTED if the file, which starts with found, is a log's, sound, and of another
+ * format. Other errors tell nothing of its format. */
+struct file_format;
+MUST_USE struct error *wal_check_format(struct env *env, const char *path,
+                                        const struct file_format *found);
+
 enum wal_damage {
     WAL_INTACT,
     WAL_LOST_ENTRIES, /* Term, vote and base are right, but acknowledged entries are gone. */

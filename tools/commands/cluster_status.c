@@ -7,11 +7,12 @@
 #include "tools/commands/commands.h"
 
 static const struct column columns[] = {
-    {.name = "address", .type = TYPE_STRING}, {.name = "role", .type = TYPE_STRING},
-    {.name = "state", .type = TYPE_STRING},   {.name = "replicas", .type = TYPE_INT64},
-    {.name = "leaders", .type = TYPE_INT64},  {.name = "id", .type = TYPE_STRING},
-    {.name = "rack", .type = TYPE_STRING},    {.name = "mode", .type = TYPE_STRING},
-    {.name = "disks", .type = TYPE_STRING},
+    {.name = "address", .type = TYPE_STRING},  {.name = "role", .type = TYPE_STRING},
+    {.name = "state", .type = TYPE_STRING},    {.name = "replicas", .type = TYPE_INT64},
+    {.name = "leaders", .type = TYPE_INT64},   {.name = "id", .type = TYPE_STRING},
+    {.name = "rack", .type = TYPE_STRING},     {.name = "mode", .type = TYPE_STRING},
+    {.name = "disks", .type = TYPE_STRING},    {.name = "level", .type = TYPE_INT64},
+    {.name = "max_level", .type = TYPE_INT64},
 };
 
 /* "ok", or "full: /a, failed: /b". */
@@ -26,10 +27,12 @@ static void put_disks(struct buffer *out, const struct view_server *server) {
 static struct error *print_server(struct output *output, const puku_server *server,
                                   const struct view *view) {
     uint64_t replicas = puku_server_replicas(server), leaders = puku_server_leaders(server);
-    struct id id;
+    struct id id = {0};
     const struct view_server *known = id_parse(slice_of_text(puku_server_id(server)), &id)
                                           ? map_get(&view->servers_by_id, id_slice(&id))
                                           : NULL;
+    const uint32_t *heard_level = map_get(&view->max_levels, id_slice(&id));
+    uint64_t level = view->level, max_level = heard_level ? *heard_level : 0;
     struct buffer disks CLEANUP(buffer_release) = {0};
     if (known && known->live) put_disks(&disks, known);
     struct cell row[] = {
@@ -42,6 +45,8 @@ static struct error *print_server(struct output *output, const puku_server *serv
         cell_of_text_or_null(known && known->rack[0] ? known->rack : NULL),
         cell_of_text_or_null(known ? mode_name(known->mode) : NULL),
         disks.size ? cell_of(buffer_slice(&disks)) : cell_null(),
+        level ? cell_of_number(&level) : cell_null(),
+        max_level ? cell_of_number(&max_level) : cell_null(),
     };
     return output_row(output, row);
 }
@@ -69,6 +74,9 @@ static struct error *run(struct args *args) {
 const struct command cluster_status_command = {
     .name = "cluster status",
     .summary = "List the servers, with the replicas that each holds and leads",
+    .details =
+        "level is the cluster's, and decides which formats are written. It rises to the lowest\n"
+        "max_level, which is the newest that a server can read.",
     .examples = "puku cluster status\npuku cluster status --masters db1,db2,db3 --format jsonl",
     .flags = FLAGS(&format_flag, CLIENT_FLAGS),
     .run = run,

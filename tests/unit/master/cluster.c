@@ -14,6 +14,10 @@ static void on_heartbeat_reply(void *arg, const struct rpc_reply *reply, struct 
     tserver->refusals += !id_equal(tserver->cluster_id, cluster);
 }
 
+Puku__Levels present_levels = {PROTOBUF_C_MESSAGE_INIT(&puku__levels__descriptor),
+                               .oldest = LEVEL_OLDEST, .newest = LEVEL_NEWEST,
+                               .pledged = LEVEL_NEWEST};
+
 static void heartbeat(void *arg) {
     struct fake_tserver *tserver = arg;
     struct arena arena CLEANUP(arena_release) = {0};
@@ -23,6 +27,7 @@ static void heartbeat(void *arg) {
     if (!id_is_zero(tserver->cluster_id)) PB_SET(&request, cluster_id, pb_id(&tserver->cluster_id));
     request.address = address.text;
     request.full = true;
+    request.levels = &present_levels;
     request.n_replicas = tserver->replicas.count;
     request.replicas = pb_new_list(&arena, &puku__replica_report__descriptor, request.n_replicas);
     for (size_t i = 0; i < request.n_replicas; i++) {

@@ -10,6 +10,8 @@
 
 enum { MASTERS = 3, TSERVERS = 4 };
 
+extern Puku__Levels present_levels; /* What a new server of this release reports. */
+
 struct held_replica {
     struct id tablet;
     bool leads, sealed;

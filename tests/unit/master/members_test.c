@@ -38,6 +38,7 @@ static struct error *report(struct cluster *cluster, const struct raft_members *
     request.server_id = pb_id(&leader->id);
     PB_SET(&request, cluster_id, pb_id(&leader->cluster_id));
     request.address = address.text;
+    request.levels = &present_levels;
     request.n_replicas = 1;
     request.replicas = &replicas;
     TRY(cluster_call(cluster, &RPC_HEARTBEAT, &request, NULL));

@@ -31,8 +31,7 @@ static void on_refused(void *arg, struct error *err) {
     sim_crash(node->machine, SIM_KILL);
 }
 
-void fleet_boot(struct fleet *fleet, struct node *node, const char *list) {
-    if (list) node->list = list;
+static struct error *start(struct fleet *fleet, struct node *node) {
     const char **dirs = ARENA_NEW(&fleet->arena, const char *, 2);
     size_t dir_count = 0;
     if (node->first_dir) dirs[dir_count++] = node->first_dir;
@@ -41,6 +40,7 @@ void fleet_boot(struct fleet *fleet, struct node *node, const char *list) {
                                      .dir_count = dir_count,
                                      .listen = node->address,
                                      .memory_bytes = 64 * MIB,
+                                     .levels = node->levels,
                                      .refused = on_refused,
                                      .refused_arg = node,
                                      .timing.copy_hold_ms = 1000,
@@ -51,15 +51,27 @@ void fleet_boot(struct fleet *fleet, struct node *node, const char *list) {
     struct env *env = sim_boot(node->machine);
     if (node < fleet->masters + MAX_MASTERS) {
         struct master_options own = {options, .checkpoint_entries = 8, .lake = fleet->lake};
-        assert_ok(master_start(env, &own, &node->master));
+        TRY(master_start(env, &own, &node->master));
         node->server = master_server(node->master);
         sim_keep(env, node->master);
-        return;
+        return NULL;
     }
     struct tserver *tserver;
-    assert_ok(tserver_start(env, &(struct tserver_options){.server = options}, &tserver));
+    TRY(tserver_start(env, &(struct tserver_options){.server = options}, &tserver));
     node->server = tserver_server(tserver);
     sim_keep(env, tserver);
+    return NULL;
+}
+
+struct error *fleet_try_boot(struct fleet *fleet, struct node *node) {
+    struct error *err = start(fleet, node);
+    if (err) sim_crash(node->machine, SIM_KILL);
+    return err;
+}
+
+void fleet_boot(struct fleet *fleet, struct node *node, const char *list) {
+    if (list) node->list = list;
+    assert_ok(fleet_try_boot(fleet, node));
 }
 
 void fleet_wipe(struct fleet *fleet, struct node *node) {

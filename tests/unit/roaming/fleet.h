@@ -13,8 +13,9 @@ enum { MAX_MASTERS = 7, MAX_TSERVERS = 5, PORT = 7051 };
 struct node {
     struct sim_machine *machine;
     struct address address;
-    const char *dir, *list; /* For its next start. An empty list is none. */
-    const char *first_dir;  /* One more, to be given before dir, or NULL. */
+    const char *dir, *list;    /* For its next start. An empty list is none. */
+    const char *first_dir;     /* One more, to be given before dir, or NULL. */
+    struct level_range levels; /* What its next start claims. */
     struct master *master;
     const struct server *server;
     char refusal[512]; /* Why it exited, if it did. */
@@ -45,8 +46,10 @@ void fleet_free(struct fleet *fleet); /* Fails if a server that still runs was r
 
 /* list may be NULL, for the one that it had. */
 void fleet_boot(struct fleet *fleet, struct node *node, const char *list);
-void fleet_wipe(struct fleet *fleet, struct node *node); /* Kills it, and gives it a new folder. */
-void fleet_move(struct node *node, const char *host);    /* Kills it too. */
+MUST_USE struct error *fleet_try_boot(struct fleet *fleet,
+                                      struct node *node); /* Or it stays down. */
+void fleet_wipe(struct fleet *fleet, struct node *node);  /* Kills it, and gives it a new folder. */
+void fleet_move(struct node *node, const char *host);     /* Kills it too. */
 
 /* A done_fn whose arg is the fleet, and the wait for it. */
 void fleet_on_done(void *arg, struct error *err);

@@ -4,6 +4,8 @@
 #include "server/identity.h"
 #include "tests/unit/test.h"
 
+#define THIS_RELEASE ((struct level_range){0})
+
 struct start {
     struct id server, cluster;
     struct identity *identity;
@@ -15,8 +17,8 @@ static struct error *restart(struct sim_machine *machine, enum server_role role,
     if (sim_is_up(machine)) sim_crash(machine, SIM_POWER_CUT);
     struct env *env = sim_boot(machine);
     struct identity *identity;
-    TRY(identity_open(env, role, (const char *[]){first, second}, second ? 2 : 1, "/wal",
-                      &identity));
+    TRY(identity_open(env, role, THIS_RELEASE, (const char *[]){first, second}, second ? 2 : 1,
+                      "/wal", &identity));
     sim_keep(env, identity);
     if (!id_is_zero(out->cluster)) TRY(identity_join(identity, out->cluster));
     *out = (struct start){identity->server, identity_cluster(identity), identity};
@@ -43,8 +45,8 @@ static void test_the_log_is_found_whatever_the_order_of_the_folders(void **state
     for (size_t i = 0; i < COUNT_OF(orders); i++) {
         struct env *env = sim_boot(machine);
         struct identity *identity;
-        assert_ok(
-            identity_open(env, SERVER_TSERVER, orders[i], orders[i][2] ? 3 : 2, NULL, &identity));
+        assert_ok(identity_open(env, SERVER_TSERVER, THIS_RELEASE, orders[i], orders[i][2] ? 3 : 2,
+                                NULL, &identity));
         sim_keep(env, identity);
         if (i == 0) server = identity->server;
         assert_true(id_equal(server, identity->server));
@@ -78,7 +80,8 @@ static void test_the_folder_of_another_server_is_refused(void **state UNUSED) {
     struct env *env = sim_boot(machine);
     struct identity *other;
     struct start start = {0};
-    assert_ok(identity_open(env, SERVER_TSERVER, (const char *[]){"/other"}, 1, NULL, &other));
+    assert_ok(identity_open(env, SERVER_TSERVER, THIS_RELEASE, (const char *[]){"/other"}, 1, NULL,
+                            &other));
     sim_keep(env, other);
     assert_ok(restart(machine, SERVER_TSERVER, "/one", NULL, &start));
     assert_fails(restart(machine, SERVER_TSERVER, "/one", "/other", &start), ERR_INVALID,
@@ -168,8 +171,8 @@ static void test_formatting_survives_a_power_cut_at_any_point(void **state UNUSE
         struct env *env = sim_boot(machine);
         struct identity *identity = NULL;
         sim_crash_at_file_call(machine, SIM_POWER_CUT, 1 + seed % 50);
-        error_free(identity_open(env, SERVER_TSERVER, (const char *[]){"/one", "/two"}, 2, "/wal",
-                                 &identity));
+        error_free(identity_open(env, SERVER_TSERVER, THIS_RELEASE,
+                                 (const char *[]){"/one", "/two"}, 2, "/wal", &identity));
         sim_keep(env, identity);
         cuts += !sim_is_up(machine);
         struct start start = {0};
