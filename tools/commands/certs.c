@@ -147,7 +147,8 @@ static struct error *parse_hosts(const char *list, struct arena *arena, host_lis
     struct slice rest = slice_of_text(list);
     do {
         const char *host = arena_text(arena, slice_trim(slice_take_until(&rest, ',')));
-        if (!is_host(host))
+        bool is_wildcard = out->count && strncmp(host, "*.", 2) == 0; /* The first is a folder. */
+        if (!is_host(is_wildcard ? host + 2 : host))
             return error_new(ERR_INVALID,
                              "\"%s\" is not a host's name or IP address; a certificate has no port",
                              host);
@@ -258,7 +259,8 @@ const struct command certs_command = {
     .details =
         "Each HOST gets the folder DIR/HOST, for the --tls of the servers there. Give every name\n"
         "and address by which it is dialled, with commas between. Run this again to add hosts or\n"
-        "to renew theirs: the CA stays, and a server takes up new files without a restart.",
+        "to renew theirs: the CA stays, and a server takes up new files without a restart.\n"
+        "A name after the first may start with *., for servers that share one certificate.",
     .examples = "puku certs certs db1 db2 db3\n"
                 "puku certs certs db4,db4.example.com,10.0.0.4 --days 90",
     .flags = FLAGS(&days_flag),
