@@ -1,8 +1,9 @@
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(YAJL REQUIRED IMPORTED_TARGET yajl)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 
 # puku_tools is all that needs no cluster: flags, SQL, printing records, and reading files.
-puku_layer(tools LINK puku_model PkgConfig::ZLIB PkgConfig::YAJL
+puku_layer(tools LINK puku_model PkgConfig::ZLIB PkgConfig::YAJL PkgConfig::YAML
            EXCLUDE "^(main\\.c|commands/|ingest/|lake/|migrate/|local/|control_shell/)")
 
 add_library(puku_local STATIC local/child.c)
@@ -12,12 +13,11 @@ add_library(puku_volunteering STATIC lake/volunteering.c)
 target_link_libraries(puku_volunteering PUBLIC puku_client_core puku_lake)
 
 # All of `puku ingest` but the files that need a cluster.
-pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 pkg_check_modules(RDKAFKA REQUIRED IMPORTED_TARGET rdkafka)
 file(GLOB ingest_sources CONFIGURE_DEPENDS ingest/*.c)
 list(FILTER ingest_sources EXCLUDE REGEX "/(job|recast|sink)\\.c$")
 add_library(puku_ingest STATIC ${ingest_sources})
-target_link_libraries(puku_ingest PUBLIC puku_tools puku_master PkgConfig::YAML PkgConfig::RDKAFKA)
+target_link_libraries(puku_ingest PUBLIC puku_tools puku_master PkgConfig::RDKAFKA)
 
 file(GLOB commands CONFIGURE_DEPENDS commands/*.c migrate/*.c ingest/job.c ingest/recast.c
      ingest/sink.c)

@@ -5,6 +5,27 @@
 
 #include "model/text/chars.h"
 #include "tools/commands/commands.h"
+#include "tools/config.h"
+#include "tools/reference.h"
+
+static struct error *run_manual(struct args *args);
+static struct error *run_completion(struct args *args);
+
+static const struct command manual_command = {
+    .name = "manual",
+    .summary = "Print the manual page, in roff",
+    .examples = "puku manual | man -l -",
+    .flags = (const struct flag *const[]){NULL},
+    .run = run_manual,
+};
+
+static const struct command completion_command = {
+    .name = "completion",
+    .summary = "Print the script with which bash completes commands and flags",
+    .examples = "puku completion >~/.local/share/bash-completion/completions/puku",
+    .flags = (const struct flag *const[]){NULL},
+    .run = run_completion,
+};
 
 /* In the order of --help. */
 static const struct command *const commands[] = {
@@ -57,9 +78,22 @@ static const struct command *const commands[] = {
     &master_command,
     &tserver_command,
     &certs_command,
+    /* This program */
+    &manual_command,
+    &completion_command,
 };
 
 /* Help */
+
+static struct error *run_manual(struct args *args UNUSED) {
+    print_manual(stdout, commands, COUNT_OF(commands));
+    return NULL;
+}
+
+static struct error *run_completion(struct args *args UNUSED) {
+    print_completion(stdout, commands, COUNT_OF(commands));
+    return NULL;
+}
 
 enum { FLAG_WIDTH = 25 };
 
@@ -111,7 +145,7 @@ static void print_help(const struct command *command) {
     printf("%s.\n\n", command->summary);
     print_usage(stdout, command);
     if (command->details) printf("\n%s\n", command->details);
-    printf("\nFlags:\n");
+    if (*command->flags) printf("\nFlags:\n");
     for (const struct flag *const *each = command->flags; *each; each++) {
         const struct flag *flag = *each;
         char *form AUTO_FREE = xformat("--%s %s", flag->name, flag->value ? flag->value : "");
@@ -166,10 +200,12 @@ static int refuse_command(const char *group, const char *word) {
 static int run(const struct command *command, char **words) {
     struct args args CLEANUP(args_release);
     struct error *err = args_parse(&args, command, words);
+    struct config config;
+    if (!err) err = config_read(&args, &config);
     if (!err && args.wants_help)
         print_help(command);
     else if (!err)
-        err = command->run(&args);
+        err = config_blame(&config, command->run(&args));
 
     int status = !err || err->code == ERR_CANCELLED ? EXIT_SUCCESS : EXIT_FAILURE;
     if (status != EXIT_SUCCESS) print_note("%s", err->text);

@@ -1,10 +1,10 @@
 /* ingest.c: puku ingest. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "tools/commands/commands.h"
 #include "tools/commands/remote.h"
+#include "tools/document.h"
 #include "tools/ingest/job.h"
 
 static const struct flag check_flag = {"check", .help = "only check the file, and reach no broker"};
@@ -18,15 +18,9 @@ static void on_signal(int number UNUSED) {
 }
 
 static struct error *read_pipeline(const char *path, struct pipeline *pipeline) {
-    FILE *file = fopen(path, "re");
-    if (!file) return error_from_errno(errno, "could not open %s", path);
-    uint8_t *text AUTO_FREE = xmalloc(MIB + 1);
-    size_t size = fread(text, 1, MIB + 1, file);
-    struct error *err = ferror(file) ? error_from_errno(errno, "could not read %s", path) : NULL;
-    fclose(file);
-    TRY(err);
-    if (size > MIB) return error_new(ERR_INVALID, "%s is too large for a pipeline", path);
-    return pipeline_parse(path, slice_of(text, size), pipeline);
+    struct slice text;
+    TRY(document_read_file(path, &pipeline->arena, &text));
+    return pipeline_parse(path, text, pipeline);
 }
 
 static struct error *run_job(struct args *args, const struct pipeline *pipeline) {

@@ -19,6 +19,7 @@
 #include "tools/commands/commands.h"
 #include "tools/commands/resident.h"
 #include "tools/commands/security.h"
+#include "tools/config.h"
 #include "tserver/tserver.h"
 
 const struct flag fsync_flag = {
@@ -72,6 +73,10 @@ static const struct flag max_scanners_flag = {
     "max-scanners", "N", .help = "open at once, and half as many for one user (default: 20000)"};
 static const struct flag scanner_ttl_flag = {
     "scanner-ttl", "TIME", .help = "a scanner that is idle for this long expires (default: 1m)"};
+static const struct flag max_level_flag = {
+    "max-level", "N", .help = "keep the cluster's formats readable by the release of this level"};
+static const struct flag check_flag = {"check",
+                                       .help = "only check the flags and --config, and exit"};
 
 /* A server is never closed, and this keeps it reachable for a leak checker. */
 static struct {
@@ -95,6 +100,15 @@ static struct error *read_resources(struct args *args, struct env_uv_options *en
 struct error *resource_flags_check(struct args *args) {
     size_t memory;
     return read_resources(args, &(struct env_uv_options){0}, &memory);
+}
+
+static struct error *read_max_level(struct args *args, struct server_options *options) {
+    uint64_t level = LEVEL_NEWEST;
+    TRY(args_number(args, &max_level_flag, UINT32_MAX, &level));
+    if (level < LEVEL_OLDEST)
+        return usage_error(args, "--max-level must be at least %d", LEVEL_OLDEST);
+    options->levels.newest = (uint32_t)MIN(level, (uint64_t)LEVEL_NEWEST);
+    return NULL;
 }
 
 static struct error *read_addresses(struct args *args, uint16_t default_port,
@@ -195,6 +209,7 @@ static sigset_t stop_signals(void) {
 static struct error *start_env(struct args *args, struct server_options *options) {
     struct env_uv_options env = {.http = curl_http};
     TRY(read_resources(args, &env, &options->memory_bytes));
+    TRY(read_max_level(args, options));
     sigset_t signals = stop_signals();
     sigprocmask(SIG_BLOCK, &signals, NULL);
     signal(SIGXFSZ, SIG_IGN); /* A file that grows past its limit is a write that fails. */
@@ -208,6 +223,12 @@ static struct error *start_env(struct args *args, struct server_options *options
     log_limit_repeats();
     TRY(env_uv_start(&env, &running.env));
     return security_flags_read(args, running.env, options);
+}
+
+static struct error *finish_check(const struct server_options *options) {
+    TRY(server_options_check(options));
+    print_line("the settings are in order");
+    return NULL;
 }
 
 /* A server that is half started cannot be taken apart, so the process ends as in a crash. */
@@ -279,6 +300,7 @@ static struct error *run_master(struct args *args) {
     TRY(args_choice(args, &balance_flag, &balance));
     options.balance = (enum balance_mode)balance;
     TRY(start_env(args, &options.server));
+    if (args_text(args, &check_flag)) return finish_check(&options.server);
     guard_folder("master", &options.server);
     exit_if_failed("master", master_start(running.env, &options, &running.master));
     announce("master", master_server(running.master));
@@ -307,6 +329,7 @@ static struct error *run_tserver(struct args *args) {
         return usage_error(args, "--max-scanners must be at least 1");
     options.max_scanners = max_scanners;
     TRY(start_env(args, &options.server));
+    if (args_text(args, &check_flag)) return finish_check(&options.server);
     guard_folder("tablet server", &options.server);
     exit_if_failed("tablet server", tserver_start(running.env, &options, &running.tserver));
     announce("tserver", tserver_server(running.tserver));
@@ -329,9 +352,10 @@ const struct command master_command = {
     .examples = "puku master --dir /data/master\n"
                 "puku master --dir /data/master --lake s3://warehouse/puku --http 0.0.0.0:8051\n"
                 "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
-    .flags = FLAGS(&dir_flag, &listen_flag, &advertise_flag, &peers_flag, &http_flag, &lake_flag,
-                   &fsync_flag, &balance_flag, &max_columns_flag, &replicas_flag, &grace_flag,
-                   &locations_ttl_flag, &without_flag, SECURITY_FLAGS),
+    .flags =
+        FLAGS(&config_flag, &check_flag, &dir_flag, &listen_flag, &advertise_flag, &peers_flag,
+              &http_flag, &lake_flag, &fsync_flag, &balance_flag, &max_columns_flag, &replicas_flag,
+              &grace_flag, &locations_ttl_flag, &without_flag, &max_level_flag, SECURITY_FLAGS),
     .run = run_master,
 };
 
@@ -343,9 +367,10 @@ const struct command tserver_command = {
         "puku tserver --dir /data/tserver\n"
         "puku tserver --dir /disk1/puku --dir /disk2/puku --log-dir /nvme/puku --memory 32G \\\n"
         "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
-    .flags = FLAGS(&dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag, &all_masters_flag,
-                   &fsync_flag, &memory_flag, &rack_flag, &http_flag, &flush_size_flag,
-                   &flush_age_flag, &scanner_ttl_flag, &max_scanners_flag, &copy_rate_flag,
-                   &scrub_interval_flag, SECURITY_FLAGS),
+    .flags =
+        FLAGS(&config_flag, &check_flag, &dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag,
+              &all_masters_flag, &fsync_flag, &memory_flag, &rack_flag, &http_flag,
+              &flush_size_flag, &flush_age_flag, &scanner_ttl_flag, &max_scanners_flag,
+              &copy_rate_flag, &scrub_interval_flag, &max_level_flag, SECURITY_FLAGS),
     .run = run_tserver,
 };

@@ -7,7 +7,7 @@
 #include "base/address.h"
 #include "master/settings.h"
 #include "model/text/value.h"
-#include "tools/ingest/document.h"
+#include "tools/document.h"
 #include "tools/ingest/kafka.h"
 #include "tools/sql/phrases.h"
 

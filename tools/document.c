@@ -1,4 +1,6 @@
-#include "tools/ingest/document.h"
+#include "tools/document.h"
+
+#include <errno.h>
 
 #include "base/text.h"
 
@@ -43,6 +45,19 @@ struct error *document_close(struct document *document) {
 }
 
 /* Loading */
+
+struct error *document_read_file(const char *path, struct arena *arena, struct slice *text) {
+    FILE *file = fopen(path, "re");
+    if (!file) return error_from_errno(errno, "could not open %s", path);
+    uint8_t *bytes AUTO_FREE = xmalloc(MIB + 1);
+    size_t size = fread(bytes, 1, MIB + 1, file);
+    struct error *err = ferror(file) ? error_from_errno(errno, "could not read %s", path) : NULL;
+    fclose(file);
+    TRY(err);
+    if (size > MIB) return error_new(ERR_INVALID, "%s is too large for a file of settings", path);
+    *text = arena_copy(arena, slice_of(bytes, size));
+    return NULL;
+}
 
 static void explain_syntax(struct document *document, const yaml_parser_t *parser,
                            struct slice text) {

@@ -19,6 +19,9 @@ struct document {
     VEC(struct mistake) mistakes;
 };
 
+/* Reads a file of at most 1 MiB, or a pipe, into arena. */
+MUST_USE struct error *document_read_file(const char *path, struct arena *arena,
+                                          struct slice *text);
 /* Gives the root, or NULL after a mistake. Close the document either way. */
 yaml_node_t *document_open(struct document *document, const char *path, struct slice text,
                            struct arena *arena);
