@@ -16,7 +16,7 @@ include(cmake/toolchain.cmake)
 include(cmake/layers.cmake)
 
 # Lowest layer first; docs/architecture.md says what each is for.
-set(layers base model rpc storage raft lake client server tserver master tools demo)
+set(layers base model rpc storage raft lake client server tserver master tools demo deploy)
 if(PUKU_CLIENT_ONLY)
     set(layers base model rpc client)
 endif()

@@ -4,6 +4,7 @@
 #   make demo           streams a year of real flights through a local cluster into the lake
 #   make test           every suite but the long ones; docs/testing.md lists them
 #   make bench          Puku and Apache Kudu side by side; BENCH=--help shows the options
+#   make install        into PREFIX (/usr/local); make deb packs the same in build/deb/
 #   make wheel          the Python package, in build/wheel/
 #   make connectors     the connectors for SQL engines, in build/connectors/
 #   make warehouse      a whole warehouse, from MySQL through Flink and Spark to Trino
@@ -22,6 +23,7 @@ MAVEN_CONNECTORS := mvn -B -ntp -gs connectors/settings.xml -f connectors/pom.xm
 CONNECTORS := flink,flink-cdc/sink,spark/3.5,trino/plugin
 CHECKER := tests/linearizability/checker
 STORE := puku
+PREFIX := /usr/local
 # Cluster tests mostly wait, so more of them run at once than there are cores.
 WORKERS := $(shell echo $$(($$(nproc) + 1)))
 SEEDS := 1-1000
@@ -31,14 +33,14 @@ export PUKU_BUILD := $(abspath $(BUILD))
 export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 
 .NOTPARALLEL:
-.PHONY: wheel test-wheel
+.PHONY: wheel test-wheel install deb test-package
 .PHONY: connectors trino-server test-connectors test-flink test-flink-cdc test-spark test-trino warehouse
 .PHONY: puku everything configure demo bench lint lint-sources tidy format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
 .PHONY: test-differential test-faults test-stores test-streams fuzz
 
 puku: configure
-	cmake --build $(BUILD) --target puku control_shell
+	cmake --build $(BUILD) --target installable
 
 everything: configure
 	cmake --build $(BUILD)
@@ -73,6 +75,13 @@ bench: configure $(if $(findstring trino,$(BENCH)),trino-server)
 	$(MAVEN) -q -pl bench compile
 	@$(VENV)/python -m bench $(BENCH)
 
+install: puku
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+deb: configure
+	@scripts/install deb
+	cmake --build $(BUILD) --target deb
+
 wheel:
 	@scripts/install client python
 	$(VENV)/pip wheel -q --no-deps --no-build-isolation --config-settings build-dir=build/wheel/cmake \
@@ -98,6 +107,10 @@ test-differential: puku
 
 test-wheel: puku wheel
 	$(VENV)/pytest tests/python_install $(PYTEST)
+
+test-package: deb
+	@scripts/install python network validators
+	$(VENV)/pytest tests/package $(PYTEST)
 
 test-threads:
 	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads"
