@@ -22,6 +22,11 @@ MAVEN_CONNECTORS := mvn -B -ntp -gs connectors/settings.xml -f connectors/pom.xm
 # The modules of connectors/ that users install, but for spark/4.1, which has the sources of 3.5.
 CONNECTORS := flink,flink-cdc/sink,spark/3.5,trino/plugin
 CHECKER := tests/linearizability/checker
+SITE := server/pages/site
+JS := $(CURDIR)/build/js/node_modules/.bin
+# In a network of its own, since a browser likes to call home.
+WITH_BROWSER = PYTHONPATH=$(PYTHONPATH):$(CURDIR)/build/playwright PATH="$$PATH:/usr/sbin:/sbin" \
+    unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' sh
 STORE := puku
 PREFIX := /usr/local
 # Cluster tests mostly wait, so more of them run at once than there are cores.
@@ -35,6 +40,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 .NOTPARALLEL:
 .PHONY: wheel test-wheel install deb test-package
 .PHONY: connectors trino-server test-connectors test-flink test-flink-cdc test-spark test-trino warehouse
+.PHONY: test-pages screenshots lint-pages
 .PHONY: puku everything configure demo bench lint lint-sources tidy format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
 .PHONY: test-differential test-faults test-stores test-streams fuzz
@@ -132,6 +138,14 @@ test-stores: configure
 	PATH="$$PATH:/usr/sbin:/sbin" unshare --map-root-user --net sh -c \
 	    'ip link set lo up && exec "$$@"' sh $(VENV)/pytest tests/lake_stores $(PYTEST)
 
+test-pages: puku
+	@scripts/install python network browser
+	$(WITH_BROWSER) $(VENV)/pytest tests/pages/browser $(PYTEST)
+
+screenshots: puku
+	@scripts/install python network browser flights
+	$(WITH_BROWSER) $(VENV)/python -m pages.browser.screenshots
+
 test-streams: puku
 	@scripts/install python kafka debezium mysql
 	$(VENV)/pytest tests/streams $(PYTEST)
@@ -179,7 +193,13 @@ test-engines: puku $(if $(filter puku,$(STORE)),test-connectors $(if $(findstrin
 
 lint: lint-sources tidy
 
-lint-sources:
+# The types of the API are those that its manual gives.
+lint-pages:
+	@scripts/install js
+	@sed -n '/^```ts$$/,/^```$$/{/^```/!p}' docs/pages.md >build/js/api.d.ts
+	cd $(SITE) && $(JS)/biome check --error-on-warnings && $(JS)/tsc
+
+lint-sources: lint-pages
 	@scripts/install lint python java jdk25 go
 	@clang-format --dry-run --Werror $(C_FILES)
 	@$(VENV)/python scripts/check_includes.py $(C_FILES)
@@ -197,8 +217,9 @@ tidy: everything
 	@$(VENV)/python scripts/tidy.py $(BUILD) $(filter %.c,$(C_FILES))
 
 format:
-	@scripts/install lint python java go
+	@scripts/install lint python java go js
 	@clang-format -i $(C_FILES)
+	cd $(SITE) && $(JS)/biome check --write --linter-enabled=false
 	gofmt -w $(CHECKER)
 	$(VENV)/ruff format
 	$(MAVEN) -q spotless:apply

@@ -3,6 +3,7 @@
 #include "master/lake/catalog_rest.h"
 #include "master/metrics.h"
 #include "master/ops/request.h"
+#include "master/pages/pages.h"
 #include "master/scrub.h"
 #include "server/disks.h"
 #include "server/stop.h"
@@ -88,6 +89,7 @@ struct error *master_start(struct env *env, const struct master_options *options
     TRY(catalog_group_load(&master->group));
     env_post(master->env, run, master);
     disks_observe(server->disks, NULL, NULL);
+    master_pages_add(master);
     catalog_rest_add(server->http, master);
     master_metrics_add(master);
     rpc_server_serve(server->rpc);

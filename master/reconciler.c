@@ -13,7 +13,7 @@ enum {
 
 /* Findings */
 
-struct buffer *reconciler_room_for(struct master *master, enum finding kind) {
+struct buffer *reconciler_room_for(struct master *master, enum discovery kind) {
     struct buffer *command = &master->reconciler.findings[kind];
     return !master->reconciler.recording[kind] && command->size < MAX_COMMAND_BYTES ? command
                                                                                     : NULL;
@@ -24,7 +24,7 @@ static void on_recorded(void *recording, struct error *err) {
     log_failure(LOG_DEBUG, err, "could not update the catalog");
 }
 
-static void record(struct master *master, enum finding kind) {
+static void record(struct master *master, enum discovery kind) {
     struct buffer *command = &master->reconciler.findings[kind];
     if (!command->size) return;
     bool *recording = &master->reconciler.recording[kind];
@@ -199,7 +199,7 @@ static void lead_round(struct master *master, struct map *due, uint64_t now_ms) 
         sealing_note_ends(master, table);
         if (map_count(entry->value) == 0) settle(master, table, now_ms);
     }
-    for (enum finding kind = 0; kind < FINDING_COUNT; kind++) record(master, kind);
+    for (enum discovery kind = 0; kind < DISCOVERY_COUNT; kind++) record(master, kind);
     buffer_release(&reconciler->schema_bytes);
     reconciler->encoded = NULL;
 }

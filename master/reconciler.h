@@ -26,7 +26,7 @@
 struct master;
 
 /* What a round can find that the catalog should record. */
-enum finding {
+enum discovery {
     FOUND_SERVERS,
     FOUND_MAKERS,
     FOUND_REPLICAS,
@@ -38,13 +38,13 @@ enum finding {
     FOUND_STALE_HOLDS,
     FOUND_SETTLED,
     FOUND_EXPIRED,
-    FINDING_COUNT
+    DISCOVERY_COUNT
 };
 
 /* Zero is ready for use. */
 struct reconciler {
     struct timer timer;
-    bool recording[FINDING_COUNT]; /* A command of that kind is on its way through the log. */
+    bool recording[DISCOVERY_COUNT]; /* A command of that kind is on its way through the log. */
     struct mover mover;
     struct sealing sealing;
 
@@ -55,8 +55,8 @@ struct reconciler {
     uint64_t reviews;     /* Of tablets, in all rounds so far. */
 
     /* These last for one round. */
-    struct buffer findings[FINDING_COUNT]; /* Each is a command, or empty. */
-    const struct schema *encoded;          /* The schema that schema_bytes holds. */
+    struct buffer findings[DISCOVERY_COUNT]; /* Each is a command, or empty. */
+    const struct schema *encoded;            /* The schema that schema_bytes holds. */
     struct buffer schema_bytes;
 };
 
@@ -68,6 +68,6 @@ void reconciler_watch(struct master *master, struct id tablet);
 /* For the parts of a round. */
 
 /* The command to add a finding to, or NULL if it must wait for a later round. */
-struct buffer *reconciler_room_for(struct master *master, enum finding kind);
+struct buffer *reconciler_room_for(struct master *master, enum discovery kind);
 struct slice reconciler_schema_bytes(struct master *master,
                                      const struct schema *schema); /* Until the next call. */

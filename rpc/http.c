@@ -173,7 +173,7 @@ static void put_date(struct buffer *out, uint64_t wall_us) {
 void http_call_reply(struct http_call *call, unsigned status, const char *type, struct slice body) {
     struct connection *connection = connection_of(call);
     struct buffer *out = &connection->exchange.reply;
-    bool has_body = status != HTTP_STATUS_NO_CONTENT;
+    bool has_body = status != HTTP_STATUS_NO_CONTENT && status != HTTP_STATUS_NOT_MODIFIED;
     buffer_format(out, "HTTP/1.1 %u %s\r\n", status, http_status_str((enum http_status)status));
     put_date(out, env_wall_us(connection->env));
     if (type) buffer_format(out, "Content-Type: %s\r\nX-Content-Type-Options: nosniff\r\n", type);

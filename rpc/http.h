@@ -61,6 +61,6 @@ void http_call_add_header(struct http_call *call, const char *name, const char *
 
 /* Ends the call with the status and text for a failed check of its caller, and consumes err. */
 void http_call_deny(struct http_call *call, struct error *err);
-/* Copies body and ends the call, also if its connection has gone. A 204 has no body, and type may
- * be NULL where there is none. */
+/* Copies body and ends the call, also if its connection has gone. A 204 or 304 has no body, and
+ * type may be NULL where there is none. */
 void http_call_reply(struct http_call *call, unsigned status, const char *type, struct slice body);

@@ -12,6 +12,7 @@
 #include "tserver/meters.h"
 #include "tserver/metrics.h"
 #include "tserver/operator.h"
+#include "tserver/pages/pages.h"
 #include "tserver/periods.h"
 #include "tserver/scan.h"
 #include "tserver/scrub.h"
@@ -44,6 +45,7 @@ static void add_services(struct tserver *tserver) {
     lake_add_service(tserver);
     activity_add_service(tserver);
     tserver_metrics_add(tserver);
+    tserver_pages_add(tserver);
     copy_serve(tserver->server, catchup_pin_image, tserver);
 }
 

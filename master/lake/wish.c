@@ -89,8 +89,7 @@ void wishes_end_step(struct keeper *keeper, const struct error *err) {
     }
 }
 
-static void describe_state(const struct keeper *keeper, struct arena *arena, Puku__LakeReply *out) {
-    const struct lake_state *state = keeper->state;
+static void describe_state(const struct lake_state *state, Puku__LakeReply *out) {
     uint64_t files = 0, bytes = 0;
     VEC_EACH (group, &state->groups) {
         files += 1 + group->amendment_count;
@@ -100,6 +99,10 @@ static void describe_state(const struct keeper *keeper, struct arena *arena, Puk
     PB_SET(out, bytes, bytes);
     PB_SET(out, pending_plans, state->plans.count);
     if (state->timestamp) PB_SET(out, exported, state->timestamp);
+}
+
+static void list_commits(const struct lake_state *state, struct arena *arena,
+                         Puku__LakeReply *out) {
     out->n_commits = state->commits.count;
     out->commits = pb_new_list(arena, &puku__lake_reply__commit__descriptor, out->n_commits);
     for (size_t i = 0; i < out->n_commits; i++) {
@@ -110,20 +113,18 @@ static void describe_state(const struct keeper *keeper, struct arena *arena, Puk
     }
 }
 
-static void describe(const struct keeper *keeper, const struct lake_record *record,
-                     struct request *request) {
-    Puku__LakeReply *out = request->out;
+void keeper_describe(const struct keeper *keeper, struct arena *arena, Puku__LakeReply *out) {
     const struct table *table = keeper_table(keeper);
     const struct error *err = keeper_error(keeper);
     out->format = (char *)lake_format_of(keeper->key.format)->name;
-    out->location = arena_text(request->arena, slice_of_text(record->location));
-    if (err) out->last_error = arena_text(request->arena, slice_of_text(err->text));
+    out->location = arena_text(arena, slice_of_text(keeper_record(keeper)->location));
+    if (err) out->last_error = arena_text(arena, slice_of_text(err->text));
     if (table) PB_SET(out, history_ms, catalog_history_ms(&keeper->master->group.catalog, table));
     PB_SET(out, is_standalone,
            table && settings_lake(table->traits.settings).services == SERVE_STANDALONE);
     uint64_t current = keeper_current(keeper);
     if (current) PB_SET(out, lag_ms, keeper_lag_ms(keeper, current));
-    if (keeper->state) describe_state(keeper, request->arena, out);
+    if (keeper->state) describe_state(keeper->state, out);
 }
 
 static bool is_fulfilled(const struct keeper *keeper, const struct wish *wish) {
@@ -143,7 +144,9 @@ void wishes_answer(struct keeper *keeper) {
     LIST_EACH (wish, &keeper->wishes, struct wish, link) {
         bool is_purge = wish->work == PUKU__LAKE_REQUEST__WORK__PURGE;
         if (record && (is_purge || !record->is_retired) && is_fulfilled(keeper, wish)) {
-            describe(keeper, record, wish->request);
+            keeper_describe(keeper, wish->request->arena, wish->request->out);
+            if (keeper->state)
+                list_commits(keeper->state, wish->request->arena, wish->request->out);
             end(keeper, wish, NULL);
         } else if (!keeper_claimant(keeper) && !is_purge) {
             end(keeper, wish, keeper_lost_table());

@@ -18,6 +18,9 @@ struct wish {
     uint64_t came_ms;
 };
 
+/* What a wish is answered with, less the commits. The keeper must have a record. */
+void keeper_describe(const struct keeper *keeper, struct arena *arena, Puku__LakeReply *out);
+
 /* Holds the request. */
 MUST_USE struct error *wish_add(struct keeper *keeper, struct request *request,
                                 Puku__LakeRequest__Work work);

@@ -3,6 +3,7 @@
 #include "rpc/inspect.h"
 
 #include "master/lake/keeper.h"
+#include "master/lake/wish.h"
 #include "master/ops/consumers.h"
 
 typedef VEC(const struct tablet_record *) tablet_list;
@@ -275,6 +276,20 @@ static void list_failing_exports(struct request *request, const struct filter *f
     }
 }
 
+static void list_exports(struct request *request, Puku__InspectReply *out) {
+    const struct map *keepers = &request->master->lakes.keepers;
+    out->exports =
+        pb_new_list(request->arena, &puku__inspect_reply__export__descriptor, map_count(keepers));
+    MAP_EACH (entry, keepers) {
+        const struct table *table = keeper_table(entry->value);
+        if (!table || !keeper_record(entry->value)) continue;
+        Puku__InspectReply__Export *pb = out->exports[out->n_exports++];
+        pb->table = (char *)table->traits.name;
+        pb->status = pb_new(request->arena, &puku__lake_reply__descriptor);
+        keeper_describe(entry->value, request->arena, pb->status);
+    }
+}
+
 static void list_late_consumers(struct request *request, const struct filter *filter,
                                 Puku__InspectReply *out) {
     const struct map *tables = &request->master->group.catalog.tables;
@@ -302,6 +317,7 @@ struct error *op_inspect(struct request *request) {
     list_levels(request, request->out);
     list_failing_exports(request, &filter, request->out);
     list_late_consumers(request, &filter, request->out);
+    if (filter.in->wants_exports) list_exports(request, request->out);
     if (filter.in->limit) list_tablets(request, &filter, request->out);
     return NULL;
 }

@@ -62,7 +62,7 @@ def has_ended(pid: int) -> bool:
 
 def test_a_restart_brings_back_the_ports_and_the_data(tmp_path: Path) -> None:
     with started("cluster", "start", "--dir", tmp_path, "--port", "0") as first:
-        subjects = ["master", *["tserver"] * 3, "lake", "catalog", "cluster"]
+        subjects = ["master", *["tserver"] * 3, "lake", "catalog", "pages", "cluster"]
         assert [line.split()[0] for line in first.lines] == subjects
         assert first.lines[4].split() == ["lake", str(tmp_path / "lake")]
         first.puku("load", "t", "-", "--key", "id", stdin="id\n1\n2\n")

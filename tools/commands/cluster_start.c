@@ -38,7 +38,7 @@ static const struct flag dir_flag = {"dir", "DIR",
 static const struct flag port_flag = {
     "port", "N", .help = "a new cluster's master port; 0 picks a free one (default: 7051)"};
 static const struct flag http_flag = {
-    "http", "H:P", .help = "where the Iceberg REST catalog is served (default: 127.0.0.1:8051)"};
+    "http", "H:P", .help = "where the pages and the Iceberg catalog are (default: 127.0.0.1:8051)"};
 static const struct flag lake_flag = {
     "lake", "URI", .help = "where tables are exported (default: as before, or lake in --dir)"};
 
@@ -156,6 +156,8 @@ static struct error *start_child(struct cluster *cluster, const char *program, s
         VEC_PUSH(&child->flags, arena_format(arena, "--lake=%s", cluster->lake));
         VEC_PUSH(&child->flags,
                  arena_format(arena, "--http=%s", address_format(&cluster->http).text));
+    } else {
+        VEC_PUSH(&child->flags, "--http=127.0.0.1:0"); /* The master's pages link to it. */
     }
 
     const char *path = log_of(cluster, child);
@@ -244,6 +246,7 @@ static struct error *supervise(struct cluster *cluster) {
     for (size_t i = 0; i < SERVERS; i++) TRY(start_child(cluster, program, i));
     print_line("%-7s  %s", "lake", cluster->lake);
     print_line("%-7s  http://%s", "catalog", address_format(&cluster->http).text);
+    print_line("%-7s  http://%s/", "pages", address_format(&cluster->http).text);
 
     const char *master = cluster->children[0].address;
     do {

@@ -1,0 +1,1 @@
+"""The web pages and their API. See docs/pages.md."""

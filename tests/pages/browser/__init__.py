@@ -1,0 +1,1 @@
+"""What needs Chromium: `make test-pages` and `make screenshots`."""
