@@ -146,6 +146,11 @@ screenshots: puku
 	@scripts/install python network browser flights
 	$(WITH_BROWSER) $(VENV)/python -m pages.browser.screenshots
 
+.PHONY: test-backup
+test-backup: puku
+	@scripts/install python
+	$(VENV)/pytest --numprocesses=$(WORKERS) --dist=loadfile tests/backup $(PYTEST)
+
 test-streams: puku
 	@scripts/install python kafka debezium mysql
 	$(VENV)/pytest tests/streams $(PYTEST)

@@ -4,7 +4,7 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
 
 # puku_tools is all that needs no cluster: flags, SQL, printing records, and reading files.
 puku_layer(tools LINK puku_model PkgConfig::ZLIB PkgConfig::YAJL PkgConfig::YAML
-           EXCLUDE "^(main\\.c|commands/|ingest/|lake/|migrate/|local/|control_shell/)")
+           EXCLUDE "^(main\\.c|backup/|commands/|ingest/|lake/|migrate/|local/|control_shell/)")
 
 add_library(puku_local STATIC local/child.c)
 target_link_libraries(puku_local PUBLIC puku_tools puku_client)
@@ -19,11 +19,13 @@ list(FILTER ingest_sources EXCLUDE REGEX "/(job|recast|sink)\\.c$")
 add_library(puku_ingest STATIC ${ingest_sources})
 target_link_libraries(puku_ingest PUBLIC puku_tools puku_master PkgConfig::RDKAFKA)
 
+add_subdirectory(backup)
+
 file(GLOB commands CONFIGURE_DEPENDS commands/*.c migrate/*.c ingest/job.c ingest/recast.c
      ingest/sink.c)
 add_executable(puku main.c ${commands})
 target_link_libraries(puku PRIVATE puku_local puku_ingest puku_master puku_tserver puku_volunteering
-                      puku_curl)
+                      puku_backup puku_curl)
 install(TARGETS puku COMPONENT puku)
 
 # A sanitizer brings its own allocator.

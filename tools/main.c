@@ -59,6 +59,12 @@ static const struct command *const commands[] = {
     &ingest_command,
     &scan_command,
     &migrate_command,
+    /* Backups */
+    &backup_command,
+    &restore_command,
+    &backups_list_command,
+    &backups_verify_command,
+    &backups_prune_command,
     /* Changes */
     &changes_command,
     &consumer_list_command,

@@ -18,6 +18,8 @@ extern const struct command table_alter_command, table_set_command, table_recall
 extern const struct command load_command, scan_command, migrate_command;
 extern const struct command changes_command, consumer_list_command, consumer_drop_command;
 extern const struct command ingest_command;
+extern const struct command backup_command, restore_command, backups_list_command,
+    backups_verify_command, backups_prune_command;
 extern const struct command grant_command, revoke_command, grants_command;
 extern const struct command lake_status_command, lake_log_command, lake_sync_command,
     lake_compact_command, lake_cluster_command, lake_clean_command;

@@ -1,0 +1,1 @@
+puku_unit_tests(puku_archive puku_sim)
