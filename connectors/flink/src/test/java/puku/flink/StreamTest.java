@@ -356,6 +356,7 @@ class StreamTest {
     }
 
     private static TableEnvironment restoring(JobClient job, Path folder) throws Exception {
+        checkpoint(job); // So every task runs, which a savepoint needs.
         String savepoint = rig.flink
                 .stopWithSavepoint(
                         job.getJobID(), folder.toString(), false, SavepointFormatType.CANONICAL)
