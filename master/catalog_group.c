@@ -225,7 +225,7 @@ static void version_start(struct version *version) {
 }
 
 static void on_saved(void *arg UNUSED, struct error *err) {
-    log_failure(LOG_WARN, err, "could not save the catalog, so its log grows");
+    log_failure(LOG_WARN, err, "could not save the catalog, so its log grows; check the disk");
 }
 
 static void save(void *arg) {
@@ -248,7 +248,8 @@ struct error *catalog_file_check(struct env *env, const char *path) {
 
 static void on_copied(void *arg UNUSED, struct error *err) {
     if (!err) log_info("copied the catalog from the leading master");
-    log_failure(LOG_WARN, err, "could not copy the catalog");
+    log_failure(LOG_WARN, err,
+                "could not copy the catalog from the leading master, and will try again");
 }
 
 static void on_copy_needed(void *arg, const struct raft_member *leader) {

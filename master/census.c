@@ -150,7 +150,7 @@ static void warn_of_strangers(const struct master *master) {
         if (id_is_zero(cluster) || id_is_zero(sighting->cluster) || is_fellow(master, sighting) ||
             (last && id_equal(last->cluster, sighting->cluster)))
             continue;
-        log_warn("the master at %s belongs to cluster %s, but this one to %s",
+        log_warn("the master at %s belongs to cluster %s, but this one to %s; correct --masters",
                  address_format(&sighting->dialled).text, id_format(sighting->cluster).text,
                  id_format(cluster).text);
     }

@@ -45,7 +45,9 @@ static void on_catalog_read(void *arg, struct error *err) {
     free(scrub->path);
     scrub->path = NULL;
     if (err) catalog_group_save(scrub->group);
-    log_failure(LOG_WARN, err, "the scrub could not read the catalog's file");
+    log_failure(
+        LOG_WARN, err,
+        "the scrub could not read the catalog's file, so it is written anew; check the disk");
     continue_log(scrub);
 }
 

@@ -123,7 +123,9 @@ static struct error *record_addresses(struct master *master) {
 
 static void on_admitted(void *arg, const struct rpc_reply *reply UNUSED, struct error *err) {
     if (!err) census_hurry(arg);
-    log_failure(error_is(err, ERR_BUSY) ? LOG_DEBUG : LOG_WARN, err, "could not admit a master");
+    log_failure(
+        error_is(err, ERR_BUSY) ? LOG_DEBUG : LOG_WARN, err,
+        "could not admit a new master; `puku cluster check` says whether it has joined since");
 }
 
 static void admit(struct master *master, const struct sighting *sighting, uint64_t joined) {

@@ -214,8 +214,13 @@ static enum disk_state state_of(const struct error *trouble) {
 static void announce(const struct disk *disk, const struct error *trouble) {
     switch (state_of(trouble)) {
     case DISK_SOUND: log_info("the disk of %s is sound again", disk->path); break;
-    case DISK_FULL: log_warn("%s; its replicas take no writes meanwhile", trouble->text); break;
-    case DISK_HUNG: log_warn("%s; its replicas give up leading meanwhile", trouble->text); break;
+    case DISK_FULL:
+        log_warn("%s; its replicas take no writes meanwhile, so free some space there",
+                 trouble->text);
+        break;
+    case DISK_HUNG:
+        log_warn("%s; its replicas give up leading meanwhile. Check the disk", trouble->text);
+        break;
     case DISK_FAILED:
         log_error("%s; it is not used again before a restart, so mend or replace it",
                   trouble->text);

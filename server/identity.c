@@ -250,7 +250,9 @@ static struct error *update_folder(struct survey *survey, struct folder *folder,
     if (!err || !has_list(survey->log) || survey->identity->role == SERVER_MASTER) return err;
     folder->lacks_room = !has_list(folder) && err->code == ERR_NO_SPACE;
     if (has_list(folder))
-        log_failure(LOG_WARN, err, "could not record this server's folders");
+        log_failure(LOG_WARN, err,
+                    "could not record this server's folders in %s; the next start tries again",
+                    folder->path);
     else if (folder->lacks_room)
         log_failure(LOG_WARN, err, "%s will be formatted once its disk has room", folder->path);
     else

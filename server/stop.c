@@ -22,7 +22,9 @@ struct stop {
 
 static bool may_wait(const struct stop *stop, const char *for_what) {
     if (env_now_ms(stop->loop) < stop->deadline_ms) return true;
-    log_warn("stopping without waiting any longer for %s", for_what);
+    log_warn("stopping without waiting any longer for %s; no write is lost, but clients may have "
+             "to retry",
+             for_what);
     return false;
 }
 

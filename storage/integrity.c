@@ -200,7 +200,9 @@ struct error *tablet_recheck_step(struct tablet *tablet) {
     }
     tablet->is_suspect = false;
     const char *note = arena_format(&arena, "%s/" DAMAGE_NOTE_NAME, tablet->folder);
-    log_failure(LOG_WARN, env_remove(tablet->store->env, note), "a sound tablet stays suspect");
+    log_failure(LOG_WARN, env_remove(tablet->store->env, note),
+                "the tablet in %s is sound, but will be checked again at the next start",
+                tablet->folder);
     return NULL;
 }
 

@@ -146,7 +146,10 @@ static void apply_resume(void *arg, struct error *err) {
     struct shard *shard = replica->shard;
     bool must_wait = error_is(err, ERR_BUSY); /* No file can be opened just now. */
     if (must_wait)
-        log_failure(LOG_WARN, err, "tablet %s waits", id_format(replica->id).text);
+        log_failure(
+            LOG_WARN, err,
+            "tablet %s waits to apply its writes; if that lasts, raise the limit on open files",
+            id_format(replica->id).text);
     else if (err)
         replica_fail(replica, err);
     if (apply->altered && replica_is_running(replica)) replica_report(replica, true);

@@ -65,7 +65,8 @@ static struct error *discard(void *arg) {
 
 static void on_discarded(void *arg, struct error *err) {
     struct replica *replica = arg;
-    log_failure(LOG_WARN, err, "part of a copy of tablet %s remains", id_format(replica->id).text);
+    log_failure(LOG_WARN, err, "part of a copy of tablet %s remains, and takes space",
+                id_format(replica->id).text);
     catchup_end(replica);
     replica_report(replica, false);
     replica_advance(replica);
@@ -99,7 +100,8 @@ static void on_fetched(void *arg, struct error *err) {
     bool installs = !err && replica->goal == GOAL_RUN;
     replica->catchup->lacked_room = error_is(err, ERR_NO_SPACE);
     log_failure(error_is(err, ERR_CANCELLED) ? LOG_DEBUG : LOG_WARN, err,
-                "tablet %s is still behind its leader", id_format(replica->id).text);
+                "tablet %s is still behind its leader, and will try another copy",
+                id_format(replica->id).text);
     replica->catchup->is_busy = false;
     if (installs)
         replica_pursue(replica, GOAL_INSTALL);

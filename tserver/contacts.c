@@ -46,7 +46,7 @@ void contacts_load(struct contacts *contacts) {
         contact_at(contacts, &contacts->server->masters[i])->listed = true;
     struct error *err = load_masters(contacts);
     log_failure(error_is(err, ERR_NOT_FOUND) ? LOG_DEBUG : LOG_WARN, err,
-                "going by --masters alone");
+                "could not read which masters this server last knew; going by --masters alone");
 }
 
 static struct error *write_cluster(void *arg) {
@@ -61,7 +61,9 @@ static void on_cluster_written(void *arg, struct error *err) {
         log_info("joined cluster %s", id_format(contacts->cluster).text);
         contacts->joined(contacts->arg);
     }
-    log_failure(LOG_WARN, err, "could not record the cluster's id");
+    log_failure(
+        LOG_WARN, err,
+        "could not record the cluster's id, so this server cannot join yet; check the log's disk");
 }
 
 static struct error *write_masters(void *arg) {
@@ -151,7 +153,7 @@ static void consider_joining(struct contacts *contacts, const struct contact *of
     } else if (rivals && !contacts->has_warned) {
         contacts->has_warned = true;
         log_warn("the masters in --masters are of different clusters; this server joins none "
-                 "unless most of them agree");
+                 "unless most of them agree, so correct the list");
     }
 }
 

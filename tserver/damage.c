@@ -8,14 +8,18 @@ enum { HAND_OVER_MS = 10000 }; /* After this long, no sound voter seems to be le
 
 static void record(struct replica *replica, const struct error *err) {
     if (replica->damage) return;
-    log_error("the replica of tablet %s is damaged: %s", id_format(replica->id).text, err->text);
+    log_error("the replica of tablet %s is damaged: %s. The masters rebuild it if they can; see "
+              "`puku cluster check`",
+              id_format(replica->id).text, err->text);
     replica->damage = error_copy(err);
     replica->relief_due_ms = env_now_ms(replica->shard->env) + HAND_OVER_MS;
 }
 
 static struct error *write_note(void *arg) {
     struct replica *replica = arg;
-    log_failure(LOG_WARN, tablet_note_damage(replica->tablet), "a restart may forget the damage");
+    log_failure(LOG_WARN, tablet_note_damage(replica->tablet),
+                "a restart may forget the damage to tablet %s, until it is read again",
+                id_format(replica->id).text);
     return NULL;
 }
 
@@ -63,7 +67,8 @@ void damage_in_file(struct replica *replica, const char *name, const struct erro
         damage_in_rows(replica, err);
         return;
     }
-    log_warn("tablet %s can do without a file: %s", id_format(replica->id).text, err->text);
+    log_warn("tablet %s can do without a file: %s. No row is lost, but check the disk",
+             id_format(replica->id).text, err->text);
     upkeep_consider(replica);
 }
 

@@ -82,7 +82,8 @@ void disks_add_replicas(struct tserver *tserver, const folder_list *folders) {
         const struct raft_logged *log = map_get(&logs, id_slice(&folder->tablet));
         if (log && log->joined > folder->joined) { /* It was evicted while its disk was away. */
             log_failure(LOG_WARN, folder_give_way(server->identity, *folder, log->joined),
-                        "the files of an evicted replica remain");
+                        "the files of an evicted replica of tablet %s remain, and take space",
+                        id_format(folder->tablet).text);
             continue;
         }
         map_remove(&logs, id_slice(&folder->tablet));

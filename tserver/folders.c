@@ -59,7 +59,8 @@ static struct error *list_folders(const struct identity *identity, size_t dir, f
         if (parse_name(names.items[i], &folder))
             VEC_PUSH(out, folder);
         else
-            log_warn("ignoring %s/%s, which is not a replica's folder", root, names.items[i]);
+            log_warn("ignoring %s/%s, which is not a replica's folder; move it elsewhere", root,
+                     names.items[i]);
     }
     return NULL;
 }
@@ -123,7 +124,9 @@ void folders_recover(const struct server *server, folder_list *out) {
             continue;
         }
         uint64_t joined = superseded ? out->items[kept - 1].joined : folder.joined;
-        log_failure(LOG_WARN, folder_give_way(identity, folder, joined), "unused files remain");
+        log_failure(LOG_WARN, folder_give_way(identity, folder, joined),
+                    "unused files of tablet %s remain, and take space",
+                    id_format(folder.tablet).text);
     }
     out->count = kept;
 }
@@ -152,7 +155,7 @@ struct error *folders_choose(const struct server *server, atomic_size_t *counts,
         if (disk_state(disks_data(server->disks, candidate)) != DISK_SOUND) continue;
         uint64_t free_bytes = 0;
         log_failure(LOG_WARN, env_free_space(identity->env, identity->dirs[candidate], &free_bytes),
-                    "passing over a data folder");
+                    "passing over %s for a new replica; check its disk", identity->dirs[candidate]);
         uint64_t room = free_bytes / (counts[candidate] + 1);
         if (room <= most) continue;
         most = room;

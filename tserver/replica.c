@@ -147,7 +147,9 @@ static void set_goal(struct replica *replica, enum replica_goal goal) {
 }
 
 static void record_failure(struct replica *replica, struct error *cause) {
-    log_error("the replica of tablet %s has failed: %s", id_format(replica->id).text, cause->text);
+    log_error("the replica of tablet %s has failed: %s. The masters rebuild it if they can; see "
+              "`puku cluster check`",
+              id_format(replica->id).text, cause->text);
     error_free(replica->failure);
     replica->failure = cause;
     set_goal(replica, GOAL_FAIL);
@@ -252,7 +254,7 @@ static struct error *destroy_tablet(void *arg) {
 
 static void on_tablet_destroyed(void *arg, struct error *err) {
     struct replica *replica = arg;
-    log_failure(LOG_WARN, err, "files of the deleted tablet %s remain",
+    log_failure(LOG_WARN, err, "files of the deleted tablet %s remain, and take space",
                 id_format(replica->id).text);
     replica->on_disk = false;
     replica->shard->tserver->replica_counts[replica->folder.dir]--;
@@ -389,7 +391,10 @@ static void advance_to_run(struct replica *replica) {
     struct error *err = replica->group ? NULL : open_group(replica);
     if (error_is(err, ERR_CORRUPT) && recovery_may_salvage(replica) &&
         recovery_is_unsealed(replica) && !replica->dropped_log) {
-        log_failure(LOG_ERROR, err, "giving up the entries since the last flush");
+        log_failure(LOG_ERROR, err,
+                    "giving up the entries since the last flush of tablet %s, to recover it as the "
+                    "operator has asked",
+                    id_format(replica->id).text);
         replica->dropped_log = true;
         remove_group(replica);
     } else if (err) {

@@ -84,7 +84,9 @@ static void take_stock(struct task *task, const struct error *err) {
         damage_in_rows(replica, err);
     } else {
         bool is_news = disk_state(replica_disk(replica)) == DISK_SOUND;
-        log_failure(is_news ? LOG_WARN : LOG_DEBUG, error_copy(err), "tablet %s will try again",
+        log_failure(is_news ? LOG_WARN : LOG_DEBUG, error_copy(err),
+                    "could not %s tablet %s, and will try again",
+                    task->kind == MAINTENANCE_FLUSH ? "flush" : "compact",
                     id_format(replica->id).text);
         replica->upkeep_paused_until_ms = env_now_ms(replica->shard->env) + PAUSE_AFTER_FAILURE_MS;
     }

@@ -46,7 +46,8 @@ static void on_readable(uv_poll_t *poll, int status UNUSED, int events UNUSED) {
                  NEW(struct arrival, loop_of(env), socket, listener->accept, listener->arg));
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
         /* The socket stays readable, so watching it now would spin. */
-        log_failure(LOG_WARN, error_from_errno(errno, "accept"), "new connections must wait");
+        log_failure(LOG_WARN, error_from_errno(errno, "accept"),
+                    "new connections must wait; raise the limit on open files, or free memory");
         uv_poll_stop(poll);
         env_timer_start(&listener->loop->env, &listener->retry, ACCEPT_RETRY_MS, watch, listener);
     }

@@ -58,7 +58,7 @@ static void note_failure(struct master *master, const struct attempt *attempt) {
                                      id_format(attempt->tablet).text,
                                      address_format(master_address_of(master, attempt->to)).text);
     balancer->failures++;
-    log_warn("%s", balancer->last_failure);
+    log_warn("balancing: %s; if that goes on, see `puku cluster check`", balancer->last_failure);
 }
 
 bool attempts_review(struct master *master, uint64_t now_ms) {

@@ -130,7 +130,9 @@ static void note_failure(struct keeper *keeper, struct error *err) {
     struct trouble *trouble = &keeper->troubles[keeper->duty];
     const struct lake_record *record = keeper_record(keeper);
     bool is_news = !trouble->error || strcmp(trouble->error->text, err->text) != 0;
-    if (is_news && record) log_warn("%s: %s", record->location, err->text);
+    if (is_news && record)
+        log_warn("work on the lake's copy in %s failed, and will be tried again: %s",
+                 record->location, err->text);
     error_free(trouble->error);
     trouble->error = err;
     uint64_t pause_ms = (uint64_t)FIRST_RETRY_MS << MIN(trouble->tries, 16);

@@ -49,7 +49,7 @@ static void errand_finish(void *arg, struct error *err) {
     if (errand->done)
         errand->done(errand->arg, err);
     else
-        log_failure(LOG_WARN, err, "could not tidy the log");
+        log_failure(LOG_WARN, err, "could not tidy the log, so it may grow");
 }
 
 static void write_creation(void *arg) {

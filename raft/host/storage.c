@@ -124,7 +124,9 @@ static void load_done(void *arg, struct error *err) {
     bool is_spare = error_is(err, ERR_CORRUPT) && !load->group->recovery &&
                     load->range.last <= load->group->core.applied;
     load->group->awaits_trim |= is_spare;
-    if (is_spare) log_failure(LOG_WARN, err, "a follower will need a copy");
+    if (is_spare)
+        log_failure(LOG_WARN, err, "a follower of group %s will need a copy; check the log's disk",
+                    id_format(load->group->replica.group).text);
     if (call_ended(load->group, is_spare ? NULL : err) && !is_spare) hand_over(load);
     wal_entries_release(&load->found);
 }

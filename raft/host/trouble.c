@@ -63,7 +63,8 @@ void trouble_watch_log(struct raft_host *host) {
     bool stalled = status.failed || status.waiting_ms >= host->timing.stall_ms;
     bool is_short = wal_is_short(host->wal);
     if (stalled && !host->stalled && !status.failed)
-        log_warn("a write to the log has waited %llu ms; this server gives up leading",
+        log_warn("a write to the log has waited %llu ms; this server gives up leading until it "
+                 "ends. Check the log's disk",
                  (unsigned long long)status.waiting_ms);
     LOCK_SCOPE(&host->mutex);
     /* Groups also look at the log themselves, and may have seen a shortage that no tick saw. */

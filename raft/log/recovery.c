@@ -33,7 +33,9 @@ static size_t find_synced_size(const struct replay *replay) {
 }
 
 static void warn_of_damage(const struct replay *replay, size_t from, size_t to) {
-    log_warn("bytes %zu to %zu of %s are damaged", from, to, replay->path);
+    log_warn("bytes %zu to %zu of %s are damaged; check the disk. Any replica that has lost by it "
+             "is named below",
+             from, to, replay->path);
 }
 
 /* The next mark may tell whose records the hole could have held. */
@@ -94,7 +96,8 @@ static struct error *recover_segment(struct wal *wal, struct segment *segment, c
     struct replay replay = {&wal->ledger, segment, path, buffer_slice(bytes), SIZE_MAX};
     struct error *err = record_check_file_header(replay.bytes);
     if (error_is(err, ERR_UNSUPPORTED)) return err;
-    log_failure(LOG_WARN, err, "reading the records of %s all the same", path);
+    log_failure(LOG_WARN, err, "the header of %s is damaged; reading its records all the same",
+                path);
 
     size_t marked = is_last ? find_synced_size(&replay) : SIZE_MAX;
     bool is_anchored = place_segment(wal->anchor.synced) == segment->number;
@@ -169,7 +172,9 @@ struct error *wal_recover(struct wal *wal) {
         TRY(error_wrap(recover_segment(wal, segment, path, &bytes), "could not recover %s", path));
     }
     if (tail_place(&wal->tail) < wal->anchor.synced) {
-        log_warn("the end of the log in %s is damaged or missing", wal->dir);
+        log_warn("the end of the log in %s is damaged or missing; check the disk. Any replica that "
+                 "has lost by it is named below",
+                 wal->dir);
         ledger_note_hole(&wal->ledger, wal->anchor.synced);
     }
     wal->ledger.clock_ceiling = MAX(wal->ledger.clock_ceiling, wal->anchor.ceiling);

@@ -73,7 +73,7 @@ size_t wal_check(struct wal *wal, uint64_t *place, size_t max_bytes) {
     /* Reaching the end of the tail ends the check, or it would follow the writer for ever. */
     bool is_through = err || check.offset + RECORD_HEADER_SIZE >= check.end;
     *place = is_through ? place_at(number + 1, 0) : place_at(number, check.offset);
-    log_failure(LOG_WARN, err, "the scrub could not read %s", path);
+    log_failure(LOG_WARN, err, "the scrub could not read %s; check its disk", path);
 
     LOCK_SCOPE(&wal->mutex);
     wal_segment(wal, number)->readers--;

@@ -97,14 +97,17 @@ static struct error *trim(void *arg) {
     struct wal *wal = arg;
     for (uint32_t spare; wal_is_scarce(wal) && wal_take_spare(wal, &spare);) {
         char *path AUTO_FREE = wal_spare_path(wal, spare);
-        log_failure(LOG_WARN, env_remove(wal->env, path), "could not trim the log");
+        log_failure(LOG_WARN, env_remove(wal->env, path),
+                    "could not trim the log, so it takes more space; check its disk");
     }
     struct segment segment;
     for (bool reuse; take_unneeded(wal, &segment, &reuse);)
-        log_failure(LOG_WARN, retire(wal, &segment, reuse), "could not trim the log");
+        log_failure(LOG_WARN, retire(wal, &segment, reuse),
+                    "could not trim the log, so it takes more space; check its disk");
     /* A file system need not give the space to others until the removals are durable. */
     if (wal_is_scarce(wal))
-        log_failure(LOG_WARN, env_sync_dir(wal->env, wal->dir), "could not trim the log");
+        log_failure(LOG_WARN, env_sync_dir(wal->env, wal->dir),
+                    "could not trim the log, so it takes more space; check its disk");
     return NULL;
 }
 

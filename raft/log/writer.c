@@ -93,7 +93,9 @@ static struct error *add_carried(struct wal *wal, struct id id) {
         struct wal_entries piece CLEANUP(wal_entries_release) = {0};
         struct error *err = wal_read_blocking(wal, &range, &piece);
         if (err) { /* That is the group's trouble, not the log's. */
-            log_failure(LOG_WARN, err, "could not carry entries forward");
+            log_failure(LOG_WARN, err,
+                        "could not carry the entries of group %s forward, so they pin old log",
+                        id_format(id).text);
             return NULL;
         }
         for (size_t i = 0; i < piece.count; i++) TRY(add_copy(wal, group, &piece.items[i]));
