@@ -7,6 +7,7 @@ import io
 import os
 import pty
 import re
+import resource
 import signal
 import struct
 import subprocess
@@ -19,10 +20,11 @@ from harness import PUKU, ROOT, Cluster, wait_for
 from harness.lake import lake_flags
 from harness.metrics import HTTP_FLAGS, fetch, scrape
 from harness.protobuf import Message
-from harness.rpc import TSERVER_SERVICE, Connection, ServiceError
+from harness.rpc import TSERVER_SERVICE, Connection, RpcError, ServiceError
 from harness.table import KEY, VALUE, Table, random_rows
 
 RULES = ROOT / "deploy/prometheus"
+OK = (200, "ok\n")
 HOSTILE = 'a"} 1\n\\ \x1b[31m\x9b\u202eé'
 
 
@@ -69,11 +71,12 @@ def test_known_work_gives_known_numbers(cluster):
     assert len(table.scan()) == 100
     assert grown("rows_scanned_total") == 100
     assert grown("scan_duration_seconds_count") == 1
-    misses = grown("block_cache_misses_total")
-    assert misses > 0
+    assert grown("block_cache_misses_total") > 0
     cluster.puku("scan", "counted", "--where", "`key` < 30", "--count")
     assert grown("rows_scanned_total") == 130
     assert grown("block_cache_hits_total") > 0
+    cluster.puku("scan", "counted", "--aggregate", "max(`key`)", "--where", "`key` >= 93")
+    assert grown("rows_scanned_total") == 137
 
     now = scrape(*cluster.tservers)
     assert now("table_rows", table="counted") == 100
@@ -161,11 +164,15 @@ def test_the_master_counts_what_deaths_cost_and_the_rest_stay_healthy(start_clus
     wait_for("readiness", lambda: is_ready(others[1]))
 
 
-def is_ready(server):
+def answer(server, route):
     try:
-        return fetch(server, "/readyz") == fetch(server, "/healthz") == (200, "ok\n")
+        return fetch(server, route)
     except OSError:  # It has yet to print its new port.
-        return False
+        return None
+
+
+def is_ready(server):
+    return answer(server, "/readyz") == answer(server, "/healthz") == OK
 
 
 def test_a_master_is_ready_before_the_others_have_started(tmp_path):
@@ -192,9 +199,23 @@ def test_a_stopping_server_is_healthy_and_not_ready(start_cluster):
         scanner = open_scan(connection, table)  # The server waits for it.
         os.kill(server.pid, signal.SIGTERM)
         wait_for("it to say so", lambda: fetch(server, "/readyz") == (503, "it is stopping\n"))
-        assert fetch(server, "/healthz") == (200, "ok\n")
+        assert fetch(server, "/healthz") == OK
         connection.checked_call(TSERVER_SERVICE, "Scan", Message({1: scanner, 3: 1}))
     server.await_exit()
+
+
+def test_a_server_whose_log_has_failed_is_not_healthy(start_cluster):
+    cluster = start_cluster(tservers=1, tserver_flags=HTTP_FLAGS)
+    [server] = cluster.tservers
+    table = Table.create(cluster, "t", replicas=1)
+    table.write({0: b""})
+    assert is_ready(server)
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (0, 0))
+    with Connection(server.address) as connection, pytest.raises((RpcError, ServiceError)):
+        table.write_on(connection, {1: b""})
+    for route in ("/healthz", "/readyz"):
+        assert fetch(server, route) == (503, "its log has failed: check the disk, and restart it\n")
+    wait_for("its disk", lambda: scrape(server)("disk_state", holds="log", state="failed") == 1)
 
 
 def test_top_finds_the_hot_tablet_and_the_slow_scan(cluster):
