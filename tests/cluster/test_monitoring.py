@@ -158,7 +158,12 @@ def test_the_master_counts_what_deaths_cost_and_the_rest_stay_healthy(start_clus
     await_counts("tablet_servers", live=2, down=1)
     assert scrape(*others)("elections_won_total") > won
 
-    cluster.masters[0].kill()
+    def misses_the_master(seen):
+        if b"SILENT SERVER" in seen and cluster.masters[0].reachable:
+            cluster.masters[0].kill()
+        return re.search(rb"2 of 3 tablet servers.*\n.*the list of servers may be old", seen)
+
+    on_a_terminal(cluster, ["--interval=100ms"], misses_the_master)
     others[0].kill()
     others[1].restart()
     wait_for("readiness", lambda: is_ready(others[1]))

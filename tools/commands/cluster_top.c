@@ -200,12 +200,20 @@ static struct error *draw(const struct top *top) {
     return output_write(STDOUT_FILENO, buffer_slice(&frame));
 }
 
+static void ask_briefly(const void *arg, struct question *questions, size_t count,
+                        struct arena *arena) {
+    for (size_t i = 0; i < count; i++) questions[i].timeout_ms = PATIENCE_MS;
+    ask_all(arg, questions, count, arena);
+}
+
 /* Trouble is what one watches for, so it is shown, and only a refusal ends the command. */
 static struct error *follow(struct session *session) {
+    struct asker asker = remote_asker(&session->remote);
+    asker.ask = ask_briefly;
     for (;;) {
         struct arena arena CLEANUP(arena_release) = {0};
         struct view fresh = {0};
-        struct error *err = lookup_servers(remote_asker(&session->remote), &fresh);
+        struct error *err = lookup_servers(asker, &fresh);
         const char *trouble = err ? arena_text(&arena, slice_of_text(err->text)) : NULL;
         view_release(err ? &fresh : &session->view);
         if (!err) session->view = fresh;
