@@ -32,7 +32,8 @@ void boot(struct rig *rig) {
     struct tserver_options options = {.server = {.dirs = (const char *[]){"/data"},
                                                  .dir_count = 1,
                                                  .memory_bytes = rig->memory_bytes,
-                                                 .listen = {"server", 7050}, .http = {"server", 8050}}};
+                                                 .listen = {"server", 7050},
+                                                 .http = {"server", 8050}}};
     assert_ok(tserver_start(env, &options, &rig->tserver));
     sim_keep(env, rig->tserver);
     rig->boot_id = heartbeats_boot_id(rig->tserver->heartbeats);

@@ -44,7 +44,7 @@ static void assert_page(struct rig *rig, struct env *env, const char *path, cons
 }
 
 static struct error *fail_slowly(void *arg, enum sim_file_call call, const char *path) {
-    if (call != SIM_OPEN || !strstr(path, ".rows")) return NULL;
+    if (call != SIM_READ || !strstr(path, ".rows")) return NULL;
     sim_stall(arg, STALL_MS);
     return error_new(ERR_CORRUPT, "the test says so");
 }
