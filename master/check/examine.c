@@ -196,11 +196,11 @@ static bool masters_are_in_doubt(const struct view *view) {
     return view->leaderless ? answering > members / 2 : astray > 0;
 }
 
-void examine_masters(const struct examiner *self, const struct address *given, size_t count) {
-    canvass(self, given, count);
+void examine_masters(const struct examiner *self, const struct address *masters, size_t count) {
+    canvass(self, masters, count);
     uint64_t deadline_ms = env_now_ms(self->asker.env) + self->patience_ms;
     while (masters_are_in_doubt(self->view) && pause_until(self, deadline_ms))
-        canvass(self, given, count);
+        canvass(self, masters, count);
 }
 
 /* Tablet servers */

@@ -1,7 +1,7 @@
 #include "master/check/examine.h"
 #include "master/pages/internal.h"
 
-enum { NAP_MS = 2 };
+enum { NAP_MS = 2, RETRY_MS = 100 };
 
 /* These two live in the arena of the replies. */
 
@@ -17,6 +17,8 @@ struct round_of_calls {
 struct pending_call {
     struct round_of_calls *round;
     struct question *question;
+    uint64_t deadline_ms;
+    struct timer retry;
 };
 
 static void release(void *arg) {
@@ -24,11 +26,19 @@ static void release(void *arg) {
     if (--round->unanswered == 0) round->done(round->arg);
 }
 
+static void send_call(void *arg);
+
 static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
-    const struct pending_call *call = arg;
+    struct pending_call *call = arg;
+    struct env *env = call->round->master->env;
+    if (error_is(err, ERR_BUSY) && env_now_ms(env) + RETRY_MS < call->deadline_ms) {
+        error_free(err);
+        env_timer_start(env, &call->retry, RETRY_MS, send_call, call);
+        return;
+    }
     struct question *question = call->question;
     struct arena *arena = call->round->arena;
-    question->answered_wall_us = env_wall_us(call->round->master->env);
+    question->answered_wall_us = env_wall_us(env);
     if (reply) {
         struct buffer bytes CLEANUP(buffer_release) = {0};
         pb_encode(reply->message, &bytes);
@@ -40,17 +50,27 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
     release(call->round);
 }
 
+static void send_call(void *arg) {
+    struct pending_call *call = arg;
+    struct master *master = call->round->master;
+    struct question *question = call->question;
+    uint64_t now_ms = env_now_ms(master->env);
+    struct rpc_options options = {.timeout_ms = MAX(call->deadline_ms, now_ms + 1) - now_ms};
+    question->asked_wall_us = env_wall_us(master->env);
+    rpc_channel_call(master_channel(master, question->server), question->method, question->request,
+                     options, on_reply, call);
+}
+
 static void start(void *arg) {
     struct round_of_calls *round = arg;
     struct pending_call *calls = ARENA_NEW(round->arena, struct pending_call, round->count);
+    uint64_t now_ms = env_now_ms(round->master->env);
     round->unanswered = round->count + 1;
     for (size_t i = 0; i < round->count; i++) {
         struct question *question = &round->questions[i];
-        calls[i] = (struct pending_call){round, question};
-        question->asked_wall_us = env_wall_us(round->master->env);
-        rpc_channel_call(
-            master_channel(round->master, question->server), question->method, question->request,
-            (struct rpc_options){.timeout_ms = question->timeout_ms}, on_reply, &calls[i]);
+        calls[i] =
+            (struct pending_call){round, question, .deadline_ms = now_ms + question->timeout_ms};
+        send_call(&calls[i]);
     }
     release(round);
 }

@@ -7,8 +7,9 @@
 #include "rpc/inspect.h"
 #include "server/pages/doings.h"
 
-/* calls.c: as client_ask, over the master's channels. Each question must name its server, and is
- * asked once. It may be called from any thread, and done runs on the loop. */
+/* calls.c: as client_ask, over the master's channels. Each question needs its server and its
+ * timeout, and is repeated only after "too busy". Any thread may call this; done runs on the loop.
+ */
 void master_ask(struct master *master, struct question *questions, size_t count,
                 struct arena *arena, task_fn *done, void *arg);
 struct asker master_asker(struct master *master); /* For a job. */
@@ -18,7 +19,7 @@ void poll_compose(void *arg);
 
 /* checkup.c: composes SOURCE_CHECK, likewise. */
 void checkup_compose(void *arg);
-void checkup_free(void *checkup);
+void checkup_free(void *arg);
 
 /* In rising order of concern, as tablet_state_name spells them. */
 enum { TABLET_STATE_COUNT = 4 };

@@ -1,13 +1,15 @@
 """The JSON API against its manual, known work, and what the commands print."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import pytest
 
-from harness import ROOT, Cluster
+from harness import ROOT, Cluster, wait_for
 from harness.metrics import HTTP_FLAGS
 from harness.protobuf import Message
 from harness.rpc import TSERVER_SERVICE, Connection
@@ -29,7 +31,7 @@ pytestmark = pytest.mark.threads
 def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
     root = tmp_path_factory.mktemp("pages")
     flags = [*HTTP_FLAGS, "--lake", str(root / "lake"), "--balance", "off"]
-    tserver_flags = [*HTTP_FLAGS, "--copy-rate", "1M"]
+    tserver_flags = [*HTTP_FLAGS, "--copy-rate", "32K"]  # So a move outlasts its test.
     with Cluster(root, masters=3, master_flags=flags, tserver_flags=tserver_flags) as started:
         create_orders(started)
         create_hostile(started)
@@ -184,7 +186,7 @@ def test_the_map_and_the_servers_agree_with_what_clients_are_told(
         for s in cluster.tservers
     }
     status = [r for r in cluster.records("cluster", "status") if r["role"] == "tserver"]
-    servers = site.get("servers")["servers"]
+    servers = site.until("servers", lambda r: all(s["vitals"] for s in r["servers"]))["servers"]
     assert sorted((s["address"], s["replicas"], s["leaders"]) for s in servers) == sorted(
         (r["address"], r["replicas"], r["leaders"]) for r in status
     )
@@ -198,11 +200,11 @@ def test_the_map_and_the_servers_agree_with_what_clients_are_told(
 
 
 def test_charts_add_up_to_the_work_that_was_done(cluster: Cluster, site: Site) -> None:
-    def total(charts, field):
+    def total(charts: Any, field: str) -> Any:
         return sum(period["work"][field] for period in charts["periods"])
 
     cluster.puku("scan", "orders", "--where", "id < 250")
-    charts = site.until("charts", lambda charts: total(charts, "rows_scanned") >= 250)
+    charts = site.until("charts", lambda c: total(c, "rows_scanned") >= 250 and not c["silent"])
     assert (total(charts, "rows_written"), total(charts, "rows_scanned")) == (1001, 250)
     for work in (period["work"] for period in charts["periods"]):
         assert (work["write_latency"] is None) == (work["writes"] == 0)
@@ -219,7 +221,7 @@ def test_compression_and_the_lake_show_once_there_are_files(cluster: Cluster, si
     cluster.puku("lake", "sync", "orders")
     (status,) = cluster.records("lake", "status", "orders")
 
-    def has_both(reply):
+    def has_both(reply: Any) -> Any:
         table = reply["table"]
         return table["compression"] and table["lake"] and table["lake"]["files"] == 4
 
@@ -242,7 +244,7 @@ def test_a_scan_shows_while_it_is_open_and_then_as_slow(cluster: Cluster, site: 
         connection.checked_call(TSERVER_SERVICE, "Scan", Message({1: scanner, 3: 1, 4: 0, 5: True}))
     (scan,) = reply["running"]
     assert (scan["table"], scan["tablet"], scan["columns"]) == ("big", tablet.id.decode(), ["key"])
-    reply = site.until("scans", lambda reply: not reply["running"])
+    reply = site.until("scans", lambda reply: reply["slow"] and not reply["running"])
     assert (reply["slow"][0]["table"], reply["slow"][0]["state"]) == ("big", "closed")
 
 
@@ -253,29 +255,36 @@ def test_a_move_shows_while_it_is_under_way(cluster: Cluster, site: Site) -> Non
     move = ("cluster", "move-replica", tablet.id.decode(), source.address, target.address)
     cluster.puku("table", "flush", "big")
     with ThreadPoolExecutor() as pool:
-        moving = pool.submit(cluster.puku, *move)
-        (shown,) = site.until("moves", lambda reply: reply["moves"])["moves"]
-        moving.result()
+        pool.submit(cluster.puku, *move, status=None)
+        try:
+            reply = site.until("moves", lambda r: r["moves"] and r["moves"][0]["copy_bytes"])
+        finally:
+            cluster.puku("table", "drop", "big")
+    (shown,) = reply["moves"]
     assert (shown["table"], shown["from"], shown["to"]) == ("big", source.address, target.address)
-    cluster.puku("table", "drop", "big")
+    assert shown["copied_bytes"] < 4_000_000 < shown["copy_bytes"]
 
 
 def test_with_a_frozen_server_the_findings_are_those_of_the_check(
     cluster: Cluster, site: Site
 ) -> None:
-    def gist(findings):
-        """Less the times, which have moved on between the two."""
-        return [re.sub(r"(\d+m )?\d+s\b", "T", str(sorted(f.items()))) for f in findings]
+    def gist(findings: Any) -> str:
+        """Less the times, which move on between the two, and the order of the masters."""
+        text = re.sub(r"(\d+m )?\d+s\b", "T", json.dumps(findings, sort_keys=True))
+        return re.sub(r"--masters [\d.:,]+", "--masters M", text)
+
+    def agree() -> Any:
+        printed = cluster.records("cluster", "check", "--timeout", "1s", status=1)
+        health = site.get("health")
+        return gist(health["findings"]) == gist(printed) and health
 
     frozen = cluster.tservers[0]
     frozen.pause()
     try:
-        assert site.until("charts", lambda charts: charts["silent"])["silent"] == [frozen.address]
-        health = site.until("health", lambda health: "been silent" in str(health["findings"]))
-        printed = cluster.records("cluster", "check", "--timeout", "1s", status=1)
-        for finding in (*printed, *health["findings"]):
-            finding["command"] = finding["command"] and sorted(re.split("[ ,]", finding["command"]))
-        assert gist(health["findings"]) == gist(printed)
+        site.until("charts", lambda charts: charts["silent"] == [frozen.address])
+        site.until("health", lambda health: "been silent" in str(health["findings"]))
+        health = wait_for("the API and the command to agree", agree)
+        assert [f["kind"] for f in health["findings"]] == ["server-down", "too-few-replicas"]
         assert (health["level"], health["tally"]["degraded"]) == ("warning", 6)
         (server,) = site.get("servers", match=frozen.address)["servers"]
         assert (server["is_up"], server["leaders"], server["vitals"]) == (False, 0, None)

@@ -75,7 +75,7 @@ class Site:
 
     def until(self, route: str, holds: Callable[[Any], object], **query: str | int) -> Any:
         """The first reply of which that holds: figures are a second or two old."""
-        replies = []
+        replies: list[Any] = []
 
         def probe() -> bool:
             answer = self.ask(route, **query)

@@ -129,12 +129,8 @@ function draw({ title, hue, format, series, detail }, works, timeAt, seconds) {
   const work = works[shown];
   const readings = series.map(({ style, label }, i) => {
     const value = values[i]?.[shown] ?? null;
-    return h(
-      `span.reading.${style}`,
-      {},
-      h("strong", {}, value === null ? NONE : format(value)),
-      ` ${label}`,
-    );
+    if (value === null) return null;
+    return h(`span.reading.${style}`, {}, h("strong", {}, format(value)), ` ${label}`);
   });
   const plot = h(
     "svg",
@@ -149,7 +145,12 @@ function draw({ title, hue, format, series, detail }, works, timeAt, seconds) {
     `section.card.chart.${hue}`,
     { "aria-label": title },
     h("header", {}, h("h2", {}, title), h("div.aside", {}, cursor !== null && timeAt(cursor))),
-    h("p.readings", {}, readings, h("span.detail", {}, work && detail(work, seconds))),
+    h(
+      "p.readings",
+      {},
+      readings.some(Boolean) ? readings : h("strong", {}, NONE),
+      h("span.detail", {}, work && detail(work, seconds)),
+    ),
     h(
       "div.frame",
       {},

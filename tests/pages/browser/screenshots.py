@@ -68,7 +68,7 @@ def query(cluster: Cluster, stop: Event) -> None:
 @contextlib.contextmanager
 def stalled_reader(cluster: Cluster) -> Iterator[None]:
     """A scan whose output nobody takes."""
-    command = [PUKU, "scan", "flights", "--where", "distance > 100", "--format", "csv"]
+    command = [str(PUKU), "scan", "flights", "--where", "distance > 100", "--format", "csv"]
     command += ["--masters", cluster.master_addresses]
     with subprocess.Popen(tethered(command), stdout=subprocess.PIPE) as process:
         yield

@@ -65,11 +65,15 @@ def visit(browser: Browser) -> Iterator[Visit]:
             if not any(f"status of {status}" in message.text for status in refusals):
                 faults.append(f"{message.type}: {message.text}")
 
+        def note_request(request: Any) -> None:
+            if not request.url.startswith(origin):
+                faults.append(f"fetched {request.url}")
+
         page = browser.new_page(**options)
         page.on("console", note_message)
         page.on("pageerror", lambda error: faults.append(f"exception: {error}"))
         page.on("dialog", lambda dialog: faults.append(f"dialog: {dialog.message}"))
-        page.on("request", lambda r: r.url.startswith(origin) or faults.append(f"fetched {r.url}"))
+        page.on("request", note_request)
         page.goto(f"{origin}#/{place}")
         return page
 
