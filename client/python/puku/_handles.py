@@ -21,6 +21,19 @@ from .errors import ClosedError
 R = TypeVar("R", bound="Resource")
 
 
+def _free_in_background(free: Callable[[Any], object], address: int) -> None:
+    """Waits for the thread to start: one that does so after the interpreter has ended crashes."""
+    started = _thread.allocate_lock()
+
+    def run() -> None:
+        started.release()
+        free(address)
+
+    started.acquire()
+    _thread.start_new_thread(run, ())
+    started.acquire()
+
+
 class Handle:
     """Passes for its pointer in a call. One without an address awaits `fill`."""
 
@@ -47,7 +60,7 @@ class Handle:
             return
         if self._slow and is_main_thread():  # Nothing could interrupt it here.
             with contextlib.suppress(RuntimeError):  # The interpreter is exiting.
-                _thread.start_new_thread(self._free, (self.address,))
+                _free_in_background(self._free, self.address)
         else:
             self._free(self.address)
 
