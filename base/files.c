@@ -54,13 +54,24 @@ struct error *files_remove_dir(struct env *env, const char *path) {
     return env_sync_dir(env, parent);
 }
 
-static struct error *write_and_sync(struct env *env, const char *path, struct slice bytes) {
+static struct error *write_and_sync(struct env *env, const char *path, enum file_mode mode,
+                                    struct slice bytes) {
     struct file *file;
-    TRY(env_open(env, path, FILE_CREATE, &file));
+    TRY(env_open(env, path, mode, &file));
     struct error *err = file_write(file, 0, bytes);
     if (!err) err = file_sync(file);
     file_close(file);
     return err;
+}
+
+struct error *files_replace(struct env *env, const char *path, enum file_mode mode,
+                            struct slice bytes) {
+    char *draft AUTO_FREE = xformat("%s.new", path);
+    char *parent AUTO_FREE = files_parent(path);
+    if (mode == FILE_SECRET) error_free(env_remove(env, draft)); /* It would keep its rights. */
+    TRY(write_and_sync(env, draft, mode, bytes));
+    TRY(env_rename(env, draft, path));
+    return env_sync_dir(env, parent);
 }
 
 void files_seal(const struct file_format *format, struct slice payload, struct buffer *out) {
@@ -111,11 +122,7 @@ struct error *files_write_sealed(struct env *env, const char *path,
                                  const struct file_format *format, struct slice payload) {
     struct buffer bytes CLEANUP(buffer_release) = {0};
     files_seal(format, payload, &bytes);
-    char *draft AUTO_FREE = xformat("%s.new", path);
-    char *parent AUTO_FREE = files_parent(path);
-    TRY(write_and_sync(env, draft, buffer_slice(&bytes)));
-    TRY(env_rename(env, draft, path));
-    return env_sync_dir(env, parent);
+    return files_replace(env, path, FILE_CREATE, buffer_slice(&bytes));
 }
 
 struct error *files_read(struct env *env, const char *path, size_t limit, struct buffer *out) {

@@ -18,6 +18,10 @@ MUST_USE struct error *files_move(struct env *env, const char *from, const char 
 MUST_USE struct error *files_read(struct env *env, const char *path, size_t limit,
                                   struct buffer *out);
 
+/* After a crash, path holds the old bytes or the new ones. Uses "<path>.new" on the way. */
+MUST_USE struct error *files_replace(struct env *env, const char *path, enum file_mode mode,
+                                     struct slice bytes);
+
 /* A sealed file is small, read whole and replaced whole:
  *
  *     magic (8 bytes) | format version (u32) | payload | checksum of all before it (u64)
@@ -39,7 +43,7 @@ MUST_USE struct error *files_peek_format(struct env *env, const char *path,
 MUST_USE struct error *files_check_format(struct env *env, const char *path,
                                           const struct file_format *found,
                                           const struct file_format *known);
-/* After a crash, path holds the old payload or the new one. Uses "<path>.new" on the way. */
+/* As files_replace. */
 MUST_USE struct error *files_write_sealed(struct env *env, const char *path,
                                           const struct file_format *format, struct slice payload);
 /* Replaces payload's contents. Damage is ERR_CORRUPT, a newer version ERR_UNSUPPORTED. */

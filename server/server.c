@@ -62,6 +62,8 @@ static struct server *server_new(struct env *env, struct identity *identity,
     const struct security_options *security = &options->security;
     server->gate = (struct gate){security->tls, security->trusted_subnets,
                                  .trusted_count = security->trusted_subnet_count};
+    server->auth = security->auth;
+    if (server->auth) auth_guard(server->auth, &server->gate);
     server->gate.check_right = access_check_right;
     server->gate.access = server->access = access_new(env);
     server->credentials = (struct credentials){.tls = security->tls, .is_of_server = true};

@@ -69,7 +69,8 @@ struct server {
     struct budget entries; /* Log entries on their way to peers and machines. */
     size_t state_bytes;    /* The rest, for the machines themselves. */
 
-    struct gate gate; /* Its tls is NULL on a server that lets anyone do everything. */
+    struct auth *auth; /* NULL without TLS. */
+    struct gate gate;  /* Its tls is NULL on a server that lets anyone do everything. */
     struct credentials credentials; /* For calls to fellow servers. */
     struct access *access;
     struct rpc_server *rpc;

@@ -84,6 +84,9 @@ static const struct command *const commands[] = {
     &master_command,
     &tserver_command,
     &certs_command,
+    &token_command,
+    &token_key_roll_command,
+    &token_key_revoke_command,
     /* This program */
     &manual_command,
     &completion_command,

@@ -52,6 +52,7 @@ void finish_on_loop(const puku_client *client, start_fn *start, void *arg) {
 
 struct puku_options {
     uint32_t timeout_ms, connect_timeout_ms; /* 0: the default. */
+    char *ca, *token, *token_file;           /* NULL: as the environment says. Empty: none. */
 };
 
 puku_options *puku_options_new(void) {
@@ -66,8 +67,47 @@ void puku_options_set_connect_timeout_ms(puku_options *options, uint32_t timeout
     options->connect_timeout_ms = timeout_ms;
 }
 
+static void set_text(char **option, const char *text) {
+    free(*option);
+    *option = text ? xstrdup(text) : NULL;
+}
+
+void puku_options_set_ca(puku_options *options, const char *path) {
+    set_text(&options->ca, path);
+}
+
+void puku_options_set_token(puku_options *options, const char *jwt) {
+    set_text(&options->token, jwt);
+}
+
+void puku_options_set_token_file(puku_options *options, const char *path) {
+    set_text(&options->token_file, path);
+}
+
 void puku_options_free(puku_options *options) {
+    if (!options) return;
+    free(options->ca);
+    free(options->token);
+    free(options->token_file);
     free(options);
+}
+
+static const char *unless_empty(const char *text) {
+    return text && *text ? text : NULL;
+}
+
+static struct error *open_login(struct env *env, const puku_options *options, struct login **out) {
+    bool is_given = options->token || options->token_file;
+    struct login_options login = {
+        .ca_file = unless_empty(options->ca ?: env_variable(env, "PUKU_CA")),
+        .jwt = is_given ? unless_empty(options->token) : env_variable(env, "PUKU_TOKEN"),
+        .jwt_file =
+            is_given ? unless_empty(options->token_file) : env_variable(env, "PUKU_TOKEN_FILE"),
+    };
+    if (login.jwt && login.jwt_file)
+        return error_new(ERR_INVALID, is_given ? "give a token or a token file, but not both"
+                                               : "set PUKU_TOKEN or PUKU_TOKEN_FILE, but not both");
+    return login_open(env, &login, out);
 }
 
 struct opening {
@@ -76,6 +116,7 @@ struct opening {
     size_t master_count;
     uint64_t timeout_ms;
     const char *user; /* NULL if the account has no name. */
+    struct login *login;
 };
 
 /* As with Kudu's clients, this name owns new tables, and tells Kudu who its administrators are. */
@@ -92,16 +133,23 @@ static void start_open(void *arg, done_fn *done, void *waiter) {
     client->core =
         client_new(client->env, opening->masters, opening->master_count, opening->timeout_ms);
     if (opening->user) client_set_user(client->core, opening->user);
+    client_set_login(client->core, opening->login);
     done(waiter, NULL);
 }
 
-struct error *client_open(const char *masters, uint64_t timeout_ms, puku_client **out) {
+struct error *client_open(const char *masters, const puku_options *options, puku_client **out) {
     struct arena arena CLEANUP(arena_release) = {0};
-    struct opening opening = {.timeout_ms = timeout_ms, .user = account_name(&arena)};
+    struct opening opening = {.timeout_ms = options->timeout_ms ?: DEFAULT_TIMEOUT_MS,
+                              .user = account_name(&arena)};
     struct address *addresses AUTO_FREE = NULL;
     TRY(address_parse_list(masters, DEFAULT_MASTER_PORT, &addresses, &opening.master_count));
     struct env *env;
     TRY(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
+    struct error *err = open_login(env, options, &opening.login);
+    if (err) {
+        env_uv_stop(env);
+        return err;
+    }
     opening.masters = addresses;
     *out = opening.client = NEW(puku_client, .refs = 1, .env = env, .process = getpid());
     finish_on_loop(opening.client, start_open, &opening);
@@ -123,7 +171,7 @@ static struct error *connect_to(const char *masters, const puku_options *given, 
     if (!options.timeout_ms) options.timeout_ms = DEFAULT_TIMEOUT_MS;
     if (!options.connect_timeout_ms) options.connect_timeout_ms = options.timeout_ms;
     puku_client *client;
-    TRY(client_open(masters, options.timeout_ms, &client));
+    TRY(client_open(masters, &options, &client));
     struct error *err = run_on_loop(client, start_connect,
                                     &(struct connecting){client->core, options.connect_timeout_ms});
     if (err)

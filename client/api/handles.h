@@ -31,7 +31,8 @@ struct puku_table {
 };
 
 /* A client that has not spoken to the masters yet, for what can be asked while none leads. */
-MUST_USE struct error *client_open(const char *masters, uint64_t timeout_ms, puku_client **out);
+MUST_USE struct error *client_open(const char *masters, const puku_options *options,
+                                   puku_client **out);
 puku_client *client_ref(puku_client *client);
 puku_table *table_ref(puku_table *table);
 

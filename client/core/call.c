@@ -87,7 +87,8 @@ static bool is_retriable(struct call *call, enum error_code code) {
 
 static bool may_have_run(enum error_code code) {
     return code != ERR_BUSY && code != ERR_INVALID && code != ERR_MISMATCH &&
-           code != ERR_UNSUPPORTED && code != ERR_NOT_FOUND && code != ERR_EXISTS;
+           code != ERR_UNSUPPORTED && code != ERR_NOT_FOUND && code != ERR_EXISTS &&
+           code != ERR_UNAUTHENTICATED && code != ERR_DENIED;
 }
 
 static bool is_to_masters(const struct call *call) {

@@ -18,7 +18,8 @@
 struct client {
     struct env *env;
     uint64_t timeout_ms;
-    char *user; /* If one was set. */
+    char *user;          /* If one was set. */
+    struct login *login; /* NULL without TLS. */
     struct rpc_pool pool;
     struct route masters;
     size_t given_masters; /* The first of them. The rest were learned; see masters.h. */

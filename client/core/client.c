@@ -14,11 +14,22 @@ struct client *client_new(struct env *env, const struct address *masters, size_t
 }
 
 void client_set_user(struct client *client, const char *name) {
+    free(client->user);
     client->pool.user = client->user = xstrdup(name);
 }
 
+void client_set_login(struct client *client, struct login *login) {
+    client->login = login;
+    client->pool.credentials = login ? login_credentials(login) : NULL;
+}
+
 static struct error *read_role(void *arg, const struct rpc_reply *reply) {
-    return masters_learn(&((struct errand *)arg)->call, reply);
+    struct errand *errand = arg;
+    struct client *client = errand->client;
+    TRY(masters_learn(&errand->call, reply));
+    char *user AUTO_FREE = client->login ? login_user(client->login) : NULL;
+    if (user) client_set_user(client, user);
+    return NULL;
 }
 
 static void on_identified(void *arg, struct error *err) {
@@ -56,6 +67,7 @@ static void on_pool_closed(void *arg, struct error *err) {
     struct client *client = arg;
     env_post_done(client->env, client->closed, client->closed_arg, err);
     route_release(&client->masters);
+    login_free(client->login);
     free(client->user);
     free(client);
 }

@@ -9,7 +9,7 @@
  * Threads: every call and callback of client/core runs on the client's loop, unless marked. */
 #pragma once
 
-#include "base/env.h"
+#include "client/core/login.h"
 
 struct client;
 
@@ -18,6 +18,8 @@ struct client *client_new(struct env *env, const struct address *masters, size_t
                           uint64_t timeout_ms);
 /* Who servers are told is calling, instead of "puku". Copies name; call it before all else. */
 void client_set_user(struct client *client, const char *name);
+/* Takes login, which may be NULL. Call it before all else too. */
+void client_set_login(struct client *client, struct login *login);
 /* Waits until a leading master answers, and learns of masters that the list left out, and whether
  * they are Kudu's. With Puku's, other operations do not need it first. */
 void client_connect(struct client *client, uint64_t timeout_ms, done_fn *done, void *arg);

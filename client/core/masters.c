@@ -35,6 +35,8 @@ struct error *masters_learn(const struct call *call, const struct rpc_reply *rep
     struct id cluster;
     if (leads && message->cluster_id && id_parse(slice_of_text(message->cluster_id), &cluster))
         call->client->cluster = cluster;
+    if (message->has_token && call->client->login)
+        login_take_token(call->client->login, pb_slice(message->token));
     if (leads) return NULL;
     return error_new(ERR_NOT_LEADER, "master %s is not the leader",
                      address_format(&call->server).text);

@@ -250,15 +250,24 @@ PUKU_API puku_options *puku_options_new(void);
 PUKU_API void puku_options_set_timeout_ms(puku_options *options, uint32_t timeout_ms);
 /* How long puku_connect waits for a leading master. Default: the timeout above. */
 PUKU_API void puku_options_set_connect_timeout_ms(puku_options *options, uint32_t timeout_ms);
+/* With a CA or a token the client insists on TLS, and verifies each server before it says more.
+ * What is not set comes from PUKU_CA, and from PUKU_TOKEN or PUKU_TOKEN_FILE; "" is none.
+ * The CA is a file of certificates in PEM. With only a token, the system's CAs are trusted. */
+PUKU_API void puku_options_set_ca(puku_options *options, const char *path);
+/* A JWT, from `puku token` or from the site's provider. */
+PUKU_API void puku_options_set_token(puku_options *options, const char *jwt);
+/* Or a file that holds one. It is read for each connection, so it can be renewed meanwhile. */
+PUKU_API void puku_options_set_token_file(puku_options *options, const char *path);
 PUKU_API void puku_options_free(puku_options *options);
 
 /* masters is "host:port,host:port,..."; the port defaults to 7051. options may be NULL. Returns
  * once the leading master has answered. One client is enough for a whole program. Gives
- * PUKU_TIMEOUT if no master answers in time, and PUKU_UNAVAILABLE if some do but none leads. */
+ * PUKU_TIMEOUT if no master answers in time, and PUKU_UNAVAILABLE if some do but none leads.
+ * If the token is refused or a master cannot be verified, it gives PUKU_NOT_AUTHORIZED at once. */
 PUKU_CHECKED puku_error *puku_connect(const char *masters, const puku_options *options,
                                       puku_client **out);
 PUKU_API void puku_client_close(puku_client *client);
-/* The name that servers know it by, which is that of the process's account. */
+/* The name that servers know it by: its token's user, or else the process's account. */
 PUKU_API const char *puku_client_user(const puku_client *client);
 PUKU_API bool puku_client_is_kudu(const puku_client *client); /* Else its servers are Puku's. */
 

@@ -1,5 +1,6 @@
 /* Who is in the cluster. Any master answers these, so they work while there is no leader. */
 #include "master/ops/request.h"
+#include "rpc/tls.h"
 #include "server/operator.h"
 
 enum { PEER_TIMEOUT_MS = 1000, KUDU_STATE_IN_SERVICE = 1, KUDU_STATE_MAINTENANCE = 2 };
@@ -22,11 +23,22 @@ static Kudu__Registration *new_registration(const struct address *address, struc
     return pb;
 }
 
+static void give_credentials(const struct request *request, Kudu__ConnectToMasterReply *out) {
+    const struct server *server = request->master->server;
+    const struct slice *authorities;
+    out->n_authorities = tls_authorities(server->gate.tls, request->arena, &authorities);
+    out->authorities = ARENA_NEW(request->arena, ProtobufCBinaryData, out->n_authorities);
+    for (size_t i = 0; i < out->n_authorities; i++) out->authorities[i] = pb_bytes(authorities[i]);
+    struct slice token = auth_issue_token(server->auth, request->call->caller, request->arena);
+    if (token.size) PB_SET(out, token, pb_bytes(token));
+}
+
 struct error *op_connect(struct request *request) {
     const struct master *master = request->master;
     Kudu__ConnectToMasterReply *out = request->out;
     PB_SET(out, role, role_of(master));
     out->cluster_id = cluster_text(request);
+    if (master->server->auth && out->role == KUDU__ROLE__LEADER) give_credentials(request, out);
     struct raft_members masters = census_masters(master);
     out->masters = ARENA_NEW(request->arena, Kudu__Address *, masters.count);
     for (size_t i = 0; i < masters.count; i++)

@@ -58,6 +58,9 @@ class Cluster:
             run_puku("certs", self.certs, "127.0.0.1")
             self.flags = {role: ["--tls", str(self.tls), *f] for role, f in self.flags.items()}
             self.credentials = Credentials(self.certs / "ca.crt", certificate=self.tls)
+            (self.certs / "admin.jwt").write_text(self.token("admin", "--admin"))
+            self.client_env["PUKU_CA"] = str(self.certs / "ca.crt")
+            self.client_env["PUKU_TOKEN_FILE"] = str(self.certs / "admin.jwt")
         self.masters = [Server("master", root / f"master{i}") for i in range(masters)]
         self.tservers = [
             Server("tserver", root / f"tserver{i}", data_dirs) for i in range(tservers)
@@ -146,6 +149,9 @@ class Cluster:
         """Runs a client command against this cluster. Raises unless it exits with status."""
         command = [PUKU, *arguments, "--masters", self.master_addresses]
         return run(command, stdin=stdin, env=self.client_env, status=status)
+
+    def token(self, user: str, *flags: str) -> str:
+        return run_puku("token", user, "--certs", self.certs, *flags).stdout.strip()
 
     def connect(self, address: str, credentials: Credentials | None = None) -> Connection:
         return Connection(address, credentials=credentials or self.credentials)

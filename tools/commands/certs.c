@@ -16,6 +16,7 @@
 #include "base/uv/env_uv.h"
 #include "rpc/tls.h"
 #include "rpc/tls/issue.h"
+#include "server/auth/token_key.h"
 #include "tools/commands/commands.h"
 
 enum {
@@ -47,21 +48,8 @@ static const char *path_of(struct folder *folder, const char *dir, const char *n
 
 static struct error *save(struct folder *folder, const char *dir, const char *name,
                           struct slice bytes, bool is_secret) {
-    struct env *env = folder->env;
-    const char *path = path_of(folder, dir, name);
-    const char *draft = arena_format(&folder->arena, "%s.new", path);
-    error_free(env_remove(env, draft)); /* One that is there would keep its mode. */
-    mode_t usual = umask(S_IRWXG | S_IRWXO);
-    if (!is_secret) umask(usual);
-    struct file *file;
-    struct error *err = env_open(env, draft, FILE_SHARE, &file);
-    umask(usual);
-    TRY(err);
-    err = file_write(file, 0, bytes) ?: file_sync(file);
-    file_close(file);
-    TRY(err);
-    TRY(env_rename(env, draft, path));
-    return env_sync_dir(env, dir);
+    return files_replace(folder->env, path_of(folder, dir, name),
+                         is_secret ? FILE_SECRET : FILE_SHARE, bytes);
 }
 
 static struct error *save_issued(struct folder *folder, const char *dir, const char *stem,
@@ -218,6 +206,10 @@ static struct error *fill(struct folder *folder, host_list *servers, size_t coun
     TRY(env_lock_dir(folder->env, folder->dir));
     TRY(open_ca(folder));
     for (size_t i = 0; i < count; i++) TRY(issue_for(folder, &servers[i], days));
+    bool had_key = exists(path_of(folder, folder->dir, TOKEN_KEY_FILE));
+    TRY(token_key_create(folder->env, folder->dir));
+    if (!had_key && !folder->quiet)
+        print_line("made %s/" TOKEN_KEY_FILE ": puku token needs it, and no server", folder->dir);
     return NULL;
 }
 

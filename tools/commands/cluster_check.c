@@ -105,6 +105,7 @@ const struct command cluster_check_command = {
         "timestamp for each tablet, while writes go on.",
     .examples = "puku cluster check\npuku cluster check --checksum --table orders\n"
                 "puku cluster check --format jsonl",
-    .flags = FLAGS(&table_flag, &checksum_flag, &format_flag, &masters_flag, &patience_flag),
+    .flags = FLAGS(&table_flag, &checksum_flag, &format_flag, &masters_flag, &patience_flag,
+                   CREDENTIAL_FLAGS),
     .run = run,
 };

@@ -5,6 +5,7 @@
 #include "tools/command.h"
 
 extern const struct command master_command, tserver_command, certs_command;
+extern const struct command token_command, token_key_roll_command, token_key_revoke_command;
 extern const struct command cluster_start_command, cluster_status_command, cluster_check_command;
 extern const struct command cluster_top_command;
 extern const struct command cluster_maintenance_command, cluster_decommission_command,

@@ -22,6 +22,8 @@ static const struct flag from_flag = {"from", "H:P,...",
                                       .help = "the source's masters (default: --masters)"};
 static const struct flag to_flag = {"to", "H:P,...",
                                     .help = "the target's masters (default: --masters)"};
+static const struct flag secure_flag = {
+    "secure", "from|to|both", .help = "which cluster the CA and the token are for (default: to)"};
 static const struct flag follow_flag = {"follow",
                                         .help = "keep applying changes until Ctrl-C or SIGTERM"};
 static const struct flag interval_flag = {"interval", "TIME",
@@ -110,7 +112,11 @@ static struct error *read_flags(struct run *run, struct args *args) {
 
 static struct error *reach(struct run *run, const struct flag *flag, struct remote *remote,
                            struct site *site) {
-    TRY(remote_connect_by(remote, run->args, args_text(run->args, flag) ? flag : &masters_flag));
+    enum { FROM, TO, BOTH };
+    int secure = TO;
+    TRY(args_choice(run->args, &secure_flag, &secure));
+    TRY(remote_connect_by(remote, run->args, args_text(run->args, flag) ? flag : &masters_flag,
+                          secure == BOTH || secure == (flag == &from_flag ? FROM : TO)));
     return site_survey(site, remote->client);
 }
 
@@ -438,8 +444,8 @@ const struct command migrate_command = {
     .examples = "puku migrate 'sales.*' --from kudu1:7051 --dry-run\n"
                 "puku migrate 'sales.*,orders' --from kudu1:7051 --to puku1:7051 --follow\n"
                 "puku migrate '*' --to kudu1:7051 --overwrite --follow",
-    .flags =
-        FLAGS(&from_flag, &to_flag, &follow_flag, &interval_flag, &dry_run_flag, &overwrite_flag,
-              &diff_altered_flag, &replicas_flag, &state_flag, &format_flag, CLIENT_FLAGS),
+    .flags = FLAGS(&from_flag, &to_flag, &follow_flag, &interval_flag, &dry_run_flag,
+                   &overwrite_flag, &diff_altered_flag, &replicas_flag, &state_flag, &format_flag,
+                   CLIENT_FLAGS, &secure_flag),
     .run = run_migrate,
 };

@@ -13,6 +13,9 @@ const struct flag masters_flag = {
     "masters", "H:P,...", .help = "the masters (default: $PUKU_MASTERS, else 127.0.0.1:7051)"};
 const struct flag timeout_flag = {
     "timeout", "TIME", .help = "how long each step keeps trying (default: 60s; 5s to connect)"};
+const struct flag ca_flag = {"ca", "FILE", .help = "a secure cluster's ca.crt (default: $PUKU_CA)"};
+const struct flag token_file_flag = {
+    "token-file", "FILE", .help = "holds your JWT (default: $PUKU_TOKEN_FILE or $PUKU_TOKEN)"};
 const struct flag format_flag = {"format", "table|csv|jsonl",
                                  .help = "how to print (default: table)"};
 
@@ -51,13 +54,7 @@ const char *masters_or_default(const char *given) {
     return from_environment && *from_environment ? from_environment : "127.0.0.1:7051";
 }
 
-static struct error *connect_within(const char *masters, uint32_t connect_ms, uint32_t timeout_ms,
-                                    puku_client **out) {
-    puku_options *options = puku_options_new();
-    puku_options_set_connect_timeout_ms(options, connect_ms);
-    puku_options_set_timeout_ms(options, timeout_ms);
-    struct error *err = error_from_puku(puku_connect(masters, options, out));
-    puku_options_free(options);
+static struct error *advise(struct error *err) {
     if (!error_is(err, ERR_TIMEOUT)) return err;
     struct error *advice = error_new(
         err->code, "%s\nStart a local cluster with puku cluster start, or name one with --masters.",
@@ -67,12 +64,15 @@ static struct error *connect_within(const char *masters, uint32_t connect_ms, ui
 }
 
 struct error *remote_connect(struct remote *remote, struct args *args) {
-    return remote_connect_by(remote, args, &masters_flag);
+    return remote_connect_by(remote, args, &masters_flag, true);
 }
 
-/* *timeout_ms is 0 unless it was given. */
-static struct error *read_flags(struct args *args, const struct flag *flag, const char **masters,
-                                uint32_t *timeout_ms) {
+static void options_release(puku_options **options) {
+    puku_options_free(*options);
+}
+
+static struct error *read_flags(struct remote *remote, struct args *args, const struct flag *flag,
+                                const char **masters, puku_options *options) {
     *masters = masters_or_default(args_text(args, flag));
     struct address *addresses AUTO_FREE = NULL;
     size_t count;
@@ -80,25 +80,32 @@ static struct error *read_flags(struct args *args, const struct flag *flag, cons
                    address_parse_list(*masters, DEFAULT_MASTER_PORT, &addresses, &count)));
     uint64_t given_ms = 0;
     TRY(args_duration(args, &timeout_flag, &given_ms));
-    *timeout_ms = (uint32_t)MIN(given_ms, UINT32_MAX);
+    remote->timeout_ms = (uint32_t)MIN(given_ms ?: DEFAULT_TIMEOUT_MS, UINT32_MAX);
+    puku_options_set_timeout_ms(options, remote->timeout_ms);
+    puku_options_set_connect_timeout_ms(options,
+                                        given_ms ? remote->timeout_ms : CONNECT_TIMEOUT_MS);
+    puku_options_set_ca(options, args_text(args, &ca_flag));
+    puku_options_set_token_file(options, args_text(args, &token_file_flag));
     return NULL;
 }
 
-struct error *remote_connect_by(struct remote *remote, struct args *args, const struct flag *flag) {
+struct error *remote_connect_by(struct remote *remote, struct args *args, const struct flag *flag,
+                                bool is_secure) {
     const char *masters;
-    uint32_t given_ms;
-    TRY(read_flags(args, flag, &masters, &given_ms));
-    remote->timeout_ms = given_ms ?: DEFAULT_TIMEOUT_MS;
-    return connect_within(masters, given_ms ?: CONNECT_TIMEOUT_MS, remote->timeout_ms,
-                          &remote->client);
+    puku_options *options CLEANUP(options_release) = puku_options_new();
+    TRY(read_flags(remote, args, flag, &masters, options));
+    if (!is_secure) {
+        puku_options_set_ca(options, "");
+        puku_options_set_token_file(options, "");
+    }
+    return advise(error_from_puku(puku_connect(masters, options, &remote->client)));
 }
 
 struct error *remote_open(struct remote *remote, struct args *args) {
     const char *masters;
-    uint32_t given_ms;
-    TRY(read_flags(args, &masters_flag, &masters, &given_ms));
-    remote->timeout_ms = given_ms ?: DEFAULT_TIMEOUT_MS;
-    return client_open(masters, remote->timeout_ms, &remote->client);
+    puku_options *options CLEANUP(options_release) = puku_options_new();
+    TRY(read_flags(remote, args, &masters_flag, &masters, options));
+    return client_open(masters, options, &remote->client);
 }
 
 void remote_close_table(struct remote *remote) {

@@ -9,9 +9,10 @@
 #include "tools/sql/alter.h"
 #include "tools/text/output.h"
 
-extern const struct flag masters_flag, timeout_flag, format_flag;
+extern const struct flag masters_flag, timeout_flag, ca_flag, token_file_flag, format_flag;
 
-#define CLIENT_FLAGS &masters_flag, &timeout_flag
+#define CREDENTIAL_FLAGS &ca_flag, &token_file_flag
+#define CLIENT_FLAGS &masters_flag, &timeout_flag, CREDENTIAL_FLAGS
 
 /* Zero is not connected. */
 struct remote {
@@ -22,9 +23,9 @@ struct remote {
 };
 
 MUST_USE struct error *remote_connect(struct remote *remote, struct args *args);
-/* The same, to the masters that another flag gives. */
+/* The same, to the masters that another flag gives, and with the credentials or without. */
 MUST_USE struct error *remote_connect_by(struct remote *remote, struct args *args,
-                                         const struct flag *flag);
+                                         const struct flag *flag, bool is_secure);
 /* As remote_connect, but without waiting for a master to lead, or even to answer. */
 MUST_USE struct error *remote_open(struct remote *remote, struct args *args);
 /* A missing table is ERR_NOT_FOUND, with a suggestion. One that is only kept gets a note. */

@@ -60,6 +60,7 @@ static struct error *read_open(struct args *args, const struct server_options *o
         if (args_text(args, for_tls[i]))
             return usage_error(args, "--%s needs --tls, without which everyone is let in",
                                for_tls[i]->name);
+    TRY(sign_in_flags_refuse(args));
     TRY(check_exposure(args, "listen", &options->listen));
     return check_exposure(args, "http", &options->http);
 }
@@ -122,7 +123,7 @@ static struct error *read_secure(struct args *args, struct env *env,
     TRY(read_subnets(args, &options->security));
     TRY(error_wrap(tls_open(env, &files, &options->security.tls), "could not set up TLS"));
     warn_of_flaws(&files, options);
-    return NULL;
+    return sign_in_flags_read(args, env, options->security.tls, files.ca, &options->security.auth);
 }
 
 /* Half of the descriptors are kept for files and fellow servers. */

@@ -2,14 +2,14 @@
 #pragma once
 
 #include "server/server.h"
-#include "tools/command.h"
+#include "tools/commands/sign_in.h"
 
 extern const struct flag tls_flag, tls_cert_flag, tls_key_flag, tls_ca_flag, tls_peer_flag,
     trusted_subnet_flag, insecure_flag, max_connections_flag;
 
 #define SECURITY_FLAGS                                                                             \
     &tls_flag, &tls_cert_flag, &tls_key_flag, &tls_ca_flag, &tls_peer_flag, &trusted_subnet_flag,  \
-        &insecure_flag, &max_connections_flag
+        &insecure_flag, &max_connections_flag, SIGN_IN_FLAGS
 
 /* Blocks. Fills options->security, with memory of args. The addresses must be there already. */
 MUST_USE struct error *security_flags_read(struct args *args, struct env *env,

@@ -80,6 +80,8 @@ struct error *own_program(char **out) {
 size_t count_live_servers(const char *masters) {
     puku_options *options = puku_options_new();
     puku_options_set_timeout_ms(options, PROBE_TIMEOUT_MS);
+    puku_options_set_ca(options, ""); /* The environment's are for another cluster. */
+    puku_options_set_token(options, "");
     puku_client *client;
     puku_servers *servers = NULL;
     puku_error_free(puku_connect(masters, options, &client));

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -22,15 +23,47 @@ _DEFAULT_MASTERS = "127.0.0.1:7051"
 _DEFAULT_BUCKETS = 6
 
 
-def connect(masters: str | Sequence[str] | None = None, *, timeout: float = 30) -> Client:
+def connect(
+    masters: str | Sequence[str] | None = None,
+    *,
+    timeout: float = 30,
+    ca: str | os.PathLike[str] | None = None,
+    token: str | None = None,
+    token_file: str | os.PathLike[str] | None = None,
+) -> Client:
     """Returns once the leading master has answered.
 
     masters are "host:port,host:port"; by default PUKU_MASTERS, or else 127.0.0.1:7051. Each call
     retries through failures and changes of leader for `timeout` seconds.
+
+    A secure cluster needs the file of its CA, and a JWT or a file with one, which may be renewed
+    while the client runs. The defaults are PUKU_CA, and PUKU_TOKEN or PUKU_TOKEN_FILE.
     """
     if masters is None:
         masters = os.environ.get("PUKU_MASTERS") or _DEFAULT_MASTERS
-    return Client(",".join(listed(masters)), timeout)
+    options = Handle(lib.options_free, lib.options_new())
+    lib.options_set_timeout_ms(options, max(milliseconds("a timeout", timeout), 1))
+    if ca is not None:
+        lib.options_set_ca(options, _path(ca))
+    if token is not None:
+        lib.options_set_token(options, _secret(token))
+    if token_file is not None:
+        lib.options_set_token_file(options, _path(token_file))
+    return Client(",".join(listed(masters)), options)
+
+
+def _path(path: str | os.PathLike[str]) -> bytes:
+    """The same file after a chdir. Links stay, since a renewal may point one elsewhere."""
+    return text(str(Path(path).absolute()) if path else "")
+
+
+def _secret(token: str) -> bytes:
+    """As text(), whose errors would quote it."""
+    if not isinstance(token, str):
+        raise TypeError(f"a token is a str, not a {type(token).__name__}")
+    if not token.isascii() or "\0" in token:
+        raise InvalidError("the token is not a JWT")
+    return token.encode()
 
 
 def _is_dict_of_types(schema: object) -> bool:
@@ -81,9 +114,7 @@ def _declare_partitions(spec: Handle, columns: Sequence[Column], partitions: Any
 class Client(Resource):
     """One is enough for all the threads of a process. It does not survive a fork."""
 
-    def __init__(self, masters: str, timeout: float) -> None:
-        options = Handle(lib.options_free, lib.options_new())
-        lib.options_set_timeout_ms(options, max(milliseconds("a timeout", timeout), 1))
+    def __init__(self, masters: str, options: Handle) -> None:
         handle = Handle(lib.client_close, slow=True).fill(lib.connect, text(masters), options)
         super().__init__(handle, None)
         self.masters = masters

@@ -1,0 +1,1 @@
+puku_unit_tests(puku_server puku_sim)
