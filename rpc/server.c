@@ -411,19 +411,17 @@ static struct error *admit(struct connection *connection, struct call *call, siz
 
 static struct error *on_begin(void *arg, struct slice header, size_t body_size) {
     struct connection *connection = arg;
+    enum negotiation_stage stage = connection->negotiation.stage;
+    size_t limit = stage == STAGE_OFFER ? NEGOTIATION_MAX_OFFER : NEGOTIATION_MAX_STEP;
+    if (stage != STAGE_DONE && (body_size > limit || header.size > NEGOTIATION_MAX_OFFER))
+        return error_new(ERR_INVALID, "a negotiation step of %zu bytes is too big: the limit is %zu",
+                         header.size + body_size, limit);
     struct call *call = call_new(connection);
     connection->arriving = call;
     struct arena *arena = &call->public.arena;
     TRY(pb_decode(&kudu__request_header__descriptor, arena_copy(arena, header), arena,
                   (void **)&call->header));
-    enum negotiation_stage stage = connection->negotiation.stage;
-    if (stage != STAGE_DONE) {
-        size_t limit = stage == STAGE_OFFER ? NEGOTIATION_MAX_OFFER : NEGOTIATION_MAX_STEP;
-        if (body_size <= limit) return NULL;
-        return error_new(ERR_INVALID,
-                         "a negotiation step of %zu bytes is too big: the limit is %zu", body_size,
-                         limit);
-    }
+    if (stage != STAGE_DONE) return NULL;
     if (call->header->call_id < 0)
         return error_new(ERR_INVALID, "call id %d is negative", call->header->call_id);
     call->refusal = admit(connection, call, body_size);
