@@ -232,9 +232,9 @@ struct error *tls_adopt(struct tls *tls, X509_LIST *chain, EVP_PKEY *key, X509_L
     SSL_CTX_set_cert_verify_callback(context, check_later, NULL);
 
     LOCK_SCOPE(&tls->mutex);
-    SSL_CTX *old = tls->context;
+    SSL_CTX_free(tls->context);
     tls->context = context;
-    context = old;
+    SSL_CTX_up_ref(context);
     X509_free(tls->first_to_expire);
     tls->first_to_expire = first_to_expire(verified);
     X509_up_ref(tls->first_to_expire);

@@ -120,7 +120,7 @@ def test_older_clients_are_let_in_by_subnet_alone(start_cluster: Start) -> None:
     cluster = start_cluster(secure=True, tservers=0, master_flags=["--trusted-subnet=10.0.0.0/8"])
     (master,) = cluster.masters
     for credentials in (None, Credentials()):
-        with pytest.raises(RpcError, match="127.0.0.1 is in no --trusted-subnet") as refusal:
+        with pytest.raises(RpcError, match=r"127\.0\.0\.1 is in no --trusted-subnet") as refusal:
             ping(master.address, credentials)
         assert refusal.value.code == RpcCode.FATAL_UNAUTHORIZED
     assert "Not authorized" in run_kudu("table", "list", master.address, status=1).stderr

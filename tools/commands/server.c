@@ -350,8 +350,8 @@ const struct command master_command = {
     .summary = "Run a master, which keeps the catalog of tables and places their replicas",
     .details = "Run one or three. " STARTING_AND_STOPPING,
     .examples = "puku master --dir /data/master\n"
-                "puku master --dir /data/master --lake s3://warehouse/puku --http 0.0.0.0:8051\n"
-                "puku master --dir /data/master --listen db1:7051 --masters db1,db2,db3",
+                "puku master --dir /data/master --lake s3://warehouse/puku --http 127.0.0.1:8051\n"
+                "puku master --dir /data/master --listen db1 --masters db1,db2,db3 --tls certs/db1",
     .flags =
         FLAGS(&config_flag, &check_flag, &dir_flag, &listen_flag, &advertise_flag, &peers_flag,
               &http_flag, &lake_flag, &fsync_flag, &balance_flag, &max_columns_flag, &replicas_flag,
@@ -366,7 +366,7 @@ const struct command tserver_command = {
     .examples =
         "puku tserver --dir /data/tserver\n"
         "puku tserver --dir /disk1/puku --dir /disk2/puku --log-dir /nvme/puku --memory 32G \\\n"
-        "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3",
+        "    --listen 0.0.0.0:7050 --advertise db4 --masters db1,db2,db3 --tls certs/db4",
     .flags =
         FLAGS(&config_flag, &check_flag, &dirs_flag, &log_dir_flag, &listen_flag, &advertise_flag,
               &all_masters_flag, &fsync_flag, &memory_flag, &rack_flag, &http_flag,
