@@ -121,3 +121,11 @@ def create_hostile(cluster: Cluster) -> None:
     )
     cluster.puku("load", HOSTILE, "-", stdin="k\na\n")
     cluster.puku("changes", HOSTILE, "--consumer", HOSTILE_COLUMN)
+
+
+def create_ledgers(cluster: Cluster) -> None:
+    """On one tablet server: sales, which ada may read, and payroll."""
+    for name in ("sales", "payroll"):
+        one = "TBLPROPERTIES ('kudu.num_tablet_replicas' = '1')"
+        cluster.puku("table", "create", f"CREATE TABLE {name} (k INT PRIMARY KEY) {one}")
+    cluster.puku("grant", "read", "sales", "--to", "ada")

@@ -18,6 +18,7 @@ from pages.visitor import (
     WITH_PAGES,
     Site,
     create_hostile,
+    create_ledgers,
     create_orders,
 )
 
@@ -288,3 +289,34 @@ def test_the_keyboard_is_enough(cluster: Cluster, site: Site, visit: Visit) -> N
     expect(page.get_by_role("heading", name="t54")).to_be_focused()
     page.go_back()
     expect(page.get_by_role("searchbox")).to_have_value("t54")
+
+
+def test_signing_in_shows_what_the_user_may_see(
+    start_cluster: Callable[..., Cluster], visit: Visit
+) -> None:
+    def sign_in(token: str) -> None:
+        expect(page.get_by_label("Paste a token")).to_be_focused()
+        page.keyboard.insert_text(token)
+        page.keyboard.press("Enter")
+
+    cluster = start_cluster(tservers=1, secure=True, **WITH_PAGES)
+    create_ledgers(cluster)
+    site = Site(cluster.masters[0], cluster.certs / "ca.crt")
+    page = visit(site, refusals=(401, 403), ignore_https_errors=True)
+    sign_in("not.a.token")
+    expect(page.locator(".sign-in .notice")).to_be_visible()
+
+    sign_in(cluster.token("ada"))
+    expect(page.locator("tbody tr")).to_have_text([re.compile("^sales")])
+    expect(page.get_by_role("navigation").get_by_role("link")).to_have_text(["Tables"])
+    page.reload()
+    page.get_by_role("link", name="sales").click()
+    expect(region(page, "Schema")).to_be_visible()
+    cluster.puku("revoke", "sales", "--from", "ada")
+    expect(page.get_by_role("heading", level=1)).to_have_text("Not allowed")
+
+    page.get_by_role("button", name="Sign out").click()
+    sign_in(cluster.token("root", "--admin"))
+    page.get_by_role("link", name="Overview").click()
+    expect(region(page, "Largest tables")).to_contain_text("payroll")
+    assert not page.context.cookies()
