@@ -10,6 +10,7 @@
 #include "tools/commands/ask.h"
 #include "tools/commands/commands.h"
 #include "tools/migrate/move.h"
+#include "tools/patterns.h"
 
 enum {
     COPY_INTERVALS = 20, /* Of copying between two rounds of the tables that are already copied. */
@@ -75,21 +76,6 @@ static void pause_for(uint64_t ms) {
 
 /* Getting ready */
 
-/* A comma divides patterns unless a backslash comes before it, which fnmatch then removes. */
-static struct words split_patterns(const char *text, struct arena *arena) {
-    struct words patterns = {.items = ARENA_NEW(arena, const char *, strlen(text) + 1)};
-    char *at = arena_text(arena, slice_of_text(text));
-    for (patterns.items[patterns.count++] = at; *at; at++) {
-        if (*at == '\\' && at[1]) {
-            at++;
-        } else if (*at == ',') {
-            *at = '\0';
-            patterns.items[patterns.count++] = at + 1;
-        }
-    }
-    return patterns;
-}
-
 static struct error *read_flags(struct run *run, struct args *args) {
     if (!args_text(args, &from_flag) && !args_text(args, &to_flag))
         return usage_error(args, "name the other cluster with --from or --to");
@@ -99,7 +85,7 @@ static struct error *read_flags(struct run *run, struct args *args) {
         return usage_error(args, "--replicas must be 1, 3, 5 or 7");
     TRY(args_duration(args, &interval_flag, &run->interval_ms));
     const char *state = args_text(args, &state_flag);
-    run->patterns = split_patterns(args->operands[0], &args->arena);
+    run->patterns = patterns_split(args->operands[0], &args->arena);
     run->follows = args_text(args, &follow_flag);
     run->migration = (struct migration){.journal_dir = state ? state : "puku-migrate",
                                         .owners = &run->owners,
