@@ -14,7 +14,7 @@ import pytest
 
 from harness import PUKU, Cluster, run_puku, wait_for
 from harness.object_stores import fetch
-from harness.programs import environment, tethered
+from harness.programs import environment, run, tethered
 
 
 @dataclass
@@ -58,6 +58,21 @@ def has_ended(pid: int) -> bool:
         return ") Z " in Path(f"/proc/{pid}/stat").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return True
+
+
+def test_a_secure_cluster_stays_secure(tmp_path: Path) -> None:
+    start = ("cluster", "start", "--dir", tmp_path / "it's", "--port", "0", "--fsync", "off")
+    assert "add --secure" in run_puku(*start, "--http", "0.0.0.0:0", status=2).stderr
+    for flags, tables in ((["--secure"], "t"), ([], "u")):
+        with started(*start, *flags) as cluster:
+            assert cluster.process.stderr
+            export = cluster.process.stderr.readline().partition("in another shell: ")[2]
+            ddl = f"CREATE TABLE {tables} (k INT PRIMARY KEY)"
+            run(["sh", "-c", f'{export}"$0" table create "$1"', PUKU, ddl])
+            refused = run_puku("table", "list", "--masters", cluster.address, status=1)
+            assert "needs a token" in refused.stderr
+            cluster.process.terminate()
+            assert cluster.process.wait(30) == 0
 
 
 def test_a_restart_brings_back_the_ports_and_the_data(tmp_path: Path) -> None:

@@ -33,7 +33,7 @@ typedef VEC(const char *) host_list;
 struct folder {
     struct env *env;
     const char *dir;
-    bool quiet;
+    bool is_inner;
     int64_t now_s;
     struct issued ca;
     struct buffer ca_text;
@@ -76,7 +76,7 @@ static struct error *create_ca(struct folder *folder) {
     struct issued ca CLEANUP(issued_release) = {0};
     TRY(certificate_issue(&request, NULL, &ca));
     TRY(save_issued(folder, folder->dir, "ca", &ca));
-    if (!folder->quiet)
+    if (!folder->is_inner)
         print_line("made a CA, good until %s: clients need %s/ca.crt, and nobody ca.key",
                    date_format(request.until_s).text, folder->dir);
     return NULL;
@@ -197,25 +197,26 @@ static struct error *issue_for(struct folder *folder, host_list *hosts, unsigned
     TRY(files_make_dirs(folder->env, dir));
     TRY(save(folder, dir, "ca.crt", buffer_slice(&folder->ca_text), false));
     TRY(save_issued(folder, dir, "tls", &server));
-    if (!folder->quiet) print_issued(dir, is_renewal, &request);
+    if (!folder->is_inner) print_issued(dir, is_renewal, &request);
     return NULL;
 }
 
 static struct error *fill(struct folder *folder, host_list *servers, size_t count, unsigned days) {
     TRY(files_make_dirs(folder->env, folder->dir));
-    TRY(env_lock_dir(folder->env, folder->dir));
+    /* A lock lasts as long as its process, and cluster start has one on the folder above. */
+    if (!folder->is_inner) TRY(env_lock_dir(folder->env, folder->dir));
     TRY(open_ca(folder));
     for (size_t i = 0; i < count; i++) TRY(issue_for(folder, &servers[i], days));
     bool had_key = exists(path_of(folder, folder->dir, TOKEN_KEY_FILE));
     TRY(token_key_create(folder->env, folder->dir));
-    if (!had_key && !folder->quiet)
+    if (!had_key && !folder->is_inner)
         print_line("made %s/" TOKEN_KEY_FILE ": puku token needs it, and no server", folder->dir);
     return NULL;
 }
 
 struct error *certs_make(struct env *env, const char *dir, struct words servers, unsigned days,
-                         bool quiet) {
-    struct folder folder = {env, dir, quiet, .now_s = (int64_t)(env_wall_us(env) / 1000000)};
+                         bool is_inner) {
+    struct folder folder = {env, dir, is_inner, .now_s = (int64_t)(env_wall_us(env) / 1000000)};
     host_list *hosts = ARENA_NEW(&folder.arena, host_list, servers.count);
     struct error *err = NULL;
     for (size_t i = 0; i < servers.count && !err; i++)

@@ -64,8 +64,9 @@ const struct command cluster_add_master_command = {
     .summary = "Add a master, and wait until it has caught up and votes",
     .details = "Start it first, on an empty folder and with the present masters in its "
                "--masters.\n" WHO_FOLLOWS,
-    .examples = "puku master --dir /data/master --listen db4 --masters db1,db2,db3 --tls certs/db4 &\n"
-                "puku cluster add-master db4 --masters db1,db2,db3",
+    .examples =
+        "puku master --dir /data/master --listen db4 --masters db1,db2,db3 --tls certs/db4 &\n"
+        "puku cluster add-master db4 --masters db1,db2,db3",
     .flags = FLAGS(CLIENT_FLAGS),
     .run = run_add,
 };

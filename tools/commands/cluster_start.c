@@ -5,6 +5,8 @@
  *     DIR/master.log ...             what they print
  *     DIR/lake                       exported tables, unless --lake has named another place
  *     DIR/lake-uri                   the last such place
+ *     DIR/certs, DIR/admin.jwt       of a secure cluster, which the second marks; renewed at each
+ * start
  *
  * The kernel kills the children when this process ends, however it ends. */
 #include <arpa/inet.h>
@@ -17,7 +19,10 @@
 
 #include "base/files.h"
 #include "base/uv/env_uv.h"
+#include "server/auth/token_key.h"
+#include "tools/commands/certs.h"
 #include "tools/commands/commands.h"
+#include "tools/commands/security.h"
 #include "tools/local/child.h"
 
 enum {
@@ -41,10 +46,13 @@ static const struct flag http_flag = {
     "http", "H:P", .help = "where the pages and the Iceberg catalog are (default: 127.0.0.1:8051)"};
 static const struct flag lake_flag = {
     "lake", "URI", .help = "where tables are exported (default: as before, or lake in --dir)"};
+static const struct flag secure_flag = {
+    "secure", .help = "use TLS, tokens and grants, now and at later starts in this folder"};
 
 struct cluster {
     struct args *args;
     const char *dir, *lake;
+    const char *tls, *ca, *token_file; /* NULL unless it is secure. */
     struct address http;
     uint16_t ports[SERVERS];
     struct child children[SERVERS];
@@ -130,6 +138,52 @@ static struct error *claim_folder(struct cluster *cluster, struct env *env, uint
                               slice_of(cluster->ports, sizeof cluster->ports));
 }
 
+/* Security */
+
+static struct error *secure(struct cluster *cluster, struct env *env) {
+    struct arena *arena = &cluster->args->arena;
+    char *dir AUTO_FREE = realpath(cluster->dir, NULL);
+    if (!dir) return error_from_errno(errno, "could not find %s", cluster->dir);
+    const char *certs = arena_format(arena, "%s/certs", dir), *hosts = "localhost,127.0.0.1";
+    const char *token_file = arena_format(arena, "%s/admin.jwt", dir);
+    if (!args_text(cluster->args, &secure_flag) && access(token_file, F_OK) != 0) return NULL;
+    cluster->tls = arena_format(arena, "%s/localhost", certs);
+    cluster->ca = arena_format(arena, "%s/ca.crt", certs);
+    cluster->token_file = token_file;
+    struct buffer jwt CLEANUP(buffer_release) = {0};
+    TRY(certs_make(env, certs, (struct words){&hosts, 1}, CERTS_DEFAULT_DAYS, true));
+    TRY(token_key_issue(env, certs, "admin", true, UINT64_C(86400) * CERTS_DEFAULT_DAYS, &jwt));
+    return files_replace(env, token_file, FILE_SECRET, buffer_slice(&jwt));
+}
+
+static struct error *check_exposure(const struct cluster *cluster) {
+    bool is_insecure = args_text(cluster->args, &insecure_flag);
+    if (cluster->tls && is_insecure)
+        return usage_error(cluster->args, "this cluster is secure, so leave out --insecure");
+    if (cluster->tls || is_insecure || !is_beyond_loopback(&cluster->http)) return NULL;
+    return usage_error(cluster->args,
+                       "--http %s is not a loopback address: add --secure, or "
+                       "--insecure to let in whoever reaches it",
+                       cluster->http.host);
+}
+
+/* As one word of a shell's. */
+static const char *quoted(struct arena *arena, const char *text) {
+    struct buffer word CLEANUP(buffer_release) = {0};
+    for (; *text; text++) buffer_format(&word, *text == '\'' ? "'\\%c'" : "%c", *text);
+    return arena_format(arena, "'%.*s'", SLICE_ARGS(buffer_slice(&word)));
+}
+
+static void print_settings(struct cluster *cluster) {
+    struct arena *arena = &cluster->args->arena;
+    const char *master = cluster->children[0].address;
+    if (cluster->tls)
+        print_note("in another shell: export PUKU_MASTERS=%s PUKU_CA=%s PUKU_TOKEN_FILE=%s", master,
+                   quoted(arena, cluster->ca), quoted(arena, cluster->token_file));
+    else if (cluster->ports[0] != DEFAULT_MASTER_PORT)
+        print_note("in another shell: export PUKU_MASTERS=%s", master);
+}
+
 /* Children */
 
 static const char *log_of(struct cluster *cluster, const struct child *child) {
@@ -151,6 +205,8 @@ static struct error *start_child(struct cluster *cluster, const char *program, s
     const char *grace = index ? NULL : args_text(cluster->args, &grace_flag);
     if (grace) VEC_PUSH(&child->flags, arena_format(arena, "--grace=%s", grace));
     if (memory) VEC_PUSH(&child->flags, arena_format(arena, "--memory=%s", memory));
+    if (cluster->tls) VEC_PUSH(&child->flags, arena_format(arena, "--tls=%s", cluster->tls));
+    if (args_text(cluster->args, &insecure_flag)) VEC_PUSH(&child->flags, "--insecure");
 
     if (index == 0) {
         VEC_PUSH(&child->flags, arena_format(arena, "--lake=%s", cluster->lake));
@@ -240,23 +296,25 @@ static struct error *choose_lake(struct cluster *cluster) {
 
 static struct error *supervise(struct cluster *cluster) {
     char *program AUTO_FREE = NULL;
+    TRY(check_exposure(cluster));
     TRY(choose_lake(cluster));
     TRY(choose_http_port(cluster));
     TRY(own_program(&program));
     for (size_t i = 0; i < SERVERS; i++) TRY(start_child(cluster, program, i));
     print_line("%-7s  %s", "lake", cluster->lake);
-    print_line("%-7s  http://%s", "catalog", address_format(&cluster->http).text);
-    print_line("%-7s  http://%s/", "pages", address_format(&cluster->http).text);
+    print_line("%-7s  %s://%s", "catalog", cluster->tls ? "https" : "http",
+               address_format(&cluster->http).text);
+    print_line("%-7s  %s://%s/", "pages", cluster->tls ? "https" : "http",
+               address_format(&cluster->http).text);
 
     const char *master = cluster->children[0].address;
     do {
         await_event(cluster, true);
         if (cluster->stopping) return NULL;
         if (cluster->running < SERVERS) return error_new(ERR_IO, "the cluster could not start");
-    } while (count_live_servers(master) < SERVERS);
+    } while (count_live_servers(master, cluster->ca, cluster->token_file) < SERVERS);
     print_line("cluster ready: masters %s", master);
-    if (cluster->ports[0] != DEFAULT_MASTER_PORT)
-        print_note("in another shell: export PUKU_MASTERS=%s", master);
+    print_settings(cluster);
 
     while (!cluster->stopping && cluster->running) {
         size_t before = cluster->running;
@@ -289,7 +347,7 @@ static struct error *run(struct args *args) {
     struct env *env;
     TRY(env_uv_start(&(struct env_uv_options){.loops = 1}, &env));
     struct error *err =
-        error_wrap(claim_folder(&cluster, env, port) ?: remember_lake(&cluster, env),
+        error_wrap(claim_folder(&cluster, env, port) ?: remember_lake(&cluster, env) ?: secure(&cluster, env),
                    "could not start the cluster in %s", cluster.dir);
     if (!err) err = supervise(&cluster);
     stop_children(&cluster);
@@ -306,6 +364,6 @@ const struct command cluster_start_command = {
     .examples =
         "puku cluster start\npuku cluster start --dir /tmp/trial --port 0 --fsync off --memory 1G",
     .flags = FLAGS(&dir_flag, &port_flag, &http_flag, &lake_flag, &fsync_flag, &memory_flag,
-                   &grace_flag),
+                   &grace_flag, &secure_flag, &insecure_flag),
     .run = run,
 };

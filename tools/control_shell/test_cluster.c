@@ -198,7 +198,7 @@ struct error *test_cluster_start(struct test_cluster *cluster) {
     TRY(start_daemons(daemons + masters, count - masters));
 
     time_t give_up_s = now_s() + START_TIMEOUT_S;
-    for (size_t live; (live = count_live_servers(daemons->child.masters)) < count;) {
+    for (size_t live; (live = count_live_servers(daemons->child.masters, NULL, NULL)) < count;) {
         VEC_EACH (daemon, &cluster->daemons)
             if (!daemon_runs(daemon))
                 return error_new(ERR_IO, "%s %s has stopped; its log is on standard error",

@@ -77,11 +77,11 @@ struct error *own_program(char **out) {
     return *out ? NULL : error_from_errno(errno, "could not find this program's file");
 }
 
-size_t count_live_servers(const char *masters) {
+size_t count_live_servers(const char *masters, const char *ca, const char *token_file) {
     puku_options *options = puku_options_new();
     puku_options_set_timeout_ms(options, PROBE_TIMEOUT_MS);
-    puku_options_set_ca(options, ""); /* The environment's are for another cluster. */
-    puku_options_set_token(options, "");
+    puku_options_set_ca(options, ca ?: ""); /* The environment's are for another cluster. */
+    puku_options_set_token_file(options, token_file ?: "");
     puku_client *client;
     puku_servers *servers = NULL;
     puku_error_free(puku_connect(masters, options, &client));

@@ -33,5 +33,6 @@ struct child_end child_end(const struct child *child);
 
 /* The file of the running program. The caller frees *out. */
 MUST_USE struct error *own_program(char **out);
-/* How many masters and tablet servers the leading master takes for live; 0 if none leads soon. */
-size_t count_live_servers(const char *masters);
+/* How many masters and tablet servers the leading master takes for live; 0 if none leads soon.
+ * The two files are NULL unless the cluster is secure. */
+size_t count_live_servers(const char *masters, const char *ca, const char *token_file);
