@@ -15,6 +15,7 @@ import termios
 import time
 
 import pytest
+from cryptography import x509
 
 from harness import PUKU, ROOT, Cluster, wait_for
 from harness.lake import lake_flags
@@ -22,6 +23,7 @@ from harness.metrics import HTTP_FLAGS, fetch, scrape
 from harness.protobuf import Message
 from harness.rpc import TSERVER_SERVICE, Connection, RpcError, ServiceError
 from harness.table import KEY, VALUE, Table, random_rows
+from harness.tls import Credentials
 
 RULES = ROOT / "deploy/prometheus"
 OK = (200, "ok\n")
@@ -221,6 +223,31 @@ def test_a_server_whose_log_has_failed_is_not_healthy(start_cluster):
     for route in ("/healthz", "/readyz"):
         assert fetch(server, route) == (503, "its log has failed: check the disk, and restart it\n")
     wait_for("its disk", lambda: scrape(server)("disk_state", holds="log", state="failed") == 1)
+
+
+def test_a_secure_server_counts_whom_it_refuses_and_knows_its_expiry(start_cluster):
+    cluster = start_cluster(
+        tservers=1, secure=True, tserver_flags=[*HTTP_FLAGS, "--max-connections", "1"]
+    )
+    [server], ca = cluster.tservers, cluster.certs / "ca.crt"
+    admin, forger = Credentials(ca, jwt=cluster.token("a", "--admin")), Credentials(ca, jwt="a.b.c")
+    assert fetch(server, "/readyz", Credentials(ca)) == OK
+    assert fetch(server, "/metrics", Credentials(ca))[0] == 401  # To ask is not to fail.
+    assert fetch(server, "/metrics", forger)[0] == 401
+    with pytest.raises(RpcError):
+        cluster.connect(server.address, forger)
+    with cluster.connect(server.address, admin) as first:
+        first.call(TSERVER_SERVICE, "Ping", Message({}))
+        with pytest.raises(RpcError), cluster.connect(server.address, admin) as second:
+            second.call(TSERVER_SERVICE, "Ping", Message({}))
+
+    now = scrape(server, credentials=admin)
+    assert now("authentication_failures_total") == 2
+    assert now("connections_refused_total") == 1
+    certificate = x509.load_pem_x509_certificate((cluster.tls / "tls.crt").read_bytes())
+    expiry = certificate.not_valid_after_utc.timestamp()
+    assert now("certificate_expiry_time_seconds") == expiry
+    promtool("check", "metrics", stdin=fetch(server, "/metrics", admin)[1])
 
 
 def test_top_finds_the_hot_tablet_and_the_slow_scan(cluster):

@@ -5,19 +5,26 @@ import urllib.error
 import urllib.request
 
 from harness.server import Server
+from harness.tls import Credentials
 from harness.waiting import wait_for
 
 HTTP_FLAGS = ["--http", "127.0.0.1:0"]  # For a Cluster's master_flags and tserver_flags.
 LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
 
 
-def fetch(server: Server, path: str) -> tuple[int, str]:
+def fetch(server: Server, path: str, credentials: Credentials | None = None) -> tuple[int, str]:
     def printed() -> list[str]:
-        return re.findall(r" serves (http://\S+)", server.output_path.read_text())
+        return re.findall(r" serves https?(://\S+)", server.output_path.read_text())
 
-    url = wait_for(f"{server} to serve HTTP", printed)[-1]
+    url = ("https" if credentials else "http") + wait_for(f"{server} to serve HTTP", printed)[-1]
+    opener = urllib.request.build_opener(
+        urllib.request.ProxyHandler({}),
+        *([urllib.request.HTTPSHandler(context=credentials.context())] if credentials else []),
+    )
+    if credentials and credentials.jwt:
+        opener.addheaders = [("Authorization", f"Bearer {credentials.jwt}")]
     try:
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url + path) as reply:
+        with opener.open(url + path) as reply:
             return reply.status, reply.read().decode()
     except urllib.error.HTTPError as refusal:
         with refusal:
@@ -51,5 +58,5 @@ class Metrics:
         return sum(values)
 
 
-def scrape(*servers: Server) -> Metrics:
-    return Metrics(*(fetch(server, "/metrics")[1] for server in servers))
+def scrape(*servers: Server, credentials: Credentials | None = None) -> Metrics:
+    return Metrics(*(fetch(server, "/metrics", credentials)[1] for server in servers))
