@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #include "base/uv/process.h"
+#include "base/uv/rest.h"
 
 enum { ROUND_NS = 250 * 1000 * 1000, MAX_EXTRA_THREADS = 512 };
 enum { MAX_NICENESS = 19, LONG_TURN_NICENESS = 10 };
@@ -27,6 +28,7 @@ struct job {
     void *arg;
     struct error *result;
     sem_t *ended; /* In the place of done. */
+    bool rests;
 };
 
 struct worker {
@@ -141,7 +143,7 @@ static void *run_worker(void *arg) {
     if (worker->pool->niceness) give_way(worker->pool->niceness);
     this_worker = worker;
     for (struct job *job = await_job(worker, false); job; job = await_job(worker, true)) {
-        job->result = job->run(job->arg);
+        job->result = job->rests ? rest_run(job->run, job->arg) : job->run(job->arg);
         if (job->ended)
             CHECK(sem_post(job->ended) == 0);
         else
@@ -212,7 +214,8 @@ static void enqueue(void *arg) {
 
 void pool_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg) {
     atomic_fetch_add(&loop_of(env)->process->unfinished, 1);
-    enqueue(NEW(struct job, .env = env, .lane = lane, .run = job, .done = done, .arg = arg));
+    enqueue(NEW(struct job, .env = env, .lane = lane, .run = job, .done = done, .arg = arg,
+                .rests = lane == LANE_LAKE));
 }
 
 static void await(sem_t *semaphore) {
@@ -221,10 +224,12 @@ static void await(sem_t *semaphore) {
 
 struct error *pool_work_within(struct env *env, enum lane lane, job_fn *job, void *arg) {
     FILE_CALL_SCOPE; /* The other job may be stuck in one. */
-    sem_t *loans = &loop_of(env)->process->pools[lane].loans, ended;
+    struct pool *pools = loop_of(env)->process->pools;
+    sem_t *loans = &pools[lane].loans, ended;
     await(loans);
     CHECK(sem_init(&ended, 0, 0) == 0);
     struct job queued = {.env = env, .lane = lane, .run = job, .arg = arg, .ended = &ended};
+    queued.rests = this_worker && this_worker->pool == &pools[LANE_LAKE];
     env_post(env, enqueue, &queued);
     await(&ended);
     CHECK(sem_post(loans) == 0);

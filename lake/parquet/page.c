@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "base/courtesy.h"
 #include "lake/parquet/thrift.h"
 
 /* The fields of PageHeader, and of DataPageHeader and DictionaryPageHeader within it. */
@@ -34,6 +35,7 @@ static struct slice compress_body(struct page_tools *tools, enum page_effort eff
 size_t page_put(struct page_tools *tools, struct page_header header, enum page_effort effort,
                 struct buffer *out) {
     CHECK(tools->body.size <= PAGE_MAX_BODY && header.count <= PAGE_MAX_COUNT);
+    courtesy_pause();
     struct slice stored = compress_body(tools, effort);
     size_t start = out->size;
     buffer_reserve(out, PAGE_MAX_HEADER + stored.size);
@@ -87,6 +89,7 @@ struct error *page_read_header(struct reader *in, struct page_header *out) {
 
 struct error *page_read_body(struct page_tools *tools, const struct page_header *header,
                              struct slice stored) {
+    courtesy_pause();
     if (crc_of(stored) != header->crc) return error_new(ERR_CORRUPT, "its checksum is wrong");
     if (!tools->decompressor) tools->decompressor = ZSTD_createDCtx();
     CHECK(tools->decompressor);

@@ -1,5 +1,6 @@
 #include "lake/rows/base_writer.h"
 
+#include "base/courtesy.h"
 #include "lake/rows/text.h"
 
 enum {
@@ -159,6 +160,7 @@ struct error *base_writer_drain(struct base_writer *writer, struct row_source *s
     struct batch batch CLEANUP(batch_release);
     row_layout_init_batch(&writer->layout, &batch);
     for (bool more = true; more; batch_clear(&batch)) {
+        courtesy_pause();
         TRY(source->next(source, &batch, &more));
         TRY(base_writer_add(writer, &batch, NULL, batch.row_count));
     }

@@ -1,5 +1,7 @@
 #include "lake/rows/chunk.h"
 
+#include "base/courtesy.h"
+
 enum {
     MEMORY_SHARE = 4,
     MAX_CHUNK_BYTES = 1 * GIB, /* A vector's offsets have 32 bits. */
@@ -26,6 +28,7 @@ struct error *chunk_next(struct chunk *chunk) {
     vector_clear(&chunk->keys);
     while (chunk->has_next && !is_full(chunk)) {
         batch_clear(&part);
+        courtesy_pause();
         TRY(chunk->source->next(chunk->source, &part, &chunk->has_next));
         batch_keys(chunk->task->schema, &part, &chunk->keys);
         batch_copy_range(&chunk->rows, &part, 0, part.row_count);
