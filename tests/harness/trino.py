@@ -130,7 +130,7 @@ def run_trino(
             if "SERVER STARTED" not in log.read_text():
                 return False
             try:  # It may take some more seconds to find itself as a worker.
-                return bool(trino.query("SELECT name FROM tpch.tiny.region").rows)
+                return bool(trino.query("SELECT * FROM tpch.tiny.region").rows)
             except QueryError:
                 return False
 

@@ -34,13 +34,20 @@ NUMBER = re.compile(r"-?\d+\.\d+")
 
 def run(store: Store, options: argparse.Namespace) -> Figures:
     with open_trino(store, options) as (cluster, trino):
-        for table in KEYS:
-            progress(store, f"loading {table}")
-            load(trino, store, table, options.trino_scale)
+        inserts = [create(trino, store, table, options.trino_scale) for table in KEYS]
+        # So many tablets keep Kudu busy with heartbeats alone.
+        quiet_cores = min(cores_in_use(cluster, options.quiet) for _ in range(2)) + QUIET_CORES
+        progress(store, "loading")
+        for insert in inserts:
+            trino.query(insert)
         with contextlib.ExitStack() as flushes:
             for table in KEYS:
                 flushes.enter_context(cluster.flushing(table))
-            wait_for("the flushes to end", lambda: is_quiet(cluster, options.quiet), SETTLE_LIMIT_S)
+            wait_for(
+                "the flushes to end",
+                lambda: cores_in_use(cluster, options.quiet) < quiet_cores,
+                SETTLE_LIMIT_S,
+            )
         queries = read_queries()
         progress(store, "warming up")
         for query in queries.values():
@@ -54,10 +61,10 @@ def run(store: Store, options: argparse.Namespace) -> Figures:
         yield "trino-mean", Figure(mean, answer=answers)
 
 
-def is_quiet(cluster: Cluster, seconds: float) -> bool:
+def cores_in_use(cluster: Cluster, seconds: float) -> float:
     before = cluster.cpu_seconds()
     time.sleep(seconds)
-    return cluster.cpu_seconds() - before < QUIET_CORES * seconds
+    return (cluster.cpu_seconds() - before) / seconds
 
 
 def progress(store: Store, text: str) -> None:
@@ -77,8 +84,9 @@ def open_trino(store: Store, options: argparse.Namespace) -> Iterator[tuple[Clus
             yield cluster, trino
 
 
-def load(trino: Trino, store: Store, table: str, scale: float) -> None:
-    """Kudu's connector cannot read a DATE, so it gets timestamps, which it also pushes down."""
+def create(trino: Trino, store: Store, table: str, scale: float) -> str:
+    """Gives the statement that fills it. Kudu's connector cannot read a DATE, so it gets
+    timestamps, which it also pushes down."""
     key, source, is_puku = KEYS[table], f'tpch."sf{scale:g}".{table}', isinstance(store, Puku)
     stored_as = {"double": "decimal(12, 2)", "date": "date" if is_puku else "timestamp(3)"}
     found = {name: kind for name, kind, *_ in trino.query(f"DESCRIBE {source}").rows}
@@ -100,7 +108,7 @@ def load(trino: Trino, store: Store, table: str, scale: float) -> None:
         )
     trino.query(f"CREATE TABLE {table} ({', '.join(columns)}) WITH ({properties})")
     values = ", ".join(f"CAST({name} AS {kind})" for name, kind in types.items())
-    trino.query(f"INSERT INTO {table} SELECT {values} FROM {source}")
+    return f"INSERT INTO {table} SELECT {values} FROM {source}"
 
 
 def read_queries() -> dict[int, str]:
