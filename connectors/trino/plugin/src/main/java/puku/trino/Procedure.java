@@ -13,6 +13,7 @@ import org.apache.kudu.client.AlterTableOptions;
 import org.apache.kudu.client.KuduTable;
 
 import puku.client.PukuClient;
+import puku.client.layout.Bounds;
 import puku.wire.Lake.LakeRequest.Work;
 
 import java.util.List;
@@ -56,7 +57,7 @@ public record Procedure(String table, String name, Optional<String> bounds)
         String text = bounds.orElseThrow(() -> new TrinoException(
                 INVALID_PROCEDURE_ARGUMENT, name + " needs bounds => 'lower..upper'"));
         KuduTable opened = client.open(table);
-        Bounds range = Bounds.parse(text, opened.getSchema(), Bounds.columnsOf(opened));
+        Bounds range = Bounds.parse(text, opened);
         client.alter(
                 table,
                 name.equals(ADD_RANGE)

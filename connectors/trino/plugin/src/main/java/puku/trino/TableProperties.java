@@ -17,7 +17,9 @@ import org.apache.kudu.client.AlterTableOptions;
 import org.apache.kudu.client.CreateTableOptions;
 import org.apache.kudu.client.KuduTable;
 
+import puku.client.PukuException;
 import puku.client.RowIds;
+import puku.client.layout.Partitioning;
 
 import java.util.ArrayList;
 import java.util.HashMap;
@@ -107,7 +109,11 @@ final class TableProperties {
                                 list(table, RANGE_COLUMNS),
                                 list(table, RANGES))
                         : Partitioning.spread(schema, Math.max(2, tabletServers.getAsInt()));
-        partitioning.addTo(options, schema);
+        try {
+            partitioning.addTo(options, schema);
+        } catch (PukuException e) {
+            throw new TrinoException(INVALID_TABLE_PROPERTY, e.getMessage(), e);
+        }
         if (properties.get(REPLICAS) instanceof Integer replicas) {
             options.setNumReplicas(replicas);
         }

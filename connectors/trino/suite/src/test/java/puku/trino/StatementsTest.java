@@ -44,7 +44,7 @@ final class StatementsTest extends SharedRunnerTest {
                 create.formatted("primary_key = ARRAY['c']"),
                 "tpch.wrong must begin with its primary_key [c]");
         assertFails(create.formatted("primary_key = ARRAY['a', 'b']"), "tpch.wrong", "\"b\"");
-        assertFails(keyed.formatted("hash_partitions = ARRAY['c:2']"), "\"c\"", "primary_key");
+        assertFails(keyed.formatted("hash_partitions = ARRAY['c:2']"), "\"c\"", "primary key");
         assertFails(keyed.formatted("hash_partitions = ARRAY['a']"), "'a' is not two lists");
         assertFails(keyed.formatted("hash_partitions = ARRAY['a:x']"), "number of buckets");
         assertFails(
