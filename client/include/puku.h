@@ -802,8 +802,8 @@ PUKU_API puku_value puku_batch_value(const struct ArrowSchema *schema,
  * those is null are passed over, and without any row a count is 0 and the others are null. */
 typedef enum puku_function {
     PUKU_COUNT = 1, /* None, to count rows, or one. INT64 */
-    /* One of numbers, or two, whose products it adds. DOUBLE if one is FLOAT or DOUBLE. Otherwise
-     * it is exact: DECIMAL(38, their scales added) if one is DECIMAL, and else INT64. */
+    /* One of numbers, or two or three, whose products it adds. DOUBLE if one is FLOAT or DOUBLE.
+     * Otherwise it is exact: DECIMAL(38, their scales added) if one is DECIMAL, and else INT64. */
     PUKU_SUM = 2,
     PUKU_MIN = 3, /* One of any type, and the result has that. Text compares by its bytes. */
     PUKU_MAX = 4  /* The same. A NaN is above all else, and -0 below 0. */

@@ -6,7 +6,7 @@ static const struct {
     const char *takes;
 } functions[] = {
     [AGGREGATE_COUNT] = {"count", 0, 1, "one column, or none"},
-    [AGGREGATE_SUM] = {"sum", 1, 2, "one column, or two to multiply"},
+    [AGGREGATE_SUM] = {"sum", 1, 3, "one column, or two or three to multiply"},
     [AGGREGATE_MIN] = {"min", 1, 1, "one column"},
     [AGGREGATE_MAX] = {"max", 1, 1, "one column"},
 };
@@ -33,6 +33,12 @@ static int32_t sum_scale(const struct aggregate *aggregate, const struct column 
     for (size_t i = 0; i < aggregate->operand_count; i++)
         scale += inputs[aggregate->operands[i]].scale;
     return scale;
+}
+
+bool aggregate_has_offsets(const struct aggregate *aggregate) {
+    for (size_t i = 0; i < AGGREGATE_MAX_OPERANDS; i++)
+        if (aggregate->offsets[i]) return true;
+    return false;
 }
 
 bool aggregate_is_exact_sum(const struct aggregate *aggregate, const struct column *inputs) {
@@ -66,10 +72,13 @@ static struct column decimal_sum(const char *name, const struct aggregate *aggre
 
 static const char *name_of(const struct aggregate *aggregate, const struct column *inputs,
                            struct arena *arena) {
-    size_t count = aggregate->operand_count;
-    return arena_format(arena, "%s(%s%s%s)", aggregate_function_name(aggregate->function),
-                        count ? inputs[aggregate->operands[0]].name : "*", count > 1 ? " * " : "",
-                        count > 1 ? inputs[aggregate->operands[1]].name : "");
+    const char *operands = "*";
+    for (size_t i = 0; i < aggregate->operand_count; i++) {
+        const char *name = inputs[aggregate->operands[i]].name;
+        if (aggregate->offsets[i]) name = arena_format(arena, "(%s + ...)", name);
+        operands = i ? arena_format(arena, "%s * %s", operands, name) : name;
+    }
+    return arena_format(arena, "%s(%s)", aggregate_function_name(aggregate->function), operands);
 }
 
 struct column aggregate_result(const struct aggregate *aggregate, const struct column *inputs,
@@ -129,11 +138,9 @@ static struct error *check_sum(const struct aggregate *aggregate, const struct c
     }
     int32_t scale = sum_scale(aggregate, inputs);
     if (scale <= AGGREGATE_SUM_DIGITS) return NULL;
-    return error_new(ERR_INVALID,
-                     "the product of \"%s\" and \"%s\" has %d digits after the point, and a "
-                     "decimal at most %d",
-                     inputs[aggregate->operands[0]].name, inputs[aggregate->operands[1]].name,
-                     scale, AGGREGATE_SUM_DIGITS);
+    struct arena arena CLEANUP(arena_release) = {0};
+    return error_new(ERR_INVALID, "%s has %d digits after the point, and a decimal at most %d",
+                     name_of(aggregate, inputs, &arena), scale, AGGREGATE_SUM_DIGITS);
 }
 
 struct error *aggregate_check(const struct aggregate *aggregate, const struct column *inputs,
@@ -149,6 +156,8 @@ struct error *aggregate_check(const struct aggregate *aggregate, const struct co
         if (aggregate->operands[i] >= input_count)
             return error_new(ERR_INVALID, "%s names column %zu, and there are only %zu",
                              functions[function].name, aggregate->operands[i], input_count);
+    if (aggregate_has_offsets(aggregate) && !aggregate_is_exact_sum(aggregate, inputs))
+        return error_new(ERR_INVALID, "only a sum of integers and decimals takes offsets");
     return function == AGGREGATE_SUM ? check_sum(aggregate, inputs) : NULL;
 }
 

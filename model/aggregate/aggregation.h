@@ -18,19 +18,21 @@
 enum {
     AGGREGATION_MAX_GROUP_COLUMNS = 8,
     AGGREGATION_MAX_AGGREGATES = 64,
-    AGGREGATE_MAX_OPERANDS = 2,
+    AGGREGATE_MAX_OPERANDS = 3,
     AGGREGATE_SUM_DIGITS = 38,
 };
 
 /* The numbers are those of the protocol. */
 enum aggregate_function { AGGREGATE_COUNT = 1, AGGREGATE_SUM, AGGREGATE_MIN, AGGREGATE_MAX };
 
-/* A count may have no operand, and a sum two, which it multiplies. It passes over the rows in which
- * an operand is NULL. Without any row a count is 0, and the others are NULL. */
+/* A count may have no operand, and a sum several, which it multiplies. It passes over the rows in
+ * which an operand is NULL. Without any row a count is 0, and the others are NULL. */
 struct aggregate {
     enum aggregate_function function;
     size_t operand_count;
     size_t operands[AGGREGATE_MAX_OPERANDS]; /* Indexes of inputs. */
+    /* An exact sum first adds these to its operands, each in units of its operand's last digit. */
+    int64_t offsets[AGGREGATE_MAX_OPERANDS];
 };
 
 /* Borrows everything. */
@@ -48,6 +50,7 @@ MUST_USE struct error *aggregate_check(const struct aggregate *aggregate,
 MUST_USE struct error *aggregation_check(const struct aggregation *aggregation);
 
 const char *aggregate_function_name(enum aggregate_function function); /* "sum" */
+bool aggregate_has_offsets(const struct aggregate *aggregate);
 bool aggregate_is_exact_sum(const struct aggregate *aggregate, const struct column *inputs);
 /* Its name, from arena, is like "sum(a * b)". */
 struct column aggregate_result(const struct aggregate *aggregate, const struct column *inputs,

@@ -136,40 +136,71 @@ static void add_integers(struct aggregator *aggregator, struct term *term, const
                          chunk_narrow(aggregator->chunk, vector, aggregator->rooms));
 }
 
-static struct error *add_products(struct aggregator *aggregator, struct term *term,
-                                  const struct runs *runs, const struct vector *a,
-                                  const struct vector *b) {
-    struct chunk chunk = aggregator->chunk;
-    if (a->physical != PHYS_I128 && b->physical != PHYS_I128) {
-        tally_add_narrow_products(term->tallies.items, runs,
-                                  chunk_narrow(chunk, a, aggregator->rooms),
-                                  chunk_narrow(chunk, b, aggregator->rooms + 1));
-        return NULL;
+/* False if a product would pass the digits of a sum. */
+static bool multiply(__int128 *products, const __int128 *values, int64_t offset,
+                     const struct runs *runs) {
+    __int128 limit = decimal_highest(AGGREGATE_SUM_DIGITS);
+    for (size_t i = 0; i < runs->starts[runs->count]; i++) {
+        __int128 *product = &products[runs->rows[i]], factor;
+        if (__builtin_add_overflow(values[runs->rows[i]], offset, &factor)) return false;
+        if (LIKELY(*product == (int64_t)*product && factor == (int64_t)factor))
+            *product = (__int128)(int64_t)*product * (int64_t)factor;
+        else if (__builtin_mul_overflow(*product, factor, product) || *product > limit ||
+                 *product < -limit)
+            return false;
     }
-    if (tally_add_wide_products(term->tallies.items, runs, chunk_wide(chunk, a, aggregator->rooms),
-                                chunk_wide(chunk, b, aggregator->rooms + 1),
-                                decimal_highest(AGGREGATE_SUM_DIGITS)))
-        return NULL;
-    return error_new(ERR_INVALID, "%s overflows: the product in a row does not fit %s",
-                     term->result.name, column_type_format(&term->result).text);
+    return true;
 }
 
-static struct error *add_sum(struct aggregator *aggregator, struct term *term,
-                             const struct runs *runs, const struct vector *vectors) {
-    const size_t *operands = term->aggregate->operands;
-    size_t count = term->aggregate->operand_count;
-    if (term->is_exact_sum && count == 2)
-        return add_products(aggregator, term, runs, &vectors[operands[0]], &vectors[operands[1]]);
-    if (term->is_exact_sum) {
-        add_integers(aggregator, term, runs, &vectors[operands[0]]);
-        return NULL;
+static struct error *add_products(struct aggregator *aggregator, struct term *term,
+                                  const struct runs *runs, const struct vector *vectors) {
+    const struct aggregate *aggregate = term->aggregate;
+    __int128 *products = aggregator->rooms[0].wide;
+    for (size_t row = 0; row < aggregator->chunk.count; row++) products[row] = 1;
+    for (size_t i = 0; i < aggregate->operand_count; i++) {
+        const __int128 *values =
+            chunk_wide(aggregator->chunk, &vectors[aggregate->operands[i]], &aggregator->rooms[1]);
+        if (!multiply(products, values, aggregate->offsets[i], runs))
+            return error_new(ERR_INVALID, "%s overflows: the product in a row does not fit %s",
+                             term->result.name, column_type_format(&term->result).text);
     }
+    tally_add_wide(term->tallies.items, runs, products);
+    return NULL;
+}
+
+static struct error *add_exact_sum(struct aggregator *aggregator, struct term *term,
+                                   const struct runs *runs, const struct vector *vectors) {
+    const struct aggregate *aggregate = term->aggregate;
+    size_t count = aggregate->operand_count;
+    const struct vector *a = &vectors[aggregate->operands[0]];
+    const struct vector *b = &vectors[aggregate->operands[count - 1]];
+    bool is_plain = !aggregate_has_offsets(aggregate);
+    if (is_plain && count == 1)
+        add_integers(aggregator, term, runs, a);
+    else if (is_plain && count == 2 && a->physical != PHYS_I128 && b->physical != PHYS_I128)
+        tally_add_narrow_products(term->tallies.items, runs,
+                                  chunk_narrow(aggregator->chunk, a, &aggregator->rooms[0]),
+                                  chunk_narrow(aggregator->chunk, b, &aggregator->rooms[1]));
+    else
+        return add_products(aggregator, term, runs, vectors);
+    return NULL;
+}
+
+static void add_real_sum(struct aggregator *aggregator, struct term *term, const struct runs *runs,
+                         const struct vector *vectors) {
+    const size_t *operands = term->aggregate->operands;
     const double *reals[AGGREGATE_MAX_OPERANDS] = {0};
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < term->aggregate->operand_count; i++)
         reals[i] = chunk_real(aggregator->chunk, &vectors[operands[i]],
                               aggregator->spec.inputs[operands[i]].scale, &aggregator->rooms[i]);
-    tally_add_reals(term->tallies.items, runs, reals[0], reals[1]);
-    return NULL;
+    if (term->aggregate->operand_count < 3) {
+        tally_add_reals(term->tallies.items, runs, reals[0], reals[1]);
+        return;
+    }
+    double *products = aggregator->rooms[0].real;
+    for (size_t row = 0; row < aggregator->chunk.count; row++)
+        products[row] = reals[0][row] * reals[1][row];
+    tally_add_reals(term->tallies.items, runs, products, reals[2]);
 }
 
 static struct error *add_rows_to_term(struct aggregator *aggregator, struct term *term,
@@ -179,7 +210,10 @@ static struct error *add_rows_to_term(struct aggregator *aggregator, struct term
         runs = without_nulls(aggregator, runs, &vectors[aggregate->operands[i]]);
     switch (aggregate->function) {
     case AGGREGATE_COUNT: tally_count(term->tallies.items, runs); break;
-    case AGGREGATE_SUM: return add_sum(aggregator, term, runs, vectors);
+    case AGGREGATE_SUM:
+        if (term->is_exact_sum) return add_exact_sum(aggregator, term, runs, vectors);
+        add_real_sum(aggregator, term, runs, vectors);
+        break;
     case AGGREGATE_MIN:
     case AGGREGATE_MAX:
         keep_extremes(aggregator, term, runs, &vectors[aggregate->operands[0]]);

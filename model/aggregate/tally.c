@@ -68,23 +68,6 @@ void tally_add_narrow_products(struct tally *tallies, const struct runs *runs, c
     }
 }
 
-bool tally_add_wide_products(struct tally *tallies, const struct runs *runs, const __int128 *a,
-                             const __int128 *b, __int128 limit) {
-    for (size_t r = 0; r < runs->count; r++) {
-        struct run run = run_at(tallies, runs, r);
-        struct tally tally = *run.tally;
-        for (size_t i = 0; i < run.count; i++) {
-            __int128 product;
-            if (__builtin_mul_overflow(a[run.rows[i]], b[run.rows[i]], &product) ||
-                product > limit || product < -limit)
-                return false;
-            add_exactly(&tally, product);
-        }
-        *run.tally = tally;
-    }
-    return true;
-}
-
 /* Four sums, so that each addition need not wait for the last. Only -0 changes no sum. */
 static inline double sum_reals(struct run run, const double *a, const double *b) {
     double sums[4] = {-0.0, -0.0, -0.0, -0.0};

@@ -25,9 +25,6 @@ void tally_add_wide(struct tally *tallies, const struct runs *runs, const __int1
 void tally_add_wraps(struct tally *tallies, const struct runs *runs, const int64_t *wraps);
 void tally_add_narrow_products(struct tally *tallies, const struct runs *runs, const int64_t *a,
                                const int64_t *b);
-/* False, and the tallies mean nothing, if a product is beyond limit in either direction. */
-MUST_USE bool tally_add_wide_products(struct tally *tallies, const struct runs *runs,
-                                      const __int128 *a, const __int128 *b, __int128 limit);
 /* Adds a, or its products with b unless that is NULL. */
 void tally_add_reals(struct tally *tallies, const struct runs *runs, const double *a,
                      const double *b);

@@ -13,7 +13,7 @@ static enum aggregate_function parse_function(struct parser *parser) {
 
 static void refuse_arithmetic(struct parser *parser) {
     parser_fail(parser, parser->next,
-                "the only arithmetic is the product of two columns, as in sum(a * b)");
+                "the only arithmetic is the product of two or three columns, as in sum(a * b)");
 }
 
 static void parse_operands(struct parser *parser, const struct schema *schema,

@@ -159,7 +159,7 @@ class Scan(Resource):
     ) -> pa.Table:
         """Has the servers compute, say, {"orders": "count", "revenue": ("sum", "total")}.
 
-        The functions are count, min, max and sum, which with two columns adds their products.
+        The functions are count, min, max and sum, which with two or three columns adds their products.
         There is a row for each group, in order.
         """
         with about(self._name):

@@ -205,6 +205,7 @@ static void expect_row(struct expected *expected, const struct plain *plain,
     for (size_t i = 0; i < aggregate->operand_count; i++) {
         const struct column *column = &plain->aggregation->inputs[aggregate->operands[i]];
         __int128 factor = is_real(column) ? 0 : value_to_integer(cell_value(cells[i]));
+        factor += aggregate->offsets[i];
         real *= is_real(column) ? value_to_real(cell_value(cells[i]))
                                 : (double)factor / (double)power_of_ten(column->scale);
         bool overflows = factor && MAX(exact, -exact) > decimal_highest(38) / MAX(factor, -factor);
@@ -298,13 +299,17 @@ static bool check_query(struct rig *rig, const struct scan_spec *spec,
 
 /* Drawing queries */
 
-static struct aggregate draw_aggregate(struct random *random, const size_t *place_of) {
+static struct aggregate draw_aggregate(struct random *random, const struct column *inputs,
+                                       const size_t *place_of) {
     struct aggregate aggregate = {AGGREGATE_COUNT + random_below(random, 4), .operand_count = 1};
     bool sums = aggregate.function == AGGREGATE_SUM;
     if (aggregate.function == AGGREGATE_COUNT) aggregate.operand_count = random_below(random, 2);
-    if (sums) aggregate.operand_count += random_below(random, 2);
+    if (sums) aggregate.operand_count += random_below(random, 3);
     for (size_t i = 0; i < aggregate.operand_count; i++)
         aggregate.operands[i] = place_of[random_below(random, sums ? NUMBERS : COLUMNS)];
+    bool has_offsets = aggregate_is_exact_sum(&aggregate, inputs) && random_one_in(random, 2);
+    for (size_t i = 0; has_offsets && i < aggregate.operand_count; i++)
+        aggregate.offsets[i] = (int64_t)random_below(random, 200) - 100;
     return aggregate;
 }
 
@@ -327,7 +332,7 @@ static bool check_random_query(struct rig *rig, struct random *random) {
     if (!random_one_in(random, 3)) aggregation.group_count = 1 + random_below(random, MAX_GROUPED);
     for (size_t wanted = 1 + random_below(random, MAX_AGGREGATES);
          aggregation.aggregate_count < wanted;) {
-        aggregates[aggregation.aggregate_count++] = draw_aggregate(random, place_of);
+        aggregates[aggregation.aggregate_count++] = draw_aggregate(random, inputs, place_of);
         struct error *err = aggregation_check(&aggregation);
         if (!err) continue;
         assert_fails(err, ERR_INVALID, "twice");
