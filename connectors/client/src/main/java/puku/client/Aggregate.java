@@ -20,10 +20,16 @@ public final class Aggregate {
 
     final Function function;
     final List<ColumnSchema> operands;
+    final List<Long> offsets;
 
     private Aggregate(Function function, ColumnSchema... operands) {
+        this(function, List.of(operands), List.of());
+    }
+
+    private Aggregate(Function function, List<ColumnSchema> operands, List<Long> offsets) {
         this.function = function;
-        this.operands = List.of(operands);
+        this.operands = List.copyOf(operands);
+        this.offsets = List.copyOf(offsets);
     }
 
     /** A Long. */
@@ -44,6 +50,16 @@ public final class Aggregate {
         return new Aggregate(Function.SUM, left, right);
     }
 
+    /**
+     * Of up to three integers or decimals. Each first gets its offset added, which counts in units of
+     * its last digit.
+     */
+    public static Aggregate sumOfProducts(List<ColumnSchema> operands, List<Long> offsets) {
+        return offsets.stream().allMatch(offset -> offset == 0)
+                ? new Aggregate(Function.SUM, operands, List.of())
+                : new Aggregate(Function.OFFSET_SUM, operands, offsets);
+    }
+
     public static Aggregate min(ColumnSchema column) {
         return new Aggregate(Function.MIN, column);
     }
@@ -57,7 +73,7 @@ public final class Aggregate {
     List<ColumnSchema> partialColumns() {
         if (function == Function.COUNT) {
             return List.of(new ColumnSchemaBuilder("count", Type.INT64).build());
-        } else if (function != Function.SUM) {
+        } else if (!isSum()) {
             ColumnSchema operand = operands.get(0);
             return List.of(new ColumnSchemaBuilder("extreme", operand.getType())
                     .typeAttributes(operand.getTypeAttributes())
@@ -95,7 +111,7 @@ public final class Aggregate {
             return a == null ? b : a;
         } else if (function == Function.COUNT) {
             return (Long) a + (Long) b;
-        } else if (function != Function.SUM) {
+        } else if (!isSum()) {
             return (compare(a, b) <= 0) == (function == Function.MIN) ? a : b;
         } else if (a instanceof Double) {
             return (Double) a + (Double) b;
@@ -103,8 +119,12 @@ public final class Aggregate {
         return ((BigDecimal) a).add((BigDecimal) b);
     }
 
+    private boolean isSum() {
+        return function == Function.SUM || function == Function.OFFSET_SUM;
+    }
+
     private boolean isExactSum() {
-        return function == Function.SUM && operands.stream().noneMatch(Cells::isReal);
+        return isSum() && operands.stream().noneMatch(Cells::isReal);
     }
 
     private int scale() {

@@ -44,8 +44,9 @@ final class Aggregator {
         partialColumns = new ArrayList<>(scan.columns);
         List<ColumnSchema> projection = new ArrayList<>(scan.columns);
         for (Aggregate aggregate : aggregates) {
-            AggregateRequest.Aggregate.Builder wire =
-                    AggregateRequest.Aggregate.newBuilder().setFunction(aggregate.function);
+            AggregateRequest.Aggregate.Builder wire = AggregateRequest.Aggregate.newBuilder()
+                    .setFunction(aggregate.function)
+                    .addAllOffsets(aggregate.offsets);
             aggregate.operands.forEach(operand -> wire.addOperands(place(projection, operand)));
             int twin = requested.indexOf(wire.build());
             if (twin < 0) {

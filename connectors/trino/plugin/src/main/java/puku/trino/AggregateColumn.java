@@ -23,8 +23,14 @@ import java.util.Optional;
  * An aggregate that the servers compute, with the result that Trino's would have.
  *
  * @param number tells it from an equal one in the same query
+ * @param input its argument; or with a product, the column that makes that NULL
  */
-public record AggregateColumn(int number, String function, Optional<PukuColumn> input, Type type)
+public record AggregateColumn(
+        int number,
+        String function,
+        Optional<PukuColumn> input,
+        Optional<ProductColumn> product,
+        Type type)
         implements ColumnHandle {
     static Optional<AggregateColumn> of(
             int number, AggregateFunction call, Map<String, ColumnHandle> inputs) {
@@ -35,12 +41,14 @@ public record AggregateColumn(int number, String function, Optional<PukuColumn> 
                 || call.getArguments().size() > 1) {
             return Optional.empty();
         }
-        Optional<PukuColumn> input = call.getArguments().stream()
-                .map(argument ->
-                        argument instanceof Variable name ? inputs.get(name.getName()) : null)
-                .filter(PukuColumn.class::isInstance)
-                .map(PukuColumn.class::cast)
-                .findAny();
+        Optional<ColumnHandle> argument = call.getArguments().stream()
+                .findAny()
+                .map(given -> given instanceof Variable name ? inputs.get(name.getName()) : null);
+        if (argument.orElse(null) instanceof ProductColumn product) {
+            return ofProduct(number, call, product);
+        }
+        Optional<PukuColumn> input =
+                argument.filter(PukuColumn.class::isInstance).map(PukuColumn.class::cast);
         Type type = input.map(PukuColumn::type).orElse(null);
         boolean isKnown =
                 switch (function) {
@@ -52,22 +60,43 @@ public record AggregateColumn(int number, String function, Optional<PukuColumn> 
                     default -> false;
                 };
         return isKnown && input.isPresent() != call.getArguments().isEmpty()
-                ? Optional.of(new AggregateColumn(number, function, input, call.getOutputType()))
+                ? Optional.of(new AggregateColumn(
+                        number, function, input, Optional.empty(), call.getOutputType()))
+                : Optional.empty();
+    }
+
+    /** Servers count by one column, so an average can have only one that may be NULL. */
+    private static Optional<AggregateColumn> ofProduct(
+            int number, AggregateFunction call, ProductColumn product) {
+        String function = call.getFunctionName();
+        List<PukuColumn> nullable =
+                product.columns().stream().filter(PukuColumn::nullable).toList();
+        return function.equals("sum") || (function.equals("avg") && nullable.size() <= 1)
+                ? Optional.of(new AggregateColumn(
+                        number,
+                        function,
+                        nullable.stream().findFirst(),
+                        Optional.of(product),
+                        call.getOutputType()))
                 : Optional.empty();
     }
 
     /** What to ask of the servers. */
     List<Aggregate> parts() {
-        if (input.isEmpty()) {
-            return List.of(Aggregate.count());
+        Aggregate count =
+                input.map(column -> Aggregate.count(column.schema())).orElse(Aggregate.count());
+        if (function.equals("count")) {
+            return List.of(count);
+        } else if (product.isPresent()) {
+            Aggregate sum = product.get().sum();
+            return function.equals("sum") ? List.of(sum) : List.of(sum, count);
         }
         var column = input.get().schema();
         return switch (function) {
-            case "count" -> List.of(Aggregate.count(column));
             case "min" -> List.of(Aggregate.min(column));
             case "max" -> List.of(Aggregate.max(column));
             case "sum" -> List.of(Aggregate.sum(column));
-            default -> List.of(Aggregate.sum(column), Aggregate.count(column));
+            default -> List.of(Aggregate.sum(column), count);
         };
     }
 
@@ -82,7 +111,9 @@ public record AggregateColumn(int number, String function, Optional<PukuColumn> 
             double real = ((Number) row[place]).doubleValue() / divisor;
             return type == REAL ? (Object) (float) real : (Object) real;
         }
-        BigDecimal exact = (BigDecimal) row[place];
+        BigDecimal exact = product.map(ProductColumn::multiplier)
+                .orElse(BigDecimal.ONE)
+                .multiply((BigDecimal) row[place]);
         if (type instanceof DecimalType decimal) {
             exact = exact.divide(
                     BigDecimal.valueOf(divisor), decimal.getScale(), RoundingMode.HALF_UP);
@@ -99,6 +130,9 @@ public record AggregateColumn(int number, String function, Optional<PukuColumn> 
 
     @Override
     public String toString() {
-        return function + "(" + input.map(PukuColumn::name).orElse("*") + ")";
+        return function + "("
+                + product.map(ProductColumn::toString)
+                        .orElse(input.map(PukuColumn::name).orElse("*"))
+                + ")";
     }
 }

@@ -74,7 +74,7 @@ final class Blocks {
     }
 
     /** Empty if there is no NULL, which lets the engine take its faster loops. */
-    private static Optional<long[]> validity(Vector vector, int first, int rows) {
+    static Optional<long[]> validity(Vector vector, int first, int rows) {
         if (vector.valid() == null) {
             return Optional.empty();
         }

@@ -233,6 +233,8 @@ final class PukuMetadata implements ConnectorMetadata {
             return new ColumnMetadata("$key", key.rowType());
         } else if (column instanceof AggregateColumn aggregate) {
             return new ColumnMetadata(aggregate.toString(), aggregate.type());
+        } else if (column instanceof ProductColumn product) {
+            return new ColumnMetadata(product.toString(), product.type());
         }
         Schema schema = open(session, handle).getSchema();
         return Tables.toTrino(schema, schema.getColumn(name(column)));

@@ -58,7 +58,7 @@ final class Pushdown {
                 filtered, TupleDomain.withColumnDomains(left), constraint.getExpression(), false));
     }
 
-    /** Takes columns, and the casts to a wider integer that Trino puts inside every sum. */
+    /** Takes columns, products of them, and the casts to a wider integer that Trino puts inside every sum. */
     static Optional<ProjectionApplicationResult<ConnectorTableHandle>> projection(
             PukuTable table,
             List<ConnectorExpression> projections,
@@ -76,7 +76,10 @@ final class Pushdown {
                 .map(PukuColumn.class::cast)
                 .sorted(Comparator.comparing(column -> column.name() + column.type()))
                 .toList());
-        if (rewritten.contains(null) || projected.equals(table)) {
+        boolean hasNewProduct = outputs.keySet().stream()
+                .anyMatch(
+                        column -> column instanceof ProductColumn && !inputs.containsValue(column));
+        if (rewritten.contains(null) || (projected.equals(table) && !hasNewProduct)) {
             return Optional.empty();
         }
         return Optional.of(new ProjectionApplicationResult<>(
@@ -123,7 +126,9 @@ final class Pushdown {
             Map<ColumnHandle, Assignment> outputs) {
         ColumnHandle column = expression instanceof Variable variable
                 ? inputs.get(variable.getName())
-                : widened(expression, inputs);
+                : Products.of(expression, inputs)
+                        .map(ColumnHandle.class::cast)
+                        .orElseGet(() -> widened(expression, inputs));
         if (column != null) {
             Assignment output = outputs.computeIfAbsent(
                     column, key -> new Assignment("c" + outputs.size(), key, expression.getType()));

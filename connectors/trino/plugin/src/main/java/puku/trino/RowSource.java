@@ -14,10 +14,12 @@ import puku.client.PukuException;
 import puku.client.Scan;
 import puku.client.Scanner;
 import puku.client.Split;
+import puku.client.Vector;
 
 import java.util.List;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
+import java.util.function.Function;
 import java.util.stream.Stream;
 
 /** One split's rows. It never waits: the engine has other work until a reply has come. */
@@ -41,9 +43,11 @@ final class RowSource implements ConnectorPageSource {
             List<ColumnHandle> columns,
             MemoryContext memory) {
         List<PukuColumn> stored = columns.stream()
-                .flatMap(column -> column instanceof KeyColumn key
-                        ? key.parts().stream()
-                        : Stream.of((PukuColumn) column))
+                .flatMap(column -> switch (column) {
+                    case KeyColumn key -> key.parts().stream();
+                    case ProductColumn product -> product.columns().stream();
+                    default -> Stream.of((PukuColumn) column);
+                })
                 .map(column -> column.readAs(column.stored()))
                 .distinct()
                 .toList();
@@ -114,14 +118,17 @@ final class RowSource implements ConnectorPageSource {
     }
 
     private Block[] decode(List<? extends ColumnHandle> wanted, Batch batch, int first, int rows) {
+        Function<PukuColumn, Vector> vectors =
+                column -> batch.vector(fetched.indexOf(column.name()));
         Block[] blocks = new Block[wanted.size()];
         for (int i = 0; i < blocks.length; i++) {
             if (wanted.get(i) instanceof KeyColumn key) {
                 blocks[i] = RowBlock.fromFieldBlocks(rows, decode(key.parts(), batch, first, rows));
+            } else if (wanted.get(i) instanceof ProductColumn product) {
+                blocks[i] = product.compute(vectors, first, rows);
             } else {
                 PukuColumn column = (PukuColumn) wanted.get(i);
-                blocks[i] = Blocks.decode(
-                        column.type(), batch.vector(fetched.indexOf(column.name())), first, rows);
+                blocks[i] = Blocks.decode(column.type(), vectors.apply(column), first, rows);
             }
         }
         return blocks;

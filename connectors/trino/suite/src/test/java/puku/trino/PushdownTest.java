@@ -114,6 +114,36 @@ final class PushdownTest extends SharedRunnerTest {
     }
 
     @Test
+    void productsOfDecimals() {
+        for (String product : List.of(
+                "price * price",
+                "price * (1 - price) * (1.5 + price)",
+                "-2.125 * (sparse - 200000.0) * k",
+                "(small - 50.0) * 3",
+                "k * (0.07 - price + 1)")) {
+            String sums = "SELECT status, sum(X), avg(X) FROM %s GROUP BY 1".replace("X", product);
+            assertThat(check(sums)).as(product).isEqualTo(3);
+            assertThat(check("SELECT k, " + product + " FROM %s")).isEqualTo(ROWS);
+        }
+        assertThat(check("SELECT sum(price * sparse * small) FROM %s")).isEqualTo(1);
+        check("SELECT k, sparse * price * nullif(small, 3), price * small * sparse FROM %s");
+        assertThat(check("SELECT sum(price * price) FROM %s WHERE k < 0")).isEqualTo(1);
+        for (String left : List.of(
+                "avg(price * sparse * small)",
+                "max(price * price)",
+                "sum(price * small * small * small)",
+                "sum(price + price * price)",
+                "sum(price * (price + 0.001))",
+                "sum(CAST(price AS decimal(12, 1)) * price)",
+                "sum(price * price / 3)",
+                "sum(wide * small)")) {
+            assertThat(check("SELECT " + left + " FROM %s")).as(left).isEqualTo(ROWS);
+        }
+        check("SELECT count(*) FROM (SELECT price * price p FROM %s) WHERE p > 1000000000");
+        assertFails("SELECT sum(CAST(price AS decimal(5, 2)) * price) FROM pushed", "Cannot cast");
+    }
+
+    @Test
     void aSumThatOverflowsFails() {
         run("CREATE TABLE huge AS SELECT * FROM (VALUES 9223372036854775807, 1) t (n)");
         assertFails("SELECT sum(n) FROM huge", "sum(n)", "overflows bigint");
