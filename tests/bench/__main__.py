@@ -30,7 +30,7 @@ SIZES = [
     ("lake-seconds", 60, "for which each stream of upserts runs beside the lake"),
     ("ingest-rows", 2_000_000, "of lineitem, at most, that are ingested from Kafka"),
     ("ingest-seconds", 30, "for which the delay of ingested messages is sampled"),
-    ("trino-scale", 0.3, "TPC-H's scale factor for Trino, which runs only when it is named"),
+    ("trino-scale", 1.0, "TPC-H's scale factor for Trino, which runs only when it is named"),
     ("quiet", 2.0, "seconds without work after which the servers count as settled"),
     ("trials", 20, "leaders killed, and frozen"),
     ("tablets", 1000, "of the restarted server"),
