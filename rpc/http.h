@@ -3,7 +3,7 @@
  *
  * Behind a gate with TLS it speaks only HTTPS, and "Authorization: Bearer JWT" says who calls. A
  * route that needs a right answers 401 without a good token, and 403 to a user who lacks the right.
- * Without TLS and on loopback, a request for any host name but the server's own gets a 421: it
+ * Without TLS and on loopback, a request for any host name but localhost gets a 421: it
  * comes from a page of another site, whose name was made to point here.
  *
  * Threads: set a server up from one thread. Handlers run on the loop that it was made with, and a

@@ -154,6 +154,7 @@ static Kudu__RpcError__Code code_of(const struct error *err) {
     case ERR_BUSY: return KUDU__RPC_ERROR__CODE__TOO_BUSY;
     case ERR_UNAVAILABLE: return KUDU__RPC_ERROR__CODE__UNAVAILABLE;
     case ERR_EXPIRED: return KUDU__RPC_ERROR__CODE__REQUEST_STALE;
+    case ERR_DENIED: return KUDU__RPC_ERROR__CODE__FATAL_UNAUTHORIZED; /* As in Kudu, no hang-up. */
     case ERR_INVALID:
     case ERR_UNSUPPORTED: return KUDU__RPC_ERROR__CODE__INVALID_REQUEST;
     default: return KUDU__RPC_ERROR__CODE__APPLICATION;

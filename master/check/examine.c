@@ -65,6 +65,7 @@ struct canvass {
     struct view *view;
     struct arena arena;
     const Puku__InspectReply *replies[MAX_MASTERS]; /* By the view's masters. */
+    struct error *denial;
 };
 
 static const Puku__InspectRequest no_tablets = PUKU__INSPECT_REQUEST__INIT;
@@ -107,6 +108,8 @@ static void ask_masters(struct canvass *self, size_t first) {
     for (size_t i = 0; i < count; i++) {
         struct view_master *master = &view->masters.items[first + i];
         self->replies[first + i] = questions[i].reply;
+        if (!self->denial && error_is(questions[i].err, ERR_DENIED))
+            self->denial = error_copy(questions[i].err);
         if (questions[i].err)
             master->contact = failed_contact(view, &questions[i]);
         else
@@ -166,7 +169,8 @@ static void settle_members(struct canvass *self, size_t given) {
     view->source = find_master(view, "", source);
 }
 
-static void canvass(const struct examiner *examiner, const struct address *given, size_t count) {
+static struct error *canvass(const struct examiner *examiner, const struct address *given,
+                             size_t count) {
     struct view *view = examiner->view;
     struct canvass self = {.examiner = examiner, .view = view};
     view->masters.count = 0;
@@ -181,6 +185,7 @@ static void canvass(const struct examiner *examiner, const struct address *given
     choose_source(&self);
     settle_members(&self, count);
     arena_release(&self.arena);
+    return self.denial;
 }
 
 /* An election is under way, or its outcome has yet to reach all. */
@@ -196,11 +201,13 @@ static bool masters_are_in_doubt(const struct view *view) {
     return view->leaderless ? answering > members / 2 : astray > 0;
 }
 
-void examine_masters(const struct examiner *self, const struct address *masters, size_t count) {
-    canvass(self, masters, count);
+struct error *examine_masters(const struct examiner *self, const struct address *masters,
+                              size_t count) {
+    TRY(canvass(self, masters, count));
     uint64_t deadline_ms = env_now_ms(self->asker.env) + self->patience_ms;
     while (masters_are_in_doubt(self->view) && pause_until(self, deadline_ms))
-        canvass(self, masters, count);
+        TRY(canvass(self, masters, count));
+    return NULL;
 }
 
 /* Tablet servers */

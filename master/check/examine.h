@@ -14,8 +14,10 @@ struct examiner {
     uint64_t patience_ms; /* Also how long a server has to answer. */
 };
 
-/* Asks the masters of that list, and all others that they name, and chooses the view's source. */
-void examine_masters(const struct examiner *examiner, const struct address *masters, size_t count);
+/* Asks the masters of that list, and all others that they name, and chooses the view's source. It
+ * fails only for want of a grant. */
+MUST_USE struct error *examine_masters(const struct examiner *examiner,
+                                       const struct address *masters, size_t count);
 /* Looks the tablets up, calls every tablet server, and has each leader confirm a read. */
 MUST_USE struct error *examine_tablets(const struct examiner *examiner,
                                        struct tablet_filter filter);

@@ -66,11 +66,13 @@ static void on_committed(void *arg, struct error *err) {
         return;
     }
     const Puku__Grant *grant = request->in;
-    log_info("user \"%s\" gave \"%s\" %s grant on \"%s\"", request->call->caller->name, grant->user,
-             grant->has_level ? arena_format(request->arena, "the %s",
-                                             grant_level_name((enum right)grant->level))
-                              : "no more",
-             grant->tables);
+    const char *by = request->call->user;
+    if (grant->has_level)
+        log_info("user \"%s\" granted %s on \"%s\" to \"%s\"", by,
+                 grant_level_name((enum right)grant->level), grant->tables, grant->user);
+    else
+        log_info("user \"%s\" revoked the grant on \"%s\" from \"%s\"", by, grant->tables,
+                 grant->user);
     /* Later, since the entry is still being applied. */
     env_post(request->master->env, begin_spreading, self);
 }

@@ -113,7 +113,7 @@ static struct error *check(void *arg) {
         masters[i] = checkup->masters.items[i].address;
     char *list AUTO_FREE = members_format(&checkup->masters);
     view->masters_flag = arena_text(&view->arena, slice_of_text(list));
-    examine_masters(&examiner, masters, checkup->masters.count);
+    TRY(examine_masters(&examiner, masters, checkup->masters.count));
     if (view->source) {
         TRY(examine_tablets(&examiner, (struct tablet_filter){0}));
         TRY(ask_for_exports(checkup, examiner.asker));

@@ -90,7 +90,8 @@ def test_the_log_names_a_bad_message_but_not_its_values(broker, cluster, tmp_pat
     for rest, status in [("", 1), (f"dead-letters: {{file: {dead}}}", 0)]:
         pipeline = write_pipeline(broker, tmp_path, routes + rest)
         log = cluster.puku("ingest", pipeline, "--stop-at-end", status=status).stderr
-        assert 'offset 0: field "n": the value is not' in log and "CANARY" not in log
+        assert 'offset 0: field "n": the value is not' in log
+        assert "CANARY" not in log
     assert "CANARY" in json.loads(dead.read_text())["reason"]
 
 

@@ -75,7 +75,7 @@ static struct error *run(struct args *args) {
     size_t count;
     TRY(address_parse_list(masters_or_default(view.masters_flag), DEFAULT_MASTER_PORT, &masters,
                            &count));
-    examine_masters(&examiner, masters, count);
+    TRY(examine_masters(&examiner, masters, count));
     if (view.source) {
         struct words tables = args_all(args, &table_flag);
         TRY(examine_tablets(&examiner,

@@ -279,7 +279,8 @@ static void await_signal(struct resident *resident) {
 
 static void announce(const char *role, const struct server *server) {
     if (server->http_address.port)
-        print_line("%s serves http://%s", role, address_format(&server->http_address).text);
+        print_line("%s serves %s://%s", role, server->gate.tls ? "https" : "http",
+                   address_format(&server->http_address).text);
     print_line("%s ready on %s", role, address_format(&server->address).text);
 }
 

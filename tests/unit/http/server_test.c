@@ -33,10 +33,12 @@ static void hold(void *arg UNUSED, struct http_call *call) {
     rig.held = call;
 }
 
-static int start_unserved(void **state UNUSED) {
+/* A test's state, if it has one, is an address on loopback. */
+static int start_unserved(void **state) {
     rig = (struct rig){.sim = sim_new(1), .address = {"server", 80}};
+    if (*state) rig.address = *(struct address *)*state;
     rig.server_env = sim_boot(sim_add_machine(rig.sim, "server", 3));
-    rig.client_env = sim_boot(sim_add_machine(rig.sim, "client", 1));
+    rig.client_env = *state ? rig.server_env : sim_boot(sim_add_machine(rig.sim, "client", 1));
     rig.server = http_server_new(rig.server_env);
     http_server_add(rig.server, "/v1/deep", RIGHT_OPEN, echo, "deep");
     http_server_add(rig.server, "/v1", RIGHT_OPEN, echo, "v1");
@@ -238,6 +240,20 @@ static void test_headers_are_found_however_a_request_is_cut(void **state UNUSED)
     }
 }
 
+static void test_on_loopback_no_other_site_is_served(void **state UNUSED) {
+    static const char *const cases[][2] = {
+        {"localhost:80", " 200 "},
+        {"127.0.0.1", " 200 "},
+        {"[::1]:80", " 200 "},
+        {"example.com:80", " 421 "},
+        {"localhost.example.com", " 421 "},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        char *request AUTO_FREE = xformat("GET /v1 HTTP/1.1\r\nHost: %s\r\n\r\n", cases[i][0]);
+        assert_has(say(dial(), request), cases[i][1]);
+    }
+}
+
 static void test_a_server_that_is_starting_says_so(void **state UNUSED) {
     assert_has(say(dial(), REQUEST("GET /v1")), "HTTP/1.1 503 ");
 }
@@ -245,6 +261,7 @@ static void test_a_server_that_is_starting_says_so(void **state UNUSED) {
 #define TEST(test) cmocka_unit_test_setup_teardown(test, start, stop)
 
 int main(void) {
+    struct address loopback = {"127.0.0.1", 80};
     const struct CMUnitTest tests[] = {
         TEST(test_requests_are_routed_and_decoded_on_one_connection),
         TEST(test_head_has_the_length_but_no_body),
@@ -255,6 +272,8 @@ int main(void) {
         TEST(test_connections_are_bounded_and_the_silent_give_way),
         TEST(test_a_connection_that_is_being_served_does_not_give_way),
         TEST(test_headers_are_found_however_a_request_is_cut),
+        cmocka_unit_test_prestate_setup_teardown(test_on_loopback_no_other_site_is_served, start,
+                                                 stop, &loopback),
         cmocka_unit_test_setup_teardown(test_a_server_that_is_starting_says_so, start_unserved,
                                         stop),
     };

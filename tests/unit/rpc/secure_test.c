@@ -347,6 +347,21 @@ static void test_expiry_is_announced_in_time(void **state) {
     }
 }
 
+static struct error *allow_all(void *arg UNUSED, const struct caller *caller UNUSED,
+                               enum right right UNUSED) {
+    return NULL;
+}
+
+static void test_a_reply_is_withheld_if_its_handler_checked_no_grant(void **state UNUSED) {
+    world.rig->gate.check_right = allow_all;
+    assert_fails(echo(), ERR_DENIED, "Write did not check the grants");
+    struct outcome outcome;
+    struct rpc_call *call = rig_hold(world.rig, &outcome);
+    call->is_vetted = true;
+    rpc_call_reply(call, NULL);
+    assert_ok(rig_wait(&outcome));
+}
+
 #define TEST(test) cmocka_unit_test_setup_teardown(test, setup, teardown)
 
 int main(void) {
@@ -363,6 +378,7 @@ int main(void) {
         TEST(test_a_chain_is_sent_in_order_however_it_was_saved),
         TEST(test_only_a_whole_sound_set_replaces_the_old),
         TEST(test_expiry_is_announced_in_time),
+        TEST(test_a_reply_is_withheld_if_its_handler_checked_no_grant),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
