@@ -4,13 +4,26 @@ from collections.abc import Iterator
 
 import pytest
 
+from conftest import watched
 from harness import Cluster
 from harness.trino import QUICK_COMPILER, QueryError, Trino, run_trino, with_puku
 
 
 @pytest.fixture(scope="module")
+def cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    """A secure one, since the connector's own suite has the other kind."""
+    with watched(Cluster(tmp_path_factory.mktemp("cluster"), secure=True)) as shared:
+        shared.puku("grant", "admin", "*", "--to", "trino")
+        yield shared
+
+
+@pytest.fixture(scope="module")
 def trino(cluster: Cluster) -> Iterator[Trino]:
-    catalogs = {"puku": f"puku.masters={cluster.master_addresses}"}
+    (cluster.root / "trino.jwt").write_text(cluster.token("trino"))
+    catalogs = {
+        "puku": f"puku.masters={cluster.master_addresses}\npuku.ca={cluster.certs}/ca.crt\n"
+        f"puku.token-file={cluster.root}/trino.jwt"
+    }
     with run_trino(cluster.root / "trino", with_puku(), catalogs, QUICK_COMPILER) as server:
         yield server
 

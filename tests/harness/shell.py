@@ -1,5 +1,6 @@
-"""A cluster for tests in other languages: python -m harness.shell puku|kudu [TSERVERS [FLAG...]]
+"""A cluster for tests in other languages: python -m harness.shell STORE [TSERVERS [FLAG...]]
 
+The store is puku, kudu, or secure: Puku with TLS, whose folder of certificates is printed second.
 The flags go to the tablet servers. Those after "--" go to the master, which then has a lake too.
 Prints the masters' addresses, then answers "ok" to each line of input:
 
@@ -46,13 +47,16 @@ def main(store: str, tservers: str = "3", *flags: str) -> None:
         tempfile.TemporaryDirectory(prefix="puku-") as folder,
         Cluster(
             Path(folder),
-            STORES[store],
+            STORES["puku" if store == "secure" else store],
+            secure=store == "secure",
             tservers=int(tservers),
             tserver_flags=flags[:end],
             master_flags=[*lake_flags(f"{folder}/lake"), *flags[end + 1 :]] if flags[end:] else [],
         ) as cluster,
     ):
         print(cluster.master_addresses, flush=True)
+        if store == "secure":
+            print(cluster.certs, flush=True)
         for line in sys.stdin:
             obey(cluster, line)
             print("ok", flush=True)

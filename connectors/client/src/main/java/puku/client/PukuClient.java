@@ -5,12 +5,14 @@ import static puku.client.PukuException.await;
 import org.apache.kudu.ColumnSchema;
 import org.apache.kudu.Schema;
 import org.apache.kudu.client.AlterTableOptions;
+import org.apache.kudu.client.AsyncKuduClient.EncryptionPolicy;
 import org.apache.kudu.client.CreateTableOptions;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.KuduTableStatistics;
 
 import puku.client.PukuException.Code;
+import puku.client.rpc.Login;
 import puku.client.rpc.Method;
 import puku.client.rpc.Router;
 import puku.wire.Lake.LakeReply;
@@ -33,6 +35,8 @@ import java.util.concurrent.TimeUnit;
 public final class PukuClient implements AutoCloseable {
     private static final int COUNTER_BITS = 12;
     private static final int CLOSE_WAIT_S = 5;
+    private static final Duration TIMEOUT = Duration.ofSeconds(60);
+    private static final Duration KEEP_ALIVE = Duration.ofSeconds(10);
     private static final String DEFAULT_PORT = ":7051";
 
     private final ExecutorService kuduThreads = Executors.newCachedThreadPool(work -> {
@@ -41,18 +45,38 @@ public final class PukuClient implements AutoCloseable {
         return thread;
     });
     private final List<String> masters;
+    private final Login login;
     private final Router router;
+    private final Admission admission;
     private final Duration timeout;
     private final Duration keepAlive;
     private KuduClient kudu;
 
     /** Masters are host or host:port, with commas between them. */
     public PukuClient(String masters) {
-        this(masters, Duration.ofSeconds(60), Duration.ofSeconds(10));
+        this(masters, Credentials.OF_ENVIRONMENT);
+    }
+
+    public PukuClient(String masters, Credentials credentials) {
+        this(masters, credentials, TIMEOUT, KEEP_ALIVE);
+    }
+
+    /** With what another client's {@link #delegate} gave. */
+    public PukuClient(String masters, byte[] delegation) {
+        this(masters, new Login(delegation), TIMEOUT, KEEP_ALIVE);
+    }
+
+    public PukuClient(String masters, Duration timeout, Duration keepAlive) {
+        this(masters, Credentials.OF_ENVIRONMENT, timeout, keepAlive);
     }
 
     /** The timeout is for one call with all its retries. Idle scanners are kept alive that often. */
-    public PukuClient(String masters, Duration timeout, Duration keepAlive) {
+    public PukuClient(
+            String masters, Credentials credentials, Duration timeout, Duration keepAlive) {
+        this(masters, new Login(credentials), timeout, keepAlive);
+    }
+
+    private PukuClient(String masters, Login login, Duration timeout, Duration keepAlive) {
         List<String> addresses = new ArrayList<>();
         for (String master : masters.split(",", -1)) {
             String address = master.strip();
@@ -65,7 +89,23 @@ public final class PukuClient implements AutoCloseable {
         this.timeout = timeout;
         this.keepAlive = keepAlive;
         this.masters = addresses;
-        router = new Router(addresses, timeout);
+        this.login = login;
+        router = new Router(addresses, timeout, login);
+        admission = new Admission(addresses, timeout, login, router);
+    }
+
+    /**
+     * A secret with which another process is this client's user until the token in it expires. Null
+     * without TLS.
+     */
+    public byte[] delegate() {
+        admission.start();
+        return login.isSecure() ? login.export() : null;
+    }
+
+    /** Gives a client that was made from a delegation a later one. */
+    public void renew(byte[] delegation) {
+        admission.adopt(delegation);
     }
 
     /** The snapshot that holds what was written before that time. */
@@ -87,14 +127,28 @@ public final class PukuClient implements AutoCloseable {
         if (kuduThreads.isShutdown()) {
             throw new PukuException(Code.CANCELLED, "the client was closed");
         } else if (kudu == null) {
-            kudu = new KuduClient.KuduClientBuilder(masters)
-                    .defaultOperationTimeoutMs(timeout.toMillis())
-                    .defaultAdminOperationTimeoutMs(timeout.toMillis())
-                    .nioExecutor(kuduThreads)
-                    .disableStatistics()
-                    .build();
+            kudu = newKudu();
         }
         return kudu;
+    }
+
+    private KuduClient newKudu() {
+        KuduClient.KuduClientBuilder builder = new KuduClient.KuduClientBuilder(masters)
+                .defaultOperationTimeoutMs(timeout.toMillis())
+                .defaultAdminOperationTimeoutMs(timeout.toMillis())
+                .nioExecutor(kuduThreads)
+                .disableStatistics();
+        if (!login.isSecure()) {
+            admission.checkThatNoneIsNeeded();
+            return builder.build();
+        }
+        admission.start();
+        // Else it would let any server talk it into SASL, under which it verifies nothing.
+        KuduClient secure = builder.requireAuthentication(true)
+                .encryptionPolicy(EncryptionPolicy.REQUIRED)
+                .build();
+        admission.supply(secure);
+        return secure;
     }
 
     /** For Puku's own calls that this class does not wrap. */
@@ -214,6 +268,7 @@ public final class PukuClient implements AutoCloseable {
     @Override
     public synchronized void close() {
         router.close();
+        admission.close();
         attempt("could not close the client", () -> {
             if (kudu != null) {
                 kudu.close();

@@ -28,7 +28,9 @@ public final class PukuException extends RuntimeException {
         IO,
         NO_SPACE,
         CORRUPT,
-        IMMUTABLE
+        IMMUTABLE,
+        UNAUTHENTICATED,
+        DENIED
     }
 
     private final Code code;
@@ -90,6 +92,8 @@ public final class PukuException extends RuntimeException {
             return Code.UNSUPPORTED;
         } else if (status.isTimedOut()) {
             return Code.TIMEOUT;
+        } else if (status.isNotAuthorized()) {
+            return Code.DENIED;
         } else if (status.isImmutable()) {
             return Code.IMMUTABLE;
         }

@@ -3,6 +3,9 @@ package puku.flink;
 import static org.apache.flink.configuration.ConfigOptions.key;
 
 import org.apache.flink.configuration.ConfigOption;
+import org.apache.flink.configuration.ReadableConfig;
+
+import puku.client.Credentials;
 
 import java.time.Duration;
 import java.util.stream.Stream;
@@ -13,6 +16,9 @@ public final class Options {
 
     public static final ConfigOption<String> MASTERS =
             key("masters").stringType().noDefaultValue();
+    public static final ConfigOption<String> CA = key("ca").stringType().noDefaultValue();
+    public static final ConfigOption<String> TOKEN_FILE =
+            key("token-file").stringType().noDefaultValue();
     public static final ConfigOption<Duration> TIMEOUT =
             key("timeout").durationType().defaultValue(Duration.ofSeconds(60));
     public static final ConfigOption<String> TABLE = key("table").stringType().noDefaultValue();
@@ -48,6 +54,10 @@ public final class Options {
     }
 
     private Options() {}
+
+    public static Credentials credentials(ReadableConfig options) {
+        return new Credentials(options.get(CA), options.get(TOKEN_FILE));
+    }
 
     public static boolean defines(String key) {
         return isSetting(key)

@@ -36,6 +36,8 @@ public final class PukuFactory implements DynamicTableSourceFactory, DynamicTabl
     public Set<ConfigOption<?>> optionalOptions() {
         return Set.of(
                 Options.TABLE,
+                Options.CA,
+                Options.TOKEN_FILE,
                 Options.TIMEOUT,
                 Options.SCAN_MODE,
                 Options.SCAN_AS_OF,
@@ -93,7 +95,11 @@ public final class PukuFactory implements DynamicTableSourceFactory, DynamicTabl
     private static Target target(Context context, ReadableConfig options) {
         String name = options.getOptional(Options.TABLE)
                 .orElse(context.getObjectIdentifier().getObjectName());
-        return new Target(options.get(Options.MASTERS), options.get(Options.TIMEOUT), name);
+        return new Target(
+                options.get(Options.MASTERS),
+                Options.credentials(options),
+                options.get(Options.TIMEOUT),
+                name);
     }
 
     /** Flink trusts a declared key, so a wrong one would give wrong results. */

@@ -24,6 +24,7 @@ import java.util.Map;
 import java.util.concurrent.Callable;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
 
 /** A Puku cluster and a Flink cluster. It uses no class of the connector, which may not be loaded. */
 final class Rig {
@@ -35,7 +36,11 @@ final class Rig {
     private final List<TableEnvironment> sessions = new ArrayList<>();
 
     Rig() throws Exception {
-        CompletableFuture<TestCluster> starting = CompletableFuture.supplyAsync(TestCluster::new);
+        this(TestCluster::new);
+    }
+
+    Rig(Supplier<TestCluster> cluster) throws Exception {
+        CompletableFuture<TestCluster> starting = CompletableFuture.supplyAsync(cluster);
         Configuration config = Configuration.fromMap(Map.of(
                 "rest.bind-port", "0",
                 "rest.address", LOOPBACK,

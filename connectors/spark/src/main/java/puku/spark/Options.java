@@ -4,9 +4,15 @@ import org.apache.spark.sql.types.DataType;
 import org.apache.spark.sql.types.DataTypes;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 
+import puku.client.Credentials;
 import puku.client.PukuClient;
 
+import java.io.IOException;
+import java.io.ObjectInputStream;
+import java.io.ObjectOutputStream;
 import java.io.Serializable;
+import java.util.Arrays;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -17,10 +23,14 @@ final class Options implements Serializable {
     private static final long SPLIT_BYTES = 64 << 20;
 
     /** Spark never closes a catalog, so these last as long as the process. */
-    private static final Map<String, PukuClient> CLIENTS = new ConcurrentHashMap<>();
+    private static final Map<List<Object>, PukuClient> CLIENTS = new ConcurrentHashMap<>();
 
     private final String masters;
+    private final Credentials credentials;
     private final long splitBytes;
+
+    /** On an executor of a secure cluster, the driver's authentication token. */
+    private transient byte[] delegation;
 
     /** What Puku's TIMESTAMP is to Spark: TIMESTAMP, or TIMESTAMP_NTZ. */
     final DataType timestamp;
@@ -30,6 +40,7 @@ final class Options implements Serializable {
         if (masters == null) {
             throw Errors.invalid("set spark.sql.catalog.%s.masters to Puku's masters", catalog);
         }
+        credentials = new Credentials(given.get("ca"), given.get("token-file"));
         splitBytes = splitBytes(given, SPLIT_BYTES);
         timestamp = choice(given, "timestamps", "ltz", "ntz").equals("ntz")
                 ? DataTypes.TimestampNTZType
@@ -37,7 +48,25 @@ final class Options implements Serializable {
     }
 
     PukuClient client() {
-        return CLIENTS.computeIfAbsent(masters, PukuClient::new);
+        return CLIENTS.computeIfAbsent(
+                Arrays.asList(masters, credentials.ca, credentials.tokenFile, delegation == null),
+                key -> delegation == null
+                        ? new PukuClient(masters, credentials)
+                        : new PukuClient(masters, delegation));
+    }
+
+    /** Each stage takes the latest token along, so executors need no file. */
+    private void writeObject(ObjectOutputStream out) throws IOException {
+        out.defaultWriteObject();
+        out.writeObject(client().delegate());
+    }
+
+    private void readObject(ObjectInputStream in) throws IOException, ClassNotFoundException {
+        in.defaultReadObject();
+        delegation = (byte[]) in.readObject();
+        if (delegation != null) {
+            client().renew(delegation);
+        }
     }
 
     /** A read's own options come before the catalog's. */

@@ -8,18 +8,14 @@ import org.apache.kudu.shaded.com.google.protobuf.MessageLite;
 import puku.client.PukuException;
 import puku.client.PukuException.Code;
 import puku.wire.Envelope.Empty;
-import puku.wire.Envelope.Negotiation;
 import puku.wire.Envelope.RequestHeader;
 
 import java.io.BufferedInputStream;
-import java.io.EOFException;
+import java.io.FilterInputStream;
 import java.io.IOException;
 import java.io.InputStream;
-import java.io.OutputStream;
 import java.net.InetSocketAddress;
-import java.net.Socket;
 import java.net.SocketTimeoutException;
-import java.nio.ByteBuffer;
 import java.util.Map;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
@@ -36,15 +32,13 @@ import java.util.concurrent.atomic.AtomicInteger;
  * it is taken for frozen, and the connection fails with all its calls.
  */
 final class Channel {
-    private static final byte[] PREAMBLE = {'h', 'r', 'p', 'c', 9, 0, 0};
-    private static final int NEGOTIATION_ID = -33;
-    private static final int CONTEXT_ID = -3;
-    private static final int MAX_FRAME_BYTES = 256 << 20;
+    private static final int BUFFER_BYTES = 32 << 10;
     private static final int SILENCE_MS = 1000;
     private static final int MAX_SILENCES = 5;
 
     private final String server;
-    private final Socket socket = new Socket();
+    private final Login login;
+    private final Line line = new Line();
     private final BlockingQueue<byte[]> outbox = new LinkedBlockingQueue<>();
     private final Map<Integer, CompletableFuture<Frame>> waiting = new ConcurrentHashMap<>();
     private final AtomicInteger lastId = new AtomicInteger();
@@ -52,8 +46,9 @@ final class Channel {
     private volatile PukuException failure;
     private volatile boolean isNegotiated;
 
-    Channel(String server) {
+    Channel(String server, Login login) {
         this.server = server;
+        this.login = login;
         writer = daemon("puku-write-" + server, this::write);
         writer.start();
     }
@@ -114,55 +109,30 @@ final class Channel {
     private void write() {
         try {
             int colon = server.lastIndexOf(':');
-            socket.connect(
-                    new InetSocketAddress(
-                            server.substring(0, colon),
-                            Integer.parseInt(server.substring(colon + 1))),
+            String host = server.substring(0, colon).replaceAll("^\\[|\\]$", "");
+            line.connect(
+                    new InetSocketAddress(host, Integer.parseInt(server.substring(colon + 1))),
                     SILENCE_MS * MAX_SILENCES);
-            socket.setTcpNoDelay(true);
-            socket.setSoTimeout(SILENCE_MS);
-            InputStream in = new BufferedInputStream(socket.getInputStream());
-            OutputStream out = socket.getOutputStream();
-            negotiate(in, out);
-            daemon("puku-read-" + server, () -> read(in)).start();
+            line.setTcpNoDelay(true);
+            line.setSoTimeout(SILENCE_MS);
+            line.negotiate(
+                    new BufferedInputStream(new Watched(line.getInputStream()), BUFFER_BYTES),
+                    host,
+                    login);
+            isNegotiated = true;
+            daemon("puku-read-" + server, this::read).start();
             while (failure == null) {
-                out.write(outbox.take());
+                line.send(outbox.take());
             }
         } catch (IOException | InterruptedException | RuntimeException e) {
             lose(e);
         }
     }
 
-    private void negotiate(InputStream in, OutputStream out) throws IOException {
-        RequestHeader step =
-                RequestHeader.newBuilder().setCallId(NEGOTIATION_ID).build();
-        out.write(PREAMBLE);
-        out.write(Frame.request(
-                step,
-                Negotiation.newBuilder()
-                        .setStep(Negotiation.Step.OFFER)
-                        .addFeatures(Negotiation.Feature.FEATURE_FLAGS)
-                        .build()));
-        readFrame(in).message(Negotiation.parser());
-        out.write(Frame.request(
-                step,
-                Negotiation.newBuilder()
-                        .setStep(Negotiation.Step.SASL_INITIATE)
-                        .addMechanisms(Negotiation.Mechanism.newBuilder().setName("PLAIN"))
-                        .setToken(ByteString.copyFromUtf8(
-                                "\0" + System.getProperty("user.name") + "\0"))
-                        .build()));
-        readFrame(in).message(Negotiation.parser());
-        out.write(Frame.request(
-                RequestHeader.newBuilder().setCallId(CONTEXT_ID).build(),
-                Empty.getDefaultInstance()));
-        isNegotiated = true;
-    }
-
-    private void read(InputStream in) {
+    private void read() {
         try {
             while (true) {
-                Frame frame = readFrame(in);
+                Frame frame = line.receive();
                 CompletableFuture<Frame> answer = waiting.get(frame.callId());
                 if (answer != null) {
                     answer.complete(frame);
@@ -173,43 +143,40 @@ final class Channel {
         }
     }
 
-    private Frame readFrame(InputStream in) throws IOException {
-        int size = ByteBuffer.wrap(readBytes(in, Integer.BYTES)).getInt();
-        if (size < 0 || size > MAX_FRAME_BYTES) {
-            throw new IOException("it does not speak Puku's protocol");
+    /** The socket's bytes. It waits for them for as long as the server shows life. */
+    private final class Watched extends FilterInputStream {
+        Watched(InputStream socket) {
+            super(socket);
         }
-        return new Frame(readBytes(in, size));
-    }
 
-    private byte[] readBytes(InputStream in, int size) throws IOException {
-        byte[] bytes = new byte[size];
-        int silences = 0;
-        for (int filled = 0; filled < size; ) {
-            try {
-                int count = in.read(bytes, filled, size - filled);
-                if (count < 0) {
-                    throw new EOFException("it closed the connection");
-                }
-                filled += count;
-                silences = 0;
-            } catch (SocketTimeoutException e) {
-                if (silences == 0 && waiting.isEmpty()) {
-                    continue;
-                } else if (++silences == MAX_SILENCES) {
-                    throw new IOException("it shows no sign of life", e);
-                } else if (silences == 1 && isNegotiated) {
-                    int id = lastId.incrementAndGet() & Integer.MAX_VALUE;
-                    outbox.add(Frame.request(
-                            header(id, Method.IDENTIFY, 0), Empty.getDefaultInstance()));
+        @Override
+        public int read(byte[] bytes, int start, int count) throws IOException {
+            for (int silences = 0; ; ) {
+                try {
+                    return in.read(bytes, start, count);
+                } catch (SocketTimeoutException e) {
+                    if (silences == 0 && waiting.isEmpty()) {
+                        continue;
+                    } else if (++silences == MAX_SILENCES) {
+                        throw new IOException("it shows no sign of life", e);
+                    } else if (silences == 1 && isNegotiated) {
+                        int id = lastId.incrementAndGet() & Integer.MAX_VALUE;
+                        outbox.add(Frame.request(
+                                header(id, Method.IDENTIFY, 0), Empty.getDefaultInstance()));
+                    }
                 }
             }
         }
-        return bytes;
     }
 
     private void lose(Throwable cause) {
-        fail(new PukuException(
-                Code.NETWORK, "could not reach " + server + ": " + cause.getMessage(), cause));
+        if (cause instanceof PukuException
+                && ((PukuException) cause).code() == Code.UNAUTHENTICATED) {
+            fail(((PukuException) cause).within("could not sign in to " + server));
+        } else {
+            fail(new PukuException(
+                    Code.NETWORK, "could not reach " + server + ": " + cause.getMessage(), cause));
+        }
     }
 
     private void fail(PukuException cause) {
@@ -220,7 +187,7 @@ final class Channel {
             failure = cause;
         }
         try {
-            socket.close();
+            line.close();
         } catch (IOException e) {
             cause.addSuppressed(e);
         }

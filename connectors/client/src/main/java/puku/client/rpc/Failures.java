@@ -72,6 +72,8 @@ public final class Failures {
             case NO_SUCH_METHOD:
             case NO_SUCH_SERVICE:
                 return Code.UNSUPPORTED;
+            case FATAL_UNAUTHORIZED:
+                return Code.UNAUTHENTICATED;
             default:
                 return Code.INVALID;
         }
@@ -94,6 +96,8 @@ public final class Failures {
                 return Code.UNAVAILABLE;
             case TIMED_OUT:
                 return Code.TIMEOUT;
+            case NOT_AUTHORIZED:
+                return Code.DENIED;
             case CORRUPTION:
                 return Code.CORRUPT;
             default:

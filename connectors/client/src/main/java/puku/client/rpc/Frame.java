@@ -10,7 +10,9 @@ import puku.wire.Envelope.ReplyHeader;
 import puku.wire.Envelope.RequestHeader;
 import puku.wire.Envelope.RpcError;
 
+import java.io.EOFException;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.UncheckedIOException;
 import java.nio.ByteBuffer;
 
@@ -26,7 +28,7 @@ final class Frame {
     private final int[] bounds;
 
     /** The bytes follow the leading size. */
-    Frame(byte[] bytes) throws IOException {
+    private Frame(byte[] bytes) throws IOException {
         CodedInputStream in = CodedInputStream.newInstance(bytes);
         this.bytes = bytes;
         header = ReplyHeader.parseFrom(in.readByteArray());
@@ -45,6 +47,22 @@ final class Frame {
             bounds[i] = messageStart + offset;
             previous = offset;
         }
+    }
+
+    static Frame read(InputStream in, int maxBytes) throws IOException {
+        int size = ByteBuffer.wrap(readBytes(in, Integer.BYTES)).getInt();
+        if (size < 0 || size > maxBytes) {
+            throw new IOException("it does not speak Puku's protocol");
+        }
+        return new Frame(readBytes(in, size));
+    }
+
+    private static byte[] readBytes(InputStream in, int size) throws IOException {
+        byte[] bytes = new byte[size];
+        if (in.readNBytes(bytes, 0, size) < size) {
+            throw new EOFException("it closed the connection");
+        }
+        return bytes;
     }
 
     static byte[] request(RequestHeader header, MessageLite message) {

@@ -7,9 +7,11 @@ import puku.wire.Envelope.Empty;
 import puku.wire.Lake.LakeReply;
 import puku.wire.Lookup.LookupReply;
 import puku.wire.MasterOuterClass.AlterTableReply;
+import puku.wire.MasterOuterClass.ConnectToMasterReply;
 import puku.wire.MasterOuterClass.GetTableLocationsReply;
 import puku.wire.MasterOuterClass.GetTabletLocationsReply;
 import puku.wire.MasterOuterClass.IsAlterTableDoneReply;
+import puku.wire.MasterOuterClass.Role;
 import puku.wire.Tserver.KeepAliveReply;
 import puku.wire.Tserver.ScanReply;
 import puku.wire.Tserver.SplitKeyRangeReply;
@@ -25,6 +27,14 @@ public final class Method<T> {
             new Method<>("puku.ServerService", "Identify", Empty.parser());
     public static final Method<LakeReply> LAKE =
             new Method<>("puku.MasterService", "Lake", LakeReply.parser());
+    public static final Method<ConnectToMasterReply> CONNECT_TO_MASTER = new Method<>(
+            MASTER,
+            "ConnectToMaster",
+            ConnectToMasterReply.parser(),
+            reply -> reply.hasError() || reply.getRole() == Role.LEADER
+                    ? Failures.of(reply.getError())
+                    : new PukuException(
+                            PukuException.Code.NOT_LEADER, "that master does not lead"));
     public static final Method<GetTableLocationsReply> GET_TABLE_LOCATIONS = new Method<>(
             MASTER,
             "GetTableLocations",

@@ -38,6 +38,7 @@ public final class Router implements AutoCloseable {
     private static final int MAX_PAUSE_MS = 250;
 
     private final long timeoutMs;
+    private final Login login;
     private final Route masters;
     private final Map<String, Route> tablets = new ConcurrentHashMap<>();
     private final Map<String, Channel> channels = new HashMap<>();
@@ -45,7 +46,8 @@ public final class Router implements AutoCloseable {
             new ScheduledThreadPoolExecutor(1, work -> Channel.daemon("puku-timer", work));
 
     /** Each master is host:port. */
-    public Router(List<String> masters, Duration timeout) {
+    public Router(List<String> masters, Duration timeout, Login login) {
+        this.login = login;
         this.masters = new Route(masters, () -> CompletableFuture.completedFuture(masters));
         this.timeoutMs = timeout.toMillis();
         timer.setRemoveOnCancelPolicy(true);
@@ -143,7 +145,8 @@ public final class Router implements AutoCloseable {
         }
         return channels.compute(
                 server,
-                (key, known) -> known == null || known.hasFailed() ? new Channel(key) : known);
+                (key, known) ->
+                        known == null || known.hasFailed() ? new Channel(key, login) : known);
     }
 
     /** One call, through all its attempts. They follow one another, so nothing here is shared. */

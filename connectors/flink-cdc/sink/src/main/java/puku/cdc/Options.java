@@ -7,6 +7,7 @@ import org.apache.flink.cdc.common.event.TableId;
 import org.apache.flink.cdc.common.pipeline.PipelineOptions;
 
 import puku.client.Catalog;
+import puku.client.Credentials;
 import puku.client.PukuClient;
 import puku.client.PukuException;
 import puku.client.PukuException.Code;
@@ -23,6 +24,9 @@ import java.util.TreeMap;
 final class Options implements Serializable {
     static final ConfigOption<String> MASTERS =
             ConfigOptions.key("masters").stringType().noDefaultValue();
+    static final ConfigOption<String> CA = ConfigOptions.key("ca").stringType().noDefaultValue();
+    static final ConfigOption<String> TOKEN_FILE =
+            ConfigOptions.key("token-file").stringType().noDefaultValue();
     static final ConfigOption<Duration> TIMEOUT =
             ConfigOptions.key("timeout").durationType().defaultValue(Duration.ofSeconds(60));
     static final ConfigOption<Duration> FLUSH_INTERVAL =
@@ -38,6 +42,7 @@ final class Options implements Serializable {
     final Duration flushInterval;
     final boolean distributesByKey;
     private final String masters;
+    private final Credentials credentials;
     private final Duration timeout;
     private final TreeMap<String, String> all;
 
@@ -55,6 +60,7 @@ final class Options implements Serializable {
         flushInterval = sink.get(FLUSH_INTERVAL);
         distributesByKey = distribution.equals("key");
         masters = sink.get(MASTERS);
+        credentials = new Credentials(sink.get(CA), sink.get(TOKEN_FILE));
         timeout = sink.get(TIMEOUT);
         all = new TreeMap<>(sink.toMap());
         for (String key : all.keySet()) {
@@ -73,7 +79,7 @@ final class Options implements Serializable {
     }
 
     PukuClient connect() {
-        return new PukuClient(masters, timeout, KEEP_ALIVE);
+        return new PukuClient(masters, credentials, timeout, KEEP_ALIVE);
     }
 
     /** The options create.KEY, and over those create[TABLE].KEY, by KEY. An empty one is left out. */

@@ -26,7 +26,12 @@ public final class PukuSinkFactory implements DataSinkFactory {
 
     @Override
     public Set<ConfigOption<?>> optionalOptions() {
-        return Set.of(Options.TIMEOUT, Options.FLUSH_INTERVAL, Options.DISTRIBUTE_BY);
+        return Set.of(
+                Options.CA,
+                Options.TOKEN_FILE,
+                Options.TIMEOUT,
+                Options.FLUSH_INTERVAL,
+                Options.DISTRIBUTE_BY);
     }
 
     @Override

@@ -28,6 +28,7 @@ import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 
+import puku.client.Credentials;
 import puku.client.PukuClient;
 import puku.client.layout.Partitioning;
 import puku.testing.TestCluster;
@@ -67,6 +68,21 @@ final class SinkTest {
         for (int from : new int[] {0, 1}) {
             stage.play(script, from, script.events.size());
             script.assertCopied(client, "from " + from);
+        }
+    }
+
+    @Test
+    void aSecureClusterTakesTheTokenOfAFile() {
+        try (TestCluster secure = TestCluster.secure()) {
+            secure.puku("grant", "admin", "*", "--to", "cdc");
+            String file = secure.tokenFile("cdc");
+            Script script = Script.tour("tour");
+            new Stage(secure, Map.of("ca", secure.ca(), "token-file", file))
+                    .play(script, 0, script.events.size());
+            try (PukuClient reader =
+                    new PukuClient(secure.masters(), new Credentials(secure.ca(), file))) {
+                script.assertCopied(reader, "under TLS");
+            }
         }
     }
 

@@ -23,6 +23,7 @@ import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.KuduTableStatistics;
 
 import puku.client.Catalog;
+import puku.client.Credentials;
 import puku.client.PukuClient;
 import puku.client.PukuException;
 import puku.client.PukuException.Code;
@@ -43,20 +44,27 @@ final class PukuCatalog extends TablesOnly {
 
     private final String defaultDatabase;
     private final String masters;
+    private final Credentials credentials;
     private final Duration timeout;
     private PukuClient client;
 
-    PukuCatalog(String name, String defaultDatabase, String masters, Duration timeout) {
+    PukuCatalog(
+            String name,
+            String defaultDatabase,
+            String masters,
+            Credentials credentials,
+            Duration timeout) {
         super(name);
         this.defaultDatabase = defaultDatabase;
         this.masters = masters;
+        this.credentials = credentials;
         this.timeout = timeout;
     }
 
     @Override
     public void open() {
         if (client == null) {
-            client = Target.connect(masters, timeout);
+            client = Target.connect(masters, credentials, timeout);
         }
     }
 
@@ -140,6 +148,8 @@ final class PukuCatalog extends TablesOnly {
         location.put(FactoryUtil.CONNECTOR.key(), Options.CONNECTOR);
         location.put(Options.MASTERS.key(), masters);
         location.put(Options.TABLE.key(), table.getName());
+        location.compute(Options.CA.key(), (key, none) -> credentials.ca);
+        location.compute(Options.TOKEN_FILE.key(), (key, none) -> credentials.tokenFile);
         if (!timeout.equals(Options.TIMEOUT.defaultValue())) {
             location.put(Options.TIMEOUT.key(), timeout.toMillis() + " ms");
         }

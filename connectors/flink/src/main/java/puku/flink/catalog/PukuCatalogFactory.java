@@ -31,7 +31,7 @@ public final class PukuCatalogFactory implements CatalogFactory {
 
     @Override
     public Set<ConfigOption<?>> optionalOptions() {
-        return Set.of(Options.TIMEOUT, DEFAULT_DATABASE);
+        return Set.of(Options.CA, Options.TOKEN_FILE, Options.TIMEOUT, DEFAULT_DATABASE);
     }
 
     @Override
@@ -44,6 +44,7 @@ public final class PukuCatalogFactory implements CatalogFactory {
                 context.getName(),
                 options.get(DEFAULT_DATABASE),
                 options.get(Options.MASTERS),
+                Options.credentials(options),
                 options.get(Options.TIMEOUT));
     }
 }

@@ -53,6 +53,7 @@ final class Errors {
                     case NOT_FOUND -> StandardErrorCode.NOT_FOUND;
                     case EXISTS -> StandardErrorCode.ALREADY_EXISTS;
                     case UNSUPPORTED -> StandardErrorCode.NOT_SUPPORTED;
+                    case UNAUTHENTICATED, DENIED -> StandardErrorCode.PERMISSION_DENIED;
                     case IMMUTABLE -> StandardErrorCode.CONSTRAINT_VIOLATION;
                     case MISMATCH -> StandardErrorCode.TRANSACTION_CONFLICT;
                     default -> () -> PUKU_ERROR;

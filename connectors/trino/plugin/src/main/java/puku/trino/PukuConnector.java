@@ -39,7 +39,8 @@ final class PukuConnector implements Connector {
 
     PukuConnector(Config config) {
         this.config = config;
-        client = new PukuClient(config.masters(), config.timeout(), KEEP_ALIVE);
+        client = new PukuClient(
+                config.masters(), config.credentials(), config.timeout(), KEEP_ALIVE);
         samples = new Samples(client);
     }
 
