@@ -31,7 +31,7 @@ struct key_set *key_set_empty(void);
  * lists those for other readers. But a text that has keys must have one that is usable. */
 MUST_USE struct error *key_set_parse(struct slice text, struct key_set **out);
 struct key_set *key_set_ref(struct key_set *set);
-void key_set_unref(struct key_set **set); /* Lets NULL through, and suits CLEANUP. */
+void key_set_unref(struct key_set **held); /* Lets NULL through, and suits CLEANUP. */
 bool key_set_has(const struct key_set *set, uint64_t fingerprint);
 
 uint64_t key_fingerprint(const EVP_PKEY *key);

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import CompletedProcess
 
 import jwt
 import pytest
@@ -146,7 +147,7 @@ def test_a_token_outlives_a_providers_jwt_and_earns_no_other(cluster, provider):
     assert 4 not in sign_in(cluster, reply.blob(4))
 
 
-def command(cluster: Cluster, *arguments: str | Path, **variables: str):
+def command(cluster: Cluster, *arguments: str | Path, **variables: str) -> CompletedProcess[str]:
     env = {"PUKU_MASTERS": cluster.master_addresses, "PUKU_CA": str(cluster.certs / "ca.crt")}
     return run([PUKU, *arguments, "--timeout", "1h"], env=env | variables, status=None)
 
@@ -155,7 +156,7 @@ def test_the_command_says_what_is_wrong_without_retrying(cluster, provider, tmp_
     good = cluster.token("ada", "--admin")
     (tmp_path / "jwt").write_text(good + "\n")
     run_puku("certs", tmp_path / "other", "127.0.0.1")
-    cases: list[tuple[str, list[str | Path], dict[str, str]]] = [
+    cases = [
         ("needs a token", [], {"PUKU_CA": ""}),
         ("needs a token", [], {}),
         ("expired", [], {"PUKU_TOKEN": expired_jwt(cluster)}),

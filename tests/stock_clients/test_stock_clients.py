@@ -120,13 +120,15 @@ def cluster(tmp_path_factory: pytest.TempPathFactory, provider: Provider) -> Ite
         yield shared
 
 
-def test_a_jwt_of_puku_token_and_of_a_provider(driver, cluster, provider):
+def test_a_jwt_of_puku_token_and_of_a_provider(
+    driver: Driver, cluster: Cluster, provider: Provider
+) -> None:
     for jwt in (cluster.token("ada"), provider.token("bob")):
         driver.connect(cluster, jwt)
         driver.works()
 
 
-def test_an_expired_token_is_replaced(driver, cluster):
+def test_an_expired_token_is_replaced(driver: Driver, cluster: Cluster) -> None:
     driver.connect(cluster, cluster.token("ada"))
     for _ in range(2):
         driver.works()
@@ -134,7 +136,9 @@ def test_an_expired_token_is_replaced(driver, cluster):
     driver.works()
 
 
-def test_exported_credentials_work_in_another_client(driver, cluster, tmp_path):
+def test_exported_credentials_work_in_another_client(
+    driver: Driver, cluster: Cluster, tmp_path: Path
+) -> None:
     driver.connect(cluster, cluster.token("ada"))
     driver.do("export", tmp_path / "all")
     driver.connect(cluster)  # Java does not import the CAs beside a JWT.
@@ -142,7 +146,9 @@ def test_exported_credentials_work_in_another_client(driver, cluster, tmp_path):
     driver.works()
 
 
-def test_an_exported_token_is_enough_until_it_expires(driver, cluster, tmp_path):
+def test_an_exported_token_is_enough_until_it_expires(
+    driver: Driver, cluster: Cluster, tmp_path: Path
+) -> None:
     driver.connect(cluster, cluster.token("ada"))
     driver.do("export", tmp_path / "all")
     exported = Message.decode((tmp_path / "all").read_bytes())
@@ -155,7 +161,7 @@ def test_an_exported_token_is_enough_until_it_expires(driver, cluster, tmp_path)
         driver.works()
 
 
-def test_refusals(driver, cluster, provider, tmp_path):
+def test_refusals(driver: Driver, cluster: Cluster, provider: Provider, tmp_path: Path) -> None:
     run_puku("certs", tmp_path, "127.0.0.1")
     for phrase, jwt, ca in [
         ("needs a token", "", None),
@@ -170,7 +176,9 @@ def test_refusals(driver, cluster, provider, tmp_path):
             driver.works()
 
 
-def test_an_old_client_gets_in_by_its_subnet_alone(classes, cluster, tmp_path):
+def test_an_old_client_gets_in_by_its_subnet_alone(
+    classes: Path, cluster: Cluster, tmp_path: Path
+) -> None:
     with (
         contextlib.closing(java(classes, "old")) as old,
         secure(tmp_path, "--trusted-subnet", "127.0.0.0/8") as trusting,
