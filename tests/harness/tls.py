@@ -1,6 +1,7 @@
 """The client's end of TLS, as Kudu's negotiation uses it: flights in frames, and then records."""
 
 import contextlib
+import functools
 import io
 import socket
 import ssl
@@ -31,12 +32,17 @@ class Credentials:
             context.load_cert_chain(self.certificate / "tls.crt", self.certificate / "tls.key")
         return context
 
+    @functools.cached_property
+    def shared_context(self) -> ssl.SSLContext:
+        """With the files as they were at its first use."""
+        return self.context()
+
 
 class Session(io.RawIOBase):
     def __init__(self, peer: socket.socket, host: str, credentials: Credentials) -> None:
         self._peer = peer
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self.engine = credentials.context().wrap_bio(
+        self.engine = credentials.shared_context.wrap_bio(
             self._incoming, self._outgoing, server_hostname=host
         )
 
