@@ -177,6 +177,15 @@ def test_the_command_says_what_is_wrong_without_retrying(cluster, provider, tmp_
     assert done.returncode == 0, done.stderr
 
 
+def test_migrate_shows_its_token_to_one_side(cluster, start_cluster, tmp_path):
+    plain = start_cluster(tservers=1)
+    flags = ["--state", tmp_path, "--replicas", "1"]
+    done = cluster.puku("migrate", "t", "--to", plain.master_addresses, *flags, status=1)
+    assert "needs a token" in done.stderr
+    cluster.puku("migrate", "t", "--to", plain.master_addresses, *flags, "--secure", "from")
+    assert plain.records("scan", "t") == [{"id": 1}]
+
+
 # It makes its brief JWT itself, after imports that may take longer than that lasts.
 RENEWS = """
 import pathlib, sys, time, jwt, puku

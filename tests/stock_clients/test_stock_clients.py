@@ -169,10 +169,9 @@ def test_refusals(driver: Driver, cluster: Cluster, provider: Provider, tmp_path
         ("(?i)certifica", cluster.token("ada"), tmp_path / "ca.crt"),
     ]:
         driver.connect(cluster, jwt, ca)
-        # Java drops what a server says in negotiation, and tries again until its timeout.
-        with pytest.raises(
-            Refused, match="cannot complete before timeout" if driver.is_java and not ca else phrase
-        ):
+        # Java drops the reason for a failed negotiation, and tries again until its timeout.
+        said = "cannot complete before timeout" if driver.is_java else phrase
+        with pytest.raises(Refused, match=said):
             driver.works()
 
 
