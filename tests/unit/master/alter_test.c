@@ -414,6 +414,9 @@ static void test_a_table_may_go_while_its_new_range_is_placed(void **state) {
     struct cluster *cluster = *state;
     cluster_create(cluster, "t", 4);
     sim_run_for(cluster->sim, 1000);
+    /* A read may raise the clock's ceiling. That must not fall to the alter, in a slow log. */
+    assert_true(is_done(cluster, "t"));
+    sim_run_for(cluster->sim, 50);
     size_t leader = cluster_leader(cluster);
     struct catalog_group *group = &cluster->masters[leader]->group;
     Kudu__AlterTableRequest *alter = new_alter(cluster, "t");
