@@ -5,6 +5,9 @@ table got rows 0 to 199 and a flush, a new name in every tenth row and a flush, 
 rows 150 to 249, which is only in the log. A second table was created and dropped. In unflushed-1,
 a table of format 1 got rows 0 to 19 and no flush.
 
+level-* are the same, one for each level from 2 on, and stored/record.py makes the next. Their
+catalog's image also has the consumer "slow" and a grant to "imaged", and its log one to "logged".
+
 In format-2-sheets, the second flush also mended the price of rows 100 to 139, so its deaths have
 runs. Its log has rows 150 to 199 as sheets, and rows 200 to 249 as compressed sheets with a long
 name, which records then reset.
@@ -33,7 +36,8 @@ from harness import Cluster, hudi, iceberg
 from harness.waiting import wait_for
 
 STORED = Path(__file__).parent / "stored"
-ARCHIVES = sorted(STORED.glob("format-*.tar.xz"))
+LEVELS = sorted(STORED.glob("level-*.tar.xz"))
+ARCHIVES = [*sorted(STORED.glob("format-*.tar.xz")), *LEVELS]
 
 
 def stored_row(key):
@@ -65,6 +69,23 @@ def test_old_folders_open_and_go_on(archive, tmp_path):
         for server in cluster.servers:
             server.restart()
         assert scan(cluster) == [row | {"stock": 1 if row["id"] == 3 else 7} for row in rows]
+
+
+@pytest.mark.parametrize("archive", LEVELS, ids=lambda path: path.name)
+def test_grants_and_consumers_go_on(archive, tmp_path):
+    cluster = Cluster(tmp_path, tservers=1)
+    with tarfile.open(archive) as stored:
+        stored.extractall(tmp_path)
+    with cluster:
+        grants = {frozenset(grant.values()) for grant in cluster.records("grants")}
+        assert grants == {
+            frozenset(("imaged", "write", "kept")),
+            frozenset(("logged", "read", "k*")),
+        }
+        changes = cluster.records("changes", "kept", "--consumer", "slow")
+        assert sorted(change["after"]["id"] for change in changes) == list(range(150, 250))
+        newest = cluster.records("cluster", "status")[0]["max_level"]
+    assert STORED / f"level-{newest}.tar.xz" in LEVELS, "run stored/record.py"
 
 
 def test_new_replicas_replay_writes_from_before_definitions(tmp_path: Path) -> None:

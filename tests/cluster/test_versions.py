@@ -99,7 +99,7 @@ def test_a_version_that_has_rotted_is_only_damage(stopped: Cluster) -> None:
     original = path.read_bytes()
     path.write_bytes(original[:8] + b"\x63" + original[9:])
     tserver.start()
-    wait_for("it to go on", lambda: tserver.check() or "going by --masters" in tserver.output())
+    wait_for("it to go on", lambda: "going by --masters" in tserver.output())
     tserver.kill()
     path.write_bytes(original)
 
