@@ -3,7 +3,8 @@
  * Threads: any. */
 #pragma once
 
-/* May sleep. Call it every few milliseconds of work, with no lock held. */
+/* May sleep, on the lanes of low priority. Call it every few milliseconds of work, with no lock
+ * held. */
 void courtesy_pause(void);
 
 /* Says what a pause does on this thread from now on. NULL, as at first, is nothing. */

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/courtesy.h"
 #include "base/log.h"
 #include "tserver/apply.h"
 #include "tserver/damage.h"
@@ -29,7 +30,7 @@ struct task {
     enum maintenance_kind kind;
     struct maintenance *maintenance;
     struct list demands;
-    bool done;
+    bool can_wait, done;
 };
 
 static void assess(struct replica *replica);
@@ -111,7 +112,18 @@ static void task_finish(struct task *task, struct error *err) {
 
 static struct error *task_step(void *arg) {
     struct task *task = arg;
-    return maintenance_step(task->maintenance, &task->done);
+    TRY(maintenance_step(task->maintenance, &task->done));
+    if (task->can_wait && !task->done) courtesy_pause();
+    return NULL;
+}
+
+/* While nobody waits for it and it keeps up with the writes, it may leave them the CPU. */
+static bool can_wait(const struct task *task) {
+    const struct replica *replica = task->replica;
+    struct tablet_stats stats = tablet_stats(replica->tablet);
+    return task->demands.count == 0 && replica->demands.count == 0 && !replica->checkpoint_wanted &&
+           !pressure_wants_flush(replica, stats.unflushed_bytes) &&
+           stats.unflushed_weight / 3 < replica->shard->tserver->flush_bytes / 2;
 }
 
 /* Clients that try again and again would otherwise take the CPU from what they are waiting for. */
@@ -122,10 +134,12 @@ static enum lane lane_of(const struct task *task) {
 static void task_resume(void *arg, struct error *err) {
     struct task *task = arg;
     if (!err && !task->done && !replica_is_running(task->replica)) err = stopped(task->replica);
-    if (err || task->done)
+    if (err || task->done) {
         task_finish(task, err);
-    else
-        env_work(task->replica->shard->env, lane_of(task), task_step, task_resume, task);
+        return;
+    }
+    task->can_wait = can_wait(task);
+    env_work(task->replica->shard->env, lane_of(task), task_step, task_resume, task);
 }
 
 static void task_start(struct replica *replica, enum maintenance_kind kind) {

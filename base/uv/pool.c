@@ -28,7 +28,6 @@ struct job {
     void *arg;
     struct error *result;
     sem_t *ended; /* In the place of done. */
-    bool rests;
 };
 
 struct worker {
@@ -143,7 +142,7 @@ static void *run_worker(void *arg) {
     if (worker->pool->niceness) give_way(worker->pool->niceness);
     this_worker = worker;
     for (struct job *job = await_job(worker, false); job; job = await_job(worker, true)) {
-        job->result = job->rests ? rest_run(job->run, job->arg) : job->run(job->arg);
+        job->result = worker->pool->niceness ? rest_run(job->run, job->arg) : job->run(job->arg);
         if (job->ended)
             CHECK(sem_post(job->ended) == 0);
         else
@@ -214,8 +213,7 @@ static void enqueue(void *arg) {
 
 void pool_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg) {
     atomic_fetch_add(&loop_of(env)->process->unfinished, 1);
-    enqueue(NEW(struct job, .env = env, .lane = lane, .run = job, .done = done, .arg = arg,
-                .rests = lane == LANE_LAKE));
+    enqueue(NEW(struct job, .env = env, .lane = lane, .run = job, .done = done, .arg = arg));
 }
 
 static void await(sem_t *semaphore) {
@@ -224,12 +222,10 @@ static void await(sem_t *semaphore) {
 
 struct error *pool_work_within(struct env *env, enum lane lane, job_fn *job, void *arg) {
     FILE_CALL_SCOPE; /* The other job may be stuck in one. */
-    struct pool *pools = loop_of(env)->process->pools;
-    sem_t *loans = &pools[lane].loans, ended;
+    sem_t *loans = &loop_of(env)->process->pools[lane].loans, ended;
     await(loans);
     CHECK(sem_init(&ended, 0, 0) == 0);
     struct job queued = {.env = env, .lane = lane, .run = job, .arg = arg, .ended = &ended};
-    queued.rests = this_worker && this_worker->pool == &pools[LANE_LAKE];
     env_post(env, enqueue, &queued);
     await(&ended);
     CHECK(sem_post(loans) == 0);

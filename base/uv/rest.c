@@ -11,7 +11,7 @@
 enum {
     STRETCH_NS = 1000 * 1000, /* The least work between two looks at the scheduler's accounts. */
     REST_PER_WAIT = 4,
-    MAX_REST_PER_RUN = 12,
+    MAX_REST_PER_RUN = 8,
     MAX_REST_NS = 250 * 1000 * 1000, /* So that a job that is cancelled soon notices. */
 };
 
@@ -54,6 +54,5 @@ struct error *rest_run(job_fn *job, void *arg) {
     courtesy_set(rest);
     struct error *err = job(arg);
     courtesy_set(NULL);
-    rest();
     return err;
 }

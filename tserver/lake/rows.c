@@ -1,5 +1,6 @@
 /* An export's rows. Its job has so low a priority that it may wait long for the CPU, and must not
  * do so with a lock that writes need. So each step of its scan is run on the background lane. */
+#include "base/courtesy.h"
 #include "tserver/lake/internal.h"
 
 enum { MAX_BATCH_BYTES = 1 * MIB, BATCHES_IN_MEMORY = 32, BATCHES_PER_FILE = 8 };
@@ -15,8 +16,10 @@ static struct error *scan(void *arg) {
     const struct lake_task *task = &step->errand->task;
     uint64_t bytes =
         MIN(task->memory_bytes / BATCHES_IN_MEMORY, task->file_bytes / BATCHES_PER_FILE);
-    return scanner_next(step->errand->scanner, step->batch, MIN(bytes + 1, MAX_BATCH_BYTES),
-                        &step->more);
+    TRY(scanner_next(step->errand->scanner, step->batch, MIN(bytes + 1, MAX_BATCH_BYTES),
+                     &step->more));
+    courtesy_pause();
+    return NULL;
 }
 
 struct error *errand_next_rows(struct row_source *source, struct batch *batch, bool *more) {

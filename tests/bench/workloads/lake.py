@@ -103,14 +103,19 @@ def stream(session: Session, seconds: int) -> Figures:
         rows_per_second, _, p50, p99 = map(float, answer.split())
         return rows_per_second, p50, p99
 
+    def start_alike() -> None:
+        """Or a later minute would pay for compacting the files of an earlier one."""
+        session.cluster.puku("table", "compact", session.table)
+        session.settle()
+
     change_settings(session, "lake.format=")
     session.client.run("stream", max(1, seconds // 10))
     peak, _, _ = latencies(session.client.run("stream", max(1, seconds // 4)))
     session.client.run("pace", round(peak / 2))
-    session.settle()
+    start_alike()
     _, quiet_p50, quiet_p99 = latencies(session.client.run("stream", seconds))
     for name in LAKE_FORMATS:
-        session.settle()
+        start_alike()
         begin_copy(session, name)
         change_settings(session, f"lake.interval={INTERVAL}")
         with ThreadPoolExecutor() as pool:

@@ -16,7 +16,7 @@ static void test_rest_follows_the_wait_within_bounds(void **state UNUSED) {
     } cases[] = {
         {"a core to spare", 5, 0, 0},
         {"a short wait", 5, 1, 4},
-        {"starved", 2, 100, 24},
+        {"starved", 2, 100, 16},
         {"starved through a long stretch", 1000, 9000, 250},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
