@@ -40,7 +40,7 @@ export PYTHONPATH := $(CURDIR):$(CURDIR)/tests
 .NOTPARALLEL:
 .PHONY: wheel test-wheel install deb test-package
 .PHONY: connectors trino-server test-connectors test-flink test-flink-cdc test-spark test-trino warehouse
-.PHONY: test-stock-clients test-pages screenshots lint-pages
+.PHONY: test-grants test-stock-clients test-pages screenshots lint-pages
 .PHONY: puku everything configure demo bench lint lint-sources tidy format clean
 .PHONY: test test-c test-cluster test-java test-threads test-long test-kudu test-engines
 .PHONY: test-differential test-faults test-stores test-streams fuzz
@@ -150,7 +150,11 @@ screenshots: puku
 test-backup: puku
 	@scripts/install python
 	$(VENV)/pytest --numprocesses=$(WORKERS) --dist=loadfile tests/backup $(PYTEST)
-test-stock-clients: puku
+test-grants: puku
+	@scripts/install python
+	$(VENV)/pytest tests/security/grants $(PYTEST)
+
+test-stock-clients: everything
 	@scripts/install python kudu kudu_clients
 	$(VENV)/pytest tests/stock_clients $(PYTEST)
 

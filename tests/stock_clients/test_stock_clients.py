@@ -175,6 +175,17 @@ def test_refusals(driver: Driver, cluster: Cluster, provider: Provider, tmp_path
             driver.works()
 
 
+def test_java_reports_a_missing_grant_as_not_authorized(classes: Path, tmp_path: Path) -> None:
+    with contextlib.closing(java(classes, "new")) as client, secure(tmp_path) as own:
+        client.connect(own, own.token("ada"))
+        own.puku("grant", "read", "t", "--to", "*")
+        with pytest.raises(Refused, match=r"status=Not authorized: .* no write grant"):
+            client.works()
+        own.puku("revoke", "t", "--from", "*")
+        with pytest.raises(Refused, match=r"NonRecoverableException: .* no monitor grant"):
+            client.works()
+
+
 def test_an_old_client_gets_in_by_its_subnet_alone(
     classes: Path, cluster: Cluster, tmp_path: Path
 ) -> None:
