@@ -66,19 +66,30 @@ static struct span bounds_in(const struct emptier *self, const struct seen_commi
     return bounds;
 }
 
+/* An attempt whose answer was lost may have put the row into a range that was then replaced. The
+ * retry writes it to the new range, and is acknowledged with a later timestamp. */
+static bool may_be_in_old_range(const struct insert *insert, const struct emptying *emptying,
+                                struct span bounds) {
+    struct span span = emptying->span;
+    return emptying->end_shard - emptying->first_shard < SHARDS &&
+           span.began < insert->span.ended && insert->span.began < bounds.ended &&
+           (!span.ended || span.ended > MAX(insert->span.began, bounds.began));
+}
+
 static void check_row(const struct emptier *self, const struct seen_commit *commit,
                       struct span bounds, size_t key) {
     const struct insert *insert = &self->inserts.items[key];
     bool is_before = insert->timestamp && insert->timestamp < commit->timestamp;
-    bool must_stay = is_before, is_emptied = false;
+    bool must_stay = is_before, is_emptied = false, may_be_early = false;
     VEC_EACH (emptying, &self->emptyings) {
         struct span span = emptying->span;
         if (insert->shard < emptying->first_shard || insert->shard >= emptying->end_shard) continue;
         must_stay &= (span.ended && span.ended < insert->span.began) || span.began > bounds.ended;
         is_emptied |=
             is_before && insert->span.ended < span.began && span.ended && span.ended < bounds.began;
+        may_be_early |= may_be_in_old_range(insert, emptying, bounds);
     }
-    bool must_go = is_emptied || insert->timestamp >= commit->timestamp ||
+    bool must_go = is_emptied || (insert->timestamp >= commit->timestamp && !may_be_early) ||
                    (insert->span.ended && insert->fate == WRITE_FAILED);
     if (has_row(commit, key) ? must_go : must_stay)
         run_fail(self->run, "the emptied table's commit at %" PRIu64 " %s row %zu",
