@@ -118,10 +118,10 @@ static void test_mistakes_are_named(void **state) {
     static const struct {
         puku_function function;
         size_t count;
-        const char *columns[3], *name, *phrase;
+        const char *columns[4], *name, *phrase;
     } cases[] = {
         {PUKU_SUM, 0, {0}, NULL, "sum takes one column, or two"},
-        {PUKU_SUM, 3, {"k", "v", "v"}, NULL, "sum takes one column, or two"},
+        {PUKU_SUM, 4, {"k", "v", "v", "v"}, NULL, "sum takes one column, or two or three"},
         {PUKU_MIN, 2, {"k", "v"}, NULL, "min takes one column"},
         {PUKU_SUM, 2, {"k", NULL}, NULL, "a column's name is NULL"},
         {9, 1, {"k"}, NULL, "function 9 is unknown"},

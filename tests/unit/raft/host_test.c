@@ -466,7 +466,9 @@ static void test_mangled_packets_are_errors(void **state UNUSED) {
         for (size_t flips = i % 3; flips > 0 && size > 0; flips--)
             mangled->data[world_below(world, size)] ^= 1 << world_below(world, 8);
         struct error *err = raft_host_receive(host, blob_whole(mangled));
-        assert_true(!err || err->code == ERR_INVALID);
+        bool has_other_version = size > 0 && mangled->data[0] != original->data[0];
+        assert_true(!err || err->code == ERR_INVALID ||
+                    (has_other_version && err->code == ERR_UNSUPPORTED));
         refused += err != NULL;
         error_free(err);
         blob_unref(mangled);
