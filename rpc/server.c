@@ -415,7 +415,8 @@ static struct error *on_begin(void *arg, struct slice header, size_t body_size) 
     enum negotiation_stage stage = connection->negotiation.stage;
     size_t limit = stage == STAGE_OFFER ? NEGOTIATION_MAX_OFFER : NEGOTIATION_MAX_STEP;
     if (stage != STAGE_DONE && (body_size > limit || header.size > NEGOTIATION_MAX_OFFER))
-        return error_new(ERR_INVALID, "a negotiation step of %zu bytes is too big: the limit is %zu",
+        return error_new(ERR_INVALID,
+                         "a negotiation step of %zu bytes is too big: the limit is %zu",
                          header.size + body_size, limit);
     struct call *call = call_new(connection);
     connection->arriving = call;

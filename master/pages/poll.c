@@ -21,8 +21,8 @@ static uint64_t last_end_ms(const Puku__ActivityReply *reply) {
 
 /* If servers were asked on either side of a period's end, only some have the newest, and only the
  * others still have the oldest. Each would look like a slump. */
-static void drop_partial_periods(Puku__ActivityReply *sum, const Puku__ActivityReply *const *replies,
-                                size_t count) {
+static void drop_partial_periods(Puku__ActivityReply *sum,
+                                 const Puku__ActivityReply *const *replies, size_t count) {
     bool is_partial = false;
     for (size_t i = 0; i < count; i++)
         is_partial |= last_end_ms(replies[i]) + ACTIVITY_PERIOD_MS == last_end_ms(sum);

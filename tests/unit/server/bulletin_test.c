@@ -113,10 +113,12 @@ static void test_nothing_is_made_or_kept_while_nobody_reads(void **state UNUSED)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(test_readers_share_one_edition_while_it_is_fresh, start, stop),
+        cmocka_unit_test_setup_teardown(test_readers_share_one_edition_while_it_is_fresh, start,
+                                        stop),
         cmocka_unit_test_setup_teardown(test_a_slow_edition_is_not_waited_for, start, stop),
         cmocka_unit_test_setup_teardown(test_a_failure_leaves_the_last_edition_to_age, start, stop),
-        cmocka_unit_test_setup_teardown(test_nothing_is_made_or_kept_while_nobody_reads, start, stop),
+        cmocka_unit_test_setup_teardown(test_nothing_is_made_or_kept_while_nobody_reads, start,
+                                        stop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
