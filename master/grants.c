@@ -31,20 +31,26 @@ static Puku__Grant *grant_decode(struct reader *in) {
     return grant;
 }
 
-struct error *grants_apply(struct grants *grants, struct reader *in) {
-    Puku__Grant *grant AUTO_FREE = grant_decode(in);
-    if (in->overrun) return NULL;
-    struct buffer key CLEANUP(buffer_release) = {0};
-    put_key(grant, &key);
-    if (grant->has_level) {
-        grant = map_put(&grants->all, buffer_slice(&key), grant);
-        return NULL;
-    }
-    Puku__Grant *revoked AUTO_FREE = map_remove(&grants->all, buffer_slice(&key));
+static struct error *revoke_grant(struct grants *grants, struct slice key,
+                                  const Puku__Grant *grant) {
+    Puku__Grant *revoked AUTO_FREE = map_remove(&grants->all, key);
     if (revoked) return NULL;
     return error_new(ERR_NOT_FOUND,
                      "user \"%s\" has no grant on exactly \"%s\"; puku grants lists them",
                      grant->user, grant->tables);
+}
+
+struct error *grants_apply(struct grants *grants, struct reader *in) {
+    Puku__Grant *grant = grant_decode(in);
+    struct buffer key CLEANUP(buffer_release) = {0};
+    put_key(grant, &key);
+    if (grant->has_level && !in->overrun) {
+        free(map_put(&grants->all, buffer_slice(&key), grant));
+        return NULL;
+    }
+    struct error *err = in->overrun ? NULL : revoke_grant(grants, buffer_slice(&key), grant);
+    free(grant);
+    return err;
 }
 
 struct error *grants_check_room(const struct grants *grants, const Puku__Grant *grant) {
