@@ -537,6 +537,14 @@ uint64_t catalog_history_ms(const struct catalog *catalog, const struct table *t
     return MAX(set_ms, held_ms);
 }
 
+/* Three days let a nightly backup miss one night and not be late. Commands are applied by this, so
+ * the default changes only with the level: else an old log would replay to another catalog, and so
+ * would any log on masters of two releases. */
+uint64_t catalog_max_hold_ms(const struct catalog *catalog, const struct table *table) {
+    return settings_consumer_max_hold_ms(table->traits.settings,
+                                         catalog_level(catalog) >= LEVEL_GRANTS ? "3d" : "1d");
+}
+
 /* What the lake and the consumers hold reaches the tablets as an alter of the history does. */
 static void redefine(struct catalog *catalog, struct table *table) {
     if (table->traits.version == UINT32_MAX) return;
@@ -559,7 +567,7 @@ static void change_lake(struct catalog *catalog, struct reader *in, enum command
 
 static void move_hold(struct catalog *catalog, struct table *table, bool only_back) {
     struct holds *holds = &table->holds;
-    uint64_t needed = holds_needed(holds, table->traits.settings, catalog->now);
+    uint64_t needed = holds_needed(holds, catalog_max_hold_ms(catalog, table), catalog->now);
     bool goes_back = holds_fall_short(holds, needed);
     if (needed == holds->from || (only_back && !goes_back)) return;
     holds->from = needed;

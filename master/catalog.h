@@ -107,6 +107,8 @@ bool catalog_has_member(const struct catalog *catalog, struct id server);
 
 /* What the table's tablets are to keep: its setting, or what the lake holds back. */
 uint64_t catalog_history_ms(const struct catalog *catalog, const struct table *table);
+/* The most that one of its named consumers may lag and lose nothing. */
+uint64_t catalog_max_hold_ms(const struct catalog *catalog, const struct table *table);
 
 void catalog_encode(const struct catalog *catalog, struct buffer *out);
 /* Consumes all of in. Fills an empty catalog, which the caller releases either way. */

@@ -113,9 +113,8 @@ uint64_t consumer_lag_ms(const struct consumer *consumer, uint64_t now) {
     return timestamp_to_us(now - MIN(now, consumer->timestamp)) / 1000;
 }
 
-uint64_t holds_needed(const struct holds *holds, struct settings settings, uint64_t now) {
-    if (map_count(&holds->consumers) == 0) return 0;
-    uint64_t needed = 0, max_hold_ms = settings_consumer_max_hold_ms(settings);
+uint64_t holds_needed(const struct holds *holds, uint64_t max_hold_ms, uint64_t now) {
+    uint64_t needed = 0;
     MAP_EACH (entry, &holds->consumers) {
         const struct consumer *consumer = entry->value;
         if (consumer_lag_ms(consumer, now) < max_hold_ms &&
@@ -125,14 +124,15 @@ uint64_t holds_needed(const struct holds *holds, struct settings settings, uint6
     return needed;
 }
 
-bool holds_cover(const struct holds *holds, const struct consumer *consumer,
-                 struct settings settings, uint64_t now) {
-    return consumer_lag_ms(consumer, now) >= settings_consumer_max_hold_ms(settings) ||
+bool holds_cover(const struct holds *holds, const struct consumer *consumer, uint64_t max_hold_ms,
+                 uint64_t now) {
+    return consumer_lag_ms(consumer, now) >= max_hold_ms ||
            (!holds->is_pending && !holds_fall_short(holds, consumer->timestamp));
 }
 
-bool holds_are_stale(const struct holds *holds, struct settings settings, uint64_t now) {
-    uint64_t needed = holds_needed(holds, settings, now);
+bool holds_are_stale(const struct holds *holds, struct settings settings, uint64_t max_hold_ms,
+                     uint64_t now) {
+    uint64_t needed = holds_needed(holds, max_hold_ms, now);
     if (!needed) return holds->from != 0;
     if (holds_fall_short(holds, needed)) return true;
     uint64_t now_us = timestamp_to_us(now), from_us = timestamp_to_us(holds->from);

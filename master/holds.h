@@ -60,12 +60,13 @@ MUST_USE struct error *holds_drop(struct holds *holds, struct slice name);
 
 uint64_t consumer_lag_ms(const struct consumer *consumer, uint64_t now);
 /* The least timestamp of the consumers that are within their bound, or 0 if none is. */
-uint64_t holds_needed(const struct holds *holds, struct settings settings, uint64_t now);
+uint64_t holds_needed(const struct holds *holds, uint64_t max_hold_ms, uint64_t now);
 /* Whether the consumer has nothing to wait for. */
-bool holds_cover(const struct holds *holds, const struct consumer *consumer,
-                 struct settings settings, uint64_t now);
+bool holds_cover(const struct holds *holds, const struct consumer *consumer, uint64_t max_hold_ms,
+                 uint64_t now);
 /* Whether the hold should move to what is needed. */
-bool holds_are_stale(const struct holds *holds, struct settings settings, uint64_t now);
+bool holds_are_stale(const struct holds *holds, struct settings settings, uint64_t max_hold_ms,
+                     uint64_t now);
 
 static inline bool holds_fall_short(const struct holds *holds, uint64_t needed) {
     return needed && (!holds->from || needed < holds->from);

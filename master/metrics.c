@@ -97,7 +97,7 @@ static void put_consumers(struct metrics *out, const struct master *master) {
         const struct table *table = entry->value;
         if (map_count(&table->holds.consumers))
             metrics_sample(out, LABELS("table", table->traits.name),
-                           (double)settings_consumer_max_hold_ms(table->traits.settings) / 1000);
+                           (double)catalog_max_hold_ms(&master->group.catalog, table) / 1000);
     }
 }
 

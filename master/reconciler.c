@@ -128,7 +128,8 @@ static void review_hold(struct master *master, const struct table *table) {
     if (map_count(&table->holds.consumers) == 0) return;
     uint64_t now = hybrid_clock_now(master->server->clock);
     struct buffer *command = reconciler_room_for(master, FOUND_STALE_HOLDS);
-    if (command && holds_are_stale(&table->holds, table->traits.settings, now))
+    uint64_t max_hold_ms = catalog_max_hold_ms(&master->group.catalog, table);
+    if (command && holds_are_stale(&table->holds, table->traits.settings, max_hold_ms, now))
         command_move_hold(table->id, command);
 }
 

@@ -115,7 +115,8 @@ static uint64_t oldest_promised(const struct master *master, const struct table 
     uint64_t now = hybrid_clock_now(master->server->clock);
     uint64_t history_ms = settings_history_ms(table->traits.settings);
     uint64_t history = timestamp_from_us(MAX(history_ms, (uint64_t)LEAST_KEEP_MS) * 1000);
-    uint64_t needed = holds_needed(&table->holds, table->traits.settings, now);
+    uint64_t needed =
+        holds_needed(&table->holds, catalog_max_hold_ms(&master->group.catalog, table), now);
     return MIN(now - MIN(now, history), needed ?: TIMESTAMP_NEVER);
 }
 

@@ -119,7 +119,7 @@ static const struct {
     [HISTORY] = {"history", accept_duration, DURATION, "15m"},
     [HISTORY_SECONDS] = {SETTING_HISTORY_SECONDS, accept_seconds,
                          "a number of seconds from 0 to 2147483647"},
-    [CONSUMER_MAX_HOLD] = {"consumer.max-hold", accept_duration, DURATION, "1d"},
+    [CONSUMER_MAX_HOLD] = {"consumer.max-hold", accept_duration, DURATION},
     [PRIORITY] = {"kudu.table.maintenance_priority", accept_int32, "a 32-bit integer"},
     [NO_COMPACTION] = {"kudu.table.disable_compaction", accept_bool, "true or false"},
     [ORDER_BY] = {SETTING_ORDER_BY, accept_column, "the name of a column"},
@@ -235,8 +235,8 @@ uint64_t settings_history_ms(struct settings settings) {
     return duration_ms(value_of(settings, HISTORY_SECONDS) ?: in_effect(settings, HISTORY));
 }
 
-uint64_t settings_consumer_max_hold_ms(struct settings settings) {
-    uint64_t set_ms = duration_ms(in_effect(settings, CONSUMER_MAX_HOLD));
+uint64_t settings_consumer_max_hold_ms(struct settings settings, const char *by_default) {
+    uint64_t set_ms = duration_ms(value_of(settings, CONSUMER_MAX_HOLD) ?: by_default);
     uint64_t history_ms = settings_history_ms(settings);
     return MAX(set_ms, history_ms);
 }

@@ -29,8 +29,8 @@ MUST_USE struct error *settings_change(struct settings *settings,
                                        const struct setting_change *changes, size_t count,
                                        struct arena *arena);
 uint64_t settings_history_ms(struct settings settings);
-/* The most that a named consumer may lag and lose nothing. It is never less than the history. */
-uint64_t settings_consumer_max_hold_ms(struct settings settings);
+/* Never less than the history. For catalog_max_hold_ms, which knows the default. */
+uint64_t settings_consumer_max_hold_ms(struct settings settings, const char *by_default);
 
 /* ERR_INVALID unless the schema has the columns that the merge settings name, fit to serve. */
 MUST_USE struct error *settings_check_ordering(struct settings settings,

@@ -16,15 +16,15 @@ static uint64_t now_of(const struct request *request) {
     return hybrid_clock_now(request->master->server->clock);
 }
 
-Puku__Consumer *consumer_to_pb(const struct table *table, const struct consumer *consumer,
-                               uint64_t now, struct arena *arena) {
-    Puku__Consumer *pb = pb_new(arena, &puku__consumer__descriptor);
+Puku__Consumer *consumer_to_pb(const struct request *request, const struct table *table,
+                               const struct consumer *consumer, uint64_t now) {
+    Puku__Consumer *pb = pb_new(request->arena, &puku__consumer__descriptor);
     pb->name = (char *)consumer->name;
     pb->timestamp = consumer->timestamp;
     pb->serial = consumer->serial;
     pb->committed_wall_ms = timestamp_to_us(consumer->committed) / 1000;
     pb->lag_ms = consumer_lag_ms(consumer, now);
-    pb->max_hold_ms = settings_consumer_max_hold_ms(table->traits.settings);
+    pb->max_hold_ms = catalog_max_hold_ms(&request->master->group.catalog, table);
     pb->table_name = (char *)table->traits.name;
     pb->table_id = pb_id(&table->id);
     return pb;
@@ -56,9 +56,9 @@ static struct error *describe(struct request *request, ProtobufCBinaryData id, c
     TRY(holds_find(&table->holds, slice_of_text(name), &consumer));
     Puku__ConsumerReply *out = request->out;
     uint64_t now = now_of(request);
-    out->consumer = consumer_to_pb(table, consumer, now, request->arena);
+    out->consumer = consumer_to_pb(request, table, consumer, now);
     PB_SET(out->consumer, position, pb_bytes(consumer->position));
-    out->is_held = holds_cover(&table->holds, consumer, table->traits.settings, now);
+    out->is_held = holds_cover(&table->holds, consumer, out->consumer->max_hold_ms, now);
     return NULL;
 }
 
@@ -154,7 +154,7 @@ struct error *op_list_consumers(struct request *request) {
         if (wanted ? table != wanted : !request_may(request, RIGHT_MONITOR, table->traits.name))
             continue;
         MAP_EACH (each, &table->holds.consumers)
-            VEC_PUSH(&found, consumer_to_pb(table, each->value, now, request->arena));
+            VEC_PUSH(&found, consumer_to_pb(request, table, each->value, now));
     }
     out->n_consumers = found.count;
     out->consumers = ARENA_NEW(request->arena, Puku__Consumer *, found.count);

@@ -8,5 +8,5 @@
 MUST_USE struct error *request_find_table_by_id(const struct request *request,
                                                 ProtobufCBinaryData id, const struct table **table);
 /* Without its position. It borrows from the catalog. */
-Puku__Consumer *consumer_to_pb(const struct table *table, const struct consumer *consumer,
-                               uint64_t now, struct arena *arena);
+Puku__Consumer *consumer_to_pb(const struct request *request, const struct table *table,
+                               const struct consumer *consumer, uint64_t now);

@@ -302,7 +302,7 @@ static void list_late_consumers(struct request *request, const struct filter *fi
         const struct table *table = entry->value;
         if (filter->in->n_tables && !map_get(&filter->tables, entry->key)) continue;
         MAP_EACH (each, &table->holds.consumers) {
-            Puku__Consumer *pb = consumer_to_pb(table, each->value, now, request->arena);
+            Puku__Consumer *pb = consumer_to_pb(request, table, each->value, now);
             if (pb->lag_ms >= pb->max_hold_ms - pb->max_hold_ms / 4)
                 out->late_consumers[out->n_late_consumers++] = pb;
         }

@@ -129,9 +129,10 @@ struct error *answer_tables(struct api_call *call) {
     return list_tables(call, SIZE_MAX, json_of_table);
 }
 
-static json_t *json_of_consumers(const struct table *table, uint64_t now) {
+static json_t *json_of_consumers(const struct master *master, const struct table *table) {
     json_t *list = json_array();
-    uint64_t max_hold_ms = settings_consumer_max_hold_ms(table->traits.settings);
+    uint64_t now = hybrid_clock_now(master->server->clock);
+    uint64_t max_hold_ms = catalog_max_hold_ms(&master->group.catalog, table);
     MAP_EACH (entry, &table->holds.consumers) {
         const struct consumer *consumer = entry->value;
         json_push(list, JSON_OF({"name", json_of_text(consumer->name)},
@@ -151,7 +152,7 @@ struct error *answer_table(struct api_call *call) {
     TRY(find_visible_table(call, name, &table));
     struct listed_table listed = look_up(call, table);
     JSON_ADD(call->out, {"table", json_of_table(call, &listed)},
-             {"consumers", json_of_consumers(table, hybrid_clock_now(call->api->server->clock))});
+             {"consumers", json_of_consumers(call->api->owner, table)});
     put_definition(call->out, table);
     return NULL;
 }

@@ -222,7 +222,7 @@ def test_a_consumer_and_a_position_go_on_where_they_stopped(cluster: Cluster) ->
     (listed,) = cluster.records("consumer", "list", "--table", "orders")
     assert (listed["table"], listed["consumer"]) == ("orders", "nightly")
     assert datetime.fromisoformat(listed["watermark"]) > named.watermark
-    assert listed["lag_ms"] < listed["max_lag_ms"] == 86_400_000
+    assert listed["lag_ms"] < listed["max_lag_ms"] == 3 * 86_400_000
     cluster.puku("consumer", "drop", "orders", "nightly")
     assert cluster.records("consumer", "list", "--table", "orders") == []
     assert "nightly" in cluster.puku("consumer", "drop", "orders", "nightly", status=1).stderr

@@ -87,7 +87,7 @@ def test_a_late_consumer_gets_the_rows_of_a_dropped_range_as_deletes(cluster):
     with opener.open(f"{catalog_url(cluster.masters[0])}/metrics") as reply:
         metrics = reply.read().decode()
     assert 'puku_consumer_lag_seconds{table="aging",consumer="a \\"b\\""} ' in metrics
-    assert 'puku_consumer_max_hold_seconds{table="aging"} 86400\n' in metrics
+    assert 'puku_consumer_max_hold_seconds{table="aging"} 259200\n' in metrics
 
     cluster.puku("table", "set", "aging", "consumer.max-hold=1ms")
     check = ("cluster", "check", "--table", "aging", "--format", "csv")

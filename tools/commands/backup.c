@@ -62,7 +62,7 @@ const struct command backup_command = {
     .details =
         "PATTERN matches table names as a shell does; commas divide several. Of a table that the\n"
         "place has a backup of, only the changes are copied. The cluster keeps those for the\n"
-        "table's consumer.max-hold, a day unless set; after that all rows are copied again.\n"
+        "table's consumer.max-hold, 3 days unless set; after that all rows are copied again.\n"
         "puku backups lists, verifies and prunes them, and puku restore brings tables back.",
     .examples = "puku backup orders --to /mnt/backups\n"
                 "puku backup 'sales.*,users' --to s3://vault/puku\n"

@@ -1,4 +1,5 @@
 #include "base/random.h"
+#include "base/timestamp.h"
 #include "master/catalog.h"
 #include "server/boot.h"
 #include "tests/unit/test.h"
@@ -344,6 +345,25 @@ static void test_grants_and_owners_are_kept(void **state UNUSED) {
     assert_true(consumer->timestamp == 7 && strcmp(consumer->owner, "ada") == 0);
 }
 
+static bool holds_after_hours(struct catalog *catalog, uint64_t hours) {
+    struct buffer command BUFFER = {0};
+    catalog->now = timestamp_from_us(hours * 3600 * 1000000);
+    command_move_hold((struct id){{1}}, &command);
+    assert_ok(catalog_apply(catalog, buffer_slice(&command)));
+    return table_of(catalog, 1)->holds.from != 0;
+}
+
+static void test_a_hold_lasts_by_the_level(void **state UNUSED) {
+    static const uint64_t hours[] = {[LEVEL_FIRST] = 24, [LEVEL_GRANTS] = 72};
+    for (uint32_t level = LEVEL_FIRST; level < COUNT_OF(hours); level++) {
+        struct catalog catalog CATALOG = {.now = 1, .level = level};
+        assert_ok(create(&catalog, 1, "t"));
+        assert_ok(claim(&catalog, "ada"));
+        assert_true(holds_after_hours(&catalog, hours[level] - 1));
+        assert_false(holds_after_hours(&catalog, hours[level] + 1));
+    }
+}
+
 static void test_grants_are_bounded(void **state UNUSED) {
     struct catalog catalog CATALOG = {0};
     for (int i = 0; i < GRANTS_MAX; i++) {
@@ -366,6 +386,7 @@ int main(void) {
         cmocka_unit_test(test_modes_moves_and_licences_are_kept),
         cmocka_unit_test(test_checkpoints_change_nothing),
         cmocka_unit_test(test_grants_and_owners_are_kept),
+        cmocka_unit_test(test_a_hold_lasts_by_the_level),
         cmocka_unit_test(test_grants_are_bounded),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
