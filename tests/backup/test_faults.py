@@ -177,6 +177,13 @@ def test_a_backup_outlives_another_and_the_pruning_of_its_parent(
     point_of(cluster, listed(PLACE)[1]).assert_restores(cluster, PLACE)
 
 
+def test_files_that_go_in_the_middle_are_copied_again(cluster: Cluster, bucket: Bucket) -> None:
+    cluster.puku("backup", "t", "--to", PLACE)
+    write(cluster, 1, range(5, 25))
+    bucket.once("PUT", "data", max(bucket.folder.glob("data/*")).unlink)
+    back_up(cluster, "t", PLACE).assert_restores(cluster, PLACE)
+
+
 def test_a_backup_that_was_given_up_cannot_complete(cluster: Cluster, bucket: Bucket) -> None:
     bucket.once("PUT", "backups", lambda: run_puku("backups", "prune", PLACE, "--abandon"))
     assert "gave it up" in cluster.puku("backup", "t", "--to", PLACE, status=1).stderr

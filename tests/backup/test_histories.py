@@ -110,6 +110,8 @@ def test_a_merging_table_keeps_its_rows_and_its_rules(cluster: Cluster, tmp_path
     assert "does not remember the deletes" in said
     load(cluster, "m2", [{"id": 1, "ts": 4, "gone": False}])
     assert copy_of(cluster, "m2") == point.expected
+    load(cluster, "m", [{"id": 1, "ts": 6, "gone": True}, {"id": 3, "ts": 6, "gone": True}])
+    back_up(cluster, "m", tmp_path).assert_restores(cluster, tmp_path)
 
 
 def test_numbered_rows_keep_their_numbers(cluster: Cluster, tmp_path: Path) -> None:
@@ -156,6 +158,33 @@ def test_into_a_smaller_cluster_without_a_lake(start_cluster: StartCluster, tmp_
     for name in ("t", "t2"):
         source.puku("lake", "sync", name)
     assert sorted(path.name.split("-")[0] for path in (tmp_path / "lake").glob("t*")) == ["t", "t2"]
+
+
+def test_after_the_last_resort(start_cluster: StartCluster, tmp_path: Path) -> None:
+    own, place = start_cluster(), tmp_path / "place"
+    own.puku("table", "create", "CREATE TABLE t (id INT PRIMARY KEY)")
+    load(own, "t", [{"id": 1}])
+    own.puku("scan", "t")
+    tablet = own.tablets("t")[0].id.decode()
+    behind, *others = own.tservers
+    behind.terminate()
+    load(own, "t", [{"id": 2}])
+    before = back_up(own, "t", place)
+    for server in others:
+        server.kill()
+    own.start([behind])
+
+    def plan() -> str:
+        return own.puku("cluster", "recover", tablet, status=None).stdout
+
+    confirmation = wait_for("a plan", plan, 15).split()[-1]
+    own.puku("cluster", "recover", tablet, "--confirm", confirmation)
+    own.start(others)
+    load(own, "t", [{"id": 3}])
+    after = back_up(own, "t", place)
+    assert '{"id":2}' in set(before.expected.rows) - set(after.expected.rows)
+    for point in (before, after):
+        point.assert_restores(own, place)
 
 
 def test_tables_that_were_backed_up_apart(cluster: Cluster, tmp_path: Path) -> None:

@@ -95,30 +95,35 @@ static struct error *find_parents(struct backup *backup, struct backup_ids manif
     return NULL;
 }
 
-static void forget_if_incomplete(const struct archive *archive, struct names present,
+static bool forget_if_incomplete(const struct archive *archive, struct names present,
                                  struct tablet_image *tablet) {
     VEC_EACH (file, &tablet->files) {
         struct archive_path path = archive_file_path(file);
         if (archive_paths_have(present, path.text)) continue;
         print_note("%s/%s is missing, so its tablet is copied whole", archive->location, path.text);
         tablet->files.count = tablet->as_of = tablet->rows = 0;
-        return;
+        return true;
     }
+    return false;
 }
 
-static struct error *study_archive(struct backup *backup) {
-    const struct archive *archive = backup->archive;
+/* Empties the images of the tablets that lack a file, and sets *any if there are such. */
+static struct error *forget_incomplete(struct backup *backup, bool *any) {
     struct arena scratch CLEANUP(arena_release) = {0};
     struct names present;
-    TRY(archive_list_manifests(archive, &backup->arena, &backup->ended));
-    TRY(find_parents(backup, backup->ended));
-    TRY(archive_list_files(archive, &scratch, &present));
+    TRY(archive_list_files(backup->archive, &scratch, &present));
     for (size_t i = 0; i < backup->count; i++) {
         struct table_image *image = &backup->subjects[i].image;
         for (size_t k = 0; k < image->tablet_count; k++)
-            forget_if_incomplete(archive, present, &image->tablets[k]);
+            *any |= forget_if_incomplete(backup->archive, present, &image->tablets[k]);
     }
     return NULL;
+}
+
+static struct error *study_archive(struct backup *backup) {
+    TRY(archive_list_manifests(backup->archive, &backup->arena, &backup->ended));
+    TRY(find_parents(backup, backup->ended));
+    return forget_incomplete(backup, &(bool){false});
 }
 
 /* Holds */
@@ -177,12 +182,28 @@ static void adopt(struct subject *subject, struct look *look) {
     subject->held_from = 0;
 }
 
+/* No diff shows what the last resort has given up. To go on from an image that still has those rows
+ * would make a backup that no restore accepts. */
+static struct error *continue_tablet(const struct tablet_copy *copy, const struct task *task) {
+    struct tablet_image *tablet = task->tablet;
+    uint64_t rows;
+    TRY(tablet_recount(copy, tablet, &rows));
+    if (rows != tablet->rows) {
+        print_note("table \"%s\": tablet %s has lost writes that an earlier backup has, and is "
+                   "copied whole",
+                   puku_table_name(task->table), id_format(tablet->id).text);
+        return tablet_copy_whole(copy, tablet);
+    }
+    TRY(tablet_copy_changes(copy, tablet));
+    task->subject->continued++;
+    return NULL;
+}
+
 static struct error *advance_tablet(const struct tablet_copy *copy, const struct task *task) {
     struct tablet_image *tablet = task->tablet;
     /* Only a cluster whose disks were put back can be behind its own backup. */
     if (!tablet->as_of || tablet->as_of > copy->as_of) return tablet_copy_whole(copy, tablet);
-    struct error *err = tablet_copy_changes(copy, tablet);
-    task->subject->continued += !err;
+    struct error *err = continue_tablet(copy, task);
     if (!error_is(err, ERR_EXPIRED)) return err;
     error_free(err);
     TRY(tablet_copy_whole(copy, tablet));
@@ -228,6 +249,15 @@ static struct error *copy_tablets(struct backup *backup, struct look *looks, str
     return err;
 }
 
+/* A script or a bucket's own rules may remove files while a backup runs, and heed no claim. */
+static struct error *confirm_files(struct backup *backup, struct cut *cut) {
+    bool any_gone = false;
+    TRY(forget_incomplete(backup, &any_gone));
+    if (any_gone)
+        cut->spoilt = error_new(ERR_IO, "files keep going from %s", backup->archive->location);
+    return NULL;
+}
+
 static struct error *run_round(struct backup *backup, struct cut *cut) {
     const struct backup_request *request = backup->request;
     struct look *looks AUTO_FREE = xcalloc(backup->count, sizeof *looks);
@@ -237,6 +267,7 @@ static struct error *run_round(struct backup *backup, struct cut *cut) {
     struct error *err = cut_take(request->remote, &backup->crew, request->table_ids.items,
                                  backup->count, not_before, looks, cut);
     if (!err && !cut->spoilt) err = copy_tablets(backup, looks, cut);
+    if (!err && !cut->spoilt) err = confirm_files(backup, cut);
     for (size_t i = 0; i < backup->count; i++) look_release(&looks[i]);
     return err;
 }

@@ -78,18 +78,31 @@ static struct error *write_files(const struct tablet_copy *copy, uint64_t from,
     }
 }
 
-/* A restore checks its result against this, which owes nothing to the files. */
-static struct error *count_rows(const struct tablet_copy *copy, struct tablet_image *tablet) {
-    struct table_scan_spec spec = scan_of(copy, tablet->id);
+static struct error *count_scan(const struct tablet_copy *copy, const struct table_scan_spec *spec,
+                                uint64_t *out) {
     struct blocking_scan scan CLEANUP(blocking_scan_close);
-    uint64_t rows = 0;
-    blocking_scan_open(&scan, copy->table, &spec);
-    for (;; rows += scan.batch->row_count) {
+    blocking_scan_open(&scan, copy->table, spec);
+    for (*out = 0;; *out += scan.batch->row_count) {
+        TRY(check_not_cancelled(copy->stopping));
         TRY(blocking_scan_next(&scan));
-        if (!scan.batch) break;
+        if (!scan.batch) return NULL;
     }
-    tablet->rows = rows;
-    return NULL;
+}
+
+/* In no order a count reads no key, but ends with its server. */
+static struct error *count_rows(const struct tablet_copy *copy, struct id tablet, uint64_t as_of,
+                                uint64_t *out) {
+    struct table_scan_spec spec = scan_of(copy, tablet);
+    spec.snapshot = as_of;
+    spec.ordered = false;
+    struct error *err AUTO_FREE = count_scan(copy, &spec, out);
+    spec.ordered = true;
+    return err ? count_scan(copy, &spec, out) : NULL;
+}
+
+struct error *tablet_recount(const struct tablet_copy *copy, const struct tablet_image *tablet,
+                             uint64_t *out) {
+    return count_rows(copy, tablet->id, tablet->as_of, out);
 }
 
 struct error *tablet_copy_whole(const struct tablet_copy *copy, struct tablet_image *tablet) {
@@ -107,11 +120,15 @@ struct error *tablet_copy_whole(const struct tablet_copy *copy, struct tablet_im
 
 struct error *tablet_copy_changes(const struct tablet_copy *copy, struct tablet_image *tablet) {
     size_t had = tablet->files.count;
+    uint64_t rows = tablet->rows;
     struct error *err = write_files(copy, tablet->as_of, tablet);
-    if (!err && tablet->files.count > had) err = count_rows(copy, tablet);
-    if (err)
+    /* A restore checks its result against this, which owes nothing to the files. */
+    if (!err && tablet->files.count > had) err = count_rows(copy, tablet->id, copy->as_of, &rows);
+    if (err) {
         tablet->files.count = had;
-    else
-        tablet->as_of = copy->as_of;
-    return err;
+        return err;
+    }
+    tablet->as_of = copy->as_of;
+    tablet->rows = rows;
+    return NULL;
 }

@@ -14,6 +14,11 @@ struct tablet_copy {
     _Atomic uint64_t *rows_copied; /* Rises as it goes. */
 };
 
+/* How many rows the tablet now says that it had at the image's timestamp. That is the image's
+ * count, unless the cluster has lost writes since. ERR_EXPIRED if that history is gone. */
+MUST_USE struct error *tablet_recount(const struct tablet_copy *copy,
+                                      const struct tablet_image *tablet, uint64_t *out);
+
 /* Both leave the image as it was if they fail. */
 
 /* Puts all its rows in the place of the image's files. */
