@@ -8,7 +8,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-TARGETS = ["frames", "row_ops", "log", "rowset", "manifest", "csv", "messages", "parquet", "tokens"]
+TARGETS = [
+    "frames",
+    "row_ops",
+    "log",
+    "rowset",
+    "manifest",
+    "csv",
+    "messages",
+    "parquet",
+    "tokens",
+    "backup",
+]
 # Simulated processes and logs are never freed, so the search restarts now and then.
 ROUND_INPUTS, LOG_ROUND_INPUTS = 300_000, 30_000
 ROUND_SECONDS = 120

@@ -5,12 +5,11 @@
 #include "base/checksum.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "client/api/spec.h"
 #include "client/core/catalog.h"
 #include "model/ordering.h"
+#include "tools/backup/blueprint.h"
 
 #define MARK ".unfinished-restore-"
-#define SETTING_LAKE_FORMAT "lake.format"
 
 enum { DIGITS = 16 }; /* After the mark: half of them for the final name, and half at random. */
 
@@ -50,53 +49,6 @@ struct error *staging_clear_way(const struct staging *staging, puku_client *clie
 
 /* Creating */
 
-/* Merging would turn back a row that replaced a later one, or take one for a delete. */
-static bool comes_last(const char *setting) {
-    return slice_starts_with(slice_of_text(setting), "merge.") ||
-           strcmp(setting, SETTING_LAKE_FORMAT) == 0;
-}
-
-static void plan_settings(const struct client_table_definition *model, struct table_plan *plan) {
-    struct client_setting *settings =
-        ARENA_NEW(&plan->arena, struct client_setting, model->setting_count);
-    plan->definition.settings = settings;
-    for (size_t i = 0; i < model->setting_count; i++)
-        if (!comes_last(model->settings[i].key))
-            settings[plan->definition.setting_count++] = model->settings[i];
-}
-
-/* No row will be older than a column. */
-static struct error *plan_schema(const struct schema *model, struct table_plan *plan) {
-    struct column *columns = ARENA_NEW(&plan->arena, struct column, model->column_count);
-    for (size_t i = 0; i < model->column_count; i++) {
-        columns[i] = model->columns[i];
-        columns[i].id = (uint32_t)i;
-        columns[i].read_default = columns[i].write_default;
-    }
-    return schema_new(columns, model->column_count, model->key_count, &plan->definition.schema);
-}
-
-/* The protocol takes either plain bounds, or for every range its bounds and its hashes. */
-static struct error *plan_ranges(const struct table_image *image, struct table_plan *plan) {
-    const struct partitioning *model = &image->description->definition.partitioning;
-    struct client_table_definition *table = &plan->definition;
-    struct custom_range *ranges = ARENA_NEW(&plan->arena, struct custom_range, image->range_count);
-    bool any_differs = false;
-    for (size_t i = 0; i < image->range_count; i++) {
-        struct partitioning own = partitioning_at(model, image->ranges[i].lower);
-        ranges[i] = (struct custom_range){image->ranges[i], own.hashes, own.hash_count};
-        any_differs |= custom_range_differs(&ranges[i], model);
-    }
-    table->partitioning = *model;
-    table->partitioning.customs = ranges;
-    table->partitioning.custom_count = any_differs ? image->range_count : 0;
-    table->allow_no_ranges = image->range_count == 0;
-    for (size_t i = 0; model->range.count && i < image->range_count; i++)
-        TRY(range_to_bounds(model->range, table->schema, image->ranges[i], &plan->bounds));
-    if (any_differs) plan->bounds.rows.size = 0; /* They have only been checked. */
-    return partitioning_check(&table->partitioning, table->schema);
-}
-
 struct creating {
     struct client *core;
     const struct table_plan *plan;
@@ -109,17 +61,12 @@ static void start_creating(void *arg, done_fn *done, void *waiter) {
 }
 
 struct error *staging_create(struct staging *staging, puku_client *client, int replicas) {
-    const struct client_table_definition *model = &staging->image->description->definition;
     char *stem AUTO_FREE = interim_stem(staging->name);
     staging->interim_name = xformat("%s%08" PRIx32, stem, (uint32_t)env_random(client->env));
-    struct table_plan plan CLEANUP(table_plan_release) = {
-        .definition = {.name = staging->interim_name,
-                       .comment = model->comment[0] ? model->comment : NULL,
-                       .owner = model->owner[0] ? model->owner : NULL,
-                       .replicas = replicas}};
-    plan_settings(model, &plan);
-    TRY(plan_schema(model->schema, &plan));
-    TRY(plan_ranges(staging->image, &plan));
+    struct table_plan plan CLEANUP(table_plan_release);
+    TRY(blueprint_draw(staging->image, &plan));
+    plan.definition.name = staging->interim_name;
+    plan.definition.replicas = replicas;
     struct error *err =
         run_on_loop(client, start_creating, &(struct creating){client->core, &plan});
     if (error_is(err, ERR_DENIED)) {
@@ -149,7 +96,7 @@ static struct error *rename_and_set(const struct staging *staging, bool with_lak
     puku_alter_rename(alter, staging->name);
     for (size_t i = 0; i < model->setting_count; i++) {
         const struct client_setting *setting = &model->settings[i];
-        if (comes_last(setting->key) &&
+        if (setting_comes_last(setting->key) &&
             (with_lake || strcmp(setting->key, SETTING_LAKE_FORMAT) != 0))
             puku_alter_set_setting(alter, setting->key, setting->value);
     }

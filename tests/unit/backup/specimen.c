@@ -13,6 +13,12 @@ static struct description *describe(void) {
     CHECK(!schema_new(columns, COUNT_OF(columns), 1, &schema));
     Kudu__GetTableSchemaReply pb = KUDU__GET_TABLE_SCHEMA_REPLY__INIT;
     pb.schema = schema_to_pb(schema, true, &arena);
+    struct key_columns key = {(uint32_t[]){0}, 1};
+    struct partitioning partitioning = {.hashes =
+                                            &(struct hash_dimension){.columns = key, .buckets = 2},
+                                        .hash_count = 1,
+                                        .range = key};
+    pb.partitioning = partitioning_to_pb(&partitioning, schema, true, &arena);
     pb.settings = settings_to_pb(&(struct client_setting){"history", "1h"}, 1, &arena);
     pb.n_settings = 1;
     PB_SET(&pb, table_id, pb_text("0123456789abcdef0123456789abcdef"));
@@ -25,6 +31,7 @@ struct manifest specimen_backup(const struct archive *archive, uint64_t id, int3
                                 size_t file_bytes) {
     struct table_image table = {.description = describe(), .range_count = 1, .tablet_count = 1};
     table.ranges = ARENA_NEW(&table.arena, struct key_range, 1);
+    table.ranges->lower = slice_of("\x80\0\0\0", 4);
     table.tablets = ARENA_NEW(&table.arena, struct tablet_image, 1);
     table.tablets->rows = (uint64_t)rows;
     struct row_file_writer writer CLEANUP(row_file_writer_release) = {
