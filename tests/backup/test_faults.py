@@ -156,6 +156,13 @@ def test_a_table_that_is_dropped_in_the_middle_is_left_out(
     assert [record["table"] for record in listed(PLACE)] == ["t"]
 
 
+def test_so_is_one_that_goes_before_it_is_held(cluster: Cluster, bucket: Bucket) -> None:
+    cluster.puku("table", "create", f"CREATE TABLE u {DEFINITION}")
+    bucket.once("PUT", "running", lambda: cluster.puku("table", "drop", "u"))
+    assert "does not exist, and is left out" in cluster.puku("backup", "*", "--to", PLACE).stderr
+    assert [record["table"] for record in listed(PLACE)] == ["t"]
+
+
 def test_a_backup_outlives_another_and_the_pruning_of_its_parent(
     cluster: Cluster, bucket: Bucket
 ) -> None:

@@ -139,6 +139,7 @@ static struct error *take_hold(void *arg, size_t index) {
         err = hold_take(remote, subject->table, backup->archive->location, backup->namer.backup,
                         &subject->held_from);
     if (error_is(err, ERR_NOT_FOUND)) { /* The cut will find it gone. */
+        print_note("%s, and is left out", err->text);
         error_free(err);
         return NULL;
     }
