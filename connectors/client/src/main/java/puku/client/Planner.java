@@ -2,7 +2,10 @@ package puku.client;
 
 import static puku.client.PukuException.await;
 
+import org.apache.kudu.ColumnSchema;
 import org.apache.kudu.Common.ColumnPredicatePB;
+import org.apache.kudu.Schema;
+import org.apache.kudu.Type;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduPredicate;
 import org.apache.kudu.client.KuduScanner.KuduScannerBuilder;
@@ -24,6 +27,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 
 /** Chooses a scan's time, and divides it into splits. */
@@ -48,9 +52,13 @@ final class Planner {
 
     List<Split> plan(KuduTable table, Scan scan, long snapshot, long splitBytes) {
         List<Tablet> tablets = await(Tablet.list(router, table.getTableId()));
+        Optional<KuduTable> layout =
+                rangeColumns(table).isEmpty() ? Optional.of(table) : await(Tablet.reopen(table));
         List<Split> whole = new ArrayList<>();
         for (int branch = 0; branch < scan.branchCount(); branch++) {
-            for (Tablet tablet : prune(table, tablets, scan.branch(branch))) {
+            List<Condition> conditions = scan.branch(branch);
+            for (Tablet tablet :
+                    layout.map(known -> prune(known, tablets, conditions)).orElse(tablets)) {
                 whole.add(new Split(
                         tablet.id, UNBOUNDED, UNBOUNDED, snapshot, branch, tablet.replicas));
             }
@@ -86,7 +94,7 @@ final class Planner {
             String column = condition.predicate.getColumn().toStringUtf8();
             if (condition.matchesNothing()) {
                 return List.of();
-            } else if (table.getSchema().getColumn(column).isKey()) {
+            } else if (canPruneBy(table, column)) {
                 hints.addPredicate(toKudu(table, condition));
             }
         }
@@ -101,6 +109,22 @@ final class Planner {
             }
         }
         return kept;
+    }
+
+    /**
+     * kudu-client finds the end of a range by adding one to a decimal in place, and of a wide one
+     * that keeps the high bytes: -1 becomes -256, and the tablet is missed.
+     */
+    private static boolean canPruneBy(KuduTable table, String name) {
+        Schema schema = table.getSchema();
+        ColumnSchema column = schema.getColumn(name);
+        boolean isWide = column.getType() == Type.DECIMAL && column.getTypeSize() > Long.BYTES;
+        return column.isKey()
+                && !(isWide && rangeColumns(table).contains(schema.getColumnId(name)));
+    }
+
+    private static List<Integer> rangeColumns(KuduTable table) {
+        return table.getPartitionSchema().getRangeSchema().getColumnIds();
     }
 
     private static KuduPredicate toKudu(KuduTable table, Condition condition) {

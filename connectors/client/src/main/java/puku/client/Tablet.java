@@ -15,6 +15,7 @@ import puku.wire.MasterOuterClass.TabletLocation;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 
 /** A tablet, and the partition keys that it holds. An empty key is no bound. */
@@ -50,20 +51,26 @@ final class Tablet {
         });
     }
 
-    /**
-     * How the table is partitioned now: a range that was added since it was opened may have hashes
-     * of its own. If the table has been renamed, this can only give what it knew.
-     */
+    /** How the table is partitioned now. If it has been renamed, this can only give what it knew. */
     static CompletableFuture<PartitionSchema> partitioning(KuduTable table) {
-        CompletableFuture<PartitionSchema> result = new CompletableFuture<>();
+        return reopen(table).thenApply(fresh -> fresh.orElse(table).getPartitionSchema());
+    }
+
+    /**
+     * A range that was added since the table was opened may have hashes of its own. Empty if the
+     * table no longer has its name.
+     */
+    static CompletableFuture<Optional<KuduTable>> reopen(KuduTable table) {
+        CompletableFuture<Optional<KuduTable>> result = new CompletableFuture<>();
         table.getAsyncClient()
                 .openTable(table.getName())
                 .addCallbacks(
                         fresh -> result.complete(
-                                (fresh.getTableId().equals(table.getTableId()) ? fresh : table)
-                                        .getPartitionSchema()),
+                                fresh.getTableId().equals(table.getTableId())
+                                        ? Optional.of(fresh)
+                                        : Optional.empty()),
                         (Exception e) -> PukuException.of(e).code() == Code.NOT_FOUND
-                                ? result.complete(table.getPartitionSchema())
+                                ? result.complete(Optional.empty())
                                 : result.completeExceptionally(e));
         return result;
     }

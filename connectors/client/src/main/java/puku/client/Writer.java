@@ -15,6 +15,7 @@ import org.apache.kudu.client.SessionConfiguration.FlushMode;
 
 import puku.client.PukuException.Code;
 
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
@@ -104,6 +105,14 @@ public final class Writer {
         });
     }
 
+    /** Drops the rows that have not been sent, and returns once the others are written or refused. */
+    public void abandon() {
+        filling.clear();
+        if (answers != null) {
+            PukuClient.attempt(context(), () -> answers.join());
+        }
+    }
+
     private interface Step {
         void run() throws Exception;
     }
@@ -115,10 +124,13 @@ public final class Writer {
                 return;
             }
         } catch (Exception e) {
-            failure = PukuException.of(e)
-                    .within("could not write to table \"" + table.getName() + "\"");
+            failure = PukuException.of(e).within(context());
         }
         throw failure;
+    }
+
+    private String context() {
+        return "could not write to table \"" + table.getName() + "\"";
     }
 
     private void rotate() throws Exception {
@@ -155,11 +167,12 @@ public final class Writer {
             return;
         }
         List<Row> again = new ArrayList<>();
-        Set<String> keys = new HashSet<>();
+        Set<Object> keys = new HashSet<>();
         for (Row row : sent) {
-            String key = key(row.operation);
-            if (homeless.contains(row.operation)
-                    || (row.kind != Kind.INSERT && keys.contains(key))) {
+            Object key = hasKey(row.operation)
+                    ? ByteBuffer.wrap(row.operation.getRow().encodePrimaryKey())
+                    : row;
+            if (homeless.contains(row.operation) || keys.contains(key)) {
                 keys.add(key);
                 Operation copy = row.kind.create.apply(table);
                 copy.setRow(row.operation.getRow());
@@ -211,10 +224,15 @@ public final class Writer {
         return homeless;
     }
 
+    /** Where tablets count the rows, a new one has none yet. */
+    private boolean hasKey(Operation operation) {
+        return !table.getSchema().hasAutoIncrementingColumn()
+                || operation.getRow().isSet(Schema.getAutoIncrementingColumnName());
+    }
+
     private String key(Operation operation) {
-        Schema schema = table.getSchema();
-        return schema.hasAutoIncrementingColumn()
-                ? "the row " + operation.getRow()
-                : "the key " + operation.getRow().stringifyRowKey();
+        return hasKey(operation)
+                ? "the key " + operation.getRow().stringifyRowKey()
+                : "the row " + operation.getRow();
     }
 }

@@ -12,6 +12,7 @@ import static java.util.stream.Collectors.toList;
 import org.apache.kudu.ColumnSchema;
 import org.apache.kudu.client.AlterTableOptions;
 import org.apache.kudu.client.KuduTable;
+import org.apache.kudu.shaded.com.google.common.base.Ticker;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
@@ -20,6 +21,7 @@ import org.junit.jupiter.api.function.Executable;
 import puku.client.Writer.Kind;
 import puku.testing.TestCluster;
 
+import java.lang.reflect.Field;
 import java.math.BigDecimal;
 import java.time.Duration;
 import java.time.LocalDate;
@@ -28,6 +30,7 @@ import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
 import java.util.Set;
+import java.util.concurrent.atomic.AtomicInteger;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 
@@ -160,6 +163,40 @@ class ClientTest {
                         .size());
     }
 
+    /** kudu-client's pruner has code of its own for each type. The values ascend. */
+    @Test
+    void pruningKeepsEveryMatchOfEveryType() {
+        assertPruned("TINYINT", "0", -128L, -1L, 0L, 127L);
+        assertPruned("DATE", "'1582-10-15'", -719_162L, -141_432L, -141_427L, 2_932_896L);
+        assertPruned("VARCHAR(1)", "'é'", "", "a", "é", "😀");
+        for (int precision : new int[] {9, 38}) {
+            BigDecimal most = new BigDecimal("9".repeat(precision));
+            assertPruned(
+                    "DECIMAL(" + precision + ",0)",
+                    "-5",
+                    most.negate(),
+                    BigDecimal.valueOf(-129),
+                    BigDecimal.valueOf(-1),
+                    most);
+        }
+    }
+
+    @Test
+    void aRangeAddedSinceOpeningIsPrunedByItsOwnHashes() {
+        KuduTable before = create("rehashed (k INT PRIMARY KEY) PARTITION BY HASH (k) PARTITIONS 2,"
+                + " RANGE (k) (PARTITION VALUES < 0)");
+        cluster.puku(
+                "table",
+                "alter",
+                "ALTER TABLE rehashed ADD RANGE PARTITION 0 <= VALUES HASH (k) PARTITIONS 3");
+        Writer writer = client.writer(client.open("rehashed"));
+        LongStream.range(0, 10).forEach(key -> write(writer, Kind.INSERT, key));
+        writer.flush();
+        ColumnSchema k = before.getSchema().getColumn("k");
+        LongStream.range(0, 10)
+                .forEach(key -> assertKeys(before, Condition.in(k, List.of(key)), key));
+    }
+
     @Test
     void aTabletIsCutByKey() {
         cluster.puku("table", "flush", "big");
@@ -263,6 +300,43 @@ class ClientTest {
                         .collect(toList()));
     }
 
+    /** The clock of kudu-client's cache says when that forgets the range's absence. */
+    @Test
+    void theyKeepItIfTheirRangeAppearsWithinABatch() throws Exception {
+        KuduTable table = create("late (k INT PRIMARY KEY, v INT)"
+                + " PARTITION BY RANGE (k) (PARTITION VALUES < 0)");
+        Writer writer = client.writer(table);
+        write(writer, Kind.UPSERT, 1, 0);
+        write(writer, Kind.DELETE_IF_PRESENT, 2);
+        IntStream.rangeClosed(1, 100).forEach(v -> write(writer, Kind.UPSERT, 1, v));
+        write(writer, Kind.INSERT, 2, 2);
+
+        long startNs = System.nanoTime();
+        AtomicInteger readsLeft = new AtomicInteger(Integer.MAX_VALUE);
+        Field clock = Class.forName("org.apache.kudu.client.TableLocationsCache")
+                .getDeclaredField("ticker");
+        clock.setAccessible(true);
+        clock.set(null, new Ticker() {
+            @Override
+            public long read() {
+                return readsLeft.getAndDecrement() > 0
+                        ? startNs
+                        : System.nanoTime() + Duration.ofMinutes(1).toNanos();
+            }
+        });
+        try {
+            table.getRangePartitions(60_000);
+            cluster.puku("table", "alter", "ALTER TABLE late ADD RANGE PARTITION 0 <= VALUES");
+            readsLeft.set(50); // Each row takes at least one.
+            writer.flush();
+        } finally {
+            clock.set(null, Ticker.systemTicker());
+        }
+        assertArrayEquals(
+                new Object[][] {{1L, 100L}, {2L, 2L}},
+                client.rows(table, all(table)).toArray());
+    }
+
     @Test
     void errorsNameTheTableTheColumnAndTheCause() {
         KuduTable table = create("strict (k INT PRIMARY KEY, v VARCHAR(2) NOT NULL)"
@@ -339,6 +413,33 @@ class ClientTest {
                 LongStream.of(expected).boxed().collect(toList()),
                 keys(client.rows(table, all(table).where(condition))),
                 condition.predicate.toString());
+    }
+
+    private static void assertPruned(String type, String bound, Object... values) {
+        KuduTable table = create(String.format(
+                "typed (k %s PRIMARY KEY, n INT) PARTITION BY HASH (k) PARTITIONS 2,"
+                        + " RANGE (k) (PARTITION VALUES < %2$s, PARTITION %2$s <= VALUES)",
+                type, bound));
+        Writer writer = client.writer(table);
+        IntStream.range(0, values.length).forEach(n -> write(writer, Kind.INSERT, values[n], n));
+        writer.flush();
+        ColumnSchema k = table.getSchema().getColumn("k");
+        Scan numbers = new Scan("typed").select(List.of(table.getSchema().getColumn("n")));
+        for (int low = 0; low < values.length; low++) {
+            for (int high = low; high < values.length; high++) {
+                for (Scan scan : List.of(
+                        numbers.where(Condition.in(k, List.of(values).subList(low, high + 1))),
+                        numbers.where(Condition.range(k, values[low], true, values[high], true)),
+                        numbers.where(Condition.range(k, values[low], true, null, false))
+                                .where(Condition.range(k, null, false, values[high], true)))) {
+                    assertEquals(
+                            LongStream.rangeClosed(low, high).boxed().collect(toList()),
+                            keys(client.rows(table, scan)),
+                            type);
+                }
+            }
+        }
+        client.drop("typed");
     }
 
     private static void assertAscendFromZero(int count, Batch first, Scanner scanner) {
