@@ -7,8 +7,14 @@ import org.apache.kudu.Schema;
 import org.apache.kudu.Type;
 import org.apache.kudu.client.CreateTableOptions;
 import org.apache.kudu.client.KuduTable;
+import org.apache.kudu.shaded.com.google.protobuf.ByteString;
 
 import puku.client.PukuException.Code;
+import puku.client.rpc.Failures;
+import puku.client.rpc.Method;
+import puku.wire.MasterOuterClass.DeleteTableReply;
+import puku.wire.MasterOuterClass.DeleteTableRequest;
+import puku.wire.MasterOuterClass.TableRef;
 
 import java.util.List;
 import java.util.Optional;
@@ -28,6 +34,11 @@ public final class Catalog {
     private static final String SCHEMAS = "_schemas";
     private static final ColumnSchema NAME =
             new ColumnSchema.ColumnSchemaBuilder("name", Type.STRING).key(true).build();
+    private static final Method<DeleteTableReply> DELETE_TABLE = new Method<>(
+            "kudu.master.MasterService",
+            "DeleteTable",
+            DeleteTableReply.parser(),
+            reply -> Failures.of(reply.getError()));
 
     private final PukuClient client;
 
@@ -85,6 +96,20 @@ public final class Catalog {
                     Code.INVALID, "the name " + schema + "." + table + " fits all of " + alike);
         }
         return alike.isEmpty() ? Optional.empty() : client.find(alike.get(0));
+    }
+
+    /** Drops this very table, if it is still there, and never one that has taken its name. */
+    public void discard(KuduTable table) {
+        DeleteTableRequest request = DeleteTableRequest.newBuilder()
+                .setTable(TableRef.newBuilder().setId(ByteString.copyFromUtf8(table.getTableId())))
+                .build();
+        try {
+            PukuException.await(client.router().toMaster(DELETE_TABLE, request));
+        } catch (PukuException e) {
+            if (e.code() != Code.NOT_FOUND) {
+                throw e.within("could not drop table \"" + table.getName() + "\"");
+            }
+        }
     }
 
     /** Fails with EXISTS if it has been created before. */

@@ -14,6 +14,7 @@ import java.util.UUID;
  */
 final class NewTable extends PukuTable implements StagedTable {
     private final String finalName;
+    private boolean isSwapping;
 
     private NewTable(String finalName, String nameForNow, Definition definition) {
         super(definition.create(finalName, nameForNow), definition.options, OptionalLong.empty());
@@ -34,19 +35,23 @@ final class NewTable extends PukuTable implements StagedTable {
             return;
         }
         String old = aside(finalName, "old");
-        rename(finalName, old);
+        isSwapping = true;
         try {
+            rename(finalName, old);
             rename(shape.name, finalName);
         } catch (PukuException e) {
-            throw e.within("the old table \"" + finalName + "\" is now \"" + old + "\"");
+            throw e.within(String.format(
+                    "%s, whose old rows may now be in \"%s\" and the new ones in \"%s\"",
+                    Errors.couldNot("replace", finalName), old, shape.name));
         }
         shape.client().drop(old);
     }
 
+    /** Spark also calls it when the commit fails, and by then this table may be the only one. */
     @Override
     public void abortStagedChanges() {
-        if (shape.client().find(shape.name).isPresent()) {
-            shape.client().drop(shape.name);
+        if (!isSwapping) {
+            shape.client().catalog().discard(table);
         }
     }
 

@@ -40,7 +40,7 @@ class PukuTable
     static final String ROW_COLUMN = "_puku_row";
 
     final Shape shape;
-    private final KuduTable table;
+    final KuduTable table;
     private final OptionalLong asOf;
     private final Column[] columns;
     private final StructType schema;

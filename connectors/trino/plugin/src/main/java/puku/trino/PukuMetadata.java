@@ -51,6 +51,7 @@ import org.apache.kudu.client.KuduTable;
 import puku.client.Alter;
 import puku.client.Catalog;
 import puku.client.PukuClient;
+import puku.client.Writer;
 
 import java.util.Collection;
 import java.util.HashMap;
@@ -435,7 +436,7 @@ final class PukuMetadata implements ConnectorMetadata {
             boolean replace) {
         checkNoRetries(retries);
         KuduTable table = create(session, definition, replace);
-        transaction.dropOnRollback(table.getName());
+        transaction.dropOnRollback(table);
         return insert(
                 session,
                 table,
@@ -515,7 +516,10 @@ final class PukuMetadata implements ConnectorMetadata {
             throw Errors.unsupported(
                     "The hidden key of table \"%s\" cannot be updated", table.getName());
         }
-        return new Merge((PukuTable) handle, insert(session, table, columns), updated);
+        // Rows come in any order, so one written over another could yet be deleted in its place.
+        Insert strict =
+                new Insert(table.getName(), table.getTableId(), columns, Writer.Kind.INSERT);
+        return new Merge((PukuTable) handle, strict, updated);
     }
 
     @Override

@@ -2,6 +2,8 @@ package puku.trino;
 
 import io.trino.spi.connector.ConnectorSession;
 
+import org.apache.kudu.client.KuduTable;
+
 import puku.client.PukuClient;
 
 /** Puku has no transactions. This is only what Trino's calls for one statement have in common. */
@@ -9,7 +11,7 @@ final class Transaction {
     private final PukuClient client;
     private String queryId;
     private Query query;
-    private String unfinishedTable;
+    private KuduTable unfinishedTable;
 
     Transaction(PukuClient client) {
         this.client = client;
@@ -24,13 +26,13 @@ final class Transaction {
         return query;
     }
 
-    synchronized void dropOnRollback(String table) {
+    synchronized void dropOnRollback(KuduTable table) {
         unfinishedTable = table;
     }
 
     synchronized void rollBack() {
         if (unfinishedTable != null) {
-            client.drop(unfinishedTable);
+            client.catalog().discard(unfinishedTable);
         }
     }
 }

@@ -10,6 +10,7 @@ import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
 
 import java.util.List;
+import java.util.Map;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
@@ -91,6 +92,19 @@ final class PushdownTest extends SharedRunnerTest {
         assertThat(check("SELECT k FROM %s ORDER BY k DESC LIMIT 5")).isEqualTo(ROWS);
         assertThat(check("SELECT k FROM %s ORDER BY custkey, k LIMIT 5")).isEqualTo(ROWS);
         check("SELECT k FROM (SELECT * FROM %s ORDER BY k LIMIT 50) WHERE status = 'F'");
+    }
+
+    @Test
+    void theOrderMayLeaveOutWhatAFilterFixes() {
+        run(
+                "CREATE TABLE paired WITH (primary_key = ARRAY['status', 'k'], hash_partitions = ARRAY[])"
+                        + " AS SELECT status, k FROM pushed");
+        Map.of("= 'P'", 5, "IN ('F', 'O', 'P')", ROWS).forEach((condition, rows) -> {
+            String query = "SELECT k FROM %s WHERE status " + condition + " ORDER BY k LIMIT 5";
+            assertRows(query.formatted("paired"), query.formatted(SOURCE));
+            assertThat(received(runner.getDefaultSession(), query.formatted("paired")))
+                    .isEqualTo((long) rows);
+        });
     }
 
     @Test

@@ -1,10 +1,12 @@
 package puku.trino;
 
 import static org.assertj.core.api.Assertions.assertThat;
+import static org.assertj.core.api.Assertions.assertThatThrownBy;
 
 import org.junit.jupiter.api.Test;
 
 import java.time.Instant;
+import java.util.List;
 
 /** What Trino's own suite cannot know to ask. */
 final class StatementsTest extends SharedRunnerTest {
@@ -93,6 +95,30 @@ final class StatementsTest extends SharedRunnerTest {
         run("UPDATE keyed SET k = k, a = 5 WHERE k = 2");
         assertFails("UPDATE keyed SET k = k + 1", "tpch.keyed", "\"k\" is in the primary key");
         assertRows("TABLE keyed", "VALUES (1, 1, 4), (2, 5, 3)");
+    }
+
+    /** Else a DELETE of the same statement could come later, and take the new row with it. */
+    @Test
+    void aMergeInsertsOverNoRow() {
+        run("CREATE TABLE merged WITH (primary_key = ARRAY['k']) AS SELECT 1 k, 1 v");
+        String merge = "MERGE INTO merged m USING (VALUES 2) s (v) ON m.v = s.v"
+                + " WHEN NOT MATCHED THEN INSERT VALUES (1, s.v)";
+        for (String mode : List.of("update", "ignore")) {
+            assertThatThrownBy(() -> runner.execute(with("on_conflict", mode), merge))
+                    .hasMessageContainingAll("tpch.merged", "k=1", "already present");
+        }
+    }
+
+    @Test
+    void aCreationThatFailsSparesATableThatTookItsName() {
+        Hook.ONCE.set(() -> {
+            run("DROP TABLE taken");
+            run("CREATE TABLE taken AS SELECT 7 n");
+        });
+        assertFails(
+                "CREATE TABLE taken AS SELECT name FROM tpch.tiny.nation WHERE hook(nationkey)",
+                "tpch.taken");
+        assertRows("TABLE taken", "VALUES 7");
     }
 
     @Test
