@@ -26,6 +26,7 @@
       --add-opens=java.base/java.nio=ALL-UNNAMED
       --add-opens=java.base/java.util=ALL-UNNAMED
       --add-opens=java.base/sun.nio.ch=ALL-UNNAMED
+      --add-opens=java.base/sun.security.action=ALL-UNNAMED
       --add-opens=java.base/sun.util.calendar=ALL-UNNAMED
     </engine.options>
   </properties>
@@ -85,6 +86,7 @@
               </goals>
               <configuration>
                 <outputFile>${packaged}</outputFile>
+                <createDependencyReducedPom>false</createDependencyReducedPom>
                 <artifactSet>
                   <excludes>
                     <exclude>org.apache.yetus:audience-annotations</exclude>
