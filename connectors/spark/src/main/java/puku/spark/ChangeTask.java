@@ -4,6 +4,7 @@ import static java.util.stream.Collectors.toList;
 
 import org.apache.spark.sql.catalyst.InternalRow;
 
+import puku.client.OrderedWriter;
 import puku.client.PukuClient;
 import puku.client.PukuException;
 
@@ -52,6 +53,21 @@ final class ChangeTask extends Task {
             throw collision(key);
         }
         after = cells;
+    }
+
+    /** Only with merge.order-by, where a row that moved could be taken for stale, and be lost. */
+    @Override
+    public void update(InternalRow metadata, InternalRow id, InternalRow row) {
+        Object[] present = Field.cells(shape.key, id);
+        if (!Arrays.deepEquals(present, Field.cells(shape.key, row))) {
+            throw Errors.unsupported(
+                    "%s: it has %s, so the key %s cannot change; delete the row, and insert it anew",
+                    Errors.couldNot("update", shape.name),
+                    OrderedWriter.ORDER_BY,
+                    coder.describe(present));
+        }
+        delete(metadata, id);
+        insert(row);
     }
 
     @Override

@@ -18,6 +18,7 @@ import puku.client.Split;
 
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.Iterator;
 import java.util.List;
 import java.util.Optional;
@@ -98,7 +99,10 @@ final class Groups implements Output {
 
         Reader(Slice slice) {
             scan = slice.filter.scan().select(Field.columns(columns));
-            splits = slice.splits.iterator();
+            // Spark may prune every measure, as when it counts the rows of a total.
+            splits = columns.isEmpty() && measures.isEmpty()
+                    ? Collections.emptyIterator()
+                    : slice.splits.iterator();
             // Spark adds the counts up, and with no row at all that would give NULL.
             rest = columns.isEmpty() ? nothing.clone() : null;
         }

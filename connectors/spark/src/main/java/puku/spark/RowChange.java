@@ -39,7 +39,7 @@ final class RowChange implements SupportsDelta {
     /** Then each half reaches the task for its own key, and {@link ChangeTask} pairs them. */
     @Override
     public boolean representUpdateAsDeleteAndInsert() {
-        return table.shape.keying == Shape.Keying.DECLARED;
+        return table.shape.keying == Shape.Keying.DECLARED && !table.shape.ignoresStaleWrites;
     }
 
     @Override

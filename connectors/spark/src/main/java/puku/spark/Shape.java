@@ -6,6 +6,7 @@ import org.apache.kudu.client.KuduTable;
 import org.apache.spark.sql.connector.expressions.Expression;
 import org.apache.spark.sql.connector.expressions.NamedReference;
 
+import puku.client.OrderedWriter;
 import puku.client.PukuClient;
 import puku.client.RowIds;
 
@@ -32,6 +33,7 @@ final class Shape implements Serializable {
     final String name;
     final String id;
     final Keying keying;
+    final boolean ignoresStaleWrites;
 
     /** With the hidden column. */
     final ArrayList<Field> key = new ArrayList<>();
@@ -44,6 +46,7 @@ final class Shape implements Serializable {
         this.options = options;
         name = table.getName();
         id = table.getTableId();
+        ignoresStaleWrites = table.getExtraConfig().containsKey(OrderedWriter.ORDER_BY);
         if (RowIds.isKeyOf(schema)) {
             keying = Keying.ROW_IDS;
         } else {

@@ -75,6 +75,10 @@ final class Sink {
         writer.flush();
     }
 
+    void abandon() {
+        writer.abandon();
+    }
+
     private int[] indexes(List<Field> fields) {
         return PukuClient.attempt(Errors.couldNot("write to", shape.name), () -> fields.stream()
                 .mapToInt(field -> table.getSchema().getColumnIndex(field.name))

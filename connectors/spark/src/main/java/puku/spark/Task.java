@@ -10,6 +10,7 @@ import puku.client.Writer;
 import java.io.IOException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.CompletableFuture;
 
 /** One attempt at a part of a write, which takes its rows in any order. */
 class Task implements DeltaWriter<InternalRow> {
@@ -32,9 +33,9 @@ class Task implements DeltaWriter<InternalRow> {
         add(Field.cells(shape.columns, row));
     }
 
-    /** Only for a table with a hidden key, where a row that moves gets a key that no other has. */
+    /** With a hidden key, a row that moves gets one that no other has. */
     @Override
-    public final void update(InternalRow metadata, InternalRow id, InternalRow row) {
+    public void update(InternalRow metadata, InternalRow id, InternalRow row) {
         Object[] key = Field.cells(shape.key, id);
         Object[] after = Field.cells(shape.columns, row);
         int declared = key.length - 1;
@@ -63,15 +64,15 @@ class Task implements DeltaWriter<InternalRow> {
         return new Receipt(covered, doomed.build());
     }
 
-    /** The driver deletes these rows too, but it does not wait for a task that is being killed. */
+    /**
+     * The driver deletes these rows too, but it does not wait for a task that is being killed.
+     * Killing interrupts this thread, so another does the work.
+     */
     @Override
     public final void abort() {
         if (shape.keying == Shape.Keying.ROW_IDS && added > 0) {
-            try {
-                sink.flush(); // Or the batch that is under way could arrive afterwards.
-            } finally {
-                new Sweep(shape, new Filter(shape)).deleteNow(List.of(job.leases.of(attempt)));
-            }
+            CompletableFuture.runAsync(this::undo, work -> new Thread(work, "puku-abort").start())
+                    .join();
         }
     }
 
@@ -98,6 +99,14 @@ class Task implements DeltaWriter<InternalRow> {
             sink.add(Writer.Kind.INSERT_IF_ABSENT, row);
         } else {
             sink.add(Writer.Kind.UPSERT_MUTABLE, row);
+        }
+    }
+
+    private void undo() {
+        try {
+            sink.abandon(); // Or the batch that is under way could arrive afterwards.
+        } finally {
+            new Sweep(shape, new Filter(shape)).deleteNow(List.of(job.leases.of(attempt)));
         }
     }
 

@@ -163,6 +163,13 @@ class ReadTest {
     }
 
     @Test
+    void anAggregateMayBeLeftWithNothingToCompute() {
+        assertSame("SELECT count(*) FROM (SELECT max(i) FROM %s)");
+        assertSame("SELECT 1 FROM (SELECT max(i) FROM %s WHERE id < 0)");
+        assertSame("SELECT count(*) FROM (SELECT max(i) FROM %s GROUP BY b)");
+    }
+
+    @Test
     void groupsMayFillManyReplies() {
         run("CREATE TABLE bulky PARTITIONED BY (id) TBLPROPERTIES (primary_key = 'id')"
                 + " AS SELECT id, rpad(string(id % 700), 40000) AS s FROM range(800)");

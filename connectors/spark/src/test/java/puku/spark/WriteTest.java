@@ -26,6 +26,7 @@ import java.nio.file.Path;
 import java.time.Instant;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
+import java.util.concurrent.atomic.AtomicReference;
 
 @ExtendWith(Engine.class)
 class WriteTest {
@@ -241,6 +242,50 @@ class WriteTest {
         FAILURES_DUE.set(2);
         fails(insert.formatted("OVERWRITE"), "a planned failure");
         assertEquals("17000,16999", rows(count));
+    }
+
+    /** So Spark ends the slower of two attempts, while the commit is already under way. */
+    @Test
+    void anInterruptedAttemptTakesItsOwnRowsOut() {
+        run("CREATE TABLE killed (id BIGINT)");
+        AtomicInteger calls = new AtomicInteger();
+        AtomicReference<String> left = new AtomicReference<>();
+        setMeanwhile(() -> {
+            int call = calls.incrementAndGet();
+            if (call == MANY) {
+                Thread.currentThread().interrupt();
+                throw new IllegalStateException("a planned failure");
+            } else if (call == MANY + 1) {
+                left.set(cluster.puku("scan", "killed", "--count").strip());
+            }
+        });
+        run("INSERT INTO killed SELECT interrupted(id) FROM range(0, " + MANY + ", 1, 1)");
+        assertEquals("0", left.get());
+        assertEquals("17000", rows("SELECT count(*) FROM killed"));
+    }
+
+    @Test
+    void aCreationThatFailsSparesATableThatTookItsName() {
+        setMeanwhile(() -> {
+            cluster.puku("table", "drop", "taken");
+            cluster.puku("table", "create", "CREATE TABLE taken (k INT PRIMARY KEY)");
+        });
+        fails("CREATE TABLE taken AS SELECT interrupted(id) AS id FROM range(0, 1, 1, 1)", "taken");
+        assertEquals("0", rows("SELECT count(k) FROM taken"));
+    }
+
+    @Test
+    void anOrderedTablesRowsKeepTheirKeys() {
+        run(
+                "CREATE TABLE ordered TBLPROPERTIES (primary_key = 'id', 'merge.order-by' = 'ts')"
+                        + " AS SELECT id, id AS ts, id AS n FROM range(4)",
+                "UPDATE ordered SET id = id, n = n + 10",
+                """
+                MERGE INTO ordered o USING (SELECT * FROM range(2, 5)) s ON o.id = s.id
+                WHEN MATCHED AND s.id = 2 THEN UPDATE SET ts = 5
+                WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id, ts, n) VALUES (s.id, 0, 0)""");
+        fails("UPDATE ordered SET id = 1 - id WHERE id < 2", "table \"ordered\"", "merge.order-by");
+        assertEquals("0,0,10 1,1,11 2,5,12 4,0,0", rows("SELECT * FROM ordered"));
     }
 
     @Test
