@@ -1,5 +1,7 @@
 #include "master/alter_ranges.h"
 
+#include <time.h>
+
 enum { MAX_SHOWN_BYTES = 64 }; /* Of one string in a bound. */
 
 /* A range as the steps so far have left it: one of the table's, or one that a step adds. */
@@ -17,7 +19,23 @@ struct draft {
     bool *dropped; /* For each of the table's ranges. */
 };
 
+/* A DATE or a TIMESTAMP, in UTC. The years of either fit a struct tm. */
+static void put_time(struct buffer *out, const struct column *column, int64_t value) {
+    bool is_date = column->type == TYPE_DATE;
+    int us = is_date ? 0 : (int)(value % 1000000);
+    time_t seconds = is_date ? value * 24 * 60 * 60 : value / 1000000 - (us < 0);
+    struct tm utc;
+    gmtime_r(&seconds, &utc);
+    buffer_format(out, "%04d-%02d-%02d", utc.tm_year + 1900, utc.tm_mon + 1, utc.tm_mday);
+    if (!is_date) buffer_format(out, " %02d:%02d:%02d", utc.tm_hour, utc.tm_min, utc.tm_sec);
+    if (us) buffer_format(out, ".%06d", us < 0 ? us + 1000000 : us);
+}
+
 static void put_value(struct buffer *out, const struct column *column, struct slice value) {
+    if (column->type == TYPE_DATE || column->type == TYPE_TIMESTAMP) {
+        put_time(out, column, (int64_t)value_to_integer(value));
+        return;
+    }
     if (column->physical != PHYS_BYTES) {
         __int128 number = value_to_integer(value);
         if (number == (int64_t)number)

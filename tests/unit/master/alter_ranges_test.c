@@ -20,7 +20,7 @@ struct step {
     uint32_t buckets; /* 0: no hashes of its own. */
 };
 
-/* A table with the key k INT8, hashed and ranged on k. */
+/* A table with the key k, hashed and ranged on k. */
 struct fixture {
     struct catalog catalog;
     struct table *table;
@@ -31,9 +31,9 @@ struct fixture {
 
 static const uint32_t first_column[] = {0};
 
-static void fixture_open(struct fixture *fixture) {
+static void fixture_open_as(struct fixture *fixture, struct column k) {
     struct schema *schema CLEANUP(schema_unref_indirect) = NULL;
-    assert_ok(schema_new(&(struct column){.name = "k", .type = TYPE_INT8}, 1, 1, &schema));
+    assert_ok(schema_new(&k, 1, 1, &schema));
     struct key_columns key = {first_column, 1};
     struct table table = {
         .partitioning = {&(struct hash_dimension){key, TABLE_BUCKETS, 0}, 1, .range = key},
@@ -44,6 +44,10 @@ static void fixture_open(struct fixture *fixture) {
     command_create_table(&table, NULL, 0, &command);
     assert_ok(catalog_apply(&fixture->catalog, buffer_slice(&command)));
     fixture->table = map_get(&fixture->catalog.tables, id_slice(&table.id));
+}
+
+static void fixture_open(struct fixture *fixture) {
+    fixture_open_as(fixture, (struct column){.name = "k", .type = TYPE_INT8});
 }
 
 static void fixture_release(struct fixture *fixture) {
@@ -159,6 +163,34 @@ static void test_bad_steps_change_nothing(void **state UNUSED) {
     }
 }
 
+static void test_errors_show_times_as_times(void **state UNUSED) {
+    static const struct {
+        bool is_date;
+        int64_t value;
+        const char *phrase;
+    } cases[] = {
+        {true, 9862, "[1997-01-01, unbounded)"},
+        {true, -1, "[1969-12-31, unbounded)"},
+        {false, 86401000000, "[1970-01-02 00:00:01, unbounded)"},
+        {false, -1, "[1969-12-31 23:59:59.999999, unbounded)"},
+        {false, INT64_MAX, "[294247-01-10 04:00:54.775807, unbounded)"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct fixture fixture CLEANUP(fixture_release) = {0};
+        struct column k = {.name = "k", .type = cases[i].is_date ? TYPE_DATE : TYPE_TIMESTAMP};
+        fixture_open_as(&fixture, k);
+        size_t size = cases[i].is_date ? 4 : 8;
+        uint8_t key[8];
+        for (size_t j = 0; j < size; j++)
+            key[j] = (uint8_t)((uint64_t)cases[i].value >> 8 * (size - 1 - j));
+        key[0] ^= 0x80;
+        struct range_step drop = {true, .bounds = {.lower = slice_of(key, size)}, .label = ""};
+        struct table_change change = {.traits = fixture.table->traits};
+        assert_fails(ranges_alter(fixture.table, &drop, 1, &fixture.arena, &change), ERR_INVALID,
+                     cases[i].phrase);
+    }
+}
+
 static void test_a_command_costs_what_it_changes(void **state UNUSED) {
     struct fixture fixture CLEANUP(fixture_release) = {0};
     fixture_open(&fixture);
@@ -240,6 +272,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_steps_run_in_order),
         cmocka_unit_test(test_bad_steps_change_nothing),
+        cmocka_unit_test(test_errors_show_times_as_times),
         cmocka_unit_test(test_a_command_costs_what_it_changes),
         cmocka_unit_test(test_random_steps_match_a_model),
     };
