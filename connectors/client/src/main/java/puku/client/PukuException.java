@@ -48,9 +48,12 @@ public final class PukuException extends RuntimeException {
         return code;
     }
 
-    /** Keeps the code, and puts the context before the message. */
+    /** Keeps the code, and puts the context before the message, unless a server already has. */
     public PukuException within(String context) {
-        return new PukuException(code, context + ": " + getMessage(), this);
+        String prefix = context + ": ";
+        return String.valueOf(getMessage()).startsWith(prefix)
+                ? this
+                : new PukuException(code, prefix + getMessage(), this);
     }
 
     /** Unwraps what a future or kudu-client threw. */

@@ -68,7 +68,11 @@ public final class Bounds {
     }
 
     private static PartialRow parse(List<String> words, Schema schema, List<ColumnSchema> columns) {
-        if (!words.isEmpty() && words.size() != columns.size()) {
+        if (!words.isEmpty() && columns.isEmpty()) {
+            throw new PukuException(
+                    Code.INVALID,
+                    "the bound " + words + " needs a range column, and there is none");
+        } else if (!words.isEmpty() && words.size() != columns.size()) {
             throw new PukuException(
                     Code.INVALID,
                     "the bound " + words + " must have a value for each range column: "

@@ -89,7 +89,12 @@ final class TableProperties {
         List<ColumnSchema> columns =
                 new ArrayList<>(key.isEmpty() ? List.of(RowIds.COLUMN) : List.of());
         for (ColumnMetadata column : table.getColumns()) {
-            ColumnSchema.ColumnSchemaBuilder builder = Tables.toPuku(column);
+            ColumnSchema.ColumnSchemaBuilder builder;
+            try {
+                builder = Tables.toPuku(column);
+            } catch (TrinoException e) {
+                throw Errors.unsupported("%s in table %s", e.getMessage(), table.getTable());
+            }
             if (key.contains(column.getName())) {
                 builder.key(true).nullable(false);
             }
@@ -112,7 +117,8 @@ final class TableProperties {
         try {
             partitioning.addTo(options, schema);
         } catch (PukuException e) {
-            throw new TrinoException(INVALID_TABLE_PROPERTY, e.getMessage(), e);
+            String context = "could not create table \"" + Tables.toPuku(table.getTable()) + "\"";
+            throw new TrinoException(INVALID_TABLE_PROPERTY, e.within(context).getMessage(), e);
         }
         if (properties.get(REPLICAS) instanceof Integer replicas) {
             options.setNumReplicas(replicas);

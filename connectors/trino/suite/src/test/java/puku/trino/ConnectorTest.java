@@ -116,14 +116,16 @@ final class ConnectorTest extends BaseConnectorTest {
     @Override // The message names the column too.
     public void testInsertArray() {
         assertQueryFails(
-                "CREATE TABLE a (c array(bigint))", "Unsupported type array.* of column \"c\"");
+                "CREATE TABLE a (c array(bigint))",
+                "Unsupported type array.* of column \"c\" in table tpch.a");
     }
 
     @Test
     @Override // Likewise.
     public void testInsertMap() {
         assertQueryFails(
-                "CREATE TABLE m (c map(int, int))", "Unsupported type map.* of column \"c\"");
+                "CREATE TABLE m (c map(int, int))",
+                "Unsupported type map.* of column \"c\" in table tpch.m");
     }
 
     @Override
