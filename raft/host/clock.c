@@ -8,6 +8,8 @@
 /* A wall clock this far from the median is not believed. */
 #define MAX_SKEW_US 1000000
 #define MAX_CLIENT_LEAD_US 10000000
+/* For clients' timestamps beyond that, unless the clock is far ahead. It comes back in a second. */
+#define SMALL_ALLOWANCE_US 1000
 #define MAX_WITNESSES 14
 /* A witness that has been silent this long, while others spoke, has left. Those that left must not
  * outvote the rest once all clocks have been set right. */
@@ -30,7 +32,8 @@ struct hybrid_clock {
 
     struct mutex mutex;
     uint64_t latest;
-    uint64_t requested; /* The highest ceiling given to the log. */
+    uint64_t requested;     /* The highest ceiling given to the log. */
+    uint64_t lent, lent_us; /* What clients have used of their allowance, and as of when. */
     struct witness witnesses[MAX_WITNESSES];
     size_t witness_count;
 };
@@ -115,10 +118,21 @@ void hybrid_clock_pass(struct hybrid_clock *clock, uint64_t timestamp) {
 
 /* When all clocks are ahead of the wall, another server's is a few counts ahead of ours, and a step
  * more for each time that it restarted. The steps are allowed for only if ours is so far ahead that
- * no client can have put it there: otherwise one could push it on by that much with every call. */
-static uint64_t lead_of_peers(const struct hybrid_clock *clock, uint64_t physical) {
+ * no client can have put it there.
+ *
+ * All clients share one allowance, or a stream of calls would drive the clock away, and with it the
+ * history of every table. The small one comes back far more slowly than the wall clock gains on it.
+ * The large one must keep pace with peers whose wall clocks are ahead of ours. */
+static bool take_allowance(struct hybrid_clock *clock, uint64_t physical, uint64_t step) {
     bool far_ahead = clock->latest > physical + 2 * timestamp_from_us(MAX_CLIENT_LEAD_US);
-    return timestamp_from_us(far_ahead ? MAX_CLIENT_LEAD_US : 1000);
+    uint64_t allowance = timestamp_from_us(far_ahead ? MAX_CLIENT_LEAD_US : SMALL_ALLOWANCE_US);
+    uint64_t now_us = env_now_us(clock->env), passed = timestamp_from_us(now_us - clock->lent_us);
+    uint64_t lent = MIN(clock->lent, allowance);
+    clock->lent = lent - MIN(lent, far_ahead ? 2 * passed : passed / 1000);
+    clock->lent_us = now_us;
+    if (step > allowance - clock->lent) return false;
+    clock->lent += step;
+    return true;
 }
 
 struct error *hybrid_clock_propagate(struct hybrid_clock *clock, uint64_t timestamp) {
@@ -126,7 +140,7 @@ struct error *hybrid_clock_propagate(struct hybrid_clock *clock, uint64_t timest
     if (timestamp <= clock->latest) return NULL;
     uint64_t physical = outvoted_now(clock, false); /* The client is a witness of sorts. */
     bool near = timestamp <= physical + timestamp_from_us(MAX_CLIENT_LEAD_US) ||
-                timestamp - clock->latest <= lead_of_peers(clock, physical);
+                take_allowance(clock, physical, timestamp - clock->latest);
     if (!near)
         return error_new(ERR_INVALID, "timestamp %llu is %llu s ahead of this server's clock",
                          (unsigned long long)timestamp,

@@ -199,6 +199,31 @@ static void test_a_clock_far_ahead_of_the_wall_follows_a_peer_that_restarted(voi
     world_free(world);
 }
 
+/* How far a client moves the clock in a second, by asking for a step at every turn. */
+static uint64_t push_for_a_second_ms(struct world *world, uint64_t step_us) {
+    struct hybrid_clock *clock = raft_host_clock(world->servers[0].process->host);
+    uint64_t before = hybrid_clock_now(clock);
+    for (size_t turn = 0; turn < 100; turn++) {
+        for (size_t call = 0; call < 200; call++)
+            error_free(hybrid_clock_propagate(clock, hybrid_clock_latest(clock) +
+                                                         timestamp_from_us(step_us)));
+        sim_run_for(world->sim, 10);
+    }
+    return timestamp_to_us(hybrid_clock_now(clock) - before) / 1000;
+}
+
+static void test_no_stream_of_calls_drives_the_clock_away(void **state UNUSED) {
+    struct world *world = start_world((struct world_options){0});
+    assert_in_range(push_for_a_second_ms(world, 900), 10000, 11010);
+    assert_in_range(push_for_a_second_ms(world, 900), 990, 1010);
+
+    for (size_t i = 0; i < 3; i++) sim_set_clock_offset(world->servers[i].machine, -HOUR_US);
+    sim_run_for(world->sim, 1000);
+    assert_in_range(push_for_a_second_ms(world, 100000), 10000, 12000);
+    assert_in_range(push_for_a_second_ms(world, 100000), 1000, 2100);
+    world_free(world);
+}
+
 /* Cost */
 
 static void test_groups_share_packets(void **state UNUSED) {
@@ -608,6 +633,7 @@ int main(void) {
         cmocka_unit_test(test_a_read_of_the_latest_state_needs_a_quorum_but_no_disk),
         cmocka_unit_test(test_reads_fail_without_a_quorum),
         cmocka_unit_test(test_a_clock_far_ahead_of_the_wall_follows_a_peer_that_restarted),
+        cmocka_unit_test(test_no_stream_of_calls_drives_the_clock_away),
         cmocka_unit_test(test_groups_share_packets),
         cmocka_unit_test(test_the_largest_payload_is_sent_in_place),
         cmocka_unit_test(test_memory_is_bounded_while_a_follower_lags),
