@@ -30,9 +30,9 @@ struct route {
 struct http_server {
     struct env *env;
     const struct gate *gate;
-    uint64_t failed_authentications;
+    _Atomic uint64_t failed_authentications;
     bool is_on_loopback;
-    struct list *readers; /* For each loop: its connections that are READING, longest first. */
+    struct list *waiting; /* For each loop: those that wait on their peers, longest first. */
     VEC(struct route) routes;
     atomic_bool serving;
     atomic_size_t connection_count;
@@ -46,7 +46,8 @@ struct connection {
     struct env *env;
     struct stream *stream; /* NULL once it has closed. */
     enum phase phase;
-    struct link in_readers;
+    struct link in_waiting;
+    bool is_listed;
     bool is_idle; /* Between two requests. */
     struct caller caller;
     struct timer patience;
@@ -87,8 +88,13 @@ static void hang_up(void *arg) {
     stream_close(((struct connection *)arg)->stream);
 }
 
-static struct list *readers_of(const struct connection *connection) {
-    return &connection->server->readers[connection->env->loop_index];
+static struct list *waiting_with(const struct connection *connection) {
+    return &connection->server->waiting[connection->env->loop_index];
+}
+
+static void unlist(struct connection *connection) {
+    if (connection->is_listed) list_remove(waiting_with(connection), &connection->in_waiting);
+    connection->is_listed = false;
 }
 
 static void be_patient(struct connection *connection, uint64_t wait_ms) {
@@ -96,9 +102,10 @@ static void be_patient(struct connection *connection, uint64_t wait_ms) {
 }
 
 static void set_phase(struct connection *connection, enum phase phase) {
-    if (connection->phase == READING) list_remove(readers_of(connection), &connection->in_readers);
+    unlist(connection);
     connection->phase = phase;
-    if (phase == READING) list_push(readers_of(connection), &connection->in_readers);
+    connection->is_listed = phase != HANDLING;
+    if (connection->is_listed) list_push(waiting_with(connection), &connection->in_waiting);
 }
 
 static void enter(struct connection *connection, enum phase phase) {
@@ -430,15 +437,14 @@ static void on_closed(void *arg, struct error *err) {
     error_free(err);
     env_timer_stop(connection->env, &connection->patience);
     connection->stream = NULL;
-    if (connection->phase == HANDLING) return;
-    set_phase(connection, DRAINING);
-    connection_free(connection);
+    unlist(connection);
+    if (connection->phase != HANDLING) connection_free(connection);
 }
 
-/* Peers that say nothing must not keep out those that would, such as a probe of health. */
-static void make_room(struct list *readers) {
-    struct connection *longest = LIST_PEEK(readers, struct connection, in_readers);
-    set_phase(longest, DRAINING);
+/* Peers that say nothing or read nothing must not keep out others, such as a probe of health. */
+static void make_room(struct list *waiting) {
+    struct connection *longest = LIST_PEEK(waiting, struct connection, in_waiting);
+    unlist(longest);
     hang_up(longest);
 }
 
@@ -449,17 +455,17 @@ static void on_accept(void *arg, struct stream *stream) {
     struct connection *connection = NEW(struct connection, .server = server, .env = stream->env,
                                         .caller.peer = stream->peer, .stream = stream);
     http_parser_init(&connection->parser, HTTP_REQUEST);
-    list_push(readers_of(connection), &connection->in_readers);
+    set_phase(connection, READING);
     be_patient(connection, HTTP_REQUEST_MS);
     stream_start(connection->stream, &handler, connection);
-    if (++server->connection_count > HTTP_MAX_CONNECTIONS) make_room(readers_of(connection));
+    if (++server->connection_count > HTTP_MAX_CONNECTIONS) make_room(waiting_with(connection));
 }
 
 /* The server */
 
 struct http_server *http_server_new(struct env *env) {
     return NEW(struct http_server, .env = env,
-               .readers = xcalloc(env->loop_count, sizeof(struct list)));
+               .waiting = xcalloc(env->loop_count, sizeof(struct list)));
 }
 
 void http_server_guard(struct http_server *server, const struct gate *gate) {
@@ -489,6 +495,6 @@ uint64_t http_server_failed_authentications(const struct http_server *server) {
 
 void http_server_free(struct http_server *server) {
     VEC_RELEASE(&server->routes);
-    free(server->readers);
+    free(server->waiting);
     free(server);
 }

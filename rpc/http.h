@@ -16,7 +16,7 @@
 enum {
     HTTP_MAX_HEAD_BYTES = 16 << 10,  /* The request line and the headers. More is a 431. */
     HTTP_MAX_BODY_BYTES = 256 << 10, /* More is a 413. */
-    /* A further one takes the place of one that waits for a request, or else is closed. */
+    /* A further one takes the place of one that waits on its peer, or else is closed. */
     HTTP_MAX_CONNECTIONS = 256,
     HTTP_REQUEST_MS = 10000,  /* For a whole request, from its first byte or from connecting. */
     HTTP_PATIENCE_MS = 60000, /* For a reply to be taken, and then for the next request to begin. */
@@ -49,7 +49,7 @@ void http_server_add(struct http_server *server, const char *prefix, enum right 
                      http_handler_fn *handle, void *arg);
 /* Takes the port; 0 is replaced by the one chosen. Requests get a 503 at first. */
 MUST_USE struct error *http_server_listen(struct http_server *server, struct address *address);
-/* On its loop: the requests whose token it has refused. One that has none is only being asked. */
+/* Any thread: the requests whose token it has refused. One that has none is only being asked. */
 uint64_t http_server_failed_authentications(const struct http_server *server);
 void http_server_serve(struct http_server *server); /* Nothing may be added afterwards. */
 void http_server_free(struct http_server *server);  /* If it never listened, or env has stopped. */

@@ -222,6 +222,28 @@ static void test_a_connection_that_is_being_served_does_not_give_way(void **stat
         http_call_reply(held[i], 204, NULL, (struct slice){0});
 }
 
+static void test_those_that_leave_replies_unread_give_way(void **state UNUSED) {
+    enum { DEAF = 8, BEYOND_ANY_WINDOW = 3 * MIB };
+    struct http_call *held[HTTP_MAX_CONNECTIONS];
+    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++) {
+        say(dial(), REQUEST("GET /hold"));
+        held[i] = rig.held;
+    }
+    uint8_t *body AUTO_FREE = xcalloc(1, BEYOND_ANY_WINDOW);
+    for (size_t i = 0; i < DEAF; i++) {
+        stream_pause(rig.clients[i].stream, true);
+        http_call_reply(held[i], 200, "text/plain", slice_of(body, BEYOND_ANY_WINDOW));
+    }
+    sim_run_for(rig.sim, 1000);
+    assert_has(say(dial(), REQUEST("GET /v1")), "v1:GET$");
+    for (size_t i = 0; i < HTTP_MAX_CONNECTIONS; i++) {
+        if (i >= DEAF)
+            http_call_reply(held[i], 204, NULL, (struct slice){0});
+        else if (rig.clients[i].stream)
+            stream_close(rig.clients[i].stream);
+    }
+}
+
 static void test_headers_are_found_however_a_request_is_cut(void **state UNUSED) {
     static const char bytes[] = "GET /hold HTTP/1.1\r\nEmpty:\r\nx-Y: first \r\nX-y: second\r\n"
                                 "Last: x-y\r\n\r\n";
@@ -271,6 +293,7 @@ int main(void) {
         TEST(test_a_trickle_does_not_keep_a_connection),
         TEST(test_connections_are_bounded_and_the_silent_give_way),
         TEST(test_a_connection_that_is_being_served_does_not_give_way),
+        TEST(test_those_that_leave_replies_unread_give_way),
         TEST(test_headers_are_found_however_a_request_is_cut),
         cmocka_unit_test_prestate_setup_teardown(test_on_loopback_no_other_site_is_served, start,
                                                  stop, &loopback),
