@@ -178,16 +178,26 @@ static struct error *read_error(const SSL *ssl, int outcome) {
     }
 }
 
+/* OpenSSL declines each request to renegotiate with a warning, and reads on. Those would pile up
+ * without bound for a peer that reads nothing. */
+static struct error *check_unanswered(const struct tls_stream *self, size_t output_before) {
+    if (!self->has_shaken || self->session->output.size == output_before ||
+        SSL_version(self->session->ssl) >= TLS1_3_VERSION)
+        return NULL;
+    return error_new(ERR_NETWORK, "TLS: the other side asked to renegotiate");
+}
+
 static void decrypt(void *arg) {
     struct tls_stream *self = arg;
     SSL *ssl = self->session->ssl;
     while (!self->paused && !self->closing && has_input(self)) {
-        size_t room;
+        size_t room, output_before = self->session->output.size;
         uint8_t *space = self->handler->space(self->arg, &room);
         ERR_clear_error();
         int size = SSL_read(ssl, space, (int)MIN(room, RECORD_BYTES));
-        self->has_shaken = self->has_shaken || SSL_is_init_finished(ssl);
         struct error *err = size > 0 ? NULL : read_error(ssl, size);
+        if (!err) err = check_unanswered(self, output_before);
+        self->has_shaken = self->has_shaken || SSL_is_init_finished(ssl);
         if (size > 0) self->handler->received(self->arg, (size_t)size);
         if (err) shut(self, err);
     }

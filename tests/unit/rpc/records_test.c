@@ -1,6 +1,6 @@
 /* The TLS stream keeps every promise of a stream, under seeded writes, pauses and closes. */
 #include "base/sim/sim.h"
-#include "rpc/tls/session.h"
+#include "rpc/tls/records.h"
 #include "tests/unit/rpc/certs.h"
 #include "tests/unit/sim/peer.h"
 #include "tests/unit/test.h"
@@ -11,7 +11,8 @@ struct pair {
     struct sim *sim;
     struct tls *server_tls, *client_tls;
     struct peer client, server;
-    struct stream *plain; /* The client's. */
+    struct stream *plain; /* These two are the client's. */
+    struct tls_session *session;
     struct buffer sent;
 };
 
@@ -21,7 +22,7 @@ static void on_accept(void *arg, struct stream *stream) {
 }
 
 /* The client's handshake is driven from here, and the server's is not. */
-static void open_pair(struct pair *pair, uint64_t seed) {
+static void open_pair(struct pair *pair, uint64_t seed, int version) {
     *pair = (struct pair){.sim = sim_new(seed), .server.echoes = true};
     struct env *env = sim_boot(sim_add_machine(pair->sim, host, 1));
     struct issued ca CLEANUP(issued_release) = make_ca("CA", NULL);
@@ -33,7 +34,8 @@ static void open_pair(struct pair *pair, uint64_t seed) {
     assert_ok(env_listen(env, &address, on_accept, pair));
     peer_connect(&pair->client, env, &address);
 
-    struct tls_session *session = tls_session_dial(pair->client_tls, host);
+    struct tls_session *session = pair->session = tls_session_dial(pair->client_tls, host);
+    SSL_set_max_proto_version(session->ssl, version);
     struct buffer flight CLEANUP(buffer_release) = {0};
     for (bool is_done = false; !is_done; sim_run_for(pair->sim, 100)) {
         assert_ok(
@@ -70,7 +72,7 @@ static void send_some(struct pair *pair) {
 static void test_bytes_arrive_whole_and_never_during_a_pause(void **state UNUSED) {
     for (uint64_t seed = 1; seed <= 20; seed++) {
         struct pair pair;
-        open_pair(&pair, seed);
+        open_pair(&pair, seed, seed % 4 < 2 ? TLS1_3_VERSION : TLS1_2_VERSION);
         struct random *random = sim_random(pair.sim);
         for (size_t step = 0; step < 20; step++) {
             for (size_t n = random_below(random, 3); n > 0; n--) send_some(&pair);
@@ -93,7 +95,7 @@ static void test_bytes_arrive_whole_and_never_during_a_pause(void **state UNUSED
 
 static void test_plaintext_among_the_records_ends_the_stream(void **state UNUSED) {
     struct pair pair;
-    open_pair(&pair, 1);
+    open_pair(&pair, 1, TLS1_3_VERSION);
     peer_send(&pair.client, slice_of_text("sound"));
     sim_run_for(pair.sim, 100);
     struct peer intruder = {.stream = pair.plain};
@@ -105,10 +107,27 @@ static void test_plaintext_among_the_records_ends_the_stream(void **state UNUSED
     close_pair(&pair);
 }
 
+static void test_a_request_to_renegotiate_ends_the_stream(void **state UNUSED) {
+    struct pair pair;
+    open_pair(&pair, 1, TLS1_2_VERSION);
+    stream_pause(pair.client.stream, true); /* Or it would give up itself, at the warning. */
+    SSL *ssl = pair.session->ssl;
+    SSL_clear_options(ssl, SSL_OP_NO_RENEGOTIATION);
+    assert_int_equal(SSL_renegotiate(ssl), 1);
+    assert_int_equal(SSL_get_error(ssl, SSL_do_handshake(ssl)), SSL_ERROR_WANT_READ);
+    struct peer beneath = {.stream = pair.plain};
+    peer_send(&beneath, buffer_slice(&pair.session->output));
+    pair.session->output.size = 0;
+    assert_true(sim_run_until(pair.sim, &pair.server.closed, 1000));
+    assert_int_equal(pair.server.close_code, ERR_NETWORK);
+    close_pair(&pair);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_bytes_arrive_whole_and_never_during_a_pause),
         cmocka_unit_test(test_plaintext_among_the_records_ends_the_stream),
+        cmocka_unit_test(test_a_request_to_renegotiate_ends_the_stream),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
