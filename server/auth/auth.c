@@ -64,8 +64,16 @@ static struct error *check_token(void *arg, struct slice token, struct caller *c
                   " is not the masters'"));
 }
 
+static bool has_own_keys(const struct auth *auth) {
+    struct key_set *keys CLEANUP(key_set_unref) = key_source_keys(auth->own.keys);
+    return keys->count > 0;
+}
+
+/* A token from a time without keys ends with the first, though none is withdrawn then. */
 static bool is_revoked(void *arg, const struct caller *caller) {
-    return caller->key_epoch != atomic_load(&((struct auth *)arg)->key_epoch);
+    struct auth *auth = arg;
+    return caller->key_epoch != atomic_load(&auth->key_epoch) ||
+           (caller->proof == PROOF_TOKEN && !caller->key && has_own_keys(auth));
 }
 
 static void on_withdrawn(void *arg) {

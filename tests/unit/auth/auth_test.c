@@ -170,6 +170,23 @@ static void test_revoking_a_key_ends_its_jwts_tokens_and_connections(void **stat
     assert_false(gate->is_revoked(gate->arg, &fresh));
 }
 
+static void test_the_first_key_ends_the_tokens_from_before_it(void **state UNUSED) {
+    struct server server = {.tls = signer_new(rig.env, &rig.authority, CERTIFICATE_S)};
+    struct auth_options options = {"/later/" TOKEN_KEYS_FILE, .token_keys_may_be_missing = true};
+    assert_ok(auth_open(rig.env, server.tls, &options, &server.auth));
+    auth_guard(server.auth, &server.gate);
+    sim_keep(rig.env, server.auth);
+    struct slice token = auth_issue_token(server.auth, &FROM_SUBNET, &rig.arena);
+    struct caller caller;
+    assert_ok(show(&server, PROOF_TOKEN, token, &caller));
+    assert_false(server.gate.is_revoked(server.gate.arg, &caller));
+
+    assert_ok(env_make_dir(rig.env, "/later"));
+    assert_ok(token_key_roll(rig.env, "/later"));
+    wait_s(2 * KEY_FILE_REFRESH_MS / 1000);
+    assert_true(server.gate.is_revoked(server.gate.arg, &caller));
+}
+
 int main(void) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
@@ -177,6 +194,7 @@ int main(void) {
         TEST(test_a_token_ends_with_its_jwt_or_session_or_certificate),
         TEST(test_only_a_fellow_server_can_make_a_token),
         TEST(test_revoking_a_key_ends_its_jwts_tokens_and_connections),
+        TEST(test_the_first_key_ends_the_tokens_from_before_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
