@@ -66,7 +66,6 @@ static struct error *read_request(struct write *write) {
         return error_new(ERR_UNSUPPORTED, "transactions are not supported");
     if (id && id->client.size > MAX_CLIENT_ID)
         return error_new(ERR_INVALID, "a client's id may have at most %d bytes", MAX_CLIENT_ID);
-    server_heed_client_clock(write->tserver->server, request->propagated_timestamp);
 
     write->entry = (struct entry){.kind = ENTRY_WRITE,
                                   .has_id = id != NULL,
@@ -130,6 +129,8 @@ static struct error *begin(struct write *write) {
     /* Readers send a write without rows to learn the time. */
     TRY(shard_vet(shard, write->call, ops.rows.size ? RIGHT_WRITE : RIGHT_READ,
                   tablet_spec(replica->tablet)->table_id));
+    const Kudu__WriteRequest *request = write->call->request;
+    server_heed_client_clock(write->tserver->server, request->propagated_timestamp);
     TRY(alter_check_defined(replica));
     TRY(error_wrap(layout_update(&replica->checked, write->entry.schema), "bad schema"));
     if (ops.rows.size == 0) {

@@ -258,6 +258,7 @@ static struct error *advance(struct inquiry *self) {
         if (!self->feed) {
             TRY(replica_find_even_sealed(self->shard, self->id, true, &replica));
             TRY(replica_vet(replica, self->call)); /* Again after each wait. */
+            server_heed_client_clock(server_of(self), self->request->propagated_timestamp);
             TRY(scan_admit(self->shard));
             if (confirms_first(self, replica)) return NULL;
             TRY(open_feed(self, replica));
@@ -290,7 +291,6 @@ static void begin_on_shard(void *arg, struct rpc_call *call) {
     struct inquiry *self = arg;
     const Puku__ReadChangesRequest *request = self->request;
     struct server *server = server_of(self);
-    server_heed_client_clock(server, request->propagated_timestamp);
     uint64_t now_ms = env_now_ms(self->shard->env);
     uint64_t patience_ms = (MAX(call->deadline_ms, now_ms) - now_ms) / 2;
     self->give_up_ms = now_ms + MIN(patience_ms, (uint64_t)CHANGES_MAX_WAIT_MS);

@@ -282,6 +282,28 @@ def test_a_consumer_belongs_to_its_user(cluster, user_with):
     user_with("owner", "admin followed").puku("consumer", "drop", "followed", "search")
 
 
+def test_a_refused_call_does_not_move_the_clock(start_cluster):
+    cluster = start_cluster(tservers=1, secure=True)
+    tablet = filled_table(cluster, "t").tablet_ids[0]
+    root, ada = User(cluster, "root", "--admin"), User(cluster, "ada")
+    calls = [  # With the tag of the client's timestamp.
+        (TSERVER_SERVICE, "Write", write_request(tablet, Message()), b"\x29"),
+        ("puku.TabletService", "ReadChanges", Message({1: tablet}), b"\x51"),
+    ]
+    with ada.connect(cluster.tservers[0]) as refused, root.connect(cluster.tservers[0]) as allowed:
+
+        def clock():
+            return allowed.call("kudu.server.GenericService", "ServerClock", b"").number(1)
+
+        for service, method, request, tag in calls:
+            ahead = clock() + (4_900_000 << 12)  # Both steps together are within ten seconds.
+            stamped = request.encode() + tag + struct.pack("<Q", ahead)
+            assert refusal(refused, method, stamped, service).status == Status.NOT_AUTHORIZED
+            assert clock() < ahead
+            allowed.checked_call(service, method, stamped)
+            assert clock() > ahead
+
+
 def test_a_tablet_server_that_has_heard_no_master_asks_for_patience(start_cluster):
     cluster = start_cluster(tservers=1, secure=True)
     table = filled_table(cluster, "t")
