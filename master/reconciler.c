@@ -228,6 +228,7 @@ static void run_round(void *arg) {
     reconciler->watched = (struct map){0};
     bool leads = catalog_group_leads(&master->group);
     if (leads) lead_round(master, &due, now_ms);
+    ranger_review(master);
     map_release(&master->roster.news);
     master->roster.upheaval = false;
     if (leads) {

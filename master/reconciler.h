@@ -6,8 +6,8 @@
  * that there is news of, or that are watched because something is under way.
  *
  * members/replicas.h says when replicas are made and deleted, members/mover.h when tablets get
- * other members, sealing.h what becomes of dropped ranges and holds.h when a hold moves. The rest
- * is done here:
+ * other members, sealing.h what becomes of dropped ranges, holds.h when a hold moves and
+ * calendar/ranger.h when ranges come and go by the clock. The rest is done here:
  *
  * 1. A founded tablet whose leader reports an old version is sent its table's whole definition.
  * 2. A table is recorded as settled once every leader has reported the current version, and the

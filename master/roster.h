@@ -41,6 +41,7 @@ struct tserver_entry {
     struct address address;
     char *rack;
     uint64_t heard_ms;
+    uint64_t wall_us;      /* By its own clock, then. */
     uint64_t policy_index; /* The catalog's, as of which it knows the grants. */
     bool replaced;         /* Another server has been heard at its address since. */
     bool born_here;        /* It held nothing when first heard, and has kept its address since. */

@@ -80,9 +80,8 @@ static bool may_wait(const struct master *master, const struct table *table,
     return false;
 }
 
-/* Whether most voters of each tablet are heard. */
-static bool is_within_reach(const struct master *master, const struct range_record *range,
-                            uint64_t now_ms) {
+bool sealing_is_within_reach(const struct master *master, const struct range_record *range,
+                             uint64_t now_ms) {
     for (const struct tablet_record *tablet = range->tablets;
          tablet < range->tablets + range->tablet_count; tablet++) {
         size_t heard = 0;
@@ -104,7 +103,7 @@ static bool is_hopeless(struct master *master, const struct table *table,
         map_remove(&sealing->earlier, key) ?: NEW(struct sealing_attempt, .since_ms = now_ms);
     map_put(&sealing->attempts, key, attempt);
     bool was_within_reach = attempt->is_within_reach;
-    attempt->is_within_reach = is_within_reach(master, range, now_ms);
+    attempt->is_within_reach = sealing_is_within_reach(master, range, now_ms);
     if (attempt->is_within_reach && !was_within_reach) attempt->since_ms = now_ms;
     return now_ms - attempt->since_ms >= PATIENCE_MS && !is_sealed(master, range) &&
            !may_wait(master, table, range, now_ms);

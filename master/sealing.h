@@ -37,5 +37,8 @@ void sealing_review_tablet(struct master *master, const struct tablet_record *ta
                            uint64_t now_ms);
 /* In any round: records the ranges that have ended. */
 void sealing_note_ends(struct master *master, const struct table *table);
+/* Whether most voters of each of its tablets are heard. */
+bool sealing_is_within_reach(const struct master *master, const struct range_record *range,
+                             uint64_t now_ms);
 /* Whether rule 3 holds the range back. */
 bool sealing_delays(const struct table *table, const struct range_record *range);

@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "model/text/moment.h"
 
 #define DAY_MS (24ULL * 60 * 60 * 1000)
 #define MAX_DURATION_MS (36500 * DAY_MS)
@@ -41,6 +42,13 @@ bool parse_size(const char *text, uint64_t *bytes) {
         return !unit[1] || strcasecmp(unit + 1, "B") == 0 || strcasecmp(unit + 1, "iB") == 0;
     }
     return !unit[0];
+}
+
+bool parse_moment(const char *text, int64_t *us) {
+    struct moment moment;
+    return moment_read(slice_of_text(text), &(struct habit){0}, &moment) == READ_OK &&
+           moment_to_us(&moment, us) && *us >= DATE_FIRST_DAY * US_PER_DAY &&
+           *us < (DATE_LAST_DAY + 1) * US_PER_DAY;
 }
 
 /* Leaves *rest at the comma that follows, or empty. NULL if there is no name. */

@@ -10,6 +10,8 @@ MUST_USE bool parse_duration(const char *text, uint64_t *total_ms);
 /* A whole number of bytes, or of K, M or G, which are powers of 1,024 and may end in "B" or "iB".
  */
 MUST_USE bool parse_size(const char *text, uint64_t *bytes);
+/* A date, perhaps with a time, that has one reading and lies in the years of a DATE. */
+MUST_USE bool parse_moment(const char *text, int64_t *us);
 
 struct named_clustering {
     enum curve curve;

@@ -2,9 +2,12 @@
 
 #include <strings.h>
 
+#include "base/text.h"
 #include "master/setting_values.h"
+#include "model/range_settings.h"
+#include "model/text/moment.h"
 
-enum { MAX_VALUE = 4096, MAX_SOURCE = 64 * 1024, MIN_INTERVAL_MS = 100 };
+enum { MAX_VALUE = 4096, MAX_SOURCE = 64 * 1024, MIN_INTERVAL_MS = 100, MAX_AHEAD = 1000 };
 
 /* Each of these gives the form of a value that is kept, or NULL if the value is bad. */
 
@@ -64,6 +67,29 @@ static const char *accept_column(const char *value, struct arena *arena UNUSED) 
     return kept;
 }
 
+/* It destroys rows, so neither 30 nor 3m is taken for what its writer may not have meant. */
+static const char *accept_age(const char *value, struct arena *arena UNUSED) {
+    uint64_t ms;
+    bool is_coarse = strpbrk(value, "hd") && !strpbrk(value, "ms");
+    return is_coarse && parse_duration(value, &ms) && ms > 0 ? value : NULL;
+}
+
+static const char *accept_ahead(const char *value, struct arena *arena) {
+    const char *number = accept_int32(value, arena);
+    long count = number ? strtol(number, NULL, 10) : 0;
+    return count >= 1 && count <= MAX_AHEAD ? number : NULL;
+}
+
+static const char *accept_moment(const char *value, struct arena *arena) {
+    int64_t us;
+    if (!parse_moment(value, &us)) return NULL;
+    struct buffer text CLEANUP(buffer_release) = {0};
+    put_date_or_timestamp(&text, us);
+    return arena_text(arena, buffer_slice(&text));
+}
+
+static const char *const steps[] = {
+    [EVERY_HOUR] = "hour", [EVERY_DAY] = "day", [EVERY_MONTH] = "month"};
 static const char *const formats[] = {[LAKE_ICEBERG] = "iceberg", [LAKE_HUDI] = "hudi"};
 static const char *const service_modes[] = {[SERVE_BACKGROUND] = "background",
                                             [SERVE_INLINE] = "inline",
@@ -74,6 +100,10 @@ static size_t find_word(const char *value, const char *const *words, size_t coun
     for (size_t i = 1; value && i < count; i++)
         if (strcasecmp(value, words[i]) == 0) return i;
     return 0;
+}
+
+static const char *accept_step(const char *value, struct arena *arena UNUSED) {
+    return steps[find_word(value, steps, COUNT_OF(steps))];
 }
 
 static const char *accept_format(const char *value, struct arena *arena UNUSED) {
@@ -96,6 +126,10 @@ enum key {
     DELETE_FLAG,
     TOMBSTONES,
     INGEST_SOURCE,
+    RANGE_EVERY,
+    RANGE_AHEAD,
+    RANGE_FROM,
+    RANGE_EXPIRY,
     FORMAT,
     INTERVAL,
     SERVICES,
@@ -126,6 +160,12 @@ static const struct {
     [DELETE_FLAG] = {SETTING_DELETE_FLAG, accept_column, "the name of a column"},
     [TOMBSTONES] = {"merge.tombstones", accept_duration, DURATION, "7d"},
     [INGEST_SOURCE] = {"ingest.source", accept_text, "what puku ingest notes there"},
+    [RANGE_EVERY] = {SETTING_RANGE_EVERY, accept_step, "hour, day or month"},
+    [RANGE_AHEAD] = {SETTING_RANGE_AHEAD, accept_ahead, "a number of ranges from 1 to 1000", "3"},
+    [RANGE_FROM] = {SETTING_RANGE_FROM, accept_moment,
+                    "a date or a time, such as 2024-01-31 or 2024-01-31T13:00:00Z"},
+    [RANGE_EXPIRY] = {SETTING_RANGE_EXPIRY, accept_age,
+                      "hours or days, such as 36h or 90d, from 1h to 100 years"},
     [FORMAT] = {"lake.format", accept_format, "iceberg or hudi"},
     [INTERVAL] = {"lake.interval", accept_interval, "a duration such as 10s or 1h, from 100ms",
                   "1m"},
@@ -172,7 +212,8 @@ static struct error *take_change(struct setting_change change, struct arena *are
     if (change.value.size > most || strlen(value) != change.value.size)
         return error_new(ERR_INVALID, "setting %s must be at most %zu bytes without NUL", name,
                          most);
-    bool is_none = (key == FORMAT || key == IO_LIMIT) && strcasecmp(value, "none") == 0;
+    bool takes_none = key == FORMAT || key == IO_LIMIT || key == RANGE_EVERY || key == RANGE_EXPIRY;
+    bool is_none = takes_none && strcasecmp(value, "none") == 0;
     given[key] = value[0] && !is_none ? keys[key].accept(value, arena) : "";
     if (given[key]) return NULL;
     return error_new(ERR_INVALID, "setting %s is \"%s\"; expected %s", name, value,
@@ -278,6 +319,24 @@ void settings_follow_renames(struct settings *settings, const struct schema *fro
         if (index >= 0) items[i].value = arena_text(arena, slice_of_text(to->columns[index].name));
     }
     settings->items = items;
+}
+
+struct calendar settings_calendar(struct settings settings) {
+    struct calendar calendar = {
+        .step = find_word(value_of(settings, RANGE_EVERY), steps, COUNT_OF(steps)),
+        .ahead = (uint32_t)strtoul(in_effect(settings, RANGE_AHEAD), NULL, 10),
+        .age_us = (int64_t)duration_ms(value_of(settings, RANGE_EXPIRY)) * 1000,
+    };
+    const char *from = value_of(settings, RANGE_FROM);
+    if (!from || !parse_moment(from, &calendar.from_us)) calendar.from_us = INT64_MAX;
+    return calendar;
+}
+
+bool settings_mention_ranges(struct settings settings) {
+    for (size_t i = 0; i < settings.count; i++)
+        if (slice_starts_with(slice_of_text(settings.items[i].key), SETTING_RANGE_PREFIX))
+            return true;
+    return false;
 }
 
 enum lake_format_kind settings_lake_format(struct settings settings) {

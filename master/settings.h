@@ -41,6 +41,19 @@ struct ordering settings_ordering(struct settings settings, const struct schema 
 void settings_follow_renames(struct settings *settings, const struct schema *from,
                              const struct schema *to, struct arena *arena);
 
+enum calendar_step { EVERY_HOUR = 1, EVERY_DAY, EVERY_MONTH };
+
+/* The range.* settings, which calendar/plan.h follows. */
+struct calendar {
+    enum calendar_step step; /* 0: no range is made. */
+    uint32_t ahead;          /* Periods after the present one. */
+    int64_t from_us;         /* INT64_MAX: none. */
+    int64_t age_us;          /* 0: no range expires. */
+};
+
+struct calendar settings_calendar(struct settings settings);
+bool settings_mention_ranges(struct settings settings); /* Any of the range.* keys is set. */
+
 enum service_mode { SERVE_BACKGROUND = 1, SERVE_INLINE, SERVE_STANDALONE };
 
 struct lake_settings {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "master/balance/balancer.h"
+#include "master/calendar/ranger.h"
 #include "master/catalog_group.h"
 #include "master/lake/lakes.h"
 #include "master/levelling.h"
@@ -33,6 +34,7 @@ struct master {
     struct health health;
     struct reconciler reconciler;
     struct balancer balancer;
+    struct ranger ranger;
     struct lakes lakes;
     struct orders orders;
     struct lookups lookups;

@@ -15,6 +15,7 @@
 enum cluster_level {
     LEVEL_FIRST = 1, /* Of the servers that name none, too. */
     LEVEL_GRANTS,    /* Format 6 of the catalog, which holds the level, grants and owners. */
+    LEVEL_RANGES,    /* The range.* settings, which an older master would neither obey nor keep. */
     LEVEL_END,
 
     /* What this release can run at. */

@@ -77,6 +77,12 @@ static void start_find_tablets(void *core, done_fn *done, void *waiter) {
     session_find_tablets(core, done, waiter);
 }
 
+static struct error *refuse_homeless(const puku_table *table) {
+    char *text AUTO_FREE =
+        xformat("no range of table \"%s\" holds the row's key", puku_table_name(table));
+    return client_table_lacks_range(table->core, text);
+}
+
 static struct error *queue_row(puku_session *session, enum op_type type, const struct cell *row,
                                uint64_t tag) {
     bool searched = false;
@@ -87,9 +93,7 @@ static struct error *queue_row(puku_session *session, enum op_type type, const s
             finish_on_loop(session->table->client, start_wait_for_room, session->core);
             break;
         case SESSION_NO_TABLET:
-            if (searched)
-                return error_new(ERR_NOT_FOUND, "no range of table \"%s\" holds the row's key",
-                                 puku_table_name(session->table));
+            if (searched) return refuse_homeless(session->table);
             TRY(run_on_loop(session->table->client, start_find_tablets, session->core));
             searched = true;
             break;

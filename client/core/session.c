@@ -206,7 +206,8 @@ struct move {
 static void move_row(void *arg, enum op_type type, const struct cell *row, uint64_t tag) {
     struct move *move = arg;
     if (queue_row(move->session, type, row, tag)) return;
-    struct error *err = error_new(ERR_NOT_FOUND, "the row's table or range was dropped");
+    struct error *err =
+        client_table_lacks_range(move->session->table, "the row's table or range was dropped");
     VEC_PUSH(&move->refusals.rows, (struct refusal){tag, err, move->unknown});
 }
 

@@ -2,6 +2,7 @@
 
 #include "client/core/errand.h"
 #include "client/core/locator.h"
+#include "model/range_settings.h"
 
 struct open {
     struct errand errand;
@@ -81,4 +82,26 @@ void client_table_describe(struct client_table *table, struct description **out,
     errand_ask(errand, &RPC_GET_TABLE_SCHEMA,
                table_request(slice_of_text(table->id), &errand->arena), read_described,
                errand_finish);
+}
+
+static const char *setting_of(const struct client_table_definition *table, const char *key) {
+    for (size_t i = 0; i < table->setting_count; i++)
+        if (strcmp(table->settings[i].key, key) == 0) return table->settings[i].value;
+    return NULL;
+}
+
+struct error *client_table_lacks_range(const struct client_table *table, const char *text) {
+    const struct client_table_definition *definition = &table->definition;
+    if (table->client->is_kudu ||
+        !range_time_column(definition->schema, definition->partitioning.range))
+        return error_new(ERR_NOT_FOUND, "%s", text);
+    const char *step = setting_of(definition, SETTING_RANGE_EVERY);
+    const char *age = setting_of(definition, SETTING_RANGE_EXPIRY);
+    char *remedy AUTO_FREE =
+        step ? xformat("with " SETTING_RANGE_EVERY "=%s, set " SETTING_RANGE_FROM
+                       " for earlier rows or " SETTING_RANGE_AHEAD " for later ones",
+                       step)
+             : xstrdup("the table setting " SETTING_RANGE_EVERY " makes ranges as time passes");
+    return error_new(ERR_NOT_FOUND, "%s; %s%s%s", text, remedy,
+                     age ? "; no range outlives " SETTING_RANGE_EXPIRY "=" : "", age ?: "");
 }

@@ -22,6 +22,9 @@ void client_table_open_id(struct client *client, const char *id, struct client_t
 /* Its sessions and scans must be closed, and its operations have ended. */
 void client_table_close(struct client_table *table);
 
+/* Any thread. ERR_NOT_FOUND with that text, and with the settings that would give a row a range. */
+MUST_USE struct error *client_table_lacks_range(const struct client_table *table, const char *text);
+
 /* Gives the caller a reference to the table's description as the master has it now. */
 void client_table_describe(struct client_table *table, struct description **out, done_fn *done,
                            void *arg);

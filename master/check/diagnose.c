@@ -1,5 +1,5 @@
-/* The masters, the tablet servers, their clocks, exports and consumers. diagnose_tablets.c has the
- * rest. */
+/* The masters, the tablet servers, their clocks, exports, ranges and consumers. diagnose_tablets.c
+ * has the rest. */
 #include "master/check/diagnose.h"
 
 #include <stdarg.h>
@@ -294,6 +294,11 @@ void diagnose(const struct view *view, struct findings *findings) {
                TEXT(&self, "table %.*s", SLICE_ARGS(entry->key)),
                TEXT(&self, "Its copy in the lake is not kept up: %s.", (const char *)entry->value),
                "Writes go on. Once the cause is mended, the export catches up.", NULL);
+    MAP_EACH (entry, &view->range_troubles)
+        report(&self, LEVEL_WARNING, "ranges-stuck",
+               TEXT(&self, "table %.*s", SLICE_ARGS(entry->key)),
+               TEXT(&self, "Its range settings cannot be kept to: %s.", (const char *)entry->value),
+               "Rows that no range holds are refused. The masters go on trying.", NULL);
     VEC_EACH (consumer, &view->late_consumers) review_consumer(&self, consumer);
     arena_release(&self.arena);
     diagnose_tablets(view, findings);

@@ -132,6 +132,16 @@ static void take_failing_exports(struct view *view, const Puku__InspectReply *re
     }
 }
 
+static void take_range_troubles(struct view *view, const Puku__InspectReply *reply) {
+    map_release(&view->range_troubles);
+    view->range_troubles = (struct map){0};
+    for (size_t i = 0; i < reply->n_range_troubles; i++) {
+        const Puku__InspectReply__RangeTrouble *pb = reply->range_troubles[i];
+        map_put(&view->range_troubles, slice_of_text(pb->table),
+                arena_text(&view->arena, slice_of_text(pb->trouble)));
+    }
+}
+
 static void take_late_consumers(struct view *view, const Puku__InspectReply *reply) {
     view->late_consumers.count = 0;
     for (size_t i = 0; i < reply->n_late_consumers; i++) {
@@ -177,6 +187,7 @@ struct error *lookup_tablets(struct asker asker, struct tablet_filter filter, st
         Puku__InspectReply *reply;
         TRY(inspect(asker, &request, view, &arena, &reply));
         take_failing_exports(view, reply);
+        take_range_troubles(view, reply);
         take_late_consumers(view, reply);
         VEC_RESERVE(&view->tablets, reply->n_tablets);
         for (size_t i = 0; i < reply->n_tablets; i++, view->tablets.count++)

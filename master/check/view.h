@@ -100,6 +100,7 @@ struct view {
     VEC(struct view_tablet) tablets;   /* By id. */
     struct map servers_by_id, tables;  /* The second holds each name once. */
     struct map failing_exports;        /* The error's text, by table name. */
+    struct map range_troubles;         /* Likewise. */
     VEC(struct view_consumer) late_consumers;
     uint32_t level;        /* The cluster's. */
     struct map max_levels; /* A uint32_t for each server that the master has heard, by id. */

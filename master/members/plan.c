@@ -133,7 +133,8 @@ struct plan_goal plan_for_count(const struct plan_state *state, size_t voters) {
     struct plan_goal goal = {0};
     while (goal.count < MIN(voters, RAFT_MAX_MEMBERS) && extend(state, &goal) != UNFIT) {
     }
-    if (goal.count % 2 == 0 && goal.count > count_voters(state, REPLICA_SILENT)) goal.count--;
+    bool falls_short_evenly = goal.count < voters && goal.count % 2 == 0;
+    if (falls_short_evenly && goal.count > count_voters(state, REPLICA_SILENT)) goal.count--;
     return goal;
 }
 

@@ -62,10 +62,19 @@ static struct error *take_traits(struct request *request, struct traits *traits)
     return check_replication(request, replication);
 }
 
+/* Kudu's clients cannot ask for no range at all: given none, they get one without bounds. */
+static bool names_no_range(const Kudu__CreateTableRequest *in) {
+    return !row_ops_from_pb(in->bounds).rows.size &&
+           !(in->partitioning && in->partitioning->n_customs);
+}
+
 static struct error *commit(struct request *request, struct table *table,
                             struct table_change *change) {
     TRY(take_traits(request, &table->traits));
     change->traits = table->traits;
+    if (settings_calendar(table->traits.settings).step && names_no_range(request->in))
+        change->added_count = 0;
+    TRY(follow_range_settings(request, table, NULL, change));
     Kudu__CreateTableReply *out = request->out;
     PB_SET(out, table_id, pb_hex_id(table->id, request->arena));
     return place_and_commit(request, table, change);

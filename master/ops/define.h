@@ -13,6 +13,10 @@ MUST_USE struct error *take_settings(struct request *request, Kudu__Setting *con
 /* Checks what the settings say of the lake against the rest. before is NULL for a new table. */
 MUST_USE struct error *check_lake_settings(struct request *request, const struct traits *before,
                                            const struct traits *traits);
+/* Checks the change's range.* settings, and adds to it the ranges that they newly ask for. */
+MUST_USE struct error *follow_range_settings(struct request *request, const struct table *table,
+                                             const struct traits *before,
+                                             struct table_change *change);
 /* Checks a column that a user defines, and completes it. */
 MUST_USE struct error *prepare_new_column(Kudu__Column *column);
 

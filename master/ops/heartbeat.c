@@ -46,6 +46,7 @@ struct error *op_heartbeat(struct request *request) {
     bool news;
     TRY(roster_hear(&master->roster, in, env_now_ms(master->env), &server, &news));
     server->claim = claim;
+    server->wall_us = in->wall_us;
     if (levelling_judge(master, server)) news = master->roster.upheaval = true;
     if (map_count(&master->roster.servers) > known)
         log_info("heard from tablet server %s at %s", id_format(server->id).text,

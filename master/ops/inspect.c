@@ -309,6 +309,24 @@ static void list_late_consumers(struct request *request, const struct filter *fi
     }
 }
 
+static void list_range_troubles(struct request *request, const struct filter *filter,
+                                Puku__InspectReply *out) {
+    const struct map *tables = &request->master->group.catalog.tables;
+    out->range_troubles =
+        ARENA_NEW(request->arena, Puku__InspectReply__RangeTrouble *, map_count(tables));
+    MAP_EACH (entry, tables) {
+        const struct table *table = entry->value;
+        if (filter->in->n_tables && !map_get(&filter->tables, entry->key)) continue;
+        const char *trouble = ranger_trouble(request->master, table, request->arena);
+        if (!trouble) continue;
+        Puku__InspectReply__RangeTrouble *pb =
+            pb_new(request->arena, &puku__inspect_reply__range_trouble__descriptor);
+        pb->table = (char *)table->traits.name;
+        pb->trouble = (char *)trouble;
+        out->range_troubles[out->n_range_troubles++] = pb;
+    }
+}
+
 struct error *op_inspect(struct request *request) {
     struct filter filter CLEANUP(filter_release) = {0};
     TRY(filter_read(request, &filter));
@@ -317,6 +335,7 @@ struct error *op_inspect(struct request *request) {
     list_levels(request, request->out);
     list_failing_exports(request, &filter, request->out);
     list_late_consumers(request, &filter, request->out);
+    list_range_troubles(request, &filter, request->out);
     if (filter.in->wants_exports) list_exports(request, request->out);
     if (filter.in->limit) list_tablets(request, &filter, request->out);
     return NULL;

@@ -42,7 +42,8 @@ struct draft {
     struct table table;         /* A shallow copy. */
     struct table_change change; /* Holds a reference to its schema. */
     bool creates;
-    uint64_t term; /* In which this master led at the start. */
+    uint32_t founders; /* Of each new tablet. */
+    uint64_t term;     /* In which this master led at the start. */
 
     /* The cluster, in which only the new tablets are not fixed. They come last. */
     struct board board;
@@ -111,8 +112,8 @@ static void add_tablets(struct draft *draft, const struct table *table) {
     draft->first_new = draft->board.tablet_count;
     for (size_t i = 0; i < change->added_count; i++, draft->ranges++)
         for (size_t j = 0; j < change->added[i]->tablet_count; j++)
-            add_tablet(draft, (struct board_tablet){.replication = change->traits.replication,
-                                                    .leader = NOWHERE});
+            add_tablet(draft,
+                       (struct board_tablet){.replication = draft->founders, .leader = NOWHERE});
 }
 
 static struct error *choose(void *draft) {
@@ -186,7 +187,10 @@ struct error *place_and_commit(struct request *request, const struct table *tabl
 
     /* In this order, since a server may fall silent between the two but not be heard anew. */
     add_servers(draft);
-    struct error *err = check_replication(request, (int32_t)change->traits.replication);
+    uint32_t wanted = change->traits.replication;
+    draft->founders = (uint32_t)MIN(wanted, draft->board.server_count);
+    bool makes_do = request->is_urgent && draft->founders > wanted / 2; /* Healing adds the rest. */
+    struct error *err = makes_do ? NULL : check_replication(request, (int32_t)wanted);
     if (!err) add_tablets(draft, table);
     map_release(&draft->by_id);
     TRY(err);

@@ -107,7 +107,9 @@ void request_release(void *arg, struct error *err) {
         request->err = err;
     if (--request->holds) return;
     if (request->queued) pass_turn(request);
-    if (request->err)
+    if (!request->call)
+        request->done(request->arg, request->err);
+    else if (request->err)
         fail(request, request->err);
     else
         rpc_call_reply(request->call, request->out);
@@ -173,7 +175,7 @@ static void run(void *arg, struct error *err) {
 
 static void take_turn(void *arg) {
     struct request *request = arg;
-    bool late = env_now_ms(request->master->env) >= request->call->deadline_ms;
+    bool late = request->call && env_now_ms(request->master->env) >= request->call->deadline_ms;
     run(request, late ? error_new(ERR_BUSY, "other changes to tables took all the time") : NULL);
 }
 
@@ -211,6 +213,23 @@ static void on_call(void *arg, struct rpc_call *call) {
         .in = call->request,
         .out = pb_new(&call->arena, call->method->reply),
         .code = KUDU__MASTER_ERROR__CODE__UNKNOWN,
+        .operation = operation,
+        .read_timestamp = RAFT_READ_NOW,
+        .holds = 1,
+    };
+    env_post(master->env, begin, request);
+}
+
+void request_change_unasked(struct master *master, struct arena *arena, operation_fn *change,
+                            done_fn *done, void *arg) {
+    struct operation *operation = ARENA_NEW(arena, struct operation, 1);
+    *operation = (struct operation){.run = change, .manner = CHANGES_TABLE};
+    struct request *request = ARENA_NEW(arena, struct request, 1);
+    *request = (struct request){
+        .master = master,
+        .arena = arena,
+        .done = done,
+        .arg = arg,
         .operation = operation,
         .read_timestamp = RAFT_READ_NOW,
         .holds = 1,

@@ -7,11 +7,14 @@
 
 struct request {
     struct master *master;
-    struct rpc_call *call;
-    struct arena *arena; /* The call's. */
+    struct rpc_call *call; /* NULL for the master's own. */
+    struct arena *arena;   /* The call's. */
     const void *in;
     void *out;                    /* The reply, empty at first. */
     Kudu__MasterError__Code code; /* For a failure, if the error's own code says too little. */
+    bool is_urgent; /* New tablets may start with only most of their replicas, if they must. */
+    done_fn *done;  /* Of the master's own. */
+    void *arg;
 
     const struct operation *operation;
     struct link turn; /* In the master's list of changes, if it is queued. */
@@ -23,6 +26,11 @@ struct request {
 
 /* Fills request->out. The answer goes when it returns, unless it has taken a hold. */
 typedef struct error *operation_fn(struct request *request);
+
+/* Gives a change that no client has asked for its turn among theirs. The request lives in arena,
+ * which done may release. */
+void request_change_unasked(struct master *master, struct arena *arena, operation_fn *change,
+                            done_fn *done, void *arg);
 
 /* Keeps a request open until a matching request_release, a done_fn whose arg it is. A reply that is
  * held must not point into the catalog or the roster. */

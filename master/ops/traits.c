@@ -1,4 +1,5 @@
 /* The parts of a request that describe a table, whether it is new or altered. */
+#include "master/calendar/ranges.h"
 #include "master/ops/define.h"
 
 enum { MAX_SETTINGS = 256 };
@@ -27,6 +28,15 @@ struct error *check_lake_settings(struct request *request, const struct traits *
     bool is_new = format && !(before && settings_lake_format(before->settings) == format);
     if (is_new) TRY(lakes_check_root(&request->master->lakes));
     return settings_clustering(traits->settings, traits->schema, &(struct clustering){0});
+}
+
+struct error *follow_range_settings(struct request *request, const struct table *table,
+                                    const struct traits *before, struct table_change *change) {
+    if (!settings_mention_ranges(change->traits.settings)) return NULL;
+    const struct server *server = request->master->server;
+    TRY(level_require(server, LEVEL_RANGES, "automatic ranges"));
+    return calendar_amend(table, before, (int64_t)hybrid_clock_wall_us(server->clock),
+                          request->arena, change);
 }
 
 struct error *prepare_new_column(Kudu__Column *column) {

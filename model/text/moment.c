@@ -277,6 +277,17 @@ void put_timestamp(struct buffer *out, int64_t us) {
     put_u8(out, 'Z');
 }
 
+void put_date_or_timestamp(struct buffer *out, int64_t us) {
+    if (us % US_PER_DAY)
+        put_timestamp(out, us);
+    else
+        put_date(out, us / US_PER_DAY);
+}
+
+int64_t month_first_day(int64_t day) {
+    return day - (date_of_day(day).day - 1);
+}
+
 bool duration_read(struct slice text, int64_t *us) {
     static const char *const units[] = {"ms", "s", "m", "h", "d"};
     static const int64_t unit_us[] = {1000, US_PER_SECOND, 60 * US_PER_SECOND, 3600 * US_PER_SECOND,

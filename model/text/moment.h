@@ -23,8 +23,11 @@ enum reading moment_read(struct slice text, struct habit *order, struct moment *
 /* Microseconds since 1970; false if they overflow. */
 MUST_USE bool moment_to_us(const struct moment *moment, int64_t *us);
 
-void put_date(struct buffer *out, int64_t day);     /* 2024-01-31 */
-void put_timestamp(struct buffer *out, int64_t us); /* 2024-01-31T13:05:09.250Z */
+void put_date(struct buffer *out, int64_t day);             /* 2024-01-31 */
+void put_timestamp(struct buffer *out, int64_t us);         /* 2024-01-31T13:05:09.250Z */
+void put_date_or_timestamp(struct buffer *out, int64_t us); /* The first for a midnight. */
+
+int64_t month_first_day(int64_t day); /* Of the month that holds it. */
 
 /* 90s, 15m, 2h, 7d or 500ms. */
 MUST_USE bool duration_read(struct slice text, int64_t *us);

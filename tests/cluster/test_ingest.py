@@ -82,6 +82,16 @@ def test_a_bad_message_stops_the_job_until_there_are_dead_letters(broker, cluste
     assert letters == [(b'{"id": 10}', no_range["reason"]), (b"\xff", no_json["reason"])]
 
 
+def test_a_row_outside_every_range_names_the_setting(broker, cluster, tmp_path):
+    broker.create_topic("daily", 1)
+    definition = "(day DATE PRIMARY KEY) PARTITION BY RANGE (day) ()"
+    cluster.puku("table", "create", f"CREATE TABLE daily {definition}")
+    cluster.puku("table", "set", "daily", "range.every=month", "range.ahead=1")
+    send(broker, "daily", {"day": "2001-01-01"})
+    pipeline = write_pipeline(broker, tmp_path, "routes: [{topic: daily}]\n")
+    assert "set range.from" in cluster.puku("ingest", pipeline, "--stop-at-end", status=1).stderr
+
+
 def test_the_log_names_a_bad_message_but_not_its_values(broker, cluster, tmp_path):
     cluster.puku("table", "create", "CREATE TABLE secrets (id INT PRIMARY KEY, n TINYINT)")
     send(broker, "secrets", {"id": 1, "n": 'CANARY" of field "CANARY'})

@@ -7,6 +7,7 @@ a table of format 1 got rows 0 to 19 and no flush.
 
 level-* are the same, one for each level from 2 on, and stored/record.py makes the next. Their
 catalog's image also has the consumer "slow" and a grant to "imaged", and its log one to "logged".
+From level 3 on, the image has the soft-deleted table "dated", with automatic ranges.
 
 In format-2-sheets, the second flush also mended the price of rows 100 to 139, so its deaths have
 runs. Its log has rows 150 to 199 as sheets, and rows 200 to 249 as compressed sheets with a long
@@ -86,6 +87,18 @@ def test_grants_and_consumers_go_on(archive, tmp_path):
         assert sorted(change["after"]["id"] for change in changes) == list(range(150, 250))
         newest = cluster.records("cluster", "status")[0]["max_level"]
     assert STORED / f"level-{newest}.tar.xz" in LEVELS, "run stored/record.py"
+
+
+@pytest.mark.parametrize("archive", LEVELS[1:], ids=lambda path: path.name)
+def test_automatic_ranges_go_on(archive, tmp_path):
+    cluster = Cluster(tmp_path, tservers=1)
+    with tarfile.open(archive) as stored:
+        stored.extractall(tmp_path)
+    with cluster:
+        cluster.puku("table", "recall", "dated")
+        statement = cluster.puku("table", "describe", "dated", "--ddl").stdout
+        assert "'range.every' = 'month'" in statement
+        assert "'range.expire-after' = '9d'" in statement
 
 
 def test_new_replicas_replay_writes_from_before_definitions(tmp_path: Path) -> None:

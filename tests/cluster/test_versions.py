@@ -124,6 +124,9 @@ def test_the_level_rises_once_the_last_server_can(start_cluster: Callable[..., C
     assert level == master_max == 1 < newest
     grant = ("grant", "read", "t", "--to", "ada")
     assert "needs 2 for grants" in cluster.puku(*grant, status=1).stderr
+    daily = "CREATE TABLE t (d DATE PRIMARY KEY) PARTITION BY RANGE (d) ()"
+    create = ("table", "create", f"{daily} TBLPROPERTIES ('range.every' = 'day', 'replicas' = '1')")
+    assert "needs 3 for automatic ranges" in cluster.puku(*create, status=1).stderr
     upgrade(master)
     wait_for("the new level", lambda: levels() == [(newest, newest)] * 2)
     cluster.puku(*grant)

@@ -74,7 +74,7 @@ def test_ranges_come_and_go(cluster, create):
     table = create({"day": pa.date32(), **PAIRS}, key=["day", "id"], partition_by=partitions)
     assert len(cluster.tablets("t")) == 4
     rows = [{"day": march, "id": 1}, {"day": april, "id": 2}]
-    with pytest.raises(puku.NotFoundError, match="row 1: no range"):
+    with pytest.raises(puku.NotFoundError, match=r"row 1: no range.*setting range\.every"):
         table.upsert(rows)
     table.alter().add_range(april, may).drop_range("2026-03-01", april).apply()
     table.upsert(rows[1])

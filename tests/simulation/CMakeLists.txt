@@ -12,7 +12,7 @@ set(sources alterer.c audit.c cluster.c emptier.c emptier_lake.c command.c expor
             healing.c invariants.c lookup.c main.c
             operator.c probes.c reader.c resizer.c rounds.c rows.c run.c search.c store_faults.c
             trial.c warehouse.c worker.c wounds.c)
-list(APPEND sources churner.c follower.c mirror.c replayer.c)
+list(APPEND sources churner.c follower.c hourly.c mirror.c replayer.c)
 add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim puku_volunteering outsider)

@@ -63,12 +63,18 @@ struct node *cluster_add(struct run *run, enum role role) {
     memcpy(node->address.host, node->name, sizeof node->name);
     size_t loops = role == CLIENT ? 1 : run_draw_scale(run, 1, 3);
     node->machine = sim_add_machine(run->sim, node->name, loops);
+    cluster_set_clock(node, 0);
     if (role == CLIENT) return node;
     node->data_disks = role == MASTER ? 1 : run_draw_scale(run, 1, MAX_DATA_DISKS);
     node->rack = run->racks ? random_below(run->random, run->racks) : 0;
     node->has_log_disk = random_one_in(run->random, 3);
     for (size_t i = 0; i < cluster_disks(node); i++) sim_add_disk(node->machine, mount_of(node, i));
     return node;
+}
+
+void cluster_set_clock(struct node *node, int64_t error_us) {
+    node->clock_error_us = error_us;
+    sim_set_clock_offset(node->machine, node->run->skipped_us + error_us);
 }
 
 /* The shape */

@@ -43,6 +43,9 @@
     X(ranges_replaced_under_faults)                                                                \
     X(emptied_rows_gone_from_the_lake)                                                             \
     X(emptied_rows_replayed)                                                                       \
+    X(hours_added_under_faults)                                                                    \
+    X(hours_expired_under_faults)                                                                  \
+    X(expired_rows_gone)                                                                           \
     X(flushes)                                                                                     \
     X(forced_compactions)                                                                          \
     X(refusals_for_memory)                                                                         \

@@ -271,13 +271,13 @@ static void pause_process(struct faults *faults) {
 
 static void jump_clock(struct faults *faults) {
     struct run *run = faults->run;
-    const struct node *node = cluster_draw(run, ANYONE);
+    struct node *node = cluster_draw(run, ANYONE);
     int64_t offset_ms = (int64_t)run_draw_scale(run, 1, 24 * 3600 * 1000);
     if (random_one_in(run->random, 2)) offset_ms = -offset_ms;
     log_info("the clock of %s is off by %" PRId64 " ms", node->name, offset_ms);
     run->coverage->clock_jumps++;
     run->clocks_jumped = true;
-    sim_set_clock_offset(node->machine, offset_ms * 1000);
+    cluster_set_clock(node, offset_ms * 1000);
 }
 
 static void slow_down(struct faults *faults) {
@@ -401,7 +401,7 @@ void faults_stop(struct faults *faults) {
     run->blackout_on_next_ack = false;
     NODE_EACH (node, run, ANYONE) {
         sim_crash_at_file_call(node->machine, SIM_KILL, 0);
-        sim_set_clock_offset(node->machine, 0);
+        cluster_set_clock(node, 0);
     }
     faults_tick(faults);
 }

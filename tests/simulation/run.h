@@ -27,6 +27,7 @@ struct node {
     bool has_log_disk;
     bool gone; /* For good. */
     enum errand errand;
+    int64_t clock_error_us; /* How far its wall clock is ahead of the time of day. */
 
     /* wounds.c */
     bool in_doubt, has_moved;
@@ -66,6 +67,7 @@ struct run {
     uint64_t silence_ms; /* How long a dead server goes unnoticed: the scale of all other times. */
     size_t racks;        /* 0 if servers name none. */
     int32_t replicas;    /* Of a new table. */
+    int64_t skipped_us;  /* How far the time of day has leapt, on all wall clocks at once. */
     VEC(struct trial *) trials;
     struct warehouse *warehouse; /* NULL unless there is a lake. */
 
@@ -119,6 +121,7 @@ static inline bool cluster_can_grow(const struct run *run) {
 void cluster_start(struct run *run); /* Draws its shape, and starts the clients. */
 void cluster_release(struct run *run);
 struct node *cluster_add(struct run *run, enum role role); /* It is down. */
+void cluster_set_clock(struct node *node, int64_t error_us);
 void cluster_boot(struct node *node);
 void cluster_switch_off(struct node *node); /* For good. */
 void cluster_black_out(struct run *run);    /* Cuts the power of every server. */

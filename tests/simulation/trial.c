@@ -93,6 +93,7 @@ static void on_opened(void *arg, struct error *err) {
     if (random_below(run->random, 4) < (trial->export ? 1 : 3)) alterer_start(trial);
     if (random_one_in(run->random, 3)) replayer_start(trial);
     if (trial == run->trials.items[0] && random_one_in(run->random, 4)) churner_start(trial);
+    if (trial == run->trials.items[0] && !run->warehouse && run->seed % 6 == 0) hourly_start(trial);
 }
 
 static void check(struct trial *trial) {

@@ -70,6 +70,8 @@ void alterer_start(struct trial *trial);
  */
 void replayer_start(struct trial *trial); /* replayer.c: that of its table. */
 void churner_start(struct trial *trial);  /* churner.c: that of a table of its own. */
+/* hourly.c: has a table with automatic ranges, and counts in trial->followers likewise. */
+void hourly_start(struct trial *trial);
 
 /* lookup.c: looks up some keys, and ends as reader_start does. */
 void lookup_start(struct trial *trial, struct client_table *table, done_fn *done, void *arg);

@@ -1,10 +1,15 @@
 #include "tools/backup/blueprint.h"
 
 #include "base/text.h"
+#include "model/range_settings.h"
 
 bool setting_comes_last(const char *setting) {
     return slice_starts_with(slice_of_text(setting), "merge.") ||
            strcmp(setting, SETTING_LAKE_FORMAT) == 0;
+}
+
+bool setting_is_of_ranges(const char *setting) {
+    return slice_starts_with(slice_of_text(setting), SETTING_RANGE_PREFIX);
 }
 
 static void plan_settings(const struct client_table_definition *model, struct table_plan *plan) {
@@ -12,7 +17,8 @@ static void plan_settings(const struct client_table_definition *model, struct ta
         ARENA_NEW(&plan->arena, struct client_setting, model->setting_count);
     plan->definition.settings = settings;
     for (size_t i = 0; i < model->setting_count; i++)
-        if (!setting_comes_last(model->settings[i].key))
+        if (!setting_comes_last(model->settings[i].key) &&
+            !setting_is_of_ranges(model->settings[i].key))
             settings[plan->definition.setting_count++] = model->settings[i];
 }
 

@@ -7,6 +7,7 @@
 #include "base/utf8.h"
 #include "client/core/catalog.h"
 #include "model/ordering.h"
+#include "model/range_settings.h"
 #include "tools/backup/blueprint.h"
 
 #define MARK ".unfinished-restore-"
@@ -105,6 +106,32 @@ static struct error *rename_and_set(const struct staging *staging, bool with_lak
     return err;
 }
 
+/* Expiry is left out: it would drop the very rows that an old backup was restored for. So is
+ * range.from then, which would bring back every range that has ever expired. */
+static void resume_ranges(const struct staging *staging) {
+    const struct client_table_definition *model = &staging->image->description->definition;
+    puku_alter *alter = puku_alter_new(staging->table);
+    bool any = false, expires = has_setting(staging, SETTING_RANGE_EXPIRY);
+    for (size_t i = 0; i < model->setting_count; i++) {
+        const struct client_setting *setting = &model->settings[i];
+        if (strcmp(setting->key, SETTING_RANGE_EXPIRY) == 0) {
+            print_note("table \"%s\" is restored without %s=%s, and keeps its old rows until that "
+                       "is set again",
+                       staging->name, setting->key, setting->value);
+        } else if (setting_is_of_ranges(setting->key) &&
+                   !(expires && strcmp(setting->key, SETTING_RANGE_FROM) == 0)) {
+            puku_alter_set_setting(alter, setting->key, setting->value);
+            any = true;
+        }
+    }
+    struct error *err = any ? error_from_puku(puku_alter_apply(alter)) : NULL;
+    if (err)
+        print_note("table \"%s\" may be restored without " SETTING_RANGE_EVERY ": %s",
+                   staging->name, err->text);
+    error_free(err);
+    puku_alter_free(alter);
+}
+
 struct error *staging_publish(struct staging *staging, bool with_lake) {
     with_lake &= has_setting(staging, SETTING_LAKE_FORMAT);
     struct error *err = rename_and_set(staging, with_lake);
@@ -116,6 +143,7 @@ struct error *staging_publish(struct staging *staging, bool with_lake) {
     TRY(err);
     free(staging->interim_name);
     staging->interim_name = NULL;
+    resume_ranges(staging);
     if (with_lake)
         print_note("table \"%s\" is exported to a new folder of the lake; any earlier copy there "
                    "is left as it is",

@@ -21,7 +21,7 @@ MUST_USE struct error *staging_clear_way(const struct staging *staging, puku_cli
                                          const puku_names *tables);
 /* It has the image's definition, but takes every write as it comes and exports nothing. */
 MUST_USE struct error *staging_create(struct staging *staging, puku_client *client, int replicas);
-/* Gives it its name and its other settings, in one alter. */
+/* Gives it its name and its other settings in one alter, and then those that make ranges. */
 MUST_USE struct error *staging_publish(struct staging *staging, bool with_lake);
 /* Drops it unless it has been published. */
 void staging_release(struct staging *staging, puku_client *client);

@@ -5,6 +5,7 @@
 #include "base/checksum.h"
 #include "base/map.h"
 #include "master/settings.h"
+#include "model/range_settings.h"
 #include "model/type.h"
 
 /* One alter of the target in the making. */
@@ -28,9 +29,11 @@ static bool differ(const char *a, const char *b) {
 
 /* Settings */
 
-/* A copy must take every write as it comes, or it could not be made equal to its source. */
-static bool is_merge_setting(const char *key) {
-    return strncmp(key, "merge.", strlen("merge.")) == 0;
+/* A copy must take every write as it comes, and have no ranges but its source's, or the two could
+ * not be made equal. */
+static bool stays_behind(const char *key) {
+    return strncmp(key, "merge.", strlen("merge.")) == 0 ||
+           strncmp(key, SETTING_RANGE_PREFIX, strlen(SETTING_RANGE_PREFIX)) == 0;
 }
 
 static bool is_kudu_setting(const char *key) {
@@ -45,7 +48,7 @@ static void list_settings(const struct migration *migration, const puku_table *s
                      puku_client_is_kudu(migration->target.client);
     for (size_t i = 0; i < puku_table_setting_count(source); i++) {
         const char *key = puku_table_setting_key(source, i);
-        if (with_kudu ? is_kudu_setting(key) : !is_merge_setting(key))
+        if (with_kudu ? is_kudu_setting(key) : !stays_behind(key))
             map_put(out, slice_of_text(key),
                     arena_text(arena, slice_of_text(puku_table_setting_value(source, i))));
     }

@@ -16,6 +16,8 @@ STORED = Path(__file__).parent
 CREATE = """CREATE TABLE kept (id BIGINT PRIMARY KEY, name STRING DEFAULT 'none',
     price DECIMAL(9,2)) PARTITION BY HASH (id) PARTITIONS 2
     COMMENT 'from before' TBLPROPERTIES ('history' = '1h')"""
+DATED = """CREATE TABLE dated (day DATE PRIMARY KEY) PARTITION BY RANGE (day) ()
+    TBLPROPERTIES ('range.every' = 'month', 'range.ahead' = '1', 'range.expire-after' = '9d')"""
 
 
 def load(cluster: Cluster, header: str, rows: list[str]) -> None:
@@ -39,6 +41,8 @@ def fill(cluster: Cluster) -> None:
     load(cluster, "id,name", [f"{key},flushed" for key in range(0, 200, 10)])
     cluster.puku("table", "flush", "kept")
     cluster.puku("changes", "kept", "--consumer", "slow")
+    cluster.puku("table", "create", DATED)
+    cluster.puku("table", "drop", "dated", "--keep", "24000d")
     put_in_the_image(cluster)
     load(cluster, "id,price", [f"{key},1.00" for key in range(150, 250)])
     cluster.puku("table", "create", "CREATE TABLE gone (id INT PRIMARY KEY)")

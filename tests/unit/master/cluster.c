@@ -28,6 +28,7 @@ static void heartbeat(void *arg) {
     request.address = address.text;
     request.full = true;
     request.levels = &present_levels;
+    PB_SET(&request, wall_us, env_wall_us(tserver->env));
     request.n_replicas = tserver->replicas.count;
     request.replicas = pb_new_list(&arena, &puku__replica_report__descriptor, request.n_replicas);
     for (size_t i = 0; i < request.n_replicas; i++) {

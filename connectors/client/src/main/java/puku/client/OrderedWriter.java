@@ -124,7 +124,7 @@ public final class OrderedWriter {
             }
             for (Row row : homeless) {
                 if (row.type != DELETE_IGNORE) {
-                    throw new PukuException(Code.INVALID, "no range partition holds " + key(row));
+                    throw Writer.noRange(table, key(row));
                 }
             }
             filling = new ArrayList<>();

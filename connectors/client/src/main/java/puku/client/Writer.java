@@ -3,6 +3,7 @@ package puku.client;
 import com.stumbleupon.async.Deferred;
 
 import org.apache.kudu.Schema;
+import org.apache.kudu.Type;
 import org.apache.kudu.client.AsyncKuduSession;
 import org.apache.kudu.client.KuduException;
 import org.apache.kudu.client.KuduTable;
@@ -196,10 +197,31 @@ public final class Writer {
             boolean needsRange =
                     row.kind != Kind.UPDATE_IF_PRESENT && row.kind != Kind.DELETE_IF_PRESENT;
             if (needsRange && homeless.contains(row.operation)) {
-                throw new PukuException(
-                        Code.INVALID, "no range partition holds " + key(row.operation));
+                throw noRange(table, key(row.operation));
             }
         }
+    }
+
+    /** Names the settings that would give the row a range, if the table is ranged by time. */
+    static PukuException noRange(KuduTable table, String row) {
+        String text = "no range partition holds " + row;
+        List<Integer> ids = table.getPartitionSchema().getRangeSchema().getColumnIds();
+        Schema schema = table.getSchema();
+        Type type = ids.size() == 1
+                ? schema.getColumnByIndex(schema.getColumnIndex(ids.get(0))).getType()
+                : null;
+        String step = table.getExtraConfig().get("range.every");
+        String age = table.getExtraConfig().get("range.expire-after");
+        if (step != null) {
+            text += "; with range.every=" + step
+                    + ", set range.from for earlier rows or range.ahead for later ones";
+        } else if (type == Type.DATE || type == Type.UNIXTIME_MICROS) {
+            text += "; the table setting range.every makes ranges as time passes";
+        }
+        if (age != null) {
+            text += "; no range outlives range.expire-after=" + age;
+        }
+        return new PukuException(Code.INVALID, text);
     }
 
     /** Gives the rows that are in no range, and throws for any other that failed. */

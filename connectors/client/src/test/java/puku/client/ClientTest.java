@@ -10,7 +10,10 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.stream.Collectors.toList;
 
 import org.apache.kudu.ColumnSchema;
+import org.apache.kudu.Schema;
+import org.apache.kudu.Type;
 import org.apache.kudu.client.AlterTableOptions;
+import org.apache.kudu.client.CreateTableOptions;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.shaded.com.google.common.base.Ticker;
 import org.junit.jupiter.api.AfterAll;
@@ -25,9 +28,11 @@ import java.lang.reflect.Field;
 import java.math.BigDecimal;
 import java.time.Duration;
 import java.time.LocalDate;
+import java.time.ZoneOffset;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Map;
 import java.util.Random;
 import java.util.Set;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -377,6 +382,29 @@ class ClientTest {
         assertTrue(catalog.find("Sales.Orders", "2024").isEmpty());
         catalog.dropSchema("empty");
         assertEquals(Set.of("default", "Sales"), catalog.schemas());
+    }
+
+    @Test
+    void kudusClientCanAskForAutomaticRanges() {
+        Schema schema = new Schema(List.of(
+                new ColumnSchema.ColumnSchemaBuilder("day", Type.DATE).key(true).build(),
+                new ColumnSchema.ColumnSchemaBuilder("v", Type.STRING).build()));
+        long today = LocalDate.now(ZoneOffset.UTC).toEpochDay();
+        CreateTableOptions options = new CreateTableOptions()
+                .setRangePartitionColumns(List.of("day"))
+                .setNumReplicas(1)
+                .setExtraConfigs(Map.of("range.every", "day"));
+        KuduTable table = client.create("daily", schema, options);
+        insert(table, today + 1, "a");
+        String refusal = assertThrows(PukuException.class, () -> insert(table, today - 1, "a"))
+                .getMessage();
+        assertTrue(refusal.contains("with range.every=day, set range.from"), refusal);
+        String yesterday = LocalDate.ofEpochDay(today - 1).toString();
+        client.alter(
+                "daily",
+                new AlterTableOptions().alterExtraConfigs(Map.of("range.from", yesterday)));
+        insert(table, today - 1, "a");
+        assertEquals(List.of(today - 1, today + 1), keys(client.rows(table, all(table))));
     }
 
     private static KuduTable create(String definition) {
