@@ -23,6 +23,10 @@ void client_set_login(struct client *client, struct login *login) {
     client->pool.credentials = login ? login_credentials(login) : NULL;
 }
 
+bool client_has_tls(const struct client *client) {
+    return client->login != NULL;
+}
+
 static struct error *read_role(void *arg, const struct rpc_reply *reply) {
     struct errand *errand = arg;
     struct client *client = errand->client;

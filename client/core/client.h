@@ -20,6 +20,7 @@ struct client *client_new(struct env *env, const struct address *masters, size_t
 void client_set_user(struct client *client, const char *name);
 /* Takes login, which may be NULL. Call it before all else too. */
 void client_set_login(struct client *client, struct login *login);
+bool client_has_tls(const struct client *client); /* Any thread. */
 /* Waits until a leading master answers, and learns of masters that the list left out, and whether
  * they are Kudu's. With Puku's, other operations do not need it first. */
 void client_connect(struct client *client, uint64_t timeout_ms, done_fn *done, void *arg);

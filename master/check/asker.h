@@ -10,6 +10,7 @@ struct asker {
     void (*ask)(const void *arg, struct question *questions, size_t count, struct arena *arena);
     const void *arg;
     bool is_kudu; /* The masters are Apache Kudu's, and know none of these calls. */
+    bool has_tls;
 };
 
 /* reply is NULL, or the address of a pointer to the method's reply, which is put in arena. */

@@ -34,6 +34,14 @@ static void report(struct diagnosis *self, enum level level, const char *kind, c
                  (struct finding){level, kind, subject, problem, remedy, .command = command});
 }
 
+static void report_distrust(struct diagnosis *self, const char *kind, const char *subject,
+                            const struct contact *contact) {
+    report(self, LEVEL_WARNING, kind, subject,
+           TEXT(self, "It runs, but this check cannot sign in to it: %s.", contact->trouble),
+           "See to its certificate and its token.jwks. It takes up new ones without a restart.",
+           NULL);
+}
+
 /* Masters */
 
 static const char *master_subject(struct diagnosis *self, const struct view_master *master) {
@@ -64,7 +72,9 @@ static void review_member(struct diagnosis *self, const struct view_master *mast
     const char *subject = master_subject(self, master);
     bool is_led = source && !view->leaderless;
     const char *removal = is_led ? COMMAND(self, "remove-master %s", master->address) : NULL;
-    if (!master->contact.answers)
+    if (master->contact.is_distrust)
+        report_distrust(self, "master-down", subject, &master->contact);
+    else if (!master->contact.answers)
         report(self, LEVEL_WARNING, "master-down", subject,
                TEXT(self, "It does not answer: %s.", master->contact.trouble),
                removal  ? "Start it again, on an empty folder if its own is lost. Or remove it:"
@@ -153,6 +163,8 @@ static void review_absent(struct diagnosis *self, const struct view_server *serv
         report(self, LEVEL_WARNING, "server-unheard", subject,
                TEXT(self, "It runs, but the masters have not heard it for %s.", silence.text),
                "See that it can reach them, and that its --masters names one of them.", NULL);
+    else if (server->contact.is_distrust)
+        report_distrust(self, "server-down", subject, &server->contact);
     else if (server->live)
         report(self, LEVEL_WARNING, "server-down", subject,
                TEXT(self, "The masters heard it %s ago, but it does not answer: %s.", silence.text,
@@ -309,6 +321,6 @@ const char *tserver_command_for(const struct view *view, struct arena *arena) {
     VEC_EACH (master, &view->masters)
         if (master->member)
             masters = arena_format(arena, "%s%s%s", masters, *masters ? "," : "", master->address);
-    return arena_format(arena, "puku tserver --dir DIR --listen HOST:PORT --masters %s",
-                        *masters ? masters : view->masters_flag ?: "MASTERS");
+    return arena_format(arena, "puku tserver --dir DIR --listen HOST:PORT --masters %s%s",
+ *masters ? masters : view->masters_flag ?: "MASTERS", view->has_tls ? " --tls CERTS/HOST" : "");
 }

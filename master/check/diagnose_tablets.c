@@ -29,6 +29,14 @@ static void report(struct case_file *self, const char *cause, struct finding fin
                                finding.problem);
         if (cause) cause = TEXT(self, "dropped %s", cause);
     }
+    REPLICA_EACH (replica, self) { /* Its replica is not lost, so nothing drastic is advised. */
+        if (!replica->server->contact.is_distrust || finding.level == LEVEL_NOTE) continue;
+        finding.remedy = TEXT(self,
+                              "%s runs, and only seems down. See to its certificate and its "
+                              "token.jwks, and check again.",
+                              replica->server->address);
+        finding.command = NULL;
+    }
     findings_add_tablet(self->findings, self->tablet, cause, finding);
 }
 

@@ -41,7 +41,8 @@ static struct contact failed_contact(struct view *view, struct question *questio
     char *label AUTO_FREE = xformat("%s: ", address_format(question->server).text);
     const char *named = strstr(err->text, label);
     const char *trouble = named ? named + strlen(label) : err->text;
-    return (struct contact){.trouble = arena_text(&view->arena, slice_of_text(trouble))};
+    return (struct contact){.trouble = arena_text(&view->arena, slice_of_text(trouble)),
+                            .is_distrust = err->code == ERR_UNAUTHENTICATED};
 }
 
 static struct contact good_contact(const struct question *question, uint64_t wall_us) {
@@ -65,7 +66,8 @@ struct canvass {
     struct view *view;
     struct arena arena;
     const Puku__InspectReply *replies[MAX_MASTERS]; /* By the view's masters. */
-    struct error *denial;
+    struct error *denial, *distrust;
+    bool has_answer;
 };
 
 static const Puku__InspectRequest no_tablets = PUKU__INSPECT_REQUEST__INIT;
@@ -110,6 +112,9 @@ static void ask_masters(struct canvass *self, size_t first) {
         self->replies[first + i] = questions[i].reply;
         if (!self->denial && error_is(questions[i].err, ERR_DENIED))
             self->denial = error_copy(questions[i].err);
+        if (!self->distrust && error_is(questions[i].err, ERR_UNAUTHENTICATED))
+            self->distrust = error_copy(questions[i].err);
+        self->has_answer |= !questions[i].err;
         if (questions[i].err)
             master->contact = failed_contact(view, &questions[i]);
         else
@@ -175,6 +180,7 @@ static struct error *canvass(const struct examiner *examiner, const struct addre
     struct canvass self = {.examiner = examiner, .view = view};
     view->masters.count = 0;
     view->source = NULL;
+    view->has_tls = examiner->asker.has_tls;
     for (size_t i = 0; i < count; i++)
         add_master(view, address_format(&given[i]).text, (struct id){{0}});
     count = view->masters.count;
@@ -185,6 +191,8 @@ static struct error *canvass(const struct examiner *examiner, const struct addre
     choose_source(&self);
     settle_members(&self, count);
     arena_release(&self.arena);
+    if (!self.denial && !self.has_answer) return self.distrust;
+    error_free(self.distrust);
     return self.denial;
 }
 

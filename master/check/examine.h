@@ -15,7 +15,7 @@ struct examiner {
 };
 
 /* Asks the masters of that list, and all others that they name, and chooses the view's source. It
- * fails only for want of a grant. */
+ * fails only for want of a grant, or if none answers and a certificate or token is the cause. */
 MUST_USE struct error *examine_masters(const struct examiner *examiner,
                                        const struct address *masters, size_t count);
 /* Looks the tablets up, calls every tablet server, and has each leader confirm a read. */

@@ -14,6 +14,7 @@
 struct contact {
     bool answers;
     const char *trouble; /* Why it does not. */
+    bool is_distrust;    /* It runs, but one end refused the other's certificate or token. */
     bool has_clock;
     int64_t clock_ms; /* How far its wall clock is ahead of this machine's. */
 };
@@ -93,6 +94,7 @@ struct view_consumer {
 struct view {
     struct arena arena;
     const char *masters_flag; /* If --masters was given, commands that are advised repeat it. */
+    bool has_tls;
     VEC(struct view_master) masters;
     const struct view_master *source;  /* Whose catalog this is, if the masters were canvassed. */
     bool leaderless;                   /* No master could confirm that it leads. */

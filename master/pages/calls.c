@@ -99,5 +99,6 @@ static void ask_and_wait(const void *arg, struct question *questions, size_t cou
 }
 
 struct asker master_asker(struct master *master) {
-    return (struct asker){master->env, ask_and_wait, .arg = master};
+    return (struct asker){master->env, ask_and_wait, .arg = master,
+                          .has_tls = master->server->gate.tls != NULL};
 }

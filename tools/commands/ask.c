@@ -29,7 +29,8 @@ static void ask_for_check(const void *arg, struct question *questions, size_t co
 
 struct asker remote_asker(const struct remote *remote) {
     return (struct asker){remote->client->env, ask_for_check, remote,
-                          puku_client_is_kudu(remote->client)};
+                          puku_client_is_kudu(remote->client),
+                          .has_tls = client_has_tls(remote->client->core)};
 }
 
 struct error *ask_server(const struct remote *remote, const struct address *server,
