@@ -48,6 +48,10 @@ static struct tcp *tcp_of(struct stream *stream) {
 static struct error *network_error(int status) {
     if (status == UV_EOF) return error_new(ERR_NETWORK, "connection closed by the other side");
     if (status == UV_ECANCELED) return error_new(ERR_NETWORK, "connection closed");
+    if (status == UV_EAI_NONAME || status == UV_EAI_NODATA)
+        return error_new(ERR_NETWORK, "no host has that name");
+    if (status == UV_EAI_AGAIN || status == UV_EAI_FAIL)
+        return error_new(ERR_NETWORK, "its name could not be looked up");
     return error_new(ERR_NETWORK, "%s", uv_strerror(status));
 }
 

@@ -20,9 +20,19 @@ static void replace(struct buffer *secret, struct slice bytes) {
     put_bytes(secret, bytes);
 }
 
+/* That is how base64 begins a JSON object. */
+static bool looks_like_jwt(const char *text) {
+    return strncmp(text, "eyJ", 3) == 0;
+}
+
 static struct error *read_jwt(struct login *login) {
     struct buffer text CLEANUP(buffer_release) = {0};
-    TRY(files_read(login->env, login->jwt_file, MAX_JWT_BYTES, &text));
+    struct error *err = files_read(login->env, login->jwt_file, MAX_JWT_BYTES, &text);
+    if (err && looks_like_jwt(login->jwt_file)) { /* The error would repeat it, into some log. */
+        error_free(err);
+        return error_new(ERR_INVALID, "a token was given in the place of its file's name");
+    }
+    TRY(err);
     struct slice jwt = slice_trim(buffer_slice(&text));
     if (!jwt.size) return error_new(ERR_INVALID, "%s is empty", login->jwt_file);
     replace(&login->jwt, jwt);

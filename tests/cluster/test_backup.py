@@ -129,6 +129,7 @@ def test_an_incremental_costs_what_changed(cluster: Cluster, tmp_path: Path) -> 
     run_puku("backups", "prune", place, "--keep", "1")
     assert listed(place) == [third.record]
     assert len(list(place.glob("data/*"))) == 3
+    assert "there is no backup" in run_puku("backups", "prune", place / "typo").stderr
 
 
 def test_damage_is_named_and_leaves_no_table(cluster: Cluster, tmp_path: Path) -> None:

@@ -164,6 +164,7 @@ def test_the_command_says_what_is_wrong_without_retrying(cluster, provider, tmp_
         ("CA", [], {"PUKU_CA": "", "PUKU_TOKEN": good}),
         ("could not read the CA", ["--ca", tmp_path / "jwt"], {}),
         ("could not read the token", ["--token-file", tmp_path / "none"], {}),
+        ("in the place of its file's name", ["--token-file", good], {}),
         ("not both", [], {"PUKU_TOKEN": good, "PUKU_TOKEN_FILE": str(tmp_path / "jwt")}),
     ]
     for phrase, flags, variables in cases:
@@ -175,6 +176,53 @@ def test_the_command_says_what_is_wrong_without_retrying(cluster, provider, tmp_
         cluster, "scan", "t", "--count", "--token-file", tmp_path / "jwt", PUKU_TOKEN="x"
     )
     assert done.returncode == 0, done.stderr
+
+
+def test_a_check_does_not_blame_the_masters_for_its_own_credentials(cluster):
+    cases = [
+        ("needs a token", {}),
+        ("expired", {"PUKU_TOKEN": expired_jwt(cluster)}),
+        ("not from a trusted CA", {"PUKU_CA": "", "PUKU_TOKEN": cluster.token("ada", "--admin")}),
+    ]
+    for phrase, variables in cases:
+        done = command(cluster, "cluster", "check", **variables)
+        assert (done.returncode, done.stdout) == (1, "")
+        assert phrase in done.stderr
+
+
+def test_a_check_tells_a_server_with_other_keys_from_a_dead_one(start_cluster, tmp_path):
+    run_puku("token-key", "roll", "--certs", tmp_path)
+    cluster = start_cluster(secure=True, tservers=3)
+    cluster.puku("table", "create", "CREATE TABLE t (id INT PRIMARY KEY)")
+    astray = cluster.tservers[0]
+    astray.kill()
+    report = cluster.puku("cluster", "check", "--timeout=500ms", status=1).stdout
+    assert "--tls CERTS/HOST" in report
+    assert "It runs" not in report
+    cluster.configure(astray, f"--token-keys={tmp_path}/token.jwks")
+    cluster.start([astray])
+    report = cluster.puku("cluster", "check", "--timeout=500ms", status=1).stdout
+    assert "It runs, but this check cannot sign in to it: the JWT was signed by an" in report
+    assert f"{astray.address} runs, and only seems down" in report
+    assert "puku tserver" not in report
+
+
+def test_a_server_without_keys_for_tokens_says_so(tmp_path):
+    run_puku("certs", tmp_path, "127.0.0.1")
+    check = ["master", "--dir", str(tmp_path / "d"), f"--tls={tmp_path}/127.0.0.1", "--check"]
+    assert "no user can sign in" not in run_puku(*check).stderr
+    (tmp_path / "127.0.0.1/token.jwks").unlink()
+    assert "no user can sign in" in run_puku(*check).stderr
+
+
+def test_a_readers_load_is_refused_in_one_line(cluster, tmp_path):
+    assert "a grant each" in cluster.puku("grant", "read", "t,u", "--to", "rex").stderr
+    assert cluster.puku("grant", "read", "t", "--to", "rex").stderr == ""
+    (tmp_path / "t.csv").write_text("id\n2\n3\n")
+    done = command(cluster, "load", "t", tmp_path / "t.csv", PUKU_TOKEN=cluster.token("rex"))
+    assert done.returncode == 1
+    assert done.stderr.count("not authorized") == 1
+    assert done.stderr.endswith('user "rex" has no write grant on "t"\n')
 
 
 def test_migrate_shows_its_token_to_one_side(cluster, start_cluster, tmp_path):

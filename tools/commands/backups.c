@@ -207,6 +207,14 @@ static struct error *check_removable(const struct archive *archive, uint64_t id)
     return NULL;
 }
 
+/* A mistyped place must not look like one with nothing to prune. */
+static struct error *mention_if_empty(const struct archive *archive, struct arena *arena) {
+    struct backup_ids all;
+    TRY(archive_list_manifests(archive, arena, &all));
+    if (all.count == 0) print_note("there is no backup in %s", archive->location);
+    return NULL;
+}
+
 static struct error *run_prune(struct args *args) {
     struct archive_visit visit CLEANUP(visit_close) = {0};
     const struct archive *archive = &visit.archive;
@@ -223,6 +231,7 @@ static struct error *run_prune(struct args *args) {
         if (error_is(err, ERR_CORRUPT)) print_note("--backup removes a damaged backup");
         TRY(err);
     }
+    TRY(mention_if_empty(archive, &args->arena));
     if (args_text(args, &dry_run_flag)) {
         for (size_t i = doomed.count; i-- > 0;)
             print_line("would remove backup %s", backup_id_format(doomed.items[i]).text);

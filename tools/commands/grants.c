@@ -37,6 +37,8 @@ static struct error *run_grant(struct args *args) {
     grant.tables = (char *)args->operands[1];
     PB_SET(&grant, level, (Puku__Grant__Level)level);
     TRY(set_grant(args, &to_flag, &grant));
+    if (strchr(grant.tables, ',') || strchr(grant.user, ','))
+        print_note("a comma is part of the name here; several users or patterns take a grant each");
     print_line("granted %s on %s to %s", grant_level_name(level), grant.tables, grant.user);
     return NULL;
 }

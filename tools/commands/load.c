@@ -42,11 +42,13 @@ struct load {
     struct progress progress;
     uint64_t bad_lines, refusals_taken, unknown_outcomes;
     bool cluster_failed, spared_immutable;
+    struct error *denial; /* The first refusal of the user, which is no fault of any line. */
 };
 
 static volatile sig_atomic_t interrupted;
 
 static void load_release(struct load *load) {
+    error_free(load->denial);
     puku_row_free(load->row);
     puku_error_free(puku_session_close(load->session));
     mapping_release(&load->mapping);
@@ -164,6 +166,12 @@ static void report_bad_line(struct load *load, uint64_t line, struct error *caus
     bool about_the_row =
         cause->code == ERR_INVALID || cause->code == ERR_EXISTS || cause->code == ERR_NOT_FOUND;
     load->cluster_failed |= !about_the_row;
+    if (cause->code == ERR_DENIED) {
+        if (!load->denial) load->denial = error_copy(cause);
+        load->bad_lines++;
+        error_free(cause);
+        return;
+    }
     struct error *err = input_at_line(&load->input, line, cause);
     if (load->bad_lines++ < LISTED_WHEN_STOPPING || (load->skip_bad_lines && about_the_row)) {
         progress_clear(&load->progress);
@@ -256,6 +264,8 @@ static void settle(struct load *load) {
 static struct error *verdict(const struct load *load) {
     uint64_t bad = load->bad_lines, line = load->input.line;
     if (interrupted) return error_new(ERR_IO, "interrupted at line %" PRIu64, line);
+    if (load->denial)
+        return error_wrap(error_copy(load->denial), "%" PRIu64 " row%s failed", bad, plural(bad));
     if (load->cluster_failed)
         return error_new(ERR_IO,
                          "%" PRIu64 " row%s failed; stopped because the cluster cannot take writes",

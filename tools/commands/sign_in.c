@@ -1,6 +1,9 @@
 #include "tools/commands/sign_in.h"
 
+#include <unistd.h>
+
 #include "base/files.h"
+#include "base/log.h"
 #include "server/auth/token_key.h"
 
 const struct flag token_keys_flag = {"token-keys", "FILE",
@@ -60,6 +63,10 @@ struct error *sign_in_flags_read(struct args *args, struct env *env, struct tls 
         options.token_keys_may_be_missing = true;
     }
     TRY(read_provider(args, &options));
+    if (options.token_keys_may_be_missing && !options.jwks && access(options.token_keys, F_OK) != 0)
+        log_warn("there is no %s and no --jwks, so no user can sign in with a token; copy it from "
+                 "the folder of puku certs, or make one with puku token-key roll",
+                 options.token_keys);
     TRY(args_duration(args, &session_lifetime_flag, &options.session_ms));
     return auth_open(env, tls, &options, out);
 }
