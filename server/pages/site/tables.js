@@ -43,7 +43,9 @@ function lakeSummary({ lake }) {
 
 /** @param {Table} table */
 const consumerSummary = ({ consumers, consumer_lag_ms }) =>
-  consumers ? [duration(consumer_lag_ms), consumers > 1 && muted(` of ${consumers}`)] : muted(NONE);
+  consumers
+    ? [duration(consumer_lag_ms), consumers > 1 && muted(`, worst of ${consumers}`)]
+    : muted(NONE);
 
 /**
  * @param {Table[]} tables
@@ -228,14 +230,9 @@ export async function tablePage(reading, { name: table, state, offset }) {
         "div.pair",
         {},
         schemaCard(detail.columns),
-        h(
-          "div.stack",
-          {},
-          layoutCard(detail),
-          lakeCard(detail.table.lake),
-          consumersCard(detail.consumers),
-        ),
+        h("div.stack", {}, layoutCard(detail), lakeCard(detail.table.lake)),
       ),
+      consumersCard(detail.consumers),
       tabletsCard(tablets, false),
     ],
   };
