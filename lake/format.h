@@ -59,6 +59,8 @@ struct lake_format {
     /* Ends an abandoned round, once those are gone. It may be repeated, and it may be NULL. */
     struct error *(*roll_back)(struct objects *objects, const struct lake_state *state,
                                const struct round *round);
+    /* Removes what late requests have brought back of committed rounds. It may be NULL. */
+    struct error *(*settle)(struct objects *objects);
 };
 
 const struct lake_format *lake_format_of(enum lake_format_kind kind);

@@ -275,6 +275,7 @@ static struct error *remove_scratch(struct ledger *ledger) {
 struct error *ledger_settle(struct ledger *ledger, bool is_final, uint64_t wall_ms) {
     TRY(recover(ledger));
     if (ledger->may_have_scratch) TRY(remove_scratch(ledger));
+    if (format_of(ledger)->settle) TRY(format_of(ledger)->settle(ledger->objects));
     ledger->may_have_rival = false;
     ledger->may_have_scratch &= !is_final;
     if (!is_final || ledger->state->abandoned.count == 0) return NULL;

@@ -10,6 +10,7 @@
  * left to publish. */
 #include "lake/hudi/hudi.h"
 
+#include "base/text.h"
 #include "lake/hudi/archive.h"
 #include "lake/hudi/commit.h"
 #include "lake/hudi/evolution.h"
@@ -212,6 +213,21 @@ static struct error *roll_back(struct objects *objects, const struct lake_state 
     return is_pending ? objects_remove(objects, requested.text) : NULL;
 }
 
+/* A late request may bring back a pending file from before an instant became a replacecommit. */
+static struct error *settle(struct objects *objects) {
+    struct hudi_timeline timeline CLEANUP(hudi_timeline_release) = {0};
+    TRY(hudi_timeline_list(objects, &timeline));
+    const char *replace = hudi_action_name(HUDI_REPLACECOMMIT, HUDI_COMPLETED), *replaced = "";
+    for (size_t i = timeline.files.count; i-- > 0;) {
+        const struct hudi_timeline_file *file = &timeline.files.items[i];
+        bool replaces = slice_is(file->action, replace);
+        if (replaces && file->is_completed) replaced = file->instant.text;
+        if (!replaces && !file->is_completed && strcmp(file->instant.text, replaced) == 0)
+            TRY(objects_remove(objects, file->path));
+    }
+    return NULL;
+}
+
 const struct lake_format hudi_format = {
     .name = "hudi",
     .can_follow = hudi_can_follow,
@@ -223,4 +239,5 @@ const struct lake_format hudi_format = {
     .is_of_round = hudi_is_of_round,
     .is_scratch = hudi_is_scratch,
     .roll_back = roll_back,
+    .settle = settle,
 };

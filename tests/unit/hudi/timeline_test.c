@@ -128,6 +128,26 @@ static void test_a_late_publisher_leaves_no_gap(void **state) {
     }
 }
 
+static void test_settling_removes_an_action_that_was_given_up(void **state) {
+    struct fixture *fixture = *state;
+    fixture_set(fixture, 0, 10, 7);
+    assert_ok(fixture_export(fixture, 0));
+    assert_ok(fixture_export(fixture, 1));
+    uint64_t replaced_ms = fixture->ledger.state->last.wall_ms;
+    fixture_set(fixture, 20, 1, 7);
+    assert_ok(fixture_export(fixture, 0));
+    assert_int_equal(fixture_count_files(fixture, ".hoodie", ".replacecommit"), 3);
+    size_t files = fixture_count_files(fixture, ".hoodie", "commit");
+
+    for (enum hudi_stage stage = HUDI_REQUESTED; stage <= HUDI_INFLIGHT; stage++)
+        assert_ok(objects_put(fixture->ledger.objects,
+                              hudi_timeline_path_of(replaced_ms, HUDI_DELTACOMMIT, stage).text,
+                              (struct slice){0}));
+    assert_ok(ledger_settle(&fixture->ledger, true, fixture->wall_ms += 10));
+    assert_int_equal(fixture_count_files(fixture, ".hoodie", "commit"), files);
+    fixture_check(fixture);
+}
+
 static void test_another_writer_stops_the_export(void **state) {
     static const struct {
         const char *path, *phrase;
@@ -159,6 +179,7 @@ int main(void) {
         TEST(test_readers_see_one_commit_whatever_crashes),
         TEST(test_archiving_waits_for_an_abandoned_round),
         TEST(test_a_late_publisher_leaves_no_gap),
+        TEST(test_settling_removes_an_action_that_was_given_up),
         TEST(test_another_writer_stops_the_export),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
