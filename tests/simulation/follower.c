@@ -22,7 +22,7 @@ static const char *name_of(const struct follower *follower) {
 
 static void start_from_snapshot(struct follower *follower) {
     mirror_release(&follower->mirror);
-    follower->base = follower->watermark = follower->snapshot = 0;
+    follower->base = follower->watermark = 0;
     follower->spec.start = CHANGES_FROM_SNAPSHOT;
     follower->needed_us = env_wall_us(follower->trial->owner->env);
 }
@@ -104,7 +104,6 @@ static void take_rows(struct follower *follower) {
               first);
     if (first < follower->watermark)
         run_fail(run, "the feed of %s has a change below its watermark", name_of(follower));
-    follower->snapshot = MAX(follower->snapshot, rows->snapshot_timestamp);
     struct error *err = mirror_apply(&follower->mirror, follower->event.schema, rows);
     if (err) run_fail(run, "the feed of %s: %s", name_of(follower), err->text);
     *(rows->snapshot_timestamp ? &run->coverage->feed_snapshot_rows
@@ -141,10 +140,6 @@ static void on_event(void *arg, struct error *err) {
         recover(follower, err);
         return;
     }
-    /* A master whose clock lags the tablets' holds the watermark below the snapshot for a moment.
-     * It is true, but the mirror knows nothing of that time. */
-    if (follower->event.kind == EVENT_WATERMARK && follower->event.watermark < follower->snapshot)
-        follower->event.kind = EVENT_NOTHING;
     if (follower->event.kind == EVENT_ROWS) take_rows(follower);
     if (follower->event.kind == EVENT_WATERMARK) take_watermark(follower);
     follower->has_had_enough = follower->observe(follower->arg);

@@ -19,7 +19,6 @@ struct follower {
     struct mirror mirror;
     /* The mirror has the snapshots at both and between, unless the watermark is 0. */
     uint64_t base, watermark;
-    uint64_t snapshot; /* The timestamp of the one that the mirror began with, or 0. */
 
     struct changes_spec spec;
     char *position;

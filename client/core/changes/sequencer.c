@@ -152,6 +152,8 @@ static bool take_watermark(struct sequencer *sequencer) {
     uint64_t watermark = MIN(floor.timestamp, lineup->complete_below);
     watermark = MIN(watermark, end);
     if (floor.in_snapshot || watermark <= sequencer->watermark) return false;
+    /* The master's clock may lag the start, and to go on from such a time would repeat changes. */
+    if (watermark < MIN(sequencer->start, end)) return false;
     if (watermark < end && lineup->answered == sequencer->watermark_inquiry) return false;
     sequencer->watermark = watermark;
     sequencer->watermark_inquiry = lineup->answered;
@@ -258,6 +260,7 @@ void sequencer_start(struct sequencer *sequencer, const struct table_position *f
                                         .table_id = sequencer->table_id,
                                         .changed = on_changed,
                                         .arg = sequencer};
+    sequencer->start = from->floor.timestamp;
     lineup_start(&sequencer->lineup, from);
     await(sequencer, AWAIT_START, done, arg);
 }

@@ -15,7 +15,7 @@ struct sequencer {
     struct lineup lineup;
     struct schema *schema;    /* That of the last EVENT_SCHEMA. */
     struct change_batch rows; /* Those of the last event. */
-    uint64_t watermark, watermark_inquiry;
+    uint64_t start, watermark, watermark_inquiry;
     bool ended;
     struct error *err;
 
