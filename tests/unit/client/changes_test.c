@@ -37,7 +37,7 @@ struct history {
     bool shapes_recur;
 
     uint64_t now; /* The changes below it have been made. */
-    uint64_t complete_from;
+    uint64_t master_lag, complete_from;
     enum flaw flaw;
     size_t rows_sent;
     struct timer tick;
@@ -105,7 +105,8 @@ static uint32_t shape_at(const struct history *history, const struct tablet *tab
 static void on_list(void *arg, struct rpc_call *call) {
     const struct history *history = arg;
     Puku__ListFeedTabletsReply reply = PUKU__LIST_FEED_TABLETS_REPLY__INIT;
-    reply.digest = reply.timestamp = history->now;
+    reply.digest = history->now;
+    reply.timestamp = history->now - MIN(history->master_lag, history->now - 1);
     reply.complete_from = history->complete_from;
     reply.tablets = pb_new_list(&call->arena, &puku__feed_tablet__descriptor, MAX_TABLETS);
     for (size_t i = 0; i < history->tablet_count; i++) {
@@ -326,7 +327,7 @@ static void check_schema(struct consumer *consumer, const struct schema *schema)
 
 static void check_watermark(struct consumer *consumer, uint64_t watermark) {
     const struct history *history = consumer->history;
-    assert_true(watermark >= consumer->watermark);
+    assert_true(watermark >= MAX(consumer->watermark, consumer->start));
     consumer->watermark = watermark;
     for (const struct row *row = history->rows; row < history->rows + history->row_count; row++)
         if (row->timestamp < watermark && is_due(consumer, row)) assert_true(row->given);
@@ -412,6 +413,18 @@ static void test_every_history_is_read_exactly(void **state UNUSED) {
     seed_in_use = 0;
 }
 
+static void test_a_lagging_master_brings_no_watermark_from_before_the_start(void **state UNUSED) {
+    struct history *history = history_new(1);
+    history->now = STEPS / 2;
+    history->master_lag = STEPS / 3;
+    struct consumer consumer = {history, .start = history->now};
+    open_reader(&consumer,
+                (struct changes_spec){CHANGES_FROM_TIMESTAMP, .timestamp = consumer.start});
+    while (!consumer.watermark) take_event(&consumer);
+    assert_ok(AWAIT(history->mock, change_reader_close, consumer.reader));
+    history_free(history);
+}
+
 /* A history that is all in the past, and has many rows. */
 static struct history *long_history(void) {
     for (uint64_t seed = 1;; seed++) {
@@ -491,6 +504,7 @@ static void test_a_position_survives_as_text_and_shows_damage(void **state UNUSE
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(test_every_history_is_read_exactly, name_failed_seed),
+        cmocka_unit_test(test_a_lagging_master_brings_no_watermark_from_before_the_start),
         cmocka_unit_test(test_a_reader_stays_close_to_its_consumer),
         cmocka_unit_test(test_bad_replies_and_forgotten_tablets_are_errors),
         cmocka_unit_test(test_a_position_survives_as_text_and_shows_damage),
