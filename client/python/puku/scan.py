@@ -159,8 +159,8 @@ class Scan(Resource):
     ) -> pa.Table:
         """Has the servers compute, say, {"orders": "count", "revenue": ("sum", "total")}.
 
-        The functions are count, min, max and sum, which with two or three columns adds their products.
-        There is a row for each group, in order.
+        The functions are count, min, max and sum, which with two or three columns adds their
+        products. There is a row for each group, in order.
         """
         with about(self._name):
             aggregation = _aggregation(aggregates, group_by)
