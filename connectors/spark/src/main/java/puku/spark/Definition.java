@@ -116,7 +116,9 @@ final class Definition {
         String declared = properties.get(PRIMARY_KEY);
         String[] key = declared == null ? new String[0] : declared.strip().split("\\s*,\\s*", -1);
         for (int i = 0; i < key.length; i++) {
-            if (i == columns.length || !columns[i].name().equalsIgnoreCase(key[i])) {
+            if (Stream.of(columns).map(Column::name).noneMatch(key[i]::equalsIgnoreCase)) {
+                throw Errors.invalid("it has no column \"%s\" for its primary_key", key[i]);
+            } else if (i == columns.length || !columns[i].name().equalsIgnoreCase(key[i])) {
                 throw Errors.invalid(
                         "it must begin with its primary_key, but column %d is not \"%s\"",
                         i + 1, key[i]);

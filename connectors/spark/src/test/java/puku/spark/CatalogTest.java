@@ -144,6 +144,7 @@ class CatalogTest {
                     (a TIMESTAMP_NTZ)                                    | "a" is TIMESTAMP_NTZ
                     (a DATE DEFAULT current_date)                        | default of column "a"
                     (a INT, b INT) TBLPROPERTIES (primary_key = 'b')     | column 1 is not "b"
+                    (a INT, b INT) TBLPROPERTIES (primary_key = 'c')     | has no column "c"
                     (a DOUBLE) TBLPROPERTIES (primary_key = 'a')         | "a"
                     (a INT) PARTITIONED BY (bucket(2, a))                | column "a" partitions
                     (a DATE) PARTITIONED BY (days(a))                    | days(a)

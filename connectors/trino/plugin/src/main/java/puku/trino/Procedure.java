@@ -57,7 +57,8 @@ public record Procedure(String table, String name, Optional<String> bounds)
         String text = bounds.orElseThrow(() -> new TrinoException(
                 INVALID_PROCEDURE_ARGUMENT, name + " needs bounds => 'lower..upper'"));
         KuduTable opened = client.open(table);
-        Bounds range = Bounds.parse(text, opened);
+        Bounds range = PukuClient.attempt(
+                "could not alter table \"" + table + "\"", () -> Bounds.parse(text, opened));
         client.alter(
                 table,
                 name.equals(ADD_RANGE)

@@ -376,7 +376,9 @@ final class PukuMetadata implements ConnectorMetadata {
         } else if (!column.isNullable()) {
             throw Errors.unsupported("This connector does not support adding not null columns");
         }
-        client.alter(name(handle), new Alter().addColumn(Tables.toPuku(column).build(), null));
+        SchemaTableName table = ((PukuTable) handle).schemaTable();
+        client.alter(
+                name(handle), new Alter().addColumn(Tables.toPuku(table, column).build(), null));
     }
 
     @Override

@@ -80,6 +80,14 @@ final class TableProperties {
                 .limit(key.size())
                 .map(ColumnMetadata::getName)
                 .toList();
+        for (String name : key) {
+            if (table.getColumns().stream().map(ColumnMetadata::getName).noneMatch(name::equals)) {
+                throw new TrinoException(
+                        INVALID_TABLE_PROPERTY,
+                        "table %s has no column \"%s\" for its primary_key"
+                                .formatted(table.getTable(), name));
+            }
+        }
         if (!key.equals(first)) {
             throw new TrinoException(
                     INVALID_TABLE_PROPERTY,
@@ -89,12 +97,7 @@ final class TableProperties {
         List<ColumnSchema> columns =
                 new ArrayList<>(key.isEmpty() ? List.of(RowIds.COLUMN) : List.of());
         for (ColumnMetadata column : table.getColumns()) {
-            ColumnSchema.ColumnSchemaBuilder builder;
-            try {
-                builder = Tables.toPuku(column);
-            } catch (TrinoException e) {
-                throw Errors.unsupported("%s in table %s", e.getMessage(), table.getTable());
-            }
+            ColumnSchema.ColumnSchemaBuilder builder = Tables.toPuku(table.getTable(), column);
             if (key.contains(column.getName())) {
                 builder.key(true).nullable(false);
             }

@@ -1,5 +1,6 @@
 package puku.trino;
 
+import io.trino.spi.TrinoException;
 import io.trino.spi.connector.ColumnMetadata;
 import io.trino.spi.connector.SchemaTableName;
 
@@ -26,10 +27,14 @@ final class Tables {
         return new SchemaTableName(Catalog.schemaOf(name), Catalog.tableOf(name));
     }
 
-    static ColumnSchema.ColumnSchemaBuilder toPuku(ColumnMetadata column) {
-        return Types.toPuku(column.getName(), column.getType())
-                .nullable(column.isNullable())
-                .comment(column.getComment().orElse(""));
+    static ColumnSchema.ColumnSchemaBuilder toPuku(SchemaTableName table, ColumnMetadata column) {
+        try {
+            return Types.toPuku(column.getName(), column.getType())
+                    .nullable(column.isNullable())
+                    .comment(column.getComment().orElse(""));
+        } catch (TrinoException e) {
+            throw Errors.unsupported("%s in table %s", e.getMessage(), table);
+        }
     }
 
     static ColumnMetadata toTrino(Schema schema, ColumnSchema column) {

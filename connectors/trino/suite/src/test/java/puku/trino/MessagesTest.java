@@ -25,6 +25,19 @@ final class MessagesTest extends SharedRunnerTest {
                 "could not alter table \"tpch.days\": no range partition to drop: none has exactly the bounds [1997-01-01, 1998-01-01)");
     }
 
+    @Test
+    void aMistakeInAColumnNamesItAndItsTable() {
+        assertMessage(
+                "CREATE TABLE typo (id int) WITH (primary_key = ARRAY['di'])",
+                "table tpch.typo has no column \"di\" for its primary_key");
+        run(
+                "CREATE TABLE typo (id int) WITH (primary_key = ARRAY['id'], range_columns = ARRAY['id'])");
+        assertMessage(
+                "ALTER TABLE typo ADD COLUMN at timestamp(9)",
+                "Unsupported type timestamp(9) of column \"at\" in table tpch.typo");
+        assertFails("ALTER TABLE typo EXECUTE add_range('x..')", "tpch.typo", "\"id\"");
+    }
+
     private static void assertMessage(String sql, String message) {
         assertThatThrownBy(() -> run(sql)).hasMessage(message);
     }
