@@ -60,12 +60,10 @@ static void unlist(struct connection *connection) {
 /* Without TLS, a fellow server is whoever says so. */
 static struct error *take_seat(struct connection *connection) {
     const struct caller *caller = &connection->negotiation.caller;
-    struct budget *seats = &connection->server->seats;
     if (caller->kind != CALLER_USER && strcmp(caller->name, SERVER_USER) == 0) return NULL;
-    connection->has_seat = budget_try(seats, 1);
-    if (connection->has_seat) return NULL;
-    return error_new(ERR_BUSY, "too busy: this server has its --max-connections of %zu",
-                     seats->limit);
+    TRY(seats_take(&connection->server->seats, caller));
+    connection->has_seat = true;
+    return NULL;
 }
 
 static void use_stream(struct connection *connection, struct stream *stream);
@@ -250,9 +248,10 @@ static void on_closed(void *arg, struct error *err) {
     env_timer_stop(connection->env, &connection->timer);
     frame_reader_release(&connection->reader);
     if (connection->arriving) served_call_free(connection->arriving);
+    if (connection->has_seat)
+        seats_leave(&connection->server->seats, &connection->negotiation.caller);
     negotiation_release(&connection->negotiation);
     unlist(connection);
-    if (connection->has_seat) budget_refund(&connection->server->seats, 1);
     connection->stream = NULL;
     connection->server->closed++;
     connection_free_if_finished(connection);
@@ -340,5 +339,6 @@ struct rpc_server_stats rpc_server_stats(const struct rpc_server *server) {
 
 void rpc_server_free(struct rpc_server *server) {
     VEC_RELEASE(&server->routes);
+    seats_release(&server->seats);
     free(server);
 }

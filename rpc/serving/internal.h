@@ -14,6 +14,7 @@
 #include "rpc/negotiation.h"
 #include "rpc/patience.h"
 #include "rpc/server.h"
+#include "rpc/serving/seats.h"
 
 enum { MAX_OWED = 16384, MAX_UNSENT = 64 * MIB }; /* By one connection. */
 
@@ -30,7 +31,7 @@ struct rpc_server {
     VEC(struct route) routes;
     atomic_bool serving, draining;
     atomic_size_t unfinished; /* The sum of all connections' owed and unsent. */
-    struct budget seats;      /* Counts the connections of clients. */
+    struct seats seats;
     _Atomic uint64_t accepted, closed, turned_away, failed_authentications, refusals[ERR_LAST + 1];
     struct list negotiating[]; /* For each loop, oldest first. */
 };

@@ -1,5 +1,6 @@
 """TLS on real processes: puku certs, listening, a site's certificates, renewal and strangers."""
 
+import contextlib
 import dataclasses
 import shutil
 import ssl
@@ -220,6 +221,23 @@ def test_the_ca_rolls_over_without_a_restart(start_cluster: Start, tmp_path: Pat
     cluster.tservers[0].kill()
     cluster.start(cluster.tservers)
     table.assert_holds({1: b"old"})
+
+
+def test_one_user_cannot_take_every_connection(start_cluster: Start) -> None:
+    flags = ["--max-connections=4", "--trusted-subnet=127.0.0.1"]
+    address = start_cluster(secure=True, tservers=0, master_flags=flags).masters[0].address
+
+    def is_seated(user: str) -> bool:
+        with contextlib.suppress(RpcError), Connection(address, user=user):
+            return True
+        return False
+
+    with Connection(address, user="ann"):
+        with Connection(address, user="ann"):
+            with pytest.raises(RpcError, match='user "ann" has half'):
+                Connection(address, user="ann")
+            assert is_seated("bob")
+        wait_for("her seat to be free again", lambda: is_seated("ann"))
 
 
 def test_clients_at_the_limit_do_not_keep_servers_out(start_cluster: Start) -> None:
