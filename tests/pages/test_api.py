@@ -208,7 +208,10 @@ def test_charts_add_up_to_the_work_that_was_done(cluster: Cluster, site: Site) -
     assert (total(charts, "rows_written"), total(charts, "rows_scanned")) == (1001, 250)
     for work in (period["work"] for period in charts["periods"]):
         assert (work["write_latency"] is None) == (work["writes"] == 0)
-    assert sum(total(Site(s).get("charts"), "rows_written") for s in cluster.tservers) == 1001
+    wait_for(
+        "the tablet servers' own charts, which may be a second old, to add up too",
+        lambda: sum(total(Site(s).get("charts"), "rows_written") for s in cluster.tservers) == 1001,
+    )
     hottest = site.get("hottest")
     assert hottest["tablets"][0]["table"] == "orders"
     assert hottest["clients"][0]["host"] == "127.0.0.1"
