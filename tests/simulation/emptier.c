@@ -394,7 +394,7 @@ void emptier_start(struct emptier *self, struct run *run) {
 void emptier_release(struct emptier *self) {
     if (!self->run) return;
     emptier_close_export(self);
-    sim_keep(owner(self)->env, self);
+    if (self->step != EMPTIER_OVER) sim_keep(owner(self)->env, xmemdup(self, sizeof *self));
     error_free(self->outcome);
     schema_unref(self->definition.schema);
     arena_release(&self->arena);
