@@ -83,6 +83,7 @@ static struct {
     struct env *env;
     struct master *master;
     struct tserver *tserver;
+    struct security_options security;
 } running;
 
 /* Flags */
@@ -222,7 +223,9 @@ static struct error *start_env(struct args *args, struct server_options *options
     }
     log_limit_repeats();
     TRY(env_uv_start(&env, &running.env));
-    return security_flags_read(args, running.env, options);
+    struct error *err = security_flags_read(args, running.env, options);
+    running.security = options->security;
+    return err;
 }
 
 static struct error *finish_check(const struct server_options *options) {
