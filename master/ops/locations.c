@@ -215,11 +215,15 @@ struct error *op_get_table_locations(struct request *request) {
     struct master *master = request->master;
     struct page page = {0};
     TRY(find_page(request, &page));
-    uint64_t hold_ms = patience_ms(master, page.wanted);
-    if (!page.wanted || !hold_ms) return answer_page(request, page);
+    /* Java also fails to list tablets, with no retry, if the first has no leader to show. */
+    const struct tablet_record *awaited = page.wanted;
+    if (page.count && roster_last_leader(&master->roster, page.tablets[0]) < 0)
+        awaited = page.tablets[0];
+    uint64_t hold_ms = patience_ms(master, awaited);
+    if (!awaited || !hold_ms) return answer_page(request, page);
 
     struct held_lookup *held = ARENA_NEW(request->arena, struct held_lookup, 1);
-    *held = (struct held_lookup){.request = request_hold(request), .tablet = page.wanted->id};
+    *held = (struct held_lookup){.request = request_hold(request), .tablet = awaited->id};
     list_push(&master->lookups.held, &held->link);
     env_timer_start(master->env, &held->timer, hold_ms, end_hold, held);
     return NULL;

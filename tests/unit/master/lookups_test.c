@@ -22,12 +22,17 @@ static void test_the_time_to_live_follows_the_load(void **state UNUSED) {
 }
 
 /* As Kudu's clients ask before a write. */
-static struct error *look_up(struct cluster *cluster, Kudu__GetTableLocationsReply **reply) {
+static struct error *list_tablets(struct cluster *cluster, uint32_t limit,
+                                  Kudu__GetTableLocationsReply **reply) {
     Kudu__GetTableLocationsRequest request = KUDU__GET_TABLE_LOCATIONS_REQUEST__INIT;
     request.table = table_ref(cluster, "t");
     PB_SET(&request, start, pb_bytes(slice_of("\0\0\0\0\x80", 5)));
-    PB_SET(&request, limit, 1);
+    PB_SET(&request, limit, limit);
     return cluster_call(cluster, &RPC_GET_TABLE_LOCATIONS, &request, reply);
+}
+
+static struct error *look_up(struct cluster *cluster, Kudu__GetTableLocationsReply **reply) {
+    return list_tablets(cluster, 1, reply);
 }
 
 static bool names_leader(const Kudu__GetTableLocationsReply *reply,
@@ -83,14 +88,31 @@ static void test_no_answer_outlasts_a_frozen_leader(void **state) {
     assert_true(names_leader(reply, heir.tserver));
 }
 
-static void test_a_tablet_without_a_leader_is_unavailable(void **state) {
-    struct cluster *cluster = *state;
+/* Gives the replica that led the first tablet, of which no master knows any more. */
+static struct holder forget_leader(struct cluster *cluster) {
     cluster_create(cluster, "t", 2);
     struct holder leader = find_holder(cluster, true);
     leader.replica->leads = false;
     for (size_t i = 0; i < MASTERS; i++) sim_crash(cluster->machines[i], SIM_KILL);
     cluster_boot_all(cluster);
     sim_run_for(cluster->sim, 3000);
+    return leader;
+}
+
+static void test_a_listing_waits_a_little_for_a_first_leader(void **state) {
+    struct cluster *cluster = *state;
+    struct holder leader = forget_leader(cluster);
+    Kudu__GetTableLocationsReply *reply;
+    assert_ok(list_tablets(cluster, 1000, &reply));
+    assert_false(names_leader(reply, leader.tserver));
+    leader.replica->leads = true;
+    assert_ok(list_tablets(cluster, 1000, &reply));
+    assert_true(names_leader(reply, leader.tserver));
+}
+
+static void test_a_tablet_without_a_leader_is_unavailable(void **state) {
+    struct cluster *cluster = *state;
+    struct holder leader = forget_leader(cluster);
     Kudu__GetTableLocationsReply *reply;
     assert_fails(look_up(cluster, &reply), ERR_UNAVAILABLE, "has no leader");
     leader.replica->leads = true;
@@ -102,6 +124,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_time_to_live_follows_the_load),
         WITH_CLUSTER(test_no_answer_outlasts_a_frozen_leader),
+        WITH_CLUSTER(test_a_listing_waits_a_little_for_a_first_leader),
         WITH_CLUSTER(test_a_tablet_without_a_leader_is_unavailable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
