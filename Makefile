@@ -119,7 +119,7 @@ test-package: deb
 	$(VENV)/pytest tests/package $(PYTEST)
 
 test-threads:
-	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads"
+	$(MAKE) test-c test-cluster SANITIZE=thread PYTEST="-m threads $(PYTEST)"
 
 test-long: everything
 	$(BUILD)/bin/puku-sim -j --coverage $(SEEDS)
