@@ -16,6 +16,9 @@ enum cluster_level {
     LEVEL_FIRST = 1, /* Of the servers that name none, too. */
     LEVEL_GRANTS,    /* Format 6 of the catalog, which holds the level, grants and owners. */
     LEVEL_RANGES,    /* The range.* settings, which an older master would neither obey nor keep. */
+    /* Format 4 of the manifest and 7 of the catalog, and the entries of both features. */
+    LEVEL_TRANSACTIONS,
+    LEVEL_COLD_RANGES = LEVEL_TRANSACTIONS,
     LEVEL_END,
 
     /* What this release can run at. */
