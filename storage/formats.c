@@ -2,7 +2,7 @@
 
 #include "storage/disk/format.h"
 
-const struct file_format manifest_format = {"PUKUTBLT", 3};
+const struct file_format manifest_format = {"PUKUTBLT", 4};
 const struct file_format deaths_format = {"PUKUDEAD", 2}; /* In 1, every run is one row. */
 
 static struct error *open_rowset(struct env *env, const char *path) {

@@ -4,7 +4,8 @@
  *                retry records (sized) | count | rowsets | count | deaths files |
  *                version | last number | end of column ids |   (these three from format 2 on)
  *                held from | truncated | sealed | ordering | first tombstone |
- *                first change | last change | shapes (see shapes.h)   (these from format 3 on)
+ *                first change | last change | shapes (see shapes.h)   (these from format 3 on) |
+ *                sections, each a tag and its bytes (sized)   (only if there are any: format 4)
  *     rowset:    number | size | first birth | last birth | weight | repeats keys (u8) |
  *                flags (u8)
  *     deaths:    number | size
@@ -22,6 +23,10 @@
 #define STAGED_NAME MANIFEST_NAME ".next"
 
 enum { IS_FULL = 1, HOLDS_TOMBSTONES = 2 }; /* A rowset's flags. */
+
+/* A tablet that has no use for any section keeps to the format that older releases read. */
+enum { FORMAT_WITHOUT_SECTIONS = 3 };
+enum section { SECTION_COLD = 1 };
 
 struct file_name file_name(enum file_kind kind, uint64_t number) {
     struct file_name name;
@@ -85,6 +90,22 @@ void manifest_release(struct manifest *manifest) {
     buffer_release(&manifest->retries);
     VEC_RELEASE(&manifest->rowsets);
     VEC_RELEASE(&manifest->deaths_files);
+    buffer_release(&manifest->cold);
+}
+
+static void put_section(struct buffer *out, enum section tag, const struct buffer *bytes) {
+    if (bytes->size == 0) return;
+    put_varint(out, tag);
+    put_sized(out, buffer_slice(bytes));
+}
+
+static void read_section(struct reader *in, struct manifest *out) {
+    uint64_t tag = read_varint(in);
+    struct slice bytes = read_sized(in);
+    switch (tag) {
+    case SECTION_COLD: put_bytes(&out->cold, bytes); break;
+    default: in->overrun = true;
+    }
 }
 
 void manifest_encode(const struct manifest *manifest, const struct tablet_spec *spec,
@@ -124,6 +145,7 @@ void manifest_encode(const struct manifest *manifest, const struct tablet_spec *
     put_varint(out, manifest->counters.first_change);
     put_varint(out, manifest->counters.last_change);
     shapes_encode(&manifest->shapes, out);
+    put_section(out, SECTION_COLD, &manifest->cold);
 }
 
 static void manifest_decode(struct reader *in, struct manifest *out) {
@@ -176,14 +198,34 @@ static struct error *history_decode(struct reader *in, struct manifest *out) {
     return shapes_decode(in, &out->shapes);
 }
 
+static struct error *decode_until_sections(struct reader *in, struct arena *arena,
+                                           struct tablet_spec *spec, struct manifest *out) {
+    TRY(spec_decode(in, arena, spec, &out->definition));
+    manifest_decode(in, out);
+    return history_decode(in, out);
+}
+
+/* A copy brings only the bytes, so they have to tell. */
+static struct error *write_in_least_format(struct env *env, const char *path,
+                                           struct slice encoded) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct manifest manifest CLEANUP(manifest_release) = {0};
+    struct tablet_spec spec;
+    struct reader in = {.rest = encoded};
+    error_free(decode_until_sections(&in, &arena, &spec, &manifest)); /* Reading will say so. */
+    struct file_format format = manifest_format;
+    if (in.rest.size == 0) format.version = FORMAT_WITHOUT_SECTIONS;
+    return files_write_sealed(env, path, &format, encoded);
+}
+
 struct error *manifest_write(struct env *env, const char *folder, struct slice encoded) {
     char *path AUTO_FREE = xformat("%s/" MANIFEST_NAME, folder);
-    return files_write_sealed(env, path, &manifest_format, encoded);
+    return write_in_least_format(env, path, encoded);
 }
 
 struct error *manifest_stage(struct env *env, const char *folder, struct slice encoded) {
     char *staged AUTO_FREE = xformat("%s/" STAGED_NAME, folder);
-    return files_write_sealed(env, staged, &manifest_format, encoded);
+    return write_in_least_format(env, staged, encoded);
 }
 
 struct error *manifest_publish(struct env *env, const char *folder) {
@@ -199,10 +241,9 @@ struct error *manifest_read(struct env *env, const char *folder, struct arena *a
     struct buffer encoded CLEANUP(buffer_release) = {0};
     TRY(files_read_sealed(env, path, &manifest_format, &encoded));
     struct reader in = {.rest = buffer_slice(&encoded)};
-    TRY(spec_decode(&in, arena, spec, &out->definition));
-    manifest_decode(&in, out);
-    TRY(error_wrap(history_decode(&in, out), "%s is malformed", path));
-    if (in.overrun || in.rest.size > 0) return error_new(ERR_CORRUPT, "%s is malformed", path);
+    TRY(error_wrap(decode_until_sections(&in, arena, spec, out), "%s is malformed", path));
+    while (in.rest.size > 0 && !in.overrun) read_section(&in, out);
+    if (in.overrun) return error_new(ERR_CORRUPT, "%s is malformed", path);
     return ordering_check(out->definition.ordering, out->definition.schema);
 }
 

@@ -51,6 +51,7 @@ struct manifest {
     struct buffer note, retries;
     VEC(struct rowset_info) rowsets;
     VEC(struct deaths_file) deaths_files; /* Oldest first. */
+    struct buffer cold;                   /* See cold.c. Empty if it has never been moved. */
 };
 
 void manifest_release(struct manifest *manifest);

@@ -19,6 +19,7 @@ struct store {
     struct env *env;
     struct budget *memory;
     struct disk_cache *cache;
+    const struct cold_opener *cold; /* May be NULL. */
     struct file_limits full;
     size_t run_bytes; /* Half of the most that a flush or compaction gathers at once. */
 };

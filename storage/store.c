@@ -23,7 +23,7 @@ struct store *store_new(struct env *env, const struct store_options *options) {
         .rows = MIN(task_bytes / PLACE_BYTES / ROUND_FULL_ROWS, (size_t)MAX_FILE_ROWS),
     };
     return NEW(struct store, .env = env, .memory = options->memory,
-               .cache = disk_cache_new(env, &cache), .full = full,
+               .cache = disk_cache_new(env, &cache), .cold = options->cold, .full = full,
                .tombstone_schema = tombstone_schema_new(),
                .run_bytes = MIN(task_bytes / RUNS_PER_TASK, (size_t)MAX_RUN_BYTES));
 }

@@ -6,6 +6,8 @@
 #include "base/env.h"
 #include "storage/disk/cache.h"
 
+struct cold_opener;
+
 struct store_options {
     /* Borrowed. Unflushed rows, deaths, retry records, scanners and maintenance tasks charge it,
      * and never wait for it. The block cache is bounded by its own size instead. */
@@ -15,6 +17,7 @@ struct store_options {
     size_t open_files;   /* How many may stay open between uses. 0: 256. */
     size_t rowset_bytes; /* The size at which a flush or compaction starts a new file. 0: 64 MiB. */
     size_t task_bytes;   /* About what one flush or compaction may hold. 0: as much as helps it. */
+    const struct cold_opener *cold; /* Borrowed. Without it, no tablet can be cold. */
 };
 
 struct store;

@@ -17,7 +17,7 @@
 #define NO_ROW UINT32_MAX
 
 /* Ask for the kind that is meant: a rowset that is not a file need not be in memory. */
-enum rowset_kind { ROWSET_MEMROWSET, ROWSET_PATCHSET, ROWSET_REAM, ROWSET_FILE };
+enum rowset_kind { ROWSET_MEMROWSET, ROWSET_PATCHSET, ROWSET_REAM, ROWSET_FILE, ROWSET_COLD };
 
 struct rowset {
     const struct rowset_ops *ops;

@@ -167,6 +167,7 @@ static struct patch inherit(struct committer *self, const struct change *change)
         return (struct patch){.origin = as_file_rowset(change->old),
                               .origin_row = change->old_row,
                               .fields = change->fields};
+    case ROWSET_COLD: break; /* Planning has made it whole. */
     }
     UNREACHABLE();
 }
