@@ -67,6 +67,7 @@ Kudu__TabletError *tablet_error_to_pb(Kudu__TabletError__Code code, const struct
     case KUDU__TABLET_ERROR__CODE__TABLET_NOT_RUNNING:
         pb->status->code = KUDU__STATUS__CODE__ILLEGAL_STATE;
         break;
+    case KUDU__TABLET_ERROR__CODE__TXN_ILLEGAL_STATE:
     case KUDU__TABLET_ERROR__CODE__INVALID_SCHEMA:
     case KUDU__TABLET_ERROR__CODE__INVALID_SCAN_SPEC:
     case KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT:

@@ -12,8 +12,8 @@ MUST_USE struct error *status_from_pb(const Kudu__Status *status);
 
 /* The status follows from err, except where clients need a certain one with the code:
  * TABLET_NOT_FOUND and SCANNER_EXPIRED go with NOT_FOUND, TABLET_NOT_RUNNING with ILLEGAL_STATE,
- * and the INVALID_ codes with INVALID_ARGUMENT. Given UNKNOWN, ERR_MISMATCH picks its own code.
- * ERR_DENIED always does. Send ERR_BUSY with rpc_call_fail instead. */
+ * and TXN_ILLEGAL_STATE and the INVALID_ codes with INVALID_ARGUMENT. Given UNKNOWN, ERR_MISMATCH
+ * picks its own code. ERR_DENIED always does. Send ERR_BUSY with rpc_call_fail instead. */
 Kudu__TabletError *tablet_error_to_pb(Kudu__TabletError__Code code, const struct error *err,
                                       struct arena *arena);
 /* ERR_NOT_LEADER stands for every answer that means "try another replica", a missing tablet too.
