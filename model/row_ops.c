@@ -285,6 +285,9 @@ struct error *row_error_explain(const struct schema *table, struct row_error err
     case ROW_IMMUTABLE: return explain_immutable(table, error.column);
     case ROW_DELETE_SETS_VALUE:
         return error_new(ERR_INVALID, "delete sets column \"%s\", which is not in the key", name);
+    case ROW_NOT_BLIND:
+        return error_new(ERR_INVALID, "a blind transaction cannot tell whether a key is present: "
+                                      "use an upsert, or the operation's IGNORE form");
     case ROW_OK:
     case ROW_FAULT_LIMIT: break;
     }

@@ -97,6 +97,7 @@ enum row_fault {
     ROW_NOTHING_TO_UPDATE = 8,
     ROW_DELETE_SETS_VALUE = 9,
     ROW_IMMUTABLE = 10, /* Only a tablet says so, since an alter may have lifted the ban. */
+    ROW_NOT_BLIND = 11, /* In a blind transaction, its outcome would depend on the row. */
     ROW_FAULT_LIMIT,
 };
 

@@ -93,15 +93,17 @@ struct write_request {
     struct row_ops ops;
     /* Unless it is 0, the request is refused if the table's row_weight is more than this. */
     uint64_t max_row_weight;
-    struct slice sheet; /* Unless it is empty, the rows are in it and not in ops: see sheet.h. */
-    size_t ops_size;    /* Of the rows that the sheet was made from. It may stand for no more. */
+    struct slice sheet;   /* Unless it is empty, the rows are in it and not in ops: see sheet.h. */
+    size_t ops_size;      /* Of the rows that the sheet was made from. It may stand for no more. */
+    uint64_t transaction; /* Unless it is 0, the rows go to its stage: see stage.h. */
 };
 
 struct write_result {
     /* If set, no row was applied and the rest is zero: ERR_MISMATCH for a layout that does not fit,
      * ERR_INVALID for rows that are malformed, too heavy or wrongly numbered, ERR_EXPIRED for a
      * request id whose record is gone, ERR_BUSY for a new client while the tablet tracks as many
-     * as it can, ERR_NOT_FOUND once it is sealed. */
+     * as it can or while a stage is prepared, ERR_NOT_FOUND once it is sealed, ERR_CANCELLED for a
+     * transaction that has no open stage. */
     struct error *refusal;
     uint64_t timestamp;       /* For a repeated request this, like the rest, is the first one's. */
     struct row_error *errors; /* By ascending row. Their columns are of the current schema. */

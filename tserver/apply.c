@@ -36,7 +36,7 @@ static struct error *apply_write(struct replica *replica, const struct entry *en
                                     entry->ops,
                                     entry->max_row_weight,
                                     entry->sheet,
-                                    entry->ops_size};
+                                    .ops_size = entry->ops_size};
     struct write_result result CLEANUP(write_result_release) = {0};
     TRY(tablet_apply(replica->tablet, position, &request, &result));
     if (!call) return NULL;
