@@ -87,6 +87,7 @@ static struct error *lay_out(struct delivery *delivery) {
 static void send_batch(void *arg, struct error *err) {
     struct delivery *delivery = arg;
     struct client *client = delivery->table->client;
+    if (!err && delivery->troop) err = error_copy(delivery->troop->refusal);
     if (!err) err = lay_out(delivery);
     if (err || delivery->batch->tags.count == 0) {
         env_post_done(client->env, finish, delivery, err);
@@ -97,6 +98,7 @@ static void send_batch(void *arg, struct error *err) {
     PB_SET(&delivery->probe, schema, pb_bytes(buffer_slice(&delivery->description->wire_schema)));
     delivery->request = delivery->probe;
     delivery->request.ops = &delivery->ops;
+    if (delivery->troop) PB_SET(&delivery->request, transaction_id, delivery->troop->transaction);
     if (client->timestamp) PB_SET(&delivery->request, propagated_timestamp, client->timestamp);
     delivery->call = (struct call){
         .client = client,

@@ -11,13 +11,14 @@
 #pragma once
 
 #include "client/core/locator.h"
-#include "client/core/session.h"
+#include "client/core/troop.h"
 #include "client/core/write_batch.h"
 
 /* Assign the first part, which leaves the rest zero. */
 struct delivery {
     struct client_table *table;
     struct remote_tablet *tablet;
+    const struct troop *troop; /* NULL outside a transaction. */
     outcome_fn *on_outcome;
     done_fn *done;
     void *arg;

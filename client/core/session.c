@@ -14,6 +14,7 @@
 
 #include "base/mutex.h"
 #include "client/core/delivery.h"
+#include "client/core/troop.h"
 #include "client/core/waiters.h"
 
 enum {
@@ -43,6 +44,7 @@ struct write_lane {
 struct session {
     struct client_table *table;
     struct env *env;
+    struct troop *troop; /* NULL outside a transaction. */
     outcome_fn *on_outcome;
     void *arg;
     size_t batch_rows;
@@ -165,8 +167,16 @@ enum session_admission session_add(struct session *session, enum op_type type,
 
 /* Outcomes */
 
+static void note_failed_row(struct troop *troop, const struct write_outcome *outcome) {
+    troop->failed_rows++;
+    error_free(troop->last_failure);
+    troop->last_failure = error_copy(outcome->error);
+    if (outcome->unknown && !troop->lost_batch) troop->lost_batch = error_copy(outcome->error);
+}
+
 static void report(void *arg, const struct write_outcome *outcome) {
     struct session *session = arg;
+    if (UNLIKELY(outcome->error) && session->troop) note_failed_row(session->troop, outcome);
     session->on_outcome(session->arg, outcome);
     ++*(outcome->error ? &session->reported.failed : &session->reported.written);
 }
@@ -192,8 +202,8 @@ static struct write_lane *lane_of(struct session *session, struct remote_tablet 
     struct write_lane **slot = &session->lanes.items[tablet->serial];
     if (*slot) return *slot;
     *slot = NEW(struct write_lane, .session = session, .tablet = tablet);
-    (*slot)->delivery =
-        (struct delivery){session->table, tablet, report_for_lane, on_sent, .arg = *slot};
+    (*slot)->delivery = (struct delivery){session->table,  tablet,  session->troop,
+                                          report_for_lane, on_sent, .arg = *slot};
     return *slot;
 }
 
@@ -286,7 +296,9 @@ void session_find_tablets(struct session *session, done_fn *done, void *arg) {
 
 static void report_failure(struct write_lane *lane, struct error *err) {
     struct write_batch *batch = lane->sending;
+    struct troop *troop = lane->session->troop;
     err = error_wrap(err, "could not write to tablet %s", lane->tablet->id.text);
+    if (troop && !troop->lost_batch) troop->lost_batch = error_copy(err);
     VEC_EACH (tag, &batch->tags)
         report(lane->session, &(struct write_outcome){*tag, err, batch->ambiguous, 0});
     error_free(err);
@@ -369,15 +381,21 @@ static size_t most_rows_in_a_batch(const struct schema *schema) {
     return BATCH_STORED_BYTES / row_bytes;
 }
 
-struct session *session_open(struct client_table *table, outcome_fn *on_outcome, void *arg) {
+struct session *session_open_in(struct troop *troop, struct client_table *table,
+                                outcome_fn *on_outcome, void *arg) {
     const struct schema *schema = table->definition.schema;
     struct session *session =
-        NEW(struct session, .table = table, .env = table->client->env, .on_outcome = on_outcome,
-            .arg = arg, .buffer_bytes = DEFAULT_BUFFER_BYTES, .linger_ms = DEFAULT_LINGER_MS,
-            .batch_rows = most_rows_in_a_batch(schema),
+        NEW(struct session, .table = table, .env = table->client->env, .troop = troop,
+            .on_outcome = on_outcome, .arg = arg, .buffer_bytes = DEFAULT_BUFFER_BYTES,
+            .linger_ms = DEFAULT_LINGER_MS, .batch_rows = most_rows_in_a_batch(schema),
             .key_cells = xcalloc(schema->key_count, sizeof(struct cell)));
+    if (troop) VEC_PUSH(&troop->sessions, session);
     update_routes(session);
     return session;
+}
+
+struct session *session_open(struct client_table *table, outcome_fn *on_outcome, void *arg) {
+    return session_open_in(NULL, table, on_outcome, arg);
 }
 
 void session_set_buffer_bytes(struct session *session, size_t bytes) {
@@ -406,6 +424,12 @@ void session_flush(struct session *session, done_fn *done, void *arg) {
     wake_waiters(session);
 }
 
+static void leave_troop(struct troop *troop, const struct session *session) {
+    size_t at = 0;
+    while (troop->sessions.items[at] != session) at++;
+    troop->sessions.items[at] = troop->sessions.items[--troop->sessions.count];
+}
+
 static void on_last_flush(void *arg, struct error *err) {
     struct session *session = arg;
     if (session->wake_posted || session->batches.count) { /* An outcome_fn added rows. */
@@ -413,6 +437,7 @@ static void on_last_flush(void *arg, struct error *err) {
         return;
     }
     env_post_done(session->env, session->closed, session->closed_arg, err);
+    if (session->troop) leave_troop(session->troop, session);
     VEC_EACH (lane, &session->lanes) free(*lane);
     VEC_RELEASE(&session->lanes);
     VEC_RELEASE(&session->routes);
