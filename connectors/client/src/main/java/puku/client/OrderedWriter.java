@@ -69,6 +69,7 @@ public final class OrderedWriter {
 
     private final Router router;
     private final KuduTable table;
+    private final long transaction;
     private final Schema schema;
     private final ByteString wireSchema;
     private final NavigableMap<byte[], Tablet> tablets = new TreeMap<>(Arrays::compareUnsigned);
@@ -78,6 +79,12 @@ public final class OrderedWriter {
     private PukuException failure;
 
     public OrderedWriter(PukuClient client, KuduTable table) {
+        this(client, table, Transaction.NONE);
+    }
+
+    /** Its rows belong to the transaction with that id. */
+    public OrderedWriter(PukuClient client, KuduTable table, long transaction) {
+        this.transaction = transaction;
         this.router = client.router();
         this.table = table;
         schema = table.getSchema();
@@ -167,12 +174,14 @@ public final class OrderedWriter {
     }
 
     private CompletableFuture<List<Row>> send(String tablet, List<Row> rows) {
-        WriteRequest request = WriteRequest.newBuilder()
+        WriteRequest.Builder request = WriteRequest.newBuilder()
                 .setTabletId(ByteString.copyFromUtf8(tablet))
                 .setSchema(wireSchema)
-                .setOps(encode(rows))
-                .build();
-        return router.toLeader(tablet, WRITE, request).handle((reply, thrown) -> {
+                .setOps(encode(rows));
+        if (transaction != Transaction.NONE) {
+            request.setTransactionId(transaction);
+        }
+        return router.toLeader(tablet, WRITE, request.build()).handle((reply, thrown) -> {
             if (thrown != null) {
                 if (PukuException.of(thrown).code() == Code.NOT_FOUND) {
                     return rows;

@@ -48,6 +48,7 @@ public final class PukuClient implements AutoCloseable {
     private final Login login;
     private final Router router;
     private final Admission admission;
+    private final Transactions transactions;
     private final Duration timeout;
     private final Duration keepAlive;
     private KuduClient kudu;
@@ -92,6 +93,7 @@ public final class PukuClient implements AutoCloseable {
         this.login = login;
         router = new Router(addresses, timeout, login);
         admission = new Admission(addresses, timeout, login, router);
+        transactions = new Transactions(router);
     }
 
     /**
@@ -261,7 +263,17 @@ public final class PukuClient implements AutoCloseable {
     // Writing
 
     public Writer writer(KuduTable table) {
-        return new Writer(table);
+        return writer(table, Transaction.NONE);
+    }
+
+    /** Its rows belong to the transaction with that id, which any process may have begun. */
+    public Writer writer(KuduTable table, long transaction) {
+        return new Writer(table, transaction);
+    }
+
+    public Transactions transactions() {
+        admission.start();
+        return transactions;
     }
 
     /** Waits for kudu-client's threads, since an engine may close their class loader next. */

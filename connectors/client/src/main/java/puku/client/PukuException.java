@@ -11,7 +11,7 @@ import java.util.concurrent.Future;
 public final class PukuException extends RuntimeException {
     private static final long serialVersionUID = 1;
 
-    /** Those of base/error.h, which has their meanings, and in its order. */
+    /** Up to DENIED those of base/error.h, which has their meanings, and in its order. */
     public enum Code {
         INVALID,
         NOT_FOUND,
@@ -30,7 +30,13 @@ public final class PukuException extends RuntimeException {
         CORRUPT,
         IMMUTABLE,
         UNAUTHENTICATED,
-        DENIED
+        DENIED,
+        /** A transaction was aborted for another's write or a tablet's absence: run it again. */
+        CONFLICT,
+        /** It was aborted for any other reason. */
+        ABORTED,
+        /** It may or may not have been committed. */
+        IN_DOUBT
     }
 
     private final Code code;

@@ -5,17 +5,19 @@ import com.stumbleupon.async.Deferred;
 import org.apache.kudu.Schema;
 import org.apache.kudu.Type;
 import org.apache.kudu.client.AsyncKuduSession;
-import org.apache.kudu.client.KuduException;
 import org.apache.kudu.client.KuduTable;
+import org.apache.kudu.client.KuduTransaction;
 import org.apache.kudu.client.Operation;
 import org.apache.kudu.client.OperationResponse;
 import org.apache.kudu.client.PartialRow;
 import org.apache.kudu.client.PartitionSchema;
 import org.apache.kudu.client.RowError;
 import org.apache.kudu.client.SessionConfiguration.FlushMode;
+import org.apache.kudu.transactions.Transactions.TxnTokenPB;
 
 import puku.client.PukuException.Code;
 
+import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Arrays;
@@ -71,14 +73,16 @@ public final class Writer {
     }
 
     private final KuduTable table;
+    private final long transaction;
     private List<Row> filling = new ArrayList<>();
     private int fillingBytes;
     private List<Row> sent = List.of();
     private Deferred<List<OperationResponse>> answers;
     private PukuException failure;
 
-    Writer(KuduTable table) {
+    Writer(KuduTable table, long transaction) {
         this.table = table;
+        this.transaction = transaction;
     }
 
     /**
@@ -141,11 +145,11 @@ public final class Writer {
         fillingBytes = 0;
     }
 
-    private void send(List<Row> rows) throws KuduException {
+    private void send(List<Row> rows) throws IOException {
         if (rows.isEmpty()) {
             return;
         }
-        AsyncKuduSession session = table.getAsyncClient().newSession();
+        AsyncKuduSession session = newSession();
         session.setFlushMode(FlushMode.MANUAL_FLUSH);
         session.setMutationBufferSpace(BATCH_ROWS, -1);
         try {
@@ -156,6 +160,19 @@ public final class Writer {
             sent = rows;
             answers = session.close();
         }
+    }
+
+    /** A KuduTransaction holds on to all its sessions, so each has one of its own. */
+    private AsyncKuduSession newSession() throws IOException {
+        if (transaction == Transaction.NONE) {
+            return table.getAsyncClient().newSession();
+        }
+        TxnTokenPB token = TxnTokenPB.newBuilder()
+                .setTxnId(transaction)
+                .setEnableKeepalive(false)
+                .build();
+        return KuduTransaction.deserialize(token.toByteArray(), table.getAsyncClient())
+                .newAsyncKuduSession();
     }
 
     /**

@@ -7,6 +7,7 @@ import org.apache.kudu.Schema;
 import org.apache.kudu.Type;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.client.PartialRow;
+import org.apache.kudu.client.PartitionSchema;
 
 import puku.client.Cells;
 import puku.client.Hex;
@@ -45,6 +46,11 @@ public final class Bounds {
         return parse(text, table.getSchema(), columnsOf(table));
     }
 
+    /** Of a table with one range column. Each is a value of {@link Cells}, or null for none. */
+    public static Bounds of(KuduTable table, Object lower, Object upper) {
+        return new Bounds(rowOf(table, lower), rowOf(table, upper));
+    }
+
     public PartialRow lower() {
         return lower;
     }
@@ -53,7 +59,16 @@ public final class Bounds {
         return upper;
     }
 
-    static List<ColumnSchema> columnsOf(KuduTable table) {
+    /** As the range's part of a partition key, and empty if there is no bound. */
+    public byte[] lowerKey(KuduTable table) {
+        return encode(lower, table);
+    }
+
+    public byte[] upperKey(KuduTable table) {
+        return encode(upper, table);
+    }
+
+    public static List<ColumnSchema> columnsOf(KuduTable table) {
         return Partitioning.columns(
                 table, table.getPartitionSchema().getRangeSchema().getColumnIds());
     }
@@ -65,6 +80,24 @@ public final class Bounds {
 
     String format(List<ColumnSchema> columns) {
         return new Words(format(lower, columns), format(upper, columns)).format(MARK);
+    }
+
+    private static PartialRow rowOf(KuduTable table, Object value) {
+        Schema schema = table.getSchema();
+        PartialRow row = schema.newPartialRow();
+        if (value != null) {
+            Cells.set(row, schema.getColumnIndex(columnsOf(table).get(0).getName()), value);
+        }
+        return row;
+    }
+
+    private static byte[] encode(PartialRow bound, KuduTable table) {
+        if (columnsOf(table).stream().noneMatch(column -> bound.isSet(column.getName()))) {
+            return new byte[0];
+        }
+        return new PartitionSchema(
+                        table.getPartitionSchema().getRangeSchema(), List.of(), table.getSchema())
+                .encodePartitionKey(bound);
     }
 
     private static PartialRow parse(List<String> words, Schema schema, List<ColumnSchema> columns) {

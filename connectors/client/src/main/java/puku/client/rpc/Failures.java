@@ -48,10 +48,11 @@ public final class Failures {
     }
 
     static PukuException of(RpcError error) {
-        Code[] codes = Code.values();
-        int own = error.getPukuCode();
+        int own = error.getPukuCode() - 1;
         return new PukuException(
-                own >= 1 && own <= codes.length ? codes[own - 1] : codeOf(error.getCode()),
+                own >= 0 && own <= Code.DENIED.ordinal()
+                        ? Code.values()[own]
+                        : codeOf(error.getCode()),
                 error.getMessage());
     }
 
