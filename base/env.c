@@ -52,6 +52,11 @@ struct error *env_work_within(struct env *env, enum lane lane, job_fn *job, void
     return env->ops->work_within(env, lane, job, arg);
 }
 
+struct error *env_work_aside(struct env *env, job_fn *job, void *arg) {
+    TRY(nowait_check());
+    return env->ops->work_aside(env, job, arg);
+}
+
 struct error *env_sleep_ms(struct env *env, uint64_t ms, const atomic_bool *cancelled) {
     enum { NAP_MS = 100 };
     TRY(nowait_check());

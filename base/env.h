@@ -96,6 +96,7 @@ struct env_ops {
     void (*timer_stop)(struct env *env, struct timer *timer);
     void (*work)(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
     struct error *(*work_within)(struct env *env, enum lane lane, job_fn *job, void *arg);
+    struct error *(*work_aside)(struct env *env, job_fn *job, void *arg);
     struct error *(*sleep)(struct env *env, uint64_t ms);
     const char *(*variable)(struct env *env, const char *name);
     http_fn *http;
@@ -161,6 +162,9 @@ bool timer_pending(const struct timer *timer);
 void env_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
 /* Blocks a job while a worker of another lane runs job(arg), at that lane's priority. */
 MUST_USE struct error *env_work_within(struct env *env, enum lane lane, job_fn *job, void *arg);
+/* Within a job: runs job(arg), which mostly waits for something far away, while another worker
+ * serves the lane. That takes a thread, so the caller must bound how many do it at once. */
+MUST_USE struct error *env_work_aside(struct env *env, job_fn *job, void *arg);
 /* Blocks a job. Ends soon with ERR_CANCELLED once *cancelled is set, which may be NULL. */
 MUST_USE struct error *env_sleep_ms(struct env *env, uint64_t ms, const atomic_bool *cancelled);
 MUST_USE struct error *check_not_cancelled(const atomic_bool *cancelled);

@@ -21,6 +21,7 @@ struct http_request {
     /* A success whose body is longer is ERR_CORRUPT. Any other body is only cut short, at
      * HTTP_MAX_ERROR_BYTES. */
     size_t limit;
+    unsigned silence_s; /* It fails after this long without progress. 0: the usual limits. */
 
     /* These may be NULL. */
     const struct http_signer *signer;

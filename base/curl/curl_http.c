@@ -138,12 +138,13 @@ static void set_signature(struct transfer *transfer, const struct http_signer *s
 }
 
 static void set_conduct(struct transfer *transfer) {
+    long silence_s = transfer->request->silence_s;
     SET(transfer, USERAGENT, "puku/" PUKU_VERSION);
     SET(transfer, HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
     SET(transfer, NOSIGNAL, 1L);
-    SET(transfer, CONNECTTIMEOUT, (long)HTTP_CONNECT_LIMIT_S);
+    SET(transfer, CONNECTTIMEOUT, silence_s ?: HTTP_CONNECT_LIMIT_S);
     SET(transfer, LOW_SPEED_LIMIT, 1L);
-    SET(transfer, LOW_SPEED_TIME, (long)HTTP_STALL_LIMIT_S);
+    SET(transfer, LOW_SPEED_TIME, silence_s ?: HTTP_STALL_LIMIT_S);
     SET(transfer, BUFFERSIZE, (long)RECEIVE_BYTES);
     SET(transfer, ERRORBUFFER, transfer->problem);
     SET(transfer, HEADERFUNCTION, on_header);

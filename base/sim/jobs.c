@@ -11,16 +11,16 @@ struct job {
     done_fn *done;
     void *arg;
     struct fiber *fiber;
-    bool waiting, hung, ended;
+    bool waiting, hung, is_aside, ended;
 };
 
 static void start_job(void *arg);
 
-/* As in base/uv, a worker that hangs is made up for, unless it is the log's. */
+/* As in base/uv, a worker that hangs or stands aside is made up for, unless it is the log's. */
 static size_t worker_limit(const struct process *process, const struct pool *pool) {
     size_t limit = pool->workers;
     if (pool == &process->pools[LANE_LOG]) return limit;
-    LIST_EACH (job, &pool->working, struct job, link) limit += job->hung;
+    LIST_EACH (job, &pool->working, struct job, link) limit += job->hung || job->is_aside;
     return limit;
 }
 
@@ -137,6 +137,17 @@ bool sim_hang(struct sim *sim) {
     fill_workers(sim->job->loop->process, sim->job->pool);
     suspend(sim->job);
     return true;
+}
+
+struct error *sim_work_aside(struct env *env, job_fn *run, void *arg) {
+    struct sim *sim = loop_of(env)->process->sim;
+    if (!can_wait(sim)) return run(arg);
+    struct job *job = sim->job;
+    job->is_aside = true;
+    fill_workers(job->loop->process, job->pool);
+    struct error *err = run(arg);
+    job->is_aside = false;
+    return err;
 }
 
 void sim_wake_hung_jobs(struct process *process) {

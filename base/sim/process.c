@@ -96,6 +96,7 @@ static const struct env_ops ops = {
     .timer_stop = stop_timer,
     .work = sim_add_job,
     .work_within = work_within,
+    .work_aside = sim_work_aside,
     .sleep = sim_sleep,
     .variable = read_variable,
     .http = sim_http,

@@ -121,6 +121,7 @@ void sim_add_job(struct env *env, enum lane lane, job_fn *run, done_fn *done, vo
 void sim_yield(struct sim *sim, uint64_t typical_us);
 /* The same until sim_wake_hung_jobs or a crash. False if the caller cannot wait. */
 bool sim_hang(struct sim *sim);
+MUST_USE struct error *sim_work_aside(struct env *env, job_fn *run, void *arg);
 struct error *sim_sleep(struct env *env, uint64_t ms);
 void sim_wake_hung_jobs(struct process *process);
 void sim_unwind_jobs(struct process *process); /* Runs a dead one's waiting jobs to their end. */

@@ -144,6 +144,7 @@ static const struct env_ops ops = {
     .timer_stop = timer_stop,
     .work = pool_work,
     .work_within = pool_work_within,
+    .work_aside = pool_work_aside,
     .sleep = sleep_ms,
     .variable = read_variable,
     .http = request_http,

@@ -4,7 +4,10 @@
  * While jobs wait, an overseer makes rounds, and a worker that it finds in the same file call twice
  * counts as stuck: another thread may work in its place, and one more, since the jobs that wait may
  * be about to get stuck too. A job that is only long earns none, as more threads would bring it no
- * CPU. Threads end once they are not needed for that any more. */
+ * CPU. Threads end once they are not needed for that any more.
+ *
+ * A worker that stands aside is made up for at once. It is likely to do so again, and a thread has
+ * its own connections, so spare threads then stay for a while. */
 #include <sched.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -15,7 +18,7 @@
 #include "base/uv/process.h"
 #include "base/uv/rest.h"
 
-enum { ROUND_NS = 250 * 1000 * 1000, MAX_EXTRA_THREADS = 512 };
+enum { ROUND_NS = 250 * 1000 * 1000, MAX_EXTRA_THREADS = 512, SPARE_S = 10 };
 enum { MAX_NICENESS = 19, LONG_TURN_NICENESS = 10 };
 enum { LONG_TURN_NS = 3100 * 1000 }; /* Linux's own are at most 3 ms. */
 
@@ -67,7 +70,8 @@ static void finish_job(void *arg) {
 
 /* Under the lock: how many jobs may run at once, the stuck ones included. */
 static size_t allowance(const struct pool *pool) {
-    return pool->thread_limit + MIN(2 * pool->stuck_count, (size_t)MAX_EXTRA_THREADS);
+    size_t extra = 2 * pool->stuck_count + pool->aside_count;
+    return pool->thread_limit + MIN(extra, (size_t)MAX_EXTRA_THREADS);
 }
 
 /* Under the lock: how many of the waiting jobs may start now. */
@@ -102,6 +106,12 @@ static void retire(struct worker *worker) {
     pthread_cond_broadcast(&pool->wake);
 }
 
+static struct timespec monotonic_now(void) {
+    struct timespec now;
+    CHECK(clock_gettime(CLOCK_MONOTONIC, &now) == 0);
+    return now;
+}
+
 /* NULL once the worker has retired. */
 static struct job *await_job(struct worker *worker, bool was_busy) {
     struct pool *pool = worker->pool;
@@ -109,11 +119,16 @@ static struct job *await_job(struct worker *worker, bool was_busy) {
     pool->busy_count -= was_busy;
     set_stuck(worker, false);
     while (!startable(pool)) {
-        if (pool->stopping || pool->workers.count > allowance(pool)) {
+        bool is_spare = pool->workers.count > allowance(pool);
+        struct timespec due = pool->spares_due;
+        if (pool->stopping || (is_spare && monotonic_now().tv_sec >= due.tv_sec)) {
             retire(worker);
             return NULL;
         }
-        pthread_cond_wait(&pool->wake, &pool->lock.inner);
+        if (is_spare)
+            pthread_cond_timedwait(&pool->wake, &pool->lock.inner, &due);
+        else
+            pthread_cond_wait(&pool->wake, &pool->lock.inner);
     }
     pool->busy_count++;
     return LIST_POP(&pool->jobs, struct job, link);
@@ -162,11 +177,12 @@ static void add_threads(struct pool *pool) {
 }
 
 static void make_round(struct pool *pool) {
-    struct timespec due;
-    CHECK(clock_gettime(CLOCK_MONOTONIC, &due) == 0);
+    struct timespec due = monotonic_now();
     due.tv_sec += (due.tv_nsec + ROUND_NS) / 1000000000;
     due.tv_nsec = (due.tv_nsec + ROUND_NS) % 1000000000;
-    if (pthread_cond_timedwait(&pool->wake_overseer, &pool->lock.inner, &due) == 0) return;
+    do add_threads(pool); /* For the workers that have stood aside. */
+    while (pthread_cond_timedwait(&pool->wake_overseer, &pool->lock.inner, &due) == 0 &&
+           !pool->stopping);
     if (pool->stopping) return;
     pool->rounds++;
     LIST_EACH (worker, &pool->workers, struct worker, link) {
@@ -233,13 +249,36 @@ struct error *pool_work_within(struct env *env, enum lane lane, job_fn *job, voi
     return queued.result;
 }
 
+/* A job that cannot start has called the overseer, who may start a thread as a worker may not. */
+static void stand_aside(struct pool *pool) {
+    LOCK_SCOPE(&pool->lock);
+    pool->aside_count++;
+    if (!startable(pool)) return;
+    bool has_spare = pool->workers.count >= pool->busy_count + startable(pool);
+    pthread_cond_signal(has_spare ? &pool->wake : &pool->wake_overseer);
+}
+
+static void come_back(struct pool *pool) {
+    LOCK_SCOPE(&pool->lock);
+    pool->aside_count--;
+    pool->spares_due.tv_sec = monotonic_now().tv_sec + SPARE_S;
+}
+
+struct error *pool_work_aside(struct env *env UNUSED, job_fn *job, void *arg) {
+    if (!this_worker) return job(arg);
+    stand_aside(this_worker->pool);
+    struct error *err = job(arg);
+    come_back(this_worker->pool);
+    return err;
+}
+
 void pool_init(struct pool *pool, size_t thread_limit, int niceness) {
     *pool = (struct pool){.thread_limit = thread_limit, .niceness = niceness};
     CHECK(sem_init(&pool->loans, 0, (unsigned)(thread_limit + 1) / 2) == 0);
     pthread_condattr_t monotonic;
     CHECK(pthread_condattr_init(&monotonic) == 0);
     CHECK(pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC) == 0);
-    CHECK(pthread_cond_init(&pool->wake, NULL) == 0);
+    CHECK(pthread_cond_init(&pool->wake, &monotonic) == 0);
     CHECK(pthread_cond_init(&pool->wake_overseer, &monotonic) == 0);
     pthread_condattr_destroy(&monotonic);
 }

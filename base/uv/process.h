@@ -41,9 +41,10 @@ struct pool {
     struct mutex lock; /* Guards all below. */
     pthread_cond_t wake, wake_overseer;
     struct list jobs, workers;
-    size_t thread_limit;            /* While none is stuck. */
-    size_t busy_count, stuck_count; /* The former includes the latter. */
-    uint64_t rounds;                /* Of the overseer. */
+    size_t thread_limit;                         /* While none is stuck or stands aside. */
+    size_t busy_count, stuck_count, aside_count; /* The first includes the others. */
+    struct timespec spares_due;                  /* Until then, threads that are not needed stay. */
+    uint64_t rounds;                             /* Of the overseer. */
     pthread_t overseer, ended;
     int niceness;
     bool has_overseer, has_ended, overseer_sleeps, stopping;
@@ -76,6 +77,7 @@ void pool_cross_file_call(const bool *scope);
 void pool_stop(struct pool *pool);
 void pool_work(struct env *env, enum lane lane, job_fn *job, done_fn *done, void *arg);
 MUST_USE struct error *pool_work_within(struct env *env, enum lane lane, job_fn *job, void *arg);
+MUST_USE struct error *pool_work_aside(struct env *env, job_fn *job, void *arg);
 
 /* tcp.c */
 struct stream *tcp_connect(struct env *env, const struct address *address);

@@ -35,6 +35,10 @@ void objects_throttle(struct objects *objects, uint64_t bytes_per_second) {
     objects->paid_until_us = env_now_us(objects->env);
 }
 
+void objects_limit_patience(struct objects *objects, unsigned seconds) {
+    objects->patience_s = seconds;
+}
+
 bool objects_take_doubts(struct objects *objects) {
     bool had_doubts = objects->has_doubts;
     objects->has_doubts = false;

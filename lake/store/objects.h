@@ -27,6 +27,8 @@ MUST_USE struct error *objects_open(struct env *env, const char *location,
 void objects_close(struct objects *objects); /* Lets NULL through. */
 /* Makes reads and writes pause, so that together they move no more than this. 0 is no limit. */
 void objects_throttle(struct objects *objects, uint64_t bytes_per_second);
+/* Makes a call to a remote store give up after about this long without progress, and not 30 s. */
+void objects_limit_patience(struct objects *objects, unsigned seconds);
 /* Whether a write since the last such call got no sure answer. It may take effect late, even if
  * a repeat of it has worked. */
 bool objects_take_doubts(struct objects *objects);

@@ -12,7 +12,8 @@ static bool may_pass(const struct error *err) {
 bool retry_after(struct retry *retry, struct error **err) {
     struct env *env = retry->objects->env;
     if (!may_pass(*err) || ++retry->failures == RETRY_ATTEMPTS) return false;
-    if (env_now_ms(env) - retry->started_ms >= RETRY_PATIENCE_MS) return false;
+    uint64_t patience_ms = retry->objects->patience_s * UINT64_C(1000) ?: RETRY_PATIENCE_MS;
+    if (env_now_ms(env) - retry->started_ms >= patience_ms) return false;
     error_free(*err);
     uint64_t longest_ms = (uint64_t)RETRY_FIRST_PAUSE_MS << (retry->failures - 1);
     uint64_t pause_ms = longest_ms - env_random(env) % (longest_ms / 2);
@@ -22,7 +23,9 @@ bool retry_after(struct retry *retry, struct error **err) {
 
 struct error *remote_request(struct objects *objects, const struct http_request *request,
                              struct http_response *response) {
-    struct error *err = env_http(objects->env, request, response);
+    struct http_request limited = *request;
+    limited.silence_s = objects->patience_s;
+    struct error *err = env_http(objects->env, &limited, response);
     bool is_open = err || response->status / 100 == 5; /* As from a gateway that gave up. */
     objects->has_doubts |= is_open && strcmp(request->method, "GET") != 0;
     return err;

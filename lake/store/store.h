@@ -29,7 +29,8 @@ struct objects {
     const atomic_bool *cancelled;
     struct arena arena; /* Lasts as long as the handle. */
     uint64_t bytes_per_second, paid_until_us;
-    size_t part_bytes; /* That of its kind, unless a test wants smaller parts. */
+    size_t part_bytes;   /* That of its kind, unless a test wants smaller parts. */
+    unsigned patience_s; /* 0 unless it is limited. */
     bool has_doubts;
 };
 

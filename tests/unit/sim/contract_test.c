@@ -409,6 +409,27 @@ static void test_a_job_that_is_only_long_earns_no_thread(void **state) {
     assert_int_equal(threads, pool->thread_limit);
 }
 
+static struct error *linger_aside(void *arg) {
+    struct world *world = arg;
+    return env_work_aside(world->env, linger, world);
+}
+
+static struct error *end_lingering(void *arg) {
+    struct world *world = arg;
+    atomic_store(&world->may_end, true);
+    return NULL;
+}
+
+static void test_workers_that_stand_aside_hold_up_no_job(void **state) {
+    struct world *world = *state;
+    size_t jobs = foreground(world)->thread_limit + 2;
+    for (size_t i = 0; i < jobs; i++)
+        env_work(world->env, LANE_FOREGROUND, linger_aside, count_job, world);
+    env_work(world->env, LANE_FOREGROUND, end_lingering, count_job, world);
+    AWAIT(atomic_load(&world->may_end));
+    for (size_t i = 0; i <= jobs; i++) sem_wait(&world->finish);
+}
+
 static struct error *note_niceness(void *arg) {
     struct world *world = arg;
     world->notes[world->note_count++] = getpriority(PRIO_PROCESS, (id_t)gettid());
@@ -452,6 +473,7 @@ int main(void) {
         REAL(test_a_folder_is_synced_with_no_descriptor_left),
         REAL(test_stuck_workers_are_made_up_for_while_they_are_stuck),
         REAL(test_a_job_that_is_only_long_earns_no_thread),
+        REAL(test_workers_that_stand_aside_hold_up_no_job),
         REAL(test_a_borrowed_worker_has_its_own_lanes_priority),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
