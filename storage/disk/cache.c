@@ -269,6 +269,7 @@ static size_t footprint(const struct page *page) {
 }
 
 static void page_free(struct page *page) {
+    if (page->parsed.release) page->parsed.release(page->parsed.data);
     free(page->parsed.data);
     free(page);
 }
@@ -446,6 +447,16 @@ static struct page *pin_or_enter(struct cached_file *file, struct page_key key, 
     return add_pin(page);
 }
 
+/* Takes over a page that has just been loaded, and pins it or one that came first. */
+static struct page *enter(struct page *page, bool in_passing) {
+    struct cached_file *file = page->file;
+    page->on_probation = in_passing || !skips_probation(file->cache, page);
+    struct page *pinned = pin_or_enter(file, page->key, in_passing, page);
+    if (pinned != page) page_free(page);
+    make_room(file->cache);
+    return pinned;
+}
+
 static struct error *pin(struct cached_file *file, const struct extent *extent, uint64_t role,
                          bool in_passing, parse_fn *parse, const void *arg, struct page **out) {
     struct page_key key = {file->id, extent->offset, role};
@@ -455,12 +466,10 @@ static struct error *pin(struct cached_file *file, const struct extent *extent, 
     struct page *page = xmalloc(sizeof *page + extent->size + CODEC_PADDING);
     *page = (struct page){.key = key, .file = file, .size = extent->size};
     struct error *err = load(file, extent, parse, arg, page);
-    if (!err) {
-        page->on_probation = in_passing || !skips_probation(file->cache, page);
-        *out = pin_or_enter(file, key, in_passing, page);
-    }
-    if (*out != page) page_free(page);
-    make_room(file->cache);
+    if (err)
+        page_free(page);
+    else
+        *out = enter(page, in_passing);
     return error_wrap(err, "could not read the page at byte %llu of %s",
                       (unsigned long long)extent->offset, file->path);
 }
@@ -474,6 +483,23 @@ struct error *page_pin_in_passing(struct cached_file *file, const struct extent 
                                   uint64_t role, parse_fn *parse, const void *arg,
                                   struct page **out) {
     return pin(file, extent, role, true, parse, arg, out);
+}
+
+struct page *page_find(struct cached_file *file, uint64_t offset, uint64_t role, bool in_passing) {
+    return pin_or_enter(file, (struct page_key){file->id, offset, role}, in_passing, NULL);
+}
+
+struct page *page_enter(struct cached_file *file, uint64_t offset, uint64_t role, bool in_passing,
+                        struct parsed parsed) {
+    return enter(NEW(struct page, .parsed = parsed, .key = {file->id, offset, role}, .file = file),
+                 in_passing);
+}
+
+bool page_is_cached(struct cached_file *file, uint64_t offset, uint64_t role) {
+    struct page_key key = {file->id, offset, role};
+    struct shard *shard = &file->cache->shards[shard_of(key)];
+    LOCK_SCOPE(&shard->lock);
+    return *find(shard, key) != NULL;
 }
 
 void page_approach(struct cached_file *file, const struct extent *extent, uint64_t role,

@@ -1,4 +1,4 @@
-/* page.h: the cache as the rest of this folder sees it. Threads: any. */
+/* page.h: the cache as the kinds of rowset see it. Threads: any. */
 #pragma once
 
 #include "storage/disk/cache.h"
@@ -24,7 +24,8 @@ MUST_USE struct error *cached_file_read(struct cached_file *file, uint64_t offse
 struct parsed {
     void *data; /* From malloc. The cache frees it, also if parsing fails. */
     size_t size;
-    size_t items; /* For the parser's own use. */
+    size_t items;                /* For the parser's own use. */
+    void (*release)(void *data); /* If not NULL, frees what data points to, just before. */
 };
 
 /* The bytes have passed their checksum, are followed by CODEC_PADDING zeros, and outlive out. */
@@ -42,6 +43,12 @@ MUST_USE struct error *page_pin_in_passing(struct cached_file *file, const struc
                                            uint64_t role, parse_fn *parse, const void *arg,
                                            struct page **out);
 void page_leave_behind(struct page **pinned);
+/* For a file that its owner reads itself, whose pages have no bytes but what is parsed. The first
+ * pins one, or gives NULL. The second takes parsed over and pins it, or one that came first. */
+struct page *page_find(struct cached_file *file, uint64_t offset, uint64_t role, bool in_passing);
+struct page *page_enter(struct cached_file *file, uint64_t offset, uint64_t role, bool in_passing,
+                        struct parsed parsed);
+bool page_is_cached(struct cached_file *file, uint64_t offset, uint64_t role); /* Counts no use. */
 const void *page_parsed(const struct page *page);
 struct slice page_bytes(const struct page *page);
 /* Starts loading what a pin will read at that hop of its way, without waiting for it. Take each hop
