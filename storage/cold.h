@@ -8,9 +8,9 @@
  *      |   compactions   v                                         |
  *      +------------- WARMING <------------------------------------+
  *
- * COOL is good from any state. Each move has a generation, and one that is not above all that the
- * tablet has seen does nothing. So once a replica has seen generation G and does not need its
- * files, no entry can make it need them again.
+ * COOL is good from any state, and the tablet is COOLING until a flush has followed it. Each move
+ * has a generation, and one that is not above all that the tablet has seen does nothing. So once a
+ * replica has seen generation G and does not need its files, no entry can make it need them again.
  *
  * Threads: as in tablet.h. A proof is for one thread at a time. */
 #pragma once
@@ -21,14 +21,15 @@
 /* The numbers are stored. A fence only uses its generation up. */
 enum cold_move { MOVE_COOL = 1, MOVE_WARM = 2, MOVE_FENCE = 3 };
 
-enum temperature { TABLET_HOT, TABLET_COLD, TABLET_AMENDED, TABLET_WARMING };
+enum temperature { TABLET_HOT, TABLET_COOLING, TABLET_COLD, TABLET_AMENDED, TABLET_WARMING };
 
 struct cold_status {
     enum temperature temperature;
-    uint64_t generation;  /* The highest that it has seen. */
-    uint64_t in_use;      /* That of the cold files in its view, or 0. */
-    uint64_t rows, bytes; /* Of those files, dead rows included. */
-    uint64_t last_change; /* No row was born or died later. */
+    uint64_t generation;   /* The highest that it has seen. */
+    uint64_t in_use;       /* That of the cold files in its view, or 0. */
+    uint64_t rows, bytes;  /* Of those files, dead rows included. */
+    uint64_t warming_rate; /* What the last order to warm said. */
+    uint64_t last_change;  /* No row was born or died later. */
 };
 
 struct cold_status tablet_cold_status(struct tablet *tablet);
@@ -53,23 +54,27 @@ struct cold_offer {
 };
 
 /* Copies the offer, and holds a reference to the tablet. ERR_BUSY says what has yet to expire or to
- * end, and ERR_MISMATCH how the files differ. */
+ * end, ERR_EXPIRED what has changed meanwhile, and ERR_MISMATCH how the files differ. */
 MUST_USE struct error *cold_proof_begin(struct tablet *tablet, const struct cold_offer *offer,
                                         struct cold_proof **out);
 /* Blocks, for some milliseconds of work and the reads that it needs. Fails as above, or as a read
  * does. After an error, only free it. */
 MUST_USE struct error *cold_proof_step(struct cold_proof *proof, bool *done);
+uint64_t
+cold_proof_bytes(const struct cold_proof *proof); /* About how much of the files it has read. */
 struct slice cold_proof_order(const struct cold_proof *proof); /* Once it is done. */
 void cold_proof_free(struct cold_proof *proof);                /* Lets NULL through. */
 
 /* Entries. An order is what one carries:
  *
- *     move (u8) | generation | and to cool:  version of the shape | settled | count | files
+ *     move (u8) | generation | to warm:  bytes a second, which storage only keeps
+ *                              to cool:  version of the shape | settled | count | files
  *
  * where `settled` is the last time at which a row or the shape had changed. */
 
-void cold_order_encode(enum cold_move move, uint64_t generation,
-                       struct buffer *out); /* Not COOL. */
+/* Any but one to cool. */
+void cold_order_encode(enum cold_move move, uint64_t generation, uint64_t warming_rate,
+                       struct buffer *out);
 /* Does no I/O. An order to cool moves only the position and the generation if anything has changed
  * since its proof. After an error nothing has changed: ERR_BUSY passes when the running step of
  * maintenance ends, and any other means that the order cannot be understood. */

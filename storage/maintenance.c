@@ -11,10 +11,12 @@
  *     tidy     Files that nobody needs any more are deleted.
  *
  * Until the commit, the tablet does not know of the new files. The rowsets that a failed flush
- * froze stay in the view, and are inputs to the next. */
+ * froze stay in the view, and are inputs to the next. If the tablet goes cold before the commit,
+ * the round is given up, and whatever the task was for, a flush comes next. */
 #include "storage/maintenance.h"
 
 #include "base/log.h"
+#include "storage/cold/internal.h"
 #include "storage/upkeep/burial.h"
 #include "storage/upkeep/rewrite.h"
 
@@ -37,6 +39,7 @@ struct maintenance {
     bool is_sweeping; /* A full compaction has begun its rounds, and may have more. */
     uint64_t sweep_weight;
     enum phase phase;
+    uint64_t swapped; /* The tablet's, when the round began. */
     struct view *inputs;
     struct rewrite *rewrite;
     struct burial *burial; /* May be NULL. */
@@ -55,7 +58,7 @@ void tablet_discard(struct tablet *tablet, struct leftover leftover) {
 /* Needs lock. A reference that only the list holds cannot be copied any more. */
 static struct leftover *deletable_leftover(struct tablet *tablet) {
     VEC_EACH (leftover, &tablet->leftovers) {
-        bool is_claimed = leftover->claim == CLAIM_RECOVERY ||
+        bool is_claimed = leftover->claim == CLAIM_RECOVERY || leftover->claim == CLAIM_MANIFEST ||
                           (leftover->claim == CLAIM_IMAGES && tablet->image_count > 0);
         if (!is_claimed && (!leftover->rowset || leftover->rowset->refs == 1)) return leftover;
     }
@@ -76,7 +79,9 @@ static bool delete_leftovers(struct tablet *tablet) {
     for (size_t i = 0; i < DELETIONS_PER_STEP; i++) {
         struct leftover leftover;
         if (!take_leftover(tablet, &leftover)) return true;
+        bool is_cold = leftover.rowset && as_cold_rowset(leftover.rowset);
         rowset_unref(leftover.rowset);
+        if (is_cold) continue;
         char *path AUTO_FREE = file_path(tablet->folder, leftover.kind, leftover.number);
         struct error *err = env_remove(tablet->store->env, path);
         log_failure(error_is(err, ERR_NOT_FOUND) ? LOG_DEBUG : LOG_WARN, err,
@@ -122,8 +127,10 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
         .flush_follows_alters = stats.unflushed_rowsets >= MANY_UNFLUSHED_ROWSETS ||
                                 (tablet->has_unflushed_drop && stats.rowsets > 0) ||
                                 tablet->counters.truncated > stats.durable.timestamp,
+        .flush_sheds = has_unflushed_swap(tablet),
         .flush_mends = tablet->has_damaged_records,
         .compaction_score = tablet->outlook.score,
+        .warms = is_warming(tablet),
         .has_leftovers = tablet->leftovers.count > 0,
         .expiry_timestamp = MIN(flush_due, compaction_due),
     };
@@ -188,12 +195,14 @@ static bool start_compaction(struct maintenance *task) {
     put_bytes(&next->retries, buffer_slice(&tablet->manifest.retries));
     mutex_lock(&tablet->lock);
     set_horizon(task);
-    bool is_ripe = tablet->outlook.ripe_death < next->horizon;
+    bool is_ripe = tablet->outlook.ripe_death < next->horizon, warms = is_warming(tablet);
     mutex_unlock(&tablet->lock);
     struct file_limits full = tablet->store->full;
     struct view *view = tablet_view(tablet);
     if (task->kind == MAINTENANCE_COMPACT) {
         policy_choose(view, next, full, task->inputs);
+    } else if (task->kind == MAINTENANCE_WARM) {
+        if (warms) policy_choose_cold(view, task->inputs);
     } else {
         if (!task->is_sweeping)
             task->sweep_weight = policy_begin_sweep(view, next, full, task->inputs);
@@ -206,8 +215,15 @@ static bool start_compaction(struct maintenance *task) {
            (is_ripe && task->kind == MAINTENANCE_COMPACT);
 }
 
+static void heed_swaps(struct maintenance *task) {
+    LOCK_SCOPE(&task->tablet->lock);
+    task->swapped = task->tablet->swapped;
+    task->flushing |= has_unflushed_swap(task->tablet);
+}
+
 static enum phase start(struct maintenance *task) {
     if (!delete_leftovers(task->tablet)) return PHASE_START; /* The disk may be full of them. */
+    heed_swaps(task);
     task->inputs = view_new();
     if (!(task->flushing ? start_flush(task) : start_compaction(task))) return PHASE_TIDY;
     shapes_forget(&task->next.shapes, task->next.horizon);
@@ -233,7 +249,8 @@ static struct view *next_files(const struct maintenance *task) {
         view_add(files, *rowset);
     }
     VEC_EACH (rowset, &before->rowsets)
-        if (as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(files, *rowset);
+        if (!rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
+            view_add(files, *rowset);
     view_unref(before);
     return files;
 }
@@ -242,7 +259,8 @@ static struct view *next_files(const struct maintenance *task) {
 static struct view *next_view(const struct maintenance *task, const struct view *files) {
     struct view *view = view_new();
     VEC_EACH (rowset, &task->tablet->view->rowsets)
-        if (!as_file_rowset(*rowset) && !view_has(task->inputs, *rowset)) view_add(view, *rowset);
+        if (rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
+            view_add(view, *rowset);
     VEC_EACH (rowset, &files->rowsets) view_add(view, *rowset);
     return view;
 }
@@ -253,8 +271,8 @@ static bool deaths_files_are_stale(const struct manifest *manifest, const struct
     uint64_t stored = 0, needed = 0, rows_bytes = 0;
     VEC_EACH (file, &manifest->deaths_files) stored += file->size;
     VEC_EACH (rowset, &files->rowsets) {
-        needed += as_file_rowset(*rowset)->deaths_bytes;
-        rows_bytes += as_file_rowset(*rowset)->info.size;
+        needed += (*rowset)->deaths_bytes;
+        if (as_file_rowset(*rowset)) rows_bytes += as_file_rowset(*rowset)->info.size;
     }
     return manifest->deaths_files.count >= MAX_DEATHS_FILES ||
            stored > needed + (needed + rows_bytes) / STALE_SHARE;
@@ -267,10 +285,9 @@ static struct error *write_deaths(struct maintenance *task, const struct view *f
     struct period recent = {tablet->manifest.position.timestamp + 1, all.below};
     struct buffer contents CLEANUP(buffer_release) = {0};
     VEC_EACH (rowset, &files->rowsets) {
-        struct file_rowset *file = as_file_rowset(*rowset);
         bool takes_all = anew || view_has(rewrite_outputs(task->rewrite), *rowset);
-        if (takes_all) file->deaths_bytes = 0;
-        file->deaths_bytes += deaths_file_add(&contents, file, takes_all ? all : recent);
+        if (takes_all) (*rowset)->deaths_bytes = 0;
+        (*rowset)->deaths_bytes += deaths_file_add(&contents, *rowset, takes_all ? all : recent);
     }
     if (!anew)
         VEC_EACH (file, &tablet->manifest.deaths_files) VEC_PUSH(&task->next.deaths_files, *file);
@@ -282,7 +299,9 @@ static struct error *write_deaths(struct maintenance *task, const struct view *f
 
 static struct error *write_manifest(struct maintenance *task, const struct view *files) {
     struct tablet *tablet = task->tablet;
-    VEC_EACH (rowset, &files->rowsets) VEC_PUSH(&task->next.rowsets, as_file_rowset(*rowset)->info);
+    VEC_EACH (rowset, &files->rowsets)
+        if (as_file_rowset(*rowset)) VEC_PUSH(&task->next.rowsets, as_file_rowset(*rowset)->info);
+    cold_record(files, &task->next);
     burial_list_files(tablet, task->burial, &task->next);
     task->next.next_number = tablet->next_number;
     struct buffer encoded CLEANUP(buffer_release) = {0};
@@ -319,6 +338,7 @@ static void install(struct maintenance *task, const struct view *files) {
     if (task->mends) tablet->has_damaged_records = false;
     VEC_EACH (leftover, &tablet->leftovers)
         if (leftover->claim == CLAIM_RECOVERY) leftover->claim = CLAIM_NONE;
+    cold_end_round(tablet, task->inputs);
     if (task->flushing) tablet->first_lost_death = TIMESTAMP_NEVER;
     mutex_unlock(&tablet->lock);
     mutex_unlock(&tablet->apply_lock);
@@ -354,8 +374,19 @@ static void discard_deaths_files(struct maintenance *task, enum claim claim) {
     }
 }
 
+/* Gives false instead if the tablet has gone cold since the round began. */
+static bool set_committing(struct maintenance *task, bool is_committing) {
+    struct tablet *tablet = task->tablet;
+    LOCK_SCOPE(&tablet->apply_lock);
+    if (tablet->swapped != task->swapped) return false;
+    tablet->is_committing = is_committing;
+    return true;
+}
+
 static struct error *commit(struct maintenance *task) {
+    if (!set_committing(task, true)) return NULL;
     struct view *files = next_files(task);
+    cold_number_files(task->tablet, files);
     bool anew = task->mends || deaths_files_are_stale(&task->tablet->manifest, files);
     struct error *err = write_deaths(task, files, anew);
     if (!err) err = write_manifest(task, files);
@@ -366,6 +397,7 @@ static struct error *commit(struct maintenance *task) {
         forget_old_deaths(task->tablet, files);
     }
     view_unref(files);
+    set_committing(task, false);
     discard_deaths_files(task, err ? task->claim : CLAIM_IMAGES);
     return err;
 }
@@ -402,8 +434,17 @@ static enum phase tidy(struct maintenance *task) {
     return PHASE_START;
 }
 
+static bool is_overtaken(const struct maintenance *task) {
+    LOCK_SCOPE(&task->tablet->lock);
+    return task->rewrite && task->tablet->swapped != task->swapped;
+}
+
 static struct error *step(struct maintenance *task) {
     TRY(tablet_check_alive(task->tablet));
+    if (is_overtaken(task)) {
+        end_round(task);
+        task->phase = PHASE_START;
+    }
     bool rewritten;
     switch (task->phase) {
     case PHASE_START: task->phase = start(task); break;
@@ -430,7 +471,7 @@ struct maintenance *maintenance_begin(struct tablet *tablet, enum maintenance_ki
     CHECK(!tablet->has_task);
     tablet->has_task = true;
     return NEW(struct maintenance, .tablet = tablet_ref(tablet), .kind = kind,
-               .flushing = kind != MAINTENANCE_COMPACT);
+               .flushing = kind == MAINTENANCE_FLUSH || kind == MAINTENANCE_COMPACT_ALL);
 }
 
 static void give_space_back(struct maintenance *task) {
@@ -452,8 +493,15 @@ struct error *maintenance_step(struct maintenance *task, bool *done) {
     disk_cache_repay(task->tablet->store->cache);
     *done = task->phase == PHASE_DONE;
     if (err) task->phase = PHASE_DONE;
-    return error_wrap(err, "could not %s the tablet in %s", task->flushing ? "flush" : "compact",
+    return error_wrap(err, "could not %s the tablet in %s",
+                      task->flushing                   ? "flush"
+                      : task->kind == MAINTENANCE_WARM ? "warm"
+                                                       : "compact",
                       task->tablet->folder);
+}
+
+uint64_t maintenance_written(const struct maintenance *task) {
+    return task->rewrite ? rewrite_live_bytes(task->rewrite) : 0;
 }
 
 void maintenance_free(struct maintenance *task) {

@@ -16,10 +16,12 @@ struct maintenance_needs {
     /* Alters have left many rowsets in memory, or a column in the files that a compaction could
      * drop after a flush. */
     bool flush_follows_alters;
+    bool flush_sheds; /* It would let go of the files that the tablet had before it went cold. */
     bool flush_mends; /* It would replace a damaged manifest or deaths file. */
     /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */
     double compaction_score;
+    bool warms; /* MAINTENANCE_WARM has work. */
     /* Files wait to be deleted, so the score may rise when a reader ends. Nothing else changes the
      * needs but an entry, a task or the news of damage. */
     bool has_leftovers;
@@ -37,6 +39,7 @@ enum maintenance_kind {
     /* A flush, then rounds that leave no overlap and no dead row in what the tablet had by then.
      * Between them it flushes again if much has arrived. */
     MAINTENANCE_COMPACT_ALL,
+    MAINTENANCE_WARM, /* Rewrites one cold file into local ones, if the tablet is warming. */
 };
 
 struct maintenance;
@@ -45,4 +48,5 @@ struct maintenance;
 struct maintenance *maintenance_begin(struct tablet *tablet, enum maintenance_kind kind);
 /* Blocks, for some milliseconds of work or a few syncs. After an error or *done, only free it. */
 MUST_USE struct error *maintenance_step(struct maintenance *task, bool *done);
+uint64_t maintenance_written(const struct maintenance *task); /* About, in its present round. */
 void maintenance_free(struct maintenance *task); /* At any time between steps. Lets NULL through. */

@@ -19,6 +19,7 @@
 #include <stdio.h>
 
 #include "storage/formats.h"
+#include "storage/rowset/cold_rowset.h"
 
 #define STAGED_NAME MANIFEST_NAME ".next"
 
@@ -272,11 +273,16 @@ uint64_t manifest_bytes(const struct manifest *manifest) {
     return bytes;
 }
 
-size_t deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period) {
+uint64_t rowset_number(struct rowset *rowset) {
+    const struct file_rowset *file = as_file_rowset(rowset);
+    return file ? file->info.number : as_cold_rowset(rowset)->number;
+}
+
+size_t deaths_file_add(struct buffer *contents, struct rowset *rowset, struct period period) {
     struct buffer encoded CLEANUP(buffer_release) = {0};
-    deaths_encode(&rowset->rowset.deaths, period, &encoded);
+    deaths_encode(&rowset->deaths, period, &encoded);
     if (encoded.size == 0) return 0;
-    put_varint(contents, rowset->info.number);
+    put_varint(contents, rowset_number(rowset));
     put_sized(contents, buffer_slice(&encoded));
     return encoded.size;
 }
@@ -304,12 +310,11 @@ struct error *deaths_file_read(struct env *env, const char *folder, uint64_t num
     TRY(files_read_sealed(env, path, &deaths_format, &contents));
     for (struct reader in = {.rest = buffer_slice(&contents)}; in.rest.size > 0;) {
         uint64_t named = read_varint(&in);
-        struct file_rowset *file = map_get(rowsets, slice_of(&named, sizeof named));
+        struct rowset *rowset = map_get(rowsets, slice_of(&named, sizeof named));
         struct slice encoded = read_sized(&in);
-        if (in.overrun ||
-            (file && !deaths_decode(&file->rowset.deaths, encoded, file->rowset.rows)))
+        if (in.overrun || (rowset && !deaths_decode(&rowset->deaths, encoded, rowset->rows)))
             return error_new(ERR_CORRUPT, "%s is malformed", path);
-        if (file) file->deaths_bytes += encoded.size;
+        if (rowset) rowset->deaths_bytes += encoded.size;
     }
     return NULL;
 }

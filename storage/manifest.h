@@ -33,6 +33,11 @@ struct counters {
     uint64_t column_id_end; /* Above every id in the definitions so far, but for version 0. */
     uint64_t truncated, sealed; /* The timestamps of the last such entries, or 0. */
     uint64_t first_tombstone;   /* Those born earlier are void, however long the others last. */
+    /* These are of cold.h, and under the tablet's lock too. */
+    uint64_t generation;   /* The highest of any move. */
+    uint64_t cooled;       /* When it last went cold, or 0 if it has been told to warm since. */
+    uint64_t history_from; /* Going cold gave up the history below this. */
+    uint64_t warming_rate;
 };
 
 uint64_t tombstones_lifetime(const struct tablet_definition *definition); /* In timestamps. */
@@ -51,7 +56,7 @@ struct manifest {
     struct buffer note, retries;
     VEC(struct rowset_info) rowsets;
     VEC(struct deaths_file) deaths_files; /* Oldest first. */
-    struct buffer cold;                   /* See cold.c. Empty if it has never been moved. */
+    struct buffer cold;                   /* See cold/records.c. Empty until it is moved. */
 };
 
 void manifest_release(struct manifest *manifest);
@@ -71,8 +76,10 @@ size_t manifest_files(const struct manifest *manifest, struct arena *arena,
                       struct tablet_file **out);
 uint64_t manifest_bytes(const struct manifest *manifest); /* Of those files. */
 
+uint64_t rowset_number(struct rowset *rowset); /* Of a file or a cold rowset. */
+
 /* Adds a rowset's deaths in a period to the contents of a deaths file. Gives their size. */
-size_t deaths_file_add(struct buffer *contents, struct file_rowset *rowset, struct period period);
+size_t deaths_file_add(struct buffer *contents, struct rowset *rowset, struct period period);
 /* Also syncs the folder. Sets the file's size. */
 MUST_USE struct error *deaths_file_write(struct env *env, const char *folder, struct slice contents,
                                          struct deaths_file *file);

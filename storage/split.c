@@ -1,8 +1,10 @@
 /* Each rowset gives the keys of evenly spaced rows, each of which stands for its share of the
  * rowset's bytes. Sorted, those samples are a histogram of the tablet. Rows in memory are numbered
- * as they arrived, which samples their keys just as well. */
+ * as they arrived, which samples their keys just as well. A cold rowset is not read: all its
+ * bytes count at its first key. */
 #include "storage/split.h"
 
+#include "storage/rowset/cold_rowset.h"
 #include "storage/rowset/file_rowset.h"
 #include "storage/state.h"
 
@@ -46,7 +48,9 @@ static struct error *projected_bytes(struct rowset *rowset, const struct split_s
         double wanted =
             (double)rowset_widest_row(rowset, schema, spec->columns, spec->column_count);
         double all = (double)rowset_widest_row(rowset, schema, NULL, schema->column_count);
-        *out = MIN((double)rowset->memory / all, (double)rowset->rows) * wanted;
+        const struct cold_rowset *cold = as_cold_rowset(rowset);
+        *out = MIN((double)(cold ? cold->file.bytes : rowset->memory) / all, (double)rowset->rows) *
+               wanted;
         return NULL;
     }
     *out = 0;
@@ -82,6 +86,11 @@ static uint64_t bytes_per_sample(const struct survey *survey) {
 
 static struct error *take_samples(struct survey *survey, const struct source *source,
                                   uint64_t step) {
+    if (as_cold_rowset(source->rowset)) {
+        struct slice key = key_range_intersect(source->rowset->keys, survey->spec->keys).lower;
+        VEC_PUSH(&survey->samples, (struct sample){arena_copy(survey->arena, key), source->bytes});
+        return NULL;
+    }
     size_t count = MIN(source->bytes / step + 1, source->rows);
     uint32_t *rows AUTO_FREE = xcalloc(count, sizeof *rows);
     for (size_t i = 0; i < count; i++) rows[i] = (uint32_t)(i * source->rows / count);

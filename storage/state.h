@@ -3,7 +3,8 @@
  * Invariants
  *   1. A key has at most one live version in the view.
  *   2. The files of the view and of the tombstones are the manifest's. They hold no birth after the
- *      manifest's position, and its deaths files hold exactly their deaths up to it.
+ *      manifest's position, and its deaths files hold exactly their deaths up to it. The one
+ *      exception lasts from going cold to the next flush, and no other round runs meanwhile.
  *   3. A scanner reads no later than `applied` was when it took the view. So it cannot see an apply
  *      in progress, and does not miss the deaths that later go to the rowsets of newer views.
  *   4. A file is deleted only when no manifest that a crash could leave names it, and no view,
@@ -13,7 +14,7 @@
  *   6. The rowsets that take new versions have exactly the columns of the applied definition.
  *
  * The view is replaced by the task. An alter, or a write that starts a ream, replaces it too, but
- * only changes its rowsets in memory.
+ * only changes its rowsets in memory. Going cold replaces all of it.
  *
  * No lock is held over I/O. A field under both changes under both, and is read under either.
  *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries; only the
@@ -30,14 +31,15 @@
 
 #define DAMAGE_NOTE_NAME "damaged" /* An empty file in the tablet's folder. */
 
-/* Who, besides its readers, may still need a file that the tablet's manifest does not name. */
+/* Who, besides its readers, may still need a file that the tablet's view does not have. */
 enum claim {
-    CLAIM_NONE,    /* No manifest has ever named it. */
-    CLAIM_IMAGES,  /* An earlier one did. */
-    CLAIM_RECOVERY /* One whose publishing failed does, and a crash could leave that one. */
+    CLAIM_NONE,     /* No manifest has ever named it. */
+    CLAIM_IMAGES,   /* An earlier one did. */
+    CLAIM_RECOVERY, /* One whose publishing failed does, and a crash could leave that one. */
+    CLAIM_MANIFEST  /* The present one still does: the tablet has gone cold since. */
 };
 
-/* A file that waits to be deleted. */
+/* A file that waits to be deleted, or a cold rowset that waits to be forgotten. */
 struct leftover {
     enum file_kind kind;
     uint64_t number;
@@ -59,14 +61,16 @@ struct tablet {
     struct tablet_spec spec;
 
     atomic_bool destroyed;
-    atomic_bool files_kept;   /* For its scanners, from before it was destroyed. */
-    _Atomic uint64_t sealed;  /* As in the counters, for readers that hold no lock. */
-    uint64_t next_number;     /* The task's. */
-    struct write_hints hints; /* The applier's. */
+    atomic_bool files_kept;     /* For its scanners, from before it was destroyed. */
+    _Atomic uint64_t sealed;    /* As in the counters, for readers that hold no lock. */
+    atomic_bool has_cold_files; /* In the view, with which it changes. */
+    uint64_t next_number;       /* The task's. */
+    struct write_hints hints;   /* The applier's. */
 
     struct mutex apply_lock;
     struct intake intake;
     struct retries retries;
+    bool is_committing;       /* A round is, so the view's files must stay as they are. */
     struct counters counters; /* Their timestamps are under lock too. */
 
     struct mutex lock;
@@ -79,6 +83,7 @@ struct tablet {
     size_t retries_charged;
     struct buffer note;
     uint64_t live_rows;
+    uint64_t swapped; /* And apply_lock. When it last went cold since it was opened, or 0. */
     uint64_t first_new_death;  /* Since the last flush began, or TIMESTAMP_NEVER. */
     uint64_t first_lost_death; /* The same, for flushes that began and have not committed. */
     struct manifest manifest; /* And apply_lock. Changed only by the task, which reads it freely. */
@@ -118,7 +123,7 @@ MUST_USE struct error *check_column_remains(const struct schema *current,
                                             const struct column *column);
 /* The oldest snapshot that the tablet still serves. Needs lock. */
 uint64_t tablet_horizon(const struct tablet *tablet);
-uint64_t tablet_reach(const struct tablet *tablet);   /* The same, by its definition alone. */
+uint64_t tablet_reach(const struct tablet *tablet);   /* The same, by its log alone. */
 uint64_t tablet_history(const struct tablet *tablet); /* As a difference of timestamps. */
 MUST_USE struct error *tablet_check_alive(const struct tablet *tablet);
 

@@ -1,5 +1,6 @@
 /* A tablet's life, and what it tells of itself. */
 #include "base/files.h"
+#include "storage/cold/internal.h"
 #include "storage/memory/memrowset.h"
 #include "storage/memory/patchset.h"
 #include "storage/state.h"
@@ -40,7 +41,9 @@ uint64_t tablet_history(const struct tablet *tablet) {
 
 uint64_t tablet_reach(const struct tablet *tablet) {
     uint64_t now = tablet->applied.timestamp, history = tablet_history(tablet);
-    return MIN(now > history ? now - history : 0, tablet->definition.held_from ?: TIMESTAMP_NEVER);
+    uint64_t reach =
+        MIN(now > history ? now - history : 0, tablet->definition.held_from ?: TIMESTAMP_NEVER);
+    return MAX(reach, tablet->counters.history_from);
 }
 
 uint64_t tablet_horizon(const struct tablet *tablet) {
@@ -54,7 +57,6 @@ struct error *tablet_check_alive(const struct tablet *tablet) {
 }
 
 static struct error *load_files(struct tablet *tablet) {
-    struct map by_number CLEANUP(map_release) = {0};
     VEC_EACH (info, &tablet->manifest.rowsets) {
         char *path AUTO_FREE = file_path(tablet->folder, FILE_OF_ROWS, info->number);
         struct file_rowset *file;
@@ -62,11 +64,16 @@ static struct error *load_files(struct tablet *tablet) {
         bool of_rows = !info->holds_tombstones;
         struct view *view = of_rows ? tablet->view : tablet->tombstones;
         VEC_PUSH(&view->rowsets, &file->rowset);
-        if (of_rows) map_put(&by_number, slice_of(&info->number, sizeof info->number), file);
         if (!file_rowset_fits(file, of_rows ? tablet->manifest.definition.schema
                                             : tablet->store->tombstone_schema))
             return error_new(ERR_CORRUPT, "%s has the columns of another table", path);
     }
+    TRY(cold_load(tablet));
+    struct map by_number CLEANUP(map_release) = {0};
+    VEC_EACH (rowset, &tablet->view->rowsets)
+        if (!rowset_is_in_memory(*rowset))
+            map_put(&by_number, slice_of(&(uint64_t){rowset_number(*rowset)}, sizeof(uint64_t)),
+                    *rowset);
     VEC_EACH (file, &tablet->manifest.deaths_files)
         TRY(deaths_file_read(tablet->store->env, tablet->folder, file->number, &by_number));
     VEC_EACH (rowset, &tablet->view->rowsets) {

@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "base/nowait.h"
+#include "storage/cold.h"
 #include "tserver/changes.h"
 #include "tserver/meters.h"
 #include "tserver/pressure.h"
@@ -21,10 +22,11 @@ struct apply {
     struct replica *replica;
     struct raft_group *group; /* The replica forgets it when it begins to close. */
     const struct raft_entry *entries;
-    size_t count, done;
+    size_t count, done, heeded;
     bool stalled;
     struct link in_stalled;
     bool altered; /* The masters wait to hear of it. */
+    bool awaits_task;
 };
 
 static struct error *apply_write(struct replica *replica, const struct entry *entry,
@@ -71,6 +73,15 @@ static struct error *apply_seal(struct replica *replica, struct position positio
     return NULL;
 }
 
+static struct error *apply_move(struct apply *apply, const struct entry *entry,
+                                struct position position) {
+    TRY(nowait_check()); /* It may free all the rows in memory. */
+    struct error *err = tablet_move(apply->replica->tablet, position, entry->order);
+    apply->awaits_task = error_is(err, ERR_BUSY);
+    apply->altered = true;
+    return err;
+}
+
 static struct error *apply_data(struct apply *apply, const struct entry *entry,
                                 struct position position, struct rpc_call *call) {
     switch (entry->kind) {
@@ -79,6 +90,7 @@ static struct error *apply_data(struct apply *apply, const struct entry *entry,
         apply->altered = true;
         return apply_alter(apply->replica, entry, position, call);
     case ENTRY_SEAL: apply->altered = true; return apply_seal(apply->replica, position, call);
+    case ENTRY_MOVE: return apply_move(apply, entry, position);
     case ENTRY_TICK: tablet_advance(apply->replica->tablet, position); break;
     }
     return NULL;
@@ -145,15 +157,17 @@ static void apply_resume(void *arg, struct error *err) {
     struct replica *replica = apply->replica;
     struct shard *shard = replica->shard;
     bool must_wait = error_is(err, ERR_BUSY); /* No file can be opened just now. */
-    if (must_wait)
+    if (apply->done > apply->heeded || err) must_wait |= cold_stalls_apply(replica, err);
+    apply->heeded = apply->done;
+    if (error_is(err, ERR_BUSY))
         log_failure(
-            LOG_WARN, err,
+            apply->awaits_task ? LOG_DEBUG : LOG_WARN, err,
             "tablet %s waits to apply its writes; if that lasts, raise the limit on open files",
             id_format(replica->id).text);
-    else if (err)
+    else if (err && !must_wait)
         replica_fail(replica, err);
     if (apply->altered && replica_is_running(replica)) replica_report(replica, true);
-    apply->altered = false;
+    apply->altered = apply->awaits_task = false;
     changes_wake(replica);
     upkeep_consider(replica);
     if (apply->done == apply->count || !replica_is_running(replica))

@@ -112,7 +112,10 @@ static void on_fetched(void *arg, struct error *err) {
 void catchup_begin(void *arg, const struct raft_member *leader) {
     struct replica *replica = arg;
     struct raft_status status = raft_group_status(replica->group);
-    if (!replica->catchup) catchup_adopt(replica);
+    if (!replica->catchup) {
+        catchup_adopt(replica);
+        replica_report(replica, false); /* The copy may bring other cold files. */
+    }
     struct catchup *catchup = replica->catchup;
     catchup->commit_index = status.commit_index;
     catchup->order.from = leader->address;

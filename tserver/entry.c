@@ -122,6 +122,7 @@ struct blob *entry_pack(const struct entry *entry) {
     struct buffer body CLEANUP(buffer_release) = {0};
     if (entry->kind == ENTRY_WRITE) put_write(&body, entry);
     if (entry->kind == ENTRY_ALTER) put_alter(&body, entry);
+    if (entry->kind == ENTRY_MOVE) put_bytes(&body, entry->order);
     struct slice sheet = entry->sheet;
     uint8_t kind = sheet.size ? ENTRY_SHEET : (uint8_t)entry->kind;
     size_t size = body.size + sheet.size;
@@ -153,13 +154,14 @@ struct error *entry_unpack(struct slice payload, struct buffer *scratch, struct 
     struct reader in = {.rest = payload};
     uint8_t kind = read_u8(&in);
     uint64_t size = read_varint(&in);
-    if (kind < ENTRY_TICK || kind > ENTRY_SEAL)
+    if (kind != ENTRY_MOVE && (kind < ENTRY_TICK || kind > ENTRY_SEAL))
         return error_new(ERR_UNSUPPORTED, "log entry has the unknown kind %u", kind);
     bool has_sheet = kind == ENTRY_SHEET || kind == ENTRY_SHEET_LZ4;
     *out = (struct entry){.kind = has_sheet || kind == ENTRY_WRITE_LZ4 ? ENTRY_WRITE : kind};
     if (kind == ENTRY_WRITE_LZ4 || kind == ENTRY_SHEET_LZ4) decompress(&in, size, scratch);
     if (out->kind == ENTRY_WRITE) read_write(&in, has_sheet, out);
     if (out->kind == ENTRY_ALTER) read_alter(&in, out);
+    if (out->kind == ENTRY_MOVE) out->order = read_bytes(&in, in.rest.size);
     return in.overrun || in.rest.size ? error_new(ERR_CORRUPT, "log entry is malformed") : NULL;
 }
 

@@ -5,6 +5,7 @@
  *                schema | rows and indirect, or if the kind says so their size (varint) and a sheet
  *     an alter:  version | table name | history | schema, in its stored form |
  *                [held from | truncation | ordering]
+ *     a move:    its order, to go cold or come back (storage/cold.h)
  *
  * A write's schema is the client's bytes as they came. So are its rows, unless the leader could
  * turn them into a sheet (model/sheet.h). It makes them small once, in that way, with LZ4 or both,
@@ -15,7 +16,13 @@
 #include "storage/tablet.h"
 
 /* A tick only lets time pass, so that history expires. The numbers are stored. */
-enum entry_kind { ENTRY_TICK = 1, ENTRY_WRITE = 2, ENTRY_ALTER = 4, ENTRY_SEAL = 7 };
+enum entry_kind {
+    ENTRY_TICK = 1,
+    ENTRY_WRITE = 2,
+    ENTRY_ALTER = 4,
+    ENTRY_SEAL = 7,
+    ENTRY_MOVE = 16
+};
 
 struct entry {
     enum entry_kind kind;
@@ -35,6 +42,8 @@ struct entry {
     uint64_t history_us, held_from;
     uint32_t truncation;
     struct ordering ordering;
+
+    struct slice order; /* A move */
 };
 
 struct blob *entry_pack(const struct entry *entry);

@@ -28,6 +28,11 @@ struct listener {
     uint64_t retry_ms; /* 0 while it answers. */
 };
 
+struct departed_use {
+    struct id tablet;
+    uint64_t generation;
+};
+
 struct heartbeats {
     struct server *server;
     struct env *env;
@@ -35,6 +40,7 @@ struct heartbeats {
     uint64_t boot_id, serial;
     bool started;
     struct map reports; /* Tablet id -> struct report. */
+    VEC(struct departed_use) departed;
     struct contacts contacts;
     struct heard_policy policy;
     VEC(struct listener *) listeners; /* One for each contact, once started. */
@@ -151,6 +157,8 @@ static Puku__ReplicaReport *report_to_pb(const struct report *report, struct are
     PB_SET(pb, version, report->version);
     PB_SET(pb, rows, report->rows);
     PB_SET(pb, bytes, report->bytes);
+    if (report->cold.size)
+        CHECK(!pb_decode(&puku__cold_report__descriptor, report->cold, arena, (void **)&pb->cold));
     return pb;
 }
 
@@ -166,6 +174,17 @@ static void add_reports(const struct listener *listener, Puku__HeartbeatRequest 
             request->replicas[request->n_replicas++] = report_to_pb(report, arena);
         else
             request->removed[request->n_removed++] = pb_bytes(entry->key);
+    }
+}
+
+static void add_departed(const struct heartbeats *heartbeats, Puku__HeartbeatRequest *request,
+                         struct arena *arena) {
+    request->departed =
+        pb_new_list(arena, &puku__departed_use__descriptor, heartbeats->departed.count);
+    VEC_EACH (use, &heartbeats->departed) {
+        Puku__DepartedUse *pb = request->departed[request->n_departed++];
+        pb->tablet_id = pb_id(&use->tablet);
+        pb->generation = use->generation;
     }
 }
 
@@ -195,6 +214,7 @@ static void send_heartbeat(struct listener *listener) {
     request.levels = levels_to_pb(server, 0, &arena);
     request.full = listener->needs_full;
     add_reports(listener, &request, &arena);
+    add_departed(heartbeats, &request, &arena);
     disks_report(server->disks, &request, &arena);
     add_lost_peers(server, &request, &arena);
     PB_SET(&request, wall_us, env_wall_us(heartbeats->env));
@@ -297,19 +317,51 @@ static void apply_change(void *arg) {
     }
 }
 
+static struct slice copy_to(char **next, struct slice bytes) {
+    copy_bytes(*next, bytes.data, bytes.size);
+    *next += bytes.size;
+    return slice_of(*next - bytes.size, bytes.size);
+}
+
 void heartbeats_update(struct heartbeats *heartbeats, const struct report *report, bool urgent) {
     size_t failure_size = report->failure ? strlen(report->failure) + 1 : 0;
-    struct report *copy = xmalloc(sizeof *copy + report->members.size + failure_size);
+    struct report *copy =
+        xmalloc(sizeof *copy + report->members.size + report->cold.size + failure_size);
     *copy = *report;
-    copy_bytes(copy + 1, report->members.data, report->members.size);
-    copy->members = slice_of(copy + 1, report->members.size);
-    if (report->failure)
-        copy->failure =
-            memcpy((char *)(copy + 1) + report->members.size, report->failure, failure_size);
+    char *next = (char *)(copy + 1);
+    copy->members = copy_to(&next, report->members);
+    copy->cold = copy_to(&next, report->cold);
+    if (report->failure) copy->failure = memcpy(next, report->failure, failure_size);
     env_post(heartbeats->env, apply_change,
              NEW(struct change, heartbeats, report->tablet, copy, urgent));
 }
 
 void heartbeats_remove(struct heartbeats *heartbeats, struct id tablet) {
     env_post(heartbeats->env, apply_change, NEW(struct change, heartbeats, tablet, NULL, true));
+}
+
+struct departure {
+    struct heartbeats *heartbeats;
+    struct departed_use use;
+    int change;
+};
+
+static void count_departed(void *arg) {
+    struct departure *departure AUTO_FREE = arg;
+    struct heartbeats *heartbeats = departure->heartbeats;
+    if (departure->change > 0) {
+        VEC_PUSH(&heartbeats->departed, departure->use);
+        return;
+    }
+    struct departed_use *use = heartbeats->departed.items;
+    while (!id_equal(use->tablet, departure->use.tablet) ||
+           use->generation != departure->use.generation)
+        use++;
+    *use = heartbeats->departed.items[--heartbeats->departed.count];
+}
+
+void heartbeats_count_departed(struct heartbeats *heartbeats, struct id tablet, uint64_t generation,
+                               int change) {
+    env_post(heartbeats->env, count_departed,
+             NEW(struct departure, heartbeats, {tablet, generation}, change));
 }

@@ -14,6 +14,7 @@ struct report {
     uint64_t term;
     bool leads;
     struct slice members; /* See ReplicaReport. */
+    struct slice cold;    /* An encoded ColdReport, or nothing. */
 
     uint32_t version; /* Of its definition. */
     uint64_t rows, bytes;
@@ -32,3 +33,6 @@ void heartbeats_start(struct heartbeats *heartbeats);
 /* Copies report. An urgent change goes out at once, another with the next beat. */
 void heartbeats_update(struct heartbeats *heartbeats, const struct report *report, bool urgent);
 void heartbeats_remove(struct heartbeats *heartbeats, struct id tablet);
+/* Adds a DepartedUse to every heartbeat, or with a change of -1 takes one back. */
+void heartbeats_count_departed(struct heartbeats *heartbeats, struct id tablet, uint64_t generation,
+                               int change);

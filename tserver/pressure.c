@@ -21,8 +21,10 @@ bool pressure_wants_flush(const struct replica *replica, size_t unflushed_bytes)
 }
 
 static bool is_held_back(const struct replica *replica) {
-    return replica->shard->compacting == replica && is_over(replica->shard->tserver, 3) &&
-           tablet_stats(replica->tablet).unflushed_bytes > shard_share(replica->shard);
+    const struct shard *shard = replica->shard;
+    return (shard->compacting == replica || shard->warming == replica) &&
+           is_over(shard->tserver, 3) &&
+           tablet_stats(replica->tablet).unflushed_bytes > shard_share(shard);
 }
 
 /* A leader that is held back refuses writes instead, since its scans wait for its applies. So

@@ -98,7 +98,7 @@ void replica_report(struct replica *replica, bool urgent) {
     struct report report = {.tablet = replica->id,
                             .joined = replica->folder.joined,
                             .state = PUKU__REPLICA_REPORT__STATE__STARTING};
-    struct buffer members CLEANUP(buffer_release) = {0};
+    struct buffer members CLEANUP(buffer_release) = {0}, cold CLEANUP(buffer_release) = {0};
     if (replica_is_running(replica) && !recovery_is_unsealed(replica)) {
         struct raft_status status = raft_group_status(replica->group);
         struct tablet_stats stats = tablet_stats(replica->tablet);
@@ -117,6 +117,8 @@ void replica_report(struct replica *replica, bool urgent) {
         report.bytes = stats.disk_bytes + stats.unflushed_bytes; /* Planners size joins by it. */
         replica->reported_index = stats.applied.index;
         catchup_report(replica, &report);
+        urgent |= cold_report(replica, &cold);
+        report.cold = buffer_slice(&cold);
     }
     const struct error *trouble = replica->failure ?: replica->damage;
     if (trouble) {
@@ -227,6 +229,7 @@ static void on_tablet_loaded(void *arg, struct error *err) {
 static void on_files_replaced(void *arg, struct error *err) {
     struct replica *replica = arg;
     catchup_end(replica);
+    cold_let_go(replica);
     tablet_unref(replica->tablet);
     replica->tablet = NULL;
     if (replica->goal < GOAL_FAIL) replica->goal = GOAL_RUN;
@@ -302,6 +305,7 @@ static void leave_shard(struct replica *replica) {
     answer_all(&replica->creations, gone);
     answer_all(&replica->deletions, NULL);
     error_free(gone);
+    cold_let_go(replica);
     heartbeats_remove(replica->shard->tserver->heartbeats, replica->id);
     map_remove(&replica->shard->replicas, id_slice(&replica->id));
     replica_free(replica);

@@ -19,6 +19,7 @@
 #pragma once
 
 #include "storage/integrity.h"
+#include "tserver/cold/replicas.h"
 #include "tserver/entry.h"
 #include "tserver/folders.h"
 #include "tserver/heat.h"
@@ -71,12 +72,14 @@ struct replica {
 
     struct list waiting_reads; /* changes/call.c */
 
+    struct cold_affairs cold;
+
     /* upkeep.c */
     bool checkpoint_wanted, has_task;
     unsigned io_errors; /* Of its tasks, in a row. */
     uint64_t dirty_since_ms, upkeep_paused_until_ms, reported_index;
     struct list demands;
-    struct rank in_flushes, in_compactions, in_unflushed;
+    struct rank in_flushes, in_compactions, in_warmings, in_unflushed;
     struct timer review;
 };
 

@@ -25,14 +25,17 @@ struct shard {
 
     struct list stalled_applies; /* apply.c */
 
+    struct list read_backs; /* cold/move.c */
+
     /* changes/ */
     struct list cursors;
     size_t cursor_bytes, waiting_bytes;
 
     /* upkeep.c */
-    struct replica *flushing, *compacting;
-    struct ranking flushes, compactions; /* The replicas for which one is due, by urgency. */
-    struct ranking unflushed;            /* Those that could be flushed, by the bytes it frees. */
+    struct replica *flushing, *compacting, *warming;
+    struct ranking flushes, compactions,
+        warmings;             /* The replicas for which one is due, by urgency. */
+    struct ranking unflushed; /* Those that could be flushed, by the bytes it frees. */
 };
 
 struct tserver {

@@ -6,6 +6,7 @@
 #include "tserver/admin.h"
 #include "tserver/catchup.h"
 #include "tserver/changes.h"
+#include "tserver/cold/move.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
 #include "tserver/lake.h"
@@ -43,6 +44,7 @@ static void add_services(struct tserver *tserver) {
     admin_add_service(tserver);
     operator_add_services(tserver);
     lake_add_service(tserver);
+    move_add_service(tserver);
     activity_add_service(tserver);
     tserver_metrics_add(tserver);
     tserver_pages_add(tserver);

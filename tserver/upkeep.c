@@ -4,6 +4,7 @@
 
 #include "base/courtesy.h"
 #include "base/log.h"
+#include "storage/cold.h"
 #include "tserver/apply.h"
 #include "tserver/damage.h"
 #include "tserver/disks.h"
@@ -13,6 +14,7 @@ enum {
     TICK_MS = 1000,
     LONGEST_SLEEP_MS = 60000, /* Until a timestamp, since the wall clock may leap meanwhile. */
     PAUSE_AFTER_FAILURE_MS = 5000,
+    LONGEST_PAUSE_MS = 100, /* Of a warming, which may have to hurry or to end meanwhile. */
     IO_ERRORS_FOR_DAMAGE = 3,
     DEMAND_PATIENCE_MS = 3000, /* How long a demand waits for entries that are not applied yet. */
 };
@@ -31,6 +33,8 @@ struct task {
     struct maintenance *maintenance;
     struct list demands;
     bool can_wait, done;
+    uint64_t began_ms;
+    struct timer pause;
 };
 
 static void assess(struct replica *replica);
@@ -64,6 +68,7 @@ static bool is_demanded(const struct replica *replica, enum maintenance_kind kin
 /* Running a task */
 
 static struct replica **slot_for(struct shard *shard, enum maintenance_kind kind) {
+    if (kind == MAINTENANCE_WARM) return &shard->warming;
     return kind == MAINTENANCE_FLUSH ? &shard->flushing : &shard->compacting;
 }
 
@@ -77,13 +82,14 @@ static void take_stock(struct task *task, const struct error *err) {
     replica->io_errors = error_is(err, ERR_IO) ? replica->io_errors + 1 : 0;
     bool is_damage = error_is(err, ERR_CORRUPT) || replica->io_errors >= IO_ERRORS_FOR_DAMAGE;
     if (err) counts->upkeep_failures++;
+    if (task->kind == MAINTENANCE_WARM) cold_note_warming(replica, err);
     if (!err) {
         ++*(task->kind == MAINTENANCE_FLUSH ? &counts->flushes : &counts->compactions);
     } else if (is_damage && task->kind == MAINTENANCE_FLUSH) {
         replica_fail(replica, error_copy(err));
     } else if (is_damage) {
         damage_in_rows(replica, err);
-    } else {
+    } else if (task->kind != MAINTENANCE_WARM) {
         bool is_news = disk_state(replica_disk(replica)) == DISK_SOUND;
         log_failure(is_news ? LOG_WARN : LOG_DEBUG, error_copy(err),
                     "could not %s tablet %s, and will try again",
@@ -131,6 +137,20 @@ static enum lane lane_of(const struct task *task) {
     return pressure_refuses_writes(task->replica) ? LANE_FOREGROUND : LANE_BACKGROUND;
 }
 
+static uint64_t pause_ms_of(const struct task *task) {
+    if (task->kind != MAINTENANCE_WARM || !task->can_wait) return 0;
+    struct cold_status status = tablet_cold_status(task->replica->tablet);
+    if (status.temperature != TABLET_WARMING) return 0;
+    return cold_pause_ms(maintenance_written(task->maintenance), status.warming_rate,
+                         env_now_ms(task->replica->shard->env) - task->began_ms);
+}
+
+static void task_resume(void *arg, struct error *err);
+
+static void end_pause(void *arg) {
+    task_resume(arg, NULL);
+}
+
 static void task_resume(void *arg, struct error *err) {
     struct task *task = arg;
     if (!err && !task->done && !replica_is_running(task->replica)) err = stopped(task->replica);
@@ -139,18 +159,24 @@ static void task_resume(void *arg, struct error *err) {
         return;
     }
     task->can_wait = can_wait(task);
-    env_work(task->replica->shard->env, lane_of(task), task_step, task_resume, task);
+    struct env *env = task->replica->shard->env;
+    uint64_t pause_ms = MIN(pause_ms_of(task), LONGEST_PAUSE_MS);
+    if (pause_ms)
+        env_timer_start(env, &task->pause, pause_ms, end_pause, task);
+    else
+        env_work(env, lane_of(task), task_step, task_resume, task);
 }
 
 static void task_start(struct replica *replica, enum maintenance_kind kind) {
     struct task *task =
-        NEW(struct task, replica, kind, .maintenance = maintenance_begin(replica->tablet, kind));
+        NEW(struct task, replica, kind, .maintenance = maintenance_begin(replica->tablet, kind),
+            .began_ms = env_now_ms(replica->shard->env));
     LIST_EACH (demand, &replica->demands, struct demand, link) {
         if (demand->kind != kind || !demand_is_due(demand, replica)) continue;
         list_remove(&replica->demands, &demand->link);
         list_push(&task->demands, &demand->link);
     }
-    if (kind != MAINTENANCE_COMPACT) {
+    if (kind == MAINTENANCE_FLUSH || kind == MAINTENANCE_COMPACT_ALL) {
         replica->checkpoint_wanted = false;
         replica->dirty_since_ms = 0;
     }
@@ -178,7 +204,7 @@ static double flush_urgency(const struct replica *replica, const struct maintena
 
     bool old = replica->dirty_since_ms &&
                env_now_ms(replica->shard->env) - replica->dirty_since_ms >= tserver->flush_age_ms;
-    bool due = old || needs->flush_expires || needs->flush_follows_alters ||
+    bool due = old || needs->flush_expires || needs->flush_follows_alters || needs->flush_sheds ||
                needs->flush_weight >= tserver->flush_bytes;
     return due ? 1 + (double)needs->flush_bytes : 0;
 }
@@ -201,6 +227,8 @@ static void rank(struct replica *replica, const struct maintenance_needs *needs)
     ranking_set(&shard->flushes, &replica->in_flushes, needs ? flush_urgency(replica, needs) : 0);
     ranking_set(&shard->compactions, &replica->in_compactions,
                 needs ? compaction_urgency(replica, needs) : 0);
+    ranking_set(&shard->warmings, &replica->in_warmings,
+                needs && needs->warms && cold_may_warm(replica));
     ranking_set(&shard->unflushed, &replica->in_unflushed, needs ? (double)needs->flush_bytes : 0);
 }
 
@@ -234,6 +262,11 @@ static struct replica *next_to_compact(struct shard *shard) {
     return due ? CONTAINER_OF(due, struct replica, in_compactions) : NULL;
 }
 
+static struct replica *next_to_warm(struct shard *shard) {
+    struct rank *due = ranking_first(&shard->warmings);
+    return due ? CONTAINER_OF(due, struct replica, in_warmings) : NULL;
+}
+
 /* A rank may be up to a tick old, so the first must stay first when it is assessed again. */
 static struct replica *confirm(struct shard *shard, struct replica *(*next)(struct shard *)) {
     struct replica *assessed = NULL;
@@ -249,6 +282,8 @@ static void schedule(struct shard *shard) {
     if (chosen)
         task_start(chosen, is_demanded(chosen, MAINTENANCE_COMPACT_ALL) ? MAINTENANCE_COMPACT_ALL
                                                                         : MAINTENANCE_COMPACT);
+    chosen = shard->warming ? NULL : confirm(shard, next_to_warm);
+    if (chosen) task_start(chosen, MAINTENANCE_WARM);
 }
 
 void upkeep_consider(struct replica *replica) {
@@ -263,6 +298,7 @@ static void vacate_if_stuck(struct replica **slot) {
 void upkeep_heed_disks(struct shard *shard) {
     vacate_if_stuck(&shard->flushing);
     vacate_if_stuck(&shard->compacting);
+    vacate_if_stuck(&shard->warming);
     MAP_EACH (entry, &shard->replicas) {
         struct replica *replica = entry->value;
         replica->upkeep_paused_until_ms = 0;
@@ -319,7 +355,8 @@ static void fall_asleep(struct replica *replica, uint64_t expiry_timestamp) {
 /* Whether it waits for something that does not end in upkeep_consider. */
 static bool is_restless(const struct replica *replica, const struct maintenance_needs *needs) {
     return needs->flush_bytes > 0 || needs->compaction_score > 0 || needs->has_leftovers ||
-           replica->apply || replica->demands.count > 0 || !is_available(replica);
+           needs->warms || needs->flush_sheds || replica->apply || replica->demands.count > 0 ||
+           !is_available(replica);
 }
 
 static void review(void *arg) {

@@ -1,6 +1,6 @@
 /* upkeep.h: decides when a shard's tablets are flushed and compacted, and runs those tasks in steps
- * on background workers. A shard has one flush and one compaction at a time, so a long compaction
- * never holds up another tablet's flush; a task on a disk that hangs does not count.
+ * on background workers. A shard has one flush, one compaction and one warming at a time, so a
+ * long one never holds up another tablet's flush; a task on a disk that hangs does not count.
  *
  * A replica is assessed when something happens to it, and ranked by what it needs. It has a timer
  * only while time can change that. So neither a choice nor a second costs more for the idle

@@ -140,6 +140,7 @@ static struct error *begin(struct write *write) {
         return NULL;
     }
     TRY(damage_admit_write(replica));
+    TRY(cold_check_stall(replica));
     TRY(raft_group_check_room(replica->group));
     TRY(pressure_admit_write(replica));
     write->layout = schema_ref(replica->checked.schema);

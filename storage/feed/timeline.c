@@ -38,6 +38,11 @@ static void find_born_rows(struct rowset *rowset, struct period period, uint32_t
         *end = meets ? rowset->rows : 0;
         return;
     }
+    if (rowset_kind(rowset) == ROWSET_COLD) {
+        *first = 0;
+        *end = period.from == 0 ? rowset->rows : 0;
+        return;
+    }
     struct versions *versions = versions_of(rowset);
     LOCK_SCOPE(&versions->lock);
     *first = versions_born_below(versions, period.from);

@@ -28,7 +28,7 @@ struct trail *trail_new(struct rowset *rowset, size_t input, enum mark_kind kind
 /* Starting within a timestamp. Any row will do below which all keys are too low, since keys are
  * compared again. The exact one only spares a reader that starts often. */
 
-static struct error *search_ream(struct trail *trail, uint32_t *row) {
+static struct error *search_keys(struct trail *trail, uint32_t *row) {
     for (uint32_t end = trail->rowset->rows; *row < end;) {
         uint32_t middle = *row + (end - *row) / 2;
         vector_clear(&trail->keys);
@@ -46,7 +46,8 @@ static struct error *find_first_row(struct trail *trail, uint32_t *row) {
     struct slice key = trail->spec->first_key;
     *row = 0;
     if (slice_compare(key, rowset->keys.lower) <= 0) return NULL;
-    if (rowset_kind(rowset) == ROWSET_REAM) return search_ream(trail, row);
+    if (rowset_kind(rowset) == ROWSET_REAM || rowset_kind(rowset) == ROWSET_COLD)
+        return search_keys(trail, row);
     struct file_rowset *file = as_file_rowset(rowset);
     return file ? disk_rowset_lower_bound(file->disk, key, row) : NULL;
 }

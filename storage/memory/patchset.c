@@ -1,10 +1,11 @@
 #include "storage/memory/patchset.h"
 
+#include "storage/rowset/file_rowset.h"
 #include "storage/rowset/weave.h"
 
 struct patchset {
     struct versions versions; /* Its directory has a struct patch for each row. */
-    struct map origins;       /* By file number. Holds a reference to each. */
+    struct map origins;       /* By address. Holds a reference to each. */
 };
 
 static struct patchset *patchset_of(struct rowset *rowset) {
@@ -37,11 +38,10 @@ static struct patch *patch_copy(const struct patch *patch, struct arena *arena) 
     return copy;
 }
 
-static void hold_origin(struct patchset *self, struct file_rowset *file) {
-    struct slice number = slice_of(&file->info.number, sizeof file->info.number);
-    if (map_get(&self->origins, number)) return;
-    struct rowset *origin = rowset_ref(&file->rowset);
-    map_put(&self->origins, number, origin);
+static void hold_origin(struct patchset *self, struct rowset *origin) {
+    struct slice address = slice_of(&(uintptr_t){(uintptr_t)origin}, sizeof(uintptr_t));
+    if (map_get(&self->origins, address)) return;
+    map_put(&self->origins, address, rowset_ref(origin));
     const struct schema *schema = self->versions.schema;
     for (size_t i = 0; i < schema->column_count; i++)
         versions_note_size(&self->versions, i, origin->ops->longest(origin, &schema->columns[i]));
@@ -140,7 +140,8 @@ static struct error *gather_origins(struct patch_gathering *self, const struct c
     VEC_RESERVE(&self->origins.stitches, self->count - self->origins.stitches.count);
     for (size_t i = self->origins.stitches.count; i < self->count; i++) {
         const struct patch *patch = self->patches[i];
-        weave_add_from(&self->origins, patch->origin->info.number, &patch->origin->rowset,
+        const struct file_rowset *file = as_file_rowset(patch->origin);
+        weave_add_from(&self->origins, file ? file->info.number : 0, patch->origin,
                        patch->origin_row);
     }
     return weave_gather(&self->origins, column, out);
@@ -204,7 +205,7 @@ static struct error *gather_one(struct rowset *rowset, const struct column *colu
     const struct patch *patch = patchset_row(rowset, row);
     int index = versions_column(versions_of(rowset), column);
     const struct field *field = index < 0 ? NULL : fields_find(patch->fields, (size_t)index);
-    struct rowset *origin = &patch->origin->rowset;
+    struct rowset *origin = patch->origin;
     if (!field) return origin->ops->gather(origin, column, &patch->origin_row, 1, out);
     append_field(out, field);
     return NULL;

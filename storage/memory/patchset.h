@@ -2,17 +2,16 @@
  * cells that were set, and the place of a whole version, its origin, which has the others. Readers
  * see whole rows. The patchset keeps its origins' files open until it is flushed.
  *
- * An origin is always in a file, never another patch, and has the patch's key. So patches in key
- * order read each origin in row order, once through.
+ * An origin is always in a file, local or cold, never another patch, and has the patch's key. So
+ * patches in key order read each origin in row order, once through.
  *
  * Threads: as in versions.h. */
 #pragma once
 
 #include "storage/memory/versions.h"
-#include "storage/rowset/file_rowset.h"
 
 struct patch {
-    struct file_rowset *origin;
+    struct rowset *origin;
     uint32_t origin_row;
     struct fields fields; /* With the key's. */
 };

@@ -16,7 +16,7 @@ struct cold_file cold_file_decode(struct reader *in) {
     file.first_key = read_sized(in);
     file.last_key = read_sized(in);
     file.longest = read_sized(in);
-    in->overrun |= file.rows == 0 || file.rows > INT32_MAX;
+    in->overrun |= file.rows == 0 || file.rows > COLD_FILE_MAX_ROWS;
     return file;
 }
 

@@ -14,6 +14,8 @@
 
 #include "storage/rowset/rowset.h"
 
+#define COLD_FILE_MAX_ROWS INT32_MAX
+
 /* What the log and the manifest say of such a file. It borrows all that it points to. */
 struct cold_file {
     struct slice place; /* Where and how to read it. Storage does not look inside. */
@@ -33,8 +35,8 @@ struct cold_rowset {
     struct cold_file file; /* Points into stored. */
     struct buffer stored;
     uint64_t generation;
-    uint64_t number;       /* The task's: among the tablet's files, once a manifest has named it. */
-    uint64_t deaths_bytes; /* Likewise: about how much of the deaths files is about it. */
+    bool has_number; /* These two are the task's. */
+    uint64_t number; /* Among the tablet's files. */
 };
 
 /* For implementations. The first starts a zeroed rowset with one reference, and copies file. The

@@ -25,10 +25,9 @@ struct file_rowset {
     struct rowset rowset;
     struct rowset_info info;
     struct disk_rowset *disk;
-    enum sweep sweep;      /* The task's, as are the next two. */
-    uint64_t deaths_bytes; /* About how much of the deaths files is about it. */
-    double dropped;        /* About what share of it the manifest's schema has no use for. */
-    atomic_bool replaced;  /* It has left the manifest, and lives only for its readers. */
+    enum sweep sweep;     /* The task's, as is the next. */
+    double dropped;       /* About what share of it the manifest's schema has no use for. */
+    atomic_bool replaced; /* It has left the manifest, and lives only for its readers. */
 };
 
 /* Blocks. The caller gets one reference. */

@@ -26,6 +26,7 @@ struct rowset {
     atomic_size_t memory;  /* Bytes that its rows take from the budget. */
     struct key_range keys; /* Holds all its keys, now and later. */
     struct deaths deaths;
+    uint64_t deaths_bytes; /* The task's: about how much of the deaths files is about it. */
 };
 
 /* Borrowed, with all that it points to, until the walk closes. */

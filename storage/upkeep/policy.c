@@ -11,6 +11,8 @@
  *   forgotten A round without files moves the manifest's horizon past many deaths, which frees the
  *             memory of their times.
  *
+ * A cold rowset is dropped like any other once it is expired history, and is otherwise left alone.
+ *
  * A flushed file weighs as much as its flush, and a merged one as much as its inputs together; dead
  * rows are discounted. No merge takes a file that is over a third of the total, so each triples the
  * weight of the rows in it. A row is therefore rewritten about log3(tablet / flush) times, and a
@@ -24,6 +26,7 @@
  */
 #include "storage/upkeep/policy.h"
 
+#include "storage/rowset/cold_rowset.h"
 #include "storage/upkeep/burial.h"
 
 #define DEAD_FRACTION 0.5
@@ -50,6 +53,7 @@ struct candidate {
 };
 
 struct survey {
+    const struct view *view;
     const struct manifest *manifest;
     struct file_limits full;
     VEC(struct candidate) current; /* By first key. */
@@ -100,7 +104,7 @@ static void sort(struct candidate *items, size_t count, int (*order)(const void 
 
 static struct survey survey_new(const struct view *view, const struct manifest *manifest,
                                 struct file_limits full) {
-    struct survey survey = {.manifest = manifest, .full = full};
+    struct survey survey = {.view = view, .manifest = manifest, .full = full};
     VEC_EACH (rowset, &view->rowsets) {
         struct file_rowset *file = as_file_rowset(*rowset);
         if (!file) continue;
@@ -259,6 +263,14 @@ static uint64_t last_to_forget(const struct survey *survey) {
     return count >= MANY_DEATHS ? latest : TIMESTAMP_NEVER;
 }
 
+/* The last death in a cold rowset that is history, or else TIMESTAMP_NEVER. */
+static uint64_t end_of_cold(struct rowset *rowset, const struct manifest *manifest) {
+    if (!as_cold_rowset(rowset)) return TIMESTAMP_NEVER;
+    struct deaths_summary dead =
+        deaths_summarize(&rowset->deaths, manifest->position.timestamp + 1);
+    return dead.count == rowset->rows ? dead.latest : TIMESTAMP_NEVER;
+}
+
 struct outlook policy_outlook(const struct view *view, const struct manifest *manifest,
                               struct file_limits full) {
     struct survey survey CLEANUP(survey_release) = survey_new(view, manifest, full);
@@ -272,12 +284,17 @@ struct outlook policy_outlook(const struct view *view, const struct manifest *ma
     if (ripe) outlook.ripe_death = MIN(outlook.ripe_death, ripe->dead.latest);
     if (survey.history.count)
         outlook.ripe_death = MIN(outlook.ripe_death, survey.history.items[0].dead.latest);
+    VEC_EACH (rowset, &view->rowsets)
+        outlook.ripe_death = MIN(outlook.ripe_death, end_of_cold(*rowset, manifest));
     return outlook;
 }
 
 static void take_expired(const struct survey *survey, struct view *inputs) {
     VEC_EACH (file, &survey->history)
         if (file->dead.latest < survey->manifest->horizon) view_add(inputs, &file->file->rowset);
+    VEC_EACH (rowset, &survey->view->rowsets)
+        if (end_of_cold(*rowset, survey->manifest) < survey->manifest->horizon)
+            view_add(inputs, *rowset);
 }
 
 void policy_choose(const struct view *view, const struct manifest *manifest,
@@ -290,6 +307,11 @@ void policy_choose(const struct view *view, const struct manifest *manifest,
     const struct candidate *ripe = ripest(&survey);
     if (ripe && ripe->dead.latest < manifest->horizon) consider(&best, ripe, 1, 1);
     for (size_t i = 0; i < best.count; i++) view_add(inputs, &best.files[i].file->rowset);
+}
+
+void policy_choose_cold(const struct view *view, struct view *inputs) {
+    VEC_EACH (rowset, &view->rowsets)
+        if (as_cold_rowset(*rowset) && inputs->rowsets.count == 0) view_add(inputs, *rowset);
 }
 
 uint64_t policy_begin_sweep(const struct view *view, const struct manifest *manifest,
@@ -328,6 +350,7 @@ void policy_continue_sweep(const struct view *view, const struct manifest *manif
 uint64_t policy_weight(const struct view *inputs, const struct manifest *manifest) {
     uint64_t weight = 0;
     VEC_EACH (rowset, &inputs->rowsets)
-        weight += candidate_of(as_file_rowset(*rowset), manifest).weight;
+        weight += as_cold_rowset(*rowset) ? as_cold_rowset(*rowset)->file.bytes
+                                          : candidate_of(as_file_rowset(*rowset), manifest).weight;
     return MIN(weight, MAX_WEIGHT);
 }

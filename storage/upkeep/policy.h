@@ -23,6 +23,7 @@ struct outlook policy_outlook(const struct view *view, const struct manifest *ma
 /* These add the files to rewrite to inputs, if there are any. */
 void policy_choose(const struct view *view, const struct manifest *manifest,
                    struct file_limits full, struct view *inputs);
+void policy_choose_cold(const struct view *view, struct view *inputs); /* To warm. */
 /* A full compaction. Beginning marks the files that are due, adds only expired history, and gives
  * the weight of all that the sweep will write. Then each round adds some files, until none is left.
  * The caller marks their outputs SWEEP_WRITTEN. */

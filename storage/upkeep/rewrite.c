@@ -352,7 +352,8 @@ const struct view *rewrite_outputs(const struct rewrite *self) {
 }
 
 uint64_t rewrite_live_bytes(const struct rewrite *self) {
-    return self->live_bytes;
+    const struct disk_writer *writer = self->streams[LIVE].writer;
+    return self->live_bytes + (writer ? disk_writer_size(writer) : 0);
 }
 
 /* A truncation is done again on the outputs. Row by row, it would stall the tablet's writes, and

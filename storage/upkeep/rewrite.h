@@ -18,7 +18,8 @@ struct rewrite *rewrite_new(struct tablet *tablet, struct schema *schema, const 
  */
 MUST_USE struct error *rewrite_step(struct rewrite *self, bool *done);
 const struct view *rewrite_outputs(const struct rewrite *self);
-uint64_t rewrite_live_bytes(const struct rewrite *self);
+uint64_t
+rewrite_live_bytes(const struct rewrite *self); /* In the file that is being written too. */
 /* Gives the outputs the deaths that followed the period. Needs apply_lock, and no more may reach
  * the inputs. */
 void rewrite_catch_up(struct rewrite *self);

@@ -164,10 +164,7 @@ static struct patch inherit(struct committer *self, const struct change *change)
     case ROWSET_REAM: return inherit_row(self, change);
     case ROWSET_PATCHSET: return inherit_patch(self, change);
     case ROWSET_FILE:
-        return (struct patch){.origin = as_file_rowset(change->old),
-                              .origin_row = change->old_row,
-                              .fields = change->fields};
-    case ROWSET_COLD: break; /* Planning has made it whole. */
+    case ROWSET_COLD: return (struct patch){change->old, change->old_row, change->fields};
     }
     UNREACHABLE();
 }

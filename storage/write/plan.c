@@ -4,12 +4,13 @@
  *   2. fold     each key's operations into one change, which decides the row errors, and on a
  *               table with an ordering also which of them are stale (referee.h);
  *   3. compare  the cells that were set with the old version's, and drop changes that are none;
- *   4. detach   changes from origins that are on their way out.
+ *   4. detach   changes from origins that are cold, or on their way out.
  *
  * A sorted sheet whose range of keys is still vacant needs none of them.
  */
 #include "base/nowait.h"
 #include "storage/memory/patchset.h"
+#include "storage/rowset/file_rowset.h"
 #include "storage/rowset/weave.h"
 #include "storage/write/referee.h"
 
@@ -303,11 +304,15 @@ static struct error *compare(struct planner *planner, struct group group) {
 }
 
 /* Detach. A patch on a patch takes over its origin. A key that is written during every flush would
- * so keep that file for ever, also after a compaction replaced it; such a row is made whole. */
+ * so keep that file for ever, also after a compaction replaced it; such a row is made whole. So is
+ * one that would be a patch on a cold rowset, which the flush could not count on reading. */
 static bool needs_detaching(const struct planner *planner, const struct change *change) {
-    return change->old && rowset_kind(change->old) == ROWSET_PATCHSET && !change->is_reinsert &&
-           change->fields.count > 0 && change->fields.count < planner->schema->column_count &&
-           patchset_row(change->old, change->old_row)->origin->replaced;
+    if (!change->old || change->is_reinsert || change->fields.count == 0 ||
+        change->fields.count == planner->schema->column_count)
+        return false;
+    if (rowset_kind(change->old) != ROWSET_PATCHSET) return rowset_kind(change->old) == ROWSET_COLD;
+    struct file_rowset *file = as_file_rowset(patchset_row(change->old, change->old_row)->origin);
+    return !file || file->replaced;
 }
 
 /* Fills in one column of each of the weave's rows, which lie end to end. */

@@ -155,7 +155,7 @@ ROWS: list[Row] = [
     *rows(TABLET_SERVICE, WATCHERS, "Probe Activity"),
     *rows(TABLET_SERVICE, SERVERS, "Summon CreateReplica DeleteReplica AlterTablet SealTablet"),
     *rows(TABLET_SERVICE, SERVERS, "MoveMember ConfirmRead SurveyReplica RecoverReplica"),
-    *rows(TABLET_SERVICE, SERVERS, "ProbeChanges RunLakeTask"),
+    *rows(TABLET_SERVICE, SERVERS, "ProbeChanges RunLakeTask MoveTablet"),
     # HTTP
     ("/", ANYBODY, ["/"]),
     ("/assets", ANYBODY, ["/assets/none"]),

@@ -60,6 +60,7 @@ static struct error *confirm(struct lookup *lookup) {
     TRY(replica_find(lookup->shard, lookup->id, true, &replica));
     TRY(replica_vet(replica, lookup->call));
     TRY(scan_admit(lookup->shard));
+    TRY(cold_check_stall(replica));
     raft_group_read(replica->group, NULL, scan_confirm_deadline_ms(lookup->shard, lookup->call),
                     lookup_resume, lookup);
     return NULL;

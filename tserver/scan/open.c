@@ -134,6 +134,7 @@ static struct error *confirm_snapshot(struct opening *opening) {
     struct replica *replica;
     TRY(replica_find(shard, opening->tablet, !call->is_checksum, &replica));
     TRY(replica_vet(replica, call->rpc));
+    TRY(cold_check_stall(replica));
     call->table = tablet_spec(replica->tablet)->table_id;
     TRY(call->is_checksum ? pressure_admit_scan(shard->tserver) : scan_admit(shard));
 

@@ -1,10 +1,13 @@
-/* Random writes, retries, alters, scans, lookups, tasks, copies, disk faults and crashes against
- * the model. Scanners and tasks go a step at a time, also from inside each other's file calls.
+/* Random writes, retries, alters, scans, lookups, tasks, copies, going cold and warming, disk
+ * faults and crashes against the model.
+ * Scanners and tasks go a step at a time, also from inside each other's file calls.
  * PUKU_SEED=n runs one seed, and PUKU_SEEDS=n that many. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "base/log.h"
+#include "storage/cold/internal.h"
+#include "tests/unit/tablet/cellar.h"
 #include "tests/unit/tablet/model.h"
 #include "tests/unit/tablet/rig.h"
 
@@ -16,6 +19,7 @@ struct entry {
     struct request_id id;                /* Without a client if there is none. */
     struct tablet_definition definition; /* If it has a schema, which the model owns. */
     const char *note;                    /* If it sets one. */
+    struct slice order;                  /* If it is a move. */
 };
 
 struct scan {
@@ -33,6 +37,10 @@ struct run {
     struct scan scans[SCANS];
     struct maintenance *task;
     struct tablet_image *image;
+    struct cellar cellar;
+    struct slice order; /* To cool: proven, but not yet in the log. */
+    size_t proven_at;   /* The log's length then. */
+    bool moves;
     uint64_t horizon;
     size_t alter_odds;
     uint64_t durable_index; /* The highest that was reported. */
@@ -47,6 +55,7 @@ static struct {
     size_t rows_looked_up, short_lookups, entries_in_lookups, lookups_in_reams;
     struct ordering_counts ordering;
     size_t narrow_writes, widened_rows;
+    size_t coolings, stale_orders, overtaken_tasks, orders_in_commits, late_writes, warmings;
 } seen;
 
 static bool one_in(struct run *run, uint64_t n) {
@@ -101,6 +110,8 @@ static void apply_write(struct run *run, struct tablet *tablet, const struct ent
 static void apply_entry(struct run *run, struct tablet *tablet, const struct entry *entry) {
     if (entry->note)
         tablet_set_note(tablet, entry->position, slice_of_text(entry->note));
+    else if (entry->order.size)
+        assert_ok(tablet_move(tablet, entry->position, entry->order));
     else if (entry->definition.schema)
         assert_ok(tablet_alter(tablet, entry->position, &entry->definition));
     else if (entry->write.layout)
@@ -165,10 +176,67 @@ static void append_entry(struct run *run) {
     struct entry entry = make_entry(run, position);
     entry.position = position;
     move_horizon(run, position.timestamp); /* An alter may have shortened the history. */
+    seen.late_writes += entry.write.layout && tablet_has_cold_files(run->rig.tablet);
     run->applying = true;
     apply_entry(run, run->rig.tablet, &entry);
     run->applying = false;
     VEC_PUSH(&run->log, entry);
+}
+
+/* Moves */
+
+static bool cellar_fails(void *arg) {
+    struct run *run = arg;
+    bool fails = run->may_fail && one_in(run, 30);
+    run->failed |= fails;
+    return fails;
+}
+
+static void append_move(struct run *run, struct slice order) {
+    size_t count = run->log.count;
+    struct entry entry = {{count + 1, 1 + count / 50, now(run) + 1}, .order = order};
+    struct error *err = tablet_move(run->rig.tablet, entry.position, order);
+    if (err) {
+        assert_true(run->stepping);
+        assert_fails(err, ERR_BUSY, "replacing its manifest");
+        seen.orders_in_commits++;
+        return;
+    }
+    move_horizon(run, entry.position.timestamp);
+    VEC_PUSH(&run->log, entry);
+}
+
+static void append_order_to_cool(struct run *run) {
+    size_t count = run->log.count;
+    append_move(run, run->order);
+    if (run->log.count == count) return;
+    bool has_cooled = run->rig.tablet->swapped == now(run);
+    assert_true(has_cooled || run->proven_at < count);
+    if (has_cooled)
+        run->horizon =
+            MAX(run->horizon, order_decode(&(struct reader){.rest = run->order}).settled + 1);
+    seen.coolings += has_cooled;
+    seen.stale_orders += !has_cooled;
+    seen.overtaken_tasks += has_cooled && run->task;
+    run->order.size = 0;
+}
+
+static void move(struct run *run) {
+    struct buffer order CLEANUP(buffer_release) = {0};
+    if (run->order.size) {
+        append_order_to_cool(run);
+    } else if (one_in(run, 3)) {
+        cold_order_encode(one_in(run, 4) ? MOVE_FENCE : MOVE_WARM, ++run->cellar.generation, 0,
+                          &order);
+        append_move(run, arena_copy(&run->model.arena, buffer_slice(&order)));
+    } else {
+        struct error *err = cellar_export(&run->cellar, run->rig.tablet, 1 + below(&run->model, 3));
+        if (!err) err = cellar_prove(&run->cellar, run->rig.tablet, &order);
+        if (err) expect_injected(run, err);
+        run->order = arena_copy(&run->model.arena, buffer_slice(&order));
+        run->proven_at = run->log.count;
+        if (run->order.size && one_in(run, 2)) append_order_to_cool(run);
+    }
 }
 
 /* Scans */
@@ -249,6 +317,8 @@ static void end_task(struct run *run) {
 static void step_task(struct run *run) {
     if (!run->task) {
         enum maintenance_kind kind = one_in(run, 2) ? MAINTENANCE_FLUSH : MAINTENANCE_COMPACT;
+        if (maintenance_needs(run->rig.tablet).warms && one_in(run, 2)) kind = MAINTENANCE_WARM;
+        seen.warmings += kind == MAINTENANCE_WARM;
         run->task =
             maintenance_begin(run->rig.tablet, one_in(run, 15) ? MAINTENANCE_COMPACT_ALL : kind);
     }
@@ -272,6 +342,8 @@ static struct error *on_file_call(void *arg, enum sim_file_call call UNUSED, con
     if (run->applying && !run->stepping && run->task && one_in(run, 3)) {
         while (run->task && !one_in(run, 20)) step_task(run);
         seen.interleaved++;
+    } else if (run->stepping && !run->applying && run->order.size && one_in(run, 10)) {
+        append_order_to_cool(run);
     } else if (run->stepping && !run->applying && one_in(run, 100)) {
         append_entry(run);
     } else if (run->looking_up && !run->applying && !run->stepping && one_in(run, 200)) {
@@ -353,6 +425,7 @@ static struct tablet_definition at_version_zero(const struct model *model) {
 static void replay_on_a_late_replica(struct run *run) {
     struct tablet_definition latest = at_version_zero(&run->model);
     struct tablet *late;
+    VEC_EACH (file, &run->cellar.files) (*file)->is_removed = false;
     assert_ok(tablet_create(run->rig.store, "/data/late", &run->model.spec, &latest,
                             slice_of_text("first"), &late));
     catch_up(run, late);
@@ -362,6 +435,7 @@ static void replay_on_a_late_replica(struct run *run) {
 static void act(struct run *run) {
     uint64_t choice = random_below(&run->random, 200);
     run->failed = false;
+    cellar_clean(&run->cellar, run->rig.tablet);
     run->may_fail = choice >= 3 && one_in(run, 25);
     if (choice == 0) {
         crash(run);
@@ -371,6 +445,8 @@ static void act(struct run *run) {
         append_entry(run);
     } else if (choice < 46) {
         look_up(run);
+    } else if (choice < 50 && run->moves) {
+        move(run);
     } else if (choice < 110) {
         struct scan *scan = &run->scans[random_below(&run->random, 20) / 9];
         if (scan->scanner)
@@ -399,7 +475,12 @@ static void run_seed(uint64_t seed) {
     model_init(&run.model, &run.random);
     if (seed % 7 >= 5) model_reorder(&run.model, run.model.definition.schema);
     run.alter_odds = (size_t[]){3, 10, 10, 1000}[random_below(&run.random, 4)];
+    run.moves = seed % 3 == 0;
+    cellar_init(&run.cellar);
+    run.cellar.fails = cellar_fails;
+    run.cellar.arg = &run;
     struct store_options options = {
+        .cold = &run.cellar.opener,
         .block_cache_bytes = one_in(&run, 2) ? 1 : 16 * MIB,
         .open_files = 3,
         .rowset_bytes = one_in(&run, 3) ? 20 * run.model.key_count : MIB,
@@ -411,10 +492,12 @@ static void run_seed(uint64_t seed) {
     for (size_t i = 0; i < (run.model.key_count > 1000 ? ACTIONS / 3 : ACTIONS); i++) act(&run);
 
     sim_set_disk_faults(run.rig.machine, NULL, NULL);
+    run.may_fail = false;
     drop_everything(&run);
     if (run.model.key_count < 1000) replay_on_a_late_replica(&run);
     expect_no_strays(&run);
     rig_stop(&run.rig);
+    cellar_release(&run.cellar);
     VEC_RELEASE(&run.log);
     seen.ordering.behind_rows += run.model.seen.behind_rows;
     seen.ordering.behind_tombstones += run.model.seen.behind_tombstones;
@@ -438,6 +521,8 @@ static void test_agrees_with_the_model(void **state UNUSED) {
     assert_true(seen.ordering.expired && seen.ordering.flagged);
     assert_true(seen.rows_looked_up && seen.short_lookups && seen.entries_in_lookups);
     assert_true(seen.alters_in_steps && seen.mismatches && seen.misnumbered);
+    assert_true(seen.coolings && seen.stale_orders && seen.overtaken_tasks);
+    assert_true(seen.orders_in_commits && seen.late_writes && seen.warmings);
     assert_true(seen.immutable_errors && seen.errors_of_dropped_columns);
 }
 
