@@ -7,18 +7,16 @@
 void chunk_reader_init(struct chunk_reader *chunk, struct form form, struct chunk_supply *supply) {
     *chunk = (struct chunk_reader){.supply = supply, .form = form};
     vector_init(&chunk->dictionary, form.physical, false);
-    vector_init(&chunk->values, form.physical, false);
+    page_values_init(&chunk->page, &form);
 }
 
 void chunk_reader_release(struct chunk_reader *chunk) {
     buffer_release(&chunk->window.bytes);
     vector_release(&chunk->dictionary);
-    buffer_release(&chunk->valid);
-    vector_release(&chunk->values);
-    buffer_release(&chunk->indices);
+    page_values_release(&chunk->page);
 }
 
-void chunk_reader_start(struct chunk_reader *chunk, struct extent extent, size_t rows,
+void chunk_reader_start(struct chunk_reader *chunk, struct chunk_extent extent, size_t rows,
                         size_t read_ahead) {
     chunk_reader_release(chunk);
     chunk_reader_init(chunk, chunk->form, chunk->supply);
@@ -26,7 +24,7 @@ void chunk_reader_start(struct chunk_reader *chunk, struct extent extent, size_t
     chunk->rows = rows;
     chunk->read_ahead = read_ahead;
     chunk->next_page = extent.offset;
-    chunk->widest = cells_widest(&chunk->values);
+    chunk->widest = cells_widest(&chunk->page.values);
     if (extent.size == 0) chunk->end_row = rows; /* As if it were one page of NULLs. */
 }
 
@@ -47,41 +45,18 @@ static struct error *fetch(struct chunk_reader *chunk, uint64_t offset, size_t s
     return NULL;
 }
 
-static void read_dictionary(struct chunk_reader *chunk, const struct page_header *header,
-                            struct reader *in) {
-    in->overrun |= header->encoding != ENCODED_PLAIN || chunk->dictionary.count > 0;
-    if (!in->overrun) plain_read(in, &chunk->form, header->count, &chunk->dictionary);
-    if (in->overrun) return;
-    cells_pad(&chunk->dictionary);
+static struct error *read_dictionary(struct chunk_reader *chunk, const struct page_header *header) {
+    TRY(page_entries_read(&chunk->supply->tools, header, &chunk->form, &chunk->dictionary));
     chunk->widest_entry = cells_widest(&chunk->dictionary);
+    return NULL;
 }
 
-static bool takes_deltas(const struct form *form, enum page_encoding encoding) {
-    if (form->type == STORED_BYTES) return encoding == ENCODED_DELTA_STRINGS;
-    return encoding == ENCODED_DELTA_INTEGERS &&
-           (form->type == STORED_INT32 || form->type == STORED_INT64);
-}
-
-static void read_rows(struct chunk_reader *chunk, const struct page_header *header,
-                      struct reader *in) {
-    size_t count = header->count;
-    if (chunk->form.optional) count = levels_read(in, count, &chunk->valid);
-    chunk->present = count;
-    chunk->is_indexed = header->encoding == ENCODED_DICTIONARY;
-    vector_clear(&chunk->values);
-    if (chunk->is_indexed) {
-        void *indices = buffer_reserve(&chunk->indices, (count + 8) * sizeof(uint16_t));
-        indices_read(in, count, chunk->dictionary.count, indices);
-    } else if (header->encoding == ENCODED_PLAIN) {
-        plain_read(in, &chunk->form, count, &chunk->values);
-    } else if (count && takes_deltas(&chunk->form, header->encoding)) {
-        deltas_read(in, count, PAGE_MAX_BODY, &chunk->values, &chunk->supply->tools.scratch);
-    } else {
-        in->overrun = true;
-    }
-    if (in->overrun) return;
-    chunk->widest = cells_widest(&chunk->values);
-    if (chunk->is_indexed) chunk->widest = MAX(chunk->widest, chunk->widest_entry);
+static struct error *read_rows(struct chunk_reader *chunk, const struct page_header *header) {
+    TRY(page_values_read(&chunk->supply->tools, header, &chunk->form, chunk->dictionary.count,
+                         &chunk->page));
+    chunk->widest = cells_widest(&chunk->page.values);
+    if (chunk->page.is_indexed) chunk->widest = MAX(chunk->widest, chunk->widest_entry);
+    return NULL;
 }
 
 /* Moves on by a page, and decodes it unless it ends before the row that is wanted. */
@@ -107,24 +82,23 @@ static struct error *next_page(struct chunk_reader *chunk, size_t wanted) {
     }
 
     struct slice stored;
-    struct page_tools *tools = &chunk->supply->tools;
     TRY(fetch(chunk, body, header.stored_size, &stored));
-    TRY(page_read_body(tools, &header, stored));
+    TRY(page_check(&header, stored));
+    TRY(page_read_body(&chunk->supply->tools, &header, stored));
     if (chunk->window.bytes.size > chunk->read_ahead)
         window_drop_before(&chunk->window, chunk->next_page);
-    in = (struct reader){.rest = buffer_slice(&tools->body)};
-    (has_rows ? read_rows : read_dictionary)(chunk, &header, &in);
-    return in.overrun || in.rest.size ? error_new(ERR_CORRUPT, "its values are malformed") : NULL;
+    return (has_rows ? read_rows : read_dictionary)(chunk, &header);
 }
 
 static bool is_mixed(const struct chunk_reader *chunk) {
-    return chunk->present && chunk->present < chunk->end_row - chunk->first_row;
+    return chunk->page.present && chunk->page.present < chunk->end_row - chunk->first_row;
 }
 
 /* Among the next count rows. */
 static size_t count_present(const struct chunk_reader *chunk, size_t count) {
-    if (is_mixed(chunk)) return bits_count(chunk->valid.data, chunk->row - chunk->first_row, count);
-    return chunk->present ? count : 0;
+    if (is_mixed(chunk))
+        return bits_count(chunk->page.valid.data, chunk->row - chunk->first_row, count);
+    return chunk->page.present ? count : 0;
 }
 
 struct error *chunk_reader_seek(struct chunk_reader *chunk, size_t row) {
@@ -157,13 +131,13 @@ struct error *chunk_reader_take(struct chunk_reader *chunk, size_t count, struct
     size_t present = count_present(chunk, count), first = out->count;
     if (present < count && !out->nullable)
         return error_new(ERR_MISMATCH, "a field that is not nullable has a NULL");
-    if (chunk->is_indexed)
-        cells_gather(out, &chunk->dictionary, (const uint16_t *)chunk->indices.data + chunk->value,
-                     present);
+    if (chunk->page.is_indexed)
+        cells_gather(out, &chunk->dictionary,
+                     (const uint16_t *)chunk->page.indices.data + chunk->value, present);
     else
-        cells_copy(out, &chunk->values, chunk->value, present);
+        cells_copy(out, &chunk->page.values, chunk->value, present);
     if (out->nullable && is_mixed(chunk))
-        bits_copy(&out->valid, first, chunk->valid.data, chunk->row - chunk->first_row, count);
+        bits_copy(&out->valid, first, chunk->page.valid.data, chunk->row - chunk->first_row, count);
     else if (out->nullable)
         bits_repeat(&out->valid, first, present > 0, count);
     cells_spread(out, first, count);

@@ -10,6 +10,7 @@
 
 #include "lake/parquet/chunk_writer.h"
 #include "lake/parquet/reader.h"
+#include "lake/parquet/window.h"
 #include "lake/parquet/writer.h"
 
 #define PARQUET_MAGIC "PAR1"
@@ -33,24 +34,33 @@ void footer_put(struct buffer *out, const struct footer_draft *draft); /* With t
 
 /* footer_read.c */
 
-struct extent {
+struct chunk_extent {
     uint64_t offset, size;
 };
 
 /* What a footer says of some chosen fields. */
 struct footer {
     uint64_t rows;
+    struct parquet_field *fields; /* Only if all were chosen. They have no names. */
+    size_t field_count;
     struct form *forms;
     VEC(struct parquet_group) groups;
-    VEC(struct extent *) chunks; /* For each group, by field. Empty if the file lacks the field. */
+    VEC(struct chunk_extent *)
+    chunks; /* For each group, by field. Empty if the file lacks the field. */
     struct arena arena;
 };
 
+/* Blocks. Gives the footer's bytes, which lie in the window, and where in the file they start. */
+MUST_USE struct error *footer_fetch(const struct parquet_source *source, struct window *window,
+                                    struct slice *bytes, uint64_t *offset);
 /* The footer's bytes start at `offset` of the file. The caller releases *out either way. */
 MUST_USE struct error *footer_read(struct slice bytes, uint64_t offset,
                                    const struct parquet_field *fields, size_t field_count,
                                    struct footer *out);
+/* The same for all the file's fields, in its order and each in the type that it is stored in. */
+MUST_USE struct error *footer_read_all(struct slice bytes, uint64_t offset, struct footer *out);
 void footer_release(struct footer *footer);
+size_t footer_group_of(const struct footer *footer, uint64_t row);
 
 /* The ids of the fields of Parquet's structs. */
 enum {

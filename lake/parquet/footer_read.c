@@ -2,13 +2,34 @@
 #include "lake/parquet/thrift.h"
 #include "model/widening.h"
 
-enum { MAX_COLUMNS = 2 * SCHEMA_MAX_COLUMNS, NOT_CHOSEN = -1 };
+#define TAIL_BYTES (64 * KIB) /* Most footers come with the first read, and small files whole. */
+#define MAX_FOOTER_BYTES GIB
+
+enum { MAX_COLUMNS = 2 * SCHEMA_MAX_COLUMNS, MAX_PRECISION = 38, NOT_CHOSEN = -1 };
+
+struct error *footer_fetch(const struct parquet_source *source, struct window *window,
+                           struct slice *bytes, uint64_t *offset) {
+    if (source->size < MAGIC_SIZE + TRAILER_SIZE) return error_new(ERR_CORRUPT, "it is too short");
+    size_t tail = MIN(source->size, TAIL_BYTES);
+    TRY(window_move(window, source, source->size - tail, tail));
+    uint64_t end = source->size - TRAILER_SIZE;
+    struct reader trailer = {.rest = window_slice(window, end, TRAILER_SIZE)};
+    size_t size = read_u32le(&trailer);
+    if (!slice_equal(trailer.rest, slice_of_text(PARQUET_MAGIC)) || size > end - MAGIC_SIZE ||
+        size > MAX_FOOTER_BYTES)
+        return error_new(ERR_CORRUPT, "it does not end as a Parquet file does");
+    if (!window_has(window, end - size, size)) TRY(window_move(window, source, end - size, size));
+    *offset = end - size;
+    *bytes = window_slice(window, *offset, size);
+    return NULL;
+}
 
 struct parser {
     struct reader in;
     uint64_t data_end;
     const struct parquet_field *fields;
     size_t field_count;
+    bool chooses_all;
     struct footer *footer;
     VEC(int) chosen; /* For each of the file's columns, an index into fields. */
     bool *is_found;  /* For each of fields. */
@@ -62,8 +83,56 @@ static int find_field(const struct parser *parser, int32_t id) {
     return NOT_CHOSEN;
 }
 
+static void choose(struct parser *parser, const struct parquet_field *fields, size_t count) {
+    struct footer *footer = parser->footer;
+    parser->fields = fields;
+    parser->field_count = count;
+    parser->is_found = ARENA_NEW(&footer->arena, bool, count);
+    footer->forms = ARENA_NEW(&footer->arena, struct form, count);
+    for (size_t i = 0; i < count; i++) footer->forms[i] = form_of(&fields[i].column, false);
+}
+
+/* One that takes every value of the form. If the writer makes no such form, it will not match. */
+static struct column column_for(const struct form *form) {
+    struct column column = {.type = TYPE_BINARY, .nullable = true};
+    switch (form->type) {
+    case STORED_BOOLEAN: column.type = TYPE_BOOL; break;
+    case STORED_INT32: column.type = TYPE_INT32; break;
+    case STORED_INT64: column.type = TYPE_INT64; break;
+    case STORED_FLOAT: column.type = TYPE_FLOAT; break;
+    case STORED_DOUBLE: column.type = TYPE_DOUBLE; break;
+    default: break;
+    }
+    if (form->converted == CONVERTED_UTF8) column.type = TYPE_STRING;
+    if (form->converted == CONVERTED_DATE) column.type = TYPE_DATE;
+    if (form->converted == CONVERTED_TIMESTAMP_MICROS) column.type = TYPE_TIMESTAMP;
+    if (form->converted == CONVERTED_DECIMAL && form->precision > 0 &&
+        form->precision <= MAX_PRECISION) {
+        column.type = type_of_decimal((unsigned)form->precision);
+        column.precision = form->precision;
+        column.scale = form->scale;
+    }
+    return column;
+}
+
+/* Looks ahead through the schema's elements, of which the first is the root. */
+static void choose_all(struct parser *parser, size_t count) {
+    struct footer *footer = parser->footer;
+    struct reader ahead = parser->in;
+    footer->field_count = count - 1;
+    footer->fields = ARENA_NEW(&footer->arena, struct parquet_field, count - 1);
+    read_element(&ahead, &(int32_t){0});
+    for (size_t i = 0; i < footer->field_count; i++) {
+        struct form found = read_element(&ahead, &footer->fields[i].id);
+        footer->fields[i].column = column_for(&found);
+    }
+    choose(parser, footer->fields, footer->field_count);
+}
+
 static struct error *read_schema(struct parser *parser, size_t count) {
-    parser->in.overrun |= count > MAX_COLUMNS;
+    parser->in.overrun |= count == 0 || count > MAX_COLUMNS || parser->footer->groups.count;
+    parser->in.overrun |= parser->chosen.count > 0;
+    if (parser->chooses_all && !parser->in.overrun) choose_all(parser, count);
     for (size_t i = 0; i < count && !parser->in.overrun; i++) {
         int32_t id = 0;
         struct form found = read_element(&parser->in, &id);
@@ -109,9 +178,9 @@ static void read_statistics(struct parser *parser, struct thrift_in field, int c
     }
 }
 
-static struct extent read_column(struct parser *parser, struct thrift_in field, int chosen,
-                                 struct parquet_statistics *statistics) {
-    struct extent extent = {0};
+static struct chunk_extent read_column(struct parser *parser, struct thrift_in field, int chosen,
+                                       struct parquet_statistics *statistics) {
+    struct chunk_extent extent = {0};
     while (thrift_next(&field)) {
         switch (field.id) {
         case COLUMN_COMPRESSED: statistics->bytes = extent.size = thrift_count(&field); break;
@@ -127,7 +196,7 @@ static struct extent read_column(struct parser *parser, struct thrift_in field, 
     return extent;
 }
 
-static void read_chunks(struct parser *parser, size_t count, struct extent *extents,
+static void read_chunks(struct parser *parser, size_t count, struct chunk_extent *extents,
                         struct parquet_statistics *statistics) {
     parser->in.overrun |= count != parser->chosen.count;
     for (size_t i = 0; i < count && !parser->in.overrun; i++) {
@@ -141,7 +210,8 @@ static void read_chunks(struct parser *parser, size_t count, struct extent *exte
 
 static void read_group(struct parser *parser) {
     struct footer *footer = parser->footer;
-    struct extent *extents = ARENA_NEW(&footer->arena, struct extent, parser->field_count);
+    struct chunk_extent *extents =
+        ARENA_NEW(&footer->arena, struct chunk_extent, parser->field_count);
     struct parquet_statistics *statistics =
         ARENA_NEW(&footer->arena, struct parquet_statistics, parser->field_count);
     uint64_t rows = 0;
@@ -178,22 +248,35 @@ static struct error *parse(struct parser *parser) {
     return NULL;
 }
 
+static struct error *check_and_parse(struct parser *parser) {
+    if (!thrift_is_sealed(parser->in.rest))
+        return error_new(ERR_CORRUPT, "its footer is damaged, or was not written by Puku");
+    struct error *err = parse(parser);
+    VEC_RELEASE(&parser->chosen);
+    return err;
+}
+
 struct error *footer_read(struct slice bytes, uint64_t offset, const struct parquet_field *fields,
                           size_t field_count, struct footer *out) {
     *out = (struct footer){0};
-    if (!thrift_is_sealed(bytes))
-        return error_new(ERR_CORRUPT, "its footer is damaged, or was not written by Puku");
-    out->forms = ARENA_NEW(&out->arena, struct form, field_count);
-    for (size_t i = 0; i < field_count; i++) out->forms[i] = form_of(&fields[i].column, false);
-    struct parser parser = {.in = {.rest = bytes},
-                            .data_end = offset,
-                            .fields = fields,
-                            .field_count = field_count,
-                            .footer = out,
-                            .is_found = ARENA_NEW(&out->arena, bool, field_count)};
-    struct error *err = parse(&parser);
-    VEC_RELEASE(&parser.chosen);
-    return err;
+    struct parser parser = {.in = {.rest = bytes}, .data_end = offset, .footer = out};
+    choose(&parser, fields, field_count);
+    return check_and_parse(&parser);
+}
+
+struct error *footer_read_all(struct slice bytes, uint64_t offset, struct footer *out) {
+    *out = (struct footer){0};
+    return check_and_parse(&(struct parser){
+        .in = {.rest = bytes}, .data_end = offset, .chooses_all = true, .footer = out});
+}
+
+size_t footer_group_of(const struct footer *footer, uint64_t row) {
+    size_t low = 0;
+    for (size_t high = footer->groups.count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+        *(footer->groups.items[middle].first_row <= row ? &low : &high) = middle;
+    }
+    return low;
 }
 
 void footer_release(struct footer *footer) {

@@ -47,9 +47,24 @@ static void store_big_endian(const uint8_t *values, size_t width, size_t count, 
         for (size_t byte = stored_width; byte--;) *out++ = values[byte];
 }
 
+/* A word at a time, for as long as one can be read. Gives how many values that was. */
+static size_t load_words(const uint8_t *stored, size_t stored_width, size_t count, uint8_t *out,
+                         size_t width) {
+    count -= MIN(count, (sizeof(uint64_t) - 1) / stored_width);
+    for (size_t i = 0; i < count; i++, stored += stored_width) {
+        int64_t value = (int64_t)__builtin_bswap64(load_u64(stored)) >> (64 - 8 * stored_width);
+        if (width == sizeof value)
+            store_u64(out + i * sizeof value, (uint64_t)value);
+        else
+            store_u32(out + i * sizeof(uint32_t), (uint32_t)value);
+    }
+    return count;
+}
+
 static void load_big_endian(const uint8_t *stored, size_t stored_width, size_t count, uint8_t *out,
                             size_t width) {
-    for (size_t i = 0; i < count; i++, out += width) {
+    size_t i = width <= sizeof(uint64_t) ? load_words(stored, stored_width, count, out, width) : 0;
+    for (stored += i * stored_width, out += i * width; i < count; i++, out += width) {
         uint32_t sign = *stored & 0x80 ? UINT32_MAX : 0;
         for (size_t byte = 0; byte < width; byte += sizeof sign) store_u32(out + byte, sign);
         for (size_t byte = stored_width; byte--;) out[byte] = *stored++;

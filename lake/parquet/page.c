@@ -87,10 +87,13 @@ struct error *page_read_header(struct reader *in, struct page_header *out) {
     return NULL;
 }
 
+struct error *page_check(const struct page_header *header, struct slice stored) {
+    return crc_of(stored) == header->crc ? NULL : error_new(ERR_CORRUPT, "its checksum is wrong");
+}
+
 struct error *page_read_body(struct page_tools *tools, const struct page_header *header,
                              struct slice stored) {
     courtesy_pause();
-    if (crc_of(stored) != header->crc) return error_new(ERR_CORRUPT, "its checksum is wrong");
     if (!tools->decompressor) tools->decompressor = ZSTD_createDCtx();
     CHECK(tools->decompressor);
     tools->body.size = 0;

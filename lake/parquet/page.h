@@ -41,6 +41,7 @@ size_t page_put(struct page_tools *tools, struct page_header header, enum page_e
 
 /* Leaves `in` at the body. */
 MUST_USE struct error *page_read_header(struct reader *in, struct page_header *out);
-/* Fills tools->body, and pads it. */
+MUST_USE struct error *page_check(const struct page_header *header, struct slice stored);
+/* Of a page that has been checked: fills tools->body, and pads it. */
 MUST_USE struct error *page_read_body(struct page_tools *tools, const struct page_header *header,
                                       struct slice stored);

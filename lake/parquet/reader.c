@@ -3,8 +3,6 @@
 #include "lake/parquet/chunk_reader.h"
 
 #define DEFAULT_READ_AHEAD MIB
-#define TAIL_BYTES (64 * KIB) /* Most footers come with the first read, and small files whole. */
-#define MAX_FOOTER_BYTES GIB
 #define BATCH_BYTES MIB
 #define NO_GROUP SIZE_MAX
 
@@ -20,20 +18,11 @@ struct parquet_reader {
 
 static struct error *read_footer(struct parquet_reader *reader,
                                  const struct parquet_field *fields) {
-    const struct parquet_source *source = &reader->supply.source;
     struct window *window = &reader->supply.window;
-    if (source->size < MAGIC_SIZE + TRAILER_SIZE) return error_new(ERR_CORRUPT, "it is too short");
-    size_t tail = MIN(source->size, TAIL_BYTES);
-    TRY(window_move(window, source, source->size - tail, tail));
-    uint64_t end = source->size - TRAILER_SIZE;
-    struct reader trailer = {.rest = window_slice(window, end, TRAILER_SIZE)};
-    size_t size = read_u32le(&trailer);
-    if (!slice_equal(trailer.rest, slice_of_text(PARQUET_MAGIC)) || size > end - MAGIC_SIZE ||
-        size > MAX_FOOTER_BYTES)
-        return error_new(ERR_CORRUPT, "it does not end as a Parquet file does");
-    if (!window_has(window, end - size, size)) TRY(window_move(window, source, end - size, size));
-    TRY(footer_read(window_slice(window, end - size, size), end - size, fields, reader->field_count,
-                    &reader->footer));
+    struct slice bytes;
+    uint64_t offset;
+    TRY(footer_fetch(&reader->supply.source, window, &bytes, &offset));
+    TRY(footer_read(bytes, offset, fields, reader->field_count, &reader->footer));
     if (window->offset > 0) buffer_release(&window->bytes);
     return NULL;
 }
@@ -98,19 +87,10 @@ void parquet_seek(struct parquet_reader *reader, uint64_t row) {
     reader->position = row;
 }
 
-static size_t group_of(const struct footer *footer, uint64_t row) {
-    size_t low = 0;
-    for (size_t high = footer->groups.count; high - low > 1;) {
-        size_t middle = low + (high - low) / 2;
-        *(footer->groups.items[middle].first_row <= row ? &low : &high) = middle;
-    }
-    return low;
-}
-
 /* Chunks that fit in the read-ahead with all that is between them are fetched by one read. Failing
  * that, each gets a share of it by its size, so that all take about as many reads. */
 static struct error *enter_group(struct parquet_reader *reader, size_t group) {
-    const struct extent *extents = reader->footer.chunks.items[group];
+    const struct chunk_extent *extents = reader->footer.chunks.items[group];
     uint64_t start = UINT64_MAX, end = 0, total = 0;
     for (size_t i = 0; i < reader->field_count; i++) {
         if (extents[i].size == 0) continue;
@@ -154,7 +134,7 @@ static struct error *read_step(struct parquet_reader *reader, size_t row, struct
 
 static struct error *read_batch(struct parquet_reader *reader, size_t max_rows,
                                 struct batch *batch) {
-    size_t index = group_of(&reader->footer, reader->position);
+    size_t index = footer_group_of(&reader->footer, reader->position);
     if (index != reader->group) TRY(enter_group(reader, index));
     const struct parquet_group *group = &reader->footer.groups.items[index];
     size_t first = reader->position - group->first_row;
