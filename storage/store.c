@@ -32,6 +32,10 @@ size_t store_withhold_cache(struct store *store, size_t bytes) {
     return disk_cache_withhold(store->cache, bytes);
 }
 
+struct disk_cache *store_cache(struct store *store) {
+    return store->cache;
+}
+
 struct disk_cache_stats store_cache_stats(struct store *store) {
     return disk_cache_stats(store->cache);
 }

@@ -26,5 +26,6 @@ struct store;
 struct store *store_new(struct env *env, const struct store_options *options);
 /* As disk_cache_withhold, for the block cache. */
 size_t store_withhold_cache(struct store *store, size_t bytes);
+struct disk_cache *store_cache(struct store *store); /* For cold rowsets to share. */
 struct disk_cache_stats store_cache_stats(struct store *store);
 void store_free(struct store *store); /* After its last tablet, scanner and task. */

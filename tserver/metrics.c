@@ -2,6 +2,7 @@
 
 #include "server/vitals.h"
 #include "tserver/activity.h"
+#include "tserver/cold/lake_rowset.h"
 #include "tserver/meters.h"
 
 typedef Puku__ActivityReply__Table Table;
@@ -62,6 +63,22 @@ static void put_memory(struct metrics *out, const struct tserver *tserver) {
                     cache.evictions);
 }
 
+static void put_cold_reads(struct metrics *out, const struct tserver *tserver) {
+    const struct lake_counts *counts = lake_access_counts(tserver->lake_access);
+    metrics_counter(out, "puku_cold_reads_total", "Ranged reads of the lake for cold ranges.",
+                    counts->reads);
+    metrics_counter(out, "puku_cold_read_bytes_total", "What they fetched.", counts->bytes_read);
+    metrics_counter(out, "puku_cold_read_failures_total", "Those that failed, or met damage.",
+                    counts->failures);
+    metrics_gauge(out, "puku_cold_reads_waiting", "Those that are under way.", counts->waiting);
+    metrics_counter(out, "puku_cold_cache_hits_total",
+                    "Columns of row groups found in the block cache.", counts->hits);
+    metrics_counter(out, "puku_cold_cache_misses_total", "Those that had to be fetched.",
+                    counts->misses);
+    metrics_counter(out, "puku_cold_decoded_pages_total", "Pages of Parquet that were decoded.",
+                    counts->pages_decoded);
+}
+
 static void put_replicas(struct metrics *out, const Puku__ActivityReply__Server *server) {
     metrics_gauge(out, "puku_replicas", "The replicas that it holds.", server->replicas);
     metrics_gauge(out, "puku_leaders", "Those of them that lead.", server->leaders);
@@ -100,6 +117,7 @@ static void answer(void *arg) {
     put_work(&out, scrape->tserver);
     put_upkeep(&out, &scrape->tserver->counts);
     put_memory(&out, scrape->tserver);
+    put_cold_reads(&out, scrape->tserver);
     put_replicas(&out, scrape->activity.servers[0]);
     for (size_t i = 0; i < COUNT_OF(table_gauges); i++)
         put_tables(&out, &table_gauges[i], scrape->activity.tables, scrape->activity.n_tables);

@@ -46,6 +46,7 @@ struct tserver {
     atomic_size_t withheld_bytes; /* Charged to it by tserver_withhold. */
     size_t max_write_bytes;       /* The most of it that one request's rows may take. */
     struct scanner_quota scanners;
+    struct lake_access *lake_access;
     struct store *store;
     struct heartbeats *heartbeats;
     struct scrub *scrub;

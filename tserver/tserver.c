@@ -6,6 +6,7 @@
 #include "tserver/admin.h"
 #include "tserver/catchup.h"
 #include "tserver/changes.h"
+#include "tserver/cold/lake_rowset.h"
 #include "tserver/cold/move.h"
 #include "tserver/disks.h"
 #include "tserver/heartbeat.h"
@@ -63,6 +64,8 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
         .shards = xcalloc(server->env->loop_count, sizeof(struct shard)),
         .replica_counts = xcalloc(server->identity->dir_count, sizeof(atomic_size_t)));
     tserver->max_write_bytes = tserver->memory.limit / 2;
+    tserver->lake_access =
+        lake_access_new(server->env, &(struct lake_access_options){&tserver->memory, cache_bytes});
     tserver->store = store_new(
         server->env, &(struct store_options){
                          .memory = &tserver->memory,
@@ -70,7 +73,9 @@ static struct tserver *tserver_new(struct server *server, const struct tserver_o
                          .lends_memory = true,
                          .rowset_bytes = options->rowset_bytes,
                          .task_bytes = tserver->memory.limit / TASK_SHARE / server->env->loop_count,
+                         .cold = lake_access_opener(tserver->lake_access),
                      });
+    lake_access_use_cache(tserver->lake_access, store_cache(tserver->store));
     for (size_t i = 0; i < server->env->loop_count; i++)
         tserver->shards[i] = (struct shard){.tserver = tserver,
                                             .env = env_loop(server->env, i),

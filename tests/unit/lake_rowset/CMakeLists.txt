@@ -1,0 +1,1 @@
+puku_unit_tests(puku_tserver puku_sim codec_test_helpers parquet_test_helpers)
