@@ -23,7 +23,7 @@ struct lake_commit {
     struct objects *objects;
     const struct lake_state *before;
     /* Complete but for its own, which is still that of before. Its last is this round. Dropped
-     * files are in its garbage. A ROUND_CLEAN has taken the expired out of its commits. */
+     * files are in its garbage, or held. A ROUND_CLEAN has taken the expired out of its commits. */
     struct lake_state *after;
     const struct file_change *added, *dropped;
     size_t added_count, dropped_count;

@@ -15,7 +15,9 @@ struct entry_kind {
 };
 
 static const struct entry_kind begun = {".begun", {"PUKULKRN", 1}};
-static const struct entry_kind decided = {".state", {"PUKULKST", 1}};
+static const struct entry_kind decided = {".state", {"PUKULKST", 2}};
+/* A master that knows of no pins must be able to read a state without any, and no other. */
+static const struct entry_kind decided_without_tiers = {".state", {"PUKULKST", 1}};
 
 static char *entry_path(const struct entry_kind *kind, uint64_t round) {
     return xformat(FOLDER "/%0*" PRIu64 "%s", NUMBER_DIGITS, round, kind->suffix);
@@ -137,7 +139,8 @@ struct error *journal_decide(struct objects *objects, const struct lake_state *s
     uint64_t round = state->last.number;
     struct buffer payload CLEANUP(buffer_release) = {0};
     lake_state_encode(state, &payload);
-    TRY(entry_create(objects, &decided, round, buffer_slice(&payload)));
+    const struct entry_kind *kind = lake_state_has_tiers(state) ? &decided : &decided_without_tiers;
+    TRY(entry_create(objects, kind, round, buffer_slice(&payload)));
     return round > KEPT_ROUNDS ? remove_round(objects, round - KEPT_ROUNDS) : NULL;
 }
 

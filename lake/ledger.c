@@ -47,12 +47,16 @@ static struct error *decide(struct ledger *ledger, struct lake_state *after) {
     return err;
 }
 
+static struct error *remove_doomed(struct ledger *ledger) {
+    VEC_EACH (path, &ledger->state->doomed) TRY(objects_remove(ledger->objects, *path));
+    return NULL;
+}
+
 /* All that follows from the last decision. No round begins until this has been done. */
 static struct error *roll_forward(struct ledger *ledger) {
     const struct lake_state *state = ledger->state;
     if (state->commits.count) TRY(format_of(ledger)->publish(ledger->objects, state));
-    VEC_EACH (path, &state->doomed) TRY(objects_remove(ledger->objects, *path));
-    return NULL;
+    return remove_doomed(ledger);
 }
 
 /* Recovering */
@@ -185,7 +189,9 @@ struct lake_task ledger_task(const struct ledger *ledger, const struct lake_poli
     task.groups = lake_state_groups_of(state, tablet, &task.group_count);
     if (task.round.kind == ROUND_EXPORT) return task;
     task.clustering = policy->clustering;
-    task.bytes_per_second = policy->bytes_per_second;
+    struct berth berth = berth_of(state, tablet);
+    uint64_t own_limit = berth_is_cold(berth) ? berth.bytes_per_second : 0;
+    task.bytes_per_second = own_limit ?: policy->bytes_per_second;
     return task;
 }
 
@@ -250,6 +256,7 @@ static struct error *note(struct ledger *ledger, struct lake_state *after, uint6
     }
     after->last = ledger->round;
     TRY(decide(ledger, after));
+    TRY(remove_doomed(ledger));
     ledger->is_in_doubt = false;
     return NULL;
 }
@@ -260,6 +267,15 @@ struct error *ledger_plan(struct ledger *ledger, const struct lake_policy *polic
     if (plans_revise(after, policy, effort)) return note(ledger, after, wall_ms);
     lake_state_unref(after);
     return NULL;
+}
+
+struct error *ledger_tier(struct ledger *ledger, const struct lake_policy *policy,
+                          const struct tier_change *change, uint64_t wall_ms) {
+    if (tier_change_is_empty(change)) return NULL;
+    struct lake_state *after = successor_of(ledger->state, &ledger->state->last);
+    tier_change_apply(change, after);
+    plans_for_pins(after, policy, change->ripe.items, change->ripe.count);
+    return note(ledger, after, wall_ms);
 }
 
 static struct error *remove_scratch(struct ledger *ledger) {

@@ -71,5 +71,7 @@ MUST_USE struct error *ledger_commit(struct ledger *ledger, const struct harvest
 
 MUST_USE struct error *ledger_plan(struct ledger *ledger, const struct lake_policy *policy,
                                    enum effort effort, uint64_t wall_ms);
+MUST_USE struct error *ledger_tier(struct ledger *ledger, const struct lake_policy *policy,
+                                   const struct tier_change *change, uint64_t wall_ms);
 /* Expires the commits whose successors have a wall_ms of at most horizon_ms. */
 MUST_USE struct error *ledger_clean(struct ledger *ledger, uint64_t horizon_ms, uint64_t wall_ms);

@@ -14,9 +14,18 @@ struct planning {
     struct lake_state *state;
     const struct lake_policy *policy;
     enum effort effort;
-    uint64_t order;   /* The table's. */
+    uint64_t order;   /* Of the tablet in hand. */
     struct map taken; /* The ids of the groups that are in plans. */
 };
+
+static uint64_t order_of(const struct planning *self, struct id tablet) {
+    if (berth_is_cold(berth_of(self->state, tablet))) return 0;
+    return clustering_hash(&self->policy->clustering);
+}
+
+static enum round_kind reordering(const struct planning *self) {
+    return self->order ? ROUND_CLUSTER : ROUND_MERGE;
+}
 
 static bool is_taken(const struct planning *self, const struct file_group *group) {
     return map_get(&self->taken, id_slice(&group->id)) != NULL;
@@ -48,7 +57,7 @@ static size_t fitting(const struct file_group *const *groups, size_t count, uint
     return taken;
 }
 
-static void plan_clustering(struct planning *self, const struct file_group *groups, size_t count) {
+static void plan_order(struct planning *self, const struct file_group *groups, size_t count) {
     group_refs due = {0};
     for (const struct file_group *group = groups; group < groups + count; group++)
         if (group->order != self->order && !is_taken(self, group) &&
@@ -57,7 +66,7 @@ static void plan_clustering(struct planning *self, const struct file_group *grou
     uint64_t limit = CLUSTER_FILES * self->policy->file_bytes;
     for (size_t first = 0, taken; first < due.count; first += taken) {
         taken = fitting(due.items + first, due.count - first, limit);
-        add_plan(self, ROUND_CLUSTER, due.items + first, taken);
+        add_plan(self, reordering(self), due.items + first, taken);
     }
     VEC_RELEASE(&due);
 }
@@ -91,7 +100,7 @@ static void plan_merges(struct planning *self, const struct file_group *groups, 
             continue;
         }
         size_t taken = MAX(fitting(rest, tier, MERGE_FILES * self->policy->file_bytes), 2);
-        add_plan(self, self->order ? ROUND_CLUSTER : ROUND_MERGE, rest, taken);
+        add_plan(self, reordering(self), rest, taken);
         first += taken;
     }
     VEC_RELEASE(&small);
@@ -105,17 +114,22 @@ static bool needs_compaction(const struct planning *self, const struct file_grou
            rows * 100 >= group->base.rows * self->policy->compact_percent;
 }
 
-static void plan_tablet(struct planning *self, const struct file_group *groups, size_t count) {
+static void plan_tablet(struct planning *self, struct id tablet, bool is_ripe) {
+    if (berth_is_cold(berth_of(self->state, tablet)) && pins_current(self->state, tablet)) return;
+    size_t count;
+    const struct file_group *groups = lake_state_groups_of(self->state, tablet, &count);
+    if (count == 0) return;
+    self->order = order_of(self, tablet);
     plan_merges(self, groups, count);
-    if (self->order) plan_clustering(self, groups, count);
+    if (self->order || is_ripe) plan_order(self, groups, count);
     for (const struct file_group *group = groups; group < groups + count; group++)
         if (!is_taken(self, group) && needs_compaction(self, group))
             add_plan(self, ROUND_COMPACT, &group, 1);
 }
 
 static bool still_applies(const struct planning *self, const struct lake_plan *plan) {
-    if (plan->kind != ROUND_COMPACT && (plan->kind == ROUND_CLUSTER) != (self->order != 0))
-        return false;
+    bool is_clustered = order_of(self, plan->tablet) != 0;
+    if (plan->kind != ROUND_COMPACT && (plan->kind == ROUND_CLUSTER) != is_clustered) return false;
     for (size_t i = 0; i < plan->group_count; i++)
         if (!lake_state_find_group(self->state, plan->tablet, plan->groups[i])) return false;
     return true;
@@ -133,15 +147,28 @@ static bool drop_stale_plans(struct planning *self) {
     return kept < count;
 }
 
+static void plan_all(struct planning *self) {
+    const group_list *groups = &self->state->groups;
+    for (size_t i = 0; i < groups->count; i++)
+        if (i == 0 || !id_equal(groups->items[i].tablet, groups->items[i - 1].tablet))
+            plan_tablet(self, groups->items[i].tablet, false);
+}
+
 bool plans_revise(struct lake_state *state, const struct lake_policy *policy, enum effort effort) {
-    struct planning self = {state, policy, effort, .order = clustering_hash(&policy->clustering)};
+    struct planning self = {state, policy, .effort = effort};
     bool has_dropped = drop_stale_plans(&self);
     size_t kept = state->plans.count;
-    for (size_t first = 0, count; first < state->groups.count; first += count) {
-        const struct file_group *groups =
-            lake_state_groups_of(state, state->groups.items[first].tablet, &count);
-        plan_tablet(&self, groups, count);
-    }
+    plan_all(&self);
     map_release(&self.taken);
     return has_dropped || state->plans.count > kept;
+}
+
+void plans_for_pins(struct lake_state *state, const struct lake_policy *policy,
+                    const struct id *tablets, size_t count) {
+    struct planning self = {state, policy, .effort = EFFORT_COMPACT};
+    drop_stale_plans(&self);
+    for (size_t i = 0; i < count; i++) plan_tablet(&self, tablets[i], true);
+    self.effort = EFFORT_AS_DUE;
+    plan_all(&self);
+    map_release(&self.taken);
 }

@@ -5,9 +5,13 @@
  *             smaller ones together. So a row is rewritten a logarithmic number of times.
  *   cluster   The same in the table's order, if it has one; and any large group in another order.
  *
+ * A tablet that is bound for the cold has no order but its key's, and is left alone for as long as
+ * all of its files are pinned.
+ *
  * No group is in two plans, and each plan leaves less to do, so a table comes to rest. */
 #pragma once
 
+#include "lake/pins.h"
 #include "lake/task.h"
 
 struct lake_policy {
@@ -26,3 +30,6 @@ enum effort {
 
 /* Drops the plans that no longer apply, and adds those that are due. Says whether it did either. */
 bool plans_revise(struct lake_state *state, const struct lake_policy *policy, enum effort effort);
+/* As due; but those tablets, which are bound for the cold, get all that a pin asks for. */
+void plans_for_pins(struct lake_state *state, const struct lake_policy *policy,
+                    const struct id *tablets, size_t count);

@@ -67,6 +67,12 @@ struct lake_state *lake_state_copy(const struct lake_state *state) {
     VEC_EACH (plan, &state->plans) VEC_PUSH(&copy->plans, lake_plan_copy(plan, arena));
     VEC_EACH (path, &state->doomed) VEC_PUSH(&copy->doomed, text_copy(*path, arena));
     VEC_EACH (round, &state->abandoned) VEC_PUSH(&copy->abandoned, *round);
+    VEC_EACH (berth, &state->berths) VEC_PUSH(&copy->berths, *berth);
+    VEC_EACH (pin, &state->pins) VEC_PUSH(&copy->pins, *pin);
+    VEC_EACH (file, &state->held) {
+        VEC_PUSH(&copy->held, *file);
+        VEC_LAST(&copy->held).path = text_copy(file->path, arena);
+    }
     copy->own = arena_copy(arena, state->own);
     return copy;
 }
@@ -85,6 +91,9 @@ void lake_state_unref(struct lake_state *state) {
     VEC_RELEASE(&state->plans);
     VEC_RELEASE(&state->doomed);
     VEC_RELEASE(&state->abandoned);
+    VEC_RELEASE(&state->berths);
+    VEC_RELEASE(&state->pins);
+    VEC_RELEASE(&state->held);
     arena_release(&state->arena);
     free(state);
 }

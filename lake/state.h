@@ -3,7 +3,8 @@
  *     state --- groups     a Parquet file of one tablet's rows, and the files that amend it
  *           |-- commits    those that readers can still see, oldest first
  *           |-- garbage    files that only older commits need
- *           \-- plans      services that are yet to be run
+ *           |-- plans      services that are yet to be run
+ *           \-- berths, pins and held files, for tablets that are cold: see pins.h
  *
  * It moves on by rounds, one at a time; journal.h has the protocol. Paths are relative to the
  * table's location. Threads: one at a time, or any number that only read. */
@@ -71,6 +72,36 @@ struct lake_plan {
 
 typedef VEC(struct lake_plan) plan_list;
 
+/* The numbers are stored. */
+enum berth_kind {
+    BERTH_NONE, /* The table's settings decide. */
+    BERTH_AGED, /* They have decided that it is to be cold. */
+    BERTH_COLD, /* An operator has, for this one and the next. */
+    BERTH_HOT,
+};
+
+/* Where a tablet's rows are to be read from. */
+struct berth {
+    struct id tablet;
+    enum berth_kind kind;
+    uint64_t bytes_per_second; /* For the way there, in the place of the table's limit; or 0. */
+};
+
+struct pin {
+    struct id tablet;
+    uint64_t generation; /* By which the tablet knows those files. */
+    uint64_t round;      /* They are all that it had after this one... */
+    size_t file_count;   /* ...and were so many. */
+};
+
+/* A base file that is no longer in the lake table, but is pinned. */
+struct held_file {
+    const char *path;
+    struct id tablet;
+    uint64_t written;     /* By the round of this number. */
+    struct round dropped; /* The first whose commit does without it. */
+};
+
 struct lake_state {
     struct id id;
     enum lake_format_kind format;
@@ -88,8 +119,11 @@ struct lake_state {
     plan_list plans;
     VEC(const char *) doomed;    /* Garbage that the last round let go, and may not have removed. */
     VEC(struct round) abandoned; /* Those whose files may still turn up. */
-    struct slice own;            /* For the format. */
-    struct arena arena;          /* Of all that it points to. */
+    VEC(struct berth) berths;    /* By tablet. */
+    VEC(struct pin) pins;        /* By tablet, and then by generation. */
+    VEC(struct held_file) held;
+    struct slice own;   /* For the format. */
+    struct arena arena; /* Of all that it points to. */
     atomic_size_t refs;
 };
 
@@ -115,5 +149,6 @@ void round_encode(const struct round *round, struct buffer *out);
 struct round round_decode(struct reader *in);
 void file_groups_encode(const struct file_group *groups, size_t count, struct buffer *out);
 void file_groups_decode(struct reader *in, struct arena *arena, group_list *out);
+bool lake_state_has_tiers(const struct lake_state *state); /* Only then is it in format 2. */
 void lake_state_encode(const struct lake_state *state, struct buffer *out);
 MUST_USE struct error *lake_state_decode(struct reader *in, struct lake_state **out);

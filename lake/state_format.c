@@ -1,13 +1,17 @@
 /*     state:   id | format | location | last round | timestamp | [table name | schema] | groups |
- *              commits | garbage | plans | doomed paths | abandoned rounds | own
+ *              commits | garbage | plans | doomed paths | abandoned rounds | own |
+ *              [berths | pins | held files]
  *     round:   number | wall time | kind | timestamp
  *     group:   id | tablet | base file | amendments | first key | last key | order | is lossy
  *     file:    path | bytes | rows | round | own | details
  *     garbage: path | round
  *     plan:    kind | tablet | group ids
+ *     berth:   tablet | kind | bytes per second
+ *     pin:     tablet | generation | round | file count
+ *     held:    path | tablet | the number of the round that wrote it | the round that dropped it
  *
- * Numbers are varints. Bytes and texts have their size in front, and lists their count. The part in
- * brackets is there unless the timestamp is 0. */
+ * Numbers are varints. Bytes and texts have their size in front, and lists their count. The first
+ * part in brackets is there unless the timestamp is 0, and the second only in format 2. */
 #include "lake/state.h"
 
 static void put_text(struct buffer *out, const char *text) {
@@ -107,6 +111,58 @@ static struct lake_plan read_plan(struct reader *in, struct arena *arena) {
     return plan;
 }
 
+bool lake_state_has_tiers(const struct lake_state *state) {
+    return state->berths.count || state->pins.count;
+}
+
+static void put_tiers(struct buffer *out, const struct lake_state *state) {
+    put_varint(out, state->berths.count);
+    VEC_EACH (berth, &state->berths) {
+        put_id(out, berth->tablet);
+        put_u8(out, berth->kind);
+        put_varint(out, berth->bytes_per_second);
+    }
+    put_varint(out, state->pins.count);
+    VEC_EACH (pin, &state->pins) {
+        put_id(out, pin->tablet);
+        put_varint(out, pin->generation);
+        put_varint(out, pin->round);
+        put_varint(out, pin->file_count);
+    }
+    put_varint(out, state->held.count);
+    VEC_EACH (file, &state->held) {
+        put_text(out, file->path);
+        put_id(out, file->tablet);
+        put_varint(out, file->written);
+        round_encode(&file->dropped, out);
+    }
+}
+
+static void read_tiers(struct reader *in, struct lake_state *state) {
+    for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
+        struct berth berth = {.tablet = read_id(in)};
+        berth.kind = read_u8(in);
+        berth.bytes_per_second = read_varint(in);
+        in->overrun |= berth.kind == BERTH_NONE || berth.kind > BERTH_HOT;
+        VEC_PUSH(&state->berths, berth);
+    }
+    for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
+        struct pin pin = {.tablet = read_id(in)};
+        pin.generation = read_varint(in);
+        pin.round = read_varint(in);
+        pin.file_count = read_varint(in);
+        VEC_PUSH(&state->pins, pin);
+    }
+    for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
+        struct held_file file = {.path = read_text(in, &state->arena)};
+        file.tablet = read_id(in);
+        file.written = read_varint(in);
+        file.dropped = round_decode(in);
+        VEC_PUSH(&state->held, file);
+    }
+    in->overrun |= state->held.count && !state->commits.count;
+}
+
 void lake_state_encode(const struct lake_state *state, struct buffer *out) {
     put_id(out, state->id);
     put_u8(out, state->format);
@@ -132,6 +188,7 @@ void lake_state_encode(const struct lake_state *state, struct buffer *out) {
     put_varint(out, state->abandoned.count);
     VEC_EACH (round, &state->abandoned) round_encode(round, out);
     put_sized(out, state->own);
+    if (lake_state_has_tiers(state)) put_tiers(out, state);
 }
 
 static struct error *read_state(struct reader *in, struct lake_state *state) {
@@ -160,6 +217,7 @@ static struct error *read_state(struct reader *in, struct lake_state *state) {
     for (size_t left = read_count(in, 4); left > 0; left--)
         VEC_PUSH(&state->abandoned, round_decode(in));
     state->own = arena_copy(arena, read_sized(in));
+    if (in->rest.size) read_tiers(in, state);
     return in->overrun ? error_new(ERR_CORRUPT, "a lake table's state is malformed") : NULL;
 }
 

@@ -1,5 +1,7 @@
 #include "lake/successor.h"
 
+#include "lake/pins.h"
+
 void file_changes_release(struct file_changes *changes) {
     VEC_RELEASE(&changes->added);
     VEC_RELEASE(&changes->dropped);
@@ -55,7 +57,8 @@ void successor_take_outcome(struct lake_state *after, const struct lake_state *b
             struct file_change each = file_of(group, i);
             if (map_get(&paths, slice_of_text(each.file->path))) continue;
             VEC_PUSH(&changes->dropped, each);
-            lake_state_discard(after, each.file->path, after->last.number);
+            if (!each.is_base || !pins_hold(after, group))
+                lake_state_discard(after, each.file->path, after->last.number);
         }
     }
     VEC_PUSH(&after->commits, after->last);

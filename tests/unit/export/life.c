@@ -10,7 +10,7 @@ enum { KEEP_MS = 1, STEP_MS = 1000, MAX_ATTEMPTS = 4 };
 /* The script */
 
 struct step {
-    enum { EXPORT, COMPACT, CLUSTER, CLEAN, RETIRE, PURGE } act;
+    enum { EXPORT, COMPACT, CLUSTER, CLEAN, PIN, UNPIN, RETIRE, PURGE } act;
     /* Before an export, with a bit for each key of every tablet. */
     uint16_t writes, deletes;
     bool replaces_range; /* The last is dropped and added again, and so has a new tablet. */
@@ -22,6 +22,7 @@ static const struct step script[] = {
     {.act = COMPACT},
     {EXPORT, .writes = 0x0f11},
     {.act = COMPACT}, /* Which merges, now that each tablet has two files. */
+    {.act = PIN},
     {EXPORT, .writes = 0x3011, .deletes = 0x0104, .replaces_range = true},
     {.act = CLUSTER},
     {.act = CLEAN},
@@ -29,6 +30,7 @@ static const struct step script[] = {
     {.act = CLEAN},
     {EXPORT, .writes = 0x0010}, /* Hudi archives commits whose files are still live. */
     {.act = CLEAN},
+    {.act = UNPIN},
     {.act = RETIRE},
     {.act = PURGE},
 };
@@ -77,6 +79,9 @@ static struct error *look(struct life *life) {
 static void on_change(void *arg, const char *key) {
     struct life *life = arg;
     if (script[life->step].act == PURGE) return;
+    VEC_EACH (pinned, &life->pinned)
+        if (strcmp(key, *pinned) == 0)
+            FAIL("%s, step %zu: %s was pinned", life->name, life->step, key);
     bool is_watchful = life->step <= life->watchful_until_step;
     if (outsider_is_commit(&life->outsider, key) || (is_watchful && !strstr(key, "/_puku/")))
         require(life, look(life));
@@ -168,6 +173,22 @@ static struct error *serve(struct life *life, struct reign *reign, enum effort e
     return NULL;
 }
 
+static struct error *pin_all(struct life *life, struct ledger *ledger) {
+    struct tier_change change CLEANUP(tier_change_release) = {0};
+    for (size_t i = 0; life->has_pins && !ledger->state->pins.count && i < TABLETS; i++)
+        VEC_PUSH(&change.pinned,
+                 (struct pin){life->snapshots[life->snapshot_count].tablets[i], .generation = 1});
+    return ledger_tier(ledger, &life->policy, &change, life->wall_ms);
+}
+
+static struct error *unpin_all(struct life *life, struct ledger *ledger) {
+    struct tier_change change CLEANUP(tier_change_release) = {0};
+    VEC_EACH (pin, &ledger->state->pins) VEC_PUSH(&change.unpinned, *pin);
+    if (change.unpinned.count) assert_int_equal(ledger->state->held.count, TABLETS);
+    life->pinned.count = 0;
+    return ledger_tier(ledger, &life->policy, &change, life->wall_ms);
+}
+
 /* Steps */
 
 static struct error *attempt(struct life *life, struct reign *reign, const struct step *step) {
@@ -178,6 +199,8 @@ static struct error *attempt(struct life *life, struct reign *reign, const struc
     case COMPACT: return serve(life, reign, EFFORT_COMPACT);
     case CLUSTER: return serve(life, reign, EFFORT_CLUSTER);
     case CLEAN: return ledger_clean(ledger, life->wall_ms - KEEP_MS, life->wall_ms);
+    case PIN: return pin_all(life, ledger);
+    case UNPIN: return unpin_all(life, ledger);
     case RETIRE: return ledger_settle(ledger, true, life->wall_ms);
     case PURGE: return objects_purge(ledger->objects);
     }
@@ -189,6 +212,11 @@ static struct error *check_step(struct life *life, const struct step *step) {
         struct names left = sim_s3_keys(life->s3, "", &life->arena);
         return left.count ? error_new(ERR_MISMATCH, "%s is left", left.items[0]) : NULL;
     }
+    if (step->act == PIN && life->has_pins)
+        VEC_EACH (group, &life->reign->ledger.state->groups)
+            VEC_PUSH(&life->pinned,
+                     arena_format(&life->arena, "%s/%s", outsider_folder(&life->outsider),
+                                  group->base.path));
     TRY(look(life));
     if (life->outsider.timestamp != timestamp_from_us(life->snapshot_count))
         return error_new(ERR_MISMATCH, "the lake is behind");
@@ -267,6 +295,7 @@ void life_end(struct life *life) {
     while (life->step < COUNT_OF(script)) take_step(life);
     assert_int_equal(sim_s3_counts(life->s3).open_uploads, 0);
     ledger_close(&life->reign->ledger);
+    VEC_RELEASE(&life->pinned);
     outsider_release(&life->outsider);
     schema_unref(life->schema);
     sim_free(life->sim);

@@ -38,6 +38,8 @@ struct life {
     size_t watchful_until_step;
     unsigned kinds_run;  /* A bit for each kind of round whose tasks have run. */
     struct reign *reign; /* The latest. */
+    bool has_pins;       /* Set it to have the files of the early steps pinned until the last. */
+    VEC(const char *) pinned; /* Their keys, for as long as they must stay. */
     struct arena arena;
 };
 

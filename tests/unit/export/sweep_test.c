@@ -39,6 +39,7 @@ struct plot {
     struct life life;
     const struct fault *fault;
     const char *suffix; /* If set, only calls for keys that end so are counted. */
+    bool has_pins;
     size_t nth, calls;
     struct sim_machine *victim;
     size_t struck_attempt;
@@ -69,6 +70,7 @@ static enum s3_fate on_call(void *arg, struct sim_machine *from, const char *met
 
 static void play(struct plot *plot, enum lake_format_kind format, const char *name) {
     life_begin(&plot->life, format, name);
+    plot->life.has_pins = plot->has_pins;
     sim_s3_set_faults(plot->life.s3, on_call, plot);
     life_end(&plot->life);
     assert_int_equal(plot->victim != NULL, plot->nth != 0);
@@ -79,13 +81,15 @@ static bool starts_with_words(const char *text, const char *words) {
     return strncmp(text, words, size) == 0 && (!text[size] || text[size] == ' ');
 }
 
-static void sweep(enum lake_format_kind format, const struct fault *fault, struct random *random) {
+static void sweep(enum lake_format_kind format, const struct fault *fault, bool has_pins,
+                  struct random *random) {
     const char *wanted = getenv("PUKU_SWEEP");
-    struct plot calm = {.fault = fault};
+    struct plot calm = {.fault = fault, .has_pins = has_pins};
     play(&calm, format, "with no fault");
-    size_t stride = wanted ? 1 : calm.calls / SAMPLES;
+    size_t stride = wanted ? 1 : calm.calls / (has_pins ? SAMPLES / 3 : SAMPLES);
     for (size_t first = 1; first + stride <= calm.calls + 1; first += stride) {
-        struct plot plot = {.fault = fault, .nth = first + random_below(random, stride)};
+        struct plot plot = {
+            .fault = fault, .has_pins = has_pins, .nth = first + random_below(random, stride)};
         char name[64];
         snprintf(name, sizeof name, "%s %s %zu", lake_format_of(format)->name, fault->name,
                  plot.nth);
@@ -135,7 +139,20 @@ static void test_a_write_that_had_to_be_repeated_leaves_doubt(void **state UNUSE
 static void test_a_table_survives_a_fault_at_any_call(void **state UNUSED) {
     struct random random = {1};
     for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++)
-        for (size_t i = 0; i < FAULTS; i++) sweep(format, &faults[i], &random);
+        for (size_t i = 0; i < FAULTS; i++) sweep(format, &faults[i], false, &random);
+}
+
+/* Its files are replaced and their range dropped, and the commits that did so expire. */
+static void test_pinned_files_stay_unseen_and_go_with_their_pins(void **state UNUSED) {
+    struct random random = {1};
+    for (enum lake_format_kind format = LAKE_ICEBERG; format <= LAKE_HUDI; format++) {
+        struct life life;
+        life_begin(&life, format, "with pins");
+        life.has_pins = true;
+        life.watchful_until_step = SIZE_MAX;
+        life_end(&life);
+        for (size_t i = 0; i < FAULTS; i++) sweep(format, &faults[i], true, &random);
+    }
 }
 
 static void test_what_an_old_master_does_late_is_undone(void **state UNUSED) {
@@ -180,6 +197,7 @@ int main(void) {
         cmocka_unit_test(test_a_commit_loses_to_a_rollback_that_came_first),
         cmocka_unit_test(test_a_scratch_file_that_comes_back_is_removed),
         cmocka_unit_test(test_a_table_survives_a_fault_at_any_call),
+        cmocka_unit_test(test_pinned_files_stay_unseen_and_go_with_their_pins),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -124,6 +124,39 @@ static void test_a_stream_leaves_few_files_and_is_rewritten_few_times(void **unu
     }
 }
 
+static void test_a_tablet_bound_for_the_cold_is_sorted_by_key_and_left_so(void **unused UNUSED) {
+    const struct id tablet = {0};
+    struct lake_state *state = new_state();
+    for (size_t i = 0; i < 3; i++) {
+        VEC_PUSH(&state->groups, group_of(state, i ? FILE_BYTES : 9, i == 1));
+        VEC_LAST(&state->groups).order = i ? 0 : clustering_hash(&ordered.clustering);
+    }
+    assert_true(plans_revise(state, &ordered, EFFORT_AS_DUE));
+    assert_int_equal(state->plans.items[0].kind, ROUND_CLUSTER);
+
+    struct tier_change change CLEANUP(tier_change_release) = {0};
+    VEC_PUSH(&change.berths, (struct berth){tablet, .kind = BERTH_AGED});
+    VEC_PUSH(&change.pinned, (struct pin){tablet, .generation = 1});
+    tier_change_apply(&change, state);
+    assert_int_equal(state->pins.count, 0);
+    plans_for_pins(state, &ordered, NULL, 0);
+    assert_int_equal(state->plans.count, 0);
+    plans_for_pins(state, &ordered, &tablet, 1);
+    assert_int_equal(state->plans.count, 2);
+    assert_int_equal(state->plans.items[0].kind, ROUND_MERGE);
+    assert_int_equal(state->plans.items[1].kind, ROUND_COMPACT);
+    while (state->plans.count) run_first_plan(&state, &plain);
+    assert_true(pins_may_cover(state, tablet));
+
+    VEC_PUSH(&state->groups, group_of(state, 9, 0));
+    tier_change_apply(&change, state);
+    assert_non_null(pins_current(state, tablet));
+    assert_false(plans_revise(state, &ordered, EFFORT_COMPACT));
+    state->berths.items[0].kind = BERTH_HOT;
+    assert_true(plans_revise(state, &ordered, EFFORT_AS_DUE));
+    lake_state_unref(state);
+}
+
 static void test_expiry_dooms_the_files_that_only_those_commits_had(void **unused UNUSED) {
     struct lake_state *state = new_state();
     for (uint64_t number = 1; number <= 3; number++) {
@@ -140,6 +173,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_examples),
         cmocka_unit_test(test_a_stream_leaves_few_files_and_is_rewritten_few_times),
+        cmocka_unit_test(test_a_tablet_bound_for_the_cold_is_sorted_by_key_and_left_so),
         cmocka_unit_test(test_expiry_dooms_the_files_that_only_those_commits_had),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
