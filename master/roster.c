@@ -18,6 +18,27 @@ const struct report *roster_replica(const struct roster *roster, const struct ta
     return report && report->joined == tablet->replicas[index].joined ? report : NULL;
 }
 
+const struct report *roster_best_report(const struct roster *roster,
+                                        const struct tablet_record *tablet, uint64_t now_ms) {
+    const struct report *best = NULL;
+    bool best_is_live = false;
+    for (size_t i = 0; i < tablet->replica_count; i++) {
+        struct id server = tablet->replicas[i].server;
+        const struct report *report = roster_replica(roster, tablet, i);
+        if (tablet->replicas[i].learner || !report ||
+            report->state != PUKU__REPLICA_REPORT__STATE__RUNNING)
+            continue;
+        bool live = tserver_is_live(roster_find(roster, server), now_ms);
+        int order = best ? COMPARE(live, best_is_live) : 1;
+        if (order == 0) order = COMPARE(report->term, best->term);
+        if (order == 0) order = COMPARE(report->leads, best->leads);
+        if (order <= 0) continue;
+        best = report;
+        best_is_live = live;
+    }
+    return best;
+}
+
 int roster_leader(const struct roster *roster, const struct tablet_record *tablet) {
     int leader = -1;
     uint64_t term = 0;
@@ -84,6 +105,7 @@ void roster_release(struct roster *roster) {
     MAP_EACH (entry, &roster->servers) {
         struct tserver_entry *server = entry->value;
         forget_reports(server);
+        VEC_RELEASE(&server->departed);
         arena_release(&server->disks_arena);
         free(server->rack);
         free(server);
@@ -121,6 +143,8 @@ static struct error *check_heartbeat(const struct roster *roster,
         TRY(id_from_pb(heartbeat->replicas[i]->tablet_id, &tablet));
         TRY(read_members_index(heartbeat->replicas[i], &index));
     }
+    for (size_t i = 0; i < heartbeat->n_departed; i++)
+        TRY(id_from_pb(heartbeat->departed[i]->tablet_id, &tablet));
 
     const struct tserver_entry *known = roster_find(roster, *id);
     if (!known && map_count(&roster->servers) >= MAX_SERVERS)
@@ -135,12 +159,48 @@ static struct error *check_heartbeat(const struct roster *roster,
     return NULL;
 }
 
+/* A report is one piece: itself, the generations that it needs, its members and its texts. */
+
+static size_t text_size(const char *text) {
+    return text ? strnlen(text, MAX_TEXT) : 0;
+}
+
+static void *append(char **end, const void *bytes, size_t size) {
+    void *start = *end;
+    copy_bytes(start, bytes, size);
+    *end += size;
+    return start;
+}
+
+static const char *append_text(char **end, const char *text) {
+    const char *start = append(end, text, text_size(text));
+    *(*end)++ = 0;
+    return start;
+}
+
+static struct cold_report take_cold(const Puku__ColdReport *pb, const uint64_t *needed,
+                                    char **end) {
+    return (struct cold_report){.state = pb->state,
+                                .generation = pb->generation,
+                                .in_use = pb->in_use,
+                                .bytes = pb->bytes,
+                                .last_change = pb->last_change,
+                                .needed = needed,
+                                .needed_count = pb->n_needed,
+                                .trouble = append_text(end, pb->trouble)};
+}
+
 /* Says whether the report is news. */
 static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport *pb) {
-    size_t failure_size = pb->failure ? strnlen(pb->failure, MAX_TEXT) : 0;
-    struct report *report = xcalloc(1, sizeof *report + pb->members.len + failure_size + 1);
-    char *failure = (char *)(report + 1) + pb->members.len;
-    copy_bytes(failure, pb->failure, failure_size);
+    static const Puku__ColdReport hot = {.state = PUKU__COLD_REPORT__STATE__HOT};
+    const Puku__ColdReport *cold = pb->cold ?: &hot;
+    size_t needed_size = cold->n_needed * sizeof *cold->needed;
+    struct report *report = xmalloc(sizeof *report + needed_size + pb->members.len +
+                                    text_size(pb->failure) + text_size(cold->trouble) + 2);
+    char *end = (char *)(report + 1);
+    const uint64_t *needed = append(&end, cold->needed, needed_size);
+    const void *members = append(&end, pb->members.data, pb->members.len);
+    const char *failure = append_text(&end, pb->failure);
     *report = (struct report){.state = pb->state,
                               .leads = pb->leads,
                               .sealed = pb->sealed,
@@ -149,15 +209,15 @@ static bool take_report(struct tserver_entry *server, const Puku__ReplicaReport 
                               .term = pb->term,
                               .rows = pb->rows,
                               .bytes = pb->bytes,
-                              .members = slice_of(report + 1, pb->members.len),
+                              .members = slice_of(members, pb->members.len),
                               .failure = failure,
                               .copied_bytes = pb->copied_bytes,
                               .copy_bytes = pb->copy_bytes,
                               .stalled = pb->stalled,
                               .stalled_ms = server->heard_ms,
                               .resigned = pb->resigned,
-                              .resigned_ms = server->heard_ms};
-    copy_bytes(report + 1, pb->members.data, pb->members.len);
+                              .resigned_ms = server->heard_ms,
+                              .cold = take_cold(cold, needed, &end)};
     CHECK(!read_members_index(pb, &report->members_index));
     memcpy(report->tablet.bytes, pb->tablet_id.data, sizeof report->tablet.bytes);
     struct report *old AUTO_FREE = map_put(&server->reports, id_slice(&report->tablet), report);
@@ -201,6 +261,15 @@ static void take_disks(struct tserver_entry *server, const Puku__HeartbeatReques
     }
 }
 
+static void take_departed(struct tserver_entry *server, const Puku__HeartbeatRequest *heartbeat) {
+    server->departed.count = 0;
+    for (size_t i = 0; i < heartbeat->n_departed; i++) {
+        struct departed_use use = {.generation = heartbeat->departed[i]->generation};
+        memcpy(use.tablet.bytes, heartbeat->departed[i]->tablet_id.data, sizeof use.tablet.bytes);
+        VEC_PUSH(&server->departed, use);
+    }
+}
+
 static void take_address(struct roster *roster, struct tserver_entry *server,
                          const struct address *address) {
     if (!server->replaced && address_equal(&server->address, address)) return;
@@ -239,6 +308,7 @@ struct error *roster_hear(struct roster *roster, const Puku__HeartbeatRequest *h
     server->heard_ms = now_ms;
     server->quiescing = heartbeat->quiescing;
     take_disks(server, heartbeat);
+    take_departed(server, heartbeat);
     free(server->rack);
     server->rack = xstrdup(heartbeat->rack ? heartbeat->rack : "");
     *news |= had_room != tserver_has_room(server);

@@ -10,6 +10,20 @@
 
 enum { ROSTER_SILENCE_MS = 5000 }; /* A server unheard for this long is not live. */
 
+/* As a ColdReport. A replica that sends none is hot. */
+struct cold_report {
+    Puku__ColdReport__State state;
+    uint64_t generation, in_use, bytes, last_change;
+    const uint64_t *needed;
+    size_t needed_count;
+    const char *trouble; /* Or "". */
+};
+
+struct departed_use {
+    struct id tablet;
+    uint64_t generation;
+};
+
 struct report {
     struct id tablet;
     Puku__ReplicaReport__State state;
@@ -26,6 +40,7 @@ struct report {
     uint64_t stalled_ms;               /* Since when, if it does. */
     bool resigned;                     /* An operator told it to step down... */
     uint64_t resigned_ms;              /* ...and when that was first heard. */
+    struct cold_report cold;
 };
 
 struct disk_report {
@@ -50,6 +65,7 @@ struct tserver_entry {
     bool lags_level;    /* It is not pledged to the catalog's; see levelling.h. */
     bool complete;      /* It has sent a full report since it booted. */
     struct map reports; /* struct report, by tablet id. */
+    VEC(struct departed_use) departed;
     struct disk_report *disks;
     size_t disk_count;
     struct arena disks_arena;
@@ -75,6 +91,11 @@ const struct report *roster_report(const struct roster *roster, struct id server
 /* That of one of the tablet's members, and not of a former one on the same server. */
 const struct report *roster_replica(const struct roster *roster, const struct tablet_record *tablet,
                                     size_t index);
+
+/* The most recent of a running voter: a live server's if there is one, of the latest term, and then
+ * the leader's. */
+const struct report *roster_best_report(const struct roster *roster,
+                                        const struct tablet_record *tablet, uint64_t now_ms);
 
 /* The index of the replica with the latest claim to lead, or -1. Another's higher term does not
  * unseat it: that one may be cut off or evicted, so that the leader never hears of the term. */

@@ -139,6 +139,7 @@ enum key {
     COMPACT_RATIO,
     IO_LIMIT,
     CLUSTER_BY,
+    TIER_AFTER,
     KEY_COUNT
 };
 
@@ -178,6 +179,7 @@ static const struct {
     [IO_LIMIT] = {"lake.io-limit", accept_size, SIZE},
     [CLUSTER_BY] = {"lake.cluster-by", accept_clustering,
                     "up to 8 distinct columns, as in a,b or zorder(a,b) or hilbert(a,b)"},
+    [TIER_AFTER] = {SETTING_TIER_AFTER, accept_duration, DURATION},
 };
 
 /* KEY_COUNT if there is none. */
@@ -212,7 +214,8 @@ static struct error *take_change(struct setting_change change, struct arena *are
     if (change.value.size > most || strlen(value) != change.value.size)
         return error_new(ERR_INVALID, "setting %s must be at most %zu bytes without NUL", name,
                          most);
-    bool takes_none = key == FORMAT || key == IO_LIMIT || key == RANGE_EVERY || key == RANGE_EXPIRY;
+    bool takes_none = key == FORMAT || key == IO_LIMIT || key == RANGE_EVERY ||
+                      key == RANGE_EXPIRY || key == TIER_AFTER;
     bool is_none = takes_none && strcasecmp(value, "none") == 0;
     given[key] = value[0] && !is_none ? keys[key].accept(value, arena) : "";
     if (given[key]) return NULL;
@@ -349,6 +352,8 @@ struct lake_settings settings_lake(struct settings settings) {
         .max_hold_ms = duration_ms(in_effect(settings, MAX_HOLD)),
         .services =
             find_word(in_effect(settings, SERVICES), service_modes, COUNT_OF(service_modes)),
+        .tiers = value_of(settings, TIER_AFTER) != NULL,
+        .tier_after_ms = duration_ms(value_of(settings, TIER_AFTER)),
         .policy =
             {
                 .file_bytes = size_bytes(in_effect(settings, FILE_SIZE)),

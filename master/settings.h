@@ -5,6 +5,7 @@
 #include "model/ordering.h"
 
 #define SETTING_HISTORY_SECONDS "kudu.table.history_max_age_sec"
+#define SETTING_TIER_AFTER "lake.tier-after"
 
 struct setting {
     const char *key, *value;
@@ -59,6 +60,8 @@ enum service_mode { SERVE_BACKGROUND = 1, SERVE_INLINE, SERVE_STANDALONE };
 struct lake_settings {
     uint64_t interval_ms, max_hold_ms;
     enum service_mode services;
+    bool tiers; /* Ranges go cold at the next age. */
+    uint64_t tier_after_ms;
     struct lake_policy policy; /* Without its clustering. */
 };
 

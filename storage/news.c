@@ -2,7 +2,11 @@
 
 #include "storage/state.h"
 
-bool tablet_has_news(struct tablet *tablet, uint64_t since) {
+uint64_t tablet_last_change(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
-    return tablet->counters.last_change >= since;
+    return tablet->counters.last_change;
+}
+
+bool tablet_has_news(struct tablet *tablet, uint64_t since) {
+    return tablet_last_change(tablet) >= since;
 }

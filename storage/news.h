@@ -6,3 +6,4 @@
 
 /* Whether a version of a row was born or died at `since` or later, even beyond its history. */
 bool tablet_has_news(struct tablet *tablet, uint64_t since);
+uint64_t tablet_last_change(struct tablet *tablet); /* The latest such time; 0 if there is none. */

@@ -76,6 +76,8 @@ static const struct command *const commands[] = {
     &lake_compact_command,
     &lake_cluster_command,
     &lake_clean_command,
+    &lake_tier_command,
+    &lake_ranges_command,
     /* Access */
     &grant_command,
     &revoke_command,

@@ -39,6 +39,13 @@ groups:
         annotations:
           summary: The export of {{ $labels.table }} to the lake fails.
           remedy: "`puku lake status` gives the error."
+      - alert: PukuColdRangesUnreachable
+        expr: max by (cluster, table) (puku_lake_cold_unreachable) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The cold ranges of {{ $labels.table }} cannot be read from the lake.
+          remedy: "`puku cluster check` gives the error."
       - alert: PukuLakeBehind
         # Set this above the longest lake.interval that you use.
         expr: max by (cluster, table) (puku_lake_lag_seconds) > 3600

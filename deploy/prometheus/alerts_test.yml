@@ -68,6 +68,18 @@ tests:
         expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="PukuLakeExportFailing",alertstate="firing"})
         exp_samples:
           - {labels: '{table="bad"}', value: 1}
+  - name: PukuColdRangesUnreachable
+    interval: 1m
+    input_series:
+      - {series: 'puku_lake_cold_unreachable{table="bad"}', values: 1x30}
+      - {series: 'puku_lake_cold_unreachable{table="good"}', values: 1 0x30}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PukuColdRangesUnreachable}
+    promql_expr_test:
+      - eval_time: 3m
+        expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="PukuColdRangesUnreachable",alertstate="firing"})
+        exp_samples:
+          - {labels: '{table="bad"}', value: 1}
   - name: PukuLakeBehind
     interval: 1m
     input_series:

@@ -28,6 +28,10 @@ static struct time_range period_of(const struct column *column, struct key_range
                                time_of(column, bounds.upper, INT64_MAX)};
 }
 
+struct time_range calendar_period(const struct table *table, struct key_range bounds) {
+    return period_of(column_of(table), bounds);
+}
+
 static struct slice key_of(const struct column *column, int64_t time_us, struct arena *arena) {
     uint8_t *key = arena_alloc(arena, column->width);
     int64_t value = column->type == TYPE_DATE ? time_us / US_PER_DAY : time_us;
@@ -132,15 +136,9 @@ struct error *calendar_add_missing(const struct table *table, int64_t now_us, st
 
 /* Checking */
 
-static struct error *check_column(const struct table *table, struct calendar calendar) {
-    const char *key = calendar.step ? SETTING_RANGE_EVERY : SETTING_RANGE_EXPIRY;
+struct error *calendar_require_column(const struct table *table, const char *key) {
     struct key_columns range = table->partitioning.range;
-    const struct column *column = column_of(table);
-    if (column && column->type == TYPE_DATE && calendar.step == EVERY_HOUR)
-        return error_new(ERR_INVALID,
-                         "setting %s is hour, but range column \"%s\" is a DATE; use day or month",
-                         key, column->name);
-    if (column) return NULL;
+    if (column_of(table)) return NULL;
     const struct column *first = &table->traits.schema->columns[range.count ? range.indexes[0] : 0];
     char *has AUTO_FREE = range.count == 1
                               ? xformat("\"%s\", of type %s", first->name, type_name(first->type))
@@ -149,6 +147,16 @@ static struct error *check_column(const struct table *table, struct calendar cal
                      "setting %s needs one range column of type DATE or TIMESTAMP, and the table "
                      "has %s; create a table with such a key column and PARTITION BY RANGE on it",
                      key, has);
+}
+
+static struct error *check_column(const struct table *table, struct calendar calendar) {
+    const char *key = calendar.step ? SETTING_RANGE_EVERY : SETTING_RANGE_EXPIRY;
+    TRY(calendar_require_column(table, key));
+    const struct column *column = column_of(table);
+    if (column->type != TYPE_DATE || calendar.step != EVERY_HOUR) return NULL;
+    return error_new(ERR_INVALID,
+                     "setting %s is hour, but range column \"%s\" is a DATE; use day or month", key,
+                     column->name);
 }
 
 static struct error *check_end_is_bounded(struct time_ranges ranges, struct arena *arena) {

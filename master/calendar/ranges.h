@@ -12,8 +12,12 @@ MUST_USE struct error *calendar_amend(const struct table *table, const struct tr
                                       int64_t now_us, struct arena *arena,
                                       struct table_change *change);
 
-/* The rest is for a table whose settings have passed that. */
+/* ERR_INVALID unless the table is ranged on a time, as that setting needs. */
+MUST_USE struct error *calendar_require_column(const struct table *table, const char *key);
 
+/* The rest is for a table that has passed either. */
+
+struct time_range calendar_period(const struct table *table, struct key_range bounds);
 struct time_ranges calendar_ranges(const struct table *table, struct arena *arena);
 /* Adds to the change what there is room for. An error says what is still missing then. */
 MUST_USE struct error *calendar_add_missing(const struct table *table, int64_t now_us,

@@ -311,6 +311,18 @@ void diagnose(const struct view *view, struct findings *findings) {
                TEXT(&self, "table %.*s", SLICE_ARGS(entry->key)),
                TEXT(&self, "Its range settings cannot be kept to: %s.", (const char *)entry->value),
                "Rows that no range holds are refused. The masters go on trying.", NULL);
+    MAP_EACH (entry, &view->cold_outages)
+        report(&self, LEVEL_CRITICAL, "cold-unreachable",
+               TEXT(&self, "table %.*s", SLICE_ARGS(entry->key)),
+               TEXT(&self, "The files of its cold ranges cannot be reached: %s.",
+                    (const char *)entry->value),
+               "Bring the lake back. Until then cold ranges fail, and hot ones go on.", NULL);
+    MAP_EACH (entry, &view->tier_troubles)
+        report(&self, LEVEL_WARNING, "tiering-stuck",
+               TEXT(&self, "table %.*s", SLICE_ARGS(entry->key)),
+               TEXT(&self, "Its range %s.", (const char *)entry->value),
+               "No row is at risk, and the masters go on trying. puku lake ranges lists them all.",
+               NULL);
     VEC_EACH (consumer, &view->late_consumers) review_consumer(&self, consumer);
     arena_release(&self.arena);
     diagnose_tablets(view, findings);

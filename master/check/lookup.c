@@ -92,6 +92,7 @@ static struct error *take_replica(struct view *view, const Puku__InspectReply__R
                                  .failure = keep_text(view, pb->failure),
                                  .rows = pb->rows,
                                  .bytes = pb->bytes,
+                                 .cold_bytes = pb->cold_bytes,
                                  .copied_bytes = pb->copied_bytes,
                                  .copy_bytes = pb->copy_bytes};
     if (pb->state == PUKU__INSPECT_REPLY__REPLICA__STATE__RUNNING) out->state = VIEW_RUNNING;
@@ -132,14 +133,19 @@ static void take_failing_exports(struct view *view, const Puku__InspectReply *re
     }
 }
 
+static void take_troubles(struct view *view, Puku__InspectReply__RangeTrouble *const *troubles,
+                          size_t count, struct map *out) {
+    map_release(out);
+    *out = (struct map){0};
+    for (size_t i = 0; i < count; i++)
+        map_put(out, slice_of_text(troubles[i]->table),
+                arena_text(&view->arena, slice_of_text(troubles[i]->trouble)));
+}
+
 static void take_range_troubles(struct view *view, const Puku__InspectReply *reply) {
-    map_release(&view->range_troubles);
-    view->range_troubles = (struct map){0};
-    for (size_t i = 0; i < reply->n_range_troubles; i++) {
-        const Puku__InspectReply__RangeTrouble *pb = reply->range_troubles[i];
-        map_put(&view->range_troubles, slice_of_text(pb->table),
-                arena_text(&view->arena, slice_of_text(pb->trouble)));
-    }
+    take_troubles(view, reply->range_troubles, reply->n_range_troubles, &view->range_troubles);
+    take_troubles(view, reply->tier_troubles, reply->n_tier_troubles, &view->tier_troubles);
+    take_troubles(view, reply->cold_outages, reply->n_cold_outages, &view->cold_outages);
 }
 
 static void take_late_consumers(struct view *view, const Puku__InspectReply *reply) {

@@ -16,6 +16,8 @@ void view_release(struct view *view) {
     map_release(&view->tables);
     map_release(&view->failing_exports);
     map_release(&view->range_troubles);
+    map_release(&view->tier_troubles);
+    map_release(&view->cold_outages);
     map_release(&view->max_levels);
     arena_release(&view->arena);
     *view = (struct view){0};

@@ -64,7 +64,7 @@ struct view_replica {
     bool lagging; /* By its leader's word. */
     bool summed;  /* It has given checksum and summed_rows. */
     const char *failure;
-    uint64_t rows, bytes;
+    uint64_t rows, bytes, cold_bytes;
     uint64_t copied_bytes, copy_bytes;
     uint64_t checksum, summed_rows;
 };
@@ -102,7 +102,7 @@ struct view {
     VEC(struct view_tablet) tablets;   /* By id. */
     struct map servers_by_id, tables;  /* The second holds each name once. */
     struct map failing_exports;        /* The error's text, by table name. */
-    struct map range_troubles;         /* Likewise. */
+    struct map range_troubles, tier_troubles, cold_outages; /* Likewise. */
     VEC(struct view_consumer) late_consumers;
     uint32_t level;        /* The cluster's. */
     struct map max_levels; /* A uint32_t for each server that the master has heard, by id. */

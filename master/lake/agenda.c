@@ -102,9 +102,18 @@ static void clean_if_due(struct keeper *keeper, struct lake_settings settings) {
         trouble_clear(&keeper->troubles[DUTY_CLEAN]);
 }
 
+/* Not twice in a row while an export is due, however many tablets are on their way. */
+static void tier_if_due(struct keeper *keeper, bool may_export) {
+    if (tier_change_is_empty(&keeper->tiering.change))
+        trouble_clear(&keeper->troubles[DUTY_TIER]);
+    else if (may_try(keeper, DUTY_TIER) && !(may_export && keeper->duty == DUTY_TIER))
+        tiering_start(step(keeper, DUTY_TIER));
+}
+
 static uint64_t export_due_ms(const struct keeper *keeper, struct lake_settings settings) {
     bool is_wanted = !keeper->exported_ms || keeper->troubles[DUTY_EXPORT].error ||
                      wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__SYNC) ||
+                     wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__TIER) ||
                      wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH);
     return is_wanted ? keeper->troubles[DUTY_EXPORT].retry_ms
                      : keeper->exported_ms + settings.interval_ms;
@@ -113,11 +122,12 @@ static uint64_t export_due_ms(const struct keeper *keeper, struct lake_settings 
 /* Where both an export and plans are due, they take turns, unless services run inline and work. */
 static void work(struct keeper *keeper, const struct table *table) {
     struct lake_settings settings = settings_lake(table->traits.settings);
-    if (may_try(keeper, DUTY_PLAN)) plan_if_due(keeper, table, settings);
+    bool may_export = export_due_ms(keeper, settings) <= now_ms(keeper);
+    tier_if_due(keeper, may_export);
+    if (!keeper->is_stepping && may_try(keeper, DUTY_PLAN)) plan_if_due(keeper, table, settings);
     if (!keeper->is_stepping && may_try(keeper, DUTY_CLEAN)) clean_if_due(keeper, settings);
     if (keeper->is_stepping) return;
     if (keeper->state->plans.count == 0) trouble_clear(&keeper->troubles[DUTY_SERVICE]);
-    bool may_export = export_due_ms(keeper, settings) <= now_ms(keeper);
     bool may_serve = keeper->state->plans.count && is_planned(keeper, table) &&
                      may_try(keeper, DUTY_SERVICE) &&
                      (settings.services != SERVE_STANDALONE || wishes_want_plans_run(keeper));
@@ -128,6 +138,7 @@ static void work(struct keeper *keeper, const struct table *table) {
     } else if (may_export) {
         keeper->has_just_exported = true;
         wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__SYNC);
+        wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__TIER);
         bool afresh = wishes_begin(keeper, PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH);
         export_start(step(keeper, DUTY_EXPORT), afresh);
     }
@@ -178,6 +189,7 @@ uint64_t agenda_delay_ms(const struct keeper *keeper) {
     const struct table *table = keeper_table(keeper);
     uint64_t export_ms = table ? export_due_ms(keeper, settings_lake(table->traits.settings)) : 0;
     if (export_ms > now) next = MIN(next, export_ms);
+    if (keeper->tiering.due_ms > now) next = MIN(next, keeper->tiering.due_ms);
     for (enum duty duty = 0; duty < DUTY_COUNT; duty++)
         if (!may_try(keeper, duty)) next = MIN(next, keeper->troubles[duty].retry_ms);
     return next - now;

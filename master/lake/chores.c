@@ -61,6 +61,7 @@ struct chore {
     struct keeper *keeper;
     enum effort effort;
     bool settles, is_final;
+    struct tier_change change;
 
     struct ledger *ledger;
     struct lake_policy policy;
@@ -70,6 +71,7 @@ struct chore {
 static void finish(void *arg, struct error *err) {
     struct chore *chore AUTO_FREE = arg;
     if (chore->settles && !err) doubts_settle(&chore->keeper->doubts, chore->is_final);
+    tier_change_release(&chore->change);
     keeper_step_done(chore->keeper, err);
 }
 
@@ -106,6 +108,12 @@ static struct error *clean(void *arg) {
                       "could not clean");
 }
 
+static struct error *tier(void *arg) {
+    struct chore *chore = arg;
+    return error_wrap(ledger_tier(chore->ledger, &chore->policy, &chore->change, chore->wall_ms),
+                      "could not store which ranges are cold");
+}
+
 static struct error *purge(void *arg) {
     return error_wrap(objects_purge(((struct chore *)arg)->ledger->objects), "could not purge");
 }
@@ -124,6 +132,10 @@ void chore_plan(struct keeper *keeper, enum effort effort) {
 
 void chore_clean(struct keeper *keeper) {
     start(clean, (struct chore){.keeper = keeper});
+}
+
+void chore_tier(struct keeper *keeper, struct tier_change change) {
+    start(tier, (struct chore){keeper, .change = change});
 }
 
 void chore_purge(struct keeper *keeper) {

@@ -9,4 +9,5 @@ void chore_recover(struct keeper *keeper);
 void chore_settle(struct keeper *keeper, bool is_final); /* See ledger_settle. */
 void chore_plan(struct keeper *keeper, enum effort effort);
 void chore_clean(struct keeper *keeper);
+void chore_tier(struct keeper *keeper, struct tier_change change); /* Takes the change over. */
 void chore_purge(struct keeper *keeper);

@@ -25,8 +25,8 @@ static const struct tserver_entry *any_server(const struct master *master,
     return NULL;
 }
 
-static const struct tserver_entry *leading_server(const struct master *master,
-                                                  const struct tablet_record *tablet) {
+const struct tserver_entry *crew_leading_server(const struct master *master,
+                                                const struct tablet_record *tablet) {
     int leader = roster_leader(&master->roster, tablet);
     if (leader < 0) return NULL;
     const struct tserver_entry *server =
@@ -82,7 +82,7 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
     struct errand *errand = arg;
     struct crew *crew = errand->crew;
     crew->out--;
-    if (!err) err = crew->ops->take(crew->arg, reply->message);
+    if (!err) err = crew->ops->take(crew->arg, errand->index, reply->message);
     bool is_refusal = reply && (error_is(err, ERR_BUSY) || error_is(err, ERR_UNAVAILABLE));
     /* A server that is busy with other tables' tasks will come to this one. */
     if (!err || (is_refusal && err->code == ERR_BUSY))
@@ -101,7 +101,7 @@ static struct error *send_errand(struct crew *crew, struct errand *errand) {
         catalog_live_tablet(&master->group.catalog, errand->tablet);
     if (!tablet) return about(errand, error_new(ERR_UNAVAILABLE, "its range has been dropped"));
     const struct tserver_entry *server =
-        crew->ops->needs_leader ? leading_server(master, tablet) : any_server(master, errand);
+        crew->ops->needs_leader ? crew_leading_server(master, tablet) : any_server(master, errand);
     if (!server && !crew->has_volunteer) {
         const char *why = crew->ops->needs_leader ? "it has no leader" : "no tablet server is live";
         put_off(errand, error_new(ERR_UNAVAILABLE, "%s", why));

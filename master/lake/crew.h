@@ -24,7 +24,7 @@ struct crew_ops {
     const void *(*request)(void *arg, size_t index, const struct tablet_record *tablet,
                            struct arena *arena);
     /* A refusal is ERR_BUSY if it is for want of room, and otherwise ERR_UNAVAILABLE. */
-    struct error *(*take)(void *arg, const void *reply);
+    struct error *(*take)(void *arg, size_t index, const void *reply);
 };
 
 struct crew {
@@ -46,6 +46,9 @@ struct crew {
 void crew_start(struct crew *crew, struct keeper *keeper, const struct crew_ops *ops,
                 const struct id *tablets, size_t count, done_fn *done, void *arg);
 size_t crew_live_servers(const struct master *master); /* At least 1. */
+/* NULL unless the tablet has a leader that can take orders. */
+const struct tserver_entry *crew_leading_server(const struct master *master,
+                                                const struct tablet_record *tablet);
 
 /* For crews that run tasks. */
 

@@ -64,10 +64,12 @@ static const void *probe_request(void *arg, size_t index UNUSED, const struct ta
     return request;
 }
 
-static struct error *take_probe(void *arg, const void *reply) {
+static struct error *take_probe(void *arg, size_t index, const void *reply) {
     struct export *self = arg;
     const Puku__ProbeChangesReply *probe = reply;
     self->has_changed |= probe->changed;
+    if (probe->has_last_change)
+        tiering_note_change(self->keeper, self->tablets.items[index], probe->last_change);
     self->earliest = MIN(self->earliest, probe->timestamp);
     self->latest = MAX(self->latest, probe->timestamp);
     return NULL;
@@ -177,7 +179,7 @@ static const void *task_request(void *arg, size_t index, const struct tablet_rec
     return crew_task_request(task, tablet, arena);
 }
 
-static struct error *take_outcome(void *arg, const void *reply) {
+static struct error *take_outcome(void *arg, size_t index UNUSED, const void *reply) {
     return crew_take_outcome(reply, &((struct export *)arg)->outcome);
 }
 

@@ -73,6 +73,7 @@ static void keeper_free(struct keeper *keeper) {
     env_timer_stop(keeper->master->env, &keeper->timer);
     lake_state_unref(keeper->state);
     ages_release(&keeper->ages);
+    tiering_release(&keeper->tiering);
     ledger_close(&keeper->ledger);
     free(keeper);
 }
@@ -80,9 +81,11 @@ static void keeper_free(struct keeper *keeper) {
 static void review(void *arg) {
     struct keeper *keeper = arg;
     if (keeper->is_dismissed) {
-        if (!keeper->is_stepping && !keeper->is_recording) keeper_free(keeper);
+        if (!keeper->is_stepping && !keeper->is_recording && !tiering_is_calling(&keeper->tiering))
+            keeper_free(keeper);
         return;
     }
+    tiering_review(keeper);
     wishes_answer(keeper);
     hold_review(keeper);
     env_timer_start(keeper->master->env, &keeper->timer, agenda_delay_ms(keeper), review, keeper);
@@ -158,6 +161,7 @@ void keeper_step_done(void *arg, struct error *err) {
         if (keeper->duty == DUTY_EXPORT) keeper->exported_ms = keeper->step_began_ms + 1;
         take_state(keeper);
     }
+    tiering_look_again(&keeper->tiering);
     wishes_end_step(keeper, err);
     keeper_wake(keeper);
 }

@@ -1,6 +1,6 @@
 /* keeper.h: looks after one lake table, a step at a time, for as long as this master leads.
  *
- *     register -> recover -> export, serve, clean, plan, ... -> retire
+ *     register -> recover -> export, serve, clean, tier, ... -> retire
  *                    ^                   |
  *                    +---- a failure ----+
  *
@@ -11,11 +11,12 @@
 #include "lake/ledger.h"
 #include "master/lake/ages.h"
 #include "master/lake/doubts.h"
+#include "master/lake/tiering/tiering.h"
 #include "master/lake/volunteer.h"
 #include "master/state.h"
 
 /* Each fails and backs off by itself, so a service that keeps failing stops no export. */
-enum duty { DUTY_LEDGER, DUTY_EXPORT, DUTY_PLAN, DUTY_SERVICE, DUTY_CLEAN, DUTY_COUNT };
+enum duty { DUTY_LEDGER, DUTY_EXPORT, DUTY_PLAN, DUTY_SERVICE, DUTY_CLEAN, DUTY_TIER, DUTY_COUNT };
 
 struct trouble {
     struct error *error; /* NULL if the last try worked. */
@@ -39,6 +40,7 @@ struct keeper {
     uint64_t planned_revision; /* Of the table, when its settings were last planned by; plus one. */
     struct list wishes;
     struct volunteer volunteer;
+    struct tiering tiering;
 
     struct trouble troubles[DUTY_COUNT];
     bool needs_recovery;

@@ -20,6 +20,22 @@ static bool pending_plans(const struct keeper *keeper, double *value) {
     return keeper->state != NULL;
 }
 
+static bool cold_bytes(const struct keeper *keeper, double *value) {
+    *value = (double)keeper->tiering.cold_bytes;
+    return true;
+}
+
+static bool is_cold_unreachable(const struct keeper *keeper, double *value) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    *value = tiering_outage(keeper, &arena) != NULL;
+    return true;
+}
+
+static bool is_tiering_stuck(const struct keeper *keeper, double *value) {
+    *value = keeper->tiering.stuck != NULL;
+    return true;
+}
+
 static const struct gauge {
     const char *name, *help;
     bool (*read)(const struct keeper *keeper, double *value);
@@ -28,6 +44,10 @@ static const struct gauge {
     {"puku_lake_failing", "1 while exports or services fail; puku lake status says why.",
      is_failing},
     {"puku_lake_pending_plans", "Services that are planned and not yet run.", pending_plans},
+    {"puku_lake_cold_bytes", "Of the lake's files that cold ranges are read from.", cold_bytes},
+    {"puku_lake_cold_unreachable", "1 while the files of cold ranges cannot be reached.",
+     is_cold_unreachable},
+    {"puku_lake_tiering_stuck", "1 while a range cannot go cold, or hot.", is_tiering_stuck},
 };
 
 void lake_metrics_put(struct metrics *out, const struct lakes *lakes) {

@@ -59,7 +59,7 @@ static const void *task_request(void *arg, size_t index, const struct tablet_rec
     return crew_task_request(task, tablet, arena);
 }
 
-static struct error *take_outcome(void *arg, const void *reply) {
+static struct error *take_outcome(void *arg, size_t index UNUSED, const void *reply) {
     return crew_take_outcome(reply, &((struct service *)arg)->outcome);
 }
 

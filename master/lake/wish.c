@@ -16,7 +16,11 @@ struct error *wish_add(struct keeper *keeper, struct request *request,
     struct wish *wish = ARENA_NEW(request->arena, struct wish, 1);
     *wish = (struct wish){
         .request = request_hold(request), .work = work, .came_ms = env_now_ms(keeper->master->env)};
+    const Puku__LakeRequest *in = request->in;
+    if (in->has_to) wish->stage = WISH_ORDERING;
     list_push(&keeper->wishes, &wish->link);
+    if (work == PUKU__LAKE_REQUEST__WORK__TIER) tiering_forgive(keeper);
+    tiering_look_again(&keeper->tiering);
     if (work != PUKU__LAKE_REQUEST__WORK__NONE) {
         keeper->is_halted = false;
         for (enum duty duty = 0; duty < DUTY_COUNT; duty++)
@@ -49,9 +53,36 @@ static bool is_rewrite(const struct wish *wish) {
            wish->work == PUKU__LAKE_REQUEST__WORK__CLUSTER;
 }
 
+static bool is_tiering(const struct wish *wish) {
+    return wish->work == PUKU__LAKE_REQUEST__WORK__TIER;
+}
+
+static bool is_warming(const struct wish *wish) {
+    const Puku__LakeRequest *in = wish->request->in;
+    return in->has_to && in->to == PUKU__LAKE_REQUEST__PLACE__HOT;
+}
+
+bool wishes_want_tiers(const struct keeper *keeper) {
+    LIST_EACH (wish, &keeper->wishes, struct wish, link)
+        if (is_tiering(wish)) return true;
+    return false;
+}
+
+struct wish *wishes_first_order(const struct keeper *keeper) {
+    LIST_EACH (wish, &keeper->wishes, struct wish, link)
+        if (wish->stage == WISH_ORDERING) return wish;
+    return NULL;
+}
+
+void wish_note_stored(struct wish *wish) {
+    wish->stage = is_warming(wish) ? WISH_STEPPED : WISH_WAITING;
+}
+
 bool wishes_want_plans_run(const struct keeper *keeper) {
     LIST_EACH (wish, &keeper->wishes, struct wish, link)
-        if (is_rewrite(wish) && wish->stage == WISH_STEPPED) return true;
+        if ((is_rewrite(wish) || (is_tiering(wish) && !is_warming(wish))) &&
+            wish->stage == WISH_STEPPED)
+            return true;
     return false;
 }
 
@@ -66,6 +97,10 @@ static bool depends_on_step(const struct keeper *keeper, const struct wish *wish
     if (wish->work == PUKU__LAKE_REQUEST__WORK__NONE) return !record;
     if (record && record->is_retired && !record->purges)
         return false; /* It is for the next copy. */
+    if (is_warming(wish))
+        return wish->stage == WISH_ORDERING &&
+               (keeper->duty == DUTY_LEDGER || keeper->duty == DUTY_TIER || keeper->is_halted);
+    if (is_tiering(wish)) return keeper->duty != DUTY_CLEAN;
     bool awaits_this_service =
         (keeper->duty == DUTY_SERVICE || keeper->duty == DUTY_PLAN) && wish->stage == WISH_STEPPED;
     return keeper->duty == DUTY_LEDGER || keeper->is_halted || wish->stage == WISH_IN_STEP ||
@@ -82,7 +117,10 @@ void wishes_end_step(struct keeper *keeper, const struct error *err) {
     bool is_final = keeper->is_halted || error_is(err, ERR_INVALID);
     LIST_EACH (wish, &keeper->wishes, struct wish, link) {
         bool is_struck = err && depends_on_step(keeper, wish);
-        if (wish->stage == WISH_IN_STEP) wish->stage = err ? WISH_WAITING : WISH_STEPPED;
+        if (wish->stage == WISH_IN_STEP) {
+            wish->stage = err ? WISH_WAITING : WISH_STEPPED;
+            wish->exported = keeper->current;
+        }
         /* With a code that no client takes as a reason to try again. */
         if (is_struck && (++wish->failures == PATIENCE || is_final))
             end(keeper, wish, error_new(ERR_IO, "%s%s", err->text, aftermath(wish)));
@@ -98,6 +136,7 @@ static void describe_state(const struct lake_state *state, Puku__LakeReply *out)
     PB_SET(out, files, files);
     PB_SET(out, bytes, bytes);
     PB_SET(out, pending_plans, state->plans.count);
+    PB_SET(out, held_files, state->held.count);
     if (state->timestamp) PB_SET(out, exported, state->timestamp);
 }
 
@@ -118,21 +157,25 @@ void keeper_describe(const struct keeper *keeper, struct arena *arena, Puku__Lak
     const struct error *err = keeper_error(keeper);
     out->format = (char *)lake_format_of(keeper->key.format)->name;
     out->location = arena_text(arena, slice_of_text(keeper_record(keeper)->location));
-    if (err) out->last_error = arena_text(arena, slice_of_text(err->text));
+    const char *trouble = err ? err->text : tiering_outage(keeper, arena) ?: keeper->tiering.stuck;
+    if (trouble) out->last_error = arena_text(arena, slice_of_text(trouble));
     if (table) PB_SET(out, history_ms, catalog_history_ms(&keeper->master->group.catalog, table));
     PB_SET(out, is_standalone,
            table && settings_lake(table->traits.settings).services == SERVE_STANDALONE);
     uint64_t current = keeper_current(keeper);
     if (current) PB_SET(out, lag_ms, keeper_lag_ms(keeper, current));
+    PB_SET(out, cold_ranges, keeper->tiering.cold_ranges);
+    PB_SET(out, cold_bytes, keeper->tiering.cold_bytes);
     if (keeper->state) describe_state(keeper->state, out);
 }
 
-static bool is_fulfilled(const struct keeper *keeper, const struct wish *wish) {
+static bool is_fulfilled(struct keeper *keeper, const struct wish *wish) {
     if (wish->work == PUKU__LAKE_REQUEST__WORK__NONE)
         return keeper->state || keeper_error(keeper) ||
                env_now_ms(keeper->master->env) - wish->came_ms >= STATUS_WAIT_MS;
     if (wish->stage != WISH_STEPPED) return false;
     const struct table *table = keeper_table(keeper);
+    if (is_tiering(wish)) return table && !tiering_is_under_way(keeper, wish);
     bool awaits_plans =
         is_rewrite(wish) || (is_export(wish) && table &&
                              settings_lake(table->traits.settings).services == SERVE_INLINE);
@@ -147,6 +190,9 @@ void wishes_answer(struct keeper *keeper) {
             keeper_describe(keeper, wish->request->arena, wish->request->out);
             if (keeper->state)
                 list_commits(keeper->state, wish->request->arena, wish->request->out);
+            const Puku__LakeRequest *in = wish->request->in;
+            if (in->wants_ranges)
+                tiering_list_ranges(keeper, in, wish->request->arena, wish->request->out);
             end(keeper, wish, NULL);
         } else if (!keeper_claimant(keeper) && !is_purge) {
             end(keeper, wish, keeper_lost_table());

@@ -257,7 +257,7 @@ static struct error *run_alter(struct alter *alter) {
     TRY(alter_columns(alter, &change.traits));
     TRY(alter_traits(request, &change.traits));
     TRY(check_ordering(alter, &change.traits));
-    TRY(check_lake_settings(request, &table->traits, &change.traits));
+    TRY(check_lake_settings(request, table, &table->traits, &change.traits));
     TRY(ranges_alter(table, alter->range_steps, alter->range_step_count, request->arena, &change));
     TRY(follow_range_settings(request, table, &table->traits, &change));
     TRY(commit_change(request, table, &change));

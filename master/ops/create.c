@@ -56,7 +56,6 @@ static struct error *take_traits(struct request *request, struct traits *traits)
     TRY(take_text(request, "comment", in->comment, &traits->comment));
     TRY(take_settings(request, in->settings, in->n_settings, &traits->settings));
     TRY(settings_check_ordering(traits->settings, traits->schema));
-    TRY(check_lake_settings(request, NULL, traits));
     int32_t replication = in->has_replicas ? in->replicas : request->master->default_replicas;
     traits->replication = (uint32_t)replication;
     return check_replication(request, replication);
@@ -71,6 +70,7 @@ static bool names_no_range(const Kudu__CreateTableRequest *in) {
 static struct error *commit(struct request *request, struct table *table,
                             struct table_change *change) {
     TRY(take_traits(request, &table->traits));
+    TRY(check_lake_settings(request, table, NULL, &table->traits));
     change->traits = table->traits;
     if (settings_calendar(table->traits.settings).step && names_no_range(request->in))
         change->added_count = 0;

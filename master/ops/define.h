@@ -11,7 +11,8 @@ MUST_USE struct error *take_text(struct request *request, const char *what,
 MUST_USE struct error *take_settings(struct request *request, Kudu__Setting *const *changes,
                                      size_t count, struct settings *settings);
 /* Checks what the settings say of the lake against the rest. before is NULL for a new table. */
-MUST_USE struct error *check_lake_settings(struct request *request, const struct traits *before,
+MUST_USE struct error *check_lake_settings(struct request *request, const struct table *table,
+                                           const struct traits *before,
                                            const struct traits *traits);
 /* Checks the change's range.* settings, and adds to it the ranges that they newly ask for. */
 MUST_USE struct error *follow_range_settings(struct request *request, const struct table *table,

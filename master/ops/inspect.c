@@ -171,6 +171,7 @@ static void describe_replica(const struct roster *roster, const struct tablet_re
     PB_SET(pb, stalled, report->stalled);
     PB_SET(pb, rows, report->rows);
     PB_SET(pb, bytes, report->bytes);
+    if (report->cold.bytes) PB_SET(pb, cold_bytes, report->cold.bytes);
     PB_SET(pb, copied_bytes, report->copied_bytes);
     PB_SET(pb, copy_bytes, report->copy_bytes);
 }
@@ -309,6 +310,34 @@ static void list_late_consumers(struct request *request, const struct filter *fi
     }
 }
 
+/* Lets a trouble of NULL through. */
+static void add_trouble(struct request *request, const struct table *table, const char *trouble,
+                        Puku__InspectReply__RangeTrouble **list, size_t *count) {
+    if (!trouble) return;
+    Puku__InspectReply__RangeTrouble *pb = list[(*count)++] =
+        pb_new(request->arena, &puku__inspect_reply__range_trouble__descriptor);
+    pb->table = (char *)table->traits.name;
+    pb->trouble = (char *)trouble;
+}
+
+static void list_tier_troubles(struct request *request, const struct filter *filter,
+                               Puku__InspectReply *out) {
+    const struct map *keepers = &request->master->lakes.keepers;
+    struct arena *arena = request->arena;
+    out->tier_troubles = ARENA_NEW(arena, Puku__InspectReply__RangeTrouble *, map_count(keepers));
+    out->cold_outages = ARENA_NEW(arena, Puku__InspectReply__RangeTrouble *, map_count(keepers));
+    MAP_EACH (entry, keepers) {
+        const struct keeper *keeper = entry->value;
+        const struct table *table = keeper_table(keeper);
+        if (!table || (filter->in->n_tables && !map_get(&filter->tables, id_slice(&table->id))))
+            continue;
+        add_trouble(request, table, keeper->tiering.stuck, out->tier_troubles,
+                    &out->n_tier_troubles);
+        add_trouble(request, table, tiering_outage(keeper, arena), out->cold_outages,
+                    &out->n_cold_outages);
+    }
+}
+
 static void list_range_troubles(struct request *request, const struct filter *filter,
                                 Puku__InspectReply *out) {
     const struct map *tables = &request->master->group.catalog.tables;
@@ -317,13 +346,8 @@ static void list_range_troubles(struct request *request, const struct filter *fi
     MAP_EACH (entry, tables) {
         const struct table *table = entry->value;
         if (filter->in->n_tables && !map_get(&filter->tables, entry->key)) continue;
-        const char *trouble = ranger_trouble(request->master, table, request->arena);
-        if (!trouble) continue;
-        Puku__InspectReply__RangeTrouble *pb =
-            pb_new(request->arena, &puku__inspect_reply__range_trouble__descriptor);
-        pb->table = (char *)table->traits.name;
-        pb->trouble = (char *)trouble;
-        out->range_troubles[out->n_range_troubles++] = pb;
+        add_trouble(request, table, ranger_trouble(request->master, table, request->arena),
+                    out->range_troubles, &out->n_range_troubles);
     }
 }
 
@@ -336,6 +360,7 @@ struct error *op_inspect(struct request *request) {
     list_failing_exports(request, &filter, request->out);
     list_late_consumers(request, &filter, request->out);
     list_range_troubles(request, &filter, request->out);
+    list_tier_troubles(request, &filter, request->out);
     if (filter.in->wants_exports) list_exports(request, request->out);
     if (filter.in->limit) list_tablets(request, &filter, request->out);
     return NULL;

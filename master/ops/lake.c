@@ -3,6 +3,8 @@
 #include "master/lake/keeper.h"
 #include "master/lake/wish.h"
 
+enum { MAX_RANGE_KEYS = 256 };
+
 static struct error *find_key(const struct request *request, const char *name,
                               struct lake_key *key) {
     Kudu__TableRef ref = KUDU__TABLE_REF__INIT;
@@ -13,6 +15,35 @@ static struct error *find_key(const struct request *request, const char *name,
     if (key->format) return NULL;
     return error_new(ERR_INVALID,
                      "table \"%s\" is not exported; set its lake.format to iceberg or hudi", name);
+}
+
+static struct error *check_range_keys(const struct table *table, const Puku__LakeRequest *in) {
+    if (in->n_range_keys > MAX_RANGE_KEYS)
+        return error_new(ERR_INVALID, "name at most %d ranges at once", MAX_RANGE_KEYS);
+    for (size_t i = 0; i < in->n_range_keys; i++) {
+        bool is_held = false;
+        VEC_EACH (range, &table->ranges)
+            is_held = is_held || key_range_contains((*range)->bounds, pb_slice(in->range_keys[i]));
+        if (!is_held)
+            return error_new(ERR_INVALID,
+                             "no range of table \"%s\" holds value %zu of %zu; puku lake ranges "
+                             "lists them",
+                             table->traits.name, i + 1, in->n_range_keys);
+    }
+    return NULL;
+}
+
+static struct error *check_order(const struct master *master, const struct table *table,
+                                 const Puku__LakeRequest *in) {
+    if (!in->has_to) return NULL;
+    if (in->work != PUKU__LAKE_REQUEST__WORK__TIER ||
+        !protobuf_c_enum_descriptor_get_value(&puku__lake_request__place__descriptor, in->to))
+        return error_new(ERR_INVALID, "ranges cannot be sent to place %d by this work",
+                         (int)in->to);
+    if (in->has_bytes_per_second && in->bytes_per_second < KIB)
+        return error_new(ERR_INVALID, "a range moves at no less than 1K a second");
+    TRY(level_require(master->server, LEVEL_COLD_RANGES, "cold ranges"));
+    return in->to == PUKU__LAKE_REQUEST__PLACE__HOT ? tiering_check_room(master, table, in) : NULL;
 }
 
 static struct error *check_work(const struct table *table, Puku__LakeRequest__Work work) {
@@ -87,6 +118,8 @@ struct error *op_lake(struct request *request) {
     struct keeper *keeper = lakes_keeper(request->master, key);
     const struct table *table = keeper_claimant(keeper);
     TRY(check_work(table, in->work));
+    TRY(check_range_keys(table, in));
+    TRY(check_order(request->master, table, in));
     if (in->work != PUKU__LAKE_REQUEST__WORK__PURGE) return wish_add(keeper, request, in->work);
     start_purging(request, keeper);
     return NULL;

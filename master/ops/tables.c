@@ -2,41 +2,18 @@
 #include "master/ops/request.h"
 
 struct table_size {
-    uint64_t rows, bytes;
-    bool known; /* Some replica of each tablet has reported. */
+    uint64_t rows, bytes; /* With those of cold files, since planners size their reads by them. */
+    bool known;           /* Some replica of each tablet has reported. */
 };
-
-/* The report of a tablet that is the most recent: a live server's if there is one, of the latest
- * term, and then the leader's. */
-static const struct report *best_report(const struct master *master,
-                                        const struct tablet_record *tablet) {
-    uint64_t now_ms = env_now_ms(master->env);
-    const struct report *best = NULL;
-    bool best_is_live = false;
-    for (size_t i = 0; i < tablet->replica_count; i++) {
-        struct id server = tablet->replicas[i].server;
-        const struct report *report = roster_replica(&master->roster, tablet, i);
-        if (tablet->replicas[i].learner || !report ||
-            report->state != PUKU__REPLICA_REPORT__STATE__RUNNING)
-            continue;
-        bool live = tserver_is_live(roster_find(&master->roster, server), now_ms);
-        int order = best ? COMPARE(live, best_is_live) : 1;
-        if (order == 0) order = COMPARE(report->term, best->term);
-        if (order == 0) order = COMPARE(report->leads, best->leads);
-        if (order <= 0) continue;
-        best = report;
-        best_is_live = live;
-    }
-    return best;
-}
 
 static struct table_size size_of(const struct master *master, const struct table *table) {
     struct table_size size = {.known = true};
     VEC_EACH (tablet, &table->tablets) {
-        const struct report *report = best_report(master, *tablet);
+        const struct report *report =
+            roster_best_report(&master->roster, *tablet, env_now_ms(master->env));
         size.known &= report != NULL;
         size.rows += report ? report->rows : 0;
-        size.bytes += report ? report->bytes : 0;
+        size.bytes += report ? report->bytes + report->cold.bytes : 0;
     }
     return size;
 }

@@ -1,5 +1,6 @@
 /* The parts of a request that describe a table, whether it is new or altered. */
 #include "master/calendar/ranges.h"
+#include "master/lake/tiering/tiering.h"
 #include "master/ops/define.h"
 
 enum { MAX_SETTINGS = 256 };
@@ -22,11 +23,16 @@ struct error *take_settings(struct request *request, Kudu__Setting *const *chang
     return settings_change(settings, taken, count, request->arena);
 }
 
-struct error *check_lake_settings(struct request *request, const struct traits *before,
-                                  const struct traits *traits) {
+struct error *check_lake_settings(struct request *request, const struct table *table,
+                                  const struct traits *before, const struct traits *traits) {
     enum lake_format_kind format = settings_lake_format(traits->settings);
-    bool is_new = format && !(before && settings_lake_format(before->settings) == format);
-    if (is_new) TRY(lakes_check_root(&request->master->lakes));
+    enum lake_format_kind was = before ? settings_lake_format(before->settings) : 0;
+    if (format && format != was) TRY(lakes_check_root(&request->master->lakes));
+    if (was && format != was) TRY(tiering_check_all_hot(request->master, table));
+    if (settings_lake(traits->settings).tiers) {
+        TRY(level_require(request->master->server, LEVEL_COLD_RANGES, "cold ranges"));
+        TRY(calendar_require_column(table, SETTING_TIER_AFTER));
+    }
     return settings_clustering(traits->settings, traits->schema, &(struct clustering){0});
 }
 

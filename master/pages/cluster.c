@@ -109,7 +109,8 @@ static json_t *json_of_replica(const struct view_tablet *tablet,
     return JSON_OF({"server", json_of_text(replica->server->address)},
                    {"server_id", json_of_id(replica->server->id)}, {"role", json_of_text(role)},
                    {"state", json_of_text(replica_state(replica))},
-                   {"disk_bytes", json_of_count(replica->bytes)});
+                   {"disk_bytes", json_of_count(replica->bytes)},
+                   {"cold_bytes", json_of_count(replica->cold_bytes)});
 }
 
 /* Null if the tablet has been dropped since the check. */

@@ -98,12 +98,13 @@ static struct error *list_tables(struct api_call *call, size_t most, row_fn *row
 
 static json_t *json_of_lake(const Puku__LakeReply *lake) {
     if (!lake) return json_null();
-    return JSON_OF({"format", json_of_text(lake->format)},
-                   {"location", json_of_text(lake->location)},
-                   {"lag_ms", json_of_count_if(lake->has_lag_ms, lake->lag_ms)},
-                   {"files", json_of_count(lake->files)}, {"bytes", json_of_count(lake->bytes)},
-                   {"pending_plans", json_of_count(lake->pending_plans)},
-                   {"error", json_of_text(lake->last_error)});
+    return JSON_OF(
+        {"format", json_of_text(lake->format)}, {"location", json_of_text(lake->location)},
+        {"lag_ms", json_of_count_if(lake->has_lag_ms, lake->lag_ms)},
+        {"files", json_of_count(lake->files)}, {"bytes", json_of_count(lake->bytes)},
+        {"pending_plans", json_of_count(lake->pending_plans)},
+        {"cold_ranges", json_of_count(lake->cold_ranges)},
+        {"cold_bytes", json_of_count(lake->cold_bytes)}, {"error", json_of_text(lake->last_error)});
 }
 
 static json_t *json_of_table(const struct api_call *call, const struct listed_table *listed) {

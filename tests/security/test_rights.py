@@ -67,8 +67,8 @@ ALTERS: list[Request] = [
 ]
 NO_CONSUMER: list[Request] = [lambda ids: Message({1: ids.raw_table, 2: "none"})]
 TABLET: list[Request] = [lambda ids: Message({1: ids.raw_tablet})]
-LAKE_STATUS, LAKE_SYNC, LAKE_AFRESH, LAKE_COMPACT, LAKE_PURGE = (
-    Message({1: "t.missing", 2: work}) for work in (1, 2, 3, 4, 7)
+LAKE_STATUS, LAKE_SYNC, LAKE_AFRESH, LAKE_COMPACT, LAKE_PURGE, LAKE_TIER = (
+    Message({1: "t.missing", 2: work}) for work in (1, 2, 3, 4, 7, 8)
 )
 
 
@@ -115,7 +115,7 @@ ROWS: list[Row] = [
     *rows(MASTER, READERS, "CommitConsumer", [commit_of_no_consumer]),
     *rows(MASTER, MONITORS, "Lake", [LAKE_STATUS]),
     *rows(MASTER, WRITERS, "Lake", [LAKE_SYNC]),
-    *rows(MASTER, OWNERS, "Lake", [LAKE_AFRESH, LAKE_COMPACT, LAKE_PURGE]),
+    *rows(MASTER, OWNERS, "Lake", [LAKE_AFRESH, LAKE_COMPACT, LAKE_PURGE, LAKE_TIER]),
     *rows(MASTER, ADMINS, "Volunteer"),
     *rows(MASTER, SERVERS, "Heartbeat Greet AdmitMaster"),
     *rows(ADMIN, USERS, "ListGrants"),

@@ -23,7 +23,8 @@ extern const struct command backup_command, restore_command, backups_list_comman
     backups_verify_command, backups_prune_command;
 extern const struct command grant_command, revoke_command, grants_command;
 extern const struct command lake_status_command, lake_log_command, lake_sync_command,
-    lake_compact_command, lake_cluster_command, lake_clean_command;
+    lake_compact_command, lake_cluster_command, lake_clean_command, lake_tier_command,
+    lake_ranges_command;
 
 enum { DEFAULT_MASTER_PORT = 7051, DEFAULT_TSERVER_PORT = 7050, DEFAULT_HTTP_PORT = 8051 };
 

@@ -19,17 +19,27 @@
 
 static const struct flag afresh_flag = {"afresh", .help = "write every row again"};
 
-/* Unless the user has set a limit, work is waited for as long as it takes. */
-static struct error *ask_lake(const struct remote *remote, struct args *args,
-                              Puku__LakeRequest__Work work, Puku__LakeReply **reply) {
+Puku__LakeRequest lake_request(const struct args *args, Puku__LakeRequest__Work work) {
     Puku__LakeRequest request = PUKU__LAKE_REQUEST__INIT;
     request.table_name = (char *)args->operands[0];
     request.work = work;
+    return request;
+}
+
+struct error *lake_ask(const struct remote *remote, struct args *args,
+                       const Puku__LakeRequest *request, Puku__LakeReply **reply) {
+    Puku__LakeRequest__Work work = request->work;
     bool is_long = work != PUKU__LAKE_REQUEST__WORK__NONE && !args_text(args, &timeout_flag);
-    struct error *err = ask_master_within(remote, is_long ? WORK_TIMEOUT_MS : 0, &RPC_LAKE,
-                                          &request, &args->arena, reply);
+    struct error *err = ask_master_within(remote, is_long ? WORK_TIMEOUT_MS : 0, &RPC_LAKE, request,
+                                          &args->arena, reply);
     if (work == PUKU__LAKE_REQUEST__WORK__NONE || !error_is(err, ERR_TIMEOUT)) return err;
     return error_wrap(err, "the work may go on; puku lake status shows how far it is");
+}
+
+static struct error *ask_lake(const struct remote *remote, struct args *args,
+                              Puku__LakeRequest__Work work, Puku__LakeReply **reply) {
+    Puku__LakeRequest request = lake_request(args, work);
+    return lake_ask(remote, args, &request, reply);
 }
 
 static struct error *connect_to_table(struct remote *remote, struct args *args) {
@@ -71,7 +81,8 @@ static struct error *run_status(struct args *args) {
         {.name = "as_of", .type = TYPE_TIMESTAMP},     {.name = "lag_ms", .type = TYPE_INT64},
         {.name = "files", .type = TYPE_INT64},         {.name = "bytes", .type = TYPE_INT64},
         {.name = "pending_plans", .type = TYPE_INT64}, {.name = "history_ms", .type = TYPE_INT64},
-        {.name = "last_error", .type = TYPE_STRING},
+        {.name = "last_error", .type = TYPE_STRING},   {.name = "cold_ranges", .type = TYPE_INT64},
+        {.name = "cold_bytes", .type = TYPE_INT64},    {.name = "held_files", .type = TYPE_INT64},
     };
     struct output_options options;
     Puku__LakeReply *lake;
@@ -88,6 +99,9 @@ static struct error *run_status(struct args *args) {
         number_if(lake->has_pending_plans, &lake->pending_plans),
         number_if(lake->has_history_ms, &lake->history_ms),
         cell_of_text_or_null(lake->last_error),
+        cell_of_number(&lake->cold_ranges),
+        cell_of_number(&lake->cold_bytes),
+        number_if(lake->has_held_files, &lake->held_files),
     };
     struct output *output = output_open(STDOUT_FILENO, options, columns, COUNT_OF(columns));
     return output_close(output, output_row(output, row));
@@ -147,9 +161,9 @@ static void stop_volunteering(void *arg, done_fn *done, void *waiter) {
     volunteering_stop(arg, done, waiter);
 }
 
-/* As ask_lake, but runs the tasks here if the lake can be reached from here. */
+/* As lake_ask, but runs the tasks here if the lake can be reached from here. */
 static struct error *ask_as_volunteer(const struct remote *remote, struct args *args,
-                                      Puku__LakeRequest__Work kind, Puku__LakeReply **lake) {
+                                      const Puku__LakeRequest *request, Puku__LakeReply **lake) {
     struct volunteering volunteering = {remote->client->env, remote->client->core,
                                         .table_name = args->operands[0],
                                         .location = (*lake)->location};
@@ -161,7 +175,7 @@ static struct error *ask_as_volunteer(const struct remote *remote, struct args *
                    obstacle->text);
     else
         finish_on_loop(remote->client, start_volunteering, &volunteering);
-    struct error *err = ask_lake(remote, args, kind, lake);
+    struct error *err = lake_ask(remote, args, request, lake);
     if (!obstacle) finish_on_loop(remote->client, stop_volunteering, &volunteering);
     error_free(obstacle);
     env_uv_stop(volunteering.store_env);
@@ -170,15 +184,19 @@ static struct error *ask_as_volunteer(const struct remote *remote, struct args *
     return err;
 }
 
+struct error *lake_ask_for_rewrites(const struct remote *remote, struct args *args,
+                                    const Puku__LakeRequest *request, Puku__LakeReply **reply) {
+    TRY(ask_lake(remote, args, PUKU__LAKE_REQUEST__WORK__NONE, reply));
+    bool volunteers = (*reply)->is_standalone && (*reply)->has_exported;
+    return (volunteers ? ask_as_volunteer : lake_ask)(remote, args, request, reply);
+}
+
 static struct error *rewrite(struct args *args, Puku__LakeRequest__Work kind, const char *done) {
     struct remote remote CLEANUP(remote_close) = {0};
     Puku__LakeReply *lake;
     TRY(connect_to_table(&remote, args));
-    TRY(ask_lake(&remote, args, PUKU__LAKE_REQUEST__WORK__NONE, &lake));
-    if (lake->is_standalone && lake->has_exported)
-        TRY(ask_as_volunteer(&remote, args, kind, &lake));
-    else
-        TRY(ask_lake(&remote, args, kind, &lake));
+    Puku__LakeRequest request = lake_request(args, kind);
+    TRY(lake_ask_for_rewrites(&remote, args, &request, &lake));
     print_done(done, lake);
     return NULL;
 }

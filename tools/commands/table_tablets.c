@@ -7,10 +7,11 @@
 #include "tools/commands/commands.h"
 
 static const struct column columns[] = {
-    {.name = "id", .type = TYPE_STRING},      {.name = "state", .type = TYPE_STRING},
-    {.name = "leader", .type = TYPE_STRING},  {.name = "replicas", .type = TYPE_STRING},
-    {.name = "rows", .type = TYPE_INT64},     {.name = "bytes", .type = TYPE_INT64},
-    {.name = "buckets", .type = TYPE_STRING}, {.name = "range", .type = TYPE_STRING},
+    {.name = "id", .type = TYPE_STRING},        {.name = "state", .type = TYPE_STRING},
+    {.name = "leader", .type = TYPE_STRING},    {.name = "replicas", .type = TYPE_STRING},
+    {.name = "rows", .type = TYPE_INT64},       {.name = "bytes", .type = TYPE_INT64},
+    {.name = "buckets", .type = TYPE_STRING},   {.name = "range", .type = TYPE_STRING},
+    {.name = "cold_bytes", .type = TYPE_INT64},
 };
 
 static struct cell cell_of_list(const struct buffer *list) {
@@ -40,6 +41,7 @@ static struct error *print_tablet(struct output *output, const struct remote *re
         leader ? cell_of_number(&leader->bytes) : cell_null(),
         cell_of_list(&buckets),
         cell_of_list(&range),
+        leader ? cell_of_number(&leader->cold_bytes) : cell_null(),
     };
     return output_row(output, row);
 }

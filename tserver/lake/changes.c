@@ -23,6 +23,7 @@ static struct error *answer(const struct inquiry *self) {
     /* The rows that it had at the timestamp may have died since. */
     reply.changed = (!request->since && tablet_stats(replica->tablet).live_rows) ||
                     tablet_has_news(replica->tablet, request->since ?: self->timestamp);
+    PB_SET(&reply, last_change, tablet_last_change(replica->tablet));
     rpc_call_reply(self->call, &reply);
     return NULL;
 }

@@ -35,6 +35,12 @@ import {
 /** @param {Lake} lake */
 const lagOf = ({ lag_ms }) => (lag_ms === null ? "not yet exported" : duration(lag_ms));
 
+/** @param {Lake} lake */
+const coldOf = ({ cold_ranges, cold_bytes }) =>
+  cold_ranges || cold_bytes
+    ? `${plural(cold_ranges, "range")}, read from ${bytes(cold_bytes)} of it`
+    : "no range";
+
 /** @param {Table} table */
 function lakeSummary({ lake }) {
   if (!lake) return muted(NONE);
@@ -171,6 +177,7 @@ function lakeCard(lake) {
     facts([
       ["Lag", lagOf(lake)],
       ["Size", `${bytes(lake.bytes)} in ${plural(lake.files, "file")}`],
+      ["Cold", coldOf(lake)],
       ["Planned", plural(lake.pending_plans, "service")],
       ["Location", h("code", {}, lake.location)],
     ]),
@@ -201,11 +208,15 @@ const consumersCard = (consumers) =>
   );
 
 /** @param {Table} table */
-const tableTiles = ({ tally, compression, rates }) =>
+const tableTiles = ({ tally, compression, rates, lake }) =>
   tiles([
     ["Rows", exact(tally.rows)],
     ["Tablets", exact(tally.tablets), tallyText(tally)],
-    ["On disk", bytes(tally.disk_bytes), "with all replicas"],
+    [
+      "On disk",
+      bytes(tally.disk_bytes),
+      lake?.cold_bytes ? `and ${bytes(lake.cold_bytes)} cold` : "with all replicas",
+    ],
     [
       "Compression",
       ratio(compression),

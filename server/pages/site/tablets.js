@@ -58,6 +58,13 @@ function chip({ server, server_id, role, state }) {
 }
 
 /** @param {Tablet} tablet */
+function sizeOf({ replicas }) {
+  const local = Math.max(0, ...replicas.map((replica) => replica.disk_bytes));
+  const cold = Math.max(0, ...replicas.map((replica) => replica.cold_bytes));
+  return [bytes(local), cold > 0 && muted(` and ${bytes(cold)} cold`)];
+}
+
+/** @param {Tablet} tablet */
 const replicasOf = ({ replicas }) =>
   h(
     "span.chips",
@@ -97,11 +104,7 @@ export const tabletsCard = (reply, ofManyTables) =>
         { title: "Partition", cell: partitionOf },
         { title: "State", cell: (t) => badge(t.state) },
         { title: "Rows", numeric: true, cell: (t) => exact(t.rows) },
-        {
-          title: "Size",
-          numeric: true,
-          cell: (t) => bytes(Math.max(0, ...t.replicas.map((replica) => replica.disk_bytes))),
-        },
+        { title: "Size", numeric: true, cell: sizeOf },
         { title: "Replicas, the leader filled", cell: replicasOf },
       ],
       "None.",
