@@ -7,8 +7,14 @@ import puku.wire.MasterOuterClass.MasterError;
 import puku.wire.Table.Status;
 import puku.wire.Tserver.TabletError;
 
+import java.util.EnumSet;
+import java.util.List;
+
 /** The wire's errors as exceptions, as rpc/status.c reads them. An absent error gives null. */
 public final class Failures {
+    private static final List<Code> SERVERS_CODES =
+            List.copyOf(EnumSet.range(Code.INVALID, Code.DENIED));
+
     private Failures() {}
 
     public static PukuException of(TabletError error) {
@@ -48,10 +54,10 @@ public final class Failures {
     }
 
     static PukuException of(RpcError error) {
-        int own = error.getPukuCode() - 1;
+        int own = error.getPukuCode();
         return new PukuException(
-                own >= 0 && own <= Code.DENIED.ordinal()
-                        ? Code.values()[own]
+                own >= 1 && own <= SERVERS_CODES.size()
+                        ? SERVERS_CODES.get(own - 1)
                         : codeOf(error.getCode()),
                 error.getMessage());
     }
