@@ -7,6 +7,7 @@
 #include "storage/store.h"
 #include "tserver/ranking.h"
 #include "tserver/scan/quota.h"
+#include "tserver/scan/turns.h"
 #include "tserver/tserver.h"
 
 struct shard {
@@ -16,6 +17,7 @@ struct shard {
     struct map scans;    /* Scanner id -> struct scan. */
     struct map replays;  /* Scanner id -> its last reply. */
     size_t replay_bytes;
+    struct turns turns;
     VEC(struct vector) spare_vectors; /* scan/point.c */
     uint64_t fence; /* admin.c: the latest entry of the catalog by which a replica was evicted. */
 

@@ -65,6 +65,13 @@ uint64_t scan_confirm_deadline_ms(const struct shard *shard, const struct rpc_ca
 /* What to call a failure, if not code. One that may soon pass is made ERR_BUSY. */
 Kudu__TabletError__Code scan_blame(struct error *err, Kudu__TabletError__Code code);
 
+/* For an error from a tablet's rows, once damage has been looked for. A read from the lake has been
+ * repeated already. A client that was told to try again would hear next that its scanner is gone,
+ * or that its time is up, and never the cause. */
+static inline void lake_failure_make_final(struct error *err) {
+    if (error_is(err, ERR_UNAVAILABLE)) err->code = ERR_IO;
+}
+
 /* confirm.c */
 
 /* raft_group_read for any running replica: a follower asks its leader, and then waits until it has

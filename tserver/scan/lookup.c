@@ -5,6 +5,7 @@
 #include "model/widening.h"
 #include "rpc/lookup.h"
 #include "rpc/status.h"
+#include "storage/cold.h"
 #include "tserver/alter.h"
 #include "tserver/damage.h"
 #include "tserver/meters.h"
@@ -30,6 +31,7 @@ struct lookup {
     uint8_t found[LOOKUP_MAX_KEYS / 8];
     size_t answered;
     size_t charged;
+    struct turn turn;
 };
 
 static void lookup_resume(void *arg, struct error *err);
@@ -89,7 +91,9 @@ static struct error *read_on_loop(void *arg) {
 }
 
 static struct error *read_on_worker(void *arg) {
-    return read_rows(arg, MAX_REPLY_BYTES);
+    struct lookup *lookup = arg;
+    size_t most = lookup->turn.is_held ? turn_bytes(lookup->shard) : SIZE_MAX;
+    return read_rows(lookup, MIN(most, (size_t)MAX_REPLY_BYTES));
 }
 
 /* Only now are names looked up, since only now has the replica surely applied each finished alter.
@@ -141,8 +145,10 @@ static void reply_with_rows(struct lookup *lookup) {
 /* Consumes err. */
 static void refuse(struct lookup *lookup, struct error *err) {
     struct rpc_call *call = lookup->call;
+    bool is_damage = lookup->tablet && error_is_damage(err);
+    if (lookup->tablet) lake_failure_make_final(err);
     Kudu__TabletError__Code code = scan_blame(err, KUDU__TABLET_ERROR__CODE__INVALID_SCAN_SPEC);
-    if (lookup->tablet && error_is_damage(err)) {
+    if (is_damage) {
         struct replica *replica = replica_holding(lookup->shard, lookup->id, lookup->tablet);
         damage_in_rows(replica, err);
         if (damage_can_be_passed_by(replica)) code = KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
@@ -161,6 +167,7 @@ static void refuse(struct lookup *lookup, struct error *err) {
 
 static void lookup_finish(struct lookup *lookup, struct error *err) {
     struct tablet *tablet = lookup->tablet; /* The answer frees lookup. */
+    turn_end(&lookup->turn, err);
     if (!err && lookup->given_as) err = narrow_rows(lookup);
     schema_unref(lookup->schema);
     if (lookup->charged) budget_refund(calls_budget(lookup), lookup->charged);
@@ -171,13 +178,24 @@ static void lookup_finish(struct lookup *lookup, struct error *err) {
     tablet_unref(tablet);
 }
 
+static void hand_over(void *arg, struct error *err) {
+    struct lookup *lookup = arg;
+    if (err)
+        lookup_finish(lookup, err);
+    else
+        env_work(lookup->shard->env, LANE_FOREGROUND, read_on_worker, lookup_resume, lookup);
+}
+
 /* False if a worker has taken it on. */
 static bool read_or_hand_over(struct lookup *lookup, struct error **err) {
     size_t cells = lookup->spec.key_count * (lookup->spec.column_count + 1);
     if (cells <= MAX_CELLS_ON_LOOP && nowait_run(read_on_loop, lookup, err) &&
         (*err || lookup->answered == lookup->spec.key_count))
         return true;
-    env_work(lookup->shard->env, LANE_FOREGROUND, read_on_worker, lookup_resume, lookup);
+    if (tablet_has_cold_files(lookup->tablet))
+        turn_await(lookup->shard, &lookup->turn, hand_over, lookup);
+    else
+        hand_over(lookup, NULL);
     return false;
 }
 

@@ -1,4 +1,5 @@
 /* Open scans: their batches, their sequence numbers and their expiry. */
+#include "storage/cold.h"
 #include "tserver/damage.h"
 #include "tserver/grants.h"
 #include "tserver/meters.h"
@@ -21,6 +22,7 @@ struct scan {
     struct scan_source source;
     struct fold *fold; /* If it is an aggregate. */
     struct batch batch;
+    bool is_cold;
     bool is_resumed; /* Its request had a last key, which replies repeat until there is a row. */
     struct buffer resumed_key;
     char *user;
@@ -34,6 +36,7 @@ struct scan {
     /* The call under way, if any. Jobs own all of this, the source and the batch while they run. */
     struct scan_call *call;
     struct scan_reply *reply;
+    struct turn turn;
     size_t target_bytes;
     uint64_t reply_by_ms, waiting_since_us, queued_us;
     bool more, complete;
@@ -185,6 +188,7 @@ static void fail_batch(struct scan *scan, struct error *err) {
     Kudu__TabletError__Code code =
         blame(scan, is_gone || (error_is_damage(err) && damage_can_be_passed_by(replica)));
     if (is_gone) err->code = ERR_NOT_FOUND;
+    lake_failure_make_final(err);
     if (scan->repeat) scan_refuse(scan->repeat, code, error_copy(err));
     scan_refuse(scan->call, code, err);
     scan_end(scan, SCAN_FAILED);
@@ -192,8 +196,10 @@ static void fail_batch(struct scan *scan, struct error *err) {
 
 static void scan_resume(void *arg, struct error *err) {
     struct scan *scan = arg;
-    if (err || scan->complete)
+    if (err || scan->complete) {
         budget_refund(&scan->shard->tserver->server->calls, scan->target_bytes);
+        turn_end(&scan->turn, err);
+    }
     if (err) {
         fail_batch(scan, err);
     } else if (scan->complete) {
@@ -205,26 +211,36 @@ static void scan_resume(void *arg, struct error *err) {
     }
 }
 
+static void begin_batch(void *arg, struct error *err) {
+    struct scan *scan = arg;
+    /* The batch is charged while it is made, so that the calls after it feel it. */
+    struct budget *calls = &scan->shard->tserver->server->calls;
+    size_t most = scan->is_cold ? turn_bytes(scan->shard) : calls->limit / 8;
+    scan->target_bytes = MIN(scan->call->batch_bytes, MIN(MAX_BATCH_BYTES, most));
+    budget_charge(calls, scan->target_bytes);
+    scan->reply_by_ms = env_now_ms(scan->shard->env) + MAX_BATCH_MS;
+    scan_resume(scan, err);
+}
+
 static void serve_batch(struct scan *scan, struct scan_call *call) {
     env_timer_stop(scan->shard->env, &scan->expiry);
     scan->call = call;
     scan->next_sequence++;
     scan_record_call(scan->source.record, call->rpc);
-    /* The batch is charged while it is made, so that the calls after it feel it. */
-    struct budget *calls = &scan->shard->tserver->server->calls;
-    scan->target_bytes = MIN(call->batch_bytes, MIN(MAX_BATCH_BYTES, calls->limit / 8));
-    budget_charge(calls, scan->target_bytes);
-    scan->reply_by_ms = env_now_ms(scan->shard->env) + MAX_BATCH_MS;
     scan->queued_us = 0;
     scan->complete = call->batch_bytes == 0;
     scan->reply = scan_reply_new(call);
-    scan_resume(scan, NULL);
+    if (scan->is_cold && !scan->complete)
+        turn_await(scan->shard, &scan->turn, begin_batch, scan);
+    else
+        begin_batch(scan, NULL);
 }
 
 void scan_start(struct shard *shard, struct scan_source source, struct scan_call *call) {
     struct scan *scan =
         NEW(struct scan, .id = id_random(shard->env), .table = call->table, .shard = shard,
             .source = source, .user = xstrdup(call->rpc->user), .more = true);
+    scan->is_cold = tablet_has_cold_files(scanner_tablet(source.scanner));
     scanner_init_batch(source.scanner, &scan->batch);
     if (call->aggregate)
         scan->fold =

@@ -47,7 +47,7 @@ struct error *create_replica(struct rig *rig, struct id addressee) {
     schema_encode(rig->schema, &schema);
     Puku__CreateReplicaRequest request = PUKU__CREATE_REPLICA_REQUEST__INIT;
     request.server_id = pb_id(&addressee);
-    request.tablet_id = request.table_id = pb_id(&tablet);
+    request.tablet_id = request.table_id = pb_id(&rig->target);
     request.table_name = "t";
     request.schema = pb_bytes(buffer_slice(&schema));
     request.partitioning = pb_bytes(slice_of("\0\0", 2)); /* No hash dimensions, and no range. */
@@ -68,7 +68,7 @@ struct error *alter(struct rig *rig, uint32_t version, size_t columns, size_t ke
     assert_ok(schema_new(rig->schema->columns, columns, key_count, &schema));
     schema_encode(schema, &stored);
     Puku__AlterTabletRequest request = PUKU__ALTER_TABLET_REQUEST__INIT;
-    request.tablet_id = pb_id(&tablet);
+    request.tablet_id = pb_id(&rig->target);
     request.version = version;
     request.table_name = "t";
     request.schema = pb_bytes(buffer_slice(&stored));
@@ -77,8 +77,8 @@ struct error *alter(struct rig *rig, uint32_t version, size_t columns, size_t ke
 }
 
 int set_up_undefined(void **state) {
-    struct rig *rig = *state =
-        NEW(struct rig, .sim = sim_new(1), .rows = ROWS, .memory_bytes = 64 * MIB);
+    struct rig *rig = *state = NEW(struct rig, .sim = sim_new(1), .target = tablet, .rows = ROWS,
+                                   .memory_bytes = 64 * MIB);
     struct column columns[] = {{.id = 0, .name = "k", .type = TYPE_INT64},
                                {.id = 1, .name = "v", .type = TYPE_INT64}};
     log_set_level(LOG_NONE);
@@ -120,7 +120,7 @@ struct error *write_rows(struct rig *rig, enum op_type type, uint64_t seed,
     struct buffer schema CLEANUP(buffer_release) = {0};
     schema_to_wire(rig->schema, &schema);
     Kudu__WriteRequest request = KUDU__WRITE_REQUEST__INIT;
-    request.tablet_id = pb_hex_id(tablet, &rig->arena);
+    request.tablet_id = pb_hex_id(rig->target, &rig->arena);
     PB_SET(&request, schema, pb_bytes(buffer_slice(&schema)));
     request.ops = row_ops_to_pb(row_writer_ops(&writer), &rig->arena);
     TRY(call(rig, &RPC_WRITE, &request, id));

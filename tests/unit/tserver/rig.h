@@ -17,6 +17,7 @@ struct rig {
     struct rpc_channel *channel;
     struct schema *schema;
     struct arena arena;
+    struct id target;                        /* Of the calls below; at first `tablet`. */
     size_t memory_bytes;                     /* At the next boot. */
     int64_t rows;                            /* In each write. */
     uint64_t joined, catalog_index, boot_id; /* In an order to create a replica. */
