@@ -199,6 +199,8 @@ static void prepare_request(void *arg, size_t index, struct arena *arena, struct
     struct remote_tablet *tablet = request->keys[0]->tablet;
     Puku__LookupRequest *pb = pb_new(arena, &puku__lookup_request__descriptor);
     pb->tablet_id = pb_text(tablet->id.text);
+    uint64_t seen = lookup->table->client->timestamp;
+    if (seen) PB_SET(pb, propagated_timestamp, seen);
     pb->n_projection = lookup->columns.count;
     pb->projection = lookup->projection;
     pb->keys = ARENA_NEW(arena, ProtobufCBinaryData, request->count);

@@ -61,6 +61,8 @@ static struct error *confirm(struct lookup *lookup) {
     struct replica *replica;
     TRY(replica_find(lookup->shard, lookup->id, true, &replica));
     TRY(replica_vet(replica, lookup->call));
+    const Puku__LookupRequest *request = lookup->call->request;
+    server_heed_client_clock(lookup->shard->tserver->server, request->propagated_timestamp);
     TRY(scan_admit(lookup->shard));
     TRY(cold_check_stall(replica));
     raft_group_read(replica->group, NULL, scan_confirm_deadline_ms(lookup->shard, lookup->call),
