@@ -25,8 +25,10 @@ set_target_properties(puku_shared PROPERTIES OUTPUT_NAME puku EXPORT_NAME puku
 
 add_subdirectory(python)
 
-add_executable(stream_job ${PROJECT_SOURCE_DIR}/examples/stream_job.c)
-target_link_libraries(stream_job PRIVATE puku::puku)
+foreach(example stream_job transfer)
+    add_executable(${example} ${PROJECT_SOURCE_DIR}/examples/${example}.c)
+    target_link_libraries(${example} PRIVATE puku::puku)
+endforeach()
 
 # `cmake --install build --component libpuku` installs the library without the servers.
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/puku)
@@ -38,7 +40,7 @@ configure_file(puku.pc.in puku.pc @ONLY)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME libpuku)
 install(TARGETS puku_shared EXPORT puku)
-install(FILES include/puku.h TYPE INCLUDE)
+install(FILES include/puku.h include/puku_transactions.h TYPE INCLUDE)
 install(EXPORT puku FILE pukuConfig.cmake NAMESPACE puku:: DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/pukuConfigVersion.cmake DESTINATION ${package_dir})
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/puku.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -89,6 +89,7 @@ struct error *tablet_error_from_pb(const Kudu__TabletError *pb) {
     case KUDU__TABLET_ERROR__CODE__INVALID_SNAPSHOT:
     case KUDU__TABLET_ERROR__CODE__SCANNER_EXPIRED: return error_of(ERR_EXPIRED, pb->status);
     case KUDU__TABLET_ERROR__CODE__MISMATCHED_SCHEMA: return error_of(ERR_MISMATCH, pb->status);
+    case KUDU__TABLET_ERROR__CODE__TXN_ILLEGAL_STATE: return error_of(ERR_CANCELLED, pb->status);
     case KUDU__TABLET_ERROR__CODE__THROTTLED: return error_of(ERR_BUSY, pb->status);
     default: return error_of(code_of(pb->status), pb->status);
     }

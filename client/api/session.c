@@ -4,7 +4,7 @@
 #include "base/mutex.h"
 #include "client/api/batch_rows.h"
 #include "client/api/row.h"
-#include "client/core/session.h"
+#include "client/api/transaction.h"
 #include "model/offering.h"
 #include "model/ordering.h"
 
@@ -18,6 +18,7 @@ struct failures {
 
 struct puku_session {
     puku_table *table;
+    puku_transaction *transaction; /* Or NULL. */
     struct session *core;
 
     struct mutex mutex;
@@ -26,13 +27,19 @@ struct puku_session {
     struct failures unflushed;
 };
 
+static puku_error *publish_failure(const puku_session *session, const struct error *err) {
+    puku_error *error = error_publish_copy(err);
+    if (session->transaction && error_is(err, ERR_CANCELLED)) error->code = PUKU_ABORTED;
+    return error;
+}
+
 static void on_outcome(void *arg, const struct write_outcome *outcome) {
     if (LIKELY(!outcome->error)) return;
     puku_session *session = arg;
     LOCK_SCOPE(&session->mutex);
     if (session->unflushed.count++ == 0) session->unflushed.first = error_copy(outcome->error);
     if (session->errors.count >= session->max_errors) return;
-    puku_error *error = error_publish_copy(outcome->error);
+    puku_error *error = publish_failure(session, outcome->error);
     error->tag = outcome->tag;
     error->outcome_unknown = outcome->unknown;
     list_push(&session->errors, &error->link);
@@ -40,13 +47,23 @@ static void on_outcome(void *arg, const struct write_outcome *outcome) {
 
 static void start_open(void *arg, done_fn *done, void *waiter) {
     puku_session *session = arg;
-    session->core = session_open(session->table->core, on_outcome, session);
+    struct client_table *table = session->table->core;
+    session->core = session->transaction ? client_transaction_session(session->transaction->core,
+                                                                      table, on_outcome, session)
+                                         : session_open(table, on_outcome, session);
     done(waiter, NULL);
 }
 
+puku_session *session_open_blocking(puku_table *table, puku_transaction *transaction) {
+    puku_session *session = NEW(puku_session, .table = table_ref(table),
+                                .transaction = transaction ? transaction_ref(transaction) : NULL,
+                                .max_errors = DEFAULT_MAX_ERRORS);
+    finish_on_loop(table->client, start_open, session);
+    return session;
+}
+
 puku_error *puku_session_open(puku_table *table, puku_session **out) {
-    *out = NEW(puku_session, .table = table_ref(table), .max_errors = DEFAULT_MAX_ERRORS);
-    finish_on_loop(table->client, start_open, *out);
+    *out = session_open_blocking(table, NULL);
     return NULL;
 }
 
@@ -265,9 +282,14 @@ static struct failures take_failures(puku_session *session) {
 
 static puku_error *summarize_failures(puku_session *session) {
     struct failures failures = take_failures(session);
-    if (failures.count == 1) return error_publish(error_wrap(failures.first, "1 row failed"));
-    return error_publish(error_wrap(failures.first, "%llu rows failed, the first because",
-                                    (unsigned long long)failures.count));
+    if (session->transaction) session->transaction->excused += failures.count;
+    struct error *err = failures.count == 1
+                            ? error_wrap(failures.first, "1 row failed")
+                            : error_wrap(failures.first, "%llu rows failed, the first because",
+                                         (unsigned long long)failures.count);
+    puku_error *summary = publish_failure(session, err);
+    error_free(err);
+    return summary;
 }
 
 static void start_flush(void *core, done_fn *done, void *waiter) {
@@ -301,6 +323,7 @@ puku_error *puku_session_close(puku_session *session) {
     finish_on_loop(session->table->client, start_close, session->core);
     puku_error *summary = summarize_failures(session);
     LIST_EACH (error, &session->errors, puku_error, link) puku_error_free(error);
+    transaction_unref(session->transaction);
     puku_table_close(session->table);
     free(session);
     return summary;

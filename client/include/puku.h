@@ -121,13 +121,17 @@ typedef enum puku_code {
     PUKU_UNAVAILABLE = 7, /* A server that the call cannot do without is down. */
     PUKU_FAILED = 8,      /* Anything else, such as a server's disk or a malformed reply. */
     /* The credentials or the server's certificate were refused, or the user lacks a grant. */
-    PUKU_NOT_AUTHORIZED = 9
+    PUKU_NOT_AUTHORIZED = 9,
+    /* The transaction lost to another writer, or could not reach a tablet: run it again. */
+    PUKU_CONFLICT = 10,
+    PUKU_ABORTED = 11 /* It was aborted for another reason; or, for a write, is no longer open. */
 } puku_code;
 
 PUKU_API puku_code puku_error_code(const puku_error *error); /* PUKU_OK for NULL. */
 PUKU_API const char *puku_error_message(const puku_error *error);
 /* For an error from puku_session_next_error: the tag that the row was applied with, and whether
- * the write may have taken effect all the same. Zero and false for any other error. */
+ * the write may have taken effect all the same. The latter is also for puku_transaction_commit.
+ * Zero and false for any other error. */
 PUKU_API uint64_t puku_error_tag(const puku_error *error);
 PUKU_API bool puku_error_outcome_unknown(const puku_error *error);
 PUKU_API void puku_error_free(puku_error *error);
@@ -939,5 +943,7 @@ PUKU_CHECKED puku_error *puku_table_drop_consumer(puku_table *table, const char 
 #ifdef __cplusplus
 }
 #endif
+
+#include "puku_transactions.h"
 
 #endif

@@ -137,7 +137,7 @@ def test_pyarrow_reads_every_type(cluster: Cluster) -> None:
 
 @pytest.mark.portable
 def test_the_library_exports_its_header_and_nothing_else() -> None:
-    header = (ROOT / "client" / "include" / "puku.h").read_text()
+    header = "".join(each.read_text() for each in (ROOT / "client" / "include").glob("*.h"))
     declared = set(re.findall(r"^PUKU_(?:API|CHECKED) [^(]*?(puku_\w+)\(", header, re.M))
     symbols = run(["nm", "-D", "--defined-only", "--format=just-symbols", LIBRARY]).stdout
     assert {symbol.split("@")[0] for symbol in symbols.split()} == declared | {"PUKU_0"}

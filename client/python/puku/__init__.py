@@ -11,7 +11,9 @@ from .alter import Alter
 from .changes import Change, Changes, Consumer
 from .client import Client, connect
 from .errors import (
+    AbortedError,
     ClosedError,
+    ConflictError,
     Error,
     ExistsError,
     ExpiredError,
@@ -26,16 +28,19 @@ from .scan import Scan
 from .schema import Column, Hash, Range
 from .session import Session
 from .table import Table
+from .transaction import Transaction
 
 __version__: str = _lib.version().decode()
 
 __all__ = [
+    "AbortedError",
     "Alter",
     "Change",
     "Changes",
     "Client",
     "ClosedError",
     "Column",
+    "ConflictError",
     "Consumer",
     "Error",
     "ExistsError",
@@ -49,6 +54,7 @@ __all__ = [
     "Session",
     "Table",
     "TimedOutError",
+    "Transaction",
     "UnavailableError",
     "UnsupportedError",
     "connect",

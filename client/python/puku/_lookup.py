@@ -26,7 +26,8 @@ def _each_key(keys: Any, key_names: Sequence[str]) -> Iterator[Any]:
         ).to_pylist()
 
 
-def _key_values(key: Any, columns: Sequence[Column]) -> tuple[Any, int]:
+def key_parts(key: Any, columns: Sequence[Column]) -> Sequence[Any]:
+    """A value for each of the key's columns, from a value, a tuple or a dict."""
     if isinstance(key, Mapping):
         for column in columns:
             if column.name not in key:
@@ -35,6 +36,11 @@ def _key_values(key: Any, columns: Sequence[Column]) -> tuple[Any, int]:
     parts = key if isinstance(key, (tuple, list)) else (key,)
     if len(parts) != len(columns):
         raise InvalidError(f"the key has {len(parts)} values, and the table's {len(columns)}")
+    return parts
+
+
+def _key_values(key: Any, columns: Sequence[Column]) -> tuple[Any, int]:
+    parts = key_parts(key, columns)
     return value_array([to_value(c.name, c.type, part) for c, part in zip(columns, parts)])
 
 

@@ -1,6 +1,6 @@
 """libpuku through ctypes, which suits every version of Python without a compiler.
 
-Prototypes are read from the puku.h that lies beside the library, so the two cannot disagree.
+Prototypes are read from the headers that lie beside the library, so the two cannot disagree.
 `lib.table_open` is puku_table_open; a function that returns an error raises it instead.
 """
 
@@ -52,6 +52,8 @@ _ERRORS: dict[str, type[errors.Error]] = {
     "TIMEOUT": errors.TimedOutError,
     "UNAVAILABLE": errors.UnavailableError,
     "NOT_AUTHORIZED": errors.NotAuthorizedError,
+    "CONFLICT": errors.ConflictError,
+    "ABORTED": errors.AbortedError,
 }
 
 
@@ -64,7 +66,7 @@ class _Library:
             raise ImportError(
                 f"could not load libpuku ({error}); `pip install` of the repository builds it"
             ) from error
-        header = (folder / "puku.h").read_text(encoding="utf-8")
+        header = "".join(each.read_text(encoding="utf-8") for each in folder.glob("puku*.h"))
         header = re.sub(r"/\*.*?\*/", "", header, flags=re.S)
         self._enums = {"int", *re.findall(r"typedef enum (\w+)", header)}
         self.constants = {name: int(n) for name, n in re.findall(r"PUKU_(\w+) = (\d+)", header)}

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+import random
+import time
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -15,12 +17,17 @@ from ._handles import Handle, Resource
 from ._native import decode, lib, listed, milliseconds, names, text, whole
 from ._waiting import interruptibly
 from .changes import Consumer, list_consumers
-from .errors import InvalidError, about
+from .errors import ConflictError, InvalidError, about
 from .schema import Column, Hash, Range, bound_for, declare_column, find_column, setting_text
 from .table import Table
+from .transaction import Transaction
+
+T = TypeVar("T")
 
 _DEFAULT_MASTERS = "127.0.0.1:7051"
 _DEFAULT_BUCKETS = 6
+_FIRST_PAUSE_S, _LONGEST_PAUSE_S = 0.005, 1.0
+_JITTER = random.SystemRandom()  # Rivals may have given the shared generator the same seed.
 
 
 def connect(
@@ -181,6 +188,43 @@ class Client(Resource):
                 interruptibly(lambda: lib.client_drop_table_if_exists(client, text(name), None))
             else:
                 interruptibly(lambda: lib.client_drop_table(client, text(name)))
+
+    def transaction(
+        self, *, blind: bool = False, label: str | None = None, timeout: float | None = None
+    ) -> Transaction:
+        """Begins a transaction, which the end of a `with` commits, and an exception aborts.
+
+        A blind one never conflicts, and takes only upserts and the writes that ignore. If the label
+        is taken, this is that transaction, in whatever state. It is aborted `timeout` seconds after
+        its last process has died or lost the masters; by default 30.
+        """
+        return Transaction.begin(self, blind=blind, label=label, timeout=timeout)
+
+    def join_transaction(self, id_or_label: int | str) -> Transaction:
+        """One that another process began. The end of a `with` flushes, and does not commit."""
+        return Transaction.join(self, id_or_label)
+
+    def run_transaction(
+        self, work: Callable[[Transaction], T], *, attempts: int = 20, timeout: float | None = None
+    ) -> T:
+        """Calls work in a transaction, commits that, and gives what work returned.
+
+        After a ConflictError it pauses and starts again, so work must read all that it depends on,
+        and do nothing else that may not be repeated. No other error is retried.
+        """
+        if whole("attempts", attempts) < 1:
+            raise InvalidError("attempts must be at least 1")
+        pause_s = _FIRST_PAUSE_S
+        while True:
+            try:
+                with self.transaction(timeout=timeout) as transaction:
+                    return work(transaction)
+            except ConflictError:
+                attempts -= 1
+                if not attempts:
+                    raise
+            time.sleep(_JITTER.uniform(0, pause_s))
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
 
     def consumers(self) -> list[Consumer]:
         """The named consumers of all tables."""

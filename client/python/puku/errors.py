@@ -19,7 +19,7 @@ class Error(Exception):
     write: int | None = None
     """Which of a session's writes that was, from 0."""
     outcome_unknown: bool = False
-    """A failed write may have taken effect all the same."""
+    """A failed write or commit may have taken effect all the same."""
     failed_rows: int = 0
     """How many rows the servers refused, or never answered for."""
     failures: Sequence[Error] = ()
@@ -73,6 +73,14 @@ class UnavailableError(Error, ConnectionError):
 
 class NotAuthorizedError(Error, PermissionError):
     """The credentials or the server's certificate were refused, or the user lacks a grant."""
+
+
+class AbortedError(Error):
+    """The transaction has written nothing, and never will; or, for a write, is no longer open."""
+
+
+class ConflictError(AbortedError):
+    """The transaction lost to another writer, or could not reach a tablet: run it again."""
 
 
 class ClosedError(Error):

@@ -43,14 +43,20 @@ class Session(Resource):
     failure is reported by one flush only.
     """
 
-    def __init__(self, table: Handle, name: str, parent: Resource | None) -> None:
+    def __init__(
+        self, table: Handle, name: str, parent: Resource | None, transaction: Handle | None = None
+    ) -> None:
         self._table = table.address  # Good while the session's handle is held.
         self._name = name
         self._writes = itertools.count()
         self._failures_reported = 0
         # A call that was interrupted goes on for a while, and later ones must not overtake it.
         self._turn = threading.Lock()
-        handle = Handle(_close, slow=True).fill(lib.session_open, table)
+        handle = Handle(_close, slow=True)
+        if transaction is None:
+            handle.fill(lib.session_open, table)
+        else:
+            handle.fill(lib.transaction_session, transaction, table)
         super().__init__(handle, parent)
         self._if_forgotten = weakref.finalize(self, _flush_forgotten, handle, name, os.getpid())
 

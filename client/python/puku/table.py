@@ -17,10 +17,11 @@ from ._values import Moment
 from ._waiting import interruptibly
 from .alter import Alter
 from .changes import Changes, Consumer, list_consumers
-from .errors import about
+from .errors import InvalidError, about
 from .scan import Scan, Where
 from .schema import Column, arrow_schema, describe_column
 from .session import Session
+from .transaction import Ranges, Transaction
 
 
 class Table(Resource):
@@ -53,6 +54,8 @@ class Table(Resource):
         self.settings = MappingProxyType({decode(key): decode(value) for key, value in settings})
         self.replicas = lib.table_replicas(handle)
         self.comment = decode(lib.table_comment(handle))
+        last_key = lib.table_column(handle, len(self.key) - 1)
+        self._numbers_rows: bool = lib.column_is_auto_incrementing(last_key)
         self._range_columns = [
             self.columns[lib.table_range_column(handle, i)]
             for i in range(lib.table_range_column_count(handle))
@@ -94,6 +97,21 @@ class Table(Resource):
         """As update. Only the key matters, and the column that merge.order-by names."""
         with self._session_of_call() as session:
             return session.delete(data, ignore_missing=ignore_missing)
+
+    def overwrite(self, data: Data, *, ranges: Ranges = None, allow_empty: bool = False) -> int:
+        """Replaces the table's rows with these, all at once or not at all, and gives their number.
+
+        `ranges` are as in Transaction.overwrite. Data without rows is taken for a mistake, unless
+        `allow_empty`.
+        """
+        self._get()
+        with Transaction.begin(self._client, blind=not self._numbers_rows) as transaction:
+            rows = transaction.overwrite(self, data, ranges=ranges)
+            if not rows and not allow_empty and ranges != "written":
+                raise InvalidError(
+                    f'the data has no rows; to empty table "{self.name}", give allow_empty=True'
+                )
+        return rows
 
     def session(self) -> Session:
         """For many small writes, which then need not wait for each other."""
