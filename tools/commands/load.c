@@ -7,7 +7,7 @@
 #include "model/ordering.h"
 #include "model/text/chars.h"
 #include "tools/commands/commands.h"
-#include "tools/commands/remote.h"
+#include "tools/commands/load_atomic.h"
 #include "tools/load/infer.h"
 #include "tools/load/input_flags.h"
 #include "tools/load/mapping.h"
@@ -32,6 +32,7 @@ struct load {
     puku_op op;
     bool skip_bad_lines;
     struct input_options options;
+    struct atomic_load atomic;
 
     struct remote remote;
     struct input input;
@@ -42,7 +43,9 @@ struct load {
     struct progress progress;
     uint64_t bad_lines, refusals_taken, unknown_outcomes;
     bool cluster_failed, spared_immutable;
-    struct error *denial; /* The first refusal of the user, which is no fault of any line. */
+    /* The first refusal of the user or of the transaction, which is no fault of any line. */
+    struct error *denial;
+    bool is_committed;
 };
 
 static volatile sig_atomic_t interrupted;
@@ -50,6 +53,7 @@ static volatile sig_atomic_t interrupted;
 static void load_release(struct load *load) {
     error_free(load->denial);
     puku_row_free(load->row);
+    atomic_load_release(&load->atomic);
     puku_error_free(puku_session_close(load->session));
     mapping_release(&load->mapping);
     if (load->input_opened) input_close(&load->input);
@@ -68,6 +72,7 @@ static struct error *read_flags(struct load *load, struct args *args) {
     load->path = args->operands[1];
     load->op = ops[op];
     load->skip_bad_lines = on_error == 1;
+    TRY(atomic_load_read_flags(&load->atomic, args, load->op));
     return args_input(args, &load->options);
 }
 
@@ -139,11 +144,17 @@ static uint32_t find_order_column(const struct table_def *def) {
     return 0;
 }
 
-static struct error *prepare(struct load *load, struct arena *arena) {
+static struct error *open_session(struct load *load, struct args *args) {
+    if (load->atomic.is_wanted)
+        return atomic_load_begin(&load->atomic, args, &load->remote, load->op, &load->session);
+    return error_from_puku(puku_session_open(load->remote.table, &load->session));
+}
+
+static struct error *prepare(struct load *load, struct args *args) {
     TRY(open_or_create_table(load));
     const struct schema *schema = load->remote.def.schema;
     size_t key_count = ddl_declared_key_count(schema);
-    struct words keys = {ARENA_NEW(arena, const char *, key_count), key_count};
+    struct words keys = {ARENA_NEW(&args->arena, const char *, key_count), key_count};
     for (size_t i = 0; i < keys.count; i++) keys.items[i] = schema->columns[i].name;
     TRY(check_keys(load->keys, keys));
     if (!load->input_opened) TRY(open_input(load, keys));
@@ -152,7 +163,7 @@ static struct error *prepare(struct load *load, struct arena *arena) {
                               find_order_column(&load->remote.def)));
     else
         TRY(mapping_open(&load->mapping, &load->input, schema));
-    TRY(error_from_puku(puku_session_open(load->remote.table, &load->session)));
+    TRY(open_session(load, args));
     puku_session_set_buffer_bytes(load->session, BUFFER_BYTES);
     puku_session_set_max_errors(load->session, MAX_WAITING_ERRORS);
     load->row = puku_row_new(load->remote.table);
@@ -185,7 +196,10 @@ static void report_refusals(struct load *load) {
         uint64_t line = puku_error_tag(error);
         load->refusals_taken++;
         load->unknown_outcomes += puku_error_outcome_unknown(error);
-        report_bad_line(load, line, error_from_puku(error));
+        bool was_aborted = puku_error_code(error) == PUKU_ABORTED;
+        struct error *cause = error_from_puku(error);
+        if (was_aborted) cause->code = ERR_DENIED;
+        report_bad_line(load, line, cause);
     }
 }
 
@@ -206,12 +220,16 @@ static puku_op choose_op(struct load *load) {
 
 static struct error *write_record(struct load *load) {
     const struct schema *schema = load->remote.def.schema;
+    struct replaced_range *range;
     TRY(mapping_fill_row(&load->mapping));
+    TRY(atomic_load_place(&load->atomic, load->mapping.row, &range));
     for (size_t i = 0; i < schema->column_count; i++)
         if (load->mapping.row[i].state != CELL_UNSET)
             puku_row_set(load->row, i, value_from_cell(&schema->columns[i], load->mapping.row[i]));
-    return error_from_puku(
-        puku_session_apply(load->session, choose_op(load), load->row, load->input.line));
+    TRY(error_from_puku(
+        puku_session_apply(load->session, choose_op(load), load->row, load->input.line)));
+    if (range) range->has_rows = true;
+    return NULL;
 }
 
 static bool may_go_on(const struct load *load) {
@@ -253,9 +271,9 @@ static void settle(struct load *load) {
         print_note("%" PRIu64 " key%s such as 1.23457E+15 may have been rounded by a spreadsheet; "
                    "rows whose keys became the same are one row now",
                    rounded, plural(rounded));
-    if (load->spared_immutable)
+    if (load->spared_immutable && !load->atomic.overwrites)
         print_note("rows that were in the table already keep the values of IMMUTABLE columns");
-    if (load->unknown_outcomes)
+    if (load->unknown_outcomes && !load->atomic.is_wanted)
         print_note("%" PRIu64
                    " failed row%s may still have been written, but no server confirmed it",
                    load->unknown_outcomes, plural(load->unknown_outcomes));
@@ -285,6 +303,17 @@ static void on_signal(int number) {
     if (number != SIGALRM) alarm(1);
 }
 
+/* From here on a signal ends the process, since the commit would go on all the same. */
+static struct error *commit(struct load *load) {
+    signal(SIGINT, SIG_DFL);
+    signal(SIGTERM, SIG_DFL);
+    if (!may_go_on(load)) return NULL;
+    TRY(atomic_load_commit(&load->atomic, puku_session_rows_written(load->session),
+                           load->bad_lines));
+    load->is_committed = true;
+    return NULL;
+}
+
 static struct error *write_all(struct load *load) {
     /* The first signal ends the load in good order, and a second ends the process. */
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
@@ -295,7 +324,21 @@ static struct error *write_all(struct load *load) {
     settle(load);
     if (err && !interrupted) return err;
     error_free(err);
+    if (load->atomic.is_wanted) TRY(commit(load));
     return verdict(load);
+}
+
+static void sum_up(const struct load *load, double seconds) {
+    uint64_t rows = load->session ? puku_session_rows_written(load->session) : 0;
+    const char *table = load->table_name;
+    if (load->atomic.is_in_doubt)
+        print_line("%" PRIu64 " row%s written to %s, or none: the commit got no answer", rows,
+                   plural(rows), table);
+    else if (load->atomic.is_wanted && !load->is_committed)
+        print_line("0 rows written to %s in %.1f s; the table is as it was", table, seconds);
+    else
+        print_line("%" PRIu64 " row%s written to %s in %.1f s%s", rows, plural(rows), table,
+                   seconds, load->atomic.overwrites ? ", replacing what was there" : "");
 }
 
 static struct error *run(struct args *args) {
@@ -304,11 +347,10 @@ static struct error *run(struct args *args) {
     TRY(read_flags(&load, args));
     struct error *err = remote_connect(&load.remote, args);
     if (args->misused) return err;
-    if (!err) err = prepare(&load, &args->arena);
+    if (!err) err = prepare(&load, args);
+    if (args->misused) return err;
     if (!err) err = write_all(&load);
-    uint64_t rows = load.session ? puku_session_rows_written(load.session) : 0;
-    print_line("%" PRIu64 " row%s written to %s in %.1f s", rows, plural(rows), load.table_name,
-               progress_seconds(&overall));
+    sum_up(&load, progress_seconds(&overall));
     return err;
 }
 
@@ -319,11 +361,14 @@ const struct command load_command = {
     .details =
         "Columns are matched by name, and those that the file lacks keep their values. A bad\n"
         "line is reported with its place and cause, and makes the exit status 1. Rows written\n"
-        "before it stay written.",
-    .examples = "puku load orders orders.csv --key id\n"
-                "puku load orders export.csv.gz --date-order dmy --decimal-mark , --on-error skip\n"
-                "echo '{\"id\": 7, \"status\": \"paid\"}' | puku load orders -\n"
-                "puku load orders cancelled.csv --op delete",
-    .flags = FLAGS(&key_flag, &op_flag, &on_error_flag, INPUT_FLAGS, CLIENT_FLAGS),
+        "before it stay written, unless --atomic or --overwrite makes the load one transaction.",
+    .examples =
+        "puku load orders orders.csv --key id\n"
+        "puku load orders export.csv.gz --date-order dmy --decimal-mark , --on-error skip\n"
+        "echo '{\"id\": 7, \"status\": \"paid\"}' | puku load orders -\n"
+        "puku load orders cancelled.csv --op delete\n"
+        "puku load orders all.csv --overwrite\n"
+        "puku load events may.csv --overwrite --range \"'2026-05-01' <= VALUES < '2026-06-01'\"",
+    .flags = FLAGS(&key_flag, &op_flag, &on_error_flag, ATOMIC_FLAGS, INPUT_FLAGS, CLIENT_FLAGS),
     .run = run,
 };

@@ -36,6 +36,8 @@ void remote_take_ranges(struct remote *remote,
 MUST_USE struct error *remote_create_table(struct remote *remote, const struct table_def *def);
 /* Of the open table, against which alter was read. */
 MUST_USE struct error *remote_alter_table(struct remote *remote, const struct alter_def *alter);
+MUST_USE struct error *remote_overwrite_range(struct remote *remote, puku_transaction *transaction,
+                                              const struct table_range *range);
 void remote_close_table(struct remote *remote);
 void remote_close(struct remote *remote);
 

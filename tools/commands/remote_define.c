@@ -169,3 +169,15 @@ struct error *remote_alter_table(struct remote *remote, const struct alter_def *
     puku_alter_free(request);
     return err;
 }
+
+/* Overwriting */
+
+struct error *remote_overwrite_range(struct remote *remote, puku_transaction *transaction,
+                                     const struct table_range *range) {
+    struct arena arena CLEANUP(arena_release) = {0};
+    struct public_bound lower = public_bound(&remote->def, range->lower, &arena);
+    struct public_bound upper = public_bound(&remote->def, range->upper, &arena);
+    return error_from_puku(puku_transaction_overwrite_range(transaction, remote->table,
+                                                            lower.values, lower.count, upper.values,
+                                                            upper.count, range_flags(range)));
+}

@@ -272,6 +272,22 @@ static struct error *encode_range(const struct table_def *table, const struct ta
                              row_writer_ops(&bounds), arena, out);
 }
 
+struct error *alter_parse_range(const char *text, const struct table_def *table,
+                                struct arena *arena, struct table_range *range,
+                                struct key_range *keys) {
+    const struct schema *schema = table->schema;
+    struct key_scope scope = {schema->columns, schema->column_count,
+                              ddl_declared_key_count(schema)};
+    struct parser parser;
+    parser_open(&parser, text, arena);
+    const struct token *at = parser.next;
+    *range = parse_range(&parser, scope, table->range_columns);
+    if (range->hash_count) parser_fail(&parser, at, "a range is named without its HASH");
+    parse_end(&parser, "the end");
+    if (!parser.err) parser_fail_with(&parser, at, encode_range(table, range, arena, keys));
+    return parser_close(&parser);
+}
+
 static const struct key_range *find_overlap(const struct altering *state, struct key_range keys) {
     VEC_EACH (range, &state->ranges)
         if (!key_range_is_empty(key_range_intersect(*range, keys))) return range;

@@ -54,3 +54,7 @@ MUST_USE struct error *alter_parse_head(const char *statement, struct arena *are
 /* table must have its ranges, and outlast alter, which must be released either way. */
 MUST_USE struct error *alter_parse(const char *statement, const struct table_def *table,
                                    struct alter_def *alter);
+/* Bounds alone, as they follow RANGE PARTITION in such a statement. Both results are in arena. */
+MUST_USE struct error *alter_parse_range(const char *text, const struct table_def *table,
+                                         struct arena *arena, struct table_range *range,
+                                         struct key_range *keys);
