@@ -1,7 +1,8 @@
 /*     catalog:  servers | count, then each table | count, then each dropped tablet's id |
  *               (server id | mode)*, from format 3 | (zero id | lake)*, from format 4 |
  *               (id of all ones | tag (u8) | section)*, from format 6
- *     section:  tag 1: the level; 2: a grant; 3: an owner, of a consumer that came before
+ *     section:  tag 1: the level; 2: a grant; 3: an owner, of a consumer that came before;
+ *               4: the docket of transactions, from format 7
  *     owner:    table id | consumer's name (sized) | user (sized)
  *     servers:  count, then each id and address
  *     command:  1 | servers | table           create a table
@@ -29,10 +30,12 @@
  *              23 | level                     raise the cluster's level
  *              24 | grant                     give or revoke it
  *              25 | owner                     make a consumer for that user, unless it exists
+ *              26 | ...                       see transactions/docket.c
  *     basis:    table id | revision */
 #include "master/catalog.h"
 
 #include "master/table_format.h"
+#include "raft/forced.h"
 
 enum command {
     CREATE_TABLE = 1,
@@ -62,7 +65,7 @@ enum command {
     CLAIM_CONSUMER = 25,
 };
 
-enum section { SECTION_LEVEL = 1, SECTION_GRANT = 2, SECTION_OWNER = 3 };
+enum section { SECTION_LEVEL = 1, SECTION_GRANT = 2, SECTION_OWNER = 3, SECTION_DOCKET = 4 };
 
 static struct id section_mark(void) {
     struct id mark;
@@ -520,6 +523,8 @@ static struct error *note_members(struct catalog *catalog, struct reader *in) {
         struct raft_members members;
         TRY(raft_members_decode(in, &members));
         if (!tablet) continue;
+        if (raft_era_start(members.index) > raft_era_start(tablet->members_index))
+            docket_distrust_tablet(catalog, tablet->id);
         tablet_take_members(tablet, &members);
         /* A member's address may be older than the catalog's. */
         for (const struct raft_member *member = members.items;
@@ -693,10 +698,12 @@ struct error *catalog_apply(struct catalog *catalog, struct slice command) {
     case RAISE_LEVEL: raise_level(catalog, &in); break;
     case SET_GRANT: TRY(grants_apply(&catalog->grants, &in)); break;
     case CLAIM_CONSUMER: TRY(claim_consumer(catalog, &in)); break;
+    case DOCKET_COMMAND: TRY(docket_apply(catalog, &in)); break;
     default: return error_new(ERR_UNSUPPORTED, "catalog command %d is not known", kind);
     }
     if (in.overrun || in.rest.size)
         return error_new(ERR_CORRUPT, "catalog command %d is malformed", kind);
+    if (is_upheaval(kind)) docket_review(catalog);
     return NULL;
 }
 
@@ -739,6 +746,10 @@ void catalog_encode(const struct catalog *catalog, struct buffer *out) {
         grant_encode(entry->value, out);
     }
     MAP_EACH (entry, &catalog->tables) put_owners(out, entry->value);
+    if (catalog->docket.last_id) {
+        put_section(out, SECTION_DOCKET);
+        docket_encode(&catalog->docket, out);
+    }
 }
 
 static struct error *read_section(struct catalog *catalog, struct reader *in) {
@@ -747,6 +758,7 @@ static struct error *read_section(struct catalog *catalog, struct reader *in) {
     case SECTION_LEVEL: raise_level(catalog, in); return NULL;
     case SECTION_GRANT: return grants_apply(&catalog->grants, in);
     case SECTION_OWNER: read_owner(catalog, in); return NULL;
+    case SECTION_DOCKET: docket_decode(in, &catalog->docket); return NULL;
     default: return error_new(ERR_CORRUPT, "the catalog has a section of the unknown kind %u", tag);
     }
 }
@@ -775,6 +787,7 @@ void catalog_release(struct catalog *catalog) {
     MAP_EACH (entry, &catalog->modes) free(entry->value);
     MAP_EACH (entry, &catalog->lakes) free(entry->value);
     grants_release(&catalog->grants);
+    docket_release(&catalog->docket);
     map_release(&catalog->lakes);
     map_release(&catalog->modes);
     map_release(&catalog->tables);

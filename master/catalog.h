@@ -6,6 +6,7 @@
 #include "master/grants.h"
 #include "master/lake/record.h"
 #include "master/table.h"
+#include "master/transactions/docket.h"
 #include "raft/types.h"
 #include "server/level.h"
 
@@ -22,6 +23,7 @@ struct catalog {
     struct map lakes;          /* struct lake_record, by its key. Owns them. */
     uint32_t level;            /* The cluster's, once it has been raised. */
     struct grants grants;
+    struct docket docket;
     bool is_policy_made; /* Not stored. Cleared when the grants or the tables' names may change. */
     /* Not stored. It counts the commands that may concern many tablets at once. */
     uint64_t upheavals;
@@ -36,7 +38,7 @@ struct server_record {
 
 enum server_mode { MODE_IN_SERVICE, MODE_MAINTENANCE, MODE_DECOMMISSIONED }; /* Stored, and sent. */
 
-/* Commands. Each appends one to out. */
+/* Commands. Each appends one to out. Those of transactions are in docket.h. */
 
 void command_create_table(const struct table *table, const struct server_record *servers,
                           size_t server_count, struct buffer *out);

@@ -19,7 +19,16 @@
 
 enum { TICKET_PAUSE_MS = 2000 }; /* After an admission, lest a bad disk fill the log. */
 
-static const struct file_format format_before_levels = {"PUKUCTLG", 5};
+/* Each checkpoint writes the whole catalog, so a large one waits for more entries: as many again
+ * for each of these. */
+enum { CHECKPOINT_STEP_BYTES = 64 * KIB };
+
+/* The newest that every master of a cluster at that level can read. */
+static struct file_format format_at(uint32_t level) {
+    struct file_format format = catalog_format;
+    if (level < LEVEL_TRANSACTIONS) format.version = level < LEVEL_GRANTS ? 5 : 6;
+    return format;
+}
 
 struct image {
     struct founding founding;
@@ -142,9 +151,8 @@ static struct error *discard_replica(void *arg) {
 static struct error *write_version(void *arg) {
     struct version *version = arg;
     struct catalog_group *group = version->group;
-    TRY(files_write_sealed(group->env, group->path,
-                           version->level >= LEVEL_GRANTS ? &catalog_format : &format_before_levels,
-                           blob_whole(version->bytes).bytes));
+    struct file_format format = format_at(version->level);
+    TRY(files_write_sealed(group->env, group->path, &format, blob_whole(version->bytes).bytes));
     return version->replaces ? join_cluster(group, version->image.founding.cluster_id) : NULL;
 }
 
@@ -213,6 +221,7 @@ static void version_resume(void *arg, struct error *err) {
     case STEP_CLOSE:
         raft_group_close(group->raft, version_resume, version);
         group->raft = NULL;
+        group->transacted(group->arg);
         break;
     case STEP_FINISH: version_finish(version, err); break;
     }
@@ -285,6 +294,7 @@ static void shut(struct catalog_group *group) {
     group->raft = NULL;
     group->closing = true;
     group->led = false;
+    group->transacted(group->arg); /* The coordinator must not outlive the docket. */
 }
 
 static void vacate(struct catalog_group *group, struct error *why) {
@@ -371,10 +381,22 @@ static struct error *apply_entry(struct catalog_group *group, const struct raft_
     return NULL;
 }
 
+static bool is_of_docket(const struct raft_entry *entry) {
+    struct reader in = {.rest = entry->payload.bytes};
+    return entry->kind == RAFT_ENTRY_DATA && read_u8(&in) == DOCKET_COMMAND;
+}
+
+static bool is_checkpoint_due(const struct catalog_group *group) {
+    size_t steps = 1 + blob_whole(group->saved).bytes.size / CHECKPOINT_STEP_BYTES;
+    return group->applied.index - group->saved_index >= group->checkpoint_entries * steps;
+}
+
 static void on_apply(void *arg, const struct raft_entry *entries, size_t count) {
     struct catalog_group *group = arg;
     struct error *err = NULL;
+    task_fn *tell = group->transacted;
     for (size_t i = 0; i < count; i++) {
+        if (!is_of_docket(&entries[i])) tell = group->changed;
         if (!err) err = apply_entry(group, &entries[i]);
         if (err && entries[i].tag) on_abandoned(group, entries[i].tag);
     }
@@ -385,8 +407,8 @@ static void on_apply(void *arg, const struct raft_entry *entries, size_t count) 
         return;
     }
     raft_group_applied(group->raft);
-    if (group->applied.index - group->saved_index >= group->checkpoint_entries) save(group);
-    group->changed(group->arg);
+    if (is_checkpoint_due(group)) save(group);
+    tell(group->arg);
 }
 
 static void on_changed(void *arg) {

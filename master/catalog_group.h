@@ -8,11 +8,12 @@
 
 #define CATALOG_GROUP_ID ((struct id){{0}})
 
-/* Set the first four; the rest starts at zero. */
+/* Set the first five; the rest starts at zero. */
 struct catalog_group {
     struct server *server;
     size_t checkpoint_entries;
-    task_fn *changed; /* The catalog, or this master's role, may have changed. */
+    task_fn *changed;    /* The catalog, or this master's role, may have changed. */
+    task_fn *transacted; /* In its place, if only the docket has. */
     void *arg;
 
     struct founding founding; /* Zero until formed. */

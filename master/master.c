@@ -12,6 +12,7 @@ enum {
     DEFAULT_REPLICAS = 3,
     DEFAULT_CHECKPOINT_ENTRIES = 256,
     DEFAULT_LOCATIONS_TTL_MS = 2000, /* As long as followers trust a silent leader. */
+    DEFAULT_TRANSACTION_TIMEOUT_MS = 30000,
     SETTLING_MS = 3000,
 };
 
@@ -40,12 +41,17 @@ void master_stop(struct master *master, task_fn *done, void *arg) {
     server_stop(master->server, NULL, NULL, done, arg);
 }
 
+static void on_transacted(void *arg) {
+    coordinator_follow(arg);
+}
+
 static void on_group_changed(void *arg) {
     warden_review(arg);
     levelling_follow(arg);
     reconciler_wake(arg);
     balancer_wake(arg);
     lakes_wake(arg);
+    coordinator_follow(arg);
     census_follow_role(arg);
 }
 
@@ -65,6 +71,10 @@ struct error *master_start(struct env *env, const struct master_options *options
     if (options->max_columns > SCHEMA_MAX_COLUMNS)
         return error_new(ERR_INVALID, "the limit on a table's columns is %zu; it can be at most %d",
                          options->max_columns, SCHEMA_MAX_COLUMNS);
+    uint64_t timeout_ms = options->transaction_timeout_ms ?: DEFAULT_TRANSACTION_TIMEOUT_MS;
+    if (timeout_ms < TRANSACTION_MIN_TIMEOUT_MS || timeout_ms > TRANSACTION_MAX_TIMEOUT_MS)
+        return error_new(ERR_INVALID, "the timeout of transactions must be from %d ms to a day",
+                         TRANSACTION_MIN_TIMEOUT_MS);
     struct server *server;
     TRY(server_open(env, SERVER_MASTER, &options->server, &server));
     struct master *master = NEW(struct master, .env = server_loop(server, CATALOG_GROUP_ID),
@@ -78,11 +88,13 @@ struct error *master_start(struct env *env, const struct master_options *options
     master->health = health_with(options);
     master->balancer = balancer_with(options);
     master->lakes = lakes_with(options);
+    master->coordinator.default_timeout_ms = (uint32_t)timeout_ms;
     master->group = (struct catalog_group){
         .server = server,
         .checkpoint_entries =
             options->checkpoint_entries ? options->checkpoint_entries : DEFAULT_CHECKPOINT_ENTRIES,
         .changed = on_group_changed,
+        .transacted = on_transacted,
         .arg = master,
     };
     operations_add(master, server->rpc, options->withheld_features);

@@ -28,6 +28,8 @@ struct master_options {
 
     uint64_t scrub_interval_ms; /* 1 hour: how often its catalog file and log are checked. */
 
+    uint64_t transaction_timeout_ms; /* 30,000: of a transaction that asks for none. */
+
     const char *lake; /* As objects_location spells it. NULL: there is no lake. */
 
     /* The simulator shrinks these, to make rare events common. */

@@ -111,6 +111,7 @@ static void handle(void *arg, struct http_call *call) {
         put_servers(&out, master);
         put_consumers(&out, master);
     }
+    coordinator_put_metrics(master, &out);
     lake_metrics_put(&out, &master->lakes);
     struct memory_use uses[SERVER_MEMORY_USES];
     server_memory_uses(master->server, uses);

@@ -13,6 +13,7 @@
 #include "master/roster.h"
 #include "master/seats.h"
 #include "master/summons.h"
+#include "master/transactions/coordinator.h"
 #include "master/warden.h"
 
 struct master {
@@ -36,6 +37,7 @@ struct master {
     struct balancer balancer;
     struct ranger ranger;
     struct lakes lakes;
+    struct coordinator coordinator;
     struct orders orders;
     struct lookups lookups;
     struct list changes; /* The requests that change a table. The first is running. */

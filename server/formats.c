@@ -4,7 +4,7 @@
 #include "storage/formats.h"
 
 const struct file_format cluster_format = {"PUKUCLUS", 1};
-const struct file_format catalog_format = {"PUKUCTLG", 6};
+const struct file_format catalog_format = {"PUKUCTLG", 7};
 const struct file_format masters_format = {"PUKUMSTR", 1};
 const struct file_format scrub_format = {"PUKUSCRB", 1};
 const struct file_format copy_source_format = {"PUKUCOPY", 1};

@@ -6,6 +6,7 @@
 #include "rpc/lake.h"
 #include "rpc/operator.h"
 #include "rpc/recovery.h"
+#include "rpc/transactions.h"
 
 enum { READ_TIMEOUT_MS = 3000 };
 
@@ -58,6 +59,21 @@ static const struct operation operations[] = {
     {&RPC_GET_CONSUMER, op_get_consumer, READS_CATALOG},
     {&RPC_DROP_CONSUMER, op_drop_consumer, READS_CATALOG},
     {&RPC_LIST_CONSUMERS, op_list_consumers, READS_CATALOG},
+    {&RPC_KUDU_BEGIN_TXN, op_txn_manager, ANY_MASTER},
+    {&RPC_KUDU_KEEP_TXN_ALIVE, op_txn_manager, ANY_MASTER},
+    {&RPC_KUDU_GET_TXN_STATE, op_txn_manager, ANY_MASTER},
+    {&RPC_KUDU_COMMIT_TXN, op_txn_manager, ANY_MASTER},
+    {&RPC_KUDU_ABORT_TXN, op_txn_manager, ANY_MASTER},
+    {&RPC_BEGIN_TRANSACTION, op_begin_transaction, READS_CATALOG},
+    {&RPC_OVERWRITE_TABLE, op_overwrite_table, READS_CATALOG},
+    {&RPC_KEEP_TRANSACTION_ALIVE, op_transaction, READS_CATALOG},
+    {&RPC_GET_TRANSACTION, op_transaction, READS_CATALOG},
+    {&RPC_COMMIT_TRANSACTION, op_transaction, READS_CATALOG},
+    {&RPC_ABORT_TRANSACTION, op_transaction, READS_CATALOG},
+    {&RPC_LIST_TRANSACTIONS, op_list_transactions, READS_CATALOG},
+    {&RPC_ENLIST, op_enlist, READS_CATALOG},
+    {&RPC_INQUIRE_TRANSACTIONS, op_inquire_transactions, READS_CATALOG},
+    {&RPC_RELAY_TRANSACTION_CALL, op_relayed_transaction_call, READS_CATALOG},
     {&RPC_SET_GRANT, op_set_grant, READS_CATALOG},
     {&RPC_LIST_GRANTS, op_list_grants, READS_CATALOG},
     {&RPC_INSPECT, op_inspect, READS_CATALOG},

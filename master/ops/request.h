@@ -75,6 +75,10 @@ operation_fn op_commit_consumer, op_get_consumer;                 /* consumers.c
 operation_fn op_drop_consumer, op_list_consumers;
 operation_fn op_set_grant, op_list_grants; /* grants.c */
 operation_fn op_recover_tablet;            /* recover.c */
+operation_fn op_txn_manager;               /* txn_manager.c */
+/* transactions.c */
+operation_fn op_begin_transaction, op_overwrite_table, op_transaction, op_list_transactions;
+operation_fn op_enlist, op_inquire_transactions, op_relayed_transaction_call;
 
 /* Adds the master's services to an RPC server. */
 void operations_add(struct master *master, struct rpc_server *rpc, uint64_t withheld_features);

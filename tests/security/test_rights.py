@@ -87,6 +87,7 @@ def rows(
 
 KUDU_MASTER, MASTER, ADMIN = "kudu.master.MasterService", "puku.MasterService", "puku.AdminService"
 KUDU_TABLET, TABLET_SERVICE = TSERVER_SERVICE, "puku.TabletService"
+KUDU_TXN = "kudu.transactions.TxnManagerService"
 
 CLUSTER_PAGES = "health servers tablets map moves charts hottest scans vitals"
 
@@ -118,6 +119,13 @@ ROWS: list[Row] = [
     *rows(MASTER, OWNERS, "Lake", [LAKE_AFRESH, LAKE_COMPACT, LAKE_PURGE, LAKE_TIER]),
     *rows(MASTER, ADMINS, "Volunteer"),
     *rows(MASTER, SERVERS, "Heartbeat Greet AdmitMaster"),
+    # Only a transaction's own user may use it: see test_transactions.py.
+    *rows(KUDU_TXN, USERS, "BeginTransaction KeepTransactionAlive GetTransactionState"),
+    *rows(KUDU_TXN, USERS, "CommitTransaction AbortTransaction"),
+    *rows(MASTER, USERS, "BeginTransaction KeepTransactionAlive GetTransaction"),
+    *rows(MASTER, USERS, "CommitTransaction AbortTransaction ListTransactions"),
+    *rows(MASTER, WRITERS, "OverwriteTable", [lambda ids: Message({1: 0, 2: ids.raw_table})]),
+    *rows(MASTER, SERVERS, "Enlist InquireTransactions RelayTransactionCall"),
     *rows(ADMIN, USERS, "ListGrants"),
     *rows(ADMIN, OWNERS, "SetGrant", [Message({1: "zed", 2: "t.z*", 3: 3})]),
     *rows(ADMIN, ADMINS, "SetGrant", [Message({1: "zed", 2: "*"}), Message({1: "zed", 2: "u"})]),
