@@ -304,7 +304,7 @@ static struct error *clear_after(const struct stage *stage, struct error *err) {
 
 static struct error *prepare(void *arg) {
     struct fetch *fetch = arg;
-    return clear_after(&fetch->stage, stage_prepare(&fetch->stage));
+    return clear_after(&fetch->stage, stage_make_ready(&fetch->stage));
 }
 
 static struct error *write_piece(void *arg) {

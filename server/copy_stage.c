@@ -96,7 +96,7 @@ static struct error *check_room(const struct stage *stage) {
                      lacking, stage->folder, room);
 }
 
-struct error *stage_prepare(struct stage *stage) {
+struct error *stage_make_ready(struct stage *stage) {
     struct arena arena CLEANUP(arena_release) = {0};
     struct map kept CLEANUP(map_release) = {0};
     struct names names;

@@ -36,7 +36,7 @@ MUST_USE bool copy_file_checksum(struct env *env, const char *path, uint64_t siz
 uint64_t stage_recall(struct stage *stage);
 /* Makes the folder, clears it of all that is not part of the files, and sets what is present.
  * ERR_NO_SPACE if the rest would not fit. */
-MUST_USE struct error *stage_prepare(struct stage *stage);
+MUST_USE struct error *stage_make_ready(struct stage *stage);
 /* Adds a file's next piece. */
 MUST_USE struct error *stage_append(const struct stage *stage, struct staged_file *file,
                                     struct slice piece);

@@ -133,6 +133,7 @@ static void take_definition(struct tablet *tablet, struct position position,
     tablet->definition = *definition;
     tablet->definition.schema = schema;
     shapes_note(&tablet->shapes, &replaced, &tablet->definition, position.timestamp);
+    stages_follow_alter(tablet, &replaced, !keeps_rowsets);
     tablet->view = view;
     tablet->has_unflushed_drop = has_drop;
     mutex_unlock(&tablet->lock);
@@ -143,6 +144,8 @@ struct error *tablet_alter(struct tablet *tablet, struct position position,
                            const struct tablet_definition *definition) {
     bool is_newer = definition->version > tablet->definition.version && !tablet->sealed;
     struct error *err = is_newer ? check_successor(tablet, definition->schema) : NULL;
+    if (is_newer && !err && tablet->staging.prepared)
+        err = error_new(ERR_BUSY, "a transaction is being committed to the tablet");
     if (is_newer && !err)
         take_definition(tablet, position, definition);
     else

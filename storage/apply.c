@@ -1,6 +1,8 @@
 /* Applying log entries. A write is planned without a lock, since that may read files, and only
  * entries change what a view's rowsets hold. If a task has swapped the view by the time it is to be
  * committed, it is planned again. */
+#include <inttypes.h>
+
 #include "base/nowait.h"
 #include "storage/memory/memrowset.h"
 #include "storage/state.h"
@@ -30,6 +32,13 @@ void tablet_publish(struct tablet *tablet, struct position position) {
     tablet->retries_charged = tablet->retries.footprint;
 }
 
+void tablet_note_effect(struct tablet *tablet, struct effect effect, uint64_t timestamp) {
+    tablet->live_rows = tablet->live_rows + effect.births - effect.deaths;
+    if (effect.births && !tablet->counters.first_change) tablet->counters.first_change = timestamp;
+    if (effect.births || effect.deaths) tablet->counters.last_change = timestamp;
+    if (effect.deaths) tablet->first_new_death = MIN(tablet->first_new_death, timestamp);
+}
+
 /* Needs apply_lock. */
 static void end_write(struct tablet *tablet, struct position position,
                       const struct operations *operations, struct effect effect) {
@@ -37,11 +46,16 @@ static void end_write(struct tablet *tablet, struct position position,
     tablet_age_retries(tablet, position);
     LOCK_SCOPE(&tablet->lock);
     tablet_publish(tablet, position);
-    tablet->live_rows = tablet->live_rows + effect.births - effect.deaths;
-    if (effect.births && !tablet->counters.first_change)
-        tablet->counters.first_change = position.timestamp;
-    if (effect.births || effect.deaths) tablet->counters.last_change = position.timestamp;
-    if (effect.deaths) tablet->first_new_death = MIN(tablet->first_new_death, position.timestamp);
+    tablet_note_effect(tablet, effect, position.timestamp);
+}
+
+void tablet_answer_write(struct tablet *tablet, struct position position,
+                         const struct request_id *id, const struct operations *operations,
+                         struct effect effect, struct write_result *result) {
+    result->timestamp = position.timestamp;
+    operations_report(operations, result);
+    if (id) retries_record(&tablet->retries, id, tablet->definition.schema, result);
+    end_write(tablet, position, operations, effect);
 }
 
 /* Needs apply_lock. Takes the ream's reference. */
@@ -69,6 +83,15 @@ static void add_tombstones(struct tablet *tablet, const struct changes *changes,
                       changes->buried.count, birth);
 }
 
+struct effect tablet_store_changes(struct tablet *tablet, struct changes *changes,
+                                   uint64_t timestamp) {
+    bool had_ream = tablet->intake.ream;
+    struct effect effect = changes_commit(changes, &tablet->intake, timestamp);
+    if (tablet->intake.ream && !had_ream) show_ream(tablet);
+    if (changes->buried.count) add_tombstones(tablet, changes, timestamp);
+    return effect;
+}
+
 static struct error *plan(struct tablet *tablet, const struct view *view, uint64_t timestamp,
                           struct operations *operations, struct changes *changes) {
     if (!operations->ordering) return changes_plan(changes, operations, view, &tablet->hints);
@@ -82,23 +105,28 @@ static struct error *plan(struct tablet *tablet, const struct view *view, uint64
 }
 
 /* Leaves result->timestamp zero if the view changed, and nothing was done. */
-static struct error *try_write(struct tablet *tablet, const struct view *view,
-                               struct position position, const struct request_id *id,
-                               struct operations *operations, struct write_result *result) {
+static struct error *try_write(struct tablet *tablet, struct position position,
+                               const struct request_id *id, struct operations *operations,
+                               struct write_result *result) {
+    struct view *view CLEANUP(view_unref_indirect) = tablet_view(tablet);
     struct changes changes CLEANUP(changes_release) = {.schema = tablet->definition.schema};
     TRY(plan(tablet, view, position.timestamp, operations, &changes));
 
     LOCK_SCOPE(&tablet->apply_lock);
     if (tablet->view != view) return NULL;
-    bool had_ream = tablet->intake.ream;
-    struct effect effect = changes_commit(&changes, &tablet->intake, position.timestamp);
-    if (tablet->intake.ream && !had_ream) show_ream(tablet);
-    if (changes.buried.count) add_tombstones(tablet, &changes, position.timestamp);
-    result->timestamp = position.timestamp;
-    operations_report(operations, result);
-    if (id) retries_record(&tablet->retries, id, changes.schema, result);
-    end_write(tablet, position, operations, effect);
+    struct effect effect = tablet_store_changes(tablet, &changes, position.timestamp);
+    tablet_answer_write(tablet, position, id, operations, effect, result);
     return NULL;
+}
+
+/* Gives the write's stage too, if it is to have one. */
+static struct error *admit(const struct tablet *tablet, uint64_t transaction, struct stage **out) {
+    if (UNLIKELY(tablet->staging.prepared))
+        return error_new(ERR_BUSY, "a transaction is being committed to the tablet");
+    if (LIKELY(!transaction)) return NULL;
+    *out = stage_of(tablet, transaction);
+    if (*out && (*out)->state == STAGE_OPEN) return NULL;
+    return error_new(ERR_CANCELLED, "transaction %" PRIu64 " takes no more writes", transaction);
 }
 
 /* A sheet that follows an append is taken for one, until planning shows otherwise. */
@@ -124,18 +152,17 @@ struct error *tablet_apply(struct tablet *tablet, struct position position,
     bool is_answered =
         result->refusal ||
         (request->id && retries_answer(&tablet->retries, request->id, schema, result));
+    struct stage *stage = NULL;
     if (!is_answered)
-        result->refusal = operations_decode(&tablet->spec, schema, request, &operations);
+        result->refusal = admit(tablet, request->transaction, &stage)
+                              ?: operations_decode(&tablet->spec, schema, request, &operations);
+    while (!is_answered && !result->refusal && result->timestamp == 0)
+        TRY(stage ? stage_try_write(tablet, stage, position, request->id, &operations, result)
+                  : try_write(tablet, position, request->id, &operations, result));
     if (is_answered || result->refusal) {
         LOCK_SCOPE(&tablet->apply_lock);
         end_write(tablet, position, &operations, (struct effect){0});
         return NULL;
-    }
-    while (result->timestamp == 0) {
-        struct view *view = tablet_view(tablet);
-        struct error *err = try_write(tablet, view, position, request->id, &operations, result);
-        view_unref(view);
-        TRY(err);
     }
     disk_cache_repay(tablet->store->cache);
     return NULL;

@@ -62,8 +62,8 @@ static void cut_short(struct feed *feed, uint64_t below) {
 static void choose_period(struct feed *feed, const struct feed_spec *spec) {
     const struct tablet *tablet = feed->tablet;
     struct feed_outline *outline = &feed->outline;
-    uint64_t from = spec->from.timestamp,
-             safe = MAX(tablet->applied.timestamp + 1, spec->confirmed);
+    uint64_t from = spec->from.timestamp, safe = tablet_settled(tablet) + 1;
+    if (!tablet->staging.prepared) safe = MAX(safe, spec->confirmed);
     CHECK(!feed->in_snapshot || from <= safe);
     uint64_t below = feed->in_snapshot ? from : MIN(spec->until, safe);
     feed->period = (struct period){from, MAX(from, below)};

@@ -35,7 +35,7 @@ static struct error *pin(struct lookup *lookup, struct tablet *tablet) {
     for (size_t i = 0; spec->schema != current && i < spec->column_count; i++)
         TRY(check_column_remains(current, &spec->schema->columns[spec->columns[i]]));
     lookup->view = view_ref(tablet->view);
-    lookup->hold.timestamp = tablet->applied.timestamp + 1;
+    lookup->hold.timestamp = tablet_settled(tablet) + 1;
     list_push(&tablet->holds, &lookup->hold.link);
     return NULL;
 }

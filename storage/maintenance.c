@@ -6,6 +6,7 @@
  *              replayed from there read the columns that later alters drop. Columns that were
  *              dropped within history are kept too, for the feed.
  *     bury     The same for tombstones, if the round has any to write, merge or drop.
+ *     file     The same for the records of stages.
  *     commit   The deaths file, then the manifest, are written. Then, between two entries, the
  *              deaths that came meanwhile are carried over and the view is swapped.
  *     tidy     Files that nobody needs any more are deleted.
@@ -17,6 +18,7 @@
 
 #include "base/log.h"
 #include "storage/cold/internal.h"
+#include "storage/staging/filing.h"
 #include "storage/upkeep/burial.h"
 #include "storage/upkeep/rewrite.h"
 
@@ -29,7 +31,15 @@ enum {
         60 * 1000 * 1000, /* So that a short history does not mean tiny flushes. */
 };
 
-enum phase { PHASE_START, PHASE_REWRITE, PHASE_BURY, PHASE_COMMIT, PHASE_TIDY, PHASE_DONE };
+enum phase {
+    PHASE_START,
+    PHASE_REWRITE,
+    PHASE_BURY,
+    PHASE_FILE,
+    PHASE_COMMIT,
+    PHASE_TIDY,
+    PHASE_DONE
+};
 
 struct maintenance {
     struct tablet *tablet;
@@ -43,6 +53,8 @@ struct maintenance {
     struct view *inputs;
     struct rewrite *rewrite;
     struct burial *burial; /* May be NULL. */
+    struct filing *filing;
+    struct view *admitted; /* The unlisted files that a flush lists. */
     struct manifest next;
     struct schema *stored; /* What the new files hold. */
     enum claim claim;      /* On the files that this round wrote, should it fail. */
@@ -79,9 +91,10 @@ static bool delete_leftovers(struct tablet *tablet) {
     for (size_t i = 0; i < DELETIONS_PER_STEP; i++) {
         struct leftover leftover;
         if (!take_leftover(tablet, &leftover)) return true;
-        bool is_cold = leftover.rowset && as_cold_rowset(leftover.rowset);
+        const struct file_rowset *file = leftover.rowset ? as_file_rowset(leftover.rowset) : NULL;
+        bool owns_file = !leftover.rowset || (file && !file->has_twin);
         rowset_unref(leftover.rowset);
-        if (is_cold) continue;
+        if (!owns_file) continue;
         char *path AUTO_FREE = file_path(tablet->folder, leftover.kind, leftover.number);
         struct error *err = env_remove(tablet->store->env, path);
         log_failure(error_is(err, ERR_NOT_FOUND) ? LOG_DEBUG : LOG_WARN, err,
@@ -96,11 +109,21 @@ static uint64_t just_past(uint64_t timestamp, uint64_t wait) {
     return timestamp < TIMESTAMP_NEVER - wait ? timestamp + wait + 1 : TIMESTAMP_NEVER;
 }
 
-/* Needs lock. A death that is held expires by no passing of time, but by a later definition. */
+/* Needs lock. A death that is held expires by no passing of time, but by a later entry. */
 static uint64_t after(const struct tablet *tablet, uint64_t timestamp, uint64_t wait) {
-    if (tablet->definition.held_from && timestamp >= tablet->definition.held_from)
-        return TIMESTAMP_NEVER;
-    return just_past(timestamp, wait);
+    return timestamp >= tablet_held_from(tablet) ? TIMESTAMP_NEVER : just_past(timestamp, wait);
+}
+
+/* Needs lock. A replay would look for the conflicts of stages that have finished since the
+ * manifest's position again, so only a flush can let go of their history. */
+static uint64_t replay_hold(const struct tablet *tablet) {
+    return MIN(tablet->staging.new_hold, tablet->staging.lost_hold);
+}
+
+/* Needs lock. Files that are about to be attached or deleted are not worth merging. */
+static double stages_score(const struct tablet *tablet) {
+    const struct staging *staging = &tablet->staging;
+    return staging->wants_flush || staging->prepared ? 0 : staging->compaction_score;
 }
 
 /* Needs lock. From when a flush would drop a file of tombstones. */
@@ -119,6 +142,10 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
                                MAX(history, timestamp_from_us(MIN_EXPIRY_FLUSH_US)));
     flush_due = MIN(flush_due, tombstones_due(tablet));
     uint64_t compaction_due = after(tablet, tablet->outlook.ripe_death, history);
+    if (tablet->outlook.ripe_death >= replay_hold(tablet)) {
+        flush_due = MIN(flush_due, compaction_due);
+        compaction_due = TIMESTAMP_NEVER;
+    }
     struct maintenance_needs needs = {
         .flush_bytes = stats.unflushed_bytes,
         .flush_weight = stats.unflushed_weight,
@@ -127,9 +154,9 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
         .flush_follows_alters = stats.unflushed_rowsets >= MANY_UNFLUSHED_ROWSETS ||
                                 (tablet->has_unflushed_drop && stats.rowsets > 0) ||
                                 tablet->counters.truncated > stats.durable.timestamp,
-        .flush_sheds = has_unflushed_swap(tablet),
+        .flush_sheds = has_unflushed_swap(tablet) || tablet->staging.wants_flush,
         .flush_mends = tablet->has_damaged_records,
-        .compaction_score = tablet->outlook.score,
+        .compaction_score = MAX(tablet->outlook.score, stages_score(tablet)),
         .warms = is_warming(tablet),
         .has_leftovers = tablet->leftovers.count > 0,
         .expiry_timestamp = MIN(flush_due, compaction_due),
@@ -144,15 +171,17 @@ struct maintenance_needs maintenance_needs(struct tablet *tablet) {
 
 /* Start */
 
-/* The deaths that a round keeps with their times: from the horizon to its position. */
+/* The deaths that a round keeps with their times: from the horizon on, and never those of void
+ * rows. */
 static struct period kept_period(const struct manifest *next) {
-    return (struct period){next->horizon, next->position.timestamp + 1};
+    return (struct period){MAX(next->horizon, (uint64_t)1), manifest_settled(next) + 1};
 }
 
 /* Needs lock. Snapshots from the next position on need no death before it, whatever the history. */
 static void set_horizon(struct maintenance *task) {
     uint64_t horizon = tablet_horizon(task->tablet);
-    task->next.horizon = MIN(horizon, task->next.position.timestamp + 1);
+    if (!task->flushing) horizon = MIN(horizon, replay_hold(task->tablet));
+    task->next.horizon = MIN(horizon, manifest_settled(&task->next) + 1);
 }
 
 /* Returns false if the manifest is current. */
@@ -167,11 +196,14 @@ static bool start_flush(struct maintenance *task) {
     task->next.counters = tablet->counters;
     put_bytes(&task->next.note, buffer_slice(&tablet->note));
     retries_encode(&tablet->retries, &task->next.retries);
+    task->filing = filing_for_flush(tablet, &task->next);
 
     struct view *before = tablet->view;
     struct view *view = tablet_start_rowsets(tablet, tablet->definition.schema);
-    VEC_EACH (rowset, &before->rowsets)
+    VEC_EACH (rowset, &before->rowsets) {
         if (rowset_is_in_memory(*rowset) && (*rowset)->rows > 0) view_add(task->inputs, *rowset);
+        if (rowset_is_unlisted(*rowset)) view_add(task->admitted, *rowset);
+    }
     mutex_lock(&tablet->lock);
     tablet->view = view;
     tablet->first_lost_death = MIN(tablet->first_lost_death, tablet->first_new_death);
@@ -193,8 +225,10 @@ static bool start_compaction(struct maintenance *task) {
     next->counters = tablet->manifest.counters;
     put_bytes(&next->note, buffer_slice(&tablet->manifest.note));
     put_bytes(&next->retries, buffer_slice(&tablet->manifest.retries));
+    put_bytes(&next->stages, buffer_slice(&tablet->manifest.stages));
     mutex_lock(&tablet->lock);
     set_horizon(task);
+    bool merges_stage = task->kind == MAINTENANCE_COMPACT && stages_score(tablet) > 0;
     bool is_ripe = tablet->outlook.ripe_death < next->horizon, warms = is_warming(tablet);
     mutex_unlock(&tablet->lock);
     struct file_limits full = tablet->store->full;
@@ -211,7 +245,8 @@ static bool start_compaction(struct maintenance *task) {
     }
     view_unref(view);
     task->burial = burial_new(tablet, next, false);
-    return task->inputs->rowsets.count > 0 || task->burial ||
+    task->filing = filing_for_compaction(tablet, next, merges_stage);
+    return task->inputs->rowsets.count > 0 || task->burial || filing_has_work(task->filing) ||
            (is_ripe && task->kind == MAINTENANCE_COMPACT);
 }
 
@@ -225,6 +260,7 @@ static enum phase start(struct maintenance *task) {
     if (!delete_leftovers(task->tablet)) return PHASE_START; /* The disk may be full of them. */
     heed_swaps(task);
     task->inputs = view_new();
+    task->admitted = view_new();
     if (!(task->flushing ? start_flush(task) : start_compaction(task))) return PHASE_TIDY;
     shapes_forget(&task->next.shapes, task->next.horizon);
     task->stored = shapes_stored_schema(&task->next.shapes, task->next.definition.schema);
@@ -249,18 +285,22 @@ static struct view *next_files(const struct maintenance *task) {
         view_add(files, *rowset);
     }
     VEC_EACH (rowset, &before->rowsets)
-        if (!rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
+        if (rowset_is_unlisted(*rowset)
+                ? view_has(task->admitted, *rowset)
+                : !rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
             view_add(files, *rowset);
     view_unref(before);
     return files;
 }
 
-/* Needs apply_lock, since an alter may have added rowsets in memory while the round ran. */
+/* Needs apply_lock, since an alter or a commit may have added rowsets while the round ran. */
 static struct view *next_view(const struct maintenance *task, const struct view *files) {
     struct view *view = view_new();
     VEC_EACH (rowset, &task->tablet->view->rowsets)
         if (rowset_is_in_memory(*rowset) && !view_has(task->inputs, *rowset))
             view_add(view, *rowset);
+    VEC_EACH (rowset, &task->tablet->view->rowsets)
+        if (rowset_is_unlisted(*rowset)) view_add(view, *rowset);
     VEC_EACH (rowset, &files->rowsets) view_add(view, *rowset);
     return view;
 }
@@ -281,8 +321,8 @@ static bool deaths_files_are_stale(const struct manifest *manifest, const struct
 /* Lists the next manifest's deaths files, of which it may write one. */
 static struct error *write_deaths(struct maintenance *task, const struct view *files, bool anew) {
     struct tablet *tablet = task->tablet;
-    struct period all = {0, task->next.position.timestamp + 1};
-    struct period recent = {tablet->manifest.position.timestamp + 1, all.below};
+    struct period all = {0, manifest_settled(&task->next) + 1};
+    struct period recent = {manifest_settled(&tablet->manifest) + 1, all.below};
     struct buffer contents CLEANUP(buffer_release) = {0};
     VEC_EACH (rowset, &files->rowsets) {
         bool takes_all = anew || view_has(rewrite_outputs(task->rewrite), *rowset);
@@ -311,19 +351,25 @@ static struct error *write_manifest(struct maintenance *task, const struct view 
     return manifest_publish(tablet->store->env, tablet->folder);
 }
 
+static void list_admitted(struct maintenance *task) {
+    LOCK_SCOPE(&task->tablet->apply_lock);
+    VEC_EACH (rowset, &task->admitted->rowsets) as_file_rowset(*rowset)->is_unlisted = false;
+}
+
 /* Leaves the manifest that was replaced in task->next. */
 static void install(struct maintenance *task, const struct view *files) {
     struct tablet *tablet = task->tablet;
     struct manifest replaced = tablet->manifest;
     const struct schema *schema = task->next.definition.schema;
+    list_admitted(task);
     if (task->next.shapes.known_from != replaced.shapes.known_from ||
-        schema != replaced.definition.schema)
+        task->admitted->rowsets.count > 0 || schema != replaced.definition.schema)
         policy_note_schema(files, &task->next);
     struct outlook outlook = policy_outlook(files, &task->next, tablet->store->full);
     uint64_t disk_bytes = manifest_bytes(&task->next);
 
     mutex_lock(&tablet->apply_lock);
-    rewrite_catch_up(task->rewrite);
+    rewrite_catch_up(task->rewrite, tablet->counters.truncated);
     if (task->burial) burial_install(task->burial);
     task->burial = NULL;
     struct view *before = tablet->view, *view = next_view(task, files);
@@ -341,6 +387,8 @@ static void install(struct maintenance *task, const struct view *files) {
     cold_end_round(tablet, task->inputs);
     if (task->flushing) tablet->first_lost_death = TIMESTAMP_NEVER;
     mutex_unlock(&tablet->lock);
+    filing_install(task->filing);
+    task->filing = NULL;
     mutex_unlock(&tablet->apply_lock);
 
     task->next = replaced;
@@ -387,9 +435,14 @@ static struct error *commit(struct maintenance *task) {
     if (!set_committing(task, true)) return NULL;
     struct view *files = next_files(task);
     cold_number_files(task->tablet, files);
-    bool anew = task->mends || deaths_files_are_stale(&task->tablet->manifest, files);
-    struct error *err = write_deaths(task, files, anew);
-    if (!err) err = write_manifest(task, files);
+    struct view *all CLEANUP(view_unref_indirect) = view_new();
+    VEC_EACH (rowset, &files->rowsets) view_add(all, *rowset);
+    VEC_EACH (rowset, &filing_files(task->filing)->rowsets) view_add(all, *rowset);
+    /* What the deaths files say of an admitted file is about the records that it held. */
+    bool anew = task->mends || task->admitted->rowsets.count > 0 ||
+                deaths_files_are_stale(&task->tablet->manifest, all);
+    struct error *err = write_deaths(task, all, anew);
+    if (!err) err = write_manifest(task, all);
     if (!err) {
         install(task, files);
         rewrite_free(task->rewrite);
@@ -407,12 +460,15 @@ static struct error *commit(struct maintenance *task) {
 static void end_round(struct maintenance *task) {
     if (task->rewrite) rewrite_discard(task->rewrite, task->claim);
     if (task->burial) burial_discard(task->burial, task->claim);
+    if (task->filing) filing_discard(task->filing, task->claim);
     task->burial = NULL;
+    task->filing = NULL;
     task->claim = CLAIM_NONE;
     task->mends = false;
     task->rewrite = NULL;
     view_unref(task->inputs);
-    task->inputs = NULL;
+    view_unref(task->admitted);
+    task->inputs = task->admitted = NULL;
     schema_unref(task->stored);
     task->stored = NULL;
     manifest_release(&task->next);
@@ -439,6 +495,10 @@ static bool is_overtaken(const struct maintenance *task) {
     return task->rewrite && task->tablet->swapped != task->swapped;
 }
 
+static enum phase after_burial(const struct maintenance *task) {
+    return filing_has_work(task->filing) ? PHASE_FILE : PHASE_COMMIT;
+}
+
 static struct error *step(struct maintenance *task) {
     TRY(tablet_check_alive(task->tablet));
     if (is_overtaken(task)) {
@@ -450,10 +510,14 @@ static struct error *step(struct maintenance *task) {
     case PHASE_START: task->phase = start(task); break;
     case PHASE_REWRITE:
         TRY(rewrite_step(task->rewrite, &rewritten));
-        if (rewritten) task->phase = task->burial ? PHASE_BURY : PHASE_COMMIT;
+        if (rewritten) task->phase = task->burial ? PHASE_BURY : after_burial(task);
         break;
     case PHASE_BURY:
         TRY(burial_step(task->burial, &rewritten));
+        if (rewritten) task->phase = after_burial(task);
+        break;
+    case PHASE_FILE:
+        TRY(filing_step(task->filing, &rewritten));
         if (rewritten) task->phase = PHASE_COMMIT;
         break;
     case PHASE_COMMIT:

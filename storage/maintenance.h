@@ -16,7 +16,9 @@ struct maintenance_needs {
     /* Alters have left many rowsets in memory, or a column in the files that a compaction could
      * drop after a flush. */
     bool flush_follows_alters;
-    bool flush_sheds; /* It would let go of the files that the tablet had before it went cold. */
+    /* It would let go of the files that the tablet had before it went cold, or settle those of a
+     * transaction that has finished. */
+    bool flush_sheds;
     bool flush_mends; /* It would replace a damaged manifest or deaths file. */
     /* 0 if a compaction has nothing to do. Otherwise it is worth running, and the higher the score,
      * the sooner: from 1 up, about how many times over its threshold the tablet is. */

@@ -7,7 +7,7 @@
  *                first change | last change | shapes (see shapes.h)   (these from format 3 on) |
  *                sections, each a tag and its bytes (sized)   (only if there are any: format 4)
  *     rowset:    number | size | first birth | last birth | weight | repeats keys (u8) |
- *                flags (u8)
+ *                flags (u8) | transaction, if the flags say that it is staged
  *     deaths:    number | size
  *     spec:      table id | table name (sized) | history | partitioning | partition | schema
  *
@@ -23,11 +23,12 @@
 
 #define STAGED_NAME MANIFEST_NAME ".next"
 
-enum { IS_FULL = 1, HOLDS_TOMBSTONES = 2 }; /* A rowset's flags. */
+/* A rowset's flags. The last three come with the section on stages. */
+enum { IS_FULL = 1, HOLDS_TOMBSTONES = 2, IS_ATTACHED = 4, IS_STAGED = 8, HOLDS_EDITS = 16 };
 
 /* A tablet that has no use for any section keeps to the format that older releases read. */
 enum { FORMAT_WITHOUT_SECTIONS = 3 };
-enum section { SECTION_COLD = 1 };
+enum section { SECTION_COLD = 1, SECTION_STAGES = 2 };
 
 struct file_name file_name(enum file_kind kind, uint64_t number) {
     struct file_name name;
@@ -92,6 +93,7 @@ void manifest_release(struct manifest *manifest) {
     VEC_RELEASE(&manifest->rowsets);
     VEC_RELEASE(&manifest->deaths_files);
     buffer_release(&manifest->cold);
+    buffer_release(&manifest->stages);
 }
 
 static void put_section(struct buffer *out, enum section tag, const struct buffer *bytes) {
@@ -105,6 +107,7 @@ static void read_section(struct reader *in, struct manifest *out) {
     struct slice bytes = read_sized(in);
     switch (tag) {
     case SECTION_COLD: put_bytes(&out->cold, bytes); break;
+    case SECTION_STAGES: put_bytes(&out->stages, bytes); break;
     default: in->overrun = true;
     }
 }
@@ -128,7 +131,10 @@ void manifest_encode(const struct manifest *manifest, const struct tablet_spec *
         put_varint(out, rowset->weight);
         put_u8(out, rowset->repeats_keys);
         put_u8(out,
-               (rowset->is_full ? IS_FULL : 0) | (rowset->holds_tombstones ? HOLDS_TOMBSTONES : 0));
+               (rowset->is_full ? IS_FULL : 0) | (rowset->holds_tombstones ? HOLDS_TOMBSTONES : 0) |
+                   (rowset->is_attached ? IS_ATTACHED : 0) | (rowset->transaction ? IS_STAGED : 0) |
+                   (rowset->holds_edits ? HOLDS_EDITS : 0));
+        if (rowset->transaction) put_varint(out, rowset->transaction);
     }
     put_varint(out, manifest->deaths_files.count);
     VEC_EACH (file, &manifest->deaths_files) {
@@ -147,6 +153,7 @@ void manifest_encode(const struct manifest *manifest, const struct tablet_spec *
     put_varint(out, manifest->counters.last_change);
     shapes_encode(&manifest->shapes, out);
     put_section(out, SECTION_COLD, &manifest->cold);
+    put_section(out, SECTION_STAGES, &manifest->stages);
 }
 
 static void manifest_decode(struct reader *in, struct manifest *out) {
@@ -167,6 +174,9 @@ static void manifest_decode(struct reader *in, struct manifest *out) {
         uint8_t flags = read_u8(in);
         rowset.is_full = flags & IS_FULL;
         rowset.holds_tombstones = flags & HOLDS_TOMBSTONES;
+        rowset.is_attached = flags & IS_ATTACHED;
+        rowset.transaction = flags & IS_STAGED ? read_varint(in) : 0;
+        rowset.holds_edits = rowset.transaction && flags & HOLDS_EDITS;
         VEC_PUSH(&out->rowsets, rowset);
     }
     for (size_t count = read_count(in, 2); count > 0; count--) {

@@ -1,7 +1,7 @@
 /* manifest.h: a tablet's exact state at one position, and the files in its folder.
  *
  *     manifest       all but the rows; replacing it is the only way that the state on disk moves on
- *     N.rows         a DiskRowSet, of versions or of tombstones
+ *     N.rows         a DiskRowSet, of versions, of tombstones or of a stage's records
  *     N.deaths       the deaths, in any rowsets, that no earlier file of the manifest has
  *
  * Files never change, and no two share a number. Threads: calls that take env block. */
@@ -57,7 +57,11 @@ struct manifest {
     VEC(struct rowset_info) rowsets;
     VEC(struct deaths_file) deaths_files; /* Oldest first. */
     struct buffer cold;                   /* See cold/records.c. Empty until it is moved. */
+    struct buffer stages; /* See staging/stored.c. Empty until a transaction has come. */
 };
+
+/* Up to when it has all births and deaths: its position, or where a stage was prepared. */
+uint64_t manifest_settled(const struct manifest *manifest);
 
 void manifest_release(struct manifest *manifest);
 void manifest_encode(const struct manifest *manifest, const struct tablet_spec *spec,

@@ -153,7 +153,7 @@ static struct error *pin(struct scanner *scanner, struct tablet *tablet,
     scanner->tablet = tablet_ref(tablet);
     scanner->schema = schema_ref(spec->schema ?: tablet->definition.schema);
     *view = view_ref(tablet->view);
-    uint64_t snapshot = MIN(spec->snapshot, tablet->applied.timestamp + 1);
+    uint64_t snapshot = MIN(spec->snapshot, tablet_settled(tablet) + 1);
     scanner->spec.snapshot = scanner->hold.timestamp = snapshot;
     if (spec->kind == SCAN_DIFF) {
         scanner->spec.since = MAX(spec->since, 1); /* No entry is at 0. */

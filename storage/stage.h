@@ -30,9 +30,10 @@ enum stage_mode {
     /* Rows are judged as they come, against the stage laid over the latest rows. A change by anyone
      * else, from the start on, to a key that the stage has written is a conflict. */
     STAGE_SNAPSHOT = 0,
-    /* Writes take effect on whatever is there at the commit, and nothing conflicts. An insert,
-     * update or delete must be in its IGNORE form, or is ROW_NOT_BLIND. An upsert is taken in that
-     * form too, so it leaves the immutable cells of an existing row alone. */
+    /* Writes take effect on whatever is there at the commit, and nothing conflicts. Unless it
+     * overwrites, an insert, update or delete must be in its IGNORE form, or is ROW_NOT_BLIND. An
+     * upsert is taken in that form too, so it leaves the immutable cells of an existing row alone.
+     */
     STAGE_BLIND = 1,
 };
 

@@ -3,10 +3,11 @@
  * Invariants
  *   1. A key has at most one live version in the view.
  *   2. The files of the view and of the tombstones are the manifest's. They hold no birth after the
- *      manifest's position, and its deaths files hold exactly their deaths up to it. The one
- *      exception lasts from going cold to the next flush, and no other round runs meanwhile.
- *   3. A scanner reads no later than `applied` was when it took the view. So it cannot see an apply
- *      in progress, and does not miss the deaths that later go to the rowsets of newer views.
+ *      time at which it is settled, and its deaths files hold exactly their deaths up to that. Two
+ *      exceptions last until the next flush. The files that a commit adds are *unlisted*, and no
+ *      compaction takes them. And from going cold on, no other round runs.
+ *   3. A scanner reads no later than the tablet was settled when it took the view. So it cannot see
+ *      an apply in progress, and does not miss the deaths that later go to newer views' rowsets.
  *   4. A file is deleted only when no manifest that a crash could leave names it, and no view,
  *      scanner, patch or image holds it.
  *   5. A file has every column of the manifest's definition and past shapes that existed when it
@@ -14,7 +15,7 @@
  *   6. The rowsets that take new versions have exactly the columns of the applied definition.
  *
  * The view is replaced by the task. An alter, or a write that starts a ream, replaces it too, but
- * only changes its rowsets in memory. Going cold replaces all of it.
+ * only changes its rowsets in memory. A commit may add files too, and going cold replaces all.
  *
  * No lock is held over I/O. A field under both changes under both, and is read under either.
  *   apply_lock  taken first, to commit an entry or to swap rowsets between two entries; only the
@@ -25,6 +26,7 @@
 
 #include "storage/manifest.h"
 #include "storage/shared.h"
+#include "storage/staging/internal.h"
 #include "storage/upkeep/policy.h"
 #include "storage/write/changes.h"
 #include "storage/write/retries.h"
@@ -61,11 +63,11 @@ struct tablet {
     struct tablet_spec spec;
 
     atomic_bool destroyed;
-    atomic_bool files_kept;     /* For its scanners, from before it was destroyed. */
-    _Atomic uint64_t sealed;    /* As in the counters, for readers that hold no lock. */
-    atomic_bool has_cold_files; /* In the view, with which it changes. */
-    uint64_t next_number;       /* The task's. */
-    struct write_hints hints;   /* The applier's. */
+    atomic_bool files_kept;       /* For its scanners, from before it was destroyed. */
+    _Atomic uint64_t sealed;      /* As in the counters, for readers that hold no lock. */
+    atomic_bool has_cold_files;   /* In the view, with which it changes. */
+    _Atomic uint64_t next_number; /* Of a file. */
+    struct write_hints hints;     /* The applier's. */
 
     struct mutex apply_lock;
     struct intake intake;
@@ -92,7 +94,9 @@ struct tablet {
     bool has_unflushed_drop; /* A column of the manifest's definition has been dropped. */
     bool is_suspect;  /* It was opened beside a note of damage, and is not yet rechecked... */
     size_t rechecked; /* ...but for this many files. */
-    bool has_damaged_records; /* The manifest or a deaths file, which memory can replace. */
+    bool has_damaged_records;   /* The manifest or a deaths file, which memory can replace. */
+    VEC(struct stage *) stages; /* And apply_lock. In the order of their joining. */
+    struct staging staging;
     struct list holds;
     VEC(struct leftover) leftovers;
     size_t image_count;
@@ -111,6 +115,14 @@ void tablet_set_tombstones(struct tablet *tablet, struct view *tombstones);
  * see the entry, needs both locks. */
 void tablet_age_retries(struct tablet *tablet, struct position position);
 void tablet_publish(struct tablet *tablet, struct position position);
+/* Parts of a write. The first two need apply_lock, and the second ends the entry. The third needs
+ * both locks. */
+struct effect tablet_store_changes(struct tablet *tablet, struct changes *changes,
+                                   uint64_t timestamp);
+void tablet_answer_write(struct tablet *tablet, struct position position,
+                         const struct request_id *id, const struct operations *operations,
+                         struct effect effect, struct write_result *result);
+void tablet_note_effect(struct tablet *tablet, struct effect effect, uint64_t timestamp);
 /* The two halves of a truncation, before and after its tablet_publish. They need the same locks. */
 void view_kill_rows(const struct view *view, uint64_t timestamp);
 void tablet_note_truncation(struct tablet *tablet, uint64_t timestamp);
@@ -121,6 +133,16 @@ bool has_column_beyond(const struct schema *schema, const struct schema *other);
  * a column could not hold before it was widened: ERR_BUSY, since a new plan will do. */
 MUST_USE struct error *check_column_remains(const struct schema *current,
                                             const struct column *column);
+/* No version will be born or die at this time or earlier that has not yet. Needs either lock. */
+static inline uint64_t tablet_settled(const struct tablet *tablet) {
+    return tablet->staging.prepared ?: tablet->applied.timestamp;
+}
+
+/* No time from this on leaves history, however old it is; or TIMESTAMP_NEVER. Needs either lock. */
+static inline uint64_t tablet_held_from(const struct tablet *tablet) {
+    return MIN(tablet->definition.held_from ?: TIMESTAMP_NEVER, tablet->staging.hold);
+}
+
 /* The oldest snapshot that the tablet still serves. Needs lock. */
 uint64_t tablet_horizon(const struct tablet *tablet);
 uint64_t tablet_reach(const struct tablet *tablet);   /* The same, by its log alone. */

@@ -3,7 +3,7 @@
 #include "storage/cold/internal.h"
 #include "storage/memory/memrowset.h"
 #include "storage/memory/patchset.h"
-#include "storage/state.h"
+#include "storage/staging/filing.h"
 
 struct view *tablet_start_rowsets(struct tablet *tablet, struct schema *schema) {
     struct view *view = view_new();
@@ -41,8 +41,7 @@ uint64_t tablet_history(const struct tablet *tablet) {
 
 uint64_t tablet_reach(const struct tablet *tablet) {
     uint64_t now = tablet->applied.timestamp, history = tablet_history(tablet);
-    uint64_t reach =
-        MIN(now > history ? now - history : 0, tablet->definition.held_from ?: TIMESTAMP_NEVER);
+    uint64_t reach = MIN(now > history ? now - history : 0, tablet_held_from(tablet));
     return MAX(reach, tablet->counters.history_from);
 }
 
@@ -56,6 +55,12 @@ struct error *tablet_check_alive(const struct tablet *tablet) {
     return error_new(ERR_CANCELLED, "the tablet in %s was deleted", tablet->folder);
 }
 
+static void map_by_number(const struct view *view, struct map *map) {
+    VEC_EACH (rowset, &view->rowsets)
+        if (!rowset_is_in_memory(*rowset))
+            map_put(map, slice_of(&(uint64_t){rowset_number(*rowset)}, sizeof(uint64_t)), *rowset);
+}
+
 static struct error *load_files(struct tablet *tablet) {
     VEC_EACH (info, &tablet->manifest.rowsets) {
         char *path AUTO_FREE = file_path(tablet->folder, FILE_OF_ROWS, info->number);
@@ -63,17 +68,18 @@ static struct error *load_files(struct tablet *tablet) {
         TRY(file_rowset_open(tablet->store, path, info, &file));
         bool of_rows = !info->holds_tombstones;
         struct view *view = of_rows ? tablet->view : tablet->tombstones;
+        if (info->transaction) view = tablet->staging.filed;
         VEC_PUSH(&view->rowsets, &file->rowset);
-        if (!file_rowset_fits(file, of_rows ? tablet->manifest.definition.schema
+        if (!info->transaction &&
+            !file_rowset_fits(file, of_rows ? tablet->manifest.definition.schema
                                             : tablet->store->tombstone_schema))
             return error_new(ERR_CORRUPT, "%s has the columns of another table", path);
     }
+    TRY(stages_load(tablet));
     TRY(cold_load(tablet));
     struct map by_number CLEANUP(map_release) = {0};
-    VEC_EACH (rowset, &tablet->view->rowsets)
-        if (!rowset_is_in_memory(*rowset))
-            map_put(&by_number, slice_of(&(uint64_t){rowset_number(*rowset)}, sizeof(uint64_t)),
-                    *rowset);
+    map_by_number(tablet->view, &by_number);
+    map_by_number(tablet->staging.filed, &by_number);
     VEC_EACH (file, &tablet->manifest.deaths_files)
         TRY(deaths_file_read(tablet->store->env, tablet->folder, file->number, &by_number));
     VEC_EACH (rowset, &tablet->view->rowsets) {
@@ -130,6 +136,7 @@ static struct error *load(struct tablet *tablet) {
     TRY(err);
     policy_note_schema(tablet->view, manifest);
     tablet->outlook = policy_outlook(tablet->view, manifest, tablet->store->full);
+    tablet->staging.compaction_score = filing_score(tablet, tablet->staging.filed);
     tablet->disk_bytes = manifest_bytes(manifest);
     return remove_strays(tablet);
 }
@@ -137,7 +144,9 @@ static struct error *load(struct tablet *tablet) {
 struct error *tablet_open(struct store *store, const char *folder, struct tablet **out) {
     struct tablet *tablet =
         NEW(struct tablet, .refs = 1, .store = store, .tombstones = view_new(),
-            .first_new_death = TIMESTAMP_NEVER, .first_lost_death = TIMESTAMP_NEVER);
+            .first_new_death = TIMESTAMP_NEVER, .first_lost_death = TIMESTAMP_NEVER,
+            .staging = {
+                .new_hold = TIMESTAMP_NEVER, .lost_hold = TIMESTAMP_NEVER, .filed = view_new()});
     tablet->folder = arena_text(&tablet->arena, slice_of_text(folder));
     struct error *err = error_wrap(load(tablet), "could not open the tablet in %s", folder);
     if (err)
@@ -210,6 +219,7 @@ struct tablet *tablet_ref(struct tablet *tablet) {
 
 void tablet_unref(struct tablet *tablet) {
     if (!tablet || atomic_fetch_sub(&tablet->refs, 1) > 1) return;
+    stages_release(tablet);
     view_unref(tablet->view);
     view_unref(tablet->tombstones);
     VEC_EACH (leftover, &tablet->leftovers) rowset_unref(leftover->rowset);
@@ -252,6 +262,15 @@ void tablet_note(struct tablet *tablet, struct buffer *out) {
     put_bytes(out, buffer_slice(&tablet->note));
 }
 
+/* Needs lock. A file takes no memory. */
+static void weigh(const struct tablet *tablet, const struct rowset *rowset,
+                  struct tablet_stats *stats) {
+    uint64_t packed_rows = rowset_kind(rowset) == ROWSET_REAM ? rowset->rows : 0;
+    uint64_t unpacked = packed_rows ? packed_rows * row_weight(tablet->definition.schema) : 0;
+    stats->unflushed_bytes += rowset->memory;
+    stats->unflushed_weight += MAX(unpacked, (uint64_t)rowset->memory);
+}
+
 struct tablet_stats tablet_stats(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
     const struct manifest *manifest = &tablet->manifest;
@@ -265,16 +284,12 @@ struct tablet_stats tablet_stats(struct tablet *tablet) {
     };
     VEC_EACH (rowset, &tablet->view->rowsets) {
         if (!rowset_is_in_memory(*rowset)) break; /* Those come first. */
-        stats.unflushed_bytes += (*rowset)->memory;
         stats.unflushed_rowsets++;
-        uint64_t packed_rows = rowset_kind(*rowset) == ROWSET_REAM ? (*rowset)->rows : 0;
-        uint64_t unpacked = packed_rows ? packed_rows * row_weight(tablet->definition.schema) : 0;
-        stats.unflushed_weight += MAX(unpacked, (uint64_t)(*rowset)->memory);
+        weigh(tablet, *rowset, &stats);
     }
-    VEC_EACH (rowset, &tablet->tombstones->rowsets) { /* A file takes no memory. */
-        stats.unflushed_bytes += (*rowset)->memory;
-        stats.unflushed_weight += (*rowset)->memory;
-    }
+    VEC_EACH (rowset, &tablet->tombstones->rowsets) weigh(tablet, *rowset, &stats);
+    VEC_EACH (stage, &tablet->stages)
+        VEC_EACH (rowset, &(*stage)->view->rowsets) weigh(tablet, *rowset, &stats);
     return stats;
 }
 

@@ -25,11 +25,12 @@ uint64_t tablet_truncated(struct tablet *tablet) {
 
 /* It is deleted whole once the masters know that nobody needs it, so its horizon stays put. */
 void tablet_seal(struct tablet *tablet, struct position position) {
-    if (tablet->sealed) {
+    if (tablet->sealed || tablet->staging.prepared) {
         tablet_advance(tablet, position);
         return;
     }
     LOCK_SCOPE(&tablet->apply_lock);
+    stages_drop_all(tablet);
     view_kill_rows(tablet->view, position.timestamp);
     tablet_age_retries(tablet, position);
     mutex_lock(&tablet->lock);

@@ -52,6 +52,7 @@ struct error *order_check(const struct order *order, const struct tablet *tablet
                          timestamp_format(tablet->counters.last_change).text);
     if (tablet->shapes.version != order->shape_version)
         return error_new(ERR_EXPIRED, "its table has been altered");
+    if (tablet->stages.count) return error_new(ERR_BUSY, "a transaction has written to it");
     if (held_from && held_from <= order->settled)
         return error_new(ERR_BUSY, "a consumer or a backup holds its history from %s on",
                          timestamp_format(held_from).text);

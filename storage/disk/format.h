@@ -58,6 +58,7 @@ struct stored_column {
 };
 
 struct disk_rowset {
+    atomic_size_t sharers; /* Besides the one that opened it. */
     struct cached_file *file;
     uint64_t size;
     uint32_t rows, block_count;

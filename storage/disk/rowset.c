@@ -59,8 +59,13 @@ struct error *disk_rowset_keep_open(struct disk_rowset *rowset) {
     return cached_file_keep_open(rowset->file);
 }
 
+struct disk_rowset *disk_rowset_share(struct disk_rowset *rowset) {
+    atomic_fetch_add(&rowset->sharers, 1);
+    return rowset;
+}
+
 void disk_rowset_close(struct disk_rowset *rowset) {
-    if (!rowset) return;
+    if (!rowset || atomic_fetch_sub(&rowset->sharers, 1) > 0) return;
     cached_file_free(rowset->file);
     free(rowset->keys);
     free(rowset->columns);

@@ -29,6 +29,8 @@ MUST_USE struct error *disk_rowset_open(struct disk_cache *cache, const char *pa
 /* Makes it readable until the close, even once its file is removed. One thread at a time. When as
  * many files are kept as the cache may have open, this is ERR_BUSY. */
 MUST_USE struct error *disk_rowset_keep_open(struct disk_rowset *rowset);
+/* It then takes one more close to end it. */
+struct disk_rowset *disk_rowset_share(struct disk_rowset *rowset);
 /* Drops its pages and its open file from the cache. Close cursors first. Lets NULL through. */
 void disk_rowset_close(struct disk_rowset *rowset);
 

@@ -112,7 +112,7 @@ static void list_deaths(struct timeline *timeline) {
     }
 }
 
-static struct error *list_births_in_memory(struct timeline *timeline) {
+static struct error *list_ascending_births(struct timeline *timeline) {
     for (uint32_t row = timeline->first_row; row < timeline->end_row;
          row += BLOCK_ROWS - row % BLOCK_ROWS) {
         uint64_t birth;
@@ -145,7 +145,8 @@ static struct error *list_tracks(struct timeline *timeline) {
     struct period period = {timeline->from.timestamp, timeline->below};
     find_born_rows(timeline->rowset, period, &timeline->first_row, &timeline->end_row);
     struct file_rowset *file = as_file_rowset(timeline->rowset);
-    return file ? list_births_in_file(timeline, file) : list_births_in_memory(timeline);
+    return file && !file->info.is_attached ? list_births_in_file(timeline, file)
+                                           : list_ascending_births(timeline);
 }
 
 struct error *timeline_open(struct rowset *rowset, enum mark_kind kind, struct mark from,
@@ -191,8 +192,13 @@ static struct error *list_block(const struct timeline *timeline, uint32_t block,
     uint64_t births[BLOCK_ROWS];
     for (uint32_t i = 0; i < count; i++) rows[i] = first + i;
     TRY(timeline->rowset->ops->births(timeline->rowset, rows, count, births));
+    struct dead_rows voided CLEANUP(dead_rows_release) = {.below = 1};
+    struct selection real;
+    selection_set_range(&real, 0, BLOCK_ROWS);
+    deaths_hide_range(&timeline->rowset->deaths, &voided, block * BLOCK_ROWS, &real);
     for (uint32_t i = 0; i < count; i++)
-        if (births[i] < timeline->below) list_mark(out, (struct mark){births[i], first + i});
+        if (births[i] < timeline->below && selection_has(&real, rows[i] % BLOCK_ROWS))
+            list_mark(out, (struct mark){births[i], first + i});
     return NULL;
 }
 

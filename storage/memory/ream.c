@@ -17,6 +17,7 @@ struct kept_sheet {
 struct ream {
     struct versions versions;
     atomic_size_t sheet_count;
+    struct rowset *lender; /* Of a twin's sheets. */
 };
 
 static struct ream *ream_of(struct rowset *rowset) {
@@ -248,6 +249,7 @@ void ream_append(struct rowset *rowset, const struct sorted_sheet *sheet, uint64
 
 static void ream_free(struct rowset *rowset) {
     versions_release(versions_of(rowset));
+    rowset_unref(ream_of(rowset)->lender);
     free(ream_of(rowset));
 }
 
@@ -269,4 +271,18 @@ struct rowset *ream_new(struct schema *schema, struct budget *budget,
     ream_append(rowset, sheet, birth);
     rowset->keys.lower = sorted_sheet_key(&sheet_at(sheets_of(rowset), 0)->sheet, 0);
     return rowset;
+}
+
+struct rowset *ream_twin(struct rowset *rowset, uint64_t birth) {
+    const struct versions *lender = versions_of(rowset);
+    struct ream *self =
+        NEW(struct ream, .sheet_count = sheets_of(rowset).count, .lender = rowset_ref(rowset));
+    struct versions *versions = &self->versions;
+    versions_init(versions, &ream_ops, lender->schema, rowset->deaths.budget);
+    versions->directory.items = directory_items(&lender->directory);
+    versions->rowset.keys = rowset->keys;
+    for (size_t i = 0; i < lender->schema->column_count; i++)
+        versions_note_size(versions, i, lender->longest[i]);
+    versions_add_above(versions, rowset->rows, lender->highest_key, birth);
+    return &versions->rowset;
 }

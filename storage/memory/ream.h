@@ -28,6 +28,9 @@ static inline struct slice sorted_sheet_key(const struct sorted_sheet *sheet, si
 struct rowset *ream_new(struct schema *schema, struct budget *budget,
                         const struct sorted_sheet *sheet, uint64_t birth);
 void ream_append(struct rowset *rowset, const struct sorted_sheet *sheet, uint64_t birth);
+/* A ream of the same sheets, which it shares, born at that time and without deaths. Neither may
+ * take more. */
+struct rowset *ream_twin(struct rowset *rowset, uint64_t birth);
 /* Fills in a field for every column of schema, which may be later than the ream's. Strings last as
  * long as the rowset, and other cells are put in spaces, of which there is one for each column. */
 void ream_row(struct rowset *rowset, uint32_t row, const struct schema *schema,

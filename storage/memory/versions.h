@@ -55,6 +55,7 @@ struct broods {
 struct versions {
     struct rowset rowset;
     struct schema *schema;
+    bool holds_edits;   /* And not versions of rows: see staging/edits.h. */
     struct arena cells; /* These two are for the rowset that embeds this. */
     struct directory directory;
     atomic_size_t *longest; /* By column. */

@@ -34,6 +34,7 @@ struct file_walk {
     struct sieve sieve;
     uint64_t birth_bounds[2];
     struct filter born;
+    bool is_all_new;      /* With `since`: it was attached then. */
     bool matches_nothing; /* A filter fails on a column that the file lacks. */
     /* With `since`: the next block in which rows died then, and those rows. */
     uint32_t death_block;
@@ -104,6 +105,7 @@ static void find_deaths(struct file_walk *self, uint32_t first_block) {
 static struct error *next_changed(struct file_walk *self) {
     struct condition *births = birth_condition(self);
     uint32_t block = self->death_block, last = (self->end_row - 1) / BLOCK_ROWS;
+    if (self->is_all_new) block = self->next_row / BLOCK_ROWS;
     if (births) {
         TRY(disk_cursor_bounds(&births->cursor, &births->bounds));
         for (block = self->next_row / BLOCK_ROWS; block <= last && block < self->death_block;
@@ -115,10 +117,8 @@ static struct error *next_changed(struct file_walk *self) {
     enter_block(self);
 
     struct selection *selection = &self->walk.span.selection, changed = {0};
-    if (births) {
-        changed = *selection;
-        TRY(disk_cursor_filter(&births->cursor, block, &self->born, &changed));
-    }
+    if (births || self->is_all_new) changed = *selection;
+    if (births) TRY(disk_cursor_filter(&births->cursor, block, &self->born, &changed));
     bool has_deaths = block == self->death_block;
     for (size_t i = 0; i < SELECTION_WORDS; i++)
         selection->words[i] &= changed.words[i] | (has_deaths ? self->died.words[i] : 0);
@@ -264,7 +264,9 @@ static void open_cursors(struct file_walk *self, const struct file_rowset *file)
             !absent_matches(column, filter))
             self->matches_nothing = true;
     }
-    if (file->info.last_birth >= (spec->since ?: spec->snapshot)) add_birth_condition(self);
+    bool is_recent = file->info.last_birth >= (spec->since ?: spec->snapshot);
+    self->is_all_new = is_recent && file->info.is_attached;
+    if (is_recent && !file->info.is_attached) add_birth_condition(self);
     sieve_init(&self->sieve, spec->filters, spec->filter_count);
     if (self->matches_nothing && !spec->since) self->end_row = 0;
 }
@@ -363,6 +365,11 @@ static struct gathering *file_rowset_prepare(struct rowset *rowset, const uint32
 
 static struct error *file_rowset_births(struct rowset *rowset, const uint32_t *rows, size_t count,
                                         uint64_t *out) {
+    const struct rowset_info *info = &as_file_rowset(rowset)->info;
+    if (info->is_attached) {
+        for (size_t i = 0; i < count; i++) out[i] = info->first_birth;
+        return NULL;
+    }
     struct vector cells CLEANUP(vector_release);
     vector_init(&cells, PHYS_I64, false);
     TRY(file_rowset_gather(rowset, &(struct column){.id = BIRTH_COLUMN_ID}, rows, count, &cells));
@@ -393,6 +400,20 @@ static const struct rowset_ops file_rowset_ops = {
     .free = file_rowset_free,
 };
 
+static struct file_rowset *file_rowset_new(struct disk_rowset *disk, const struct rowset_info *info,
+                                           struct budget *budget) {
+    struct buffer past_last = {0};
+    put_bytes(&past_last, disk_rowset_last_key(disk));
+    put_u8(&past_last, 0);
+
+    struct file_rowset *file = NEW(struct file_rowset, .info = *info, .disk = disk);
+    rowset_init(&file->rowset, &file_rowset_ops, budget);
+    file->rowset.rows = disk_rowset_rows(disk);
+    file->rowset.keys = (struct key_range){disk_rowset_first_key(disk), buffer_slice(&past_last)};
+    file->info.size = disk_rowset_size(disk);
+    return file;
+}
+
 struct error *file_rowset_open(struct store *store, const char *path,
                                const struct rowset_info *info, struct file_rowset **out) {
     struct disk_rowset *disk;
@@ -402,17 +423,24 @@ struct error *file_rowset_open(struct store *store, const char *path,
         disk_rowset_close(disk);
         return error_new(ERR_CORRUPT, "%s has no column of births", path);
     }
-    struct buffer past_last = {0};
-    put_bytes(&past_last, disk_rowset_last_key(disk));
-    put_u8(&past_last, 0);
-
-    struct file_rowset *file = NEW(struct file_rowset, .info = *info, .disk = disk);
-    rowset_init(&file->rowset, &file_rowset_ops, store->memory);
-    file->rowset.rows = disk_rowset_rows(disk);
-    file->rowset.keys = (struct key_range){disk_rowset_first_key(disk), buffer_slice(&past_last)};
-    file->info.size = disk_rowset_size(disk);
-    *out = file;
+    *out = file_rowset_new(disk, info, store->memory);
     return NULL;
+}
+
+struct rowset *file_rowset_twin(struct file_rowset *file, uint64_t birth) {
+    struct rowset_info info = file->info;
+    info.first_birth = info.last_birth = birth;
+    info.is_attached = true;
+    info.transaction = 0;
+    struct file_rowset *twin =
+        file_rowset_new(disk_rowset_share(file->disk), &info, file->rowset.deaths.budget);
+    twin->is_unlisted = true;
+    return &twin->rowset;
+}
+
+bool rowset_is_unlisted(struct rowset *rowset) {
+    const struct file_rowset *file = as_file_rowset(rowset);
+    return file && file->is_unlisted;
 }
 
 static bool has_been_held_so(const struct column *column, const struct disk_column *stored) {

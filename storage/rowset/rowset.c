@@ -94,3 +94,15 @@ void view_unref(struct view *view) {
     VEC_RELEASE(&view->rowsets);
     free(view);
 }
+
+void view_unref_indirect(struct view **view) {
+    view_unref(*view);
+}
+
+struct view *view_replace(const struct view *view, const struct view *old, const struct view *new) {
+    struct view *result = view_new();
+    VEC_EACH (rowset, &view->rowsets)
+        if (!view_has(old, *rowset)) view_add(result, *rowset);
+    VEC_EACH (rowset, &new->rowsets) view_add(result, *rowset);
+    return result;
+}

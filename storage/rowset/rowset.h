@@ -2,6 +2,7 @@
  *
  * A rowset holds numbered versions of rows. A version has a key, cells and a birth, none of which
  * ever changes, and may gain a death. A snapshot at T sees it if birth < T and not death < T.
+ * One that died at 0 may be *void*: then no period from 1 on has its birth, whenever that was.
  * Columns are named by id, and one that a rowset lacks shows its read default. Cells come
  * in the type that they are asked for, which may be wider than the one they were stored in. It may
  * be narrower too, for versions that were born before a widening, but not in a filter.
@@ -165,4 +166,7 @@ struct view *view_new(void);
 void view_add(struct view *view, struct rowset *rowset); /* Takes a reference of its own. */
 bool view_has(const struct view *view, const struct rowset *rowset);
 struct view *view_ref(struct view *view);
-void view_unref(struct view *view); /* Lets NULL through. */
+void view_unref(struct view *view);           /* Lets NULL through. */
+void view_unref_indirect(struct view **view); /* For CLEANUP. */
+/* A new view, of its rowsets that are not among the old, and then of the new. */
+struct view *view_replace(const struct view *view, const struct view *old, const struct view *new);

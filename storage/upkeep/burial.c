@@ -128,9 +128,9 @@ static struct view *take_inputs(struct tablet *tablet, const struct manifest *ne
     struct view *all = tablet_tombstones(tablet), *inputs = view_new();
     VEC_EACH (rowset, &all->rowsets) {
         const struct file_rowset *file = as_file_rowset(*rowset);
-        if (!file ? flushing
-                  : file->info.last_birth < first_birth_kept(next) ||
-                        is_chosen(&choice, file->info.number))
+        if (!file || file->is_unlisted ? flushing
+                                       : file->info.last_birth < first_birth_kept(next) ||
+                                             is_chosen(&choice, file->info.number))
             view_add(inputs, *rowset);
     }
     view_unref(all);
@@ -272,7 +272,8 @@ static struct view *view_after(struct tablet *tablet, const struct burial *self)
 void burial_list_files(struct tablet *tablet, const struct burial *self, struct manifest *next) {
     struct view *after = view_after(tablet, self);
     VEC_EACH (rowset, &after->rowsets)
-        if (as_file_rowset(*rowset)) VEC_PUSH(&next->rowsets, as_file_rowset(*rowset)->info);
+        if (as_file_rowset(*rowset) && !rowset_is_unlisted(*rowset))
+            VEC_PUSH(&next->rowsets, as_file_rowset(*rowset)->info);
     view_unref(after);
 }
 

@@ -1,7 +1,8 @@
 /* burial.h: what one round of a flush or compaction does for a tablet's tombstones, which
- * write/tombstones.h describes. A flush writes those in memory to a file, a compaction merges some
- * files, and both drop the files that have expired by the next manifest's position. A later time
- * would not do: the entries that are replayed from there must meet the tombstones that they met.
+ * write/tombstones.h describes. A flush writes those in memory or unlisted to a file, a compaction
+ * merges some files, and both drop the files that have expired by the next manifest's position. A
+ * later time would not do: the entries that are replayed from there must meet the tombstones that
+ * they met.
  *
  * Threads: those of the tablet's maintenance task. */
 #pragma once

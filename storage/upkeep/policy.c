@@ -72,7 +72,7 @@ static double dead_fraction(const struct candidate *candidate) {
 
 static struct candidate candidate_of(struct file_rowset *file, const struct manifest *manifest) {
     struct candidate candidate = {
-        file, deaths_summarize(&file->rowset.deaths, manifest->position.timestamp + 1), 0};
+        file, deaths_summarize(&file->rowset.deaths, manifest_settled(manifest) + 1), 0};
     candidate.weight = (uint64_t)((double)file->info.weight * (1 - dead_fraction(&candidate)));
     return candidate;
 }
@@ -107,7 +107,7 @@ static struct survey survey_new(const struct view *view, const struct manifest *
     struct survey survey = {.view = view, .manifest = manifest, .full = full};
     VEC_EACH (rowset, &view->rowsets) {
         struct file_rowset *file = as_file_rowset(*rowset);
-        if (!file) continue;
+        if (!file || file->is_unlisted) continue;
         struct candidate candidate = candidate_of(file, manifest);
         if (candidate.dead.count == file->rowset.rows)
             VEC_PUSH(&survey.history, candidate);
@@ -266,8 +266,7 @@ static uint64_t last_to_forget(const struct survey *survey) {
 /* The last death in a cold rowset that is history, or else TIMESTAMP_NEVER. */
 static uint64_t end_of_cold(struct rowset *rowset, const struct manifest *manifest) {
     if (!as_cold_rowset(rowset)) return TIMESTAMP_NEVER;
-    struct deaths_summary dead =
-        deaths_summarize(&rowset->deaths, manifest->position.timestamp + 1);
+    struct deaths_summary dead = deaths_summarize(&rowset->deaths, manifest_settled(manifest) + 1);
     return dead.count == rowset->rows ? dead.latest : TIMESTAMP_NEVER;
 }
 

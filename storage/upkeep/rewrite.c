@@ -358,9 +358,8 @@ uint64_t rewrite_live_bytes(const struct rewrite *self) {
 
 /* A truncation is done again on the outputs. Row by row, it would stall the tablet's writes, and
  * leave a record for each row where the inputs' keys alternate. */
-void rewrite_catch_up(struct rewrite *self) {
+void rewrite_catch_up(struct rewrite *self, uint64_t truncated) {
     struct period period = later_period(self);
-    uint64_t truncated = self->tablet->counters.truncated;
     bool truncates = truncated >= period.from;
     if (truncates) period.below = truncated;
     for (size_t i = 0; i < self->inputs->rowsets.count; i++)

@@ -4,7 +4,7 @@
  * to files of their own, which current scans and writes never open. The rest are live as far as the
  * new files know, and the deaths that they meet later are carried over when the caller says.
  *
- * Threads: those of the tablet's maintenance task. */
+ * Threads: one at a time. */
 #pragma once
 
 #include "storage/state.h"
@@ -21,8 +21,8 @@ const struct view *rewrite_outputs(const struct rewrite *self);
 uint64_t
 rewrite_live_bytes(const struct rewrite *self); /* In the file that is being written too. */
 /* Gives the outputs the deaths that followed the period. Needs apply_lock, and no more may reach
- * the inputs. */
-void rewrite_catch_up(struct rewrite *self);
+ * the inputs. truncated is when all of their rows last died at once, or 0. */
+void rewrite_catch_up(struct rewrite *self, uint64_t truncated);
 void rewrite_free(struct rewrite *self); /* The files stay. */
 /* Frees it, and adds its files to the tablet's leftovers. */
 void rewrite_discard(struct rewrite *self, enum claim claim);

@@ -58,6 +58,14 @@ struct effect {
 /* Also marks the operations that fail, afresh each time. The changes borrow them and the view. */
 MUST_USE struct error *changes_plan(struct changes *changes, struct operations *operations,
                                     const struct view *view, struct write_hints *hints);
+/* Parts of that. The first lists the keys of operations that have been listed. The second finds
+ * the old versions of the keys that are listed. The third does both, and marks the operations. */
+void changes_list(struct changes *changes, const struct operations *operations);
+MUST_USE struct error *changes_locate(struct changes *changes, const struct view *view);
+MUST_USE struct error *changes_judge(struct changes *changes, struct operations *operations,
+                                     const struct view *view);
+/* Whether the sheet's range meets no file, and lies above all keys in memory. */
+bool view_is_vacant(const struct view *view, const struct sorted_sheet *sheet);
 /* The intake is of the view that was planned on. If the ream is made now, the caller must add it to
  * that view, and owns its reference. It uses the changes up. */
 struct effect changes_commit(struct changes *changes, struct intake *intake, uint64_t timestamp);

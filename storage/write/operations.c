@@ -330,6 +330,24 @@ struct error *operations_decode(const struct tablet_spec *spec, const struct sch
     return NULL;
 }
 
+void operations_append(struct operations *operations, struct slice key, enum op_type type,
+                       struct fields fields, bool sets_immutable) {
+    struct operation operation = {.first_field = (uint32_t)operations->fields.count,
+                                  .key_offset = (uint32_t)operations->keys.size,
+                                  .field_count = (uint16_t)fields.count,
+                                  .key_size = (uint16_t)key.size,
+                                  .type = (uint8_t)type,
+                                  .sets_immutable = sets_immutable};
+    buffer_reserve(&operations->keys, 1);
+    put_bytes(&operations->keys, key);
+    VEC_RESERVE(&operations->fields, fields.count + 1);
+    copy_bytes(operations->fields.items + operation.first_field, fields.items,
+               fields.count * sizeof *fields.items);
+    operations->fields.count += fields.count;
+    VEC_PUSH(&operations->sorted, (struct ranked){key_head(key), (uint32_t)operations->all.count});
+    VEC_PUSH(&operations->all, operation);
+}
+
 uint64_t operations_weight(const struct schema *schema, const struct write_request *request) {
     struct row_tally tally = {0};
     if (request->sheet.size)

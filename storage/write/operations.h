@@ -19,6 +19,7 @@ struct operation {
      * already, and an upsert loses them if its row exists. */
     bool sets_immutable;
     bool is_trimmed; /* It was applied without them. */
+    bool meets_row;  /* Its key had one when its turn came. */
 };
 
 struct ranked {
@@ -54,6 +55,12 @@ MUST_USE struct error *operations_decode(const struct tablet_spec *spec,
 MUST_USE bool operations_take_sheet(const struct tablet_spec *spec, const struct schema *schema,
                                     const struct sheet *sheet, struct operations *out);
 void operations_list(struct operations *operations);
+/* Adds one that has passed its checks, to operations that were not decoded. Keys must not fall. It
+ * copies the key and the list of fields, and borrows their cells. */
+void operations_append(struct operations *operations, struct slice key, enum op_type type,
+                       struct fields fields, bool sets_immutable);
+/* Whether a write that leaves the column out differs from one that sets it to its default. */
+bool absence_matters(const struct ordering *ordering, const struct column *column, size_t index);
 /* About how many bytes it takes to decode and store the rows, which their own size does not tell.
  */
 uint64_t operations_weight(const struct schema *schema, const struct write_request *request);

@@ -42,12 +42,10 @@ static void planner_release(struct planner *planner) {
     vector_release(&planner->old_cells);
 }
 
-static void list_keys(struct planner *planner) {
-    const struct operations *operations = planner->operations;
-    struct changes *changes = planner->changes;
+void changes_list(struct changes *changes, const struct operations *operations) {
     size_t ranks = operations->sorted.count;
-    changes->keys = arena_alloc(planner->arena, ranks * sizeof *changes->keys);
-    changes->items = arena_alloc(planner->arena, (ranks + 1) * sizeof *changes->items);
+    changes->keys = arena_alloc(&changes->arena, ranks * sizeof *changes->keys);
+    changes->items = arena_alloc(&changes->arena, (ranks + 1) * sizeof *changes->items);
     const struct ranked *sorted = operations->sorted.items;
     for (uint32_t rank = 0; rank < ranks; rank++) {
         struct slice key = operation_key(operations, operation_at(operations, rank));
@@ -176,6 +174,7 @@ fold(struct planner *planner, struct change *change, struct referee *referee) {
         struct operation *operation = operation_at(planner->operations, rank);
         enum op_type type = op_plain(operation->type);
         operation->fault = ROW_OK;
+        operation->meets_row = exists;
         enum ruling ruling = referee ? referee_rule(referee, rank) : RULED_PLAIN;
         if (ruling == RULED_STALE) {
             operation->fault = ROW_STALE;
@@ -358,7 +357,7 @@ static struct error *detach(struct planner *planner) {
     return NULL;
 }
 
-static bool is_vacant(const struct view *view, const struct sorted_sheet *sheet) {
+bool view_is_vacant(const struct view *view, const struct sorted_sheet *sheet) {
     struct slice first = sorted_sheet_key(sheet, 0),
                  last = sorted_sheet_key(sheet, sheet->count - 1);
     VEC_EACH (each, &view->rowsets) {
@@ -384,14 +383,14 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
     };
     changes->columns = operations->columns;
     if (operations->sorted_sheet.count) changes->sheet = &operations->sorted_sheet;
-    hints->appended = changes->sheet && is_vacant(view, changes->sheet);
+    hints->appended = changes->sheet && view_is_vacant(view, changes->sheet);
     if (hints->appended && operations->ordering)
-        hints->appended =
-            is_vacant(changes->tombstones.view, changes->sheet) && !sheet_has_deletes(operations);
+        hints->appended = view_is_vacant(changes->tombstones.view, changes->sheet) &&
+                          !sheet_has_deletes(operations);
     if (hints->appended) return NULL;
     if (nowait_is_running()) TRY(nowait_spend(operations->unspent_weight));
     operations_list(operations);
-    list_keys(&planner);
+    changes_list(changes, operations);
     TRY(locate(&planner));
     if (nowait_is_running()) TRY(nowait_spend(weigh_found(&planner)));
     TRY(fold_all(&planner));
@@ -399,6 +398,26 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
     for (size_t i = 0; changes->sheet && i < changes->count; i++)
         if (changes->items[i].fields.count == 0) changes->sheet = NULL;
     return changes->columns ? NULL : detach(&planner);
+}
+
+struct error *changes_locate(struct changes *changes, const struct view *view) {
+    struct planner planner CLEANUP(planner_release) = {.view = view,
+                                                       .hints = &(struct write_hints){0},
+                                                       .changes = changes,
+                                                       .arena = &changes->arena};
+    return locate(&planner);
+}
+
+struct error *changes_judge(struct changes *changes, struct operations *operations,
+                            const struct view *view) {
+    struct planner planner CLEANUP(planner_release) = {.schema = changes->schema,
+                                                       .operations = operations,
+                                                       .changes = changes,
+                                                       .arena = &changes->arena};
+    changes->columns = operations->columns;
+    changes_list(changes, operations);
+    TRY(changes_locate(changes, view));
+    return fold_all(&planner);
 }
 
 void changes_release(struct changes *changes) {

@@ -3,9 +3,7 @@
  */
 #include "storage/write/operations.h"
 
-/* Whether a write that leaves the column out differs from one that sets it to its default. */
-static bool absence_matters(const struct ordering *ordering, const struct column *column,
-                            size_t index) {
+bool absence_matters(const struct ordering *ordering, const struct column *column, size_t index) {
     return ordering && index > 0 &&
            (index == ordering->column ||
             (index == ordering->delete_flag && cell_is_true(column->write_default)));

@@ -1,5 +1,6 @@
-/* Random feeds against the model, while the tablet is written, altered, flushed, compacted and
- * restarted under them. PUKU_SEED replays one seed, and PUKU_SEEDS runs that many. */
+/* Random feeds against the model, while the tablet is written, also by transactions, altered,
+ * flushed, compacted and restarted under them. PUKU_SEED replays one seed, and PUKU_SEEDS runs that
+ * many. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -37,6 +38,7 @@ struct run {
     struct rig rig;
     struct maintenance *task;
     struct position last;
+    bool transacts;
     VEC(uint64_t) times;
     VEC(struct era) eras;
     uint64_t shortest_history_us;
@@ -64,7 +66,8 @@ static struct position next_entry(struct run *run) {
 static void write_rows(struct run *run) {
     struct position position = next_entry(run);
     struct model_write write = model_write(&run->model, position.timestamp);
-    struct write_request request = {.layout = write.layout, .ops = write.ops};
+    struct write_request request = {
+        .layout = write.layout, .ops = write.ops, .transaction = write.transaction};
     struct buffer sheet CLEANUP(buffer_release) = {0};
     if (!one_in(run, 4)) make_sheet(&request, &sheet);
     struct write_result result CLEANUP(write_result_release);
@@ -99,6 +102,20 @@ static void maintain(struct run *run) {
     if (!done) return;
     maintenance_free(run->task);
     run->task = NULL;
+}
+
+/* It leaves no stage prepared. */
+static void transact(struct run *run) {
+    do {
+        uint64_t last = run->last.timestamp;
+        struct position position = next_entry(run);
+        struct model_step step = model_step(&run->model, last, position.timestamp, TIMESTAMP_NEVER);
+        if (step.kind == STEP_COMMIT) VEC_LAST(&run->times) = step.timestamp;
+        for (bool done = false; !done;) {
+            assert_ok(model_step_apply(&step, run->rig.tablet, position, &done));
+            if (one_in(run, 3)) maintain(run);
+        }
+    } while (run->model.prepared);
 }
 
 /* What a feed should give */
@@ -315,7 +332,9 @@ static void close_everything(struct run *run) {
 
 static void act(struct run *run) {
     size_t choice = below(&run->model, 100);
-    if (choice < 35) {
+    if (choice < 10 && run->transacts) {
+        transact(run);
+    } else if (choice < 35) {
         write_rows(run);
     } else if (choice < 38) {
         alter(run);
@@ -332,7 +351,7 @@ static void act(struct run *run) {
 }
 
 static void run_seed(uint64_t seed) {
-    struct run run = {.random = {seed}};
+    struct run run = {.random = {seed}, .transacts = seed % 2 == 0};
     model_init(&run.model, &run.random);
     run.shortest_history_us = run.model.definition.history_us;
     struct store_options options = {

@@ -1,5 +1,6 @@
-/* Random scans of every kind against the model, while the tablet is written, altered, flushed,
- * compacted and restarted under them. PUKU_SEED replays one seed, and PUKU_SEEDS runs that many. */
+/* Random scans of every kind against the model, while the tablet is written, also by transactions,
+ * altered, flushed, compacted and restarted under them. PUKU_SEED replays one seed, and PUKU_SEEDS
+ * runs that many. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -30,6 +31,7 @@ struct run {
     struct rig rig;
     struct maintenance *task;
     struct position last;
+    bool transacts;
     VEC(uint64_t) times;
     uint64_t shortest_history_us;
     struct scan scans[SCANS];
@@ -57,7 +59,8 @@ static struct position next_entry(struct run *run) {
 static void write_rows(struct run *run) {
     struct position position = next_entry(run);
     struct model_write write = model_write(&run->model, position.timestamp);
-    struct write_request request = {.layout = write.layout, .ops = write.ops};
+    struct write_request request = {
+        .layout = write.layout, .ops = write.ops, .transaction = write.transaction};
     struct buffer sheet CLEANUP(buffer_release) = {0};
     if (!one_in(run, 4)) make_sheet(&request, &sheet);
     struct write_result result CLEANUP(write_result_release);
@@ -81,6 +84,20 @@ static void maintain(struct run *run) {
     if (!done) return;
     maintenance_free(run->task);
     run->task = NULL;
+}
+
+/* It leaves no stage prepared. */
+static void transact(struct run *run) {
+    do {
+        uint64_t last = run->last.timestamp;
+        struct position position = next_entry(run);
+        struct model_step step = model_step(&run->model, last, position.timestamp, TIMESTAMP_NEVER);
+        if (step.kind == STEP_COMMIT) VEC_LAST(&run->times) = step.timestamp;
+        for (bool done = false; !done;) {
+            assert_ok(model_step_apply(&step, run->rig.tablet, position, &done));
+            if (one_in(run, 3)) maintain(run);
+        }
+    } while (run->model.prepared);
 }
 
 /* What a scan should give */
@@ -191,8 +208,9 @@ static bool open_scanner(struct run *run, struct scan *scan, const struct scan_s
         seen.expired++;
     } else {
         assert_int_equal(err ? err->code : 0, expected_refusal(run, spec));
-        assert_true(err || oldest + timestamp_from_us(run->model.definition.history_us) >=
-                               run->last.timestamp);
+        assert_true(err || oldest >= model_held_from(&run->model) ||
+                    oldest + timestamp_from_us(run->model.definition.history_us) >=
+                        run->last.timestamp);
     }
     error_free(err);
     return scan->scanner != NULL;
@@ -296,7 +314,9 @@ static void finish_everything(struct run *run) {
 static void act(struct run *run) {
     size_t choice = below(&run->model, 100);
     struct scan *scan = &run->scans[below(&run->model, SCANS)];
-    if (choice < 35) {
+    if (choice < 10 && run->transacts) {
+        transact(run);
+    } else if (choice < 35) {
         write_rows(run);
     } else if (choice < 38) {
         alter(run);
@@ -316,7 +336,7 @@ static void act(struct run *run) {
 }
 
 static void run_seed(uint64_t seed) {
-    struct run run = {.random = {seed}};
+    struct run run = {.random = {seed}, .transacts = seed % 2 == 0};
     model_init(&run.model, &run.random);
     if (seed % 5 == 0) model_reorder(&run.model, run.model.definition.schema);
     run.shortest_history_us = run.model.definition.history_us;

@@ -181,10 +181,12 @@ void model_alter(struct model *model) {
     const struct schema *schema = model->definition.schema;
     struct column columns[MODEL_MAX_COLUMNS];
     size_t count = schema->column_count;
+    struct tablet_definition before = model->definition;
     memcpy(columns, schema->columns, count * sizeof *columns);
     for (size_t left = 1 + below(model, 3); left > 0; left--) alter_once(model, columns, &count);
     set_schema(model, columns, count, schema->key_count);
     if (model->is_ordered) model_reorder(model, schema);
+    model_alter_transactions(model, &before);
 }
 
 /* Keys */
@@ -238,6 +240,7 @@ void model_init(struct model *model, struct random *random) {
 }
 
 void model_release(struct model *model) {
+    model_drop_transactions(model);
     VEC_EACH (key, &model->keys) VEC_RELEASE(&(*key)->versions);
     VEC_RELEASE(&model->keys);
     map_release(&model->keys_by_encoding);

@@ -8,6 +8,7 @@
 #include "model/widening.h"
 #include "storage/lookup.h"
 #include "storage/scanner.h"
+#include "storage/stage.h"
 
 enum { MODEL_MAX_COLUMNS = 40 };
 
@@ -42,6 +43,10 @@ struct model {
     keys; /* The first key_count ascend; inserts that draw a number add more. */
     size_t key_count, next_sorted_key;
     struct map keys_by_encoding;
+
+    VEC(struct model_transaction *) transactions;
+    uint64_t prepared; /* As tablet_prepared. */
+    uint64_t last_transaction, last_attempt, ended_attempt;
 
     bool is_ordered; /* Its definitions mostly have an ordering. */
     struct ordering_counts {
@@ -92,12 +97,54 @@ struct model_write {
     enum error_code refusal; /* Or 0, and then: */
     struct write_result result;
     const struct schema *table; /* Whose columns its errors name. */
+    uint64_t transaction;
 };
+
+struct draft {
+    enum op_type type;
+    struct cell *row; /* For the table's columns. */
+    bool lifts_bans;  /* It may set immutable columns. */
+};
+
+/* Applies it to its key, or else to a stand-in. It fills the row in, and keeps it. Sets *stripped
+ * if immutable cells were left out. */
+struct row_error model_apply_row(struct model *model, struct draft draft,
+                                 struct model_key *stand_in, uint64_t timestamp,
+                                 uint16_t *stripped);
+/* Of all that happens to a key at one timestamp, only the net effect is kept, if there is any. */
+void model_set_row(struct model *model, struct model_key *key, const struct cell *row,
+                   uint64_t timestamp);
 
 struct model_write model_write(struct model *model, uint64_t timestamp); /* Also applies it. */
 
 /* Deletes all rows, and has the definition say so. */
 void model_truncate(struct model *model, uint64_t timestamp);
+
+/* model_transactions.c */
+
+enum step_kind { STEP_NONE, STEP_JOIN, STEP_PREPARE, STEP_RELEASE, STEP_COMMIT, STEP_ABORT };
+
+struct model_step {
+    enum step_kind kind;
+    struct stage_terms terms;
+    uint64_t attempt, timestamp;
+    struct stage_vote vote; /* Or the answer to a join. */
+};
+
+/* Makes up an entry of a transaction, and applies it. A stage may start before the horizon, unless
+ * that is TIMESTAMP_NEVER: then it starts at the entry. There is no alter while one is prepared. */
+struct model_step model_step(struct model *model, uint64_t last_entry, uint64_t timestamp,
+                             uint64_t horizon);
+/* Applies it to a tablet, or a part of it, and checks the answer. */
+MUST_USE struct error *model_step_apply(const struct model_step *step, struct tablet *tablet,
+                                        struct position position, bool *done);
+uint64_t model_held_from(const struct model *model); /* By its transactions, or TIMESTAMP_NEVER. */
+/* For the rest of the model. The first gives the transaction of the next write, or NULL. */
+struct model_transaction *model_draw_writer(struct model *model, struct model_write *write);
+struct row_error model_stage_row(struct model *model, struct model_transaction *transaction,
+                                 struct draft draft, uint16_t *stripped);
+void model_alter_transactions(struct model *model, const struct tablet_definition *before);
+void model_drop_transactions(struct model *model);
 
 /* model_scans.c */
 

@@ -1,7 +1,6 @@
-/* Random writes, retries, alters, scans, lookups, tasks, copies, going cold and warming, disk
- * faults and crashes against the model.
- * Scanners and tasks go a step at a time, also from inside each other's file calls.
- * PUKU_SEED=n runs one seed, and PUKU_SEEDS=n that many. */
+/* Random writes, transactions, retries, alters, scans, lookups, tasks, copies, going cold and
+ * warming, disk faults and crashes against the model. Scanners and tasks go a step at a time, also
+ * from inside each other's file calls. PUKU_SEED=n runs one seed, and PUKU_SEEDS=n that many. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -20,6 +19,7 @@ struct entry {
     struct tablet_definition definition; /* If it has a schema, which the model owns. */
     const char *note;                    /* If it sets one. */
     struct slice order;                  /* If it is a move. */
+    struct model_step step;              /* If it has a kind. */
 };
 
 struct scan {
@@ -40,7 +40,8 @@ struct run {
     struct cellar cellar;
     struct slice order; /* To cool: proven, but not yet in the log. */
     size_t proven_at;   /* The log's length then. */
-    bool moves;
+    bool moves, transacts;
+    uint64_t settled; /* The last entry's time, or the prepared one's. */
     uint64_t horizon;
     size_t alter_odds;
     uint64_t durable_index; /* The highest that was reported. */
@@ -56,6 +57,8 @@ static struct {
     struct ordering_counts ordering;
     size_t narrow_writes, widened_rows;
     size_t coolings, stale_orders, overtaken_tasks, orders_in_commits, late_writes, warmings;
+    size_t commits[2][2], conflicts, lost_histories, busy_writes, readers_in_commits;
+    size_t attached_files, attached_reams, spills;
 } seen;
 
 static bool one_in(struct run *run, uint64_t n) {
@@ -90,7 +93,7 @@ static void expect_errors(const struct write_result *got, const struct model_wri
 static void apply_write(struct run *run, struct tablet *tablet, const struct entry *entry) {
     const struct model_write *wanted = &entry->write;
     struct write_request request = {entry->id.client.size ? &entry->id : NULL, wanted->layout,
-                                    .ops = wanted->ops};
+                                    .ops = wanted->ops, .transaction = wanted->transaction};
     struct buffer sheet CLEANUP(buffer_release) = {0};
     /* So an entry may come as a sheet and be replayed as records, or the reverse. */
     seen.sheets += !one_in(run, 4) && make_sheet(&request, &sheet);
@@ -107,9 +110,40 @@ static void apply_write(struct run *run, struct tablet *tablet, const struct ent
     expect_errors(&got, wanted, schema_of(tablet));
 }
 
+static void look_up(struct run *run);
+static void step_task(struct run *run);
+
+static void count_attached(struct tablet *tablet, uint64_t birth) {
+    VEC_EACH (rowset, &tablet->view->rowsets) {
+        const struct file_rowset *file = as_file_rowset(*rowset);
+        if (file && file->info.first_birth == birth)
+            ++*(file->info.is_attached ? &seen.attached_files : &seen.spills);
+        seen.attached_reams += rowset_kind(*rowset) == ROWSET_REAM &&
+                               versions_of(*rowset)->broods.items[0].birth == birth;
+    }
+}
+
+/* Readers and tasks go on between the steps of a commit. */
+static void apply_step(struct run *run, struct tablet *tablet, const struct entry *entry) {
+    for (bool done = false; !done;) {
+        struct error *err = model_step_apply(&entry->step, tablet, entry->position, &done);
+        if (err) {
+            expect_injected(run, err);
+            run->may_fail = done = false;
+        }
+        if (done || !run->applying || run->stepping || run->looking_up) continue;
+        while (!one_in(run, 3)) step_task(run);
+        if (one_in(run, 4)) look_up(run);
+        seen.readers_in_commits++;
+    }
+    if (entry->step.kind == STEP_COMMIT) count_attached(tablet, entry->step.timestamp);
+}
+
 static void apply_entry(struct run *run, struct tablet *tablet, const struct entry *entry) {
     if (entry->note)
         tablet_set_note(tablet, entry->position, slice_of_text(entry->note));
+    else if (entry->step.kind)
+        apply_step(run, tablet, entry);
     else if (entry->order.size)
         assert_ok(tablet_move(tablet, entry->position, entry->order));
     else if (entry->definition.schema)
@@ -126,6 +160,7 @@ static void make_write(struct run *run, struct entry *entry) {
     seen.narrow_writes += run->model.narrow_cells_sent && !entry->write.refusal;
     seen.mismatches += entry->write.refusal == ERR_MISMATCH;
     seen.misnumbered += entry->write.refusal == ERR_INVALID;
+    seen.busy_writes += entry->write.refusal == ERR_BUSY;
     int64_t sequence = (int64_t)entry->position.index;
     if (!one_in(run, 4))
         entry->id = (struct request_id){slice_of_text(one_in(run, 2) ? "ann" : "bob"), sequence,
@@ -144,7 +179,26 @@ static const struct entry *draw_repeat(struct run *run) {
 
 static void move_horizon(struct run *run, uint64_t timestamp) {
     uint64_t history = timestamp_from_us(run->model.definition.history_us);
-    if (timestamp > history) run->horizon = MAX(run->horizon, timestamp - history);
+    uint64_t reach = MIN(timestamp - MIN(history, timestamp), model_held_from(&run->model));
+    run->horizon = MAX(run->horizon, reach);
+}
+
+static void note_applied(struct run *run, const struct entry *entry) {
+    move_horizon(run, entry->position.timestamp);
+    run->settled = run->model.prepared ?: entry->position.timestamp;
+    assert_int_equal(tablet_prepared(run->rig.tablet), run->model.prepared);
+    VEC_PUSH(&run->log, *entry);
+}
+
+static void make_step(struct run *run, struct entry *entry) {
+    bool was_prepared = run->model.prepared;
+    struct model_step step =
+        model_step(&run->model, now(run), entry->position.timestamp, run->horizon);
+    if (step.kind == STEP_COMMIT && was_prepared && !run->model.prepared)
+        seen.commits[step.terms.mode][step.terms.overwrites]++;
+    seen.conflicts += step.vote.answer == STAGE_CONFLICT;
+    seen.lost_histories += step.vote.answer == STAGE_CONFLICT && step.terms.start < run->horizon;
+    entry->step = step;
 }
 
 static struct entry make_entry(struct run *run, struct position position) {
@@ -154,7 +208,10 @@ static struct entry make_entry(struct run *run, struct position position) {
     if (repeat) return *repeat;
 
     struct entry entry = {.position = position};
-    if (one_in(run, run->alter_odds)) {
+    if (run->transacts && one_in(run, run->model.prepared ? 2 : 4)) {
+        make_step(run, &entry);
+    } else if (!run->model.prepared && one_in(run, run->alter_odds)) {
+        move_horizon(run, position.timestamp); /* A longer history starts here. */
         model_alter(&run->model);
         if (one_in(run, 8)) model_truncate(&run->model, position.timestamp);
         entry.definition = run->model.definition;
@@ -171,16 +228,14 @@ static void append_entry(struct run *run) {
     size_t count = run->log.count;
     uint64_t pause = one_in(run, 3) ? 0 : random_below(&run->random, SECOND);
     struct position position = {count + 1, 1 + count / 50, now(run) + 1 + pause};
-    move_horizon(run, position.timestamp);
     model_pass_time(&run->model, position.timestamp);
     struct entry entry = make_entry(run, position);
     entry.position = position;
-    move_horizon(run, position.timestamp); /* An alter may have shortened the history. */
     seen.late_writes += entry.write.layout && tablet_has_cold_files(run->rig.tablet);
     run->applying = true;
     apply_entry(run, run->rig.tablet, &entry);
     run->applying = false;
-    VEC_PUSH(&run->log, entry);
+    note_applied(run, &entry);
 }
 
 /* Moves */
@@ -202,8 +257,7 @@ static void append_move(struct run *run, struct slice order) {
         seen.orders_in_commits++;
         return;
     }
-    move_horizon(run, entry.position.timestamp);
-    VEC_PUSH(&run->log, entry);
+    note_applied(run, &entry);
 }
 
 static void append_order_to_cool(struct run *run) {
@@ -229,7 +283,7 @@ static void move(struct run *run) {
         cold_order_encode(one_in(run, 4) ? MOVE_FENCE : MOVE_WARM, ++run->cellar.generation, 0,
                           &order);
         append_move(run, arena_copy(&run->model.arena, buffer_slice(&order)));
-    } else {
+    } else if (run->model.transactions.count == 0) {
         struct error *err = cellar_export(&run->cellar, run->rig.tablet, 1 + below(&run->model, 3));
         if (!err) err = cellar_prove(&run->cellar, run->rig.tablet, &order);
         if (err) expect_injected(run, err);
@@ -261,7 +315,7 @@ static void open_scan(struct run *run, struct tablet *tablet, struct scan *scan)
         return;
     }
     assert_ok(err);
-    scan->spec.snapshot = MIN(snapshot, now(run) + 1);
+    scan->spec.snapshot = MIN(snapshot, run->settled + 1);
     scan->schema = run->model.definition.schema;
     batch_init(&scan->batch, scan->schema, scan->spec.columns, scan->spec.column_count);
 }
@@ -287,7 +341,7 @@ static void step_scan(struct run *run, struct scan *scan) {
 
 static void look_up(struct run *run) {
     struct lookup_spec spec = model_lookup(&run->model);
-    uint64_t snapshot = now(run) + 1;
+    uint64_t snapshot = run->settled + 1;
     struct batch rows CLEANUP(batch_release);
     batch_init(&rows, spec.schema, spec.columns, spec.column_count);
     uint8_t *found AUTO_FREE = xcalloc(bitmap_size(spec.key_count), 1);
@@ -371,6 +425,7 @@ static void catch_up(struct run *run, struct tablet *tablet) {
         live += (*key)->versions.count && VEC_LAST(&(*key)->versions).row;
     assert_int_equal(tablet_stats(tablet).version, run->model.definition.version);
     assert_int_equal(tablet_stats(tablet).live_rows, live);
+    assert_int_equal(tablet->stages.count, run->model.transactions.count);
     for (size_t i = 0; i < 4; i++) {
         struct scan scan = {0};
         open_scan(run, tablet, &scan);
@@ -476,6 +531,7 @@ static void run_seed(uint64_t seed) {
     if (seed % 7 >= 5) model_reorder(&run.model, run.model.definition.schema);
     run.alter_odds = (size_t[]){3, 10, 10, 1000}[random_below(&run.random, 4)];
     run.moves = seed % 3 == 0;
+    run.transacts = seed % 2 == 0;
     cellar_init(&run.cellar);
     run.cellar.fails = cellar_fails;
     run.cellar.arg = &run;
@@ -485,6 +541,8 @@ static void run_seed(uint64_t seed) {
         .open_files = 3,
         .rowset_bytes = one_in(&run, 3) ? 20 * run.model.key_count : MIB,
     };
+    /* Small files also make a commit attach small rowsets, and spill. */
+    if (run.transacts && !one_in(&run, 4)) options.rowset_bytes = 2000 + 8 * run.model.key_count;
     struct tablet_definition first = at_version_zero(&run.model);
     rig_start(&run.rig, seed, options, &run.model.spec, &first);
     append_entry(&run);
@@ -523,6 +581,10 @@ static void test_agrees_with_the_model(void **state UNUSED) {
     assert_true(seen.alters_in_steps && seen.mismatches && seen.misnumbered);
     assert_true(seen.coolings && seen.stale_orders && seen.overtaken_tasks);
     assert_true(seen.orders_in_commits && seen.late_writes && seen.warmings);
+    for (size_t i = 0; i < 4; i++) assert_true(seen.commits[i / 2][i % 2]);
+    assert_true(seen.conflicts && seen.lost_histories && seen.busy_writes);
+    assert_true(seen.attached_files && seen.attached_reams && seen.spills);
+    assert_true(seen.readers_in_commits);
     assert_true(seen.immutable_errors && seen.errors_of_dropped_columns);
 }
 

@@ -2,11 +2,6 @@
 #include "model/sheet.h"
 #include "tests/unit/tablet/model.h"
 
-struct draft {
-    enum op_type type;
-    struct cell *row; /* For the table's columns. */
-};
-
 /* Drawing */
 
 static void random_row(struct model *model, const struct model_key *key, enum op_type type,
@@ -91,7 +86,7 @@ static struct draft *draw_sorted_rows(struct model *model, size_t *count) {
             if (row[i].size > SHEET_LONGEST_LISTED && i >= schema->key_count && spread < 100)
                 row[i].size = SHEET_LONGEST_LISTED;
         }
-        drafts[drawn++] = (struct draft){type, row};
+        drafts[drawn++] = (struct draft){type, .row = row};
     }
     *count = drawn;
     return drafts;
@@ -179,9 +174,8 @@ static uint16_t strip_immutable(const struct schema *schema, struct cell *row) {
     return (uint16_t)first;
 }
 
-/* Of all that happens to a key at one timestamp, only the net effect is kept, if there is any. */
-static void set_row(struct model *model, struct model_key *key, const struct cell *row,
-                    uint64_t timestamp) {
+void model_set_row(struct model *model, struct model_key *key, const struct cell *row,
+                   uint64_t timestamp) {
     const struct schema *schema = model->definition.schema;
     if (key->versions.count && VEC_LAST(&key->versions).timestamp == timestamp)
         key->versions.count--;
@@ -194,17 +188,17 @@ static void set_row(struct model *model, struct model_key *key, const struct cel
 
 void model_truncate(struct model *model, uint64_t timestamp) {
     model->definition.truncation = model->definition.version;
-    VEC_EACH (key, &model->keys) set_row(model, *key, NULL, timestamp);
+    VEC_EACH (key, &model->keys) model_set_row(model, *key, NULL, timestamp);
     VEC_EACH (key, &model->keys) (*key)->tombstone = (struct cell){0};
 }
 
-/* Sets *stripped if immutable cells were left out. */
-static struct row_error apply_row(struct model *model, struct draft draft, uint64_t timestamp,
-                                  uint16_t *stripped) {
+struct row_error model_apply_row(struct model *model, struct draft draft,
+                                 struct model_key *stand_in, uint64_t timestamp,
+                                 uint16_t *stripped) {
     const struct schema *schema = model->definition.schema;
     enum op_type type = op_plain(draft.type);
     struct cell *row = draft.row, old[MODEL_MAX_COLUMNS];
-    if (type == OP_UPDATE) *stripped = strip_immutable(schema, row);
+    if (type == OP_UPDATE && !draft.lifts_bans) *stripped = strip_immutable(schema, row);
     struct ordering ordering = model->definition.ordering;
     struct cell order = ordering.column ? row[ordering.column] : (struct cell){0};
     if (type == OP_DELETE && order.state) row[ordering.column] = (struct cell){0};
@@ -213,7 +207,7 @@ static struct row_error apply_row(struct model *model, struct draft draft, uint6
         return (struct row_error){.fault = ROW_IMMUTABLE, .column = *stripped};
     if (error.fault) return error;
 
-    struct model_key *key = model_key(model, row);
+    struct model_key *key = stand_in ?: model_key(model, row);
     bool exists = model_row(key, UINT64_MAX, schema, old);
     if (!key->in_partition) return (struct row_error){.fault = ROW_WRONG_PARTITION};
     struct cell flag = ordering.delete_flag ? row[ordering.delete_flag] : (struct cell){0};
@@ -224,13 +218,13 @@ static struct row_error apply_row(struct model *model, struct draft draft, uint6
         if (is_stale) return error;
         model->seen.flagged += is_flagged;
         model_leave_tombstone(model, key, order, timestamp);
-        set_row(model, key, NULL, timestamp);
+        model_set_row(model, key, NULL, timestamp);
         return error;
     }
     if (exists && type == OP_INSERT) return (struct row_error){.fault = ROW_DUPLICATE};
     if (!exists && (type == OP_UPDATE || type == OP_DELETE))
         return (struct row_error){.fault = ROW_NOT_FOUND};
-    if (exists && type == OP_UPSERT) *stripped = strip_immutable(schema, row);
+    if (exists && type == OP_UPSERT && !draft.lifts_bans) *stripped = strip_immutable(schema, row);
     if (*stripped && draft.type == OP_UPSERT)
         return (struct row_error){.fault = ROW_IMMUTABLE, .column = *stripped};
 
@@ -238,18 +232,21 @@ static struct row_error apply_row(struct model *model, struct draft draft, uint6
         if (!row[i].state) row[i] = exists ? old[i] : schema->columns[i].write_default;
         if (!row[i].state) row[i] = cell_null();
     }
-    set_row(model, key, type == OP_DELETE ? NULL : row, timestamp);
+    model_set_row(model, key, type == OP_DELETE ? NULL : row, timestamp);
     return error;
 }
 
-static struct write_result apply_rows(struct model *model, const struct draft *drafts, size_t count,
+static struct write_result apply_rows(struct model *model, struct model_transaction *transaction,
+                                      const struct draft *drafts, size_t count,
                                       uint64_t timestamp) {
     struct write_result result = {.timestamp = timestamp,
                                   .errors = ARENA_NEW(&model->arena, struct row_error, count)};
     for (uint32_t i = 0; i < count; i++) {
         enum op_type type = drafts[i].type;
         uint16_t stripped = 0;
-        struct row_error error = apply_row(model, drafts[i], timestamp, &stripped);
+        struct row_error error =
+            transaction ? model_stage_row(model, transaction, drafts[i], &stripped)
+                        : model_apply_row(model, drafts[i], NULL, timestamp, &stripped);
         bool is_ignored = type != op_plain(type) &&
                           (error.fault == ROW_DUPLICATE || error.fault == ROW_NOT_FOUND);
         error.row = i;
@@ -261,21 +258,23 @@ static struct write_result apply_rows(struct model *model, const struct draft *d
 }
 
 struct model_write model_write(struct model *model, uint64_t timestamp) {
-    bool is_sorted = chance(model, 6);
+    struct model_write write = {.table = model->definition.schema};
+    struct model_transaction *transaction = model_draw_writer(model, &write);
+    bool is_sorted = chance(model, transaction ? 2 : 6);
     size_t count = is_sorted ? 50 + below(model, chance(model, 6) ? 2000 : 100)
                              : below(model, chance(model, 6) ? model->key_count : 30);
     size_t age = chance(model, 6) && model->schemas.count > 1;
-    struct model_write write = {.layout = model->schemas.items[model->schemas.count - 1 - age],
-                                .table = model->definition.schema};
+    write.layout = model->schemas.items[model->schemas.count - 1 - age];
     struct draft *drafts = is_sorted ? draw_sorted_rows(model, &count) : draw_rows(model, count);
     int sources[MODEL_MAX_COLUMNS] = {0};
     bool fits = match_layout(write.layout, write.table, sources);
     write.ops = encode(model, write.layout, sources, drafts, count);
+    if (write.refusal) return write;
     if (!fits)
         write.refusal = ERR_MISMATCH;
     else if (!number_rows(model, drafts, count))
         write.refusal = ERR_INVALID;
     else
-        write.result = apply_rows(model, drafts, count, timestamp);
+        write.result = apply_rows(model, transaction, drafts, count, timestamp);
     return write;
 }
