@@ -156,6 +156,7 @@ static struct error *gather(const struct plan *plan, struct table_scan_spec spec
     spec.column_count = plan->projection.count;
     spec.aggregation = &plan->aggregation;
     spec.ordered = spec.has_limit = false;
+    spec.settles_for_latest = false;
     if (spec.mode != TABLE_SCAN_SNAPSHOT_AT) spec.mode = TABLE_SCAN_SNAPSHOT_NOW;
     struct blocking_scan feed CLEANUP(blocking_scan_close);
     blocking_scan_open(&feed, plan->table, &spec);

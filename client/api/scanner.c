@@ -149,6 +149,7 @@ static void read_in_mode(puku_scanner *scanner, enum table_scan_mode mode, uint6
     scanner->spec.mode = mode;
     scanner->spec.snapshot = snapshot;
     scanner->spec.diff_from = 0;
+    scanner->spec.settles_for_latest = false;
 }
 
 void puku_scanner_read_latest(puku_scanner *scanner) {
@@ -161,6 +162,11 @@ void puku_scanner_read_your_writes(puku_scanner *scanner) {
 
 void puku_scanner_read_snapshot(puku_scanner *scanner) {
     read_in_mode(scanner, TABLE_SCAN_SNAPSHOT_NOW, 0);
+}
+
+void puku_scanner_read_snapshot_or_latest(puku_scanner *scanner) {
+    puku_scanner_read_snapshot(scanner);
+    scanner->spec.settles_for_latest = true;
 }
 
 void puku_scanner_read_at(puku_scanner *scanner, puku_instant instant) {
@@ -194,6 +200,7 @@ struct error *scanner_spec(const puku_scanner *scanner, struct table_scan_spec *
     out->predicate_count = scanner->predicates.count;
     out->keys = key_range_intersect(out->keys, scanner->part_keys);
     out->ordered = scanner->order != PUKU_UNORDERED || out->diff_from;
+    out->settles_for_latest &= !out->ordered;
     if (out->ordered && out->mode != TABLE_SCAN_SNAPSHOT_AT) out->mode = TABLE_SCAN_SNAPSHOT_NOW;
     return error_wrap(error_copy(scanner->mistake), "could not scan table \"%s\"",
                       puku_table_name(scanner->table));

@@ -132,7 +132,11 @@ static void locate(struct scan_plan *plan) {
 static void read_clocks(struct scan_plan *plan) {
     struct client *client = plan->table->client;
     struct error *err = choose_tablets(plan);
-    if (err)
+    if (!err && plan->spec->settles_for_latest && (plan->tablets.count <= 1 || client->is_kudu)) {
+        plan->spec->mode = TABLE_SCAN_LATEST; /* There is no commit to see a part of. */
+        plan->next = PLAN_FINISH;
+    }
+    if (err || plan->next == PLAN_FINISH)
         env_post_done(client->env, plan_resume, plan, err);
     else
         call_each(client, plan->tablets.count,

@@ -23,7 +23,10 @@ struct table_scan_spec {
     bool has_limit;
     uint64_t limit;
     enum table_scan_mode mode;
-    uint64_t snapshot;    /* For TABLE_SCAN_SNAPSHOT_AT. */
+    uint64_t snapshot; /* For TABLE_SCAN_SNAPSHOT_AT. */
+    /* With TABLE_SCAN_SNAPSHOT_NOW and no order: the scan goes over to the latest rows where those
+     * are as good, or once the snapshot cannot be had. */
+    bool settles_for_latest;
     bool ordered;         /* Each tablet by key. Needs a snapshot. */
     uint64_t diff_from;   /* Unless 0, only the changes since then. Needs ordered. */
     uint32_t batch_bytes; /* A hint for the size of a reply; 0 for the default. */

@@ -178,6 +178,11 @@ static bool may_pass_over(const struct tablet_reader *reader, const struct error
     return true;
 }
 
+static bool may_settle_for_latest(const struct tablet_reader *reader, const struct error *err) {
+    return err->code == ERR_EXPIRED && reader->scan->spec.settles_for_latest &&
+           reader->request.new_scan && reader->open.has_snapshot_timestamp;
+}
+
 /* Servers call a predicate on an unknown column invalid, and such a projection a mismatch. */
 static bool may_be_outdated(const struct tablet_reader *reader, const struct error *err) {
     bool filters = reader->scan->spec.predicate_count > 0;
@@ -223,7 +228,11 @@ static void recover(struct tablet_reader *reader, struct error *err) {
     } else if (may_pass_over(reader, err)) {
         error_free(err);
         reader->tablet = NULL;
+        if (scan->spec.settles_for_latest) scan->spec.mode = TABLE_SCAN_LATEST;
         scan_plan_extend(&scan->plan);
+    } else if (may_settle_for_latest(reader, err)) {
+        error_free(err);
+        scan->spec.mode = TABLE_SCAN_LATEST;
     } else if (may_be_outdated(reader, err)) {
         reader->busy = true;
         reader->refusal = err;
@@ -457,7 +466,7 @@ void table_scan_next(struct table_scan *scan, struct reply_batch **out, done_fn 
 }
 
 uint64_t table_scan_snapshot(const struct table_scan *scan) {
-    return scan->spec.snapshot;
+    return scan->spec.settles_for_latest ? 0 : scan->spec.snapshot;
 }
 
 void table_scan_close(struct table_scan *scan, done_fn *done, void *arg) {

@@ -742,6 +742,10 @@ PUKU_API void puku_scanner_where_bloom(puku_scanner *scanner, const char *column
  * tablets at one instant. Both see every write that was acknowledged before the scan began. */
 PUKU_API void puku_scanner_read_latest(puku_scanner *scanner);
 PUKU_API void puku_scanner_read_snapshot(puku_scanner *scanner);
+/* A snapshot, so that no transaction shows in part, yet never PUKU_EXPIRED: if the scan outlasts
+ * the table's history or a range, it reads the latest rows of the tablets that are left, as it does
+ * of all on Kudu. Its stream tells no instant. */
+PUKU_API void puku_scanner_read_snapshot_or_latest(puku_scanner *scanner);
 /* A snapshot of the writes before a time, in microseconds since 1970, within the table's history.
  */
 PUKU_API void puku_scanner_read_as_of(puku_scanner *scanner, int64_t time_us);

@@ -169,6 +169,7 @@ static struct error *describe_scan(struct scan *scan, struct args *args) {
                        "--where"));
     for (; condition; condition = condition->next) add_condition(scan->scanner, condition);
     if (args_text(args, &limit_flag)) puku_scanner_set_limit(scan->scanner, scan->limit);
+    puku_scanner_read_snapshot_or_latest(scan->scanner);
     if (args_text(args, &as_of_flag)) puku_scanner_read_as_of(scan->scanner, scan->as_of_us);
     if (scan->is_diff)
         puku_scanner_read_changes(scan->scanner, MAX(puku_instant_from_us(scan->since_us), 1),

@@ -93,7 +93,9 @@ class Scan(Resource):
             _add_condition(scanner, find_column(described, column), operator.lower(), operand)
         if limit is not None:
             lib.scanner_set_limit(scanner, whole("a limit", limit, 63))
-        if as_of is not None:
+        if as_of is None:
+            lib.scanner_read_snapshot_or_latest(scanner)
+        else:
             lib.scanner_read_at(scanner, to_instant(as_of))
         if ordered:
             lib.scanner_set_order(scanner, PUKU["ORDERED"])
