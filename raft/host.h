@@ -134,6 +134,9 @@ struct raft_machine {
     /* The log could not be written or read back. The group has fallen silent: close it. The
      * callee owns err. */
     void (*failed)(void *arg, struct error *err);
+    /* The highest snapshot that no later entry can change, or TIMESTAMP_NEVER if an entry changes
+     * only those above itself. It moves only by apply. Reads wait for it; it must make no call. */
+    uint64_t (*safe_time)(void *arg);
 };
 
 struct raft_group_options {
@@ -200,7 +203,10 @@ MUST_USE struct error *raft_group_propose(struct raft_group *group, struct blob_
  * (T is far in the future). A leader that is not ready yet waits.
  *
  * With a NULL timestamp it confirms the latest state instead: on success the machine holds every
- * entry that any leader had applied before this call. It awaits no write, and syncs nothing. */
+ * entry that any leader had applied before this call. It awaits no write, and syncs nothing.
+ *
+ * While the machine has a safe time, a read above it waits, and one of the latest state waits
+ * until that safe time has moved. */
 void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t deadline_ms,
                      done_fn *done, void *arg);
 

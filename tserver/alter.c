@@ -1,6 +1,7 @@
 #include "tserver/alter.h"
 
 #include "tserver/recovery.h"
+#include "tserver/transactions.h"
 
 /* Each alter may leave two more until the next flush, which a compaction can put off for a while.
  * The master then tries again, with its latest version alone. */
@@ -25,8 +26,29 @@ static struct error *read_request(const Puku__AlterTabletRequest *request, struc
     return err;
 }
 
+/* A call that waits for a commit. It lives in its arena. */
+struct retry {
+    struct shard *shard;
+    struct id tablet;
+    enum entry_kind kind;
+    struct rpc_call *call;
+};
+
+static void try_again(void *arg, struct error *err) {
+    struct retry retry = *(struct retry *)arg;
+    if (!err)
+        err = (retry.kind == ENTRY_SEAL ? alter_seal : alter_propose)(retry.shard, retry.tablet,
+                                                                      retry.call);
+    if (err) rpc_call_fail(retry.call, err);
+}
+
 static struct error *propose(struct replica *replica, const struct entry *entry,
                              struct rpc_call *call) {
+    if (transactions_hold(replica)) {
+        struct retry *retry = ARENA_NEW(&call->arena, struct retry, 1);
+        *retry = (struct retry){replica->shard, replica->id, entry->kind, call};
+        return transactions_park(replica, (struct waiter){call, 0, try_again, retry});
+    }
     struct blob *payload = entry_pack(entry);
     struct error *err = raft_group_propose(replica->group, blob_whole(payload), call);
     blob_unref(payload);

@@ -8,6 +8,7 @@
 #include "tserver/changes.h"
 #include "tserver/meters.h"
 #include "tserver/pressure.h"
+#include "tserver/transactions.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
 
@@ -27,6 +28,8 @@ struct apply {
     struct link in_stalled;
     bool altered; /* The masters wait to hear of it. */
     bool awaits_task;
+    bool staged;    /* An entry has changed the state of a stage. */
+    bool is_midway; /* Through the next entry, which takes more steps. */
 };
 
 static struct error *apply_write(struct replica *replica, const struct entry *entry,
@@ -38,7 +41,8 @@ static struct error *apply_write(struct replica *replica, const struct entry *en
                                     entry->ops,
                                     entry->max_row_weight,
                                     entry->sheet,
-                                    .ops_size = entry->ops_size};
+                                    entry->ops_size,
+                                    entry->terms.transaction};
     struct write_result result CLEANUP(write_result_release) = {0};
     TRY(tablet_apply(replica->tablet, position, &request, &result));
     if (!call) return NULL;
@@ -69,7 +73,19 @@ static struct error *apply_seal(struct replica *replica, struct position positio
                                 struct rpc_call *call) {
     TRY(nowait_check()); /* As for a truncation. */
     tablet_seal(replica->tablet, position);
-    if (call) rpc_call_reply(call, NULL);
+    if (call && replica_is_sealed(replica))
+        rpc_call_reply(call, NULL);
+    else if (call)
+        rpc_call_fail(call, error_new(ERR_BUSY, "the tablet is in the midst of a commit"));
+    return NULL;
+}
+
+static struct error *apply_to_stage(struct apply *apply, const struct entry *entry,
+                                    struct position position) {
+    bool done = false;
+    TRY(transactions_apply(apply->replica->tablet, entry, position, &done));
+    apply->is_midway = !done;
+    apply->staged |= done;
     return NULL;
 }
 
@@ -91,6 +107,10 @@ static struct error *apply_data(struct apply *apply, const struct entry *entry,
         return apply_alter(apply->replica, entry, position, call);
     case ENTRY_SEAL: apply->altered = true; return apply_seal(apply->replica, position, call);
     case ENTRY_MOVE: return apply_move(apply, entry, position);
+    case ENTRY_JOIN:
+    case ENTRY_PREPARE:
+    case ENTRY_RELEASE:
+    case ENTRY_FINISH: return apply_to_stage(apply, entry, position);
     case ENTRY_TICK: tablet_advance(apply->replica->tablet, position); break;
     }
     return NULL;
@@ -111,7 +131,7 @@ static struct error *apply_next(struct apply *apply, struct buffer *scratch, siz
     case RAFT_ENTRY_EMPTY: tablet_advance(tablet, position); break;
     case RAFT_ENTRY_MEMBERS: tablet_set_note(tablet, position, next->payload.bytes); break;
     }
-    apply->done++;
+    apply->done += !apply->is_midway;
     return NULL;
 }
 
@@ -124,6 +144,7 @@ static struct error *apply_until(struct apply *apply, size_t enough, size_t most
             break;
         TRY(error_wrap(apply_next(apply, &scratch, &bytes, most), "could not apply entry %" PRIu64,
                        next->index));
+        if (apply->is_midway) break;
     }
     return NULL;
 }
@@ -156,18 +177,19 @@ static void apply_resume(void *arg, struct error *err) {
     struct apply *apply = arg;
     struct replica *replica = apply->replica;
     struct shard *shard = replica->shard;
-    bool must_wait = error_is(err, ERR_BUSY); /* No file can be opened just now. */
+    bool must_wait = error_is(err, ERR_BUSY); /* No file can be opened or written just now. */
     if (apply->done > apply->heeded || err) must_wait |= cold_stalls_apply(replica, err);
     apply->heeded = apply->done;
     if (error_is(err, ERR_BUSY))
-        log_failure(
-            apply->awaits_task ? LOG_DEBUG : LOG_WARN, err,
-            "tablet %s waits to apply its writes; if that lasts, raise the limit on open files",
-            id_format(replica->id).text);
+        log_failure(apply->awaits_task ? LOG_DEBUG : LOG_WARN, err,
+                    "tablet %s waits to apply its writes; if that lasts, make room on its disk or "
+                    "raise the limit on open files",
+                    id_format(replica->id).text);
     else if (err && !must_wait)
         replica_fail(replica, err);
     if (apply->altered && replica_is_running(replica)) replica_report(replica, true);
-    apply->altered = apply->awaits_task = false;
+    if (apply->staged) transactions_review(replica);
+    apply->altered = apply->staged = apply->awaits_task = false;
     changes_wake(replica);
     upkeep_consider(replica);
     if (apply->done == apply->count || !replica_is_running(replica))

@@ -2,7 +2,9 @@
  *
  * What a replica has applied is committed, and no later entry has a lower timestamp. So events are
  * given with no quorum round. Only a position beyond the last entry needs one, and a call that
- * finds nothing asks for that when it has waited. Threads: the loop of its shard. */
+ * finds nothing asks for that when it has waited. A prepared transaction may still commit below the
+ * last entry, so events stop at the safe time, and a round waits for it. Threads: the loop of its
+ * shard. */
 #pragma once
 
 #include "tserver/replica.h"

@@ -8,7 +8,7 @@
 
 /* The other kinds that a write is stored as. */
 enum { ENTRY_WRITE_LZ4 = 3, ENTRY_SHEET = 5, ENTRY_SHEET_LZ4 = 6 };
-enum { HAS_ID = 1, HAS_WEIGHT = 2, KNOWN_FLAGS = 3 };
+enum { HAS_ID = 1, HAS_WEIGHT = 2, HAS_TRANSACTION = 4, KNOWN_FLAGS = 7 };
 
 enum { SMALLEST_TO_COMPRESS = 1024, LZ4_ACCELERATION = 4 };
 enum { SAMPLES = 4, SHORTEST_SAMPLE = 128, LONGEST_SAMPLE = 1024, SAMPLE_HISTORY = 32 << 10 };
@@ -17,13 +17,15 @@ enum { SAMPLES = 4, SHORTEST_SAMPLE = 128, LONGEST_SAMPLE = 1024, SAMPLE_HISTORY
 static void put_write(struct buffer *out, const struct entry *entry) {
     size_t rows_size = entry->sheet.size ? 0 : entry->ops.rows.size + entry->ops.indirect.size;
     buffer_reserve(out, entry->id.client.size + entry->schema.size + rows_size + 64);
-    put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT);
+    put_u8(out, (entry->has_id ? HAS_ID : 0) | HAS_WEIGHT |
+                    (entry->terms.transaction ? HAS_TRANSACTION : 0));
     if (entry->has_id) {
         put_sized(out, entry->id.client);
         put_varint(out, (uint64_t)entry->id.sequence);
         put_varint(out, (uint64_t)entry->id.first_incomplete);
     }
     put_varint(out, entry->max_row_weight);
+    if (entry->terms.transaction) put_varint(out, entry->terms.transaction);
     put_sized(out, entry->schema);
     if (entry->sheet.size) {
         put_varint(out, entry->ops_size);
@@ -44,6 +46,7 @@ static void read_write(struct reader *in, bool has_sheet, struct entry *out) {
         out->id.first_incomplete = (int64_t)read_varint(in);
     }
     if (flags & HAS_WEIGHT) out->max_row_weight = read_varint(in);
+    if (flags & HAS_TRANSACTION) out->terms.transaction = read_varint(in);
     out->schema = read_sized(in);
     if (has_sheet) {
         out->ops_size = read_varint(in);
@@ -75,6 +78,26 @@ static void read_alter(struct reader *in, struct entry *out) {
     out->held_from = read_varint(in);
     out->truncation = (uint32_t)read_varint(in);
     out->ordering = ordering_decode(in);
+}
+
+static void put_stage_entry(struct buffer *out, const struct entry *entry) {
+    put_varint(out, entry->terms.transaction);
+    put_varint(out, entry->terms.start);
+    put_u8(out, (uint8_t)entry->terms.mode);
+    put_u8(out, entry->terms.overwrites);
+    put_varint(out, entry->attempt);
+    put_varint(out, entry->commit);
+}
+
+static void read_stage_entry(struct reader *in, struct entry *out) {
+    out->terms.transaction = read_varint(in);
+    out->terms.start = read_varint(in);
+    uint8_t mode = read_u8(in);
+    out->terms.mode = mode;
+    out->terms.overwrites = read_u8(in);
+    out->attempt = read_varint(in);
+    out->commit = read_varint(in);
+    in->overrun |= out->terms.transaction == 0 || mode > STAGE_BLIND;
 }
 
 /* A sheet is small already, and compressing it costs as much as making it. So a few samples are
@@ -123,6 +146,7 @@ struct blob *entry_pack(const struct entry *entry) {
     if (entry->kind == ENTRY_WRITE) put_write(&body, entry);
     if (entry->kind == ENTRY_ALTER) put_alter(&body, entry);
     if (entry->kind == ENTRY_MOVE) put_bytes(&body, entry->order);
+    if (entry_is_of_stage(entry->kind)) put_stage_entry(&body, entry);
     struct slice sheet = entry->sheet;
     uint8_t kind = sheet.size ? ENTRY_SHEET : (uint8_t)entry->kind;
     size_t size = body.size + sheet.size;
@@ -154,7 +178,7 @@ struct error *entry_unpack(struct slice payload, struct buffer *scratch, struct 
     struct reader in = {.rest = payload};
     uint8_t kind = read_u8(&in);
     uint64_t size = read_varint(&in);
-    if (kind != ENTRY_MOVE && (kind < ENTRY_TICK || kind > ENTRY_SEAL))
+    if (kind != ENTRY_MOVE && (kind < ENTRY_TICK || kind > ENTRY_FINISH))
         return error_new(ERR_UNSUPPORTED, "log entry has the unknown kind %u", kind);
     bool has_sheet = kind == ENTRY_SHEET || kind == ENTRY_SHEET_LZ4;
     *out = (struct entry){.kind = has_sheet || kind == ENTRY_WRITE_LZ4 ? ENTRY_WRITE : kind};
@@ -162,6 +186,7 @@ struct error *entry_unpack(struct slice payload, struct buffer *scratch, struct 
     if (out->kind == ENTRY_WRITE) read_write(&in, has_sheet, out);
     if (out->kind == ENTRY_ALTER) read_alter(&in, out);
     if (out->kind == ENTRY_MOVE) out->order = read_bytes(&in, in.rest.size);
+    if (entry_is_of_stage(out->kind)) read_stage_entry(&in, out);
     return in.overrun || in.rest.size ? error_new(ERR_CORRUPT, "log entry is malformed") : NULL;
 }
 

@@ -2,10 +2,13 @@
  *
  *     payload:   kind (u8) | size of the body (varint) | body, LZ4-compressed if the kind says so
  *     a write:   flags (u8) | [client id | sequence | first incomplete] | [most row weight] |
- *                schema | rows and indirect, or if the kind says so their size (varint) and a sheet
+ *                [transaction] | schema | rows and indirect, or if the kind says so their size
+ *                (varint) and a sheet
  *     an alter:  version | table name | history | schema, in its stored form |
  *                [held from | truncation | ordering]
  *     a move:    its order, to go cold or come back (storage/cold.h)
+ *     a join, prepare, release or finish:
+ *                transaction | start | mode (u8) | overwrites (u8) | attempt | commit
  *
  * A write's schema is the client's bytes as they came. So are its rows, unless the leader could
  * turn them into a sheet (model/sheet.h). It makes them small once, in that way, with LZ4 or both,
@@ -13,7 +16,7 @@
 #pragma once
 
 #include "base/blob.h"
-#include "storage/tablet.h"
+#include "storage/stage.h"
 
 /* A tick only lets time pass, so that history expires. The numbers are stored. */
 enum entry_kind {
@@ -21,7 +24,11 @@ enum entry_kind {
     ENTRY_WRITE = 2,
     ENTRY_ALTER = 4,
     ENTRY_SEAL = 7,
-    ENTRY_MOVE = 16
+    ENTRY_JOIN = 8,
+    ENTRY_PREPARE = 9,
+    ENTRY_RELEASE = 10,
+    ENTRY_FINISH = 11,
+    ENTRY_MOVE = 16,
 };
 
 struct entry {
@@ -44,7 +51,16 @@ struct entry {
     struct ordering ordering;
 
     struct slice order; /* A move */
+
+    /* A transaction's. Only a join and a prepare have more of the terms than the id. */
+    struct stage_terms terms;
+    uint64_t attempt;
+    uint64_t commit; /* Of a finish: the rows' timestamp, or 0 for an abort. */
 };
+
+static inline bool entry_is_of_stage(enum entry_kind kind) {
+    return kind >= ENTRY_JOIN && kind <= ENTRY_FINISH;
+}
 
 struct blob *entry_pack(const struct entry *entry);
 uint64_t entry_body_size(struct slice payload); /* Once unpacked, by its own account. */

@@ -4,6 +4,7 @@
 #include "tserver/activity.h"
 #include "tserver/cold/lake_rowset.h"
 #include "tserver/meters.h"
+#include "tserver/transactions.h"
 
 typedef Puku__ActivityReply__Table Table;
 
@@ -116,6 +117,7 @@ static void answer(void *arg) {
     struct metrics out = {0};
     put_work(&out, scrape->tserver);
     put_upkeep(&out, &scrape->tserver->counts);
+    transactions_put_metrics(&out, scrape->tserver);
     put_memory(&out, scrape->tserver);
     put_cold_reads(&out, scrape->tserver);
     put_replicas(&out, scrape->activity.servers[0]);

@@ -14,6 +14,7 @@
 #include "tserver/heartbeat.h"
 #include "tserver/lake.h"
 #include "tserver/recovery.h"
+#include "tserver/transactions.h"
 #include "tserver/upkeep.h"
 #include "tserver/write.h"
 
@@ -284,6 +285,7 @@ static void close_group(struct replica *replica) {
     raft_group_when_still(group, on_still);
     apply_wake(replica);
     changes_let_go(replica);
+    transactions_review(replica);
 }
 
 static void create_group(struct replica *replica) {
@@ -326,6 +328,7 @@ static void on_changed(void *arg) {
     if (replica->leads && status.role != RAFT_LEADER) changes_let_go(replica);
     replica->leads = status.role == RAFT_LEADER;
     replica_report(replica, urgent);
+    transactions_review(replica);
     if (replica->leads) upkeep_start(replica);
 }
 
@@ -347,6 +350,7 @@ static struct error *open_group(struct replica *replica) {
         .checkpoint_wanted = on_checkpoint_wanted,
         .copy_needed = catchup_begin,
         .failed = on_group_failed,
+        .safe_time = transactions_safe_time,
     };
     struct position durable = tablet_stats(replica->tablet).durable;
     struct raft_checkpoint checkpoint = {.index = durable.index, .term = durable.term};

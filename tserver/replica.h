@@ -70,6 +70,7 @@ struct replica {
     struct apply *apply; /* apply.c: the run of entries that is out. */
     struct layout applied;
 
+    struct party party;        /* transactions/ */
     struct list waiting_reads; /* changes/call.c */
 
     struct cold_affairs cold;

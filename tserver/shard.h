@@ -8,6 +8,7 @@
 #include "tserver/ranking.h"
 #include "tserver/scan/quota.h"
 #include "tserver/scan/turns.h"
+#include "tserver/transactions/party.h"
 #include "tserver/tserver.h"
 
 struct shard {
@@ -26,6 +27,7 @@ struct shard {
     bool has_been_ready;                   /* metrics.c */
 
     struct list stalled_applies; /* apply.c */
+    struct parties parties;      /* transactions/ */
 
     struct list read_backs; /* cold/move.c */
 

@@ -18,6 +18,7 @@
 #include "tserver/periods.h"
 #include "tserver/scan.h"
 #include "tserver/scrub.h"
+#include "tserver/transactions.h"
 #include "tserver/write.h"
 
 enum {
@@ -46,6 +47,7 @@ static void add_services(struct tserver *tserver) {
     operator_add_services(tserver);
     lake_add_service(tserver);
     move_add_service(tserver);
+    transactions_add_service(tserver);
     activity_add_service(tserver);
     tserver_metrics_add(tserver);
     tserver_pages_add(tserver);

@@ -10,6 +10,7 @@
 #include "tserver/grants.h"
 #include "tserver/meters.h"
 #include "tserver/pressure.h"
+#include "tserver/transactions.h"
 
 enum {
     MAX_CLIENT_ID = 256,
@@ -28,6 +29,12 @@ struct write {
     uint64_t rows;
 };
 
+static Kudu__TabletError__Code blame(const struct error *err) {
+    if (err->code == ERR_NOT_FOUND) return KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND;
+    return err->code == ERR_CANCELLED ? KUDU__TABLET_ERROR__CODE__TXN_ILLEGAL_STATE
+                                      : KUDU__TABLET_ERROR__CODE__UNKNOWN;
+}
+
 static void refuse(struct rpc_call *call, struct error *err) {
     if (err->code == ERR_BUSY || err->code == ERR_UNAVAILABLE || err->code == ERR_EXPIRED) {
         rpc_call_fail(call, err);
@@ -35,10 +42,7 @@ static void refuse(struct rpc_call *call, struct error *err) {
     }
     rpc_call_count_refusal(call, err);
     Kudu__WriteReply reply = KUDU__WRITE_REPLY__INIT;
-    reply.error =
-        tablet_error_to_pb(err->code == ERR_NOT_FOUND ? KUDU__TABLET_ERROR__CODE__TABLET_NOT_FOUND
-                                                      : KUDU__TABLET_ERROR__CODE__UNKNOWN,
-                           err, &call->arena);
+    reply.error = tablet_error_to_pb(blame(err), err, &call->arena);
     error_free(err);
     rpc_call_reply(call, &reply);
 }
@@ -62,15 +66,17 @@ static struct error *read_request(struct write *write) {
     const struct rpc_request_id *id = write->call->id;
     if (!id_parse(pb_slice(request->tablet_id), &write->tablet))
         return error_new(ERR_NOT_FOUND, "a tablet's id is 32 hex digits");
-    if (request->has_transaction_id)
-        return error_new(ERR_UNSUPPORTED, "transactions are not supported");
+    if (request->has_transaction_id && request->transaction_id <= 0)
+        return error_new(ERR_CANCELLED, "there is no transaction %" PRId64,
+                         request->transaction_id);
     if (id && id->client.size > MAX_CLIENT_ID)
         return error_new(ERR_INVALID, "a client's id may have at most %d bytes", MAX_CLIENT_ID);
 
     write->entry = (struct entry){.kind = ENTRY_WRITE,
                                   .has_id = id != NULL,
                                   .schema = pb_slice(request->schema),
-                                  .ops = row_ops_from_pb(request->ops)};
+                                  .ops = row_ops_from_pb(request->ops),
+                                  .terms.transaction = (uint64_t)request->transaction_id};
     if (id)
         write->entry.id =
             (struct request_id){client_key(write->call), id->sequence, id->first_incomplete};
@@ -105,20 +111,36 @@ static struct error *pack(void *arg) {
     return NULL;
 }
 
-/* The replica is looked up afresh, since it may have gone while the entry was packed. */
+static void propose(void *arg, struct error *err);
+
+/* The replica is looked up afresh, since it may have gone while the entry was packed or waited. */
+static struct error *propose_or_wait(struct write *write) {
+    struct replica *replica;
+    TRY(replica_find(shard_of(write->tserver, write->tablet), write->tablet, true, &replica));
+    uint64_t transaction = write->entry.terms.transaction;
+    bool is_stranger = transaction && !transactions_admit(replica, transaction, write->call);
+    if (is_stranger || transactions_hold(replica)) {
+        struct waiter waiter = {write->call, write->payload->size, propose, write};
+        return is_stranger ? transactions_enlist(replica, transaction, waiter)
+                           : transactions_park(replica, waiter);
+    }
+    TRY(raft_group_propose(replica->group, blob_whole(write->payload), write->call));
+    meters_propose_write(replica, write->call, write->rows);
+    blob_unref(write->payload);
+    return NULL;
+}
+
 static void propose(void *arg, struct error *err) {
     struct write *write = arg;
-    struct blob *payload = write->payload;
-    schema_unref(write->layout);
-    struct replica *replica;
-    if (!err)
-        err = replica_find(shard_of(write->tserver, write->tablet), write->tablet, true, &replica);
-    if (!err) err = raft_group_propose(replica->group, blob_whole(payload), write->call);
-    if (err)
-        refuse(write->call, err);
-    else
-        meters_propose_write(replica, write->call, write->rows);
-    blob_unref(payload);
+    if (!err) err = propose_or_wait(write);
+    if (!err) return;
+    blob_unref(write->payload);
+    refuse(write->call, err);
+}
+
+static void on_packed(void *arg, struct error *err) {
+    schema_unref(((struct write *)arg)->layout);
+    propose(arg, err);
 }
 
 static struct error *begin(struct write *write) {
@@ -145,9 +167,9 @@ static struct error *begin(struct write *write) {
     TRY(pressure_admit_write(replica));
     write->layout = schema_ref(replica->checked.schema);
     if (ops.rows.size + ops.indirect.size < PACK_INLINE_BYTES)
-        propose(write, pack(write));
+        on_packed(write, pack(write));
     else
-        env_work(shard->env, LANE_FOREGROUND, pack, propose, write);
+        env_work(shard->env, LANE_FOREGROUND, pack, on_packed, write);
     return NULL;
 }
 

@@ -11,6 +11,8 @@ struct read {
     uint64_t round; /* The first that starts after the read did. */
     uint64_t index; /* No entry above this is below the read's timestamp; 0 if it has none. */
     uint64_t timestamp;
+    bool is_of_latest;
+    uint64_t held_at; /* The safe time when all else was ready; 0 before. */
     struct timer timer;
     done_fn *done;
     void *arg;
@@ -28,8 +30,10 @@ static void read_finish(struct read *read, struct error *err) {
 static void read_expired(void *arg) {
     struct read *read = arg;
     bool confirmed = read->group->core.leading.confirmed >= read->round;
-    read_finish(read, error_new(ERR_TIMEOUT, "the read timed out waiting for %s",
-                                confirmed ? "earlier writes to be applied" : "a quorum"));
+    const char *awaited = read->held_at ? "a transaction to finish its commit"
+                          : confirmed   ? "earlier writes to be applied"
+                                        : "a quorum";
+    read_finish(read, error_new(ERR_TIMEOUT, "the read timed out waiting for %s", awaited));
 }
 
 /* Leaves the clock at or above the read's timestamp, so that later entries are above it. */
@@ -53,10 +57,10 @@ void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t dea
         env_post_done(env, done, arg, err);
         return;
     }
-    struct read *read =
-        NEW(struct read, .group = group, .round = group->core.leading.round + 1,
-            .index = timestamp ? group->core.tail.last : 0,
-            .timestamp = timestamp ? *timestamp : EARLIEST_TIMESTAMP, .done = done, .arg = arg);
+    struct read *read = NEW(struct read, .group = group, .round = group->core.leading.round + 1,
+                            .index = timestamp ? group->core.tail.last : 0,
+                            .timestamp = timestamp ? *timestamp : EARLIEST_TIMESTAMP,
+                            .is_of_latest = !timestamp, .done = done, .arg = arg);
     list_push(&group->reads, &read->link);
     uint64_t now_ms = env_now_ms(env);
     uint64_t wait_ms = MIN(MAX(deadline_ms, now_ms) - now_ms, UINT32_MAX);
@@ -64,13 +68,25 @@ void raft_group_read(struct raft_group *group, uint64_t *timestamp, uint64_t dea
     group_step(group, (struct raft_event){.kind = RAFT_READ, .timestamp = read->timestamp});
 }
 
+/* A later safe time was set after the read began, so one of the latest state need not wait for that
+ * too, and cannot starve. */
+static bool is_held_back(struct read *read) {
+    const struct raft_group *group = read->group;
+    uint64_t safe =
+        group->machine->safe_time ? group->machine->safe_time(group->arg) : TIMESTAMP_NEVER;
+    if (safe == TIMESTAMP_NEVER) return false;
+    if (!read->held_at) read->held_at = safe;
+    return read->is_of_latest ? safe == read->held_at : read->timestamp > safe;
+}
+
 void reads_turn(struct raft_group *group) {
     const struct raft *core = &group->core;
     if (!raft_is_ready(core)) return;
     LIST_EACH (read, &group->reads, struct read, link) {
         if (read->round > core->leading.confirmed || group->halted) break;
-        if (core->applied >= read->index || group->applied_timestamp >= read->timestamp)
-            read_finish(read, NULL);
+        bool is_applied =
+            core->applied >= read->index || group->applied_timestamp >= read->timestamp;
+        if (is_applied && !is_held_back(read)) read_finish(read, NULL);
     }
 }
 

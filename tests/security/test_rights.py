@@ -164,6 +164,7 @@ ROWS: list[Row] = [
     *rows(TABLET_SERVICE, SERVERS, "Summon CreateReplica DeleteReplica AlterTablet SealTablet"),
     *rows(TABLET_SERVICE, SERVERS, "MoveMember ConfirmRead SurveyReplica RecoverReplica"),
     *rows(TABLET_SERVICE, SERVERS, "ProbeChanges RunLakeTask MoveTablet"),
+    *rows(TABLET_SERVICE, SERVERS, "PrepareTransaction ReleaseTransaction FinishTransaction"),
     # HTTP
     ("/", ANYBODY, ["/"]),
     ("/assets", ANYBODY, ["/assets/none"]),

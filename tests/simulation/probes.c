@@ -12,6 +12,7 @@
 #include "raft/log/wal.h"
 #include "storage/scanner.h"
 #include "storage/shared.h"
+#include "storage/stage.h"
 #include "tests/simulation/audit.h"
 #include "tests/simulation/trial.h"
 
@@ -223,6 +224,7 @@ struct error *__wrap_tablet_alter(struct tablet *tablet, struct position positio
     probes.run->coverage->replicas_created_after_an_alter +=
         before.version == 0 && before.schema->column_count != definition->schema->column_count;
     struct error *refusal = __real_tablet_alter(tablet, position, definition);
-    if (refusal) run_fail(probes.run, "a tablet refused its master: %s", refusal->text);
-    return NULL;
+    if (refusal && !(refusal->code == ERR_BUSY && tablet_prepared(tablet)))
+        run_fail(probes.run, "a tablet refused its master: %s", refusal->text);
+    return refusal;
 }

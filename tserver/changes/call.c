@@ -12,6 +12,7 @@
 #include "tserver/changes/internal.h"
 #include "tserver/damage.h"
 #include "tserver/scan/internal.h"
+#include "tserver/transactions.h"
 
 enum {
     MAX_REPLY_BYTES = 8 << 20,
@@ -190,8 +191,9 @@ static void confirm(struct inquiry *self, struct replica *replica, uint64_t time
  * still. */
 static bool confirms_first(struct inquiry *self, struct replica *replica) {
     const struct feed_position *from = &self->spec.from;
-    bool is_open =
-        from->in_snapshot && from->timestamp > tablet_stats(replica->tablet).applied.timestamp + 1;
+    bool is_open = from->in_snapshot &&
+                   (from->timestamp > tablet_stats(replica->tablet).applied.timestamp + 1 ||
+                    from->timestamp > transactions_safe_time(replica));
     if (self->is_last_look || (self->request->from && !is_open)) return false;
     confirm(self, replica, is_open ? from->timestamp : RAFT_READ_NOW);
     return true;

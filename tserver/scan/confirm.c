@@ -120,7 +120,7 @@ static void answer(void *arg, struct error *err) {
     }
     Puku__ConfirmReadReply reply = PUKU__CONFIRM_READ_REPLY__INIT;
     reply.timestamp = question->timestamp;
-    reply.index = raft_group_status(replica->group).applied_index;
+    reply.index = tablet_stats(replica->tablet).applied.index; /* Raft hears of it later. */
     rpc_call_reply(question->call, &reply);
 }
 
