@@ -9,6 +9,7 @@ from bench.targets import YCSB
 from bench.workloads import (
     big,
     changes,
+    cold,
     faults,
     idle,
     ingest,
@@ -66,6 +67,7 @@ SUITES = [
     Suite("alone", ["big"], big.run, ["scale", "big_memory", "repeats"]),
     Suite("alone", ["changes"], changes.run, ["scale", "writes", "repeats"]),
     Suite("alone", lake.WORKS, lake.run, ["scale", "lake_seconds"]),
+    Suite("alone", ["cold"], cold.run, ["scale", "repeats"]),
     _trial("kill", faults.kill_leaders, "trials"),
     _trial("freeze", faults.freeze_leaders, "trials"),
     _trial("restart", faults.restart_tablets, "tablets", "restarts"),

@@ -6,7 +6,9 @@ from typing import Literal
 
 from bench.figures import Result, duration, megabytes, percent, size, whole
 
-Section = Literal["kudu", "others", "changes", "lake", "ingest", "trino", "faults", "limits"]
+Section = Literal[
+    "kudu", "others", "changes", "lake", "cold", "ingest", "trino", "faults", "limits"
+]
 KUDU = "Kudu"
 
 
@@ -74,6 +76,16 @@ def _lake(name: str) -> dict[str, Row]:
     }
 
 
+def _cold(name: str) -> dict[str, Row]:
+    title = name.capitalize()
+    return {
+        f"{name}-cold-first": Row(
+            f"{title}: Q6, nothing cached", "cold", against="DuckDB", ratio=2
+        ),
+        f"{name}-cold-again": Row(f"{title}: Q6 again", "cold", against="DuckDB", ratio=2),
+    }
+
+
 ROWS = {
     "load": Row("Load in key order", ratio=1 / 5),
     "upsert": Row("Random whole-row upserts", ratio=1 / 5),
@@ -109,6 +121,7 @@ ROWS = {
     "changes-delay": Row("A change reaches a reader: p99", "changes", against=None, bound=0.05),
     "changes-cost": Row("Changes of a fiftyfold table", "changes", against="small table", ratio=2),
     **{key: row for name in LAKE_FORMATS for key, row in _lake(name).items()},
+    **{key: row for name in LAKE_FORMATS for key, row in _cold(name).items()},
     "trino-q1": Row("Trino: Q1", "trino", ratio=1 / 3),
     "trino-q6": Row("Trino: Q6", "trino", ratio=1 / 3),
     "trino-mean": Row("Trino: geometric mean of all 22", "trino", ratio=1 / 1.5),

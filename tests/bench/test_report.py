@@ -45,6 +45,8 @@ def beside_kudu(value: float, wall_s: float = 1, answer: str = "same") -> Result
         ("hudi-change", Result(Figure(5.1, base=100)), ["missed"]),
         ("iceberg-lag", Result(Figure(20.1)), ["missed"]),
         ("hudi-writes", Result(Figure(2.1, base=1)), ["missed"]),
+        ("iceberg-cold-first", Result(Figure(2, base=1)), []),
+        ("hudi-cold-again", Result(Figure(2.1, base=1)), ["missed"]),
         ("kill", Result(Figure(0.5), Figure(2)), []),
         ("kill", Result(Figure(0.6), Figure(2)), ["missed"]),
         ("kill", Result(Figure(1.1), Figure(9)), ["missed"]),

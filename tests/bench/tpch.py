@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import duckdb
@@ -97,12 +97,23 @@ def duckdb_export(scale: float, folder: Path) -> float:
     return statistics.median(times)
 
 
+def _time_q6(database: duckdb.DuckDBPyConnection, repeats: int) -> tuple[float, str]:
+    query = f"SELECT {Q6_SUM} FROM lineitem WHERE {Q6_WHERE}"
+    ((revenue,),) = database.execute(query).fetchall()
+    before = time.process_time()
+    for _ in range(repeats):
+        database.execute(query).fetchall()
+    return (time.process_time() - before) / repeats, str(revenue)
+
+
 def duckdb_q6(scale: float, repeats: int) -> tuple[float, str]:
     """The mean CPU time of warm runs on one thread over DuckDB's own file, and the revenue."""
-    query = f"SELECT {Q6_SUM} FROM lineitem WHERE {Q6_WHERE}"
     with duckdb.connect(_database(scale), read_only=True, config={"threads": 1}) as database:
-        ((revenue,),) = database.execute(query).fetchall()
-        before = time.process_time()
-        for _ in range(repeats):
-            database.execute(query).fetchall()
-        return (time.process_time() - before) / repeats, str(revenue)
+        return _time_q6(database, repeats)
+
+
+def duckdb_q6_of_parquet(files: Iterable[Path], repeats: int) -> tuple[float, str]:
+    """The same over Parquet files."""
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.read_parquet([str(file) for file in files]).create_view("lineitem")
+        return _time_q6(database, repeats)

@@ -21,6 +21,7 @@ PARTS: Mapping[str, Callable[[Results], Iterator[str]]] = {
     "others": tables.against_others,
     "changes": tables.changes,
     "lake": tables.lake,
+    "cold": tables.cold,
     "ingest": tables.ingest,
     "trino": tables.trino,
     "faults": tables.faults,

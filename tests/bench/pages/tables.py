@@ -55,6 +55,10 @@ def lake(results: Results) -> Iterator[str]:
     return against_others(results, "lake")
 
 
+def cold(results: Results) -> Iterator[str]:
+    return against_others(results, "cold")
+
+
 def ingest(results: Results) -> Iterator[str]:
     return against_others(results, "ingest")
 

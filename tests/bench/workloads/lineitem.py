@@ -53,18 +53,24 @@ def scan_q6(session: Session, repeats: int) -> Figure:
     return figure
 
 
-def push_q6_down(session: Session, options: argparse.Namespace) -> Figure:
+def time_pushed_q6(session: Session, revenue: str, repeats: int = 1) -> Figure:
+    """Raises unless the servers find the revenue that DuckDB did."""
+
     def ask() -> str:
         query = ["--aggregate", tpch.Q6_SUM, "--where", tpch.Q6_WHERE]
         (record,) = session.cluster.records("scan", session.table, *query)
         return str(record["revenue"])
 
-    duckdb_cpu_s, revenue = tpch.duckdb_q6(options.scale, options.repeats)
-    ask()
-    figure = session.time(ask, options.repeats)
+    figure = session.time(ask, repeats)
     if figure.answer != revenue:
         raise RuntimeError(f"Puku's revenue is {figure.answer}, and DuckDB's {revenue}")
-    return replace(figure, base=duckdb_cpu_s)
+    return figure
+
+
+def push_q6_down(session: Session, options: argparse.Namespace) -> Figure:
+    duckdb_cpu_s, revenue = tpch.duckdb_q6(options.scale, options.repeats)
+    time_pushed_q6(session, revenue)
+    return replace(time_pushed_q6(session, revenue, options.repeats), base=duckdb_cpu_s)
 
 
 def upsert(
