@@ -12,6 +12,7 @@ struct fixture {
     struct twins twins;
     struct footer footer;
     size_t reads, bytes; /* When they were last looked at. */
+    bool is_done;
 };
 
 /* (host, time) is the key. Kinds are 0, 2 and 4, and each column of noise takes 80 KiB of a group.
@@ -216,6 +217,47 @@ static void test_a_late_write_reads_one_row_group(void **state) {
     assert_read(fixture, 2, size_of(fixture, 1, 1, HOST, NOISE_C));
 }
 
+enum { LATENCY_MS = 100 };
+
+static enum s3_fate answer_late(void *sim, struct sim_machine *from UNUSED,
+                                const char *method UNUSED, const char *key UNUSED) {
+    sim_stall(sim, LATENCY_MS);
+    return S3_WORKS;
+}
+
+static struct error *write_to_every_group(void *arg) {
+    struct twins *twins = &((struct fixture *)arg)->twins;
+    struct rowset *cold = twins->cold;
+    struct slice keys[GROUPS];
+    uint32_t rows[GROUPS];
+    for (size_t i = 0; i < GROUPS; i++) keys[i] = twins_key(twins, i * ROWS_PER_GROUP + 5);
+    TRY(cold->ops->find(cold, keys, GROUPS, rows));
+    for (size_t column = KIND; column < COLUMNS; column++) {
+        struct vector cells CLEANUP(vector_release);
+        vector_init(&cells, PHYS_I64, false);
+        TRY(cold->ops->gather(cold, &twins->schema->columns[column], rows, GROUPS, &cells));
+        for (size_t i = 0; i < GROUPS; i++)
+            assert_true(cell_equal(vector_cell(&cells, i), vector_cell(&twins->rows.columns[column],
+                                                                       i * ROWS_PER_GROUP + 5)));
+    }
+    return NULL;
+}
+
+static void end_job(void *fixture, struct error *err) {
+    assert_ok(err);
+    ((struct fixture *)fixture)->is_done = true;
+}
+
+/* The footer, the keys and the other columns are three rounds of requests. */
+static void test_a_scattered_write_waits_for_its_row_groups_together(void **state) {
+    struct fixture *fixture = *state;
+    struct twins *twins = &fixture->twins;
+    sim_s3_set_faults(twins->s3, answer_late, twins->sim);
+    env_work(twins->env, LANE_FOREGROUND, write_to_every_group, end_job, fixture);
+    assert_true(sim_run_until(twins->sim, &fixture->is_done, 5 * (uint64_t)LATENCY_MS));
+    assert_read(fixture, 1 + 2 * GROUPS, TAIL + size_of(fixture, 0, GROUPS, HOST, NOISE_C));
+}
+
 static void test_a_loop_turns_back_unless_all_is_decoded(void **state) {
     struct fixture *fixture = *state;
     struct error *err = NULL;
@@ -339,6 +381,7 @@ int main(void) {
         TEST(test_a_dictionary_rules_pages_and_other_columns_out),
         TEST(test_a_key_range_reads_its_row_group),
         TEST(test_a_late_write_reads_one_row_group),
+        TEST(test_a_scattered_write_waits_for_its_row_groups_together),
         TEST(test_a_loop_turns_back_unless_all_is_decoded),
         cmocka_unit_test_setup_teardown(test_the_cache_keeps_its_bound, set_up_cramped, tear_down),
         TEST(test_a_lake_that_is_down_or_lacks_the_file_is_named),

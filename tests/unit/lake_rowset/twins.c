@@ -2,10 +2,8 @@
 
 #include "lake/place.h"
 
-void twins_start(struct twins *twins, size_t cache_bytes) {
-    *twins = (struct twins){.sim = sim_new(1), .memory.limit = GIB};
-    twins->s3 = sim_s3_new(twins->sim, "lake");
-    twins->env = sim_boot(sim_add_machine(twins->sim, "server", 1));
+void twins_start_in(struct twins *twins, struct env *env, const char *folder, size_t cache_bytes) {
+    *twins = (struct twins){.env = env, .location = folder, .memory.limit = GIB};
     twins->store = store_new(twins->env, &(struct store_options){.memory = &twins->memory,
                                                                  .block_cache_bytes = cache_bytes});
     twins->access =
@@ -14,7 +12,16 @@ void twins_start(struct twins *twins, size_t cache_bytes) {
     vector_init(&twins->keys, PHYS_BYTES, false);
 }
 
+void twins_start(struct twins *twins, size_t cache_bytes) {
+    struct sim *sim = sim_new(1);
+    struct sim_s3 *s3 = sim_s3_new(sim, "lake");
+    twins_start_in(twins, sim_boot(sim_add_machine(sim, "server", 1)), TWIN_LOCATION, cache_bytes);
+    twins->sim = sim;
+    twins->s3 = s3;
+}
+
 void twins_stop(struct twins *twins) {
+    if (twins->sim) sim_run_for(twins->sim, 1000); /* For helpers that have yet to start. */
     rowset_unref(twins->local);
     rowset_unref(twins->cold);
     lake_access_free(twins->access);
@@ -24,20 +31,21 @@ void twins_stop(struct twins *twins) {
     batch_release(&twins->rows);
     vector_release(&twins->keys);
     buffer_release(&twins->file);
+    if (!twins->sim) return;
     sim_free(twins->sim);
     sim_s3_free(twins->s3);
 }
 
 void twins_upload(struct twins *twins) {
     struct objects *objects;
-    assert_ok(objects_open(twins->env, TWIN_LOCATION, NULL, &objects));
+    assert_ok(objects_open(twins->env, twins->location, NULL, &objects));
     assert_ok(objects_put(objects, TWIN_PATH, buffer_slice(&twins->file)));
     objects_close(objects);
 }
 
 void twins_reopen(struct twins *twins) {
     struct buffer place CLEANUP(buffer_release) = {0};
-    lake_place_encode((struct lake_place){TWIN_LOCATION, TWIN_PATH}, &place);
+    lake_place_encode((struct lake_place){twins->location, TWIN_PATH}, &place);
     size_t rows = twins->rows.row_count;
     struct cold_file file = {buffer_slice(&place), rows, twins->file.size, twins_key(twins, 0),
                              .last_key = twins_key(twins, rows - 1)};

@@ -14,6 +14,7 @@ struct twins {
     struct sim *sim;
     struct sim_s3 *s3;
     struct env *env;
+    const char *location;
     struct budget memory;
     struct store *store;
     struct lake_access *access;
@@ -27,6 +28,8 @@ struct twins {
 
 /* Set schema and rows next. */
 void twins_start(struct twins *twins, size_t cache_bytes);
+/* The same for a folder, with no simulation and no local twin. The caller owns env. */
+void twins_start_in(struct twins *twins, struct env *env, const char *folder, size_t cache_bytes);
 void twins_stop(struct twins *twins);
 void twins_write_cold(struct twins *twins, const struct parquet_options *options);
 void twins_write_local(struct twins *twins);

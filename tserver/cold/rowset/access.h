@@ -13,6 +13,7 @@ struct lake_access {
     struct budget reading; /* The buffers of reads under way. */
     size_t read_bytes;     /* The most that is worth fetching at once. */
     struct lake_counts counts;
+    atomic_size_t helpers; /* crew.c */
 
     struct mutex lock;
     struct list idle_handles; /* Least recently used first. */

@@ -20,7 +20,7 @@ static uint64_t number_of(struct chunk_name name, size_t field) {
     return name.group * name.outline->footer.field_count + field;
 }
 
-/* Errors. Only these two leave this file, since any other code would be held against the disk. */
+/* Errors. They all get one code, since another would be held against this server's disk. */
 
 static struct error *unreachable(struct lake_rowset *file, struct error *err) {
     if (!err) return NULL;
@@ -154,8 +154,12 @@ static struct chunk_extent extent_of(struct chunk_name name, size_t field) {
     return name.outline->footer.chunks.items[name.group][field];
 }
 
+bool lake_file_has_chunk(struct lake_rowset *file, struct chunk_name name) {
+    return page_is_cached(file->cached, number_of(name, name.field), ROLE_CHUNK);
+}
+
 static bool is_cached(struct lake_rowset *file, struct chunk_name name, size_t field) {
-    return page_is_cached(file->cached, number_of(name, field), ROLE_CHUNK);
+    return lake_file_has_chunk(file, (struct chunk_name){name.outline, name.group, field});
 }
 
 static bool is_in_company(const struct company *company, int32_t id) {

@@ -51,6 +51,8 @@ struct chunk_name {
     size_t group, field;
 };
 
+bool lake_file_has_chunk(struct lake_rowset *file, struct chunk_name name); /* Cached. */
+
 /* A struct outline. */
 MUST_USE struct error *lake_file_pin_outline(struct lake_rowset *file, struct page **out);
 /* A struct held_chunk. */

@@ -1,13 +1,48 @@
+#include "tserver/cold/rowset/crew.h"
 #include "tserver/cold/rowset/keys.h"
 #include "tserver/cold/rowset/walk.h"
 
 /* A write or a lookup asks for one column after another, and each would be a request. */
 enum { AHEAD_BYTES = 2 << 20 };
 
+static struct company key_company(const struct lake_rowset *file) {
+    return (struct company){file->schema->columns, .count = file->schema->key_count};
+}
+
+static bool may_hold_one(const struct key_bounds *bounds, const struct slice *keys, size_t count) {
+    size_t low = 0;
+    for (size_t high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (slice_compare(keys[middle], bounds->least) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < count &&
+           (!bounds->has_greatest || slice_compare(keys[low], bounds->greatest) <= 0);
+}
+
+/* Where the bounds leave far more groups than there are keys, the search visits few of them. */
+static struct error *fetch_keys(struct visit *visit, const struct slice *keys, size_t count) {
+    struct lake_rowset *file = visit->file;
+    const struct outline *outline;
+    TRY(visit_outline(visit, &outline));
+    group_numbers groups = {0};
+    for (size_t i = 0; i < outline->footer.groups.count; i++)
+        if (may_hold_one(&outline->keys[i], keys, count)) VEC_PUSH(&groups, i);
+    size_t field = outline_field_of(outline, &file->schema->columns[0]);
+    struct error *err = groups.count <= 2 * count
+                            ? crew_fetch(file, outline, field, key_company(file), &groups)
+                            : NULL;
+    VEC_RELEASE(&groups);
+    return err;
+}
+
 static struct error *lake_rowset_find(struct rowset *rowset, const struct slice *keys, size_t count,
                                       uint32_t *rows) {
     struct visit visit CLEANUP(visit_pause) = {.file = lake_rowset_of(rowset)};
     struct lake_keys finder CLEANUP(lake_keys_close) = {.visit = &visit};
+    if (count > 1) TRY(fetch_keys(&visit, keys, count));
     uint32_t row = 0;
     for (size_t i = 0; i < count; i++) {
         bool is_equal = false;
@@ -24,30 +59,37 @@ static bool is_of_key(const struct schema *schema, const struct column *column) 
     return false;
 }
 
-/* What is read ahead in all the rows' groups must still be cached when its turn comes. */
-static size_t ahead_bytes(const struct lake_access *access, const struct footer *footer,
-                          const uint32_t *rows, size_t count) {
-    size_t groups = 0;
-    for (size_t i = 0; i < count; groups++) {
-        const struct parquet_group *group = &footer->groups.items[footer_group_of(footer, rows[i])];
+/* Chooses the cursor's company. What is read ahead in all the rows' groups must still be cached
+ * when its turn comes. */
+static struct error *fetch_rows(struct lake_cursor *cursor, const uint32_t *rows, size_t count,
+                                struct company *company) {
+    struct lake_rowset *file = cursor->visit->file;
+    const struct outline *outline;
+    TRY(visit_outline(cursor->visit, &outline));
+    const struct footer *footer = &outline->footer;
+    CHECK(rows[count - 1] < footer->rows);
+    group_numbers groups = {0};
+    for (size_t i = 0; i < count;) {
+        VEC_PUSH(&groups, footer_group_of(footer, rows[i]));
+        const struct parquet_group *group = &footer->groups.items[VEC_LAST(&groups)];
         while (i < count && rows[i] < group->first_row + group->row_count) i++;
     }
-    return MIN(access->reading.limit / 2 / groups, (size_t)AHEAD_BYTES);
+    size_t ahead = MIN(file->access->reading.limit / 2 / groups.count, (size_t)AHEAD_BYTES);
+    *company = is_of_key(file->schema, cursor->column) ? key_company(file)
+                                                       : (struct company){.ahead_bytes = ahead};
+    struct error *err = crew_fetch(file, outline, cursor->field, *company, &groups);
+    VEC_RELEASE(&groups);
+    return err;
 }
 
 static struct error *gather(struct lake_rowset *file, bool in_passing, const struct column *column,
                             const uint32_t *rows, size_t count, struct vector *out) {
     if (count == 0) return NULL;
     struct visit visit CLEANUP(visit_pause) = {file, in_passing, NULL};
-    const struct outline *outline;
-    TRY(visit_outline(&visit, &outline));
-    CHECK(rows[count - 1] < outline->footer.rows);
-    struct company company = {file->schema->columns, .count = file->schema->key_count};
-    if (!is_of_key(file->schema, column))
-        company = (struct company){.ahead_bytes =
-                                       ahead_bytes(file->access, &outline->footer, rows, count)};
+    struct company company = {0};
     struct lake_cursor cursor CLEANUP(lake_cursor_pause) = {0};
     TRY(lake_cursor_open(&cursor, &visit, column, &company));
+    if (cursor.field != NO_FIELD) TRY(fetch_rows(&cursor, rows, count, &company));
     return lake_cursor_read_rows(&cursor, rows, count, out);
 }
 
