@@ -1,7 +1,9 @@
 /* parquet.c: a Parquet file. If it opens, the fields of a sample are read from it, in order and
- * after seeks. Those that it lacks are NULL. */
+ * after seeks. Those that it lacks are NULL. Its first chunk is also read as a cold range's is. */
 #include <zlib.h>
 
+#include "lake/parquet/footer.h"
+#include "lake/parquet/held_chunk.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/unit/parquet/sample.h"
 
@@ -55,7 +57,41 @@ static struct error *read_some(struct parquet_reader *reader, struct batch *batc
     return NULL;
 }
 
+static struct error *decode_pages(const struct held_chunk *chunk, const struct form *form) {
+    struct page_tools tools CLEANUP(page_tools_release) = {0};
+    struct vector entries CLEANUP(vector_release);
+    TRY(held_chunk_decode_dictionary(chunk, form, form->physical, &tools, &entries));
+    for (size_t i = 0; i < MIN(chunk->pages.count, (size_t)MAX_READS); i++) {
+        const struct stored_page *page = &chunk->pages.items[i];
+        struct vector cells CLEANUP(vector_release);
+        TRY(held_chunk_decode(chunk, page, form, form->physical, &tools, &cells));
+        CHECK(cells.count == page->header.count);
+        for (size_t row = 0; stored_page_is_indexed(page) && row < cells.count; row++)
+            CHECK(load_u16(cells.values.data + 2 * row) < entries.count);
+    }
+    return NULL;
+}
+
+static struct error *read_first_chunk(struct slice input, struct window *window) {
+    struct parquet_source source = parquet_source_of_bytes("input", input);
+    struct footer footer CLEANUP(footer_release) = {0};
+    struct held_chunk chunk CLEANUP(held_chunk_release) = {0};
+    struct slice bytes;
+    uint64_t offset;
+    TRY(footer_fetch(&source, window, &bytes, &offset));
+    TRY(footer_read_all(bytes, offset, &footer));
+    if (footer.field_count == 0 || footer.groups.count == 0) return NULL;
+    struct chunk_extent extent = footer.chunks.items[0][0];
+    put_bytes(&chunk.bytes, slice_of(input.data + extent.offset, extent.size));
+    TRY(held_chunk_index(&chunk, footer.groups.items[0].row_count));
+    return decode_pages(&chunk, &footer.forms[0]);
+}
+
 bool fuzz_one(struct slice input) {
+    struct window window = {0};
+    bool is_held = succeeds(read_first_chunk(input, &window));
+    buffer_release(&window.bytes);
+
     struct sample sample CLEANUP(sample_release);
     sample_init(&sample, &(struct random){1}, 0);
     for (size_t i = 0; i < SAMPLE_FIELDS; i++) sample.fields[i].column.nullable = true;
@@ -66,5 +102,5 @@ bool fuzz_one(struct slice input) {
                                           SAMPLE_FIELDS, 0, &reader)) &&
                     succeeds(read_some(reader, &batch));
     parquet_close(reader);
-    return accepted;
+    return accepted && is_held;
 }
