@@ -15,8 +15,10 @@
  * Threads: as in tablet.h. A proof is for one thread at a time. */
 #pragma once
 
-#include "storage/rowset/cold_rowset.h"
+#include "base/vec.h"
 #include "storage/tablet.h"
+
+struct cold_file;
 
 /* The numbers are stored. A fence only uses its generation up. */
 enum cold_move { MOVE_COOL = 1, MOVE_WARM = 2, MOVE_FENCE = 3 };
@@ -26,7 +28,7 @@ enum temperature { TABLET_HOT, TABLET_COOLING, TABLET_COLD, TABLET_AMENDED, TABL
 struct cold_status {
     enum temperature temperature;
     uint64_t generation;   /* The highest that it has seen. */
-    uint64_t in_use;       /* That of the cold files in its view, or 0. */
+    uint64_t in_use;       /* That of the cold files in its view, of which it may have none. */
     uint64_t rows, bytes;  /* Of those files, dead rows included. */
     uint64_t warming_rate; /* What the last order to warm said. */
     uint64_t last_change;  /* No row was born or died later. */

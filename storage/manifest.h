@@ -36,6 +36,7 @@ struct counters {
     /* These are of cold.h, and under the tablet's lock too. */
     uint64_t generation;   /* The highest of any move. */
     uint64_t cooled;       /* When it last went cold, or 0 if it has been told to warm since. */
+    uint64_t cooled_by;    /* The generation of that. */
     uint64_t history_from; /* Going cold gave up the history below this. */
     uint64_t warming_rate;
 };

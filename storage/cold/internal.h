@@ -2,6 +2,7 @@
 #pragma once
 
 #include "storage/cold.h"
+#include "storage/rowset/cold_rowset.h"
 #include "storage/state.h"
 
 /* order.c */

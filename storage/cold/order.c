@@ -71,6 +71,7 @@ static struct view *swap(struct tablet *tablet, struct view *view, const struct 
     tablet->view = view;
     tablet->has_cold_files = order->file_count > 0;
     tablet->swapped = tablet->counters.cooled = tablet->applied.timestamp;
+    tablet->counters.cooled_by = order->generation;
     tablet->counters.history_from = order->settled + 1;
     return before;
 }

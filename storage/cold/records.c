@@ -1,6 +1,6 @@
 /* What a tablet keeps and tells of its cold files. The manifest's section, in varints:
  *
- *     generation | cooled | history from | warming rate |
+ *     generation | cooled | cooled by | history from | warming rate |
  *     for each file:  number | generation | the file
  *
  * Their deaths are in the deaths files, under those numbers. */
@@ -12,6 +12,7 @@ struct error *cold_load(struct tablet *tablet) {
     struct reader in = {.rest = buffer_slice(&manifest->cold)};
     manifest->counters.generation = read_varint(&in);
     manifest->counters.cooled = read_varint(&in);
+    manifest->counters.cooled_by = read_varint(&in);
     manifest->counters.history_from = read_varint(&in);
     manifest->counters.warming_rate = read_varint(&in);
     tablet->counters = manifest->counters;
@@ -31,6 +32,7 @@ void cold_record(const struct view *files, struct manifest *next) {
     if (!next->counters.generation) return;
     put_varint(&next->cold, next->counters.generation);
     put_varint(&next->cold, next->counters.cooled);
+    put_varint(&next->cold, next->counters.cooled_by);
     put_varint(&next->cold, next->counters.history_from);
     put_varint(&next->cold, next->counters.warming_rate);
     VEC_EACH (rowset, &files->rowsets) {
@@ -72,10 +74,16 @@ static enum temperature temperature_of(const struct tablet *tablet) {
     return has_unflushed_swap(tablet) ? TABLET_COOLING : TABLET_COLD;
 }
 
+/* Needs lock. The generation of a tablet that is wholly cold, even on no files; or 0. */
+static uint64_t resting_on(const struct tablet *tablet) {
+    const struct counters *counters = &tablet->counters;
+    return counters->cooled > counters->last_change ? counters->cooled_by : 0;
+}
+
 struct cold_status tablet_cold_status(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
     struct cold_status status = {temperature_of(tablet), tablet->counters.generation,
-                                 .warming_rate = tablet->counters.warming_rate,
+                                 resting_on(tablet), .warming_rate = tablet->counters.warming_rate,
                                  .last_change = tablet->counters.last_change};
     VEC_EACH (rowset, &tablet->view->rowsets) {
         const struct cold_rowset *cold = as_cold_rowset(*rowset);
@@ -91,19 +99,22 @@ bool tablet_has_cold_files(const struct tablet *tablet) {
     return tablet->has_cold_files;
 }
 
-static void add_generation(struct rowset *rowset, generation_list *out) {
-    const struct cold_rowset *cold = rowset ? as_cold_rowset(rowset) : NULL;
-    if (!cold) return;
-    VEC_EACH (generation, out)
-        if (*generation == cold->generation) return;
-    VEC_PUSH(out, cold->generation);
+static uint64_t generation_of(struct rowset *rowset) {
+    return rowset && as_cold_rowset(rowset) ? as_cold_rowset(rowset)->generation : 0;
+}
+
+static void add_generation(uint64_t generation, generation_list *out) {
+    VEC_EACH (listed, out)
+        if (*listed == generation) return;
+    if (generation) VEC_PUSH(out, generation);
 }
 
 /* A rowset that leaves the view is a leftover until no manifest, image or reader has it. */
 void tablet_needed_generations(struct tablet *tablet, generation_list *out) {
     LOCK_SCOPE(&tablet->lock);
-    VEC_EACH (rowset, &tablet->view->rowsets) add_generation(*rowset, out);
-    VEC_EACH (leftover, &tablet->leftovers) add_generation(leftover->rowset, out);
+    add_generation(resting_on(tablet), out);
+    VEC_EACH (rowset, &tablet->view->rowsets) add_generation(generation_of(*rowset), out);
+    VEC_EACH (leftover, &tablet->leftovers) add_generation(generation_of(leftover->rowset), out);
 }
 
 bool tablet_has_readers(struct tablet *tablet) {

@@ -10,6 +10,7 @@
 #include "rpc/cold.h"
 #include "server/level.h"
 #include "storage/cold.h"
+#include "storage/rowset/cold_rowset.h"
 #include "tserver/alter.h"
 #include "tserver/cold/replicas.h"
 #include "tserver/damage.h"
@@ -188,8 +189,7 @@ static bool is_as_asked(const Puku__MoveTabletRequest *request, struct cold_stat
     enum temperature now = status.temperature;
     switch (request->move) {
     case PUKU__MOVE_TABLET_REQUEST__MOVE__COOL:
-        return request->n_files ? status.in_use == request->generation && now != TABLET_WARMING
-                                : !status.in_use && (now == TABLET_COOLING || now == TABLET_COLD);
+        return status.in_use == request->generation && now != TABLET_WARMING;
     case PUKU__MOVE_TABLET_REQUEST__MOVE__WARM: return now == TABLET_HOT || now == TABLET_WARMING;
     default: return true;
     }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "storage/cold.h"
+#include "storage/rowset/cold_rowset.h"
 
 struct cellar_file {
     struct schema *schema;

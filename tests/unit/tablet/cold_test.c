@@ -286,6 +286,10 @@ static void test_splitting_and_truncating_read_nothing(void **state) {
     settle(rig->tablet);
     assert_int_equal(cellar_clean(&cellar, rig->tablet), 0);
     assert_int_equal(files_in_folder(rig), 1);
+
+    cool(rig); /* On no files, which the masters must not offer again and again. */
+    rig_restart(rig, true);
+    assert_int_equal(tablet_cold_status(rig->tablet).in_use, cellar.generation);
 }
 
 static void test_a_malformed_order_changes_nothing(void **state) {
