@@ -88,6 +88,13 @@ static bool is_aged(const struct survey *self, const struct range_record *range)
     return upper_us <= ((int64_t)self->wall_ms - (int64_t)self->settings.tier_after_ms) * 1000;
 }
 
+/* A range that was on its way when it was left to the settings must not stay half cold. */
+static bool is_partly_aged(const struct survey *self, const struct range_record *range) {
+    for (size_t i = 0; self->state && i < range->tablet_count; i++)
+        if (berth_of(self->state, range->tablets[i].id).kind == BERTH_AGED) return true;
+    return false;
+}
+
 static struct berth as_ordered(const Puku__LakeRequest *order, struct berth berth) {
     berth.bytes_per_second = order->bytes_per_second;
     if (order->to == PUKU__LAKE_REQUEST__PLACE__COLD)
@@ -189,7 +196,8 @@ static void survey_tablets(struct survey *self) {
     const Puku__LakeRequest *order = self->order ? self->order->request->in : NULL;
     VEC_EACH (each, &self->table->ranges) {
         const struct range_record *range = *each;
-        bool is_old = is_aged(self, range), is_named = order && request_names_range(order, range);
+        bool is_old = is_aged(self, range) || is_partly_aged(self, range),
+             is_named = order && request_names_range(order, range);
         for (size_t i = 0; i < range->tablet_count; i++)
             survey_tablet(self, &range->tablets[i], is_old, is_named ? order : NULL);
     }
