@@ -13,6 +13,7 @@ set(sources alterer.c audit.c cluster.c emptier.c emptier_lake.c command.c expor
             operator.c probes.c reader.c resizer.c rounds.c rows.c run.c search.c store_faults.c
             trial.c warehouse.c worker.c wounds.c)
 list(APPEND sources churner.c follower.c hourly.c mirror.c replayer.c)
+list(APPEND sources cold_files.c cold_rest.c tiers.c)
 add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim puku_volunteering outsider)
@@ -20,7 +21,7 @@ if(NOT PUKU_SANITIZE)
     pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
     target_link_libraries(puku-sim PRIVATE PkgConfig::JEMALLOC)
 endif()
-foreach(source healing.c invariants.c probes.c resizer.c rounds.c)
+foreach(source cold_files.c healing.c invariants.c probes.c resizer.c rounds.c)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
     file(STRINGS ${source} wraps REGEX "^WRAP")
     string(REGEX MATCHALL "[a-z_]+" wraps "${wraps}")

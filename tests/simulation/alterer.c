@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "client/core/alter.h"
 #include "rpc/convert.h"
-#include "tests/simulation/trial.h"
+#include "tests/simulation/tiers.h"
 
 enum { FIRST_STAMP = 1000000 }; /* Above every default. */
 
@@ -335,6 +335,7 @@ void alterer_start(struct trial *trial) {
     trial->altering = true;
     struct alterer *self =
         NEW(struct alterer, .trial = trial, .pause_ms = run_draw_scale(trial->run, 200, 3000));
+    if (seed_has_tiers(trial->run->seed)) self->pause_ms += 4000; /* Or no tablet could go cold. */
     env_post(trial->owner->env, begin_round, self);
     sim_keep(trial->owner->env, self);
 }

@@ -62,7 +62,7 @@ static bool has_succeeded(struct churner *self, struct error *err, enum error_co
     return false;
 }
 
-static void add_bounds(struct row_writer *bounds, const struct schema *schema, int8_t shard) {
+static void add_bounds(struct row_writer *bounds, const struct schema *schema, int32_t shard) {
     struct cell cells[COLUMNS] = {cell_of(slice_of(&shard, sizeof shard))};
     row_writer_add(bounds, schema, OP_LOWER_BOUND, cells);
     shard++;
@@ -110,7 +110,7 @@ static Kudu__AlterStep *add_step(struct churner *self, Kudu__AlterStep__Kind kin
     return self->alter->steps[self->alter->n_steps++] = step;
 }
 
-static Kudu__AlterStep__Range *range_of(struct churner *self, int8_t shard) {
+static Kudu__AlterStep__Range *range_of(struct churner *self, int32_t shard) {
     struct row_writer bounds CLEANUP(row_writer_release) = {0};
     add_bounds(&bounds, self->definition.schema, shard);
     struct row_ops ops = row_writer_ops(&bounds);
@@ -139,7 +139,7 @@ static void draw_alter(struct churner *self) {
     self->alter->steps = ARENA_NEW(arena, Kudu__AlterStep *, MAX_STEPS);
     PB_SET(self->alter->table, id, pb_text(self->followed->id));
     PB_SET(self->alter, alter_id, pb_text(arena_format(arena, "%" PRId64, self->serial++)));
-    int8_t shard = (int8_t)random_below(random, RANGES);
+    int32_t shard = (int32_t)random_below(random, RANGES);
     while (self->alter->n_steps == 0) {
         if (random_one_in(random, 3))
             add_step(self, STEP(DROP_RANGE))->drop_range = range_of(self, shard);

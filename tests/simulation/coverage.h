@@ -134,6 +134,28 @@
     X(commits_lost_to_a_successor)                                                                 \
     X(exports_outrun_by_a_rollback)                                                                \
     X(services_outrun_by_a_rollback)                                                               \
+    X(tablets_cooled_on_iceberg)                                                                   \
+    X(tablets_cooled_on_hudi)                                                                      \
+    X(tablets_cooled_by_age)                                                                       \
+    X(tablets_cooled_by_hand)                                                                      \
+    X(tablets_cooled_again)                                                                        \
+    X(tablets_cooled_on_several_files)                                                             \
+    X(read_backs_overtaken)                                                                        \
+    X(generations_fenced)                                                                          \
+    X(crashes_in_moves)                                                                            \
+    X(masters_changed_over_cold_tablets)                                                           \
+    X(cold_files_reopened)                                                                         \
+    X(cold_replicas_copied)                                                                        \
+    X(cold_scans)                                                                                  \
+    X(cold_diffs)                                                                                  \
+    X(cold_rows_looked_up)                                                                         \
+    X(cold_before_images)                                                                          \
+    X(cold_reads_failed)                                                                           \
+    X(late_writes)                                                                                 \
+    X(cold_tablets_altered)                                                                        \
+    X(applies_stalled_by_the_lake)                                                                 \
+    X(replicas_warmed)                                                                             \
+    X(cold_files_cleaned)                                                                          \
     X(store_refusals)                                                                              \
     X(store_refusals_for_space)                                                                    \
     X(store_requests_lost)                                                                         \

@@ -27,8 +27,9 @@ void export_draw(struct trial *trial) {
     static const char *const modes[] = {"standalone", "inline", "background", "background"};
     static const char *const orders[] = {"count", "zorder(count,key)", "hilbert(serial,text)"};
     struct run *run = trial->run;
-    if (!run->warehouse || random_one_in(run->random, 8)) return;
-    size_t mode = random_below(run->random, COUNT_OF(modes));
+    bool is_tiered = seed_has_tiers(run->seed) && trial == run->trials.items[0];
+    if (!run->warehouse || (!is_tiered && random_one_in(run->random, 8))) return;
+    size_t mode = is_tiered + random_below(run->random, COUNT_OF(modes) - is_tiered);
     struct export *self = trial->export =
         NEW(struct export, .run = run, .trial = trial, .is_standalone = mode == 0,
             .unfinished = "its status is not known", .remedy = WORK(NONE));
@@ -36,16 +37,18 @@ void export_draw(struct trial *trial) {
     self->purges = random_one_in(run->random, 3);
     self->pause_ms = run_draw_scale(run, 300, 5000);
 
-    set(trial, "lake.format", random_one_in(run->random, 2) ? "iceberg" : "hudi");
+    bool is_hudi = !random_one_in(run->random, 2);
+    set(trial, "lake.format", is_hudi ? "hudi" : "iceberg");
     set(trial, "lake.services", modes[mode]);
     draw_number(trial, "lake.interval", 100, 500, "ms");
-    draw_number(trial, "lake.file-size", 4, 128, "K");
+    draw_number(trial, "lake.file-size", is_tiered ? 1 : 4, is_tiered ? 8 : 128, "K");
     draw_number(trial, "lake.compact-ratio", 10, 200, "%");
     draw_number(trial, "lake.keep", MAX(run->warehouse->lateness_ms, 50), 2000, "ms");
     if (random_one_in(run->random, 2)) draw_number(trial, "lake.max-hold", 1, 4, "s");
     if (random_one_in(run->random, 4)) draw_number(trial, "lake.io-limit", 64, 1024, "K");
     if (random_one_in(run->random, 3))
         set(trial, "lake.cluster-by", orders[random_below(run->random, COUNT_OF(orders))]);
+    if (is_tiered) tiers_draw(&self->tiers, trial, is_hudi);
 }
 
 /* Commits */
@@ -69,7 +72,7 @@ void export_record(struct export *self, const struct sighting *commit, uint64_t 
 void export_inherit(struct export *self) {
     self->left = self->trial->history;
     self->trial->history = (struct history){0};
-    self->trial = NULL;
+    self->trial = self->tiers.trial = NULL;
 }
 
 void export_close(struct export *self) {
@@ -78,6 +81,7 @@ void export_close(struct export *self) {
     if (err) run_fail(self->run, "the copy of a dropped table: %s", err->text);
     history_release(&self->left);
     arena_release(&self->arena);
+    arena_release(&self->tiers.arena);
     free(self);
 }
 
@@ -95,6 +99,7 @@ static bool lake_has(const struct export *self, uint64_t written) {
 
 struct error *export_check_rest(const struct export *self) {
     const struct trial *trial = self->trial;
+    TRY(tiers_check_rest(&self->tiers));
     if (self->asking && !trial) return error_new(ERR_BUSY, "the operator has no answer");
     if (!trial) return NULL;
     if (!lake_has(self, last_written(&trial->history)))
@@ -151,6 +156,7 @@ void export_tick(struct export *self) {
         WORK(COMPACT), WORK(CLUSTER), WORK(CLEAN), WORK(EXPORT_AFRESH)};
     struct run *run = self->run;
     const struct trial *trial = self->trial;
+    tiers_tick(&self->tiers);
     if (!trial || trial->step < TRIAL_WORK || trial->step >= TRIAL_DROP || self->asking ||
         run_now_ms(run) < self->next_ms)
         return;

@@ -5,7 +5,7 @@
 #include "client/core/question.h"
 #include "rpc/lake.h"
 #include "tests/outsider/outsider.h"
-#include "tests/simulation/trial.h"
+#include "tests/simulation/tiers.h"
 
 struct export {
     struct run *run;
@@ -14,6 +14,7 @@ struct export {
     struct history left; /* The trial's, once it is over. */
     bool has_unchecked_commits;
     bool is_standalone, purges;
+    struct tiers tiers;
 
     uint64_t pause_ms, next_ms;
     bool asking;

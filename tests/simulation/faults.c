@@ -385,7 +385,7 @@ void faults_tick(struct faults *faults) {
     }
     NODE_EACH (node, run, ANYONE) mend_node(node);
     if (!run->calm && faults->awaits_founding) crash_most_founders(faults);
-    if (run->calm || run_now_ms(run) < faults->next_ms) return;
+    if (run->calm || run->is_fair || run_now_ms(run) < faults->next_ms) return;
     faults->next_ms = run_now_ms(run) + random_below(run->random, faults->interval_ms);
     wounds_review(run);
     if (run->wounding && random_one_in(run->random, 3))

@@ -10,6 +10,8 @@
 #include "base/timestamp.h"
 #include "master/catalog_group.h"
 #include "raft/log/wal.h"
+#include "storage/cold.h"
+#include "storage/integrity.h"
 #include "storage/scanner.h"
 #include "storage/shared.h"
 #include "storage/stage.h"
@@ -192,11 +194,16 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
     uint64_t digest = digest_entry(position, request->ops, result) +
                       tablet_stats(tablet).live_rows + tablet_version(tablet);
     bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;
+    bool is_cold = tablet_has_cold_files(tablet);
+    probes.run->coverage->late_writes +=
+        is_cold && tablet_cold_status(tablet).last_change == position.timestamp;
+    if (compares_rows && is_cold && probes.is_on_loop) return NULL; /* No loop can ask the lake. */
     probes.is_comparing_on_loop = probes.is_on_loop;
     struct error *err = compares_rows ? digest_rows(tablet, &digest) : NULL;
     probes.is_comparing_on_loop = false;
     if (err) {
-        if (err->code != ERR_IO && !(err->code == ERR_CORRUPT && probes.run->bits_flipped))
+        if (err->code != ERR_IO && !(is_cold && !error_is_damage(err)) &&
+            !(err->code == ERR_CORRUPT && probes.run->bits_flipped))
             run_fail(probes.run, "a replica is unreadable: %s", err->text);
         error_free(err);
         return NULL;
@@ -223,6 +230,9 @@ struct error *__wrap_tablet_alter(struct tablet *tablet, struct position positio
     struct tablet_definition before CLEANUP(tablet_definition_release) = tablet_definition(tablet);
     probes.run->coverage->replicas_created_after_an_alter +=
         before.version == 0 && before.schema->column_count != definition->schema->column_count;
+    probes.run->coverage->cold_tablets_altered +=
+        tablet_has_cold_files(tablet) &&
+        before.schema->column_count != definition->schema->column_count;
     struct error *refusal = __real_tablet_alter(tablet, position, definition);
     if (refusal && !(refusal->code == ERR_BUSY && tablet_prepared(tablet)))
         run_fail(probes.run, "a tablet refused its master: %s", refusal->text);

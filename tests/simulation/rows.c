@@ -6,7 +6,7 @@
 static const int32_t default_count = DEFAULT_COUNT;
 
 static const struct column columns[COLUMNS] = {
-    {.name = "shard", .type = TYPE_INT8},
+    {.name = "shard", .type = TYPE_DATE},
     {.name = "key", .type = TYPE_INT64},
     {.name = "count",
      .type = TYPE_INT32,

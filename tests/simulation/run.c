@@ -181,6 +181,7 @@ static void count_faults(const struct sim_counts *counts, struct coverage *cover
 /* Most are short, which makes rare beginnings and ends common. A few go on, to wear things out. */
 static uint64_t draw_storm_ms(struct run *run) {
     uint64_t ms = run_draw_scale(run, 3 * run->silence_ms, 11 * run->silence_ms);
+    if (seed_has_tiers(run->seed)) return ms + 9000; /* To go cold takes seconds. */
     return random_one_in(run->random, 24) ? 6 * ms : ms;
 }
 
@@ -190,7 +191,7 @@ static void storm(struct course *course) {
     operator_start(&course->admin, run);
     trial_start(&course->lasting, run, 0, UINT64_MAX);
     course->passing.step = TRIAL_OVER;
-    course->has_passing = random_one_in(run->random, 2);
+    course->has_passing = random_one_in(run->random, 2) && !seed_has_tiers(run->seed);
     if (random_one_in(run->random, run->warehouse ? 4 : 8)) emptier_start(&course->emptier, run);
     pass_time(course, draw_storm_ms(run));
     while (run_now_ms(run) < course->faults.hold_until_ms) tick(course);

@@ -71,8 +71,9 @@ struct run {
     VEC(struct trial *) trials;
     struct warehouse *warehouse; /* NULL unless there is a lake. */
 
-    bool calm;                          /* The faults have stopped. */
-    bool was_whole;                     /* The masters have founded the cluster. */
+    bool calm;      /* The faults have stopped. */
+    bool is_fair;   /* No new ones strike just now: tiers.c lets tablets go cold. */
+    bool was_whole; /* The masters have founded the cluster. */
     bool wounding, reckless, overdrawn; /* See wounds.h. */
     bool clocks_jumped, disks_failed, disks_filled, bits_flipped;
     bool blackout_on_next_ack; /* The worst moment for one. */

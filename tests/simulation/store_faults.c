@@ -46,10 +46,26 @@ static void begin_outage(struct warehouse *self) {
     log_info("the store is %s", self->outage == S3_IS_FULL ? "full" : "down");
 }
 
+/* For longer than a read of a cold file is tried. */
+static void shut_out(struct warehouse *self, const struct node *node) {
+    log_info("%s cannot read the store for some seconds", node->name);
+    self->shut_out = node;
+    self->shut_out_until_ms = run_now_ms(self->run) + 3500 + random_below(self->run->random, 3000);
+}
+
+static bool is_shut_out(struct warehouse *self, const struct node *node) {
+    struct run *run = self->run;
+    if (run_now_ms(run) < self->shut_out_until_ms) return node == self->shut_out;
+    if (cold_files_are_open(node) && random_one_in(run->random, 30)) shut_out(self, node);
+    return false;
+}
+
 static enum s3_fate strike(struct warehouse *self, struct node *node, bool writes) {
     struct random *random = self->run->random;
     if (run_now_ms(self->run) < self->outage_until_ms) return self->outage;
-    if (!random_one_in(random, writes ? self->fault_rarity : 4 * self->fault_rarity))
+    if (!writes && is_shut_out(self, node)) return S3_LOSES_REQUEST;
+    if (self->run->is_fair ||
+        !random_one_in(random, writes ? self->fault_rarity : 4 * self->fault_rarity))
         return S3_WORKS;
     enum kind kind = (enum kind)random_below(random, KINDS);
     if (!(self->fault_kinds >> kind & 1)) return S3_WORKS;
@@ -84,9 +100,11 @@ static enum s3_fate on_request(void *arg, struct sim_machine *from, const char *
     struct coverage *coverage = self->run->coverage;
     bool writes = strcmp(method, "GET") != 0, adds = writes && strcmp(method, "DELETE") != 0;
     self->writes += writes;
-    if (!self->run->calm && self->ambushes && adds) ambush(self, node_on(self->run, from), key);
+    if (!self->run->calm && !self->run->is_fair && self->ambushes && adds)
+        ambush(self, node_on(self->run, from), key);
     enum s3_fate fate = self->run->calm ? S3_WORKS : strike(self, node_on(self->run, from), writes);
     if (fate == S3_IS_FULL && !adds) fate = S3_WORKS;
+    self->has_failed_a_read |= !writes && fate != S3_WORKS;
     coverage->store_refusals += fate == S3_SLOWS_DOWN;
     coverage->store_refusals_for_space += fate == S3_IS_FULL;
     coverage->store_requests_lost += fate == S3_LOSES_REQUEST;

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "client/core/catalog.h"
-#include "tests/simulation/export.h"
+#include "tests/simulation/warehouse.h"
 
 void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t work_ms) {
     *trial = (struct trial){
@@ -36,14 +36,19 @@ void trial_start(struct trial *trial, struct run *run, size_t number, uint64_t w
     export_draw(trial);
 }
 
+static bool is_of_failed_read(const struct run *run, const struct error *err) {
+    return run->warehouse && run->warehouse->has_failed_a_read && strstr(err->text, "s3://");
+}
+
 bool faults_explain(const struct run *run, const struct error *err) {
-    return err->code == ERR_TIMEOUT || run->overdrawn ||
+    return err->code == ERR_TIMEOUT || run->overdrawn || is_of_failed_read(run, err) ||
            (run->disks_failed && strstr(err->text, "failing disk")) ||
            (run->disks_filled && strstr(err->text, "is full"));
 }
 
 void trial_tolerate(const struct trial *trial, struct error *err, const char *doing) {
     trial->run->coverage->refusals_for_space += strstr(err->text, "is full") != NULL;
+    trial->run->coverage->cold_reads_failed += is_of_failed_read(trial->run, err);
     if (!faults_explain(trial->run, err))
         run_fail(trial->run, "%s %s: error %d: %s", doing, trial->name, err->code, err->text);
     log_failure(LOG_DEBUG, err, "%s %s", doing, trial->name);
@@ -90,8 +95,10 @@ static void on_opened(void *arg, struct error *err) {
     trial->work_began_ms = run_now_ms(run);
     NODE_EACH (node, run, CLIENT) worker_start(trial, node);
     /* Most alters have an export start afresh, so fewer of those tables get any. */
-    if (random_below(run->random, 4) < (trial->export ? 1 : 3)) alterer_start(trial);
-    if (random_one_in(run->random, 3)) replayer_start(trial);
+    bool is_tiered = trial->export && trial->export->tiers.trial;
+    if (random_below(run->random, 4) < (is_tiered ? 2 : trial->export ? 1 : 3))
+        alterer_start(trial);
+    if (random_one_in(run->random, is_tiered ? 2 : 3)) replayer_start(trial);
     if (trial == run->trials.items[0] && random_one_in(run->random, 4)) churner_start(trial);
     if (trial == run->trials.items[0] && !run->warehouse && run->seed % 6 == 0) hourly_start(trial);
 }

@@ -6,7 +6,7 @@
 #include "tests/simulation/rows.h"
 #include "tests/simulation/run.h"
 
-enum { MAX_SETTINGS = 12 };
+enum { MAX_SETTINGS = 13 };
 
 enum trial_step {
     TRIAL_CREATE,
@@ -40,6 +40,7 @@ struct trial {
     const char *table_id;
     struct export *export; /* NULL unless it goes to the lake. */
 
+    unsigned resting_shards; /* A bit for each that the workers must not write to. */
     struct history history;
     /* For each shard, when the latest successful write and new snapshot began. */
     uint64_t written_at[SHARDS], snapshot_at[SHARDS];

@@ -52,11 +52,12 @@ static struct lake_copy *copy_holding(const struct warehouse *self, const char *
 static void on_change(void *arg, const char *key) {
     struct lake_copy *copy = copy_holding(arg, key);
     copy->has_changed |= !strstr(key, "/_puku/");
+    cold_files_check();
     if (outsider_is_commit(&copy->outsider, key)) look(arg, copy);
 }
 
 void warehouse_draw(struct run *run) {
-    if (!random_one_in(run->random, 3)) return;
+    if (!random_one_in(run->random, 4) && !seed_has_tiers(run->seed)) return;
     struct warehouse *self = run->warehouse =
         NEW(struct warehouse, .run = run, .s3 = sim_s3_new(run->sim, "lake"));
     struct schema *schema CLEANUP(schema_unref_indirect) = rows_schema();
@@ -81,6 +82,7 @@ void warehouse_tick(struct warehouse *self) {
     sim_s3_catch_up(self->s3);
     VEC_EACH (export, &self->exports) export_tick(*export);
     command_tick(&self->command);
+    cold_files_check();
     if (run_now_ms(self->run) < self->look_ms) return;
     self->look_ms = run_now_ms(self->run) + LOOK_EVERY_MS;
     MAP_EACH (entry, &self->copies)
@@ -107,7 +109,8 @@ static struct error *check_copy(struct warehouse *self, struct lake_copy *copy,
     if (!lives && map_get(&catalog->lakes, lake_key_slice(&key)))
         return error_new(ERR_BUSY, "its dropped table still has a record");
     if (copy->has_changed) look(self, copy);
-    if (!copy->is_doomed) return outsider_account(&copy->outsider, lives && export);
+    bool is_cleaned = lives && export && !tiers_may_stay_unsettled(&export->tiers);
+    if (!copy->is_doomed) return outsider_account(&copy->outsider, is_cleaned);
     struct arena arena CLEANUP(arena_release) = {0};
     struct names left = sim_s3_keys(self->s3, outsider_folder(&copy->outsider), &arena);
     if (!export || left.count == 0) return NULL;
@@ -132,6 +135,7 @@ void warehouse_close(struct warehouse *self) {
     if (!self) return;
     command_kill(&self->command);
     rounds_attach(NULL);
+    cold_files_attach(NULL);
     VEC_EACH (export, &self->exports) export_close(*export);
     VEC_RELEASE(&self->exports);
     MAP_EACH (entry, &self->copies) outsider_release(&((struct lake_copy *)entry->value)->outsider);

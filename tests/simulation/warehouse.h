@@ -30,7 +30,9 @@ struct warehouse {
     /* store_faults.c */
     uint64_t fault_kinds, fault_rarity, outage_until_ms;
     enum s3_fate outage;
-    bool ambushes;
+    const struct node *shut_out; /* It cannot read the store until the next. */
+    uint64_t shut_out_until_ms;
+    bool ambushes, has_failed_a_read;
     uint64_t lateness_ms; /* The most by which a request takes effect late. lake.keep is longer. */
 };
 

@@ -79,6 +79,7 @@ static void start_write(struct worker *worker) {
     struct change changes[MAX_CHANGES];
     size_t count = run_draw_scale(run, 1, random_one_in(run->random, 16) ? MAX_CHANGES - 1 : 16);
     int64_t shard = draw_shard(trial);
+    if (trial->resting_shards >> shard & 1) return;
     for (size_t i = 0; i < count; i++)
         changes[i] = draw_change(run->random, &trial->history, shard);
     if (count >= 8 && count % 2 == 0) make_alike(changes, count);
