@@ -70,8 +70,10 @@ static bool is_pinned(const struct lake_state *state, const struct held_file *fi
 }
 
 bool pins_hold(struct lake_state *after, const struct file_group *group) {
-    struct held_file file = {
-        .tablet = group->tablet, .written = group->base.round, .dropped = after->last};
+    struct held_file file = {.tablet = group->tablet,
+                             .group = group->id,
+                             .written = group->base.round,
+                             .dropped = after->last};
     if (!is_pinned(after, &file)) return false;
     file.path = arena_text(&after->arena, slice_of_text(group->base.path));
     VEC_PUSH(&after->held, file);

@@ -16,6 +16,8 @@ struct planning {
     enum effort effort;
     uint64_t order;   /* Of the tablet in hand. */
     struct map taken; /* The ids of the groups that are in plans. */
+    struct map held;  /* Those of the groups that have a held file. */
+    uint64_t spared;  /* Unless it is 0, no merge takes those, or any up to this round. */
 };
 
 static uint64_t order_of(const struct planning *self, struct id tablet) {
@@ -33,6 +35,11 @@ static bool is_taken(const struct planning *self, const struct file_group *group
 
 static bool is_small(const struct planning *self, const struct file_group *group) {
     return group->base.bytes < self->policy->file_bytes / 2;
+}
+
+static bool is_spared(const struct planning *self, const struct file_group *group) {
+    return self->spared &&
+           (group->base.round <= self->spared || map_get(&self->held, id_slice(&group->id)));
 }
 
 static void take_groups_of(struct planning *self, const struct lake_plan *plan) {
@@ -89,7 +96,8 @@ static size_t tier_of(const struct file_group *const *groups, size_t count) {
 static void plan_merges(struct planning *self, const struct file_group *groups, size_t count) {
     group_refs small = {0};
     for (const struct file_group *group = groups; group < groups + count; group++)
-        if (is_small(self, group) && !is_taken(self, group)) VEC_PUSH(&small, group);
+        if (is_small(self, group) && !is_taken(self, group) && !is_spared(self, group))
+            VEC_PUSH(&small, group);
     if (small.count > 1) qsort(small.items, small.count, VEC_ITEM_SIZE(&small), compare_sizes);
     bool is_thorough = self->effort == EFFORT_COMPACT;
     for (size_t first = 0; first < small.count;) {
@@ -115,8 +123,11 @@ static bool needs_compaction(const struct planning *self, const struct file_grou
 }
 
 static void plan_tablet(struct planning *self, struct id tablet, bool is_ripe) {
-    if (berth_is_cold(berth_of(self->state, tablet)) && pins_current(self->state, tablet)) return;
+    bool is_bound = berth_is_cold(berth_of(self->state, tablet));
+    if (is_bound && pins_current(self->state, tablet)) return;
     size_t count;
+    const struct pin *pins = pins_of(self->state, tablet, &count);
+    self->spared = is_bound && pins && !is_ripe ? pins[count - 1].round : 0;
     const struct file_group *groups = lake_state_groups_of(self->state, tablet, &count);
     if (count == 0) return;
     self->order = order_of(self, tablet);
@@ -149,9 +160,11 @@ static bool drop_stale_plans(struct planning *self) {
 
 static void plan_all(struct planning *self) {
     const group_list *groups = &self->state->groups;
+    VEC_EACH (file, &self->state->held) map_put(&self->held, id_slice(&file->group), self);
     for (size_t i = 0; i < groups->count; i++)
         if (i == 0 || !id_equal(groups->items[i].tablet, groups->items[i - 1].tablet))
             plan_tablet(self, groups->items[i].tablet, false);
+    map_release(&self->held);
 }
 
 bool plans_revise(struct lake_state *state, const struct lake_policy *policy, enum effort effort) {

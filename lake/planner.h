@@ -6,7 +6,8 @@
  *   cluster   The same in the table's order, if it has one; and any large group in another order.
  *
  * A tablet that is bound for the cold has no order but its key's, and is left alone for as long as
- * all of its files are pinned.
+ * all of its files are pinned. Its groups that have a pinned file are merged only on the way to the
+ * next pin, since their end holds up Hudi's archiving until then.
  *
  * No group is in two plans, and each plan leaves less to do, so a table comes to rest. */
 #pragma once

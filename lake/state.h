@@ -97,7 +97,7 @@ struct pin {
 /* A base file that is no longer in the lake table, but is pinned. */
 struct held_file {
     const char *path;
-    struct id tablet;
+    struct id tablet, group;
     uint64_t written;     /* By the round of this number. */
     struct round dropped; /* The first whose commit does without it. */
 };

@@ -8,7 +8,8 @@
  *     plan:    kind | tablet | group ids
  *     berth:   tablet | kind | bytes per second
  *     pin:     tablet | generation | round | file count
- *     held:    path | tablet | the number of the round that wrote it | the round that dropped it
+ *     held:    path | tablet | group | the number of the round that wrote it | that which dropped
+ * it
  *
  * Numbers are varints. Bytes and texts have their size in front, and lists their count. The first
  * part in brackets is there unless the timestamp is 0, and the second only in format 2. */
@@ -133,6 +134,7 @@ static void put_tiers(struct buffer *out, const struct lake_state *state) {
     VEC_EACH (file, &state->held) {
         put_text(out, file->path);
         put_id(out, file->tablet);
+        put_id(out, file->group);
         put_varint(out, file->written);
         round_encode(&file->dropped, out);
     }
@@ -156,6 +158,7 @@ static void read_tiers(struct reader *in, struct lake_state *state) {
     for (size_t left = read_count(in, sizeof(struct id)); left > 0; left--) {
         struct held_file file = {.path = read_text(in, &state->arena)};
         file.tablet = read_id(in);
+        file.group = read_id(in);
         file.written = read_varint(in);
         file.dropped = round_decode(in);
         VEC_PUSH(&state->held, file);

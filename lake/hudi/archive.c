@@ -123,7 +123,9 @@ static bool was_cleaned(const struct hudi_timeline *timeline) {
 static struct due find_due(const struct hudi_timeline *timeline, const struct lake_state *state) {
     uint64_t keep_wall_ms = state->commits.items[0].wall_ms;
     VEC_EACH (round, &state->abandoned) keep_wall_ms = MIN(keep_wall_ms, round->wall_ms);
-    VEC_EACH (file, &state->held) keep_wall_ms = MIN(keep_wall_ms, file->dropped.wall_ms);
+    VEC_EACH (file, &state->held)
+        if (!lake_state_find_group(state, file->tablet, file->group))
+            keep_wall_ms = MIN(keep_wall_ms, file->dropped.wall_ms);
     struct hudi_instant keep = hudi_instant_of(keep_wall_ms);
     const struct hudi_timeline_file *files = timeline->files.items;
     struct due due = {0};

@@ -4,7 +4,7 @@
  * and know of a group's end only from the replacecommit that names it. So:
  *
  * 1. Only commits that have expired are archived, and the cleaning that expired them has removed
- *    the groups that they replaced. One that dropped a file which is still pinned stays.
+ *    the groups that they replaced. One that ended a group with a pinned file stays.
  * 2. A commit stays on the timeline before each round whose files may still turn up.
  * 3. Files go oldest first, and the completed one of an instant last, so what a crash leaves is a
  *    timeline too.

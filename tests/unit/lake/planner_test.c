@@ -152,6 +152,9 @@ static void test_a_tablet_bound_for_the_cold_is_sorted_by_key_and_left_so(void *
     tier_change_apply(&change, state);
     assert_non_null(pins_current(state, tablet));
     assert_false(plans_revise(state, &ordered, EFFORT_COMPACT));
+    state->last.number++;
+    VEC_PUSH(&state->groups, group_of(state, 9, 0));
+    assert_false(plans_revise(state, &ordered, EFFORT_COMPACT));
     state->berths.items[0].kind = BERTH_HOT;
     assert_true(plans_revise(state, &ordered, EFFORT_AS_DUE));
     lake_state_unref(state);
