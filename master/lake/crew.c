@@ -42,8 +42,8 @@ static uint64_t task_timeout_ms(const struct master *master, const struct tablet
     uint64_t limit = settings_lake(tablet->table->traits.settings).policy.bytes_per_second
                          ?: CRAWL_BYTES_PER_SECOND;
     uint64_t bytes_per_second = MIN(limit, CRAWL_BYTES_PER_SECOND);
-    uint64_t timeout_ms =
-        LEAST_TASK_MS + (report ? report->bytes : 0) * PASSES * 1000 / bytes_per_second;
+    uint64_t bytes = report ? report->bytes + report->cold.bytes : 0;
+    uint64_t timeout_ms = LEAST_TASK_MS + bytes * PASSES * 1000 / bytes_per_second;
     return MIN(timeout_ms, INT32_MAX);
 }
 

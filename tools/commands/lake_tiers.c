@@ -145,8 +145,10 @@ static struct error *report(const struct args *args, const Puku__LakeRequest *re
         return error_new(
             ERR_IO, "%zu range%s of table \"%s\" could not be moved yet; the masters go on trying",
             failed, plural(failed), args->operands[0]);
-    print_line("of %zu range%s, %zu cold and %zu hot; %s is read from %s", lake->n_ranges,
-               plural(lake->n_ranges), cold, hot, size_text(cold_bytes).text, lake->location);
+    char *source AUTO_FREE =
+        xformat("; %s is read from %s", size_text(cold_bytes).text, lake->location);
+    print_line("%zu of %zu range%s cold, and %zu hot%s", cold, lake->n_ranges,
+               plural(lake->n_ranges), hot, cold_bytes ? source : "");
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 struct passage {
     struct verdict verdict; /* Of the last survey... */
     uint64_t history_ms;    /* ...which left so much of its history to wait for. */
+    uint64_t cold_bytes;
     bool is_seen, has_plans;
 
     bool is_probed;

@@ -8,6 +8,7 @@
 
 enum {
     CLOCK_MARGIN_MS = 50,
+    SERVER_SHARES = 16,
     REPORT_WAIT_MS = 10000, /* For a move that has been made to show. */
     MOST_RIPE = 256,        /* In one round, so that the first go cold before all are rewritten. */
 };
@@ -21,8 +22,8 @@ struct survey {
     uint64_t now_ms, wall_ms, history_ms;
     struct wish *order; /* The first whose berths are not known to be stored, or NULL. */
     bool order_is_stored;
-    size_t warming; /* Tablets. */
-    bool has_limit; /* One of those that are to warm is throttled. */
+    uint64_t warming; /* In shares. */
+    bool has_limit;   /* One of those that are to warm is throttled. */
     VEC(struct id) to_warm;
     bool is_busy;
 };
@@ -48,6 +49,7 @@ static void read_reports(const struct survey *self, const struct tablet_record *
     facts->state = best->cold.state;
     facts->generation = best->cold.generation;
     facts->in_use = best->cold.in_use;
+    passage->cold_bytes = best->cold.bytes;
     passage->last_change = MAX(passage->last_change, best->cold.last_change);
     for (size_t i = 0; i < tablet->replica_count; i++) {
         const struct report *report = live_report(master, tablet, i);
@@ -113,6 +115,11 @@ static bool same_berth(struct berth a, struct berth b) {
 
 /* Tablets */
 
+/* Of the room for warming on one server, which one large tablet fills. */
+static uint64_t shares_of(const struct passage *passage) {
+    return MIN(1 + passage->cold_bytes / MIB, SERVER_SHARES);
+}
+
 static void list_work(struct survey *self, struct berth berth, const struct tablet_facts *facts,
                       const struct passage *passage) {
     struct tier_change *change = &self->tiering->change;
@@ -169,7 +176,8 @@ static void survey_tablet(struct survey *self, const struct tablet_record *table
     if (!self->state) return;
 
     enum phase phase = passage->verdict.phase;
-    self->warming += phase == PHASE_WARMING || (phase == PHASE_TO_WARM && passage->is_moving);
+    if (phase == PHASE_WARMING || (phase == PHASE_TO_WARM && passage->is_moving))
+        self->warming += shares_of(passage);
     self->is_busy |= passage->trouble.tries < STUCK_TRIES &&
                      (passage->verdict.move || phase == PHASE_WARMING || phase == PHASE_SHEDDING);
     self->order_is_stored &= same_berth(berth, stored);
@@ -182,9 +190,11 @@ static void survey_tablet(struct survey *self, const struct tablet_record *table
 
 /* Warming goes on after its call has been answered, so it is bounded here. */
 static void admit_warming(struct survey *self) {
-    size_t most = self->has_limit ? 1 : crew_live_servers(self->keeper->master);
-    for (size_t i = 0; i < self->to_warm.count && self->warming + i < most; i++)
+    size_t room = self->has_limit ? 1 : SERVER_SHARES * crew_live_servers(self->keeper->master);
+    for (size_t i = 0; i < self->to_warm.count && self->warming < room; i++) {
         VEC_PUSH(&self->tiering->queue, self->to_warm.items[i]);
+        self->warming += shares_of(passage_of(self->tiering, self->to_warm.items[i]));
+    }
     VEC_RELEASE(&self->to_warm);
 }
 
