@@ -138,6 +138,13 @@ test-stores: configure
 	PATH="$$PATH:/usr/sbin:/sbin" unshare --map-root-user --net sh -c \
 	    'ip link set lo up && exec "$$@"' sh $(VENV)/pytest tests/lake_stores $(PYTEST)
 
+# In a network of its own too.
+.PHONY: test-tiering
+test-tiering: puku trino-server
+	@scripts/install python network flights seaweedfs kudu_clients
+	PATH="$$PATH:/usr/sbin:/sbin" unshare --map-root-user --net sh -c \
+	    'ip link set lo up && exec "$$@"' sh $(VENV)/pytest tests/tiering $(PYTEST)
+
 test-pages: puku
 	@scripts/install python network browser
 	$(WITH_BROWSER) $(VENV)/pytest tests/pages/browser $(PYTEST)

@@ -43,11 +43,17 @@ class LakeTable:
         self.cluster.puku("load", self.name, "-", *flags, stdin="\n".join([header, *lines, ""]))
 
     def lake(self, command: str, *flags: str) -> None:
-        """sync, compact, cluster or clean."""
+        """sync, compact, cluster, clean or tier."""
         self.cluster.puku("lake", command, self.name, *flags)
 
     def status(self) -> dict[str, Any]:
         return self.cluster.records("lake", "status", self.name)[0]
+
+    def ranges(self) -> list[dict[str, Any]]:
+        return self.cluster.records("lake", "ranges", self.name)
+
+    def states(self) -> list[str]:
+        return [each["state"] for each in self.ranges()]
 
     def log(self) -> list[dict[str, Any]]:
         return self.cluster.records("lake", "log", self.name)

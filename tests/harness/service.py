@@ -1,5 +1,6 @@
 """Another project's server, as a process that a test starts and may kill."""
 
+import signal
 import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -59,6 +60,14 @@ class Service(ABC):
             self._process.kill()
             self._process.wait()
         self._process = None
+
+    def pause(self) -> None:
+        assert self._process
+        self._process.send_signal(signal.SIGSTOP)
+
+    def resume(self) -> None:
+        assert self._process
+        self._process.send_signal(signal.SIGCONT)
 
     def output(self) -> str:
         """All that it printed, over all its lives."""
