@@ -157,6 +157,12 @@ screenshots: puku
 test-backup: puku
 	@scripts/install python
 	$(VENV)/pytest --numprocesses=$(WORKERS) --dist=loadfile tests/backup $(PYTEST)
+
+.PHONY: test-transactions
+test-transactions: everything
+	@scripts/install python
+	$(VENV)/python -m transactions $(PYTEST)
+
 test-grants: puku
 	@scripts/install python
 	$(VENV)/pytest tests/security/grants $(PYTEST)

@@ -112,6 +112,7 @@ ROWS = {
     "size": Row("A replica on disk", "others", size, "Parquet", 1.25),
     "reload-same": Row("Disk after equal reloads", "others", size, "first load", 1.1),
     "reload-changed": Row("Disk after changed reloads", "others", size, "first load", 1.5),
+    "transaction": Row("Load in one transaction", "others", against="without", ratio=2),
     "history-disk": Row("Rolling history: peak disk", "others", size, "first load", 5, strict=True),
     "history-q6": Row("Rolling history: Q6", "others", against="clean scan", ratio=1.5),
     "big-load": Row("Tenfold in 1 GiB: load, per row", "others", against="scale 1", ratio=1.5),

@@ -12,7 +12,7 @@ from harness import ROOT
 EXAMPLE = re.compile(r"```python\n(.*?)```\n(?:\s*```text\n(.*?)```)?", re.S)
 
 
-@pytest.mark.parametrize("page", ["docs/python.md", "README.md"])
+@pytest.mark.parametrize("page", ["docs/python.md", "docs/transactions.md", "README.md"])
 def test_the_examples_of(page, start_cluster, monkeypatch, capsys):
     monkeypatch.setenv("PUKU_MASTERS", start_cluster().master_addresses)
     examples = EXAMPLE.findall((ROOT / page).read_text())

@@ -9,6 +9,7 @@ import org.apache.kudu.Type;
 import org.apache.kudu.client.KuduClient;
 import org.apache.kudu.client.KuduException;
 import org.apache.kudu.client.KuduTable;
+import org.apache.kudu.client.KuduTransaction;
 import org.apache.kudu.client.Operation;
 import org.apache.kudu.util.DecimalUtil;
 
@@ -66,6 +67,7 @@ final class Lineitem {
     Map<String, Step> steps() {
         return Map.ofEntries(
                 entry("load", unused -> load()),
+                entry("load-in-transaction", unused -> loadInTransaction()),
                 entry("reload", unused -> reload()),
                 entry("reload-changed", unused -> reloadChanged()),
                 entry("upsert", this::upsert),
@@ -86,7 +88,16 @@ final class Lineitem {
     }
 
     private String load() throws KuduException {
-        return Tables.write(client, contents.rows(), row -> contents.fill(table.newInsert(), row));
+        return Tables.write(client, contents.rows(), this::insertOf);
+    }
+
+    private String loadInTransaction() throws KuduException {
+        try (KuduTransaction transaction = client.newTransaction()) {
+            String answer =
+                    Tables.write(transaction.newKuduSession(), contents.rows(), this::insertOf);
+            transaction.commit();
+            return answer;
+        }
     }
 
     private String reload() throws KuduException {
@@ -145,6 +156,10 @@ final class Lineitem {
                 writers,
                 rows.length,
                 (session, i) -> Tables.writeOne(session, upsertOf(rows[i])));
+    }
+
+    private Operation insertOf(int row) {
+        return contents.fill(table.newInsert(), row);
     }
 
     private Operation upsertOf(int row) {

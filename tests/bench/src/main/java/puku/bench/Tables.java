@@ -46,7 +46,12 @@ final class Tables {
     /** Returns once every row is acknowledged, and throws if any was refused. */
     static String write(KuduClient client, int count, IntFunction<Operation> operation)
             throws KuduException {
-        KuduSession session = client.newSession();
+        return write(client.newSession(), count, operation);
+    }
+
+    /** The same with a new session, which this closes. */
+    static String write(KuduSession session, int count, IntFunction<Operation> operation)
+            throws KuduException {
         session.setFlushMode(FlushMode.AUTO_FLUSH_BACKGROUND);
         session.setMutationBufferSpace(BUFFER_ROWS);
         for (int i = 0; i < count; i++) {
