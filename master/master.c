@@ -84,6 +84,7 @@ struct error *master_start(struct env *env, const struct master_options *options
         options->default_replicas ? options->default_replicas : DEFAULT_REPLICAS;
     master->lookups.least_ttl_ms =
         (uint32_t)MIN(options->locations_ttl_ms ?: DEFAULT_LOCATIONS_TTL_MS, INT32_MAX);
+    master->withholds_txn_manager = options->withheld_features & MASTER_WITHHOLDS_TXN_MANAGER;
     master->scrub_interval_ms = options->scrub_interval_ms;
     master->health = health_with(options);
     master->balancer = balancer_with(options);

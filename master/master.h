@@ -8,6 +8,9 @@
 /* What the leading master evens out unasked. */
 enum balance_mode { BALANCE_ALL, BALANCE_LEADERS, BALANCE_OFF };
 
+/* For withheld_features. Kudu has no flag for this one: its service is just not there. */
+#define MASTER_WITHHOLDS_TXN_MANAGER ((uint64_t)1 << 63)
+
 /* A zero field takes its default. */
 struct master_options {
     /* For a new cluster, masters lists all of them, this one included; with none, this master is

@@ -21,6 +21,7 @@ struct master {
     struct server *server;
     size_t max_columns;
     int32_t default_replicas;
+    bool withholds_txn_manager;
     uint64_t formed_ms; /* Since when it has taken heartbeats. */
 
     struct search search;

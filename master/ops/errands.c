@@ -31,12 +31,13 @@ Puku__Transaction *transaction_to_pb(const struct master *master,
     return pb;
 }
 
-char *transaction_describe_closed(const Puku__Transaction *transaction, struct arena *arena) {
+char *transaction_describe_closed(const Puku__Transaction *transaction, const char *lead,
+                                  struct arena *arena) {
     const ProtobufCEnumValue *state = protobuf_c_enum_descriptor_get_value(
         &puku__transaction__state__descriptor, (int)transaction->state);
-    return arena_format(arena, "transaction ID %" PRId64 " is not open: state: %s%s%s",
-                        transaction->id, state ? state->name : "unknown",
-                        transaction->why ? "; " : "", transaction->why ?: "");
+    return arena_format(arena, "transaction ID %" PRId64 " is not open: %s%s%s%s", transaction->id,
+                        lead, state ? state->name : "unknown", transaction->why ? "; " : "",
+                        transaction->why ?: "");
 }
 
 struct error *transaction_find_owned(const struct master *master, int64_t id, const char *user,

@@ -89,7 +89,8 @@ static void fail(struct request *request, struct error *err) {
     const ProtobufCMessageDescriptor *type = request->call->method->reply;
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field_by_name(type, "error");
-    if (!field || err->code == ERR_BUSY || err->code == ERR_DENIED) {
+    if (!field || field->descriptor != &kudu__master_error__descriptor || err->code == ERR_BUSY ||
+        err->code == ERR_DENIED) {
         rpc_call_fail(request->call, err);
         return;
     }

@@ -70,6 +70,8 @@ struct error *op_transaction(struct request *request) {
 
 struct error *op_relayed_transaction_call(struct request *request) {
     const Puku__RelayTransactionCallRequest *in = request->in;
+    if (strlen(in->user) > CALLER_MAX_NAME)
+        return error_new(ERR_INVALID, "a user's name has at most %d bytes", CALLER_MAX_NAME);
     struct errand *errand = errand_new(request, (enum errand_verb)in->verb);
     errand->id = in->id;
     errand->charter.owner = in->user;
@@ -202,7 +204,7 @@ static struct error *try_enlisted(struct request *request, bool *is_answered) {
     TRY(err);
     if (record->state != DOCKET_OPEN) {
         out->refusal = transaction_describe_closed(
-            transaction_to_pb(request->master, record, request->arena), request->arena);
+            transaction_to_pb(request->master, record, request->arena), "", request->arena);
         return NULL;
     }
     const struct participant *participant = map_get(&record->participants, pb_slice(in->tablet_id));

@@ -40,5 +40,7 @@ MUST_USE struct error *transaction_find_owned(const struct master *master, int64
 /* Borrows nothing. */
 Puku__Transaction *transaction_to_pb(const struct master *master,
                                      const struct transaction_record *record, struct arena *arena);
-/* "transaction ID 7 is not open: state: ABORTED", and why. Kudu's clients know these words. */
-char *transaction_describe_closed(const Puku__Transaction *transaction, struct arena *arena);
+/* "transaction ID 7 is not open: ABORTED", and why. These are Kudu's words, which have "state: "
+ * before the state when they answer a call of its TxnManagerService. */
+char *transaction_describe_closed(const Puku__Transaction *transaction, const char *lead,
+                                  struct arena *arena);

@@ -41,10 +41,11 @@ static void fill_reply(const struct errand *errand, const Puku__Transaction *tra
     struct arena *arena = errand->request->arena;
     const char *failure = find_failure(errand->verb, transaction);
     if (failure)
-        out->error = txn_error(KUDU__STATUS__CODE__ILLEGAL_STATE,
-                               arena_format(arena, "could not %s: %s", failure,
-                                            transaction_describe_closed(transaction, arena)),
-                               arena);
+        out->error =
+            txn_error(KUDU__STATUS__CODE__ILLEGAL_STATE,
+                      arena_format(arena, "could not %s: %s", failure,
+                                   transaction_describe_closed(transaction, "state: ", arena)),
+                      arena);
     if (errand->verb != ERRAND_GET) return;
     PB_SET(out, state, (int32_t)transaction->state);
     if (transaction->has_commit && transaction->tablets)
@@ -110,6 +111,9 @@ static enum errand_verb verb_of(const struct rpc_method *method) {
 
 struct error *op_txn_manager(struct request *request) {
     struct master *master = request->master;
+    if (master->withholds_txn_manager) /* In Kudu's words. */
+        return error_new(ERR_UNSUPPORTED, "Not found: service %s not registered on Master",
+                         KUDU_TXN_SERVICE);
     struct errand *errand = errand_new(request_hold(request), verb_of(request->call->method));
     errand->done = answer;
     if (errand->verb != ERRAND_BEGIN) errand->id = ((const Kudu__TxnRequest *)request->in)->id;

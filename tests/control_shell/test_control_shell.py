@@ -138,12 +138,18 @@ def test_flags_are_translated(shell: Shell) -> None:
             "--flush_threshold_secs=3",
             "--rpc_encryption=DISABLED",
             "--never_fsync",
+            "--txn_keepalive_interval_ms=200",
         ],
     )
     flags = {name: words[6:] for name, (_, words) in shell.servers().items()}
     common = ["--scanner-ttl=5000ms", "--flush-size=2M", "--flush-age=3s"]
     assert flags == {
-        "master0": ["--balance=off", "--locations-ttl=500ms", "--without=range-hashes"],
+        "master0": [
+            "--balance=off",
+            "--locations-ttl=500ms",
+            "--without=range-hashes",
+            "--transaction-timeout=200ms",
+        ],
         "tserver0": [*common, "--rack=/a"],
         "tserver1": [*common, "--rack=/b"],
     }
@@ -152,7 +158,7 @@ def test_flags_are_translated(shell: Shell) -> None:
 
 def test_what_cannot_be_honoured_is_refused(shell: Shell) -> None:
     for flag, reason in {
-        "--txn_manager_enabled": "is not supported: Puku has no transactions",
+        "--notxn_schedule_background_tasks": "is not supported: Puku's servers inject no faults",
         "--rpc-encryption=required": "is not supported: Puku has no TLS",
         "--log_inject_latency": "is not supported: Puku's servers inject no faults",
         "--made_up=1": "--made_up=1 is not supported",

@@ -58,8 +58,11 @@ static const struct flag locations_ttl_flag = {
     "locations-ttl", "TIME", .help = "how long clients may cache where tablets are (default: 2s)"};
 const struct flag grace_flag = {
     "grace", "TIME", .help = "how long a silent tablet server is waited for (default: 5m)"};
+static const struct flag transaction_timeout_flag = {
+    "transaction-timeout", "TIME",
+    .help = "a transaction that is idle for this long is aborted (default: 30s)"};
 static const struct flag without_flag = {
-    "without", "ignore-operations|range-hashes|immutable-columns|auto-increment",
+    "without", "ignore-operations|range-hashes|immutable-columns|auto-increment|transactions",
     .help = "tell clients, as an older Kudu would, that a feature is missing", .repeats = true};
 static const struct flag flush_size_flag = {
     "flush-size", "SIZE", .help = "a tablet with this much in memory is flushed (default: 64M)"};
@@ -186,10 +189,11 @@ static struct error *read_master_limits(struct args *args, struct master_options
     options->default_replicas = 2 * choice + 1;
     TRY(args_duration(args, &locations_ttl_flag, &options->locations_ttl_ms));
     TRY(args_duration(args, &grace_flag, &options->grace_ms));
+    TRY(args_duration(args, &transaction_timeout_flag, &options->transaction_timeout_ms));
 
-    static const uint64_t features[] = {MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE,
-                                        MASTER_FEATURE_CUSTOM_RANGES, MASTER_FEATURE_IMMUTABLE,
-                                        MASTER_FEATURE_AUTO_INCREMENTING};
+    static const uint64_t features[] = {
+        MASTER_FEATURE_IGNORE_OPS | MASTER_FEATURE_UPSERT_IGNORE, MASTER_FEATURE_CUSTOM_RANGES,
+        MASTER_FEATURE_IMMUTABLE, MASTER_FEATURE_AUTO_INCREMENTING, MASTER_WITHHOLDS_TXN_MANAGER};
     uint64_t chosen = 0;
     TRY(args_choices(args, &without_flag, &chosen));
     for (size_t i = 0; i < COUNT_OF(features); i++)
@@ -356,10 +360,10 @@ const struct command master_command = {
     .examples = "puku master --dir /data/master\n"
                 "puku master --dir /data/master --lake s3://warehouse/puku --http 127.0.0.1:8051\n"
                 "puku master --dir /data/master --listen db1 --masters db1,db2,db3 --tls certs/db1",
-    .flags =
-        FLAGS(&config_flag, &check_flag, &dir_flag, &listen_flag, &advertise_flag, &peers_flag,
-              &http_flag, &lake_flag, &fsync_flag, &balance_flag, &max_columns_flag, &replicas_flag,
-              &grace_flag, &locations_ttl_flag, &without_flag, &max_level_flag, SECURITY_FLAGS),
+    .flags = FLAGS(&config_flag, &check_flag, &dir_flag, &listen_flag, &advertise_flag, &peers_flag,
+                   &http_flag, &lake_flag, &fsync_flag, &balance_flag, &max_columns_flag,
+                   &replicas_flag, &grace_flag, &locations_ttl_flag, &transaction_timeout_flag,
+                   &without_flag, &max_level_flag, SECURITY_FLAGS),
     .run = run_master,
 };
 

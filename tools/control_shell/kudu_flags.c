@@ -11,14 +11,16 @@ static const struct setting {
     const char *kudu;
     bool of_master;
     const char *puku, *unit;
+    bool is_moved; /* Kudu's tablet servers have it, and Puku's masters. */
 } settings[] = {
-    {"default_num_replicas", true, "default-replicas", ""},
-    {"max_num_columns", true, "max-columns", ""},
-    {"table_locations_ttl_ms", true, "locations-ttl", "ms"},
-    {"flush_threshold_mb", false, "flush-size", "M"},
-    {"flush_threshold_secs", false, "flush-age", "s"},
-    {"memory_limit_hard_bytes", false, "memory", ""},
-    {"scanner_ttl_ms", false, "scanner-ttl", "ms"},
+    {"default_num_replicas", true, "default-replicas", .unit = ""},
+    {"max_num_columns", true, "max-columns", .unit = ""},
+    {"table_locations_ttl_ms", true, "locations-ttl", .unit = "ms"},
+    {"flush_threshold_mb", false, "flush-size", .unit = "M"},
+    {"flush_threshold_secs", false, "flush-age", .unit = "s"},
+    {"memory_limit_hard_bytes", false, "memory", .unit = ""},
+    {"scanner_ttl_ms", false, "scanner-ttl", .unit = "ms"},
+    {"txn_keepalive_interval_ms", false, "transaction-timeout", "ms", .is_moved = true},
 };
 
 /* A master's switch, and the value of --without that turns the same off. */
@@ -29,13 +31,13 @@ static const struct feature {
     {"master_support_auto_incrementing_column", "auto-increment"},
     {"master_support_ignore_operations", "ignore-operations"},
     {"master_support_immutable_column_attribute", "immutable-columns"},
+    {"txn_manager_enabled", "transactions"},
 };
 
 /* Values that describe Puku as it is. */
 static const struct fact {
     const char *name, *value;
 } facts[] = {
-    {"enable_txn_system_client_init", "false"},
     {"master_client_location_assignment_enabled", "false"},
     {"master_support_*", "true"},
     {"rpc_authentication", "disabled"},
@@ -44,7 +46,6 @@ static const struct fact {
     {"rpc_encryption", "optional"},
     {"superuser_acl", "*"},
     {"tserver_enforce_access_control", "false"},
-    {"txn_manager_enabled", "false"},
     {"use_hybrid_clock", "true"},
     {"user_acl", "*"},
     {"webserver_enabled", "false"},
@@ -56,6 +57,7 @@ static const char *const internals[] = {
     "block_manager",
     "enable_maintenance_manager",
     "enable_rowset_compaction",
+    "enable_txn_system_client_init",
     "fs_*_reserved_bytes",
     "heartbeat_interval_ms",
     "ipki_*_key_size",
@@ -75,6 +77,8 @@ static const char *const internals[] = {
     "stderrthreshold",
     "time_source",
     "tsk_num_rsa_bits",
+    "txn_manager_lazily_initialized",
+    "txn_staleness_tracker_interval_ms",
     "unlock_*_flags",
     "update_tablet_stats_interval_ms",
     "v",
@@ -87,7 +91,7 @@ static const struct refusal {
     const char *name, *reason;
 } refusals[] = {
     {"*inject*", "Puku's servers inject no faults; stop or pause one instead"},
-    {"*txn*", "Puku has no transactions"},
+    {"txn_schedule_background_tasks", "Puku's servers inject no faults, and finish every commit"},
     {"*token*", "Puku has no tokens"},
     {"*tls*", "Puku has no TLS"},
     {"rpc_encrypt*", "Puku has no TLS"},
@@ -158,7 +162,8 @@ static struct error *translate_setting(struct translation *out, const struct set
     if (!is_count(flag.value))
         return error_new(ERR_INVALID, "--%s takes a number above 0, not %s", flag.name,
                          excerpt(slice_of_text(flag.value)).text);
-    replace(out, setting->of_master, arena_format(out->arena, "--%s=", setting->puku),
+    replace(out, setting->of_master || setting->is_moved,
+            arena_format(out->arena, "--%s=", setting->puku),
             arena_format(out->arena, "%s%s", flag.value, setting->unit));
     return NULL;
 }

@@ -30,7 +30,6 @@ import org.apache.kudu.client.KuduTableStatistics;
 import org.apache.kudu.client.PartialRow;
 import org.apache.kudu.client.RangePartitionBound;
 import org.apache.kudu.client.Status;
-import org.junit.jupiter.api.Tag;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.api.extension.RegisterExtension;
 import org.junit.jupiter.api.function.Executable;
@@ -241,14 +240,6 @@ class TablesTest {
 
         client.alterTable("counted", new AlterTableOptions().dropRangePartition(day(0), day(300)));
         awaitStatistics(table, now -> now.getLiveRowCount() == 699);
-    }
-
-    @Test
-    @Tag("not-kudu")
-    void transactionsAreRefusedByName() {
-        String message =
-                assertThrows(KuduException.class, client::newTransaction).getMessage();
-        assertTrue(message.contains("BeginTransaction is not supported"), message);
     }
 
     @Test
