@@ -59,6 +59,9 @@ static const struct command *const commands[] = {
     &ingest_command,
     &scan_command,
     &migrate_command,
+    /* Transactions */
+    &transaction_list_command,
+    &transaction_abort_command,
     /* Backups */
     &backup_command,
     &restore_command,

@@ -109,6 +109,12 @@ groups:
         annotations:
           summary: Flushes or compactions fail on {{ $labels.instance }}.
           remedy: Its log gives the error.
+      - alert: PukuCommitStuck
+        expr: puku_transaction_commit_wait_seconds > 300
+        labels: {severity: warning}
+        annotations:
+          summary: A transaction has been committing for over five minutes.
+          remedy: "`puku transaction list` says what it waits for."
       - alert: PukuElectionsDoNotEnd
         expr: increase(puku_elections_total[5m]) - increase(puku_elections_won_total[5m]) > 10
         for: 15m

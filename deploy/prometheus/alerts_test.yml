@@ -190,6 +190,18 @@ tests:
         expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="PukuUpkeepFailing",alertstate="firing"})
         exp_samples:
           - {labels: '{instance="bad"}', value: 1}
+  - name: PukuCommitStuck
+    interval: 1m
+    input_series:
+      - {series: 'puku_transaction_commit_wait_seconds{instance="bad"}', values: 0+60x30}
+      - {series: 'puku_transaction_commit_wait_seconds{instance="good"}', values: 2x30}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PukuCommitStuck}
+    promql_expr_test:
+      - eval_time: 7m
+        expr: sum without (alertname, alertstate, severity) (ALERTS{alertname="PukuCommitStuck",alertstate="firing"})
+        exp_samples:
+          - {labels: '{instance="bad"}', value: 1}
   - name: PukuElectionsDoNotEnd # Those that are won, as when balancing, are no fault.
     interval: 1m
     input_series:

@@ -1,7 +1,8 @@
-/* The masters, the tablet servers, their clocks, exports, ranges and consumers. diagnose_tablets.c
- * has the rest. */
+/* The masters, the tablet servers, their clocks, exports, ranges, consumers and commits.
+ * diagnose_tablets.c has the rest. */
 #include "master/check/diagnose.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -293,6 +294,20 @@ static void review_consumer(struct diagnosis *self, const struct view_consumer *
         NULL);
 }
 
+static void review_commit(struct diagnosis *self, const struct view_commit *commit) {
+    const char *masters = self->view->masters_flag;
+    const char *abort = TEXT(self, "puku transaction abort %" PRId64 "%s%s", commit->id,
+                             masters ? " --masters " : "", masters ?: "");
+    report(self, LEVEL_WARNING, "commit-stuck", TEXT(self, "transaction %" PRId64, commit->id),
+           TEXT(self, "It has been %s for %s, and waits for %s.",
+                commit->is_decided ? "finishing" : "committing", span_text(commit->waited_ms).text,
+                commit->waits_for),
+           commit->is_decided
+               ? "It has committed. Until that tablet has its rows, readers and writers there wait."
+               : "It goes on once all its tablets answer. To give it up instead:",
+           commit->is_decided ? NULL : abort);
+}
+
 void diagnose(const struct view *view, struct findings *findings) {
     struct diagnosis self = {view, findings, .arena = {0}};
     review_masters(&self);
@@ -324,6 +339,7 @@ void diagnose(const struct view *view, struct findings *findings) {
                "No row is at risk, and the masters go on trying. puku lake ranges lists them all.",
                NULL);
     VEC_EACH (consumer, &view->late_consumers) review_consumer(&self, consumer);
+    VEC_EACH (commit, &view->stuck_commits) review_commit(&self, commit);
     arena_release(&self.arena);
     diagnose_tablets(view, findings);
 }

@@ -159,6 +159,17 @@ static void take_late_consumers(struct view *view, const Puku__InspectReply *rep
     }
 }
 
+static void take_stuck_commits(struct view *view, const Puku__InspectReply *reply) {
+    view->stuck_commits.count = 0;
+    for (size_t i = 0; i < reply->n_stuck_commits; i++) {
+        const Puku__Transaction *pb = reply->stuck_commits[i];
+        const char *waits_for = pb->waits_for ?: "a leading master";
+        VEC_PUSH(&view->stuck_commits,
+                 (struct view_commit){pb->id, pb->has_commit, pb->in_state_ms,
+                                      arena_text(&view->arena, slice_of_text(waits_for))});
+    }
+}
+
 /* Asking */
 
 static struct error *inspect(struct asker asker, const Puku__InspectRequest *request,
@@ -195,6 +206,7 @@ struct error *lookup_tablets(struct asker asker, struct tablet_filter filter, st
         take_failing_exports(view, reply);
         take_range_troubles(view, reply);
         take_late_consumers(view, reply);
+        take_stuck_commits(view, reply);
         VEC_RESERVE(&view->tablets, reply->n_tablets);
         for (size_t i = 0; i < reply->n_tablets; i++, view->tablets.count++)
             TRY(take_tablet(view, reply->tablets[i], &view->tablets.items[view->tablets.count]));

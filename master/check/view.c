@@ -12,6 +12,7 @@ void view_release(struct view *view) {
     VEC_RELEASE(&view->servers);
     VEC_RELEASE(&view->tablets);
     VEC_RELEASE(&view->late_consumers);
+    VEC_RELEASE(&view->stuck_commits);
     map_release(&view->servers_by_id);
     map_release(&view->tables);
     map_release(&view->failing_exports);

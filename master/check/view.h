@@ -91,6 +91,13 @@ struct view_consumer {
     uint64_t lag_ms, max_hold_ms;
 };
 
+struct view_commit {
+    int64_t id;
+    bool is_decided;
+    uint64_t waited_ms;
+    const char *waits_for;
+};
+
 struct view {
     struct arena arena;
     const char *masters_flag; /* If --masters was given, commands that are advised repeat it. */
@@ -104,6 +111,7 @@ struct view {
     struct map failing_exports;        /* The error's text, by table name. */
     struct map range_troubles, tier_troubles, cold_outages; /* Likewise. */
     VEC(struct view_consumer) late_consumers;
+    VEC(struct view_commit) stuck_commits;
     uint32_t level;        /* The cluster's. */
     struct map max_levels; /* A uint32_t for each server that the master has heard, by id. */
 };

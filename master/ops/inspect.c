@@ -5,6 +5,7 @@
 #include "master/lake/keeper.h"
 #include "master/lake/wish.h"
 #include "master/ops/consumers.h"
+#include "master/ops/transactions.h"
 
 typedef VEC(const struct tablet_record *) tablet_list;
 
@@ -310,6 +311,28 @@ static void list_late_consumers(struct request *request, const struct filter *fi
     }
 }
 
+static void list_stuck_commits(struct request *request, const struct filter *filter,
+                               Puku__InspectReply *out) {
+    enum { STUCK_US = 30 * 1000 * 1000, MOST = 100 };
+    const struct master *master = request->master;
+    const struct catalog *catalog = &master->group.catalog;
+    uint64_t now = hybrid_clock_now(master->server->clock);
+    out->stuck_commits = ARENA_NEW(request->arena, Puku__Transaction *, MOST);
+    LIST_EACH (record, &catalog->docket.unfinished, struct transaction_record, link) {
+        if (record->state != DOCKET_COMMITTING && record->state != DOCKET_FINISHING) continue;
+        if (record->since + timestamp_from_us(STUCK_US) > now) continue;
+        bool matters = filter->in->n_tables == 0;
+        MAP_EACH (entry, &record->participants) {
+            const struct tablet_record *tablet = map_get(&catalog->tablets, entry->key);
+            matters |= tablet && map_get(&filter->tables, id_slice(&tablet->table->id));
+        }
+        if (!matters || out->n_stuck_commits == MOST) continue;
+        Puku__Transaction *pb = transaction_to_pb(master, record, request->arena);
+        pb->waits_for = coordinator_explain(master, record->id, request->arena);
+        out->stuck_commits[out->n_stuck_commits++] = pb;
+    }
+}
+
 /* Lets a trouble of NULL through. */
 static void add_trouble(struct request *request, const struct table *table, const char *trouble,
                         Puku__InspectReply__RangeTrouble **list, size_t *count) {
@@ -359,6 +382,7 @@ struct error *op_inspect(struct request *request) {
     list_levels(request, request->out);
     list_failing_exports(request, &filter, request->out);
     list_late_consumers(request, &filter, request->out);
+    list_stuck_commits(request, &filter, request->out);
     list_range_troubles(request, &filter, request->out);
     list_tier_troubles(request, &filter, request->out);
     if (filter.in->wants_exports) list_exports(request, request->out);

@@ -119,7 +119,7 @@ ROWS: list[Row] = [
     *rows(MASTER, OWNERS, "Lake", [LAKE_AFRESH, LAKE_COMPACT, LAKE_PURGE, LAKE_TIER]),
     *rows(MASTER, ADMINS, "Volunteer"),
     *rows(MASTER, SERVERS, "Heartbeat Greet AdmitMaster"),
-    # Only a transaction's own user may use it: see test_transactions.py.
+    # Only a transaction's own user may use it: see grants/.
     *rows(KUDU_TXN, USERS, "BeginTransaction KeepTransactionAlive GetTransactionState"),
     *rows(KUDU_TXN, USERS, "CommitTransaction AbortTransaction"),
     *rows(MASTER, USERS, "BeginTransaction KeepTransactionAlive GetTransaction"),

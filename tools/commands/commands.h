@@ -18,6 +18,7 @@ extern const struct command table_alter_command, table_set_command, table_recall
     table_tablets_command;
 extern const struct command load_command, scan_command, migrate_command;
 extern const struct command changes_command, consumer_list_command, consumer_drop_command;
+extern const struct command transaction_list_command, transaction_abort_command;
 extern const struct command ingest_command;
 extern const struct command backup_command, restore_command, backups_list_command,
     backups_verify_command, backups_prune_command;

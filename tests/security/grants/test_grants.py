@@ -19,6 +19,7 @@ from harness.rpc import (
 from harness.table import ROW, Table, scan_request, upserts, write_request
 from harness.users import User
 
+KUDU_TXN_SERVICE = "kudu.transactions.TxnManagerService"
 MAX_SCANNERS = 6
 INSERT, SCANNER_EXPIRED = 1, 7
 
@@ -280,6 +281,37 @@ def test_a_consumer_belongs_to_its_user(cluster, user_with):
     assert "belongs to user" in denied(bob, "changes", "followed", "--consumer", "search")
     denied(bob, "consumer", "drop", "followed", "search")
     user_with("owner", "admin followed").puku("consumer", "drop", "followed", "search")
+
+
+def test_a_transaction_belongs_to_its_user(cluster, root, user_with):
+    ada, bob, watcher = user_with("ada"), user_with("bob"), user_with("watcher", "monitor *")
+
+    def begin(user):
+        with user.connect(cluster.masters[0]) as master:
+            return master.call("puku.MasterService", "BeginTransaction", Message({2: "job"}))
+
+    def listed(user, *flags):
+        lines = user.puku("transaction", "list", "--format=jsonl", *flags).stdout.splitlines()
+        return [(each["owner"], each["state"], each["note"]) for each in map(json.loads, lines)]
+
+    adas, bobs = begin(ada).number(1), begin(bob).number(1)
+    assert begin(ada).number(1) == adas != bobs
+    assert listed(bob) == [(bob.name, "open", None)]
+    for user in (bob, watcher):
+        assert "another user's" in denied(user, "transaction", "abort", str(adas))
+    with bob.connect(cluster.masters[0]) as master:
+        theft = refusal(master, "CommitTransaction", Message({1: adas}), KUDU_TXN_SERVICE)
+        assert theft.status == Status.NOT_AUTHORIZED
+        master.checked_call(KUDU_TXN_SERVICE, "CommitTransaction", Message({1: bobs}))
+    assert "has committed" in bob.puku("transaction", "abort", str(bobs), status=1).stderr
+
+    root.puku("transaction", "abort", str(adas))
+    assert listed(watcher) == listed(root, "--all", "--label=x") == []
+    assert listed(ada, "--all") == [(ada.name, "aborted", 'requested: user "root" aborted it')]
+    assert listed(watcher, "--all", "--label=j") == [
+        (ada.name, "aborted", "requested"),
+        (bob.name, "committed", None),
+    ]
 
 
 def test_a_refused_call_does_not_move_the_clock(start_cluster):

@@ -4,6 +4,7 @@
  *     server NAME [WORD...]       any other that a tablet names is sound
  *     tablets COUNT TABLE SERVER[/WORD...]... [WORD...]    the first server leads
  *     consumer NAME SECONDS       so far behind, where an hour is held
+ *     xact ID STATE               a commit that is stuck
  */
 #include "master/check/diagnose.h"
 
@@ -161,12 +162,19 @@ static void read_consumer(struct view *view, const char *name, char *words) {
              (struct view_consumer){"t", name, 1000 * strtoull(words, NULL, 10), 3600000});
 }
 
+static void read_commit(struct view *view, const char *id, char *state) {
+    VEC_PUSH(&view->stuck_commits,
+             (struct view_commit){strtol(id, NULL, 10), strcmp(state, "finishing") == 0, 95000,
+                                  "tablet 01: it has no leader"});
+}
+
 static void read_view(struct view *view, const char *input) {
     char *lines = arena_text(&view->arena, slice_of_text(input));
     for (char *line; (line = strsep(&lines, "\n")) && *line;) {
         const char *kind = strsep(&line, " "), *name = strsep(&line, " ");
         (kind[0] == 'm'   ? read_master
          : kind[0] == 'c' ? read_consumer
+         : kind[0] == 'x' ? read_commit
          : kind[0] == 's' ? read_server
                           : read_tablets)(view, name, line);
     }
