@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "rpc/consumers.h"
 #include "rpc/status.h"
+#include "rpc/transactions.h"
 
 static void on_heartbeat_reply(void *arg, const struct rpc_reply *reply, struct error *err) {
     struct fake_tserver *tserver = arg;
@@ -113,11 +114,18 @@ static void on_delete(void *arg, struct rpc_call *call) {
     rpc_call_reply(call, NULL);
 }
 
+static void on_transaction(void *arg, struct rpc_call *call) {
+    ((struct fake_tserver *)arg)->cluster->on_transaction(arg, call);
+}
+
 static void start_tserver(struct cluster *cluster, size_t index) {
     static const struct rpc_handler handlers[] = {{&RPC_CREATE_REPLICA, on_create},
                                                   {&RPC_ALTER_TABLET, on_alter},
                                                   {&RPC_SEAL_TABLET, on_seal},
-                                                  {&RPC_DELETE_REPLICA, on_delete}};
+                                                  {&RPC_DELETE_REPLICA, on_delete},
+                                                  {&RPC_PREPARE_TRANSACTION, on_transaction},
+                                                  {&RPC_RELEASE_TRANSACTION, on_transaction},
+                                                  {&RPC_FINISH_TRANSACTION, on_transaction}};
     struct fake_tserver *tserver = &cluster->tservers[index];
     *tserver = (struct fake_tserver){
         .cluster = cluster, .address = {{'t', (char)('0' + index)}, 7050}, .rows = 10};
@@ -220,7 +228,7 @@ static void on_answer(void *arg, const struct rpc_reply *reply, struct error *er
                         (void **)&answer->message));
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field_by_name(answer->method->reply, "error");
-    if (field)
+    if (field && field->descriptor == &kudu__master_error__descriptor)
         answer->err =
             master_error_from_pb(*(Kudu__MasterError **)(answer->message + field->offset));
 }

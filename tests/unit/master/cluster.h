@@ -41,6 +41,8 @@ struct cluster {
     struct sim_machine *machines[MASTERS];
     struct master *masters[MASTERS];
     struct fake_tserver tservers[TSERVERS];
+    /* Gets the tablet servers' calls about transactions, with the fake_tserver as its arg. */
+    rpc_handler_fn *on_transaction;
     struct rpc_pool client;
     struct arena arena; /* Holds the replies. */
 };
