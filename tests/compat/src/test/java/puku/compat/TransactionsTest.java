@@ -71,9 +71,12 @@ class TransactionsTest {
             }
             write(winner.newKuduSession(), table.newUpdate(), 2, "won");
             winner.commit();
-            assertTrue(assertThrows(KuduException.class, loser::commit).getStatus().isAborted());
+            assertTrue(
+                    assertThrows(KuduException.class, loser::commit).getStatus().isAborted());
 
-            String late = losing.apply(with(table.newUpsert(), row(9, "late"))).getRowError().toString();
+            String late = losing.apply(with(table.newUpsert(), row(9, "late")))
+                    .getRowError()
+                    .toString();
             assertTrue(late.contains("not open"), late);
         }
         assertSameRows(
@@ -85,7 +88,9 @@ class TransactionsTest {
     private KuduTable filled(String name) throws KuduException {
         Schema schema = new Schema(List.of(key("id", Type.INT32), nullable("note", Type.STRING)));
         KuduTable table = client.createTable(name, schema, hashed("id", 4));
-        Rows.write(client, BEFORE.stream().map(each -> with(table.newInsert(), each)).toList());
+        Rows.write(
+                client,
+                BEFORE.stream().map(each -> with(table.newInsert(), each)).toList());
         return table;
     }
 
