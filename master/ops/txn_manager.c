@@ -79,7 +79,7 @@ static void on_confirmed(void *errand, struct error *err) {
 }
 
 static void on_relayed(void *errand, const struct rpc_reply *reply, struct error *err) {
-    answer(errand, reply ? reply->message : NULL, err);
+    answer(errand, err ? NULL : reply->message, err);
 }
 
 static struct error *relay(struct errand *errand) {

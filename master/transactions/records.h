@@ -27,7 +27,7 @@ void records_forget_old(struct docket *docket, uint64_t now);
 /* participants.c */
 
 void participants_enlist(const struct catalog *catalog, struct transaction_record *record,
-                         struct id tablet);
+                         struct id id); /* Of a tablet. */
 /* Adds the overwritten tablets that are not among them yet. */
 void participants_complete(const struct catalog *catalog, struct transaction_record *record);
 

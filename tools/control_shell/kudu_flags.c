@@ -6,21 +6,24 @@
 
 enum { MAX_RACKS = 1000 };
 
+/* Which servers have a setting. One that has moved is of Kudu's tablet servers and Puku's masters.
+ */
+enum home { MASTER, TSERVER, MOVED };
+
 /* A flag with a number, which becomes that number and a unit. */
 static const struct setting {
     const char *kudu;
-    bool of_master;
+    enum home home;
     const char *puku, *unit;
-    bool is_moved; /* Kudu's tablet servers have it, and Puku's masters. */
 } settings[] = {
-    {"default_num_replicas", true, "default-replicas", .unit = ""},
-    {"max_num_columns", true, "max-columns", .unit = ""},
-    {"table_locations_ttl_ms", true, "locations-ttl", .unit = "ms"},
-    {"flush_threshold_mb", false, "flush-size", .unit = "M"},
-    {"flush_threshold_secs", false, "flush-age", .unit = "s"},
-    {"memory_limit_hard_bytes", false, "memory", .unit = ""},
-    {"scanner_ttl_ms", false, "scanner-ttl", .unit = "ms"},
-    {"txn_keepalive_interval_ms", false, "transaction-timeout", "ms", .is_moved = true},
+    {"default_num_replicas", MASTER, "default-replicas", ""},
+    {"max_num_columns", MASTER, "max-columns", ""},
+    {"table_locations_ttl_ms", MASTER, "locations-ttl", "ms"},
+    {"flush_threshold_mb", TSERVER, "flush-size", "M"},
+    {"flush_threshold_secs", TSERVER, "flush-age", "s"},
+    {"memory_limit_hard_bytes", TSERVER, "memory", ""},
+    {"scanner_ttl_ms", TSERVER, "scanner-ttl", "ms"},
+    {"txn_keepalive_interval_ms", MOVED, "transaction-timeout", "ms"},
 };
 
 /* A master's switch, and the value of --without that turns the same off. */
@@ -162,8 +165,7 @@ static struct error *translate_setting(struct translation *out, const struct set
     if (!is_count(flag.value))
         return error_new(ERR_INVALID, "--%s takes a number above 0, not %s", flag.name,
                          excerpt(slice_of_text(flag.value)).text);
-    replace(out, setting->of_master || setting->is_moved,
-            arena_format(out->arena, "--%s=", setting->puku),
+    replace(out, setting->home != TSERVER, arena_format(out->arena, "--%s=", setting->puku),
             arena_format(out->arena, "%s%s", flag.value, setting->unit));
     return NULL;
 }
@@ -204,7 +206,7 @@ struct error *kudu_flag_translate(struct translation *out, bool of_master, const
     /* Kudu's two servers share most flags, and one that is meant for the other does nothing. */
     for (const struct setting *each = settings; each < settings + COUNT_OF(settings); each++)
         if (is_named(flag, each->kudu))
-            return each->of_master == of_master ? translate_setting(out, each, flag) : NULL;
+            return (each->home == MASTER) == of_master ? translate_setting(out, each, flag) : NULL;
     for (const struct feature *each = features; each < features + COUNT_OF(features); each++)
         if (is_named(flag, each->kudu))
             return of_master ? translate_feature(out, each, flag) : NULL;

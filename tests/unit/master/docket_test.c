@@ -256,7 +256,7 @@ static void test_limits(void **state UNUSED) {
     assert_fails(APPLY(&catalog, command_begin_transaction, &charter, 1), ERR_BUSY, "cluster");
 
     char why[2 * DOCKET_MAX_WHY] = "x";
-    for (size_t i = 1; i + 2 < sizeof why; i += 2) strcpy(why + i, "é");
+    for (size_t i = 1; i + 2 < sizeof why; i += 2) copy_bytes(why + i, "é", 2);
     assert_ok(
         APPLY(&catalog, command_abort_transaction, 1, PUKU__TRANSACTION__CAUSE__REFUSED, why));
     assert_int_equal(strlen(docket_find(&catalog.docket, 1)->why), DOCKET_MAX_WHY - 1);
