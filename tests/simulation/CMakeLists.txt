@@ -1,4 +1,4 @@
-add_library(simulation_checker STATIC checker.c history.c)
+add_library(simulation_checker STATIC books.c checker.c history.c)
 target_link_libraries(simulation_checker PUBLIC puku_model)
 
 add_executable(simulation_checker_test checker_test.c)
@@ -14,6 +14,7 @@ set(sources alterer.c audit.c cluster.c emptier.c emptier_lake.c command.c expor
             trial.c warehouse.c worker.c wounds.c)
 list(APPEND sources churner.c follower.c hourly.c mirror.c replayer.c)
 list(APPEND sources cold_files.c cold_rest.c tiers.c)
+list(APPEND sources bank.c deals.c inspector.c snipers.c teller.c)
 add_executable(puku-sim ${sources})
 target_link_libraries(puku-sim PRIVATE simulation_checker puku_master puku_tserver puku_client_core
                                        puku_sim puku_volunteering outsider)
@@ -21,7 +22,7 @@ if(NOT PUKU_SANITIZE)
     pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
     target_link_libraries(puku-sim PRIVATE PkgConfig::JEMALLOC)
 endif()
-foreach(source cold_files.c healing.c invariants.c probes.c resizer.c rounds.c)
+foreach(source cold_files.c healing.c invariants.c probes.c resizer.c rounds.c snipers.c)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
     file(STRINGS ${source} wraps REGEX "^WRAP")
     string(REGEX MATCHALL "[a-z_]+" wraps "${wraps}")

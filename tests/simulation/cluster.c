@@ -3,7 +3,9 @@
 
 #include "base/log.h"
 #include "raft/log/wal.h"
+#include "tests/simulation/bank.h"
 #include "tests/simulation/wounds.h"
+#include "tserver/shard.h"
 
 enum { PORT = 7050 };
 
@@ -135,7 +137,8 @@ static void draw_options(struct run *run) {
 void cluster_start(struct run *run) {
     static const size_t tserver_counts[] = {1, 3, 3, 3, 3, 3, 4, 4, 4, 5};
     if (random_one_in(run->random, 6)) run->racks = 2 + random_below(run->random, 3);
-    for (size_t i = STEADY_CLIENTS + random_below(run->random, 2); i > 0; i--)
+    for (size_t i = STEADY_CLIENTS + (random_below(run->random, 2) || seed_has_bank(run->seed));
+         i > 0; i--)
         cluster_add(run, CLIENT);
     size_t masters = random_one_in(run->random, 2) ? 1 : 3;
     for (size_t i = 0; i < masters; i++) cluster_add(run, MASTER);
@@ -157,6 +160,8 @@ static void count_work(const struct node *node, struct coverage *coverage) {
     coverage->replicas_copied += counts->copies;
     coverage->scrub_passes += counts->scrubs;
     coverage->refusals_for_memory += counts->busy_refusals;
+    for (size_t i = 0; i < node->env->loop_count; i++)
+        coverage->calls_parked_for_commits += node->tserver->shards[i].parties.parkings;
 }
 
 static void forget_process(struct node *node) {

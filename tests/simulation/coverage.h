@@ -4,6 +4,22 @@
 
 #include "base/macros.h"
 
+/* Of a transaction, in order. snipers.c kills each of three processes at each. */
+#define COMMIT_STEPS(STEP, arg)                                                                    \
+    STEP(arg, enlisting)                                                                           \
+    STEP(arg, enlisted)                                                                            \
+    STEP(arg, joined)                                                                              \
+    STEP(arg, requested)                                                                           \
+    STEP(arg, preparing)                                                                           \
+    STEP(arg, prepared)                                                                            \
+    STEP(arg, voted)                                                                               \
+    STEP(arg, deciding)                                                                            \
+    STEP(arg, decided)                                                                             \
+    STEP(arg, committed)                                                                           \
+    STEP(arg, finished)                                                                            \
+    STEP(arg, acknowledged)
+#define KILLS_AT(X, step) X(clients_killed_##step) X(leaders_killed_##step) X(masters_killed_##step)
+
 #define COVERAGE_EVENTS(X)                                                                         \
     X(tables_checked)                                                                              \
     X(tables_dropped_under_faults)                                                                 \
@@ -46,6 +62,25 @@
     X(hours_added_under_faults)                                                                    \
     X(hours_expired_under_faults)                                                                  \
     X(expired_rows_gone)                                                                           \
+    X(banks_checked)                                                                               \
+    X(totals_checked)                                                                              \
+    X(transfers_committed)                                                                         \
+    X(blind_commits)                                                                               \
+    X(tables_overwritten)                                                                          \
+    X(ranges_overwritten)                                                                          \
+    X(conflicts)                                                                                   \
+    X(row_errors_in_transactions)                                                                  \
+    X(commits_in_doubt)                                                                            \
+    X(transactions_aborted)                                                                        \
+    X(transactions_abandoned)                                                                      \
+    X(stages_released)                                                                             \
+    X(flushed_stages_committed)                                                                    \
+    X(calls_parked_for_commits)                                                                    \
+    X(alters_beside_transactions)                                                                  \
+    X(accounts_rebuilt_from_feeds)                                                                 \
+    X(accounts_read_in_iceberg)                                                                    \
+    X(accounts_read_in_hudi)                                                                       \
+    COMMIT_STEPS(KILLS_AT, X)                                                                      \
     X(flushes)                                                                                     \
     X(forced_compactions)                                                                          \
     X(refusals_for_memory)                                                                         \

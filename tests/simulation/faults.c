@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "master/roster.h"
 #include "tests/simulation/audit.h"
+#include "tests/simulation/bank.h"
 #include "tests/simulation/trial.h"
 #include "tests/simulation/wounds.h"
 
@@ -114,6 +115,12 @@ static void terminate(struct faults *faults) {
         tserver_stop(node->tserver, on_stopped, node);
 }
 
+void faults_restart_client(struct run *run) {
+    struct node *node = &run->nodes[STEADY_CLIENTS];
+    cluster_boot(node);
+    VEC_EACH (trial, &run->trials) trial_replace_worker(*trial, node);
+}
+
 static void crash_client(struct faults *faults) {
     struct run *run = faults->run;
     struct node *node = &run->nodes[STEADY_CLIENTS];
@@ -121,8 +128,7 @@ static void crash_client(struct faults *faults) {
     log_info("%s crashes", node->name);
     run->coverage->client_crashes++;
     sim_crash(node->machine, any_crash(run));
-    cluster_boot(node);
-    VEC_EACH (trial, &run->trials) trial_replace_worker(*trial, node);
+    faults_restart_client(run);
 }
 
 /* Disks */
@@ -340,6 +346,8 @@ void faults_start(struct faults *faults, struct run *run) {
     run->wounding = random_one_in(run->random, 2);
     run->reckless = run->wounding && random_one_in(run->random, 6);
     faults->interval_ms = run_draw_scale(run, run->silence_ms / 3, 4 * run->silence_ms);
+    if (seed_has_bank(run->seed) && random_one_in(run->random, 2))
+        faults->interval_ms *= 4; /* For its snipers. */
     /* Most runs get as far as their first writes before anything goes wrong. */
     faults->next_ms = random_one_in(run->random, 4) ? 0 : 500;
 }

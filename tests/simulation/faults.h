@@ -16,5 +16,6 @@ struct faults {
 void faults_start(struct faults *faults, struct run *run);
 /* Strikes when it is time, mends what has lasted long enough, and boots servers that are down. */
 void faults_tick(struct faults *faults);
-void faults_stop(struct faults *faults);   /* From now on, a tick mends everything at once. */
-uint64_t faults_draw_end(struct run *run); /* For a fault that begins now. */
+void faults_stop(struct faults *faults);     /* From now on, a tick mends everything at once. */
+void faults_restart_client(struct run *run); /* The one that is not steady, once it has crashed. */
+uint64_t faults_draw_end(struct run *run);   /* For a fault that begins now. */

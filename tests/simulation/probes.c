@@ -16,6 +16,7 @@
 #include "storage/shared.h"
 #include "storage/stage.h"
 #include "tests/simulation/audit.h"
+#include "tests/simulation/bank.h"
 #include "tests/simulation/trial.h"
 
 WRAP(wal_open);
@@ -186,18 +187,11 @@ struct error *__wrap_nowait_spend(uint64_t bytes) {
     return probes.is_comparing_on_loop ? NULL : __real_nowait_spend(bytes);
 }
 
-struct error *__wrap_tablet_apply(struct tablet *tablet, struct position position,
-                                  const struct write_request *request,
-                                  struct write_result *result) {
-    TRY(__real_tablet_apply(tablet, position, request, result));
-    if (probes.run->wounding && !result->refusal) note_markers(tablet, request);
-    uint64_t digest = digest_entry(position, request->ops, result) +
-                      tablet_stats(tablet).live_rows + tablet_version(tablet);
-    bool compares_rows = position.index % COMPARE_ROWS_EVERY == 0;
+bool probes_compare(struct tablet *tablet, struct position position, uint64_t digest,
+                    bool compares_rows) {
+    digest += 1 + tablet_stats(tablet).live_rows + tablet_version(tablet);
     bool is_cold = tablet_has_cold_files(tablet);
-    probes.run->coverage->late_writes +=
-        is_cold && tablet_cold_status(tablet).last_change == position.timestamp;
-    if (compares_rows && is_cold && probes.is_on_loop) return NULL; /* No loop can ask the lake. */
+    if (compares_rows && is_cold && probes.is_on_loop) return false; /* No loop can ask the lake. */
     probes.is_comparing_on_loop = probes.is_on_loop;
     struct error *err = compares_rows ? digest_rows(tablet, &digest) : NULL;
     probes.is_comparing_on_loop = false;
@@ -206,7 +200,7 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
             !(err->code == ERR_CORRUPT && probes.run->bits_flipped))
             run_fail(probes.run, "a replica is unreadable: %s", err->text);
         error_free(err);
-        return NULL;
+        return false;
     }
 
     struct coverage *coverage = probes.run->coverage;
@@ -217,11 +211,26 @@ struct error *__wrap_tablet_apply(struct tablet *tablet, struct position positio
     if (*first && *first != digest)
         run_fail(probes.run, "replicas of table %s disagree on entry %" PRIu64,
                  id_format(tablet_spec(tablet)->table_id).text, position.index);
-    if (*first) return NULL;
+    if (*first) return false;
     *first = digest;
-    coverage->retries_deduplicated += !result->refusal && result->timestamp != position.timestamp;
     coverage->leader_changes += applied->term && applied->term != position.term;
     applied->term = position.term;
+    return true;
+}
+
+struct error *__wrap_tablet_apply(struct tablet *tablet, struct position position,
+                                  const struct write_request *request,
+                                  struct write_result *result) {
+    TRY(__real_tablet_apply(tablet, position, request, result));
+    if (probes.run->wounding && !result->refusal) note_markers(tablet, request);
+    probes.run->coverage->late_writes +=
+        tablet_has_cold_files(tablet) &&
+        tablet_cold_status(tablet).last_change == position.timestamp;
+    bank_note_write(probes.run->bank, tablet, request, result);
+    if (probes_compare(tablet, position, digest_entry(position, request->ops, result),
+                       position.index % COMPARE_ROWS_EVERY == 0))
+        probes.run->coverage->retries_deduplicated +=
+            !result->refusal && result->timestamp != position.timestamp;
     return NULL;
 }
 

@@ -1,6 +1,8 @@
 #include "tests/simulation/resizer.h"
 
 #include "base/log.h"
+#include "rpc/transactions.h"
+#include "tests/simulation/bank.h"
 #include "tests/simulation/probes.h"
 
 enum { CALL_TIMEOUT_MS = 2000 };
@@ -32,7 +34,8 @@ static struct {
 
 static bool is_worth_repeating(const struct rpc_method *method) {
     return method == &RPC_CREATE_REPLICA || method == &RPC_MOVE_MEMBER ||
-           method == &RPC_DELETE_REPLICA;
+           method == &RPC_DELETE_REPLICA || method == &RPC_PREPARE_TRANSACTION ||
+           method == &RPC_RELEASE_TRANSACTION || method == &RPC_FINISH_TRANSACTION;
 }
 
 static void count_order(const struct rpc_method *method, const void *request) {
@@ -65,6 +68,7 @@ void __wrap_rpc_channel_call(struct rpc_channel *channel, const struct rpc_metho
         if (method == &RPC_CREATE_REPLICA) watch_tablet(request);
     }
     __real_rpc_channel_call(channel, method, request, options, done, arg);
+    snipers_see_call(method, request);
 }
 
 /* A member that was deleted must stay so. Made anew, it would seldom live to do visible harm. */
@@ -120,8 +124,10 @@ static void call_all(struct resizer *resizer, enum role role, const struct rpc_m
 }
 
 static void repeat_an_order(struct resizer *resizer) {
-    struct old_order order =
-        past.orders.items[random_below(resizer->run->random, past.orders.count)];
+    struct run *run = resizer->run;
+    size_t count = past.orders.count; /* A commit's orders matter only while it is recent. */
+    struct old_order order = past.orders.items[run->bank ? count - run_draw_scale(run, 1, count)
+                                                         : random_below(run->random, count)];
     struct arena arena CLEANUP(arena_release) = {0};
     void *request = NULL;
     CHECK(!pb_decode(order.method->request, order.request, &arena, &request));

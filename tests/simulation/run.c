@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "client/core/catalog.h"
 #include "tests/simulation/audit.h"
+#include "tests/simulation/bank.h"
 #include "tests/simulation/emptier.h"
 #include "tests/simulation/faults.h"
 #include "tests/simulation/operator.h"
@@ -66,6 +67,7 @@ static void tick(struct course *course) {
     emptier_tick(&course->emptier);
     warehouse_tick(run->warehouse);
     sim_run_for(run->sim, TICK_MS);
+    bank_tick(run->bank); /* Before the faults', which would boot a client that it has shot. */
     struct error *err = audit_check_failures(run);
     if (err) run_fail(run, "%s", err->text);
 }
@@ -95,6 +97,12 @@ static void await_emptier(struct course *course) {
         check_patience(course, since_ms, "the table that was emptied is not done with");
 }
 
+static void await_bank(struct course *course) {
+    for (uint64_t since_ms = run_now_ms(&course->run); !bank_is_idle(course->run.bank);
+         tick(course))
+        check_patience(course, since_ms, "the bank has not closed");
+}
+
 static void await_operator(struct course *course) {
     for (uint64_t since_ms = run_now_ms(&course->run);
          !resizer_stop(&course->resizer) || !operator_is_done(&course->admin); tick(course))
@@ -114,6 +122,7 @@ static void await_rest(struct course *course, uint64_t quiet_ms) {
     for (;; pass_time(course, AUDIT_EVERY_MS)) {
         struct error *err = audit_check_settled(run);
         if (!err) err = audit_check_balance(run);
+        if (!err) err = bank_check_rest(run->bank);
         if (!err) err = warehouse_check_rest(run->warehouse);
         check_patience(course, since_ms, err ? err->text : "the cluster is not quiet");
         uint64_t now =
@@ -182,6 +191,7 @@ static void count_faults(const struct sim_counts *counts, struct coverage *cover
 static uint64_t draw_storm_ms(struct run *run) {
     uint64_t ms = run_draw_scale(run, 3 * run->silence_ms, 11 * run->silence_ms);
     if (seed_has_tiers(run->seed)) return ms + 9000; /* To go cold takes seconds. */
+    if (run->bank) ms += 2 * run->silence_ms;        /* It opens late. */
     return random_one_in(run->random, 24) ? 6 * ms : ms;
 }
 
@@ -190,9 +200,11 @@ static void storm(struct course *course) {
     faults_start(&course->faults, run);
     operator_start(&course->admin, run);
     trial_start(&course->lasting, run, 0, UINT64_MAX);
+    if (seed_has_bank(run->seed)) bank_start(run, &course->lasting);
     course->passing.step = TRIAL_OVER;
-    course->has_passing = random_one_in(run->random, 2) && !seed_has_tiers(run->seed);
-    if (random_one_in(run->random, run->warehouse ? 4 : 8)) emptier_start(&course->emptier, run);
+    course->has_passing = random_one_in(run->random, 2) && !seed_has_tiers(run->seed) && !run->bank;
+    if (!run->bank && random_one_in(run->random, run->warehouse ? 4 : 8))
+        emptier_start(&course->emptier, run);
     pass_time(course, draw_storm_ms(run));
     while (run_now_ms(run) < course->faults.hold_until_ms) tick(course);
     count_faults(sim_counts(run->sim), run->coverage);
@@ -207,6 +219,7 @@ static void calm(struct course *course) {
     await_step(course, &course->passing, TRIAL_OVER);
     await_step(course, &course->lasting, TRIAL_HELD);
     await_emptier(course);
+    await_bank(course);
     await_rest(course, QUIET_MS);
     log_info("the cluster is at rest");
 }
@@ -214,7 +227,9 @@ static void calm(struct course *course) {
 static void end(struct course *course) {
     cluster_black_out(&course->run);
     course->lasting.step = TRIAL_LAST_SCAN;
+    bank_audit(course->run.bank);
     await_step(course, &course->lasting, TRIAL_OVER);
+    await_bank(course);
     clean_up(course);
 }
 
@@ -250,6 +265,7 @@ uint64_t run_seed(uint64_t seed, struct coverage *coverage) {
 
     uint64_t trace = sim_trace(run->sim);
     emptier_release(&course.emptier);
+    bank_release(run->bank);
     cluster_release(run);
     warehouse_close(run->warehouse);
     invariants_detach();

@@ -70,6 +70,7 @@ struct run {
     int64_t skipped_us;  /* How far the time of day has leapt, on all wall clocks at once. */
     VEC(struct trial *) trials;
     struct warehouse *warehouse; /* NULL unless there is a lake. */
+    struct bank *bank;           /* NULL in most seeds. */
 
     bool calm;      /* The faults have stopped. */
     bool is_fair;   /* No new ones strike just now: tiers.c lets tablets go cold. */

@@ -99,6 +99,7 @@ static void on_opened(void *arg, struct error *err) {
     if (random_below(run->random, 4) < (is_tiered ? 2 : trial->export ? 1 : 3))
         alterer_start(trial);
     if (random_one_in(run->random, is_tiered ? 2 : 3)) replayer_start(trial);
+    if (run->bank) return;
     if (trial == run->trials.items[0] && random_one_in(run->random, 4)) churner_start(trial);
     if (trial == run->trials.items[0] && !run->warehouse && run->seed % 6 == 0) hourly_start(trial);
 }

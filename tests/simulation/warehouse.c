@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "tests/simulation/audit.h"
+#include "tests/simulation/bank.h"
 #include "tests/simulation/emptier.h"
 
 enum {
@@ -37,7 +38,8 @@ static void look(struct warehouse *self, struct lake_copy *copy) {
         export_record(export, &sighting, outsider->timestamp);
     else if (self->emptier && id_equal(self->emptier->id, copy->table))
         emptier_record_commit(self->emptier, &sighting, outsider->timestamp);
-    else if (sighting.rows.count)
+    else if (!bank_note_commit(self->run->bank, copy->table, &sighting, outsider->timestamp) &&
+             sighting.rows.count)
         run_fail(self->run, "%s has rows that nobody wrote", outsider->location);
 }
 

@@ -206,6 +206,7 @@ void worker_start(struct trial *trial, struct node *node) {
     struct worker *worker = NEW(struct worker, .trial = trial, .node = node, .life = node->life,
                                 .pause_ms = run_draw_scale(trial->run, trial->run->silence_ms / 2,
                                                            3 * trial->run->silence_ms));
+    if (trial->run->bank) worker->pause_ms *= 3; /* The tellers need the time more. */
     list_push(&trial->workers, &worker->link);
     env_post(node->env, open_table, worker);
     sim_keep(node->env, worker);
