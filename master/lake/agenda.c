@@ -112,6 +112,7 @@ static void tier_if_due(struct keeper *keeper, bool may_export) {
 
 static uint64_t export_due_ms(const struct keeper *keeper, struct lake_settings settings) {
     bool is_wanted = !keeper->exported_ms || keeper->troubles[DUTY_EXPORT].error ||
+                     keeper->tiering.wants_export ||
                      wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__SYNC) ||
                      wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__TIER) ||
                      wishes_wait_for(keeper, PUKU__LAKE_REQUEST__WORK__EXPORT_AFRESH);

@@ -127,6 +127,8 @@ def test_the_level_rises_once_the_last_server_can(start_cluster: Callable[..., C
     daily = "CREATE TABLE t (d DATE PRIMARY KEY) PARTITION BY RANGE (d) ()"
     create = ("table", "create", f"{daily} TBLPROPERTIES ('range.every' = 'day', 'replicas' = '1')")
     assert "needs 3 for automatic ranges" in cluster.puku(*create, status=1).stderr
+    tiered = f"{daily} TBLPROPERTIES ('lake.tier-after' = '1d', 'replicas' = '1')"
+    assert "needs 4 for cold ranges" in cluster.puku("table", "create", tiered, status=1).stderr
     upgrade(master)
     wait_for("the new level", lambda: levels() == [(newest, newest)] * 2)
     cluster.puku(*grant)

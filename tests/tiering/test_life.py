@@ -50,6 +50,15 @@ def wait_until_clean(table: Months) -> None:
     assert table.status()["held_files"] == 0
 
 
+def let_pins_go(cluster: Cluster) -> None:
+    """Waits for as long as those that nobody needs take, by seeing another table's go."""
+    marker = Months(cluster, "marker", "iceberg", {"lake.keep": "1ms"}, months=1)
+    marker.put([1], range(10))
+    marker.lake("tier", "--all", "--to", "cold")
+    marker.lake("sync", "--afresh")
+    wait_until_clean(marker)
+
+
 def test_columns_change_over_cold_rows(cluster: Cluster, lake_format: str) -> None:
     table = cold_table(cluster, lake_format, keep="1ms")
     table.alter("ADD COLUMN note STRING, ALTER COLUMN n SET DATA TYPE BIGINT")
@@ -120,11 +129,7 @@ def test_a_running_scan_keeps_its_files(cluster: Cluster) -> None:
         try:
             table.lake("sync", "--afresh")
             table.lake("tier", "--all", "--to", "hot")
-            marker = Months(cluster, "marker", "iceberg", {"lake.keep": "1ms"}, months=1)
-            marker.put([1], range(10))
-            marker.lake("tier", "--all", "--to", "cold")
-            marker.lake("sync", "--afresh")
-            wait_until_clean(marker)  # So pins that nobody needs have had the time to go.
+            let_pins_go(cluster)
             table.lake("clean")
             assert table.status()["held_files"] > 0
         finally:
@@ -269,9 +274,10 @@ def write_bad_text(cluster: Cluster) -> None:
 
 
 def test_text_that_the_lake_cannot_hold_stays_hot(cluster: Cluster, lake_format: str) -> None:
-    table = Months(cluster, "t", lake_format, {"lake.tier-after": age_of(3)})
+    table = Months(cluster, "t", lake_format)
     table.put([1, 2], range(50))
     write_bad_text(cluster)
+    table.set({"lake.tier-after": age_of(3)})
     failed = cluster.puku("lake", "tier", "t", status=1)
     assert "not UTF-8" in failed.stderr
     assert table.states() == ["cooling", "cold", "hot"]
@@ -284,6 +290,30 @@ def test_text_that_the_lake_cannot_hold_stays_hot(cluster: Cluster, lake_format:
     assert table.states() == TWO_COLD
     cluster.wait_until_well()
     assert_all_agree(table)
+
+
+def test_a_setting_that_is_corrected_in_time_moves_nothing(cluster: Cluster) -> None:
+    table = Months(cluster, "t", "iceberg", {"history": "1h"})
+    table.put([1, 2, 3], range(10))
+    table.lake("sync")
+    table.set({"lake.tier-after": "1d"})
+    table.lake("tier")
+    assert table.states() == ["cooling"] * 3
+    table.set({"lake.tier-after": age_of(2), "history": "100ms"})
+    table.lake("tier")
+    assert table.states() == ["cold", "hot", "hot"]
+
+
+def test_cold_ranges_at_rest_make_no_rounds(cluster: Cluster) -> None:
+    table = Months(cluster, "t", "hudi", {"lake.keep": "1ms"})
+    table.put([1], range(10))  # The other two are empty.
+    table.lake("sync")
+    table.set({"lake.tier-after": "1d"})
+    table.lake("tier")
+    wait_until_clean(table)
+    files = table.files()
+    let_pins_go(cluster)
+    assert table.files() == files
 
 
 def test_what_is_refused(cluster: Cluster) -> None:

@@ -151,7 +151,7 @@ static Puku__LakeReply__Range__State state_of(enum phase least, enum phase most,
 static struct account account_of(struct keeper *keeper, const struct range_record *range,
                                  struct arena *arena) {
     const struct master *master = keeper->master;
-    struct account sum = {0};
+    struct account sum = {.last = passage_of(&keeper->tiering, range->tablets[0].id)};
     enum phase most = PHASE_UNREPORTED;
     bool is_in_lake = true, is_untouched = true;
     for (size_t i = 0; i < range->tablet_count; i++) {
@@ -159,7 +159,7 @@ static struct account account_of(struct keeper *keeper, const struct range_recor
         const struct passage *passage = passage_of(&keeper->tiering, tablet->id);
         const struct report *report =
             roster_best_report(&master->roster, tablet, env_now_ms(master->env));
-        if (!sum.last || passage->verdict.phase < sum.last->verdict.phase) sum.last = passage;
+        if (passage->verdict.phase < sum.last->verdict.phase) sum.last = passage;
         most = MAX(most, passage->verdict.phase);
         sum.is_by_hand |= passage->verdict.berth >= BERTH_COLD;
         const char *obstacle = sum.obstacle ? NULL : obstacle_of(keeper, tablet, passage, arena);
@@ -176,7 +176,7 @@ static struct account account_of(struct keeper *keeper, const struct range_recor
     }
     /* Without the lake's state, the replicas' word must do. */
     sum.state = state_of(is_untouched && !keeper->state ? PHASE_COLD : sum.last->verdict.phase,
-                         most, is_in_lake);
+                         most, is_in_lake && sum.cold_bytes);
     return sum;
 }
 
@@ -228,7 +228,7 @@ static bool will_move_soon(const struct keeper *keeper, const struct passage *pa
     switch (passage->verdict.phase) {
     case PHASE_UNREPORTED: return env_now_ms(keeper->master->env) - wish->came_ms < SILENCE_MS;
     case PHASE_HOT: return passage->verdict.move != 0;
-    case PHASE_AWAITS_EXPORT: return !passage->is_probed && !keeper->exported_ms;
+    case PHASE_AWAITS_EXPORT: return !passage->is_probed;
     case PHASE_AWAITS_HISTORY:
         return passage->history_ms <= SHORT_HISTORY_MS && passage->last_change < wish->exported;
     case PHASE_AWAITS_CONSUMER:

@@ -69,12 +69,10 @@ static void note_success(const struct asking *self, struct passage *passage) {
     passage->differs = false;
 }
 
-/* What the export has yet to see, it is made to look for at once. */
 static void note_change(const struct asking *self, struct passage *passage) {
     if (!is_cooling(self)) return;
     passage->spent = self->verdict.generation;
     passage->is_probed = false;
-    self->keeper->exported_ms = 0;
     tiering_look_again(&self->keeper->tiering);
 }
 
@@ -166,8 +164,7 @@ static void ask(void *arg) {
                      (struct rpc_options){.timeout_ms = CALL_TIMEOUT_MS}, on_reply, self);
 }
 
-static bool has_room(const struct keeper *keeper, const struct tablet_record *tablet) {
-    const struct tserver_entry *leader = crew_leading_server(keeper->master, tablet);
+static bool has_room(const struct keeper *keeper, const struct tserver_entry *leader) {
     size_t count = 0;
     LIST_EACH (other, &keeper->tiering.moves, struct asking, link)
         count += leader && id_equal(other->server, leader->id);
@@ -182,12 +179,15 @@ void moves_start(struct keeper *keeper) {
     while (tiering->queue_start < tiering->queue.count && tiering->moves.count < most) {
         const struct tablet_record *tablet =
             tablet_of(keeper, tiering->queue.items[tiering->queue_start++]);
-        if (!tablet || !has_room(keeper, tablet)) continue;
+        if (!tablet) continue;
+        const struct tserver_entry *leader = crew_leading_server(keeper->master, tablet);
+        if (!has_room(keeper, leader)) continue;
         struct passage *passage = passage_of(tiering, tablet->id);
         struct asking *self =
             NEW(struct asking, .keeper = keeper, .tablet = tablet->id, .verdict = passage->verdict);
         passage->is_moving = true;
         list_push(&tiering->moves, &self->link);
-        ask(self);
+        self->server = leader ? leader->id : (struct id){{0}};
+        env_post(keeper->master->env, ask, self);
     }
 }

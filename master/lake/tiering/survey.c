@@ -91,9 +91,12 @@ static bool is_aged(const struct survey *self, const struct range_record *range)
 }
 
 /* A range that was on its way when it was left to the settings must not stay half cold. */
-static bool is_partly_aged(const struct survey *self, const struct range_record *range) {
-    for (size_t i = 0; self->state && i < range->tablet_count; i++)
-        if (berth_of(self->state, range->tablets[i].id).kind == BERTH_AGED) return true;
+static bool is_partly_cold(const struct survey *self, const struct range_record *range) {
+    for (size_t i = 0; i < range->tablet_count; i++) {
+        const struct report *report =
+            roster_best_report(&self->keeper->master->roster, &range->tablets[i], self->now_ms);
+        if (report && state_is_cold(report->cold.state)) return true;
+    }
     return false;
 }
 
@@ -180,6 +183,7 @@ static void survey_tablet(struct survey *self, const struct tablet_record *table
         self->warming += shares_of(passage);
     self->is_busy |= passage->trouble.tries < STUCK_TRIES &&
                      (passage->verdict.move || phase == PHASE_WARMING || phase == PHASE_SHEDDING);
+    self->tiering->wants_export |= phase == PHASE_AWAITS_EXPORT && !passage->is_probed;
     self->order_is_stored &= same_berth(berth, stored);
     berth.kind = passage->verdict.berth;
     if (same_berth(berth, stored))
@@ -206,8 +210,8 @@ static void survey_tablets(struct survey *self) {
     const Puku__LakeRequest *order = self->order ? self->order->request->in : NULL;
     VEC_EACH (each, &self->table->ranges) {
         const struct range_record *range = *each;
-        bool is_old = is_aged(self, range) || is_partly_aged(self, range),
-             is_named = order && request_names_range(order, range);
+        bool is_old = is_aged(self, range) || is_partly_cold(self, range);
+        bool is_named = order && request_names_range(order, range);
         for (size_t i = 0; i < range->tablet_count; i++)
             survey_tablet(self, &range->tablets[i], is_old, is_named ? order : NULL);
     }
@@ -264,6 +268,7 @@ bool tiering_survey(struct keeper *keeper, const struct table *table) {
     };
     tier_change_release(&self.tiering->change);
     self.tiering->queue.count = self.tiering->queue_start = 0;
+    self.tiering->wants_export = false;
     survey_tablets(&self);
     if (!self.state) return false;
     survey_berths(&self);

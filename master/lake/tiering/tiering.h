@@ -39,6 +39,7 @@ struct tiering {
     struct tier_change change;
     VEC(struct id) queue; /* The tablets that have a move to be asked for... */
     size_t queue_start;   /* ...from here on. */
+    bool wants_export;    /* Now, to learn when a tablet last changed. */
     size_t cold_ranges;
     uint64_t cold_bytes;
     char *stuck; /* Why some range does not get where it should be, or NULL. */

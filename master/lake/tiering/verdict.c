@@ -15,9 +15,8 @@ static enum phase way_back(const struct tablet_facts *facts) {
 /* Files are rewritten only once nothing else is in the way, or each late write would cost that. */
 static enum phase way_out(const struct tablet_facts *facts) {
     if (facts->state == PUKU__COLD_REPORT__STATE__COOLING) return PHASE_SHEDDING;
-    bool is_empty = facts->in_use == 0; /* Then it needs no pin. */
-    if (facts->state == PUKU__COLD_REPORT__STATE__COLD &&
-        (is_empty || (facts->pin_is_usable && facts->in_use == facts->newest_pin)))
+    if (facts->state == PUKU__COLD_REPORT__STATE__COLD && facts->pin_is_usable &&
+        facts->in_use == facts->newest_pin)
         return facts->members_lag ? PHASE_SHEDDING : PHASE_COLD;
     if (!facts->is_exported) return PHASE_AWAITS_EXPORT;
     if (facts->is_held) return PHASE_AWAITS_CONSUMER;

@@ -32,7 +32,7 @@ enum phase {
 /* A generation of 0 is none. */
 struct tablet_facts {
     enum berth_kind berth;
-    bool is_aged; /* Its range is older than lake.tier-after. */
+    bool is_aged; /* Its range is older than lake.tier-after, or partly cold already. */
 
     /* By its leader's word. */
     bool is_reported;

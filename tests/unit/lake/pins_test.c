@@ -102,8 +102,8 @@ static void clean(struct model *self) {
 /* Gives the files that are live or pinned, none of which may be gone. */
 static uint64_t check(const struct model *self) {
     uint64_t needed = 0;
-    for (uint8_t i = 0; i < TABLETS; i++) {
-        struct id tablet = {{i}};
+    for (size_t i = 0; i < TABLETS; i++) {
+        struct id tablet = {{(uint8_t)i}};
         const struct model_pin *newest = NULL;
         VEC_EACH (each, &self->pins)
             if (id_equal(each->pin.tablet, tablet)) needed |= (newest = each)->files;

@@ -41,7 +41,6 @@ static void test_verdicts(void **unused UNUSED) {
          PHASE_SHEDDING,
          .berth = BERTH_AGED},
         {"the setting is gone", {STATE(COLD), PINNED(5), ON(5)}, PHASE_COLD, .berth = BERTH_AGED},
-        {"empty", {RIPE, STATE(COLD), .generation = 5}, PHASE_COLD, .berth = BERTH_AGED},
         {"its files are going",
          {RIPE, STATE(COOLING), PINNED(5), ON(5)},
          PHASE_SHEDDING,
@@ -105,10 +104,10 @@ struct word {
     uint64_t generation, needed, heard_ms;
 };
 
-static void hear(struct roster *roster, uint8_t server, const struct id *tablet, struct word word) {
+static void hear(struct roster *roster, size_t server, const struct id *tablet, struct word word) {
     char address[32];
-    snprintf(address, sizeof address, "127.0.0.1:%d", 7000 + server);
-    struct id id = {{server}};
+    snprintf(address, sizeof address, "127.0.0.1:%zu", 7000 + server);
+    struct id id = {{(uint8_t)server}};
     Puku__ColdReport cold = PUKU__COLD_REPORT__INIT;
     cold.generation = word.generation ?: GENERATION;
     cold.needed = &word.needed;
@@ -134,7 +133,7 @@ static void hear(struct roster *roster, uint8_t server, const struct id *tablet,
 static void test_when_a_pin_is_needed(void **unused UNUSED) {
     static const struct {
         const char *name;
-        uint8_t server;
+        size_t server;
         struct word word;
         bool is_needed, is_needed_if_forgotten;
     } cases[] = {
@@ -158,11 +157,11 @@ static void test_when_a_pin_is_needed(void **unused UNUSED) {
         {"a dead outsider read it", OUTSIDER, {.departed = true, .heard_ms = 1}, false, false},
     };
     struct tablet_record tablet = {.id = {{9}}, .replica_count = MEMBERS};
-    for (uint8_t i = 0; i < MEMBERS; i++) tablet.replicas[i].server = (struct id){{i}};
+    for (size_t i = 0; i < MEMBERS; i++) tablet.replicas[i].server = (struct id){{(uint8_t)i}};
     const struct pin pin = {tablet.id, .generation = GENERATION};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct roster roster = {0};
-        for (uint8_t server = 0; server <= OUTSIDER; server++)
+        for (size_t server = 0; server <= OUTSIDER; server++)
             hear(&roster, server, &tablet.id,
                  server == cases[i].server ? cases[i].word : (struct word){0});
         if (pin_is_needed(&roster, &tablet, &pin, NOW_MS) != cases[i].is_needed ||
