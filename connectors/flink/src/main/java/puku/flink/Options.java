@@ -40,6 +40,12 @@ public final class Options {
             key("sink.flush-interval").durationType().defaultValue(Duration.ofMillis(100));
     public static final ConfigOption<Boolean> SINK_IGNORE_DELETES =
             key("sink.ignore-deletes").booleanType().defaultValue(false);
+    public static final ConfigOption<Boolean> SINK_EXACTLY_ONCE =
+            key("sink.exactly-once").booleanType().defaultValue(false);
+    public static final ConfigOption<Duration> SINK_TRANSACTION_TIMEOUT =
+            key("sink.transaction-timeout").durationType().defaultValue(Duration.ofHours(6));
+    public static final ConfigOption<Boolean> SINK_SKIP_LOST_TRANSACTIONS =
+            key("sink.skip-lost-transactions").booleanType().defaultValue(false);
 
     // These define a table. Only the catalog acts on them, but CREATE TABLE LIKE copies them.
     public static final String HASH_PARTITIONS = "hash-partitions";

@@ -48,6 +48,9 @@ public final class PukuFactory implements DynamicTableSourceFactory, DynamicTabl
                 FactoryUtil.SOURCE_PARALLELISM,
                 Options.SINK_FLUSH_INTERVAL,
                 Options.SINK_IGNORE_DELETES,
+                Options.SINK_EXACTLY_ONCE,
+                Options.SINK_TRANSACTION_TIMEOUT,
+                Options.SINK_SKIP_LOST_TRANSACTIONS,
                 FactoryUtil.SINK_PARALLELISM,
                 LookupOptions.CACHE_TYPE,
                 LookupOptions.PARTIAL_CACHE_MAX_ROWS,
@@ -76,7 +79,8 @@ public final class PukuFactory implements DynamicTableSourceFactory, DynamicTabl
                 target,
                 describe(context, target),
                 context.getCatalogTable().getResolvedSchema(),
-                options);
+                options,
+                context.getConfiguration());
     }
 
     private ReadableConfig validate(Context context) {

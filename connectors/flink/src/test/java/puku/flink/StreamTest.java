@@ -11,17 +11,11 @@ import static puku.flink.Rig.run;
 import static puku.flink.Rig.take;
 
 import org.apache.flink.core.execution.JobClient;
-import org.apache.flink.core.execution.SavepointFormatType;
 import org.apache.flink.table.api.TableEnvironment;
 import org.apache.flink.table.api.TableResult;
-import org.junit.jupiter.api.AfterAll;
-import org.junit.jupiter.api.AfterEach;
-import org.junit.jupiter.api.BeforeAll;
 import org.junit.jupiter.api.Test;
-import org.junit.jupiter.api.Timeout;
 import org.junit.jupiter.api.io.TempDir;
 
-import puku.client.PukuClient;
 import puku.client.Writer;
 
 import java.nio.file.Path;
@@ -36,35 +30,7 @@ import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 
 /** Jobs that go on, under changes of rows, of schemas and of the clusters. */
-@Timeout(240)
-class StreamTest {
-    private static final int ROWS = 20_000;
-    private static final String COLUMNS = " (id BIGINT PRIMARY KEY, n BIGINT)";
-
-    private static Rig rig;
-    private static PukuClient client;
-    private static TableEnvironment stream;
-
-    @BeforeAll
-    static void start() throws Exception {
-        rig = new Rig();
-        client = new PukuClient(rig.puku.masters());
-        stream = rig.session("streaming");
-    }
-
-    @AfterEach
-    void clear() throws Exception {
-        Gate.IS_SLOW.set(false);
-        Gate.PASSED.set(0);
-        rig.clear();
-    }
-
-    @AfterAll
-    static void stop() throws Exception {
-        client.close();
-        rig.stop();
-    }
-
+class StreamTest extends Streaming {
     @Test
     void anAggregateEndsExactThroughFailuresAndRescaling(@TempDir Path folder) throws Exception {
         create("orders" + COLUMNS + " PARTITION BY HASH (id) PARTITIONS 4");
@@ -343,64 +309,10 @@ class StreamTest {
         assertEquals(List.of("+I[2, 1, 2]"), take(joined, 1));
     }
 
-    /** A session whose jobs restart, and take only the checkpoints that a test asks for. */
-    private static TableEnvironment recovering() {
-        TableEnvironment session = rig.session("streaming");
-        session.createTemporarySystemFunction("gate", Gate.class);
-        session.getConfig()
-                .set("execution.checkpointing.interval", "1000 d")
-                .set("restart-strategy.type", "fixed-delay")
-                .set("restart-strategy.fixed-delay.attempts", "3")
-                .set("restart-strategy.fixed-delay.delay", "10 ms");
-        return session;
-    }
-
-    private static TableEnvironment restoring(JobClient job, Path folder) throws Exception {
-        checkpoint(job); // So every task runs, which a savepoint needs.
-        String savepoint = rig.flink
-                .stopWithSavepoint(
-                        job.getJobID(), folder.toString(), false, SavepointFormatType.CANONICAL)
-                .get();
-        TableEnvironment session = recovering();
-        session.getConfig().set("execution.state-recovery.path", savepoint);
-        return session;
-    }
-
-    private static JobClient submit(TableEnvironment session, String sql) {
-        return session.executeSql(sql).getJobClient().orElseThrow();
-    }
-
-    /** Flink declines one while a task is starting. */
-    private static void checkpoint(JobClient job) throws Exception {
-        awaitEquals(true, () -> rig.flink
-                .triggerCheckpoint(job.getJobID())
-                .handle((path, thrown) -> thrown == null)
-                .get());
-    }
-
-    /** With rows on both sides of the checkpoint. */
-    private static void failAfterCheckpoint(JobClient job) throws Exception {
-        Gate.awaitMore(100);
-        checkpoint(job);
-        Gate.awaitMore(100);
-        Gate.trip();
-    }
-
     private static Instant consumed(String table) {
         String record = rig.puku.puku("consumer", "list", "--table", table, "--format", "jsonl");
         assertFalse(record.isEmpty());
         return Instant.parse(record.replaceAll("(?s).*\"watermark\":\"([^\"]*)\".*", "$1"));
-    }
-
-    private static Map<Long, Long> fill(String table) {
-        Map<Long, Long> rows = new TreeMap<>();
-        Writer writer = client.writer(client.open(table));
-        for (long id = 0; id < ROWS; id++) {
-            rows.put(id, id * 7);
-            writer.write(Writer.Kind.INSERT, new int[] {0, 1}, new Object[] {id, id * 7});
-        }
-        writer.flush();
-        return rows;
     }
 
     private static void churn(Map<Long, Long> model, AtomicBoolean isDone) {
@@ -420,19 +332,5 @@ class StreamTest {
             }
             writer.flush();
         }
-    }
-
-    private static void put(String table, long id, long n) {
-        Writer writer = client.writer(client.open(table));
-        writer.write(Writer.Kind.UPSERT, new int[] {0, 1}, new Object[] {id, n});
-        writer.flush();
-    }
-
-    private static void create(String definition) {
-        rig.puku.puku("table", "create", "CREATE TABLE " + definition);
-    }
-
-    private static void alter(String statement) {
-        rig.puku.puku("table", "alter", "ALTER TABLE " + statement);
     }
 }

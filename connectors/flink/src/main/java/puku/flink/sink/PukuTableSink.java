@@ -2,6 +2,8 @@ package puku.flink.sink;
 
 import static java.util.stream.Collectors.toList;
 
+import org.apache.flink.api.connector.sink2.Sink;
+import org.apache.flink.configuration.CheckpointingOptions;
 import org.apache.flink.configuration.ReadableConfig;
 import org.apache.flink.table.api.ValidationException;
 import org.apache.flink.table.catalog.ResolvedSchema;
@@ -10,6 +12,7 @@ import org.apache.flink.table.connector.sink.DynamicTableSink;
 import org.apache.flink.table.connector.sink.SinkV2Provider;
 import org.apache.flink.table.connector.sink.abilities.SupportsTargetColumnWriting;
 import org.apache.flink.table.connector.sink.abilities.SupportsTruncate;
+import org.apache.flink.table.data.RowData;
 import org.apache.flink.table.factories.FactoryUtil;
 import org.apache.flink.table.types.logical.RowType;
 import org.apache.flink.types.RowKind;
@@ -22,6 +25,7 @@ import puku.flink.Columns;
 import puku.flink.Options;
 import puku.flink.Target;
 
+import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
 
@@ -33,10 +37,16 @@ public final class PukuTableSink
     private final ResolvedSchema declared;
     private final RowType type;
     private final ReadableConfig options;
+    private final ReadableConfig job;
     private List<String> written;
 
     public PukuTableSink(
-            Target target, KuduTable table, ResolvedSchema declared, ReadableConfig options) {
+            Target target,
+            KuduTable table,
+            ResolvedSchema declared,
+            ReadableConfig options,
+            ReadableConfig job) {
+        this.job = job;
         this.target = target;
         this.table = table;
         this.declared = declared;
@@ -76,15 +86,31 @@ public final class PukuTableSink
 
     @Override
     public SinkRuntimeProvider getSinkRuntimeProvider(Context context) {
+        boolean isExact = options.get(Options.SINK_EXACTLY_ONCE);
         RowSink sink = new RowSink(
                 target,
                 type,
                 written,
                 orderBy(),
                 options.get(Options.SINK_IGNORE_DELETES),
-                options.get(Options.SINK_FLUSH_INTERVAL).toMillis());
+                isExact ? 0 : options.get(Options.SINK_FLUSH_INTERVAL).toMillis());
         sink.check(table);
-        return SinkV2Provider.of(sink, options.get(FactoryUtil.SINK_PARALLELISM));
+        return SinkV2Provider.of(
+                isExact ? exactly(sink, context) : sink, options.get(FactoryUtil.SINK_PARALLELISM));
+    }
+
+    private Sink<RowData> exactly(RowSink rows, Context context) {
+        if (!context.isBounded()
+                && job.getOptional(CheckpointingOptions.CHECKPOINTING_INTERVAL).isEmpty()) {
+            throw new ValidationException(
+                    "'sink.exactly-once' commits with each checkpoint, and this job takes none: set 'execution.checkpointing.interval'");
+        }
+        Duration timeout = options.get(Options.SINK_TRANSACTION_TIMEOUT);
+        if (timeout.toSeconds() < 1 || timeout.compareTo(Duration.ofDays(1)) > 0) {
+            throw new ValidationException(
+                    "'sink.transaction-timeout' must be from a second to a day");
+        }
+        return new ExactSink(rows, timeout, options.get(Options.SINK_SKIP_LOST_TRANSACTIONS));
     }
 
     @Override
@@ -96,7 +122,7 @@ public final class PukuTableSink
 
     @Override
     public DynamicTableSink copy() {
-        PukuTableSink copy = new PukuTableSink(target, table, declared, options);
+        PukuTableSink copy = new PukuTableSink(target, table, declared, options, job);
         copy.written = written;
         return copy;
     }

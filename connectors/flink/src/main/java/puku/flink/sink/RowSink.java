@@ -9,11 +9,13 @@ import org.apache.flink.table.types.logical.RowType;
 import org.apache.kudu.client.KuduTable;
 
 import puku.client.PukuClient;
+import puku.client.Transaction;
 import puku.flink.Columns;
 import puku.flink.Target;
 import puku.flink.Types;
 
 import java.util.List;
+import java.util.function.BiFunction;
 
 /** What each subtask of an INSERT is to write. */
 final class RowSink implements Sink<RowData> {
@@ -65,11 +67,17 @@ final class RowSink implements Sink<RowData> {
 
     @Override
     public SinkWriter<RowData> createWriter(WriterInitContext context) {
+        return open(
+                (client, table) -> new RowWriter(this, client, table, Transaction.NONE, context));
+    }
+
+    /** The writer owns the client. */
+    SinkWriter<RowData> open(BiFunction<PukuClient, KuduTable, SinkWriter<RowData>> writer) {
         PukuClient client = target.connect();
         try {
             KuduTable table = client.open(target.name());
             check(table);
-            return new RowWriter(this, client, table, context);
+            return writer.apply(client, table);
         } catch (RuntimeException e) {
             client.close();
             throw e;

@@ -10,6 +10,7 @@ import org.apache.kudu.client.KuduTable;
 
 import puku.client.OrderedWriter;
 import puku.client.PukuClient;
+import puku.client.Transaction;
 import puku.client.Writer;
 import puku.client.Writer.Kind;
 import puku.flink.Columns;
@@ -41,23 +42,29 @@ final class RowWriter implements SinkWriter<RowData> {
     private final HeldDeletes held;
     private boolean isTimerSet;
 
-    /** Owns the client. */
-    RowWriter(RowSink sink, PukuClient client, KuduTable table, WriterInitContext context) {
+    /** Closing it closes the client. The transaction is a blind one, or {@link Transaction#NONE}. */
+    RowWriter(
+            RowSink sink,
+            PukuClient client,
+            KuduTable table,
+            long transaction,
+            WriterInitContext context) {
         this.sink = sink;
         this.client = client;
         timers = context.getProcessingTimeService();
         sent = context.metricGroup().getNumRecordsSendCounter();
         List<String> deleted = new ArrayList<>(Columns.key(table));
-        put = deleted.isEmpty() ? Kind.INSERT : Kind.UPSERT_MUTABLE;
+        Kind insert = transaction == Transaction.NONE ? Kind.INSERT : Kind.INSERT_IF_ABSENT;
+        put = deleted.isEmpty() ? insert : Kind.UPSERT_MUTABLE;
         if (put == Kind.UPSERT_MUTABLE
                 && sink.orderBy != null
                 && sink.orderBy.equals(table.getExtraConfig().get(OrderedWriter.ORDER_BY))) {
-            OrderedWriter writer = new OrderedWriter(client, table);
+            OrderedWriter writer = new OrderedWriter(client, table, transaction);
             deleted.add(sink.orderBy);
             output = writer::write;
             flush = writer::flush;
         } else {
-            Writer writer = client.writer(table);
+            Writer writer = client.writer(table, transaction);
             output = writer::write;
             flush = writer::flush;
         }
