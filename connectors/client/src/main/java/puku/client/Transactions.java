@@ -5,6 +5,8 @@ import static puku.client.PukuException.await;
 import org.apache.kudu.client.KuduTable;
 import org.apache.kudu.shaded.com.google.protobuf.ByteString;
 import org.apache.kudu.shaded.com.google.protobuf.MessageLite;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
 
 import puku.client.PukuException.Code;
 import puku.client.Transaction.State;
@@ -24,12 +26,14 @@ import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Future;
+import java.util.function.LongConsumer;
 
 /**
  * The calls that begin and end transactions. Any process of the same user may make any of them, and
  * repeat it. Rows go by {@link PukuClient#writer(KuduTable, long)}. Threads: any.
  */
 public final class Transactions {
+    private static final Logger LOG = LoggerFactory.getLogger(Transactions.class);
     private static final String SERVICE = "puku.MasterService";
     private static final Method<puku.wire.Transactions.Transaction> BEGIN =
             method("BeginTransaction");
@@ -63,6 +67,30 @@ public final class Transactions {
     public Transaction begin(Terms terms) {
         return PukuClient.attempt(
                 "could not begin a transaction", () -> call(BEGIN, terms.request.build()));
+    }
+
+    /**
+     * For a statement: begins one, keeps it alive, has the work declare what it overwrites, and
+     * gives its id. The remedy tells the user of a cluster that is too old how to do without.
+     */
+    public long open(Terms terms, LongConsumer declare, String remedy) {
+        Transaction transaction;
+        try {
+            transaction = begin(terms).expect(State.OPEN);
+        } catch (PukuException e) {
+            throw e.code() != Code.UNSUPPORTED
+                    ? e
+                    : new PukuException(
+                            e.code(), e.getMessage() + "; to write without one, " + remedy, e);
+        }
+        try {
+            keepAlive(transaction);
+            declare.accept(transaction.id());
+            return transaction.id();
+        } catch (RuntimeException e) {
+            discard(transaction.id());
+            throw e;
+        }
     }
 
     /** Goes on until it is no longer open, or until {@link #letGo} or the client's closing. */
@@ -137,6 +165,17 @@ public final class Transactions {
         letGo(id);
         return PukuClient.attempt(
                 "could not abort transaction " + id, () -> call(ABORT, about(id).build()));
+    }
+
+    /** Aborts while another failure is on its way, so it throws none. The id may be NONE. */
+    public void discard(long id) {
+        try {
+            if (id != Transaction.NONE) {
+                abort(id);
+            }
+        } catch (PukuException e) {
+            LOG.warn("{}; if it is open, it will expire", e.getMessage());
+        }
     }
 
     /** NOT_FOUND once its outcome is forgotten. */

@@ -51,6 +51,12 @@ public final class TestCluster implements AutoCloseable {
         return new TestCluster(true, List.of(), List.of(masterFlags));
     }
 
+    /** One that goes no further than a release of that level would. */
+    public static TestCluster atLevel(int level) {
+        List<String> flags = List.of("--max-level=" + level);
+        return new TestCluster(false, flags, flags);
+    }
+
     public String ca() {
         return certs.resolve("ca.crt").toString();
     }

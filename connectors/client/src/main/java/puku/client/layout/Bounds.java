@@ -65,7 +65,11 @@ public final class Bounds {
     }
 
     public byte[] upperKey(KuduTable table) {
-        return encode(upper, table);
+        byte[] key = encode(upper, table);
+        if (key.length == 0 && !format(upper, columnsOf(table)).isEmpty()) {
+            throw new PukuException(Code.INVALID, "no range ends at the empty string");
+        }
+        return key;
     }
 
     public static List<ColumnSchema> columnsOf(KuduTable table) {
