@@ -55,7 +55,7 @@ final class Errors {
                     case UNSUPPORTED -> StandardErrorCode.NOT_SUPPORTED;
                     case UNAUTHENTICATED, DENIED -> StandardErrorCode.PERMISSION_DENIED;
                     case IMMUTABLE -> StandardErrorCode.CONSTRAINT_VIOLATION;
-                    case MISMATCH -> StandardErrorCode.TRANSACTION_CONFLICT;
+                    case MISMATCH, CONFLICT -> StandardErrorCode.TRANSACTION_CONFLICT;
                     default -> () -> PUKU_ERROR;
                 };
         return new TrinoException(code, failure.getMessage(), failure);

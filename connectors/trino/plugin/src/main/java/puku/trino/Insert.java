@@ -13,8 +13,13 @@ import puku.client.Writer;
 
 import java.util.List;
 
-/** Where new rows go, and the columns that they come with. */
-public record Insert(String table, String tableId, List<PukuColumn> columns, Writer.Kind kind)
+/**
+ * Where new rows go, and the columns that they come with.
+ *
+ * @param transaction the id of Puku's, or {@link puku.client.Transaction#NONE}
+ */
+public record Insert(
+        String table, String tableId, List<PukuColumn> columns, Writer.Kind kind, long transaction)
         implements ConnectorInsertTableHandle, ConnectorOutputTableHandle {
     /** Fails unless it is still the table that the statement was planned for. */
     KuduTable open(PukuClient client) {

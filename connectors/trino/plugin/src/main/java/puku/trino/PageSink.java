@@ -29,7 +29,7 @@ import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.stream.IntStream;
 
-/** Writes rows as they come. What has been sent stays written if the statement then fails. */
+/** Writes rows as they come, into the statement's transaction. */
 final class PageSink implements ConnectorPageSink, ConnectorMergeSink {
     private final Insert insert;
     private final Map<Integer, List<Integer>> updated;
@@ -46,7 +46,7 @@ final class PageSink implements ConnectorPageSink, ConnectorMergeSink {
         Schema schema = table.getSchema();
         this.insert = insert;
         this.updated = updated;
-        writer = client.writer(table);
+        writer = client.writer(table, insert.transaction());
         rowIds = RowIds.isKeyOf(schema) ? new RowIds() : null;
         key = schema.getPrimaryKeyColumns().stream().map(PukuColumn::of).toList();
         lacking = Tables.visible(table).stream()

@@ -53,14 +53,15 @@ final class PukuConnector implements Connector {
         return handle;
     }
 
+    /** A write has been committed by now, unless it was only explained. */
     @Override
     public void commit(ConnectorTransactionHandle handle) {
-        transactions.remove(handle);
+        transactions.remove(handle).end();
     }
 
     @Override
     public void rollback(ConnectorTransactionHandle handle) {
-        transactions.remove(handle).rollBack();
+        transactions.remove(handle).end();
     }
 
     @Override

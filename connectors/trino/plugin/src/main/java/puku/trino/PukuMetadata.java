@@ -51,7 +51,10 @@ import org.apache.kudu.client.KuduTable;
 import puku.client.Alter;
 import puku.client.Catalog;
 import puku.client.PukuClient;
+import puku.client.RowIds;
+import puku.client.Terms;
 import puku.client.Writer;
+import puku.trino.SessionProperties.Overwrites;
 
 import java.util.Collection;
 import java.util.HashMap;
@@ -157,9 +160,9 @@ final class PukuMetadata implements ConnectorMetadata {
         if (start.isPresent()) {
             throw Errors.unsupported("Puku's tables are read at one time, and not from a start");
         }
-        return transaction
-                .query(session)
-                .find(name)
+        Query query = transaction.query(session);
+        query.mention(name);
+        return query.find(name)
                 .map(table ->
                         PukuTable.whole(name, table.getName(), Versions.snapshot(session, end)))
                 .orElse(null);
@@ -438,11 +441,14 @@ final class PukuMetadata implements ConnectorMetadata {
             boolean replace) {
         checkNoRetries(retries);
         KuduTable table = create(session, definition, replace);
-        transaction.dropOnRollback(table);
-        return insert(
-                session,
-                table,
-                Tables.visible(table).stream().map(PukuColumn::of).toList());
+        transaction.dropUnlessCommitted(table);
+        return new Insert(
+                table.getName(),
+                table.getTableId(),
+                Tables.visible(table).stream().map(PukuColumn::of).toList(),
+                SessionProperties.insertKind(session),
+                transaction.begin(
+                        session, table, Terms.snapshot(client.now(table)), Overwrites.NOTHING));
     }
 
     @Override
@@ -451,8 +457,7 @@ final class PukuMetadata implements ConnectorMetadata {
             ConnectorOutputTableHandle handle,
             Collection<Slice> fragments,
             Collection<ComputedStatistics> statistics) {
-        transaction.dropOnRollback(null);
-        samples.forget(((Insert) handle).tableId());
+        commit((Insert) handle);
         return Optional.empty();
     }
 
@@ -469,10 +474,19 @@ final class PukuMetadata implements ConnectorMetadata {
             List<ColumnHandle> columns,
             RetryMode retries) {
         checkNoRetries(retries);
-        return insert(
-                session,
-                open(session, handle),
-                columns.stream().map(PukuColumn.class::cast).toList());
+        Query query = transaction.query(session);
+        KuduTable table = open(session, handle);
+        Writer.Kind kind = SessionProperties.insertKind(session);
+        Overwrites overwrites = SessionProperties.overwrites(session);
+        boolean reads = query.readsTarget((PukuTable) handle)
+                || (overwrites == Overwrites.NOTHING && needsPresentRows(table, kind));
+        Terms terms = reads ? Terms.snapshot(query.snapshot()) : Terms.blind();
+        return new Insert(
+                table.getName(),
+                table.getTableId(),
+                columns.stream().map(PukuColumn.class::cast).toList(),
+                kind,
+                transaction.begin(session, table, terms, overwrites));
     }
 
     @Override
@@ -482,7 +496,7 @@ final class PukuMetadata implements ConnectorMetadata {
             List<ConnectorTableHandle> sources,
             Collection<Slice> fragments,
             Collection<ComputedStatistics> statistics) {
-        samples.forget(((Insert) handle).tableId());
+        commit((Insert) handle);
         return Optional.empty();
     }
 
@@ -518,9 +532,11 @@ final class PukuMetadata implements ConnectorMetadata {
             throw Errors.unsupported(
                     "The hidden key of table \"%s\" cannot be updated", table.getName());
         }
+        Terms terms = Terms.snapshot(transaction.query(session).snapshot());
+        long id = transaction.begin(session, table, terms, Overwrites.NOTHING);
         // Rows come in any order, so one written over another could yet be deleted in its place.
         Insert strict =
-                new Insert(table.getName(), table.getTableId(), columns, Writer.Kind.INSERT);
+                new Insert(table.getName(), table.getTableId(), columns, Writer.Kind.INSERT, id);
         return new Merge((PukuTable) handle, strict, updated);
     }
 
@@ -531,7 +547,7 @@ final class PukuMetadata implements ConnectorMetadata {
             List<ConnectorTableHandle> sources,
             Collection<Slice> fragments,
             Collection<ComputedStatistics> statistics) {
-        samples.forget(((Merge) handle).insert().tableId());
+        commit(((Merge) handle).insert());
     }
 
     private List<String> tablesIn(Optional<String> schema) {
@@ -583,13 +599,18 @@ final class PukuMetadata implements ConnectorMetadata {
         return transaction.query(session).table((PukuTable) handle);
     }
 
-    private static Insert insert(
-            ConnectorSession session, KuduTable table, List<PukuColumn> columns) {
-        return new Insert(
-                table.getName(),
-                table.getTableId(),
-                columns,
-                SessionProperties.insertKind(session));
+    private void commit(Insert insert) {
+        transaction.commit(insert);
+        samples.forget(insert.tableId());
+    }
+
+    /** Whether a row can fail for what the table holds, so that it cannot be written blindly. */
+    private static boolean needsPresentRows(KuduTable table, Writer.Kind kind) {
+        Schema schema = table.getSchema();
+        return kind == Writer.Kind.INSERT
+                || RowIds.isKeyOf(schema)
+                || schema.hasAutoIncrementingColumn()
+                || schema.hasImmutableColumns();
     }
 
     /** A task that ran twice would write its rows twice. */

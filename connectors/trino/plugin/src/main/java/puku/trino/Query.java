@@ -18,6 +18,7 @@ final class Query {
     private final PukuClient client;
     private final Map<SchemaTableName, KuduTable> tables = new ConcurrentHashMap<>();
     private final Map<String, KuduTableStatistics> sizes = new HashMap<>();
+    private final Map<SchemaTableName, Integer> mentions = new ConcurrentHashMap<>();
     private long snapshot;
 
     Query(PukuClient client) {
@@ -28,6 +29,16 @@ final class Query {
         return Optional.ofNullable(tables.computeIfAbsent(name, key -> client.catalog()
                 .find(name.getSchemaName(), name.getTableName())
                 .orElse(null)));
+    }
+
+    /** The engine asks for a handle each time that the statement names a table. */
+    void mention(SchemaTableName name) {
+        mentions.merge(name, 1, Integer::sum);
+    }
+
+    /** Whether an INSERT into that table reads it too. */
+    boolean readsTarget(PukuTable target) {
+        return mentions.getOrDefault(target.schemaTable(), 0) != 1;
     }
 
     KuduTable table(PukuTable handle) {

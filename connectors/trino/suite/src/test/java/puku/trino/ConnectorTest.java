@@ -1,7 +1,9 @@
 package puku.trino;
 
+import static io.trino.spi.StandardErrorCode.TRANSACTION_CONFLICT;
 import static io.trino.testing.QueryAssertions.copyTpchTables;
 import static io.trino.testing.TestingNames.randomNameSuffix;
+import static io.trino.testing.assertions.TrinoExceptionAssert.assertThatTrinoException;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -167,6 +169,11 @@ final class ConnectorTest extends BaseConnectorTest {
     @Override
     protected void verifySetColumnTypeFailurePermissible(Throwable e) {
         assertThat(e).hasMessageMatching("could not alter table .*column \"col\".*");
+    }
+
+    @Override
+    protected void verifyConcurrentUpdateFailurePermissible(Exception e) {
+        assertThatTrinoException(e).hasErrorCode(TRANSACTION_CONFLICT);
     }
 
     @Override
