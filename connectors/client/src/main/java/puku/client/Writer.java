@@ -110,14 +110,6 @@ public final class Writer {
         });
     }
 
-    /** Drops the rows that have not been sent, and returns once the others are written or refused. */
-    public void abandon() {
-        filling.clear();
-        if (answers != null) {
-            PukuClient.attempt(context(), () -> answers.join());
-        }
-    }
-
     private interface Step {
         void run() throws Exception;
     }

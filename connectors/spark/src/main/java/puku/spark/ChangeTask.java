@@ -21,7 +21,7 @@ import java.util.Set;
  *
  * <pre>
  * both          an update of the cells that differ
- * only delete   the key is doomed
+ * only delete   a delete
  * only insert   an upsert, but UPDATE first makes sure that it moves no row onto another
  * </pre>
  */
@@ -34,8 +34,8 @@ final class ChangeTask extends Task {
     private Object[] before;
     private Object[] after;
 
-    ChangeTask(Job job, long attempt) {
-        super(job, attempt);
+    ChangeTask(Job job, int partition) {
+        super(job, partition);
         coder = shape.coder();
     }
 
@@ -83,7 +83,7 @@ final class ChangeTask extends Task {
         } else if (before != null && after != null) {
             sink.update(key, before, after);
         } else if (before != null) {
-            doomed.add(key);
+            sink.delete(key);
         } else if (after != null && job.kind == Job.Kind.MERGE) {
             add(after);
         } else if (after != null) {
@@ -97,7 +97,7 @@ final class ChangeTask extends Task {
         after = null;
     }
 
-    /** Looks at the job's start, since later an earlier attempt's row would pass for another. */
+    /** Looks at the job's start. A row that another writer has added since is a conflict. */
     private void writeMoved() {
         if (moved.isEmpty()) {
             return;

@@ -1,12 +1,16 @@
 package puku.spark;
 
 import org.apache.kudu.ColumnSchema;
+import org.apache.kudu.client.KuduTable;
 
 import puku.client.Cells;
 import puku.client.Condition;
+import puku.client.layout.Bounds;
 
 import java.io.Serializable;
+import java.math.BigDecimal;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.Collection;
 import java.util.List;
 import java.util.NavigableSet;
@@ -118,6 +122,15 @@ final class Domain implements Serializable {
         return conditions;
     }
 
+    /** Of the table's one range column. INVALID if that cannot hold one of the bounds. */
+    List<Bounds> spans(KuduTable table, Field field) {
+        List<Bounds> spans = new ArrayList<>();
+        for (int i = 0; i < cuts.size(); i += 2) {
+            spans.add(Bounds.of(table, cuts.get(i).next(field), cuts.get(i + 1).next(field)));
+        }
+        return spans;
+    }
+
     private Domain combine(Domain other, BinaryOperator<Boolean> isInside) {
         List<Cut> merged = new ArrayList<>();
         int mine = 0;
@@ -158,6 +171,20 @@ final class Domain implements Serializable {
 
         static Cut above(Object value) {
             return isNaN(value) ? TOP : new Cut(value, true);
+        }
+
+        /** Of a key column: the least value above the cut, or null at either end. */
+        Object next(Field field) {
+            if (value == null || !isAbove) {
+                return value;
+            } else if (value instanceof byte[]) {
+                return Arrays.copyOf((byte[]) value, ((byte[]) value).length + 1);
+            } else if (value instanceof BigDecimal) {
+                return ((BigDecimal) value).add(BigDecimal.valueOf(1, field.scale));
+            } else if ((Long) value == Long.MAX_VALUE) {
+                throw Errors.invalid("no bound is above %s", value);
+            }
+            return (Long) value + 1;
         }
 
         int compare(Cut other) {

@@ -1,13 +1,18 @@
 package puku.spark;
 
+import org.apache.kudu.client.KuduTable;
 import org.apache.spark.sql.connector.expressions.filter.Predicate;
 
 import puku.client.Scan;
+import puku.client.layout.Bounds;
+import puku.client.layout.Partitioning;
 
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
+import java.util.Set;
 import java.util.TreeMap;
 
 /** What the servers test, which may let more rows pass than its predicates do. It is immutable. */
@@ -87,6 +92,19 @@ final class Filter implements Serializable {
                 .filter(verdict -> verdict.whenTrue.covers(
                         tested.getOrDefault(verdict.field.name, Domain.ALL)))
                 .isPresent();
+    }
+
+    boolean passesAll() {
+        return tested.isEmpty();
+    }
+
+    /** The same rows as spans of ranges, if it tests just the table's one range column. */
+    Optional<List<Bounds>> spans(KuduTable table) {
+        List<String> columns = Partitioning.names(Bounds.columnsOf(table));
+        if (columns.size() != 1 || !tested.keySet().equals(Set.copyOf(columns))) {
+            return Optional.empty();
+        }
+        return shape.find(columns.get(0)).map(field -> tested.get(field.name).spans(table, field));
     }
 
     /** With no column selected. */

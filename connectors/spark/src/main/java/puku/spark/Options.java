@@ -28,6 +28,7 @@ final class Options implements Serializable {
     private final String masters;
     private final Credentials credentials;
     private final long splitBytes;
+    private final boolean isAtomic;
 
     /** On an executor of a secure cluster, the driver's authentication token. */
     private transient byte[] delegation;
@@ -42,6 +43,7 @@ final class Options implements Serializable {
         }
         credentials = new Credentials(given.get("ca"), given.get("token-file"));
         splitBytes = splitBytes(given, SPLIT_BYTES);
+        isAtomic = isAtomic(given, true);
         timestamp = choice(given, "timestamps", "ltz", "ntz").equals("ntz")
                 ? DataTypes.TimestampNTZType
                 : DataTypes.TimestampType;
@@ -74,6 +76,11 @@ final class Options implements Serializable {
         return splitBytes(read, splitBytes);
     }
 
+    /** Likewise a write's. */
+    boolean isAtomic(CaseInsensitiveStringMap write) {
+        return isAtomic(write, isAtomic);
+    }
+
     static String choice(CaseInsensitiveStringMap given, String name, String usual, String other) {
         String value = given.getOrDefault(name, usual).toLowerCase(Locale.ROOT);
         if (!value.equals(usual) && !value.equals(other)) {
@@ -81,6 +88,11 @@ final class Options implements Serializable {
                     "the option %s is '%s', and not %s or %s", name, value, usual, other);
         }
         return value;
+    }
+
+    private static boolean isAtomic(CaseInsensitiveStringMap given, boolean usual) {
+        return Boolean.parseBoolean(
+                choice(given, "atomic", Boolean.toString(usual), Boolean.toString(!usual)));
     }
 
     private static long splitBytes(CaseInsensitiveStringMap given, long usual) {

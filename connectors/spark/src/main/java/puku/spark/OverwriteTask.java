@@ -9,8 +9,8 @@ import java.util.List;
 import java.util.Set;
 
 /**
- * Upserts the new rows, which come in the order of their keys, and dooms the old rows between them.
- * The commit sees to those before its first key and after its last.
+ * Upserts the new rows, which come in the order of their keys, and deletes the old rows between them.
+ * The driver sees to those before its first key and after its last.
  */
 final class OverwriteTask extends Task {
     private static final int MAX_HELD_KEYS = 100_000;
@@ -26,8 +26,8 @@ final class OverwriteTask extends Task {
     /** Old rows up to this key have been looked for, and the keys written above it are held. */
     private byte[] swept;
 
-    OverwriteTask(Job job, long attempt) {
-        super(job, attempt);
+    OverwriteTask(Job job, int partition) {
+        super(job, partition);
         coder = shape.coder();
         sweep = new Sweep(shape, job.replaced);
     }
@@ -48,7 +48,7 @@ final class OverwriteTask extends Task {
         held.add(ByteBuffer.wrap(key));
         heldBytes += key.length;
         if (held.size() == MAX_HELD_KEYS || heldBytes >= MAX_HELD_BYTES) {
-            doomOldRows();
+            deleteOldRows();
         }
     }
 
@@ -57,16 +57,16 @@ final class OverwriteTask extends Task {
         if (first == null) {
             return null;
         }
-        doomOldRows();
+        deleteOldRows();
         return new KeyRange(first, last);
     }
 
-    private void doomOldRows() {
+    private void deleteOldRows() {
         for (Sweep.Part part :
                 sweep.plan(new KeyRange(swept, last).without(List.of()), sink.now())) {
             sweep.forEachKey(part, key -> {
                 if (!held.contains(ByteBuffer.wrap(coder.encode(key)))) {
-                    doomed.add(key);
+                    sink.delete(key);
                 }
             });
         }

@@ -135,7 +135,7 @@ final class PukuScan
     @Override
     public synchronized InputPartition[] planInputPartitions() {
         if (snapshot.isEmpty()) {
-            snapshot = OptionalLong.of(Snapshots.of(shape, table));
+            snapshot = OptionalLong.of(Snapshots.read(shape, table));
         }
         Filter filter =
                 Objects.requireNonNullElse(narrowed.remove(Thread.currentThread()), planned);

@@ -23,6 +23,7 @@ import org.apache.spark.sql.types.StructType;
 import org.apache.spark.sql.util.CaseInsensitiveStringMap;
 
 import puku.client.Alter;
+import puku.client.Terms;
 
 import java.util.Map;
 import java.util.OptionalLong;
@@ -102,7 +103,9 @@ class PukuTable
                 TableCapability.BATCH_READ,
                 TableCapability.BATCH_WRITE,
                 TableCapability.TRUNCATE,
-                TableCapability.OVERWRITE_BY_FILTER);
+                TableCapability.OVERWRITE_BY_FILTER,
+                TableCapability.OVERWRITE_DYNAMIC,
+                TableCapability.STREAMING_WRITE);
     }
 
     @Override
@@ -112,9 +115,7 @@ class PukuTable
 
     @Override
     public WriteBuilder newWriteBuilder(LogicalWriteInfo info) {
-        boolean ignores = Options.choice(info.options(), "on-conflict", "update", "ignore")
-                .equals("ignore");
-        return new Insert(shape, ignores);
+        return new Insert(shape, info);
     }
 
     @Override
@@ -122,9 +123,16 @@ class PukuTable
         return () -> new RowChange(this, info.command());
     }
 
+    /** Also DELETE with no WHERE. Puku's own truncation reaches the tablets one by one. */
     @Override
     public boolean truncateTable() {
-        shape.client().alter(shape.open().getName(), new Alter().truncate());
+        KuduTable present = shape.open();
+        if (shape.options.isAtomic(CaseInsensitiveStringMap.empty())) {
+            shape.commit(shape.begin(
+                    Terms.blind(), id -> shape.client().transactions().overwrite(id, present)));
+        } else {
+            shape.client().alter(present.getName(), new Alter().truncate());
+        }
         return true;
     }
 

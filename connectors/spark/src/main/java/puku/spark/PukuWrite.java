@@ -3,7 +3,6 @@ package puku.spark;
 import static java.util.stream.Collectors.toList;
 
 import org.apache.spark.api.java.JavaSparkContext;
-import org.apache.spark.api.java.function.VoidFunction;
 import org.apache.spark.sql.SparkSession;
 import org.apache.spark.sql.connector.distributions.Distribution;
 import org.apache.spark.sql.connector.distributions.Distributions;
@@ -17,41 +16,45 @@ import org.apache.spark.sql.connector.write.DeltaWriterFactory;
 import org.apache.spark.sql.connector.write.PhysicalWriteInfo;
 import org.apache.spark.sql.connector.write.RequiresDistributionAndOrdering;
 import org.apache.spark.sql.connector.write.WriterCommitMessage;
+import org.apache.spark.sql.connector.write.streaming.StreamingWrite;
+
+import puku.client.Transaction;
 
 import java.util.List;
 import java.util.stream.Stream;
 
 /**
- * The driver's side of a write. Puku has no transactions, so tasks' rows are visible at once. What
- * can be promised without them rests on three rules:
+ * The driver's side of a write, which is one transaction. Every attempt at every task writes into
+ * that: also one that fails, or that Spark has given up and that runs on. Nothing takes their rows
+ * out again, so two rules make them harmless:
  *
  * <ol>
- *   <li>Tasks only add and change rows, except those of DELETE. What else must go is deleted by the
- *       commit, so a job that fails has deleted nothing.
- *   <li>Where it matters what else happens to a key, its rows are shuffled to one task. That also
- *       means that the query has ended before the first row is written.
- *   <li>A task that runs again writes the same keys, or else has {@link Leases} of its own.
+ *   <li>Given the same rows in any order, an attempt writes the same to the same keys. So a table
+ *       without a key has its tasks' rows sorted, and then {@link Numbering numbered}.
+ *   <li>No key is both written and deleted, so the order of the tasks does not matter. Where a key
+ *       could be, all its rows are shuffled to one task, which writes their net effect.
  * </ol>
+ *
+ * What arrives after the commit has begun is refused.
  */
 final class PukuWrite implements DeltaWrite, DeltaBatchWrite, RequiresDistributionAndOrdering {
+    private final Intent intent;
     private final Shape shape;
-    private final Job.Kind kind;
-    private final Filter replaced;
+    private final String queryId;
     private Job job;
-    private boolean isCommitting;
 
-    PukuWrite(Shape shape, Job.Kind kind, Filter replaced) {
-        this.shape = shape;
-        this.kind = kind;
-        this.replaced = replaced;
+    PukuWrite(Intent intent, String queryId) {
+        this.intent = intent;
+        this.queryId = queryId;
+        shape = intent.shape;
     }
 
     @Override
     public Distribution requiredDistribution() {
-        if (!kind.isSorted(shape)) {
+        if (!intent.kind.isSorted(shape)) {
             return Distributions.unspecified();
         }
-        return kind == Job.Kind.OVERWRITE
+        return intent.kind == Job.Kind.OVERWRITE_MATCHES
                 ? Distributions.ordered(requiredOrdering())
                 : Distributions.clustered(
                         shape.key.stream().map(Field::reference).toArray(Expression[]::new));
@@ -59,8 +62,13 @@ final class PukuWrite implements DeltaWrite, DeltaBatchWrite, RequiresDistributi
 
     @Override
     public SortOrder[] requiredOrdering() {
-        return shape.key.stream()
-                .filter(field -> kind.isSorted(shape))
+        List<Field> order = List.of();
+        if (intent.kind.isSorted(shape)) {
+            order = shape.key;
+        } else if (intent.kind.numbersRows(shape)) {
+            order = shape.columns;
+        }
+        return order.stream()
                 .map(field -> Expressions.sort(field.reference(), SortDirection.ASCENDING))
                 .toArray(SortOrder[]::new);
     }
@@ -71,61 +79,60 @@ final class PukuWrite implements DeltaWrite, DeltaBatchWrite, RequiresDistributi
     }
 
     @Override
+    public StreamingWrite toStreaming() {
+        return new StreamBatch(intent, queryId);
+    }
+
+    @Override
     public DeltaWriterFactory createBatchWriterFactory(PhysicalWriteInfo info) {
-        job = new Job(shape, kind, replaced, shape.client().now(shape.open()));
+        job = intent.begin();
         return job;
     }
 
     @Override
     public void commit(WriterCommitMessage[] messages) {
-        isCommitting = true;
-        List<Receipt> receipts = Stream.of(messages).map(Receipt.class::cast).collect(toList());
-        List<KeyRange> covered = receipts.stream()
-                .flatMap(receipt -> Stream.ofNullable(receipt.covered))
-                .collect(toList());
-        Sweep sweep = new Sweep(shape, replaced);
-        if (shape.keying == Shape.Keying.ROW_IDS) {
-            deleteLeased(covered);
-        }
-        if (kind == Job.Kind.OVERWRITE) {
-            // No key tells a counted table's new rows from its old, but the time does.
-            long time = shape.keying == Shape.Keying.COUNTED
-                    ? job.start
-                    : shape.client().now(shape.open());
-            inTasks(sweep.plan(KeyRange.ALL.without(covered), time), sweep::deletePart);
-        }
-        inTasks(
-                receipts.stream()
-                        .map(receipt -> receipt.doomed)
-                        .filter(keys -> !keys.isEmpty())
-                        .collect(toList()),
-                sweep::deleteKeys);
-        Snapshots.forget(shape);
+        finish(job, messages);
     }
 
-    /** Spark also calls it when the commit fails, and by then the new rows may be the only ones. */
+    /** Spark also calls it when the commit fails. */
     @Override
     public void abort(WriterCommitMessage[] messages) {
-        if (shape.keying == Shape.Keying.ROW_IDS && !isCommitting) {
-            deleteLeased(List.of());
-        }
+        shape.client().transactions().discard(job.transaction);
     }
 
     @Override
     public String description() {
-        return kind + " " + shape.name;
+        return intent.kind + " " + shape.name;
     }
 
-    private void deleteLeased(List<KeyRange> spared) {
-        new Sweep(shape, new Filter(shape)).deleteNow(job.leases.all().without(spared));
+    /** Once every task has written its rows. */
+    static void finish(Job job, WriterCommitMessage[] messages) {
+        if (job.kind == Job.Kind.OVERWRITE_MATCHES) {
+            deleteMatches(job, messages);
+        }
+        if (job.transaction != Transaction.NONE) {
+            job.shape.commit(job.transaction);
+        }
+        Snapshots.forget(job.shape);
     }
 
-    private static <T> void inTasks(List<T> items, VoidFunction<T> work) {
-        if (!items.isEmpty()) {
+    /** Those that no task has answered for, in a further job. */
+    private static void deleteMatches(Job job, WriterCommitMessage[] messages) {
+        Shape shape = job.shape;
+        List<KeyRange> covered = Stream.of(messages)
+                .flatMap(message -> Stream.ofNullable(((Receipt) message).covered))
+                .collect(toList());
+        // No hidden key tells new rows from old, but the time does.
+        long time = shape.keying == Shape.Keying.DECLARED
+                ? shape.client().now(shape.open())
+                : job.start;
+        Sweep sweep = new Sweep(shape, job.replaced);
+        List<Sweep.Part> parts = sweep.plan(KeyRange.ALL.without(covered), time);
+        if (!parts.isEmpty()) {
             JavaSparkContext spark =
                     JavaSparkContext.fromSparkContext(SparkSession.active().sparkContext());
-            spark.parallelize(items, Math.min(items.size(), spark.defaultParallelism()))
-                    .foreach(work);
+            spark.parallelize(parts, Math.min(parts.size(), spark.defaultParallelism()))
+                    .foreach(part -> sweep.delete(part, new Sink(job)));
         }
     }
 }

@@ -9,11 +9,7 @@ final class Receipt implements WriterCommitMessage {
     /** The keys that the task answers for, so that the commit need not look at them. Or null. */
     final KeyRange covered;
 
-    /** Rows to delete. */
-    final Keys doomed;
-
-    Receipt(KeyRange covered, Keys doomed) {
+    Receipt(KeyRange covered) {
         this.covered = covered;
-        this.doomed = doomed;
     }
 }

@@ -52,8 +52,13 @@ final class RowChange implements SupportsDelta {
         return new DeltaWriteBuilder() {
             @Override
             public DeltaWrite build() {
-                return new PukuWrite(
-                        table.shape, Job.Kind.valueOf(command.name()), new Filter(table.shape));
+                Shape shape = table.shape;
+                Intent intent = new Intent(
+                        shape,
+                        Job.Kind.valueOf(command.name()),
+                        new Filter(shape),
+                        shape.options.isAtomic(info.options()));
+                return new PukuWrite(intent, info.queryId());
             }
         };
     }

@@ -9,10 +9,12 @@ import org.apache.spark.sql.connector.expressions.NamedReference;
 import puku.client.OrderedWriter;
 import puku.client.PukuClient;
 import puku.client.RowIds;
+import puku.client.Terms;
 
 import java.io.Serializable;
 import java.util.ArrayList;
 import java.util.Optional;
+import java.util.function.LongConsumer;
 import java.util.stream.Stream;
 
 /** A table as a plan saw it. It travels to the executors. */
@@ -76,6 +78,17 @@ final class Shape implements Serializable {
             throw Errors.invalid("table \"%s\" was replaced while a statement was using it", name);
         }
         return table;
+    }
+
+    /** Gives a transaction's id, once the work has declared what it overwrites. */
+    long begin(Terms terms, LongConsumer declare) {
+        return PukuClient.attempt(Errors.couldNot("write to", name), () -> client().transactions()
+                .open(terms, declare, "set the option atomic to false"));
+    }
+
+    void commit(long transaction) {
+        PukuClient.attempt(Errors.couldNot("write to", name), () -> client().transactions()
+                .commit(transaction));
     }
 
     KeyCoder coder() {

@@ -11,7 +11,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.stream.IntStream;
 
-/** Writes rows of a {@link Shape} to the table as it is now. Threads: one at a time. */
+/** Writes a job's rows to the table as it is now. Threads: one at a time. */
 final class Sink {
     private final Shape shape;
     private final KuduTable table;
@@ -22,10 +22,10 @@ final class Sink {
     private final int[] columns;
     private final int[] idAndColumns;
 
-    Sink(Shape shape) {
-        this.shape = shape;
+    Sink(Job job) {
+        shape = job.shape;
         table = shape.open();
-        writer = shape.client().writer(table);
+        writer = shape.client().writer(table, job.transaction);
         key = indexes(shape.key);
         columns = indexes(shape.columns);
         idAndColumns = IntStream.concat(IntStream.of(0), IntStream.of(columns)).toArray();
@@ -43,10 +43,10 @@ final class Sink {
         Object[] values = new Object[1 + row.length];
         values[0] = rowId;
         System.arraycopy(row, 0, values, 1, row.length);
-        writer.write(Writer.Kind.INSERT, idAndColumns, values);
+        writer.write(Writer.Kind.UPSERT, idAndColumns, values);
     }
 
-    /** Writes only the cells that differ, so other writers' changes to the rest are not undone. */
+    /** Writes only the cells that differ, and nothing if none does. */
     void update(Object[] keyCells, Object[] before, Object[] after) {
         int[] indexes = Arrays.copyOf(key, key.length + after.length);
         Object[] values = Arrays.copyOf(keyCells, indexes.length);
@@ -73,10 +73,6 @@ final class Sink {
 
     void flush() {
         writer.flush();
-    }
-
-    void abandon() {
-        writer.abandon();
     }
 
     private int[] indexes(List<Field> fields) {

@@ -7,7 +7,6 @@ import puku.client.Scan;
 import puku.client.Scanner;
 import puku.client.Split;
 
-import java.io.IOException;
 import java.io.Serializable;
 import java.util.Arrays;
 import java.util.List;
@@ -70,22 +69,8 @@ final class Sweep implements Serializable {
         }
     }
 
-    void deletePart(Part part) {
-        Sink sink = new Sink(shape);
+    void delete(Part part, Sink sink) {
         forEachKey(part, sink::delete);
-        sink.flush();
-    }
-
-    void deleteKeys(Keys keys) throws IOException {
-        Sink sink = new Sink(shape);
-        keys.forEach(shape.key, sink::delete);
-        sink.flush();
-    }
-
-    /** On this thread, for gaps that are mostly empty. */
-    void deleteNow(List<KeyRange> gaps) {
-        Sink sink = new Sink(shape);
-        plan(gaps, sink.now()).forEach(part -> forEachKey(part, sink::delete));
         sink.flush();
     }
 }

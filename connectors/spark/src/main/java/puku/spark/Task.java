@@ -7,25 +7,21 @@ import org.apache.spark.sql.connector.write.WriterCommitMessage;
 
 import puku.client.Writer;
 
-import java.io.IOException;
 import java.util.Arrays;
-import java.util.List;
-import java.util.concurrent.CompletableFuture;
 
 /** One attempt at a part of a write, which takes its rows in any order. */
 class Task implements DeltaWriter<InternalRow> {
     final Job job;
     final Shape shape;
     final Sink sink;
-    final Keys.Builder doomed = new Keys.Builder();
-    private final long attempt;
+    private final int partition;
     private long added;
 
-    Task(Job job, long attempt) {
+    Task(Job job, int partition) {
         this.job = job;
-        this.attempt = attempt;
+        this.partition = partition;
         shape = job.shape;
-        sink = new Sink(shape);
+        sink = new Sink(job);
     }
 
     @Override
@@ -43,45 +39,32 @@ class Task implements DeltaWriter<InternalRow> {
             sink.update(key, before(metadata), after);
         } else {
             add(after);
-            doomed.add(key);
+            sink.delete(key);
         }
     }
 
     @Override
     public void delete(InternalRow metadata, InternalRow id) {
-        Object[] key = Field.cells(shape.key, id);
-        if (job.kind == Job.Kind.DELETE) {
-            sink.delete(key);
-        } else {
-            doomed.add(key);
-        }
+        sink.delete(Field.cells(shape.key, id));
     }
 
     @Override
-    public final WriterCommitMessage commit() throws IOException {
+    public final WriterCommitMessage commit() {
         KeyRange covered = finish();
         sink.flush();
-        return new Receipt(covered, doomed.build());
+        return new Receipt(covered);
     }
 
-    /**
-     * The driver deletes these rows too, but it does not wait for a task that is being killed.
-     * Killing interrupts this thread, so another does the work.
-     */
+    /** The next attempt writes over this one's rows, or else the transaction is aborted. */
     @Override
-    public final void abort() {
-        if (shape.keying == Shape.Keying.ROW_IDS && added > 0) {
-            CompletableFuture.runAsync(this::undo, work -> new Thread(work, "puku-abort").start())
-                    .join();
-        }
-    }
+    public final void abort() {}
 
     @Override
     public final void close() {}
 
     /** Writes what is held back, and gives {@link Receipt#covered}. */
     KeyRange finish() {
-        return shape.keying == Shape.Keying.ROW_IDS ? job.leases.of(attempt) : null;
+        return null;
     }
 
     final Object[] before(InternalRow metadata) {
@@ -89,9 +72,8 @@ class Task implements DeltaWriter<InternalRow> {
     }
 
     final void add(Object[] row) {
-        added++;
         if (shape.keying == Shape.Keying.ROW_IDS) {
-            sink.add(job.leases.id(attempt, added), row);
+            sink.add(job.numbering.id(partition, added++), row);
         } else if (shape.keying == Shape.Keying.COUNTED) {
             refuseToRepeat();
             sink.add(Writer.Kind.INSERT, row);
@@ -99,14 +81,6 @@ class Task implements DeltaWriter<InternalRow> {
             sink.add(Writer.Kind.INSERT_IF_ABSENT, row);
         } else {
             sink.add(Writer.Kind.UPSERT_MUTABLE, row);
-        }
-    }
-
-    private void undo() {
-        try {
-            sink.abandon(); // Or the batch that is under way could arrive afterwards.
-        } finally {
-            new Sweep(shape, new Filter(shape)).deleteNow(List.of(job.leases.of(attempt)));
         }
     }
 

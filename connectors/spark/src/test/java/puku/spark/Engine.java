@@ -85,18 +85,9 @@ final class Engine implements BeforeAllCallback {
         }
     }
 
-    private static CloseableResource start() {
-        Path jar = Path.of(System.getProperty("packaged"));
-        try {
-            Thread.currentThread()
-                    .setContextClassLoader(
-                            new URLClassLoader(new URL[] {jar.toUri().toURL()}));
-        } catch (IOException e) {
-            throw new UncheckedIOException(e);
-        }
-        cluster = new TestCluster();
-        spark = SparkSession.builder()
-                .master("local[2,2]") // Two threads, and two attempts at each task.
+    /** With two catalogs of one cluster: puku, and loose, which uses no transactions. */
+    static SparkSession.Builder builder(String masters) {
+        return SparkSession.builder()
                 .config("spark.ui.enabled", false)
                 .config("spark.driver.host", "127.0.0.1")
                 .config("spark.driver.bindAddress", "127.0.0.1")
@@ -107,9 +98,25 @@ final class Engine implements BeforeAllCallback {
                 .config("spark.sql.session.timeZone", "UTC")
                 .config("spark.sql.datetime.java8API.enabled", true)
                 .config("spark.sql.catalog.puku", "puku.spark.PukuCatalog")
-                .config("spark.sql.catalog.puku.masters", cluster.masters())
-                .config("spark.sql.defaultCatalog", "puku")
-                .getOrCreate();
+                .config("spark.sql.catalog.puku.masters", masters)
+                .config("spark.sql.catalog.loose", "puku.spark.PukuCatalog")
+                .config("spark.sql.catalog.loose.masters", masters)
+                .config("spark.sql.catalog.loose.atomic", false)
+                .config("spark.sql.defaultCatalog", "puku");
+    }
+
+    private static CloseableResource start() {
+        Path jar = Path.of(System.getProperty("packaged"));
+        try {
+            Thread.currentThread()
+                    .setContextClassLoader(
+                            new URLClassLoader(new URL[] {jar.toUri().toURL()}));
+        } catch (IOException e) {
+            throw new UncheckedIOException(e);
+        }
+        cluster = new TestCluster();
+        // Two threads, and two attempts at each task.
+        spark = builder(cluster.masters()).master("local[2,2]").getOrCreate();
         spark.sparkContext().addSparkListener(new SparkListener() {
             @Override
             public void onTaskEnd(SparkListenerTaskEnd end) {

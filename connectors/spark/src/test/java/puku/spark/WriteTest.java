@@ -24,13 +24,12 @@ import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Instant;
+import java.util.List;
 import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.concurrent.atomic.AtomicInteger;
-import java.util.concurrent.atomic.AtomicReference;
 
 @ExtendWith(Engine.class)
 class WriteTest {
-    /** More than two of the writer's batches, so a task that fails at the last has written some. */
     private static final int MANY = 17_000;
 
     private static final AtomicInteger FAILURES_DUE = new AtomicInteger();
@@ -127,7 +126,7 @@ class WriteTest {
                 "INSERT INTO shared VALUES (1, 2, 2, 2, DEFAULT)");
         Path file = Files.writeString(folder.resolve("b.csv"), "id,b\n1,77\n");
         setMeanwhile(() -> cluster.puku("load", "shared", file.toString()));
-        run("UPDATE shared SET a = interrupted(a + 1)");
+        run("UPDATE loose.default.shared SET a = interrupted(a + 1)");
         assertEquals("1,3,77,1,v", rows("SELECT * FROM shared"));
         fails("UPDATE shared SET c = 5", "table \"shared\"", "column \"c\" is immutable");
     }
@@ -143,8 +142,20 @@ class WriteTest {
         assertEquals("", rows("SELECT n FROM steady"));
     }
 
+    /** Without a transaction, the connector itself finds the rows that must go. */
     @Test
     void anOverwriteMayReadItsTable() {
+        try {
+            for (String catalog : List.of("puku", "loose")) {
+                run("USE " + catalog);
+                overwriteFromItself();
+            }
+        } finally {
+            run("USE puku");
+        }
+    }
+
+    private static void overwriteFromItself() {
         run(
                 "CREATE TABLE mixed (s STRING, d DECIMAL(20, 1), n BIGINT)"
                         + " TBLPROPERTIES (primary_key = 's,d')",
@@ -159,16 +170,19 @@ class WriteTest {
         assertEquals(",0.0,0", rows("SELECT * FROM mixed"));
         run("INSERT OVERWRITE mixed SELECT * FROM mixed WHERE n > 0");
         assertEquals("", rows("SELECT * FROM mixed"));
+        run("DROP TABLE mixed");
     }
 
     @Test
     void anOverwriteGoesByManyKeysInSteps() {
-        run("CREATE TABLE long TBLPROPERTIES (primary_key = 'id') AS"
-                + " SELECT id * 1001 AS id FROM range(300)");
+        run(
+                "CREATE TABLE long PARTITIONED BY (p, bucket(3, id))"
+                        + " TBLPROPERTIES (primary_key = 'p,id') AS SELECT 0 AS p, id * 1001 AS id FROM range(300)");
         with(
                 "spark.sql.shuffle.partitions",
                 1,
-                () -> run("INSERT OVERWRITE long SELECT id * 2 FROM range(101000)"));
+                () -> run(
+                        "INSERT OVERWRITE long PARTITION (p = 0) SELECT id * 2 FROM range(101000)"));
         assertEquals("101000,0,201998", rows("SELECT count(*), min(id), max(id) FROM long"));
     }
 
@@ -191,33 +205,17 @@ class WriteTest {
     }
 
     @Test
-    void aJobThatFailsDeletesNothing() {
-        run(
-                "CREATE TABLE kept (id BIGINT, s STRING) TBLPROPERTIES (primary_key = 'id')",
-                "INSERT INTO kept SELECT id * 2, '' FROM range(30)");
-        String before = rows("SELECT * FROM kept");
+    void aTableIsRestoredFromItsPast() {
+        keyed("restored", 3);
         Instant start = Instant.now();
-        fails(
-                "INSERT OVERWRITE kept SELECT id + 1, string(assert_true(id < 58,"
-                        + " 'stop')) FROM kept",
-                "stop");
-        assertEquals(before, rows("SELECT * FROM kept"));
-        // These fail in one of their writing tasks.
-        fails(
-                "INSERT OVERWRITE kept SELECT id + 1, space(IF(id = 58, 70000, 0)) FROM kept",
-                "65536");
-        fails(
-                "UPDATE kept SET id = id + 1001, s = space(IF(id = 58, 70000, 0)) WHERE id % 2 = 0",
-                "65536");
-        assertEquals(before, rows("SELECT * FROM kept WHERE id % 2 = 0"));
         run(
-                "INSERT INTO kept VALUES (0, 'x'), (1, 'x')",
-                "INSERT OVERWRITE kept SELECT * FROM kept TIMESTAMP AS OF '" + start + "'");
-        assertEquals(before, rows("SELECT * FROM kept"));
+                "INSERT INTO restored VALUES (0, 9), (9, 9)",
+                "INSERT OVERWRITE restored SELECT * FROM restored TIMESTAMP AS OF '" + start + "'");
+        assertEquals("0,0 1,1 2,2", rows("SELECT * FROM restored"));
     }
 
     @Test
-    void aTableWithoutAKeyKeepsEqualRows() {
+    void aTableWithoutAKeyKeepsEqualRows() throws NoSuchTableException {
         run(
                 "CREATE TABLE bag AS SELECT id % 3 AS n FROM range(6)",
                 "UPDATE bag SET n = n + 1 WHERE n > 0",
@@ -228,6 +226,12 @@ class WriteTest {
         assertEquals("1 2 2", rows("SELECT * FROM bag"));
         run("INSERT OVERWRITE bag SELECT n * 10 FROM bag");
         assertEquals("10 20 20", rows("SELECT * FROM bag"));
+        spark.sql("SELECT 20L AS n").writeTo("bag").overwrite(expr("n > 10"));
+        assertEquals("10 20", rows("SELECT * FROM bag"));
+        run("INSERT OVERWRITE loose.default.bag SELECT n + 1 FROM bag");
+        assertEquals("11 21", rows("SELECT * FROM bag"));
+        run("DELETE FROM loose.default.bag");
+        assertEquals("", rows("SELECT * FROM bag"));
     }
 
     @Test
@@ -242,26 +246,6 @@ class WriteTest {
         FAILURES_DUE.set(2);
         fails(insert.formatted("OVERWRITE"), "a planned failure");
         assertEquals("17000,16999", rows(count));
-    }
-
-    /** So Spark ends the slower of two attempts, while the commit is already under way. */
-    @Test
-    void anInterruptedAttemptTakesItsOwnRowsOut() {
-        run("CREATE TABLE killed (id BIGINT)");
-        AtomicInteger calls = new AtomicInteger();
-        AtomicReference<String> left = new AtomicReference<>();
-        setMeanwhile(() -> {
-            int call = calls.incrementAndGet();
-            if (call == MANY) {
-                Thread.currentThread().interrupt();
-                throw new IllegalStateException("a planned failure");
-            } else if (call == MANY + 1) {
-                left.set(cluster.puku("scan", "killed", "--count").strip());
-            }
-        });
-        run("INSERT INTO killed SELECT interrupted(id) FROM range(0, " + MANY + ", 1, 1)");
-        assertEquals("0", left.get());
-        assertEquals("17000", rows("SELECT count(*) FROM killed"));
     }
 
     @Test
@@ -297,7 +281,8 @@ class WriteTest {
         run(
                 "INSERT INTO counted VALUES (1, 1), (1, 2), (2, 3)",
                 "UPDATE counted SET id = IF(n = 2, 2, id), n = n + 10",
-                "INSERT OVERWRITE counted SELECT * FROM counted WHERE n < 13");
+                "INSERT OVERWRITE counted SELECT * FROM counted WHERE n < 13",
+                "INSERT OVERWRITE loose.default.counted SELECT * FROM counted");
         assertEquals("1,11 2,12", rows("SELECT * FROM counted"));
         FAILURES_DUE.set(1);
         fails(
