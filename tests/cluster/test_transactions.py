@@ -66,6 +66,7 @@ def test_rival_runs_of_the_example_each_count_once(cluster: Cluster) -> None:
         (["--overwrite", "--range", "VALUES < 20"], ["2,a"], ["2,a", "21,old"]),
         (["--overwrite", "--range", "written"], ["2,a", "22,b"], ["2,a", "11,old", "22,b"]),
         (["--overwrite", "--range", "written"], [], OLD),
+        (["--overwrite", "--range", "VALUES < 10", "--range", "VALUES < 30"], ["2,a"], ["2,a"]),
     ],
 )
 def test_a_load(loaded: Cluster, flags: list[str], rows: list[str], after: list[str]) -> None:

@@ -220,15 +220,14 @@ static puku_op choose_op(struct load *load) {
 
 static struct error *write_record(struct load *load) {
     const struct schema *schema = load->remote.def.schema;
-    struct replaced_range *range;
     TRY(mapping_fill_row(&load->mapping));
-    TRY(atomic_load_place(&load->atomic, load->mapping.row, &range));
+    TRY(atomic_load_check_row(&load->atomic, load->mapping.row));
     for (size_t i = 0; i < schema->column_count; i++)
         if (load->mapping.row[i].state != CELL_UNSET)
             puku_row_set(load->row, i, value_from_cell(&schema->columns[i], load->mapping.row[i]));
     TRY(error_from_puku(
         puku_session_apply(load->session, choose_op(load), load->row, load->input.line)));
-    if (range) range->has_rows = true;
+    atomic_load_count_row(&load->atomic);
     return NULL;
 }
 

@@ -69,22 +69,23 @@ struct error *atomic_load_begin(struct atomic_load *load, struct args *args, str
     return error_from_puku(puku_transaction_session(load->transaction, remote->table, out));
 }
 
-struct error *atomic_load_place(struct atomic_load *load, const struct cell *row,
-                                struct replaced_range **out) {
-    *out = NULL;
+struct error *atomic_load_check_row(struct atomic_load *load, const struct cell *row) {
     if (!load->ranges.count) return NULL;
     struct key_columns columns = load->table->range_columns;
     for (size_t i = 0; i < columns.count; i++)
         if (row[columns.indexes[i]].state != CELL_VALUE) return NULL; /* The session refuses it. */
     load->key.size = 0;
     key_encode_columns(load->table->schema, columns, row, &load->key);
-    VEC_EACH (range, &load->ranges) {
-        if (!key_range_contains(range->keys, buffer_slice(&load->key))) continue;
-        *out = range;
-        return NULL;
-    }
+    VEC_EACH (range, &load->ranges)
+        if (key_range_contains(range->keys, buffer_slice(&load->key))) return NULL;
     return error_new(ERR_INVALID, "the row is outside %s --range",
                      load->ranges.count > 1 ? "every" : "the");
+}
+
+void atomic_load_count_row(struct atomic_load *load) {
+    VEC_EACH (range, &load->ranges)
+        if (!range->has_rows)
+            range->has_rows = key_range_contains(range->keys, buffer_slice(&load->key));
 }
 
 static struct error *check_plausible(const struct atomic_load *load, uint64_t rows,

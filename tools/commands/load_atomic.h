@@ -23,8 +23,8 @@ struct atomic_load {
 
     puku_transaction *transaction;
     const struct table_def *table;
-    struct buffer key;
-    bool is_in_doubt; /* The commit got no answer. */
+    struct buffer key; /* The range key of the row that was checked last. */
+    bool is_in_doubt;  /* The commit got no answer. */
 };
 
 MUST_USE struct error *atomic_load_read_flags(struct atomic_load *load, struct args *args,
@@ -32,10 +32,9 @@ MUST_USE struct error *atomic_load_read_flags(struct atomic_load *load, struct a
 /* Begins the transaction on the open table, which it borrows, and gives the session to write to. */
 MUST_USE struct error *atomic_load_begin(struct atomic_load *load, struct args *args,
                                          struct remote *remote, puku_op op, puku_session **out);
-/* Gives the --range that a row falls in, which is NULL without any. A row that is outside them all
- * is ERR_INVALID. */
-MUST_USE struct error *atomic_load_place(struct atomic_load *load, const struct cell *row,
-                                         struct replaced_range **out);
+/* A row that is outside every --range is ERR_INVALID. Once the session has taken it, count it. */
+MUST_USE struct error *atomic_load_check_row(struct atomic_load *load, const struct cell *row);
+void atomic_load_count_row(struct atomic_load *load);
 /* Commits, unless an overwrite has too few rows to be believed. Waits for as long as a master says
  * that the commit is under way. */
 MUST_USE struct error *atomic_load_commit(struct atomic_load *load, uint64_t rows,
