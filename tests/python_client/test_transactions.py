@@ -103,6 +103,17 @@ def test_to_write_back_what_was_read_prevents_write_skew(client, table):
         second.commit()
 
 
+def test_an_ignored_row_can_conflict_and_a_failed_one_cannot(client, table):
+    ignoring, failing = client.transaction(), client.transaction()
+    ignoring.insert(table, {"id": 1}, ignore_existing=True)
+    with pytest.raises(puku.ExistsError):
+        failing.insert(table, {"id": 1})
+    table.delete({"id": 1})
+    failing.commit()
+    with pytest.raises(puku.ConflictError):
+        ignoring.commit()
+
+
 def test_a_change_that_was_undone_is_a_conflict(client, table):
     txn = client.transaction()
     table.insert({"id": 2})
