@@ -15,6 +15,7 @@
 #include "storage/memory/memrowset.h"
 #include "storage/memory/patchset.h"
 #include "storage/rowset/merge.h"
+#include "storage/rowset/pairs.h"
 #include "storage/staging/records.h"
 #include "storage/upkeep/rewrite.h"
 
@@ -132,9 +133,22 @@ static struct commit *commit_new(struct tablet *tablet, struct stage *stage, uin
 
 /* Taking a batch */
 
+enum fate {
+    FATE_PLANNED, /* The planner is given the record's edits. */
+    FATE_ENDS,    /* It only deletes the key's version: a twin has the next, if there is one. */
+    FATE_NONE,    /* It is not asked. */
+    FATE_VOID,    /* Nor is it, and the twin's row is the same as that version. */
+};
+
+struct item {
+    struct record record;
+    struct rowset *twin;
+    enum fate fate;
+};
+
 struct batch_of_records {
-    struct records records;
-    VEC(struct rowset *) twins; /* For each record, or NULL. */
+    struct records records; /* Those of all items at first, and then of the planned ones. */
+    VEC(struct item) items;
     struct slice *keys;
     struct view *live, *tombstones; /* What they meet. */
     struct operations operations;
@@ -142,7 +156,7 @@ struct batch_of_records {
 
 static void batch_of_records_release(struct batch_of_records *batch) {
     records_release(&batch->records);
-    VEC_RELEASE(&batch->twins);
+    VEC_RELEASE(&batch->items);
     view_unref(batch->live);
     view_unref(batch->tombstones);
     operations_release(&batch->operations);
@@ -179,7 +193,7 @@ static struct error *take_batch(struct commit *self, struct batch_of_records *ba
     const struct store *store = self->tablet->store;
     size_t bytes = 0, spans = 0, most_bytes = MIN(store->run_bytes, store->full.bytes);
     if (!self->merge) start_merging(self, batch);
-    while (!merge_done(self->merge) && batch->twins.count < BATCH_RECORDS && bytes < most_bytes &&
+    while (!merge_done(self->merge) && batch->items.count < BATCH_RECORDS && bytes < most_bytes &&
            spans < BATCH_SPANS) {
         struct merged next;
         TRY(merge_next(self->merge, &next));
@@ -189,9 +203,15 @@ static struct error *take_batch(struct commit *self, struct batch_of_records *ba
         TRY(nowait_spend(source.widest));
         bytes += source.widest;
         VEC_PUSH(&batch->records.items, (struct record){next.rowset, .row = next.row});
-        VEC_PUSH(&batch->twins, source.twin);
+        VEC_PUSH(&batch->items,
+                 (struct item){VEC_LAST(&batch->records.items), .twin = source.twin});
     }
-    return records_keys(&batch->records, &batch->keys);
+    TRY(records_keys(&batch->records, &batch->keys));
+    for (size_t i = 0; i < batch->items.count; i++)
+        if (i ? slice_compare(batch->keys[i - 1], batch->keys[i]) >= 0
+              : slice_compare(buffer_slice(&self->next_key), batch->keys[0]) > 0)
+            return error_new(ERR_CORRUPT, "the keys that a commit reads are out of order");
+    return NULL;
 }
 
 /* Its operations */
@@ -204,54 +224,69 @@ static struct error *locate(const struct batch_of_records *batch, const struct v
     return changes_locate(found, view);
 }
 
-static struct error *delete_unstaged(const struct commit *self, struct batch_of_records *batch) {
+static struct error *find_unstaged(const struct commit *self, struct batch_of_records *batch) {
     struct changes found CLEANUP(changes_release) = {0};
     TRY(locate(batch, self->staged, &found));
     for (size_t i = 0; i < found.count; i++)
-        if (!found.items[i].old)
-            operations_append(&batch->operations, batch->keys[i], OP_DELETE_IGNORE,
-                              (struct fields){0}, false);
-    batch->twins.count = 0;
+        batch->items.items[i].fate = found.items[i].old ? FATE_NONE : FATE_ENDS;
     return NULL;
 }
 
-/* A row of a twin whose key has neither a version nor a tombstone is right as it is. */
-static struct error *skip_new_rows(struct batch_of_records *batch) {
+/* Takes a block's worth of the items from *next on that end a version. */
+static struct error *void_equal_rows(struct batch_of_records *batch, const struct changes *found,
+                                     size_t *next) {
+    struct row_pair pairs[BLOCK_ROWS];
+    size_t count = 0;
+    for (; *next < found->count && count < BLOCK_ROWS; ++*next) {
+        const struct item *item = &batch->items.items[*next];
+        const struct change *change = &found->items[*next];
+        if (item->fate == FATE_ENDS)
+            pairs[count++] = (struct row_pair){{item->record.rowset, change->old},
+                                               {item->record.row, change->old_row},
+                                               (uint32_t)*next};
+    }
+    TRY(pairs_keep_equal(pairs, &count, batch->records.definition->schema));
+    for (size_t i = 0; i < count; i++) batch->items.items[pairs[i].label].fate = FATE_VOID;
+    return NULL;
+}
+
+/* Unless a twin's row could be stale, all that matters is whether it equals its key's version, and
+ * that can be told a column at a time. */
+static struct error *sort_out_twins(const struct commit *self, struct batch_of_records *batch) {
     struct changes found CLEANUP(changes_release) = {0}, buried CLEANUP(changes_release) = {0};
-    size_t kept = 0;
-    while (kept < batch->twins.count && !batch->twins.items[kept]) kept++;
-    if (kept == batch->twins.count) return NULL;
+    bool has_twins = false;
+    VEC_EACH (item, &batch->items) has_twins |= item->twin != NULL;
+    if (!has_twins) return NULL;
     TRY(locate(batch, batch->live, &found));
     TRY(locate(batch, batch->tombstones, &buried));
-    for (size_t i = kept; i < found.count; i++) {
-        if (batch->twins.items[i] && !found.items[i].old && !buried.items[i].old) continue;
-        batch->records.items.items[kept] = batch->records.items.items[i];
-        batch->twins.items[kept] = batch->twins.items[i];
-        batch->keys[kept++] = batch->keys[i];
+    bool is_judged = batch->operations.ordering && !self->stage->terms.overwrites;
+    for (size_t i = 0; i < found.count; i++) {
+        struct item *item = &batch->items.items[i];
+        if (!item->twin || (is_judged && (found.items[i].old || buried.items[i].old))) continue;
+        item->fate = found.items[i].old ? FATE_ENDS : FATE_NONE;
     }
-    batch->records.items.count = batch->twins.count = kept;
+    for (size_t next = 0; next < found.count;) TRY(void_equal_rows(batch, &found, &next));
     return NULL;
 }
 
 /* The edits of an overwrite start from no row. The planner still compares what they come to. */
-static struct error *replay_records(const struct commit *self, struct batch_of_records *batch) {
+static struct error *list_operations(const struct commit *self, struct batch_of_records *batch) {
     struct records *records = &batch->records;
-    struct operations *operations = &batch->operations;
-    TRY(skip_new_rows(batch));
+    records->items.count = 0;
+    VEC_EACH (item, &batch->items)
+        if (item->fate == FATE_PLANNED) VEC_PUSH(&records->items, item->record);
     TRY(records_read(records, SIZE_MAX));
-    size_t kept = 0;
-    for (size_t i = 0; i < records->items.count; i++) {
-        struct record record = records->items.items[i];
-        size_t before = operations->all.count;
-        if (self->stage->terms.overwrites && (operations->ordering || holds_edits(record.rowset)))
-            operations_append(operations, batch->keys[i], OP_DELETE_IGNORE, (struct fields){0},
-                              false);
-        record_replay(records, &record, batch->keys[i], operations);
-        if (operations->all.count == before) continue;
-        records->items.items[kept] = record; /* So they stay in step with the changes. */
-        batch->twins.items[kept++] = batch->twins.items[i];
+    for (size_t i = 0, read = 0; i < batch->items.count; i++) {
+        struct item *item = &batch->items.items[i];
+        size_t before = batch->operations.all.count;
+        if (item->fate == FATE_ENDS ||
+            (item->fate == FATE_PLANNED && self->stage->terms.overwrites))
+            operations_append(&batch->operations, batch->keys[i], OP_DELETE_IGNORE,
+                              (struct fields){0}, false);
+        if (item->fate != FATE_PLANNED) continue;
+        record_replay(records, &records->items.items[read++], batch->keys[i], &batch->operations);
+        if (batch->operations.all.count == before) item->fate = FATE_NONE;
     }
-    records->items.count = batch->twins.count = kept;
     return NULL;
 }
 
@@ -264,12 +299,13 @@ static struct rowset *add_to(struct view *view, struct rowset *rowset) {
 
 /* Leaves the changes only the deaths to do for the rows of twins. */
 static void settle_twins(const struct batch_of_records *batch, struct changes *changes) {
-    for (size_t i = 0; i < batch->twins.count; i++) {
-        struct rowset *twin = batch->twins.items[i];
-        if (!twin) continue;
-        if (changes->items[i].fields.count == 0)
-            make_void(twin, (struct death){.row = batch->records.items.items[i].row});
-        changes->items[i].fields.count = 0;
+    struct change *change = changes->items;
+    VEC_EACH (item, &batch->items) {
+        bool is_planned_twin = item->twin && item->fate == FATE_PLANNED;
+        if (item->fate == FATE_VOID || (is_planned_twin && change->fields.count == 0))
+            make_void(item->twin, (struct death){.row = item->record.row});
+        if (is_planned_twin) change->fields.count = 0;
+        change += item->fate == FATE_PLANNED || item->fate == FATE_ENDS;
     }
 }
 
@@ -372,9 +408,10 @@ static struct error *run_batch(struct commit *self, struct turn *turn) {
             is_ordered && !self->stage->terms.overwrites ? tablet_tombstones(tablet) : view_new(),
         .operations.ordering = is_ordered ? &definition->ordering : NULL};
     TRY(take_batch(self, &batch));
-    size_t count = batch.twins.count;
+    size_t count = batch.items.count;
     struct slice last_key = count ? batch.keys[count - 1] : (struct slice){0};
-    TRY(self->is_clearing ? delete_unstaged(self, &batch) : replay_records(self, &batch));
+    TRY(self->is_clearing ? find_unstaged(self, &batch) : sort_out_twins(self, &batch));
+    TRY(list_operations(self, &batch));
     turn->is_last = !self->is_clearing && merge_done(self->merge);
     while (!turn->is_stored) TRY(try_batch(self, &batch, turn));
 

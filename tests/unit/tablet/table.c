@@ -52,7 +52,8 @@ void write_rows(struct tablet *tablet, struct rows rows) {
     const struct schema *schema = schema_of(tablet);
     struct row_writer writer CLEANUP(row_writer_release) = {0};
     rows_encode(schema, rows, &writer);
-    struct write_request request = {NULL, schema, .ops = row_writer_ops(&writer)};
+    struct write_request request = {NULL, schema, .ops = row_writer_ops(&writer),
+                                    .transaction = rows.transaction};
     struct buffer sheet CLEANUP(buffer_release) = {0};
     assert_true(!rows.as_sheet || make_sheet(&request, &sheet));
     struct write_result result CLEANUP(write_result_release);
@@ -66,6 +67,27 @@ int refusal_of(struct tablet *tablet, const struct write_request *request) {
     assert_ok(tablet_apply(tablet, position, request, &result));
     assert_int_equal(tablet_stats(tablet).applied.index, position.index);
     return result.refusal ? (int)result.refusal->code : 0;
+}
+
+void join_stage(struct tablet *tablet, struct stage_terms terms) {
+    assert_int_equal(stage_join(tablet, next_position(tablet, 1), &terms), STAGE_OK);
+}
+
+enum stage_answer prepare_stage(struct tablet *tablet, uint64_t transaction) {
+    struct stage_status status;
+    struct stage_vote vote;
+    struct position position = next_position(tablet, 1);
+    assert_true(stage_find(tablet, transaction, &status));
+    assert_ok(stage_prepare(tablet, position, &status.terms, position.index, &vote));
+    return vote.answer;
+}
+
+uint64_t commit_stage(struct tablet *tablet, uint64_t transaction) {
+    assert_int_equal(prepare_stage(tablet, transaction), STAGE_OK);
+    struct position position = next_position(tablet, 2);
+    for (bool done = false; !done;)
+        assert_ok(stage_commit(tablet, position, transaction, 0, position.timestamp - 1, &done));
+    return position.timestamp - 1;
 }
 
 struct scanner *open_sums(struct tablet *tablet, uint64_t snapshot) {

@@ -1,6 +1,7 @@
 /* table.h: a tablet of (k INT64 key, a INT64, b INT64, s STRING NULL), for tests with set plots. */
 #pragma once
 
+#include "storage/stage.h"
 #include "tests/unit/tablet/rig.h"
 
 enum { TABLE_HISTORY_SECONDS = 900 };
@@ -18,6 +19,7 @@ struct rows {
     int64_t first, count, value;
     int64_t stride; /* 0 means 1. */
     bool as_sheet;
+    uint64_t transaction;
 };
 
 void rows_encode(const struct schema *schema, struct rows rows, struct row_writer *out);
@@ -26,6 +28,12 @@ struct position next_position(struct tablet *tablet, uint64_t wait);
 void write_rows(struct tablet *tablet, struct rows rows); /* All must succeed. */
 /* Applies the request as the next entry. Gives the code of the refusal, or 0. */
 int refusal_of(struct tablet *tablet, const struct write_request *request);
+
+void join_stage(struct tablet *tablet, struct stage_terms terms);
+/* Prepares under an attempt that is the entry's index. */
+enum stage_answer prepare_stage(struct tablet *tablet, uint64_t transaction);
+uint64_t commit_stage(struct tablet *tablet,
+                      uint64_t transaction); /* Prepares too. Gives the time. */
 
 struct sums {
     int64_t count, k, a, b;

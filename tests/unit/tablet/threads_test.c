@@ -86,14 +86,30 @@ static void renew_text(struct tablet *tablet) {
     assert_ok(tablet_alter(tablet, next_position(tablet, 1), &definition));
 }
 
+/* Every other value comes by a transaction, in two writes. */
+static void write_all(struct tablet *tablet, int64_t value) {
+    struct rows rows = {value % 5 > 1 ? OP_UPDATE : OP_UPSERT, .count = ROWS, .value = value,
+                        .as_sheet = value % 5 == 1};
+    if (value % 2) {
+        write_rows(tablet, rows);
+        return;
+    }
+    rows.transaction = (uint64_t)value;
+    rows.count = ROWS / 2;
+    join_stage(tablet, (struct stage_terms){rows.transaction, TIMESTAMP_NEVER,
+                                            .overwrites = value % 20 < 2});
+    for (; rows.first < ROWS; rows.first += rows.count) write_rows(tablet, rows);
+    commit_stage(tablet, rows.transaction);
+}
+
 static void test_scans_see_whole_writes(void **state UNUSED) {
     char folder[] = "/tmp/puku-tablet-XXXXXX";
     assert_non_null(mkdtemp(folder));
     struct env *env;
     assert_ok(env_uv_start(&(struct env_uv_options){.loops = 1, .skip_fsync = true}, &env));
     struct budget memory = {.limit = GIB};
-    struct store *store = store_new(
-        env, &(struct store_options){&memory, 64 * KIB, .open_files = 4, .rowset_bytes = MIB});
+    struct store *store = store_new(env, &(struct store_options){&memory, 64 * KIB, .open_files = 4,
+                                                                 .rowset_bytes = 128 * KIB});
     struct tablet_definition definition CLEANUP(tablet_definition_release) = table_definition();
     definition.history_us = 0;
     struct race race = {0};
@@ -109,8 +125,7 @@ static void test_scans_see_whole_writes(void **state UNUSED) {
     while (value < LEAST_WRITES || !has_raced_enough(&race)) {
         if (++value % 3 == 0 && tablet_stats(race.tablet).unflushed_rowsets < 10)
             renew_text(race.tablet);
-        write_rows(race.tablet, (struct rows){value % 5 > 1 ? OP_UPDATE : OP_UPSERT, .count = ROWS,
-                                              .value = value, .as_sheet = value % 5 == 1});
+        write_all(race.tablet, value);
     }
     race.stop = true;
     assert_int_equal(pthread_join(threads[0], NULL), 0);
