@@ -487,6 +487,14 @@ static struct error *spill_step(struct commit *self) {
 
 /* The entry */
 
+/* The start of any other is work for each block of the stage, or of the tablet. */
+static bool is_small(struct tablet *tablet, const struct stage *stage) {
+    struct view *view CLEANUP(view_unref_indirect) = stage_view(tablet, stage);
+    size_t rows = 0;
+    VEC_EACH (rowset, &view->rowsets) rows += (*rowset)->rows;
+    return rows <= BLOCK_ROWS && !stage->terms.overwrites;
+}
+
 static struct error *step(struct commit *self, struct turn *turn) {
     if (!self->spill) consider_spilling(self);
     if (self->spill) return spill_step(self);
@@ -506,7 +514,7 @@ struct error *stage_commit(struct tablet *tablet, struct position position, uint
     if (timestamp > position.timestamp)
         return error_new(ERR_INVALID, "a transaction is to commit at %s, after its own entry",
                          timestamp_format(timestamp).text);
-    if (stage->terms.overwrites) TRY(nowait_check()); /* As for a truncation. */
+    if (nowait_is_running() && !is_small(tablet, stage)) return nowait_check();
     struct commit **commit = &tablet->staging.commit;
     if (!*commit) *commit = commit_new(tablet, stage, timestamp);
     CHECK((*commit)->stage == stage && (*commit)->timestamp == timestamp);

@@ -183,6 +183,44 @@ static void move_horizon(struct run *run, uint64_t timestamp) {
     run->horizon = MAX(run->horizon, reach);
 }
 
+static void check_tombstones(struct run *run, uint64_t timestamp) {
+    struct tablet *tablet = run->rig.tablet;
+    struct view *view CLEANUP(view_unref_indirect) = tablet_tombstones(tablet);
+    struct tombstones tombstones = {
+        view, tablet->store->tombstone_schema,
+        tombstones_since(&tablet->definition, tablet->counters, timestamp)};
+    model_pass_time(&run->model, timestamp); /* The commit's own may have expired already. */
+    struct vector room CLEANUP(vector_release) = {0};
+    const struct column *column =
+        &tablet->definition.schema->columns[tablet->definition.ordering.column];
+    VEC_EACH (key, &run->model.keys) {
+        struct cell got;
+        struct cell_space spaces[2];
+        assert_ok(tombstones_find(&tombstones, &(*key)->encoded, 1, &room, &got));
+        assert_true(cell_equal(cell_convert(got, column->physical, &spaces[0]),
+                               cell_convert((*key)->tombstone, column->physical, &spaces[1])));
+    }
+}
+
+static void step_scan(struct run *run, struct scan *scan);
+
+/* Later writes would hide most faults of a commit from the random scans. */
+static void check_commit(struct run *run, uint64_t timestamp) {
+    const struct schema *schema = run->model.definition.schema;
+    size_t columns[MODEL_MAX_COLUMNS];
+    for (size_t i = 0; i < schema->column_count; i++) columns[i] = i;
+    struct scan scan = {.schema = schema,
+                        .spec = {.columns = columns,
+                                 schema->column_count,
+                                 .snapshot = timestamp + 1,
+                                 .limit = SCAN_NO_LIMIT}};
+    run->may_fail = false;
+    assert_ok(scanner_open(run->rig.tablet, &scan.spec, &scan.scanner));
+    scanner_init_batch(scan.scanner, &scan.batch);
+    while (scan.scanner) step_scan(run, &scan);
+    if (run->model.definition.ordering.column) check_tombstones(run, timestamp);
+}
+
 static void note_applied(struct run *run, const struct entry *entry) {
     move_horizon(run, entry->position.timestamp);
     run->settled = run->model.prepared ?: entry->position.timestamp;
@@ -234,6 +272,7 @@ static void append_entry(struct run *run) {
     seen.late_writes += entry.write.layout && tablet_has_cold_files(run->rig.tablet);
     run->applying = true;
     apply_entry(run, run->rig.tablet, &entry);
+    if (entry.step.kind == STEP_COMMIT && !run->stepping) check_commit(run, position.timestamp);
     run->applying = false;
     note_applied(run, &entry);
 }
@@ -498,6 +537,7 @@ static void act(struct run *run) {
         copy_step(run);
     } else if (choice < 40) {
         append_entry(run);
+        while (run->transacts && run->model.key_count < 1000 && !one_in(run, 3)) append_entry(run);
     } else if (choice < 46) {
         look_up(run);
     } else if (choice < 50 && run->moves) {
@@ -528,7 +568,7 @@ static void expect_no_strays(struct run *run) {
 static void run_seed(uint64_t seed) {
     struct run run = {.random = {seed}};
     model_init(&run.model, &run.random);
-    if (seed % 7 >= 5) model_reorder(&run.model, run.model.definition.schema);
+    if (seed % 7 >= 5 || seed % 4 == 0) model_reorder(&run.model, run.model.definition.schema);
     run.alter_odds = (size_t[]){3, 10, 10, 1000}[random_below(&run.random, 4)];
     run.moves = seed % 3 == 0;
     run.transacts = seed % 2 == 0;

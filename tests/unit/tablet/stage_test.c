@@ -112,6 +112,7 @@ static void test_an_overwrite_leaves_only_its_differences(void **state) {
 
     join_stage(rig->tablet, overwrite);
     load(rig, (struct rows){OP_INSERT, BATCH, ROWS, .as_sheet = true, .transaction = 1});
+    flush(rig);
     write_rows(rig->tablet,
                (struct rows){OP_UPDATE, BATCH, 50, 7, .stride = 300, .transaction = 1});
     flush(rig);
@@ -121,6 +122,7 @@ static void test_an_overwrite_leaves_only_its_differences(void **state) {
 
     assert_true(maintenance_needs(rig->tablet).flush_sheds);
     flush(rig);
+    rig_restart(rig, true);
     settle(rig->tablet);
     assert_true(folder_bytes(rig) < size * 11 / 10);
     assert_int_equal(count_events(rig->tablet, time, 0, &end), 2 * BATCH + 50);
@@ -303,6 +305,20 @@ static void write_cells(struct rig *rig, enum op_type type, const struct cell *r
     assert_int_equal(refusal_of(rig->tablet, &request), 0);
 }
 
+static struct batch first_row(struct rig *rig) {
+    struct scan_spec spec = {SCAN_ORDERED, .columns = (size_t[]){0, 1, 2, 3, 4, 5, 6},
+                             .column_count = schema_of(rig->tablet)->column_count,
+                             .snapshot = TIMESTAMP_NEVER, .limit = 1};
+    struct scanner *scanner;
+    struct batch batch;
+    assert_ok(scanner_open(rig->tablet, &spec, &scanner));
+    scanner_init_batch(scanner, &batch);
+    for (bool more = true; more;) assert_ok(scanner_next(scanner, &batch, GIB, &more));
+    scanner_close(scanner);
+    assert_int_equal(batch.row_count, 1);
+    return batch;
+}
+
 static void test_edits_may_be_longer_than_a_cell(void **state) {
     enum { COLUMNS = 7 };
     struct rig *rig = *state;
@@ -331,26 +347,22 @@ static void test_edits_may_be_longer_than_a_cell(void **state) {
     }
     commit_stage(rig->tablet, 1);
 
-    struct scan_spec spec = {SCAN_ORDERED, .columns = (size_t[]){3, 4, 5, 6}, .column_count = 4,
-                             .snapshot = TIMESTAMP_NEVER, .limit = 1};
-    struct scanner *scanner;
-    struct batch batch CLEANUP(batch_release);
-    assert_ok(scanner_open(rig->tablet, &spec, &scanner));
-    scanner_init_batch(scanner, &batch);
-    for (bool more = true; more;) assert_ok(scanner_next(scanner, &batch, GIB, &more));
-    scanner_close(scanner);
-    for (size_t i = 0; i < spec.column_count; i++)
+    struct batch batch CLEANUP(batch_release) = first_row(rig);
+    for (size_t i = COLUMN_S; i < COLUMNS; i++)
         assert_slice_equal(cell_value(vector_cell(&batch.columns[i], 0)),
-                           slice_of(text + COLUMN_S + i, SCHEMA_MAX_CELL));
+                           slice_of(text + i, SCHEMA_MAX_CELL));
     assert_int_equal(tablet_stats(rig->tablet).live_rows, 1 + COLUMNS - COLUMN_S);
+}
+
+static void order_by_a(struct rig *rig) {
+    struct schema *schema CLEANUP(schema_unref_indirect) = tablet_schema(rig->tablet);
+    alter_with(rig, schema->columns, schema->column_count,
+               (struct ordering){COLUMN_A, .tombstones_us = 1000000});
 }
 
 static void test_a_key_that_is_written_often_keeps_a_short_record(void **state) {
     struct rig *rig = *state;
-    struct column columns[4];
-    memcpy(columns, schema_of(rig->tablet)->columns, sizeof columns);
-    struct schema *held CLEANUP(schema_unref_indirect) = tablet_schema(rig->tablet);
-    alter_with(rig, columns, 4, (struct ordering){COLUMN_A, .tombstones_us = 1000000});
+    order_by_a(rig);
     join_stage(rig->tablet, blind);
     struct cell key = cell_of(slice_of(&(int64_t){0}, sizeof(int64_t)));
     for (int64_t i = 0; i < 1000; i++) {
@@ -364,6 +376,49 @@ static void test_a_key_that_is_written_often_keeps_a_short_record(void **state) 
     assert_true(status.memory_bytes < 128 * KIB);
     commit_stage(rig->tablet, 1);
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).a, 994);
+}
+
+static void test_spilled_tombstones_keep_out_attached_rows(void **state) {
+    struct rig *rig = *state;
+    order_by_a(rig);
+    join_stage(rig->tablet, blind);
+    for (int64_t first = 0; first < ROWS; first += BATCH) {
+        struct row_writer writer CLEANUP(row_writer_release) = {0};
+        for (int64_t key = first; key < first + BATCH; key++) {
+            struct cell cell = cell_of(slice_of(&key, sizeof key));
+            row_writer_add(&writer, schema_of(rig->tablet), OP_DELETE_IGNORE,
+                           (struct cell[4]){cell, cell});
+        }
+        struct write_request request = {NULL, schema_of(rig->tablet), row_writer_ops(&writer),
+                                        .transaction = 1};
+        assert_int_equal(refusal_of(rig->tablet, &request), 0);
+    }
+    commit_stage(rig->tablet, 1);
+    assert_true(tablet_stats(rig->tablet).unflushed_bytes < 2 * FILE_BYTES);
+    flush(rig);
+    rig_restart(rig, true);
+
+    join_stage(rig->tablet, blind);
+    load(rig, (struct rows){OP_UPSERT, .count = ROWS, 99, .as_sheet = true, .transaction = 1});
+    commit_stage(rig->tablet, 1);
+    assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).count, 100);
+}
+
+static void test_a_blind_row_has_no_say_in_a_later_column(void **state) {
+    struct rig *rig = *state;
+    struct schema *held CLEANUP(schema_unref_indirect) = tablet_schema(rig->tablet);
+    join_stage(rig->tablet, blind);
+    load(rig, (struct rows){OP_UPSERT, .count = 2 * BATCH, .as_sheet = true, .transaction = 1});
+    struct column columns[5] = {[4] = {.id = 4,
+                                       .name = "new",
+                                       .type = TYPE_STRING,
+                                       .nullable = true,
+                                       .write_default = cell_of(slice_of_text("given"))}};
+    memcpy(columns, held->columns, 4 * sizeof *columns);
+    alter_with(rig, columns, 5, (struct ordering){0});
+    commit_stage(rig->tablet, 1);
+    struct batch batch CLEANUP(batch_release) = first_row(rig);
+    assert_true(cell_equal(vector_cell(&batch.columns[4], 0), columns[4].write_default));
 }
 
 /* Rows that were staged before the flag had a meaning are deletes too, wherever they lie. */
@@ -409,6 +464,8 @@ int main(void) {
         TEST(test_a_compaction_keeps_the_history_that_a_replay_checks),
         TEST(test_edits_may_be_longer_than_a_cell),
         TEST(test_a_key_that_is_written_often_keeps_a_short_record),
+        TEST(test_spilled_tombstones_keep_out_attached_rows),
+        TEST(test_a_blind_row_has_no_say_in_a_later_column),
         TEST(test_a_new_ordering_holds_for_rows_that_could_be_attached),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
