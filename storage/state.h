@@ -64,8 +64,8 @@ struct tablet {
 
     atomic_bool destroyed;
     atomic_bool files_kept;       /* For its scanners, from before it was destroyed. */
-    _Atomic uint64_t sealed;      /* As in the counters, for readers that hold no lock. */
     atomic_bool has_cold_files;   /* In the view, with which it changes. */
+    _Atomic uint64_t sealed;      /* As in the counters, for readers that hold no lock. */
     _Atomic uint64_t next_number; /* Of a file. */
     struct write_hints hints;     /* The applier's. */
 
@@ -91,10 +91,10 @@ struct tablet {
     struct manifest manifest; /* And apply_lock. Changed only by the task, which reads it freely. */
     uint64_t disk_bytes;      /* The manifest's. */
     struct outlook outlook;
-    bool has_unflushed_drop; /* A column of the manifest's definition has been dropped. */
+    bool has_unflushed_drop;  /* A column of the manifest's definition has been dropped. */
+    bool has_damaged_records; /* The manifest or a deaths file, which memory can replace. */
     bool is_suspect;  /* It was opened beside a note of damage, and is not yet rechecked... */
     size_t rechecked; /* ...but for this many files. */
-    bool has_damaged_records;   /* The manifest or a deaths file, which memory can replace. */
     VEC(struct stage *) stages; /* And apply_lock. In the order of their joining. */
     struct staging staging;
     struct list holds;

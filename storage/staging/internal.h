@@ -90,4 +90,4 @@ MUST_USE struct error *stage_find_conflict(struct tablet *tablet, const struct s
                                            bool *found);
 
 /* commit.c. Lets NULL through. */
-void commit_free(struct commit *commit);
+void commit_free(struct commit *self);

@@ -42,6 +42,7 @@ static void chunk_release(struct chunk *chunk) {
 }
 
 static void chunk_add(struct chunk *chunk, const struct record *record) {
+    CHECK(record->rowset);
     bool is_list = holds_edits(record->rowset);
     if (is_list && record->rowset != chunk->lists.last_rowset) {
         size_t parts = edits_parts(record->rowset);
