@@ -25,6 +25,11 @@ Each got row 1 and a tombstone for 2, and was truncated under the id "emptied". 
 100 and a tombstone for 4. Then ts became a nullable BIGINT and another column was dropped. It got
 row 5 and a tombstone for 6, and the range of row 100 was dropped. All that is in files and in the
 catalog's image for "flushed", and only in the logs for "logged".
+
+In moves-1, which stored/record_moves.py made, "flushed" and "logged" are likewise. Each was
+overwritten by a transaction that kept rows 0 to 4 and added 20,000. Two more are open, and an
+ordinary write has since changed rows 0 and 2. The tables "iceberg" and "hudi" are cold, with a late
+write to row 3; only the first has flushed that.
 """
 
 import json
@@ -33,7 +38,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Cluster, hudi, iceberg
+from harness import Cluster, hudi, iceberg, transactions
 from harness.waiting import wait_for
 
 STORED = Path(__file__).parent / "stored"
@@ -158,3 +163,35 @@ def test_old_lake_tables_go_on(tmp_path, monkeypatch):
             cluster.puku("lake", "compact", name)
             found = reader.read(str(Path(status["location"]).resolve())).to_pylist()
             assert sorted(found, key=lambda row: row["id"]) == [*rows, {"id": 200, "name": "late"}]
+
+
+def check_stored_transactions(cluster: Cluster, table: str) -> None:
+    def low_rows() -> list[str]:
+        found = cluster.puku("scan", table, "--ordered", "--where", "id < 100", "--format", "csv")
+        return found.stdout.split()[1:]
+
+    ids = {each["label"]: each["id"] for each in cluster.records("transaction", "list", "--all")}
+    assert low_rows() == ["0,between,", "1,old,", "2,between,", "3,old,", "4,old,"]
+    assert transactions.commit(cluster, ids[f"{table}/large"]) == transactions.COMMITTED
+    assert transactions.commit(cluster, ids[f"{table}/late"]) == transactions.ABORTED
+    assert transactions.commit(cluster, ids[f"{table}/blind"]) == transactions.COMMITTED
+    cluster.puku("table", "compact", table)
+    assert low_rows() == ["0,between,7", "2,between,", "3,old,", "4,old,", "10,,7"]
+    large = cluster.puku("scan", table, "--where", "name = 'large'", "--count")
+    assert large.stdout.split()[-1] == "20000"
+
+
+def test_old_transactions_and_cold_ranges_go_on(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cluster = Cluster(tmp_path, tservers=1)
+    with tarfile.open(STORED / "moves-1.tar.xz") as stored:
+        stored.extractall(tmp_path)
+    rows = [{"id": key, "name": "cold", "n": 7 if key == 3 else None} for key in range(50)]
+    with cluster:
+        check_stored_transactions(cluster, "flushed")
+        check_stored_transactions(cluster, "logged")
+        for name in ("iceberg", "hudi"):
+            assert cluster.records("scan", name, "--ordered") == rows
+            assert cluster.records("lake", "ranges", name)[0]["cold_bytes"] > 0
+            cluster.puku("lake", "tier", name, "--to", "hot", "--all")
+            assert cluster.records("scan", name, "--ordered") == rows

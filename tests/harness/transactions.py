@@ -36,5 +36,15 @@ def transaction(cluster: Cluster, transaction_id: int) -> Transaction:
     return _read(_ask(cluster, "GetTransaction", Message({1: transaction_id})))
 
 
+def commit(cluster: Cluster, transaction_id: int) -> int:
+    """Gives the state in which it ends."""
+
+    def outcome() -> int | None:
+        state = _read(_ask(cluster, "CommitTransaction", Message({1: transaction_id}))).state
+        return state if state in (COMMITTED, ABORTED) else None
+
+    return wait_for("the transaction to end", outcome)
+
+
 def unfinished(cluster: Cluster) -> list[Transaction]:
     return list(map(_read, _ask(cluster, "ListTransactions", Message()).messages(1)))
