@@ -10,9 +10,8 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from record import STORED, data_only
-
 import puku
+from cluster.stored.record import STORED, data_only
 from harness import Cluster, wait_for
 
 TABLE = "(id BIGINT PRIMARY KEY, name STRING, n INT)"
