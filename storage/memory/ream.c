@@ -70,16 +70,25 @@ static uint32_t rows_below(struct sheets sheets, struct slice key) {
     return kept->first_row + rank_in(&kept->sheet, key);
 }
 
+static bool has_key_at(const struct kept_sheet *kept, uint32_t rank, struct slice key) {
+    return rank < kept->sheet.count && key_order(sorted_sheet_key(&kept->sheet, rank), key) == 0;
+}
+
 static struct error *ream_find(struct rowset *rowset, const struct slice *keys, size_t count,
                                uint32_t *rows) {
     struct sheets sheets = sheets_of(rowset);
+    const struct kept_sheet *kept = NULL;
     size_t i = 0;
     for (; i < count && key_order(keys[i], versions_of(rowset)->highest_key) <= 0; i++) {
-        const struct kept_sheet *kept = sheet_of_key(sheets, keys[i]);
-        uint32_t rank = rank_in(&kept->sheet, keys[i]);
-        bool is_there = rank < kept->sheet.count &&
-                        key_order(sorted_sheet_key(&kept->sheet, rank), keys[i]) == 0;
-        rows[i] = is_there ? kept->first_row + rank : NO_ROW;
+        /* A reload asks for one row after the other. */
+        bool is_in_step = i > 1 && rows[i - 2] != NO_ROW && rows[i - 1] == rows[i - 2] + 1;
+        uint32_t rank = is_in_step ? rows[i - 1] + 1 - kept->first_row : NO_ROW;
+        if (!is_in_step || !has_key_at(kept, rank, keys[i])) {
+            kept = sheet_of_key(sheets, keys[i]);
+            rank = rank_in(&kept->sheet, keys[i]);
+            is_in_step = false;
+        }
+        rows[i] = is_in_step || has_key_at(kept, rank, keys[i]) ? kept->first_row + rank : NO_ROW;
     }
     while (i < count) rows[i++] = NO_ROW;
     return NULL;

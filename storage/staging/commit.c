@@ -1,6 +1,7 @@
 /* A commit is an ordinary write of the stage's records, made a batch at a time:
  *
- *   clear   An overwrite deletes the rows whose keys the stage lacks.
+ *   clear   An overwrite first walks the tablet, and deletes the rows whose keys the stage lacks.
+ *           That also finds all that its twins meet, so they are compared on the way.
  *   apply   The records go through the planner in key order. A large rowset of whole rows is not
  *           copied: its *twin*, which has the same cells and one birth, is attached to the tablet.
  *           A row of it that changes nothing is made void, by a death at 0. If it meets no rowset
@@ -142,7 +143,8 @@ enum fate {
 
 struct item {
     struct record record;
-    struct rowset *twin;
+    struct rowset *twin; /* Of the rowset that has the key's record, which is then in... */
+    uint32_t twin_row;
     enum fate fate;
 };
 
@@ -171,7 +173,8 @@ static void start_merging(struct commit *self, const struct batch_of_records *ba
     for (size_t i = 0; i < view->rowsets.count; i++) {
         struct rowset *rowset = view->rowsets.items[i];
         struct rowset *twin = self->is_clearing ? NULL : self->twins[i];
-        if (twin && !meets_any(rowset, batch->live) && !meets_any(rowset, batch->tombstones))
+        if (twin && (self->stage->terms.overwrites ||
+                     (!meets_any(rowset, batch->live) && !meets_any(rowset, batch->tombstones))))
             continue;
         size_t widest = self->is_clearing
                             ? rowset_widest_row(rowset, schema, NULL, schema->key_count)
@@ -204,7 +207,7 @@ static struct error *take_batch(struct commit *self, struct batch_of_records *ba
         bytes += source.widest;
         VEC_PUSH(&batch->records.items, (struct record){next.rowset, .row = next.row});
         VEC_PUSH(&batch->items,
-                 (struct item){VEC_LAST(&batch->records.items), .twin = source.twin});
+                 (struct item){VEC_LAST(&batch->records.items), source.twin, .twin_row = next.row});
     }
     TRY(records_keys(&batch->records, &batch->keys));
     for (size_t i = 0; i < batch->items.count; i++)
@@ -224,15 +227,8 @@ static struct error *locate(const struct batch_of_records *batch, const struct v
     return changes_locate(found, view);
 }
 
-static struct error *find_unstaged(const struct commit *self, struct batch_of_records *batch) {
-    struct changes found CLEANUP(changes_release) = {0};
-    TRY(locate(batch, self->staged, &found));
-    for (size_t i = 0; i < found.count; i++)
-        batch->items.items[i].fate = found.items[i].old ? FATE_NONE : FATE_ENDS;
-    return NULL;
-}
-
-/* Takes a block's worth of the items from *next on that end a version. */
+/* Takes a block's worth of the items from *next on whose twins end a version. Each item is one
+ * side of a pair, and what was found for it the other. */
 static struct error *void_equal_rows(struct batch_of_records *batch, const struct changes *found,
                                      size_t *next) {
     struct row_pair pairs[BLOCK_ROWS];
@@ -240,7 +236,7 @@ static struct error *void_equal_rows(struct batch_of_records *batch, const struc
     for (; *next < found->count && count < BLOCK_ROWS; ++*next) {
         const struct item *item = &batch->items.items[*next];
         const struct change *change = &found->items[*next];
-        if (item->fate == FATE_ENDS)
+        if (item->fate == FATE_ENDS && item->twin)
             pairs[count++] = (struct row_pair){{item->record.rowset, change->old},
                                                {item->record.row, change->old_row},
                                                (uint32_t)*next};
@@ -250,16 +246,39 @@ static struct error *void_equal_rows(struct batch_of_records *batch, const struc
     return NULL;
 }
 
+static struct rowset *twin_of(const struct commit *self, const struct rowset *rowset) {
+    size_t index = 0;
+    while (self->staged->rowsets.items[index] != rowset) index++;
+    return self->twins[index];
+}
+
+/* The items are versions of the tablet. Those whose records have no twin wait for their turn. */
+static struct error *sort_out_versions(const struct commit *self, struct batch_of_records *batch) {
+    struct changes found CLEANUP(changes_release) = {0};
+    TRY(locate(batch, self->staged, &found));
+    for (size_t i = 0; i < found.count; i++) {
+        struct item *item = &batch->items.items[i];
+        const struct change *record = &found.items[i];
+        if (record->old)
+            item->twin =
+                i && record->old == record[-1].old ? item[-1].twin : twin_of(self, record->old);
+        item->twin_row = record->old_row;
+        item->fate = record->old && !item->twin ? FATE_NONE : FATE_ENDS;
+    }
+    for (size_t next = 0; next < found.count;) TRY(void_equal_rows(batch, &found, &next));
+    return NULL;
+}
+
 /* Unless a twin's row could be stale, all that matters is whether it equals its key's version, and
  * that can be told a column at a time. */
-static struct error *sort_out_twins(const struct commit *self, struct batch_of_records *batch) {
+static struct error *sort_out_twins(struct batch_of_records *batch) {
     struct changes found CLEANUP(changes_release) = {0}, buried CLEANUP(changes_release) = {0};
     bool has_twins = false;
     VEC_EACH (item, &batch->items) has_twins |= item->twin != NULL;
     if (!has_twins) return NULL;
     TRY(locate(batch, batch->live, &found));
     TRY(locate(batch, batch->tombstones, &buried));
-    bool is_judged = batch->operations.ordering && !self->stage->terms.overwrites;
+    bool is_judged = batch->operations.ordering;
     for (size_t i = 0; i < found.count; i++) {
         struct item *item = &batch->items.items[i];
         if (!item->twin || (is_judged && (found.items[i].old || buried.items[i].old))) continue;
@@ -303,7 +322,7 @@ static void settle_twins(const struct batch_of_records *batch, struct changes *c
     VEC_EACH (item, &batch->items) {
         bool is_planned_twin = item->twin && item->fate == FATE_PLANNED;
         if (item->fate == FATE_VOID || (is_planned_twin && change->fields.count == 0))
-            make_void(item->twin, (struct death){.row = item->record.row});
+            make_void(item->twin, (struct death){.row = item->twin_row});
         if (is_planned_twin) change->fields.count = 0;
         change += item->fate == FATE_PLANNED || item->fate == FATE_ENDS;
     }
@@ -410,7 +429,7 @@ static struct error *run_batch(struct commit *self, struct turn *turn) {
     TRY(take_batch(self, &batch));
     size_t count = batch.items.count;
     struct slice last_key = count ? batch.keys[count - 1] : (struct slice){0};
-    TRY(self->is_clearing ? find_unstaged(self, &batch) : sort_out_twins(self, &batch));
+    TRY(self->is_clearing ? sort_out_versions(self, &batch) : sort_out_twins(&batch));
     TRY(list_operations(self, &batch));
     turn->is_last = !self->is_clearing && merge_done(self->merge);
     while (!turn->is_stored) TRY(try_batch(self, &batch, turn));
