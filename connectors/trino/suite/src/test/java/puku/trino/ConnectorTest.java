@@ -1,9 +1,7 @@
 package puku.trino;
 
-import static io.trino.spi.StandardErrorCode.TRANSACTION_CONFLICT;
 import static io.trino.testing.QueryAssertions.copyTpchTables;
 import static io.trino.testing.TestingNames.randomNameSuffix;
-import static io.trino.testing.assertions.TrinoExceptionAssert.assertThatTrinoException;
 
 import static org.assertj.core.api.Assertions.assertThat;
 
@@ -173,7 +171,7 @@ final class ConnectorTest extends BaseConnectorTest {
 
     @Override
     protected void verifyConcurrentUpdateFailurePermissible(Exception e) {
-        assertThatTrinoException(e).hasErrorCode(TRANSACTION_CONFLICT);
+        assertThat(e).hasMessageContainingAll("was aborted", "have changed since its start");
     }
 
     @Override
