@@ -28,8 +28,9 @@ struct apply {
     struct link in_stalled;
     bool altered; /* The masters wait to hear of it. */
     bool awaits_task;
-    bool staged;    /* An entry has changed the state of a stage. */
-    bool is_midway; /* Through the next entry, which takes more steps. */
+    bool has_answered; /* The calls of all its entries. */
+    bool staged;       /* An entry has changed the state of a stage. */
+    bool is_midway;    /* Through the next entry, which takes more steps. */
 };
 
 static struct error *apply_write(struct replica *replica, const struct entry *entry,
@@ -116,6 +117,10 @@ static struct error *apply_data(struct apply *apply, const struct entry *entry,
     return NULL;
 }
 
+static struct rpc_call *call_of(const struct apply *apply, size_t index) {
+    return apply->has_answered ? NULL : apply->entries[index].tag;
+}
+
 /* Adds the next entry's size to *bytes, and applies it unless that takes them past most. */
 static struct error *apply_next(struct apply *apply, struct buffer *scratch, size_t *bytes,
                                 size_t most) {
@@ -127,7 +132,9 @@ static struct error *apply_next(struct apply *apply, struct buffer *scratch, siz
     *bytes += entry.ops_size + entry.schema.size;
     if (*bytes > most) return NULL;
     switch (next->kind) {
-    case RAFT_ENTRY_DATA: TRY(apply_data(apply, &entry, position, next->tag)); break;
+    case RAFT_ENTRY_DATA:
+        TRY(apply_data(apply, &entry, position, call_of(apply, apply->done)));
+        break;
     case RAFT_ENTRY_EMPTY: tablet_advance(tablet, position); break;
     case RAFT_ENTRY_MEMBERS: tablet_set_note(tablet, position, next->payload.bytes); break;
     }
@@ -162,10 +169,21 @@ static struct error *apply_on_loop(void *arg) {
 /* Entries are left over only when the group is closing, which waits for this. */
 static void apply_finish(struct apply *apply) {
     for (size_t i = apply->done; i < apply->count; i++)
-        if (apply->entries[i].tag) write_abandon(apply->replica, apply->entries[i].tag);
+        if (call_of(apply, i)) write_abandon(apply->replica, call_of(apply, i));
     apply->replica->apply = NULL;
     raft_group_applied(apply->group);
     free(apply);
+}
+
+/* Their clients would otherwise time out and never learn why. A retry gets the real answer. */
+static void explain_stall(struct apply *apply) {
+    for (size_t i = apply->done; i < apply->count; i++) {
+        if (!call_of(apply, i)) continue;
+        struct error *err = cold_check_stall(apply->replica);
+        err->code = ERR_UNAVAILABLE; /* It will be applied. */
+        rpc_call_fail(call_of(apply, i), err);
+    }
+    apply->has_answered = true;
 }
 
 static void apply_stall(struct apply *apply) {
@@ -178,7 +196,10 @@ static void apply_resume(void *arg, struct error *err) {
     struct replica *replica = apply->replica;
     struct shard *shard = replica->shard;
     bool must_wait = error_is(err, ERR_BUSY); /* No file can be opened or written just now. */
-    if (apply->done > apply->heeded || err) must_wait |= cold_stalls_apply(replica, err);
+    if ((apply->done > apply->heeded || err) && cold_stalls_apply(replica, err)) {
+        must_wait = true;
+        explain_stall(apply);
+    }
     apply->heeded = apply->done;
     if (error_is(err, ERR_BUSY))
         log_failure(apply->awaits_task ? LOG_DEBUG : LOG_WARN, err,

@@ -72,6 +72,37 @@ def test_a_lost_file_is_named_and_its_range_can_be_given_up(cluster: Cluster) ->
     cluster.wait_until_well()
 
 
+def test_a_write_waits_for_a_lost_file_and_cannot_keep_its_range(
+    cluster: Cluster, tmp_path: Path
+) -> None:
+    table = Months(cluster, "t", "iceberg", {"lake.tier-after": age_of(3)})
+    table.put([1], range(100))
+    table.lake("sync")
+    first_month = table.data_files()
+    table.put([2], range(100))
+    table.lake("tier")
+    files = [Path(table.location, path) for path in table.data_files()]
+    for path in files:
+        path.rename(tmp_path / path.name)
+    cluster.restart_in_turn()
+
+    rows = "".join(f"{day_in(month)},1,5\n" for month in (1, 2))
+    load = ["load", "t", "-", "--op", "update", "--timeout", "3s"]
+    assert ".parquet" in cluster.puku(*load, stdin="day,id,n\n" + rows, status=1).stderr
+    table.put([3], range(100))
+    for path in files:
+        if path.name in (Path(each).name for each in first_month):
+            (tmp_path / path.name).rename(path)
+    table.model[day_in(1), 1]["n"] = 5  # It was in the log.
+
+    table.alter("DROP RANGE PARTITION '2013-02-01' <= VALUES < '2013-03-01'")
+    table.forget(2)
+    table.assert_whole()
+    table.lake("tier")
+    assert table.states() == ["cold", "hot"]
+    cluster.wait_until_well()
+
+
 def test_a_range_comes_back_only_where_there_is_room(tmp_path: Path) -> None:
     cluster = Cluster(tmp_path / "cluster", master_flags=lake_flags(tmp_path / "lake"))
     cramped = cluster.tservers[0]

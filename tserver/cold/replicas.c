@@ -39,7 +39,7 @@ bool cold_stalls_apply(struct replica *replica, struct error *err) {
 
 struct error *cold_check_stall(const struct replica *replica) {
     if (!replica->cold.stall) return NULL;
-    return error_new(ERR_UNAVAILABLE, "tablet %s is cold, and a write to it waits for the lake: %s",
+    return error_new(ERR_BUSY, "tablet %s is cold, and a write to it waits for the lake: %s",
                      id_format(replica->id).text, replica->cold.stall->text);
 }
 

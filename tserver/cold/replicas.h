@@ -18,7 +18,8 @@ struct cold_affairs {
 /* An entry may never be refused, so one that cannot read the lake waits, with all that follow it.
  * Tell it how each attempt to apply went. It takes the error over if it gives true: try later. */
 bool cold_stalls_apply(struct replica *replica, struct error *err);
-/* For a call that would only wait behind such an entry. */
+/* For a call that would only wait behind such an entry. It is ERR_BUSY, since no other replica
+ * would do better, and clients then keep the reason. */
 MUST_USE struct error *cold_check_stall(const struct replica *replica);
 
 /* Whether its disk has room for all its cold rows. */
