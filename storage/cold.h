@@ -32,6 +32,7 @@ struct cold_status {
     uint64_t rows, bytes;  /* Of those files, dead rows included. */
     uint64_t warming_rate; /* What the last order to warm said. */
     uint64_t last_change;  /* No row was born or died later. */
+    uint64_t settled;      /* Nor did the shape change later. */
 };
 
 struct cold_status tablet_cold_status(struct tablet *tablet);

@@ -21,6 +21,7 @@ struct order order_decode(struct reader *in);
 /* Adds the rowset of the reader's next file to a view. */
 MUST_USE struct error *cold_open_next(struct store *store, struct reader *in, struct schema *schema,
                                       uint64_t generation, struct view *view);
+uint64_t cold_settled(const struct tablet *tablet); /* Needs lock. See struct cold_status. */
 /* Needs either lock. ERR_EXPIRED if the tablet has changed since the order was drawn up, and
  * ERR_BUSY if something still needs what it would give up. */
 MUST_USE struct error *order_check(const struct order *order, const struct tablet *tablet);

@@ -43,6 +43,13 @@ struct error *cold_open_next(struct store *store, struct reader *in, struct sche
     return NULL;
 }
 
+uint64_t cold_settled(const struct tablet *tablet) {
+    const struct shapes *shapes = &tablet->shapes;
+    uint64_t reshaped = shapes->past.count ? VEC_LAST(&shapes->past).until
+                                           : MAX(shapes->known_from, (uint64_t)1) - 1;
+    return MAX(tablet->counters.last_change, reshaped);
+}
+
 /* It asks only what every replica knows alike, at any one entry. */
 struct error *order_check(const struct order *order, const struct tablet *tablet) {
     uint64_t held_from = tablet->definition.held_from;

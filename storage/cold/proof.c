@@ -39,14 +39,6 @@ struct cold_proof {
 
 /* Beginning */
 
-/* Needs lock. When a row or the shape last changed. */
-static uint64_t settled(const struct tablet *tablet) {
-    const struct shapes *shapes = &tablet->shapes;
-    uint64_t reshaped = shapes->past.count ? VEC_LAST(&shapes->past).until
-                                           : MAX(shapes->known_from, (uint64_t)1) - 1;
-    return MAX(tablet->counters.last_change, reshaped);
-}
-
 static struct error *check_ripe(const struct cold_proof *proof, const struct cold_offer *offer) {
     const struct tablet *tablet = proof->tablet;
     TRY(order_check(&proof->order, tablet));
@@ -73,7 +65,7 @@ static struct error *draw_up(struct cold_proof *proof, const struct cold_offer *
     proof->schema = schema_ref(tablet->definition.schema);
     proof->order =
         (struct order){MOVE_COOL, offer->generation, .shape_version = tablet->shapes.version,
-                       .settled = settled(tablet), .file_count = offer->file_count};
+                       .settled = cold_settled(tablet), .file_count = offer->file_count};
     TRY(check_ripe(proof, offer));
     for (size_t i = 0; i < proof->schema->column_count; i++) {
         const struct column *column = &proof->schema->columns[i];

@@ -82,9 +82,12 @@ static uint64_t resting_on(const struct tablet *tablet) {
 
 struct cold_status tablet_cold_status(struct tablet *tablet) {
     LOCK_SCOPE(&tablet->lock);
-    struct cold_status status = {temperature_of(tablet), tablet->counters.generation,
-                                 resting_on(tablet), .warming_rate = tablet->counters.warming_rate,
-                                 .last_change = tablet->counters.last_change};
+    struct cold_status status = {temperature_of(tablet),
+                                 tablet->counters.generation,
+                                 resting_on(tablet),
+                                 .warming_rate = tablet->counters.warming_rate,
+                                 .last_change = tablet->counters.last_change,
+                                 .settled = cold_settled(tablet)};
     VEC_EACH (rowset, &tablet->view->rowsets) {
         const struct cold_rowset *cold = as_cold_rowset(*rowset);
         if (!cold) continue;

@@ -78,6 +78,33 @@ def test_columns_change_over_cold_rows(cluster: Cluster, lake_format: str) -> No
     assert_all_agree(table)
 
 
+def test_an_alter_within_the_history_is_waited_for(cluster: Cluster) -> None:
+    table = Months(cluster, "t", "iceberg")
+    table.alter("ADD COLUMN note STRING")
+    cluster.puku("table", "set", "t", "history=1h", f"lake.tier-after={age_of(3)}")
+    table.lake("tier")
+    assert "stays in the table's history" in table.ranges()[0]["reason"]
+
+
+def test_transactions_write_to_cold_ranges(cluster: Cluster, lake_format: str) -> None:
+    table = cold_table(cluster, lake_format)
+    updates = [(day_in(month), 11, 999) for month in (1, 2, 3)]
+    table.load("day,id,n", updates, "--atomic")
+    for day, key, n in updates:
+        table.model[day, key]["n"] = n
+    assert_all_agree(table)
+    table.lake("tier")
+    assert table.states() == TWO_COLD
+
+    table.model = {key: row for key, row in table.model.items() if key[1] % 3}
+    table.model[day_in(1), 1]["text"] = "new"
+    table.load("day,id,n,text", [list(row.values()) for row in table.model.values()], "--overwrite")
+    assert_all_agree(table)
+    table.lake("tier")
+    assert table.states() == TWO_COLD
+    assert_all_agree(table)
+
+
 def test_no_service_removes_what_a_range_still_reads(cluster: Cluster, lake_format: str) -> None:
     table = cold_table(cluster, lake_format, keep="1ms", cluster_by="n")
     wait_until_clean(table)

@@ -45,7 +45,7 @@ struct move {
     const Puku__MoveTabletRequest *request;
     struct shard *shard;
     struct id id;
-    uint64_t give_up_ms, proposed_term;
+    uint64_t give_up_ms, proposed_term, settled;
     struct timer timer;
 };
 
@@ -200,6 +200,7 @@ static struct error *advance(struct move *move, struct replica *replica, bool *i
     TRY(level_require(move->shard->tserver->server, LEVEL_COLD_RANGES, "cold ranges"));
     TRY(alter_check_defined(replica));
     struct cold_status status = tablet_cold_status(replica->tablet);
+    move->settled = status.settled;
     if (status.generation >= move->request->generation) {
         *is_done = is_as_asked(move->request, status);
         return *is_done ? NULL : error_new(ERR_EXPIRED, "it changed before it could be moved");
@@ -217,6 +218,8 @@ static void answer(struct move *move, bool is_done, struct error *reason) {
                     : reason->code == ERR_MISMATCH ? PUKU__MOVE_TABLET_REPLY__OUTCOME__DIFFERENT
                                                    : PUKU__MOVE_TABLET_REPLY__OUTCOME__NOT_YET;
     if (reason) reply.reason = reason->text;
+    if (reply.outcome == PUKU__MOVE_TABLET_REPLY__OUTCOME__NOT_YET)
+        PB_SET(&reply, settled, move->settled);
     rpc_call_reply(move->call, &reply);
     error_free(reason);
 }

@@ -12,6 +12,7 @@ struct passage {
 
     bool is_probed;
     uint64_t last_change;
+    uint64_t altered; /* When its columns last changed, if its leader has had to tell of that. */
     uint64_t planned_change; /* The last one when its files were planned for; plus one. */
 
     bool is_moving;

@@ -100,6 +100,10 @@ static void on_reply(void *arg, const struct rpc_reply *reply, struct error *err
     } else if (answer->outcome == PUKU__MOVE_TABLET_REPLY__OUTCOME__DONE) {
         note_success(self, passage);
         finish(self, NULL);
+    } else if (is_cooling(self) && answer->settled > MAX(passage->last_change, passage->altered)) {
+        passage->altered = answer->settled; /* To wait for that to expire is no failure. */
+        tiering_look_again(&self->keeper->tiering);
+        finish(self, NULL);
     } else {
         if (answer->outcome == PUKU__MOVE_TABLET_REPLY__OUTCOME__CHANGED)
             note_change(self, passage);

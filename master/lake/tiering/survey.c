@@ -61,10 +61,11 @@ static void read_reports(const struct survey *self, const struct tablet_record *
 static void read_history(const struct survey *self, struct passage *passage,
                          struct tablet_facts *facts) {
     uint64_t last_change = passage->last_change, held_from = self->table->holds.from;
-    uint64_t over_ms = timestamp_to_us(last_change) / 1000 + self->history_ms + CLOCK_MARGIN_MS;
+    uint64_t settled = MAX(last_change, passage->altered);
+    uint64_t over_ms = timestamp_to_us(settled) / 1000 + self->history_ms + CLOCK_MARGIN_MS;
     passage->history_ms = over_ms - MIN(over_ms, self->wall_ms);
     facts->is_exported = passage->is_probed && last_change < self->keeper->current;
-    facts->is_held = held_from && held_from <= last_change;
+    facts->is_held = held_from && held_from <= settled;
     facts->is_fresh = passage->history_ms > 0;
 }
 
