@@ -10,6 +10,7 @@
 #include "rpc/convert.h"
 #include "storage/stage.h"
 #include "tests/simulation/audit.h"
+#include "tests/simulation/tiers.h"
 #include "tserver/replica.h"
 
 enum { MAX_ALTERS = MAX_COLUMNS - COLUMNS };
@@ -345,7 +346,10 @@ static void draw_branch(struct bank *bank, struct branch *branch, bool is_hudi) 
                   {"history", arena_format(&bank->arena, "%" PRIu64 "s", bank->trial->history_s)},
                   {"lake.format", is_hudi ? "hudi" : "iceberg"},
                   {"lake.interval", random_one_in(run->random, 2) ? "300ms" : "1s"},
-                  {"lake.keep", "2s"}}};
+                  {"lake.keep", "2s"},
+                  {"lake.tier-after", seed_has_tiers(run->seed) ? "30d" : "none"}}};
+    if (seed_has_tiers(run->seed))
+        branch->settings[0] = bank->trial->settings[0]; /* Its history. */
     snprintf(branch->name, sizeof branch->name, "bank%c", (char)('0' + index_of(branch)));
     branch->definition = (struct client_table_definition){
         .name = branch->name,

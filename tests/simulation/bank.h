@@ -22,7 +22,7 @@ enum bank_step {
 struct branch {
     struct bank *bank;
     char name[8];
-    struct client_setting settings[4];
+    struct client_setting settings[5];
     struct client_table_definition definition;
     struct client_table *table;
     struct id id; /* Zero until it has been opened. */

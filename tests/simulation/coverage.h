@@ -186,6 +186,7 @@
     X(cold_rows_looked_up)                                                                         \
     X(cold_before_images)                                                                          \
     X(cold_reads_failed)                                                                           \
+    X(commits_on_cold_tablets)                                                                     \
     X(late_writes)                                                                                 \
     X(cold_tablets_altered)                                                                        \
     X(applies_stalled_by_the_lake)                                                                 \

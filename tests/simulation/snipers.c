@@ -7,6 +7,7 @@
 #include "master/catalog_group.h"
 #include "master/transactions/docket.h"
 #include "rpc/transactions.h"
+#include "storage/cold.h"
 #include "tests/simulation/audit.h"
 #include "tests/simulation/bank.h"
 #include "tests/simulation/faults.h"
@@ -198,6 +199,7 @@ struct error *__wrap_stage_commit(struct tablet *tablet, struct position positio
     TRY(__real_stage_commit(tablet, position, transaction, attempt, timestamp, done));
     if (!*done) return NULL;
     probes_compare(tablet, position, timestamp, true);
+    bank->run->coverage->commits_on_cold_tablets += has_stage && tablet_has_cold_files(tablet);
     bank->run->coverage->flushed_stages_committed += has_stage && stage.disk_bytes;
     reach(AT_committed, (int64_t)transaction, id_of(tablet));
     return NULL;

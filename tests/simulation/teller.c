@@ -107,7 +107,9 @@ static void choose(struct teller *self) {
                                          AIM_NOTE,     AIM_NOTE,     AIM_NOTE};
     struct bank *bank = self->bank;
     struct run *run = bank->run;
-    if (!run->calm && (one_in(self, 3) || bank->books.deals.count >= MAX_DEALS)) {
+    bool rests =
+        run->is_fair && bank->trial->resting_shards && bank->has_accounts; /* To go cold. */
+    if (!run->calm && (rests || one_in(self, 3) || bank->books.deals.count >= MAX_DEALS)) {
         size_t table = random_below(run->random, BANK_TABLES);
         inspector_start(bank, table, self->tables[table], 0, NULL, on_inspected, self);
         return;
