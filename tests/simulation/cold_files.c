@@ -40,6 +40,7 @@ struct use {
     struct used_file *file;
     struct node *node;
     size_t life;
+    bool has_outlived_view;
 };
 
 static struct {
@@ -95,7 +96,7 @@ void __wrap_cold_rowset_init(struct cold_rowset *self, const struct rowset_ops *
     struct node *node = watch.run && !watch.is_proving ? node_with(budget) : NULL;
     if (!node) return;
     watch.run->coverage->cold_files_reopened += !watch.moving;
-    VEC_PUSH(&watch.uses, (struct use){self, file_at(file->place), node, node->life});
+    VEC_PUSH(&watch.uses, (struct use){self, file_at(file->place), node, .life = node->life});
 }
 
 void __wrap_cold_rowset_release(struct cold_rowset *self) {
@@ -135,6 +136,17 @@ static void note_silence(const struct catalog *catalog) {
     }
 }
 
+static void note_outliving(struct use *use) {
+    struct id id = use->file->tablet;
+    const struct replica *replica =
+        map_get(&shard_of(use->node->tserver, id)->replicas, id_slice(&id));
+    if (use->has_outlived_view || !replica || !replica->tablet) return;
+    struct cold_status status = tablet_cold_status(replica->tablet);
+    use->has_outlived_view = status.in_use != use->rowset->generation &&
+                             status.temperature != TABLET_COOLING && use->rowset->rowset.refs > 1;
+    watch.run->coverage->replaced_files_kept_for_scans += use->has_outlived_view;
+}
+
 void cold_files_check(void) {
     struct run *run = watch.run;
     if (!run) return;
@@ -151,12 +163,14 @@ void cold_files_check(void) {
         run->coverage->cold_files_cleaned += !watch.table->is_being_dropped;
     }
     for (size_t i = watch.uses.count; i-- > 0;) {
-        const struct use *use = &watch.uses.items[i];
+        struct use *use = &watch.uses.items[i];
         if (use->node->life != use->life || !sim_is_up(use->node->machine))
             VEC_ERASE(&watch.uses, i, 1);
         else if (use->file->is_gone && !may_lose(use, catalog))
             run_fail(run, "%s still needs %s, which has been removed", use->node->name,
                      use->file->key);
+        else
+            note_outliving(use);
     }
 }
 

@@ -187,6 +187,7 @@
     X(cold_before_images)                                                                          \
     X(cold_reads_failed)                                                                           \
     X(commits_on_cold_tablets)                                                                     \
+    X(replaced_files_kept_for_scans)                                                               \
     X(late_writes)                                                                                 \
     X(cold_tablets_altered)                                                                        \
     X(applies_stalled_by_the_lake)                                                                 \

@@ -5,6 +5,8 @@
 #include "base/timestamp.h"
 #include "tests/simulation/trial.h"
 
+enum { DAWDLE_MS = 800, LEAST_BATCH_BYTES = 256 };
+
 struct reading {
     struct trial *trial;
     struct scan scan;
@@ -20,6 +22,8 @@ struct reading {
     struct table_scan *source;
     struct reply_batch *batch;
     size_t batches;
+    uint64_t dawdles_until_ms;
+    struct timer pause;
     VEC(struct row) rows;
     struct error *err;
     done_fn *done;
@@ -189,13 +193,24 @@ static void on_closed(void *arg, struct error *err) {
     free(reading);
 }
 
+static void on_batch(void *arg, struct error *err);
+
+static void ask_for_batch(void *arg) {
+    struct reading *reading = arg;
+    table_scan_next(reading->source, &reading->batch, on_batch, reading);
+}
+
 static void on_batch(void *arg, struct error *err) {
     struct reading *reading = arg;
     if (!err && reading->batch) {
         reading->batches++;
         take_rows(reading);
         reply_batch_free(reading->batch);
-        table_scan_next(reading->source, &reading->batch, on_batch, reading);
+        if (run_now_ms(reading->trial->run) < reading->dawdles_until_ms)
+            env_timer_start(reading->trial->owner->env, &reading->pause, DAWDLE_MS, ask_for_batch,
+                            reading);
+        else
+            ask_for_batch(reading);
         return;
     }
     if (err)
@@ -240,17 +255,16 @@ static void draw_order(struct reading *reading) {
     memcpy(scan->conditions, reading->base->conditions, sizeof scan->conditions);
 }
 
-void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,
-                  enum table_scan_mode mode, done_fn *done, void *arg) {
-    struct reading *reading =
-        NEW(struct reading, .trial = trial, .scan = *scan, .mode = mode, .done = done, .arg = arg);
+static void start(struct reading *reading, struct client_table *table) {
+    struct trial *trial = reading->trial;
+    enum table_scan_mode mode = reading->mode;
     reading->scan.span.began = history_next_moment(&trial->history);
     log_debug("%s scan of moment %" PRIu64 " begins", trial->name, reading->scan.span.began);
     draw_columns(reading);
     draw_order(reading);
     reading->is_aggregate =
         mode != TABLE_SCAN_LATEST && !reading->is_ordered && random_one_in(trial->run->random, 2);
-    scan = &reading->scan;
+    const struct scan *scan = &reading->scan;
 
     struct arena arena CLEANUP(arena_release) = {0};
     struct predicate predicates[MAX_CONDITIONS];
@@ -270,9 +284,24 @@ void reader_start(struct trial *trial, struct client_table *table, const struct 
         .snapshot = scan->snapshot,
         .ordered = reading->is_ordered,
         .diff_from = reading->base ? reading->base->snapshot : 0,
-        .batch_bytes = (uint32_t)run_draw_scale(trial->run, 256, 64 * KIB),
+        .batch_bytes = reading->dawdles_until_ms
+                           ? LEAST_BATCH_BYTES
+                           : (uint32_t)run_draw_scale(trial->run, LEAST_BATCH_BYTES, 64 * KIB),
         .aggregation = reading->is_aggregate ? &counts : NULL,
     };
     reading->source = table_scan_open(table, &spec);
-    table_scan_next(reading->source, &reading->batch, on_batch, reading);
+    ask_for_batch(reading);
+}
+
+void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,
+                  enum table_scan_mode mode, done_fn *done, void *arg) {
+    start(
+        NEW(struct reading, .trial = trial, .scan = *scan, .mode = mode, .done = done, .arg = arg),
+        table);
+}
+
+void reader_dawdle(struct trial *trial, uint64_t ms, done_fn *done, void *arg) {
+    start(NEW(struct reading, .trial = trial, .mode = TABLE_SCAN_LATEST,
+              .dawdles_until_ms = run_now_ms(trial->run) + ms, .done = done, .arg = arg),
+          trial->table);
 }

@@ -9,7 +9,7 @@
 #define PLACE(name) PUKU__LAKE_REQUEST__PLACE__##name
 #define STATE(name) PUKU__LAKE_REPLY__RANGE__STATE__##name
 
-enum { STATUS_EVERY_MS = 300 };
+enum { STATUS_EVERY_MS = 300, DAWDLE_MS = 12000 };
 
 static struct run *run_of(const struct tiers *self) {
     return self->trial->run;
@@ -55,6 +55,30 @@ static void begin_season(struct tiers *self) {
     run->is_fair = self->seasons++ < 2 || (trial->resting_shards && random_one_in(run->random, 3));
     self->season_ends_ms = run_now_ms(run) + ms;
     log_info("the shards %#x of %s rest", trial->resting_shards, trial->name);
+}
+
+/* A scan that outlasts the files that it began on */
+
+static void on_dawdled(void *arg, struct error *err) {
+    struct tiers *self = arg;
+    error_free(err);
+    self->dawdles = false;
+    self->trial->followers--;
+}
+
+static void dawdle(void *arg) {
+    struct tiers *self = arg;
+    reader_dawdle(self->trial, DAWDLE_MS, on_dawdled, self);
+}
+
+static void consider_dawdling(struct tiers *self) {
+    struct trial *trial = self->trial;
+    if (self->dawdles || self->seasons < 3 || trial->step != TRIAL_WORK ||
+        !random_one_in(trial->run->random, 50))
+        return;
+    self->dawdles = true;
+    trial->followers++;
+    env_post(trial->owner->env, dawdle, self);
 }
 
 /* The operator */
@@ -139,6 +163,7 @@ void tiers_tick(struct tiers *self) {
         trial->resting_shards = 0;
     else if (run_now_ms(run) >= self->season_ends_ms)
         begin_season(self);
+    consider_dawdling(self);
     if (trial->step > TRIAL_HELD || self->asking || run_now_ms(run) < self->next_ms) return;
     self->next_ms =
         run_now_ms(run) +

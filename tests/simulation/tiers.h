@@ -23,6 +23,8 @@ struct tiers {
     size_t seasons;
     uint64_t season_ends_ms, pause_ms, next_ms;
 
+    bool dawdles; /* A slow scan is under way, and counts among the trial's followers. */
+
     bool asking;
     Puku__LakeRequest request;
     struct question question;

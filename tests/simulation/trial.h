@@ -85,3 +85,5 @@ struct scan reader_draw_scan(struct trial *trial, enum table_scan_mode *mode);
 /* Adds the scan to the history if it succeeds. A failure that is tolerated goes to done. */
 void reader_start(struct trial *trial, struct client_table *table, const struct scan *scan,
                   enum table_scan_mode mode, done_fn *done, void *arg);
+/* The same for all the latest rows, on the trial's owner, which takes them slowly for that long. */
+void reader_dawdle(struct trial *trial, uint64_t ms, done_fn *done, void *arg);
