@@ -45,7 +45,8 @@ static void begin_season(struct tiers *self) {
     struct run *run = run_of(self);
     struct trial *trial = self->trial;
     bool is_busy = trial->resting_shards == (1U << SHARDS) - 1 || self->seasons == 0;
-    uint64_t resting_tablets = is_busy ? 0 : random_next(run->random) | random_next(run->random);
+    uint64_t resting_tablets = 0; /* Three in four, if any. */
+    for (size_t i = 0; !is_busy && i < 2; i++) resting_tablets |= random_next(run->random);
     trial->resting_shards = 0;
     for (size_t shard = 0; shard < SHARDS; shard++)
         trial->resting_shards |= (resting_tablets >> trial->history.tablet_of_shard[shard] & 1)
