@@ -233,8 +233,12 @@ void apply_entries(void *arg, const struct raft_entry *entries, size_t count) {
     apply_resume(replica->apply, err);
 }
 
+bool apply_is_stalled(const struct replica *replica) {
+    return replica->apply && replica->apply->stalled;
+}
+
 void apply_wake(struct replica *replica) {
-    if (!replica->apply || !replica->apply->stalled) return;
+    if (!apply_is_stalled(replica)) return;
     replica->apply->stalled = false;
     list_remove(&replica->shard->stalled_applies, &replica->apply->in_stalled);
     env_post_done(replica->shard->env, apply_resume, replica->apply, NULL);

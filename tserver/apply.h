@@ -8,6 +8,7 @@
 
 /* The machine's apply callback; arg is the replica. */
 void apply_entries(void *arg, const struct raft_entry *entries, size_t count);
+bool apply_is_stalled(const struct replica *replica);
 /* These let stalled applies look again. */
 void apply_wake(struct replica *replica);
 void apply_wake_all(struct shard *shard);

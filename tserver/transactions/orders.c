@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "tserver/alter.h"
+#include "tserver/apply.h"
+#include "tserver/cold/replicas.h"
 #include "tserver/transactions/internal.h"
 
 #define VERDICT(name) PUKU__PREPARE_REPLY__VERDICT__##name
@@ -68,12 +70,29 @@ static bool answer_if_voted(const struct replica *replica, const struct entry *e
     return true;
 }
 
+/* While the master hears "pending", it keeps the other tablets prepared. */
+static struct error *check_progress(const struct order *order) {
+    const struct replica *replica = order->replica;
+    TRY(cold_check_stall(replica));
+    if (!party_is_current(replica) || raft_group_status(replica->group).commit_index < order->index)
+        return error_new(ERR_UNAVAILABLE, "its log is slow to reach a majority");
+    if (!apply_is_stalled(replica)) return NULL;
+    return error_new(ERR_UNAVAILABLE, "its leader is waiting for memory or a disk");
+}
+
 static void answer_pending(void *arg) {
     struct order *order = arg;
+    struct error *err = check_progress(order);
     Puku__PrepareReply reply = PUKU__PREPARE_REPLY__INIT;
     reply.verdict = VERDICT(PENDING);
-    VEC_EACH (call, &order->calls) rpc_call_reply(*call, &reply);
+    VEC_EACH (call, &order->calls) {
+        if (err)
+            rpc_call_fail(*call, error_copy(err));
+        else
+            rpc_call_reply(*call, &reply);
+    }
     order->calls.count = 0;
+    error_free(err);
 }
 
 /* Orders */
@@ -181,6 +200,7 @@ static struct error *obey(const struct arrival *arrival, struct rpc_call *call) 
     if (arrival->entry.kind != ENTRY_PREPARE) return orders_give(replica, &arrival->entry, call);
     if (answer_if_voted(replica, &arrival->entry, call)) return NULL;
     TRY(alter_check_defined(replica));
+    TRY(cold_check_stall(replica));
     return orders_give(replica, &arrival->entry, call);
 }
 

@@ -191,10 +191,14 @@ static struct error *finish(struct rig *rig, int64_t transaction, uint64_t attem
     return call(rig, &RPC_FINISH_TRANSACTION, &request, NULL);
 }
 
-static struct tablet *stored(struct rig *rig) {
+static struct replica *replica_of(struct rig *rig) {
     struct replica *replica = NULL;
     assert_ok(replica_find_even_sealed(shard_of(rig->tserver, tablet), tablet, true, &replica));
-    return replica->tablet;
+    return replica;
+}
+
+static struct tablet *stored(struct rig *rig) {
+    return replica_of(rig)->tablet;
 }
 
 /* With 0, of the latest rows. */
@@ -336,11 +340,29 @@ static void test_each_prepare_gets_its_verdict(void **state) {
     assert_ok(finish(rig, 1, 3, prepare(rig, 1, 3)->timestamp + 1));
     assert_int_equal(prepare(rig, 1, 3)->verdict, VERDICT(STALE));
     assert_int_equal(prepare(rig, 2, 4)->verdict, VERDICT(CONFLICT));
+}
 
-    sim_set_disk_state(sim_disk_at(rig->machine, "/data"), SIM_DISK_SYNCS_HANG);
-    assert_int_equal(prepare(rig, 3, 5)->verdict, VERDICT(PENDING));
-    sim_set_disk_state(sim_disk_at(rig->machine, "/data"), SIM_DISK_SOUND);
-    assert_int_equal(prepare(rig, 3, 5)->verdict, VERDICT(PREPARED));
+static void test_only_a_prepare_that_is_at_work_is_pending(void **state) {
+    struct rig *rig = *state;
+    struct sim_disk *disk = sim_disk_at(rig->machine, "/data");
+    sim_set_disk_state(disk, SIM_DISK_SYNCS_HANG);
+    assert_fails(await(send_prepare(rig, 1, 1)), ERR_UNAVAILABLE, "slow to reach a majority");
+    sim_set_disk_state(disk, SIM_DISK_SOUND);
+    assert_int_equal(prepare(rig, 1, 1)->verdict, VERDICT(PREPARED));
+    assert_ok(finish(rig, 1, 1, 0));
+
+    Puku__TabletRequest flush = PUKU__TABLET_REQUEST__INIT;
+    flush.tablet_id = pb_id(&tablet);
+    written_at(send_write(rig, 2, 5));
+    assert_ok(write_rows(rig, OP_INSERT, 1, NULL));
+    assert_ok(call(rig, &RPC_FLUSH, &flush, NULL));
+    sim_delays(rig->sim)->job_us = 20000;
+    struct pending *slow = send_prepare(rig, 2, 2);
+    while (!replica_of(rig)->apply && !slow->is_answered) sim_run_for(rig->sim, 1);
+    sim_set_disk_state(disk, SIM_DISK_HUNG); /* For less than it takes to be found out. */
+    assert_int_equal(((Puku__PrepareReply *)reply_of(slow))->verdict, VERDICT(PENDING));
+    sim_set_disk_state(disk, SIM_DISK_SOUND);
+    assert_int_equal(prepare(rig, 2, 2)->verdict, VERDICT(CONFLICT));
 }
 
 static void test_a_leader_asks_about_the_stages_that_nobody_ends(void **state) {
@@ -389,6 +411,7 @@ int main(void) {
         TEST(test_a_late_enlistment_opens_no_stage),
         TEST(test_writes_enlist_once_and_then_keep_the_transaction_alive),
         TEST(test_each_prepare_gets_its_verdict),
+        TEST(test_only_a_prepare_that_is_at_work_is_pending),
         TEST(test_a_leader_asks_about_the_stages_that_nobody_ends),
         TEST(test_bad_orders_reach_no_log),
     };
