@@ -325,7 +325,7 @@ static void on_committed(void *arg, struct error *err) {
         count_commit(self);
     }
     deal->is_aborted = status.outcome == OUTCOME_ABORTED;
-    if (deal->is_aborted && strstr(err->text, "have changed since its start")) {
+    if (err && deal->is_aborted && strstr(err->text, "have changed since its start")) {
         if (deal->kind == DEAL_BLIND) run_fail(run_of(self), "a blind transaction has a conflict");
         deal->met_change = !may_have_outlived_history(self);
         run_of(self)->coverage->conflicts++;
