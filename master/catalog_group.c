@@ -421,8 +421,14 @@ static void on_changed(void *arg) {
 }
 
 void catalog_group_open(struct catalog_group *group) {
-    static const struct raft_machine machine = {on_apply,       on_abandoned, on_changed, save,
-                                                on_copy_needed, on_failed,    NULL};
+    static const struct raft_machine machine = {
+        .apply = on_apply,
+        .abandoned = on_abandoned,
+        .changed = on_changed,
+        .checkpoint_wanted = save,
+        .copy_needed = on_copy_needed,
+        .failed = on_failed,
+    };
     catalog_group_learn_masters(group, &group->applied.members);
     if (group->failed || group->vacancy) return;
     struct raft_group_options options = {CATALOG_GROUP_ID, &group->applied, &machine, group,

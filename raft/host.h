@@ -137,6 +137,9 @@ struct raft_machine {
     /* The highest snapshot that no later entry can change, or TIMESTAMP_NEVER if an entry changes
      * only those above itself. It moves only by apply. Reads wait for it; it must make no call. */
     uint64_t (*safe_time)(void *arg);
+    /* Whether entries below its checkpoint may need what it has let go of since. A new member then
+     * begins with a copy, however short the log is. It must make no call. */
+    bool (*forbids_replay)(void *arg);
 };
 
 struct raft_group_options {

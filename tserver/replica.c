@@ -351,6 +351,7 @@ static struct error *open_group(struct replica *replica) {
         .copy_needed = catchup_begin,
         .failed = on_group_failed,
         .safe_time = transactions_safe_time,
+        .forbids_replay = cold_forbids_replay,
     };
     struct position durable = tablet_stats(replica->tablet).durable;
     struct raft_checkpoint checkpoint = {.index = durable.index, .term = durable.term};

@@ -215,14 +215,21 @@ static void retry_loads(struct raft_group *group) {
                                               .term = group->core.ballot.term});
 }
 
+/* Without the first entry, a new member is sent the checkpoint, and replays nothing below it. */
+static bool gives_up_first_entry(const struct raft_group *group, uint64_t checkpoint) {
+    const struct raft_machine *machine = group->machine;
+    return checkpoint >= LONG_LOG ||
+           (checkpoint && machine->forbids_replay && machine->forbids_replay(group->arg));
+}
+
 static void trim(struct raft_group *group) {
     struct raft *core = &group->core;
     uint64_t base = core->tail.base;
     /* The machine may be ahead of us by the run that it has not reported yet. */
     uint64_t checkpoint = MIN(group->checkpoint, core->applied);
     raft_trim(core, checkpoint, RAFT_KEEP_FOR_ALL, now_ms(group));
-    /* Without the first entry, a new member is sent the checkpoint, and need not replay it all. */
-    if (checkpoint >= LONG_LOG) raft_trim(core, 1, RAFT_KEEP_FOR_NONE, now_ms(group));
+    if (gives_up_first_entry(group, checkpoint))
+        raft_trim(core, 1, RAFT_KEEP_FOR_NONE, now_ms(group));
     /* Under pressure, give up no more than the log asks for: a follower may want the rest. */
     if (group->pinned > core->tail.base)
         raft_trim(core, MIN(checkpoint, group->pinned), group->pinned_keep, now_ms(group));
@@ -234,8 +241,8 @@ static void trim(struct raft_group *group) {
 void group_pinned(struct raft_group *group, uint64_t index, enum raft_keep keep) {
     if (!group_is_running(group)) return;
     const struct raft *core = &group->core;
-    /* No checkpoint can take in entries that do not commit. */
-    if (index > core->commit && core->tail.base == core->commit)
+    /* No checkpoint can take in entries that do not commit, or that the machine cannot apply. */
+    if (index > core->applied && core->tail.base == core->applied)
         wal_carry_forward(group->shard->host->wal, group->shard->env, group->replica.group);
     group->pinned = index;
     group->pinned_keep = keep;

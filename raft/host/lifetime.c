@@ -45,6 +45,7 @@ static void start_core(struct raft_group *group) {
     raft_init(&group->core, &config, group->recovery->ballot, &group->recovery->tail,
               group->checkpoint, env_now_ms(shard->env));
     recovery_free(group);
+    raft_group_checkpointed(group, group->checkpoint); /* A crash may have lost its trim. */
     trouble_heed(group);
     group_heed_quiescing(group);
     shard_mark_dirty(group);

@@ -283,6 +283,25 @@ def test_a_lost_replica_is_replaced_without_its_rows(cluster: Cluster) -> None:
     assert_all_agree(table)
 
 
+def test_a_new_replica_replays_no_write_to_files_that_are_gone(cluster: Cluster) -> None:
+    table = Months(cluster, "t", "iceberg", {"lake.keep": "1ms"}, months=1)
+    absent, *others = cluster.tservers
+    for server in cluster.tservers:
+        server.kill()
+    cluster.start(others)  # They keep their whole logs, which are short, for the third.
+    for mark in range(2):
+        table.put([1], range(10), mark)
+        table.lake("tier", "--all", "--to", "cold")
+    cluster.start([absent])
+    wait_until_clean(table)
+
+    cluster.add_tserver()
+    absent.kill()
+    cluster.puku("cluster", "decommission", absent.address)
+    cluster.wait_until_well("--checksum")
+    table.assert_whole()
+
+
 def write_bad_text(cluster: Cluster) -> None:
     """Into row 0 of January. All tablets but one turn it away."""
     date, int32, string = 20, 5, 8

@@ -43,6 +43,11 @@ struct error *cold_check_stall(const struct replica *replica) {
                      id_format(replica->id).text, replica->cold.stall->text);
 }
 
+bool cold_forbids_replay(void *arg) {
+    const struct replica *replica = arg;
+    return tablet_cold_status(replica->tablet).generation > 0;
+}
+
 /* Warming */
 
 struct error *cold_check_space(const struct replica *replica) {

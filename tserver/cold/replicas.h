@@ -21,6 +21,8 @@ bool cold_stalls_apply(struct replica *replica, struct error *err);
 /* For a call that would only wait behind such an entry. It is ERR_BUSY, since no other replica
  * would do better, and clients then keep the reason. */
 MUST_USE struct error *cold_check_stall(const struct replica *replica);
+/* For Raft. A late write that was replayed would wait for ever for files that have been let go. */
+bool cold_forbids_replay(void *replica);
 
 /* Whether its disk has room for all its cold rows. */
 MUST_USE struct error *cold_check_space(const struct replica *replica);

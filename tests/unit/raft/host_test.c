@@ -334,6 +334,46 @@ static void test_stuck_entries_are_carried_forward(void **state UNUSED) {
     }
 }
 
+static void test_entries_that_cannot_be_applied_are_carried_forward(void **state UNUSED) {
+    struct world *world = start_small_log();
+    write_entries(world, 1, 3, 100);
+    world_await_level(world);
+    for (size_t i = 0; i < 3; i++) world->servers[i].process->replicas[1].is_stalled = true;
+    write_entries(world, 1, 3, 100);
+    write_entries(world, 0, 500, 4 * KIB);
+    sim_run_for(world->sim, 5000);
+    for (size_t i = 0; i < 3; i++) {
+        assert_in_range(server_log_bytes(&world->servers[i]), 1, 640 * KIB);
+        replica_go_on(&world->servers[i].process->replicas[1]);
+    }
+    world_await_level(world);
+    assert_int_equal(world->histories[1].facts.count, 7);
+    world_free(world);
+}
+
+/* The second server dies between its checkpoint and the trim. */
+static void test_a_machine_may_forbid_the_replay_of_a_short_log(void **state UNUSED) {
+    struct world *world = start_small_log();
+    write_entries(world, 0, 3, 100);
+    world_await_level(world);
+    for (size_t i = 0; i < 3; i++) server_crash(&world->servers[i], SIM_KILL);
+    for (size_t i = 0; i < 2; i++) server_start(&world->servers[i]);
+    world_await_leaders(world);
+    sim_run_for(world->sim, 1000);
+    for (size_t forbids = 0; forbids < 2; forbids++) {
+        struct server *second = &world->servers[1];
+        world->forbids_replay = forbids;
+        replica_checkpoint(&world->servers[0].process->replicas[0]);
+        if (!forbids) second->saved[0] = second->process->replicas[0].state;
+        server_crash(second, SIM_KILL);
+        server_start(second);
+        sim_run_for(world->sim, 1000);
+        for (size_t i = 0; i < 2; i++)
+            assert_int_equal(status_of(world, i, 0).first_index, 1 + forbids);
+    }
+    world_free(world);
+}
+
 static void test_a_closed_group_too_large_to_carry_is_given_up(void **state UNUSED) {
     struct world *world = start_small_log();
     struct server *server = &world->servers[2];
@@ -639,6 +679,8 @@ int main(void) {
         cmocka_unit_test(test_memory_is_bounded_while_a_follower_lags),
         cmocka_unit_test(test_nothing_pins_the_log_for_ever),
         cmocka_unit_test(test_stuck_entries_are_carried_forward),
+        cmocka_unit_test(test_entries_that_cannot_be_applied_are_carried_forward),
+        cmocka_unit_test(test_a_machine_may_forbid_the_replay_of_a_short_log),
         cmocka_unit_test(test_a_closed_group_too_large_to_carry_is_given_up),
         cmocka_unit_test(test_the_log_is_kept_for_a_follower_within_a_limit),
         cmocka_unit_test(test_a_follower_with_a_stuck_log_keeps_to_its_budget),

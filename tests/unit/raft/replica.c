@@ -110,10 +110,20 @@ static void apply(void *arg, const struct raft_entry *entries, size_t count) {
     REQUIRE(world_of(replica), replica->group && !replica->run && count > 0);
     replica->run = entries;
     replica->run_count = count;
+    if (replica->is_stalled) return;
     if (world_below(world_of(replica), 4) == 0)
         run_done(replica, NULL);
     else
         env_work(replica->loop, LANE_FOREGROUND, take_a_while, run_done, replica);
+}
+
+void replica_go_on(struct replica *replica) {
+    replica->is_stalled = false;
+    if (replica->run) env_work(replica->loop, LANE_FOREGROUND, take_a_while, run_done, replica);
+}
+
+static bool forbids_replay(void *arg) {
+    return world_of(arg)->forbids_replay;
 }
 
 static void changed(void *arg) {
@@ -298,6 +308,7 @@ void replica_open(struct replica *replica) {
         .checkpoint_wanted = checkpoint_wanted,
         .copy_needed = copy_needed,
         .failed = failed,
+        .forbids_replay = forbids_replay,
     };
     if (!replica->process->server->created[replica->number]) {
         raft_host_create(replica->process->host, replica->loop, world_group_id(replica->number),

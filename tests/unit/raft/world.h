@@ -44,6 +44,7 @@ struct replica {
     struct raft_group *group; /* NULL unless open. */
     struct raft_group *closing;
     bool refused;
+    bool is_stalled; /* It applies nothing until replica_go_on. */
     struct timer copy_timer;
     struct state state, copy;
     const struct raft_entry *run;
@@ -107,6 +108,7 @@ struct world {
     unsigned ambushes;   /* So many servers lose power just as a promise of theirs arrives. */
     struct blob *packet; /* The last one sent that carried entries. */
     bool no_copies;      /* Replicas that need one wait. */
+    bool forbids_replay; /* The machines do. */
     bool unchecked;      /* Forged packets are about, so nothing is delivered or judged. */
     enum error_code last_read_error;
     uint64_t proposed;
@@ -143,6 +145,7 @@ void replica_open(struct replica *replica);
 void replica_reopen(struct replica *replica);
 void replica_remove(struct replica *replica);
 void replica_checkpoint(struct replica *replica);
+void replica_go_on(struct replica *replica);
 /* These give the code of the refusal, or 0. */
 enum error_code replica_propose(struct replica *replica, size_t size);
 enum error_code replica_change_members(struct replica *replica, const struct raft_members *members);
