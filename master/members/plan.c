@@ -174,14 +174,20 @@ static struct step hand_over(const struct plan_state *state, const struct plan_g
     return step;
 }
 
+static bool can_spare(const struct plan_state *state, const struct plan_goal *goal,
+                      const struct plan_member *voter) {
+    size_t all = count_all_voters(state), running = count_voters(state, REPLICA_RUNNING);
+    if (voter->health != REPLICA_RUNNING) return all > goal->count;
+    bool keeps_quorum_size = all % 2 == 1;
+    return running > goal->count && (running == all || !keeps_quorum_size);
+}
+
 /* The sickest goes first, since the smaller quorum must do without it anyway. */
 static struct step evict_voter(const struct plan_state *state, const struct plan_goal *goal) {
     const struct plan_member *next = NULL;
     for (size_t i = 0; i < state->member_count; i++) {
         const struct plan_member *member = &state->members[i];
-        if (!member->voter || plan_goal_has(goal, member->site) ||
-            count_voters(state, member->health == REPLICA_RUNNING ? REPLICA_RUNNING
-                                                                  : REPLICA_BROKEN) <= goal->count)
+        if (!member->voter || plan_goal_has(goal, member->site) || !can_spare(state, goal, member))
             continue;
         if (!next || next->leads || (!member->leads && sickness_of(member) > sickness_of(next)))
             next = member;

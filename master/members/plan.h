@@ -8,6 +8,8 @@
  * one stopped, and the goal may change at any time.
  *
  * 1. A voter that runs is evicted only if as many running voters remain as the goal has servers.
+ *    While any voter does not run, its going must also lower the quorum: four voters of which one
+ *    is away can lose no other, and five can.
  * 2. Any other goes only once its successor has caught up, unless it is broken and there is no
  *    better place for that than its own server.
  * 3. The leader is never evicted: it hands over first. While it is broken, no voter is evicted.

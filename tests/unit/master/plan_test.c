@@ -122,7 +122,8 @@ static void test_steps_that_drain(void **state UNUSED) {
         {"MVV.", 3, "add d"},          {"MVVP", 3, "wait"},         {"MVVR", 3, "promote d"},
         {"MVVV", 3, "hand over to b"}, {"WLVV", 3, "evict a"},      {"WLV", 3, "wait"},
         {"WLvR", 3, "wait"},           {"WLdR", 3, "promote d"},    {"WLdV", 3, "evict c"},
-        {"MR", 1, "promote b"},        {"MV", 1, "hand over to b"},
+        {"MR", 1, "promote b"},        {"MV", 1, "hand over to b"}, {"WWLVV", 3, "evict a"},
+        {"WWLVv", 3, "wait"},          {"WWLVd", 3, "evict e"},
     };
     assert_examples(cases, COUNT_OF(cases));
 }
