@@ -93,26 +93,15 @@ static void place_living(struct lookup *lookup, struct rowset *rowset, struct qu
             lookup->places[question->indexes[i]] = (struct place){rowset, question->rows[i]};
 }
 
-static size_t keys_below(const struct lookup *lookup, struct slice bound) {
-    size_t low = 0, high = lookup->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (slice_compare(lookup->spec->keys[middle], bound) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
 static struct error *locate_in(struct lookup *lookup, struct rowset *rowset) {
     struct key_range range = rowset->keys;
-    size_t end = range.upper.size ? keys_below(lookup, range.upper) : lookup->count;
+    const struct slice *keys = lookup->spec->keys;
+    size_t end = range.upper.size ? keys_below(keys, lookup->count, range.upper) : lookup->count;
     struct question question; /* One key should not pay to clear it. */
     question.count = 0;
-    for (size_t i = keys_below(lookup, range.lower); i < end; i++) {
+    for (size_t i = keys_below(keys, lookup->count, range.lower); i < end; i++) {
         if (lookup->places[i].rowset) continue;
-        question.keys[question.count] = lookup->spec->keys[i];
+        question.keys[question.count] = keys[i];
         question.indexes[question.count++] = (uint32_t)i;
     }
     if (question.count == 0 || rowset_is_dead(rowset, lookup->hold.timestamp)) return NULL;

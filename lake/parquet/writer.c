@@ -7,8 +7,6 @@
 #define MIN_PAGE_BYTES ((size_t)256)
 #define SINK_BYTES (128 * KIB) /* Small pages are passed on together. */
 
-enum { DEFAULT_GROUP_ROWS = 128 * 1024 };
-
 struct parquet_writer {
     struct parquet_sink sink;
     struct buffer unsent;
@@ -39,7 +37,7 @@ static struct parquet_options settle_options(const struct parquet_options *given
                                              struct arena *arena) {
     struct parquet_options options = given ? *given : (struct parquet_options){0};
     if (options.memory_bytes == 0) options.memory_bytes = DEFAULT_MEMORY;
-    if (options.group_rows == 0) options.group_rows = DEFAULT_GROUP_ROWS;
+    if (options.group_rows == 0) options.group_rows = PARQUET_GROUP_ROWS;
     struct parquet_property *copies =
         ARENA_NEW(arena, struct parquet_property, options.property_count);
     for (size_t i = 0; i < options.property_count; i++) {

@@ -12,12 +12,14 @@ struct parquet_property {
 };
 
 /* Zero is a good default for each. */
+enum { PARQUET_GROUP_ROWS = 128 * 1024 };
+
 struct parquet_options {
     /* About the most that the writer holds, besides 3 MiB, a few rows, and a footer of 50 to 200
      * bytes for each field of each row group. A row group is ended early to keep within it. 0: 32
      * MiB. */
     size_t memory_bytes;
-    size_t group_rows;   /* The most in a row group. 0: 131,072. */
+    size_t group_rows;   /* The most in a row group. 0: PARQUET_GROUP_ROWS. */
     bool fixed_decimals; /* All as fixed arrays, as Hudi has them, and not only those over 18
                             digits. */
     /* Allows the delta encodings, which make sorted keys far cheaper. Hudi's readers all take them,

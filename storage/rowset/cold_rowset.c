@@ -1,5 +1,7 @@
 #include "storage/rowset/cold_rowset.h"
 
+#include "base/nowait.h"
+
 void cold_file_encode(const struct cold_file *file, struct buffer *out) {
     put_sized(out, file->place);
     put_varint(out, file->rows);
@@ -20,9 +22,20 @@ struct cold_file cold_file_decode(struct reader *in) {
     return file;
 }
 
+struct error *cold_errands_run(struct cold_errands *errands, struct cold_crew *crew) {
+    if (crew->run && errands->count > 1 && !nowait_is_running()) return crew->run(crew, errands);
+    for (size_t i = 0; i < errands->count; i++) TRY(errands->run(errands, i));
+    return NULL;
+}
+
+void cold_errands_unref(struct cold_errands *errands) {
+    if (errands->refs-- == 1) errands->free(errands);
+}
+
 void cold_rowset_init(struct cold_rowset *self, const struct rowset_ops *ops,
-                      const struct cold_file *file, struct budget *budget) {
+                      const struct cold_file *file, struct cold_crew *crew, struct budget *budget) {
     rowset_init(&self->rowset, ops, budget);
+    self->crew = crew;
     cold_file_encode(file, &self->stored);
     put_bytes(&self->stored, file->last_key);
     put_u8(&self->stored, 0);

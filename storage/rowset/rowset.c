@@ -106,3 +106,15 @@ struct view *view_replace(const struct view *view, const struct view *old, const
     VEC_EACH (rowset, &new->rowsets) view_add(result, *rowset);
     return result;
 }
+
+size_t keys_below(const struct slice *keys, size_t count, struct slice bound) {
+    size_t low = 0, high = count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (slice_compare(keys[middle], bound) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}

@@ -170,3 +170,6 @@ void view_unref(struct view *view);           /* Lets NULL through. */
 void view_unref_indirect(struct view **view); /* For CLEANUP. */
 /* A new view, of its rowsets that are not among the old, and then of the new. */
 struct view *view_replace(const struct view *view, const struct view *old, const struct view *new);
+
+/* How many of some ascending keys are below a bound. */
+size_t keys_below(const struct slice *keys, size_t count, struct slice bound);

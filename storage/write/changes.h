@@ -8,9 +8,8 @@
 struct change {
     struct rowset *old; /* Holds the key's live version, if it has one that is to die. */
     uint32_t old_row;
-    uint32_t first_rank : 30; /* Where the key's operations start. */
+    uint32_t first_rank : 31; /* Where the key's operations start. */
     uint32_t is_reinsert : 1; /* The row was deleted on the way, so it inherits nothing. */
-    uint32_t is_detached : 1; /* It is made whole, to let go of its origin. */
     /* The new version, if there is one. The cells that it leaves unset come from the old version,
      * or failing that from the defaults. */
     struct fields fields;
@@ -70,6 +69,12 @@ bool view_is_vacant(const struct view *view, const struct sorted_sheet *sheet);
  * that view, and owns its reference. It uses the changes up. */
 struct effect changes_commit(struct changes *changes, struct intake *intake, uint64_t timestamp);
 void changes_release(struct changes *changes);
+
+/* Whether its new version takes cells from its old one. */
+static inline bool change_inherits(const struct changes *changes, const struct change *change) {
+    return change->old && !change->is_reinsert && change->fields.count > 0 &&
+           change->fields.count < changes->schema->column_count;
+}
 
 /* What an insert stores in a column that it leaves unset. */
 static inline struct cell default_cell(const struct schema *schema, size_t column) {

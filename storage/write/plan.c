@@ -1,6 +1,7 @@
 /* Planning a write takes four passes over its keys, all in key order:
  *
- *   1. locate   each key's live version, asking each rowset once about all keys in its range;
+ *   1. locate   each key's live version, asking each rowset once about all keys in its range,
+ *               and the cold ones last (afar.h);
  *   2. fold     each key's operations into one change, which decides the row errors, and on a
  *               table with an ordering also which of them are stale (referee.h);
  *   3. compare  the cells that were set with the old version's, and drop changes that are none;
@@ -12,16 +13,10 @@
 #include "storage/memory/patchset.h"
 #include "storage/rowset/file_rowset.h"
 #include "storage/rowset/weave.h"
+#include "storage/write/afar.h"
 #include "storage/write/referee.h"
 
 enum { MAX_DETACHED_BYTES = 16 * MIB }; /* By one write. The rest wait for a later one. */
-
-/* The changes whose old versions are in one rowset. */
-struct group {
-    struct rowset *rowset;
-    uint32_t *members;
-    size_t count;
-};
 
 struct planner {
     const struct schema *schema;
@@ -30,9 +25,10 @@ struct planner {
     struct operations *operations;
     struct changes *changes;
     struct arena *arena;
-    VEC(struct group) groups;
-    uint32_t *found; /* The members of all groups. */
-    size_t found_count;
+    group_vec groups; /* Those in cold rowsets come last. */
+    uint32_t *found;  /* The members of the others. */
+    size_t found_count, detached_bytes;
+    bool has_cold;        /* Keys are left for a cold rowset. */
     struct cell *overlay; /* A row of unset cells, between uses. */
     struct vector old_cells;
 };
@@ -59,18 +55,6 @@ void changes_list(struct changes *changes, const struct operations *operations) 
 }
 
 /* Locate */
-
-static size_t keys_below(const struct changes *changes, struct slice bound) {
-    size_t low = 0, high = changes->count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (slice_compare(changes->keys[middle], bound) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
 
 /* Asks about a block's worth of the keys from *next on that have not been found yet. */
 static struct error *locate_some(struct planner *planner, struct rowset *rowset, size_t *next,
@@ -101,10 +85,15 @@ static struct error *locate_in(struct planner *planner, bool files) {
         struct rowset *rowset = *each;
         size_t before = planner->found_count;
         if (before == changes->count || files == rowset_is_in_memory(rowset)) continue;
-        size_t next = keys_below(changes, rowset->keys.lower);
-        size_t end =
-            rowset->keys.upper.size ? keys_below(changes, rowset->keys.upper) : changes->count;
+        size_t next = keys_below(changes->keys, changes->count, rowset->keys.lower);
+        size_t end = rowset->keys.upper.size
+                         ? keys_below(changes->keys, changes->count, rowset->keys.upper)
+                         : changes->count;
         if (next == end || rowset_is_dead(rowset, TIMESTAMP_NEVER)) continue;
+        if (files && rowset_kind(rowset) == ROWSET_COLD) {
+            planner->has_cold = true;
+            continue;
+        }
         while (next < end) TRY(locate_some(planner, rowset, &next, end));
         if (planner->found_count > before)
             VEC_PUSH(&planner->groups, (struct group){rowset, planner->found + before,
@@ -120,7 +109,8 @@ static struct error *locate(struct planner *planner) {
     size_t found_first = planner->found_count;
     TRY(locate_in(planner, !*files_first));
     if (2 * found_first < planner->found_count) *files_first = !*files_first;
-    return NULL;
+    if (!planner->has_cold || planner->found_count == planner->changes->count) return NULL;
+    return afar_locate(planner->changes, planner->view, &planner->groups);
 }
 
 /* The most that comparing, detaching or inheriting can copy of the old versions. */
@@ -273,16 +263,17 @@ static struct error *compare_some(struct planner *planner, struct group group) {
     struct change *changes = planner->changes->items;
     uint8_t is_set[SCHEMA_MAX_COLUMNS / 8 + 1] = {0};
     bool sets_all = false;
+    uint32_t alike[BLOCK_ROWS];
     size_t kept = 0;
     for (size_t i = 0; i < group.count; i++) {
         const struct change *change = &changes[group.members[i]];
         if (!change->old || change->fields.count == 0) continue;
-        group.members[kept++] = group.members[i];
+        alike[kept++] = group.members[i];
         sets_all |= change->is_reinsert || change->fields.count == schema->column_count;
         for (size_t field = 0; !sets_all && field < change->fields.count; field++)
             bitmap_set(is_set, change->fields.items[field].column);
     }
-    group.count = kept;
+    group = (struct group){group.rowset, alike, kept};
 
     size_t first = planner->hints->likely_column;
     for (size_t i = 0; i < schema->column_count && group.count > 0; i++) {
@@ -306,10 +297,8 @@ static struct error *compare(struct planner *planner, struct group group) {
  * so keep that file for ever, also after a compaction replaced it; such a row is made whole. So is
  * one that would be a patch on a cold rowset, which the flush could not count on reading. */
 static bool needs_detaching(const struct planner *planner, const struct change *change) {
-    if (!change->old || change->is_reinsert || change->fields.count == 0 ||
-        change->fields.count == planner->schema->column_count)
-        return false;
-    if (rowset_kind(change->old) != ROWSET_PATCHSET) return rowset_kind(change->old) == ROWSET_COLD;
+    if (!change_inherits(planner->changes, change)) return false;
+    if (rowset_kind(change->old) == ROWSET_COLD) return true;
     struct file_rowset *file = as_file_rowset(patchset_row(change->old, change->old_row)->origin);
     return !file || file->replaced;
 }
@@ -330,29 +319,45 @@ static struct error *fetch_column(struct planner *planner, struct weave *old, si
     return NULL;
 }
 
-static struct error *detach(struct planner *planner) {
+/* Uses the group's members up. */
+static struct error *detach(struct planner *planner, struct group group) {
     const struct schema *schema = planner->schema;
-    struct change *first = planner->changes->items, *end = first;
+    struct change *changes = planner->changes->items;
     struct weave old CLEANUP(weave_release) = {0};
-    size_t columns = schema->column_count;
-    for (size_t bytes = 0; end < first + planner->changes->count && bytes < MAX_DETACHED_BYTES;
-         end++) {
-        if (!needs_detaching(planner, end)) continue;
-        end->is_detached = true;
-        weave_add(&old, end->old, end->old_row);
-        bytes +=
-            columns * sizeof(struct field) + rowset_widest_row(end->old, schema, NULL, columns);
+    size_t columns = schema->column_count, count = 0;
+    for (size_t i = 0; i < group.count && planner->detached_bytes < MAX_DETACHED_BYTES; i++) {
+        const struct change *change = &changes[group.members[i]];
+        if (!needs_detaching(planner, change)) continue;
+        group.members[count++] = group.members[i];
+        weave_add(&old, group.rowset, change->old_row);
+        planner->detached_bytes +=
+            columns * sizeof(struct field) + rowset_widest_row(group.rowset, schema, NULL, columns);
     }
-    if (old.stitches.count == 0) return NULL;
+    if (count == 0) return NULL;
 
-    struct field *row = arena_alloc(planner->arena, old.stitches.count * columns * sizeof *row);
+    struct field *row = arena_alloc(planner->arena, count * columns * sizeof *row);
     for (size_t i = 0; i < columns; i++) TRY(fetch_column(planner, &old, i, row));
-    for (struct change *change = first; change < end; change++) {
-        if (!change->is_detached) continue;
+    for (size_t member = 0; member < count; member++, row += columns) {
+        struct change *change = &changes[group.members[member]];
         for (size_t i = 0; i < change->fields.count; i++)
             row[change->fields.items[i].column] = change->fields.items[i];
         change->fields = (struct fields){row, columns};
-        row += columns;
+    }
+    return NULL;
+}
+
+/* A group at a time, so that what is fetched for it is still cached when it is used. */
+static struct error *compare_and_detach(struct planner *planner) {
+    size_t fetched = 0, count = planner->groups.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct group *group = &planner->groups.items[i];
+        enum rowset_kind kind = rowset_kind(group->rowset);
+        if (kind == ROWSET_COLD && fetched == 0)
+            TRY(afar_fetch(planner->changes, group, count - i, planner->hints->likely_column,
+                           &fetched));
+        fetched -= kind == ROWSET_COLD;
+        TRY(compare(planner, *group));
+        if (kind == ROWSET_COLD || kind == ROWSET_PATCHSET) TRY(detach(planner, *group));
     }
     return NULL;
 }
@@ -394,10 +399,10 @@ struct error *changes_plan(struct changes *changes, struct operations *operation
     TRY(locate(&planner));
     if (nowait_is_running()) TRY(nowait_spend(weigh_found(&planner)));
     TRY(fold_all(&planner));
-    VEC_EACH (group, &planner.groups) TRY(compare(&planner, *group));
+    TRY(compare_and_detach(&planner));
     for (size_t i = 0; changes->sheet && i < changes->count; i++)
         if (changes->items[i].fields.count == 0) changes->sheet = NULL;
-    return changes->columns ? NULL : detach(&planner);
+    return NULL;
 }
 
 struct error *changes_locate(struct changes *changes, const struct view *view) {

@@ -91,8 +91,9 @@ static struct used_file *file_at(struct slice stored) {
 }
 
 void __wrap_cold_rowset_init(struct cold_rowset *self, const struct rowset_ops *ops,
-                             const struct cold_file *file, struct budget *budget) {
-    __real_cold_rowset_init(self, ops, file, budget);
+                             const struct cold_file *file, struct cold_crew *crew,
+                             struct budget *budget) {
+    __real_cold_rowset_init(self, ops, file, crew, budget);
     struct node *node = watch.run && !watch.is_proving ? node_with(budget) : NULL;
     if (!node) return;
     watch.run->coverage->cold_files_reopened += !watch.moving;

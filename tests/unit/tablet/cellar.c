@@ -142,13 +142,14 @@ static struct error *open_file(void *arg, const struct cold_file *file,
     struct cellar *cellar = arg;
     struct cellar_rowset *self = NEW(struct cellar_rowset, .cellar = cellar,
                                      .file = cellar->files.items[load_u32(file->place.data)]);
-    cold_rowset_init(&self->cold, &ops, file, budget);
+    cold_rowset_init(&self->cold, &ops, file, &cellar->crew, budget);
     *out = &self->cold;
     return NULL;
 }
 
 void cellar_init(struct cellar *cellar) {
-    *cellar = (struct cellar){.opener = {open_file, cellar}};
+    *cellar = (struct cellar){.opener = {open_file, cellar},
+                              .crew = {.rows_per_read = 16, .cached_bytes = 4 * KIB}};
 }
 
 void cellar_release(struct cellar *cellar) {

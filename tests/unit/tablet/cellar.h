@@ -16,6 +16,7 @@ struct cellar_file {
 
 struct cellar {
     struct cold_opener opener;
+    struct cold_crew crew;
     VEC(struct cellar_file *) files;
     uint64_t generation; /* The last that was drawn. */
     size_t reads;

@@ -1,6 +1,7 @@
 #include "tserver/cold/rowset/access.h"
 
 #include "base/list.h"
+#include "lake/parquet/writer.h"
 #include "lake/store/objects.h"
 
 enum {
@@ -26,6 +27,7 @@ struct lake_access *lake_access_new(struct env *env, const struct lake_access_op
         NEW(struct lake_access, env, .reading = {options->memory, share},
             .read_bytes = MIN(share / READS_IN_SHARE, (size_t)MAX_READ_BYTES));
     access->opener = (struct cold_opener){lake_rowset_open, access};
+    access->crew = (struct cold_crew){crew_run, PARQUET_GROUP_ROWS, .cached_bytes = share / 2};
     return access;
 }
 

@@ -9,6 +9,7 @@
 struct lake_access {
     struct env *env;
     struct cold_opener opener;
+    struct cold_crew crew;
     struct disk_cache *cache;
     struct budget reading; /* The buffers of reads under way. */
     size_t read_bytes;     /* The most that is worth fetching at once. */
@@ -24,6 +25,9 @@ struct lake_access {
 MUST_USE struct error *lake_rowset_open(void *access, const struct cold_file *file,
                                         struct schema *schema, struct budget *budget,
                                         struct cold_rowset **out);
+
+/* crew.c: the crew's. */
+MUST_USE struct error *crew_run(struct cold_crew *crew, struct cold_errands *errands);
 
 /* Blocks. As objects_read. */
 MUST_USE struct error *lake_access_read(struct lake_access *access, struct lake_place place,

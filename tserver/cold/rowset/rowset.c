@@ -74,7 +74,7 @@ static struct error *fetch_rows(struct lake_cursor *cursor, const uint32_t *rows
         const struct parquet_group *group = &footer->groups.items[VEC_LAST(&groups)];
         while (i < count && rows[i] < group->first_row + group->row_count) i++;
     }
-    size_t ahead = MIN(file->access->reading.limit / 2 / groups.count, (size_t)AHEAD_BYTES);
+    size_t ahead = MIN(file->access->crew.cached_bytes / groups.count, (size_t)AHEAD_BYTES);
     *company = is_of_key(file->schema, cursor->column) ? key_company(file)
                                                        : (struct company){.ahead_bytes = ahead};
     struct error *err = crew_fetch(file, outline, cursor->field, *company, &groups);
@@ -162,7 +162,7 @@ struct error *lake_rowset_open(void *access, const struct cold_file *file, struc
         return err;
     }
     struct lake_rowset *self = xmemdup(&opened, sizeof opened);
-    cold_rowset_init(&self->cold, &lake_rowset_ops, file, budget);
+    cold_rowset_init(&self->cold, &lake_rowset_ops, file, &self->access->crew, budget);
     self->schema = schema_ref(schema);
     self->cached = cached_file_new(self->access->cache, self->place.path);
     *out = &self->cold;
