@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "master/ops/transactions.h"
+#include "master/transactions/clocks.h"
 
 enum { MAX_WAIT_MS = 10000 };
 
@@ -100,6 +101,12 @@ static const struct transaction_record *find_labelled(const struct errand *erran
                              errand->charter.label);
 }
 
+/* The clocks are exchanged twice: to put the start above all writes so far, and then later writes
+ * above it. */
+static bool must_tie_start(const struct errand *errand) {
+    return errand->verb == ERRAND_BEGIN && errand->is_kudus;
+}
+
 static void on_applied(void *arg, struct error *err) {
     struct errand *errand = arg;
     if (err) {
@@ -111,7 +118,10 @@ static void on_applied(void *arg, struct error *err) {
         errand->id =
             labelled ? labelled->id : errand->request->master->group.catalog.docket.last_id;
     }
-    await_outcome(errand);
+    if (must_tie_start(errand))
+        clocks_exchange(errand->request->master, answer, errand);
+    else
+        await_outcome(errand);
 }
 
 static struct error *plan_begin(struct errand *errand, struct buffer *command) {
@@ -152,7 +162,8 @@ static struct error *plan(struct errand *errand, struct buffer *command) {
     }
 }
 
-void errand_run(struct errand *errand) {
+static void carry_out(void *arg) {
+    struct errand *errand = arg;
     struct buffer command CLEANUP(buffer_release) = {0};
     struct error *err = plan(errand, &command);
     if (!err && command.size)
@@ -162,4 +173,11 @@ void errand_run(struct errand *errand) {
         errand->done(errand, NULL, err);
     else if (!command.size)
         await_outcome(errand);
+}
+
+void errand_run(struct errand *errand) {
+    if (must_tie_start(errand))
+        clocks_exchange(errand->request->master, carry_out, errand);
+    else
+        carry_out(errand);
 }

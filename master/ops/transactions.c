@@ -76,6 +76,7 @@ struct error *op_relayed_transaction_call(struct request *request) {
     errand->id = in->id;
     errand->charter.owner = in->user;
     errand->is_admin = in->is_admin;
+    errand->is_kudus = true;
     return run(errand);
 }
 

@@ -21,6 +21,7 @@ struct errand {
     struct charter charter; /* Of a BEGIN. Otherwise only the owner counts: it is who asks. */
     uint64_t latest_start;
     bool is_admin;
+    bool is_kudus; /* It came by Kudu's protocol, which does not tell the start. */
     uint64_t wait_ms;
     /* Runs once, perhaps inside errand_run, and owns err. Without that, it gets the transaction. */
     void (*done)(struct errand *errand, const Puku__Transaction *transaction, struct error *err);

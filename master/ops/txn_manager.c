@@ -116,6 +116,7 @@ struct error *op_txn_manager(struct request *request) {
                          KUDU_TXN_SERVICE);
     struct errand *errand = errand_new(request_hold(request), verb_of(request->call->method));
     errand->done = answer;
+    errand->is_kudus = true;
     if (errand->verb != ERRAND_BEGIN) errand->id = ((const Kudu__TxnRequest *)request->in)->id;
     if (master->group.raft && raft_group_status(master->group.raft).role == RAFT_LEADER) {
         catalog_group_read(&master->group, NULL, env_now_ms(master->env) + TIMEOUT_MS, on_confirmed,

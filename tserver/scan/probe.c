@@ -30,6 +30,7 @@ static void answer(struct probe *probe) {
     Puku__ProbeReply reply = PUKU__PROBE_REPLY__INIT;
     reply.server_id = pb_id(&server->id);
     reply.wall_us = env_wall_us(server->env);
+    PB_SET(&reply, timestamp, hybrid_clock_latest(server->clock));
     reply.n_results = probe->count;
     reply.results = pb_new_list(arena, &puku__probe_reply__result__descriptor, probe->count);
     for (size_t i = 0; i < probe->count; i++) {
@@ -86,6 +87,7 @@ static struct error *read_request(struct probe *probe) {
     const Puku__ProbeRequest *request = probe->call->request;
     if (request->n_tablet_ids > PROBE_MAX_TABLETS)
         return error_new(ERR_INVALID, "probe at most %d tablets at once", PROBE_MAX_TABLETS);
+    server_heed_client_clock(probe->tserver->server, request->timestamp);
     probe->count = request->n_tablet_ids;
     probe->checks = ARENA_NEW(&probe->call->arena, struct check, probe->count);
     for (size_t i = 0; i < probe->count; i++) {

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "rpc/consumers.h"
+#include "rpc/inspect.h"
 #include "rpc/status.h"
 #include "rpc/transactions.h"
 
@@ -118,11 +119,23 @@ static void on_transaction(void *arg, struct rpc_call *call) {
     ((struct fake_tserver *)arg)->cluster->on_transaction(arg, call);
 }
 
+static void on_probe(void *arg, struct rpc_call *call) {
+    struct fake_tserver *tserver = arg;
+    const Puku__ProbeRequest *request = call->request;
+    Puku__ProbeReply reply = PUKU__PROBE_REPLY__INIT;
+    reply.server_id = pb_id(&tserver->id);
+    reply.wall_us = env_wall_us(tserver->env);
+    tserver->clock = MAX(tserver->clock, request->timestamp);
+    PB_SET(&reply, timestamp, tserver->clock);
+    rpc_call_reply(call, &reply);
+}
+
 static void start_tserver(struct cluster *cluster, size_t index) {
     static const struct rpc_handler handlers[] = {{&RPC_CREATE_REPLICA, on_create},
                                                   {&RPC_ALTER_TABLET, on_alter},
                                                   {&RPC_SEAL_TABLET, on_seal},
                                                   {&RPC_DELETE_REPLICA, on_delete},
+                                                  {&RPC_PROBE, on_probe},
                                                   {&RPC_PREPARE_TRANSACTION, on_transaction},
                                                   {&RPC_RELEASE_TRANSACTION, on_transaction},
                                                   {&RPC_FINISH_TRANSACTION, on_transaction}};

@@ -31,6 +31,7 @@ struct fake_tserver {
     VEC(struct held_replica) replicas;
     size_t creates, alters, refusals;
     uint64_t rows;               /* In each replica. */
+    uint64_t clock;              /* Only probes move it. */
     bool stalled, keeps_dropped; /* It refuses to alter its replicas, or to seal and delete them. */
 };
 

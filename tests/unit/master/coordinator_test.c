@@ -316,6 +316,20 @@ static void test_any_master_serves_kudus_clients(void **state) {
     }
 }
 
+/* Or a write after the Begin could lie below the start, and be lost without a conflict. */
+static void test_a_start_that_is_not_told_parts_all_servers_clocks(void **state) {
+    struct cluster *cluster = *state;
+    struct fake_tserver *ahead = &cluster->tservers[0], *lagging = &cluster->tservers[1];
+    sim_pause(cluster->tservers[2].machine, true);
+    for (size_t i = 0; i < MASTERS; i++) {
+        uint64_t written = ahead->clock = timestamp_from_us(env_wall_us(ahead->env) + 5000000);
+        Kudu__BeginTxnReply *begun;
+        assert_ok(cluster_ask(cluster, i, &RPC_KUDU_BEGIN_TXN, NULL, &begun));
+        uint64_t then = lagging->clock;
+        assert_in_range(ask(cluster, &RPC_GET_TRANSACTION, begun->id, 0)->start, written + 1, then);
+    }
+}
+
 /* Within a few milliseconds of the commits, the leader dies, freezes or loses its peers. */
 static void strike(struct cluster *cluster, struct random *random) {
     size_t leader = cluster_leader(cluster);
@@ -374,6 +388,7 @@ int main(void) {
         WITH_TABLE(test_only_an_abandoned_transaction_expires),
         WITH_TABLE(test_bad_requests),
         WITH_TABLE(test_any_master_serves_kudus_clients),
+        WITH_TABLE(test_a_start_that_is_not_told_parts_all_servers_clocks),
         WITH_TABLE(test_a_new_leader_ends_what_the_last_began),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
