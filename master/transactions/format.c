@@ -2,11 +2,12 @@
  *
  *     docket:       last id | clock (u64) | count, then each record, by id |
  *                   the id of each that has ended, those of one kind in the order of their ends
- *     record:       id | charter | state (u8) | start | begun - start | since | commit | cause (u8)
- * | why (sized), if there is a cause | tablets | revision | participant* | overwrites, unless it
- * has ended charter:      mode (u8) | outlives drops (u8) | timeout in ms | owner (sized) | label
- * (sized) participant:  tablet id | flags (u8) overwrites:   count, then each: table id | if
- * written (u8) | lower (sized) | upper (sized) */
+ *     record:       id | charter | state (u8) | start | begun - start | since | commit |
+ *                   cause (u8) | why (sized), if there is a cause | tablets |
+ *                   revision | participant* | overwrites, unless it has ended
+ *     charter:      mode (u8) | outlives drops (u8) | timeout in ms | owner (sized) | label (sized)
+ *     participant:  tablet id | flags (u8)
+ *     overwrites:   count, then each: table id | if written (u8) | lower (sized) | upper (sized) */
 #include "master/transactions/records.h"
 
 enum { IS_WRITTEN = 1, OVERWRITES = 2, IS_LEFT_OUT = 4 };

@@ -26,6 +26,7 @@ enum {
     LEAST_ATTACHED_ROWS = 4 * BLOCK_ROWS, /* Fewer are copied, so that they add no rowset... */
     FULL_BYTES_PER_ROW = 256,             /* ...unless files are as small as that. */
     MEMORY_SHARE = 16,
+    SCARCE_MEMORY_SHARE = 256, /* Each of a server's tablets may be committing. */
 };
 
 /* A rowset that is being read, and its twin if it has one. */
@@ -77,16 +78,6 @@ void commit_free(struct commit *self) {
     free(self);
 }
 
-static uint32_t live_rows(struct rowset *rowset) {
-    return rowset->rows - deaths_summarize(&rowset->deaths, TIMESTAMP_NEVER).count;
-}
-
-static bool meets_any(struct rowset *rowset, const struct view *view) {
-    VEC_EACH (each, &view->rowsets)
-        if ((*each)->rows > 0 && rowsets_meet(rowset, *each) && live_rows(*each) > 0) return true;
-    return false;
-}
-
 /* The start */
 
 /* The feed needs the rows of one birth in key order, which those of a MemRowSet are not. */
@@ -94,7 +85,7 @@ static bool is_worth_attaching(const struct commit *self, struct rowset *rowset)
     const struct file_rowset *file = as_file_rowset(rowset);
     size_t least = MIN(self->tablet->store->full.bytes / FULL_BYTES_PER_ROW, LEAST_ATTACHED_ROWS);
     if (holds_edits(rowset) || !(file || rowset_kind(rowset) == ROWSET_REAM)) return false;
-    return live_rows(rowset) > least || (file && file->info.is_full);
+    return rowset_live_rows(rowset) > least || (file && file->info.is_full);
 }
 
 static void make_void(void *twin, struct death death) {
@@ -112,8 +103,8 @@ static struct rowset *twin_new(struct rowset *rowset, uint64_t birth) {
 static void clear_far_rowsets(struct commit *self) {
     LOCK_SCOPE(&self->tablet->apply_lock);
     VEC_EACH (rowset, &self->tablet->view->rowsets) {
-        if ((*rowset)->rows == 0 || meets_any(*rowset, self->staged)) continue;
-        self->effect.deaths += live_rows(*rowset);
+        if ((*rowset)->rows == 0 || rowset_meets_view(*rowset, self->staged)) continue;
+        self->effect.deaths += rowset_live_rows(*rowset);
         deaths_add_rest(&(*rowset)->deaths, (*rowset)->rows, self->timestamp);
     }
 }
@@ -173,8 +164,9 @@ static void start_merging(struct commit *self, const struct batch_of_records *ba
     for (size_t i = 0; i < view->rowsets.count; i++) {
         struct rowset *rowset = view->rowsets.items[i];
         struct rowset *twin = self->is_clearing ? NULL : self->twins[i];
-        if (twin && (self->stage->terms.overwrites ||
-                     (!meets_any(rowset, batch->live) && !meets_any(rowset, batch->tombstones))))
+        if (twin &&
+            (self->stage->terms.overwrites || (!rowset_meets_view(rowset, batch->live) &&
+                                               !rowset_meets_view(rowset, batch->tombstones))))
             continue;
         size_t widest = self->is_clearing
                             ? rowset_widest_row(rowset, schema, NULL, schema->key_count)
@@ -346,8 +338,8 @@ static struct effect keep_changes(struct commit *self, struct changes *changes) 
 
 /* The twin of a ream takes its charge over, and that of a file its name on the disk. */
 static void attach(struct commit *self, struct rowset *rowset, struct rowset *twin) {
-    if (live_rows(twin) == 0) return;
-    self->effect.births += live_rows(twin);
+    if (rowset_live_rows(twin) == 0) return;
+    self->effect.births += rowset_live_rows(twin);
     view_add(self->rows, twin);
     if (as_file_rowset(rowset)) as_file_rowset(rowset)->has_twin = true;
     rowset_set_memory(twin, twin->memory + rowset->memory);
@@ -456,10 +448,19 @@ static size_t memory_of(const struct view *view) {
     return bytes;
 }
 
+static bool memory_is_scarce(const struct store *store) {
+    return budget_used(store->memory) > store->memory->limit / 4 * 3;
+}
+
+static size_t most_memory(const struct store *store) {
+    size_t share = memory_is_scarce(store) ? SCARCE_MEMORY_SHARE : MEMORY_SHARE;
+    return MIN(store->full.bytes, store->memory->limit / share);
+}
+
 static void consider_spilling(struct commit *self) {
     struct store *store = self->tablet->store;
     size_t rows = memory_of(self->rows), tombstones = memory_of(self->tombstones);
-    if (rows + tombstones <= MIN(store->full.bytes, store->memory->limit / MEMORY_SHARE)) return;
+    if (rows + tombstones <= most_memory(store)) return;
     self->spills_tombstones = tombstones > rows;
     self->spilling = view_new();
     VEC_EACH (rowset, &(self->spills_tombstones ? self->tombstones : self->rows)->rowsets)
@@ -504,6 +505,14 @@ static struct error *spill_step(struct commit *self) {
     return err;
 }
 
+/* One that is half done holds a writer's buffers too. */
+static struct error *spill(struct commit *self) {
+    do {
+        TRY(spill_step(self));
+    } while (self->spill && memory_is_scarce(self->tablet->store));
+    return NULL;
+}
+
 /* The entry */
 
 /* The start of any other is work for each block of the stage, or of the tablet. */
@@ -516,7 +525,7 @@ static bool is_small(struct tablet *tablet, const struct stage *stage) {
 
 static struct error *step(struct commit *self, struct turn *turn) {
     if (!self->spill) consider_spilling(self);
-    if (self->spill) return spill_step(self);
+    if (self->spill) return spill(self);
     struct error *err = run_batch(self, turn);
     if (err) stop_merging(self);
     return err;

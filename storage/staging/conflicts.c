@@ -7,12 +7,6 @@
 
 enum { KEY_WORK_BYTES = 256 }; /* What a loop spends on a key, or on a span without one. */
 
-static bool meets_any(struct rowset *rowset, const struct view *staged) {
-    VEC_EACH (each, &staged->rowsets)
-        if ((*each)->rows > 0 && rowsets_meet(rowset, *each)) return true;
-    return false;
-}
-
 /* Lists the next keys that have changed, each once. */
 static struct error *list_changed(struct merge *merge, struct changes *changed) {
     changed->keys = arena_alloc(&changed->arena, BLOCK_ROWS * sizeof *changed->keys);
@@ -44,7 +38,7 @@ static struct error *search(struct tablet *tablet, const struct view *staged, ui
     struct view *live CLEANUP(view_unref_indirect) = tablet_view(tablet);
     struct view *near CLEANUP(view_unref_indirect) = view_new();
     VEC_EACH (rowset, &live->rowsets)
-        if ((*rowset)->rows > 0 && meets_any(*rowset, staged)) view_add(near, *rowset);
+        if ((*rowset)->rows > 0 && rowset_meets_view(*rowset, staged)) view_add(near, *rowset);
     struct walk_spec spec = {.snapshot = tablet->applied.timestamp + 1,
                              .since = since,
                              .ordered = true,

@@ -1,4 +1,5 @@
 /* The entries that move a stage from state to state, but for its writes and its commit. */
+#include "storage/staging/records.h"
 #include "storage/state.h"
 
 static uint64_t column_id_end(const struct schema *schema) {
@@ -40,10 +41,7 @@ void stage_free(struct stage *stage) {
 
 static uint64_t live_records(const struct stage *stage) {
     uint64_t count = 0;
-    VEC_EACH (rowset, &stage->view->rowsets) {
-        uint32_t dead = deaths_summarize(&(*rowset)->deaths, TIMESTAMP_NEVER).count;
-        count += (*rowset)->rows - dead;
-    }
+    VEC_EACH (rowset, &stage->view->rowsets) count += rowset_live_rows(*rowset);
     return count;
 }
 
@@ -119,17 +117,21 @@ void stages_release(struct tablet *tablet) {
 
 /* A start that lies ahead of this tablet's log would miss the changes that come before it, though
  * after the stage has judged its rows. If nothing has changed since the start, the present serves
- * as well, and needs no history. */
-static uint64_t conflicts_since(struct tablet *tablet, const struct stage_terms *terms) {
+ * as well, and needs no history; but a prepared stage may yet commit on either side of the start.
+ */
+static uint64_t conflicts_since(struct tablet *tablet, struct position position,
+                                const struct stage_terms *terms) {
     if (terms->mode == STAGE_BLIND) return TIMESTAMP_NEVER;
     uint64_t start = MAX(terms->start, (uint64_t)1);
     LOCK_SCOPE(&tablet->lock);
-    if (tablet->counters.last_change < start) return tablet_settled(tablet) + 1;
+    if (tablet->counters.last_change < start)
+        return MAX(tablet_settled(tablet) + 1, MIN(start, position.timestamp));
     return start >= tablet_horizon(tablet) ? start : 0;
 }
 
-static struct stage *stage_new(struct tablet *tablet, const struct stage_terms *terms) {
-    return NEW(struct stage, .terms = *terms, .since = conflicts_since(tablet, terms),
+static struct stage *stage_new(struct tablet *tablet, struct position position,
+                               const struct stage_terms *terms) {
+    return NEW(struct stage, .terms = *terms, .since = conflicts_since(tablet, position, terms),
                .column_id_end = column_id_end(tablet->definition.schema), .view = view_new());
 }
 
@@ -141,7 +143,7 @@ enum stage_answer stage_join(struct tablet *tablet, struct position position,
         return has_one ? STAGE_OK : tablet->sealed ? STAGE_SEALED : STAGE_BUSY;
     }
     LOCK_SCOPE(&tablet->apply_lock);
-    struct stage *stage = stage_new(tablet, terms);
+    struct stage *stage = stage_new(tablet, position, terms);
     stage->last_entry = position.timestamp;
     tablet_age_retries(tablet, position);
     mutex_lock(&tablet->lock);
@@ -175,7 +177,7 @@ struct error *stage_prepare(struct tablet *tablet, struct position position,
         tablet_advance(tablet, position);
         return NULL;
     }
-    if (!stage) stage = made = stage_new(tablet, terms);
+    if (!stage) stage = made = stage_new(tablet, position, terms);
     bool is_first = stage->state != STAGE_PREPARED, conflicts = false;
     struct error *err = is_first ? stage_find_conflict(tablet, stage, &conflicts) : NULL;
     if (err) {

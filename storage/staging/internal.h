@@ -10,8 +10,8 @@
  *      not, so a commit must come to the same rows whether it attaches a rowset or reads it.
  *   3. While a stage is prepared at P, no version or record is born or dies after P, but for those
  *      that its commit has ended so far. No reader and no manifest looks past P.
- *   4. No horizon passes the `since` of a stage that has yet to be checked for conflicts, nor of
- * one that a replay of the log would check again.
+ *   4. No horizon passes the `since` of a stage that has yet to be checked for conflicts, nor
+ *      of one that a replay of the log would check again.
  *
  * Threads: as in state.h. Only the one that applies makes or frees a stage. */
 #pragma once

@@ -286,6 +286,14 @@ static bool lies_below(struct rowset *rowset, struct slice key) {
     return slice_compare(rowset->keys.upper, key) <= 0;
 }
 
-bool rowsets_meet(struct rowset *a, struct rowset *b) {
-    return !lies_below(a, first_key(b)) && !lies_below(b, first_key(a));
+uint32_t rowset_live_rows(struct rowset *rowset) {
+    return rowset->rows - deaths_summarize(&rowset->deaths, TIMESTAMP_NEVER).count;
+}
+
+bool rowset_meets_view(struct rowset *rowset, const struct view *view) {
+    VEC_EACH (each, &view->rowsets)
+        if ((*each)->rows > 0 && !lies_below(rowset, first_key(*each)) &&
+            !lies_below(*each, first_key(rowset)) && rowset_live_rows(*each) > 0)
+            return true;
+    return false;
 }

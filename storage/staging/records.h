@@ -32,5 +32,7 @@ MUST_USE struct error *records_read(struct records *records, size_t most);
 void record_replay(struct records *records, const struct record *record, struct slice key,
                    struct operations *out);
 
-/* Whether two rowsets could have a key in common. Each has rows, and takes none meanwhile. */
-bool rowsets_meet(struct rowset *a, struct rowset *b);
+uint32_t rowset_live_rows(struct rowset *rowset);
+/* Whether it could have a key that is live in the view. It has rows, and neither takes any
+ * meanwhile. */
+bool rowset_meets_view(struct rowset *rowset, const struct view *view);

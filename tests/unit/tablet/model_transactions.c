@@ -263,9 +263,10 @@ static struct model_transaction *begin(struct model *model, uint64_t last_entry,
     transaction->terms.overwrites = chance(model, 4);
     transaction->is_alone = transaction->terms.mode == STAGE_SNAPSHOT && chance(model, 2);
     transaction->since = transaction->terms.mode == STAGE_BLIND ? TIMESTAMP_NEVER
-                         : last_change(model) < start ? (model->prepared ?: last_entry) + 1
-                         : start >= horizon           ? start
-                                                      : 0;
+                         : last_change(model) < start
+                             ? MAX((model->prepared ?: last_entry) + 1, start)
+                         : start >= horizon ? start
+                                            : 0;
     VEC_PUSH(&model->transactions, transaction);
     return transaction;
 }

@@ -198,6 +198,44 @@ static void test_a_commit_that_copies_spills_and_outlasts_a_full_disk(void **sta
     assert_int_equal(sums_at(rig->tablet, TIMESTAMP_NEVER).a, ROWS);
 }
 
+/* All of a server's tablets commit at once, and no flush can free what they hold meanwhile. */
+static void test_many_commits_at_once_keep_to_the_memory(void **state) {
+    enum { TABLETS = 24, EACH = 10 * BATCH };
+    struct rig *rig = *state;
+    load(rig, (struct rows){OP_INSERT, .count = EACH, .as_sheet = true});
+    join_stage(rig->tablet, snapshot);
+    load(rig, (struct rows){OP_UPDATE, .count = EACH, 1, .transaction = 1});
+    assert_int_equal(prepare_stage(rig->tablet, 1), STAGE_OK);
+    flush(rig);
+
+    struct tablet *tablets[TABLETS];
+    struct tablet_image *image = tablet_image_pin(rig->tablet);
+    for (size_t i = 0; i < TABLETS; i++) {
+        char *folder AUTO_FREE = xformat("/data/%zu", i);
+        tablets[i] = rig_copy(rig, image, folder);
+    }
+    tablet_image_release(image);
+
+    struct position position = next_position(rig->tablet, 1);
+    size_t most = 0;
+    rig->memory.limit = 16 * MIB;
+    rig->store->full.bytes = rig->memory.limit;
+    rig->store->run_bytes = rig->memory.limit / 256;
+    for (size_t left = TABLETS, i = 0; left > 0; i = (i + 1) % TABLETS) {
+        bool done = false;
+        if (!tablet_prepared(tablets[i])) continue;
+        assert_ok(stage_commit(tablets[i], position, 1, 0, position.timestamp, &done));
+        most = MAX(most, budget_used(&rig->memory));
+        if (done) assert_ok(run_task(tablets[i], MAINTENANCE_FLUSH));
+        left -= done;
+    }
+    for (size_t i = 0; i < TABLETS; i++) {
+        assert_int_equal(sums_at(tablets[i], TIMESTAMP_NEVER).a, EACH);
+        tablet_unref(tablets[i]);
+    }
+    assert_in_range(most, 0, rig->memory.limit);
+}
+
 static void alter_with(struct rig *rig, const struct column *columns, size_t count,
                        struct ordering ordering) {
     struct tablet_definition definition CLEANUP(tablet_definition_release) =
@@ -458,6 +496,7 @@ int main(void) {
         TEST(test_an_abort_frees_memory_and_disk),
         TEST(test_the_files_of_a_stage_are_merged),
         TEST(test_a_commit_that_copies_spills_and_outlasts_a_full_disk),
+        TEST(test_many_commits_at_once_keep_to_the_memory),
         TEST(test_nothing_moves_while_a_stage_is_prepared),
         TEST(test_late_entries_do_not_empty_the_tablet),
         TEST(test_a_tablet_has_only_so_many_stages),

@@ -2,6 +2,7 @@
 #include "rpc/changes.h"
 #include "rpc/consumers.h"
 #include "rpc/convert.h"
+#include "rpc/inspect.h"
 #include "rpc/lake.h"
 #include "rpc/lookup.h"
 #include "rpc/status.h"
@@ -391,6 +392,28 @@ static void test_a_leader_asks_about_the_stages_that_nobody_ends(void **state) {
     assert_int_equal(tablet_stats(stored(rig)).live_rows, 1);
 }
 
+static void test_a_write_after_the_masters_probe_is_a_conflict(void **state) {
+    struct rig *rig = *state;
+    Puku__ProbeRequest probe = PUKU__PROBE_REQUEST__INIT;
+    PB_SET(&probe, timestamp, master.terms.start = now(rig) + timestamp_from_us(900000));
+    const Puku__ProbeReply *reply = reply_of(send_call(rig, &RPC_PROBE, &probe));
+    written_at(send_write(rig, 0, 7));
+    written_at(send_write(rig, 1, 7));
+    assert_int_equal(prepare(rig, 1, 1)->verdict, VERDICT(CONFLICT));
+    assert_true(reply->timestamp >= master.terms.start);
+}
+
+static void test_a_commit_below_the_start_is_no_conflict_however_late_it_comes(void **state) {
+    struct rig *rig = *state;
+    uint64_t commit = write_and_prepare(rig) + 1;
+    master.terms.start = commit + 1;
+    struct pending *write = send_write(rig, 2, 7);
+    sim_run_for(rig->sim, 100);
+    assert_ok(finish(rig, 1, 1, commit));
+    written_at(write);
+    assert_int_equal(prepare(rig, 2, 2)->verdict, VERDICT(PREPARED));
+}
+
 static void test_bad_orders_reach_no_log(void **state) {
     struct rig *rig = *state;
     uint64_t index = tablet_stats(stored(rig)).applied.index;
@@ -413,6 +436,8 @@ int main(void) {
         TEST(test_each_prepare_gets_its_verdict),
         TEST(test_only_a_prepare_that_is_at_work_is_pending),
         TEST(test_a_leader_asks_about_the_stages_that_nobody_ends),
+        TEST(test_a_write_after_the_masters_probe_is_a_conflict),
+        TEST(test_a_commit_below_the_start_is_no_conflict_however_late_it_comes),
         TEST(test_bad_orders_reach_no_log),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
