@@ -75,6 +75,7 @@ class ExactTest extends Streaming {
         put("counts", 1, 3);
         put("counts", 2, 0);
         awaitEquals(true, () -> Gate.PASSED.get() >= 7);
+        long passed = Gate.PASSED.get();
         CompletableFuture<Void> trip =
                 CompletableFuture.runAsync(() -> assertDoesNotThrow(Gate::trip));
         for (long id = 100; !trip.isDone(); id++) {
@@ -82,9 +83,8 @@ class ExactTest extends Streaming {
             Thread.sleep(50);
         }
         trip.get();
-        assertEquals(List.of("1,71,1", "2,,1"), rig.scan("shown"));
-        long passed = Gate.PASSED.get();
         awaitEquals(true, () -> Gate.PASSED.get() >= passed + 5);
+        assertEquals(List.of("1,71,1", "2,,1"), rig.scan("shown"));
         awaitEquals(true, () -> {
             checkpoint(job);
             List<String> shown = rig.scan("shown");
@@ -116,6 +116,32 @@ class ExactTest extends Streaming {
         put("lost_source", 2, 2);
         String sql = copy("lost", ", 'sink.skip-lost-transactions' = 'true'");
         awaitShownIn("lost", submit(from(savepoint), sql), List.of("2,2"));
+    }
+
+    /** A tablet takes only so many, so those of a few failed runs would shut out all others. */
+    @Test
+    void aRestartAbortsWhatItsCheckpointDoesNotHold(@TempDir Path folder) throws Exception {
+        create("again_source" + COLUMNS);
+        create("again" + COLUMNS);
+        JobClient job = submit(
+                recovering(), "INSERT INTO again" + EXACT + "SELECT id, gate(n) FROM again_source");
+        put("again_source", 1, 1);
+        awaitShownIn("again", job, List.of("1,1"));
+        put("again_source", 2, 2);
+        awaitEquals(1, () -> pending().size());
+        long stray = pending().get(0).id();
+        savepoint(job, folder); // It is handed on, as for a checkpoint that never completes.
+
+        CompletableFuture<Void> trip =
+                CompletableFuture.runAsync(() -> assertDoesNotThrow(Gate::trip));
+        for (long n = 3; !trip.isDone(); n++) {
+            put("again_source", 3, n);
+            Thread.sleep(50);
+        }
+        trip.get();
+        put("again_source", 3, 0);
+        awaitShownIn("again", job, List.of("1,1", "2,2", "3,0"));
+        assertEquals(Transaction.State.ABORTED, client.transactions().get(stray).state());
     }
 
     @Test
@@ -160,13 +186,17 @@ class ExactTest extends Streaming {
         checkpoint(job);
         put(table + "_source", 1, 1);
         awaitEquals(1, () -> pending().size());
-        String savepoint = rig.flink
-                .triggerSavepoint(
-                        job.getJobID(), folder.toString(), false, SavepointFormatType.CANONICAL)
-                .get();
+        String savepoint = savepoint(job, folder);
         rig.clear();
         assertEquals(List.of(), rig.scan(table));
         return savepoint;
+    }
+
+    private static String savepoint(JobClient job, Path folder) throws Exception {
+        return rig.flink
+                .triggerSavepoint(
+                        job.getJobID(), folder.toString(), false, SavepointFormatType.CANONICAL)
+                .get();
     }
 
     private static String copy(String table, String options) {

@@ -3,8 +3,9 @@ package puku.flink.sink;
 import org.apache.flink.api.connector.sink2.Committer;
 import org.apache.flink.api.connector.sink2.CommitterInitContext;
 import org.apache.flink.api.connector.sink2.Sink;
-import org.apache.flink.api.connector.sink2.SinkWriter;
+import org.apache.flink.api.connector.sink2.StatefulSinkWriter;
 import org.apache.flink.api.connector.sink2.SupportsCommitter;
+import org.apache.flink.api.connector.sink2.SupportsWriterState;
 import org.apache.flink.api.connector.sink2.WriterInitContext;
 import org.apache.flink.core.io.SimpleVersionedSerializer;
 import org.apache.flink.table.data.RowData;
@@ -12,6 +13,8 @@ import org.apache.flink.table.data.RowData;
 import java.io.IOException;
 import java.nio.ByteBuffer;
 import java.time.Duration;
+import java.util.Collection;
+import java.util.UUID;
 
 /**
  * Writes each row exactly once. A subtask puts what lies between two checkpoints into one
@@ -19,14 +22,18 @@ import java.time.Duration;
  *
  * <p>By then Flink can no longer go back, so the commit must not fail. The transactions are therefore
  * blind, and outlive dropped ranges. A restored job commits those of its checkpoint again, in
- * order, before it can complete another; the rest of a failed run's are never committed.
+ * order, before it can complete another; the rest of a failed run's it aborts.
  */
-final class ExactSink implements Sink<RowData>, SupportsCommitter<Long> {
+final class ExactSink
+        implements Sink<RowData>, SupportsCommitter<Long>, SupportsWriterState<RowData, Long> {
     private static final long serialVersionUID = 1;
 
     private final RowSink rows;
     private final Duration timeout;
     private final boolean skipsLost;
+
+    /** Tells it from the job's other sinks. */
+    private final UUID name = UUID.randomUUID();
 
     ExactSink(RowSink rows, Duration timeout, boolean skipsLost) {
         this.rows = rows;
@@ -35,8 +42,24 @@ final class ExactSink implements Sink<RowData>, SupportsCommitter<Long> {
     }
 
     @Override
-    public SinkWriter<RowData> createWriter(WriterInitContext context) {
-        return rows.open((client, table) -> new ExactWriter(rows, client, table, timeout, context));
+    public StatefulSinkWriter<RowData, Long> createWriter(WriterInitContext context) {
+        Labels labels = new Labels(name, context);
+        return rows.open((client, table) -> {
+            labels.abortStrays(client.transactions());
+            return new ExactWriter(rows, client, table, timeout, labels, context);
+        });
+    }
+
+    /** A writer stores nothing, but only one that could is told the numbers of checkpoints. */
+    @Override
+    public StatefulSinkWriter<RowData, Long> restoreWriter(
+            WriterInitContext context, Collection<Long> state) {
+        return createWriter(context);
+    }
+
+    @Override
+    public SimpleVersionedSerializer<Long> getWriterStateSerializer() {
+        return new IdSerializer();
     }
 
     @Override

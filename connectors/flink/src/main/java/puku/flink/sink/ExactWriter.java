@@ -1,6 +1,7 @@
 package puku.flink.sink;
 
 import org.apache.flink.api.connector.sink2.CommittingSinkWriter;
+import org.apache.flink.api.connector.sink2.StatefulSinkWriter;
 import org.apache.flink.api.connector.sink2.WriterInitContext;
 import org.apache.flink.table.data.RowData;
 import org.apache.kudu.client.KuduTable;
@@ -15,19 +16,20 @@ import puku.client.Transaction;
 import java.time.Duration;
 import java.util.Collection;
 import java.util.List;
-import java.util.UUID;
 
 /**
  * One subtask of an {@link ExactSink}. Its first row after a checkpoint begins a transaction, so an
  * idle job makes none. Each is kept alive until it has ended or the subtask has.
  */
-final class ExactWriter implements CommittingSinkWriter<RowData, Long> {
+final class ExactWriter
+        implements CommittingSinkWriter<RowData, Long>, StatefulSinkWriter<RowData, Long> {
     private static final Logger LOG = LoggerFactory.getLogger(ExactWriter.class);
 
     private final RowSink sink;
     private final PukuClient client;
     private final KuduTable table;
     private final Duration timeout;
+    private final Labels labels;
     private final WriterInitContext init;
 
     /** Both null while no transaction is being written. */
@@ -41,11 +43,13 @@ final class ExactWriter implements CommittingSinkWriter<RowData, Long> {
             PukuClient client,
             KuduTable table,
             Duration timeout,
+            Labels labels,
             WriterInitContext init) {
         this.sink = sink;
         this.client = client;
         this.table = table;
         this.timeout = timeout;
+        this.labels = labels;
         this.init = init;
     }
 
@@ -77,6 +81,12 @@ final class ExactWriter implements CommittingSinkWriter<RowData, Long> {
         return List.of(id);
     }
 
+    @Override
+    public List<Long> snapshotState(long checkpoint) {
+        labels.pass(checkpoint);
+        return List.of();
+    }
+
     /** Those that were handed on stay open: only a restore can tell whether they are to commit. */
     @Override
     public void close() {
@@ -89,11 +99,9 @@ final class ExactWriter implements CommittingSinkWriter<RowData, Long> {
         }
     }
 
-    /** The label shows operators whose it is, and has its outcome remembered for longer. */
     private void begin() {
-        String label = "flink/" + init.getJobInfo().getJobId() + "/" + UUID.randomUUID();
         transaction = client.transactions()
-                .begin(Terms.blind().label(label).timeout(timeout).outlivingDrops());
+                .begin(Terms.blind().label(labels.next()).timeout(timeout).outlivingDrops());
         client.transactions().keepAlive(transaction);
         rows = new RowWriter(sink, client, table, transaction.id(), init);
     }

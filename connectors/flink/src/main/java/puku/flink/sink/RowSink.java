@@ -72,7 +72,7 @@ final class RowSink implements Sink<RowData> {
     }
 
     /** The writer owns the client. */
-    SinkWriter<RowData> open(BiFunction<PukuClient, KuduTable, SinkWriter<RowData>> writer) {
+    <W> W open(BiFunction<PukuClient, KuduTable, W> writer) {
         PukuClient client = target.connect();
         try {
             KuduTable table = client.open(target.name());
