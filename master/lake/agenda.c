@@ -60,9 +60,8 @@ static void retire(struct keeper *keeper) {
 
 /* Whether trying again would not help to leave it in order. */
 static bool is_beyond_repair(const struct keeper *keeper) {
-    const struct error *err = keeper->troubles[DUTY_LEDGER].error;
-    return keeper->is_halted || error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CORRUPT) ||
-           (err && keeper_claimant(keeper));
+    return keeper_has_lost_journal(keeper) ||
+           (keeper->troubles[DUTY_LEDGER].error && keeper_claimant(keeper));
 }
 
 static void plan(struct keeper *keeper, const struct table *table, enum effort effort) {

@@ -58,6 +58,11 @@ const struct error *keeper_error(const struct keeper *keeper) {
     return NULL;
 }
 
+bool keeper_has_lost_journal(const struct keeper *keeper) {
+    const struct error *err = keeper->troubles[DUTY_LEDGER].error;
+    return keeper->is_halted || error_is(err, ERR_NOT_FOUND) || error_is(err, ERR_CORRUPT);
+}
+
 struct error *keeper_lost_table(void) {
     return error_new(ERR_NOT_FOUND, "the table has been dropped, or its lake.format changed");
 }

@@ -79,6 +79,7 @@ uint64_t keeper_current(const struct keeper *keeper);
 uint64_t keeper_wall_ms(const struct keeper *keeper);
 uint64_t keeper_lag_ms(const struct keeper *keeper, uint64_t timestamp); /* From that until now. */
 const struct error *keeper_error(const struct keeper *keeper);           /* Or NULL. */
+bool keeper_has_lost_journal(const struct keeper *keeper); /* Missing, damaged or another's. */
 
 /* Ends a step. A done_fn, whose arg is the keeper. */
 void keeper_step_done(void *arg, struct error *err);

@@ -1,5 +1,6 @@
 """Cold ranges while their lake cannot be read, or their servers have no room."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -90,6 +91,10 @@ def test_a_write_waits_for_a_lost_file_and_cannot_keep_its_range(
     load = ["load", "t", "-", "--op", "update", "--timeout", "3s"]
     assert ".parquet" in cluster.puku(*load, stdin="day,id,n\n" + rows, status=1).stderr
     table.put([3], range(100))
+    cluster.puku("table", "set", "t", "history=200ms", "--timeout", "1s", status=1)
+    april = "ALTER TABLE t ADD RANGE PARTITION '2013-04-01' <= VALUES < '2013-05-01'"
+    cluster.puku("table", "alter", april, "--timeout", "1s", status=None)
+    table.put([4], range(100))  # A new range does not wait for the alter before it.
     for path in files:
         if path.name in (Path(each).name for each in first_month):
             (tmp_path / path.name).rename(path)
@@ -99,8 +104,29 @@ def test_a_write_waits_for_a_lost_file_and_cannot_keep_its_range(
     table.forget(2)
     table.assert_whole()
     table.lake("tier")
-    assert table.states() == ["cold", "hot"]
+    assert table.states() == ["cold", "hot", "hot"]
     cluster.wait_until_well()
+
+
+def test_a_copy_that_has_lost_its_journal_can_be_replaced(
+    cluster: Cluster, lake_format: str
+) -> None:
+    table = Months(cluster, "t", lake_format, {"lake.tier-after": age_of(3)})
+    table.put([1, 2, 3], range(100))
+    table.lake("tier")
+    old = table.location
+    (journal,) = {path.parent for path in Path(old).rglob("*.state")}
+    shutil.rmtree(journal)
+    cluster.restart_in_turn()
+    assert "remove lake.format" in cluster.puku("lake", "sync", "t", status=1).stderr
+
+    table.set({"lake.format": ""})
+    table.set({"lake.format": lake_format})
+    table.lake("tier")
+    assert table.states() == ["cold", "cold", "hot"]
+    shutil.rmtree(old)
+    cluster.restart_in_turn()
+    table.assert_whole()
 
 
 def test_a_range_comes_back_only_where_there_is_room(tmp_path: Path) -> None:

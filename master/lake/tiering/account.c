@@ -311,6 +311,8 @@ static bool may_be_cold(const struct master *master, const struct lake_state *st
 struct error *tiering_check_all_hot(const struct master *master, const struct table *table) {
     struct lake_key key = {table->id, settings_lake_format(table->traits.settings)};
     const struct keeper *keeper = map_get(&master->lakes.keepers, lake_key_slice(&key));
+    /* No range could come back, and a new copy is the only remedy. */
+    if (keeper && keeper_has_lost_journal(keeper)) return NULL;
     bool is_pinning = keeper && keeper->is_stepping && keeper->duty == DUTY_TIER;
     if (is_pinning || (master_is_settling(master) && !(keeper && keeper->state)))
         return error_new(ERR_BUSY, "it is not yet known whether ranges are cold; try again");
