@@ -244,6 +244,7 @@ def test_mistaken_overwrites_change_nothing(table):
         ([], None, "allow_empty"),
         ({"id": 1}, [], "ranges is empty"),
         ({"id": 1}, [(0, 15)], "range"),
+        ({"id": 1}, "all", "not 'all'"),
         (iter([{"id": 1}, {"id": 2, "c": 1}]), None, '"c"'),
     ]:
         with pytest.raises(puku.Error, match=complaint):
@@ -253,6 +254,24 @@ def test_mistaken_overwrites_change_nothing(table):
     assert values(table) == BEFORE
     table.overwrite([], allow_empty=True)
     assert values(table) == {}
+
+
+def test_arguments_of_the_wrong_kind_are_named(client):
+    with pytest.raises(TypeError, match="number of seconds, not '5m'"):
+        client.transaction(timeout="5m")
+    with client.transaction() as txn:
+        for call in (txn.scan, txn.get, txn.upsert, txn.overwrite):
+            with pytest.raises(TypeError, match="open_table gives, not 't'"):
+                call("t", {"id": 1})
+        txn.abort()
+
+
+def test_a_second_overwrite_adds_to_the_first_and_both_show_after_the_instant(client, table):
+    with client.transaction() as txn:
+        txn.overwrite(table, {"id": 2, "a": 2})
+        txn.overwrite(table, {"id": 3, "a": 3})
+    assert values(table, as_of=txn.instant) == BEFORE
+    assert values(table, as_of=txn.instant + 1) == {2: 2, 3: 3}
 
 
 def test_processes_share_one_and_a_label_tells_its_outcome(client, table, python):

@@ -146,6 +146,8 @@ def whole(what: str, value: int, bits: int = 31) -> int:
 
 
 def milliseconds(what: str, seconds: float) -> int:
+    if not hasattr(seconds, "__float__"):
+        raise TypeError(f"{what} must be a number of seconds, not {seconds!r}")
     if not seconds >= 0:
         raise errors.InvalidError(f"{what} must be a number of seconds, not {seconds}")
     return round(min(seconds * 1000, 2**32 - 1))

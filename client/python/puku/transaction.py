@@ -40,7 +40,7 @@ class Transaction(Resource):
         self.blind: bool = lib.transaction_mode(handle) == PUKU["BLIND"]
         self.start: int = lib.transaction_start(handle)
         self.instant: int | None = lib.transaction_instant(handle) or None
-        """That of all its changes, once it is known to have committed."""
+        """That of its changes, once it is known to have committed. Later snapshots have them."""
         self._is_joined = is_joined
         self._has_ended = False
         # One that was collected would take its failures with it.
@@ -94,13 +94,14 @@ class Transaction(Resource):
     ) -> Scan:
         """As Table.scan, of the snapshot at the start."""
         self._get()
+        _name_of(table)
         return table.scan(columns, where=where, limit=limit, as_of=self.start, ordered=ordered)
 
     def get(
         self, table: Table, key: Any, columns: str | Sequence[str] | None = None
     ) -> dict[str, Any] | None:
         """As Table.get, of the snapshot at the start."""
-        with about(table.name):
+        with about(_name_of(table)):
             parts = key_parts(key, table.columns[: len(table.key)])
         where = [(name, "=", part) for name, part in zip(table.key, parts)]
         with self.scan(table, columns, where=where) as scan:
@@ -128,13 +129,13 @@ class Transaction(Resource):
 
     def session(self, table: Table) -> Session:
         """For many small writes. The commit flushes it, and aborts if a row fails then."""
-        with about(table.name):
+        with about(_name_of(table)):
             session = Session(table._get(), table.name, self, self._get())
         self._sessions.append(session)
         return session
 
     def _session_of_call(self, table: Table) -> Session:
-        with about(table.name):
+        with about(_name_of(table)):
             return Session(table._get(), table.name, None, self._get())
 
     def overwrite(self, table: Table, data: Data = (), *, ranges: Ranges = None) -> int:
@@ -151,12 +152,14 @@ class Transaction(Resource):
             raise
 
     def _declare_overwrite(self, table: Table, ranges: Ranges) -> None:
-        with about(table.name):
+        with about(_name_of(table)):
             handles = self._get(), table._get()
             if ranges is None:
                 interruptibly(lambda: lib.transaction_overwrite(*handles))
             elif ranges == "written":
                 interruptibly(lambda: lib.transaction_overwrite_written(*handles))
+            elif isinstance(ranges, str):
+                raise InvalidError(f'ranges is "written" or a list of bounds, not {ranges!r}')
             else:
                 spans = [_span(table, pair) for pair in ranges]
                 if not spans:
@@ -228,6 +231,12 @@ class Transaction(Resource):
                 self._complete()
         finally:
             self.close()
+
+
+def _name_of(table: Table) -> str:
+    if not isinstance(table, Resource):
+        raise TypeError(f"expected a table, as client.open_table gives, not {table!r:.60}")
+    return table.name
 
 
 def _span(table: Table, pair: object) -> tuple[Any, ...]:
