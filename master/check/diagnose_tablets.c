@@ -144,21 +144,30 @@ static bool is_ruined(const struct case_file *self) {
     return damaged && !sound;
 }
 
+static bool is_cold(const struct case_file *self) {
+    REPLICA_EACH (replica, self)
+        if (replica->cold_bytes) return true;
+    return false;
+}
+
 static void review_leaderless(struct case_file *self) {
     const struct view_server *leader = self->tablet->leader;
     const char *servers = NULL;
     REPLICA_EACH (replica, self)
         if (replica_counts(replica)) servers = join(self, servers, name_of(self, replica));
     bool claims = leader && server_is_up(leader);
-    report(self, servers,
-           (struct finding){
-               LEVEL_CRITICAL, "no-leader",
-               .problem = claims ? TEXT(self, "The leader, %s, cannot confirm a read: %s.",
-                                        leader->address, self->tablet->refusal)
-                                 : "No leader, though a majority of the replicas runs.",
-               .remedy =
-                   TEXT(self, "See that these can reach each other and write to their disks: %s.",
-                        servers)});
+    const char *lead = claims && is_cold(self) ? "A write may be waiting for its cold files, so "
+                                                 "see that the lake can be read. Then see"
+                                               : "See";
+    report(
+        self, servers,
+        (struct finding){
+            LEVEL_CRITICAL, "no-leader",
+            .problem = claims ? TEXT(self, "The leader, %s, cannot confirm a read: %s.",
+                                     leader->address, self->tablet->refusal)
+                              : "No leader, though a majority of the replicas runs.",
+            .remedy = TEXT(self, "%s that these can reach each other and write to their disks: %s.",
+                           lead, servers)});
 }
 
 /* A broken replica can be made anew where it is. */

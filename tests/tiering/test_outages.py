@@ -90,6 +90,7 @@ def test_a_write_waits_for_a_lost_file_and_cannot_keep_its_range(
     rows = "".join(f"{day_in(month)},1,5\n" for month in (1, 2))
     load = ["load", "t", "-", "--op", "update", "--timeout", "3s"]
     assert ".parquet" in cluster.puku(*load, stdin="day,id,n\n" + rows, status=1).stderr
+    assert "see that the lake can be read" in str(finding(cluster, "no-leader"))
     table.put([3], range(100))
     cluster.puku("table", "set", "t", "history=200ms", "--timeout", "1s", status=1)
     april = "ALTER TABLE t ADD RANGE PARTITION '2013-04-01' <= VALUES < '2013-05-01'"
