@@ -131,6 +131,17 @@ static void print_indented(FILE *to, const char *heading, const char *lines) {
     }
 }
 
+/* For each command, the first line of its examples that runs it. */
+static void print_first_examples(FILE *to, const char *group) {
+    fprintf(to, "\nExamples:\n");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        const char *line = strstr(commands[i]->examples, commands[i]->name);
+        if (!line || !is_in_group(commands[i], group)) continue;
+        while (line > commands[i]->examples && line[-1] != '\n') line--;
+        fprintf(to, "  %.*s\n", (int)strcspn(line, "\n"), line);
+    }
+}
+
 /* Of one group's commands, or of all for NULL. */
 static void print_overview(FILE *to, const char *group) {
     if (!group) fprintf(to, "Puku is a replicated columnar store for real-time tables.\n\n");
@@ -139,12 +150,15 @@ static void print_overview(FILE *to, const char *group) {
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         if (!group || is_in_group(commands[i], group))
             fprintf(to, "  %-24s%s\n", commands[i]->name, commands[i]->summary);
-    print_indented(to, "Examples",
-                   "puku cluster start\n"
-                   "puku load orders orders.csv --key id\n"
-                   "puku table describe orders\n"
-                   "puku table set orders lake.format=iceberg && puku lake sync orders\n"
-                   "puku scan orders --where \"total >= 100\" --format csv");
+    if (group)
+        print_first_examples(to, group);
+    else
+        print_indented(to, "Examples",
+                       "puku cluster start\n"
+                       "puku load orders orders.csv --key id\n"
+                       "puku table describe orders\n"
+                       "puku table set orders lake.format=iceberg && puku lake sync orders\n"
+                       "puku scan orders --where \"total >= 100\" --format csv");
     fprintf(to, "\nEach command has a --help of its own. puku --version prints the version.\n");
 }
 

@@ -60,6 +60,12 @@ def test_each_command_is_listed_and_has_examples(command: str) -> None:
     assert f"puku {command}" in run_puku(*command.split(), "--help").stdout.split("Examples:")[1]
 
 
+def test_a_group_has_examples_of_its_own() -> None:
+    assert (
+        "puku transaction abort" in run_puku("transaction", "--help").stdout.split("Examples:")[1]
+    )
+
+
 def test_version() -> None:
     assert run_puku("--version").stdout.startswith("puku 0.")
 
