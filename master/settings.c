@@ -74,6 +74,12 @@ static const char *accept_age(const char *value, struct arena *arena UNUSED) {
     return is_coarse && parse_duration(value, &ms) && ms > 0 ? value : NULL;
 }
 
+/* Whoever writes 30 or 3m may mean days or months, and what goes cold does not come back by itself.
+ */
+static const char *accept_cold_age(const char *value, struct arena *arena) {
+    return strpbrk(value, "shd") ? accept_duration(value, arena) : NULL;
+}
+
 static const char *accept_ahead(const char *value, struct arena *arena) {
     const char *number = accept_int32(value, arena);
     long count = number ? strtol(number, NULL, 10) : 0;
@@ -179,7 +185,9 @@ static const struct {
     [IO_LIMIT] = {"lake.io-limit", accept_size, SIZE},
     [CLUSTER_BY] = {"lake.cluster-by", accept_clustering,
                     "up to 8 distinct columns, as in a,b or zorder(a,b) or hilbert(a,b)"},
-    [TIER_AFTER] = {SETTING_TIER_AFTER, accept_duration, DURATION},
+    [TIER_AFTER] =
+        {SETTING_TIER_AFTER, accept_cold_age,
+         "a duration in days, hours or seconds, such as 30d, 36h or 0s, up to 100 years"},
 };
 
 /* KEY_COUNT if there is none. */

@@ -2,6 +2,7 @@
 #include "lake/journal.h"
 #include "master/lake/keeper.h"
 #include "master/lake/wish.h"
+#include "master/range_text.h"
 
 enum { MAX_RANGE_KEYS = 256 };
 
@@ -24,11 +25,11 @@ static struct error *check_range_keys(const struct table *table, const Puku__Lak
         bool is_held = false;
         VEC_EACH (range, &table->ranges)
             is_held = is_held || key_range_contains((*range)->bounds, pb_slice(in->range_keys[i]));
-        if (!is_held)
-            return error_new(ERR_INVALID,
-                             "no range of table \"%s\" holds value %zu of %zu; puku lake ranges "
-                             "lists them",
-                             table->traits.name, i + 1, in->n_range_keys);
+        if (is_held) continue;
+        struct arena arena CLEANUP(arena_release) = {0};
+        return error_new(
+            ERR_INVALID, "no range of table \"%s\" holds %s; puku lake ranges lists them",
+            table->traits.name, range_text_of_key(table, pb_slice(in->range_keys[i]), &arena));
     }
     return NULL;
 }

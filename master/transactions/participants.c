@@ -1,5 +1,6 @@
 /* Which tablets take part in a transaction, while ranges come and go. */
 #include "master/catalog.h"
+#include "master/range_text.h"
 #include "master/transactions/records.h"
 
 /* Spans */
@@ -32,10 +33,12 @@ static size_t end_range(const struct table *table, struct key_range span) {
     return end;
 }
 
-static bool cuts_a_range(const struct table *table, struct key_range span) {
+/* A range that the span has only a part of, or NULL. */
+static const struct range_record *range_cut_by(const struct table *table, struct key_range span) {
     size_t first = first_range(table, span), end = end_range(table, span);
-    return first < end &&
-           !(holds(span, table->ranges.items[first]) && holds(span, table->ranges.items[end - 1]));
+    if (first == end) return NULL;
+    if (!holds(span, table->ranges.items[first])) return table->ranges.items[first];
+    return holds(span, table->ranges.items[end - 1]) ? NULL : table->ranges.items[end - 1];
 }
 
 /* Of a tablet that is written to. */
@@ -59,11 +62,13 @@ static struct error *check_span(const struct catalog *catalog, const struct over
     const struct table *table = table_of(catalog, overwrite);
     struct key_range span = overwrite->span;
     if (!table) return error_new(ERR_NOT_FOUND, "the table does not exist any more");
-    if (cuts_a_range(table, span))
+    struct arena arena CLEANUP(arena_release) = {0};
+    const struct range_record *cut = range_cut_by(table, span);
+    if (cut)
         return error_new(ERR_INVALID,
-                         "the bounds cut through a range partition of \"%s\", and only whole "
+                         "the bounds cut through a range partition of \"%s\", %s, and only whole "
                          "ones can be overwritten",
-                         table->traits.name);
+                         table->traits.name, range_text_of(table, cut, &arena));
     if ((span.lower.size || span.upper.size) && first_range(table, span) == end_range(table, span))
         return error_new(ERR_INVALID, "table \"%s\" has no range partition within the bounds",
                          table->traits.name);
@@ -141,7 +146,7 @@ static const char *find_loss(const struct catalog *catalog, struct transaction_r
     VEC_EACH (overwrite, &record->overwrites) {
         const struct table *table = table_of(catalog, overwrite);
         if (!table && minds) return "a table that it overwrites has been dropped";
-        if (table && cuts_a_range(table, overwrite->span))
+        if (table && range_cut_by(table, overwrite->span))
             return "a new range partition lies across the bounds of what it overwrites";
     }
     MAP_EACH (entry, &record->participants) {

@@ -18,6 +18,9 @@ def test_old_ranges_go_cold_take_late_writes_and_come_back(
     table = Months(cluster, "t", "iceberg", {"lake.interval": "200ms"}, months=4)
     table.put([1, 3, 4], range(200))
     assert {each["reason"] for each in table.ranges()} == {"lake.tier-after is not set"}
+    idle = cluster.puku("lake", "tier", "t")
+    assert idle.stdout == "0 of 4 ranges cold, 4 hot and 0 on the way\n"
+    assert "lake.tier-after is not set" in idle.stderr
 
     table.set({"lake.tier-after": age_of(4)})
     table.lake("tier")
@@ -41,7 +44,7 @@ def test_old_ranges_go_cold_take_late_writes_and_come_back(
     table.assert_whole()
 
     refusal = cluster.puku("table", "set", "t", "lake.format=", status=1).stderr
-    assert "puku lake tier --all --to hot" in refusal
+    assert "puku lake tier t --all --to hot" in refusal
     table.lake("tier", "--range", day_in(1), "--to", "hot")
     assert table.states() == ["hot", "cold", "cold", "hot"]
     table.lake("tier", "--all", "--to", "hot")

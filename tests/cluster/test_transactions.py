@@ -72,6 +72,7 @@ def test_rival_runs_of_the_example_each_count_once(cluster: Cluster) -> None:
 def test_a_load(loaded: Cluster, flags: list[str], rows: list[str], after: list[str]) -> None:
     done = loaded.puku("load", "t", "-", *flags, stdin=csv(rows))
     assert done.stdout.startswith(f"{len(rows)} row")
+    assert ("replacing the ranges" in done.stdout) == ("--range" in flags)
     assert rows_of(loaded, "t") == after
 
 
@@ -97,6 +98,7 @@ def test_skipped_lines_fail_the_command_and_not_the_commit(loaded: Cluster) -> N
         (["--overwrite", "--on-error", "skip"], csv(["2,a", "x,b", "y,c"]), "more bad lines"),
         (["--overwrite", "--range", "VALUES < 10"], csv(["2,a", "12,b"]), "outside the --range"),
         (["--overwrite", "--range", "VALUES < 15"], csv(["2,a"]), "--range VALUES < 15"),
+        (["--overwrite", "--range", "15 <= VALUES"], csv(["22,a"]), "[10, 20)"),
         (
             ["--overwrite", "--range", "VALUES < 10", "--range", "20 <= VALUES"],
             csv(["2,a"]),
@@ -126,6 +128,11 @@ def test_a_load_that_fails_changes_nothing(
 )
 def test_flags_that_do_not_go_together(created: Cluster, flags: list[str]) -> None:
     created.puku("load", "t", "-", *flags, stdin=csv(["2,a"]), status=2)
+
+
+def test_a_bare_value_for_a_range_is_shown_the_form(created: Cluster) -> None:
+    done = created.puku("load", "t", "-", "--overwrite", "--range", "5", stdin="", status=2)
+    assert "Give bounds such as" in done.stderr
 
 
 @contextlib.contextmanager

@@ -376,10 +376,13 @@ def test_what_is_refused(cluster: Cluster) -> None:
 
     cold_table(cluster, "iceberg")
     tier = ["lake", "tier", "t"]
-    assert "a duration" in refusal("table", "set", "t", "lake.tier-after=soon")
+    for age in ("soon", "30", "3m"):
+        assert "a duration" in refusal("table", "set", "t", f"lake.tier-after={age}")
     assert "must stay while range" in refusal("table", "set", "t", "lake.format=hudi")
     assert "needs --range or --all" in refusal(*tier, "--to", "hot", status=2)
     assert "not both" in refusal(*tier, "--all", "--range", day_in(1), status=2)
     assert 'column "day"' in refusal(*tier, "--range", "June", status=2)
-    assert "no range of table" in refusal(*tier, "--range", day_in(9), "--to", "hot")
+    assert f'no range of table "t" holds {day_in(9)}' in refusal(
+        *tier, "--range", day_in(9), "--to", "hot"
+    )
     assert "no less than 1K" in refusal(*tier, "--all", "--to", "hot", "--io-limit", "5")

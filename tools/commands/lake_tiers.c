@@ -145,10 +145,12 @@ static struct error *report(const struct args *args, const Puku__LakeRequest *re
         return error_new(
             ERR_IO, "%zu range%s of table \"%s\" could not be moved yet; the masters go on trying",
             failed, plural(failed), args->operands[0]);
+    if (!request->has_to && hot && hot == lake->n_ranges)
+        print_note("%s is hot: %s", lake->ranges[0]->bounds, lake->ranges[0]->reason ?: "");
     char *source AUTO_FREE =
         xformat("; %s is read from %s", size_text(cold_bytes).text, lake->location);
-    print_line("%zu of %zu range%s cold, and %zu hot%s", cold, lake->n_ranges,
-               plural(lake->n_ranges), hot, cold_bytes ? source : "");
+    print_line("%zu of %zu range%s cold, %zu hot and %zu on the way%s", cold, lake->n_ranges,
+               plural(lake->n_ranges), hot, lake->n_ranges - cold - hot, cold_bytes ? source : "");
     return NULL;
 }
 
@@ -179,7 +181,8 @@ const struct command lake_tier_command = {
     .details =
         "By itself, it exports the table and moves now what lake.tier-after would move soon.\n"
         "A cold range has no local files, and is read from the lake. One that is sent\n"
-        "--to cold or hot stays there until it is sent elsewhere, or --to auto.",
+        "--to cold or hot stays there until it is sent elsewhere, or --to auto. None goes\n"
+        "cold until its last change has left the table's history, 15 minutes unless set.",
     .examples = "puku table set events lake.tier-after=30d && puku lake tier events\n"
                 "puku lake tier events --range 2026-01-15 --to hot --io-limit 50M\n"
                 "puku lake tier events --all --to auto",

@@ -337,7 +337,7 @@ static void sum_up(const struct load *load, double seconds) {
         print_line("0 rows written to %s in %.1f s; the table is as it was", table, seconds);
     else
         print_line("%" PRIu64 " row%s written to %s in %.1f s%s", rows, plural(rows), table,
-                   seconds, load->atomic.overwrites ? ", replacing what was there" : "");
+                   seconds, atomic_load_effect(&load->atomic));
 }
 
 static struct error *run(struct args *args) {

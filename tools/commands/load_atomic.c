@@ -33,14 +33,24 @@ struct error *atomic_load_read_flags(struct atomic_load *load, struct args *args
     return NULL;
 }
 
+/* puku lake takes a bare value for its --range, so the form is worth showing. */
+static struct error *parse_range(const struct atomic_load *load, struct replaced_range *range,
+                                 struct arena *arena) {
+    struct error *err AUTO_FREE =
+        alter_parse_range(range->text, load->table, arena, &range->bounds, &range->keys);
+    if (!err) return NULL;
+    return error_new(
+        err->code,
+        "%s\nGive bounds such as \"'2026-05-01' <= VALUES < '2026-06-01'\", or the word written.",
+        err->text);
+}
+
 static struct error *read_ranges(struct atomic_load *load, struct args *args) {
     if (!load->table->range_columns.count && (load->ranges.count || load->only_written_ranges))
         return flag_error(args, &range_flag,
                           error_new(ERR_INVALID, "the table is not partitioned by RANGE"));
     VEC_EACH (range, &load->ranges)
-        TRY(flag_error(args, &range_flag,
-                       alter_parse_range(range->text, load->table, &args->arena, &range->bounds,
-                                         &range->keys)));
+        TRY(flag_error(args, &range_flag, parse_range(load, range, &args->arena)));
     return NULL;
 }
 
@@ -127,6 +137,13 @@ struct error *atomic_load_commit(struct atomic_load *load, uint64_t rows, uint64
                    puku_transaction_id(load->transaction));
         error_free(err);
     }
+}
+
+const char *atomic_load_effect(const struct atomic_load *load) {
+    if (!load->overwrites) return "";
+    if (load->only_written_ranges) return ", replacing the ranges that they are in";
+    return load->ranges.count ? ", replacing the ranges within --range"
+                              : ", replacing what was there";
 }
 
 void atomic_load_release(struct atomic_load *load) {

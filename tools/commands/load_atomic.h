@@ -39,4 +39,6 @@ void atomic_load_count_row(struct atomic_load *load);
  * that the commit is under way. */
 MUST_USE struct error *atomic_load_commit(struct atomic_load *load, uint64_t rows,
                                           uint64_t bad_lines);
+/* What a commit has replaced, as the end of a sentence about the rows written. */
+const char *atomic_load_effect(const struct atomic_load *load);
 void atomic_load_release(struct atomic_load *load); /* Aborts what was not committed. */

@@ -2,44 +2,15 @@
 #include "master/check/findings.h"
 #include "master/lake/tiering/internal.h"
 #include "master/lake/wish.h"
-#include "model/text/value.h"
+#include "master/range_text.h"
 
 enum {
     SHORT_HISTORY_MS = 60000, /* A call waits for no longer one to expire... */
     SILENCE_MS = 15000,       /* ...nor longer for a tablet to be reported. */
-    MAX_SHOWN_BYTES = 256,    /* Of a bound. */
     SWELLING = 2,             /* Local files are made for speed, and the lake's for size. */
 };
 
 /* Ranges */
-
-static void put_bound(struct buffer *out, const struct table *table, struct slice key) {
-    const struct schema *schema = table->traits.schema;
-    struct key_columns columns = table->partitioning.range;
-    struct arena arena CLEANUP(arena_release) = {0};
-    struct cell *row = ARENA_NEW(&arena, struct cell, schema->key_count);
-    struct error *err AUTO_FREE =
-        key.size ? key_decode_columns(schema, columns, key, &arena, row) : NULL;
-    if (!key.size) buffer_format(out, "unbounded");
-    for (size_t i = 0; key.size && !err && i < columns.count; i++) {
-        struct cell cell = row[columns.indexes[i]];
-        buffer_format(out, "%s", i ? "," : "");
-        if (cell.state == CELL_VALUE)
-            value_format(&schema->columns[columns.indexes[i]],
-                         slice_of(cell.data, MIN(cell.size, MAX_SHOWN_BYTES)), out);
-    }
-}
-
-static char *range_text(const struct table *table, const struct range_record *range,
-                        struct arena *arena) {
-    struct buffer out CLEANUP(buffer_release) = {0};
-    buffer_format(&out, "[");
-    put_bound(&out, table, range->bounds.lower);
-    buffer_format(&out, ", ");
-    put_bound(&out, table, range->bounds.upper);
-    buffer_format(&out, ")");
-    return arena_text(arena, buffer_slice(&out));
-}
 
 bool request_names_range(const Puku__LakeRequest *request, const struct range_record *range) {
     for (size_t i = 0; i < request->n_range_keys; i++)
@@ -193,7 +164,7 @@ void tiering_sum_up(struct keeper *keeper, const struct table *table) {
                                 sum.state == PUKU__LAKE_REPLY__RANGE__STATE__AMENDED;
         if (sum.obstacle && !tiering->stuck)
             tiering->stuck =
-                xformat("%s cannot go %s: %s", range_text(table, *range, &arena),
+                xformat("%s cannot go %s: %s", range_text_of(table, *range, &arena),
                         sum.last->verdict.phase > PHASE_HOT ? "cold" : "hot", sum.obstacle);
     }
 }
@@ -207,7 +178,7 @@ void tiering_list_ranges(struct keeper *keeper, const Puku__LakeRequest *request
         if (!request_names_range(request, *range)) continue;
         Puku__LakeReply__Range *pb = out->ranges[out->n_ranges++];
         struct account sum = account_of(keeper, *range, arena);
-        pb->bounds = range_text(table, *range, arena);
+        pb->bounds = range_text_of(table, *range, arena);
         pb->state = sum.state;
         pb->rows = sum.rows;
         pb->local_bytes = sum.local_bytes;
@@ -321,7 +292,7 @@ struct error *tiering_check_all_hot(const struct master *master, const struct ta
         if (may_be_cold(master, keeper ? keeper->state : NULL, *tablet))
             return error_new(ERR_INVALID,
                              "setting lake.format must stay while range %s is read from the lake; "
-                             "first run puku lake tier --all --to hot, or drop the cold ranges",
-                             range_text(table, (*tablet)->range, &arena));
+                             "first run puku lake tier %s --all --to hot, or drop the cold ranges",
+                             range_text_of(table, (*tablet)->range, &arena), table->traits.name);
     return NULL;
 }
