@@ -99,11 +99,10 @@ static struct error *check_found(const struct ledger *ledger, const struct lake_
         return error_new(ERR_MISMATCH, "%s holds another lake table", known->location);
     if (found->last.number >= known->last.number && found->timestamp >= ledger->least_timestamp)
         return NULL;
-    return error_new(
-        ERR_NOT_FOUND,
-        "%s lacks commits that were made there; bring it back, or, if no range is cold, "
-        "remove lake.format and set it again for a new copy",
-        known->location);
+    return error_new(ERR_NOT_FOUND,
+                     "%s lacks commits that were made there; bring it back, or remove lake.format "
+                     "and set it again for a new copy",
+                     known->location);
 }
 
 static struct error *read_state(struct ledger *ledger, struct round *open) {
