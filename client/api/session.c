@@ -3,6 +3,7 @@
 
 #include "base/mutex.h"
 #include "client/api/batch_rows.h"
+#include "client/api/draft_range.h"
 #include "client/api/row.h"
 #include "client/api/transaction.h"
 #include "model/offering.h"
@@ -20,6 +21,8 @@ struct puku_session {
     puku_table *table;
     puku_transaction *transaction; /* Or NULL. */
     struct session *core;
+    VEC(struct key_range) confines; /* Unless there are none, one must hold each row. */
+    struct arena confines_arena;
 
     struct mutex mutex;
     struct list errors;
@@ -84,7 +87,32 @@ void puku_session_set_max_errors(puku_session *session, size_t count) {
     session->max_errors = count;
 }
 
+puku_error *puku_session_confine(puku_session *session, const puku_value *lower, size_t lower_count,
+                                 const puku_value *upper, size_t upper_count, unsigned flags) {
+    struct draft draft CLEANUP(draft_release) = {0};
+    struct draft_range range = draft_range(&draft, lower, lower_count, upper, upper_count, flags);
+    struct key_range keys;
+    struct error *err = error_copy(draft.mistake);
+    if (!err)
+        err = draft_range_keys(&range, &session->table->core->definition, &session->confines_arena,
+                               &keys);
+    if (!err) VEC_PUSH(&session->confines, keys);
+    return error_publish(err);
+}
+
 /* Applying */
+
+static struct error *check_confines(const puku_session *session, const struct cell *row) {
+    const puku_table *table = session->table;
+    struct key_columns columns = table->core->definition.partitioning.range;
+    for (size_t i = 0; i < columns.count; i++)
+        if (row[columns.indexes[i]].state != CELL_VALUE) return NULL; /* The tablet numbers it. */
+    struct buffer key CLEANUP(buffer_release) = {0};
+    key_encode_columns(table->schema, columns, row, &key);
+    VEC_EACH (range, &session->confines)
+        if (key_range_contains(*range, buffer_slice(&key))) return NULL;
+    return error_new(ERR_INVALID, "the row is outside the ranges that were given");
+}
 
 static void start_wait_for_room(void *core, done_fn *done, void *waiter) {
     session_wait_for_room(core, done, waiter);
@@ -178,6 +206,7 @@ struct error *cells_check(const puku_table *table, enum op_type type, struct cel
 struct error *session_apply_cells(puku_session *session, enum op_type type, struct cell *row,
                                   uint64_t tag) {
     TRY(check_cells(session->table, &type, row));
+    if (UNLIKELY(session->confines.count)) TRY(check_confines(session, row));
     return queue_row(session, type, row, tag);
 }
 
@@ -325,6 +354,8 @@ puku_error *puku_session_close(puku_session *session) {
     LIST_EACH (error, &session->errors, puku_error, link) puku_error_free(error);
     transaction_unref(session->transaction);
     puku_table_close(session->table);
+    VEC_RELEASE(&session->confines);
+    arena_release(&session->confines_arena);
     free(session);
     return summary;
 }

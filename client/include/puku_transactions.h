@@ -79,6 +79,11 @@ PUKU_CHECKED puku_error *
 puku_transaction_overwrite_range(puku_transaction *transaction, puku_table *table,
                                  const puku_value *lower, size_t lower_count,
                                  const puku_value *upper, size_t upper_count, unsigned flags);
+/* Makes a session refuse the rows that lie within none of the bounds given so, as PUKU_INVALID.
+ * That keeps the wrong data from emptying a range. Call it before the session has any rows. */
+PUKU_CHECKED puku_error *puku_session_confine(puku_session *session, const puku_value *lower,
+                                              size_t lower_count, const puku_value *upper,
+                                              size_t upper_count, unsigned flags);
 /* Only each range partition that the transaction writes a row to. */
 PUKU_CHECKED puku_error *puku_transaction_overwrite_written(puku_transaction *transaction,
                                                             puku_table *table);

@@ -189,8 +189,8 @@ def test_blind_writes_act_on_what_is_there_at_the_commit(client, table):
     [
         (None, {2: 2, 11: 100}),
         ("written", {2: 2, 11: 100, 21: 100}),
-        ([(None, 10), (20, None)], {2: 2, 11: 100}),
-        ([(10, 20)], {1: 100, 2: 2, 11: 100, 21: 100}),
+        ([(None, 10), (10, 20), (20, None)], {2: 2, 11: 100}),
+        ([(None, 20)], {2: 2, 11: 100, 21: 100}),
     ],
 )
 def test_an_overwrite_changes_only_what_differs(table, ranges, after):
@@ -244,6 +244,8 @@ def test_mistaken_overwrites_change_nothing(table):
         ([], None, "allow_empty"),
         ({"id": 1}, [], "ranges is empty"),
         ({"id": 1}, [(0, 15)], "range"),
+        ({"id": 1}, [(10, 20)], "outside the ranges"),
+        (pd.DataFrame({"id": [1, 11, 21]}), [(None, 10), (20, None)], "outside the ranges"),
         ({"id": 1}, "all", "not 'all'"),
         (iter([{"id": 1}, {"id": 2, "c": 1}]), None, '"c"'),
     ]:

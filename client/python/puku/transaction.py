@@ -141,17 +141,21 @@ class Transaction(Resource):
     def overwrite(self, table: Table, data: Data = (), *, ranges: Ranges = None) -> int:
         """Makes the commit replace the table's rows with data, and all that is written there later.
 
-        With `ranges`, only those are replaced, and rows for other ranges are upserted. Call it
+        With `ranges`, only those are replaced, and data must lie within them. Call it
         before any other write to the table. If it fails, the transaction is aborted.
         """
         try:
-            self._declare_overwrite(table, ranges)
-            return self.insert(table, data) if table._numbers_rows else self.upsert(table, data)
+            spans = self._declare_overwrite(table, ranges)
+            with self._session_of_call(table) as session:
+                for span in spans:
+                    lib.session_confine(session._get(), *span, 0)
+                return session.insert(data) if table._numbers_rows else session.upsert(data)
         except BaseException as error:
             self._give_up(wait=isinstance(error, Exception))  # Or a commit would empty the table.
             raise
 
-    def _declare_overwrite(self, table: Table, ranges: Ranges) -> None:
+    def _declare_overwrite(self, table: Table, ranges: Ranges) -> list[tuple[Any, ...]]:
+        spans = []
         with about(_name_of(table)):
             handles = self._get(), table._get()
             if ranges is None:
@@ -167,6 +171,7 @@ class Transaction(Resource):
                 interruptibly(
                     lambda: [lib.transaction_overwrite_range(*handles, *span, 0) for span in spans]
                 )
+        return spans
 
     # Ending
 
