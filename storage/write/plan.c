@@ -329,7 +329,7 @@ static struct error *detach(struct planner *planner, struct group group) {
         const struct change *change = &changes[group.members[i]];
         if (!needs_detaching(planner, change)) continue;
         group.members[count++] = group.members[i];
-        weave_add(&old, group.rowset, change->old_row);
+        weave_add(&old, change->old, change->old_row);
         planner->detached_bytes +=
             columns * sizeof(struct field) + rowset_widest_row(group.rowset, schema, NULL, columns);
     }
