@@ -27,7 +27,8 @@ struct lake_access *lake_access_new(struct env *env, const struct lake_access_op
         NEW(struct lake_access, env, .reading = {options->memory, share},
             .read_bytes = MIN(share / READS_IN_SHARE, (size_t)MAX_READ_BYTES));
     access->opener = (struct cold_opener){lake_rowset_open, access};
-    access->crew = (struct cold_crew){crew_run, PARQUET_GROUP_ROWS, .cached_bytes = share / 2};
+    access->crew =
+        (struct cold_crew){crew_run_errands, PARQUET_GROUP_ROWS, .cached_bytes = share / 2};
     return access;
 }
 

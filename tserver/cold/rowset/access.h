@@ -27,7 +27,7 @@ MUST_USE struct error *lake_rowset_open(void *access, const struct cold_file *fi
                                         struct cold_rowset **out);
 
 /* crew.c: the crew's. */
-MUST_USE struct error *crew_run(struct cold_crew *crew, struct cold_errands *errands);
+MUST_USE struct error *crew_run_errands(struct cold_crew *crew, struct cold_errands *errands);
 
 /* Blocks. As objects_read. */
 MUST_USE struct error *lake_access_read(struct lake_access *access, struct lake_place place,

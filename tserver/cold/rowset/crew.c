@@ -64,7 +64,7 @@ static struct error *await_helpers(void *arg) {
     return NULL;
 }
 
-struct error *crew_run(struct cold_crew *shared, struct cold_errands *errands) {
+struct error *crew_run_errands(struct cold_crew *shared, struct cold_errands *errands) {
     struct lake_access *access = CONTAINER_OF(shared, struct lake_access, crew);
     struct crew *crew = NEW(struct crew, 1, access, .errands = errands);
     errands->refs++;
@@ -128,7 +128,7 @@ struct error *crew_fetch(struct lake_rowset *file, const struct outline *outline
     struct fetching *self = NEW(struct fetching, {1, missing.count, fetch, fetching_free}, file,
                                 field, company, missing);
     rowset_ref(&file->cold.rowset);
-    struct error *err = crew_run(&file->access->crew, &self->errands);
+    struct error *err = crew_run_errands(&file->access->crew, &self->errands);
     cold_errands_unref(&self->errands);
     return err;
 }
