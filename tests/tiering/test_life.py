@@ -28,7 +28,8 @@ def cold_table(cluster: Cluster, lake_format: str, **settings: str) -> Months:
     table.delete(2, range(10))
     table.set({"lake.tier-after": age_of(3)})
     table.lake("tier")
-    assert table.states() == TWO_COLD
+    ranges = table.ranges()
+    assert [each["state"] for each in ranges] == TWO_COLD, ranges
     return table
 
 
