@@ -71,7 +71,8 @@ static void put_cold_reads(struct metrics *out, const struct tserver *tserver) {
     metrics_counter(out, "puku_cold_read_bytes_total", "What they fetched.", counts->bytes_read);
     metrics_counter(out, "puku_cold_read_failures_total", "Those that failed, or met damage.",
                     counts->failures);
-    metrics_gauge(out, "puku_cold_reads_waiting", "Those that are under way.", counts->waiting);
+    metrics_gauge(out, "puku_cold_reads_waiting", "Those that are under way.",
+                  (double)counts->waiting);
     metrics_counter(out, "puku_cold_cache_hits_total",
                     "Columns of row groups found in the block cache.", counts->hits);
     metrics_counter(out, "puku_cold_cache_misses_total", "Those that had to be fetched.",
